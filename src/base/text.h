@@ -1,0 +1,63 @@
+/* Strict parsing of small pieces of text, and safe printing of untrusted text. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/memory.h"
+
+static inline bool text_equal(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0;
+}
+
+static inline bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool text_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+/* The value of a hexadecimal digit, or -1. */
+static inline int text_hex_digit(char c)
+{
+    if (text_is_digit(c))
+        return c - '0';
+    c |= 0x20;
+    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+bool text_ends_with(const char *text, const char *suffix);
+
+/* The part of a path after its last slash. */
+const char *text_base_name(const char *path);
+
+/* These take the whole string or fail. An unsigned number is decimal, or hexadecimal after "0x". */
+bool text_to_unsigned(const char *text, uint64_t *value);
+bool text_to_signed(const char *text, int64_t *value);
+bool text_to_double(const char *text, double *value);
+
+/* A number with an optional unit: B, K, M or G. `has_unit` may be NULL. */
+bool text_to_size(const char *text, uint64_t *bytes, bool *has_unit);
+
+/* Seconds with up to nine decimals, exactly. */
+bool text_to_nanoseconds(const char *text, size_t length, uint64_t *nanoseconds);
+
+/* Appends the numbers of a list such as "0-3,8" that are not there yet. */
+bool text_to_numbers(const char *text, int_vector *numbers);
+
+/* Reads hexadecimal digits at *text, after an optional "0x", and steps past them. */
+bool text_take_hex(const char **text, uint64_t *value);
+
+/* Cuts the next line off *text, in place and without its CR or LF. Returns NULL at the end. */
+char *text_take_line(char **text);
+
+/* Appends the pieces between any of the separators, leaving out empty ones. */
+void text_split(const char *text, const char *separators, string_vector *pieces);
+
+/* Adds text with control characters and invalid UTF-8 written as \xNN, so it stays on its line. */
+void text_add_printable(struct buffer *out, const char *text);
+
+/* The terminal columns that printable text takes, counting one for each character. */
+size_t text_width(const char *text);

@@ -1,0 +1,79 @@
+#include "base/thread.h"
+
+#include "base/memory.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <time.h>
+#include <unistd.h>
+
+#define STACK_SIZE (8 * MIB)
+#define MOST_CPUS 8192
+
+/* About what it costs to put a virtual CPU to sleep and wake it again. */
+#define LONGEST_SPIN_NS 100000
+
+pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex)
+{
+    for (uint64_t give_up = 0; pthread_mutex_trylock(mutex) != 0;) {
+        uint64_t now = thread_now();
+        if (!give_up)
+            give_up = now + LONGEST_SPIN_NS;
+        else if (now > give_up)
+            return thread_lock(mutex);
+    }
+    return mutex;
+}
+
+unsigned thread_usable_cpus(void)
+{
+    cpu_set_t sets[MOST_CPUS / CPU_SETSIZE];
+    long count = sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets)
+                                                              : sysconf(_SC_NPROCESSORS_ONLN);
+    return (unsigned)MAX(count, 1);
+}
+
+int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    int code = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return code;
+}
+
+struct shared_loop {
+    atomic_size_t next;
+    size_t count;
+    void (*work)(void *context, size_t item);
+    void *context;
+};
+
+static void *take_items(void *argument)
+{
+    struct shared_loop *loop = argument;
+    for (size_t item; (item = atomic_fetch_add(&loop->next, 1)) < loop->count;)
+        loop->work(loop->context, item);
+    return NULL;
+}
+
+void thread_for_each(unsigned jobs, size_t count, void (*work)(void *context, size_t item), void *context)
+{
+    struct shared_loop loop = {.count = count, .work = work, .context = context};
+    size_t wanted = MIN(jobs, count), started = 0;
+    AUTO_FREE pthread_t *threads = memory_zeroed(wanted, sizeof *threads);
+    /* A thread that cannot start only leaves more for the others. */
+    while (started + 1 < wanted && thread_start(&threads[started], take_items, &loop) == 0)
+        started++;
+    take_items(&loop);
+    while (started)
+        pthread_join(threads[--started], NULL);
+}
+
+uint64_t thread_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}

@@ -1,0 +1,41 @@
+/* Running work on several threads, and locks that release themselves. */
+#pragma once
+
+#include "base/macros.h"
+
+#include <pthread.h>
+
+static inline pthread_mutex_t *thread_lock(pthread_mutex_t *mutex)
+{
+    pthread_mutex_lock(mutex);
+    return mutex;
+}
+
+static inline void thread_unlock(pthread_mutex_t **mutex)
+{
+    pthread_mutex_unlock(*mutex);
+}
+
+/* Holds the mutex until the end of the enclosing block. */
+#define WITH_LOCK(mutex) \
+    __attribute__((unused)) CLEANUP(thread_unlock) pthread_mutex_t *held_ = thread_lock(mutex)
+
+/* The same, for a lock that is held for tens of microseconds at a time: it spins before it sleeps. */
+pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex);
+#define WITH_BUSY_LOCK(mutex) \
+    __attribute__((unused)) CLEANUP(thread_unlock) pthread_mutex_t *held_ = thread_lock_busily(mutex)
+
+/* The CPUs that this process may run on. */
+unsigned thread_usable_cpus(void);
+
+/* Starts a thread with a stack deep enough for the demangler. Returns 0 or an errno value. */
+int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/*
+ * Calls work(context, item) once for each item below `count`, on up to `jobs` threads including this
+ * one, and returns when all are done. Items are started in order.
+ */
+void thread_for_each(unsigned jobs, size_t count, void (*work)(void *context, size_t item), void *context);
+
+/* CLOCK_MONOTONIC, in nanoseconds. */
+uint64_t thread_now(void);

@@ -1,0 +1,35 @@
+/* The kernel's perf interface, and the parts of it that are newer than the headers we build with. */
+#pragma once
+
+#include "base/cursor.h"
+
+#include <linux/perf_event.h>
+
+#define ABI_RECORD_CALLCHAIN_DEFERRED 22
+#define ABI_CONTEXT_USER_DEFERRED ((uint64_t)-640)
+#define ABI_FORMAT_LOST (UINT64_C(1) << 4)
+#define ABI_BRANCH_COUNTERS (UINT64_C(1) << 19)
+
+/* On a hybrid CPU, the top of a generic event's config names the core type's PMU. */
+#define ABI_PMU_TYPE_SHIFT 32
+
+/* kernel.perf_event_max_stack, unless someone has changed it. */
+#define ABI_DEFAULT_MAX_STACK 127
+
+/* A record's size field has 16 bits, and the kernel keeps it a multiple of 8. */
+#define ABI_LARGEST_RECORD 65528
+
+/* The attr's one-bit flags follow read_format as a single word. */
+#define ABI_FLAGS_OFFSET (offsetof(struct perf_event_attr, read_format) + sizeof(uint64_t))
+#define ABI_FLAG_DEFER_CALLCHAIN 38
+
+static inline bool abi_has_flag(const struct perf_event_attr *attr, unsigned bit)
+{
+    return load_u64((const char *)attr + ABI_FLAGS_OFFSET) >> bit & 1;
+}
+
+/* Whether a callchain entry marks a change of context, and is not an address. */
+static inline bool abi_is_context(uint64_t entry)
+{
+    return entry >= (uint64_t)PERF_CONTEXT_MAX;
+}

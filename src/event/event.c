@@ -1,0 +1,125 @@
+#include "event/event.h"
+
+static uint16_t offset_after(uint64_t type, uint64_t earlier_fields)
+{
+    return (uint16_t)(RECORD_HEADER_SIZE + 8 * __builtin_popcountll(type & earlier_fields));
+}
+
+struct event *events_add(struct events *events, const struct perf_event_attr *attr)
+{
+    const uint64_t before_time = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
+    uint64_t type = attr->sample_type;
+    struct event *event = memory_new(struct event);
+    event->attr = *attr;
+    event->index = event->leader = (uint32_t)events->all.count;
+    if (type & PERF_SAMPLE_TIME)
+        event->time_offset = offset_after(type, before_time);
+    if (type & PERF_SAMPLE_IDENTIFIER)
+        event->id_offset = RECORD_HEADER_SIZE;
+    else if (type & PERF_SAMPLE_ID)
+        event->id_offset = offset_after(type, before_time | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
+    vector_push(&events->all, event);
+    return event;
+}
+
+void events_add_id(struct events *events, struct event *event, uint64_t id)
+{
+    vector_push(&event->ids, id);
+    map_put(&events->by_id, id, event);
+}
+
+void events_free(struct events *events)
+{
+    vector_each (event, &events->all) {
+        free((*event)->name);
+        vector_free(&(*event)->ids);
+        free(*event);
+    }
+    vector_free(&events->all);
+    map_free(&events->by_id);
+}
+
+void event_set_name(struct event *event, const char *name)
+{
+    free(event->name);
+    event->name = memory_string(name);
+}
+
+bool events_are_distinct(const struct events *events)
+{
+    vector_each (event, &events->all) {
+        const struct event *first = events->all.items[0];
+        if ((*event)->id_offset != first->id_offset)
+            return false;
+        /* Without ids, all samples go to the first event, so they must at least decode alike. */
+        if (!first->id_offset && (*event)->attr.sample_type != first->attr.sample_type)
+            return false;
+    }
+    return true;
+}
+
+bool events_are_timed(const struct events *events)
+{
+    bool any = false;
+    vector_each (event, &events->all) {
+        if (!(*event)->attr.sample_id_all)
+            return false;
+        any |= (*event)->time_offset != 0;
+    }
+    return any;
+}
+
+const struct event *events_find_for_other(const struct events *events, const struct record *record)
+{
+    const struct event *first = events->all.items[0], *found = NULL;
+    if (events->all.count == 1 || !first->attr.sample_id_all)
+        return first;
+    struct sample_identity identity;
+    if (first->attr.sample_type & PERF_SAMPLE_IDENTIFIER)
+        found = map_get(&events->by_id, load_u64(record->bytes.data + record->bytes.size - sizeof(uint64_t)));
+    else if (sample_decode_trailer(&first->attr, record, &identity))
+        found = map_get(&events->by_id, identity.id);
+    return found ? found : first;
+}
+
+uint64_t events_other_time(const struct events *events, const struct record *record)
+{
+    struct sample_identity identity;
+    if (!sample_decode_trailer(&events_find_for_other(events, record)->attr, record, &identity))
+        return 0;
+    return identity.time == UINT64_MAX ? 0 : identity.time;
+}
+
+bool event_is_clock(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE &&
+           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+bool event_tells_cpu_time(const struct perf_event_attr *attr)
+{
+    bool cycles = attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES;
+    return event_is_clock(attr) || (cycles && attr->freq && attr->sample_freq);
+}
+
+bool event_has_stacks(const struct perf_event_attr *attr)
+{
+    return (attr->sample_type & PERF_SAMPLE_CALLCHAIN) || event_copies_stacks(attr) ||
+           (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+}
+
+bool event_is_dummy(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
+}
+
+bool event_copies_stacks(const struct perf_event_attr *attr)
+{
+    const uint64_t both = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    return (attr->sample_type & both) == both;
+}
+
+bool event_samples_counters(const struct perf_event_attr *attr)
+{
+    return (attr->sample_type & PERF_SAMPLE_READ) && (attr->read_format & PERF_FORMAT_ID);
+}

@@ -1,0 +1,82 @@
+/*
+ * The events of one recording, and which of them wrote a given record.
+ *
+ * One thread builds the list. After that any number may read it.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "event/sample.h"
+
+struct event {
+    struct perf_event_attr attr;
+    char *name;      /* NULL until someone knows it */
+    uint32_t index;  /* its place in the list */
+    uint32_t leader; /* the index of its group's leader, or its own */
+    u64_vector ids;  /* the kernel's, one for each descriptor that was opened */
+
+    /* Byte offsets in a sample record, or 0 if the field is absent. */
+    uint16_t id_offset, time_offset;
+};
+
+/* All zeros is an empty list. */
+struct events {
+    VECTOR(struct event *) all;
+    struct map by_id;
+};
+
+struct event *events_add(struct events *events, const struct perf_event_attr *attr);
+void events_add_id(struct events *events, struct event *event, uint64_t id);
+void events_free(struct events *events);
+
+void event_set_name(struct event *event, const char *name);
+
+/* Whether records can be matched to their events: there is one event, or all keep an id in one place. */
+bool events_are_distinct(const struct events *events);
+
+/* Whether every record carries a timestamp. */
+bool events_are_timed(const struct events *events);
+
+/* The event that wrote a sample, or NULL if its id is unknown. The list must not be empty. */
+static inline const struct event *events_find_for_sample(const struct events *events,
+                                                         const struct record *record)
+{
+    const struct event *first = events->all.items[0];
+    if (events->all.count == 1 || !first->id_offset ||
+        first->id_offset + sizeof(uint64_t) > record->bytes.size)
+        return first;
+    uint64_t id = load_u64(record->bytes.data + first->id_offset);
+    return id ? map_get(&events->by_id, id) : first;
+}
+
+/* The event that wrote any other record. Made-up records belong to the first. */
+const struct event *events_find_for_other(const struct events *events, const struct record *record);
+
+/* A sample's timestamp, without decoding the rest. */
+static inline uint64_t event_sample_time(const struct event *event, const struct record *record)
+{
+    bool present = event->time_offset && event->time_offset + sizeof(uint64_t) <= record->bytes.size;
+    return present ? load_u64(record->bytes.data + event->time_offset) : 0;
+}
+
+/* The timestamp of any other kernel record, or 0. */
+uint64_t events_other_time(const struct events *events, const struct record *record);
+
+/* Whether the event's periods are nanoseconds. */
+bool event_is_clock(const struct perf_event_attr *attr);
+
+/* Whether its samples add up to the CPU time used: a clock, or cycles at a frequency. */
+bool event_tells_cpu_time(const struct perf_event_attr *attr);
+
+/* Whether its samples have a call stack in any form. */
+bool event_has_stacks(const struct perf_event_attr *attr);
+
+/* Whether the event exists only to carry other records. */
+bool event_is_dummy(const struct perf_event_attr *attr);
+
+/* Whether samples hold registers and stack bytes to unwind. */
+bool event_copies_stacks(const struct perf_event_attr *attr);
+
+/* Whether each sample stands for the growth of the counters that were read with it. */
+bool event_samples_counters(const struct perf_event_attr *attr);

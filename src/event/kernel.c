@@ -1,0 +1,95 @@
+#include "event/kernel.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int open_real_event(const struct perf_event_attr *attr, struct kernel_place place)
+{
+    /* The kernel writes to the attr when it refuses its size. */
+    struct perf_event_attr copy = *attr;
+    unsigned long flags = PERF_FLAG_FD_CLOEXEC | (place.cgroup ? PERF_FLAG_PID_CGROUP : 0);
+    long fd = syscall(SYS_perf_event_open, &copy, place.pid, place.cpu, place.group_fd, flags);
+    return fd < 0 ? -errno : (int)fd;
+}
+
+const struct kernel kernel_real = {open_real_event, ""};
+
+/* Clears the newest optional feature that is still set. Returns false if none is. */
+static bool drop_newest_feature(struct perf_event_attr *attr)
+{
+    if (attr->read_format & ABI_FORMAT_LOST) /* Linux 6.0 */
+        attr->read_format &= ~ABI_FORMAT_LOST;
+    else if (attr->build_id) /* 5.12 */
+        attr->build_id = 0;
+    else if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX) /* 5.7 */
+        attr->branch_sample_type &= ~(uint64_t)PERF_SAMPLE_BRANCH_HW_INDEX;
+    else if (attr->ksymbol) /* 5.1 */
+        attr->ksymbol = 0;
+    else if (attr->exclude_guest) /* some PMUs cannot tell a guest from its host */
+        attr->exclude_guest = 0;
+    else
+        return false;
+    return true;
+}
+
+static bool is_refusal_of_attr(int result)
+{
+    return result == -EINVAL || result == -E2BIG || result == -EOPNOTSUPP;
+}
+
+static int open_most_precise(const struct kernel *kernel, struct perf_event_attr *attr,
+                             struct kernel_place place, bool may_lower)
+{
+    for (struct perf_event_attr trial = *attr;; trial.precise_ip--) {
+        int result = kernel->open_event(&trial, place);
+        if (result >= 0)
+            *attr = trial;
+        if (!may_lower || !trial.precise_ip || !is_refusal_of_attr(result))
+            return result;
+    }
+}
+
+int kernel_open_adapting(const struct kernel *kernel, struct perf_event_attr *attr, struct kernel_place place,
+                         struct kernel_leeway leeway)
+{
+    struct perf_event_attr trial = *attr;
+    int result;
+    while ((result = open_most_precise(kernel, &trial, place, leeway.precision)) < 0) {
+        if (result == -EACCES || result == -EPERM) {
+            if (leeway.kernel_mode && !trial.exclude_kernel) {
+                trial.exclude_kernel = trial.exclude_hv = 1;
+            } else if ((trial.sample_type & PERF_SAMPLE_CALLCHAIN) && !trial.exclude_callchain_kernel) {
+                trial.exclude_callchain_kernel = 1;
+            } else {
+                return result;
+            }
+        } else if (!is_refusal_of_attr(result) || !drop_newest_feature(&trial)) {
+            return result;
+        }
+    }
+    *attr = trial;
+    return result;
+}
+
+int64_t kernel_setting(const struct kernel *kernel, const char *name, int64_t fallback)
+{
+    AUTO_FREE char *path = memory_format("%s/proc/sys/kernel/%s", kernel->root, name);
+    return file_read_number(AT_FDCWD, path, fallback);
+}
+
+bool kernel_online_cpus(const struct kernel *kernel, int_vector *cpus, struct error *err)
+{
+    AUTO_FREE char *list = file_read_line(AT_FDCWD, "%s/sys/devices/system/cpu/online", kernel->root);
+    if (list)
+        return text_to_numbers(list, cpus) ||
+               error_set(err, "/sys/devices/system/cpu/online: not a list of CPUs");
+    /* Some sandboxes have no /sys. */
+    long count = sysconf(_SC_NPROCESSORS_ONLN);
+    for (int cpu = 0; cpu < MAX(count, 1); cpu++)
+        vector_push(cpus, cpu);
+    return true;
+}

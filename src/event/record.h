@@ -1,0 +1,52 @@
+/* The framing that all perf records share. Nothing here allocates or locks. */
+#pragma once
+
+#include "event/abi.h"
+
+#define RECORD_HEADER_SIZE 8
+
+struct record {
+    uint32_t type;
+    uint16_t misc;
+    struct bytes bytes; /* the whole record, with its header */
+};
+
+/* The size that the record at `header` claims. Below RECORD_HEADER_SIZE, it is damaged. */
+static inline size_t record_size(const uint8_t *header)
+{
+    return load_u16(header + 6);
+}
+
+/* Takes the first record off `records`. Returns false if they do not start with a whole one. */
+static inline bool record_take(struct bytes *records, struct record *record)
+{
+    if (records->size < RECORD_HEADER_SIZE)
+        return false;
+    size_t size = record_size(records->data);
+    if (size < RECORD_HEADER_SIZE || size > records->size)
+        return false;
+    *record = (struct record){load_u32(records->data), load_u16(records->data + 4), {records->data, size}};
+    records->data += size;
+    records->size -= size;
+    return true;
+}
+
+static inline struct cursor record_body(const struct record *record)
+{
+    struct cursor in = cursor_over(record->bytes);
+    in.at += RECORD_HEADER_SIZE;
+    return in;
+}
+
+static inline unsigned record_cpu_mode(const struct record *record)
+{
+    return record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+}
+
+/* A set of the kernel's record types is a mask of these. */
+#define RECORD_BIT(type) (UINT64_C(1) << (type))
+
+static inline bool record_is_in(const struct record *record, uint64_t types)
+{
+    return record->type < 64 && (types >> record->type & 1);
+}

@@ -1,0 +1,64 @@
+#include "event/ring.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+bool ring_map(struct ring *ring, int fd, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    uint8_t *base = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (base == MAP_FAILED)
+        return false;
+    *ring = (struct ring){(void *)base, base + page, size, 0, malloc(UINT16_MAX)};
+    if (ring->wrapped)
+        return true;
+    ring_unmap(ring);
+    errno = ENOMEM;
+    return false;
+}
+
+void ring_unmap(struct ring *ring)
+{
+    if (ring->control)
+        munmap(ring->control, (size_t)getpagesize() + ring->size);
+    free(ring->wrapped);
+    *ring = (struct ring){0};
+}
+
+uint64_t ring_head(const struct ring *ring)
+{
+    /* Pairs with the kernel's barrier between writing a record and publishing the head. */
+    return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+}
+
+struct bytes ring_acquire(struct ring *ring, uint64_t head, size_t enough)
+{
+    size_t start = ring->tail & (ring->size - 1);
+    size_t unread = head - ring->tail, before_end = ring->size - start;
+    const uint8_t *first = ring->data + start;
+    if (unread <= before_end && unread <= enough)
+        return bytes_of(first, unread);
+
+    struct bytes rest = bytes_of(first, MIN(unread, before_end));
+    for (struct record record; (size_t)(rest.data - first) < enough && record_take(&rest, &record);)
+        __builtin_prefetch(rest.data + 1024);
+    if (rest.data != first)
+        return bytes_of(first, (size_t)(rest.data - first));
+
+    /* Records are aligned to 8 bytes, so a header never wraps. */
+    size_t size = record_size(first);
+    if (size <= before_end)
+        return bytes_of(first, 0);
+    memcpy(ring->wrapped, first, before_end);
+    memcpy(ring->wrapped + before_end, ring->data, size - before_end);
+    return bytes_of(ring->wrapped, size);
+}
+
+void ring_release(struct ring *ring, struct bytes done)
+{
+    ring->tail += done.size;
+    /* Our reads must be over before the kernel may write there again. */
+    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+}
