@@ -1,0 +1,22 @@
+/* What reading a binary needs to know about its instructions. */
+#pragma once
+
+#include "binary/image.h"
+
+/* Whether a section holds the stubs through which calls reach other libraries. */
+bool arch_is_stub_section(const char *name);
+
+/* The size of each stub in such a section, or 0 if this machine's stubs are not understood. */
+size_t arch_stub_size(const struct image *image, const char *name, const GElf_Shdr *section);
+
+/* The address of the slot that a stub jumps through, or 0. */
+uint64_t arch_stub_slot(const struct image *image, struct bytes stub, uint64_t address);
+
+/*
+ * For a stub that the linker gave no unwind rules: how far above the stack pointer its caller's frame
+ * starts, or 0 if the address is in no stub.
+ */
+uint32_t arch_stub_frame_size(const struct image *image, uint64_t address);
+
+/* DWARF's number for the stack pointer. */
+unsigned arch_stack_register(const struct image *image);

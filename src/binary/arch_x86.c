@@ -1,0 +1,81 @@
+#include "binary/arch.h"
+
+#include "base/text.h"
+
+#define LAZY_STUB_SIZE 16
+#define PREFIX_BND 0xf2
+
+static bool is_64_bit(const struct image *image)
+{
+    return image->header.e_machine == EM_X86_64;
+}
+
+static bool starts_with_endbr(struct bytes code)
+{
+    return bytes_start_with(code, "\xf3\x0f\x1e", 3);
+}
+
+bool arch_is_stub_section(const char *name)
+{
+    return text_equal(name, ".plt") || text_starts_with(name, ".plt.") || text_equal(name, ".iplt");
+}
+
+size_t arch_stub_size(const struct image *image, const char *name, const GElf_Shdr *section)
+{
+    if (!is_64_bit(image) && image->header.e_machine != EM_386)
+        return 0;
+    if (section->sh_entsize == 8 || section->sh_entsize == LAZY_STUB_SIZE)
+        return section->sh_entsize;
+    /* A stub that is only a jump, padded with a two-byte no-op. */
+    struct bytes code = image_section_bytes(image, name);
+    return code.size >= 8 && load_u16(code.data + 6) == 0x9066 ? 8 : LAZY_STUB_SIZE;
+}
+
+uint64_t arch_stub_slot(const struct image *image, struct bytes stub, uint64_t address)
+{
+    struct cursor in = cursor_over(stub);
+    cursor_skip(&in, starts_with_endbr(stub) ? 4 : 0);
+    uint8_t opcode = cursor_u8(&in);
+    if (opcode == PREFIX_BND)
+        opcode = cursor_u8(&in);
+    uint8_t operand = cursor_u8(&in);
+    int64_t displacement = (int32_t)cursor_u32(&in);
+    if (opcode != 0xff || cursor_overran(&in))
+        return 0;
+    if (operand == 0x25) /* jmp *slot(%rip), or jmp *slot */
+        return is_64_bit(image) ? address + cursor_offset(&in) + (uint64_t)displacement
+                                : (uint32_t)displacement;
+    GElf_Shdr table;
+    if (operand == 0xa3 && (image_section(image, ".got.plt", &table) || image_section(image, ".got", &table)))
+        return table.sh_addr + (uint64_t)displacement; /* jmp *slot(%ebx) */
+    return 0;
+}
+
+/* A lazy stub pushes its number and jumps to the section's first stub, which pushes once more. */
+static uint32_t words_pushed(struct bytes code, uint64_t into)
+{
+    bool has_first_stub = bytes_start_with(code, "\xff\x35", 2) || bytes_start_with(code, "\xff\xb3", 2);
+    if (!has_first_stub || into >= code.size)
+        return 0;
+    if (into < LAZY_STUB_SIZE)
+        return into < 6 ? 1 : 2;
+    size_t start = into - into % LAZY_STUB_SIZE;
+    return into - start >= (starts_with_endbr(bytes_of(code.data + start, code.size - start)) ? 9U : 11U);
+}
+
+uint32_t arch_stub_frame_size(const struct image *image, uint64_t address)
+{
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));)
+        if (address - header.sh_addr < header.sh_size && arch_is_stub_section(name) &&
+            arch_stub_size(image, name, &header))
+            return (1 + words_pushed(image_section_bytes(image, name), address - header.sh_addr)) *
+                   (is_64_bit(image) ? 8 : 4);
+    return 0;
+}
+
+unsigned arch_stack_register(const struct image *image)
+{
+    return is_64_bit(image) ? 7 : 4;
+}

@@ -1,0 +1,187 @@
+#include "binary/frame.h"
+
+#define SHARD_BITS 6
+
+enum {
+    KNOWN_SYMBOL = 1,
+    KNOWN_SOURCE = 2,
+    KNOWN_RULE = 4
+};
+
+struct shard {
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    struct table table;
+};
+
+struct frames {
+    struct shard shards[1 << SHARD_BITS];
+    pthread_mutex_t lock;
+    VECTOR(struct frame *) by_id;
+    size_t looked_over; /* by frames_take_new_object() */
+    struct map objects_taken;
+};
+
+struct frames *frames_new(void)
+{
+    struct frames *frames = memory_aligned(1, sizeof *frames);
+    for (size_t i = 0; i < countof(frames->shards); i++)
+        frames->shards[i].table = TABLE_OF(struct frame);
+    return frames;
+}
+
+void frames_free(struct frames *frames)
+{
+    if (!frames)
+        return;
+    for (size_t i = 0; i < countof(frames->shards); i++)
+        table_free(&frames->shards[i].table);
+    vector_free(&frames->by_id);
+    map_free(&frames->objects_taken);
+    free(frames);
+}
+
+struct frame *frames_intern(struct frames *frames, const struct frame_key *key)
+{
+    uint64_t hash = table_hash(key, sizeof *key);
+    struct shard *shard = &frames->shards[hash >> (64 - SHARD_BITS)];
+    WITH_LOCK(&shard->lock);
+    bool added;
+    struct frame *frame = table_intern_hashed(&shard->table, key, sizeof *key, hash, &added);
+    if (added) {
+        frame->key = *key;
+        pthread_mutex_lock(&frames->lock);
+        frame->id = (uint32_t)frames->by_id.count;
+        vector_push(&frames->by_id, frame);
+        pthread_mutex_unlock(&frames->lock);
+    }
+    return frame;
+}
+
+struct object *frames_take_new_object(struct frames *frames)
+{
+    WITH_LOCK(&frames->lock);
+    while (frames->looked_over < frames->by_id.count) {
+        struct object *object = frames->by_id.items[frames->looked_over++]->key.object;
+        if (!map_get(&frames->objects_taken, object->index)) {
+            map_put(&frames->objects_taken, object->index, object);
+            return object;
+        }
+    }
+    return NULL;
+}
+
+size_t frames_count(const struct frames *frames)
+{
+    return frames->by_id.count;
+}
+
+struct frame *frames_at(const struct frames *frames, uint32_t id)
+{
+    return frames->by_id.items[id];
+}
+
+/* Two threads may work out the same answer at once. Either will do. */
+const struct frame_rule *frame_rule(struct frame *frame)
+{
+    if (unlikely(!(frame->known & KNOWN_RULE))) {
+        frame->rule = object_rule(frame->key.object, frame_lookup_offset(frame));
+        frame->known |= KNOWN_RULE;
+    }
+    return frame->rule;
+}
+
+const struct source_chain *frame_source(struct frame *frame)
+{
+    if (!(frame->known & KNOWN_SOURCE)) {
+        frame->source =
+            frame->key.given ? NULL : object_source(frame->key.object, frame_lookup_offset(frame));
+        frame->known |= KNOWN_SOURCE;
+    }
+    return frame->source;
+}
+
+static const struct symbol *find_symbol(struct frame *frame, uint64_t *into)
+{
+    const struct frame_key *key = &frame->key;
+    if (key->given || key->object->changes_over_time) {
+        *into = key->given && key->given->end ? key->offset - key->given->start : frame->into_symbol;
+        return key->given;
+    }
+    const struct symbol *symbol = object_symbol(key->object, frame_lookup_offset(frame), into);
+    if (!(key->flags & FRAME_RETURN))
+        return symbol;
+    /* A signal handler returns to the first byte of a trampoline that never called it. */
+    if (symbol && symbol->range_only && *into == 0) {
+        uint64_t into_next;
+        const struct symbol *next = object_symbol(key->object, key->offset, &into_next);
+        if (next && into_next == 0)
+            return next;
+    }
+    ++*into;
+    return symbol;
+}
+
+const struct symbol *frame_symbol(struct frame *frame)
+{
+    if (!(frame->known & KNOWN_SYMBOL)) {
+        uint64_t into = 0;
+        frame->symbol = find_symbol(frame, &into);
+        frame->into_symbol = into;
+        frame->known |= KNOWN_SYMBOL;
+    }
+    return frame->symbol;
+}
+
+uint64_t frame_into_symbol(struct frame *frame)
+{
+    frame_symbol(frame);
+    return frame->into_symbol;
+}
+
+static int compare_frames(const void *left, const void *right)
+{
+    const struct frame *a = *(struct frame *const *)left, *b = *(struct frame *const *)right;
+    if (a->key.object != b->key.object)
+        return COMPARE(a->key.object->index, b->key.object->index);
+    return COMPARE(frame_lookup_offset(a), frame_lookup_offset(b));
+}
+
+struct frame **frames_sorted(const struct frames *frames)
+{
+    size_t count = frames_count(frames);
+    struct frame **sorted = memory_zeroed(count, sizeof(struct frame *));
+    if (count) {
+        memcpy(sorted, frames->by_id.items, count * sizeof(struct frame *));
+        qsort(sorted, count, sizeof(struct frame *), compare_frames);
+    }
+    return sorted;
+}
+
+struct naming {
+    struct frame **sorted;
+    VECTOR(size_t) starts; /* of each object's frames, and then the end */
+    bool sources;
+};
+
+static void name_object(void *context, size_t item)
+{
+    const struct naming *naming = context;
+    for (size_t i = naming->starts.items[item]; i < naming->starts.items[item + 1]; i++) {
+        frame_symbol(naming->sorted[i]);
+        if (naming->sources)
+            frame_source(naming->sorted[i]);
+    }
+}
+
+void frames_name_all(const struct frames *frames, bool sources, unsigned jobs)
+{
+    struct naming naming = {.sorted = frames_sorted(frames), .sources = sources};
+    size_t count = frames_count(frames);
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || naming.sorted[i]->key.object != naming.sorted[i - 1]->key.object)
+            vector_push(&naming.starts, i);
+    vector_push(&naming.starts, count);
+    thread_for_each(jobs, naming.starts.count - 1, name_object, &naming);
+    vector_free(&naming.starts);
+    free(naming.sorted);
+}

@@ -1,0 +1,65 @@
+/*
+ * Frames: the distinct places in code that samples have touched, numbered from 0.
+ *
+ * A frame is an offset in an object, so the same place in two processes is one frame. Its name, source
+ * and unwind rule are each worked out once, on first use. Any thread may call these functions.
+ */
+#pragma once
+
+#include "binary/object.h"
+
+struct frame_key {
+    struct object *object;
+    uint64_t offset;
+    const struct symbol *given; /* its symbol, if the offset alone cannot tell: JIT code and text input */
+    uint64_t flags;
+};
+
+enum {
+    FRAME_RETURN = 1 << 0,  /* a return address: it stands for the call just before it */
+    FRAME_INLINED = 1 << 1, /* text input said that it was inlined into the next frame */
+};
+
+struct frame {
+    struct frame_key key;
+    uint32_t id;
+
+    _Atomic uint32_t known; /* which of the following have been worked out */
+    _Atomic(const struct symbol *) symbol;
+    _Atomic uint64_t into_symbol; /* text input sets this itself, as its symbols have no extent */
+    _Atomic(const struct source_chain *) source;
+    _Atomic(const struct frame_rule *) rule;
+};
+
+struct frames;
+
+struct frames *frames_new(void);
+void frames_free(struct frames *frames);
+struct frame *frames_intern(struct frames *frames, const struct frame_key *key);
+
+/* Returns an object that has frames and has not been returned before, or NULL. */
+struct object *frames_take_new_object(struct frames *frames);
+
+/* These two are for when no thread is adding frames. */
+size_t frames_count(const struct frames *frames);
+struct frame *frames_at(const struct frames *frames, uint32_t id);
+
+/* The offset that describes the frame. */
+static inline uint64_t frame_lookup_offset(const struct frame *frame)
+{
+    return frame->key.offset - (frame->key.flags & FRAME_RETURN);
+}
+
+/* Each returns NULL if there is none. */
+const struct symbol *frame_symbol(struct frame *frame);
+const struct source_chain *frame_source(struct frame *frame);
+const struct frame_rule *frame_rule(struct frame *frame);
+
+/* How far the frame's address lies into its symbol. */
+uint64_t frame_into_symbol(struct frame *frame);
+
+/* Works out the symbols, and the sources if asked, of every frame, on up to `jobs` threads. */
+void frames_name_all(const struct frames *frames, bool sources, unsigned jobs);
+
+/* Every frame, sorted by object and then by offset. The caller frees the array. */
+struct frame **frames_sorted(const struct frames *frames);

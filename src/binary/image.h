@@ -1,0 +1,55 @@
+/*
+ * One ELF file in memory. It holds no descriptor, so any number can be open under a low `ulimit -n`,
+ * and it outlives the file's deletion. One thread at a time.
+ */
+#pragma once
+
+#include "base/memory.h"
+#include "binary/build_id.h"
+
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+struct image {
+    Elf *elf;
+    GElf_Ehdr header;
+    struct build_id build_id;
+    char *path;
+    struct stat status;         /* of the file, if it came from one */
+    VECTOR(GElf_Phdr) segments; /* the loadable ones */
+
+    uint8_t *data;
+    size_t size;
+    bool mapped;
+    uint64_t fingerprint;
+    VECTOR(void *) inflated;
+};
+
+/* These return NULL with errno set: EINVAL if the path is not a regular file, ENOEXEC if it is not ELF. */
+struct image *image_open(const char *path);
+struct image *image_from_memory(struct bytes contents, const char *name);
+
+/* The vDSO of this process, or NULL. */
+struct image *image_of_vdso(void);
+
+void image_close(struct image *image);
+
+/* Whether the file under the mapping is still what it was. Copying over a file changes it in place. */
+bool image_is_intact(const struct image *image);
+
+/* Turns an offset in the file into the address that its symbols use. */
+bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
+
+/* Steps through the sections, starting from NULL. */
+Elf_Scn *image_next_section(const struct image *image, Elf_Scn *previous, GElf_Shdr *header,
+                            const char **name);
+
+/* A section that has contents, or NULL. A ".debug_" name also finds its ".zdebug_" form. */
+Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header);
+
+/* A section's bytes as stored, or none. */
+struct bytes image_section_bytes(const struct image *image, const char *name);
+
+/* Opens only the listed ".debug_" sections, so that no others are decompressed. The list ends in NULL. */
+Dwarf *image_dwarf(struct image *image, const char *const *suffixes);

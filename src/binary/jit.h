@@ -1,0 +1,15 @@
+/* The names that a JIT compiler publishes for its code: perf-PID.map and jitdump files. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "binary/symbols.h"
+
+/*
+ * These append to `out`. A map has no times, so its entries get their line numbers as `since`, and a
+ * later line wins. Both files are often still being written, so a cut last entry is not an error.
+ */
+bool jit_read_map(int fd, symbol_table *out, struct arena *arena, struct error *err);
+
+/* Sets *monotonic if the times are CLOCK_MONOTONIC's, and not the CPU's own counter. */
+bool jit_read_dump(int fd, symbol_table *out, struct arena *arena, bool *monotonic, struct error *err);

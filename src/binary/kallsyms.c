@@ -1,0 +1,177 @@
+#include "binary/kallsyms.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* The last symbol of a run has no neighbour to end it, so it gets the rest of its page and one more. */
+#define LAST_SYMBOL_PAGE UINT64_C(4096)
+
+struct entry {
+    uint64_t address;
+    char type;
+    const char *name, *module;
+};
+
+/* "ffffffffc0a01000 t name\t[module]" */
+static bool parse_entry(char *line, struct entry *entry)
+{
+    const char *at = line;
+    if (!text_take_hex(&at, &entry->address) || at[0] != ' ' || !at[1] || at[2] != ' ')
+        return false;
+    entry->type = at[1];
+    entry->name = at + 3;
+    entry->module = NULL;
+    char *tag = strpbrk(line + (entry->name - line), "\t ");
+    if (tag) {
+        *tag++ = '\0';
+        tag += strspn(tag, "\t [");
+        tag[strcspn(tag, "]")] = '\0';
+        entry->module = tag;
+    }
+    return true;
+}
+
+/* The kernel spends 40 ms formatting the whole list, so a visitor may stop it by returning false. */
+static bool visit_entries(const char *path, bool (*visit)(void *context, const struct entry *entry),
+                          void *context)
+{
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path, 0, NULL);
+    AUTO_BUFFER struct buffer text = {0};
+    while (fd >= 0) {
+        ssize_t got = read(fd, buffer_room(&text, 64 * KIB), 64 * KIB);
+        if (got <= 0)
+            return got == 0;
+        text.size += (size_t)got;
+        char *start = buffer_terminate(&text), *line = start;
+        for (char *end; (end = memchr(line, '\n', text.size - (size_t)(line - start))); line = end + 1) {
+            end[end > line && end[-1] == '\r' ? -1 : 0] = '\0';
+            struct entry entry;
+            if (parse_entry(line, &entry) && !visit(context, &entry))
+                return true;
+        }
+        buffer_drop_front(&text, (size_t)(line - start));
+    }
+    return false;
+}
+
+struct reading {
+    const struct kallsyms_query *query;
+    symbol_table *symbols;
+    struct arena *arena;
+    uint64_t reference; /* its address in this list */
+    bool hidden;
+};
+
+static bool read_entry(void *context, const struct entry *entry)
+{
+    struct reading *reading = context;
+    const struct kallsyms_query *query = reading->query;
+    if (!reading->reference && !entry->module && text_equal(entry->name, query->reference)) {
+        reading->reference = entry->address;
+        reading->hidden = !entry->address;
+        if (reading->hidden)
+            return false;
+    }
+    bool moved = query->recorded_reference && reading->reference != query->recorded_reference;
+    /* Code that the kernel made at run time is listed like a module, and is only there in the same boot. */
+    bool wanted = query->module
+                      ? entry->module && text_equal(entry->module, query->module)
+                      : !entry->module || (!moved && (text_equal(entry->module, "bpf") ||
+                                                      text_starts_with(entry->module, "__builtin__")));
+    if (!wanted || !strchr("tTwWdDbBrR", entry->type) || entry->name[0] == '$')
+        return true;
+    vector_push(reading->symbols, (struct symbol){.start = entry->address,
+                                                  .since = reading->symbols->count,
+                                                  .name = arena_string(reading->arena, entry->name)});
+    /* The kernel's own symbols come first, in order. */
+    return query->module || entry->module || moved || !reading->reference || entry->address <= query->highest;
+}
+
+static int compare_listed(const void *left, const void *right)
+{
+    const struct symbol *a = left, *b = right;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->since, b->since);
+}
+
+/* Ends each symbol at the next. Of several at one address the last stays, as in perf. */
+static void give_sizes(symbol_table *symbols, uint64_t shift)
+{
+    for (size_t i = 1; i < symbols->count; i++) {
+        if (symbols->items[i - 1].start > symbols->items[i].start) {
+            vector_sort(symbols, compare_listed);
+            break;
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < symbols->count; i++) {
+        struct symbol symbol = symbols->items[i];
+        uint64_t next = i + 1 < symbols->count ? symbols->items[i + 1].start : UINT64_MAX;
+        if (next == symbol.start)
+            continue;
+        bool last_of_run = next - symbol.start > MIB;
+        symbol.end =
+            (last_of_run ? align_up(symbol.start, LAST_SYMBOL_PAGE) + LAST_SYMBOL_PAGE : next) + shift;
+        symbol.start += shift;
+        symbol.since = 0;
+        symbols->items[kept++] = symbol;
+    }
+    symbols->count = kept;
+    symbols_finish(symbols);
+}
+
+enum kallsyms_result kallsyms_read(const char *path, const struct kallsyms_query *query, symbol_table *out,
+                                   struct arena *arena)
+{
+    struct reading reading = {query, out, arena, 0, false};
+    enum kallsyms_result result = KALLSYMS_READ;
+    if (!visit_entries(path, read_entry, &reading))
+        result = KALLSYMS_UNREADABLE;
+    else if (reading.hidden)
+        result = KALLSYMS_HIDDEN;
+    uint64_t shift =
+        query->recorded_reference && reading.reference ? query->recorded_reference - reading.reference : 0;
+    if (shift && query->module)
+        result = KALLSYMS_MOVED;
+    if (result == KALLSYMS_READ)
+        give_sizes(out, shift);
+    else
+        out->count = 0;
+    return result;
+}
+
+static bool match_name(void *context, const struct entry *entry)
+{
+    struct entry *wanted = context;
+    if (!text_equal(entry->name, wanted->name))
+        return true;
+    wanted->address = entry->address;
+    return false;
+}
+
+uint64_t kallsyms_address(const char *name)
+{
+    struct entry wanted = {.name = name};
+    visit_entries(KALLSYMS_PATH, match_name, &wanted);
+    return wanted.address;
+}
+
+void kallsyms_modules(module_vector *modules)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    file_read(AT_FDCWD, "/proc/modules", &text);
+    /* "name size users dependencies state address" */
+    for (char *rest = buffer_terminate(&text), *line; (line = text_take_line(&rest));) {
+        CLEANUP(string_vector_free) string_vector words = {0};
+        struct kallsyms_module module = {0};
+        text_split(line, " ", &words);
+        if (words.count >= 6 && strlen(words.items[0]) < sizeof module.name &&
+            text_to_unsigned(words.items[1], &module.size) &&
+            text_to_unsigned(words.items[5], &module.start) && module.start) {
+            memcpy(module.name, words.items[0], strlen(words.items[0]));
+            vector_push(modules, module);
+        }
+    }
+}

@@ -1,0 +1,262 @@
+#include "binary/locate.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "binary/debuginfod.h"
+
+#include <errno.h>
+#include <libdeflate.h>
+#include <sys/sysmacros.h>
+
+#define SYSTEM_DEBUG "/usr/lib/debug"
+#define DELETED_SUFFIX " (deleted)"
+
+static const char *symfs(const struct object *object)
+{
+    return object->set->search.symfs ? object->set->search.symfs : "";
+}
+
+/* Takes over `path`, which may be NULL. */
+static struct image *open_with_id(char *path, const struct build_id *id)
+{
+    struct image *image = path ? image_open(path) : NULL;
+    free(path);
+    if (image && build_id_equal(&image->build_id, id))
+        return image;
+    image_close(image);
+    return NULL;
+}
+
+static char *path_by_id(const char *root, const char *folder, const struct build_id *id, const char *ending)
+{
+    struct build_id_text hex = build_id_text(id);
+    return memory_format("%s%s/.build-id/%.2s/%s%s", root, folder, hex.text, hex.text + 2, ending);
+}
+
+char *locate_in_cache(const struct objects *objects, const struct build_id *id, const char *file)
+{
+    const char *cache = objects->search.build_id_cache;
+    return cache && id->size ? path_by_id("", cache, id, file) : NULL;
+}
+
+static struct image *fetch(const struct object *object, enum debuginfod_file file, const struct build_id *id)
+{
+    if (!object->set->search.debuginfod)
+        return NULL;
+    struct error err;
+    char *path = debuginfod_fetch(file, id, &err);
+    if (!path && err.code != ENOENT)
+        notes_add(object->set->notes, "%s", err.message);
+    return open_with_id(path, id);
+}
+
+/* Whether a file may stand for a mapping that has no build ID. If not, says why. */
+static bool plausible_without_id(const struct object *object, const struct image *image, struct error *why)
+{
+    const struct object_identity *identity = &object->identity;
+    const struct object_origin *origin = &object->set->origin;
+    if (object->set->search.symfs)
+        return true;
+    bool same_device = identity->inode && identity->device == image->status.st_dev;
+    if (same_device && identity->inode != image->status.st_ino)
+        return error_set(why, "the file has been replaced since the recording");
+    if (identity->inode == image->status.st_ino || origin->same_host)
+        return true;
+    return error_set(
+        why,
+        "the recording gives no build ID for it and %s from another machine (--symfs / trusts the file here)",
+        origin->other_host ? "is" : "may be");
+}
+
+static struct image *open_by_path(const struct object *object, const char *path, const struct build_id *id,
+                                  struct error *why)
+{
+    struct image *image = image_open(path);
+    if (!image) {
+        if (errno == EINVAL || errno == ENOEXEC)
+            (void)error_set(why, errno == EINVAL ? "it is not a regular file" : "it is not an ELF file");
+        else
+            (void)error_system(why, errno, "cannot open it");
+        return NULL;
+    }
+    if (id->size && !build_id_equal(&image->build_id, id))
+        (void)error_set(why, "its build ID is %s, but the recording has %s",
+                        image->build_id.size ? build_id_text(&image->build_id).text : "missing",
+                        build_id_text(id).text);
+    else if (id->size || plausible_without_id(object, image, why))
+        return image;
+    image_close(image);
+    return NULL;
+}
+
+static char *path_on_disk(const struct object *object)
+{
+    const char *path = object->identity.path;
+    size_t length = strlen(path) - (text_ends_with(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0);
+    return memory_format("%.*s", (int)length, path);
+}
+
+static struct image *find_file(const struct object *object, const struct build_id *id, struct error *why)
+{
+    AUTO_FREE char *plain = path_on_disk(object);
+    AUTO_FREE char *path = memory_format("%s%s", symfs(object), plain);
+    if (!id->size && !text_equal(plain, object->identity.path)) {
+        (void)error_set(why, "it was deleted, and the recording gives no build ID for it");
+        return NULL;
+    }
+    struct image *image = open_by_path(object, path, id, why);
+    if (image || !id->size)
+        return image;
+    if (object->set->search.symfs)
+        image = open_with_id(memory_format("%s/%s", symfs(object), text_base_name(plain)), id);
+    if (!image && object->set->search.symfs)
+        image = open_with_id(memory_string(plain), id);
+    if (!image)
+        image = open_with_id(locate_in_cache(object->set, id, "/elf"), id);
+    if (!image)
+        image = open_with_id(locate_in_cache(object->set, id, ""), id);
+    if (!image && object->mapped_by > 0 && object->set->origin.same_host)
+        image = open_with_id(memory_format("/proc/%d/root%s", object->mapped_by, plain), id);
+    return image ? image : fetch(object, DEBUGINFOD_EXECUTABLE, id);
+}
+
+static struct image *find_vdso(const struct object *object, const struct build_id *id, struct error *why)
+{
+    const struct object_origin *origin = &object->set->origin;
+    struct image *own = image_of_vdso();
+    /* The identity's base is set for a 32-bit process, whose vDSO is not ours. */
+    if (own && !object->identity.base &&
+        (id->size ? build_id_equal(&own->build_id, id) : origin->same_release))
+        return own;
+    image_close(own);
+    (void)error_set(why, "it is not the one that this kernel gives 64-bit programs");
+    return object->identity.base ? NULL : open_with_id(locate_in_cache(object->set, id, "/vdso"), id);
+}
+
+static struct image *find_kernel(const struct object *object, const struct build_id *id)
+{
+    const char *given = object->set->search.vmlinux;
+    if (given && object->identity.kind == OBJECT_KERNEL) {
+        struct image *image = image_open(given);
+        if (image && (!id->size || build_id_equal(&image->build_id, id)))
+            return image;
+        notes_add(object->set->notes, "%s: not used, since %s", given,
+                  image ? "its build ID is not the recorded kernel's" : "it cannot be opened as an ELF file");
+        image_close(image);
+    }
+    if (!id->size)
+        return NULL;
+    struct image *image = open_with_id(path_by_id(symfs(object), SYSTEM_DEBUG, id, ".debug"), id);
+    if (!image && object->identity.path[0] == '/')
+        image = open_with_id(memory_format("%s%s", symfs(object), object->identity.path), id);
+    if (!image)
+        image = open_with_id(locate_in_cache(object->set, id, "/elf"), id);
+    return image ? image : fetch(object, DEBUGINFOD_DEBUG, id);
+}
+
+struct image *locate_image(struct object *object)
+{
+    if (object->image_sought || object->image)
+        return object->image;
+    object->image_sought = true;
+    struct build_id id = object_build_id(object);
+    struct error why = {0};
+    if (object->identity.kind == OBJECT_FILE)
+        object->image = find_file(object, &id, &why);
+    else if (object->identity.kind == OBJECT_VDSO)
+        object->image = find_vdso(object, &id, &why);
+    else if (object_is_kernel(object))
+        object->image = find_kernel(object, &id);
+
+    if (!object->image && why.message[0])
+        notes_add(object->set->notes, "%s: %s: %s", object->identity.path,
+                  object->stored_symbols.count ? "only the recording's own names are shown" : "no names",
+                  why.message);
+    return object->image;
+}
+
+static bool has_debug_sections(const struct image *image)
+{
+    GElf_Shdr header;
+    return image_section(image, ".debug_info", &header) != NULL;
+}
+
+/* .gnu_debuglink holds a file's name and its checksum, which counts when there is no build ID. */
+static struct image *follow_debug_link(const struct object *object, const char *root)
+{
+    const struct image *image = object->image;
+    struct cursor link = cursor_over(image_section_bytes(image, ".gnu_debuglink"));
+    const char *name = cursor_string(&link);
+    cursor_skip(&link, -cursor_offset(&link) % 4);
+    uint32_t checksum = cursor_u32(&link);
+    if (cursor_overran(&link))
+        return NULL;
+
+    AUTO_FREE char *folder = path_on_disk(object);
+    folder[text_base_name(folder) - folder] = '\0';
+    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG, ""}};
+    for (size_t i = 0; i < countof(places); i++) {
+        AUTO_FREE char *path = memory_format("%s%s%s%s%s", root, places[i][0], folder, places[i][1], name);
+        struct image *debug = image_open(path);
+        if (debug && debug->status.st_ino != image->status.st_ino &&
+            (image->build_id.size ? build_id_equal(&debug->build_id, &image->build_id)
+                                  : libdeflate_crc32(0, debug->data, debug->size) == checksum))
+            return debug;
+        image_close(debug);
+    }
+    return NULL;
+}
+
+void locate_debug_under(struct object *object, const char *root)
+{
+    if (object->debug || has_debug_sections(object->image))
+        return;
+    const struct build_id *id = &object->image->build_id;
+    if (id->size)
+        object->debug = open_with_id(path_by_id(root, SYSTEM_DEBUG, id, ".debug"), id);
+    if (!object->debug)
+        object->debug = follow_debug_link(object, root);
+}
+
+struct image *locate_debug(struct object *object)
+{
+    if (object->debug_sought || !locate_image(object))
+        return object->debug;
+    object->debug_sought = true;
+    if (has_debug_sections(object->image))
+        return object->debug = object->image;
+    const struct build_id *id = &object->image->build_id;
+    if (object->set->search.symfs)
+        locate_debug_under(object, symfs(object));
+    locate_debug_under(object, "");
+    if (!object->debug)
+        object->debug = open_with_id(locate_in_cache(object->set, id, "/debug"), id);
+    if (!object->debug && id->size)
+        object->debug = fetch(object, DEBUGINFOD_DEBUG, id);
+    return object->debug;
+}
+
+bool locate_shared_debug(struct object *object)
+{
+    const struct image *debug = object->debug;
+    struct cursor link = cursor_over(image_section_bytes(debug, ".gnu_debugaltlink"));
+    if (!cursor_left(&link))
+        return true;
+    const char *name = cursor_string(&link);
+    struct build_id id = build_id_from(cursor_bytes(&link, cursor_left(&link)));
+
+    /* A relative link starts from where the debug file really is, and it is often reached by a symlink. */
+    AUTO_FREE char *real = realpath(debug->path, NULL);
+    const char *from = real ? real : object->identity.path;
+    char *path = name[0] == '/' ? memory_format("%s%s", symfs(object), name)
+                                : memory_format("%.*s%s", (int)(text_base_name(from) - from), from, name);
+    object->shared_debug = open_with_id(path, &id);
+    if (!object->shared_debug)
+        object->shared_debug = open_with_id(path_by_id(symfs(object), SYSTEM_DEBUG, &id, ".debug"), &id);
+    if (!object->shared_debug)
+        object->shared_debug = fetch(object, DEBUGINFOD_DEBUG, &id);
+    if (!object->shared_debug)
+        notes_add(object->set->notes, "%s: no lines or inline frames, since its dwz file %s is missing",
+                  object->identity.path, name);
+    return object->shared_debug != NULL;
+}

@@ -1,0 +1,23 @@
+/*
+ * Finds the files behind an object, and refuses any that might not be the ones that ran.
+ *
+ * The caller holds the object's lock. Each search runs once, and what fails is said in the set's notes.
+ */
+#pragma once
+
+#include "binary/object.h"
+
+/* The object's own ELF file, or NULL. */
+struct image *locate_image(struct object *object);
+
+/* The file with its debug sections or symbols, which may be the image itself, or NULL. */
+struct image *locate_debug(struct object *object);
+
+/* Looks for a separate debug file under another root only, as for a process in a container. */
+void locate_debug_under(struct object *object, const char *root);
+
+/* The file that dwz split off. Returns false if the debug file needs one and it is missing. */
+bool locate_shared_debug(struct object *object);
+
+/* The path of a file in perf's build-ID cache, or NULL. The caller frees it. */
+char *locate_in_cache(const struct objects *objects, const struct build_id *id, const char *file);

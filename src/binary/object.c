@@ -1,0 +1,173 @@
+/* Answers questions about an offset in an object, from the recording's own names or from its files. */
+#include "binary/object.h"
+
+#include "binary/demangle.h"
+#include "binary/locate.h"
+#include "binary/object_symbols.h"
+#include "binary/unwind_ranges.h"
+
+#include <inttypes.h>
+
+static bool is_file(const struct object *object)
+{
+    return object->identity.kind == OBJECT_FILE || object->identity.kind == OBJECT_VDSO;
+}
+
+/* Turns an offset into the address that the object's symbols and debug information use. */
+static bool find_address(struct object *object, uint64_t offset, uint64_t *address)
+{
+    if (is_file(object))
+        return locate_image(object) && image_address_of(object->image, offset, address);
+    *address = offset - object->shift;
+    return true;
+}
+
+/* Call this after reading from the object's files, and before believing the result. */
+static bool still_intact(const struct object *object)
+{
+    if ((!object->image || image_is_intact(object->image)) &&
+        (!object->debug || image_is_intact(object->debug)))
+        return true;
+    notes_add(object->set->notes, "%s: no names: the file was overwritten while in use",
+              object->identity.path);
+    return false;
+}
+
+static const struct symbol *make_readable(struct object *object, struct symbol *symbol)
+{
+    if (!symbol || symbol->readable)
+        return symbol;
+    if (symbol->range_only) {
+        AUTO_FREE char *name = memory_format("%s+0x%" PRIx64, object->name, symbol->start);
+        symbol->name = arena_string(&object->arena, name);
+    } else {
+        if (!still_intact(object))
+            return NULL;
+        symbol->name = demangle(symbol->name, &object->arena);
+    }
+    symbol->readable = true;
+    return symbol;
+}
+
+static const struct symbol *symbol_from_files(struct object *object, uint64_t offset, uint64_t *into)
+{
+    object_symbols_read(object);
+    uint64_t address;
+    if (!find_address(object, offset, &address))
+        return NULL;
+    struct symbol *symbol = symbols_find(&object->symbols, address);
+    if (!symbol && is_file(object) && still_intact(object)) {
+        if (!object->ranges_read)
+            unwind_ranges_read(object->image, &object->ranges);
+        object->ranges_read = true;
+        symbol = symbols_find(&object->ranges, address);
+    }
+    if (symbol)
+        *into = address - symbol->start;
+    return make_readable(object, symbol);
+}
+
+static const symbol_table *jit_symbols(struct object *object)
+{
+    if (object->stored_symbols.count)
+        return &object->stored_symbols;
+    object_symbols_read(object);
+    return &object->symbols;
+}
+
+const struct symbol *object_symbol_at_time(struct object *object, uint64_t address, uint64_t time)
+{
+    WITH_LOCK(&object->lock);
+    const symbol_table *symbols = jit_symbols(object);
+    return make_readable(
+        object, symbols_find_latest(symbols, address, object->changes_over_time ? time : UINT64_MAX));
+}
+
+void object_each_symbol(struct object *object, uint64_t address,
+                        void (*visit)(void *context, const struct symbol *symbol), void *context)
+{
+    uint64_t time = UINT64_MAX;
+    for (const struct symbol *symbol; (symbol = object_symbol_at_time(object, address, time));
+         time = symbol->since - 1) {
+        visit(context, symbol);
+        if (!object->changes_over_time || !symbol->since)
+            break;
+    }
+}
+
+const struct symbol *object_symbol(struct object *object, uint64_t offset, uint64_t *into)
+{
+    if (object->identity.kind == OBJECT_JIT) {
+        const struct symbol *symbol = object_symbol_at_time(object, offset, UINT64_MAX);
+        *into = symbol ? offset - symbol->start : 0;
+        return symbol;
+    }
+    WITH_LOCK(&object->lock);
+    const struct symbol *stored = symbols_find(&object->stored_symbols, offset);
+    /* A debug file that the recorder did not have may know the real name of an unwind range. */
+    if (!stored || stored->range_only) {
+        const struct symbol *found = symbol_from_files(object, offset, into);
+        if (!stored || (found && !found->range_only))
+            return found;
+    }
+    *into = offset - stored->start;
+    return stored;
+}
+
+static struct debug_info *open_debug_info(struct object *object)
+{
+    if (object->debug_info_read)
+        return object->debug_info;
+    object->debug_info_read = true;
+    /* The kernel has lines only if its names came from an image. A module's would need relocating. */
+    if (object->identity.kind == OBJECT_KERNEL && object->set->search.vmlinux)
+        object_symbols_read(object);
+    else if (!is_file(object))
+        return NULL;
+    GElf_Shdr header;
+    struct image *debug = locate_debug(object);
+    if (debug && still_intact(object) && image_section(debug, ".debug_info", &header) &&
+        locate_shared_debug(object))
+        object->debug_info = debug_info_open(debug, object->shared_debug, object->set->notes);
+    return object->debug_info;
+}
+
+const struct source_chain *object_source(struct object *object, uint64_t offset)
+{
+    WITH_LOCK(&object->lock);
+    if (object->stored_sources.count)
+        return map_get(&object->stored_sources, offset);
+    uint64_t address;
+    if (!open_debug_info(object) || !find_address(object, offset, &address))
+        return NULL;
+    return still_intact(object) ? debug_info_source(object->debug_info, address, &object->arena) : NULL;
+}
+
+const struct frame_rule *object_rule(struct object *object, uint64_t offset)
+{
+    WITH_LOCK(&object->lock);
+    uint64_t address;
+    if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object))
+        return NULL;
+    const struct frame_rule *rule =
+        rules_from_eh_frame(&object->rules, object->image, address, &object->arena);
+    if (!rule) {
+        GElf_Shdr header;
+        struct image *holder =
+            image_section(object->image, ".debug_frame", &header) ? object->image : locate_debug(object);
+        rule = holder ? rules_from_debug_frame(&object->rules, holder, address, &object->arena) : NULL;
+    }
+    return rule ? rule : rules_by_convention(object->image, address, &object->arena);
+}
+
+void object_prepare(struct object *object, bool sources)
+{
+    /* JIT files may be named later in the recording. */
+    if (object->identity.kind == OBJECT_JIT)
+        return;
+    WITH_LOCK(&object->lock);
+    if (!object->stored_symbols.count)
+        object_symbols_read(object);
+    if (sources && !object->stored_sources.count)
+        open_debug_info(object);
+}

@@ -1,0 +1,152 @@
+/*
+ * Code objects: a binary, the kernel, a module, the vDSO or a process's JIT code.
+ *
+ * An object costs nothing until it is asked for a name or a rule. Any thread may call these functions;
+ * each object has its own lock.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "base/notes.h"
+#include "binary/debug_info.h"
+#include "binary/rules.h"
+#include "binary/symbols.h"
+
+#include <stdatomic.h>
+
+#define OBJECT_KERNEL_PATH "[kernel.kallsyms]"
+#define OBJECT_UNKNOWN_PATH "[unknown]"
+
+/* These numbers are stored in recordings. */
+enum object_kind {
+    OBJECT_FILE,   /* offsets are into the file */
+    OBJECT_VDSO,   /* likewise */
+    OBJECT_KERNEL, /* from here on, offsets are addresses */
+    OBJECT_MODULE,
+    OBJECT_JIT,
+    OBJECT_PLAIN, /* memory that nothing on disk describes */
+    OBJECT_KINDS,
+};
+
+/* What a recording says about an object. Equal identities are one object. */
+struct object_identity {
+    enum object_kind kind;
+    const char *path;
+    struct build_id build_id;
+    uint64_t device, inode; /* of a file that came without a build ID, or 0 */
+    uint64_t base;          /* the kernel's reference address, a module's start, or the pid of JIT code */
+};
+
+/* Where to look for binaries and their names. Strings may be NULL. */
+struct object_search {
+    const char *symfs, *kallsyms, *vmlinux;
+    const char *build_id_cache;
+    bool debuginfod;
+};
+
+/* What is known of the machine that a recording came from. */
+struct object_origin {
+    bool live;                  /* it is being made now */
+    bool same_host, other_host; /* neither, if the recording does not say */
+    bool same_release;          /* of the kernel */
+    bool monotonic_clock;
+};
+
+/* Where a process keeps the files that name its JIT code. */
+struct jit_files {
+    char *dump_path;
+    bool captured;
+    int root, mounts;  /* of a process in another mount namespace, or -1 */
+    int32_t inner_pid; /* its pid as it sees it, or 0 */
+    uid_t owner;       /* its user, who may own the files */
+    time_t not_before; /* an older map was left by an earlier process with this pid */
+};
+
+struct object {
+    struct object_identity identity;
+    const char *name; /* short: "libc.so.6", "[ext4]" */
+    struct objects *set;
+    uint32_t index;
+    atomic_bool changes_over_time; /* a name depends on when the sample was taken */
+
+    /* The rest belongs to this folder, under the lock. */
+    pthread_mutex_t lock;
+    struct arena arena;
+    bool image_sought, debug_sought, symbols_read, ranges_read, debug_info_read, captured;
+    int32_t mapped_by; /* a process that had it mapped */
+    struct image *image, *debug, *shared_debug;
+    uint64_t shift;          /* for the kernel and modules: an address less the image's own */
+    uint64_t highest_wanted; /* see object_limit_lookups() */
+    symbol_table symbols, ranges, stored_symbols;
+    struct map stored_sources;
+    struct table named_symbols;
+    struct rules rules;
+    struct debug_info *debug_info;
+    struct jit_files jit;
+};
+
+/* The objects of one recording. */
+struct objects {
+    struct object_search search;
+    struct object_origin origin;
+    struct notes *notes;
+    struct object *unknown; /* stands for addresses that nothing maps */
+
+    pthread_mutex_t lock;
+    struct table by_identity; /* of struct object */
+    struct table build_ids;   /* by path */
+    char kernel_reference[64];
+    uint64_t kernel_base;
+};
+
+struct objects *objects_new(const struct object_search *search, struct notes *notes);
+void objects_free(struct objects *objects);
+
+/* `mapped_by` is a process that has it mapped, or 0. */
+struct object *objects_intern(struct objects *objects, const struct object_identity *identity,
+                              int32_t mapped_by);
+
+/* The JIT code of one process. */
+struct object *objects_jit(struct objects *objects, int32_t pid);
+
+/* Takes a build ID from a recording's table, for mappings of that path that came without one. */
+void objects_add_build_id(struct objects *objects, const char *path, const struct build_id *id);
+
+/* Says where the recording saw the kernel symbol `reference`. */
+void objects_place_kernel(struct objects *objects, const char *reference, uint64_t address);
+
+/* The build ID that the recording gives the object, if any. */
+struct build_id object_build_id(struct object *object);
+
+bool object_is_kernel(const struct object *object);
+
+/* The function or variable around an offset, and how far into it the offset lies. Its name is readable. */
+const struct symbol *object_symbol(struct object *object, uint64_t offset, uint64_t *into);
+
+/* For an object that changes over time: the code that was at an address then. */
+const struct symbol *object_symbol_at_time(struct object *object, uint64_t address, uint64_t time);
+
+/* Calls `visit` for all the JIT code that was ever at an address. */
+void object_each_symbol(struct object *object, uint64_t address,
+                        void (*visit)(void *context, const struct symbol *symbol), void *context);
+
+/* These return NULL if there is none. */
+const struct source_chain *object_source(struct object *object, uint64_t offset);
+const struct frame_rule *object_rule(struct object *object, uint64_t offset);
+
+/* Does the slow part of naming now, for a caller with time to spare. */
+void object_prepare(struct object *object, bool sources);
+
+/* Promises that no offset above `highest` will be named, which can save reading all the kernel's names. */
+void object_limit_lookups(struct object *object, uint64_t highest);
+
+/* Tells a process's JIT object where its jitdump file is. */
+void object_set_jit_dump(struct object *object, const char *path);
+
+/* For text input: the object's one symbol with this name. It has no extent. */
+const struct symbol *object_name_symbol(struct object *object, const char *name);
+
+/* Gives an object the names that a recording stored for it, by offset. Everything is copied. */
+void object_store_symbols(struct object *object, const symbol_table *symbols, bool timed);
+void object_store_source(struct object *object, uint64_t offset, const struct source_place *places,
+                         uint32_t count);

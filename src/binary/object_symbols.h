@@ -1,0 +1,7 @@
+/* Reads an object's symbols from wherever its kind keeps them. The caller holds the object's lock. */
+#pragma once
+
+#include "binary/object.h"
+
+/* Fills object->symbols, once. */
+void object_symbols_read(struct object *object);

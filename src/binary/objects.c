@@ -1,0 +1,186 @@
+/* The set of objects, and what each knows without opening a file. */
+#include "binary/object.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/demangle.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct objects *objects_new(const struct object_search *search, struct notes *notes)
+{
+    struct objects *objects = memory_new(struct objects);
+    objects->search = *search;
+    objects->notes = notes;
+    objects->by_identity = TABLE_OF(struct object);
+    objects->build_ids = TABLE_OF(struct build_id);
+    objects_place_kernel(objects, "_text", 0);
+    objects->unknown = objects_intern(
+        objects, &(struct object_identity){.kind = OBJECT_PLAIN, .path = OBJECT_UNKNOWN_PATH}, 0);
+    return objects;
+}
+
+static void object_free(struct object *object)
+{
+    debug_info_close(object->debug_info);
+    rules_free(&object->rules);
+    image_close(object->shared_debug);
+    if (object->debug != object->image)
+        image_close(object->debug);
+    image_close(object->image);
+    vector_free(&object->symbols);
+    vector_free(&object->ranges);
+    vector_free(&object->stored_symbols);
+    map_free(&object->stored_sources);
+    table_free(&object->named_symbols);
+    file_close(&object->jit.root);
+    file_close(&object->jit.mounts);
+    arena_free(&object->arena);
+}
+
+void objects_free(struct objects *objects)
+{
+    if (!objects)
+        return;
+    for (size_t i = 0; i < table_count(&objects->by_identity); i++)
+        object_free(table_at(&objects->by_identity, i));
+    table_free(&objects->by_identity);
+    table_free(&objects->build_ids);
+    free(objects);
+}
+
+/* The name that perf shows. */
+static char *short_name(const struct object_identity *identity)
+{
+    const char *base = text_base_name(identity->path), *extension = strstr(base, ".ko");
+    if (identity->kind == OBJECT_JIT)
+        return memory_format("[JIT] tid %" PRIu64, identity->base);
+    if (identity->kind != OBJECT_MODULE || !extension)
+        return memory_string(base);
+    char *name = memory_format("[%.*s]", (int)(extension - base), base);
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return name;
+}
+
+struct object *objects_intern(struct objects *objects, const struct object_identity *identity,
+                              int32_t mapped_by)
+{
+    AUTO_BUFFER struct buffer key = {0};
+    buffer_string(&key, identity->path);
+    buffer_char(&key, (char)identity->kind);
+    buffer_add(&key, identity->build_id.bytes, BUILD_ID_MAX);
+    buffer_u64(&key, identity->device);
+    buffer_u64(&key, identity->inode);
+    buffer_u64(&key, identity->base);
+
+    WITH_LOCK(&objects->lock);
+    bool added;
+    struct object *object = table_intern(&objects->by_identity, key.data, key.size, &added);
+    if (added) {
+        AUTO_FREE char *name = short_name(identity);
+        object->identity = *identity;
+        object->identity.path = table_key(&objects->by_identity, object);
+        object->name = arena_string(&objects->by_identity.arena, name);
+        object->set = objects;
+        object->index = table_index(object);
+        object->mapped_by = mapped_by;
+        object->named_symbols = TABLE_OF(struct symbol);
+        object->highest_wanted = UINT64_MAX;
+        object->jit.root = object->jit.mounts = -1;
+    }
+    return object;
+}
+
+struct object *objects_jit(struct objects *objects, int32_t pid)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", pid);
+    return objects_intern(
+        objects, &(struct object_identity){.kind = OBJECT_JIT, .path = path, .base = (uint32_t)pid}, pid);
+}
+
+void objects_add_build_id(struct objects *objects, const char *path, const struct build_id *id)
+{
+    WITH_LOCK(&objects->lock);
+    *(struct build_id *)table_intern(&objects->build_ids, path, strlen(path), NULL) = *id;
+}
+
+void objects_place_kernel(struct objects *objects, const char *reference, uint64_t address)
+{
+    WITH_LOCK(&objects->lock);
+    snprintf(objects->kernel_reference, sizeof objects->kernel_reference, "%s", reference);
+    objects->kernel_base = address;
+}
+
+struct build_id object_build_id(struct object *object)
+{
+    const struct object_identity *identity = &object->identity;
+    if (identity->build_id.size)
+        return identity->build_id;
+    WITH_LOCK(&object->set->lock);
+    const struct build_id *listed =
+        table_find(&object->set->build_ids, identity->path, strlen(identity->path));
+    return listed ? *listed : identity->build_id;
+}
+
+bool object_is_kernel(const struct object *object)
+{
+    return object->identity.kind == OBJECT_KERNEL || object->identity.kind == OBJECT_MODULE;
+}
+
+void object_limit_lookups(struct object *object, uint64_t highest)
+{
+    WITH_LOCK(&object->lock);
+    object->highest_wanted = highest;
+}
+
+void object_set_jit_dump(struct object *object, const char *path)
+{
+    WITH_LOCK(&object->lock);
+    object->jit.dump_path = arena_string(&object->arena, path);
+    const struct object_origin *origin = &object->set->origin;
+    /* While recording, the file lags behind the samples, so names wait until the end. */
+    if (origin->monotonic_clock && !origin->live && !object->stored_symbols.count)
+        object->changes_over_time = true;
+}
+
+const struct symbol *object_name_symbol(struct object *object, const char *name)
+{
+    WITH_LOCK(&object->lock);
+    struct symbol *symbol = table_intern(&object->named_symbols, name, strlen(name), NULL);
+    if (!symbol->name)
+        *symbol = (struct symbol){.name = demangle(name, &object->arena), .readable = true};
+    return symbol;
+}
+
+void object_store_symbols(struct object *object, const symbol_table *symbols, bool timed)
+{
+    WITH_LOCK(&object->lock);
+    if (object->stored_symbols.count)
+        return;
+    vector_each (symbol, symbols) {
+        struct symbol copy = *symbol;
+        copy.name = arena_string(&object->arena, symbol->name);
+        copy.readable = true;
+        vector_push(&object->stored_symbols, copy);
+    }
+    symbols_finish(&object->stored_symbols);
+    object->changes_over_time = timed;
+}
+
+void object_store_source(struct object *object, uint64_t offset, const struct source_place *places,
+                         uint32_t count)
+{
+    WITH_LOCK(&object->lock);
+    struct source_chain *source = arena_allocate(&object->arena, sizeof *source + count * sizeof *places);
+    source->count = count;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct source_place *place = &places[i];
+        source->places[i] = (struct source_place){
+            place->function ? arena_string(&object->arena, place->function) : NULL,
+            place->file ? arena_string(&object->arena, place->file) : NULL, place->line};
+    }
+    map_put(&object->stored_sources, offset, source);
+}

@@ -1,0 +1,148 @@
+#include "binary/rules.h"
+
+#include "binary/arch.h"
+
+#include <dwarf.h>
+
+/* The loader's and musl's entry points have no rules, and make their calls within this many bytes. */
+#define ENTRY_CODE_SIZE 64
+
+static const struct rule_expression *keep_expression(const Dwarf_Op *operations, size_t count,
+                                                     struct arena *arena)
+{
+    struct rule_expression expression = {arena_copy(arena, operations, count * sizeof *operations), count};
+    return arena_copy(arena, &expression, sizeof expression);
+}
+
+static bool fits_offset(Dwarf_Word value)
+{
+    return (int64_t)value == (int32_t)value;
+}
+
+enum register_state {
+    REGISTER_SAVED,
+    REGISTER_SAME,
+    REGISTER_UNDEFINED
+};
+
+static enum register_state read_register(Dwarf_Frame *frame, int number, struct register_rule *out,
+                                         struct arena *arena)
+{
+    Dwarf_Op room[3], *operations;
+    size_t count;
+    if (dwarf_frame_register(frame, number, room, &operations, &count) != 0 || !operations)
+        return REGISTER_SAME;
+    if (!count)
+        return REGISTER_UNDEFINED;
+    *out = (struct register_rule){.number = (uint8_t)number};
+    bool from_frame = operations[0].atom == DW_OP_call_frame_cfa;
+    if (from_frame && count == 2 && operations[1].atom == DW_OP_plus_uconst &&
+        fits_offset(operations[1].number))
+        out->offset = (int32_t)operations[1].number;
+    else if (!from_frame || count > 1)
+        out->expression = keep_expression(operations, count, arena);
+    return REGISTER_SAVED;
+}
+
+static bool read_frame_address(Dwarf_Frame *frame, struct frame_rule *rule, struct arena *arena)
+{
+    Dwarf_Op *operations;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
+        return false;
+    if (count == 1 && operations->atom == DW_OP_bregx && operations->number < RULES_REGISTERS &&
+        fits_offset(operations->number2)) {
+        rule->frame_register = (uint8_t)operations->number;
+        rule->frame_offset = (int32_t)operations->number2;
+    } else {
+        rule->frame_expression = keep_expression(operations, count, arena);
+    }
+    return true;
+}
+
+static const struct frame_rule *read_rule(Dwarf_CFI *table, const struct image *image, uint64_t address,
+                                          struct arena *arena)
+{
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    if (!table || dwarf_cfi_addrframe(table, address, &frame) != 0)
+        return NULL;
+    struct frame_rule rule = {0};
+    int return_column = dwarf_frame_info(frame, NULL, NULL, &rule.signal_frame);
+    enum register_state state = read_register(frame, return_column, &rule.return_address, arena);
+    rule.outermost = state == REGISTER_UNDEFINED;
+    if (!rule.outermost && (state == REGISTER_SAME || !read_frame_address(frame, &rule, arena)))
+        return NULL;
+
+    /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
+    struct register_rule saved[RULES_REGISTERS];
+    for (int number = 0; number < RULES_REGISTERS; number++) {
+        bool implied =
+            number == return_column || ((unsigned)number == arch_stack_register(image) && !rule.signal_frame);
+        if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
+            rule.saved_count++;
+    }
+    struct frame_rule *kept = arena_allocate(arena, sizeof rule + rule.saved_count * sizeof *saved);
+    *kept = rule;
+    memcpy(kept->saved, saved, rule.saved_count * sizeof *saved);
+    return kept;
+}
+
+const struct frame_rule *rules_from_eh_frame(struct rules *rules, struct image *image, uint64_t address,
+                                             struct arena *arena)
+{
+    if (!rules->tried_eh_frame)
+        rules->eh_frame = dwarf_getcfi_elf(image->elf);
+    rules->tried_eh_frame = true;
+    return read_rule(rules->eh_frame, image, address, arena);
+}
+
+const struct frame_rule *rules_from_debug_frame(struct rules *rules, struct image *image, uint64_t address,
+                                                struct arena *arena)
+{
+    GElf_Shdr header;
+    if (!rules->tried_debug_frame && image_section(image, ".debug_frame", &header)) {
+        rules->dwarf = image_dwarf(image, (const char *const[]){"frame", NULL});
+        rules->debug_frame = dwarf_getcfi(rules->dwarf);
+    }
+    rules->tried_debug_frame = true;
+    return read_rule(rules->debug_frame, image, address, arena);
+}
+
+static bool needs_libraries(const struct image *image)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = image_section(image, ".dynamic", &header);
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    GElf_Dyn entry;
+    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
+        if (entry.d_tag == DT_NEEDED)
+            return true;
+    return false;
+}
+
+static bool is_entry_code(const struct image *image, uint64_t address)
+{
+    if (!image->header.e_entry || address - image->header.e_entry >= ENTRY_CODE_SIZE)
+        return false;
+    /* Some linkers give a library an entry point too. Only a program's or the loader's is ever run. */
+    GElf_Shdr header;
+    return image_section(image, ".interp", &header) || !needs_libraries(image);
+}
+
+const struct frame_rule *rules_by_convention(const struct image *image, uint64_t address, struct arena *arena)
+{
+    struct frame_rule rule = {
+        .frame_register = (uint8_t)arch_stack_register(image),
+        .frame_offset = (int32_t)arch_stub_frame_size(image, address),
+        .return_address.offset = image->header.e_ident[EI_CLASS] == ELFCLASS64 ? -8 : -4,
+    };
+    rule.outermost = !rule.frame_offset && is_entry_code(image, address);
+    return rule.frame_offset || rule.outermost ? arena_copy(arena, &rule, sizeof rule) : NULL;
+}
+
+void rules_free(struct rules *rules)
+{
+    dwarf_cfi_end(rules->eh_frame);
+    dwarf_end(rules->dwarf);
+    *rules = (struct rules){0};
+}

@@ -1,0 +1,28 @@
+/*
+ * Takes hold of a running process's files while they can still be reached: it may be in a container,
+ * and it or its binaries may be gone by the time names are wanted.
+ */
+#pragma once
+
+#include "binary/object.h"
+
+/* A mapping of a live process. The file is known by its build ID, or else by its inode. */
+struct running_mapping {
+    int32_t pid;
+    uint64_t start, end;
+    const char *path;
+    struct build_id build_id;
+    uint64_t inode;
+};
+
+/* Opens the very file that is mapped, or returns NULL. */
+struct image *running_open(const struct running_mapping *mapping);
+
+/* Whether running_capture() has yet to succeed for this object. */
+bool running_is_wanted(struct object *object);
+
+/* Gives the object its image, which it takes over unless it has one. */
+void running_capture(struct object *object, struct image *image, int32_t pid);
+
+/* Learns where a process's JIT files will be, and whose. */
+void running_capture_jit(struct object *object, int32_t pid);

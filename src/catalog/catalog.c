@@ -1,0 +1,92 @@
+#include "catalog/catalog.h"
+
+#include "base/file.h"
+#include "catalog/generic.h"
+#include "catalog/tracefs.h"
+#include "catalog/vendor.h"
+
+void catalog_open(struct catalog *catalog, const struct kernel *kernel)
+{
+    *catalog = (struct catalog){.kernel = kernel, .tracefs = -1};
+    pmu_read_all(kernel, &catalog->pmus);
+}
+
+void catalog_close(struct catalog *catalog)
+{
+    pmu_free_all(&catalog->pmus);
+    file_close(&catalog->tracefs);
+}
+
+int catalog_tracefs(struct catalog *catalog, struct error *err)
+{
+    if (catalog->tracefs < 0)
+        catalog->tracefs = tracefs_open(catalog->kernel, err);
+    return catalog->tracefs;
+}
+
+bool catalog_is_hybrid(const struct catalog *catalog)
+{
+    size_t cores = 0;
+    vector_each (pmu, &catalog->pmus)
+        cores += pmu->core;
+    return cores > 1;
+}
+
+bool catalog_can_count(const struct catalog *catalog, const struct perf_event_attr *attr)
+{
+    struct perf_event_attr trial = *attr;
+    trial.size = sizeof trial;
+    trial.disabled = 1;
+    AUTO_CLOSE int fd = kernel_open_adapting(catalog->kernel, &trial, (struct kernel_place){0, -1, -1, false},
+                                             (struct kernel_leeway){.kernel_mode = true});
+    return fd >= 0;
+}
+
+static void list_generic(const struct catalog *catalog, uint32_t type, string_vector *names)
+{
+    CLEANUP(string_vector_free) string_vector all = {0};
+    generic_list(type, &all);
+    vector_each (name, &all) {
+        struct perf_event_attr attr = {0};
+        if (generic_lookup(*name, &attr) && catalog_can_count(catalog, &attr))
+            vector_push(names, memory_string(*name));
+    }
+}
+
+static void list_pmu_events(const struct catalog *catalog, string_vector *names)
+{
+    vector_each (pmu, &catalog->pmus) {
+        CLEANUP(string_vector_free) string_vector events = {0};
+        pmu_list_events(pmu, &events);
+        vector_each (event, &events)
+            vector_push(names, memory_format("%s/%s/", pmu->name, *event));
+    }
+}
+
+bool catalog_list(struct catalog *catalog, enum catalog_kind kind, string_vector *names, struct error *err)
+{
+    switch (kind) {
+    case CATALOG_HARDWARE:
+        list_generic(catalog, PERF_TYPE_HARDWARE, names);
+        return true;
+    case CATALOG_SOFTWARE:
+        list_generic(catalog, PERF_TYPE_SOFTWARE, names);
+        return true;
+    case CATALOG_CACHE:
+        list_generic(catalog, PERF_TYPE_HW_CACHE, names);
+        return true;
+    case CATALOG_PMU:
+        list_pmu_events(catalog, names);
+        return true;
+    case CATALOG_VENDOR:
+        /* libpfm goes by the CPU's model, which says nothing of whether a VM was given its counters. */
+        if (catalog_can_count(catalog, &(struct perf_event_attr){.type = PERF_TYPE_HARDWARE}))
+            vendor_list(names);
+        return true;
+    default:
+        if (catalog_tracefs(catalog, err) < 0)
+            return false;
+        tracefs_match(catalog->tracefs, "*", "*", names);
+        return true;
+    }
+}

@@ -1,0 +1,140 @@
+#include "catalog/pmu.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+static bool read_cpus(struct pmu *pmu, const char *file)
+{
+    AUTO_FREE char *list = file_read_line(AT_FDCWD, "%s/%s", pmu->path, file);
+    return list && text_to_numbers(list, &pmu->cpus);
+}
+
+void pmu_read_all(const struct kernel *kernel, pmu_vector *pmus)
+{
+    AUTO_FREE char *folder = memory_format("%s/sys/bus/event_source/devices", kernel->root);
+    CLEANUP(string_vector_free) string_vector names = {0};
+    file_list(AT_FDCWD, folder, &names);
+    vector_each (name, &names) {
+        AUTO_FREE char *type_path = memory_format("%s/%s/type", folder, *name);
+        int64_t type = file_read_number(AT_FDCWD, type_path, -1);
+        if (type < 0)
+            continue;
+        struct pmu pmu = {memory_string(*name), memory_format("%s/%s", folder, *name),
+                          .type = (uint32_t)type};
+        pmu.core = read_cpus(&pmu, "cpus") || text_equal(*name, "cpu");
+        if (!pmu.core)
+            read_cpus(&pmu, "cpumask");
+        vector_push(pmus, pmu);
+    }
+}
+
+void pmu_free_all(pmu_vector *pmus)
+{
+    vector_each (pmu, pmus) {
+        free(pmu->name);
+        free(pmu->path);
+        vector_free(&pmu->cpus);
+    }
+    vector_free(pmus);
+}
+
+void pmu_list_events(const struct pmu *pmu, string_vector *names)
+{
+    AUTO_FREE char *folder = memory_format("%s/events", pmu->path);
+    CLEANUP(string_vector_free) string_vector files = {0};
+    file_list(AT_FDCWD, folder, &files);
+    /* Files such as NAME.unit and NAME.scale describe an event; they are not one. */
+    vector_each (file, &files)
+        if (!strchr(*file, '.'))
+            vector_push(names, memory_string(*file));
+}
+
+static char *read_event(const struct pmu *pmu, const char *name)
+{
+    return strchr(name, '.') ? NULL : file_read_line(AT_FDCWD, "%s/events/%s", pmu->path, name);
+}
+
+bool pmu_has_event(const struct pmu *pmu, const char *name)
+{
+    AUTO_FREE char *terms = read_event(pmu, name);
+    return terms != NULL;
+}
+
+static __u64 *config_word(struct perf_event_attr *attr, const char *name)
+{
+    if (text_equal(name, "config"))
+        return &attr->config;
+    if (text_equal(name, "config1"))
+        return &attr->config1;
+    return text_equal(name, "config2") ? &attr->config2 : NULL;
+}
+
+/* A format reads "config:0-7,32-35": the value's bits go to those places, the lowest first. */
+static bool place_bits(char *format, const char *name, uint64_t value, struct perf_event_attr *attr,
+                       struct error *err)
+{
+    char *ranges = format;
+    __u64 *word = config_word(attr, strsep(&ranges, ":"));
+    int_vector bits = {0};
+    bool known = word && ranges && text_to_numbers(ranges, &bits);
+    size_t width = bits.count;
+    for (size_t i = 0; known && i < width; i++, value >>= 1) {
+        unsigned bit = (unsigned)bits.items[i] & 63;
+        *word = (*word & ~(UINT64_C(1) << bit)) | (value & 1) << bit;
+    }
+    vector_free(&bits);
+    if (!known)
+        return error_set(err, "term '%s' sets %s, which is not supported", name, format);
+    return value == 0 || error_set(err, "the value of '%s' does not fit in its %zu bits", name, width);
+}
+
+static bool refuse_term(const struct pmu *pmu, const char *name, struct error *err)
+{
+    AUTO_FREE char *folder = memory_format("%s/format", pmu->path);
+    CLEANUP(string_vector_free) string_vector terms = {0};
+    AUTO_BUFFER struct buffer list = {0};
+    file_list(AT_FDCWD, folder, &terms);
+    vector_each (term, &terms)
+        buffer_format(&list, "%s, ", *term);
+    (void)error_set(err, "PMU %s has no term or event '%s'", pmu->name, name);
+    return error_hint(err, "its terms: %sconfig, period, freq, name, call-graph", buffer_terminate(&list));
+}
+
+static bool apply_field(const struct pmu *pmu, const char *name, const char *text,
+                        struct perf_event_attr *attr, struct error *err)
+{
+    uint64_t value = 1;
+    __u64 *word = config_word(attr, name);
+    AUTO_FREE char *format = word ? NULL : file_read_line(AT_FDCWD, "%s/format/%s", pmu->path, name);
+    if (!word && !format)
+        return refuse_term(pmu, name, err);
+    if (text && !text_to_unsigned(text, &value))
+        return error_set(err, "term '%s' needs a number, not '%s'", name, text);
+    if (!word)
+        return place_bits(format, name, value, attr, err);
+    *word = value;
+    return true;
+}
+
+bool pmu_apply_term(const struct pmu *pmu, const char *name, const char *value, struct perf_event_attr *attr,
+                    struct error *err)
+{
+    AUTO_FREE char *terms = value ? NULL : read_event(pmu, name);
+    if (!terms) {
+        bool raw = !value && name[0] == 'r';
+        const char *digits = name + 1;
+        uint64_t code;
+        if (raw && text_take_hex(&digits, &code) && !*digits) {
+            attr->config = code;
+            return true;
+        }
+        return apply_field(pmu, name, value, attr, err);
+    }
+    for (char *rest = terms, *term; (term = strsep(&rest, ","));) {
+        const char *field = strsep(&term, "=");
+        /* "?" marks a field that the user's own terms fill in. */
+        if (!(term && text_equal(term, "?")) && !apply_field(pmu, field, term, attr, err))
+            return false;
+    }
+    return true;
+}

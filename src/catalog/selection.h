@@ -1,0 +1,29 @@
+/* The events that a user chose, parsed from perf's -e syntax. */
+#pragma once
+
+#include "catalog/catalog.h"
+
+struct choice {
+    /* What to count. A period, a frequency or sample fields are set only if the text asked for them. */
+    struct perf_event_attr attr;
+    char *name;
+    char *tracepoint; /* "system:name", whatever a name term says; or NULL */
+    char *call_graph; /* from a call-graph term, or NULL */
+    char *filter;     /* for a tracepoint, or NULL */
+    char *cgroup;
+    size_t leader;         /* the index of its group's leader, or its own */
+    const struct pmu *pmu; /* the catalog's, if only that PMU's CPUs can count it */
+    bool chose_modes;      /* by :u, :k or :h */
+    bool most_precise;     /* by :P */
+    bool reads_group;      /* by :S */
+};
+
+typedef VECTOR(struct choice) selection;
+
+/* Appends the events of one -e argument. The catalog must outlive them. */
+bool selection_parse(selection *chosen, struct catalog *catalog, const char *text, struct error *err);
+
+/* Appends cycles, on every kind of core, if the machine counts them; or else cpu-clock. */
+bool selection_add_default(selection *chosen, struct catalog *catalog, struct error *err);
+
+void selection_free(selection *chosen);

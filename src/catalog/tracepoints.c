@@ -1,0 +1,195 @@
+#include "catalog/tracepoints.h"
+
+#include "base/map.h"
+#include "base/text.h"
+#include "base/thread.h"
+
+#include <event-parse.h>
+
+struct format {
+    const char *system;
+    struct bytes text;
+    bool parsed;
+    struct tep_event *event;
+};
+
+struct tracepoints {
+    struct map formats; /* by id */
+    struct bytes strings;
+    bool big_endian;
+    int long_size;
+    struct tep_handle *parser; /* made on first use */
+    struct trace_seq text;
+    struct buffer padded;
+    tracepoints_namer *namer;
+    void *context;
+};
+
+/* libtraceevent keeps its tokenizer's state in globals. */
+static pthread_mutex_t parser_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The rest of the line that starts with `label`. The caller frees it. */
+static char *format_line(struct bytes text, const char *label)
+{
+    const char *found = memmem(text.data, text.size, label, strlen(label));
+    if (!found)
+        return NULL;
+    found += strlen(label);
+    const char *end = memchr(found, '\n', text.size - (size_t)(found - (const char *)text.data));
+    return end ? memory_format("%.*s", (int)(end - found), found) : NULL;
+}
+
+static void read_formats(struct tracepoints *tracepoints, const char *system, struct cursor *in)
+{
+    for (uint32_t count = cursor_u32(in); count && !cursor_overran(in); count--) {
+        struct bytes text = cursor_bytes(in, cursor_u64(in));
+        AUTO_FREE char *number = format_line(text, "\nID: ");
+        uint64_t id;
+        if (!number || !text_to_unsigned(number, &id) || map_get(&tracepoints->formats, id))
+            continue;
+        struct format *format = memory_new(struct format);
+        *format = (struct format){.system = system, .text = text};
+        map_put(&tracepoints->formats, id, format);
+    }
+}
+
+struct tracepoints *tracepoints_parse(struct bytes data, tracepoints_namer *namer, void *context,
+                                      struct error *err)
+{
+    if (!bytes_start_with(data, TRACEPOINTS_MAGIC, sizeof TRACEPOINTS_MAGIC - 1)) {
+        (void)error_set(err, "the tracepoint formats are damaged");
+        return NULL;
+    }
+    struct tracepoints *tracepoints = memory_new(struct tracepoints);
+    *tracepoints = (struct tracepoints){.namer = namer, .context = context};
+    struct cursor in = cursor_over(data);
+    cursor_skip(&in, sizeof TRACEPOINTS_MAGIC - 1);
+    cursor_string(&in); /* the version */
+    tracepoints->big_endian = cursor_u8(&in);
+    tracepoints->long_size = cursor_u8(&in) == 4 ? 4 : 8;
+    cursor_u32(&in); /* the page size */
+    for (int header = 0; header < 2; header++) {
+        cursor_string(&in);
+        cursor_skip(&in, cursor_u64(&in));
+    }
+    read_formats(tracepoints, "ftrace", &in);
+    for (uint32_t systems = cursor_u32(&in); systems && !cursor_overran(&in); systems--)
+        read_formats(tracepoints, cursor_string(&in), &in);
+    cursor_skip(&in, cursor_u32(&in)); /* kallsyms */
+    tracepoints->strings = cursor_bytes(&in, cursor_u32(&in));
+    if (cursor_overran(&in)) {
+        (void)error_set(err, "the tracepoint formats are cut short after %zu bytes", cursor_offset(&in));
+        tracepoints_free(tracepoints);
+        return NULL;
+    }
+    return tracepoints;
+}
+
+void tracepoints_free(struct tracepoints *tracepoints)
+{
+    if (!tracepoints)
+        return;
+    map_each (slot, &tracepoints->formats)
+        free(slot->value);
+    map_free(&tracepoints->formats);
+    if (tracepoints->parser) {
+        trace_seq_destroy(&tracepoints->text);
+        tep_free(tracepoints->parser);
+    }
+    buffer_free(&tracepoints->padded);
+    free(tracepoints);
+}
+
+char *tracepoints_name(struct tracepoints *tracepoints, uint64_t id)
+{
+    const struct format *format = map_get(&tracepoints->formats, id);
+    AUTO_FREE char *name = format ? format_line(format->text, "name: ") : NULL;
+    return name ? memory_format("%s:%s", format->system, name) : NULL;
+}
+
+static char *resolve_function(void *context, unsigned long long *address, char **module)
+{
+    struct tracepoints *tracepoints = context;
+    uint64_t start;
+    const char *name = tracepoints->namer(tracepoints->context, *address, &start);
+    if (name)
+        *address = start;
+    *module = NULL;
+    return (char *)name;
+}
+
+/* Some fields point at the kernel's constant strings, which are listed as `0xADDRESS : "text"`. */
+static void register_strings(struct tracepoints *tracepoints)
+{
+    AUTO_BUFFER struct buffer copy = {0};
+    buffer_add_bytes(&copy, tracepoints->strings);
+    for (char *rest = buffer_terminate(&copy), *line; (line = text_take_line(&rest));) {
+        const char *at = line;
+        uint64_t address;
+        if (text_take_hex(&at, &address) && text_starts_with(at, " : \"") && strlen(at) > 6)
+            tep_register_print_string(tracepoints->parser, at + 3, address);
+    }
+}
+
+static void start_parser(struct tracepoints *tracepoints)
+{
+    tep_set_loglevel(TEP_LOG_NONE);
+    tracepoints->parser = tep_alloc();
+    if (!tracepoints->parser)
+        memory_exhausted(0);
+    trace_seq_init(&tracepoints->text);
+    tep_set_long_size(tracepoints->parser, tracepoints->long_size);
+    tep_set_file_bigendian(tracepoints->parser, tracepoints->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
+    if (tracepoints->namer)
+        tep_set_function_resolver(tracepoints->parser, resolve_function, tracepoints);
+    register_strings(tracepoints);
+}
+
+static bool fields_fit(const struct tep_format_field *field)
+{
+    for (; field; field = field->next)
+        if (field->offset < 0 || field->size < 0 ||
+            !range_within((uint64_t)field->offset, (uint64_t)field->size, UINT16_MAX))
+            return false;
+    return true;
+}
+
+static void parse_format(struct tracepoints *tracepoints, struct format *format)
+{
+    WITH_LOCK(&parser_lock);
+    if (!tracepoints->parser)
+        start_parser(tracepoints);
+    format->parsed = true;
+    /* A print format that it cannot follow still leaves an event, whose fields are printed plainly. */
+    tep_parse_format(tracepoints->parser, &format->event, (const char *)format->text.data, format->text.size,
+                     format->system);
+    if (format->event &&
+        !(fields_fit(format->event->format.common_fields) && fields_fit(format->event->format.fields)))
+        format->event = NULL;
+}
+
+bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct bytes raw, struct buffer *out)
+{
+    struct format *format = map_get(&tracepoints->formats, id);
+    if (format && !format->parsed)
+        parse_format(tracepoints, format);
+    if (!format || !format->event || raw.size < sizeof(uint16_t) || load_u16(raw.data) != id)
+        return false;
+
+    /* libtraceevent trusts the 16-bit offsets and lengths in the data, so give it zeros to run into. */
+    struct buffer *padded = &tracepoints->padded;
+    if (!padded->size)
+        buffer_fill(padded, 0, 4 * (size_t)UINT16_MAX);
+    memcpy(padded->data, raw.data, raw.size);
+    struct tep_record record = {.data = padded->data, .size = (int)raw.size};
+    trace_seq_reset(&tracepoints->text);
+    tep_print_event(tracepoints->parser, &tracepoints->text, &record, "%s", TEP_PRINT_INFO);
+    memset(padded->data, 0, raw.size);
+
+    trace_seq_terminate(&tracepoints->text);
+    char *text = tracepoints->text.buffer;
+    for (size_t length = strlen(text); length && text[length - 1] == '\n';)
+        text[--length] = '\0';
+    text_add_printable(out, text);
+    return true;
+}
