@@ -1,0 +1,110 @@
+#include "pipeline/filter.h"
+
+#include "base/text.h"
+
+static bool take_percent(const char **text, double *fraction)
+{
+    char *end;
+    *fraction = strtod(*text, &end) / 100;
+    bool valid = end != *text && *end == '%' && *fraction >= 0 && *fraction <= 1;
+    *text = end + valid;
+    return valid;
+}
+
+/* "10%/2" is the second tenth, "10%-30%" is a span, and "10%" is the first tenth. */
+static bool parse_percentages(const char *text, struct time_range recorded, struct time_range *range)
+{
+    double from = 0, to;
+    uint64_t slice;
+    if (!take_percent(&text, &to))
+        return false;
+    if (*text == '-') {
+        text++;
+        from = to;
+        if (!take_percent(&text, &to) || *text)
+            return false;
+    } else if (*text) {
+        if (*text != '/' || !text_to_unsigned(text + 1, &slice) || !slice)
+            return false;
+        from = to * (double)(slice - 1);
+        to *= (double)slice;
+    }
+    double length = (double)(recorded.last - recorded.first);
+    if (to > 1.000001)
+        return false;
+    range->first = recorded.first + (uint64_t)(from * length + 0.5);
+    range->last = to >= 1 ? recorded.last : recorded.first + (uint64_t)(to * length + 0.5) - 1;
+    return true;
+}
+
+/* "START,STOP" in seconds, where either may be left out. */
+static bool parse_seconds(const char *text, struct time_range *range)
+{
+    const char *comma = strchrnul(text, ',');
+    *range = (struct time_range){0, UINT64_MAX};
+    return (comma == text || text_to_nanoseconds(text, (size_t)(comma - text), &range->first)) &&
+           (!*comma || !comma[1] || text_to_nanoseconds(comma + 1, strlen(comma + 1), &range->last));
+}
+
+bool filter_parse_times(struct filter *filter, const char *text, struct time_range recorded,
+                        struct error *err)
+{
+    bool percentages = strchr(text, '%');
+    if (percentages && !recorded.last)
+        return error_set(err, "--time %s: the input does not say when it starts and ends, so give seconds",
+                         text);
+    CLEANUP(string_vector_free) string_vector pieces = {0};
+    text_split(text, percentages ? ", " : " ", &pieces);
+    vector_each (piece, &pieces) {
+        struct time_range range;
+        if (!(percentages ? parse_percentages(*piece, recorded, &range) : parse_seconds(*piece, &range)) ||
+            range.first > range.last)
+            return error_set(
+                err, "--time %s: expected START,STOP in seconds, or a share such as 10%%-30%% or 10%%/2",
+                *piece);
+        vector_push(&filter->times, range);
+    }
+    return true;
+}
+
+void filter_free(struct filter *filter)
+{
+    string_vector_free(&filter->comms);
+    string_vector_free(&filter->objects);
+    string_vector_free(&filter->symbols);
+    vector_free(&filter->pids);
+    vector_free(&filter->tids);
+    vector_free(&filter->cpus);
+    vector_free(&filter->times);
+}
+
+static bool takes_number(const int_vector *list, int number)
+{
+    return !list->count || int_vector_has(list, number);
+}
+
+bool filter_covers(const struct filter *filter, const struct sample_identity *identity)
+{
+    bool in_time = !filter->times.count;
+    vector_each (range, &filter->times)
+        in_time |= identity->time >= range->first && identity->time <= range->last;
+    return in_time && takes_number(&filter->cpus, identity->cpu);
+}
+
+bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm)
+{
+    return takes_number(&filter->pids, identity->pid) && takes_number(&filter->tids, identity->tid) &&
+           (!filter->comms.count || (comm && string_vector_has(&filter->comms, comm)));
+}
+
+bool filter_takes_frame(const struct filter *filter, struct frame *frame)
+{
+    const struct object *object = frame->key.object;
+    if (filter->objects.count && !string_vector_has(&filter->objects, object->name) &&
+        !string_vector_has(&filter->objects, object->identity.path))
+        return false;
+    if (!filter->symbols.count)
+        return true;
+    const struct symbol *symbol = frame_symbol(frame);
+    return symbol && string_vector_has(&filter->symbols, symbol->name);
+}

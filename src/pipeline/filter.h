@@ -1,0 +1,35 @@
+/* Which samples a view takes. Built by one thread, then only read. */
+#pragma once
+
+#include "base/error.h"
+#include "binary/frame.h"
+#include "event/sample.h"
+
+struct time_range {
+    uint64_t first, last;
+};
+
+/* An empty list lets everything through, so all zeros is no filter. */
+struct filter {
+    string_vector comms, objects, symbols;
+    int_vector pids, tids, cpus;
+    VECTOR(struct time_range) times;
+};
+
+/* Reads perf's --time syntax. Percentages need the times of the first and last samples, or else 0. */
+bool filter_parse_times(struct filter *filter, const char *text, struct time_range recorded,
+                        struct error *err);
+void filter_free(struct filter *filter);
+
+/* Whether the sample is from the CPUs and times in view. As in perf, others count for nothing. */
+bool filter_covers(const struct filter *filter, const struct sample_identity *identity);
+
+/* Samples that fail these still count towards the total that shares are taken of. */
+bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm);
+bool filter_takes_frame(const struct filter *filter, struct frame *frame);
+
+static inline bool filter_is_empty(const struct filter *filter)
+{
+    return !(filter->comms.count || filter->objects.count || filter->symbols.count || filter->pids.count ||
+             filter->tids.count || filter->cpus.count || filter->times.count);
+}

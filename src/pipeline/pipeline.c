@@ -1,0 +1,77 @@
+/* Starting, ordering and stopping the workers. */
+#include "pipeline/pipeline.h"
+
+static void fail(struct pipeline *pipeline, const struct error *err)
+{
+    WITH_LOCK(&pipeline->lock);
+    if (pipeline->failed)
+        return;
+    pipeline->error = *err;
+    pipeline->failed = true;
+    pthread_cond_broadcast(&pipeline->turn_changed);
+    if (pipeline->source->interrupt)
+        pipeline->source->interrupt(pipeline->source);
+}
+
+struct job {
+    struct pipeline *pipeline;
+    unsigned index;
+    pthread_t thread;
+};
+
+static void *run_worker(void *argument)
+{
+    const struct job *job = argument;
+    struct pipeline *pipeline = job->pipeline;
+    struct worker *worker = memory_new(struct worker);
+    worker->pipeline = pipeline;
+    worker->index = job->index;
+    locator_open(&worker->locator, pipeline->model);
+    struct error err;
+    if (!pipeline->source->feed(pipeline->source, worker, &err))
+        fail(pipeline, &err);
+    locator_close(&worker->locator);
+    buffer_free(&worker->verdicts);
+    free(worker);
+    return NULL;
+}
+
+bool pipeline_run(struct pipeline *pipeline, struct error *err)
+{
+    if (pipeline->filter && filter_is_empty(pipeline->filter))
+        pipeline->filter = NULL;
+    AUTO_FREE struct job *jobs = memory_zeroed(pipeline->jobs, sizeof *jobs);
+    unsigned started = 1;
+    for (; started < pipeline->jobs; started++) {
+        jobs[started] = (struct job){pipeline, started};
+        int code = thread_start(&jobs[started].thread, run_worker, &jobs[started]);
+        if (code) {
+            (void)error_system(err, code, "cannot start a thread");
+            fail(pipeline, err);
+            break;
+        }
+    }
+    jobs[0].pipeline = pipeline;
+    run_worker(&jobs[0]);
+    while (--started)
+        pthread_join(jobs[started].thread, NULL);
+    *err = pipeline->error;
+    return !pipeline->failed;
+}
+
+bool worker_await_turn(struct worker *worker, const struct batch *batch)
+{
+    struct pipeline *pipeline = worker->pipeline;
+    WITH_LOCK(&pipeline->lock);
+    while (pipeline->turn != batch->sequence && !pipeline->failed)
+        pthread_cond_wait(&pipeline->turn_changed, &pipeline->lock);
+    return !pipeline->failed;
+}
+
+void worker_pass_turn(struct worker *worker)
+{
+    struct pipeline *pipeline = worker->pipeline;
+    WITH_LOCK(&pipeline->lock);
+    pipeline->turn++;
+    pthread_cond_broadcast(&pipeline->turn_changed);
+}

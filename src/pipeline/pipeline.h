@@ -1,0 +1,115 @@
+/*
+ * The one path for every record: a source hands batches to workers, and each worker decodes, locates,
+ * filters and unwinds their samples for a consumer.
+ *
+ * A consumer's functions are called from all workers at once. It keeps its state apart for each worker,
+ * by worker->index, and merges it afterwards.
+ */
+#pragma once
+
+#include "pipeline/filter.h"
+#include "unwind/stack.h"
+
+/* Whole records, whose side-band the process model has already taken. */
+struct batch {
+    struct bytes records;
+    const struct events *events;
+    uint64_t sequence; /* batches from an ordered source are numbered from 0, in time order */
+    uint32_t lane;     /* the ring that it came from */
+
+    bool by_position;   /* there are no timestamps, so the model's time is the position in the input */
+    uint64_t position;  /* of the first record; or else the latest time, for samples that have none */
+    bool counter_steps; /* counters read with a sample hold their growth since the last */
+
+    /* For messages. */
+    const char *file;
+    uint64_t file_offset;
+    bool rewritten; /* the records are not at that offset, but came from data near it */
+};
+
+/* One sample, with what the model knows of it. Valid during the consumer's call. */
+struct observation {
+    const struct event *event;
+    const struct sample *sample;
+    const struct record *record; /* NULL for text input */
+    uint64_t count;              /* how many samples it stands for: 1, except in folded input */
+    const char *comm;            /* interned, or NULL */
+    struct stack_frame leaf;
+    const struct stack *stack; /* empty if the sample has none, or the consumer wants none */
+    const char *trace;         /* in text input, a tracepoint's fields; or NULL */
+};
+
+struct worker;
+
+struct consumer {
+    bool wants_stacks;
+    uint64_t record_types; /* those that record() subscribes to, as RECORD_BIT()s */
+
+    /* All but sample() may be NULL. */
+    void (*sample)(struct consumer *consumer, struct worker *worker, const struct observation *observation);
+    void (*filtered_out)(struct consumer *consumer, struct worker *worker,
+                         const struct observation *observation);
+    void (*record)(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                   const struct record *record);
+    bool (*batch_done)(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                       struct error *err);
+};
+
+struct source {
+    /* Runs on each worker's thread, and hands it batches until there are no more. */
+    bool (*feed)(struct source *source, struct worker *worker, struct error *err);
+
+    /* Makes every feed() return soon, because one has failed. May be NULL. */
+    void (*interrupt)(struct source *source);
+};
+
+struct pipeline {
+    struct source *source;
+    struct consumer *consumer;
+    struct model *model;
+    const struct filter *filter; /* may be NULL */
+    unsigned jobs;
+    bool may_unwind;
+
+    /* The rest starts as zeros. */
+    atomic_bool failed;
+    pthread_mutex_t lock;
+    pthread_cond_t turn_changed;
+    uint64_t turn;
+    struct error error;
+};
+
+struct worker {
+    struct pipeline *pipeline;
+    unsigned index;
+    struct locator locator;
+    struct stack stack;
+    uint64_t lost;          /* the sum of the LOST records that it has seen */
+    struct buffer verdicts; /* the filter's, by frame id */
+};
+
+/* Runs the workers, the first of them on this thread, until the source ends or one fails. */
+bool pipeline_run(struct pipeline *pipeline, struct error *err);
+
+/* For sources. */
+bool worker_take_batch(struct worker *worker, const struct batch *batch, struct error *err);
+void worker_take_observation(struct worker *worker, const struct observation *observation);
+bool worker_finish_batch(struct worker *worker, const struct batch *batch, struct error *err);
+
+/* Sets the error for a record of a batch that is too short for its fields. */
+bool batch_fail(const struct batch *batch, const struct record *record, struct error *err);
+
+/* The time at which the model knows a record. */
+static inline uint64_t batch_time_of(const struct batch *batch, const struct record *record,
+                                     uint64_t timestamp)
+{
+    return batch->by_position ? batch->position + (uint64_t)(record->bytes.data - batch->records.data)
+                              : timestamp;
+}
+
+/*
+ * For consumers whose output must keep the batches' order. The first waits until every earlier batch has
+ * passed its turn on, and returns false if the pipeline failed instead.
+ */
+bool worker_await_turn(struct worker *worker, const struct batch *batch);
+void worker_pass_turn(struct worker *worker);

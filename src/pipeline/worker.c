@@ -1,0 +1,124 @@
+/* What a worker does with each record. */
+#include "pipeline/pipeline.h"
+
+enum {
+    VERDICT_UNKNOWN,
+    VERDICT_TAKEN,
+    VERDICT_REFUSED
+};
+
+static bool takes_leaf(struct worker *worker, const struct stack_frame *leaf)
+{
+    struct buffer *verdicts = &worker->verdicts;
+    if (leaf->frame_id >= verdicts->size)
+        buffer_fill(verdicts, VERDICT_UNKNOWN, leaf->frame_id + 1 - verdicts->size);
+    uint8_t *verdict = &verdicts->data[leaf->frame_id];
+    if (*verdict == VERDICT_UNKNOWN)
+        *verdict =
+            filter_takes_frame(worker->pipeline->filter, leaf->frame) ? VERDICT_TAKEN : VERDICT_REFUSED;
+    return *verdict == VERDICT_TAKEN;
+}
+
+static bool passes_filter(struct worker *worker, const struct observation *observation)
+{
+    const struct filter *filter = worker->pipeline->filter;
+    struct consumer *consumer = worker->pipeline->consumer;
+    const struct sample_identity *identity = &observation->sample->identity;
+    if (!filter_covers(filter, identity))
+        return false;
+    if (filter_takes_task(filter, identity, observation->comm) && takes_leaf(worker, &observation->leaf))
+        return true;
+    if (consumer->filtered_out)
+        consumer->filtered_out(consumer, worker, observation);
+    return false;
+}
+
+void worker_take_observation(struct worker *worker, const struct observation *observation)
+{
+    struct consumer *consumer = worker->pipeline->consumer;
+    if (!worker->pipeline->filter || passes_filter(worker, observation))
+        consumer->sample(consumer, worker, observation);
+}
+
+/* A group's leader samples for all its members: each that has grown gets a sample of that weight. */
+static void take_counters(struct worker *worker, const struct batch *batch, const struct observation *leader)
+{
+    struct sample sample = *leader->sample;
+    struct observation member = *leader;
+    member.sample = &sample;
+    struct sample_counter counter;
+    for (size_t i = 0; sample_counter(&leader->event->attr, &sample, i, &counter); i++) {
+        member.event = map_get(&batch->events->by_id, counter.id);
+        sample.period = counter.value;
+        if (member.event && counter.value)
+            worker_take_observation(worker, &member);
+    }
+}
+
+bool batch_fail(const struct batch *batch, const struct record *record, struct error *err)
+{
+    uint64_t offset =
+        batch->file_offset + (batch->rewritten ? 0 : (uint64_t)(record->bytes.data - batch->records.data));
+    (void)error_at(err, offset, "%sa sample of %zu bytes is too short for its fields",
+                   batch->rewritten ? "in the data that starts here, " : "", record->bytes.size);
+    return error_prefix(err, "%s", batch->file);
+}
+
+static inline bool take_sample(struct worker *worker, const struct batch *batch, const struct record *record,
+                               struct error *err)
+{
+    const struct pipeline *pipeline = worker->pipeline;
+    const struct event *event = events_find_for_sample(batch->events, record);
+    if (unlikely(!event))
+        return true; /* the source has counted it, and says so */
+    struct sample sample;
+    if (unlikely(!sample_decode(&event->attr, record, &sample)))
+        return batch_fail(batch, record, err);
+
+    struct locator *locator = &worker->locator;
+    uint64_t time = batch_time_of(batch, record, event->time_offset ? sample.identity.time : batch->position);
+    const struct task *task = locator_choose(locator, sample.identity.pid, sample.identity.tid, time);
+    enum address_kind kind = locator_kind_of_mode(sample.misc);
+    const struct located *leaf = locator_find(locator, sample.ip, kind);
+    struct observation observation = {event,         &sample,
+                                      record,        1,
+                                      task->comm,    {sample.ip, leaf->frame, leaf->frame_id, (uint8_t)kind},
+                                      &worker->stack};
+
+    bool for_group = batch->counter_steps && event_samples_counters(&event->attr);
+    if (pipeline->filter && !for_group && !passes_filter(worker, &observation))
+        return true;
+    if (pipeline->consumer->wants_stacks)
+        stack_build(&worker->stack, locator, event, &sample, pipeline->may_unwind);
+    if (for_group)
+        take_counters(worker, batch, &observation);
+    else
+        pipeline->consumer->sample(pipeline->consumer, worker, &observation);
+    return true;
+}
+
+bool worker_finish_batch(struct worker *worker, const struct batch *batch, struct error *err)
+{
+    struct consumer *consumer = worker->pipeline->consumer;
+    locator_forget_tasks(&worker->locator);
+    return !consumer->batch_done || consumer->batch_done(consumer, worker, batch, err);
+}
+
+bool worker_take_batch(struct worker *worker, const struct batch *batch, struct error *err)
+{
+    struct consumer *consumer = worker->pipeline->consumer;
+    struct bytes rest = batch->records;
+    for (struct record record; record_take(&rest, &record);) {
+        __builtin_prefetch(rest.data + 1024);
+        if (record.type == PERF_RECORD_SAMPLE) {
+            if (!take_sample(worker, batch, &record, err))
+                return false;
+            continue;
+        }
+        if (record.type == PERF_RECORD_LOST)
+            worker->lost += sideband_lost_count(&record);
+        if (record_is_in(&record, consumer->record_types))
+            consumer->record(consumer, worker, batch, &record);
+    }
+    return worker_finish_batch(worker, batch, err);
+}

@@ -1,0 +1,61 @@
+#include "process/locator.h"
+
+void locator_open(struct locator *locator, struct model *model)
+{
+    *locator = (struct locator){.model = model};
+    locator->recent_frames = memory_zeroed(1 << LOCATOR_FRAME_BITS, sizeof *locator->recent_frames);
+}
+
+void locator_close(struct locator *locator)
+{
+    locator_forget_tasks(locator);
+    vector_free(&locator->held);
+    free(locator->recent_frames);
+}
+
+void locator_forget_tasks(struct locator *locator)
+{
+    if (locator->held.count)
+        model_release_tasks(locator->model, locator->held.items, locator->held.count);
+    locator->held.count = 0;
+    locator->task = NULL;
+}
+
+void locator_switch_task(struct locator *locator, int32_t pid, int32_t tid, uint64_t time)
+{
+    uint32_t *index = &locator->recent_tasks[hash_u64((uint32_t)tid) >> (64 - LOCATOR_TASK_BITS)];
+    if (*index >= locator->held.count || !locator_task_is(&locator->held.items[*index], pid, tid, time)) {
+        *index = (uint32_t)locator->held.count;
+        vector_push(&locator->held, model_hold_task(locator->model, pid, tid, time));
+    }
+    locator->task = &locator->held.items[*index];
+}
+
+const struct mapping *locator_mapping(const struct locator *locator, uint64_t address, enum address_kind kind)
+{
+    const struct task *task = locator->task;
+    if (kind != ADDRESS_KERNEL)
+        return kind == ADDRESS_FOREIGN ? NULL : space_find(task->user, address);
+    const struct mapping *module = space_find(task->modules, address);
+    if (module)
+        return module;
+    return address >= task->kernel.start && address < task->kernel.end ? &task->kernel : NULL;
+}
+
+void locator_fill(struct locator *locator, struct located *slot, uint64_t address, enum address_kind kind,
+                  uint64_t tag)
+{
+    const struct mapping *mapping = locator_mapping(locator, address, kind);
+    struct frame_key key = {.object = locator->model->objects->unknown, .offset = address};
+    if (mapping) {
+        key.object = mapping->object;
+        key.offset = address - mapping->start + mapping->offset;
+        key.flags = kind == ADDRESS_USER_RETURN && key.offset ? FRAME_RETURN : 0;
+        if (key.object->changes_over_time) {
+            key.given = object_symbol_at_time(key.object, key.offset - key.flags, locator->time);
+            tag = 0; /* the answer is for this moment only */
+        }
+    }
+    struct frame *frame = frames_intern(locator->model->frames, &key);
+    *slot = (struct located){address, tag, frame, frame->id, mapping && mapping->executable};
+}

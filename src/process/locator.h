@@ -1,0 +1,94 @@
+/*
+ * One worker's view of the process model: from a thread, a time and an address to a frame.
+ *
+ * Nearly every lookup ends in the locator's own caches, and takes no lock.
+ */
+#pragma once
+
+#include "process/model.h"
+
+#define LOCATOR_TASK_BITS 8
+#define LOCATOR_FRAME_BITS 14
+
+/* Whose address it is, and whether it is a return address. */
+enum address_kind {
+    ADDRESS_USER,
+    ADDRESS_USER_RETURN,
+    ADDRESS_KERNEL,
+    ADDRESS_FOREIGN
+};
+
+struct located {
+    uint64_t address;
+    uint64_t tag; /* the serial number of its mappings and its kind, or 0 in a free slot */
+    struct frame *frame;
+    uint32_t frame_id;
+    bool executable;
+};
+
+struct locator {
+    struct model *model;
+    const struct task *task; /* the one that addresses are looked up in */
+    uint64_t time;
+    VECTOR(struct task) held;
+    uint32_t recent_tasks[1 << LOCATOR_TASK_BITS]; /* indexes into `held`, by a hash of the tid */
+    struct located *recent_frames;
+};
+
+void locator_open(struct locator *locator, struct model *model);
+void locator_close(struct locator *locator);
+
+/* Call this after each batch, since the model may have moved on by the next. */
+void locator_forget_tasks(struct locator *locator);
+
+void locator_switch_task(struct locator *locator, int32_t pid, int32_t tid, uint64_t time);
+
+static inline bool locator_task_is(const struct task *task, int32_t pid, int32_t tid, uint64_t time)
+{
+    return task->tid == tid && task->pid == pid && time >= task->from && time < task->until;
+}
+
+/* Chooses the task for the lookups that follow. It stays valid until the next choice. */
+static inline const struct task *locator_choose(struct locator *locator, int32_t pid, int32_t tid,
+                                                uint64_t time)
+{
+    locator->time = time;
+    if (unlikely(!locator->task || !locator_task_is(locator->task, pid, tid, time)))
+        locator_switch_task(locator, pid, tid, time);
+    return locator->task;
+}
+
+const struct mapping *locator_mapping(const struct locator *locator, uint64_t address,
+                                      enum address_kind kind);
+
+void locator_fill(struct locator *locator, struct located *slot, uint64_t address, enum address_kind kind,
+                  uint64_t tag);
+
+/* The result is valid until the next lookup. An unmapped address gets a frame in the unknown object. */
+static inline const struct located *locator_find(struct locator *locator, uint64_t address,
+                                                 enum address_kind kind)
+{
+    uint64_t serial = kind == ADDRESS_KERNEL ? locator->task->kernel_serial : locator->task->user_serial;
+    uint64_t tag = (serial + 1) << 2 | kind;
+    struct located *slot =
+        &locator->recent_frames[hash_u64(address + (tag << 24)) >> (64 - LOCATOR_FRAME_BITS)];
+    if (unlikely(slot->address != address || slot->tag != tag))
+        locator_fill(locator, slot, address, kind, tag);
+    return slot;
+}
+
+/* The kind of an address that came without one: a branch's, or a datum's. */
+static inline enum address_kind locator_guess_kind(const struct locator *locator, uint64_t address)
+{
+    bool kernel = !locator_mapping(locator, address, ADDRESS_USER) && address >= UINT32_MAX / 2 &&
+                  locator_mapping(locator, address, ADDRESS_KERNEL);
+    return kernel ? ADDRESS_KERNEL : ADDRESS_USER;
+}
+
+static inline enum address_kind locator_kind_of_mode(unsigned misc)
+{
+    unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    return mode == PERF_RECORD_MISC_USER     ? ADDRESS_USER
+           : mode == PERF_RECORD_MISC_KERNEL ? ADDRESS_KERNEL
+                                             : ADDRESS_FOREIGN;
+}

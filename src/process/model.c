@@ -1,0 +1,251 @@
+#include "process/model.h"
+
+#include "base/text.h"
+#include "process/classify.h"
+
+#include <stdio.h>
+
+#define KERNEL_PID (-1)
+
+static const char *intern_comm(struct model *model, const char *name)
+{
+    return table_intern_text(&model->comms, name, strlen(name));
+}
+
+/* Takes over the space. */
+static struct timeline *set_space(struct model *model, int32_t pid, uint64_t time, struct space *space)
+{
+    return timelines_push(&model->processes, pid,
+                          (struct version){.from = time, .space = space, .serial = ++model->serial});
+}
+
+static void end_thread(struct model *model, int32_t tid, uint64_t time)
+{
+    const struct timeline *thread = timelines_get(&model->threads, tid);
+    if (!thread || thread->ended)
+        return;
+    timelines_end(&model->threads, tid, time);
+    int32_t pid = vector_last(&thread->versions)->pid;
+    struct timeline *process = timelines_get(&model->processes, pid);
+    if (process && process->threads && --process->threads == 0)
+        timelines_end(&model->processes, pid, time);
+}
+
+static void set_thread(struct model *model, int32_t pid, int32_t tid, uint64_t time, const char *comm)
+{
+    const struct timeline *before = timelines_get(&model->threads, tid);
+    bool counted = before && !before->ended && vector_last(&before->versions)->pid == pid;
+    if (!counted) {
+        end_thread(model, tid, time);
+        struct timeline *process = timelines_get(&model->processes, pid);
+        if (!process)
+            process = set_space(model, pid, time, NULL);
+        process->threads++;
+        process->ended = 0;
+    }
+    timelines_push(&model->threads, tid, (struct version){.from = time, .comm = comm, .pid = pid})->ended = 0;
+}
+
+static void apply_comm(struct model *model, const struct record *record, uint64_t time)
+{
+    struct sideband_comm comm;
+    sideband_decode_comm(record, &comm);
+    if (comm.exec)
+        set_space(model, comm.pid, time, NULL);
+    set_thread(model, comm.pid, comm.tid, time, intern_comm(model, comm.name));
+}
+
+static void apply_fork(struct model *model, const struct record *record, uint64_t time)
+{
+    struct sideband_task task;
+    sideband_decode_task(record, &task);
+    /* perf marks the forks that it makes up for running processes, whose own mappings follow. */
+    bool made_up = record->misc & PERF_RECORD_MISC_FORK_EXEC;
+    if (task.pid == task.tid && task.pid != task.parent_pid) {
+        struct version parent =
+            made_up ? (struct version){0} : timelines_latest(&model->processes, task.parent_pid);
+        parent.from = time;
+        space_retain(parent.space);
+        timelines_push(&model->processes, task.pid, parent);
+    }
+    set_thread(model, task.pid, task.tid, time, timelines_latest(&model->threads, task.parent_tid).comm);
+}
+
+static void apply_exit(struct model *model, const struct record *record, uint64_t time)
+{
+    struct sideband_task task;
+    sideband_decode_task(record, &task);
+    end_thread(model, task.tid, time);
+}
+
+static void add_mapping(struct model *model, int32_t pid, uint64_t time, const struct mapping *mapping)
+{
+    struct space *space = timelines_latest(&model->processes, pid).space;
+    const struct mapping *there = space_find(space, mapping->start);
+    /* A JIT compiler that toggles protections maps the same thing again and again. */
+    bool unchanged = there && there->object == mapping->object && there->end >= mapping->end &&
+                     there->executable == mapping->executable &&
+                     there->offset - there->start == mapping->offset - mapping->start;
+    if (mapping->start < mapping->end && !unchanged)
+        set_space(model, pid, time, space_with(space, mapping));
+}
+
+static void place_kernel(struct model *model, const struct sideband_mmap *mmap, const struct mapping *mapping,
+                         uint64_t time)
+{
+    const struct object_identity *identity = &mapping->object->identity;
+    if (identity->base)
+        objects_place_kernel(model->objects, mmap->path + strlen(OBJECT_KERNEL_PATH), identity->base);
+    if (identity->build_id.size)
+        objects_add_build_id(model->objects, OBJECT_KERNEL_PATH, &identity->build_id);
+    model->kernel = *mapping;
+    set_space(model, KERNEL_PID, time, space_retain(timelines_latest(&model->processes, KERNEL_PID).space));
+}
+
+static void apply_mmap(struct model *model, const struct record *record, uint64_t time)
+{
+    unsigned mode = record_cpu_mode(record);
+    if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+        return;
+    struct sideband_mmap mmap;
+    sideband_decode_mmap(record, &mmap);
+    if (classify_is_jit_dump(&mmap)) {
+        object_set_jit_dump(objects_jit(model->objects, mmap.pid), mmap.path);
+        return;
+    }
+    struct mapping mapping = classify_mapping(model->objects, &mmap);
+    if (mapping.object->identity.kind == OBJECT_KERNEL)
+        place_kernel(model, &mmap, &mapping, time);
+    else
+        add_mapping(model, mmap.kernel ? KERNEL_PID : mmap.pid, time, &mapping);
+}
+
+static void apply_ksymbol(struct model *model, const struct record *record, uint64_t time)
+{
+    struct sideband_ksymbol ksymbol;
+    sideband_decode_ksymbol(record, &ksymbol);
+    uint64_t start = ksymbol.start, end = saturating_add(start, ksymbol.size);
+    if (start == end)
+        return;
+    if (ksymbol.removed) {
+        set_space(model, KERNEL_PID, time,
+                  space_without(timelines_latest(&model->processes, KERNEL_PID).space, start, end));
+        return;
+    }
+    struct object_identity identity = {.kind = OBJECT_MODULE, .path = ksymbol.name, .base = start};
+    struct object *object = objects_intern(model->objects, &identity, 0);
+    struct symbol symbol = {.start = start, .end = end, .name = ksymbol.name};
+    object_store_symbols(object, &(symbol_table){&symbol, 1, 1}, false);
+    add_mapping(model, KERNEL_PID, time, &(struct mapping){start, end, start, object, true});
+}
+
+static void (*const appliers[])(struct model *, const struct record *, uint64_t) = {
+    [PERF_RECORD_MMAP] = apply_mmap, [PERF_RECORD_MMAP2] = apply_mmap, [PERF_RECORD_COMM] = apply_comm,
+    [PERF_RECORD_FORK] = apply_fork, [PERF_RECORD_EXIT] = apply_exit,  [PERF_RECORD_KSYMBOL] = apply_ksymbol,
+};
+
+struct model *model_new(const struct object_search *search, struct notes *notes)
+{
+    struct model *model = memory_new(struct model);
+    model->notes = notes;
+    model->objects = objects_new(search, notes);
+    model->frames = frames_new();
+    set_thread(model, 0, 0, 0, intern_comm(model, "swapper"));
+    return model;
+}
+
+void model_free(struct model *model)
+{
+    if (!model)
+        return;
+    buffer_free(&model->queued_bytes);
+    vector_free(&model->queued);
+    timelines_free(&model->threads);
+    timelines_free(&model->processes);
+    table_free(&model->comms);
+    frames_free(model->frames);
+    objects_free(model->objects);
+    free(model);
+}
+
+void model_queue(struct model *model, const struct record *record, uint64_t time)
+{
+    vector_push(&model->queued, (struct queued_record){time, model->queued_bytes.size});
+    buffer_add_bytes(&model->queued_bytes, record->bytes);
+}
+
+static int compare_queued(const void *left, const void *right)
+{
+    const struct queued_record *a = left, *b = right;
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->offset, b->offset);
+}
+
+void model_advance(struct model *model, uint64_t watermark)
+{
+    vector_sort(&model->queued, compare_queued);
+    struct buffer later = {0};
+    size_t kept = 0;
+    WITH_LOCK(&model->lock);
+    vector_each (queued, &model->queued) {
+        struct bytes rest =
+            bytes_of(model->queued_bytes.data + queued->offset, model->queued_bytes.size - queued->offset);
+        struct record record;
+        if (!record_take(&rest, &record))
+            continue;
+        if (queued->time <= watermark) {
+            appliers[record.type](model, &record, queued->time);
+        } else {
+            model->queued.items[kept++] = (struct queued_record){queued->time, later.size};
+            buffer_add_bytes(&later, record.bytes);
+        }
+    }
+    model->queued.count = kept;
+    buffer_free(&model->queued_bytes);
+    model->queued_bytes = later;
+}
+
+void model_retire(struct model *model, uint64_t horizon)
+{
+    WITH_LOCK(&model->lock);
+    timelines_retire(&model->threads, horizon);
+    timelines_retire(&model->processes, horizon);
+}
+
+const char *model_intern_comm(struct model *model, const char *name, size_t length)
+{
+    WITH_LOCK(&model->lock);
+    return table_intern_text(&model->comms, name, length);
+}
+
+struct task model_hold_task(struct model *model, int32_t pid, int32_t tid, uint64_t time)
+{
+    struct task task = {.pid = pid, .tid = tid, .until = UINT64_MAX};
+    WITH_LOCK(&model->lock);
+    struct version thread = timelines_at(&model->threads, tid, time, &task.from, &task.until);
+    task.comm = thread.comm;
+    if (!task.comm) {
+        char name[16];
+        snprintf(name, sizeof name, ":%d", tid);
+        task.comm = intern_comm(model, name);
+    }
+    if (pid != KERNEL_PID) {
+        struct version process = timelines_at(&model->processes, pid, time, &task.from, &task.until);
+        task.user = space_retain(process.space);
+        task.user_serial = process.serial;
+    }
+    struct version kernel = timelines_at(&model->processes, KERNEL_PID, time, &task.from, &task.until);
+    task.modules = space_retain(kernel.space);
+    task.kernel_serial = kernel.serial;
+    if (kernel.serial)
+        task.kernel = model->kernel;
+    return task;
+}
+
+void model_release_tasks(struct model *model, const struct task *tasks, size_t count)
+{
+    WITH_LOCK(&model->lock);
+    for (size_t i = 0; i < count; i++) {
+        space_release(tasks[i].user);
+        space_release(tasks[i].modules);
+    }
+}

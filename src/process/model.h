@@ -1,0 +1,60 @@
+/*
+ * The process model: every thread's name and every process's mappings, versioned by time.
+ *
+ * One thread at a time feeds it side-band records, in any order, and then advances it to a time up to
+ * which no more can come. Any thread may look up times behind that, through its own locator.
+ */
+#pragma once
+
+#include "binary/frame.h"
+#include "event/sideband.h"
+#include "process/timeline.h"
+
+struct queued_record {
+    uint64_t time;
+    size_t offset;
+};
+
+struct model {
+    struct notes *notes;
+    struct objects *objects;
+    struct frames *frames;
+
+    /* The feeder's own. */
+    struct buffer queued_bytes;
+    VECTOR(struct queued_record) queued;
+
+    pthread_mutex_t lock;
+    struct timelines threads, processes; /* the kernel's modules are those of process -1 */
+    struct mapping kernel;               /* what lies under the modules */
+    struct table comms;
+    uint64_t serial;
+};
+
+struct model *model_new(const struct object_search *search, struct notes *notes);
+void model_free(struct model *model);
+
+/* Copies a valid record of one of SIDEBAND_TYPES. */
+void model_queue(struct model *model, const struct record *record, uint64_t time);
+
+/* Applies what is queued, in time order, up to and including `watermark`. */
+void model_advance(struct model *model, uint64_t watermark);
+
+/* Frees the versions that no sample at or after `horizon` can need. */
+void model_retire(struct model *model, uint64_t horizon);
+
+/* A thread name that lasts as long as the model, and is equal to another only if the pointers are. */
+const char *model_intern_comm(struct model *model, const char *name, size_t length);
+
+/* A thread as it was during [from, until). */
+struct task {
+    int32_t pid, tid;
+    uint64_t from, until;
+    const char *comm; /* interned; ":TID" if unknown */
+    struct space *user, *modules;
+    struct mapping kernel;
+    uint64_t user_serial, kernel_serial; /* equal serial numbers mean equal mappings */
+};
+
+struct task model_hold_task(struct model *model, int32_t pid, int32_t tid, uint64_t time);
+void model_release_tasks(struct model *model, const struct task *tasks, size_t count);

@@ -1,0 +1,116 @@
+/* A treap: a search tree by start address, and a heap by a hash of it. */
+#include "process/space.h"
+
+struct space {
+    struct mapping mapping;
+    struct space *left, *right;
+    uint32_t references, priority;
+};
+
+struct space *space_retain(struct space *space)
+{
+    if (space)
+        space->references++;
+    return space;
+}
+
+void space_release(struct space *space)
+{
+    if (!space || --space->references)
+        return;
+    space_release(space->left);
+    space_release(space->right);
+    free(space);
+}
+
+const struct mapping *space_find(const struct space *space, uint64_t address)
+{
+    while (space && (address < space->mapping.start || address >= space->mapping.end))
+        space = address < space->mapping.start ? space->left : space->right;
+    return space ? &space->mapping : NULL;
+}
+
+static struct space *leaf(struct mapping mapping)
+{
+    struct space *node = memory_allocate(sizeof *node);
+    *node =
+        (struct space){mapping, NULL, NULL, 1, (uint32_t)table_hash(&mapping.start, sizeof mapping.start)};
+    return node;
+}
+
+/* From here on, functions use up the references that they are given. */
+
+/* Returns a node that may be changed: this one if nobody else holds it, or else a copy. */
+static struct space *make_private(struct space *node)
+{
+    if (node->references == 1)
+        return node;
+    node->references--;
+    struct space *copy = memory_allocate(sizeof *copy);
+    *copy =
+        (struct space){node->mapping, space_retain(node->left), space_retain(node->right), 1, node->priority};
+    return copy;
+}
+
+/* Mappings that start before `address` go left. */
+static void split(struct space *tree, uint64_t address, struct space **left, struct space **right)
+{
+    while (tree) {
+        tree = make_private(tree);
+        if (tree->mapping.start < address) {
+            *left = tree;
+            left = &tree->right;
+            tree = tree->right;
+        } else {
+            *right = tree;
+            right = &tree->left;
+            tree = tree->left;
+        }
+    }
+    *left = *right = NULL;
+}
+
+static struct space *join(struct space *left, struct space *right)
+{
+    if (!left || !right)
+        return left ? left : right;
+    if (left->priority > right->priority) {
+        left = make_private(left);
+        left->right = join(left->right, right);
+        return left;
+    }
+    right = make_private(right);
+    right->left = join(left, right->left);
+    return right;
+}
+
+static struct space *replace(struct space *space, uint64_t start, uint64_t end, struct space *middle)
+{
+    const struct mapping *first = space_find(space, start), *last = space_find(space, end - 1);
+    struct space *left, *covered, *right;
+    split(space_retain(space), first ? first->start : start, &left, &right);
+    split(right, end, &covered, &right);
+    space_release(covered);
+    if (first && first->start < start) {
+        struct mapping head = *first;
+        head.end = start;
+        left = join(left, leaf(head));
+    }
+    if (last && last->end > end) {
+        struct mapping tail = *last;
+        tail.offset += end - tail.start;
+        tail.start = end;
+        right = join(leaf(tail), right);
+    }
+    return join(join(left, middle), right);
+}
+
+struct space *space_with(struct space *space, const struct mapping *mapping)
+{
+    return replace(space, mapping->start, mapping->end, leaf(*mapping));
+}
+
+struct space *space_without(struct space *space, uint64_t start, uint64_t end)
+{
+    return replace(space, start, end, NULL);
+}

@@ -1,0 +1,27 @@
+/*
+ * An address space as an immutable tree of mappings. NULL is the empty space.
+ *
+ * A change makes a new version that shares all but one path with the old, so a fork costs nothing and
+ * readers need no lock. Reference counts are not atomic: the model's lock guards them.
+ */
+#pragma once
+
+#include "binary/object.h"
+
+struct mapping {
+    uint64_t start, end;
+    uint64_t offset; /* in the object, of `start` */
+    struct object *object;
+    bool executable;
+};
+
+struct space;
+
+struct space *space_retain(struct space *space);
+void space_release(struct space *space);
+
+/* These return a new reference, and leave `space` as it was. What was in the range before is cut away. */
+struct space *space_with(struct space *space, const struct mapping *mapping);
+struct space *space_without(struct space *space, uint64_t start, uint64_t end);
+
+const struct mapping *space_find(const struct space *space, uint64_t address);

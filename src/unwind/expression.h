@@ -1,0 +1,15 @@
+/* The DWARF expressions in unwind rules: for PLT stubs, signal frames and realigned stacks. */
+#pragma once
+
+#include "unwind/machine.h"
+
+enum expression_result {
+    EXPRESSION_ADDRESS,  /* the result says where the value is */
+    EXPRESSION_VALUE,    /* the result is the value itself */
+    EXPRESSION_NO_BYTES, /* it read outside the stack copy; the result is the address */
+    EXPRESSION_INVALID,
+};
+
+enum expression_result expression_evaluate(const struct rule_expression *expression,
+                                           const struct registers *registers, const struct stack_copy *copy,
+                                           uint64_t frame_address, uint64_t *result);

@@ -1,0 +1,92 @@
+#include "unwind/stack.h"
+
+#include "unwind/unwinder.h"
+
+static enum address_kind kind_of_context(uint64_t context)
+{
+    if (context == (uint64_t)PERF_CONTEXT_USER || context == ABI_CONTEXT_USER_DEFERRED)
+        return ADDRESS_USER;
+    return context == (uint64_t)PERF_CONTEXT_KERNEL ? ADDRESS_KERNEL : ADDRESS_FOREIGN;
+}
+
+/* Adds the callchain's frames, or only those before its user part, which it then returns. */
+static struct bytes add_callchain(struct stack *stack, struct locator *locator, const struct sample *sample,
+                                  bool stop_at_user)
+{
+    enum address_kind kind = locator_kind_of_mode(sample->misc);
+    size_t length = sample_callchain_length(sample);
+    for (size_t i = 0; i < length; i++) {
+        uint64_t entry = sample_callchain_entry(sample, i);
+        if (likely(!abi_is_context(entry))) {
+            stack_push(stack, locator_find(locator, entry, kind), kind);
+            if (kind == ADDRESS_USER)
+                kind = ADDRESS_USER_RETURN;
+            continue;
+        }
+        bool cut = entry == (uint64_t)PERF_CONTEXT_USER && i + 1 == length && kind == ADDRESS_USER_RETURN;
+        kind = kind_of_context(entry);
+        if (kind == ADDRESS_USER && stop_at_user)
+            return bytes_of(sample->callchain.data + 8 * (i + 1), 8 * (length - i - 1));
+        /* Only a cookie follows a deferred mark that is still here: the user part never came. */
+        if (cut || entry == ABI_CONTEXT_USER_DEFERRED) {
+            stack->extent = STACK_TRUNCATED;
+            break;
+        }
+    }
+    return bytes_of(NULL, 0);
+}
+
+/* In this mode the CPU pops a call's entry when it returns, so the branch record is the stack. */
+static void add_branch_calls(struct stack *stack, struct locator *locator, const struct sample *sample,
+                             struct bytes user_chain)
+{
+    bool in_user = locator_kind_of_mode(sample->misc) == ADDRESS_USER;
+    uint64_t innermost = user_chain.size ? load_u64(user_chain.data)
+                         : in_user       ? sample->ip
+                                         : sample_branch(sample, 0).to;
+    stack_push(stack, locator_find(locator, innermost, ADDRESS_USER), ADDRESS_USER);
+    for (size_t i = 0; i < sample_branch_count(sample); i++)
+        stack_push(stack, locator_find(locator, sample_branch(sample, i).from, ADDRESS_USER), ADDRESS_USER);
+}
+
+void stack_build(struct stack *stack, struct locator *locator, const struct event *event,
+                 const struct sample *sample, bool may_unwind)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    bool unwinds = may_unwind && event_copies_stacks(attr);
+    bool from_branches = sample->branches.size && (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+    stack->count = 0;
+    stack->extent = STACK_UNCHECKED;
+    struct bytes user_chain = add_callchain(stack, locator, sample, unwinds || from_branches);
+    if (from_branches)
+        add_branch_calls(stack, locator, sample, user_chain);
+    else if (unwinds)
+        unwinder_run(stack, locator, attr, sample, user_chain);
+    else if (stack->count == (attr->sample_max_stack ? attr->sample_max_stack : ABI_DEFAULT_MAX_STACK))
+        stack->extent = STACK_TRUNCATED;
+}
+
+bool stack_encode(const struct stack *stack, size_t room, struct buffer *out)
+{
+    uint8_t *start = buffer_room(out, 8 * (2 * stack->count + 2)), *at = start + 8;
+    size_t i = 0;
+    /* Leave room for a mark, an address and the closing mark. */
+    for (; i < stack->count && (size_t)(at - start) + 24 <= room; i++, at += 8) {
+        const struct stack_frame *frame = &stack->frames[i];
+        if (frame->kind == ADDRESS_USER || i == 0 ||
+            (frame->kind != ADDRESS_USER_RETURN && frame->kind != frame[-1].kind)) {
+            store_u64(at, (uint64_t)(frame->kind == ADDRESS_KERNEL    ? PERF_CONTEXT_KERNEL
+                                     : frame->kind == ADDRESS_FOREIGN ? PERF_CONTEXT_GUEST
+                                                                      : PERF_CONTEXT_USER));
+            at += 8;
+        }
+        store_u64(at, frame->address);
+    }
+    if (stack->extent == STACK_TRUNCATED || i < stack->count) {
+        store_u64(at, (uint64_t)PERF_CONTEXT_USER);
+        at += 8;
+    }
+    store_u64(start, (uint64_t)(at - start) / 8 - 1);
+    out->size += (size_t)(at - start);
+    return i == stack->count;
+}

@@ -1,0 +1,47 @@
+/*
+ * A sample's call stack, from whatever the sample holds: a callchain, a branch record of calls, or
+ * registers and stack bytes. One worker owns a struct stack and uses it for sample after sample.
+ *
+ * Two conventions let an ordinary callchain carry what our unwinder knows, in ways that perf ignores.
+ * The address after a PERF_CONTEXT_USER mark was interrupted, and is no return address. A callchain that
+ * ends in that mark was cut short.
+ */
+#pragma once
+
+#include "event/event.h"
+#include "process/locator.h"
+
+/* As many as a record has room for. */
+#define STACK_MOST_FRAMES 8192
+
+struct stack_frame {
+    uint64_t address;
+    struct frame *frame;
+    uint32_t frame_id;
+    uint8_t kind; /* an enum address_kind */
+};
+
+enum stack_extent {
+    STACK_UNCHECKED, /* the kernel followed frame pointers, and may have lost its way */
+    STACK_WHOLE,     /* it reaches its thread's entry frame */
+    STACK_TRUNCATED,
+};
+
+struct stack {
+    size_t count;
+    enum stack_extent extent;
+    struct stack_frame frames[STACK_MOST_FRAMES]; /* the innermost first */
+};
+
+/* The locator has chosen the sample's task. `may_unwind` is false for a machine that we cannot unwind. */
+void stack_build(struct stack *stack, struct locator *locator, const struct event *event,
+                 const struct sample *sample, bool may_unwind);
+
+/* Appends a callchain, with its length, of at most `room` bytes. Returns false if frames were left out. */
+bool stack_encode(const struct stack *stack, size_t room, struct buffer *out);
+
+static inline void stack_push(struct stack *stack, const struct located *located, enum address_kind kind)
+{
+    stack->frames[stack->count++] =
+        (struct stack_frame){located->address, located->frame, located->frame_id, (uint8_t)kind};
+}
