@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.18)
+project(ringside VERSION 0.1.0 LANGUAGES C)
+
+set(RINGSIDE_SANITIZE "" CACHE STRING "A value for -fsanitize=")
+option(RINGSIDE_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 RINGSIDE_VERSION="${PROJECT_VERSION}")
+add_compile_options(
+    -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+    -Wno-sign-conversion -Wno-missing-field-initializers -Wno-format-nonliteral
+    -fstack-protector-strong "-iquote${PROJECT_SOURCE_DIR}/src")
+if(RINGSIDE_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(RINGSIDE_SANITIZE)
+    add_compile_options(-fsanitize=${RINGSIDE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1)
+    add_link_options(-fsanitize=${RINGSIDE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib libdeflate liblzma libtraceevent)
+find_library(IBERTY iberty REQUIRED)
+find_library(PFM pfm REQUIRED)
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+list(REMOVE_ITEM core_sources ${cli_sources})
+
+add_library(core OBJECT ${core_sources})
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${IBERTY} ${PFM} Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(ringside ${cli_sources})
+target_link_libraries(ringside PRIVATE core)

@@ -1,0 +1,210 @@
+/* Setting a capture up: choosing CPUs and ring sizes, and attaching to the target. */
+#include "capture/capture.h"
+
+#include "base/file.h"
+#include "capture/drain.h"
+#include "capture/procfs.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* All rings together take no more than this share of the machine's memory, unless the user asks. */
+#define MEMORY_SHARE 64
+#define MOST_ATTACH_PASSES 16
+
+static bool choose_cpus(const struct capture_request *request, int_vector *online, struct error *err)
+{
+    if (!kernel_online_cpus(request->kernel, online, err))
+        return false;
+    vector_each (cpu, &request->target->cpus)
+        if (!int_vector_has(online, *cpu))
+            return error_set(err, "cannot record CPU %d: it is offline, or does not exist", *cpu);
+    return true;
+}
+
+static void limit_frequencies(struct capture *capture)
+{
+    uint64_t most = (uint64_t)kernel_setting(capture->probes.kernel, "perf_event_max_sample_rate", INT64_MAX);
+    vector_each (event, &capture->probes.events.all) {
+        struct perf_event_attr *attr = &(*event)->attr;
+        if (attr->freq && attr->sample_freq > most) {
+            notes_add(capture->model->notes,
+                      "sampling at %" PRIu64 " Hz, the most that kernel.perf_event_max_sample_rate allows",
+                      most);
+            attr->sample_freq = most;
+        }
+    }
+}
+
+static size_t choose_ring_size(const struct capture *capture, size_t ring_count)
+{
+    size_t size = 0,
+           allowed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / MEMORY_SHARE / ring_count;
+    vector_each (event, &capture->probes.events.all)
+        size = MAX(size, sampling_ring_wanted(&(*event)->attr));
+    while (size > allowed && size > 512 * KIB)
+        size /= 2;
+    return size;
+}
+
+static bool open_rings(struct capture *capture, const struct capture_request *request, struct error *err)
+{
+    int_vector online = {0};
+    const int_vector *sampled = request->target->cpus.count ? &request->target->cpus : &online;
+    bool opened = choose_cpus(request, &online, err);
+    if (opened) {
+        capture->wanted_ring_size =
+            request->ring_size ? request->ring_size : choose_ring_size(capture, sampled->count);
+        struct rings_request rings = {request->kernel, request->sampling, sampled, &online,
+                                      capture->wanted_ring_size};
+        opened = rings_open(&capture->rings, &rings, err);
+    }
+    vector_free(&online);
+    if (!opened)
+        return false;
+    size_t size = capture->rings.sample_size;
+    vector_each (event, &capture->probes.events.all) {
+        sampling_fit_stack_copy(&(*event)->attr, size);
+        if ((*event)->attr.sample_stack_user + KIB > size)
+            return error_set(err,
+                             "rings of %zu KiB cannot hold a sample that copies %u bytes of stack; raise -m "
+                             "or `ulimit -l`, or copy less",
+                             size / KIB, (*event)->attr.sample_stack_user);
+    }
+    return true;
+}
+
+static bool is_sampled(const struct target *target, int pid, int tid)
+{
+    bool sampled = int_vector_has(&target->tids, tid);
+    vector_each (wanted, &target->pids)
+        sampled |= *wanted == pid || procfs_process_of(*wanted) == pid;
+    return sampled;
+}
+
+/* One look at the target's threads. Sets *found if any of them was new. */
+static bool attach_new_threads(struct capture *capture, struct map *attached, bool *found, struct error *err)
+{
+    const struct target *target = capture->probes.target;
+    int_vector tids = {0}, born = {0};
+    bool fine = true;
+    vector_each (pid, &capture->tracker.roots) {
+        tids.count = born.count = 0;
+        procfs_threads(*pid, &tids);
+        /* A thread whose birth was seen has inherited its events, and would be sampled twice. */
+        tracker_new_threads(&capture->tracker, &born);
+        vector_each (tid, &born)
+            map_put(attached, (uint32_t)*tid, attached);
+        vector_each (tid, &tids) {
+            if (!fine || map_get(attached, (uint32_t)*tid))
+                continue;
+            map_put(attached, (uint32_t)*tid, attached);
+            *found = true;
+            fine = probes_open(&capture->probes, &capture->rings, *tid, is_sampled(target, *pid, *tid), err);
+        }
+    }
+    vector_free(&tids);
+    vector_free(&born);
+    return fine;
+}
+
+static bool attach(struct capture *capture, struct error *err)
+{
+    const struct target *target = capture->probes.target;
+    if (target->whole_cpus || target->command_pid)
+        return probes_open(&capture->probes, &capture->rings, target->whole_cpus ? -1 : target->command_pid,
+                           true, err);
+    struct map attached = {0};
+    bool fine = target_processes(target, &capture->tracker.roots, err), found = true;
+    /* Threads start others while we attach, so look again until there is none that we lack. */
+    for (int pass = 0; fine && found && pass < MOST_ATTACH_PASSES; pass++) {
+        found = false;
+        fine = attach_new_threads(capture, &attached, &found, err);
+    }
+    map_free(&attached);
+    return fine;
+}
+
+static bool check_something_is_sampled(const struct capture *capture, struct error *err)
+{
+    const struct probes *probes = &capture->probes;
+    if (!probes_sideband_event(probes)->ids.count)
+        return error_set(err, "cannot record: the target exited before it could be attached");
+    vector_each (event, &probes->events.all)
+        if ((*event)->ids.count && probes->plans.items[(*event)->index].choice)
+            return true;
+    return error_set(err, "cannot record %s: the target has exited, or none of the chosen CPUs counts it",
+                     probes->events.all.items[0]->name);
+}
+
+bool capture_open(struct capture *capture, const struct capture_request *request, struct model *model,
+                  struct error *err)
+{
+    const struct target *target = request->target;
+    *capture =
+        (struct capture){.source = drain_source,
+                         .model = model,
+                         .probes = {request->kernel, target},
+                         .round = 1,
+                         .starts_on_exec = target->command_pid && !target->whole_cpus && !request->delayed};
+    model->objects->origin =
+        (struct object_origin){.live = true,
+                               .same_host = true,
+                               .same_release = true,
+                               .monotonic_clock = request->sampling->clock == CLOCK_MONOTONIC};
+    capture->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (capture->stop_fd < 0)
+        return error_system(err, errno, "cannot start recording");
+    if (!probes_plan(&capture->probes, request->chosen, request->sampling, capture->starts_on_exec, err))
+        return false;
+    limit_frequencies(capture);
+    if (!open_rings(capture, request, err))
+        return false;
+    tracker_open(&capture->tracker, model, &capture->probes, &capture->rings);
+    if (!attach(capture, err) || !check_something_is_sampled(capture, err))
+        return false;
+    tracker_describe_start(&capture->tracker);
+
+    size_t ring_count = capture->rings.samples.count, usable = thread_usable_cpus();
+    capture->jobs = 1 + (unsigned)MIN(ring_count, usable);
+    capture->drained_rounds = memory_zeroed(capture->jobs, sizeof *capture->drained_rounds);
+    while (capture->lost_by_ring.count < ring_count)
+        vector_push(&capture->lost_by_ring, 0);
+    return true;
+}
+
+void capture_close(struct capture *capture)
+{
+    if (!capture->model)
+        return;
+    tracker_close(&capture->tracker);
+    probes_close(&capture->probes);
+    rings_close(&capture->rings);
+    file_close(&capture->stop_fd);
+    free((void *)capture->drained_rounds);
+    vector_free(&capture->lost_by_ring);
+}
+
+bool capture_round_is_over(const struct capture *capture)
+{
+    for (unsigned i = 0; i < capture->jobs; i++)
+        if (capture->drained_rounds[i] != capture->round)
+            return false;
+    return true;
+}
+
+void capture_begin_round(struct capture *capture)
+{
+    /* Every sample from before the last round began has been consumed. */
+    model_retire(capture->model, capture->horizon);
+    capture->horizon = tracker_latest(&capture->tracker);
+    capture->round++;
+}
+
+void capture_stop(struct capture *capture)
+{
+    probes_stop(&capture->probes);
+    capture->source.interrupt(&capture->source);
+}

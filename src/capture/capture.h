@@ -1,0 +1,54 @@
+/*
+ * Live rings as a source for the pipeline.
+ *
+ * Worker 0 attends to side-band, and each other worker drains one sample ring, or several if there are more
+ * rings than CPUs to run on. The remaining functions are for one controlling thread.
+ */
+#pragma once
+
+#include "capture/tracker.h"
+
+struct capture_request {
+    const struct kernel *kernel;
+    const selection *chosen;
+    const struct sampling *sampling;
+    const struct target *target;
+    size_t ring_size; /* 0 to choose one */
+    bool delayed;     /* sampling waits for probes_start(), even for a command */
+};
+
+struct capture {
+    struct source source;
+    struct model *model;
+    struct probes probes;
+    struct rings rings;
+    struct tracker tracker;
+    unsigned jobs;
+    bool starts_on_exec;
+    size_t wanted_ring_size; /* more than the rings got, if the locked-memory limit is low */
+
+    int stop_fd; /* readable once the workers should finish */
+    atomic_bool stopping;
+    _Atomic uint64_t round;
+    _Atomic uint64_t *drained_rounds; /* by worker */
+    uint64_t horizon;
+    u64_vector lost_by_ring; /* as LOST records have said; each is its worker's */
+};
+
+/* Everything in the request must outlive the capture. On failure, close it all the same. */
+bool capture_open(struct capture *capture, const struct capture_request *request, struct model *model,
+                  struct error *err);
+void capture_close(struct capture *capture);
+
+/* The number of distinct values that a batch's lane can have. */
+static inline unsigned capture_lanes(const struct capture *capture)
+{
+    return (unsigned)capture->rings.samples.count + 1;
+}
+
+/* Whether every ring has been drained, and its records consumed, since the round began. */
+bool capture_round_is_over(const struct capture *capture);
+void capture_begin_round(struct capture *capture);
+
+/* Stops the events. The workers drain what is left, and return. */
+void capture_stop(struct capture *capture);

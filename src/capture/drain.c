@@ -1,0 +1,114 @@
+#include "capture/drain.h"
+
+#include "capture/capture.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* No record waits in a ring for longer than this before it is written. */
+#define FLUSH_INTERVAL_MS 100
+
+/* Space goes back to the kernel after each batch, and a batch stays in the CPU's cache. */
+#define BATCH_SIZE (512 * KIB)
+
+#define WORKER_NICENESS (-15)
+
+/* After this many wake-ups in one round, side-band is left to gather for a moment. */
+#define STORM_WAKEUPS 100
+#define STORM_PAUSE_US 1000
+
+typedef VECTOR(struct pollfd) poll_vector;
+
+static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
+{
+    struct ring *ring = &capture->rings.samples.items[index].ring;
+    uint64_t head = ring_head(ring);
+    if (head == ring->tail)
+        return true;
+    /* Whatever these samples depend on reached a side-band ring before they reached this one. */
+    if (!tracker_catch_up(&capture->tracker, worker, err))
+        return false;
+    struct batch batch = {.events = &capture->probes.events, .lane = index, .file = "a sample ring"};
+    uint64_t lost_before = worker->lost;
+    for (; (batch.records = ring_acquire(ring, head, BATCH_SIZE)).size; ring_release(ring, batch.records))
+        if (!worker_take_batch(worker, &batch, err))
+            return false;
+    capture->lost_by_ring.items[index] += worker->lost - lost_before;
+    return true;
+}
+
+/* The kernel tells of a loss only with the next record that fits, and at the end none may follow. */
+static bool tell_last_loss(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
+{
+    uint64_t lost = probes_lost_in_ring(&capture->probes, index), told = capture->lost_by_ring.items[index];
+    if (lost <= told)
+        return true;
+    const struct event *event = probes_sideband_event(&capture->probes);
+    struct timespec now;
+    clock_gettime(event->attr.clockid, &now);
+    struct sample_identity identity = {.cpu = capture->rings.samples.items[index].cpu,
+                                       .id = event->ids.items[0],
+                                       .time = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec};
+    AUTO_BUFFER struct buffer record = {0};
+    sideband_encode_lost(&record, lost - told, &(struct sideband_stamp){&event->attr, identity});
+    return worker_take_batch(
+        worker,
+        &(struct batch){.records = buffer_bytes(&record), .events = &capture->probes.events, .lane = index},
+        err);
+}
+
+static bool drain_own_rings(struct capture *capture, struct worker *worker, bool last, struct error *err)
+{
+    if (worker->index == 0)
+        return tracker_catch_up(&capture->tracker, worker, err);
+    for (uint32_t index = worker->index - 1; index < capture->rings.samples.count; index += capture->jobs - 1)
+        if (!drain_ring(capture, worker, index, err) ||
+            (last && !tell_last_loss(capture, worker, index, err)))
+            return false;
+    return true;
+}
+
+static void list_own_rings(const struct capture *capture, unsigned worker, poll_vector *waits)
+{
+    const ring_vector *rings = worker ? &capture->rings.samples : &capture->rings.sideband;
+    for (size_t index = worker ? worker - 1 : 0; index < rings->count;
+         index += worker ? capture->jobs - 1 : 1)
+        vector_push(waits, (struct pollfd){rings->items[index].fd, POLLIN, 0});
+    vector_push(waits, (struct pollfd){capture->stop_fd, POLLIN, 0});
+}
+
+static bool feed(struct source *source, struct worker *worker, struct error *err)
+{
+    struct capture *capture = container_of(source, struct capture, source);
+    /* A ring's reader has to keep up with a CPU that is always busy. Only root may ask for this. */
+    (void)setpriority(PRIO_PROCESS, (id_t)gettid(), WORKER_NICENESS);
+    poll_vector waits = {0};
+    list_own_rings(capture, worker->index, &waits);
+    bool fine = true;
+    for (unsigned wakeups = 0; fine; wakeups++) {
+        bool last = capture->stopping;
+        uint64_t round = capture->round;
+        fine = drain_own_rings(capture, worker, last, err);
+        if (atomic_exchange(&capture->drained_rounds[worker->index], round) != round)
+            wakeups = 0;
+        if (last)
+            break;
+        if (worker->index == 0 && wakeups > STORM_WAKEUPS)
+            usleep(STORM_PAUSE_US);
+        if (fine)
+            poll(waits.items, waits.count, FLUSH_INTERVAL_MS);
+    }
+    vector_free(&waits);
+    return fine;
+}
+
+static void interrupt(struct source *source)
+{
+    struct capture *capture = container_of(source, struct capture, source);
+    capture->stopping = true;
+    eventfd_write(capture->stop_fd, 1);
+}
+
+const struct source drain_source = {feed, interrupt};

@@ -1,0 +1,64 @@
+/*
+ * The open events of a capture: a descriptor for each event, CPU and thread.
+ *
+ * The list of events holds the user's, then a dummy for switch records if they were asked for, and last the
+ * one dummy that carries all side-band. It comes last because some readers take the first for the samples.
+ */
+#pragma once
+
+#include "capture/rings.h"
+#include "capture/target.h"
+#include "event/event.h"
+
+struct probe {
+    int fd;
+    uint32_t event;
+    uint32_t ring; /* its index among the sample rings, or the side-band rings */
+    uint64_t id;
+};
+
+/* What probes_open() needs to know about an event, besides its attr. */
+struct probe_plan {
+    const struct choice *choice; /* NULL for our dummies */
+    int cgroup;                  /* a descriptor, or -1 */
+    bool unwinds, adapted;
+};
+
+struct probes {
+    const struct kernel *kernel;
+    const struct target *target;
+    struct events events;
+    VECTOR(struct probe_plan) plans; /* by event */
+    VECTOR(struct probe) open;
+    size_t next_alive;        /* no earlier probe's thread is */
+    bool without_kernel_mode; /* this user may not sample the kernel */
+};
+
+/* Works out the attrs. With `start_on_exec`, sampling starts by itself when the command does. */
+bool probes_plan(struct probes *probes, const selection *chosen, const struct sampling *sampling,
+                 bool start_on_exec, struct error *err);
+
+/*
+ * Opens every event on one thread, or on all with a tid of -1; or only the side-band event. A thread that has
+ * gone is not an error.
+ */
+bool probes_open(struct probes *probes, const struct rings *rings, int tid, bool sampled, struct error *err);
+
+/* Closes the descriptors, and keeps the list of events. */
+void probes_release(struct probes *probes);
+void probes_close(struct probes *probes);
+
+static inline const struct event *probes_sideband_event(const struct probes *probes)
+{
+    return *vector_last(&probes->events.all);
+}
+
+/* Side-band flows from the moment of opening. This starts the samples; stopping ends both. */
+void probes_start(const struct probes *probes);
+void probes_stop(const struct probes *probes);
+
+/* Whether every sampled thread, and all that it started, has exited. */
+bool probes_have_ended(struct probes *probes);
+
+/* The kernel's own count of records that did not fit a sample ring, or 0 before Linux 6.0. */
+uint64_t probes_lost_in_ring(const struct probes *probes, uint32_t ring);

@@ -1,0 +1,153 @@
+#include "capture/procfs.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/kallsyms.h"
+#include "binary/object.h"
+
+#include <sys/mman.h>
+
+static void list_numbers(const char *folder, int_vector *numbers)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    file_list(AT_FDCWD, folder, &names);
+    vector_each (name, &names) {
+        int64_t number;
+        if (text_to_signed(*name, &number))
+            vector_push(numbers, (int)number);
+    }
+}
+
+void procfs_processes(int_vector *pids)
+{
+    list_numbers("/proc", pids);
+}
+
+void procfs_threads(int pid, int_vector *tids)
+{
+    AUTO_FREE char *folder = memory_format("/proc/%d/task", pid);
+    list_numbers(folder, tids);
+}
+
+static int status_number(int tid, const char *label)
+{
+    AUTO_FREE char *status = file_read_line(AT_FDCWD, "/proc/%d/status", tid);
+    const char *line = status ? strstr(status, label) : NULL;
+    return line ? (int)strtol(line + strlen(label), NULL, 10) : -1;
+}
+
+int procfs_process_of(int tid)
+{
+    return status_number(tid, "\nTgid:");
+}
+
+void procfs_add_descendants(int_vector *pids)
+{
+    int_vector all = {0}, parents = {0};
+    procfs_processes(&all);
+    vector_each (pid, &all)
+        vector_push(&parents, status_number(*pid, "\nPPid:"));
+    for (size_t found = 0; found < pids->count; found++)
+        for (size_t i = 0; i < all.count; i++)
+            if (parents.items[i] == pids->items[found] && !int_vector_has(pids, all.items[i]))
+                vector_push(pids, all.items[i]);
+    vector_free(&all);
+    vector_free(&parents);
+}
+
+static bool take_hex_then(const char **at, char separator, uint64_t *value)
+{
+    return text_take_hex(at, value) && *(*at)++ == separator;
+}
+
+/* "start-end rwxp offset major:minor inode   path" */
+static bool parse_mapping(const char *at, struct sideband_mmap *out)
+{
+    uint64_t end, major, minor;
+    if (!take_hex_then(&at, '-', &out->start) || !take_hex_then(&at, ' ', &end) || strnlen(at, 5) < 5)
+        return false;
+    out->size = end - out->start;
+    out->protection =
+        (at[0] == 'r' ? PROT_READ : 0) | (at[1] == 'w' ? PROT_WRITE : 0) | (at[2] == 'x' ? PROT_EXEC : 0);
+    out->flags = at[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
+    at += 5;
+    if (!take_hex_then(&at, ' ', &out->offset) || !take_hex_then(&at, ':', &major) ||
+        !take_hex_then(&at, ' ', &minor))
+        return false;
+    char *path;
+    out->major = (uint32_t)major;
+    out->minor = (uint32_t)minor;
+    out->inode = strtoull(at, &path, 10);
+    path += strspn(path, " ");
+    out->path = *path ? path : "//anon";
+    return true;
+}
+
+static bool describe_mappings(int pid, int tid, bool data, const struct sideband_stamp *stamp,
+                              struct buffer *out)
+{
+    AUTO_FREE char *maps = file_read_line(AT_FDCWD, "/proc/%d/task/%d/maps", pid, tid);
+    if (!maps || !*maps)
+        return false;
+    for (char *rest = maps, *line; (line = text_take_line(&rest));) {
+        struct sideband_mmap mmap = {.pid = pid, .tid = pid};
+        if (parse_mapping(line, &mmap) && (data || (mmap.protection & PROT_EXEC)))
+            sideband_encode_mmap(out, &mmap, stamp);
+    }
+    return true;
+}
+
+void procfs_describe_process(int pid, bool data, struct sideband_stamp stamp, struct buffer *out)
+{
+    int_vector tids = {0};
+    procfs_threads(pid, &tids);
+    stamp.identity.pid = pid;
+    vector_each (tid, &tids) {
+        AUTO_FREE char *name = file_read_line(AT_FDCWD, "/proc/%d/task/%d/comm", pid, *tid);
+        stamp.identity.tid = *tid;
+        if (name)
+            sideband_encode_comm(out, &(struct sideband_comm){pid, *tid, name, false}, &stamp);
+    }
+    /* A thread that has exited shows no mappings, and the first one may have. */
+    stamp.identity.tid = pid;
+    for (size_t i = 0; i < tids.count && !describe_mappings(pid, tids.items[i], data, &stamp, out);)
+        i++;
+    vector_free(&tids);
+}
+
+static void add_kernel_mapping(const char *path, const char *module, struct sideband_mmap mmap,
+                               const struct sideband_stamp *stamp, struct buffer *out)
+{
+    struct build_id id = build_id_of_kernel(module);
+    mmap.pid = -1;
+    mmap.build_id = build_id_bytes(&id);
+    mmap.protection = PROT_READ | PROT_EXEC;
+    mmap.path = path;
+    mmap.kernel = true;
+    sideband_encode_mmap(out, &mmap, stamp);
+}
+
+void procfs_describe_kernel(struct sideband_stamp stamp, struct buffer *out)
+{
+    module_vector modules = {0};
+    kallsyms_modules(&modules);
+    /* Finding the end of the kernel's code takes all of kallsyms, so it runs up to the first module. */
+    uint64_t text = kallsyms_address("_text"), start = text ? text : UINT64_C(1) << 63, end = UINT64_MAX;
+    vector_each (module, &modules)
+        if (module->start > start)
+            end = MIN(end, module->start);
+    add_kernel_mapping(OBJECT_KERNEL_PATH "_text", NULL,
+                       (struct sideband_mmap){.start = start, .size = end - start, .offset = text}, &stamp,
+                       out);
+    vector_each (module, &modules) {
+        /* A module's size includes data that lies elsewhere, so it may seem to reach into the next. */
+        uint64_t size = module->size;
+        vector_each (other, &modules)
+            if (other->start > module->start)
+                size = MIN(size, other->start - module->start);
+        AUTO_FREE char *path = memory_format("[%s]", module->name);
+        add_kernel_mapping(path, module->name, (struct sideband_mmap){.start = module->start, .size = size},
+                           &stamp, out);
+    }
+    vector_free(&modules);
+}

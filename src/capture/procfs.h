@@ -1,0 +1,19 @@
+/* What is running already, from /proc, as the side-band records that would have announced it. */
+#pragma once
+
+#include "base/memory.h"
+#include "event/sideband.h"
+
+/* These append, and do nothing for a process that has gone. */
+void procfs_processes(int_vector *pids);
+void procfs_threads(int pid, int_vector *tids);
+void procfs_add_descendants(int_vector *pids);
+
+/* The process that a thread belongs to, or -1 if there is no such thread. */
+int procfs_process_of(int tid);
+
+/* A COMM for each thread, and an MMAP2 for each mapping of code, or with `data` for all. */
+void procfs_describe_process(int pid, bool data, struct sideband_stamp stamp, struct buffer *out);
+
+/* An MMAP2 for the kernel and for each module. */
+void procfs_describe_kernel(struct sideband_stamp stamp, struct buffer *out);

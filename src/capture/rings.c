@@ -1,0 +1,92 @@
+#include "capture/rings.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define LARGEST_SIDEBAND_RING (4 * MIB)
+#define SMALLEST_SIDEBAND_RING (16 * KIB)
+#define WANTED_SIDEBAND_RING (2 * MIB)
+
+bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err)
+{
+    int64_t paranoia = kernel_setting(kernel, "perf_event_paranoid", needed + 1);
+    if (paranoia > needed && geteuid() != 0)
+        (void)error_set(err, "%s root or CAP_PERFMON, or kernel.perf_event_paranoid at %d or less (it is %d)",
+                        what, needed, (int)paranoia);
+    else
+        (void)error_set(err, "perf_event_open is not permitted; a container's seccomp profile or a security "
+                             "module may forbid it");
+    err->code = geteuid() != 0 ? EACCES : 0;
+    return false;
+}
+
+static bool open_ring(ring_vector *rings, const struct rings_request *request, int cpu, size_t size,
+                      size_t watermark, struct error *err)
+{
+    struct perf_event_attr attr = sampling_dummy_attr(request->sampling);
+    attr.disabled = attr.watermark = 1;
+    attr.wakeup_watermark = (uint32_t)watermark;
+    int fd = kernel_open_adapting(request->kernel, &attr, (struct kernel_place){0, cpu, -1, false},
+                                  (struct kernel_leeway){0});
+    if (fd == -EACCES || fd == -EPERM)
+        return rings_explain_refusal(request->kernel, "recording needs", 2, err);
+    if (fd == -EINVAL)
+        return error_set(err, "the kernel cannot time events with clock %d", request->sampling->clock);
+    if (fd < 0)
+        return error_system(err, -fd, "cannot open an event on CPU %d", cpu);
+    vector_push(rings, (struct cpu_ring){cpu, fd});
+    return ring_map(&vector_last(rings)->ring, fd, size) ||
+           error_system(err, errno, "cannot map a ring of %zu KiB", size / KIB);
+}
+
+static bool open_all(struct rings *rings, const struct rings_request *request, size_t size,
+                     size_t sideband_size, struct error *err)
+{
+    size_t page = (size_t)getpagesize();
+    rings->sample_size = size = MAX(size, page);
+    sideband_size = MAX(MIN(sideband_size, LARGEST_SIDEBAND_RING), MAX(SMALLEST_SIDEBAND_RING, page));
+    /* Wake at once for side-band, to catch a short process's files. With -d every malloc can cause some. */
+    size_t sideband_watermark = request->sampling->data_addresses ? sideband_size / 8 : 1;
+    vector_each (cpu, request->all_cpus)
+        if (!open_ring(&rings->sideband, request, *cpu, sideband_size, sideband_watermark, err))
+            return false;
+    vector_each (cpu, request->sampled_cpus)
+        if (!open_ring(&rings->samples, request, *cpu, size, MIN(size / 8, MIB), err))
+            return false;
+    return true;
+}
+
+bool rings_open(struct rings *rings, const struct rings_request *request, struct error *err)
+{
+    for (size_t size = request->size; size >= (size_t)getpagesize(); size /= 2) {
+        const size_t sideband_sizes[] = {WANTED_SIDEBAND_RING, size / 4, size / 16};
+        for (size_t i = size == request->size ? 0 : 1; i < countof(sideband_sizes); i++) {
+            if (open_all(rings, request, size, sideband_sizes[i], err))
+                return true;
+            rings_close(rings);
+            if (err->code != EPERM && err->code != ENOMEM)
+                return false;
+        }
+    }
+    (void)error_set(
+        err,
+        "cannot lock even the smallest rings in memory; other recorders of yours may hold the allowance");
+    return error_hint(err, "try: ulimit -l 8192");
+}
+
+static void close_all(ring_vector *rings)
+{
+    vector_each (ring, rings) {
+        ring_unmap(&ring->ring);
+        file_close(&ring->fd);
+    }
+    vector_free(rings);
+}
+
+void rings_close(struct rings *rings)
+{
+    close_all(&rings->samples);
+    close_all(&rings->sideband);
+}

@@ -1,0 +1,36 @@
+/*
+ * A sample ring and a side-band ring for each CPU.
+ *
+ * Each is owned by a disabled event on our own thread, and the real events are redirected into it. So a ring
+ * does not depend on any profiled thread staying alive.
+ */
+#pragma once
+
+#include "capture/sampling.h"
+#include "event/ring.h"
+
+struct cpu_ring {
+    int cpu, fd;
+    struct ring ring;
+};
+
+typedef VECTOR(struct cpu_ring) ring_vector;
+
+struct rings {
+    ring_vector samples, sideband;
+    size_t sample_size;
+};
+
+struct rings_request {
+    const struct kernel *kernel;
+    const struct sampling *sampling;
+    const int_vector *sampled_cpus, *all_cpus;
+    size_t size; /* of each sample ring. It is halved until all fit the locked-memory limit. */
+};
+
+bool rings_open(struct rings *rings, const struct rings_request *request, struct error *err);
+void rings_close(struct rings *rings);
+
+/* Explains why the kernel refused us, from perf_event_paranoid. `needed` is the highest setting that would
+ * do. */
+bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err);

@@ -1,0 +1,138 @@
+#include "capture/session.h"
+
+#include <errno.h>
+
+#define TICK_MS 25
+
+/* How long a command has to act on the signal that stopped us, before it gets SIGTERM as under perf. */
+#define GRACE_NS (500 * NS_PER_MS)
+
+static sigset_t watched_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGCHLD);
+    /* Under nohup, a hang-up is no reason to stop. */
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&set, SIGHUP);
+    return set;
+}
+
+void session_block_signals(sigset_t *before)
+{
+    sigset_t set = watched_signals();
+    /* With these blocked, a closed pipe or a file size limit is an error from write(). */
+    sigaddset(&set, SIGPIPE);
+    sigaddset(&set, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &set, before);
+    /* If our parent ignored this, the command's status would be thrown away. */
+    signal(SIGCHLD, SIG_DFL);
+}
+
+/* Returns a signal that asks us to stop, or else 0 after the time is up or a child has changed. */
+static int await_signal(uint64_t nanoseconds, bool *from_terminal)
+{
+    sigset_t set = watched_signals();
+    siginfo_t info;
+    struct timespec timeout = {(time_t)(nanoseconds / NS_PER_SECOND), (long)(nanoseconds % NS_PER_SECOND)};
+    int number = sigtimedwait(&set, &info, &timeout);
+    if (number <= 0 || number == SIGCHLD)
+        return 0;
+    *from_terminal = info.si_code == SI_KERNEL;
+    return number;
+}
+
+struct background {
+    struct pipeline pipeline;
+    struct error error;
+    bool succeeded;
+};
+
+static void *run_pipeline(void *argument)
+{
+    struct background *background = argument;
+    background->succeeded = pipeline_run(&background->pipeline, &background->error);
+    return NULL;
+}
+
+static bool is_over(struct session *session)
+{
+    struct capture *capture = session->capture;
+    const struct target *target = capture->probes.target;
+    if (capture->stopping || (session->command && command_reap(session->command, false)))
+        return true;
+    return !target->whole_cpus && !target->command_pid && probes_have_ended(&capture->probes);
+}
+
+static bool control(struct session *session, struct error *err)
+{
+    struct capture *capture = session->capture;
+    bool started = capture->starts_on_exec || !session->delay;
+    if (started && !capture->starts_on_exec)
+        probes_start(&capture->probes);
+    if (session->command && !command_start(session->command, err))
+        return false;
+
+    for (uint64_t start_at = thread_now() + session->delay; !is_over(session);) {
+        uint64_t now = thread_now(), wait = TICK_MS * NS_PER_MS;
+        if (!started && now >= start_at) {
+            probes_start(&capture->probes);
+            started = true;
+        }
+        bool from_terminal = false;
+        session->interrupted_by = await_signal(started ? wait : MIN(wait, start_at - now), &from_terminal);
+        if (session->interrupted_by) {
+            /* The terminal has signalled the command too. */
+            if (session->command && !from_terminal)
+                kill(session->command->pid, session->interrupted_by);
+            break;
+        }
+        if (capture_round_is_over(capture)) {
+            if (session->round_over && !session->round_over(session->context, err))
+                return false;
+            capture_begin_round(capture);
+        }
+    }
+    return true;
+}
+
+bool session_run(struct session *session, struct error *err)
+{
+    struct capture *capture = session->capture;
+    struct background background = {.pipeline = {.source = &capture->source,
+                                                 .consumer = session->consumer,
+                                                 .model = capture->model,
+                                                 .jobs = capture->jobs,
+                                                 .may_unwind = true}};
+    pthread_t thread;
+    int code = thread_start(&thread, run_pipeline, &background);
+    if (code)
+        return error_system(err, code, "cannot start a thread");
+    bool controlled = control(session, err);
+    capture_stop(capture);
+    pthread_join(thread, NULL);
+    if (controlled && !background.succeeded)
+        *err = background.error;
+    return controlled && background.succeeded;
+}
+
+void session_end_command(struct session *session)
+{
+    struct command *command = session->command;
+    if (!command)
+        return;
+    command_abandon(command);
+    session->ended_command = command->pid && !session->interrupted_by;
+    uint64_t terminate_at = thread_now() + (session->interrupted_by ? GRACE_NS : 0);
+    for (bool terminated = false, from_terminal; !command_reap(command, false);) {
+        if (!terminated && thread_now() >= terminate_at) {
+            kill(command->pid, SIGTERM);
+            terminated = true;
+        }
+        if (await_signal(TICK_MS * NS_PER_MS, &from_terminal) && terminated)
+            kill(command->pid, SIGKILL);
+    }
+}

@@ -1,0 +1,28 @@
+/* Runs a capture from start to end: the command, the delay, the rounds, and the signals that stop it. */
+#pragma once
+
+#include "capture/capture.h"
+#include "capture/command.h"
+
+struct session {
+    struct capture *capture;
+    struct consumer *consumer;
+    struct command *command; /* prepared, or NULL */
+    uint64_t delay;          /* nanoseconds until sampling starts */
+
+    /* Called on the controlling thread each time that every ring has been drained. May be NULL. */
+    bool (*round_over)(void *context, struct error *err);
+    void *context;
+
+    int interrupted_by; /* the signal that ended it, or 0 */
+    bool ended_command; /* the target exited first, so we ended the command */
+};
+
+/* Call this first, before any thread or child exists. It gives the mask that was in force. */
+void session_block_signals(sigset_t *before);
+
+/* Returns when the command or the target ends, a signal comes, or the consumer fails. */
+bool session_run(struct session *session, struct error *err);
+
+/* Waits for a command that is still running, asking it more and more firmly to end. */
+void session_end_command(struct session *session);

@@ -1,0 +1,66 @@
+#include "capture/target.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "capture/procfs.h"
+
+#include <errno.h>
+#include <mntent.h>
+
+void target_free(struct target *target)
+{
+    vector_free(&target->pids);
+    vector_free(&target->tids);
+    vector_free(&target->cpus);
+}
+
+static bool add_processes_of(const int_vector *ids, const char *what, int_vector *pids, struct error *err)
+{
+    vector_each (id, ids) {
+        int pid = procfs_process_of(*id);
+        if (pid <= 0)
+            return error_set(err, "cannot record %s %d: it does not exist", what, *id);
+        if (!int_vector_has(pids, pid))
+            vector_push(pids, pid);
+    }
+    return true;
+}
+
+bool target_processes(const struct target *target, int_vector *pids, struct error *err)
+{
+    return add_processes_of(&target->pids, "process", pids, err) &&
+           add_processes_of(&target->tids, "thread", pids, err);
+}
+
+/* The older hierarchy has the perf controller if it is mounted with it. Otherwise the unified one has. */
+static char *find_hierarchy(void)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    char *found = NULL;
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+        if ((text_equal(mount->mnt_type, "cgroup") && hasmntopt(mount, "perf_event")) ||
+            (!found && text_equal(mount->mnt_type, "cgroup2"))) {
+            free(found);
+            found = memory_string(mount->mnt_dir);
+        }
+    }
+    if (mounts)
+        endmntent(mounts);
+    return found;
+}
+
+int target_open_cgroup(const char *name, struct error *err)
+{
+    AUTO_FREE char *hierarchy = find_hierarchy();
+    if (!hierarchy) {
+        (void)error_set(err, "cannot record cgroup %s: no cgroup file system with perf events is mounted",
+                        name);
+        return -1;
+    }
+    AUTO_FREE char *path =
+        text_starts_with(name, hierarchy) ? memory_string(name) : memory_format("%s/%s", hierarchy, name);
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        (void)error_system(err, errno, "cannot record cgroup %s: %s", name, path);
+    return fd;
+}

@@ -1,0 +1,21 @@
+/* What to record: a command, running processes or threads, or whole CPUs. */
+#pragma once
+
+#include "event/kernel.h"
+
+struct target {
+    int_vector pids, tids;
+    int_vector cpus; /* empty for all */
+    bool whole_cpus; /* every task on them, or every task of each event's cgroup */
+    bool no_inherit; /* leave out threads and children that start later */
+    int command_pid; /* a child that waits to exec, or 0 */
+    const char *command_name;
+};
+
+void target_free(struct target *target);
+
+/* Appends the processes that the target names. Fails if one does not exist. */
+bool target_processes(const struct target *target, int_vector *pids, struct error *err);
+
+/* Opens a cgroup by its path below the hierarchy that perf events use. Returns -1 on failure. */
+int target_open_cgroup(const char *name, struct error *err);

@@ -1,0 +1,43 @@
+/*
+ * Feeds the process model from the side-band rings, and takes hold of each binary as it is mapped.
+ *
+ * Any worker may call tracker_catch_up(); the lock makes it the model's one writer meanwhile. The other
+ * functions are for before the workers start, unless they say otherwise.
+ */
+#pragma once
+
+#include "capture/probes.h"
+#include "pipeline/pipeline.h"
+
+struct tracker {
+    struct model *model;
+    struct probes *probes;
+    ring_vector *rings;
+    uint32_t lane;
+    int_vector roots; /* the processes to scan, unless all are recorded */
+
+    pthread_mutex_t lock;
+    struct buffer records; /* drained, and not yet passed on */
+    size_t queued;         /* how much of that the model has */
+    uint64_t latest;       /* the latest timestamp seen */
+    uint64_t began_at;     /* when the last catch-up began */
+    uint64_t rescanned_at;
+    bool needs_rescan;
+    struct table build_ids; /* of files that the kernel gave none for */
+    struct build_id vdso;
+};
+
+void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings);
+void tracker_close(struct tracker *tracker);
+
+/* Appends the threads whose births have been seen so far. */
+void tracker_new_threads(struct tracker *tracker, int_vector *tids);
+
+/* Describes what was there before the side-band began, as of time 0. */
+void tracker_describe_start(struct tracker *tracker);
+
+/* On return, the model knows all that any sample which was already in a ring can depend on. */
+bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err);
+
+/* The latest time that the model has reached. Any thread may call this. */
+uint64_t tracker_latest(struct tracker *tracker);

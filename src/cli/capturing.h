@@ -1,0 +1,32 @@
+/* The options that say what to sample and how, for commands that read live rings. */
+#pragma once
+
+#include "capture/capture.h"
+#include "cli/options.h"
+
+struct capturing {
+    struct catalog catalog;
+    selection chosen;
+    size_t last_added; /* where the events of the latest -e start */
+    const char *cgroups;
+    struct sampling sampling;
+    struct target target;
+    size_t ring_size;
+    uint64_t delay; /* nanoseconds */
+    bool chose_inherit;
+};
+
+void capturing_open(struct capturing *capturing);
+void capturing_close(struct capturing *capturing);
+struct option_group capturing_options(struct capturing *capturing);
+
+/* Fills in the defaults, and refuses options that contradict each other. */
+bool capturing_settle(struct capturing *capturing, bool has_command, struct error *err);
+
+/* Whether a command, if there is one, is what gets sampled. Otherwise it only says for how long. */
+static inline bool capturing_follows_command(const struct capturing *capturing)
+{
+    return !capturing->target.pids.count && !capturing->target.tids.count;
+}
+
+struct capture_request capturing_request(const struct capturing *capturing);

@@ -1,0 +1,62 @@
+#include "cli/console.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define MOST_NOTES 12
+
+static void print_line(const char *prefix, const char *text)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_text(&line, prefix);
+    text_add_printable(&line, text);
+    buffer_char(&line, '\n');
+    file_write(STDERR_FILENO, buffer_bytes(&line));
+}
+
+void console_say(const char *format, ...)
+{
+    char text[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    print_line("ringside: ", text);
+}
+
+int console_fail(const struct error *err)
+{
+    print_line("ringside: ", err->message);
+    if (err->hint[0])
+        print_line("  ", err->hint);
+    return EXIT_FAILURE;
+}
+
+void console_notes(struct notes *notes, bool all)
+{
+    CLEANUP(string_vector_free) string_vector texts = {0};
+    notes_take(notes, &texts);
+    /* A recording from another machine can lack a hundred binaries. Those must not bury other warnings. */
+    size_t nameless = 0;
+    vector_each (text, &texts) {
+        bool is_about_names =
+            strstr(*text, ": no names") || strstr(*text, ": only the recording's own names");
+        if (!is_about_names || all || ++nameless <= MOST_NOTES)
+            console_say("%s", *text);
+    }
+    if (nameless > MOST_NOTES)
+        console_say("%zu more objects lack names; -v lists them all", nameless - MOST_NOTES);
+    notes_free(notes);
+}
+
+void memory_exhausted(size_t size)
+{
+    char text[96];
+    int length = snprintf(text, sizeof text, "ringside: out of memory, asking for %zu bytes\n", size);
+    file_write(STDERR_FILENO, bytes_of(text, (size_t)length));
+    _exit(EXIT_FAILURE);
+}

@@ -1,0 +1,16 @@
+/* Everything that ringside says to the user goes through here, to standard error. */
+#pragma once
+
+#include "base/error.h"
+#include "base/notes.h"
+
+#define EXIT_USAGE 2
+
+/* One line, after "ringside: ". Names from a recording cannot break out of it. */
+PRINTF_LIKE(1) void console_say(const char *format, ...);
+
+/* Prints the error and its hint, and returns the exit status for it. */
+int console_fail(const struct error *err);
+
+/* Prints and frees the notes: all of them, or the first few and how many more there are. */
+void console_notes(struct notes *notes, bool all);

@@ -1,0 +1,62 @@
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *purpose;
+} commands[] = {
+    {"record", record_main, "sample a command, a process or the machine, with whole stacks"},
+    {"report", report_main, "show where the time went"},
+    {"script", script_main, "print every sample, as `perf script` does"},
+    {"export", export_main, "write folded stacks for flame graph tools"},
+    {"list", list_main, "list the events that this machine has"},
+    {"repair", repair_main, "complete a recording whose recorder was killed"},
+};
+
+static int print_overview(int fd, int status)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    buffer_text(&out, "usage: ringside COMMAND [OPTIONS]\n\n");
+    for (size_t i = 0; i < countof(commands); i++)
+        buffer_format(&out, "  %-8s %s\n", commands[i].name, commands[i].purpose);
+    buffer_text(&out, "\nStart with `ringside record -- PROGRAM`, then `ringside report`.\n"
+                      "`ringside COMMAND --help` lists a command's options.\n");
+    return file_write(fd, buffer_bytes(&out)) ? status : EXIT_FAILURE;
+}
+
+/* If one of these were closed, a recording could get its number, and then our messages. */
+static void occupy_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && errno == EBADF && open("/dev/null", O_RDONLY) < 0)
+            return;
+}
+
+int main(int argc, char **argv)
+{
+    static const char version[] = "ringside " RINGSIDE_VERSION "\n";
+    occupy_standard_descriptors();
+    file_survive_shrinking_maps();
+    if (argc < 2)
+        return print_overview(STDERR_FILENO, EXIT_USAGE);
+    const char *name = argv[1];
+    if (text_equal(name, "--version") || text_equal(name, "version"))
+        return file_write(STDOUT_FILENO, bytes_of(version, sizeof version - 1)) ? EXIT_SUCCESS : EXIT_FAILURE;
+    bool help = text_equal(name, "--help") || text_equal(name, "-h") || text_equal(name, "help");
+    if (help && argc == 2)
+        return print_overview(STDOUT_FILENO, EXIT_SUCCESS);
+    if (help)
+        name = argv[2];
+    for (size_t i = 0; i < countof(commands); i++)
+        if (text_equal(name, commands[i].name))
+            return help ? commands[i].run(2, (char *[]){argv[2], "--help", NULL})
+                        : commands[i].run(argc - 1, argv + 1);
+    console_say("'%s' is not a command; see ringside --help", name);
+    return EXIT_USAGE;
+}

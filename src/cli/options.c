@@ -1,0 +1,148 @@
+#include "cli/options.h"
+
+#include "base/text.h"
+#include "cli/console.h"
+#include "view/output.h"
+
+#include <inttypes.h>
+
+#define HELP_COLUMN 32
+
+struct parser {
+    const struct usage *usage;
+    int argc, next;
+    char **argv;
+    bool wants_help;
+};
+
+struct match {
+    const struct option *option;
+    const struct option_group *group;
+};
+
+static void add_help_line(struct buffer *out, const struct option *option)
+{
+    size_t start = out->size;
+    bool has_letter = option->id < OPTION_LONG_ONLY;
+    buffer_format(out, "  %c%c%c ", has_letter ? '-' : ' ', has_letter ? option->id : ' ',
+                  has_letter && option->name ? ',' : ' ');
+    if (option->name)
+        buffer_format(out, "--%s", option->name);
+    if (option->argument != ARGUMENT_NONE)
+        buffer_format(out, option->argument == ARGUMENT_REQUIRED ? " %s" : "[=%s]", option->placeholder);
+    for (const char *line = option->help; *line;) {
+        if (out->size - start >= HELP_COLUMN - 1) {
+            buffer_char(out, '\n');
+            start = out->size;
+        }
+        size_t length = strcspn(line, "\n");
+        buffer_fill(out, ' ', HELP_COLUMN - (out->size - start));
+        buffer_add(out, line, length);
+        line += length + (line[length] != '\0');
+    }
+    buffer_char(out, '\n');
+}
+
+static int print_help(const struct usage *usage)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    buffer_format(&out, "usage: ringside %s [OPTIONS]%s\n\n%s\n\n", usage->command, usage->operands,
+                  usage->purpose);
+    for (size_t i = 0; i < usage->group_count; i++)
+        for (const struct option *option = usage->groups[i].table; option->id; option++)
+            if (option->help)
+                add_help_line(&out, option);
+    buffer_format(&out, "\nexamples:\n%s", usage->examples);
+    struct output output = output_standard();
+    struct error err;
+    return output_write(&output, &out, &err) ? EXIT_SUCCESS : console_fail(&err);
+}
+
+/* Names are never abbreviated, so that a new option cannot change what an old script means. */
+static struct match find(const struct usage *usage, int letter, const char *name, size_t length)
+{
+    for (const struct option_group *group = usage->groups; group < usage->groups + usage->group_count;
+         group++)
+        for (const struct option *option = group->table; option->id; option++)
+            if (name ? option->name && strlen(option->name) == length &&
+                           memcmp(option->name, name, length) == 0
+                     : option->id == letter)
+                return (struct match){option, group};
+    return (struct match){0};
+}
+
+static bool take(struct parser *parser, struct match match, const char *spelling, const char *value,
+                 struct error *err)
+{
+    enum option_argument argument = match.option->argument;
+    const char *following = parser->next < parser->argc ? parser->argv[parser->next] : NULL;
+    if (!value && following &&
+        (argument == ARGUMENT_REQUIRED || (argument == ARGUMENT_LOOSE && following[0] != '-')))
+        value = parser->argv[parser->next++];
+    if (argument == (value ? ARGUMENT_NONE : ARGUMENT_REQUIRED))
+        return error_set(err, value ? "option %s takes no value" : "option %s needs a value", spelling);
+    return match.group->take(match.group->settings, match.option->id, value, err);
+}
+
+static bool parse_long(struct parser *parser, const char *word, struct error *err)
+{
+    size_t length = strcspn(word, "=");
+    AUTO_FREE char *spelling = memory_format("%.*s", (int)length, word);
+    struct match match = find(parser->usage, 0, word + 2, length - 2);
+    parser->wants_help = text_equal(word, "--help");
+    if (!match.option)
+        return parser->wants_help || error_set(err, "option %s is not supported", spelling);
+    return take(parser, match, spelling, word[length] ? word + length + 1 : NULL, err);
+}
+
+static bool parse_letters(struct parser *parser, const char *letters, struct error *err)
+{
+    for (; *letters; letters++) {
+        const char spelling[] = {'-', *letters, '\0'};
+        struct match match = find(parser->usage, (unsigned char)*letters, NULL, 0);
+        parser->wants_help = *letters == 'h';
+        if (!match.option)
+            return parser->wants_help || error_set(err, "option %s is not supported", spelling);
+        if (match.option->argument != ARGUMENT_NONE)
+            return take(parser, match, spelling, letters[1] ? letters + 1 : NULL, err);
+        if (!take(parser, match, spelling, NULL, err))
+            return false;
+    }
+    return true;
+}
+
+int options_refuse(const struct usage *usage, struct error *err)
+{
+    if (!err->hint[0])
+        (void)error_hint(err, "see: ringside %s --help", usage->command);
+    console_fail(err);
+    return EXIT_USAGE;
+}
+
+int options_parse(const struct usage *usage, int argc, char **argv, int *status)
+{
+    struct parser parser = {usage, argc, 1, argv, false};
+    struct error err;
+    bool fine = true;
+    while (fine && !parser.wants_help && parser.next < argc && argv[parser.next][0] == '-' &&
+           argv[parser.next][1]) {
+        const char *word = argv[parser.next++];
+        if (text_equal(word, "--"))
+            break;
+        fine = word[1] == '-' ? parse_long(&parser, word, &err) : parse_letters(&parser, word + 1, &err);
+    }
+    if (fine && !parser.wants_help && parser.next < argc && !usage->operands[0])
+        fine = error_set(&err, "unexpected argument '%s'; give an input with -i", argv[parser.next]);
+    if (fine && !parser.wants_help)
+        return parser.next;
+    *status = fine ? print_help(usage) : options_refuse(usage, &err);
+    return -1;
+}
+
+bool options_number(const char *name, const char *value, uint64_t least, uint64_t most, uint64_t *out,
+                    struct error *err)
+{
+    return (text_to_unsigned(value, out) && *out >= least && *out <= most) ||
+           error_set(err, "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", name, least,
+                     most, value);
+}

@@ -1,0 +1,240 @@
+#include "base/text.h"
+#include "capture/session.h"
+#include "catalog/tracefs.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/verdict.h"
+#include "recording/destination.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define HIGHEST_COMPRESSION_LEVEL 22
+
+enum {
+    OPTION_THREADS = OPTION_LONG_ONLY,
+    OPTION_EMBED_LINES
+};
+
+static const struct option options[] = {
+    {'o', "output", ARGUMENT_REQUIRED, "FILE",
+     "where to write, or - for a pipe (perf.data);\nwhat was there becomes FILE.old"},
+    {'z', "compression-level", ARGUMENT_ATTACHED, "N", "compress with zstd, at level 1 to 22 (1)"},
+    {OPTION_THREADS, "threads", ARGUMENT_ATTACHED, "cpu", "write a directory, with a file for each ring"},
+    {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
+     "store inline frames and lines, besides function names"},
+    {'q', "quiet", ARGUMENT_NONE, NULL, "print only errors"},
+    {0},
+};
+
+struct recorder {
+    struct capturing capturing;
+    struct writer_options output;
+    bool threads, embed_lines, quiet;
+
+    struct notes notes;
+    struct model *model;
+    struct command command;
+    struct capture capture;
+    struct events stored; /* the events as the file describes them */
+    struct features features;
+    struct writer *writer;
+    struct encoder encoder;
+    struct session session;
+};
+
+static bool take_option(void *context, int id, const char *value, struct error *err)
+{
+    struct recorder *recorder = context;
+    uint64_t level = 1;
+    switch (id) {
+    case 'o':
+        recorder->output.path = value;
+        return true;
+    case 'z':
+        if (value && !options_number("-z", value, 0, HIGHEST_COMPRESSION_LEVEL, &level, err))
+            return false;
+        recorder->output.compression_level = (int)level;
+        return true;
+    case OPTION_THREADS:
+        recorder->threads = true;
+        return !value || text_equal(value, "cpu") ||
+               error_set(err, "--threads=%s is not supported; there is always a thread for each CPU", value);
+    default:
+        recorder->embed_lines |= id == OPTION_EMBED_LINES;
+        recorder->quiet |= id == 'q';
+        return true;
+    }
+}
+
+static void describe_stored_events(struct recorder *recorder)
+{
+    const struct probes *probes = &recorder->capture.probes;
+    vector_each (live, &probes->events.all) {
+        struct perf_event_attr attr = (*live)->attr;
+        if (probes->plans.items[(*live)->index].unwinds)
+            attr = encoder_unwound_attr(attr);
+        /* It changes nothing in the file, and older readers refuse it. */
+        if (!(attr.sample_type & PERF_SAMPLE_READ))
+            attr.read_format &= ~ABI_FORMAT_LOST;
+        struct event *event = events_add(&recorder->stored, &attr);
+        event->leader = (*live)->leader;
+        event_set_name(event, (*live)->name);
+        vector_each (id, &(*live)->ids)
+            events_add_id(&recorder->stored, event, *id);
+    }
+}
+
+static bool describe_tracepoints(struct recorder *recorder, struct error *err)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    vector_each (choice, &recorder->capturing.chosen)
+        if (choice->tracepoint && !string_vector_has(&names, choice->tracepoint))
+            vector_push(&names, memory_string(choice->tracepoint));
+    return !names.count || tracefs_describe(recorder->capturing.catalog.tracefs, &names,
+                                            features_begin(&recorder->features, FEATURE_TRACING_DATA), err);
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/* The previous recording is touched last, once nothing else can fail. */
+static bool prepare(struct recorder *recorder, int argc, char **argv, char **command, struct error *err)
+{
+    struct target *target = &recorder->capturing.target;
+    sigset_t mask;
+    session_block_signals(&mask);
+    if (*command) {
+        if (!command_prepare(&recorder->command, command, &mask,
+                             destination_is_standard_output(recorder->output.path), err))
+            return false;
+        recorder->session.command = &recorder->command;
+        target->command_pid = capturing_follows_command(&recorder->capturing) ? recorder->command.pid : 0;
+        target->command_name = text_base_name(*command);
+    }
+    raise_descriptor_limit();
+    recorder->model = model_new(&(struct object_search){0}, &recorder->notes);
+    struct capture_request request = capturing_request(&recorder->capturing);
+    if (!capture_open(&recorder->capture, &request, recorder->model, err) ||
+        !describe_tracepoints(recorder, err))
+        return false;
+
+    describe_stored_events(recorder);
+    features_describe_machine(&recorder->features, argc, argv);
+    features_describe_events(&recorder->features, &recorder->stored);
+    recorder->output.lanes = recorder->threads ? capture_lanes(&recorder->capture) : 0;
+    recorder->writer = writer_open(&recorder->output, &recorder->stored, &recorder->features, err);
+    return recorder->writer != NULL;
+}
+
+static bool mark_round(void *writer, struct error *err)
+{
+    return writer_mark_round(writer, err);
+}
+
+static bool record(struct recorder *recorder, struct error *err)
+{
+    struct capture *capture = &recorder->capture;
+    struct session *session = &recorder->session;
+    if (!recorder->quiet)
+        verdict_say_limits(capture);
+    encoder_open(&recorder->encoder, &capture->probes.events, &recorder->stored, recorder->writer,
+                 capture->jobs);
+    *session = (struct session){capture,          &recorder->encoder.consumer,
+                                session->command, recorder->capturing.delay,
+                                mark_round,       recorder->writer};
+    AUTO_BUFFER struct buffer names = {0};
+    bool done = session_run(session, err);
+    /* Naming opens files, and the events may be holding every descriptor that we are allowed. */
+    probes_release(&capture->probes);
+    if (done) {
+        encoder_conclude(&recorder->encoder, recorder->model, recorder->embed_lines, &recorder->features,
+                         &names);
+        done = writer_finish(recorder->writer, buffer_bytes(&names), err);
+    }
+    if (!done && (err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG))
+        (void)error_hint(err, "what was written before can be read; `ringside repair` completes it");
+    return done;
+}
+
+static void suggest_sudo(int argc, char **argv, struct error *err)
+{
+    if (err->code != EACCES || err->hint[0] || geteuid() == 0)
+        return;
+    AUTO_BUFFER struct buffer line = {0};
+    for (int i = 0; i < argc; i++)
+        buffer_format(&line, strpbrk(argv[i], " \"$&()*;<>?[\\{|") ? " '%s'" : " %s", argv[i]);
+    (void)error_hint(err, "try: sudo ringside%s", buffer_terminate(&line));
+}
+
+static int run(struct recorder *recorder, int argc, char **argv, char **command)
+{
+    struct error err;
+    bool prepared = prepare(recorder, argc + 1, argv - 1, command, &err);
+    if (!prepared && recorder->capture.model && !recorder->features.present)
+        suggest_sudo(argc, argv, &err);
+    bool done = prepared && record(recorder, &err);
+    int own_failure =
+        recorder->command.pid || !recorder->command.status ? EXIT_FAILURE : recorder->command.status;
+    if (!done)
+        console_fail(&err);
+    session_end_command(&recorder->session);
+    if (!done)
+        return own_failure;
+    if (!recorder->quiet) {
+        struct encoder_tally tally = encoder_tally(&recorder->encoder);
+        console_notes(&recorder->notes, false);
+        if (recorder->command.signal && !recorder->session.interrupted_by)
+            console_say("%s was killed by signal %d (%s)", recorder->command.name, recorder->command.signal,
+                        strsignal(recorder->command.signal));
+        verdict_say_coverage(&recorder->capture, &recorder->capturing, &tally, &recorder->command);
+        verdict_say_totals(&tally, recorder->output.path, writer_size(recorder->writer));
+    }
+    /* A command that only sets the duration has no say if we ended it. */
+    return recorder->session.ended_command ? EXIT_SUCCESS : recorder->command.status;
+}
+
+static void recorder_close(struct recorder *recorder)
+{
+    encoder_close(&recorder->encoder);
+    writer_close(recorder->writer);
+    features_free(&recorder->features);
+    events_free(&recorder->stored);
+    capture_close(&recorder->capture);
+    model_free(recorder->model);
+    notes_free(&recorder->notes);
+    capturing_close(&recorder->capturing);
+}
+
+int record_main(int argc, char **argv)
+{
+    struct recorder recorder = {.output.path = "perf.data"};
+    capturing_open(&recorder.capturing);
+    const struct option_group groups[] = {capturing_options(&recorder.capturing),
+                                          {options, take_option, &recorder}};
+    const struct usage usage = {
+        "record",
+        " [-- COMMAND [ARGUMENT]...]",
+        "Samples a command with all its threads and children, running processes, or whole\n"
+        "CPUs, and writes perf.data. With -p, -t, -a, -C or -G, a command only says when to\n"
+        "stop. Ctrl-C stops it too. It exits with the command's status.",
+        "  ringside record -- ./server --port 8080\n"
+        "  ringside record -p 1234 -- sleep 10\n"
+        "  sudo ringside record -a -e sched:sched_switch -g -- sleep 1\n",
+        groups,
+        countof(groups)};
+    int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
+    struct error err;
+    if (first >= 0)
+        status = capturing_settle(&recorder.capturing, first < argc, &err)
+                     ? run(&recorder, argc, argv, argv + first)
+                     : options_refuse(&usage, &err);
+    recorder_close(&recorder);
+    return status;
+}

@@ -1,0 +1,237 @@
+#include "view/report.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/reading.h"
+#include "view/summary.h"
+
+#define DEFAULT_TREE_THRESHOLD 0.005
+#define LINES_WITHOUT_TERMINAL 30
+
+enum {
+    OPTION_STDIO = OPTION_LONG_ONLY,
+    OPTION_CHILDREN,
+    OPTION_NO_CHILDREN,
+    OPTION_PERCENT_LIMIT,
+    OPTION_STATS,
+    OPTION_HEADER,
+    OPTION_HEADER_ONLY,
+};
+
+static const struct option options[] = {
+    {OPTION_STDIO, "stdio", ARGUMENT_NONE, NULL, "print every row, in perf's layout"},
+    {OPTION_CHILDREN, "children", ARGUMENT_NONE, NULL, "the same, ordered by total time"},
+    {OPTION_NO_CHILDREN, "no-children", ARGUMENT_NONE, NULL, "the same, with self time only"},
+    {'g', "call-graph", ARGUMENT_LOOSE, "HOW",
+     "trees under the rows: caller, callee or none, and\nthe percentage to prune at (0.5)"},
+    {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
+     "what makes a row (comm,dso,symbol); also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
+     "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr"},
+    {'b', "branch-stack", ARGUMENT_NONE, NULL, "count taken branches, by source and target"},
+    {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
+    {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
+    {OPTION_STATS, "stats", ARGUMENT_NONE, NULL, "only count the records of each type"},
+    {OPTION_HEADER, "header", ARGUMENT_NONE, NULL, "first say how the recording was made"},
+    {OPTION_HEADER_ONLY, "header-only", ARGUMENT_NONE, NULL, "say only that"},
+    {0},
+};
+
+enum choice {
+    CHOICE_DEFAULT,
+    CHOICE_YES,
+    CHOICE_NO
+};
+
+struct settings {
+    struct reading reading;
+    struct columns columns;
+    struct report_style style;
+    bool shaped; /* the user has said what the table should hold */
+    enum choice cumulative, callers_first;
+    bool trees, branches, stats, header, header_only;
+    double tree_threshold; /* or -1 */
+};
+
+static bool parse_percent(const char *text, double *share)
+{
+    if (!text_to_double(text, share) || *share < 0 || *share > 100)
+        return false;
+    *share /= 100;
+    return true;
+}
+
+static bool parse_call_graph(struct settings *settings, const char *text, struct error *err)
+{
+    CLEANUP(string_vector_free) string_vector words = {0};
+    text_split(text ? text : "", ",", &words);
+    settings->trees = true;
+    bool has_threshold = false;
+    vector_each (word, &words) {
+        if (text_equal(*word, "none"))
+            settings->trees = false;
+        else if (text_equal(*word, "caller") || text_equal(*word, "callee"))
+            settings->callers_first = text_equal(*word, "caller") ? CHOICE_YES : CHOICE_NO;
+        else if (!has_threshold && parse_percent(*word, &settings->tree_threshold))
+            has_threshold = true;
+        else if (!text_equal(*word, "graph") && !text_equal(*word, "function") &&
+                 !text_equal(*word, "percent"))
+            return error_set(
+                err, "-g %s is not supported; -g takes caller, callee, none, graph and a percentage", *word);
+    }
+    return true;
+}
+
+static bool take_option(void *context, int id, const char *value, struct error *err)
+{
+    struct settings *settings = context;
+    settings->shaped |= id == 's' || id == OPTION_PERCENT_LIMIT;
+    settings->style.brief &=
+        id != OPTION_STDIO && id != OPTION_CHILDREN && id != OPTION_NO_CHILDREN && id != 'g';
+    settings->style.show_samples |= id == 'n';
+    settings->branches |= id == 'b';
+    settings->stats |= id == OPTION_STATS;
+    settings->header |= id == OPTION_HEADER || id == OPTION_HEADER_ONLY;
+    settings->header_only |= id == OPTION_HEADER_ONLY;
+    if (id == OPTION_CHILDREN || id == OPTION_NO_CHILDREN)
+        settings->cumulative = id == OPTION_CHILDREN ? CHOICE_YES : CHOICE_NO;
+    if (id == OPTION_PERCENT_LIMIT && !parse_percent(value, &settings->style.least_share))
+        return error_set(err, "--percent-limit needs a number from 0 to 100, not '%s'", value);
+    if (id == 's')
+        return columns_parse(&settings->columns, value, err);
+    return id != 'g' || parse_call_graph(settings, value, err);
+}
+
+static void ignore_sample(struct consumer *consumer, struct worker *worker,
+                          const struct observation *observation)
+{
+    (void)consumer;
+    (void)worker;
+    (void)observation;
+}
+
+static bool print_stats(struct reading *reading, const struct output *output, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (!filter_is_empty(&reading->filter))
+        return error_set(err, "--stats counts every record, so it takes no filter");
+    if (!reading_run(reading, &(struct consumer){.sample = ignore_sample}, false, err))
+        return false;
+    summary_add_stats(&text, reading->recording);
+    return output_write(output, &text, err);
+}
+
+static struct tree_options tree_options(const struct settings *settings)
+{
+    const struct report_style *style = &settings->style;
+    double by_default = style->least_share > 0 ? style->least_share : DEFAULT_TREE_THRESHOLD;
+    return (struct tree_options){
+        .callers_first = settings->callers_first == CHOICE_DEFAULT ? style->cumulative
+                                                                   : settings->callers_first == CHOICE_YES,
+        .cumulative = style->cumulative,
+        .threshold = settings->tree_threshold < 0 ? by_default : settings->tree_threshold,
+    };
+}
+
+static bool print_profile(struct settings *settings, const struct profile *profile, bool with_inlines,
+                          const struct output *output, struct error *err)
+{
+    struct reading *reading = &settings->reading;
+    const struct recording *recording = reading->recording;
+    frames_name_all(recording->model->frames, profile->wants_sources, reading->jobs);
+    struct slots slots;
+    struct rows rows;
+    struct forest forest = {0};
+    slots_open(&slots, recording->model->frames, with_inlines);
+    rows_open(&rows, profile, &slots, settings->columns.fields);
+    if (settings->trees)
+        forest_open(&forest, &rows, tree_options(settings));
+    reading_note_emptiness(reading, table_count(&rows.all));
+
+    struct report report = {&rows,
+                            &settings->columns,
+                            settings->trees ? &forest : NULL,
+                            recording->events,
+                            MAX(recording->counts.lost, recording->counts.lost_samples),
+                            settings->style};
+    bool printed = report_print(&report, output, err);
+    forest_close(&forest);
+    rows_close(&rows);
+    slots_close(&slots);
+    return printed;
+}
+
+static bool check_columns(const struct settings *settings, struct error *err)
+{
+    const struct recording *recording = settings->reading.recording;
+    return !recording->events->all.count || columns_check(&settings->columns, recording->events, err) ||
+           error_prefix(err, "%s", recording->name);
+}
+
+static bool print_report(struct settings *settings, const struct output *output, struct error *err)
+{
+    struct reading *reading = &settings->reading;
+    struct columns *columns = &settings->columns;
+    struct report_style *style = &settings->style;
+    const char *default_keys = settings->branches ? "comm,dso_from,symbol_from,symbol_to"
+                               : reading->recording->format == RECORDING_FOLDED ? "symbol"
+                                                                                : "comm,dso,symbol";
+    if ((!columns->list.count && !columns_parse(columns, default_keys, err)) || !check_columns(settings, err))
+        return false;
+    if (settings->branches)
+        columns->details |= PROFILE_BRANCHES;
+    bool may_have_stacks = reading_has_stacks(reading) && !(columns->details & PROFILE_BRANCHES);
+    if (settings->trees && !may_have_stacks)
+        return error_set(err, "%s: -g needs call stacks, and there are none to show",
+                         reading->recording->name);
+    style->cumulative = may_have_stacks && settings->cumulative != CHOICE_NO;
+    if (style->brief)
+        style->most_rows = output->lines ? output->lines - 1 : settings->shaped ? 0 : LINES_WITHOUT_TERMINAL;
+
+    bool with_stacks = style->cumulative || settings->trees,
+         with_inlines = with_stacks && !reading->no_inline;
+    struct profile profile;
+    profile_open(&profile, reading->recording->model, columns->details | (with_stacks ? PROFILE_STACKS : 0),
+                 with_inlines || columns_need_sources(columns), reading->jobs);
+    bool printed = reading_run(reading, &profile.consumer, false, err) && check_columns(settings, err);
+    style->cumulative &= reading_has_stacks(reading);
+    printed = printed && print_profile(settings, &profile, with_inlines, output, err);
+    profile_close(&profile);
+    return printed;
+}
+
+static bool run(struct settings *settings, struct error *err)
+{
+    struct output output = output_standard();
+    AUTO_BUFFER struct buffer header = {0};
+    if (!reading_open(&settings->reading, err))
+        return false;
+    if (settings->header)
+        summary_add_header(&header, settings->reading.recording);
+    if (!output_write(&output, &header, err))
+        return false;
+    return settings->header_only || (settings->stats ? print_stats(&settings->reading, &output, err)
+                                                     : print_report(settings, &output, err));
+}
+
+int report_main(int argc, char **argv)
+{
+    struct settings settings = {.style.brief = true, .tree_threshold = -1};
+    const struct option_group groups[] = {{options, take_option, &settings},
+                                          reading_view_options(&settings.reading),
+                                          reading_input_options(&settings.reading)};
+    const struct usage usage = {
+        "report",
+        "",
+        "Shows where the samples fell, with a table for each event. Self is the time in a\n"
+        "function itself, and total includes what it called. The input is perf.data from\n"
+        "ringside or perf, `perf script` text, or folded stacks.",
+        "  ringside report\n"
+        "  ringside report --children -g caller\n"
+        "  ringside report --no-children --sort dso,srcline -i other.data\n",
+        groups,
+        countof(groups)};
+    int status = EXIT_SUCCESS;
+    struct error err;
+    bool done = options_parse(&usage, argc, argv, &status) < 0 || run(&settings, &err);
+    vector_free(&settings.columns.list);
+    return reading_finish(&settings.reading, done ? NULL : &err) | status;
+}

@@ -1,0 +1,110 @@
+#include "cli/verdict.h"
+
+#include "base/text.h"
+#include "cli/console.h"
+#include "view/describe.h"
+
+#include <inttypes.h>
+
+#define ENOUGH_COVERAGE 0.75
+
+/* A gap that so few samples would fill can be chance. */
+#define LEAST_MISSING_SAMPLES 20
+
+void verdict_say_limits(const struct capture *capture)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    const struct probes *probes = &capture->probes;
+    if (probes->without_kernel_mode)
+        buffer_format(&line, "time in the kernel is left out (perf_event_paranoid is %" PRId64 ")",
+                      kernel_setting(probes->kernel, "perf_event_paranoid", 2));
+    if (capture->rings.sample_size < capture->wanted_ring_size) {
+        buffer_format(&line, "%srings are cut to %zu KiB", line.size ? "; " : "",
+                      capture->rings.sample_size / KIB);
+        uint32_t copied = probes->events.all.items[0]->attr.sample_stack_user;
+        if (probes->plans.items[0].unwinds && copied < ABI_LARGEST_RECORD)
+            buffer_format(&line, " and stacks to %zu KiB", copied / KIB);
+        buffer_text(&line, " (ulimit -l)");
+    }
+    if (line.size)
+        console_say("%s", buffer_terminate(&line));
+}
+
+void verdict_say_totals(const struct encoder_tally *tally, const char *path, uint64_t size)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_format(&line, "%" PRIu64 " sample%s, %" PRIu64 " lost, %" PRIu64 " throttled", tally->samples,
+                  tally->samples == 1 ? "" : "s", tally->lost, tally->throttled);
+    /* Rounded down, so that 100% means all. */
+    if (tally->unwound) {
+        uint64_t tenths = tally->whole * 1000 / tally->unwound;
+        buffer_format(&line, ", %" PRIu64 ".%" PRIu64 "%% whole stacks", tenths / 10, tenths % 10);
+    }
+    buffer_text(&line, "; wrote ");
+    describe_size(&line, size);
+    console_say("%s to %s", buffer_terminate(&line), text_equal(path, "-") ? "standard output" : path);
+}
+
+static uint64_t nanoseconds_of(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
+/* The one event whose samples add up to CPU time, or NULL. On a hybrid CPU, its twins cover other cores. */
+static const struct perf_event_attr *timing_event(const struct probes *probes)
+{
+    const struct perf_event_attr *found = NULL;
+    vector_each (event, &probes->events.all) {
+        const struct perf_event_attr *attr = &(*event)->attr;
+        if (!event_tells_cpu_time(attr))
+            continue;
+        if (found && !(attr->config >> ABI_PMU_TYPE_SHIFT))
+            return NULL;
+        found = attr;
+    }
+    return found && found->sample_period ? found : NULL;
+}
+
+static void add_reason(struct buffer *reasons, bool applies, const char *text)
+{
+    if (applies)
+        buffer_format(reasons, "%s%s", reasons->size ? "; " : "", text);
+}
+
+void verdict_say_coverage(const struct capture *capture, const struct capturing *capturing,
+                          const struct encoder_tally *tally, const struct command *command)
+{
+    const struct perf_event_attr *attr = timing_event(&capture->probes);
+    const struct target *target = &capturing->target;
+    if (!attr || target->whole_cpus || !target->command_pid || command->pid)
+        return;
+    uint64_t in_user = nanoseconds_of(command->usage.ru_utime),
+             in_kernel = nanoseconds_of(command->usage.ru_stime), used = in_user + in_kernel;
+    uint64_t period = attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period,
+             missing = used - MIN(used, tally->cpu_time);
+    if ((double)tally->cpu_time >= ENOUGH_COVERAGE * (double)used || missing < LEAST_MISSING_SAMPLES * period)
+        return;
+
+    /* Give each cause that could explain a tenth of the gap. */
+    AUTO_BUFFER struct buffer reasons = {0};
+    AUTO_FREE char *short_lived = memory_format(
+        "%" PRIu64 " tasks were started, and each begins a fresh period, so short ones get few samples "
+        "(raise -F, or record their cgroup with -G)",
+        tally->forks);
+    add_reason(&reasons, attr->exclude_kernel && in_kernel > missing / 10,
+               "time in the kernel is not sampled");
+    add_reason(&reasons, attr->exclude_user && in_user > missing / 10, "time in user code is not sampled");
+    add_reason(&reasons, !target->no_inherit && tally->forks * period > missing / 10, short_lived);
+    add_reason(&reasons, target->no_inherit && tally->forks, "--no-inherit leaves out threads and children");
+    add_reason(&reasons, capturing->delay, "-D leaves out the start");
+    add_reason(&reasons, tally->lost * period > missing / 10, "samples were lost (raise -m, or lower -F)");
+    add_reason(&reasons, tally->throttled, "the kernel throttled sampling (lower -F)");
+    add_reason(&reasons, !reasons.size,
+               "the command may have run a set-uid program, or the timer cannot keep this rate");
+    AUTO_BUFFER struct buffer line = {0};
+    describe_duration(&line, tally->cpu_time);
+    buffer_text(&line, " of the ");
+    describe_duration(&line, used);
+    console_say("samples cover only %s of CPU time that the command used: %s", buffer_terminate(&line),
+                buffer_terminate(&reasons));
+}

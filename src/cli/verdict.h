@@ -1,0 +1,16 @@
+/* What `record` says about how well it went. */
+#pragma once
+
+#include "capture/command.h"
+#include "cli/capturing.h"
+#include "recording/encoder.h"
+
+/* One line on what this user's rights and limits leave out, if anything. */
+void verdict_say_limits(const struct capture *capture);
+
+/* The closing line. */
+void verdict_say_totals(const struct encoder_tally *tally, const char *path, uint64_t size);
+
+/* If the samples cover much less CPU time than the command used, says so and why. */
+void verdict_say_coverage(const struct capture *capture, const struct capturing *capturing,
+                          const struct encoder_tally *tally, const struct command *command);

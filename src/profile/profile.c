@@ -1,0 +1,170 @@
+#include "profile/profile.h"
+
+/* A large table's slot is a cache miss away, so stacks wait here while theirs are fetched. */
+#define BACKLOG_STACKS 16
+
+struct profile_backlog {
+    struct {
+        uint64_t hash;
+        struct counts counts;
+        uint32_t start, length;
+    } stacks[BACKLOG_STACKS];
+    size_t count;
+    uint32_t used;
+    uint32_t words[2 * (STACK_MOST_FRAMES + 2)];
+};
+
+void counts_add_at(counts_vector *by_event, uint32_t event, struct counts more)
+{
+    while (by_event->count <= event)
+        vector_push(by_event, (struct counts){0});
+    counts_add(&by_event->items[event], more);
+}
+
+static void settle_backlog(struct profile_shard *shard)
+{
+    struct profile_backlog *backlog = shard->backlog;
+    for (size_t i = 0; i < backlog->count; i++) {
+        const uint32_t *key = backlog->words + backlog->stacks[i].start;
+        size_t size = backlog->stacks[i].length * sizeof *key;
+        counts_add(table_intern_hashed(&shard->stacks, key, size, backlog->stacks[i].hash, NULL),
+                   backlog->stacks[i].counts);
+    }
+    backlog->count = backlog->used = 0;
+}
+
+static inline uint32_t context_index(struct profile_shard *shard, const struct context *context)
+{
+    if (memcmp(context, &shard->last_context, sizeof *context) != 0) {
+        shard->last_context = *context;
+        shard->last_context_index =
+            table_index(table_intern(&shard->contexts, context, sizeof *context, NULL));
+    }
+    return shard->last_context_index;
+}
+
+/* The key is the context and a bit for truncation, the leaf, and the stack. */
+static inline void count(struct profile_shard *shard, const struct context *context, uint32_t leaf,
+                         const struct stack *stack, struct counts counts)
+{
+    struct profile_backlog *backlog = shard->backlog;
+    size_t depth = stack ? stack->count : 0;
+    uint32_t *key = backlog->words + backlog->used, length = (uint32_t)depth + 2;
+    key[0] = context_index(shard, context) << 1 | (depth && stack->extent == STACK_TRUNCATED);
+    key[1] = leaf;
+    for (size_t i = 0; i < depth; i++)
+        key[2 + i] = stack->frames[i].frame_id;
+
+    uint64_t hash = table_hash(key, length * sizeof *key);
+    table_prefetch(&shard->stacks, hash);
+    backlog->stacks[backlog->count++] = (__typeof__(backlog->stacks[0])){hash, counts, backlog->used, length};
+    backlog->used += length;
+    if (backlog->count == BACKLOG_STACKS || backlog->used > STACK_MOST_FRAMES)
+        settle_backlog(shard);
+}
+
+static uint32_t frame_at(struct locator *locator, uint64_t address)
+{
+    return locator_find(locator, address, locator_guess_kind(locator, address))->frame_id;
+}
+
+static void count_branches(const struct profile *profile, struct worker *worker, const struct sample *sample,
+                           struct context *context)
+{
+    for (size_t i = 0; i < sample_branch_count(sample); i++) {
+        struct sample_branch branch = sample_branch(sample, i);
+        if (!branch.from && !branch.to)
+            continue;
+        context->from = frame_at(&worker->locator, branch.from);
+        context->to = frame_at(&worker->locator, branch.to);
+        if (profile->details & PROFILE_PREDICTION)
+            context->prediction = branch.mispredicted ? PREDICTION_WRONG
+                                  : branch.predicted  ? PREDICTION_RIGHT
+                                                      : PREDICTION_UNKNOWN;
+        count(&profile->shards[worker->index], context, context->to, NULL, (struct counts){1, 1});
+    }
+}
+
+static void take_sample(struct consumer *consumer, struct worker *worker,
+                        const struct observation *observation)
+{
+    const struct profile *profile = container_of(consumer, struct profile, consumer);
+    const struct sample *sample = observation->sample;
+    unsigned details = profile->details;
+    struct context context = {
+        .comm = details & PROFILE_COMM ? observation->comm : NULL,
+        .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
+        .event = observation->event->index,
+        .pid = details & PROFILE_PID ? sample->identity.pid : 0,
+        .tid = details & PROFILE_TID ? sample->identity.tid : 0,
+        .cpu = details & PROFILE_CPU ? sample->identity.cpu : 0,
+        .data = details & PROFILE_DATA_ADDRESS ? frame_at(&worker->locator, sample->address) : 0,
+    };
+    if (details & PROFILE_BRANCHES)
+        count_branches(profile, worker, sample, &context);
+    else
+        count(&profile->shards[worker->index], &context, observation->leaf.frame_id,
+              details & PROFILE_STACKS ? observation->stack : NULL,
+              (struct counts){observation->count, sample->period});
+}
+
+static void take_filtered_out(struct consumer *consumer, struct worker *worker,
+                              const struct observation *observation)
+{
+    const struct profile *profile = container_of(consumer, struct profile, consumer);
+    uint64_t branches = sample_branch_count(observation->sample);
+    struct counts counts = profile->details & PROFILE_BRANCHES
+                               ? (struct counts){branches, branches}
+                               : (struct counts){observation->count, observation->sample->period};
+    counts_add_at(&profile->shards[worker->index].filtered_out, observation->event->index, counts);
+}
+
+static bool finish_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                         struct error *err)
+{
+    (void)batch;
+    (void)err;
+    const struct profile *profile = container_of(consumer, struct profile, consumer);
+    settle_backlog(&profile->shards[worker->index]);
+    /* One object's names can take longer to load than all else, so start while other workers still count. */
+    struct object *object = profile->shard_count > 1 && !worker->pipeline->filter
+                                ? frames_take_new_object(profile->model->frames)
+                                : NULL;
+    if (object)
+        object_prepare(object, profile->wants_sources);
+    return true;
+}
+
+void profile_open(struct profile *profile, struct model *model, unsigned details, bool wants_sources,
+                  unsigned jobs)
+{
+    *profile = (struct profile){
+        .consumer = {.wants_stacks = details & PROFILE_STACKS,
+                     .sample = take_sample,
+                     .filtered_out = take_filtered_out,
+                     .batch_done = finish_batch},
+        .details = details,
+        .wants_sources = wants_sources,
+        .model = model,
+        .shards = memory_aligned(jobs, sizeof *profile->shards),
+        .shard_count = jobs,
+    };
+    for (unsigned i = 0; i < jobs; i++) {
+        struct profile_shard *shard = &profile->shards[i];
+        shard->stacks = TABLE_OF(struct counts);
+        shard->last_context.event = UINT32_MAX;
+        shard->backlog = memory_new(struct profile_backlog);
+    }
+}
+
+void profile_close(struct profile *profile)
+{
+    for (unsigned i = 0; i < profile->shard_count; i++) {
+        struct profile_shard *shard = &profile->shards[i];
+        table_free(&shard->contexts);
+        table_free(&shard->stacks);
+        vector_free(&shard->filtered_out);
+        free(shard->backlog);
+    }
+    free(profile->shards);
+}

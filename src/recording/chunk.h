@@ -1,0 +1,56 @@
+/*
+ * Runs of whole records on their way from the splitter to a worker.
+ *
+ * Chunks wait until the process model has caught up with them. Past a small budget they wait on disk: in
+ * the input itself if they can be read from there again, or else in a temporary file. The dispatcher's lock
+ * guards a store.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "pipeline/pipeline.h"
+
+#define CHUNK_CAPACITY (256 * KIB)
+
+struct chunk {
+    uint8_t *data; /* NULL while it waits on disk */
+    size_t size;
+    uint64_t first_time, last_time; /* the earliest and latest of its records */
+    uint64_t position;              /* the bytes of records before it */
+
+    const char *file;
+    uint64_t file_offset;
+    int fd;         /* to read it again, or -1 */
+    bool reopen;    /* it can be read again by opening `file` */
+    bool rewritten; /* it was decompressed or changed, so it is not what the file holds */
+    bool spooled;
+    uint64_t spool_offset;
+};
+
+typedef VECTOR(struct chunk *) chunk_vector;
+
+struct chunk_store {
+    VECTOR(uint8_t *) slabs;
+    VECTOR(uint8_t *) spare;
+    size_t resident;
+    int spool;
+    uint64_t spool_size;
+    size_t spooled;
+};
+
+void chunk_store_open(struct chunk_store *store);
+void chunk_store_close(struct chunk_store *store);
+
+/* An empty chunk with room for CHUNK_CAPACITY bytes. */
+struct chunk *chunk_new(struct chunk_store *store);
+void chunk_free(struct chunk_store *store, struct chunk *chunk);
+
+/* Moves a chunk that has to wait out of memory, if too many are there. */
+bool chunk_set_aside(struct chunk_store *store, struct chunk *chunk, struct error *err);
+
+/* Gives a chunk its memory back. If that returns true, call chunk_reload(), which needs no lock. */
+bool chunk_reclaim(struct chunk_store *store, struct chunk *chunk);
+bool chunk_reload(struct chunk *chunk, struct error *err);
+
+struct batch chunk_batch(const struct chunk *chunk, const struct events *events);

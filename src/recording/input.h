@@ -1,0 +1,46 @@
+/* A stream of bytes from a file, a pipe or gzip. One thread at a time. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct input {
+    char *name;
+    int fd;
+    bool seekable;   /* a regular file, whose offsets are the stream's */
+    uint64_t size;   /* of such a file */
+    uint64_t offset; /* of the next byte to be read */
+    uint64_t limit;  /* reading ends here */
+
+    struct buffer ahead; /* bytes that were looked at or put back */
+    size_t ahead_used;
+    struct gunzip *gunzip;
+};
+
+/* "-" is standard input. Gzipped data is recognised and unpacked. */
+bool input_open(struct input *input, const char *path, struct error *err);
+
+/* Takes over an open regular file, and reads it as it is. */
+void input_adopt(struct input *input, int fd, const char *name);
+
+void input_close(struct input *input);
+
+/*
+ * Reads `most` bytes, or fewer at the end. Once it has `least`, it does not wait long for a pipe to give
+ * more.
+ */
+bool input_read(struct input *input, void *to, size_t least, size_t most, size_t *got, struct error *err);
+
+/* Puts back the last bytes that were read. */
+void input_unread(struct input *input, struct bytes bytes);
+
+/* Looks at the next `size` bytes, or fewer at the end. They stay valid until the next peek or read. */
+bool input_peek(struct input *input, size_t size, struct bytes *out, struct error *err);
+
+/* Sets *complete to whether there were that many. */
+bool input_skip(struct input *input, uint64_t size, bool *complete, struct error *err);
+
+/* Copies a stream that has not been read from into a temporary file, so that it can seek. */
+bool input_make_seekable(struct input *input, struct error *err);
+
+void input_seek(struct input *input, uint64_t offset, uint64_t limit);

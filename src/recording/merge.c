@@ -1,0 +1,128 @@
+#include "recording/merge.h"
+
+struct entry {
+    uint64_t time;
+    uint32_t offset;
+};
+
+/* One chunk's records, the earliest first. */
+struct run {
+    uint64_t time; /* of its next record */
+    struct chunk *chunk;
+    bool indexed;
+    VECTOR(struct entry) entries;
+    size_t next;
+};
+
+/* Equal times keep the file's order. */
+static bool is_before(const struct run *a, const struct run *b)
+{
+    return a->time != b->time ? a->time < b->time : a->chunk->position < b->chunk->position;
+}
+
+static void sink_top(struct merge *merge)
+{
+    struct run **heap = merge->heap.items, *run = heap[0];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < merge->heap.count; at = child) {
+        child += child + 1 < merge->heap.count && is_before(heap[child + 1], heap[child]);
+        if (!is_before(heap[child], run))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = run;
+}
+
+void merge_add(struct merge *merge, struct chunk *chunk)
+{
+    struct run *run = memory_new(struct run);
+    *run = (struct run){.time = chunk->first_time, .chunk = chunk};
+    vector_push(&merge->heap, run);
+    struct run **heap = merge->heap.items;
+    size_t at = merge->heap.count - 1;
+    for (; at && is_before(run, heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = run;
+}
+
+uint64_t merge_next_time(const struct merge *merge)
+{
+    return merge->heap.count ? merge->heap.items[0]->time : UINT64_MAX;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->offset, b->offset);
+}
+
+static bool index_run(struct merge *merge, const struct events *events, struct run *run, struct error *err)
+{
+    if (chunk_reclaim(merge->store, run->chunk) && !chunk_reload(run->chunk, err))
+        return false;
+    struct batch batch = chunk_batch(run->chunk, events);
+    struct bytes rest = batch.records;
+    bool sorted = true;
+    for (struct record record; record_take(&rest, &record);) {
+        struct entry entry = {.offset = (uint32_t)(record.bytes.data - batch.records.data)};
+        const struct event *event =
+            record.type == PERF_RECORD_SAMPLE ? events_find_for_sample(events, &record) : NULL;
+        struct sample sample;
+        /* Check samples here, where their place in the file is still known. */
+        if (event && !sample_decode(&event->attr, &record, &sample))
+            return batch_fail(&batch, &record, err);
+        if (!event && !record_is_in(&record, merge->record_types))
+            continue;
+        entry.time = MIN(event ? sample.identity.time : events_other_time(events, &record), UINT64_MAX - 1);
+        sorted &= !run->entries.count || vector_last(&run->entries)->time <= entry.time;
+        vector_push(&run->entries, entry);
+    }
+    if (!sorted)
+        vector_sort(&run->entries, compare_entries);
+    run->indexed = true;
+    return true;
+}
+
+static void run_free(struct merge *merge, struct run *run)
+{
+    chunk_free(merge->store, run->chunk);
+    vector_free(&run->entries);
+    free(run);
+}
+
+bool merge_fill(struct merge *merge, const struct events *events, uint64_t watermark, struct chunk *out,
+                struct error *err)
+{
+    while (merge->heap.count && merge_next_time(merge) <= watermark) {
+        struct run *run = merge->heap.items[0];
+        if (run->indexed) {
+            const uint8_t *record = run->chunk->data + run->entries.items[run->next].offset;
+            if (out->size + record_size(record) > CHUNK_CAPACITY)
+                break;
+            memcpy(out->data + out->size, record, record_size(record));
+            out->size += record_size(record);
+            out->first_time = MIN(out->first_time, run->time);
+            out->last_time = run->time;
+            out->file = run->chunk->file;
+            run->next++;
+        } else if (!index_run(merge, events, run, err)) {
+            return false;
+        }
+        if (run->next < run->entries.count) {
+            run->time = run->entries.items[run->next].time;
+        } else {
+            run_free(merge, run);
+            merge->heap.items[0] = merge->heap.items[--merge->heap.count];
+        }
+        if (merge->heap.count)
+            sink_top(merge);
+    }
+    return true;
+}
+
+void merge_free(struct merge *merge)
+{
+    vector_each (run, &merge->heap)
+        run_free(merge, *run);
+    vector_free(&merge->heap);
+}

@@ -1,0 +1,166 @@
+#include "recording/recording.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "recording/dispatch.h"
+#include "recording/header.h"
+#include "recording/text_source.h"
+#include "unwind/machine.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+static bool open_directory(struct recording *recording, struct error *err)
+{
+    AUTO_FREE char *header = memory_format("%s/" FORMAT_DIRECTORY_HEADER, recording->name);
+    int fd = file_open_regular(AT_FDCWD, header, 0, NULL);
+    if (fd < 0)
+        return error_system(err, errno,
+                            "it is a directory, but not a recording: cannot open " FORMAT_DIRECTORY_HEADER
+                            " in it");
+    input_adopt(&recording->input, fd, header);
+    CLEANUP(string_vector_free) string_vector names = {0};
+    if (!file_list(AT_FDCWD, recording->name, &names))
+        return error_system(err, errno, "cannot list it");
+    vector_each (name, &names) {
+        uint64_t number;
+        if (text_starts_with(*name, FORMAT_DIRECTORY_HEADER ".") &&
+            text_to_unsigned(*name + sizeof FORMAT_DIRECTORY_HEADER, &number))
+            vector_push(&recording->parts, memory_format("%s/%s", recording->name, *name));
+    }
+    recording->format = RECORDING_DIRECTORY;
+    return true;
+}
+
+static bool read_start(struct recording *recording, const char *path, struct error *err)
+{
+    struct stat status;
+    bool is_directory = !text_equal(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    if (!(is_directory ? open_directory(recording, err) : input_open(&recording->input, path, err)))
+        return false;
+    struct bytes start;
+    if (!input_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))
+        return false;
+    if (!start.size)
+        return error_set(err, "it is empty");
+    if (bytes_start_with(start, FORMAT_MAGIC_SWAPPED, FORMAT_MAGIC_SIZE))
+        return error_set(err,
+                         "it was recorded on a %s-endian machine, and the other byte order is not supported",
+                         __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? "big" : "little");
+    if (bytes_start_with(start, FORMAT_MAGIC_ANCIENT, FORMAT_MAGIC_SIZE))
+        return error_set(err,
+                         "it is in perf's first format (" FORMAT_MAGIC_ANCIENT "), which is not supported");
+    if (bytes_start_with(start, FORMAT_MAGIC, FORMAT_MAGIC_SIZE))
+        return header_read(recording, err);
+    if (is_directory)
+        return error_at(err, 0, "its file '" FORMAT_DIRECTORY_HEADER "' is not perf.data");
+    return text_source_detect(recording, err);
+}
+
+static void work_out_origin(struct recording *recording)
+{
+    struct utsname here;
+    uname(&here);
+    const char *host = features_string(&recording->features, FEATURE_HOSTNAME);
+    const struct perf_event_attr *attr = &recording->events->all.items[0]->attr;
+    recording->model->objects->origin = (struct object_origin){
+        .same_host = text_equal(host, here.nodename),
+        .other_host = *host && !text_equal(host, here.nodename),
+        .same_release = text_equal(features_string(&recording->features, FEATURE_OS_RELEASE), here.release),
+        .monotonic_clock = attr->use_clockid && attr->clockid == CLOCK_MONOTONIC,
+    };
+}
+
+struct recording *recording_open(const char *path, const struct object_search *search, struct notes *notes,
+                                 struct error *err)
+{
+    struct recording *recording = memory_new(struct recording);
+    recording->name = memory_string(text_equal(path, "-") ? "standard input" : path);
+    recording->events = memory_new(struct events);
+    recording->model = model_new(search, notes);
+    recording->counts.times.first = UINT64_MAX;
+    if (!read_start(recording, path, err)) {
+        (void)error_prefix(err, "%s", recording->name);
+        recording_close(recording);
+        return NULL;
+    }
+    if (!recording_is_text(recording))
+        work_out_origin(recording);
+    return recording;
+}
+
+void recording_close(struct recording *recording)
+{
+    if (!recording)
+        return;
+    vector_each (list, &recording->earlier_events) {
+        (*list)->all.count = 0; /* the latest list owns the events */
+        events_free(*list);
+        free(*list);
+    }
+    vector_free(&recording->earlier_events);
+    events_free(recording->events);
+    free(recording->events);
+    model_free(recording->model);
+    input_close(&recording->input);
+    string_vector_free(&recording->parts);
+    features_free(&recording->features);
+    buffer_free(&recording->annex.packed);
+    vector_free(&recording->counts.samples);
+    vector_free(&recording->counts.whole_sizes);
+    free(recording->name);
+    free(recording);
+}
+
+void recording_count_samples(struct recording *recording, const struct event *event, uint64_t count)
+{
+    u64_vector *samples = &recording->counts.samples;
+    while (samples->count <= event->index)
+        vector_push(samples, 0);
+    samples->items[event->index] += count;
+}
+
+static bool may_unwind(const struct recording *recording, const struct consumer *consumer)
+{
+    const char *machine = features_string(&recording->features, FEATURE_ARCH);
+    if (*machine ? arch_can_unwind(machine) : arch_registers_to_sample() != 0)
+        return true;
+    vector_each (event, &recording->events->all)
+        if (consumer->wants_stacks && event_copies_stacks(&(*event)->attr))
+            notes_add(recording->model->notes,
+                      "%s: stack copies from %s cannot be unwound, so callers are missing", recording->name,
+                      machine);
+    return false;
+}
+
+static void note_omissions(const struct recording *recording)
+{
+    struct notes *notes = recording->model->notes;
+    const struct recording_counts *counts = &recording->counts;
+    const char *name = recording->name;
+    /* Newer perf reports the same loss in both ways. */
+    uint64_t lost = MAX(counts->lost, counts->lost_samples);
+    if (lost)
+        notes_add(notes, "%s: %" PRIu64 " records were lost while recording", name, lost);
+    if (counts->unmatched_samples)
+        notes_add(notes, "%s: %" PRIu64 " samples belong to no event in the header, and were left out", name,
+                  counts->unmatched_samples);
+    if (counts->trace_bytes)
+        notes_add(notes, "%s: skipped %" PRIu64 " bytes of hardware trace (AUXTRACE), which is not decoded",
+                  name, counts->trace_bytes);
+}
+
+bool recording_run(struct recording *recording, const struct recording_pass *pass, struct error *err)
+{
+    struct pipeline pipeline = {
+        .consumer = pass->consumer, .model = recording->model, .filter = pass->filter, .jobs = pass->jobs};
+    if (recording_is_text(recording))
+        return text_source_run(recording, &pipeline, err);
+    pipeline.may_unwind = may_unwind(recording, pass->consumer);
+    if (!dispatch_run(recording, &pipeline, pass->ordered, err))
+        return false;
+    note_omissions(recording);
+    return true;
+}

@@ -1,0 +1,22 @@
+/* Turns a block of text samples into observations. Each worker has a reader; they share the names. */
+#pragma once
+
+#include "recording/recording.h"
+
+struct text_names {
+    struct recording *recording;
+    pthread_mutex_t lock; /* guards the recording's events and counts */
+};
+
+struct text_reader {
+    struct text_names *names;
+    struct worker *worker;
+    uint64_t line; /* the number of the block's first line */
+
+    struct table frames, comms, events; /* by their text */
+    struct buffer scratch;
+};
+
+/* Changes the block's text. */
+bool text_block_read(struct text_reader *reader, struct buffer *block, struct error *err);
+void text_reader_free(struct text_reader *reader);

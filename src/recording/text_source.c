@@ -1,0 +1,160 @@
+/* Recognises text, and cuts it into blocks of whole samples for the workers. */
+#include "recording/text_source.h"
+
+#include "base/text.h"
+#include "recording/text_block.h"
+#include "recording/text_parse.h"
+
+#define BLOCK_SIZE (512 * KIB)
+#define LARGEST_SAMPLE (64 * MIB)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct text_source {
+    struct source source;
+    struct text_names names;
+    pthread_mutex_t lock;
+    uint64_t sequence, lines;
+    bool ended;
+};
+
+static bool refuse_other_formats(struct bytes start, struct error *err)
+{
+    static const struct {
+        const char *magic, *what, *command;
+    } others[] = {
+        {"\x28\xb5\x2f\xfd", "compressed with zstd", "zstd -dc"},
+        {"\xfd"
+         "7zXZ",
+         "compressed with xz", "xz -dc"},
+        {"BZh", "compressed with bzip2", "bzip2 -dc"},
+        {"PK\x03\x04", "a zip archive", "unzip -p"},
+        {"\xff\xfe", "UTF-16 text", "iconv -f UTF-16 -t UTF-8"},
+        {"\xfe\xff", "UTF-16 text", "iconv -f UTF-16 -t UTF-8"},
+    };
+    for (size_t i = 0; i < countof(others); i++) {
+        if (bytes_start_with(start, others[i].magic, strlen(others[i].magic))) {
+            (void)error_set(err, "it is %s", others[i].what);
+            return error_hint(err, "try: %s FILE | ringside report -i -", others[i].command);
+        }
+    }
+    return !memchr(start.data, 0, MIN(start.size, KIB)) ||
+           error_at(err, 0, "it is not perf.data, `perf script` text or folded stacks");
+}
+
+static const char *next_content_line(char **rest)
+{
+    const char *line;
+    while ((line = text_take_line(rest)) && (!line[strspn(line, " \t")] || text_is_comment(line)))
+        continue;
+    return line;
+}
+
+bool text_source_detect(struct recording *recording, struct error *err)
+{
+    struct bytes start;
+    bool complete;
+    if (!input_peek(&recording->input, 2 * BLOCK_SIZE, &start, err) || !refuse_other_formats(start, err))
+        return false;
+    size_t mark = bytes_start_with(start, BYTE_ORDER_MARK, 3) ? 3 : 0;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add(&text, start.data + mark, start.size - mark);
+    char *rest = buffer_terminate(&text);
+    const char *first = next_content_line(&rest), *second = next_content_line(&rest);
+    if (!first)
+        return error_set(err, "it holds no samples");
+    uint64_t count;
+    bool folded =
+        text_folded_count(first, &count) && !text_has_time(first) && first[0] != '\t' &&
+        (strchr(first, ';') ||
+         (first[0] != ' ' && !(second && text_may_be_frame(second) && !text_folded_count(second, &count))));
+    folded &= !(second && second[0] == '\t');
+    recording->format = folded ? RECORDING_FOLDED : RECORDING_SCRIPT;
+    return input_skip(&recording->input, mark, &complete, err);
+}
+
+/* Whether a sample starts at `line`, which follows a newline and is whole up to `end`. */
+static bool starts_sample(const char *block, char *line, char *end)
+{
+    const char *before = line - 1;
+    while (before > block && strchr(" \t\r", before[-1]))
+        before--;
+    if (before > block && before[-1] == '\n')
+        return true;
+    char saved = *end;
+    *end = '\0';
+    bool timed = line[0] != '\t' && text_has_time(line);
+    *end = saved;
+    return timed;
+}
+
+/* How much of a block is whole samples, or 0. */
+static size_t whole_part(char *block, size_t size, bool folded)
+{
+    char *last_end = memrchr(block, '\n', size);
+    if (!last_end || folded)
+        return last_end ? (size_t)(last_end + 1 - block) : 0;
+    bool indented = false;
+    for (char *end = last_end, *newline; (newline = memrchr(block, '\n', (size_t)(end - block)));
+         end = newline) {
+        if (starts_sample(block, newline + 1, end))
+            return (size_t)(newline + 1 - block);
+        indented |= newline[1] == '\t';
+    }
+    /* No blank lines, times or stacks: each line is a sample. */
+    return indented ? 0 : (size_t)(last_end + 1 - block);
+}
+
+static bool read_block(struct text_source *text, struct buffer *block, struct batch *batch,
+                       uint64_t *first_line, struct error *err)
+{
+    struct recording *recording = text->names.recording;
+    WITH_BUSY_LOCK(&text->lock);
+    block->size = 0;
+    for (size_t whole = 0, got; !whole && !text->ended;) {
+        size_t wanted = MAX(BLOCK_SIZE, block->size);
+        text->ended = true;
+        if (block->size > LARGEST_SAMPLE)
+            return error_set(err, "line %llu: a sample is over the limit of 64 MiB",
+                             (unsigned long long)text->lines + 1);
+        if (!input_read(&recording->input, buffer_room(block, wanted), 1, wanted, &got, err))
+            return false;
+        block->size += got;
+        text->ended = !got;
+        whole = got ? whole_part((char *)block->data, block->size, recording->format == RECORDING_FOLDED) : 0;
+        if (whole) {
+            input_unread(&recording->input, bytes_of(block->data + whole, block->size - whole));
+            block->size = whole;
+        }
+    }
+    *first_line = text->lines + 1;
+    for (size_t i = 0; i < block->size; i++)
+        text->lines += block->data[i] == '\n';
+    batch->sequence = block->size ? text->sequence++ : 0;
+    return true;
+}
+
+static bool feed(struct source *source, struct worker *worker, struct error *err)
+{
+    struct text_source *text = container_of(source, struct text_source, source);
+    AUTO_BUFFER struct buffer block = {0};
+    CLEANUP(text_reader_free) struct text_reader reader = {.names = &text->names, .worker = worker};
+    while (!worker->pipeline->failed) {
+        struct batch batch = {0};
+        if (!read_block(text, &block, &batch, &reader.line, err) || !text_block_read(&reader, &block, err))
+            return error_prefix(err, "%s", text->names.recording->name);
+        if (!block.size)
+            break;
+        if (!worker_finish_batch(worker, &batch, err))
+            return false;
+    }
+    return true;
+}
+
+bool text_source_run(struct recording *recording, struct pipeline *pipeline, struct error *err)
+{
+    struct text_source text = {.source.feed = feed, .names.recording = recording};
+    pipeline->source = &text.source;
+    bool done = pipeline_run(pipeline, err);
+    pipeline->source = NULL;
+    return done;
+}

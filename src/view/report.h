@@ -1,0 +1,25 @@
+/* The text report: a table for each event, short for a terminal or whole in perf's layout. */
+#pragma once
+
+#include "profile/trees.h"
+#include "view/columns.h"
+#include "view/output.h"
+
+struct report_style {
+    bool brief;       /* self and total time by self, for people; or else perf's --stdio layout */
+    size_t most_rows; /* for all tables together, or 0 for no limit */
+    bool cumulative;  /* perf's --children */
+    bool show_samples;
+    double least_share; /* rows below it are left out */
+};
+
+struct report {
+    const struct rows *rows;
+    const struct columns *columns;
+    const struct forest *forest; /* may be NULL */
+    const struct events *events;
+    uint64_t lost;
+    struct report_style style;
+};
+
+bool report_print(const struct report *report, const struct output *output, struct error *err);
