@@ -3,6 +3,7 @@ project(ringside VERSION 0.1.0 LANGUAGES C)
 
 set(RINGSIDE_SANITIZE "" CACHE STRING "A value for -fsanitize=")
 option(RINGSIDE_WERROR "Treat warnings as errors" OFF)
+option(RINGSIDE_TESTS "Build the unit tests" OFF)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_EXTENSIONS ON)
@@ -39,3 +40,20 @@ target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${IBERTY} ${PFM} Threads:
 
 add_executable(ringside ${cli_sources})
 target_link_libraries(ringside PRIVATE core)
+
+if(RINGSIDE_TESTS)
+    enable_testing()
+    pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+    file(GLOB test_sources CONFIGURE_DEPENDS tests/*/*_test.c)
+    add_library(test_support OBJECT tests/support.c)
+    target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA)
+    target_include_directories(test_support PUBLIC tests)
+    foreach(source ${test_sources})
+        get_filename_component(name ${source} NAME_WE)
+        add_executable(${name} ${source})
+        set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+        target_link_libraries(${name} PRIVATE core test_support)
+        add_test(NAME ${name} COMMAND ${name})
+        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120)
+    endforeach()
+endif()

@@ -18,5 +18,6 @@ uint64_t arch_stub_slot(const struct image *image, struct bytes stub, uint64_t a
  */
 uint32_t arch_stub_frame_size(const struct image *image, uint64_t address);
 
-/* DWARF's number for the stack pointer. */
+/* DWARF's numbers for the stack pointer and the frame pointer. */
 unsigned arch_stack_register(const struct image *image);
+unsigned arch_frame_register(const struct image *image);

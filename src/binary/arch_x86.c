@@ -79,3 +79,8 @@ unsigned arch_stack_register(const struct image *image)
 {
     return is_64_bit(image) ? 7 : 4;
 }
+
+unsigned arch_frame_register(const struct image *image)
+{
+    return is_64_bit(image) ? 6 : 5;
+}

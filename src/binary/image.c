@@ -6,8 +6,10 @@
 
 #include <errno.h>
 #include <libdeflate.h>
+#include <linux/fs.h>
 #include <pthread.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <zstd.h>
 
@@ -69,6 +71,7 @@ static struct image *image_new(uint8_t *data, size_t size, bool mapped, const ch
         return NULL;
     }
     read_layout(image);
+    image->is_go = image_section(image, ".note.go.buildid", &(GElf_Shdr){0}) != NULL;
     image->fingerprint = take_fingerprint(image);
     return image;
 }
@@ -87,8 +90,11 @@ struct image *image_open(const char *path)
     void *data =
         mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
     struct image *image = data == MAP_FAILED ? NULL : image_new(data, (size_t)status.st_size, true, path);
-    if (image)
-        image->status = status;
+    if (!image)
+        return NULL;
+    long generation = 0;
+    image->generation = ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 ? (uint32_t)generation : 0;
+    image->status = status;
     return image;
 }
 

@@ -15,7 +15,9 @@ struct image {
     Elf *elf;
     GElf_Ehdr header;
     struct build_id build_id;
+    bool is_go;
     char *path;
+    uint32_t generation;        /* of its inode, or 0 if the file system does not say */
     struct stat status;         /* of the file, if it came from one */
     VECTOR(GElf_Phdr) segments; /* the loadable ones */
 

@@ -50,26 +50,32 @@ static struct image *fetch(const struct object *object, enum debuginfod_file fil
     return open_with_id(path, id);
 }
 
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
 /* Whether a file may stand for a mapping that has no build ID. If not, says why. */
 static bool plausible_without_id(const struct object *object, const struct image *image, struct error *why)
 {
     const struct object_identity *identity = &object->identity;
     const struct object_origin *origin = &object->set->origin;
-    if (object->set->search.symfs)
-        return true;
-    bool same_device = identity->inode && identity->device == image->status.st_dev;
-    if (same_device && identity->inode != image->status.st_ino)
-        return error_set(why, "the file has been replaced since the recording");
-    if (identity->inode == image->status.st_ino || origin->same_host)
-        return true;
-    return error_set(
-        why,
-        "the recording gives no build ID for it and %s from another machine (--symfs / trusts the file here)",
-        origin->other_host ? "is" : "may be");
+    bool same_number = identity->inode && identity->inode == image->status.st_ino;
+    if (!same_number && !origin->same_host)
+        return error_set(why,
+                         "the recording gives no build ID for it and %s from another machine (--symfs / "
+                         "trusts the file here)",
+                         origin->other_host ? "is" : "may be");
+    /* A linker deletes its output first, and the new file often gets the old one's number. */
+    bool replaced = same_number ? identity->base && image->generation && identity->base != image->generation
+                                : identity->inode && identity->device == image->status.st_dev;
+    if (replaced || (origin->written.tv_sec && is_later(image->status.st_mtim, origin->written)))
+        return error_set(why, "the file has changed since the recording, which gives no build ID for it");
+    return true;
 }
 
 static struct image *open_by_path(const struct object *object, const char *path, const struct build_id *id,
-                                  struct error *why)
+                                  bool trusted, struct error *why)
 {
     struct image *image = image_open(path);
     if (!image) {
@@ -83,7 +89,7 @@ static struct image *open_by_path(const struct object *object, const char *path,
         (void)error_set(why, "its build ID is %s, but the recording has %s",
                         image->build_id.size ? build_id_text(&image->build_id).text : "missing",
                         build_id_text(id).text);
-    else if (id->size || plausible_without_id(object, image, why))
+    else if (id->size || trusted || plausible_without_id(object, image, why))
         return image;
     image_close(image);
     return NULL;
@@ -104,13 +110,15 @@ static struct image *find_file(const struct object *object, const struct build_i
         (void)error_set(why, "it was deleted, and the recording gives no build ID for it");
         return NULL;
     }
-    struct image *image = open_by_path(object, path, id, why);
+    struct image *image = open_by_path(object, path, id, object->set->search.symfs, why);
+    /* What --symfs lacks may be here all the same, if it is provably the same. */
+    if (!image && object->set->search.symfs && (id->size || object->identity.inode))
+        image = open_by_path(object, plain, id, false, &(struct error){0});
     if (image || !id->size)
         return image;
     if (object->set->search.symfs)
         image = open_with_id(memory_format("%s/%s", symfs(object), text_base_name(plain)), id);
-    if (!image && object->set->search.symfs)
-        image = open_with_id(memory_string(plain), id);
+
     if (!image)
         image = open_with_id(locate_in_cache(object->set, id, "/elf"), id);
     if (!image)

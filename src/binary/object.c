@@ -2,6 +2,7 @@
 #include "binary/object.h"
 
 #include "binary/demangle.h"
+#include "binary/go.h"
 #include "binary/locate.h"
 #include "binary/object_symbols.h"
 #include "binary/unwind_ranges.h"
@@ -157,7 +158,13 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
             image_section(object->image, ".debug_frame", &header) ? object->image : locate_debug(object);
         rule = holder ? rules_from_debug_frame(&object->rules, holder, address, &object->arena) : NULL;
     }
-    return rule ? rule : rules_by_convention(object->image, address, &object->arena);
+    if (!rule)
+        rule = rules_by_convention(object->image, address, &object->arena);
+    if (!object->image->is_go)
+        return rule;
+    uint64_t into;
+    const struct symbol *function = symbol_from_files(object, offset, &into);
+    return function ? go_correct_rule(rule, function->name, object->image, &object->arena) : rule;
 }
 
 void object_prepare(struct object *object, bool sources)

@@ -34,7 +34,10 @@ struct object_identity {
     const char *path;
     struct build_id build_id;
     uint64_t device, inode; /* of a file that came without a build ID, or 0 */
-    uint64_t base;          /* the kernel's reference address, a module's start, or the pid of JIT code */
+
+    /* A file's inode generation, 1 for a 32-bit vDSO, the kernel's reference address, a module's start, or
+     * the pid of JIT code. */
+    uint64_t base;
 };
 
 /* Where to look for binaries and their names. Strings may be NULL. */
@@ -50,6 +53,7 @@ struct object_origin {
     bool same_host, other_host; /* neither, if the recording does not say */
     bool same_release;          /* of the kernel */
     bool monotonic_clock;
+    struct timespec written; /* when its file last changed, or 0 */
 };
 
 /* Where a process keeps the files that name its JIT code. */
@@ -97,6 +101,7 @@ struct objects {
     struct table build_ids;   /* by path */
     char kernel_reference[64];
     uint64_t kernel_base;
+    atomic_size_t copied_bytes; /* of binaries that running_capture() keeps in memory */
 };
 
 struct objects *objects_new(const struct object_search *search, struct notes *notes);

@@ -73,6 +73,13 @@ static const struct frame_rule *read_rule(Dwarf_CFI *table, const struct image *
     if (!rule.outermost && (state == REGISTER_SAME || !read_frame_address(frame, &rule, arena)))
         return NULL;
 
+    /* A realigned frame is described by an expression, and is built around its frame pointer. */
+    rule.keeps_frame_pointer = rule.frame_expression
+                                   ? !rule.signal_frame && rule.frame_expression->operations->atom ==
+                                                               DW_OP_breg0 + arch_frame_register(image)
+                                   : rule.frame_register == arch_frame_register(image) &&
+                                         rule.frame_offset == -2 * rule.return_address.offset;
+
     /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
     struct register_rule saved[RULES_REGISTERS];
     for (int number = 0; number < RULES_REGISTERS; number++) {

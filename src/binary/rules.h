@@ -24,8 +24,9 @@ struct register_rule {
 };
 
 struct frame_rule {
-    bool outermost;    /* this is a thread's entry frame */
-    bool signal_frame; /* its caller was interrupted, and did not make a call */
+    bool outermost;           /* this is a thread's entry frame */
+    bool signal_frame;        /* its caller was interrupted, and did not make a call */
+    bool keeps_frame_pointer; /* following that from here reaches the very next caller */
 
     /* The frame address is the caller's stack pointer: a register plus an offset, or an expression. */
     uint8_t frame_register;

@@ -11,6 +11,9 @@
 /* In /proc/PID/stat, counting from the field after the command's name. */
 #define START_TIME_FIELD 19
 
+#define LARGEST_COPY (8 * MIB)
+#define ALL_COPIES (64 * MIB)
+
 struct image *running_open(const struct running_mapping *mapping)
 {
     CLEANUP(string_vector_free) string_vector paths = {0};
@@ -46,6 +49,26 @@ static bool has_own_root(int32_t pid)
            (theirs.st_ino != ours.st_ino || theirs.st_dev != ours.st_dev);
 }
 
+/*
+ * `cp` changes a file in place, and a mapping with it. Package managers never do that, so only small files
+ * from elsewhere are worth a copy of our own.
+ */
+static struct image *keep_safe(struct objects *objects, struct image *image, const char *path)
+{
+    bool installed = text_starts_with(path, "/usr/") || text_starts_with(path, "/lib");
+    if (installed || image->size > LARGEST_COPY || objects->copied_bytes > ALL_COPIES)
+        return image;
+    struct image *copy = image_from_memory(bytes_of(image->data, image->size), path);
+    if (!copy || !image_is_intact(image)) {
+        image_close(copy);
+        return image;
+    }
+    objects->copied_bytes += image->size;
+    copy->status = image->status;
+    image_close(image);
+    return copy;
+}
+
 void running_capture(struct object *object, struct image *image, int32_t pid)
 {
     WITH_LOCK(&object->lock);
@@ -54,7 +77,7 @@ void running_capture(struct object *object, struct image *image, int32_t pid)
         image_close(image);
         return;
     }
-    object->image = image;
+    object->image = keep_safe(object->set, image, object->identity.path);
     if (has_own_root(pid)) {
         AUTO_FREE char *root = memory_format("/proc/%d/root", pid);
         locate_debug_under(object, root);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -34,6 +35,16 @@ int console_fail(const struct error *err)
     if (err->hint[0])
         print_line("  ", err->hint);
     return EXIT_FAILURE;
+}
+
+void console_suggest_sudo(int argc, char **argv, struct error *err)
+{
+    if (err->code != EACCES || err->hint[0] || geteuid() == 0)
+        return;
+    AUTO_BUFFER struct buffer line = {0};
+    for (int i = 0; i < argc; i++)
+        buffer_format(&line, strpbrk(argv[i], " \"$&()*;<>?[\\{|") ? " '%s'" : " %s", argv[i]);
+    (void)error_hint(err, "try: sudo ringside%s", buffer_terminate(&line));
 }
 
 void console_notes(struct notes *notes, bool all)

@@ -12,5 +12,8 @@ PRINTF_LIKE(1) void console_say(const char *format, ...);
 /* Prints the error and its hint, and returns the exit status for it. */
 int console_fail(const struct error *err);
 
+/* If the error is a refusal that root would not meet, makes its hint the same command under sudo. */
+void console_suggest_sudo(int argc, char **argv, struct error *err);
+
 /* Prints and frees the notes: all of them, or the first few and how many more there are. */
 void console_notes(struct notes *notes, bool all);

@@ -135,6 +135,8 @@ int options_parse(const struct usage *usage, int argc, char **argv, int *status)
         fine = error_set(&err, "unexpected argument '%s'; give an input with -i", argv[parser.next]);
     if (fine && !parser.wants_help)
         return parser.next;
+    if (!fine)
+        console_suggest_sudo(argc, argv, &err);
     *status = fine ? print_help(usage) : options_refuse(usage, &err);
     return -1;
 }

@@ -163,22 +163,12 @@ static bool record(struct recorder *recorder, struct error *err)
     return done;
 }
 
-static void suggest_sudo(int argc, char **argv, struct error *err)
-{
-    if (err->code != EACCES || err->hint[0] || geteuid() == 0)
-        return;
-    AUTO_BUFFER struct buffer line = {0};
-    for (int i = 0; i < argc; i++)
-        buffer_format(&line, strpbrk(argv[i], " \"$&()*;<>?[\\{|") ? " '%s'" : " %s", argv[i]);
-    (void)error_hint(err, "try: sudo ringside%s", buffer_terminate(&line));
-}
-
 static int run(struct recorder *recorder, int argc, char **argv, char **command)
 {
     struct error err;
     bool prepared = prepare(recorder, argc + 1, argv - 1, command, &err);
     if (!prepared && recorder->capture.model && !recorder->features.present)
-        suggest_sudo(argc, argv, &err);
+        console_suggest_sudo(argc, argv, &err);
     bool done = prepared && record(recorder, &err);
     int own_failure =
         recorder->command.pid || !recorder->command.status ? EXIT_FAILURE : recorder->command.status;

@@ -45,6 +45,7 @@ struct mapping classify_mapping(struct objects *objects, const struct sideband_m
         mapping.offset = mmap->offset;
         identity.device = makedev(mmap->major, mmap->minor);
         identity.inode = mmap->inode;
+        identity.base = mmap->generation;
         break;
     case OBJECT_VDSO:
         mapping.offset = 0;

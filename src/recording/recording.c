@@ -71,6 +71,9 @@ static void work_out_origin(struct recording *recording)
         .same_release = text_equal(features_string(&recording->features, FEATURE_OS_RELEASE), here.release),
         .monotonic_clock = attr->use_clockid && attr->clockid == CLOCK_MONOTONIC,
     };
+    struct stat status;
+    if (recording->input.seekable && fstat(recording->input.fd, &status) == 0)
+        recording->model->objects->origin.written = status.st_mtim;
 }
 
 struct recording *recording_open(const char *path, const struct object_search *search, struct notes *notes,

@@ -84,6 +84,13 @@ static size_t find_word(const struct words *words, size_t from, bool (*test)(con
     return from;
 }
 
+/* A name at the front is padded too, and "dd" or "cc1" is hexadecimal. */
+static size_t find_address(const struct words *words)
+{
+    size_t later = find_word(words, MIN(1, words->count), is_padded_address);
+    return later < words->count || !words->count || !is_padded_address(words->items) ? later : 0;
+}
+
 bool text_is_comment(const char *line)
 {
     return line[0] == '#' && (!line[1] || strchr(BLANKS "=#", line[1]));
@@ -202,7 +209,7 @@ static void read_task(const struct words *words, size_t count, bool sure_of_tid,
 /* In a line with no time, the event follows a number if anything does. A name too can end in a colon. */
 static size_t find_event(const struct words *words)
 {
-    size_t found = words->count, end = find_word(words, 0, is_padded_address);
+    size_t found = words->count, end = find_address(words);
     for (size_t i = 0; (i = find_word(words, i, is_event)) < end; i++) {
         if (i && (is_task(&words->items[i - 1]) || is_cpu(&words->items[i - 1])))
             return i;
@@ -258,7 +265,7 @@ bool text_parse_header(char *line, bool frames_follow, struct text_header *out)
             read_period(&items[next++], out);
     } else {
         next = MIN(find_event(&words), find_word(&words, 0, is_sideband));
-        task_words = next = next < words.count ? next : find_word(&words, 0, is_padded_address);
+        task_words = next = next < words.count ? next : find_address(&words);
         if (next == words.count && !frames_follow)
             return false;
         if (next && is_made_of(&items[next - 1], DIGITS) &&

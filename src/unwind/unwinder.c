@@ -124,18 +124,6 @@ static const struct frame_rule *top_rule(const struct unwinder *unwinder)
     return frame_rule(unwinder->stack->frames[unwinder->stack->count - 1].frame);
 }
 
-/* Whether following the frame pointer from here reaches the very next caller. */
-static bool keeps_frame_pointer(const struct unwinder *unwinder, const struct frame_rule *rule)
-{
-    const struct architecture *architecture = unwinder->architecture;
-    if (!rule)
-        return true;
-    if (rule->frame_expression)
-        return !rule->signal_frame;
-    return rule->frame_register == architecture->frame_pointer &&
-           rule->frame_offset == (int32_t)(2 * architecture->word_size);
-}
-
 /*
  * Carries on with the kernel's frame-pointer walk. To find where it meets ours, even in recursion, repeat
  * that walk over the copy until it reaches our frame pointer.
@@ -153,7 +141,7 @@ static enum stack_extent splice(struct unwinder *unwinder, uint64_t base, struct
             return STACK_TRUNCATED;
 
     for (const struct frame_rule *rule; !(rule = top_rule(unwinder)) || !rule->outermost;)
-        if (!keeps_frame_pointer(unwinder, rule) || !cursor_left(&chain) ||
+        if ((rule && !rule->keeps_frame_pointer) || !cursor_left(&chain) ||
             !push_code(unwinder, cursor_u64(&chain), ADDRESS_USER_RETURN))
             return STACK_TRUNCATED;
     return STACK_WHOLE;
@@ -176,9 +164,9 @@ static enum stack_extent walk(struct unwinder *unwinder, struct bytes user_chain
         if (step != STEP_NO_BYTES)
             step = step_by_frame_pointer(unwinder, &caller);
         by_frame_pointer = true;
-        if (step == STEP_NO_BYTES)
+        if (step != STEP_TAKEN)
             return splice(unwinder, first_base, user_chain);
-        if (step == STEP_FAILED || !enter_caller(unwinder, &caller, false))
+        if (!enter_caller(unwinder, &caller, false))
             return STACK_TRUNCATED;
     }
 }

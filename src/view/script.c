@@ -90,8 +90,11 @@ static void add_symbol(struct buffer *out, unsigned fields, struct frame *frame,
 
 static void add_object(struct buffer *out, const struct frame *frame)
 {
+    /* perf shows a module's path only if the recording lists a build ID for it. */
+    struct object *object = frame->key.object;
+    bool by_name = object->identity.kind == OBJECT_MODULE && !object_build_id(object).size;
     buffer_char(out, '(');
-    text_add_printable(out, frame->key.object->identity.path);
+    text_add_printable(out, by_name ? object->name : object->identity.path);
     buffer_char(out, ')');
 }
 

@@ -1,0 +1,79 @@
+/* usage: maze PATHS SECONDS. Two threads walk PATHS different call paths, 8 to 23 calls deep. */
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <time.h>
+
+typedef uint64_t room(uint64_t path, unsigned depth);
+static room *const rooms[256];
+static uint64_t path_count;
+static time_t duration;
+
+static uint64_t scramble(uint64_t value)
+{
+    value = (value ^ value >> 31) * 0x9e3779b97f4a7c15 + 1;
+    return value ^ value >> 29;
+}
+
+__attribute__((noinline)) static uint64_t work(uint64_t value)
+{
+    volatile uint64_t sum = value;
+    for (int i = 0; i < 20000; i++)
+        sum = sum * 3 + 1;
+    return sum;
+}
+
+#define ROOM(name)                                                                       \
+    __attribute__((noinline)) static uint64_t room_##name(uint64_t path, unsigned depth) \
+    {                                                                                    \
+        path = scramble(path);                                                           \
+        return 0x##name + 1 + (depth ? rooms[path % 256](path, depth - 1) : work(path)); \
+    }
+#define ADDRESS(name) room_##name,
+
+/* clang-format off */
+#define ROW(each, high) \
+    each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) each(high##6) each(high##7) \
+    each(high##8) each(high##9) each(high##a) each(high##b) each(high##c) each(high##d) each(high##e) each(high##f)
+#define ALL(each) \
+    ROW(each, 0) ROW(each, 1) ROW(each, 2) ROW(each, 3) ROW(each, 4) ROW(each, 5) ROW(each, 6) ROW(each, 7) \
+    ROW(each, 8) ROW(each, 9) ROW(each, a) ROW(each, b) ROW(each, c) ROW(each, d) ROW(each, e) ROW(each, f)
+
+ALL(ROOM)
+static room *const rooms[256] = {ALL(ADDRESS)};
+/* clang-format on */
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static void *wander(void *seed)
+{
+    uint64_t *state = seed;
+    while (now() < (double)duration) {
+        for (int i = 0; i < 1000; i++) {
+            *state = scramble(*state);
+            uint64_t path = scramble(*state % path_count);
+            rooms[path % 256](path, 7 + (path >> 32) % 16);
+        }
+    }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return 2;
+    path_count = strtoull(argv[1], NULL, 10);
+    duration = strtol(argv[2], NULL, 10);
+    static uint64_t seeds[32] = {1, [16] = 2};
+    pthread_t threads[2];
+    for (size_t i = 0; i < 2; i++)
+        pthread_create(&threads[i], NULL, wander, &seeds[16 * i]);
+    for (size_t i = 0; i < 2; i++)
+        pthread_join(threads[i], NULL);
+    return 0;
+}

@@ -1,0 +1,140 @@
+/* Plays machines that this one is not, by standing between a capture and the real kernel. */
+#include "support.h"
+
+#include "capture/capture.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static struct {
+    struct perf_event_attr attr;
+    int cpu;
+} accepted[64];
+static size_t accepted_count;
+
+/* Notes what was asked for, and has the real kernel open a stand-in. */
+static int accept_event(const struct perf_event_attr *attr, struct kernel_place place)
+{
+    struct perf_event_attr stand_in = {.size = sizeof stand_in,
+                                       .type = PERF_TYPE_SOFTWARE,
+                                       .config = PERF_COUNT_SW_DUMMY,
+                                       .exclude_kernel = 1,
+                                       .use_clockid = 1,
+                                       .clockid = CLOCK_MONOTONIC};
+    if (!attr->watermark && place.cpu >= 0 && accepted_count < countof(accepted)) {
+        accepted[accepted_count].attr = *attr;
+        accepted[accepted_count++].cpu = place.cpu;
+    }
+    return kernel_real.open_event(&stand_in, place);
+}
+
+static int linux_5_4(const struct perf_event_attr *attr, struct kernel_place place)
+{
+    bool too_new = attr->build_id || (attr->read_format & ABI_FORMAT_LOST) ||
+                   (attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX);
+    return too_new ? -EINVAL : accept_event(attr, place);
+}
+
+static int paranoid_with_one_level_of_precision(const struct perf_event_attr *attr, struct kernel_place place)
+{
+    if (!attr->exclude_kernel ||
+        ((attr->sample_type & PERF_SAMPLE_CALLCHAIN) && !attr->exclude_callchain_kernel))
+        return -EACCES;
+    return attr->precise_ip > 1 ? -EOPNOTSUPP : accept_event(attr, place);
+}
+
+static int without_branch_record(const struct perf_event_attr *attr, struct kernel_place place)
+{
+    return attr->sample_type & PERF_SAMPLE_BRANCH_STACK ? -EOPNOTSUPP : accept_event(attr, place);
+}
+
+static struct error err;
+
+static bool try_capture(struct kernel kernel, const char *events, struct sampling sampling)
+{
+    struct catalog catalog;
+    struct notes notes = {0};
+    selection chosen = {0};
+    struct target target = {0};
+    struct capture capture = {0};
+    sampling.clock = CLOCK_MONOTONIC;
+    accepted_count = 0;
+    catalog_open(&catalog, &kernel);
+    vector_push(&target.tids, getpid());
+    struct model *model = model_new(&(struct object_search){0}, &notes);
+    bool opened =
+        (events ? selection_parse(&chosen, &catalog, events, &err)
+                : selection_add_default(&chosen, &catalog, &err)) &&
+        capture_open(&capture, &(struct capture_request){&kernel, &chosen, &sampling, &target, 128 * KIB},
+                     model, &err);
+    capture_close(&capture);
+    model_free(model);
+    target_free(&target);
+    selection_free(&chosen);
+    catalog_close(&catalog);
+    notes_free(&notes);
+    return opened;
+}
+
+TEST(each_kind_of_core_samples_its_own_cycles_and_side_band_is_asked_for_once_a_cpu)
+{
+    assert_true(try_capture((struct kernel){accept_event, hybrid_root()}, NULL, (struct sampling){0}));
+    assert_int_equal(accepted_count, 4);
+    for (int cpu = 0; cpu < 2; cpu++) {
+        assert_int_equal(accepted[cpu].cpu, cpu);
+        assert_int_equal(accepted[cpu].attr.config >> ABI_PMU_TYPE_SHIFT, cpu ? 10 : 4);
+        assert_int_equal(accepted[cpu].attr.sample_freq, 999);
+        assert_false(accepted[cpu].attr.mmap || accepted[cpu].attr.comm || accepted[cpu].attr.task);
+        assert_true(event_is_dummy(&accepted[2 + cpu].attr) && accepted[2 + cpu].attr.mmap2 &&
+                    accepted[2 + cpu].attr.task);
+    }
+}
+
+TEST(an_older_kernel_loses_only_the_bits_that_it_refuses)
+{
+    assert_true(try_capture((struct kernel){linux_5_4, ""}, "cycles",
+                            (struct sampling){.call_graph.mode = CALL_GRAPH_BRANCHES}));
+    assert_true(accepted[0].attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+    assert_true(accepted[0].attr.exclude_guest);
+    assert_true(accepted[accepted_count - 1].attr.mmap2 && accepted[accepted_count - 1].attr.ksymbol);
+}
+
+TEST(kernel_mode_and_precision_are_given_up_only_if_the_user_left_them_open)
+{
+    struct kernel kernel = {paranoid_with_one_level_of_precision, ""};
+    assert_true(try_capture(kernel, "cycles:P", (struct sampling){0}));
+    assert_int_equal(accepted[0].attr.precise_ip, 1);
+    assert_true(accepted[0].attr.exclude_kernel);
+    assert_false(try_capture(kernel, "cycles:k", (struct sampling){0}));
+    assert_false(try_capture(kernel, "cycles:pp", (struct sampling){0}));
+    assert_contains(err.message, "precisely");
+}
+
+TEST(branch_flags_reach_the_kernel_or_are_refused_by_name)
+{
+    struct sampling sampling = {0};
+    assert_true(sampling_parse_branch_filter("any_call,u", &sampling.branch_filter, &err));
+    assert_true(try_capture((struct kernel){accept_event, ""}, "cycles", sampling));
+    assert_int_equal(accepted[0].attr.branch_sample_type,
+                     PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_USER);
+    assert_false(try_capture((struct kernel){without_branch_record, ""}, "cycles", sampling));
+    assert_contains(err.message, "no branch record");
+}
+
+int main(void)
+{
+    int fd = accept_event(&(struct perf_event_attr){0}, (struct kernel_place){0, 1, -1, false});
+    if (fd < 0) {
+        printf("skipped: these tests need two CPUs and perf_event_open\n");
+        return EXIT_SKIPPED;
+    }
+    close(fd);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_kind_of_core_samples_its_own_cycles_and_side_band_is_asked_for_once_a_cpu),
+        cmocka_unit_test(an_older_kernel_loses_only_the_bits_that_it_refuses),
+        cmocka_unit_test(kernel_mode_and_precision_are_given_up_only_if_the_user_left_them_open),
+        cmocka_unit_test(branch_flags_reach_the_kernel_or_are_refused_by_name),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

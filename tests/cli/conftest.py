@@ -1,0 +1,55 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+import tools
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_folder():
+    """Holds ringside and the built programs, where an ordinary user can reach them too."""
+    with tempfile.TemporaryDirectory(prefix="ringside-tests-") as name:
+        os.chmod(name, 0o755)
+        tools.SHARED = Path(name)
+        shutil.copy(os.environ.get("RINGSIDE", tools.ROOT / "build" / "ringside"), name)
+        os.environ["PATH"] = f"{name}:{os.environ['PATH']}"
+        # A sanitizer's report must not pass for one of our own exit codes.
+        for sanitizer in "ASAN", "UBSAN", "TSAN":
+            os.environ[f"{sanitizer}_OPTIONS"] = "exitcode=99:halt_on_error=1:handle_sigbus=0"
+        os.environ.pop("DEBUGINFOD_URLS", None)
+        os.environ.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def folder(shared_folder, monkeypatch):
+    """Each test has a folder of its own, which is also its home, so perf's cache starts empty."""
+    path = Path(tempfile.mkdtemp(dir=tools.SHARED))
+    path.chmod(0o777)
+    monkeypatch.chdir(path)
+    monkeypatch.setenv("HOME", str(path))
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def start():
+    """Starts processes in the background, and ends those that still run when the test is over."""
+    started = []
+
+    def starter(*command, **options):
+        pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        started.append(subprocess.Popen(list(map(str, command)), start_new_session=True, **{**pipes, **options}))
+        return started[-1]
+
+    yield starter
+    for process in started:
+        try:
+            os.killpg(process.pid, 9)
+        except ProcessLookupError:
+            pass
+        with process:
+            pass

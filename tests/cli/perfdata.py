@@ -1,0 +1,93 @@
+"""Builds small recordings, for what this machine cannot record."""
+
+import struct
+from pathlib import Path
+
+from tools import run
+
+IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD = (1 << bit for bit in range(9))
+BRANCH_STACK, DATA_SRC, IDENTIFIER = 1 << 11, 1 << 15, 1 << 16
+USUAL = IP | TID | TIME | PERIOD
+KERNEL, USER = 1, 2
+CONTEXT_USER = 2**64 - 512
+WRITE_BACKWARD = 1 << 27
+SAMPLE_ID_ALL = 1 << 18
+ROUND = struct.pack("IHH", 68, 0, 8)
+
+
+def words(*values):
+    return struct.pack(f"{len(values)}Q", *values)
+
+
+def padded(text):
+    data = text if isinstance(text, bytes) else text.encode()
+    return data + bytes(8 - len(data) % 8)
+
+
+def record(kind, body, misc=0):
+    return struct.pack("IHH", kind, misc, 8 + len(body)) + body
+
+
+def attr(sample_type=USUAL, flags=SAMPLE_ID_ALL, config=0, branch_type=0, size=128):
+    fields = struct.pack("IIQQQQQ", 1, size, config, 1000, sample_type, 0, flags).ljust(72, b"\0") + words(branch_type)
+    return fields.ljust(128, b"\0").ljust(size, b"\x55")
+
+
+def trailer(pid, time):
+    return b"" if time is None else struct.pack("iiQ", pid, pid, time)
+
+
+def comm(pid, name, time=0):
+    return record(3, struct.pack("ii", pid, pid) + padded(name) + trailer(pid, time))
+
+
+def mmap(pid, start, size, path, offset=0, time=0, build_id=None, misc=USER):
+    identity = bytes(24)
+    if build_id:
+        identity = struct.pack("B3x20s", len(build_id) // 2, bytes.fromhex(build_id))
+        misc |= 1 << 14
+    body = struct.pack("iiQQQ", pid, pid, start, size, offset) + identity + struct.pack("II", 5, 2)
+    return record(10, body + padded(str(path)) + trailer(pid, time), misc)
+
+
+def sample(pid, ip, time, rest=b"", misc=USER, period=1000):
+    return record(9, words(ip) + struct.pack("ii", pid, pid) + words(time, period) + rest, misc)
+
+
+def chain(*addresses):
+    return words(len(addresses) + 1, CONTEXT_USER, *addresses)
+
+
+def pipe(records, event=None):
+    return b"PERFILE2" + words(16) + record(64, event or attr()) + b"".join(records)
+
+
+def write(records, event=None, path="perf.data", features=None):
+    event, data = event or attr(), b"".join(records)
+    features = features or {3: struct.pack("I", 8) + b"far-off\0"}
+    start = 104 + len(event) + 16
+    header = b"PERFILE2" + words(104, len(event) + 16, 104, len(event) + 16, start, len(data), 0, 0)
+    header += sum(1 << number for number in features).to_bytes(32, "little")
+    sections, offset = b"", start + len(data) + 16 * len(features)
+    for number in sorted(features):
+        sections += words(offset, len(features[number]))
+        offset += len(features[number])
+    contents = b"".join(features[number] for number in sorted(features))
+    Path(path).write_bytes(header + event + words(0, 0) + data + sections + contents)
+    return start
+
+
+def build_id(binary):
+    return run("readelf", "-n", binary).stdout.split("Build ID: ")[1].split()[0]
+
+
+def symbols(binary):
+    lines = (line.split() for line in run("nm", "--defined-only", binary).stdout.splitlines())
+    return {name: int(address, 16) for address, _, name in lines}
+
+
+def map_binary(pid, binary, base):
+    """Maps a binary's code so that its own addresses start at `base`."""
+    lines = [line.split() for line in run("readelf", "-lW", binary).stdout.splitlines() if "LOAD" in line]
+    offset, address, _, size = (int(field, 16) for field in next(line for line in lines if "E" in line)[1:5])
+    return mmap(pid, base + address, size, binary, offset, build_id=build_id(binary))

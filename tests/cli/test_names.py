@@ -1,0 +1,290 @@
+"""Every frame gets its right name, or none."""
+
+import ctypes.util
+import http.server
+import os
+import random
+import re
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import perfdata
+import pytest
+from tools import PROGRAMS, counts, folded, need, needs_root, own_copy, perf_record, program, record, ringside, run
+from tools import share, wait_for_recording
+
+INLINED = "^split;_start;.*;main;parse;spin$"
+HOT_LINE = next(n for n, line in enumerate((PROGRAMS / "spin.h").read_text().splitlines(), 1) if "hot line" in line)
+
+
+def assert_named_with_lines(*arguments):
+    assert share(folded(*arguments), INLINED, "parse(;spin)?$") > 0.95
+    assert share(counts("srcline", *arguments), f"^spin.h:({HOT_LINE}|{HOT_LINE + 1})$") > 0.9
+
+
+def record_without_names(binary):
+    """perf stores no names, so these must come from the files."""
+    perf_record("-N", "-e", "cpu-clock:u", "--call-graph", "dwarf,4096", "-F", 500, "--", binary, 100)
+
+
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [("gcc", flags) for flags in ["-no-pie", "-static", "-static-pie", "-fuse-ld=gold", "-gdwarf-4", "-gz", "-flto"]]
+    + [("gcc", flags) for flags in ["-Wl,--compress-debug-sections=zstd", "-gz=zlib-gnu", "-Wl,--build-id=none"]]
+    + [("gcc", flags) for flags in ["-gsplit-dwarf", "-gsplit-dwarf -gdwarf-4", "-fno-asynchronous-unwind-tables"]]
+    + [("clang-19", flags) for flags in ["", "-gdwarf-4", "-gsplit-dwarf", "-fuse-ld=lld", "-fuse-ld=lld -no-pie"]],
+)
+def test_every_way_of_building_gives_names_lines_and_whole_stacks(compiler, flags):
+    record("--", program("split.c", *flags.split(), compiler=compiler), 100)
+    assert_named_with_lines()
+
+
+def split_off_debug(binary, debug):
+    Path(debug).parent.mkdir(parents=True, exist_ok=True)
+    run("objcopy", "--only-keep-debug", binary, debug)
+    run("strip", binary)
+
+
+@pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",), ("-fno-asynchronous-unwind-tables",)])
+def test_a_debug_link_is_followed_and_checked(flags):
+    binary = own_copy(program("split.c", *flags))
+    split_off_debug(binary, ".debug/split.debug")
+    run("objcopy", "--add-gnu-debuglink=.debug/split.debug", binary)
+    record_without_names(binary)
+    assert_named_with_lines()
+    run("objcopy", "--only-keep-debug", program("split.c", "-DPARSE=impostor", *flags), ".debug/split.debug")
+    assert not re.search("impostor|parse", ringside("script").stdout)
+
+
+def test_symfs_holds_binaries_and_debug_files_by_build_id():
+    binary = own_copy(program("split.c"))
+    identity = perfdata.build_id(binary)
+    split_off_debug(binary, f"root/usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug")
+    record_without_names(binary)
+    os.renames(binary, f"root{binary}")
+    assert "cannot open it" in ringside("report").stderr
+    assert_named_with_lines("--symfs", "root")
+
+
+def test_perfs_cache_stands_in_for_a_rebuilt_binary():
+    binary = own_copy(program("split.c"))
+    perf_record("--call-graph", "dwarf", "--", binary, 100)
+    binary.unlink()
+    own_copy(program("split.c", "-DPARSE=impostor"))
+    assert_named_with_lines()
+
+
+def test_dwz_files_are_read_or_said_to_be_missing():
+    need("dwz")
+    binary = own_copy(program("split.c"))
+    run("dwz", "-m", "common.debug", binary, own_copy(binary, "twin"))
+    record("--", binary, 100)
+    assert_named_with_lines()
+    os.remove("common.debug")
+    assert "dwz file common.debug is missing" in ringside("report").stderr
+
+
+def test_split_units_that_cannot_be_read_are_named():
+    run("gcc", "-O2", "-g", "-gsplit-dwarf", PROGRAMS / "split.c", "-o", "split")
+    record("--", "./split", 100)
+    os.rename("split.dwo", "split.dwp")
+    assert "split.dwp: .dwp files cannot be read" in ringside("report").stderr
+    os.remove("split.dwp")
+    os.mkfifo("split.dwo")
+    assert "split.dwo is missing" in ringside("report").stderr and share(folded(), "main;parse$") > 0.5
+
+
+def test_mini_debug_info_gives_names():
+    need("xz")
+    binary = own_copy(program("split.c"))
+    split_off_debug(binary, "mini")
+    run("sh", "-c", "strip -g mini && xz mini && objcopy --add-section .gnu_debugdata=mini.xz split")
+    record("--", binary, 100)
+    assert share(folded(), "main;parse$") > 0.6
+
+
+def test_a_stripped_function_is_named_by_its_unwind_range():
+    library = own_copy(program("plugin.c", "-shared", "-fPIC", "-fno-toplevel-reorder"), "libfoo.so")
+    start = perfdata.symbols(library)["work"]
+    run("strip", library)
+    record("--", program("host.c"), "keep", 100, library)
+    assert share(folded(), rf";main;enter;libfoo.so\+{start:#x}$") > 0.8
+
+
+def test_debuginfod_is_used_only_when_asked(monkeypatch):
+    if not ctypes.util.find_library("debuginfod"):
+        pytest.skip("needs libdebuginfod")
+    binary = own_copy(program("split.c"))
+    split_off_debug(binary, f"buildid/{perfdata.build_id(binary)}/debuginfo")
+    record("--", binary, 100)
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert "parse" not in ringside("report").stdout
+        assert_named_with_lines("--debuginfod")
+        server.shutdown()
+
+
+@pytest.mark.parametrize("flags", ["", "-o -"])
+@pytest.mark.parametrize("build", [(), ("-Wl,--build-id=none",)])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_rebuilt_binary_is_never_used(flags, build, in_place):
+    binary = own_copy(program("split.c", *build))
+    done = perf_record("-N", *flags.split(), "--", binary, 100)
+    if flags:
+        Path("perf.data").write_bytes(done.raw)
+    if not in_place:
+        binary.unlink()
+    time.sleep(0.02)  # file times move in ticks
+    own_copy(program("split.c", "-DPARSE=impostor", *build))
+    report = ringside("report", **(dict(input=done.raw) if flags and not in_place else {}))
+    assert not re.search("impostor|render", report.stdout) and re.search("split: no names: ", report.stderr)
+
+
+@pytest.mark.parametrize("flags", ["", "-z", "--threads", "-o -", "--call-graph fp", "-d"])
+def test_a_recording_stands_alone(flags):
+    binary = own_copy(program("awkward.c"))
+    done = record(*flags.split(), "--", binary, "signal")
+    arguments = ["report", "--no-inline", "--children", "-g"]
+    source = dict(input=done.raw) if done.raw else {}
+    before = ringside(*arguments, **source).stdout
+    own_copy(program("split.c"), "awkward")
+    assert ringside(*arguments, **source).stdout == before
+    binary.unlink()
+    assert ringside(*arguments, "--kallsyms", "/dev/null", **source).stdout == before and "] leaf" in before
+
+
+def test_embedded_lines_outlive_the_binary():
+    binary = own_copy(program("split.c"))
+    record("--embed-lines", "--", binary, 100)
+    before = ringside("script", "-F", "+srcline").stdout
+    binary.unlink()
+    assert ringside("script", "-F", "+srcline").stdout == before
+    assert_named_with_lines()
+
+
+def test_a_binary_overwritten_while_recording_lends_no_names_to_the_old_one():
+    own_copy(program("split.c"))
+    record("--", "sh", "-c", f"./split 200; cp {program('split.c', '-DPARSE=impostor')} split; ./split 100")
+    assert counts()["[.] impostor"] == pytest.approx(75, abs=20)
+    assert counts()["[.] parse"] == pytest.approx(150, abs=30)
+
+
+def test_a_deleted_binary_keeps_its_names(start):
+    crowd = start(own_copy(program("crowd.c")), 8)
+    crowd.stdout.readline()
+    os.remove("crowd")
+    recorder = start("ringside", "record", "-p", crowd.pid)
+    wait_for_recording()
+    crowd.communicate("\n")
+    assert recorder.wait(30) == 0 and share(folded(), "clone3?;.*;work$") > 0.8
+
+
+@needs_root
+def test_a_program_in_other_namespaces_is_named():
+    os.mkdir("private")
+    shutil.copy(program("split.c", "-DPARSE=impostor"), "private")
+    script = f"mount -t tmpfs none private && cp {program('split.c')} private && private/split 200"
+    record("--", "unshare", "--mount", "--pid", "--fork", "sh", "-c", script)
+    assert share(folded(), "^split;_start;.*;main;parse$") > 0.6 and "impostor" not in ringside("script").stdout
+
+
+@pytest.mark.parametrize("recorder", [record, perf_record])
+def test_two_libraries_at_one_address_are_told_apart(recorder):
+    first, second = (program("plugin.c", "-shared", "-fPIC", f"-DWORK={name}") for name in ("alpha", "gamma"))
+    assert len(set(recorder("--", program("host.c"), "close", 60, first, second, first).stdout.split())) == 1
+    assert share(counts(), "alpha", "alpha|gamma") == pytest.approx(2 / 3, abs=0.06)
+
+
+@pytest.mark.parametrize("recorder", ["ringside", "perf"])
+def test_a_low_descriptor_limit_costs_no_names(recorder):
+    library = program("plugin.c", "-shared", "-fPIC")
+    command = [program("host.c"), "keep", 4, *(own_copy(library, f"lib{i}.so") for i in range(60))]
+    if recorder == "perf":
+        perf_record("-N", "--", *command)
+    else:
+        run("prlimit", f"--nofile={16 + 4 * os.cpu_count()}", "ringside", "record", "--", *command)
+    text = run("prlimit", "--nofile=16", "ringside", "report", "--no-children", "--sort", "dso,srcline,sym").stdout
+    assert len(set(re.findall(r"(lib\d+).so +spin.h:\d+ +\[.\] work", text))) == 60
+
+
+def test_paths_that_are_not_regular_files_are_never_opened():
+    os.mkfifo("fifo")
+    paths = [Path("fifo").resolve(), "/dev/tty", "/"]
+    records = [perfdata.mmap(i, 0x1000, 0x1000, path, build_id="ab" * 20) for i, path in enumerate(paths, 1)]
+    perfdata.write(records + [perfdata.sample(pid, 0x1100, 1) for pid in (1, 2, 3)])
+    assert ringside("report").stderr.count("not a regular file") == 3
+
+
+def test_a_file_here_does_not_stand_in_for_another_machines():
+    address = perfdata.symbols(program("split.c"))["parse"]
+    perfdata.write([perfdata.mmap(1, 0, 0x10000, program("split.c")), perfdata.sample(1, address, 1)])
+    assert "[.] parse" not in counts() and "another machine" in ringside("report").stderr
+    assert counts("symbol", "--symfs", "/") == {"[.] parse": 1}
+
+
+KERNEL_BASE, MODULE_BASE = 0xFFFFFFFF85000000, 0xFFFFFFFFC0100000
+
+
+def write_kernel_samples(addresses, module="[ext4]", module_id=None):
+    kernel = dict(pid=-1, size=0x100000, misc=perfdata.KERNEL)
+    records = [
+        perfdata.mmap(start=KERNEL_BASE, path="[kernel.kallsyms]_text", offset=KERNEL_BASE, **kernel),
+        perfdata.mmap(start=MODULE_BASE, path=module, build_id=module_id, **kernel),
+    ]
+    perfdata.write(records + [perfdata.sample(1, address, 1, misc=perfdata.KERNEL) for address in addresses])
+
+
+def test_a_copy_of_kallsyms_names_the_kernel_and_its_modules():
+    write_kernel_samples([KERNEL_BASE + 0x110, MODULE_BASE + 0x10])
+    assert share(counts("symbol") + counts("symbol") + counts("symbol"), "0xffff") == 1
+    for base, module in (KERNEL_BASE, "[k] ext4_read"), (KERNEL_BASE - 0x4000000, f"[k] {MODULE_BASE + 0x10:#x}"):
+        lines = [f"{base:x} T _text", f"{base + 0x100:x} t schedule", f"{MODULE_BASE:x} t ext4_read\t[ext4]"]
+        Path("kallsyms").write_text("\n".join(lines) + "\n")
+        expected = {"[kernel.kallsyms] [k] schedule": 1, f"[ext4] {module}": 1}
+        assert counts("dso,symbol", "--kallsyms", "kallsyms") == expected
+
+
+def test_a_kernel_image_and_a_module_file_give_names():
+    link = ["-mcmodel=kernel", "-fno-pie", "-no-pie", "-nostdlib", "-Wl,--unresolved-symbols=ignore-all", "-static"]
+    image = program("plugin.c", *link, "-Wl,-Ttext=0xffffffff81000000,--defsym=_text=0xffffffff81000000")
+    module = own_copy(program("plugin.c", "-r", "-DWORK=in_module", "-Wl,--build-id"), "my-driver.ko")
+    in_kernel = KERNEL_BASE + perfdata.symbols(image)["enter"] - 0xFFFFFFFF81000000
+    in_module = MODULE_BASE + perfdata.symbols(module)["in_module"]
+    write_kernel_samples([in_kernel, in_module], module, perfdata.build_id(module))
+    expected = {"[kernel.kallsyms] [k] enter": 1, "[my_driver] [k] in_module": 1}
+    assert counts("dso,symbol", "--vmlinux", image) == expected
+    assert any(row.startswith("plugin.c:") for row in counts("srcline", "--vmlinux", image))
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
+def test_inline_stacks_and_lines_agree_with_llvm_symbolizer(compiler):
+    need("llvm-symbolizer-19")
+    binary = program("library_user.cpp", compiler=compiler)
+    listing = run("objdump", "-d", "-j", ".text", "--no-show-raw-insn", binary).stdout
+    code = [int(address, 16) for address, rest in re.findall(r"(?m)^ +(\w+):\t(.*)", listing) if "nop" not in rest]
+    addresses = random.Random(1).sample(code, min(len(code), 20000))
+    records = [perfdata.sample(1, a, turn, perfdata.chain(a)) for turn, a in enumerate(addresses, 1)]
+    perfdata.write([perfdata.map_binary(1, binary, 0), *records], perfdata.attr(perfdata.USUAL | perfdata.CALLCHAIN))
+    ours = ringside("script", "-F", "ip,sym,srcline").stdout.strip().split("\n\n")
+
+    query = "".join(f"{address:#x}\n" for address in addresses).encode()
+    mangled = run("llvm-symbolizer-19", "--no-demangle", "--basenames", "-e", binary, input=query).raw
+    theirs = run("c++filt", "--no-params", "--no-verbose", input=mangled).stdout.strip().split("\n\n")
+
+    def from_ours(block):
+        frames = re.findall(r"\w+ (.*)\n  (\S+)", block)
+        return [name for name, _ in frames[:-1]], [line if ":" in line else "??:0" for _, line in frames]
+
+    def from_theirs(block):
+        lines = block.splitlines()
+        places = [os.path.basename(line).rsplit(":", 1)[0] for line in lines[1::2]]
+        return lines[:-2:2], [place if not place.startswith("crtstuff") else "??:0" for place in places]
+
+    wrong = [(a, b) for a, b in zip(map(from_ours, ours), map(from_theirs, theirs)) if a != b]
+    print(f"{compiler}: {len(addresses) - len(wrong)} of {len(addresses)} addresses agree")
+    assert len(ours) == len(theirs) == len(addresses) > 10000
+    assert len(wrong) <= len(addresses) / 1000, wrong[:3]

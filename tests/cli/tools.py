@@ -1,0 +1,146 @@
+"""Running ringside and its oracles, and reading what they print."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests" / "programs"
+SHARED = None  # set by conftest.py
+
+IS_ROOT = os.geteuid() == 0
+AS_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if IS_ROOT else []
+PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+FRAME_POINTERS = ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
+
+needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
+needs_paranoia_2 = pytest.mark.skipif(PARANOIA != 2, reason="needs perf_event_paranoid=2")
+
+
+def need(*programs):
+    for name in programs:
+        if not shutil.which(name):
+            pytest.skip(f"needs {name}")
+
+
+def run(*command, status=0, **options):
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run(list(map(str, command)), capture_output=True, timeout=120, **options)
+    done.raw = done.stdout
+    done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+    assert status is None or done.returncode == status, f"{command} gave {done.returncode}:\n{done.stderr}"
+    return done
+
+
+def ringside(*arguments, **options):
+    return run("ringside", *arguments, **options)
+
+
+def record(*arguments, **options):
+    """Samples by the clock, so that counts mean the same on a machine with hardware counters."""
+    event = [] if "-e" in arguments else ["-e", "cpu-clock"]
+    return ringside("record", *event, *arguments, **options)
+
+
+def perf(*arguments, **options):
+    need("perf")
+    return run("perf", *arguments, **options)
+
+
+def perf_record(*arguments, **options):
+    """perf needs tracefs mounted, so it gets a mount namespace of its own."""
+    need("perf")
+    mount = 'mountpoint -q /sys/kernel/tracing || mount -t tracefs nodev /sys/kernel/tracing; exec "$@"'
+    prefix = ["unshare", "--mount", "sh", "-c", mount, "sh"] if IS_ROOT else []
+    event = [] if "-e" in arguments else ["-e", "cpu-clock"]
+    output = [] if "-o" in arguments else ["-o", "perf.data"]
+    done = run(*prefix, "perf", "record", "-q", "--no-bpf-event", *output, *event, *arguments, status=None, **options)
+    if done.returncode and not IS_ROOT:
+        pytest.skip("perf cannot record this as an ordinary user")
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@functools.lru_cache(maxsize=None)
+def program(source, *flags, compiler="gcc"):
+    """Builds one of tests/programs, once for each set of flags. It keeps the source's name."""
+    need(compiler)
+    folder = SHARED / f"built-{len(os.listdir(SHARED))}-{abs(hash((source, flags, compiler)))}"
+    folder.mkdir()
+    output = folder / Path(source).stem
+    run(compiler, "-O2", "-g", "-pthread", *flags, PROGRAMS / source, "-o", output, cwd=folder)
+    return output
+
+
+def own_copy(path, name=None):
+    return Path(shutil.copy(path, name or path.name)).resolve()
+
+
+def sample_count(stats):
+    found = re.search(r"SAMPLE events: +(\d+)", stats.stdout)
+    return int(found[1]) if found else 0
+
+
+def samples(path="perf.data"):
+    return sample_count(ringside("report", "--stats", "-i", path))
+
+
+def perf_samples(path="perf.data", **options):
+    """By `perf script`, because `perf report --stats` ignores the record that announces compression."""
+    return len(perf("script", "-f", "-G", "-F", "tid", "-i", path, **options).stdout.splitlines())
+
+
+def table(text):
+    """The rows of `report -n --no-children`, as {cells: samples}."""
+    rows = Counter()
+    for count, cells in re.findall(r"^ +[\d.]+% +(\d+) +(.*?)[ -]*$", text, re.M):
+        rows[re.sub(" +", " ", cells)] += int(count)
+    return rows
+
+
+def counts(keys="symbol", *arguments):
+    return table(ringside("report", "--no-children", "-n", "--sort", keys, *arguments).stdout)
+
+
+def parse_folded(text):
+    return Counter({stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in text.splitlines())})
+
+
+def folded(*arguments, **options):
+    return parse_folded(ringside("export", "--format", "folded", *arguments, **options).stdout)
+
+
+def share(stacks, pattern, among=""):
+    """The part of the weight whose key matches a regular expression, among those that match another."""
+    chosen = {stack: count for stack, count in stacks.items() if re.search(among, stack)}
+    assert sum(chosen.values()) >= 5, stacks
+    return sum(count for stack, count in chosen.items() if re.search(pattern, stack)) / sum(chosen.values())
+
+
+def squeezed(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+
+
+def wait_for_recording(path="perf.data"):
+    """Until the side-band has been written, which comes after sampling starts or just before."""
+    stats = ["report", "--stats", "-i", path]
+    wait_until(lambda: re.search(r"FINISHED_ROUND events: +([2-9]|\d\d)", ringside(*stats, status=None).stdout))
+
+
+def wait_for_samples(count, path="perf.data"):
+    wait_until(lambda: sample_count(ringside("report", "--stats", "-i", path, status=None)) >= count)

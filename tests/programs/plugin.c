@@ -1,0 +1,18 @@
+/* A library whose work is done by a local function with the name WORK. */
+#include "spin.h"
+
+#ifndef WORK
+#define WORK work
+#endif
+
+void enter(double milliseconds);
+
+KEPT static void WORK(double milliseconds)
+{
+    spin(milliseconds);
+}
+
+KEPT void enter(double milliseconds)
+{
+    WORK(milliseconds);
+}

@@ -1,0 +1,27 @@
+/* What every unit test includes. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#define TEST(name) static void name(__attribute__((unused)) void **state)
+#define EXIT_SKIPPED 77
+
+#define assert_contains(text, part)                          \
+    do {                                                     \
+        if (!strstr(text, part))                             \
+            fail_msg("'%s' does not hold '%s'", text, part); \
+    } while (0)
+
+/* Seeded, so that a failure repeats. */
+uint64_t random_below(uint64_t *seed, uint64_t limit);
+
+/*
+ * A folder that plays the root of a machine with two kinds of core: cpu_core (type 4) on CPU 0 and
+ * cpu_atom (type 10) on CPU 1, and a memory controller. It is removed at exit.
+ */
+const char *hybrid_root(void);
