@@ -23,6 +23,10 @@ endif()
 if(RINGSIDE_SANITIZE)
     add_compile_options(-fsanitize=${RINGSIDE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1)
     add_link_options(-fsanitize=${RINGSIDE_SANITIZE})
+elseif(NOT RINGSIDE_WERROR)
+    # A sample passes through five files on its way to being counted.
+    include(CheckIPOSupported)
+    check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 endif()
 
 find_package(Threads REQUIRED)

@@ -5,12 +5,14 @@ JOBS ?= $(shell nproc)
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 PYTEST_FLAGS ?=
 
+MAKEFLAGS += --no-print-directory
+
 .PHONY: all demo test unit-tests lint format bench clean
 
 all:
 	@scripts/packages build
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) --log-level=WARNING >/dev/null
-	@cmake --build $(BUILD) --parallel $(JOBS) --target ringside -- --no-print-directory
+	@cmake --build $(BUILD) --parallel $(JOBS) --target ringside
 
 demo: all
 	$(CC) -O2 -g -o $(BUILD)/wordcount examples/wordcount.c
@@ -20,7 +22,7 @@ demo: all
 unit-tests:
 	@scripts/packages build test
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) -DRINGSIDE_TESTS=ON --log-level=WARNING >/dev/null
-	@cmake --build $(BUILD) --parallel $(JOBS) -- --no-print-directory
+	@cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
 test: unit-tests

@@ -27,9 +27,11 @@ def large_input() -> Path:
     return maze_input("large.data", 340_000, 26)
 
 
-def beside_perf(arguments: Command, path: Path, perf_times: int = 1) -> tuple[Run, Run]:
-    ours = medians([RINGSIDE, *arguments, "-i", path], times=9)[0]
-    return medians(["perf", *arguments, "-i", path], times=perf_times)[0], ours
+def beside_perf(arguments: Command, path: Path, repeat: bool = False) -> tuple[Run, Run]:
+    """Where perf is quick enough to repeat, the two take turns."""
+    commands: list[Command] = [["perf", *arguments, "-i", path], [RINGSIDE, *arguments, "-i", path]]
+    theirs, ours = medians(*commands, times=9) if repeat else (run(commands[0]), medians(commands[1], times=9)[0])
+    return theirs, ours
 
 
 def report() -> Iterator[Row]:
@@ -47,7 +49,7 @@ def report() -> Iterator[Row]:
     )
     yield faster(
         "`report --no-children -g none`",
-        *beside_perf(["report", "--stdio", "--no-children", "-g", "none"], path, 5),
+        *beside_perf(["report", "--stdio", "--no-children", "-g", "none"], path, True),
         15,
     )
     yield faster(
@@ -78,7 +80,7 @@ def jobs() -> Iterator[Row]:
 def dwarf() -> Iterator[Row]:
     path = dwarf_input()
     job = f"`report --no-inline`, {record_counts(path)['SAMPLE']:,} `dwarf` samples"
-    yield faster(job, *beside_perf(["report", "--stdio", "--no-inline", "-g", "none"], path, 3), 15)
+    yield faster(job, *beside_perf(["report", "--stdio", "--no-inline", "-g", "none"], path, True), 15)
     ours = medians([RINGSIDE, "script", "-i", path], times=5)[0]
     yield faster(
         "`script` with inline frames, the same file",

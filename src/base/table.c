@@ -92,6 +92,17 @@ void table_prefetch(const struct table *table, uint64_t hash)
         __builtin_prefetch(&table->slots[(uint32_t)hash & (table->slot_count - 1)]);
 }
 
+void table_prefetch_entry(const struct table *table, uint64_t hash)
+{
+    const struct table_slot *slot =
+        table->slot_count ? &table->slots[(uint32_t)hash & (table->slot_count - 1)] : NULL;
+    if (slot && slot->number && slot->hash == (uint32_t)hash) {
+        const char *value = table_at(table, slot->number - 1);
+        __builtin_prefetch(value - sizeof(struct table_head));
+        __builtin_prefetch(value + CACHE_LINE);
+    }
+}
+
 void table_free(struct table *table)
 {
     free(table->slots);

@@ -11,11 +11,21 @@
 #define MOST_CPUS 8192
 
 /* About what it costs to put a virtual CPU to sleep and wake it again. */
-#define LONGEST_SPIN_NS 100000
+#define LONGEST_SPIN_NS 200000
+
+/* Leaves the core to its other hardware thread for a moment. */
+static inline void relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#endif
+}
 
 pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex)
 {
     for (uint64_t give_up = 0; pthread_mutex_trylock(mutex) != 0;) {
+        for (int i = 0; i < 16; i++)
+            relax();
         uint64_t now = thread_now();
         if (!give_up)
             give_up = now + LONGEST_SPIN_NS;

@@ -8,6 +8,8 @@ enum {
     KNOWN_RULE = 4
 };
 
+typedef VECTOR(struct frame *) frame_vector;
+
 struct shard {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     struct table table;
@@ -16,7 +18,7 @@ struct shard {
 struct frames {
     struct shard shards[1 << SHARD_BITS];
     pthread_mutex_t lock;
-    VECTOR(struct frame *) by_id;
+    frame_vector by_id;
     size_t looked_over; /* by frames_take_new_object() */
     struct map objects_taken;
 };
@@ -44,12 +46,12 @@ struct frame *frames_intern(struct frames *frames, const struct frame_key *key)
 {
     uint64_t hash = table_hash(key, sizeof *key);
     struct shard *shard = &frames->shards[hash >> (64 - SHARD_BITS)];
-    WITH_LOCK(&shard->lock);
+    WITH_BUSY_LOCK(&shard->lock);
     bool added;
     struct frame *frame = table_intern_hashed(&shard->table, key, sizeof *key, hash, &added);
     if (added) {
         frame->key = *key;
-        pthread_mutex_lock(&frames->lock);
+        thread_lock_busily(&frames->lock);
         frame->id = (uint32_t)frames->by_id.count;
         vector_push(&frames->by_id, frame);
         pthread_mutex_unlock(&frames->lock);
@@ -80,11 +82,13 @@ struct frame *frames_at(const struct frames *frames, uint32_t id)
     return frames->by_id.items[id];
 }
 
-/* Two threads may work out the same answer at once. Either will do. */
+/* Two threads may work out the same answer at once, and either will do. Setting `known` orders the store. */
+#define PUBLISH(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
 const struct frame_rule *frame_rule(struct frame *frame)
 {
     if (unlikely(!(frame->known & KNOWN_RULE))) {
-        frame->rule = object_rule(frame->key.object, frame_lookup_offset(frame));
+        PUBLISH(frame->rule, object_rule(frame->key.object, frame_lookup_offset(frame)));
         frame->known |= KNOWN_RULE;
     }
     return frame->rule;
@@ -125,8 +129,8 @@ const struct symbol *frame_symbol(struct frame *frame)
 {
     if (!(frame->known & KNOWN_SYMBOL)) {
         uint64_t into = 0;
-        frame->symbol = find_symbol(frame, &into);
-        frame->into_symbol = into;
+        PUBLISH(frame->symbol, find_symbol(frame, &into));
+        PUBLISH(frame->into_symbol, into);
         frame->known |= KNOWN_SYMBOL;
     }
     return frame->symbol;
@@ -158,30 +162,29 @@ struct frame **frames_sorted(const struct frames *frames)
 }
 
 struct naming {
-    struct frame **sorted;
-    VECTOR(size_t) starts; /* of each object's frames, and then the end */
+    VECTOR(frame_vector) by_object;
     bool sources;
 };
 
 static void name_object(void *context, size_t item)
 {
     const struct naming *naming = context;
-    for (size_t i = naming->starts.items[item]; i < naming->starts.items[item + 1]; i++) {
-        frame_symbol(naming->sorted[i]);
+    vector_each (frame, &naming->by_object.items[item]) {
+        frame_symbol(*frame);
         if (naming->sources)
-            frame_source(naming->sorted[i]);
+            frame_source(*frame);
     }
+    vector_free(&naming->by_object.items[item]);
 }
 
 void frames_name_all(const struct frames *frames, bool sources, unsigned jobs)
 {
-    struct naming naming = {.sorted = frames_sorted(frames), .sources = sources};
-    size_t count = frames_count(frames);
-    for (size_t i = 0; i < count; i++)
-        if (i == 0 || naming.sorted[i]->key.object != naming.sorted[i - 1]->key.object)
-            vector_push(&naming.starts, i);
-    vector_push(&naming.starts, count);
-    thread_for_each(jobs, naming.starts.count - 1, name_object, &naming);
-    vector_free(&naming.starts);
-    free(naming.sorted);
+    struct naming naming = {.sources = sources};
+    vector_each (frame, &frames->by_id) {
+        while (naming.by_object.count <= (*frame)->key.object->index)
+            vector_push(&naming.by_object, (frame_vector){0});
+        vector_push(&naming.by_object.items[(*frame)->key.object->index], *frame);
+    }
+    thread_for_each(jobs, naming.by_object.count, name_object, &naming);
+    vector_free(&naming.by_object);
 }

@@ -32,7 +32,7 @@ static struct bytes file_range(const struct image *image, uint64_t offset, uint6
 static uint64_t take_fingerprint(const struct image *image)
 {
     uint64_t before_sections = image->header.e_shoff ? image->header.e_shoff : image->size;
-    return table_hash(image->data, MIN(MIN(image->size, before_sections), 4 * KIB));
+    return table_hash(image->data, MIN(MIN(image->size, before_sections), image->fingerprint_size));
 }
 
 static void read_layout(struct image *image)
@@ -72,6 +72,7 @@ static struct image *image_new(uint8_t *data, size_t size, bool mapped, const ch
     }
     read_layout(image);
     image->is_go = image_section(image, ".note.go.buildid", &(GElf_Shdr){0}) != NULL;
+    image->fingerprint_size = image->build_id.size ? KIB : 4 * KIB;
     image->fingerprint = take_fingerprint(image);
     return image;
 }

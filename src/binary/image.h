@@ -25,6 +25,7 @@ struct image {
     size_t size;
     bool mapped;
     uint64_t fingerprint;
+    size_t fingerprint_size;
     VECTOR(void *) inflated;
 };
 

@@ -3,34 +3,54 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <unistd.h>
 
 /* The last symbol of a run has no neighbour to end it, so it gets the rest of its page and one more. */
 #define LAST_SYMBOL_PAGE UINT64_C(4096)
 
+/* Room for this many takes a few huge pages, where growing by steps would take thousands of faults. */
+#define USUAL_SYMBOLS 150000
+
 struct entry {
     uint64_t address;
     char type;
     const char *name, *module;
+    size_t name_length;
 };
 
-/* "ffffffffc0a01000 t name\t[module]" */
-static bool parse_entry(char *line, struct entry *entry)
+/* All at once: each byte becomes its digit's value, and then neighbours are packed together. */
+static uint64_t eight_hex_digits(const char *text)
 {
-    const char *at = line;
-    if (!text_take_hex(&at, &entry->address) || at[0] != ' ' || !at[1] || at[2] != ' ')
+    uint64_t bytes = be64toh(load_u64(text));
+    bytes = (bytes & 0x0f0f0f0f0f0f0f0f) + 9 * (bytes >> 6 & 0x0101010101010101);
+    bytes = (bytes | bytes >> 4) & 0x00ff00ff00ff00ff;
+    bytes = (bytes | bytes >> 8) & 0x0000ffff0000ffff;
+    return (bytes | bytes >> 16) & 0xffffffff;
+}
+
+/* "ffffffffc0a01000 t name\t[module]". There are over 100,000 of these, so this is written for speed. */
+static bool parse_entry(char *line, char *end, struct entry *entry)
+{
+    size_t digits = end - line > 8 && line[8] == ' ' ? 8 : 16;
+    char *at = line + digits;
+    if (end - line < (ptrdiff_t)digits + 4 || at[0] != ' ' || at[2] != ' ')
         return false;
+    entry->address =
+        digits == 8 ? eight_hex_digits(line) : eight_hex_digits(line) << 32 | eight_hex_digits(line + 8);
     entry->type = at[1];
     entry->name = at + 3;
     entry->module = NULL;
-    char *tag = strpbrk(line + (entry->name - line), "\t ");
+    char *tag = end[-1] == ']' ? memrchr(at + 3, '[', (size_t)(end - at - 3)) : NULL;
     if (tag) {
-        *tag++ = '\0';
-        tag += strspn(tag, "\t [");
-        tag[strcspn(tag, "]")] = '\0';
-        entry->module = tag;
+        entry->module = tag + 1;
+        end[-1] = '\0';
+        for (end = tag; end > entry->name && (end[-1] == '\t' || end[-1] == ' ');)
+            end--;
     }
+    *end = '\0';
+    entry->name_length = (size_t)(end - entry->name);
     return true;
 }
 
@@ -47,9 +67,9 @@ static bool visit_entries(const char *path, bool (*visit)(void *context, const s
         text.size += (size_t)got;
         char *start = buffer_terminate(&text), *line = start;
         for (char *end; (end = memchr(line, '\n', text.size - (size_t)(line - start))); line = end + 1) {
-            end[end > line && end[-1] == '\r' ? -1 : 0] = '\0';
+
             struct entry entry;
-            if (parse_entry(line, &entry) && !visit(context, &entry))
+            if (parse_entry(line, end - (end > line && end[-1] == '\r'), &entry) && !visit(context, &entry))
                 return true;
         }
         buffer_drop_front(&text, (size_t)(line - start));
@@ -64,6 +84,12 @@ struct reading {
     uint64_t reference; /* its address in this list */
     bool hidden;
 };
+
+static bool is_code_or_data(char type)
+{
+    type |= 0x20;
+    return type == 't' || type == 'w' || type == 'd' || type == 'b' || type == 'r';
+}
 
 static bool read_entry(void *context, const struct entry *entry)
 {
@@ -81,11 +107,12 @@ static bool read_entry(void *context, const struct entry *entry)
                       ? entry->module && text_equal(entry->module, query->module)
                       : !entry->module || (!moved && (text_equal(entry->module, "bpf") ||
                                                       text_starts_with(entry->module, "__builtin__")));
-    if (!wanted || !strchr("tTwWdDbBrR", entry->type) || entry->name[0] == '$')
+    if (!wanted || !is_code_or_data(entry->type) || entry->name[0] == '$')
         return true;
-    vector_push(reading->symbols, (struct symbol){.start = entry->address,
-                                                  .since = reading->symbols->count,
-                                                  .name = arena_string(reading->arena, entry->name)});
+    vector_push(reading->symbols,
+                (struct symbol){.start = entry->address,
+                                .since = reading->symbols->count,
+                                .name = arena_text(reading->arena, entry->name, entry->name_length)});
     /* The kernel's own symbols come first, in order. */
     return query->module || entry->module || moved || !reading->reference || entry->address <= query->highest;
 }
@@ -127,6 +154,8 @@ enum kallsyms_result kallsyms_read(const char *path, const struct kallsyms_query
 {
     struct reading reading = {query, out, arena, 0, false};
     enum kallsyms_result result = KALLSYMS_READ;
+    if (!query->module && !out->items)
+        *out = (symbol_table){memory_large(USUAL_SYMBOLS * sizeof *out->items), 0, USUAL_SYMBOLS};
     if (!visit_entries(path, read_entry, &reading))
         result = KALLSYMS_UNREADABLE;
     else if (reading.hidden)

@@ -146,7 +146,7 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
 
 const struct frame_rule *object_rule(struct object *object, uint64_t offset)
 {
-    WITH_LOCK(&object->lock);
+    WITH_BUSY_LOCK(&object->lock);
     uint64_t address;
     if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object))
         return NULL;

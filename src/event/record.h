@@ -31,6 +31,15 @@ static inline bool record_take(struct bytes *records, struct record *record)
     return true;
 }
 
+/* Walking records is a chain of dependent loads. This keeps the cache ahead of it, for records of a usual
+ * size. */
+static inline void record_prefetch_after(const struct record *record)
+{
+    const uint8_t *ahead = record->bytes.data + 2 * KIB;
+    for (size_t line = 0; line < 4; line++)
+        __builtin_prefetch(ahead + line * CACHE_LINE);
+}
+
 static inline struct cursor record_body(const struct record *record)
 {
     struct cursor in = cursor_over(record->bytes);

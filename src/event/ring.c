@@ -43,7 +43,7 @@ struct bytes ring_acquire(struct ring *ring, uint64_t head, size_t enough)
 
     struct bytes rest = bytes_of(first, MIN(unread, before_end));
     for (struct record record; (size_t)(rest.data - first) < enough && record_take(&rest, &record);)
-        __builtin_prefetch(rest.data + 1024);
+        record_prefetch_after(&record);
     if (rest.data != first)
         return bytes_of(first, (size_t)(rest.data - first));
 

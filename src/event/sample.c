@@ -4,6 +4,8 @@
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | \
      PERF_SAMPLE_IDENTIFIER)
 
+#define RARE_FIELDS (~(uint64_t)(PERF_SAMPLE_BRANCH_STACK - 1) & ~(uint64_t)PERF_SAMPLE_IDENTIFIER)
+
 static size_t words_for(uint64_t bits)
 {
     return (size_t)__builtin_popcountll(bits) * sizeof(uint64_t);
@@ -79,16 +81,25 @@ static inline struct bytes read_user_stack(struct cursor *in)
     return bytes_of(stack.data, MIN(copied, stack.size));
 }
 
-static inline void read_late_fields(struct cursor *in, const struct perf_event_attr *attr, struct sample *out)
+static void read_rare_fields(struct cursor *in, const struct perf_event_attr *attr, struct sample *out)
 {
     uint64_t type = attr->sample_type;
+    if (type & PERF_SAMPLE_BRANCH_STACK)
+        out->branches = read_branches(in, attr->branch_sample_type);
+    const uint8_t *user_start = in->at;
+    if (type & PERF_SAMPLE_REGS_USER)
+        out->user_registers = read_registers(in, attr->sample_regs_user);
+    if (type & PERF_SAMPLE_STACK_USER)
+        out->user_stack = read_user_stack(in);
+    out->user_fields = bytes_of(user_start, (size_t)(in->at - user_start));
+
     out->weight = optional_word(in, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
     if (type & PERF_SAMPLE_WEIGHT_STRUCT)
         out->weight &= UINT32_MAX;
     out->data_source = optional_word(in, type & PERF_SAMPLE_DATA_SRC);
     out->transaction = optional_word(in, type & PERF_SAMPLE_TRANSACTION);
-    out->interrupt_registers = type & PERF_SAMPLE_REGS_INTR ? read_registers(in, attr->sample_regs_intr)
-                                                            : (struct sample_registers){0};
+    if (type & PERF_SAMPLE_REGS_INTR)
+        out->interrupt_registers = read_registers(in, attr->sample_regs_intr);
     out->physical_address = optional_word(in, type & PERF_SAMPLE_PHYS_ADDR);
     out->cgroup = optional_word(in, type & PERF_SAMPLE_CGROUP);
     out->data_page_size = optional_word(in, type & PERF_SAMPLE_DATA_PAGE_SIZE);
@@ -96,12 +107,10 @@ static inline void read_late_fields(struct cursor *in, const struct perf_event_a
     out->aux = cursor_bytes(in, optional_word(in, type & PERF_SAMPLE_AUX));
 }
 
-bool sample_decode(const struct perf_event_attr *attr, const struct record *record, struct sample *out)
+bool sample_decode_next(const struct perf_event_attr *attr, const struct record *record, struct sample *out)
 {
-    const struct bytes none = {0};
     struct cursor in = record_body(record);
     uint64_t type = attr->sample_type;
-
     out->misc = record->misc;
     out->identity.id = optional_word(&in, type & PERF_SAMPLE_IDENTIFIER);
     out->ip = optional_word(&in, type & PERF_SAMPLE_IP);
@@ -109,20 +118,24 @@ bool sample_decode(const struct perf_event_attr *attr, const struct record *reco
     out->address = optional_word(&in, type & PERF_SAMPLE_ADDR);
     read_id_and_cpu(&in, type, &out->identity);
     out->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(&in) : attr->sample_period;
-    out->counters = type & PERF_SAMPLE_READ ? read_counters(&in, attr->read_format) : none;
-    out->callchain =
-        type & PERF_SAMPLE_CALLCHAIN ? cursor_array(&in, cursor_u64(&in), sizeof(uint64_t)) : none;
-    out->raw = type & PERF_SAMPLE_RAW ? cursor_bytes(&in, cursor_u32(&in)) : none;
-    out->branches = type & PERF_SAMPLE_BRANCH_STACK ? read_branches(&in, attr->branch_sample_type) : none;
+    if (unlikely(type & PERF_SAMPLE_READ))
+        out->counters = read_counters(&in, attr->read_format);
+    if (type & PERF_SAMPLE_CALLCHAIN)
+        out->callchain = cursor_array(&in, cursor_u64(&in), sizeof(uint64_t));
+    if (type & PERF_SAMPLE_RAW)
+        out->raw = cursor_bytes(&in, cursor_u32(&in));
+    if (likely(!(type & RARE_FIELDS)))
+        return !cursor_overran(&in);
+    /* On a copy, so that the cursor above can stay in registers. */
+    struct cursor rest = in;
+    read_rare_fields(&rest, attr, out);
+    return !cursor_overran(&rest);
+}
 
-    const uint8_t *user_start = in.at;
-    out->user_registers = type & PERF_SAMPLE_REGS_USER ? read_registers(&in, attr->sample_regs_user)
-                                                       : (struct sample_registers){0};
-    out->user_stack = type & PERF_SAMPLE_STACK_USER ? read_user_stack(&in) : none;
-    out->user_fields = bytes_of(user_start, (size_t)(in.at - user_start));
-
-    read_late_fields(&in, attr, out);
-    return !cursor_overran(&in);
+bool sample_decode(const struct perf_event_attr *attr, const struct record *record, struct sample *out)
+{
+    *out = (struct sample){0};
+    return sample_decode_next(attr, record, out);
 }
 
 size_t sample_trailer_size(const struct perf_event_attr *attr)

@@ -47,6 +47,9 @@ struct sample_counter {
 /* Returns false if the record is too short for the fields that `attr` asks for. */
 bool sample_decode(const struct perf_event_attr *attr, const struct record *record, struct sample *out);
 
+/* The same but quicker, where `out` holds an earlier sample with the same attr. */
+bool sample_decode_next(const struct perf_event_attr *attr, const struct record *record, struct sample *out);
+
 /* The size of the identity at the end of each of this event's other records. */
 size_t sample_trailer_size(const struct perf_event_attr *attr);
 bool sample_decode_trailer(const struct perf_event_attr *attr, const struct record *record,

@@ -83,6 +83,8 @@ struct worker {
     struct pipeline *pipeline;
     unsigned index;
     struct locator locator;
+    struct sample sample;
+    struct observation observation;
     struct stack stack;
     uint64_t lost;          /* the sum of the LOST records that it has seen */
     struct buffer verdicts; /* the filter's, by frame id */

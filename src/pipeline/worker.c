@@ -71,29 +71,34 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
     const struct event *event = events_find_for_sample(batch->events, record);
     if (unlikely(!event))
         return true; /* the source has counted it, and says so */
-    struct sample sample;
-    if (unlikely(!sample_decode(&event->attr, record, &sample)))
+    struct sample *sample = &worker->sample;
+    struct observation *observation = &worker->observation;
+    if (unlikely(event != observation->event)) {
+        *sample = (struct sample){0};
+        *observation =
+            (struct observation){.event = event, .sample = sample, .count = 1, .stack = &worker->stack};
+    }
+    if (unlikely(!sample_decode_next(&event->attr, record, sample)))
         return batch_fail(batch, record, err);
 
     struct locator *locator = &worker->locator;
-    uint64_t time = batch_time_of(batch, record, event->time_offset ? sample.identity.time : batch->position);
-    const struct task *task = locator_choose(locator, sample.identity.pid, sample.identity.tid, time);
-    enum address_kind kind = locator_kind_of_mode(sample.misc);
-    const struct located *leaf = locator_find(locator, sample.ip, kind);
-    struct observation observation = {event,         &sample,
-                                      record,        1,
-                                      task->comm,    {sample.ip, leaf->frame, leaf->frame_id, (uint8_t)kind},
-                                      &worker->stack};
+    uint64_t time =
+        batch_time_of(batch, record, event->time_offset ? sample->identity.time : batch->position);
+    observation->record = record;
+    observation->comm = locator_choose(locator, sample->identity.pid, sample->identity.tid, time)->comm;
+    enum address_kind kind = locator_kind_of_mode(sample->misc);
+    observation->leaf = stack_frame_of(locator_find(locator, sample->ip, kind), kind);
 
-    bool for_group = batch->counter_steps && event_samples_counters(&event->attr);
-    if (pipeline->filter && !for_group && !passes_filter(worker, &observation))
+    bool for_group = (event->attr.sample_type & PERF_SAMPLE_READ) && batch->counter_steps &&
+                     event_samples_counters(&event->attr);
+    if (pipeline->filter && !for_group && !passes_filter(worker, observation))
         return true;
     if (pipeline->consumer->wants_stacks)
-        stack_build(&worker->stack, locator, event, &sample, pipeline->may_unwind);
+        stack_build(&worker->stack, locator, event, sample, pipeline->may_unwind);
     if (for_group)
-        take_counters(worker, batch, &observation);
+        take_counters(worker, batch, observation);
     else
-        pipeline->consumer->sample(pipeline->consumer, worker, &observation);
+        pipeline->consumer->sample(pipeline->consumer, worker, observation);
     return true;
 }
 
@@ -109,7 +114,7 @@ bool worker_take_batch(struct worker *worker, const struct batch *batch, struct 
     struct consumer *consumer = worker->pipeline->consumer;
     struct bytes rest = batch->records;
     for (struct record record; record_take(&rest, &record);) {
-        __builtin_prefetch(rest.data + 1024);
+        record_prefetch_after(&record);
         if (record.type == PERF_RECORD_SAMPLE) {
             if (!take_sample(worker, batch, &record, err))
                 return false;

@@ -3,7 +3,8 @@
 void locator_open(struct locator *locator, struct model *model)
 {
     *locator = (struct locator){.model = model};
-    locator->recent_frames = memory_zeroed(1 << LOCATOR_FRAME_BITS, sizeof *locator->recent_frames);
+    /* Written now, since a zero page that is first read and then written costs two faults and a TLB flush. */
+    locator->recent_frames = memory_aligned(1 << LOCATOR_FRAME_BITS, sizeof *locator->recent_frames);
 }
 
 void locator_close(struct locator *locator)

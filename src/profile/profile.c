@@ -1,7 +1,7 @@
 #include "profile/profile.h"
 
 /* A large table's slot is a cache miss away, so stacks wait here while theirs are fetched. */
-#define BACKLOG_STACKS 16
+#define BACKLOG_STACKS 32
 
 struct profile_backlog {
     struct {
@@ -25,6 +25,13 @@ static void settle_backlog(struct profile_shard *shard)
 {
     struct profile_backlog *backlog = shard->backlog;
     for (size_t i = 0; i < backlog->count; i++) {
+        backlog->stacks[i].hash = table_hash(backlog->words + backlog->stacks[i].start,
+                                             backlog->stacks[i].length * sizeof(uint32_t));
+        table_prefetch(&shard->stacks, backlog->stacks[i].hash);
+    }
+    for (size_t i = 0; i < backlog->count; i++)
+        table_prefetch_entry(&shard->stacks, backlog->stacks[i].hash);
+    for (size_t i = 0; i < backlog->count; i++) {
         const uint32_t *key = backlog->words + backlog->stacks[i].start;
         size_t size = backlog->stacks[i].length * sizeof *key;
         counts_add(table_intern_hashed(&shard->stacks, key, size, backlog->stacks[i].hash, NULL),
@@ -33,31 +40,38 @@ static void settle_backlog(struct profile_shard *shard)
     backlog->count = backlog->used = 0;
 }
 
-static inline uint32_t context_index(struct profile_shard *shard, const struct context *context)
+static uint32_t context_index(struct profile_shard *shard, const struct context *context)
 {
-    if (memcmp(context, &shard->last_context, sizeof *context) != 0) {
-        shard->last_context = *context;
-        shard->last_context_index =
-            table_index(table_intern(&shard->contexts, context, sizeof *context, NULL));
+    return table_index(table_intern(&shard->contexts, context, sizeof *context, NULL));
+}
+
+/* Without stacks, a frame is usually counted where it was counted last, and no hashing is needed. */
+static inline void count_leaf(struct profile_shard *shard, uint32_t context, uint32_t leaf,
+                              struct counts counts)
+{
+    while (unlikely(leaf >= shard->recent.count))
+        vector_push(&shard->recent, (struct recent_leaf){0});
+    struct recent_leaf *recent = &shard->recent.items[leaf];
+    if (unlikely(!recent->counts || recent->context != context)) {
+        const uint32_t key[] = {context << 1, leaf};
+        *recent = (struct recent_leaf){table_intern(&shard->stacks, key, sizeof key, NULL), context};
     }
-    return shard->last_context_index;
+    counts_add(recent->counts, counts);
 }
 
 /* The key is the context and a bit for truncation, the leaf, and the stack. */
-static inline void count(struct profile_shard *shard, const struct context *context, uint32_t leaf,
-                         const struct stack *stack, struct counts counts)
+static void count_stack(struct profile_shard *shard, uint32_t context, uint32_t leaf,
+                        const struct stack *stack, struct counts counts)
 {
     struct profile_backlog *backlog = shard->backlog;
-    size_t depth = stack ? stack->count : 0;
+    size_t depth = stack->count;
     uint32_t *key = backlog->words + backlog->used, length = (uint32_t)depth + 2;
-    key[0] = context_index(shard, context) << 1 | (depth && stack->extent == STACK_TRUNCATED);
+    key[0] = context << 1 | (stack->extent == STACK_TRUNCATED);
     key[1] = leaf;
     for (size_t i = 0; i < depth; i++)
         key[2 + i] = stack->frames[i].frame_id;
 
-    uint64_t hash = table_hash(key, length * sizeof *key);
-    table_prefetch(&shard->stacks, hash);
-    backlog->stacks[backlog->count++] = (__typeof__(backlog->stacks[0])){hash, counts, backlog->used, length};
+    backlog->stacks[backlog->count++] = (__typeof__(backlog->stacks[0])){0, counts, backlog->used, length};
     backlog->used += length;
     if (backlog->count == BACKLOG_STACKS || backlog->used > STACK_MOST_FRAMES)
         settle_backlog(shard);
@@ -69,29 +83,28 @@ static uint32_t frame_at(struct locator *locator, uint64_t address)
 }
 
 static void count_branches(const struct profile *profile, struct worker *worker, const struct sample *sample,
-                           struct context *context)
+                           struct context context)
 {
+    struct profile_shard *shard = &profile->shards[worker->index];
     for (size_t i = 0; i < sample_branch_count(sample); i++) {
         struct sample_branch branch = sample_branch(sample, i);
         if (!branch.from && !branch.to)
             continue;
-        context->from = frame_at(&worker->locator, branch.from);
-        context->to = frame_at(&worker->locator, branch.to);
+        context.from = frame_at(&worker->locator, branch.from);
+        context.to = frame_at(&worker->locator, branch.to);
         if (profile->details & PROFILE_PREDICTION)
-            context->prediction = branch.mispredicted ? PREDICTION_WRONG
-                                  : branch.predicted  ? PREDICTION_RIGHT
-                                                      : PREDICTION_UNKNOWN;
-        count(&profile->shards[worker->index], context, context->to, NULL, (struct counts){1, 1});
+            context.prediction = branch.mispredicted ? PREDICTION_WRONG
+                                 : branch.predicted  ? PREDICTION_RIGHT
+                                                     : PREDICTION_UNKNOWN;
+        count_leaf(shard, context_index(shard, &context), context.to, (struct counts){1, 1});
     }
 }
 
-static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+static struct context context_of(unsigned details, struct worker *worker,
+                                 const struct observation *observation)
 {
-    const struct profile *profile = container_of(consumer, struct profile, consumer);
     const struct sample *sample = observation->sample;
-    unsigned details = profile->details;
-    struct context context = {
+    return (struct context){
         .comm = details & PROFILE_COMM ? observation->comm : NULL,
         .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
         .event = observation->event->index,
@@ -100,12 +113,41 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         .cpu = details & PROFILE_CPU ? sample->identity.cpu : 0,
         .data = details & PROFILE_DATA_ADDRESS ? frame_at(&worker->locator, sample->address) : 0,
     };
-    if (details & PROFILE_BRANCHES)
-        count_branches(profile, worker, sample, &context);
+}
+
+/* Samples come in runs from one thread. This asks without building a context, which would cost more. */
+static inline bool has_last_context(const struct profile_shard *shard, unsigned details,
+                                    const struct observation *observation)
+{
+    const struct context *last = &shard->last_context;
+    const struct sample_identity *identity = &observation->sample->identity;
+    return last->event == observation->event->index &&
+           !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS)) &&
+           (!(details & PROFILE_COMM) || last->comm == observation->comm) &&
+           (!(details & PROFILE_PID) || last->pid == identity->pid) &&
+           (!(details & PROFILE_TID) || last->tid == identity->tid) &&
+           (!(details & PROFILE_CPU) || last->cpu == identity->cpu);
+}
+
+static void take_sample(struct consumer *consumer, struct worker *worker,
+                        const struct observation *observation)
+{
+    const struct profile *profile = container_of(consumer, struct profile, consumer);
+    struct profile_shard *shard = &profile->shards[worker->index];
+    unsigned details = profile->details;
+    if (unlikely(details & PROFILE_BRANCHES)) {
+        count_branches(profile, worker, observation->sample, context_of(details, worker, observation));
+        return;
+    }
+    if (unlikely(!has_last_context(shard, details, observation))) {
+        shard->last_context = context_of(details, worker, observation);
+        shard->last_context_index = context_index(shard, &shard->last_context);
+    }
+    struct counts counts = {observation->count, observation->sample->period};
+    if ((details & PROFILE_STACKS) && observation->stack->count)
+        count_stack(shard, shard->last_context_index, observation->leaf.frame_id, observation->stack, counts);
     else
-        count(&profile->shards[worker->index], &context, observation->leaf.frame_id,
-              details & PROFILE_STACKS ? observation->stack : NULL,
-              (struct counts){observation->count, sample->period});
+        count_leaf(shard, shard->last_context_index, observation->leaf.frame_id, counts);
 }
 
 static void take_filtered_out(struct consumer *consumer, struct worker *worker,
@@ -164,6 +206,7 @@ void profile_close(struct profile *profile)
         table_free(&shard->contexts);
         table_free(&shard->stacks);
         vector_free(&shard->filtered_out);
+        vector_free(&shard->recent);
         free(shard->backlog);
     }
     free(profile->shards);

@@ -49,6 +49,11 @@ static inline void counts_add(struct counts *sum, struct counts more)
 
 typedef VECTOR(struct counts) counts_vector;
 
+struct recent_leaf {
+    struct counts *counts;
+    uint32_t context;
+};
+
 struct profile_shard {
     _Alignas(CACHE_LINE) struct table contexts;
     struct table stacks;
@@ -56,6 +61,7 @@ struct profile_shard {
 
     struct context last_context;
     uint32_t last_context_index;
+    VECTOR(struct recent_leaf) recent; /* by frame id */
     struct profile_backlog *backlog;
 };
 

@@ -276,9 +276,11 @@ static bool read_plain_records(struct splitter *splitter, bool *stuck, struct er
     if (!input_read(input, chunk->data, RECORD_HEADER_SIZE, CHUNK_CAPACITY, &rest.size, err))
         return false;
     for (struct record record;
-         rest.size >= RECORD_HEADER_SIZE && is_plain(load_u32(rest.data)) && record_take(&rest, &record);)
+         rest.size >= RECORD_HEADER_SIZE && is_plain(load_u32(rest.data)) && record_take(&rest, &record);) {
+        record_prefetch_after(&record);
         if (!add_record(splitter, &record, err))
             return error_prefix(err, "at offset %" PRIu64, chunk->file_offset + chunk->size);
+    }
     input_unread(input, rest);
     *stuck = !chunk->size;
     finish_chunk(splitter);

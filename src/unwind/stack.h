@@ -40,8 +40,12 @@ void stack_build(struct stack *stack, struct locator *locator, const struct even
 /* Appends a callchain, with its length, of at most `room` bytes. Returns false if frames were left out. */
 bool stack_encode(const struct stack *stack, size_t room, struct buffer *out);
 
+static inline struct stack_frame stack_frame_of(const struct located *located, enum address_kind kind)
+{
+    return (struct stack_frame){located->address, located->frame, located->frame_id, (uint8_t)kind};
+}
+
 static inline void stack_push(struct stack *stack, const struct located *located, enum address_kind kind)
 {
-    stack->frames[stack->count++] =
-        (struct stack_frame){located->address, located->frame, located->frame_id, (uint8_t)kind};
+    stack->frames[stack->count++] = stack_frame_of(located, kind);
 }
