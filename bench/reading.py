@@ -99,7 +99,8 @@ def script() -> Iterator[Row]:
 
 def length() -> Iterator[Row]:
     paths = [maze_input("short.data", 5000, 3), maze_input("long.data", 5000, 30)]
-    short, long = medians(*[[RINGSIDE, "report", "--children", "-i", path] for path in paths], times=9)
+    commands: list[Command] = [[RINGSIDE, "report", "--children", "-i", path] for path in paths]
+    short, long = medians(*commands, times=9)
     time, memory = long.seconds / short.seconds, long.peak_mb / short.peak_mb
     yield Row(
         "Ten times the recording: time",

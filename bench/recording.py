@@ -106,7 +106,7 @@ def flood() -> Iterator[Row]:
             cpu[index].append(done.cpu_seconds - float(done.output.split()[1]))
             lost[index] = max(lost[index], calls - record_counts(path)["SAMPLE"])
             path.unlink()
-    theirs, ours = map(statistics.median, cpu)
+    theirs, ours = (statistics.median(each) for each in cpu)
     yield Row("10 M tracepoints: most lost in 3 runs", f"{lost[0]:,}", f"{lost[1]:,}", "", "0", lost[1] == 0)
     yield Row(
         "  recorder's CPU time",
@@ -146,7 +146,7 @@ def storm() -> Iterator[Row]:
         shown = run([RINGSIDE, "script", "--show-mmap-events", "-F", "comm", "-i", path], keep_output=True).output
         mappings[index].add(shown.count(f" {program}\n"))
         path.unlink()
-    one, many = map(statistics.median, seconds)
+    one, many = (statistics.median(each) for each in seconds)
     counts = " and ".join("/".join(f"{count:,}" for count in sorted(each)) for each in mappings)
     yield Row("mmap storm, 1 and 32 events: records", "", counts, "", "equal", len(mappings[0] | mappings[1]) == 1)
     yield Row(

@@ -43,16 +43,16 @@ int procfs_process_of(int tid)
 
 void procfs_add_descendants(int_vector *pids)
 {
-    int_vector all = {0}, parents = {0};
+    int_vector all = {0};
     procfs_processes(&all);
-    vector_each (pid, &all)
-        vector_push(&parents, status_number(*pid, "\nPPid:"));
+    AUTO_FREE int *parents = memory_zeroed(all.count, sizeof *parents);
+    for (size_t i = 0; i < all.count; i++)
+        parents[i] = status_number(all.items[i], "\nPPid:");
     for (size_t found = 0; found < pids->count; found++)
         for (size_t i = 0; i < all.count; i++)
-            if (parents.items[i] == pids->items[found] && !int_vector_has(pids, all.items[i]))
+            if (parents[i] == pids->items[found] && !int_vector_has(pids, all.items[i]))
                 vector_push(pids, all.items[i]);
     vector_free(&all);
-    vector_free(&parents);
 }
 
 static bool take_hex_then(const char **at, char separator, uint64_t *value)

@@ -219,9 +219,9 @@ bool input_make_seekable(struct input *input, struct error *err)
             return error_system(err, errno, "cannot copy it to a temporary file (TMPDIR chooses where)");
     }
     struct input copy;
-    input_adopt(&copy, fd, input->name);
-    fd = -1;
+    input_adopt(&copy, fcntl(fd, F_DUPFD_CLOEXEC, 0), input->name);
+    int code = errno;
     input_close(input);
     *input = copy;
-    return true;
+    return input->fd >= 0 || error_system(err, code, "cannot read its temporary copy");
 }

@@ -112,8 +112,10 @@ static void sort_shard(void *context, size_t index)
         uint32_t *words = arena_allocate(&sorted.arena, (slots.count + 1) * sizeof *words);
         words[0] = folding->word_of_context[index][stack.context];
         size_t length = words[0] != NO_WORD;
-        while (slots.count)
-            words[length++] = folding->word_of_slot[slots.items[--slots.count]];
+        length += slots.count;
+        uint32_t *leaf_end = words + length;
+        vector_each (slot, &slots)
+            *--leaf_end = folding->word_of_slot[*slot];
         vector_push(&sorted.lines, (struct folded_line){words, length,
                                                         folding->style.by_period ? stack.counts.period
                                                                                  : stack.counts.samples});
