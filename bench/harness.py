@@ -116,8 +116,8 @@ def record_counts(path: Path) -> dict[str, int]:
     return {name: int(count) for name, count in re.findall(r"(\w+) events: +(\d+) +\(", stats)}
 
 
-def compile_command(output: Path) -> Command:
-    return ["g++", "-O2", "-c", SUBJECTS / "templates.cpp", "-o", output]
+def compile_command(source: Union[str, Path], folder: Path) -> Command:
+    return ["g++", "-O2", "-c", source, "-o", folder / "templates.o"]
 
 
 def seconds_text(seconds: float) -> str:

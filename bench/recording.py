@@ -29,7 +29,7 @@ NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 def dwarf_input() -> Path:
     return recorded_by_perf(
-        "dwarf.data", ["-F", "1600", "--call-graph", "dwarf"], compile_command(WORK / "templates.o")
+        "dwarf.data", ["-F", "1600", "--call-graph", "dwarf"], compile_command(SUBJECTS / "templates.cpp", WORK)
     )
 
 
@@ -41,35 +41,31 @@ def perf_whole_share(path: Path) -> float:
     return 100 * sum("__libc_start_" in stack or "_dl_start" in stack for stack in stacks) / len(stacks)
 
 
-def stack_rows(who: str, prefix: Command, source: str) -> Iterator[Row]:
+def stack_rows(case: str, prefix: Command, flags: Command, beside_perf: bool = False) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o777)
-        program = shutil.copy(RINGSIDE, folder)
+        program, source = shutil.copy(RINGSIDE, folder), shutil.copy(SUBJECTS / "templates.cpp", folder)
         path = folder / "perf.data"
-        command = ["g++", "-O2", "-c", shutil.copy(SUBJECTS / source, folder), "-o", folder / "out.o"]
-        said = run([*prefix, program, "record", "-o", path, "--", *command]).errors
+        said = run([*prefix, program, "record", "-o", path, "--", *compile_command(source, folder), *flags]).errors
         whole = float(re.findall(r"([\d.]+)% whole", said)[0])
         size = path.stat().st_size / record_counts(path)["SAMPLE"]
-        folded = run([RINGSIDE, "export", "--no-inline", "-i", path], keep_output=True).output.splitlines()
-    counted = [(line, int(line.rsplit(" ", 1)[1])) for line in folded]
-    in_collector = sum(count for line, count in counted if ";[truncated];" in line and ";gt_ggc_mx" in line)
-    excused = 100 * in_collector / sum(count for _, count in counted)
-    theirs = dwarf_input()
     perf_whole, perf_size = "", ""
-    if not prefix and source == "templates.cpp":
+    if beside_perf:
+        theirs = dwarf_input()
         perf_whole = f"{perf_whole_share(theirs):.1f}%"
         perf_size = f"{theirs.stat().st_size / record_counts(theirs)['SAMPLE']:,.0f}"
-    yield Row(f"Whole stacks, g++ on {source}, {who}", perf_whole, f"{whole:.1f}%", "", "99%", whole >= 99)
-    yield Row("  cut inside gcc's garbage collector", "", f"{excused:.1f}%", "", "", None)
-    yield Row("  bytes per sample", perf_size, f"{size:.0f}", "", "400", size <= 400)
+    yield Row(f"Whole stacks of g++, {case}", perf_whole, f"{whole:.1f}%", "", "99%", None if flags else whole >= 99)
+    yield Row("  bytes per sample", perf_size, f"{size:.0f}", "", "400", None if flags else size <= 400)
 
 
 def stacks() -> Iterator[Row]:
     root = os.geteuid() == 0
-    yield from stack_rows("root" if root else "ordinary user", [], "templates.cpp")
+    yield from stack_rows("as root" if root else "as an ordinary user", [], [], beside_perf=True)
     if root:
-        yield from stack_rows("ordinary user", NOBODY, "templates.cpp")
+        yield from stack_rows("as an ordinary user", NOBODY, [])
+    # Not a target: this shows how much of any shortfall is recursion in gcc's garbage collector.
+    yield from stack_rows("with its garbage collector off", [], ["--param", "ggc-min-heapsize=4000000"])
 
 
 def startup() -> Iterator[Row]:

@@ -87,7 +87,8 @@ static void read_features(struct recording *recording)
             recording->unfinished = true;
             return;
         }
-        buffer_add_bytes(features_begin(&recording->features, number), buffer_bytes(&bytes));
+        *features_begin(&recording->features, number) = bytes;
+        bytes = (struct buffer){0};
         entry.offset += entry.size;
     }
 }

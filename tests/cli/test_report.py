@@ -30,8 +30,8 @@ def test_counts_equal_perfs_on_its_files(flags):
     source = dict(input=done.raw) if "-o" in flags else {}
     arguments = ["report", "--stdio", "-n", "--no-children", "-g", "none", "--no-inline", "--sort", "comm,dso,sym"]
     ours, theirs = (table(tool(*arguments, **source).stdout) for tool in (ringside, perf))
-    # Where a binary is stripped, perf has an address and we have an unwind range.
-    named = {row: count for row, count in theirs.items() if not re.search(r"\] (0x|0000)|@plt", row)}
+    # Where a binary is stripped, perf has an address and we have an unwind range. It calls some stubs _init.
+    named = {row: count for row, count in theirs.items() if not re.search(r"\] (0x|0000|_init$)|@plt", row)}
     assert {row: ours[row] for row in named} == named
     assert sum(ours.values()) == sum(theirs.values()) and len(named) > 5
     assert ours["library_user library_user [.] shop::Till<int, long>::total"] > 100
