@@ -84,7 +84,7 @@ def dwarf() -> Iterator[Row]:
     ours = medians([RINGSIDE, "script", "-i", path], times=5)[0]
     yield faster(
         "`script` with inline frames, the same file",
-        run(["perf", "script", "-i", path], limit=300 * ours.seconds),
+        run(["perf", "script", "-i", path], limit=200 * ours.seconds),
         ours,
         100,
     )

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "binary/arch.h"
+#include "binary/go.h"
 #include "binary/unwind_ranges.h"
 
 #include <lzma.h>
@@ -271,6 +272,8 @@ void elf_symbols_read(const struct image *image, const struct image *debug, symb
 
     vector_sort(&candidates, compare_candidates);
     choose(image, &candidates, stripped, out);
+    if (stripped && image->is_go)
+        go_read_symbols(image, out);
     vector_free(&candidates);
     symbols_finish(out);
     add_stubs(image, out, arena);

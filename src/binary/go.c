@@ -3,6 +3,18 @@
 #include "base/text.h"
 #include "binary/arch.h"
 
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+
+/* The words of the function table's header. */
+enum {
+    HEADER_COUNT,
+    HEADER_TEXT = 2,
+    HEADER_NAMES,
+    HEADER_FUNCTIONS = 7,
+    HEADER_WORDS
+};
+
 static const char *const outermost[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go", NULL};
 
 /* These move to another stack, and their rules do not say so. */
@@ -22,7 +34,7 @@ const struct frame_rule *go_correct_rule(const struct frame_rule *rule, const ch
                                          const struct image *image, struct arena *arena)
 {
     if (is_among(function, outermost))
-        return arena_copy(arena, &(struct frame_rule){.outermost = true}, sizeof *rule);
+        return &rules_outermost;
     if (!rule || is_among(function, stack_switchers))
         return NULL;
     /* Every function with a frame saves the frame pointer just under its return address. */
@@ -33,4 +45,40 @@ const struct frame_rule *go_correct_rule(const struct frame_rule *rule, const ch
     fuller->keeps_frame_pointer = true;
     fuller->saved[fuller->saved_count++] = (struct register_rule){(uint8_t)arch_frame_register(image), -16};
     return fuller;
+}
+
+static struct cursor cursor_from(struct bytes bytes, uint64_t offset)
+{
+    struct cursor in = cursor_over(bytes);
+    cursor_skip(&in, offset);
+    return in;
+}
+
+void go_read_symbols(const struct image *image, symbol_table *out)
+{
+    struct bytes table = image_section_bytes(image, ".gopclntab");
+    if (!table.size)
+        table = image_section_bytes(image, ".data.rel.ro.gopclntab");
+    struct cursor in = cursor_over(table);
+    uint32_t magic = cursor_u32(&in), word_size = cursor_u32(&in) >> 24;
+    uint64_t header[HEADER_WORDS];
+    for (size_t i = 0; i < HEADER_WORDS; i++)
+        header[i] = word_size == 8 ? cursor_u64(&in) : cursor_u32(&in);
+
+    uint64_t text = header[HEADER_TEXT], functions = header[HEADER_FUNCTIONS];
+    if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || !text || cursor_overran(&in))
+        return;
+
+    /* Each function has its start and the place of its description. The next one's start is its end. */
+    in = cursor_from(table, functions);
+    uint32_t start = cursor_u32(&in);
+    for (uint64_t left = header[HEADER_COUNT]; left && !cursor_overran(&in); left--) {
+        struct cursor description = cursor_from(table, functions + cursor_u32(&in) + sizeof(uint32_t));
+        struct cursor name_at = cursor_from(table, header[HEADER_NAMES] + cursor_u32(&description));
+        const char *name = cursor_string(&name_at);
+        uint32_t end = cursor_u32(&in);
+        if (*name && start < end && !cursor_overran(&description))
+            vector_push(out, (struct symbol){.start = text + start, .end = text + end, .name = name});
+        start = end;
+    }
 }

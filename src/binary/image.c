@@ -136,6 +136,12 @@ bool image_is_intact(const struct image *image)
     return take_fingerprint(image) == image->fingerprint;
 }
 
+uint32_t image_stamp(const struct image *image)
+{
+    const uint64_t facts[] = {image->status.st_mtim.tv_sec, image->status.st_mtim.tv_nsec, image->size};
+    return (uint32_t)table_hash(facts, sizeof facts) | 1;
+}
+
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address)
 {
     /* lld packs several segments into one page of the file, so only exact ranges tell them apart. */

@@ -41,6 +41,12 @@ void image_close(struct image *image);
 /* Whether the file under the mapping is still what it was. Copying over a file changes it in place. */
 bool image_is_intact(const struct image *image);
 
+/*
+ * For a file without a build ID: a number that changes when it is rewritten in place, and is never 0.
+ * `record` keeps it in the unused upper half of a mapping's inode generation.
+ */
+uint32_t image_stamp(const struct image *image);
+
 /* Turns an offset in the file into the address that its symbols use. */
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
 

@@ -67,9 +67,11 @@ static bool plausible_without_id(const struct object *object, const struct image
                          "trusts the file here)",
                          origin->other_host ? "is" : "may be");
     /* A linker deletes its output first, and the new file often gets the old one's number. */
-    bool replaced = same_number ? identity->base && image->generation && identity->base != image->generation
+    uint32_t generation = (uint32_t)identity->base, stamp = (uint32_t)(identity->base >> 32);
+    bool replaced = same_number ? generation && image->generation && generation != image->generation
                                 : identity->inode && identity->device == image->status.st_dev;
-    if (replaced || (origin->written.tv_sec && is_later(image->status.st_mtim, origin->written)))
+    if (replaced || (stamp && stamp != image_stamp(image)) ||
+        (origin->written.tv_sec && is_later(image->status.st_mtim, origin->written)))
         return error_set(why, "the file has changed since the recording, which gives no build ID for it");
     return true;
 }
@@ -107,10 +109,14 @@ static struct image *find_file(const struct object *object, const struct build_i
     AUTO_FREE char *plain = path_on_disk(object);
     AUTO_FREE char *path = memory_format("%s%s", symfs(object), plain);
     if (!id->size && !text_equal(plain, object->identity.path)) {
-        (void)error_set(why, "it was deleted, and the recording gives no build ID for it");
+        (void)error_set(why, object->set->origin.live
+                                 ? "only root can open a library that has been deleted"
+                                 : "it was deleted, and the recording gives no build ID for it");
         return NULL;
     }
     struct image *image = open_by_path(object, path, id, object->set->search.symfs, why);
+    if (!image && object->set->origin.live && !text_equal(plain, object->identity.path))
+        (void)error_set(why, "only root can open a library that has been deleted");
     /* What --symfs lacks may be here all the same, if it is provably the same. */
     if (!image && object->set->search.symfs && (id->size || object->identity.inode))
         image = open_by_path(object, plain, id, false, &(struct error){0});

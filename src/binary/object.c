@@ -9,6 +9,8 @@
 
 #include <inttypes.h>
 
+#define LONGEST_ENTRY_FUNCTION (4 * KIB)
+
 static bool is_file(const struct object *object)
 {
     return object->identity.kind == OBJECT_FILE || object->identity.kind == OBJECT_VDSO;
@@ -62,6 +64,9 @@ static const struct symbol *symbol_from_files(struct object *object, uint64_t of
             unwind_ranges_read(object->image, &object->ranges);
         object->ranges_read = true;
         symbol = symbols_find(&object->ranges, address);
+        if (!object->symbols.count && !object->ranges.count)
+            notes_add(object->set->notes, "%s: no names: it has neither symbols nor unwind ranges",
+                      object->identity.path);
     }
     if (symbol)
         *into = address - symbol->start;
@@ -76,7 +81,7 @@ static const symbol_table *jit_symbols(struct object *object)
     return &object->symbols;
 }
 
-const struct symbol *object_symbol_at_time(struct object *object, uint64_t address, uint64_t time)
+static const struct symbol *own_symbol_at_time(struct object *object, uint64_t address, uint64_t time)
 {
     WITH_LOCK(&object->lock);
     const symbol_table *symbols = jit_symbols(object);
@@ -84,11 +89,18 @@ const struct symbol *object_symbol_at_time(struct object *object, uint64_t addre
         object, symbols_find_latest(symbols, address, object->changes_over_time ? time : UINT64_MAX));
 }
 
+const struct symbol *object_symbol_at_time(struct object *object, uint64_t address, uint64_t time)
+{
+    const struct symbol *symbol = own_symbol_at_time(object, address, time);
+    return symbol || !object->forked_from ? symbol : own_symbol_at_time(object->forked_from, address, time);
+}
+
 void object_each_symbol(struct object *object, uint64_t address,
                         void (*visit)(void *context, const struct symbol *symbol), void *context)
 {
     uint64_t time = UINT64_MAX;
-    for (const struct symbol *symbol; (symbol = object_symbol_at_time(object, address, time));
+    for (const struct symbol *symbol;
+         (symbol = object_symbol_at_time(object, address, time)) && symbol->since <= time;
          time = symbol->since - 1) {
         visit(context, symbol);
         if (!object->changes_over_time || !symbol->since)
@@ -144,6 +156,18 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
     return still_intact(object) ? debug_info_source(object->debug_info, address, &object->arena) : NULL;
 }
 
+/* A program without libc may start in an ordinary function, whose rules claim that it has a caller. */
+static bool is_in_entry_function(struct object *object, uint64_t offset, uint64_t address)
+{
+    uint64_t entry = object->image->header.e_entry, into;
+    if (!rules_is_near_entry(object->image, address, LONGEST_ENTRY_FUNCTION))
+        return false;
+    const struct frame_rule *at_entry =
+        rules_from_eh_frame(&object->rules, object->image, entry, &object->arena);
+    return at_entry && !at_entry->outermost && symbol_from_files(object, offset, &into) &&
+           address - into == entry;
+}
+
 const struct frame_rule *object_rule(struct object *object, uint64_t offset)
 {
     WITH_BUSY_LOCK(&object->lock);
@@ -160,6 +184,8 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
     }
     if (!rule)
         rule = rules_by_convention(object->image, address, &object->arena);
+    else if (!rule->outermost && is_in_entry_function(object, offset, address))
+        return &rules_outermost;
     if (!object->image->is_go)
         return rule;
     uint64_t into;

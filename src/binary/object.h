@@ -73,6 +73,8 @@ struct object {
     uint32_t index;
     atomic_bool changes_over_time; /* a name depends on when the sample was taken */
 
+    _Atomic(struct object *) forked_from; /* JIT code that this process began with */
+
     /* The rest belongs to this folder, under the lock. */
     pthread_mutex_t lock;
     struct arena arena;
@@ -113,6 +115,9 @@ struct object *objects_intern(struct objects *objects, const struct object_ident
 
 /* The JIT code of one process. */
 struct object *objects_jit(struct objects *objects, int32_t pid);
+
+/* The same, for a process that inherited the memory of `parent`. Its own files come first. */
+struct object *objects_forked_jit(struct object *parent, int32_t pid);
 
 /* Takes a build ID from a recording's table, for mappings of that path that came without one. */
 void objects_add_build_id(struct objects *objects, const char *path, const struct build_id *id);

@@ -154,7 +154,7 @@ static void read_jit(struct object *object)
         fd = open_jit_file(object, path);
         if (fd >= 0 && !jit_read_map(fd, &object->symbols, &object->arena, &err))
             notes_add(set->notes, "%s: %s", path, err.message);
-        if (fd < 0)
+        if (fd < 0 && !object->forked_from)
             notes_add(set->notes,
                       "%s: no names for JIT code; try node --perf-basic-prof, or java "
                       "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",

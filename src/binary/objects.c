@@ -101,6 +101,23 @@ struct object *objects_jit(struct objects *objects, int32_t pid)
         objects, &(struct object_identity){.kind = OBJECT_JIT, .path = path, .base = (uint32_t)pid}, pid);
 }
 
+struct object *objects_forked_jit(struct object *parent, int32_t pid)
+{
+    struct object *object = objects_jit(parent->set, pid);
+    if (object->forked_from)
+        return object;
+    pthread_mutex_lock(&parent->lock);
+    struct jit_files inherited = parent->jit;
+    pthread_mutex_unlock(&parent->lock);
+    WITH_LOCK(&object->lock);
+    if (!object->jit.captured) {
+        object->jit.owner = inherited.owner;
+        object->jit.not_before = inherited.not_before;
+    }
+    object->forked_from = parent;
+    return object;
+}
+
 void objects_add_build_id(struct objects *objects, const char *path, const struct build_id *id)
 {
     WITH_LOCK(&objects->lock);

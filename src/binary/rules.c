@@ -7,6 +7,8 @@
 /* The loader's and musl's entry points have no rules, and make their calls within this many bytes. */
 #define ENTRY_CODE_SIZE 64
 
+const struct frame_rule rules_outermost = {.outermost = true};
+
 static const struct rule_expression *keep_expression(const Dwarf_Op *operations, size_t count,
                                                      struct arena *arena)
 {
@@ -127,9 +129,9 @@ static bool needs_libraries(const struct image *image)
     return false;
 }
 
-static bool is_entry_code(const struct image *image, uint64_t address)
+bool rules_is_near_entry(const struct image *image, uint64_t address, uint64_t reach)
 {
-    if (!image->header.e_entry || address - image->header.e_entry >= ENTRY_CODE_SIZE)
+    if (!image->header.e_entry || address - image->header.e_entry >= reach)
         return false;
     /* Some linkers give a library an entry point too. Only a program's or the loader's is ever run. */
     GElf_Shdr header;
@@ -143,7 +145,7 @@ const struct frame_rule *rules_by_convention(const struct image *image, uint64_t
         .frame_offset = (int32_t)arch_stub_frame_size(image, address),
         .return_address.offset = image->header.e_ident[EI_CLASS] == ELFCLASS64 ? -8 : -4,
     };
-    rule.outermost = !rule.frame_offset && is_entry_code(image, address);
+    rule.outermost = !rule.frame_offset && rules_is_near_entry(image, address, ENTRY_CODE_SIZE);
     return rule.frame_offset || rule.outermost ? arena_copy(arena, &rule, sizeof rule) : NULL;
 }
 

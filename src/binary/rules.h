@@ -56,4 +56,9 @@ const struct frame_rule *rules_from_debug_frame(struct rules *rules, struct imag
 const struct frame_rule *rules_by_convention(const struct image *image, uint64_t address,
                                              struct arena *arena);
 
+/* Whether the image is one that a process starts in, and the address is within `reach` after that start. */
+bool rules_is_near_entry(const struct image *image, uint64_t address, uint64_t reach);
+
+extern const struct frame_rule rules_outermost;
+
 void rules_free(struct rules *rules);

@@ -11,8 +11,8 @@
 /* In /proc/PID/stat, counting from the field after the command's name. */
 #define START_TIME_FIELD 19
 
-#define LARGEST_COPY (8 * MIB)
-#define ALL_COPIES (64 * MIB)
+#define LARGEST_COPY (32 * MIB)
+#define ALL_COPIES (128 * MIB)
 
 struct image *running_open(const struct running_mapping *mapping)
 {

@@ -14,10 +14,16 @@ struct file_version {
     struct timespec changed;
 };
 
+/* What tells a file from others: its build ID, or else its stamp. Both are 0 if it could not be opened. */
+struct file_mark {
+    struct build_id id;
+    uint32_t stamp;
+};
+
 void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings)
 {
     *tracker = (struct tracker){model, probes, &rings->sideband, (uint32_t)rings->samples.count,
-                                .build_ids = TABLE_OF(struct build_id)};
+                                .file_marks = TABLE_OF(struct file_mark)};
     struct image *vdso = image_of_vdso();
     if (vdso)
         tracker->vdso = vdso->build_id;
@@ -28,7 +34,7 @@ void tracker_close(struct tracker *tracker)
 {
     vector_free(&tracker->roots);
     buffer_free(&tracker->records);
-    table_free(&tracker->build_ids);
+    table_free(&tracker->file_marks);
 }
 
 static void drain_rings(struct tracker *tracker)
@@ -105,19 +111,19 @@ static struct running_mapping running_mapping_of(const struct sideband_mmap *mma
 }
 
 /* The kernel gives a build ID only if the file's first page happens to be in memory. */
-static struct build_id read_build_id(struct tracker *tracker, const struct sideband_mmap *mmap,
-                                     struct image **opened)
+static struct file_mark read_mark(struct tracker *tracker, const struct sideband_mmap *mmap,
+                                  struct image **opened)
 {
     struct file_version version = {mmap->major, mmap->minor, mmap->inode, mmap->generation};
     struct stat status;
     if (stat(mmap->path, &status) == 0 && status.st_ino == mmap->inode)
         version.changed = status.st_ctim;
     bool added;
-    struct build_id *id = table_intern(&tracker->build_ids, &version, sizeof version, &added);
+    struct file_mark *mark = table_intern(&tracker->file_marks, &version, sizeof version, &added);
     struct running_mapping mapping = running_mapping_of(mmap);
     if (added && (*opened = running_open(&mapping)))
-        *id = (*opened)->build_id;
-    return *id;
+        *mark = (struct file_mark){(*opened)->build_id, image_stamp(*opened)};
+    return *mark;
 }
 
 /* Gives the record a build ID if it lacks one, and its object the file. */
@@ -134,16 +140,18 @@ static void capture_mapping(struct tracker *tracker, uint8_t *bytes, struct reco
         return;
     }
     struct image *image = NULL;
-    struct build_id id = {0};
+    struct file_mark mark = {0};
     if (kind == OBJECT_VDSO && mmap.start > UINT32_MAX)
-        id = tracker->vdso;
+        mark.id = tracker->vdso;
     else if (kind == OBJECT_FILE && !mmap.build_id.size)
-        id = read_build_id(tracker, &mmap, &image);
-    if (id.size) {
-        sideband_set_build_id(bytes, build_id_bytes(&id));
+        mark = read_mark(tracker, &mmap, &image);
+    if (mark.id.size) {
+        sideband_set_build_id(bytes, build_id_bytes(&mark.id));
         record->misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
-        sideband_decode_mmap(record, &mmap);
+    } else if (mark.stamp) {
+        sideband_set_generation(bytes, (uint64_t)mark.stamp << 32 | (uint32_t)mmap.generation);
     }
+    sideband_decode_mmap(record, &mmap);
     if (kind != OBJECT_FILE)
         return;
     struct object *object = classify_mapping(objects, &mmap).object;

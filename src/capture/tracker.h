@@ -23,7 +23,7 @@ struct tracker {
     uint64_t began_at;     /* when the last catch-up began */
     uint64_t rescanned_at;
     bool needs_rescan;
-    struct table build_ids; /* of files that the kernel gave none for */
+    struct table file_marks; /* of files that the kernel gave no build ID for */
     struct build_id vdso;
 };
 

@@ -70,9 +70,9 @@ static bool choose_events(struct settings *settings, bool *chosen, struct error 
     vector_each (item, &recording->events->all) {
         const struct event *event = *item;
         bool sampled = event->index < samples->count && samples->items[event->index];
-        chosen[event->index] = settings->event ? has_name(event, settings->event)
-                               : first         ? are_twins(&first->attr, &event->attr)
-                                               : sampled;
+        chosen[event->index] = first             ? are_twins(&first->attr, &event->attr)
+                               : settings->event ? has_name(event, settings->event)
+                                                 : sampled;
         if (chosen[event->index] && !first)
             first = event;
         else if (!chosen[event->index] && sampled)

@@ -184,6 +184,7 @@ static int run(struct recorder *recorder, int argc, char **argv, char **command)
             console_say("%s was killed by signal %d (%s)", recorder->command.name, recorder->command.signal,
                         strsignal(recorder->command.signal));
         verdict_say_coverage(&recorder->capture, &recorder->capturing, &tally, &recorder->command);
+        verdict_say_advice(&tally);
         verdict_say_totals(&tally, recorder->output.path, writer_size(recorder->writer));
     }
     /* A command that only sets the duration has no say if we ended it. */

@@ -11,6 +11,9 @@
 /* A gap that so few samples would fill can be chance. */
 #define LEAST_MISSING_SAMPLES 20
 
+/* The kernel's clock events fire no faster than this. */
+#define SHORTEST_TIMER_NS 10000
+
 void verdict_say_limits(const struct capture *capture)
 {
     AUTO_BUFFER struct buffer line = {0};
@@ -28,6 +31,17 @@ void verdict_say_limits(const struct capture *capture)
     }
     if (line.size)
         console_say("%s", buffer_terminate(&line));
+}
+
+void verdict_say_advice(const struct encoder_tally *tally)
+{
+    if (tally->lost > tally->samples / 100)
+        console_say("records came faster than they could be written; raise -m, sample less often, or copy "
+                    "less stack (--call-graph unwind,8192)");
+    if (tally->unwound - tally->whole > MAX(tally->unwound / 10, LEAST_MISSING_SAMPLES))
+        console_say(
+            "many stacks end early: they may be deeper than the copy, cross a large unused array, or run in "
+            "a coroutine or JIT code; frame pointers (-fno-omit-frame-pointer) carry most of these further");
 }
 
 void verdict_say_totals(const struct encoder_tally *tally, const char *path, uint64_t size)
@@ -80,7 +94,8 @@ void verdict_say_coverage(const struct capture *capture, const struct capturing 
         return;
     uint64_t in_user = nanoseconds_of(command->usage.ru_utime),
              in_kernel = nanoseconds_of(command->usage.ru_stime), used = in_user + in_kernel;
-    uint64_t period = attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period,
+    uint64_t period =
+                 MAX(attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period, SHORTEST_TIMER_NS),
              missing = used - MIN(used, tally->cpu_time);
     if ((double)tally->cpu_time >= ENOUGH_COVERAGE * (double)used || missing < LEAST_MISSING_SAMPLES * period)
         return;

@@ -8,6 +8,9 @@
 /* One line on what this user's rights and limits leave out, if anything. */
 void verdict_say_limits(const struct capture *capture);
 
+/* What to try, if many records were lost or many stacks cut short. */
+void verdict_say_advice(const struct encoder_tally *tally);
+
 /* The closing line. */
 void verdict_say_totals(const struct encoder_tally *tally, const char *path, uint64_t size);
 

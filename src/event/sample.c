@@ -94,8 +94,10 @@ static void read_rare_fields(struct cursor *in, const struct perf_event_attr *at
     out->user_fields = bytes_of(user_start, (size_t)(in->at - user_start));
 
     out->weight = optional_word(in, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
-    if (type & PERF_SAMPLE_WEIGHT_STRUCT)
+    if (type & PERF_SAMPLE_WEIGHT_STRUCT) {
+        out->instruction_latency = (uint16_t)(out->weight >> 32);
         out->weight &= UINT32_MAX;
+    }
     out->data_source = optional_word(in, type & PERF_SAMPLE_DATA_SRC);
     out->transaction = optional_word(in, type & PERF_SAMPLE_TRANSACTION);
     if (type & PERF_SAMPLE_REGS_INTR)

@@ -29,6 +29,7 @@ struct sample {
     struct sample_registers user_registers, interrupt_registers;
     struct bytes user_stack;  /* only the part that the kernel could copy */
     struct bytes user_fields; /* the whole of the user register and stack fields */
+    uint16_t instruction_latency;
     uint64_t weight, data_source, transaction, physical_address, cgroup, data_page_size, code_page_size;
     struct bytes aux;
 };

@@ -146,6 +146,11 @@ static void end_stamped(struct buffer *out, size_t start, const struct sideband_
     sideband_end(out, start);
 }
 
+void sideband_set_generation(uint8_t *record, uint64_t generation)
+{
+    store_u64(record + MMAP2_FILE_OFFSET + MMAP2_FILE_SIZE - sizeof generation, generation);
+}
+
 void sideband_set_build_id(uint8_t *record, struct bytes build_id)
 {
     uint16_t misc =

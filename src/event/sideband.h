@@ -78,5 +78,8 @@ void sideband_encode_task(struct buffer *out, uint32_t type, uint16_t misc, cons
                           const struct sideband_stamp *stamp);
 void sideband_encode_lost(struct buffer *out, uint64_t count, const struct sideband_stamp *stamp);
 
+/* Changes the inode generation in an MMAP2 record, in place. */
+void sideband_set_generation(uint8_t *record, uint64_t generation);
+
 /* Replaces the inode in an MMAP2 record with a build ID, in place. */
 void sideband_set_build_id(uint8_t *record, struct bytes build_id);

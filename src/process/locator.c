@@ -50,6 +50,9 @@ void locator_fill(struct locator *locator, struct located *slot, uint64_t addres
     struct frame_key key = {.object = locator->model->objects->unknown, .offset = address};
     if (mapping) {
         key.object = mapping->object;
+        if (key.object->identity.kind == OBJECT_JIT &&
+            key.object->identity.base != (uint32_t)locator->task->pid)
+            key.object = objects_forked_jit(key.object, locator->task->pid);
         key.offset = address - mapping->start + mapping->offset;
         key.flags = kind == ADDRESS_USER_RETURN && key.offset ? FRAME_RETURN : 0;
         if (key.object->changes_over_time) {

@@ -62,11 +62,8 @@ static void apply_fork(struct model *model, const struct record *record, uint64_
     /* perf marks the forks that it makes up for running processes, whose own mappings follow. */
     bool made_up = record->misc & PERF_RECORD_MISC_FORK_EXEC;
     if (task.pid == task.tid && task.pid != task.parent_pid) {
-        struct version parent =
-            made_up ? (struct version){0} : timelines_latest(&model->processes, task.parent_pid);
-        parent.from = time;
-        space_retain(parent.space);
-        timelines_push(&model->processes, task.pid, parent);
+        struct space *inherited = made_up ? NULL : timelines_latest(&model->processes, task.parent_pid).space;
+        set_space(model, task.pid, time, space_retain(inherited));
     }
     set_thread(model, task.pid, task.tid, time, timelines_latest(&model->threads, task.parent_tid).comm);
 }

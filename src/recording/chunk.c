@@ -67,7 +67,8 @@ void chunk_free(struct chunk_store *store, struct chunk *chunk)
 bool chunk_set_aside(struct chunk_store *store, struct chunk *chunk, struct error *err)
 {
     bool rereadable = chunk->fd >= 0 || chunk->reopen;
-    if (!chunk->data || store->resident <= store->in_use + (rereadable ? BUDGET_IF_REREADABLE : BUDGET_OTHERWISE))
+    if (!chunk->data ||
+        store->resident <= store->in_use + (rereadable ? BUDGET_IF_REREADABLE : BUDGET_OTHERWISE))
         return true;
     if (!rereadable) {
         if (store->spool < 0)

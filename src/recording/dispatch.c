@@ -106,7 +106,8 @@ static bool find_errand(struct dispatcher *dispatcher, struct errand *errand, st
             errand->chunk = dispatcher->ready.items[dispatcher->next_ready++];
         else if (dispatcher->merging && !take_merged(dispatcher, &errand->chunk, err))
             return false;
-        if (errand->chunk || dispatcher->splitter.finished || (errand->block = splitter_claim_block(&dispatcher->splitter)))
+        if (errand->chunk || dispatcher->splitter.finished ||
+            (errand->block = splitter_claim_block(&dispatcher->splitter)))
             break;
         if (!read_more(dispatcher, err))
             return false;
@@ -115,7 +116,8 @@ static bool find_errand(struct dispatcher *dispatcher, struct errand *errand, st
 }
 
 /* Hands in the last errand, which went as `fine` says, and takes the next. */
-static bool exchange_errand(struct dispatcher *dispatcher, struct worker *worker, struct errand *errand, bool fine, struct error *err)
+static bool exchange_errand(struct dispatcher *dispatcher, struct worker *worker, struct errand *errand,
+                            bool fine, struct error *err)
 {
     WITH_BUSY_LOCK(&dispatcher->lock);
     chunk_free(&dispatcher->store, errand->chunk);
@@ -143,11 +145,13 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
     struct dispatcher *dispatcher = container_of(source, struct dispatcher, source);
     struct errand errand = {0};
     bool fine = true;
-    while ((fine = exchange_errand(dispatcher, worker, &errand, fine, err)) && (errand.chunk || errand.block)) {
+    while ((fine = exchange_errand(dispatcher, worker, &errand, fine, err)) &&
+           (errand.chunk || errand.block)) {
         if (errand.block)
             readahead_fill(errand.block);
         else
-            fine = (!errand.needs_reload || chunk_reload(errand.chunk, err)) && worker_take_batch(worker, &errand.batch, err);
+            fine = (!errand.needs_reload || chunk_reload(errand.chunk, err)) &&
+                   worker_take_batch(worker, &errand.batch, err);
     }
     return fine;
 }

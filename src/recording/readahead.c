@@ -20,7 +20,8 @@ static bool find_next(struct readahead *readahead, size_t *found)
     uint64_t offset = readahead->input->offset;
     for (size_t i = readahead->blocks.count; i--;) {
         const struct readahead_block *block = readahead->blocks.items[i];
-        if (block->arrived && (!block->chunk->size || block->chunk->file_offset + block->chunk->size <= offset))
+        if (block->arrived &&
+            (!block->chunk->size || block->chunk->file_offset + block->chunk->size <= offset))
             chunk_free(readahead->store, remove_block(readahead, i));
     }
     for (*found = 0; *found < readahead->blocks.count; ++*found) {

@@ -1,8 +1,8 @@
 /*
  * Lets workers copy a file's next blocks out of the page cache side by side, without the dispatcher's lock.
  *
- * It is only ever a shortcut: if the block that the splitter needs is not there, the splitter reads for itself.
- * So nobody waits for a worker that has lost its CPU. All but readahead_fill() need the lock.
+ * It is only ever a shortcut: if the block that the splitter needs is not there, the splitter reads for
+ * itself. So nobody waits for a worker that has lost its CPU. All but readahead_fill() need the lock.
  */
 #pragma once
 

@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <zstd.h>
 
-void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store, unsigned jobs)
+void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store,
+                   unsigned jobs)
 {
     *splitter = (struct splitter){.recording = recording, .store = store, .input = &recording->input};
     splitter->readahead = (struct readahead){&recording->input, store};
@@ -72,6 +73,20 @@ static inline uint64_t note_time(struct splitter *splitter, uint64_t timestamp)
     return time;
 }
 
+static void count_group_members(struct recording *recording, const struct event *leader,
+                                const struct record *record)
+{
+    struct sample sample;
+    struct sample_counter counter;
+    if (!sample_decode(&leader->attr, record, &sample))
+        return;
+    for (size_t i = 0; sample_counter(&leader->attr, &sample, i, &counter); i++) {
+        const struct event *member = map_get(&recording->events->by_id, counter.id);
+        if (member && counter.value)
+            recording_count_samples(recording, member, 1);
+    }
+}
+
 static inline void note_sample(struct splitter *splitter, const struct record *record)
 {
     struct recording *recording = splitter->recording;
@@ -82,7 +97,9 @@ static inline void note_sample(struct splitter *splitter, const struct record *r
         counts->unmatched_samples++;
         return;
     }
-    if (likely(event->index < counts->samples.count))
+    if (unlikely(event_samples_counters(&event->attr)))
+        count_group_members(recording, event, record);
+    else if (likely(event->index < counts->samples.count))
         counts->samples.items[event->index]++;
     else
         recording_count_samples(recording, event, 1);
@@ -279,7 +296,8 @@ static bool read_plain_records(struct splitter *splitter, bool *stuck, struct er
 {
     struct input *input = splitter->input;
     uint64_t offset = input->offset;
-    struct chunk *arrived = readahead_take(&splitter->readahead), *chunk = arrived ? arrived : chunk_new(splitter->store);
+    struct chunk *arrived = readahead_take(&splitter->readahead),
+                 *chunk = arrived ? arrived : chunk_new(splitter->store);
     struct bytes rest = bytes_of(chunk->data, chunk->size);
     begin_chunk(splitter, chunk, offset);
     chunk->reopen = input == &splitter->part;

@@ -34,7 +34,8 @@ struct splitter {
     struct stitcher stitcher;
 };
 
-void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store, unsigned jobs);
+void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store,
+                   unsigned jobs);
 void splitter_close(struct splitter *splitter);
 
 /* A block for a worker to read without the lock, or NULL if splitter_step() should be next. */

@@ -206,6 +206,18 @@ static void read_task(const struct words *words, size_t count, bool sure_of_tid,
     }
 }
 
+/* "2026-01-31 12:00:00.123456" from -F +tod, and letters such as "U" from -F +misc, stand before the time. */
+static size_t without_extra_columns(const struct word *items, size_t count)
+{
+    if (count > 2 && items[count - 2].length == 10 && is_made_of(&items[count - 2], "-" DIGITS) &&
+        items[count - 2].start[4] == '-' && is_made_of(&items[count - 1], ":." DIGITS))
+        count -= 2;
+    if (count > 1 && items[count - 1].length <= 6 && is_made_of(&items[count - 1], "KUHGgMESp") &&
+        (is_cpu(&items[count - 2]) || is_task(&items[count - 2])))
+        count--;
+    return count;
+}
+
 /* In a line with no time, the event follows a number if anything does. A name too can end in a colon. */
 static size_t find_event(const struct words *words)
 {
@@ -260,6 +272,7 @@ bool text_parse_header(char *line, bool frames_follow, struct text_header *out)
         if (!text_to_nanoseconds(items[next].start, items[next].length - 1, &out->identity.time))
             return false;
         out->fields |= PERF_SAMPLE_TIME;
+        task_words = without_extra_columns(items, task_words);
         next++;
         if (next < words.count && is_made_of(&items[next], DIGITS) && !is_padded_address(&items[next]))
             read_period(&items[next++], out);

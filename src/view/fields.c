@@ -27,6 +27,7 @@ static const struct {
     {"dso"},
     {"srcline"},
     {"brstack", PERF_SAMPLE_BRANCH_STACK},
+    {"ins_lat", PERF_SAMPLE_WEIGHT_STRUCT},
 };
 
 static bool find_field(const char *name, unsigned *bit, struct error *err)
@@ -115,7 +116,7 @@ unsigned fields_for(const struct field_choice *choice, const struct event *event
     if (class == FIELDS_TRACEPOINT)
         fields = COMMON_FIELDS | FIELD_TRACE | (with_stacks && event_has_stacks(attr) ? PLACE_FIELDS : 0);
     else if (class == FIELDS_RAW)
-        fields |= FIELD_ADDR | FIELD_DATA_SRC | FIELD_WEIGHT;
+        fields |= FIELD_ADDR | FIELD_DATA_SRC | FIELD_WEIGHT | FIELD_INS_LAT;
     if (choice->classes[class].replaced)
         fields = 0;
     fields =

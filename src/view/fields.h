@@ -22,6 +22,7 @@ enum field {
     FIELD_DSO = 1 << 14,
     FIELD_SRCLINE = 1 << 15,
     FIELD_BRSTACK = 1 << 16,
+    FIELD_INS_LAT = 1 << 17,
 };
 
 enum field_class {

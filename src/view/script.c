@@ -233,6 +233,8 @@ static void add_data_fields(struct buffer *out, unsigned fields, struct worker *
     }
     if (fields & FIELD_WEIGHT)
         buffer_decimal(out, (int64_t)sample->weight, 16, ' ');
+    if (fields & FIELD_INS_LAT)
+        buffer_decimal(out, sample->instruction_latency, 16, ' ');
 }
 
 static void add_branches(struct buffer *out, unsigned fields, struct worker *worker,

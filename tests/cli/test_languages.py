@@ -29,6 +29,13 @@ def test_go_stacks_reach_the_goroutines_start():
     assert share(stacks, "main.churn;main.step") > 0.3
 
 
+def test_stripped_go_is_named_from_the_runtimes_table():
+    need("go")
+    run("go", "build", "-ldflags=-s -w", "-o", "hot", PROGRAMS / "hot.go")
+    record("--", "./hot")
+    assert share(folded(), r"^hot;runtime.goexit;runtime.main;(main.main;)?main.churn") > 0.9
+
+
 def remove_map(path="perf.data"):
     pid = ringside("script", "-F", "pid", "-i", path).stdout.split()[-1]
     os.remove(f"/tmp/perf-{pid}.map")
@@ -95,3 +102,11 @@ def test_a_map_that_someone_else_planted_is_not_used():
     os.chown("root/tmp/perf-7.map", 65534, 65534)
     done = ringside("report", "--symfs", "root")
     assert "newer" not in done.stdout and "belongs to another user" in done.stderr
+
+
+def test_a_forked_childs_own_map_comes_before_its_parents():
+    fork = perfdata.record(7, struct.pack("4iQ", 8, 7, 8, 7, 2) + perfdata.trailer(7, 2))
+    write_jit_samples([1], fork, perfdata.sample(8, 0x1010, 3), perfdata.sample(8, 0x1030, 4))
+    Path("root/tmp/perf-7.map").write_text("1000 20 parents\n1020 20 inherited\n")
+    Path("root/tmp/perf-8.map").write_text("1000 20 childs\n")
+    assert counts("tgid,symbol", "--symfs", "root") == {"7 [.] parents": 1, "8 [.] childs": 1, "8 [.] inherited": 1}

@@ -166,9 +166,11 @@ def test_embedded_lines_outlive_the_binary():
     assert_named_with_lines()
 
 
-def test_a_binary_overwritten_while_recording_lends_no_names_to_the_old_one():
-    own_copy(program("split.c"))
-    record("--", "sh", "-c", f"./split 200; cp {program('split.c', '-DPARSE=impostor')} split; ./split 100")
+@pytest.mark.parametrize("build", [(), ("-Wl,--build-id=none",)])
+def test_a_binary_overwritten_while_recording_lends_no_names_to_the_old_one(build):
+    own_copy(program("split.c", *build))
+    record("--", "sh", "-c", f"./split 200; cp {program('split.c', '-DPARSE=impostor', *build)} split; ./split 100")
+    assert share(folded(), "parse;spin", ";parse") == 0
     assert counts()["[.] impostor"] == pytest.approx(75, abs=20)
     assert counts()["[.] parse"] == pytest.approx(150, abs=30)
 

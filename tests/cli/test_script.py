@@ -77,18 +77,20 @@ def text_folded(text):
     return folded("-i", "-", input=text if isinstance(text, bytes) else text.encode())
 
 
-@pytest.mark.parametrize(
-    "flags",
-    ["", "--header", "--ns", "-F +pid", "-F -period", "-F -event", "-F -time", "-F comm,tid,ip,sym,dso"]
-    + ["-F comm,ip,sym", "-F +srcline", "-G", "-G -F -time", "-G -F comm,pid,tid,ip,sym", "-G -F +srcline", SHOW_ALL],
-)
+FIELD_SETS = ["", "--header", "--ns", "-F +pid", "-F -period", "-F -event", "-F -time", "-F +misc", "-F +tod,+misc"]
+FIELD_SETS += ["-F comm,tid,ip,sym,dso", "-F comm,ip,sym", "-F +srcline", SHOW_ALL]
+FIELD_SETS += ["-G", "-G -F -time", "-G -F comm,pid,tid,ip,sym", "-G -F +srcline"]
+
+
 @pytest.mark.parametrize("name", ["[ET_NET 0]", "pool: 12 b", "dd"])
-def test_perfs_text_gives_the_profile_that_its_file_gives(flags, name):
-    perf_record("-e", "cpu-clock:u", "-g", "--sample-cpu", "--", program("crowd.c", *FRAME_POINTERS), 2, name)
-    text = perf("script", "--no-inline", *flags.split()).stdout
-    Path("text").write_text(text)
-    assert samples("text") == samples()
-    assert counts("comm,symbol", "-i", "text")[f"{name} [.] work"] == counts("comm,symbol")[f"{name} [.] work"] > 0
+def test_perfs_text_gives_the_profile_that_its_file_gives(name):
+    command = [program("crowd.c", *FRAME_POINTERS), 2, name]
+    perf_record("-e", "cpu-clock:u", "-g", "--sample-cpu", "-k", "mono", "--", *command)
+    row = f"{name} [.] work"
+    for flags in FIELD_SETS:
+        Path("text").write_text(perf("script", "--no-inline", *flags.split()).stdout)
+        assert samples("text") == samples(), flags
+        assert counts("comm,symbol", "-i", "text")[row] == counts("comm,symbol")[row] > 0, flags
 
 
 @pytest.mark.parametrize(

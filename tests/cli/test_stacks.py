@@ -59,7 +59,7 @@ def test_any_depth_that_was_copied_is_kept():
 def test_a_stack_beyond_the_copy_is_marked():
     done = record("--call-graph", "unwind,1024", "--", program("awkward.c"), "deep", 2000)
     assert share(folded(), r"^awkward;\[truncated\];(recurse;){30,70}leaf", "leaf") == 1
-    assert "100.0% whole" not in done.stderr
+    assert "100.0% whole" not in done.stderr and "many stacks end early" in done.stderr
 
 
 def test_a_handler_on_its_own_stack_is_not_passed_off_as_whole():
@@ -96,7 +96,7 @@ def test_a_32_bit_program_is_unwound(folder):
     source.write_text(
         """__attribute__((noipa)) void leaf(void) { for (volatile int i = 0; i < 400000000; i++); }
         __attribute__((noipa)) int middle(void) { leaf(); return 1; }
-        __asm__(".globl _start; .type _start, @function; _start: call middle; mov $0, %ebx; int $0x80");"""
+        void _start(void) { __asm__ volatile("int $0x80" : : "a"(middle()), "b"(0)); }"""
     )
     if record("--", program(source, "-m32", "-nostdlib", "-static"), status=None).returncode == 126:
         pytest.skip("this kernel does not run 32-bit programs")
