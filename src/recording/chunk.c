@@ -39,18 +39,17 @@ static uint8_t *take_memory(struct chunk_store *store)
 
 static void return_memory(struct chunk_store *store, struct chunk *chunk)
 {
-    if (!chunk->memory)
+    if (!chunk->data)
         return;
-    vector_push(&store->spare, chunk->memory);
+    vector_push(&store->spare, chunk->data);
     store->resident--;
-    chunk->memory = chunk->data = NULL;
+    chunk->data = NULL;
 }
 
 struct chunk *chunk_new(struct chunk_store *store)
 {
     struct chunk *chunk = memory_new(struct chunk);
-    *chunk = (struct chunk){.first_time = UINT64_MAX, .fd = -1};
-    chunk->memory = chunk->data = take_memory(store);
+    *chunk = (struct chunk){.data = take_memory(store), .first_time = UINT64_MAX, .fd = -1};
     return chunk;
 }
 
@@ -67,8 +66,7 @@ void chunk_free(struct chunk_store *store, struct chunk *chunk)
 bool chunk_set_aside(struct chunk_store *store, struct chunk *chunk, struct error *err)
 {
     bool rereadable = chunk->fd >= 0 || chunk->reopen;
-    if (!chunk->data ||
-        store->resident <= store->in_use + (rereadable ? BUDGET_IF_REREADABLE : BUDGET_OTHERWISE))
+    if (!chunk->data || store->resident <= (rereadable ? BUDGET_IF_REREADABLE : BUDGET_OTHERWISE))
         return true;
     if (!rereadable) {
         if (store->spool < 0)
@@ -92,7 +90,7 @@ bool chunk_reclaim(struct chunk_store *store, struct chunk *chunk)
 {
     if (chunk->data)
         return false;
-    chunk->memory = chunk->data = take_memory(store);
+    chunk->data = take_memory(store);
     return true;
 }
 
