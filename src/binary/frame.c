@@ -169,7 +169,14 @@ struct naming {
 static void name_object(void *context, size_t item)
 {
     const struct naming *naming = context;
-    vector_each (frame, &naming->by_object.items[item]) {
+    const frame_vector *frames = &naming->by_object.items[item];
+    if (frames->count && frames->items[0]->key.object->identity.kind == OBJECT_KERNEL) {
+        u64_vector offsets = {0};
+        vector_each (frame, frames)
+            vector_push(&offsets, frame_lookup_offset(*frame));
+        object_limit_lookups(frames->items[0]->key.object, offsets);
+    }
+    vector_each (frame, frames) {
         frame_symbol(*frame);
         if (naming->sources)
             frame_source(*frame);

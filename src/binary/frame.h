@@ -58,7 +58,8 @@ const struct frame_rule *frame_rule(struct frame *frame);
 /* How far the frame's address lies into its symbol. */
 uint64_t frame_into_symbol(struct frame *frame);
 
-/* Works out the symbols, and the sources if asked, of every frame, on up to `jobs` threads. */
+/* Works out the symbols, and the sources if asked, of every frame, on up to `jobs` threads. No frame may be
+ * added afterwards. */
 void frames_name_all(const struct frames *frames, bool sources, unsigned jobs);
 
 /* Every frame, sorted by object and then by offset. The caller frees the array. */

@@ -10,9 +10,6 @@
 /* The last symbol of a run has no neighbour to end it, so it gets the rest of its page and one more. */
 #define LAST_SYMBOL_PAGE UINT64_C(4096)
 
-/* Room for this many takes a few huge pages, where growing by steps would take thousands of faults. */
-#define USUAL_SYMBOLS 150000
-
 struct entry {
     uint64_t address;
     char type;
@@ -82,13 +79,55 @@ struct reading {
     symbol_table *symbols;
     struct arena *arena;
     uint64_t reference; /* its address in this list */
-    bool hidden;
+    bool hidden, unsorted;
+
+    /* With a list of wanted addresses, a symbol waits here until the next one shows where it ends. */
+    const uint64_t *wanted, *wanted_end;
+    uint64_t waiting_start;
+    struct buffer waiting_name;
 };
 
 static bool is_code_or_data(char type)
 {
     type |= 0x20;
     return type == 't' || type == 'w' || type == 'd' || type == 'b' || type == 'r';
+}
+
+static uint64_t shift_of(const struct reading *reading)
+{
+    return reading->query->recorded_reference && reading->reference
+               ? reading->query->recorded_reference - reading->reference
+               : 0;
+}
+
+static void add_symbol(struct reading *reading, uint64_t start, uint64_t end, const char *name, size_t length)
+{
+    vector_push(reading->symbols, (struct symbol){.start = start,
+                                                  .end = end,
+                                                  .since = reading->symbols->count,
+                                                  .name = arena_text(reading->arena, name, length)});
+}
+
+static void settle_waiting(struct reading *reading, uint64_t end)
+{
+    bool needed = false;
+    for (uint64_t shift = shift_of(reading);
+         reading->wanted < reading->wanted_end && *reading->wanted - shift < end; reading->wanted++)
+        needed |= *reading->wanted - shift >= reading->waiting_start;
+    if (needed && reading->waiting_name.size)
+        add_symbol(reading, reading->waiting_start, end, (const char *)reading->waiting_name.data,
+                   reading->waiting_name.size);
+    reading->waiting_name.size = 0;
+}
+
+/* The kernel's own symbols come first, in order. Returns false once no more are needed. */
+static bool sift_entry(struct reading *reading, const struct entry *entry)
+{
+    reading->unsorted = entry->address < reading->waiting_start;
+    settle_waiting(reading, entry->address);
+    reading->waiting_start = entry->address;
+    buffer_add(&reading->waiting_name, entry->name, entry->name_length);
+    return !reading->unsorted && reading->wanted < reading->wanted_end;
 }
 
 static bool read_entry(void *context, const struct entry *entry)
@@ -101,20 +140,17 @@ static bool read_entry(void *context, const struct entry *entry)
         if (reading->hidden)
             return false;
     }
-    bool moved = query->recorded_reference && reading->reference != query->recorded_reference;
     /* Code that the kernel made at run time is listed like a module, and is only there in the same boot. */
-    bool wanted = query->module
-                      ? entry->module && text_equal(entry->module, query->module)
-                      : !entry->module || (!moved && (text_equal(entry->module, "bpf") ||
-                                                      text_starts_with(entry->module, "__builtin__")));
-    if (!wanted || !is_code_or_data(entry->type) || entry->name[0] == '$')
+    bool belongs = query->module ? entry->module && text_equal(entry->module, query->module)
+                                 : !entry->module || (!shift_of(reading) &&
+                                                      (text_equal(entry->module, "bpf") ||
+                                                       text_starts_with(entry->module, "__builtin__")));
+    if (!belongs || !is_code_or_data(entry->type) || entry->name[0] == '$')
         return true;
-    vector_push(reading->symbols,
-                (struct symbol){.start = entry->address,
-                                .since = reading->symbols->count,
-                                .name = arena_text(reading->arena, entry->name, entry->name_length)});
-    /* The kernel's own symbols come first, in order. */
-    return query->module || entry->module || moved || !reading->reference || entry->address <= query->highest;
+    if (reading->wanted && reading->reference && !entry->module)
+        return sift_entry(reading, entry);
+    add_symbol(reading, entry->address, 0, entry->name, entry->name_length);
+    return true;
 }
 
 static int compare_listed(const void *left, const void *right)
@@ -138,6 +174,7 @@ static void give_sizes(symbol_table *symbols, uint64_t shift)
         uint64_t next = i + 1 < symbols->count ? symbols->items[i + 1].start : UINT64_MAX;
         if (next == symbol.start)
             continue;
+        next = symbol.end ? MIN(symbol.end, next) : next;
         bool last_of_run = next - symbol.start > MIB;
         symbol.end =
             (last_of_run ? align_up(symbol.start, LAST_SYMBOL_PAGE) + LAST_SYMBOL_PAGE : next) + shift;
@@ -152,16 +189,25 @@ static void give_sizes(symbol_table *symbols, uint64_t shift)
 enum kallsyms_result kallsyms_read(const char *path, const struct kallsyms_query *query, symbol_table *out,
                                    struct arena *arena)
 {
-    struct reading reading = {query, out, arena, 0, false};
+    struct reading reading = {query, out, arena};
+    if (query->wanted && !query->module) {
+        reading.wanted = query->wanted->items;
+        reading.wanted_end = reading.wanted + query->wanted->count;
+    }
     enum kallsyms_result result = KALLSYMS_READ;
-    if (!query->module && !out->items)
-        *out = (symbol_table){memory_large(USUAL_SYMBOLS * sizeof *out->items), 0, USUAL_SYMBOLS};
     if (!visit_entries(path, read_entry, &reading))
         result = KALLSYMS_UNREADABLE;
     else if (reading.hidden)
         result = KALLSYMS_HIDDEN;
-    uint64_t shift =
-        query->recorded_reference && reading.reference ? query->recorded_reference - reading.reference : 0;
+    settle_waiting(&reading, UINT64_MAX);
+    buffer_free(&reading.waiting_name);
+    if (reading.unsorted) {
+        out->count = 0;
+        return kallsyms_read(
+            path, &(struct kallsyms_query){query->module, query->reference, query->recorded_reference}, out,
+            arena);
+    }
+    uint64_t shift = shift_of(&reading);
     if (shift && query->module)
         result = KALLSYMS_MOVED;
     if (result == KALLSYMS_READ)

@@ -11,7 +11,7 @@ struct kallsyms_query {
     const char *module;          /* NULL for the kernel itself */
     const char *reference;       /* a kernel symbol whose address shows where the kernel was loaded */
     uint64_t recorded_reference; /* where the recording saw it, or 0. Addresses are moved to match. */
-    uint64_t highest;            /* no address above this will be looked up */
+    const u64_vector *wanted;    /* if not NULL, only these addresses will be looked up; sorted */
 };
 
 enum kallsyms_result {

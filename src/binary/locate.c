@@ -9,7 +9,7 @@
 #include <sys/sysmacros.h>
 
 #define SYSTEM_DEBUG "/usr/lib/debug"
-#define DELETED_SUFFIX " (deleted)"
+#define DELETED_ADVICE "it was deleted, and this user may not read it from the process; root can"
 
 static const char *symfs(const struct object *object)
 {
@@ -100,7 +100,8 @@ static struct image *open_by_path(const struct object *object, const char *path,
 static char *path_on_disk(const struct object *object)
 {
     const char *path = object->identity.path;
-    size_t length = strlen(path) - (text_ends_with(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0);
+    size_t length =
+        strlen(path) - (text_ends_with(path, OBJECT_DELETED_SUFFIX) ? strlen(OBJECT_DELETED_SUFFIX) : 0);
     return memory_format("%.*s", (int)length, path);
 }
 
@@ -110,13 +111,13 @@ static struct image *find_file(const struct object *object, const struct build_i
     AUTO_FREE char *path = memory_format("%s%s", symfs(object), plain);
     if (!id->size && !text_equal(plain, object->identity.path)) {
         (void)error_set(why, object->set->origin.live
-                                 ? "only root can open a library that has been deleted"
+                                 ? DELETED_ADVICE
                                  : "it was deleted, and the recording gives no build ID for it");
         return NULL;
     }
     struct image *image = open_by_path(object, path, id, object->set->search.symfs, why);
     if (!image && object->set->origin.live && !text_equal(plain, object->identity.path))
-        (void)error_set(why, "only root can open a library that has been deleted");
+        (void)error_set(why, DELETED_ADVICE);
     /* What --symfs lacks may be here all the same, if it is provably the same. */
     if (!image && object->set->search.symfs && (id->size || object->identity.inode))
         image = open_by_path(object, plain, id, false, &(struct error){0});

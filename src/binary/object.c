@@ -199,7 +199,9 @@ void object_prepare(struct object *object, bool sources)
     if (object->identity.kind == OBJECT_JIT)
         return;
     WITH_LOCK(&object->lock);
-    if (!object->stored_symbols.count)
+    /* Sifting a copy of kallsyms for the sampled addresses is quicker than loading it all beforehand. */
+    if (!object->stored_symbols.count &&
+        !(object->identity.kind == OBJECT_KERNEL && object_symbols_are_cached(object)))
         object_symbols_read(object);
     if (sources && !object->stored_sources.count)
         open_debug_info(object);

@@ -16,6 +16,7 @@
 
 #define OBJECT_KERNEL_PATH "[kernel.kallsyms]"
 #define OBJECT_UNKNOWN_PATH "[unknown]"
+#define OBJECT_DELETED_SUFFIX " (deleted)"
 
 /* These numbers are stored in recordings. */
 enum object_kind {
@@ -81,8 +82,8 @@ struct object {
     bool image_sought, debug_sought, symbols_read, ranges_read, debug_info_read, captured;
     int32_t mapped_by; /* a process that had it mapped */
     struct image *image, *debug, *shared_debug;
-    uint64_t shift;          /* for the kernel and modules: an address less the image's own */
-    uint64_t highest_wanted; /* see object_limit_lookups() */
+    uint64_t shift;    /* for the kernel and modules: an address less the image's own */
+    u64_vector wanted; /* see object_limit_lookups() */
     symbol_table symbols, ranges, stored_symbols;
     struct map stored_sources;
     struct table named_symbols;
@@ -147,8 +148,9 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset);
 /* Does the slow part of naming now, for a caller with time to spare. */
 void object_prepare(struct object *object, bool sources);
 
-/* Promises that no offset above `highest` will be named, which can save reading all the kernel's names. */
-void object_limit_lookups(struct object *object, uint64_t highest);
+/* Promises that only these offsets will be named, which saves reading all the kernel's names. Takes them
+ * over. */
+void object_limit_lookups(struct object *object, u64_vector offsets);
 
 /* Tells a process's JIT object where its jitdump file is. */
 void object_set_jit_dump(struct object *object, const char *path);

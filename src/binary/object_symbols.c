@@ -55,7 +55,8 @@ static bool read_list(struct object *object, const char *path, const struct kall
 {
     switch (kallsyms_read(path, query, &object->symbols, &object->arena)) {
     case KALLSYMS_READ:
-        return object->symbols.count || error_set(why, "%s has no symbols for it", path);
+        return object->symbols.count || (query->wanted && !query->module) ||
+               error_set(why, "%s has no symbols for it", path);
     case KALLSYMS_UNREADABLE:
         return error_system(why, errno, "cannot read %s", path);
     case KALLSYMS_HIDDEN:
@@ -64,6 +65,13 @@ static bool read_list(struct object *object, const char *path, const struct kall
     default:
         return error_set(why, "%s is from another boot", path);
     }
+}
+
+bool object_symbols_are_cached(struct object *kernel)
+{
+    struct build_id id = object_build_id(kernel);
+    AUTO_FREE char *path = locate_in_cache(kernel->set, &id, "/kallsyms");
+    return path && access(path, R_OK) == 0;
 }
 
 static bool read_cached_list(struct object *object, const struct kallsyms_query *query)
@@ -87,7 +95,7 @@ static void read_kernel(struct object *object)
     pthread_mutex_lock(&set->lock);
     AUTO_FREE char *reference = memory_string(set->kernel_reference);
     struct kallsyms_query query = {module, reference, is_module ? set->kernel_base : object->identity.base,
-                                   object->highest_wanted};
+                                   object->wanted.count ? &object->wanted : NULL};
     pthread_mutex_unlock(&set->lock);
 
     struct error why;

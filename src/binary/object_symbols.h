@@ -5,3 +5,6 @@
 
 /* Fills object->symbols, once. */
 void object_symbols_read(struct object *object);
+
+/* Whether perf's cache has a copy of this kernel's kallsyms. */
+bool object_symbols_are_cached(struct object *kernel);

@@ -31,6 +31,7 @@ static void object_free(struct object *object)
     image_close(object->image);
     vector_free(&object->symbols);
     vector_free(&object->ranges);
+    vector_free(&object->wanted);
     vector_free(&object->stored_symbols);
     map_free(&object->stored_sources);
     table_free(&object->named_symbols);
@@ -87,7 +88,7 @@ struct object *objects_intern(struct objects *objects, const struct object_ident
         object->index = table_index(object);
         object->mapped_by = mapped_by;
         object->named_symbols = TABLE_OF(struct symbol);
-        object->highest_wanted = UINT64_MAX;
+
         object->jit.root = object->jit.mounts = -1;
     }
     return object;
@@ -147,10 +148,17 @@ bool object_is_kernel(const struct object *object)
     return object->identity.kind == OBJECT_KERNEL || object->identity.kind == OBJECT_MODULE;
 }
 
-void object_limit_lookups(struct object *object, uint64_t highest)
+static int compare_offsets(const void *left, const void *right)
 {
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+void object_limit_lookups(struct object *object, u64_vector offsets)
+{
+    vector_sort(&offsets, compare_offsets);
     WITH_LOCK(&object->lock);
-    object->highest_wanted = highest;
+    vector_free(&object->wanted);
+    object->wanted = offsets;
 }
 
 void object_set_jit_dump(struct object *object, const char *path)

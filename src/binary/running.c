@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binary/loaded.h"
 #include "binary/locate.h"
 
 #include <inttypes.h>
@@ -29,6 +30,13 @@ struct image *running_open(const struct running_mapping *mapping)
             return image;
         image_close(image);
     }
+    /* By now something else may be at that address, so this needs a build ID or a fresh look at /proc. */
+    if (!mapping->build_id.size && !text_ends_with(mapping->path, OBJECT_DELETED_SUFFIX))
+        return NULL;
+    struct image *image = loaded_image(mapping->pid, mapping->start, mapping->offset, mapping->path);
+    if (!image || !mapping->build_id.size || build_id_equal(&image->build_id, &mapping->build_id))
+        return image;
+    image_close(image);
     return NULL;
 }
 
@@ -56,7 +64,7 @@ static bool has_own_root(int32_t pid)
 static struct image *keep_safe(struct objects *objects, struct image *image, const char *path)
 {
     bool installed = text_starts_with(path, "/usr/") || text_starts_with(path, "/lib");
-    if (installed || image->size > LARGEST_COPY || objects->copied_bytes > ALL_COPIES)
+    if (!image->mapped || installed || image->size > LARGEST_COPY || objects->copied_bytes > ALL_COPIES)
         return image;
     struct image *copy = image_from_memory(bytes_of(image->data, image->size), path);
     if (!copy || !image_is_intact(image)) {

@@ -9,13 +9,13 @@
 /* A mapping of a live process. The file is known by its build ID, or else by its inode. */
 struct running_mapping {
     int32_t pid;
-    uint64_t start, end;
+    uint64_t start, end, offset;
     const char *path;
     struct build_id build_id;
     uint64_t inode;
 };
 
-/* Opens the very file that is mapped, or returns NULL. */
+/* Opens the very file that is mapped, or failing that what was loaded of it, or returns NULL. */
 struct image *running_open(const struct running_mapping *mapping);
 
 /* Whether running_capture() has yet to succeed for this object. */

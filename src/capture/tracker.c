@@ -105,9 +105,9 @@ void tracker_describe_start(struct tracker *tracker)
 
 static struct running_mapping running_mapping_of(const struct sideband_mmap *mmap)
 {
-    return (struct running_mapping){
-        mmap->pid,  mmap->start, mmap->start + mmap->size, mmap->path, build_id_from(mmap->build_id),
-        mmap->inode};
+    return (struct running_mapping){mmap->pid,    mmap->start, mmap->start + mmap->size,
+                                    mmap->offset, mmap->path,  build_id_from(mmap->build_id),
+                                    mmap->inode};
 }
 
 /* The kernel gives a build ID only if the file's first page happens to be in memory. */

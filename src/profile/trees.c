@@ -5,17 +5,30 @@
 
 /* A stack on its way through a tree. */
 struct walker {
-    uint32_t position; /* in its shard's paths */
+    uint32_t position; /* in the paths */
     uint32_t stack;    /* numbered across all shards */
 };
 
 typedef VECTOR(struct walker) walker_vector;
 
-/* One shard's stacks, spelled out as functions in the order that the trees are walked. */
+/* The positions at which one shard's stacks enter a tree, in order. Growing vectors would take twice the
+ * memory. */
+struct entry_block {
+    struct entry_block *next;
+    uint32_t count, positions[125];
+};
+
+struct entry_list {
+    struct entry_block *first, *last;
+    uint32_t after_latest;
+};
+
+/* Where one shard's part of the paths is, and where its stacks enter each tree. */
 struct spelled {
-    u32_vector paths;       /* each ends in END_OF_PATH */
-    walker_vector *walkers; /* by tree */
-    uint32_t first_stack, first_position;
+    struct entry_list *entries; /* by tree */
+    struct arena arena;
+    uint32_t first_stack;
+    size_t first_position, length;
 };
 
 struct planting {
@@ -24,8 +37,11 @@ struct planting {
     struct tree_options options;
     u32_vector tree_of_row, row_of_tree;
     struct spelled *shards;
+
+    /* Every stack, spelled out as functions in the order that the trees are walked, and then END_OF_PATH. */
+    uint32_t *paths;
+    uint32_t *starts;      /* by stack, and then the end */
     struct counts *counts; /* by stack */
-    uint32_t *paths;       /* of all shards */
 };
 
 static uint64_t least_period(const struct planting *planting, const struct row *row)
@@ -51,12 +67,36 @@ static inline uint32_t find_tree(const struct planting *planting, struct site_me
     return memo[site].tree;
 }
 
-static inline void add_walker(struct spelled *spelled, uint32_t tree, struct walker walker)
+static inline void add_entry(struct spelled *spelled, uint32_t tree, uint32_t start, uint32_t position)
 {
     /* In recursion a stack meets a row again, and enters its tree only the first time. */
-    if (tree != NO_TREE &&
-        (!spelled->walkers[tree].count || vector_last(&spelled->walkers[tree])->stack != walker.stack))
-        vector_push(&spelled->walkers[tree], walker);
+    if (tree == NO_TREE || spelled->entries[tree].after_latest > start)
+        return;
+    struct entry_list *list = &spelled->entries[tree];
+    if (!list->last || list->last->count == countof(list->last->positions)) {
+        struct entry_block *block = arena_allocate(&spelled->arena, sizeof *block);
+        block->next = NULL;
+        block->count = 0;
+        *(list->last ? &list->last->next : &list->first) = block;
+        list->last = block;
+    }
+    list->last->positions[list->last->count++] = position;
+    list->after_latest = position + 1;
+}
+
+static void measure_shard(void *context, size_t index)
+{
+    const struct planting *planting = context;
+    const struct profile_shard *shard = &planting->rows->profile->shards[index];
+    const uint32_t *first = planting->rows->slots->first;
+    size_t length = 0;
+    for (size_t i = 0; i < table_count(&shard->stacks); i++) {
+        struct counted_stack stack = profile_stack(shard, i);
+        length += 1 + stack.truncated;
+        for (size_t step = 0; step < stack.depth; step++)
+            length += first[stack.frames[step] + 1] - first[stack.frames[step]];
+    }
+    planting->shards[index].length = length;
 }
 
 static void spell_shard(void *context, size_t index)
@@ -67,25 +107,25 @@ static void spell_shard(void *context, size_t index)
     struct spelled *spelled = &planting->shards[index];
     AUTO_FREE struct site_memo *memo = memory_zeroed(table_count(&rows->places.all), sizeof *memo);
     u32_vector slots = {0};
-    spelled->walkers = memory_zeroed(planting->row_of_tree.count, sizeof *spelled->walkers);
-    for (uint32_t i = 0; i < table_count(&shard->stacks); i++) {
+    spelled->entries = memory_zeroed(planting->row_of_tree.count, sizeof *spelled->entries);
+    for (uint32_t i = 0, position = (uint32_t)spelled->first_position; i < table_count(&shard->stacks); i++) {
         struct counted_stack stack = profile_stack(shard, i);
-        if (!stack.depth)
-            continue;
-        uint32_t label = rows->context_of_shard[index][stack.context];
-        struct walker walker = {(uint32_t)spelled->paths.count, spelled->first_stack + i};
-        planting->counts[walker.stack] = stack.counts;
+        uint32_t label = rows->context_of_shard[index][stack.context], start = position;
+        planting->starts[spelled->first_stack + i] = start;
+        planting->counts[spelled->first_stack + i] = stack.counts;
         /* As in perf, a row's own samples show their whole stack, and others start at the row. */
-        add_walker(spelled, find_tree(planting, memo, label, rows->places.of_leaf[stack.leaf]), walker);
+        add_entry(spelled, find_tree(planting, memo, label, rows->places.of_leaf[stack.leaf]), start, start);
         slots.count = 0;
-        slots_of_stack(rows->slots, &stack, &slots);
-        for (size_t step = 0; step < slots.count; step++, walker.position++) {
+        if (stack.depth)
+            slots_of_stack(rows->slots, &stack, &slots);
+        for (size_t step = 0; step < slots.count; step++, position++) {
             uint32_t slot = slots.items[planting->options.callers_first ? slots.count - 1 - step : step];
-            vector_push(&spelled->paths, planting->forest->functions.of_slot[slot]);
+            planting->paths[position] = planting->forest->functions.of_slot[slot];
             if (planting->options.cumulative)
-                add_walker(spelled, find_tree(planting, memo, label, rows->places.of_slot[slot]), walker);
+                add_entry(spelled, find_tree(planting, memo, label, rows->places.of_slot[slot]), start,
+                          position);
         }
-        vector_push(&spelled->paths, END_OF_PATH);
+        planting->paths[position++] = END_OF_PATH;
     }
     vector_free(&slots);
 }
@@ -175,13 +215,17 @@ static void grow_tree(void *context, size_t tree)
     uint32_t row = planting->row_of_tree.items[tree];
     struct grower grower = {planting, &planting->forest->arenas[tree],
                             least_period(planting, table_at(&planting->rows->all, row))};
+    uint32_t stack = 0;
     for (size_t i = 0; i < planting->rows->profile->shard_count; i++) {
-        walker_vector *walkers = &planting->shards[i].walkers[tree];
-        vector_each (walker, walkers)
-            vector_push(
-                &grower.walkers,
-                (struct walker){walker->position + planting->shards[i].first_position, walker->stack});
-        vector_free(walkers);
+        for (const struct entry_block *block = planting->shards[i].entries[tree].first; block;
+             block = block->next) {
+            for (const uint32_t *position = block->positions; position < block->positions + block->count;
+                 position++) {
+                while (planting->starts[stack + 1] <= *position)
+                    stack++;
+                vector_push(&grower.walkers, (struct walker){*position, stack});
+            }
+        }
     }
     vector_reserve(&grower.spare, grower.walkers.count);
     grower.tallies = memory_zeroed(table_count(&planting->forest->functions.all), sizeof *grower.tallies);
@@ -209,23 +253,22 @@ static void choose_rows(struct planting *planting)
     }
 }
 
-static void join_paths(struct planting *planting, unsigned shards)
+static void make_room_for_paths(struct planting *planting, unsigned shards)
 {
-    size_t length = 0;
-    for (unsigned i = 0; i < shards; i++)
-        length += planting->shards[i].paths.count;
+    thread_for_each(shards, shards, measure_shard, planting);
+    size_t length = 0, stacks = 0;
+    for (unsigned i = 0; i < shards; i++) {
+        planting->shards[i].first_position = length;
+        planting->shards[i].first_stack = (uint32_t)stacks;
+        length += planting->shards[i].length;
+        stacks += table_count(&planting->rows->profile->shards[i].stacks);
+    }
     if (length >= UINT32_MAX)
         memory_exhausted(length * sizeof *planting->paths);
     planting->paths = memory_large(length * sizeof *planting->paths);
-    length = 0;
-    for (struct spelled *spelled = planting->shards; spelled < planting->shards + shards; spelled++) {
-        spelled->first_position = (uint32_t)length;
-        if (spelled->paths.count)
-            memcpy(planting->paths + length, spelled->paths.items,
-                   spelled->paths.count * sizeof *planting->paths);
-        length += spelled->paths.count;
-        vector_free(&spelled->paths);
-    }
+    planting->counts = memory_zeroed(stacks, sizeof *planting->counts);
+    planting->starts = memory_zeroed(stacks + 1, sizeof *planting->starts);
+    planting->starts[stacks] = (uint32_t)length;
 }
 
 void forest_open(struct forest *forest, const struct rows *rows, struct tree_options options)
@@ -239,20 +282,17 @@ void forest_open(struct forest *forest, const struct rows *rows, struct tree_opt
     forest->arena_count = planting.row_of_tree.count;
     forest->arenas = memory_zeroed(forest->arena_count, sizeof *forest->arenas);
 
-    size_t stacks = 0;
-    for (unsigned i = 0; i < shards; i++) {
-        planting.shards[i].first_stack = (uint32_t)stacks;
-        stacks += table_count(&rows->profile->shards[i].stacks);
-    }
-    planting.counts = memory_zeroed(stacks, sizeof *planting.counts);
+    make_room_for_paths(&planting, shards);
     thread_for_each(shards, shards, spell_shard, &planting);
-    join_paths(&planting, shards);
     thread_for_each(shards, planting.row_of_tree.count, grow_tree, &planting);
 
-    for (unsigned i = 0; i < shards; i++)
-        free(planting.shards[i].walkers);
+    for (unsigned i = 0; i < shards; i++) {
+        free(planting.shards[i].entries);
+        arena_free(&planting.shards[i].arena);
+    }
     free(planting.shards);
     free(planting.counts);
+    free(planting.starts);
     free(planting.paths);
     vector_free(&planting.tree_of_row);
     vector_free(&planting.row_of_tree);

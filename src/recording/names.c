@@ -124,9 +124,7 @@ void names_encode(const struct frames *frames, bool with_sources, struct buffer 
 {
     AUTO_FREE struct frame **sorted = frames_sorted(frames);
     size_t count = frames_count(frames);
-    for (size_t i = 0; i < count; i++)
-        if (i + 1 == count || sorted[i + 1]->key.object != sorted[i]->key.object)
-            object_limit_lookups(sorted[i]->key.object, sorted[i]->key.offset);
+
     frames_name_all(frames, with_sources, thread_usable_cpus());
 
     struct encoding encoding = {0};

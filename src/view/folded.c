@@ -3,6 +3,11 @@
 #include "base/text.h"
 
 #define NO_WORD UINT32_MAX
+#define FEW_LINES 8
+#define DEEPEST_KEY 256
+
+/* How many lines ahead to fetch words, which lie in the order that stacks were first seen. */
+#define FETCH_AHEAD 8
 
 /* A line's words are numbered in alphabetical order, so lines sort and merge without touching text. */
 struct folding {
@@ -20,6 +25,7 @@ struct folded_line {
     const uint32_t *words;
     size_t length;
     uint64_t weight;
+    uint64_t key; /* while sorting: two of its words */
 };
 
 struct sorted_shard {
@@ -97,6 +103,34 @@ static int compare_lines(const void *left, const void *right)
     return COMPARE(a->length, b->length);
 }
 
+static int compare_keys(const void *left, const void *right)
+{
+    return COMPARE(((const struct folded_line *)left)->key, ((const struct folded_line *)right)->key);
+}
+
+/* Sorts lines that agree up to `depth`, by two words at a time, so that comparing never chases a pointer. */
+static void sort_lines(struct folded_line *lines, size_t count, size_t depth)
+{
+    if (count < FEW_LINES || depth > DEEPEST_KEY) {
+        qsort(lines, count, sizeof *lines, compare_lines);
+        return;
+    }
+    for (struct folded_line *line = lines; line < lines + count; line++)
+        line->key = (depth < line->length ? line->words[depth] + UINT64_C(1) : 0) << 32 |
+                    (depth + 1 < line->length ? line->words[depth + 1] + 1 : 0);
+    size_t same = 1;
+    while (same < count && lines[same].key == lines[0].key)
+        same++;
+    if (same < count)
+        qsort(lines, count, sizeof *lines, compare_keys);
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && lines[end].key == lines[first].key;)
+            end++;
+        if (end - first > 1 && lines[first].key)
+            sort_lines(lines + first, end - first, depth + 2);
+    }
+}
+
 static void sort_shard(void *context, size_t index)
 {
     const struct folding *folding = context;
@@ -121,7 +155,8 @@ static void sort_shard(void *context, size_t index)
                                                                                  : stack.counts.samples});
     }
     vector_free(&slots);
-    vector_sort(&sorted.lines, compare_lines);
+    if (sorted.lines.count)
+        sort_lines(sorted.lines.items, sorted.lines.count, 0);
     folding->shards[index] = sorted;
 }
 
@@ -138,8 +173,14 @@ static bool take_line(const struct folding *folding, struct folded_line *line)
         return false;
     *line = (struct folded_line){first->words, first->length, 0};
     for (struct sorted_shard *shard = folding->shards; shard < end; shard++)
-        while (shard->next < shard->lines.count && compare_lines(&shard->lines.items[shard->next], line) == 0)
+        while (shard->next < shard->lines.count &&
+               compare_lines(&shard->lines.items[shard->next], line) == 0) {
+            const uint32_t *ahead =
+                shard->lines.items[MIN(shard->next + FETCH_AHEAD, shard->lines.count - 1)].words;
+            __builtin_prefetch(ahead);
+            __builtin_prefetch(ahead + CACHE_LINE / sizeof *ahead);
             line->weight += shard->lines.items[shard->next++].weight;
+        }
     return true;
 }
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import perfdata
 import pytest
 from tools import PROGRAMS, counts, folded, need, needs_root, own_copy, perf_record, program, record, ringside, run
-from tools import share, wait_for_recording
+from tools import AS_USER, share, wait_for_recording, wait_until
 
 INLINED = "^split;_start;.*;main;parse;spin$"
 HOT_LINE = next(n for n, line in enumerate((PROGRAMS / "spin.h").read_text().splitlines(), 1) if "hot line" in line)
@@ -183,6 +183,17 @@ def test_a_deleted_binary_keeps_its_names(start):
     wait_for_recording()
     crowd.communicate("\n")
     assert recorder.wait(30) == 0 and share(folded(), "clone3?;.*;work$") > 0.8
+
+
+@pytest.mark.parametrize("flags", [(), ("-fuse-ld=lld",)])
+def test_an_ordinary_user_reads_a_deleted_library_from_memory(start, flags):
+    library = own_copy(program("plugin.c", "-shared", "-fPIC", *flags, compiler="clang-19"), "libfoo.so")
+    host = start(*AS_USER, program("host.c"), "keep", 60000, library)
+    wait_until(lambda: Path(f"/proc/{host.pid}/maps").read_text().count("libfoo.so\n") > 3)
+    library.unlink()
+    if "may not read it" in run(*AS_USER, "ringside", "record", "-p", host.pid, "--", "sleep", 0.3).stderr:
+        pytest.skip("kernel.yama.ptrace_scope forbids reading another process")
+    assert share(folded(), r"^host;_start;.*;main;enter;libfoo.so.*\+0x") > 0.9
 
 
 @needs_root
