@@ -16,6 +16,8 @@ RINGSIDE = ROOT / "build" / "ringside"
 WORK = ROOT / "build" / "bench"
 SUBJECTS = ROOT / "bench" / "subjects"
 
+TIMED_OUT = 124
+
 Command = Sequence[Union[str, Path]]
 
 
@@ -40,13 +42,13 @@ class Row:
 
 
 def run(command: Command, keep_output: bool = False, limit: Optional[float] = None) -> Run:
-    """Runs a command once. Past `limit` seconds it is killed, with all that it started."""
+    """Runs a command once. Past `limit` seconds it is killed."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors, tempfile.NamedTemporaryFile() as peak:
         # A child of Python would start with Python's own peak memory, so GNU time measures that.
-        prefix = ["timeout", "-s", "KILL", f"{limit:.2f}"] if limit else []
+        prefix = ["timeout", "--foreground", "-s", "KILL", f"{limit:.2f}"] if limit else []
         start = time.perf_counter()
         child = subprocess.Popen(
-            [*prefix, "/usr/bin/time", "-f", "%M", "-o", peak.name, *map(str, command)],
+            ["/usr/bin/time", "-f", "%M", "-o", peak.name, *prefix, *map(str, command)],
             stdin=subprocess.DEVNULL,
             stdout=output if keep_output else subprocess.DEVNULL,
             stderr=errors,
@@ -59,10 +61,10 @@ def run(command: Command, keep_output: bool = False, limit: Optional[float] = No
         output.seek(0)
         errors.seek(0)
         said = errors.read().decode(errors="replace")
-        finished = not (limit and child.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL))
+        finished = not (limit and child.returncode in (TIMED_OUT, 128 + signal.SIGKILL))
         if finished and child.returncode:
             raise RuntimeError(f"{command} failed:\n{said}")
-        peak_mb = int(peak.read() or 0) * 1024 / 1e6
+        peak_mb = int(peak.read().split()[-1]) * 1024 / 1e6
         return Run(
             seconds, usage.ru_utime + usage.ru_stime, peak_mb, output.read().decode(errors="replace"), said, finished
         )

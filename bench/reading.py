@@ -58,9 +58,13 @@ def report() -> Iterator[Row]:
 
 
 def trees() -> Iterator[Row]:
-    theirs, ours = beside_perf(["report", "--stdio", "--children", "-g", "caller"], large_input())
+    """Left to finish, perf takes over three minutes and 20 GB."""
+    arguments: Command = ["report", "--stdio", "--children", "-g", "caller", "-i", large_input()]
+    ours = medians([RINGSIDE, *arguments], times=9)[0]
+    theirs = run(["perf", *arguments], limit=75 * ours.seconds)
     yield faster("`report --children -g caller`", theirs, ours, 50)
-    yield Row("  peak memory", f"{theirs.peak_mb:,.0f} MB", f"{ours.peak_mb:.0f} MB", "", "300 MB", ours.peak_mb < 300)
+    perf_peak = f"{'' if theirs.finished else 'over '}{theirs.peak_mb:,.0f} MB"
+    yield Row("  peak memory", perf_peak, f"{ours.peak_mb:.0f} MB", "", "300 MB", ours.peak_mb < 300)
 
 
 def jobs() -> Iterator[Row]:

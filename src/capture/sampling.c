@@ -15,9 +15,10 @@
 #define SMALLEST_WANTED_RING (512 * KIB)
 #define LARGEST_WANTED_RING (32 * MIB)
 
-/* When the ring is too small for that, give up stack bytes to keep at least this much slack. */
-#define LEAST_SLACK_MS 15
+/* When the ring is too small for that, stack copies shrink to keep some slack. An unknown rate comes in
+ * bursts. */
 #define LEAST_SLACK_SAMPLES 8
+#define BURST_SAMPLES 512
 
 struct named_number {
     const char *name;
@@ -238,10 +239,13 @@ void sampling_fit_stack_copy(struct perf_event_attr *attr, size_t ring_size)
 {
     if (!event_copies_stacks(attr) || attr->sample_stack_user)
         return;
-    /* An event of unknown rate can come in bursts, so it gets the slack of a fast one. */
-    uint64_t rate = known_rate(attr) ? known_rate(attr) : 50000;
-    uint64_t samples = MAX(MIN(rate, 1000000) * LEAST_SLACK_MS / 1000, LEAST_SLACK_SAMPLES);
-    size_t size = 64 * KIB;
+    /* A user with little memory to lock is better served by whole stacks than by slack. */
+    uint64_t slack_ms = ring_size >= 16 * MIB  ? 60
+                        : ring_size >= 2 * MIB ? 30
+                                               : 15,
+             rate = MIN(known_rate(attr), 1000000);
+    uint64_t samples = rate ? MAX(rate * slack_ms / 1000, LEAST_SLACK_SAMPLES) : BURST_SAMPLES;
+    size_t size = rate ? 64 * KIB : 32 * KIB;
     while (size > SMALLEST_STACK_COPY && size * samples > ring_size)
         size /= 2;
     attr->sample_stack_user = (uint32_t)MIN(size, ABI_LARGEST_RECORD);

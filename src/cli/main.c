@@ -4,6 +4,7 @@
 #include "cli/console.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <unistd.h>
 
 static const struct {
@@ -43,6 +44,9 @@ int main(int argc, char **argv)
     static const char version[] = "ringside " RINGSIDE_VERSION "\n";
     occupy_standard_descriptors();
     file_survive_shrinking_maps();
+    /* Left to itself, glibc raises this as blocks are freed, and then keeps every outgrown table in its heap.
+     */
+    mallopt(M_MMAP_THRESHOLD, (int)MIB);
     if (argc < 2)
         return print_overview(STDERR_FILENO, EXIT_USAGE);
     const char *name = argv[1];

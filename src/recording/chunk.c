@@ -39,17 +39,18 @@ static uint8_t *take_memory(struct chunk_store *store)
 
 static void return_memory(struct chunk_store *store, struct chunk *chunk)
 {
-    if (!chunk->data)
+    if (!chunk->memory)
         return;
-    vector_push(&store->spare, chunk->data);
+    vector_push(&store->spare, chunk->memory);
     store->resident--;
-    chunk->data = NULL;
+    chunk->memory = chunk->data = NULL;
 }
 
 struct chunk *chunk_new(struct chunk_store *store)
 {
     struct chunk *chunk = memory_new(struct chunk);
-    *chunk = (struct chunk){.data = take_memory(store), .first_time = UINT64_MAX, .fd = -1};
+    *chunk = (struct chunk){.first_time = UINT64_MAX, .fd = -1};
+    chunk->memory = chunk->data = take_memory(store);
     return chunk;
 }
 
@@ -66,7 +67,8 @@ void chunk_free(struct chunk_store *store, struct chunk *chunk)
 bool chunk_set_aside(struct chunk_store *store, struct chunk *chunk, struct error *err)
 {
     bool rereadable = chunk->fd >= 0 || chunk->reopen;
-    if (!chunk->data || store->resident <= (rereadable ? BUDGET_IF_REREADABLE : BUDGET_OTHERWISE))
+    if (!chunk->data ||
+        store->resident <= store->in_use + (rereadable ? BUDGET_IF_REREADABLE : BUDGET_OTHERWISE))
         return true;
     if (!rereadable) {
         if (store->spool < 0)
@@ -90,7 +92,7 @@ bool chunk_reclaim(struct chunk_store *store, struct chunk *chunk)
 {
     if (chunk->data)
         return false;
-    chunk->data = take_memory(store);
+    chunk->memory = chunk->data = take_memory(store);
     return true;
 }
 

@@ -14,7 +14,8 @@
 #define CHUNK_CAPACITY (256 * KIB)
 
 struct chunk {
-    uint8_t *data; /* NULL while it waits on disk */
+    uint8_t *memory; /* NULL while it waits on disk */
+    uint8_t *data;   /* its first record, within that */
     size_t size;
     uint64_t first_time, last_time; /* the earliest and latest of its records */
     uint64_t position;              /* the bytes of records before it */
@@ -34,6 +35,7 @@ struct chunk_store {
     VECTOR(uint8_t *) slabs;
     VECTOR(uint8_t *) spare;
     size_t resident;
+    size_t in_use; /* how many chunks workers may be busy with, which is on top of the budget */
     int spool;
     uint64_t spool_size;
     size_t spooled;

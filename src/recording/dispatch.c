@@ -91,15 +91,23 @@ static bool take_merged(struct dispatcher *dispatcher, struct chunk **taken, str
     return filled;
 }
 
-/* Leaves *taken NULL at the end of the input. */
-static bool take_chunk(struct dispatcher *dispatcher, struct chunk **taken, struct error *err)
+/* What a worker does next, outside the lock. With neither a chunk nor a block, the input has ended. */
+struct errand {
+    struct chunk *chunk;
+    struct batch batch;
+    bool needs_reload;
+    struct readahead_block *block;
+};
+
+static bool find_errand(struct dispatcher *dispatcher, struct errand *errand, struct error *err)
 {
     while (!dispatcher->failed) {
         if (dispatcher->next_ready < dispatcher->ready.count)
-            *taken = dispatcher->ready.items[dispatcher->next_ready++];
-        else if (dispatcher->merging && !take_merged(dispatcher, taken, err))
+            errand->chunk = dispatcher->ready.items[dispatcher->next_ready++];
+        else if (dispatcher->merging && !take_merged(dispatcher, &errand->chunk, err))
             return false;
-        if (*taken || dispatcher->splitter.finished)
+        if (errand->chunk || dispatcher->splitter.finished ||
+            (errand->block = splitter_claim_block(&dispatcher->splitter)))
             break;
         if (!read_more(dispatcher, err))
             return false;
@@ -107,39 +115,53 @@ static bool take_chunk(struct dispatcher *dispatcher, struct chunk **taken, stru
     return true;
 }
 
+/* Hands in the last errand, which went as `fine` says, and takes the next. */
+static bool exchange_errand(struct dispatcher *dispatcher, struct worker *worker, struct errand *errand,
+                            bool fine, struct error *err)
+{
+    WITH_BUSY_LOCK(&dispatcher->lock);
+    chunk_free(&dispatcher->store, errand->chunk);
+    if (errand->block)
+        errand->block->arrived = true;
+    *errand = (struct errand){0};
+    dispatcher->in_hand.items[worker->index] = UINT64_MAX;
+    fine = fine && (worker->pipeline->failed || find_errand(dispatcher, errand, err));
+    dispatcher->failed |= !fine;
+    struct chunk *chunk = errand->chunk;
+    if (chunk) {
+        dispatcher->in_hand.items[worker->index] = chunk->first_time;
+        errand->needs_reload = chunk_reclaim(&dispatcher->store, chunk);
+        errand->batch = chunk_batch(chunk, dispatcher->recording->events);
+        errand->batch.sequence = dispatcher->sequence++;
+        errand->batch.by_position = dispatcher->splitter.by_position;
+        if (errand->batch.by_position)
+            errand->batch.position = chunk->position;
+    }
+    return fine;
+}
+
 static bool feed(struct source *source, struct worker *worker, struct error *err)
 {
     struct dispatcher *dispatcher = container_of(source, struct dispatcher, source);
-    struct chunk *chunk = NULL;
-    for (bool fine = true;;) {
-        struct batch batch;
-        bool reload;
-        {
-            WITH_BUSY_LOCK(&dispatcher->lock);
-            chunk_free(&dispatcher->store, chunk);
-            chunk = NULL;
-            dispatcher->in_hand.items[worker->index] = UINT64_MAX;
-            fine = fine && (worker->pipeline->failed || take_chunk(dispatcher, &chunk, err));
-            dispatcher->failed |= !fine;
-            if (!chunk)
-                return fine;
-            dispatcher->in_hand.items[worker->index] = chunk->first_time;
-            reload = chunk_reclaim(&dispatcher->store, chunk);
-            batch = chunk_batch(chunk, dispatcher->recording->events);
-            batch.sequence = dispatcher->sequence++;
-        }
-        batch.by_position = dispatcher->splitter.by_position;
-        if (batch.by_position)
-            batch.position = chunk->position;
-        fine = (!reload || chunk_reload(chunk, err)) && worker_take_batch(worker, &batch, err);
+    struct errand errand = {0};
+    bool fine = true;
+    while ((fine = exchange_errand(dispatcher, worker, &errand, fine, err)) &&
+           (errand.chunk || errand.block)) {
+        if (errand.block)
+            readahead_fill(errand.block);
+        else
+            fine = (!errand.needs_reload || chunk_reload(errand.chunk, err)) &&
+                   worker_take_batch(worker, &errand.batch, err);
     }
+    return fine;
 }
 
 bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool ordered, struct error *err)
 {
     struct dispatcher dispatcher = {.source.feed = feed, .recording = recording};
     chunk_store_open(&dispatcher.store);
-    splitter_open(&dispatcher.splitter, recording, &dispatcher.store);
+    dispatcher.store.in_use = 3 * (size_t)pipeline->jobs;
+    splitter_open(&dispatcher.splitter, recording, &dispatcher.store, pipeline->jobs);
     /* Without timestamps, the file's order is the only one there is. */
     dispatcher.merging = ordered && !dispatcher.splitter.by_position;
     dispatcher.merge =

@@ -7,9 +7,13 @@
 #include <inttypes.h>
 #include <zstd.h>
 
-void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store)
+void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store,
+                   unsigned jobs)
 {
     *splitter = (struct splitter){.recording = recording, .store = store, .input = &recording->input};
+    splitter->readahead = (struct readahead){&recording->input, store};
+    if (jobs > 1 && recording->input.seekable && !recording->parts.count)
+        splitter->readahead.most_blocks = 2 * (size_t)jobs;
     splitter->by_position = !events_are_timed(recording->events);
     splitter->copying = splitter->stitching = stitch_is_needed(recording->events);
     /* Rounds say nothing across a directory's files, nor of rings that were saved newest first. */
@@ -28,17 +32,23 @@ void splitter_close(struct splitter *splitter)
     buffer_free(&splitter->stitched);
     buffer_free(&splitter->unpacked);
     ZSTD_freeDCtx(splitter->unpacker);
+    readahead_free(&splitter->readahead);
     input_close(&splitter->part);
 }
 
-static struct chunk *begin_chunk(struct splitter *splitter, uint64_t file_offset)
+struct readahead_block *splitter_claim_block(struct splitter *splitter)
 {
-    struct chunk *chunk = chunk_new(splitter->store);
+    return splitter->copying ? NULL : readahead_claim(&splitter->readahead);
+}
+
+static void begin_chunk(struct splitter *splitter, struct chunk *chunk, uint64_t file_offset)
+{
+    splitter->open = chunk;
+    chunk->size = 0;
     chunk->position = splitter->position;
     chunk->file = splitter->parts_opened ? splitter->recording->parts.items[splitter->parts_opened - 1]
                                          : splitter->recording->name;
     chunk->file_offset = file_offset;
-    return chunk;
 }
 
 static void finish_chunk(struct splitter *splitter)
@@ -150,7 +160,7 @@ static bool copy_records(struct splitter *splitter, struct bytes records, struct
             finish_chunk(splitter);
         }
         if (!splitter->open) {
-            splitter->open = begin_chunk(splitter, splitter->copy_offset);
+            begin_chunk(splitter, chunk_new(splitter->store), splitter->copy_offset);
             splitter->open->rewritten = true;
         }
         memcpy(splitter->open->data + splitter->open->size, record.bytes.data, record.bytes.size);
@@ -285,11 +295,14 @@ static bool copy_one_record(struct splitter *splitter, struct error *err)
 static bool read_plain_records(struct splitter *splitter, bool *stuck, struct error *err)
 {
     struct input *input = splitter->input;
-    struct chunk *chunk = splitter->open = begin_chunk(splitter, input->offset);
+    uint64_t offset = input->offset;
+    struct chunk *arrived = readahead_take(&splitter->readahead),
+                 *chunk = arrived ? arrived : chunk_new(splitter->store);
+    struct bytes rest = bytes_of(chunk->data, chunk->size);
+    begin_chunk(splitter, chunk, offset);
     chunk->reopen = input == &splitter->part;
     chunk->fd = input->seekable && !chunk->reopen ? input->fd : -1;
-    struct bytes rest = {chunk->data, 0};
-    if (!input_read(input, chunk->data, RECORD_HEADER_SIZE, CHUNK_CAPACITY, &rest.size, err))
+    if (!arrived && !input_read(input, chunk->data, RECORD_HEADER_SIZE, CHUNK_CAPACITY, &rest.size, err))
         return false;
     for (struct record record;
          rest.size >= RECORD_HEADER_SIZE && is_plain(load_u32(rest.data)) && record_take(&rest, &record);) {

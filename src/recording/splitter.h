@@ -5,6 +5,7 @@
 #pragma once
 
 #include "recording/chunk.h"
+#include "recording/readahead.h"
 #include "recording/recording.h"
 #include "recording/stitch.h"
 
@@ -17,6 +18,7 @@ struct splitter {
     bool finished;
 
     struct input *input, part;
+    struct readahead readahead;
     size_t parts_opened;
     uint64_t position;
 
@@ -32,8 +34,12 @@ struct splitter {
     struct stitcher stitcher;
 };
 
-void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store);
+void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store,
+                   unsigned jobs);
 void splitter_close(struct splitter *splitter);
+
+/* A block for a worker to read without the lock, or NULL if splitter_step() should be next. */
+struct readahead_block *splitter_claim_block(struct splitter *splitter);
 
 /* Reads about a chunk's worth, or sets `finished`. */
 bool splitter_step(struct splitter *splitter, struct error *err);
