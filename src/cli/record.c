@@ -166,6 +166,7 @@ static bool record(struct recorder *recorder, struct error *err)
 static int run(struct recorder *recorder, int argc, char **argv, char **command)
 {
     struct error err;
+    /* The recording keeps the whole command line, which starts one word before ours. */
     bool prepared = prepare(recorder, argc + 1, argv - 1, command, &err);
     if (!prepared && recorder->capture.model && !recorder->features.present)
         console_suggest_sudo(argc, argv, &err);

@@ -37,8 +37,12 @@ static bool refuse_other_formats(struct bytes start, struct error *err)
             return error_hint(err, "try: %s FILE | ringside report -i -", others[i].command);
         }
     }
-    return !memchr(start.data, 0, MIN(start.size, KIB)) ||
-           error_at(err, 0, "it is not perf.data, `perf script` text or folded stacks");
+    if (memchr(start.data, 0, MIN(start.size, KIB)))
+        return error_at(err, 0, "it is not perf.data, `perf script` text or folded stacks");
+    if (memchr(start.data, '\n', start.size) || !memchr(start.data, '\r', start.size - 1))
+        return true;
+    (void)error_set(err, "its lines end in a carriage return alone");
+    return error_hint(err, "try: tr '\\r' '\\n' < FILE | ringside report -i -");
 }
 
 static const char *next_content_line(char **rest)
@@ -100,8 +104,8 @@ static size_t whole_part(char *block, size_t size, bool folded)
             return (size_t)(newline + 1 - block);
         indented |= newline[1] == '\t';
     }
-    /* No blank lines, times or stacks: each line is a sample. */
-    return indented ? 0 : (size_t)(last_end + 1 - block);
+    /* A whole block with no blank lines, times or stacks has a sample on each line. */
+    return indented || size < BLOCK_SIZE ? 0 : (size_t)(last_end + 1 - block);
 }
 
 static bool read_block(struct text_source *text, struct buffer *block, struct batch *batch,

@@ -59,6 +59,8 @@ static bool add_feature_record(struct buffer *out, const struct features *featur
 
 static void add_name_record(struct buffer *out, const struct event *event)
 {
+    if (!event->ids.count)
+        return;
     size_t start = sideband_begin(out, FORMAT_RECORD_EVENT_UPDATE, 0), length = strnlen(event->name, KIB);
     buffer_u64(out, FORMAT_EVENT_UPDATE_NAME);
     buffer_u64(out, event->ids.items[0]);

@@ -121,6 +121,7 @@ def test_gzip_is_read_and_other_packing_is_named():
         (b"2ELIFREP" + bytes(200), "big-endian"),
         (b"PERFILE2\x68", "offset 9"),
         (b"\x7fELF\0\0\0\0", "not perf.data"),
+        (b"a;b 1\ra;c 2\r", "carriage return"),
         (b"Dear diary,\nnothing today.\n", "line 1"),
     ],
 )

@@ -253,7 +253,7 @@ def write_kernel_samples(addresses, module="[ext4]", module_id=None):
 
 def test_a_copy_of_kallsyms_names_the_kernel_and_its_modules():
     write_kernel_samples([KERNEL_BASE + 0x110, MODULE_BASE + 0x10])
-    assert share(counts("symbol") + counts("symbol") + counts("symbol"), "0xffff") == 1
+    assert all(row.startswith("[k] 0xffff") for row in counts()) and "--kallsyms" in ringside("report").stderr
     for base, module in (KERNEL_BASE, "[k] ext4_read"), (KERNEL_BASE - 0x4000000, f"[k] {MODULE_BASE + 0x10:#x}"):
         lines = [f"{base:x} T _text", f"{base + 0x100:x} t schedule", f"{MODULE_BASE:x} t ext4_read\t[ext4]"]
         Path("kallsyms").write_text("\n".join(lines) + "\n")

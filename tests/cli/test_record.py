@@ -76,9 +76,8 @@ def test_a_period_thins_out_software_events():
     assert said_samples(record("-e", "faults", "-c", 20, "--", program("calls.c"))) == pytest.approx(every / 20, abs=3)
 
 
-def test_a_delay_skips_the_start_and_keeps_its_mappings():
-    script = f"{program('awkward.c')} thread; read line; {program('split.c')} 100"
-    record("-D", 1000, "--", "sh", "-c", script.replace("read line", "sleep 1.2"))
+def test_a_delay_skips_the_start():
+    record("-D", 1000, "--", "sh", "-c", f"{program('awkward.c')} thread; sleep 1.2; {program('split.c')} 200")
     assert share(folded(), "^split;_start;") > 0.9
 
 

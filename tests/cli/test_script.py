@@ -123,6 +123,10 @@ def test_long_text_is_read_in_parallel_and_printed_back():
     assert f"line {broken.count(chr(10))}: " in ringside("report", input=broken.encode(), status=1).stderr
 
 
+def test_a_last_frame_without_a_newline_stays_with_its_sample():
+    assert text_folded("p 1 1.0: cs:\n\t10 f (/p)\n\np 1 2.0: cs:\n\t20 g (/p)") == {"p;f": 1, "p;g": 1}
+
+
 def test_folded_stacks_are_an_input():
     text = "\ufeff# note\r\nmain;a b;c 3\r\nmain 2\r\n\r\nmain;a b;c 4\r\nf<int, 1 2>;g 1"
     assert text_folded(text) == parse_folded("f<int, 1 2>;g 1\nmain 2\nmain;a b;c 7")
