@@ -13,7 +13,7 @@ __attribute__((noinline)) static void make_up_words(word *words)
     unsigned state = 1;
     for (size_t i = 0; i < WORD_COUNT; i++) {
         state = state * 1664525 + 1013904223;
-        snprintf(words[i], WORD_SIZE, "w%u", (state >> 12) % (1 + i % 50000));
+        snprintf(words[i], WORD_SIZE, "w%u", (state >> 12) % (unsigned)(1 + i % 50000));
     }
 }
 

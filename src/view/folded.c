@@ -160,27 +160,34 @@ static void sort_shard(void *context, size_t index)
     folding->shards[index] = sorted;
 }
 
+static const struct folded_line *line_ahead(const struct sorted_shard *shard, size_t distance)
+{
+    return shard->lines.items && shard->next + distance < shard->lines.count
+               ? &shard->lines.items[shard->next + distance]
+               : NULL;
+}
+
 /* Takes the first line off the shards, with the weights of all that equal it. */
 static bool take_line(const struct folding *folding, struct folded_line *line)
 {
     struct sorted_shard *end = folding->shards + folding->profile->shard_count;
-    const struct folded_line *first = NULL;
+    const struct folded_line *first = NULL, *next;
     for (const struct sorted_shard *shard = folding->shards; shard < end; shard++)
-        if (shard->next < shard->lines.count &&
-            (!first || compare_lines(&shard->lines.items[shard->next], first) < 0))
-            first = &shard->lines.items[shard->next];
+        if ((next = line_ahead(shard, 0)) && (!first || compare_lines(next, first) < 0))
+            first = next;
     if (!first)
         return false;
     *line = (struct folded_line){first->words, first->length, 0};
-    for (struct sorted_shard *shard = folding->shards; shard < end; shard++)
-        while (shard->next < shard->lines.count &&
-               compare_lines(&shard->lines.items[shard->next], line) == 0) {
-            const uint32_t *ahead =
-                shard->lines.items[MIN(shard->next + FETCH_AHEAD, shard->lines.count - 1)].words;
-            __builtin_prefetch(ahead);
-            __builtin_prefetch(ahead + CACHE_LINE / sizeof *ahead);
-            line->weight += shard->lines.items[shard->next++].weight;
+    for (struct sorted_shard *shard = folding->shards; shard < end; shard++) {
+        for (; (next = line_ahead(shard, 0)) && compare_lines(next, line) == 0; shard->next++) {
+            line->weight += next->weight;
+            const struct folded_line *later = line_ahead(shard, FETCH_AHEAD);
+            if (later) {
+                __builtin_prefetch(later->words);
+                __builtin_prefetch(later->words + CACHE_LINE / sizeof *later->words);
+            }
         }
+    }
     return true;
 }
 
