@@ -182,7 +182,7 @@ def test_a_deleted_binary_keeps_its_names(start):
     recorder = start("ringside", "record", "-p", crowd.pid)
     wait_for_recording()
     crowd.communicate("\n")
-    assert recorder.wait(30) == 0 and share(folded(), "clone3?;.*;work$") > 0.8
+    assert recorder.wait(30) == 0 and share(folded(), r"^worker \d+;[^[].*;work$") > 0.8
 
 
 @pytest.mark.parametrize("flags", [(), ("-fuse-ld=lld",)])
@@ -279,7 +279,7 @@ def test_inline_stacks_and_lines_agree_with_llvm_symbolizer(compiler):
     binary = program("library_user.cpp", compiler=compiler)
     listing = run("objdump", "-d", "-j", ".text", "--no-show-raw-insn", binary).stdout
     code = [int(address, 16) for address, rest in re.findall(r"(?m)^ +(\w+):\t(.*)", listing) if "nop" not in rest]
-    addresses = random.Random(1).sample(code, min(len(code), 20000))
+    addresses = random.Random(1).sample(code, 20000)
     records = [perfdata.sample(1, a, turn, perfdata.chain(a)) for turn, a in enumerate(addresses, 1)]
     perfdata.write([perfdata.map_binary(1, binary, 0), *records], perfdata.attr(perfdata.USUAL | perfdata.CALLCHAIN))
     ours = ringside("script", "-F", "ip,sym,srcline").stdout.strip().split("\n\n")
@@ -299,5 +299,5 @@ def test_inline_stacks_and_lines_agree_with_llvm_symbolizer(compiler):
 
     wrong = [(a, b) for a, b in zip(map(from_ours, ours), map(from_theirs, theirs)) if a != b]
     print(f"{compiler}: {len(addresses) - len(wrong)} of {len(addresses)} addresses agree")
-    assert len(ours) == len(theirs) == len(addresses) > 10000
+    assert len(ours) == len(theirs) == len(addresses)
     assert len(wrong) <= len(addresses) / 1000, wrong[:3]

@@ -30,7 +30,7 @@ def test_attaching_finds_all_200_threads_and_ends_with_them(start, prefix):
     assert recorder.wait(30) == 0, recorder.stderr.read()
     assert {f"worker {i}" for i in range(200)} <= set(counts("comm"))
     assert samples() == perf_samples() == pytest.approx(2100, rel=0.25)
-    assert share(folded(), "clone3?;.*;work") > 0.9
+    assert share(folded(), r"^worker \d+;[^[].*;work") > 0.9
     assert ringside("script", "--show-mmap-events", "-F", "tid").stdout.count("/crowd\n") == 201
 
 

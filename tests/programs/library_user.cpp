@@ -27,5 +27,6 @@ int main(int argc, char **argv)
     std::sort(words.begin(), words.end(), [](const auto &a, const auto &b) { return a.size() < b.size(); });
     for (const auto &word : words)
         counts[word] += std::regex_match(word, pattern);
-    return counts.empty();
+    std::stable_sort(words.begin(), words.end(), std::greater<>());
+    return counts.empty() || std::regex_replace(words.front(), pattern, "$&").empty();
 }
