@@ -36,8 +36,8 @@ void verdict_say_limits(const struct capture *capture)
 void verdict_say_advice(const struct encoder_tally *tally)
 {
     if (tally->lost > tally->samples / 100)
-        console_say("records came faster than they could be written; raise -m, sample less often, or copy "
-                    "less stack (--call-graph unwind,8192)");
+        console_say("many records were lost; try a larger -m, a lower rate, or a smaller stack copy "
+                    "(--call-graph unwind,8192)");
     if (tally->unwound - tally->whole > MAX(tally->unwound / 10, LEAST_MISSING_SAMPLES))
         console_say(
             "many stacks end early: they may be deeper than the copy, cross a large unused array, or run in "
