@@ -43,11 +43,6 @@ static inline void buffer_char(struct buffer *out, char value)
     buffer_add(out, &value, sizeof value);
 }
 
-static inline void buffer_u16(struct buffer *out, uint16_t value)
-{
-    buffer_add(out, &value, sizeof value);
-}
-
 static inline void buffer_u32(struct buffer *out, uint32_t value)
 {
     buffer_add(out, &value, sizeof value);

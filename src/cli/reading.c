@@ -200,9 +200,7 @@ bool reading_settle(struct reading *reading, struct error *err)
 static bool check_recorded(const struct recording *recording, bool wanted, uint64_t field, const char *option,
                            struct error *err)
 {
-    uint64_t recorded = 0;
-    vector_each (event, &recording->events->all)
-        recorded |= (*event)->attr.sample_type;
+    uint64_t recorded = events_sample_fields(recording->events);
     return !wanted || (recorded & field) || !recording->events->all.count ||
            error_set(err, "%s: cannot filter by %s: its samples do not say", recording->name, option);
 }

@@ -150,7 +150,7 @@ static bool print_profile(struct settings *settings, const struct profile *profi
                             &settings->columns,
                             settings->trees ? &forest : NULL,
                             recording->events,
-                            MAX(recording->counts.lost, recording->counts.lost_samples),
+                            recording_lost(recording),
                             settings->style};
     bool printed = report_print(&report, output, err);
     forest_close(&forest);

@@ -58,6 +58,14 @@ bool events_are_distinct(const struct events *events)
     return true;
 }
 
+uint64_t events_sample_fields(const struct events *events)
+{
+    uint64_t fields = 0;
+    vector_each (event, &events->all)
+        fields |= (*event)->attr.sample_type;
+    return fields;
+}
+
 bool events_are_timed(const struct events *events)
 {
     bool any = false;

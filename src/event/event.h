@@ -35,6 +35,9 @@ void event_set_name(struct event *event, const char *name);
 /* Whether records can be matched to their events: there is one event, or all keep an id in one place. */
 bool events_are_distinct(const struct events *events);
 
+/* The PERF_SAMPLE_* fields that at least one event records. */
+uint64_t events_sample_fields(const struct events *events);
+
 /* Whether every record carries a timestamp. */
 bool events_are_timed(const struct events *events);
 

@@ -143,8 +143,7 @@ static void note_omissions(const struct recording *recording)
     struct notes *notes = recording->model->notes;
     const struct recording_counts *counts = &recording->counts;
     const char *name = recording->name;
-    /* Newer perf reports the same loss in both ways. */
-    uint64_t lost = MAX(counts->lost, counts->lost_samples);
+    uint64_t lost = recording_lost(recording);
     if (lost)
         notes_add(notes, "%s: %" PRIu64 " records were lost while recording", name, lost);
     if (counts->unmatched_samples)

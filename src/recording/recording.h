@@ -65,5 +65,11 @@ static inline bool recording_is_text(const struct recording *recording)
     return recording->format == RECORDING_SCRIPT || recording->format == RECORDING_FOLDED;
 }
 
+/* How many records were lost while recording. Newer perf reports the same loss in both ways. */
+static inline uint64_t recording_lost(const struct recording *recording)
+{
+    return MAX(recording->counts.lost, recording->counts.lost_samples);
+}
+
 /* For the sources in this folder. */
 void recording_count_samples(struct recording *recording, const struct event *event, uint64_t count);

@@ -172,9 +172,7 @@ bool columns_parse(struct columns *columns, const char *keys, struct error *err)
 
 bool columns_check(const struct columns *columns, const struct events *events, struct error *err)
 {
-    uint64_t recorded = 0;
-    vector_each (event, &events->all)
-        recorded |= (*event)->attr.sample_type;
+    uint64_t recorded = events_sample_fields(events);
     vector_each (column, &columns->list)
         if ((*column)->sample_bits & ~recorded)
             return error_set(err, "cannot sort by %s: its samples do not say; record with %s", (*column)->key,
