@@ -3,6 +3,7 @@ project(ringside VERSION 0.1.0 LANGUAGES C)
 
 set(RINGSIDE_SANITIZE "" CACHE STRING "A value for -fsanitize=")
 option(RINGSIDE_WERROR "Treat warnings as errors" OFF)
+option(RINGSIDE_LTO "Optimise across files, where the compiler can" ON)
 option(RINGSIDE_TESTS "Build the unit tests" OFF)
 
 set(CMAKE_C_STANDARD 17)
@@ -23,7 +24,7 @@ endif()
 if(RINGSIDE_SANITIZE)
     add_compile_options(-fsanitize=${RINGSIDE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1)
     add_link_options(-fsanitize=${RINGSIDE_SANITIZE})
-elseif(NOT RINGSIDE_WERROR)
+elseif(RINGSIDE_LTO AND NOT RINGSIDE_WERROR)
     # A sample passes through five files on its way to being counted.
     include(CheckIPOSupported)
     check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
@@ -31,16 +32,17 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib libdeflate liblzma libtraceevent)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib libdeflate liblzma libtraceevent libmd)
 find_library(IBERTY iberty REQUIRED)
 find_library(PFM pfm REQUIRED)
+find_library(ZYDIS Zydis REQUIRED)
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(REMOVE_ITEM core_sources ${cli_sources})
 
 add_library(core OBJECT ${core_sources})
-target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${IBERTY} ${PFM} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_executable(ringside ${cli_sources})
 target_link_libraries(ringside PRIVATE core)

@@ -26,7 +26,7 @@ unit-tests:
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
 test: unit-tests
-	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest $(PYTEST_FLAGS)
+	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
 lint:
 	@scripts/packages build test lint

@@ -34,7 +34,7 @@ class Run:
 @dataclass
 class Row:
     job: str
-    perf: str
+    peer: str
     ringside: str
     result: str
     target: str

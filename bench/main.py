@@ -1,24 +1,18 @@
-"""usage: main.py [BENCHMARK]... Prints a table of ringside beside perf. Run it on an idle machine."""
+"""usage: main.py [BENCHMARK]... Prints a table of ringside beside its peers. Run it on an idle machine."""
 
+import importlib
 import os
 import sys
 from typing import Callable, Iterator
 
-import reading
-import recording
-from harness import WORK, Row
+from harness import ROOT, WORK, Row
 
+# Each module here lists its own.
 BENCHMARKS: list[Callable[[], Iterator[Row]]] = [
-    recording.stacks,
-    recording.startup,
-    recording.flood,
-    recording.storm,
-    reading.report,
-    reading.trees,
-    reading.jobs,
-    reading.dwarf,
-    reading.script,
-    reading.length,
+    benchmark
+    for path in sorted((ROOT / "bench").glob("*.py"))
+    if path.stem != "main"
+    for benchmark in getattr(importlib.import_module(path.stem), "BENCHMARKS", [])
 ]
 NEED_ROOT = {"flood", "storm"}
 
@@ -30,14 +24,14 @@ def main(names: list[str]) -> int:
             print(f"no benchmark '{name}'; these are: {' '.join(known)}", file=sys.stderr)
             return 2
     WORK.mkdir(parents=True, exist_ok=True)
-    print("| Job | perf | ringside | Ratio | Target | |\n| --- | --- | --- | --- | --- | --- |")
+    print("| Job | Peer | ringside | Ratio | Target | |\n| --- | --- | --- | --- | --- | --- |")
     for name in names or known:
         if name in NEED_ROOT and os.geteuid() != 0:
             print(f"| {name}: skipped, since it needs root | | | | | |")
             continue
         for row in known[name]():
             verdict = {True: "met", False: "MISSED", None: ""}[row.met]
-            print(f"| {row.job} | {row.perf} | {row.ringside} | {row.result} | {row.target} | {verdict} |", flush=True)
+            print(f"| {row.job} | {row.peer} | {row.ringside} | {row.result} | {row.target} | {verdict} |", flush=True)
     return 0
 
 

@@ -117,3 +117,6 @@ def length() -> Iterator[Row]:
     yield Row(
         "  peak memory", "", f"{short.peak_mb:.0f} and {long.peak_mb:.0f} MB", f"{memory:.2f}×", "1.3×", memory <= 1.3
     )
+
+
+BENCHMARKS = [report, trees, jobs, dwarf, script, length]

@@ -153,3 +153,6 @@ def storm() -> Iterator[Row]:
         "5%",
         abs(many / one - 1) <= 0.05,
     )
+
+
+BENCHMARKS = [stacks, startup, flood, storm]
