@@ -13,6 +13,7 @@
 /* All rings together take no more than this share of the machine's memory, unless the user asks. */
 #define MEMORY_SHARE 64
 #define MOST_ATTACH_PASSES 16
+#define PACING_RING (128 * KIB)
 
 static bool choose_cpus(const struct capture_request *request, int_vector *online, struct error *err)
 {
@@ -40,6 +41,8 @@ static void limit_frequencies(struct capture *capture)
 
 static size_t choose_ring_size(const struct capture *capture, size_t ring_count)
 {
+    if (capture->probes.plans.items[0].by_bursts)
+        return PACING_RING;
     size_t size = 0,
            allowed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / MEMORY_SHARE / ring_count;
     vector_each (event, &capture->probes.events.all)
@@ -62,8 +65,8 @@ static bool open_rings(struct capture *capture, const struct capture_request *re
         opened = rings_open(&capture->rings, &rings, err);
     }
     vector_free(&online);
-    if (!opened)
-        return false;
+    if (!opened || request->sampling->burst_share)
+        return opened;
     size_t size = capture->rings.sample_size;
     vector_each (event, &capture->probes.events.all) {
         sampling_fit_stack_copy(&(*event)->attr, size);
@@ -139,6 +142,17 @@ static bool check_something_is_sampled(const struct capture *capture, struct err
                      probes->events.all.items[0]->name);
 }
 
+static bool open_pacers(struct capture *capture, const struct capture_request *request, struct error *err)
+{
+    while (request->sampling->burst_share && capture->pacers.count < capture->jobs - 1) {
+        vector_push(&capture->pacers, (struct pacer){0});
+        if (!pacer_open(vector_last(&capture->pacers), request->kernel, capture->probes.events.all.items[0],
+                        request->sampling->burst_share, &capture->stopping, err))
+            return false;
+    }
+    return true;
+}
+
 bool capture_open(struct capture *capture, const struct capture_request *request, struct model *model,
                   struct error *err)
 {
@@ -172,13 +186,16 @@ bool capture_open(struct capture *capture, const struct capture_request *request
     capture->drained_rounds = memory_zeroed(capture->jobs, sizeof *capture->drained_rounds);
     while (capture->lost_by_ring.count < ring_count)
         vector_push(&capture->lost_by_ring, 0);
-    return true;
+    return open_pacers(capture, request, err);
 }
 
 void capture_close(struct capture *capture)
 {
     if (!capture->model)
         return;
+    vector_each (pacer, &capture->pacers)
+        pacer_close(pacer);
+    vector_free(&capture->pacers);
     tracker_close(&capture->tracker);
     probes_close(&capture->probes);
     rings_close(&capture->rings);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "capture/pacer.h"
 #include "capture/tracker.h"
 
 struct capture_request {
@@ -23,6 +24,7 @@ struct capture {
     struct probes probes;
     struct rings rings;
     struct tracker tracker;
+    VECTOR(struct pacer) pacers; /* by worker, from worker 1; or none, if the kernel makes the samples */
     unsigned jobs;
     bool starts_on_exec;
     size_t wanted_ring_size; /* more than the rings got, if the locked-memory limit is low */

@@ -82,10 +82,19 @@ bool command_start(struct command *command, struct error *err)
     return !failed || fail_to_run(command, code, err);
 }
 
+/* While one of our threads traces the command, wait4() would report its stops too, and use them up. */
+static bool is_running(const struct command *command)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)command->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           (!info.si_pid || info.si_code == CLD_TRAPPED);
+}
+
 bool command_reap(struct command *command, bool wait)
 {
     int status = 0;
-    if (command->pid && wait4(command->pid, &status, wait ? 0 : WNOHANG, &command->usage) != 0) {
+    if (command->pid && (wait || !is_running(command))) {
+        wait4(command->pid, &status, 0, &command->usage);
         command->pid = 0;
         command->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         command->status = command->signal ? 128 + command->signal : WEXITSTATUS(status);

@@ -21,12 +21,29 @@
 
 typedef VECTOR(struct pollfd) poll_vector;
 
+static bool drain_for_burst(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
+{
+    struct ring *ring = &capture->rings.samples.items[index].ring;
+    struct pacer *pacer = &capture->pacers.items[worker->index - 1];
+    uint64_t head = ring_head(ring);
+    for (struct bytes ticks; (ticks = ring_acquire(ring, head, BATCH_SIZE)).size; ring_release(ring, ticks))
+        pacer_note(pacer, ticks);
+    struct batch batch = {.records = pacer_take_burst(pacer),
+                          .events = &capture->probes.events,
+                          .lane = index,
+                          .file = "a burst"};
+    return !batch.records.size ||
+           (tracker_catch_up(&capture->tracker, worker, err) && worker_take_batch(worker, &batch, err));
+}
+
 static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
 {
     struct ring *ring = &capture->rings.samples.items[index].ring;
     uint64_t head = ring_head(ring);
     if (head == ring->tail)
         return true;
+    if (capture->pacers.count)
+        return drain_for_burst(capture, worker, index, err);
     /* Whatever these samples depend on reached a side-band ring before they reached this one. */
     if (!tracker_catch_up(&capture->tracker, worker, err))
         return false;

@@ -1,6 +1,7 @@
 #include "capture/probes.h"
 
 #include "base/file.h"
+#include "capture/pacer.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -19,7 +20,7 @@ static bool plan_choice(struct probes *probes, const selection *chosen, size_t i
                         const struct sampling *sampling, bool start_on_exec, struct error *err)
 {
     const struct choice *choice = &chosen->items[index];
-    struct probe_plan plan = {.choice = choice, .cgroup = -1};
+    struct probe_plan plan = {.choice = choice, .cgroup = -1, .by_bursts = sampling->burst_share};
     struct perf_event_attr attr;
     if (!sampling_make_attr(sampling, choice, &attr, &plan.unwinds, err))
         return false;
@@ -113,6 +114,10 @@ static bool explain_failure(const struct probes *probes, const struct event *eve
 static int open_descriptor(struct probes *probes, struct event *event, struct kernel_place place)
 {
     struct probe_plan *plan = &probes->plans.items[event->index];
+    if (plan->by_bursts) {
+        struct perf_event_attr clock = pacer_clock_attr(event->attr);
+        return kernel_open_adapting(probes->kernel, &clock, place, (struct kernel_leeway){0});
+    }
     if (plan->adapted)
         return probes->kernel->open_event(&event->attr, place);
     const struct choice *choice = plan->choice;

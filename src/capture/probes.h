@@ -22,6 +22,7 @@ struct probe_plan {
     const struct choice *choice; /* NULL for our dummies */
     int cgroup;                  /* a descriptor, or -1 */
     bool unwinds, adapted;
+    bool by_bursts; /* the kernel's event only sets the pace */
 };
 
 struct probes {

@@ -49,11 +49,13 @@ static bool open_all(struct rings *rings, const struct rings_request *request, s
     sideband_size = MAX(MIN(sideband_size, LARGEST_SIDEBAND_RING), MAX(SMALLEST_SIDEBAND_RING, page));
     /* Wake at once for side-band, to catch a short process's files. With -d every malloc can cause some. */
     size_t sideband_watermark = request->sampling->data_addresses ? sideband_size / 8 : 1;
+    /* A burst is of the thread that is running now. */
+    size_t watermark = request->sampling->burst_share ? 1 : MIN(size / 8, MIB);
     vector_each (cpu, request->all_cpus)
         if (!open_ring(&rings->sideband, request, *cpu, sideband_size, sideband_watermark, err))
             return false;
     vector_each (cpu, request->sampled_cpus)
-        if (!open_ring(&rings->samples, request, *cpu, size, MIN(size / 8, MIB), err))
+        if (!open_ring(&rings->samples, request, *cpu, size, watermark, err))
             return false;
     return true;
 }

@@ -25,6 +25,7 @@ struct sampling {
     uint64_t frequency, period; /* at most one is set */
     struct call_graph call_graph;
     uint64_t branch_filter; /* PERF_SAMPLE_BRANCH_* bits */
+    unsigned burst_share;   /* if not 0, bursts make the branch records, in this percentage of the time */
     clockid_t clock;
     bool data_addresses, switch_events;
 };

@@ -28,8 +28,8 @@ void session_block_signals(sigset_t *before)
     sigaddset(&set, SIGPIPE);
     sigaddset(&set, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &set, before);
-    /* If our parent ignored this, the command's status would be thrown away. */
-    signal(SIGCHLD, SIG_DFL);
+    /* If our parent ignored this, the command's status would be thrown away. Its stops are no news. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
 }
 
 /* Returns a signal that asks us to stop, or else 0 after the time is up or a child has changed. */

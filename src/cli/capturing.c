@@ -183,6 +183,39 @@ static bool assign_cgroups(struct capturing *capturing, struct error *err)
            error_set(err, "-G names more cgroups than there are events; repeat the event with -e");
 }
 
+/* The first option given that bursts cannot honour, or NULL. */
+static const char *unfit_for_bursts(const struct capturing *capturing)
+{
+    const struct sampling *sampling = &capturing->sampling;
+    struct call_graph graph = sampling->call_graph;
+    if (capturing->target.whole_cpus)
+        return capturing->cgroups ? "-G" : capturing->target.cpus.count ? "-C" : "-a";
+    if (graph.size || (graph.mode != CALL_GRAPH_NONE && graph.mode != CALL_GRAPH_UNWIND))
+        return "this --call-graph (use -g)";
+    if (sampling->period)
+        return "-c";
+    return sampling->data_addresses ? "-d" : sampling->switch_events ? "--switch-events" : NULL;
+}
+
+static bool settle_training(struct capturing *capturing, struct error *err)
+{
+    struct sampling *sampling = &capturing->sampling;
+    const char *unfit = capturing->chosen.count                            ? "-e"
+                        : sampling->branch_filter                          ? "-b or -j"
+                        : sampling->call_graph.mode == CALL_GRAPH_BRANCHES ? "--call-graph lbr"
+                                                                           : NULL;
+    if (unfit)
+        return error_set(err, "--pgo chooses the event and its branches, so it cannot be combined with %s",
+                         unfit);
+    if (capturing->training == TRAINING_HARDWARE && sampling->burst_share)
+        return error_set(err, "--pgo=hardware takes no bursts, so it cannot be combined with --burst-share");
+    if (!training_choose(capturing->training, &capturing->catalog, &capturing->chosen, sampling, err))
+        return false;
+    unfit = sampling->burst_share ? unfit_for_bursts(capturing) : NULL;
+    return !unfit ||
+           error_set(err, "without a hardware branch record, --pgo cannot be combined with %s", unfit);
+}
+
 bool capturing_settle(struct capturing *capturing, bool has_command, struct error *err)
 {
     struct target *target = &capturing->target;
@@ -197,6 +230,10 @@ bool capturing_settle(struct capturing *capturing, bool has_command, struct erro
     /* As in perf, -t means those threads and no others. */
     if (target->tids.count && !target->pids.count && !capturing->chose_inherit)
         target->no_inherit = true;
+    if (!capturing->training && capturing->sampling.burst_share)
+        return error_set(err, "--burst-share needs --pgo");
+    if (capturing->training && !settle_training(capturing, err))
+        return false;
     if (!capturing->chosen.count && !selection_add_default(&capturing->chosen, &capturing->catalog, err))
         return false;
     return !capturing->cgroups || assign_cgroups(capturing, err);

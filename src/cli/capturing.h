@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "capture/training.h"
 #include "cli/options.h"
 
 struct capturing {
@@ -10,6 +11,7 @@ struct capturing {
     size_t last_added; /* where the events of the latest -e start */
     const char *cgroups;
     struct sampling sampling;
+    enum training_source training; /* for the command to set */
     struct target target;
     size_t ring_size;
     uint64_t delay; /* nanoseconds */

@@ -10,10 +10,13 @@
 #include <unistd.h>
 
 #define HIGHEST_COMPRESSION_LEVEL 22
+#define HIGHEST_BURST_SHARE 90
 
 enum {
     OPTION_THREADS = OPTION_LONG_ONLY,
-    OPTION_EMBED_LINES
+    OPTION_EMBED_LINES,
+    OPTION_PGO,
+    OPTION_BURST_SHARE
 };
 
 static const struct option options[] = {
@@ -23,6 +26,14 @@ static const struct option options[] = {
     {OPTION_THREADS, "threads", ARGUMENT_ATTACHED, "cpu", "write a directory, with a file for each ring"},
     {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
      "store inline frames and lines, besides function names"},
+    {OPTION_PGO, "pgo", ARGUMENT_ATTACHED, "SOURCE",
+     "record branches for `ringside profgen`, with stacks\nonly under -g. SOURCE is hardware (the CPU's "
+     "record,\n"
+     "used if there is one) or software: bursts, each of\nwhich stops a thread with ptrace for about 0.5 "
+     "ms.\n"
+     "They slow the program by a tenth, and write about\n10 MB a second for each busy CPU (see -z)"},
+    {OPTION_BURST_SHARE, "burst-share", ARGUMENT_REQUIRED, "PERCENT",
+     "the most of a thread's time to spend in bursts (10)"},
     {'q', "quiet", ARGUMENT_NONE, NULL, "print only errors"},
     {0},
 };
@@ -43,6 +54,22 @@ struct recorder {
     struct session session;
 };
 
+static bool take_training_option(struct capturing *capturing, int id, const char *value, struct error *err)
+{
+    uint64_t share;
+    if (id == OPTION_PGO) {
+        capturing->training = !value                          ? TRAINING_BEST
+                              : text_equal(value, "hardware") ? TRAINING_HARDWARE
+                              : text_equal(value, "software") ? TRAINING_SOFTWARE
+                                                              : TRAINING_NONE;
+        return capturing->training || error_set(err, "--pgo takes hardware or software, not '%s'", value);
+    }
+    if (!options_number("--burst-share", value, 1, HIGHEST_BURST_SHARE, &share, err))
+        return false;
+    capturing->sampling.burst_share = (unsigned)share;
+    return true;
+}
+
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct recorder *recorder = context;
@@ -56,6 +83,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
             return false;
         recorder->output.compression_level = (int)level;
         return true;
+    case OPTION_PGO:
+    case OPTION_BURST_SHARE:
+        return take_training_option(&recorder->capturing, id, value, err);
     case OPTION_THREADS:
         recorder->threads = true;
         return !value || text_equal(value, "cpu") ||
@@ -185,6 +215,7 @@ static int run(struct recorder *recorder, int argc, char **argv, char **command)
             console_say("%s was killed by signal %d (%s)", recorder->command.name, recorder->command.signal,
                         strsignal(recorder->command.signal));
         verdict_say_coverage(&recorder->capture, &recorder->capturing, &tally, &recorder->command);
+        verdict_say_bursts(&recorder->capture);
         verdict_say_advice(&tally);
         verdict_say_totals(&tally, recorder->output.path, writer_size(recorder->writer));
     }
@@ -218,6 +249,7 @@ int record_main(int argc, char **argv)
         "stop. Ctrl-C stops it too. It exits with the command's status.",
         "  ringside record -- ./server --port 8080\n"
         "  ringside record -p 1234 -- sleep 10\n"
+        "  ringside record --pgo -- ./app && ringside profgen --binary app --output app.prof\n"
         "  sudo ringside record -a -e sched:sched_switch -g -- sleep 1\n",
         groups,
         countof(groups)};

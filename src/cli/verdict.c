@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "view/describe.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #define ENOUGH_COVERAGE 0.75
@@ -42,6 +43,28 @@ void verdict_say_advice(const struct encoder_tally *tally)
         console_say(
             "many stacks end early: they may be deeper than the copy, cross a large unused array, or run in "
             "a coroutine or JIT code; frame pointers (-fno-omit-frame-pointer) carry most of these further");
+}
+
+void verdict_say_bursts(const struct capture *capture)
+{
+    if (!capture->pacers.count)
+        return;
+    struct pacer_tally tally = {0};
+    vector_each (pacer, &capture->pacers)
+        pacer_add_tally(&tally, pacer);
+    if (tally.refusals > tally.bursts / 10)
+        console_say("%" PRIu64 " of %" PRIu64 " bursts could not start: %s", tally.refusals,
+                    tally.refusals + tally.bursts,
+                    tally.refusal == EPERM
+                        ? "ptrace was refused; the thread may be traced already or not be dumpable, or "
+                          "kernel.yama.ptrace_scope or a seccomp profile may forbid it"
+                        : strerror(tally.refusal));
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_grouped(&line, tally.branches);
+    buffer_text(&line, " branches recorded in software, in ");
+    buffer_grouped(&line, tally.bursts);
+    console_say("%s burst%s that took %" PRIu64 "%% of the program's time", buffer_terminate(&line),
+                tally.bursts == 1 ? "" : "s", tally.cost * 100 / MAX(tally.cost + tally.cpu_time, 1));
 }
 
 void verdict_say_totals(const struct encoder_tally *tally, const char *path, uint64_t size)
@@ -90,7 +113,7 @@ void verdict_say_coverage(const struct capture *capture, const struct capturing 
 {
     const struct perf_event_attr *attr = timing_event(&capture->probes);
     const struct target *target = &capturing->target;
-    if (!attr || target->whole_cpus || !target->command_pid || command->pid)
+    if (!attr || capturing->training || target->whole_cpus || !target->command_pid || command->pid)
         return;
     uint64_t in_user = nanoseconds_of(command->usage.ru_utime),
              in_kernel = nanoseconds_of(command->usage.ru_stime), used = in_user + in_kernel;

@@ -11,6 +11,9 @@ void verdict_say_limits(const struct capture *capture);
 /* What to try, if many records were lost or many stacks cut short. */
 void verdict_say_advice(const struct encoder_tally *tally);
 
+/* What bursts gave and cost, if they were taken, and why any were refused. */
+void verdict_say_bursts(const struct capture *capture);
+
 /* The closing line. */
 void verdict_say_totals(const struct encoder_tally *tally, const char *path, uint64_t size);
 

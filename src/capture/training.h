@@ -1,0 +1,18 @@
+/* What to record for a compiler to learn from: the CPU's branch record, or else bursts. */
+#pragma once
+
+#include "capture/sampling.h"
+
+#define TRAINING_DEFAULT_SHARE 10
+
+enum training_source {
+    TRAINING_NONE,
+    TRAINING_BEST,
+    TRAINING_HARDWARE,
+    TRAINING_SOFTWARE,
+};
+
+/* Adds the event to an empty selection, and adjusts the sampling. Its `burst_share` is left 0 for hardware.
+ */
+bool training_choose(enum training_source source, struct catalog *catalog, selection *chosen,
+                     struct sampling *sampling, struct error *err);
