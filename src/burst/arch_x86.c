@@ -22,15 +22,24 @@
 /* The thread is quicker at a longer block move than we are at fetching its pages. */
 #define LONGEST_BLOCK (32 * KIB)
 
+/* An address that has been evaluated, in any process. Its bytes say whether the instruction still holds. */
+struct site {
+    struct x86_instruction instruction;
+    uint64_t address, code_version;
+    uint32_t leg, arrivals;
+    uint16_t followed_by[2]; /* last time, on going on and on branching: a guess that saves a lookup */
+};
+
 struct evaluator {
     struct x86_cpu cpu;
     struct shadow memory;
     struct x86_stubs stubs;
-    struct x86_instruction *instructions; /* each has the stub of the same index */
+    struct site *sites; /* each has the stub of the same index */
+    uint16_t *guess;    /* at the next site */
     struct map by_address;
 
     /* A leg is what is evaluated from one arch_load(). */
-    uint64_t leg;
+    uint32_t leg;
     uint64_t passed_already; /* the address that it began at, if a breakpoint there will not fire at once */
     uint64_t returns_to;     /* from the latest call, or 0 if there has been a return since */
     struct arch_meeting meeting;
@@ -43,7 +52,8 @@ struct evaluator *arch_evaluator_new(struct error *err)
         return NULL;
     }
     struct evaluator *evaluator = memory_aligned(1, sizeof *evaluator);
-    evaluator->instructions = memory_zeroed(X86_MOST_STUBS, sizeof *evaluator->instructions);
+    evaluator->sites = memory_zeroed(X86_MOST_STUBS, sizeof *evaluator->sites);
+    evaluator->guess = evaluator->sites->followed_by;
     if (x86_stubs_open(&evaluator->stubs, err))
         return evaluator;
     arch_evaluator_free(evaluator);
@@ -57,7 +67,7 @@ void arch_evaluator_free(struct evaluator *evaluator)
     x86_stubs_close(&evaluator->stubs);
     shadow_free(&evaluator->memory);
     map_free(&evaluator->by_address);
-    free(evaluator->instructions);
+    free(evaluator->sites);
     free(evaluator);
 }
 
@@ -86,47 +96,53 @@ bool arch_load(struct evaluator *evaluator, int tid)
     return (cpu->wide || r.cs == CODE_SEGMENT_32) && !(r.eflags & X86_TRAP);
 }
 
-static uint8_t *stub_of(const struct evaluator *evaluator, const struct x86_instruction *instruction,
-                        uint8_t *view)
+static size_t stub_offset(const struct evaluator *evaluator, const struct x86_instruction *instruction)
 {
-    return view + (instruction - evaluator->instructions) * X86_STUB_SIZE;
+    return (size_t)(container_of(instruction, struct site, instruction) - evaluator->sites) * X86_STUB_SIZE;
 }
 
-/* Instructions are kept by address alone, across processes. Their bytes say whether they still hold. */
-static struct x86_instruction *refresh(struct evaluator *evaluator, struct x86_instruction *instruction,
-                                       uint64_t address)
+static struct site *find_site(struct evaluator *evaluator, uint64_t address)
 {
-    uint8_t bytes[X86_LONGEST] = {0};
-    size_t size = shadow_fetch(&evaluator->memory, address, bytes, sizeof bytes);
-    if (!instruction) {
-        if (evaluator->by_address.count == X86_MOST_STUBS)
-            map_free(&evaluator->by_address);
-        instruction = &evaluator->instructions[evaluator->by_address.count];
-        *instruction = (struct x86_instruction){0};
-        map_put(&evaluator->by_address, address, instruction);
+    struct site *site = map_get(&evaluator->by_address, address);
+    if (site)
+        return site;
+    if (evaluator->by_address.count == X86_MOST_STUBS) {
+        map_free(&evaluator->by_address);
+        memset(evaluator->sites, 0, X86_MOST_STUBS * sizeof *evaluator->sites);
     }
+    site = &evaluator->sites[evaluator->by_address.count];
+    *site = (struct site){.address = address};
+    map_put(&evaluator->by_address, address, site);
+    return site;
+}
+
+static void check_code(struct evaluator *evaluator, struct site *site)
+{
+    struct x86_instruction *instruction = &site->instruction;
+    uint8_t bytes[X86_LONGEST];
+    size_t size = shadow_fetch(&evaluator->memory, site->address, bytes, sizeof bytes);
     if (!instruction->length || instruction->length > size || instruction->wide != evaluator->cpu.wide ||
-        memcmp(instruction->bytes, bytes, instruction->length) != 0) {
-        *instruction = (struct x86_instruction){.leg = instruction->leg, .arrivals = instruction->arrivals};
-        x86_decode(instruction, bytes, size, address, evaluator->cpu.wide,
-                   stub_of(evaluator, instruction, evaluator->stubs.writable));
-        memcpy(instruction->bytes, bytes, sizeof bytes);
-    }
-    instruction->code_version = evaluator->memory.code_version;
-    return instruction;
+        memcmp(instruction->bytes, bytes, instruction->length) != 0)
+        x86_decode(instruction, bytes, size, site->address, evaluator->cpu.wide,
+                   evaluator->stubs.writable + stub_offset(evaluator, instruction));
+    site->code_version = evaluator->memory.code_version;
 }
 
-static inline struct x86_instruction *instruction_at(struct evaluator *evaluator, uint64_t address)
+static inline struct site *site_at(struct evaluator *evaluator, uint64_t address, uint16_t *guess)
 {
-    struct x86_instruction *instruction = map_get(&evaluator->by_address, address);
-    if (likely(instruction && instruction->code_version == evaluator->memory.code_version))
-        return instruction;
-    return refresh(evaluator, instruction, address);
+    struct site *site = &evaluator->sites[*guess];
+    if (unlikely(site->address != address)) {
+        site = find_site(evaluator, address);
+        *guess = (uint16_t)(site - evaluator->sites);
+    }
+    if (unlikely(site->code_version != evaluator->memory.code_version))
+        check_code(evaluator, site);
+    return site;
 }
 
 static enum arch_outcome meet_at(struct evaluator *evaluator, uint64_t address, bool skips_branches)
 {
-    const struct x86_instruction *there = map_get(&evaluator->by_address, address);
+    const struct site *there = map_get(&evaluator->by_address, address);
     uint64_t earlier = there && there->leg == evaluator->leg ? there->arrivals : 0;
     if (earlier && address == evaluator->passed_already)
         earlier--;
@@ -186,8 +202,9 @@ static bool run_on(struct evaluator *evaluator, const struct x86_instruction *in
              lent_for_stack = registers[instruction->stack];
     registers[instruction->pointer] = (uintptr_t)operand;
     registers[instruction->stack] = registers[X86_SP];
-    bool ran = x86_run_stub(&evaluator->cpu, stub_of(evaluator, instruction, evaluator->stubs.executable),
-                            instruction->state);
+    bool ran =
+        x86_run_stub(&evaluator->cpu, evaluator->stubs.executable + stub_offset(evaluator, instruction),
+                     instruction->state);
     uint64_t stack_pointer = registers[instruction->stack];
     registers[instruction->stack] = lent_for_stack;
     registers[X86_SP] = stack_pointer;
@@ -342,12 +359,13 @@ static enum arch_outcome evaluate(struct evaluator *evaluator, const struct x86_
 
 enum arch_outcome arch_step(struct evaluator *evaluator)
 {
-    struct x86_instruction *instruction = instruction_at(evaluator, evaluator->cpu.ip);
-    instruction->arrivals = instruction->leg == evaluator->leg ? instruction->arrivals + 1 : 1;
-    instruction->leg = evaluator->leg;
-    enum arch_outcome outcome = evaluate(evaluator, instruction);
+    struct site *site = site_at(evaluator, evaluator->cpu.ip, evaluator->guess);
+    site->arrivals = site->leg == evaluator->leg ? site->arrivals + 1 : 1;
+    site->leg = evaluator->leg;
+    enum arch_outcome outcome = evaluate(evaluator, &site->instruction);
     if (outcome == ARCH_WENT_ON)
-        evaluator->cpu.ip += instruction->length;
+        evaluator->cpu.ip += site->instruction.length;
+    evaluator->guess = &site->followed_by[outcome != ARCH_WENT_ON];
     return outcome;
 }
 
@@ -385,9 +403,10 @@ uint64_t arch_save_registers(const struct evaluator *evaluator, struct arch_regi
 
 bool arch_is_in_epilogue(struct evaluator *evaluator)
 {
-    const struct x86_instruction *first = instruction_at(evaluator, evaluator->cpu.ip);
-    return first->action == X86_RETURN ||
-           instruction_at(evaluator, evaluator->cpu.ip + first->length)->action == X86_RETURN;
+    struct site *site = site_at(evaluator, evaluator->cpu.ip, evaluator->guess);
+    if (site->instruction.action != X86_RETURN)
+        site = site_at(evaluator, site->address + site->instruction.length, site->followed_by);
+    return site->instruction.action == X86_RETURN;
 }
 
 void arch_restart_interrupted_call(int tid)

@@ -13,7 +13,7 @@
 #define X86_LONGEST 15
 #define X86_WIDEST_OPERAND 64
 #define X86_STUB_SIZE 16
-#define X86_MOST_STUBS 65536
+#define X86_MOST_STUBS (UINT16_MAX + 1)
 
 /* In the order of their encoding. X86_ZERO stands for no register, and always holds 0. */
 enum x86_register {
@@ -91,11 +91,10 @@ struct x86_instruction {
     uint8_t stack;     /* the one that stands for rsp there, or X86_SP */
     bool repeats, wide;
     struct x86_operand operand;
-    uint64_t code_version, leg, arrivals;
     uint8_t bytes[X86_LONGEST];
 };
 
-/* Fills in a zeroed instruction but for its last four members. For X86_RUN_STUB, it writes the stub. */
+/* For X86_RUN_STUB, this writes the stub. What is no instruction has a length of 0. */
 void x86_decode(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address, bool wide,
                 uint8_t stub[X86_STUB_SIZE]);
 

@@ -306,11 +306,11 @@ void x86_decode(struct x86_instruction *out, const uint8_t *bytes, size_t size, 
     struct decoded in;
     ZydisDecoderInit(&decoder, wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
                      wide ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
-    out->wide = wide;
-    out->action = X86_END;
+    *out = (struct x86_instruction){X86_END, .wide = wide};
     if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, size, &in.whole, in.operands)))
         return;
     out->length = in.whole.length;
+    memcpy(out->bytes, bytes, out->length);
     in.next = address + out->length;
     out->action = (uint8_t)choose(&in, out, stub);
 }

@@ -8,7 +8,7 @@
 /* The first bursts decode everything afresh. A guess at the cost of a few more keeps them from setting the
  * pace. */
 #define GUESSED_BURSTS 16
-#define GUESSED_COST 500000
+#define GUESSED_COST 1000000
 
 #define MOST_BURSTS_OWED 16
 

@@ -27,11 +27,12 @@ static const struct option options[] = {
     {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
      "store inline frames and lines, besides function names"},
     {OPTION_PGO, "pgo", ARGUMENT_ATTACHED, "SOURCE",
-     "record branches for `ringside profgen`, with stacks\nonly under -g. SOURCE is hardware (the CPU's "
-     "record,\n"
-     "used if there is one) or software: bursts, each of\nwhich stops a thread with ptrace for about 0.5 "
-     "ms.\n"
-     "They slow the program by a tenth, and write about\n10 MB a second for each busy CPU (see -z)"},
+     "record branches for `ringside profgen`, with stacks\n"
+     "only under -g. SOURCE is hardware (the CPU's record,\n"
+     "used if there is one) or software. That takes bursts,\n"
+     "each of which stops a thread with ptrace for a few\n"
+     "milliseconds. They slow the program by a tenth, and\n"
+     "write a few MB a second for each busy CPU (see -z)"},
     {OPTION_BURST_SHARE, "burst-share", ARGUMENT_REQUIRED, "PERCENT",
      "the most of a thread's time to spend in bursts (10)"},
     {'q', "quiet", ARGUMENT_NONE, NULL, "print only errors"},
