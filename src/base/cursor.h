@@ -120,6 +120,15 @@ static inline uint64_t cursor_varint(struct cursor *in)
     return 0;
 }
 
+/* A signed one. */
+static inline int64_t cursor_signed_varint(struct cursor *in)
+{
+    const uint8_t *start = in->at;
+    uint64_t value = cursor_varint(in);
+    size_t bits = 7 * (size_t)(in->at - start);
+    return (int64_t)(bits && bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value);
+}
+
 /* A string that ends in NUL, or "" if the data ends first. */
 static inline const char *cursor_string(struct cursor *in)
 {

@@ -57,6 +57,23 @@ __attribute__((returns_nonnull)) void *vector_grow(void *items, size_t *capacity
         (vector)->items[(vector)->count++] = pushed_item_;         \
     } while (0)
 
+#define vector_insert(vector, index, ...)                                         \
+    do {                                                                          \
+        size_t index_ = (index);                                                  \
+        vector_push(vector, __VA_ARGS__);                                         \
+        __typeof__(*(vector)->items) inserted_ = *vector_last(vector);            \
+        __builtin_memmove((vector)->items + index_ + 1, (vector)->items + index_, \
+                          ((vector)->count - 1 - index_) * sizeof inserted_);     \
+        (vector)->items[index_] = inserted_;                                      \
+    } while (0)
+
+#define vector_remove(vector, index)                                               \
+    do {                                                                           \
+        size_t index_ = (index);                                                   \
+        __builtin_memmove((vector)->items + index_, (vector)->items + index_ + 1,  \
+                          (--(vector)->count - index_) * sizeof *(vector)->items); \
+    } while (0)
+
 #define vector_last(vector) (&(vector)->items[(vector)->count - 1])
 
 #define vector_each(item, vector)                              \

@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "base/memory.h"
 
+#define TEXT_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 static inline bool text_equal(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;

@@ -18,6 +18,26 @@ uint64_t arch_stub_slot(const struct image *image, struct bytes stub, uint64_t a
  */
 uint32_t arch_stub_frame_size(const struct image *image, uint64_t address);
 
+enum instruction_kind {
+    INSTRUCTION_PLAIN,
+    INSTRUCTION_CALL,
+    INSTRUCTION_RETURN,
+    INSTRUCTION_JUMP,
+    INSTRUCTION_INDIRECT_JUMP,
+    INSTRUCTION_CONDITIONAL,
+};
+
+struct instruction {
+    uint8_t size; /* 0 if the bytes are no instruction */
+    enum instruction_kind kind;
+    uint64_t target; /* of a direct branch or call, or 0 */
+};
+
+bool arch_can_decode(const struct image *image);
+
+/* Decodes the instruction that starts `code`, which lies at `address`. Any thread may call this. */
+struct instruction arch_decode(const struct image *image, struct bytes code, uint64_t address);
+
 /* DWARF's numbers for the stack pointer and the frame pointer. */
 unsigned arch_stack_register(const struct image *image);
 unsigned arch_frame_register(const struct image *image);

@@ -2,6 +2,10 @@
 
 #include "base/text.h"
 
+#include <Zydis/Zydis.h>
+
+#define LOCK_PREFIX 0xf0
+
 #define LAZY_STUB_SIZE 16
 #define PREFIX_BND 0xf2
 
@@ -83,4 +87,43 @@ unsigned arch_stack_register(const struct image *image)
 unsigned arch_frame_register(const struct image *image)
 {
     return is_64_bit(image) ? 6 : 5;
+}
+
+bool arch_can_decode(const struct image *image)
+{
+    return is_64_bit(image) || image->header.e_machine == EM_386;
+}
+
+static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, bool direct)
+{
+    switch (decoded->meta.category) {
+    case ZYDIS_CATEGORY_CALL:
+        return INSTRUCTION_CALL;
+    case ZYDIS_CATEGORY_RET:
+        return INSTRUCTION_RETURN;
+    case ZYDIS_CATEGORY_UNCOND_BR:
+        if (decoded->mnemonic != ZYDIS_MNEMONIC_JMP)
+            return INSTRUCTION_PLAIN;
+        return direct ? INSTRUCTION_JUMP : INSTRUCTION_INDIRECT_JUMP;
+    case ZYDIS_CATEGORY_COND_BR:
+        return direct ? INSTRUCTION_CONDITIONAL : INSTRUCTION_PLAIN;
+    default:
+        return INSTRUCTION_PLAIN;
+    }
+}
+
+struct instruction arch_decode(const struct image *image, struct bytes code, uint64_t address)
+{
+    /* A lock prefix counts as an instruction, as it does for LLVM. glibc has jumps over one. */
+    if (code.size && code.data[0] == LOCK_PREFIX)
+        return (struct instruction){.size = 1};
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction decoded;
+    ZydisDecoderInit(&decoder, is_64_bit(image) ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+                     is_64_bit(image) ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
+        return (struct instruction){0};
+    bool direct = decoded.raw.imm[0].is_relative;
+    return (struct instruction){decoded.length, kind_of(&decoded, direct),
+                                direct ? address + decoded.length + (uint64_t)decoded.raw.imm[0].value.s : 0};
 }

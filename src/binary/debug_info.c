@@ -8,6 +8,7 @@
 
 #define NO_SCOPE UINT32_MAX
 #define DEEPEST_NESTING 1024
+#define GNU_DISCRIMINATOR 0x2136 /* an attribute that elfutils 0.188 has no name for */
 
 /* Addresses that belong to a unit or to a scope. */
 struct range {
@@ -22,6 +23,9 @@ typedef VECTOR(struct range) range_vector;
 struct scope {
     Dwarf_Die entry;
     uint32_t parent;
+    bool described; /* the rest is known */
+    uint32_t first_line, call_line, call_discriminator;
+    const char *name;
 };
 
 struct unit {
@@ -160,6 +164,8 @@ static bool open_split_unit(const struct debug_info *info, struct unit *unit, Dw
 
 static void walk_unit(const struct debug_info *info, struct unit *unit)
 {
+    if (unit->walked)
+        return;
     unit->walked = true;
     Dwarf_Die root = unit->entry;
     /* A skeleton may hold the inlined calls itself (-fsplit-dwarf-inlining). */
@@ -225,13 +231,17 @@ void debug_info_close(struct debug_info *info)
     free(info);
 }
 
-static const char *function_name(struct debug_info *info, Dwarf_Die *entry, struct arena *arena)
+static const char *linkage_name(Dwarf_Die *entry)
 {
     const char *name = string_attribute(entry, DW_AT_linkage_name);
     if (!name)
         name = string_attribute(entry, DW_AT_MIPS_linkage_name);
-    if (!name)
-        name = string_attribute(entry, DW_AT_name);
+    return name ? name : string_attribute(entry, DW_AT_name);
+}
+
+static const char *function_name(struct debug_info *info, Dwarf_Die *entry, struct arena *arena)
+{
+    const char *name = linkage_name(entry);
     if (!name)
         return "[unknown]";
     if (!map_get(&info->texts, (uintptr_t)name))
@@ -274,17 +284,25 @@ static struct source_place call_site_of(struct debug_info *info, struct unit *un
     return place;
 }
 
-const struct source_chain *debug_info_source(struct debug_info *info, uint64_t address, struct arena *arena)
+/* Returns the unit around an address, or NULL, and its innermost scope there, which may be NO_SCOPE. */
+static struct unit *find_unit(struct debug_info *info, uint64_t address, uint32_t *innermost)
 {
     uint32_t owner = find_owner(&info->ranges, address, false);
     if (owner == NO_SCOPE)
         return NULL;
     struct unit *unit = &info->units.items[owner];
-    if (!unit->walked)
-        walk_unit(info, unit);
-
+    walk_unit(info, unit);
     /* Scopes are numbered outside in, so the last one around an address is the innermost. */
-    uint32_t innermost = find_owner(&unit->ranges, address, true), count = 1;
+    *innermost = find_owner(&unit->ranges, address, true);
+    return unit;
+}
+
+const struct source_chain *debug_info_source(struct debug_info *info, uint64_t address, struct arena *arena)
+{
+    uint32_t innermost, count = 1;
+    struct unit *unit = find_unit(info, address, &innermost);
+    if (!unit)
+        return NULL;
     for (uint32_t at = innermost; at != NO_SCOPE && unit->scopes.items[at].parent != NO_SCOPE;
          at = unit->scopes.items[at].parent)
         count++;
@@ -297,4 +315,55 @@ const struct source_chain *debug_info_source(struct debug_info *info, uint64_t a
         source->places[i] = call_site_of(info, unit, call, arena);
     }
     return source;
+}
+
+static const struct scope *describe_scope(struct scope *scope)
+{
+    if (scope->described)
+        return scope;
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    scope->described = true;
+    scope->name = linkage_name(&scope->entry);
+    if (dwarf_formudata(dwarf_attr_integrate(&scope->entry, DW_AT_decl_line, &attribute), &number) == 0)
+        scope->first_line = (uint32_t)number;
+    if (number_attribute(&scope->entry, DW_AT_call_line, &number))
+        scope->call_line = (uint32_t)number;
+    if (number_attribute(&scope->entry, GNU_DISCRIMINATOR, &number))
+        scope->call_discriminator = (uint32_t)number;
+    return scope;
+}
+
+void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_vector *out)
+{
+    out->count = 0;
+    uint32_t at;
+    struct unit *unit = find_unit(info, address, &at);
+    if (!unit)
+        return;
+    int row_line = 0;
+    unsigned discriminator = 0;
+    Dwarf_Line *row = dwarf_getsrc_die(&unit->entry, address);
+    if (row && dwarf_lineno(row, &row_line) == 0)
+        dwarf_linediscriminator(row, &discriminator);
+    for (uint32_t line = (uint32_t)row_line; at != NO_SCOPE; at = unit->scopes.items[at].parent) {
+        const struct scope *scope = describe_scope(&unit->scopes.items[at]);
+        vector_push(out, (struct source_frame){scope->name, line, scope->first_line, discriminator});
+        line = scope->call_line;
+        discriminator = scope->call_discriminator;
+    }
+}
+
+void debug_info_each_function(struct debug_info *info,
+                              void (*visit)(void *context, const char *name, uint64_t start, uint64_t end),
+                              void *context)
+{
+    vector_each (unit, &info->units) {
+        walk_unit(info, unit);
+        vector_each (range, &unit->ranges) {
+            struct scope *scope = &unit->scopes.items[range->owner];
+            if (scope->parent == NO_SCOPE && describe_scope(scope)->name)
+                visit(context, scope->name, range->start, range->end);
+        }
+    }
 }

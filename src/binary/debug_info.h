@@ -31,3 +31,19 @@ void debug_info_close(struct debug_info *info);
 
 /* Returns the source in the arena, or NULL if the address has none. */
 const struct source_chain *debug_info_source(struct debug_info *info, uint64_t address, struct arena *arena);
+
+/* A place as compilers know it in a profile: by linkage name, and by its distance from the function's top. */
+struct source_frame {
+    const char *function; /* NULL if it has no name; lasts as long as the debug information */
+    uint32_t line, first_line, discriminator;
+};
+
+typedef VECTOR(struct source_frame) source_frame_vector;
+
+/* Replaces `out` with the frames of an address, the innermost first. There are none outside a function. */
+void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_vector *out);
+
+/* Visits each address range of each function that has a name and code of its own. */
+void debug_info_each_function(struct debug_info *info,
+                              void (*visit)(void *context, const char *name, uint64_t start, uint64_t end),
+                              void *context);

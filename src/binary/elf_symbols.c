@@ -280,6 +280,27 @@ void elf_symbols_read(const struct image *image, const struct image *debug, symb
     symbols_finish(out);
 }
 
+static int compare_entries(const void *left, const void *right)
+{
+    const struct elf_symbol *a = left, *b = right;
+    return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->index, b->index);
+}
+
+bool elf_symbols_list(const struct image *image, elf_symbol_vector *out)
+{
+    struct listing listing = find_listing(image, ".symtab");
+    for (uint32_t i = 0; i < listing.count; i++) {
+        GElf_Sym symbol;
+        const char *name = listing_get(&listing, i, &symbol);
+        if (name && symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS &&
+            GELF_ST_TYPE(symbol.st_info) != STT_TLS)
+            vector_push(out, (struct elf_symbol){name, symbol.st_value, symbol.st_size, i,
+                                                 GELF_ST_TYPE(symbol.st_info), GELF_ST_BIND(symbol.st_info)});
+    }
+    vector_sort(out, compare_entries);
+    return listing.count != 0;
+}
+
 uint64_t elf_symbols_value(const struct image *image, const char *name)
 {
     struct listing listing = find_listing(image, ".symtab");

@@ -12,5 +12,18 @@
 void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
                       struct arena *arena);
 
+/* An entry of a symbol table, as it stands there. */
+struct elf_symbol {
+    const char *name;
+    uint64_t address, size;
+    uint32_t index;
+    uint8_t type, binding;
+};
+
+typedef VECTOR(struct elf_symbol) elf_symbol_vector;
+
+/* Lists the defined symbols of .symtab by address. Returns false if there is none. */
+bool elf_symbols_list(const struct image *image, elf_symbol_vector *out);
+
 /* The value of the symbol with this name, whatever its kind, or 0. */
 uint64_t elf_symbols_value(const struct image *image, const char *name);

@@ -275,3 +275,14 @@ bool locate_shared_debug(struct object *object)
                   object->identity.path, name);
     return object->shared_debug != NULL;
 }
+
+struct object *locate_given(struct objects *objects, struct image *image, struct image *debug)
+{
+    AUTO_FREE char *real = realpath(image->path, NULL);
+    struct object *object = objects_intern(
+        objects, &(struct object_identity){OBJECT_FILE, real ? real : image->path, image->build_id}, 0);
+    object->image = image;
+    object->debug = debug;
+    object->debug_sought = debug != NULL;
+    return object;
+}

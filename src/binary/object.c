@@ -127,7 +127,7 @@ const struct symbol *object_symbol(struct object *object, uint64_t offset, uint6
     return stored;
 }
 
-static struct debug_info *open_debug_info(struct object *object)
+struct debug_info *object_debug_info(struct object *object)
 {
     if (object->debug_info_read)
         return object->debug_info;
@@ -151,7 +151,7 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
     if (object->stored_sources.count)
         return map_get(&object->stored_sources, offset);
     uint64_t address;
-    if (!open_debug_info(object) || !find_address(object, offset, &address))
+    if (!object_debug_info(object) || !find_address(object, offset, &address))
         return NULL;
     return still_intact(object) ? debug_info_source(object->debug_info, address, &object->arena) : NULL;
 }
@@ -204,5 +204,5 @@ void object_prepare(struct object *object, bool sources)
         !(object->identity.kind == OBJECT_KERNEL && object_symbols_are_cached(object)))
         object_symbols_read(object);
     if (sources && !object->stored_sources.count)
-        open_debug_info(object);
+        object_debug_info(object);
 }

@@ -145,6 +145,9 @@ void object_each_symbol(struct object *object, uint64_t address,
 const struct source_chain *object_source(struct object *object, uint64_t offset);
 const struct frame_rule *object_rule(struct object *object, uint64_t offset);
 
+/* For an object that one thread alone uses: its debug information, or NULL. */
+struct debug_info *object_debug_info(struct object *object);
+
 /* Does the slow part of naming now, for a caller with time to spare. */
 void object_prepare(struct object *object, bool sources);
 

@@ -3,6 +3,7 @@
 
 int export_main(int argc, char **argv);
 int list_main(int argc, char **argv);
+int profgen_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int repair_main(int argc, char **argv);
 int report_main(int argc, char **argv);

@@ -16,6 +16,7 @@ static const struct {
     {"report", report_main, "show where the time went"},
     {"script", script_main, "print every sample, as `perf script` does"},
     {"export", export_main, "write folded stacks for flame graph tools"},
+    {"profgen", profgen_main, "turn samples into a profile for clang, gcc or BOLT"},
     {"list", list_main, "list the events that this machine has"},
     {"repair", repair_main, "complete a recording whose recorder was killed"},
 };

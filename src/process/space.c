@@ -114,3 +114,20 @@ struct space *space_without(struct space *space, uint64_t start, uint64_t end)
 {
     return replace(space, start, end, NULL);
 }
+
+const struct mapping *space_first_in(const struct space *space, uint64_t start, uint64_t end)
+{
+    const struct mapping *found = NULL;
+    for (; space; space = space->mapping.end > start ? space->left : space->right)
+        if (space->mapping.end > start)
+            found = &space->mapping;
+    return found && found->start < end ? found : NULL;
+}
+
+const struct mapping *space_find_path(const struct space *space, const char *path)
+{
+    if (!space || strcmp(space->mapping.object->identity.path, path) == 0)
+        return space ? &space->mapping : NULL;
+    const struct mapping *found = space_find_path(space->left, path);
+    return found ? found : space_find_path(space->right, path);
+}

@@ -25,3 +25,9 @@ struct space *space_with(struct space *space, const struct mapping *mapping);
 struct space *space_without(struct space *space, uint64_t start, uint64_t end);
 
 const struct mapping *space_find(const struct space *space, uint64_t address);
+
+/* The lowest mapping that overlaps [start, end), or NULL. */
+const struct mapping *space_first_in(const struct space *space, uint64_t start, uint64_t end);
+
+/* A mapping of the object with this path, or NULL. It visits them all. */
+const struct mapping *space_find_path(const struct space *space, const char *path);

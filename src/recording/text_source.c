@@ -7,7 +7,6 @@
 
 #define BLOCK_SIZE (512 * KIB)
 #define LARGEST_SAMPLE (64 * MIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct text_source {
     struct source source;
@@ -59,7 +58,7 @@ bool text_source_detect(struct recording *recording, struct error *err)
     bool complete;
     if (!input_peek(&recording->input, 2 * BLOCK_SIZE, &start, err) || !refuse_other_formats(start, err))
         return false;
-    size_t mark = bytes_start_with(start, BYTE_ORDER_MARK, 3) ? 3 : 0;
+    size_t mark = bytes_start_with(start, TEXT_BYTE_ORDER_MARK, 3) ? 3 : 0;
     AUTO_BUFFER struct buffer text = {0};
     buffer_add(&text, start.data + mark, start.size - mark);
     char *rest = buffer_terminate(&text);

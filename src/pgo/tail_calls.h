@@ -1,0 +1,20 @@
+/*
+ * A function that ends in a jump to another leaves no frame. This puts such frames back into a stack, where
+ * the sampled branches allow only one chain of jumps between a call and the function that the stack has next.
+ */
+#pragma once
+
+#include "pgo/counts.h"
+
+struct tail_calls {
+    const struct subject *subject;
+    pair_vector calls, jumps; /* as sampled, from a position to the index of a function */
+    struct table searches;    /* by the two functions */
+};
+
+void tail_calls_open(struct tail_calls *tails, const struct subject *subject, const struct counts *counts);
+void tail_calls_close(struct tail_calls *tails);
+
+/* Appends the positions of the jumps that led from a call to the function around `reached`, if they are
+ * certain. */
+void tail_calls_between(struct tail_calls *tails, uint32_t call, uint32_t reached, u32_vector *out);

@@ -1,0 +1,178 @@
+#include "pgo/tree.h"
+
+void node_clear(struct node *node)
+{
+    vector_each (line, &node->lines)
+        vector_free(&line->targets);
+    vector_free(&node->lines);
+    node->present = false;
+    node->attributes = 0;
+    node->total = node->head = node->checksum = 0;
+}
+
+void tree_free(struct tree *tree)
+{
+    vector_each (node, &tree->all) {
+        node_clear(*node);
+        vector_free(&(*node)->children);
+        free(*node);
+    }
+    vector_free(&tree->all);
+    vector_free(&tree->root.children);
+}
+
+/* This is LLVM's order of children, so that ties in the pre-inliner fall as they do there. */
+static uint64_t key_of(location call, const struct name *function)
+{
+    return function->guid + 33 * ((uint64_t)location_discriminator(call) << 32 | location_line(call));
+}
+
+/* Where the child with a key is, or belongs. */
+static size_t child_index(const struct node *parent, uint64_t key)
+{
+    size_t low = 0, high = parent->children.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (parent->children.items[middle]->key < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct node *tree_find_child(const struct node *parent, location call, const struct name *function)
+{
+    uint64_t key = key_of(call, function);
+    size_t index = child_index(parent, key);
+    return index < parent->children.count && parent->children.items[index]->key == key
+               ? parent->children.items[index]
+               : NULL;
+}
+
+static struct node *attach(struct node *parent, location call, struct node *node)
+{
+    node->parent = parent;
+    node->call = call;
+    node->key = key_of(call, node->function);
+    vector_insert(&parent->children, child_index(parent, node->key), node);
+    return node;
+}
+
+struct node *tree_child(struct tree *tree, struct node *parent, location call, const struct name *function)
+{
+    struct node *child = tree_find_child(parent, call, function);
+    if (child)
+        return child;
+    child = memory_new(struct node);
+    child->function = function;
+    vector_push(&tree->all, child);
+    return attach(parent, call, child);
+}
+
+struct node *tree_context(struct tree *tree, const struct names *names, const uint32_t *sites, size_t count)
+{
+    struct node *node = &tree->root;
+    location call = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct site site = names_site(names, sites[i]);
+        node = tree_child(tree, node, call, site.function);
+        call = site.at;
+    }
+    node->present = count != 0;
+    return node;
+}
+
+void tree_detach(struct node *node)
+{
+    vector_remove(&node->parent->children, child_index(node->parent, node->key));
+    node->parent = NULL;
+}
+
+struct node *tree_graft(struct node *parent, location call, struct node *node)
+{
+    struct node *there = tree_find_child(parent, call, node->function);
+    if (!there)
+        return attach(parent, call, node);
+    if (node->present) {
+        node->heir = there->present ? NULL : there;
+        node_merge(there, node);
+        node_clear(node);
+    }
+    vector_each (child, &node->children)
+        tree_graft(there, (*child)->call, *child);
+    node->children.count = 0;
+    node->parent = NULL;
+    return there;
+}
+
+void tree_list(const struct tree *tree, node_vector *out)
+{
+    out->count = 0;
+    const struct node *node = &tree->root;
+    for (size_t next = 0;; node = out->items[next++]) {
+        vector_each (child, &node->children)
+            vector_push(out, *child);
+        if (next == out->count)
+            return;
+    }
+}
+
+struct line *node_find_line(const struct node *node, location at)
+{
+    size_t count;
+    vector_count_up_to(count, &node->lines, at, at);
+    return count && node->lines.items[count - 1].at == at ? &node->lines.items[count - 1] : NULL;
+}
+
+struct line *node_line(struct node *node, location at)
+{
+    size_t count;
+    vector_count_up_to(count, &node->lines, at, at);
+    if (!count || node->lines.items[count - 1].at != at)
+        vector_insert(&node->lines, count++, (struct line){at});
+    return &node->lines.items[count - 1];
+}
+
+void line_add_target(struct line *line, const struct name *function, uint64_t count)
+{
+    vector_each (target, &line->targets) {
+        if (target->function == function) {
+            target->count = saturating_add(target->count, count);
+            return;
+        }
+    }
+    vector_push(&line->targets, (struct call_target){function, count});
+}
+
+void node_merge(struct node *into, const struct node *from)
+{
+    into->attributes |= into->present ? from->attributes & ATTRIBUTE_SHOULD_INLINE : from->attributes;
+    into->present = true;
+    into->checksum = into->checksum ? into->checksum : from->checksum;
+    into->total = saturating_add(into->total, from->total);
+    into->head = saturating_add(into->head, from->head);
+    vector_each (line, &from->lines) {
+        struct line *sum = node_line(into, line->at);
+        sum->count = saturating_add(sum->count, line->count);
+        vector_each (target, &line->targets)
+            line_add_target(sum, target->function, target->count);
+    }
+}
+
+uint64_t node_entries(const struct node *node)
+{
+    if (node->head)
+        return node->head;
+    return node->lines.count && node->lines.items[0].count ? node->lines.items[0].count : node->total != 0;
+}
+
+uint64_t node_calls(const struct node *node)
+{
+    uint64_t calls = node_entries(node);
+    const struct line *line = node_find_line(node->parent, node->call);
+    for (size_t i = 0; line && i < line->targets.count; i++)
+        if (line->targets.items[i].function == node->function)
+            calls = MAX(calls, line->targets.items[i].count);
+    return calls;
+}

@@ -1,0 +1,83 @@
+/*
+ * A profile as compilers take it: counts by function and location, with callees under their call sites.
+ *
+ * In a profile with contexts, each node is a profile of its own, for the path that leads to it. In one
+ * without, the root's children are the functions, and nodes below them were inlined.
+ */
+#pragma once
+
+#include "pgo/names.h"
+
+struct call_target {
+    const struct name *function;
+    uint64_t count;
+};
+
+struct line {
+    location at;
+    uint64_t count;
+    VECTOR(struct call_target) targets;
+};
+
+/* LLVM's numbers. */
+enum {
+    ATTRIBUTE_WAS_INLINED = 1,
+    ATTRIBUTE_SHOULD_INLINE = 2,
+};
+
+struct node {
+    const struct name *function;
+    location call; /* in the parent */
+    uint64_t key;  /* made of those two */
+    struct node *parent;
+    VECTOR(struct node *) children; /* by key */
+
+    bool present; /* it has counts, and is not just on the way to a node that has */
+    uint32_t attributes;
+    uint64_t total, head, checksum;
+    VECTOR(struct line) lines; /* by location */
+
+    struct node *heir; /* where its counts went, if they were moved whole */
+};
+
+typedef VECTOR(struct node *) node_vector;
+
+/* All zeros is an empty tree. */
+struct tree {
+    struct node root;
+    node_vector all; /* owns the nodes */
+    bool has_contexts, has_probes, is_preinlined, is_flow_sensitive;
+};
+
+void tree_free(struct tree *tree);
+
+/* Adds the child if it is not there. It is not present until it is marked so. */
+struct node *tree_child(struct tree *tree, struct node *parent, location call, const struct name *function);
+struct node *tree_find_child(const struct node *parent, location call, const struct name *function);
+
+/* The node for a context of sites, marked as present. */
+struct node *tree_context(struct tree *tree, const struct names *names, const uint32_t *sites, size_t count);
+
+/* Takes a node and all below it out of the tree. They last until the tree is freed. */
+void tree_detach(struct node *node);
+
+/* Puts a detached node under a parent, merging it with what is there, and returns the node that stands there.
+ */
+struct node *tree_graft(struct node *parent, location call, struct node *node);
+
+/* Every node under the root, a level at a time. */
+void tree_list(const struct tree *tree, node_vector *out);
+
+struct line *node_line(struct node *node, location at);
+struct line *node_find_line(const struct node *node, location at);
+void line_add_target(struct line *line, const struct name *function, uint64_t count);
+
+/* Adds a node's own counts to another's. */
+void node_merge(struct node *into, const struct node *from);
+void node_clear(struct node *node);
+
+/* How often a context was entered: its head count if it has one, or else that of its first line. */
+uint64_t node_entries(const struct node *node);
+
+/* The same, or what its caller says if that is more. */
+uint64_t node_calls(const struct node *node);
