@@ -20,7 +20,7 @@ struct preinliner {
     struct tree *tree;
     const struct tree *sizes;
     uint64_t cold, hottest;
-    VECTOR(struct candidate) queue; /* the best last */
+    VECTOR(struct candidate) queue; /* a heap */
 };
 
 static bool is_better(const struct candidate *a, const struct candidate *b)
@@ -32,16 +32,33 @@ static bool is_better(const struct candidate *a, const struct candidate *b)
     return a->size != b->size ? a->size < b->size : a->node->function->guid > b->node->function->guid;
 }
 
+static void sift_up(struct candidate *heap, size_t hole, struct candidate candidate)
+{
+    for (; hole && is_better(&candidate, &heap[(hole - 1) / 2]); hole = (hole - 1) / 2)
+        heap[hole] = heap[(hole - 1) / 2];
+    heap[hole] = candidate;
+}
+
+static struct candidate take_best(struct preinliner *preinliner)
+{
+    struct candidate *heap = preinliner->queue.items, best = heap[0];
+    size_t count = --preinliner->queue.count, hole = 0;
+    for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
+        child += child + 1 < count && !is_better(&heap[child], &heap[child + 1]);
+        heap[hole] = heap[child];
+    }
+    sift_up(heap, hole, heap[count]);
+    return best;
+}
+
 static void consider_callees(struct preinliner *preinliner, const struct node *caller)
 {
     vector_each (child, &caller->children) {
         if (!(*child)->present)
             continue;
         struct candidate candidate = {*child, node_calls(*child), sizes_find(preinliner->sizes, *child)};
-        size_t index = preinliner->queue.count;
-        while (index && !is_better(&candidate, &preinliner->queue.items[index - 1]))
-            index--;
-        vector_insert(&preinliner->queue, index, candidate);
+        vector_push(&preinliner->queue, candidate);
+        sift_up(preinliner->queue.items, preinliner->queue.count - 1, candidate);
     }
 }
 
@@ -79,7 +96,7 @@ static void inline_into(struct preinliner *preinliner, const struct node *functi
     preinliner->queue.count = 0;
     consider_callees(preinliner, function);
     while (preinliner->queue.count && size < limit) {
-        struct candidate best = preinliner->queue.items[--preinliner->queue.count];
+        struct candidate best = take_best(preinliner);
         if (!is_worth_inlining(preinliner, &best))
             continue;
         best.node->attributes |= ATTRIBUTE_SHOULD_INLINE;

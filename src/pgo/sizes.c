@@ -53,8 +53,11 @@ uint64_t sizes_find(const struct tree *sizes, const struct node *context)
         nearest = next;
         measured = next->present ? next : measured;
     }
-    /* It was inlined everywhere, so any copy will do. */
-    while (!measured && nearest != &sizes->root && nearest->children.count) {
+    /*
+     * If it was inlined everywhere, any copy will do. If it is only on stacks, llvm-profgen takes the size of
+     * whichever function comes first, and choosing otherwise would lead to a very different profile.
+     */
+    while (!measured && nearest->children.count) {
         nearest = nearest->children.items[0];
         measured = nearest->present ? nearest : NULL;
     }
