@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "binary/demangle.h"
+#include "binary/line_table.h"
 
 #include <dwarf.h>
 
@@ -30,7 +31,8 @@ struct scope {
 
 struct unit {
     Dwarf_Die entry; /* for a split unit, its skeleton */
-    bool split, walked;
+    bool split, walked, lines_read;
+    struct line_table lines;
     VECTOR(struct scope) scopes;
     range_vector ranges;
 };
@@ -39,10 +41,11 @@ struct debug_info {
     const struct image *image;
     struct notes *notes;
     Dwarf *dwarf, *shared;
+    struct line_sections line_sections;
     range_vector code; /* the executable sections */
     VECTOR(struct unit) units;
     range_vector ranges;
-    struct map texts; /* our readable copies, by the address of libdw's string */
+    struct map texts; /* our readable copies, by the address of the original */
 };
 
 static int compare_ranges(const void *left, const void *right)
@@ -206,6 +209,9 @@ struct debug_info *debug_info_open(struct image *image, struct image *shared, st
     }
     struct debug_info *info = memory_new(struct debug_info);
     *info = (struct debug_info){.image = image, .notes = notes, .dwarf = dwarf};
+    info->line_sections = (struct line_sections){image_debug_bytes(image, ".debug_line"),
+                                                 image_debug_bytes(image, ".debug_line_str"),
+                                                 image_debug_bytes(image, ".debug_str")};
     if (shared) {
         info->shared = image_dwarf(shared, needed);
         dwarf_setalt(dwarf, info->shared);
@@ -219,6 +225,7 @@ void debug_info_close(struct debug_info *info)
     if (!info)
         return;
     vector_each (unit, &info->units) {
+        line_table_free(&unit->lines);
         vector_free(&unit->scopes);
         vector_free(&unit->ranges);
     }
@@ -259,26 +266,35 @@ static const char *file_name(struct debug_info *info, struct unit *unit, const c
     return path ? map_get(&info->texts, (uintptr_t)path) : NULL;
 }
 
+static const struct line_table *lines_of(const struct debug_info *info, struct unit *unit)
+{
+    Dwarf_Word offset;
+    if (!unit->lines_read && number_attribute(&unit->entry, DW_AT_stmt_list, &offset) &&
+        !line_table_read(&unit->lines, &info->line_sections, offset,
+                         own_string_attribute(&unit->entry, DW_AT_comp_dir)))
+        notes_add(info->notes, "%s: some lines are missing, since its line tables are damaged",
+                  info->image->path);
+    unit->lines_read = true;
+    return &unit->lines;
+}
+
 static struct source_place line_of(struct debug_info *info, struct unit *unit, uint64_t address,
                                    struct arena *arena)
 {
-    Dwarf_Line *row = dwarf_getsrc_die(&unit->entry, address);
-    int line;
-    if (!row || dwarf_lineno(row, &line) != 0)
+    const struct line_row *row = line_table_find(lines_of(info, unit), address);
+    if (!row)
         return (struct source_place){0};
-    return (struct source_place){.file = file_name(info, unit, dwarf_linesrc(row, NULL, NULL), arena),
-                                 .line = (uint32_t)line};
+    return (struct source_place){
+        .file = file_name(info, unit, line_table_file(&unit->lines, row->file), arena), .line = row->line};
 }
 
 static struct source_place call_site_of(struct debug_info *info, struct unit *unit, Dwarf_Die *call,
                                         struct arena *arena)
 {
     struct source_place place = {0};
-    Dwarf_Files *files;
     Dwarf_Word number;
-    if (number_attribute(call, DW_AT_call_file, &number) &&
-        dwarf_getsrcfiles(&unit->entry, &files, NULL) == 0)
-        place.file = file_name(info, unit, dwarf_filesrc(files, number, NULL, NULL), arena);
+    if (number_attribute(call, DW_AT_call_file, &number))
+        place.file = file_name(info, unit, line_table_file(lines_of(info, unit), number), arena);
     if (number_attribute(call, DW_AT_call_line, &number))
         place.line = (uint32_t)number;
     return place;
@@ -341,12 +357,9 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_v
     struct unit *unit = find_unit(info, address, &at);
     if (!unit)
         return;
-    int row_line = 0;
-    unsigned discriminator = 0;
-    Dwarf_Line *row = dwarf_getsrc_die(&unit->entry, address);
-    if (row && dwarf_lineno(row, &row_line) == 0)
-        dwarf_linediscriminator(row, &discriminator);
-    for (uint32_t line = (uint32_t)row_line; at != NO_SCOPE; at = unit->scopes.items[at].parent) {
+    const struct line_row *row = line_table_find(lines_of(info, unit), address);
+    uint32_t line = row ? row->line : 0, discriminator = row ? row->discriminator : 0;
+    for (; at != NO_SCOPE; at = unit->scopes.items[at].parent) {
         const struct scope *scope = describe_scope(&unit->scopes.items[at]);
         vector_push(out, (struct source_frame){scope->name, line, scope->first_line, discriminator});
         line = scope->call_line;
@@ -355,7 +368,8 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_v
 }
 
 void debug_info_each_function(struct debug_info *info,
-                              void (*visit)(void *context, const char *name, uint64_t start, uint64_t end),
+                              void (*visit)(void *context, const struct source_frame *function,
+                                            uint64_t start, uint64_t end),
                               void *context)
 {
     vector_each (unit, &info->units) {
@@ -363,7 +377,8 @@ void debug_info_each_function(struct debug_info *info,
         vector_each (range, &unit->ranges) {
             struct scope *scope = &unit->scopes.items[range->owner];
             if (scope->parent == NO_SCOPE && describe_scope(scope)->name)
-                visit(context, scope->name, range->start, range->end);
+                visit(context, &(struct source_frame){scope->name, .first_line = scope->first_line},
+                      range->start, range->end);
         }
     }
 }

@@ -43,7 +43,8 @@ typedef VECTOR(struct source_frame) source_frame_vector;
 /* Replaces `out` with the frames of an address, the innermost first. There are none outside a function. */
 void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_vector *out);
 
-/* Visits each address range of each function that has a name and code of its own. */
+/* Visits each address range of each function that has a name and code of its own. `line` is not set. */
 void debug_info_each_function(struct debug_info *info,
-                              void (*visit)(void *context, const char *name, uint64_t start, uint64_t end),
+                              void (*visit)(void *context, const struct source_frame *function,
+                                            uint64_t start, uint64_t end),
                               void *context);

@@ -269,3 +269,11 @@ Dwarf *image_dwarf(struct image *image, const char *const *suffixes)
     vector_free(&hidden);
     return dwarf;
 }
+
+struct bytes image_debug_bytes(const struct image *image, const char *name)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = image_section(image, name, &header);
+    Elf_Data *data = section && !(header.sh_flags & SHF_COMPRESSED) ? elf_getdata(section, NULL) : NULL;
+    return data && data->d_buf ? bytes_of(data->d_buf, data->d_size) : bytes_of(NULL, 0);
+}

@@ -62,3 +62,6 @@ struct bytes image_section_bytes(const struct image *image, const char *name);
 
 /* Opens only the listed ".debug_" sections, so that no others are decompressed. The list ends in NULL. */
 Dwarf *image_dwarf(struct image *image, const char *const *suffixes);
+
+/* The unpacked bytes of a section that image_dwarf() has opened, or none. */
+struct bytes image_debug_bytes(const struct image *image, const char *name);

@@ -90,6 +90,9 @@ void outcome_say(const struct profgen *profgen, size_t index, const struct outco
         console_say("%s: the profile has no contexts, since not all samples have stacks", subject->path);
     if (outcome->best == FATE_PLAIN)
         console_say("branch records make a better profile: ringside record --pgo -- PROGRAM");
+    if (outcome->best == FATE_STACKED && !subject->has_probes)
+        console_say("contexts pay off in a build with -fpseudo-probe-for-profiling; without it, try "
+                    "--ignore-stack-samples too");
     if (profgen->collector.lacked_mappings && profgen->subjects.count == 1)
         console_say("%s: some samples come before any MMAP line, so their addresses were taken as linked",
                     subject->path);

@@ -5,13 +5,14 @@
 
 #define LINE_MASK 0xffff
 
-static void add_part(void *context, const char *text, uint64_t start, uint64_t end)
+static void add_part(void *context, const struct source_frame *source, uint64_t start, uint64_t end)
 {
     struct subject *subject = context;
     const struct code *code = &subject->code;
     if (start <= code->base || start - code->base >= code->end)
         return;
-    const struct name *name = names_intern(&subject->names, text, strlen(text));
+    subject->parts_with_lines += source->first_line != 0;
+    const struct name *name = names_intern(&subject->names, source->function, strlen(source->function));
     struct function *function = table_intern(&subject->functions, &name, sizeof name, NULL);
     struct extent extent = {(uint32_t)(start - code->base), (uint32_t)MIN(end - code->base, code->end)};
     function->name = name;
@@ -87,10 +88,11 @@ bool subject_open(struct subject *subject, struct objects *objects, struct image
         read_functions(subject);
     subject->has_probes = dialect != DIALECT_GCC && subject_section(subject, ".pseudo_probe").size &&
                           subject_section(subject, ".pseudo_probe_desc").size;
-    if (subject->parts.count || !needs_source)
+    /* Under -gline-tables-only, clang leaves out where functions start, and their linkage names. */
+    if (subject->parts_with_lines > subject->parts.count / 2 || !needs_source)
         return true;
     (void)error_set(err, "%s: %s", subject->path,
-                    subject->debug_info ? "its debug information describes no function"
+                    subject->debug_info ? "its debug information does not say where functions start"
                                         : "it has no debug information");
     return error_hint(err, "build it with -g%s, or give --debug-binary",
                       dialect == DIALECT_GCC ? "" : " -fdebug-info-for-profiling");

@@ -58,6 +58,7 @@ struct subject {
     struct names names;
     struct table functions; /* by name */
     VECTOR(struct part) parts;
+    size_t parts_with_lines;
     bool has_probes;
 
     struct table scopes;

@@ -273,10 +273,10 @@ def test_a_kernel_image_and_a_module_file_give_names():
     assert any(row.startswith("plugin.c:") for row in counts("srcline", "--vmlinux", image))
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
-def test_inline_stacks_and_lines_agree_with_llvm_symbolizer(compiler):
+@pytest.mark.parametrize("compiler, flags", [("g++", []), ("clang++-19", ["-fpseudo-probe-for-profiling"])])
+def test_inline_stacks_and_lines_agree_with_llvm_symbolizer(compiler, flags):
     need("llvm-symbolizer-19")
-    binary = program("library_user.cpp", compiler=compiler)
+    binary = program("library_user.cpp", *flags, compiler=compiler)
     listing = run("objdump", "-d", "-j", ".text", "--no-show-raw-insn", binary).stdout
     code = [int(address, 16) for address, rest in re.findall(r"(?m)^ +(\w+):\t(.*)", listing) if "nop" not in rest]
     addresses = random.Random(1).sample(code, 20000)
