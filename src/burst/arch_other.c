@@ -49,4 +49,9 @@ void arch_restart_interrupted_call(int tid)
     abort();
 }
 
+void arch_repeat_privileged_exec(int tid)
+{
+    abort();
+}
+
 #endif

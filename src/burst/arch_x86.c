@@ -4,7 +4,6 @@
 #ifdef __x86_64__
 
 #include <elf.h>
-#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -14,10 +13,7 @@
 
 #include <linux/perf_event.h>
 
-#define CODE_SEGMENT_64 0x33
-#define CODE_SEGMENT_32 0x23
 #define XSAVE_PRESENT_OFFSET 512
-#define ERESTARTNOHAND 514
 
 /* The thread is quicker at a longer block move than we are at fetching its pages. */
 #define LONGEST_BLOCK (32 * KIB)
@@ -85,7 +81,7 @@ bool arch_load(struct evaluator *evaluator, int tid)
     memcpy(cpu->registers, registers, sizeof registers);
     cpu->flags = r.eflags;
     cpu->ip = r.rip;
-    cpu->wide = r.cs == CODE_SEGMENT_64;
+    cpu->wide = r.cs == X86_CODE_SEGMENT_64;
     cpu->saved[XSAVE_PRESENT_OFFSET] &= X86_STATE_X87 | X86_STATE_VECTORS;
     memset(cpu->saved + XSAVE_PRESENT_OFFSET + 1, 0, 63);
 
@@ -93,7 +89,7 @@ bool arch_load(struct evaluator *evaluator, int tid)
     evaluator->leg++;
     evaluator->passed_already = r.eflags & X86_RESUME ? r.rip : 0;
     evaluator->returns_to = 0;
-    return (cpu->wide || r.cs == CODE_SEGMENT_32) && !(r.eflags & X86_TRAP);
+    return (cpu->wide || r.cs == X86_CODE_SEGMENT_32) && !(r.eflags & X86_TRAP);
 }
 
 static size_t stub_offset(const struct evaluator *evaluator, const struct x86_instruction *instruction)
@@ -407,15 +403,6 @@ bool arch_is_in_epilogue(struct evaluator *evaluator)
     if (site->instruction.action != X86_RETURN)
         site = site_at(evaluator, site->address + site->instruction.length, site->followed_by);
     return site->instruction.action == X86_RETURN;
-}
-
-void arch_restart_interrupted_call(int tid)
-{
-    struct user_regs_struct r;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0 || (int)r.orig_rax < 0 || (int64_t)r.rax != -EINTR ||
-        (r.cs == CODE_SEGMENT_64 && r.orig_rax == SYS_close))
-        return;
-    ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
 }
 
 #endif

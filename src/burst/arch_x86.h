@@ -10,6 +10,8 @@
 #include "base/memory.h"
 #include "burst/arch.h"
 
+#define X86_CODE_SEGMENT_64 0x33
+#define X86_CODE_SEGMENT_32 0x23
 #define X86_LONGEST 15
 #define X86_WIDEST_OPERAND 64
 #define X86_STUB_SIZE 16

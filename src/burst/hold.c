@@ -70,6 +70,46 @@ static bool post_guards(struct hold *hold)
     return true;
 }
 
+/* What /proc says of a thread. */
+struct standing {
+    bool gone;
+    int tracer;
+    uint64_t pending, blocked;
+};
+
+static uint64_t number_after(const char *text, const char *label, int base)
+{
+    const char *found = strstr(text, label);
+    return found ? strtoull(found + strlen(label), NULL, base) : 0;
+}
+
+static struct standing standing_of(const struct hold *hold)
+{
+    AUTO_FREE char *path = memory_format("/proc/%d/task/%d/status", hold->pid, hold->tid);
+    AUTO_BUFFER struct buffer contents = {0};
+    bool found = file_read(AT_FDCWD, path, &contents);
+    const char *text = buffer_terminate(&contents);
+    return (struct standing){!found || strstr(text, "\nState:\tZ"),
+                             (int)number_after(text, "\nTracerPid:", 10),
+                             number_after(text, "\nSigPnd:", 16) | number_after(text, "\nShdPnd:", 16),
+                             number_after(text, "\nSigBlk:", 16)};
+}
+
+static int seize(const struct hold *hold)
+{
+    /* Another hold may have been in the way, and have ended before we could see it. */
+    for (int tries = 0; tries < 2; tries++) {
+        if (ptrace(PTRACE_SEIZE, hold->tid, NULL, (long)PTRACE_O_TRACEEXEC) == 0)
+            return 0;
+        if (errno != EPERM)
+            return errno;
+        struct standing standing = standing_of(hold);
+        if (standing.gone || (standing.tracer && tgkill(getpid(), standing.tracer, 0) == 0))
+            return ESRCH;
+    }
+    return EPERM;
+}
+
 int hold_open(struct hold *hold)
 {
     *hold = (struct hold){hold->kernel,
@@ -79,9 +119,8 @@ int hold_open(struct hold *hold)
                           .patience = PATIENCE,
                           .event = -1,
                           .guards = {-1, -1, -1, -1}};
-    bool traced = tgkill(hold->pid, hold->tid, 0) == 0 && start_ticking(hold) && post_guards(hold) &&
-                  ptrace(PTRACE_SEIZE, hold->tid, NULL, NULL) == 0;
-    return traced ? 0 : errno;
+    return tgkill(hold->pid, hold->tid, 0) == 0 && start_ticking(hold) && post_guards(hold) ? seize(hold)
+                                                                                            : errno;
 }
 
 static void let_go(struct hold *hold, int request, int signal)
@@ -120,23 +159,11 @@ static void disarm(struct hold *hold)
     dup3(hold->guards[0], hold->event, O_CLOEXEC);
 }
 
-static uint64_t signals_in(const char *status, const char *field)
-{
-    const char *found = strstr(status, field);
-    return found ? strtoull(found + strlen(field), NULL, 16) : 0;
-}
-
 /* The signals that the thread is about to take. */
 static uint64_t signals_due(const struct hold *hold)
 {
-    AUTO_FREE char *path = memory_format("/proc/%d/task/%d/status", hold->pid, hold->tid);
-    AUTO_BUFFER struct buffer text = {0};
-    file_read(AT_FDCWD, path, &text);
-    const char *status = buffer_terminate(&text);
-    if (strstr(status, "\nState:\tZ"))
-        return 0;
-    return (signals_in(status, "\nSigPnd:") | signals_in(status, "\nShdPnd:")) &
-           ~signals_in(status, "\nSigBlk:");
+    struct standing standing = standing_of(hold);
+    return standing.gone ? 0 : standing.pending & ~standing.blocked;
 }
 
 enum sighting {
@@ -197,7 +224,9 @@ static bool run_until(struct hold *hold, struct perf_event_attr attr)
         }
         int event = status >> 8, signal = event ? 0 : status;
         bool job_is_stopped = event == PTRACE_EVENT_STOP && (status & 0xff) != SIGTRAP;
-        if (!job_is_stopped)
+        if (event == PTRACE_EVENT_EXEC)
+            arch_repeat_privileged_exec(hold->tid);
+        else if (!job_is_stopped)
             arch_restart_interrupted_call(hold->tid);
         /* The SIGCONT that resumes a stopped job discards our signal too. */
         bool stay = !job_is_stopped && (signals_due(hold) & SIGNAL_BIT(SIGSTOP));

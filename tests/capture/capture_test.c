@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "capture/capture.h"
+#include "capture/training.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -122,6 +123,55 @@ TEST(branch_flags_reach_the_kernel_or_are_refused_by_name)
     assert_contains(err.message, "no branch record");
 }
 
+static bool try_training(struct kernel kernel, enum training_source source, struct sampling *sampling)
+{
+    struct catalog catalog;
+    selection chosen = {0};
+    *sampling = (struct sampling){0};
+    catalog_open(&catalog, &kernel);
+    bool opened = training_choose(source, &catalog, &chosen, sampling, &err);
+    AUTO_BUFFER struct buffer names = {0};
+    vector_each (choice, &chosen)
+        buffer_format(&names, "%s%s", names.size ? "," : "", choice->name);
+    opened = opened && try_capture(kernel, buffer_terminate(&names), *sampling);
+    selection_free(&chosen);
+    catalog_close(&catalog);
+    return opened;
+}
+
+TEST(training_samples_the_branch_record_of_each_kind_of_core_at_a_fixed_period)
+{
+    struct sampling sampling;
+    assert_true(try_training((struct kernel){accept_event, hybrid_root()}, TRAINING_BEST, &sampling));
+    assert_int_equal(sampling.burst_share, 0);
+    for (int cpu = 0; cpu < 2; cpu++) {
+        const struct perf_event_attr *attr = &accepted[cpu].attr;
+        assert_int_equal(attr->config,
+                         (uint64_t)(cpu ? 10 : 4) << ABI_PMU_TYPE_SHIFT | PERF_COUNT_HW_BRANCH_INSTRUCTIONS);
+        assert_int_equal(attr->branch_sample_type, PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER);
+        assert_true(attr->exclude_kernel && !attr->freq && !(attr->sample_type & PERF_SAMPLE_CALLCHAIN));
+    }
+}
+
+TEST(training_counts_taken_branches_where_the_cpu_has_a_name_for_them)
+{
+    struct sampling sampling;
+    assert_true(try_training((struct kernel){accept_event, ""}, TRAINING_BEST, &sampling));
+    assert_int_equal(accepted[0].attr.type, PERF_TYPE_RAW);
+    assert_int_equal(accepted[0].attr.config & 0xffff, 0x20c4);
+}
+
+TEST(training_falls_back_on_bursts_only_if_it_may)
+{
+    struct sampling sampling;
+    struct kernel kernel = {without_branch_record, ""};
+    assert_true(try_training(kernel, TRAINING_BEST, &sampling));
+    assert_int_equal(sampling.burst_share, TRAINING_DEFAULT_SHARE);
+    assert_true(event_is_clock(&accepted[0].attr) && accepted[0].attr.exclude_kernel);
+    assert_false(try_training(kernel, TRAINING_HARDWARE, &sampling));
+    assert_contains(err.message, "offers none");
+}
+
 int main(void)
 {
     int fd = accept_event(&(struct perf_event_attr){0}, (struct kernel_place){0, 1, -1, false});
@@ -130,11 +180,15 @@ int main(void)
         return EXIT_SKIPPED;
     }
     close(fd);
+    setenv("LIBPFM_FORCE_PMU", "skl", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_of_core_samples_its_own_cycles_and_side_band_is_asked_for_once_a_cpu),
         cmocka_unit_test(an_older_kernel_loses_only_the_bits_that_it_refuses),
         cmocka_unit_test(kernel_mode_and_precision_are_given_up_only_if_the_user_left_them_open),
         cmocka_unit_test(branch_flags_reach_the_kernel_or_are_refused_by_name),
+        cmocka_unit_test(training_samples_the_branch_record_of_each_kind_of_core_at_a_fixed_period),
+        cmocka_unit_test(training_counts_taken_branches_where_the_cpu_has_a_name_for_them),
+        cmocka_unit_test(training_falls_back_on_bursts_only_if_it_may),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
