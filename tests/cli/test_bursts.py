@@ -160,7 +160,9 @@ def test_the_program_outlives_a_recorder_that_is_killed(start):
 
 
 def test_the_share_sets_how_many_bursts_are_taken():
-    few, many = (bursts(run(*RECORD, "--burst-share", percent, "--", odds_program(), 15_000_000)) for percent in (2, 30))
+    few, many = (
+        bursts(run(*RECORD, "--burst-share", percent, "--", odds_program(), 15_000_000)) for percent in (2, 30)
+    )
     assert many > 3 * few > 0
 
 
