@@ -1,0 +1,47 @@
+/*
+ * Samples that the recorder makes up, for what a program says of itself. docs/format.md gives the payload.
+ *
+ * They are samples of a dummy event with raw data, so other tools pass them on and never take them for CPU
+ * time. A new kind needs only a number here: readers skip kinds that they do not know.
+ */
+#pragma once
+
+#include "event/sideband.h"
+
+enum synthetic_kind {
+    SYNTHETIC_BEGIN = 1,
+    SYNTHETIC_END, /* the value is the span's nanoseconds; or -1, with no name, if its begin was not seen */
+    SYNTHETIC_MARK,
+    SYNTHETIC_DATA,
+    SYNTHETIC_NOTE, /* the name is its text */
+    SYNTHETIC_LOST, /* the value counts the events; the thread's spans from `depth` inwards are unknown now */
+    SYNTHETIC_KINDS
+};
+
+#define SYNTHETIC_DEEPEST UINT16_MAX
+
+struct synthetic {
+    enum synthetic_kind kind;
+    uint16_t depth; /* how many spans are open around it */
+    int64_t value;
+    struct bytes name; /* without a NUL */
+    struct bytes data;
+};
+
+static inline bool synthetic_is_carried_by(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY &&
+           (attr->sample_type & PERF_SAMPLE_RAW);
+}
+
+/* Such as "ringside:begin". */
+const char *synthetic_name(enum synthetic_kind kind);
+
+/*
+ * Appends a sample. The stamp's attr records the identifier, address, thread, time, CPU and raw data, and no
+ * more. The name and the data must fit a record.
+ */
+void synthetic_encode(struct buffer *out, const struct synthetic *synthetic, const struct sideband_stamp *stamp);
+
+/* The result points into `raw`. Returns false for a payload that is damaged, or of a later version or kind. */
+bool synthetic_decode(struct bytes raw, struct synthetic *out);

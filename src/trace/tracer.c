@@ -1,0 +1,240 @@
+/* Start-up, fork, and giving lanes to threads. */
+#include "trace/tracer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#if __has_include(<sys/rseq.h>) && __has_builtin(__builtin_thread_pointer)
+#include <sys/rseq.h>
+#define HAS_RSEQ
+#endif
+
+#define DEFAULT_BUFFER_BITS 20
+
+/* A new thread asks after this many owners before it makes a new lane. */
+#define MOST_PROBES 64
+
+/* A thread that got no lane drops events for this long before it tries again. */
+#define RETRY_NS (100 * NS_PER_MS)
+
+static const uint32_t closed_gate;
+const uint32_t *ringside_trace_gate = &closed_gate;
+
+struct tracer tracer;
+__thread struct lane *tracer_own_lane;
+static __thread uint64_t no_claim_before __attribute__((tls_model("initial-exec")));
+
+struct tracer_hold tracer_lock(void)
+{
+    struct tracer_hold hold = {.saved_errno = errno};
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &hold.mask);
+    pthread_mutex_lock(&tracer.lock);
+    return hold;
+}
+
+void tracer_unlock(struct tracer_hold *hold)
+{
+    pthread_mutex_unlock(&tracer.lock);
+    pthread_sigmask(SIG_SETMASK, &hold->mask, NULL);
+    errno = hold->saved_errno;
+}
+
+void tracer_report_corrupt(const struct lane *lane)
+{
+    if (!lane->orphaned &&
+        !(__atomic_fetch_or(&tracer.disabled, TRACER_CORRUPT, __ATOMIC_RELAXED) & TRACER_CORRUPT))
+        store_relaxed(&tracer.region.header->corrupt, (uint32_t)(lane - tracer.lanes) + 1);
+}
+
+/*
+ * Lanes are taken from the dead rather than handed back at thread exit: a destructor cannot be registered
+ * from a signal handler, and would run before others that still write events.
+ */
+static struct lane *take_dead_lane(int32_t tid, uint32_t most_probes)
+{
+    uint32_t count = load_relaxed(&tracer.lane_count);
+    pid_t pid = getpid();
+    for (uint32_t probes = 0; probes < MIN(count, most_probes); probes++) {
+        uint32_t index = count <= most_probes ? probes : add_relaxed(&tracer.next_to_probe, 1) % count;
+        struct lane *lane = &tracer.lanes[index];
+        if (!lane_is_ready(lane))
+            continue;
+        int32_t owner = load_relaxed(&lane->owner);
+        bool dead = owner == tid || (syscall(SYS_tgkill, pid, owner, 0) != 0 && errno == ESRCH);
+        if (dead &&
+            __atomic_compare_exchange_n(&lane->owner, &owner, tid, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
+            lane_abandon_writes(&lane->buffers[0]);
+            lane_abandon_writes(&lane->buffers[1]);
+            return lane;
+        }
+    }
+    return NULL;
+}
+
+static unsigned choose_buffer_bits(void)
+{
+    unsigned bits = load_relaxed(&tracer.buffer_bits);
+    if (bits)
+        return bits;
+    uint64_t asked = load_relaxed(&tracer.region.header->invitation.buffer_size);
+    bits = asked ? 63 - (unsigned)__builtin_clzll(asked) : DEFAULT_BUFFER_BITS;
+    return MIN(MAX(bits, LAYOUT_LEAST_BUFFER_BITS), LAYOUT_MOST_BUFFER_BITS);
+}
+
+static struct lane *make_lane(int32_t tid)
+{
+    uint32_t index = load_relaxed(&tracer.lane_count);
+    unsigned bits = choose_buffer_bits();
+    uint64_t offset;
+    uint8_t *memory =
+        index < LAYOUT_MOST_LANES ? region_map_lane(&tracer.region, layout_lane_size(bits), &offset) : NULL;
+    if (!memory)
+        return NULL;
+    do {
+        if (index == LAYOUT_MOST_LANES) {
+            munmap(memory, layout_lane_size(bits));
+            return NULL;
+        }
+    } while (!__atomic_compare_exchange_n(&tracer.lane_count, &index, index + 1, true, __ATOMIC_SEQ_CST,
+                                          __ATOMIC_RELAXED));
+
+    struct lane *lane = &tracer.lanes[index];
+    lane->owner = tid;
+    lane->mapped_size = layout_lane_size(bits);
+    for (size_t i = 0; i < countof(lane->buffers); i++)
+        lane->buffers[i] = (struct lane_buffer){page_source_of(memory, bits, i), .lane = lane};
+    store_release(&lane->live, &lane->buffers[0]);
+
+    struct layout_header *header = tracer.region.header;
+    store_release(&header->lanes[index], offset | bits);
+    for (uint32_t seen = load_relaxed(&header->lane_count);
+         seen <= index && !__atomic_compare_exchange_n(&header->lane_count, &seen, index + 1, true,
+                                                       __ATOMIC_RELEASE, __ATOMIC_RELAXED);)
+        continue;
+    return lane;
+}
+
+static const int32_t *find_own_cpu(void)
+{
+#ifdef HAS_RSEQ
+    if (__rseq_size)
+        return (const int32_t *)((char *)__builtin_thread_pointer() + __rseq_offset + offsetof(struct rseq, cpu_id));
+#endif
+    return NULL;
+}
+
+static void find_lane(void)
+{
+    int32_t tid = (int32_t)syscall(SYS_gettid);
+    struct lane *lane = take_dead_lane(tid, MOST_PROBES);
+    if (!lane && !(lane = make_lane(tid)) && !(lane = take_dead_lane(tid, LAYOUT_MOST_LANES)))
+        return;
+    store_relaxed(&lane->tid_field, layout_put((uint64_t)tid, LAYOUT_TID));
+    store_relaxed(&lane->cpu, find_own_cpu());
+    store_relaxed(&lane->depth, 0);
+    store_release(&tracer_own_lane, lane);
+}
+
+struct lane *tracer_claim_lane(void)
+{
+    if (!tracer.region.header)
+        return NULL;
+    int saved_errno = errno;
+    uint64_t now = ticks_of_kernel_clock(CLOCK_MONOTONIC);
+    if (now >= load_relaxed(&no_claim_before)) {
+        /* This also turns away a signal handler that interrupts the search. */
+        store_relaxed(&no_claim_before, UINT64_MAX);
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        if (!load_relaxed(&tracer_own_lane))
+            find_lane();
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        store_relaxed(&no_claim_before, now + RETRY_NS);
+    }
+    errno = saved_errno;
+    struct lane *lane = load_relaxed(&tracer_own_lane);
+    if (!lane)
+        add_relaxed(&tracer.region.header->laneless, 1);
+    return lane;
+}
+
+static void open_region(const struct layout_invitation *invitation, uint32_t gate)
+{
+    tracer.failure = region_open(&tracer.region, tracer.clock, invitation);
+    if (tracer.failure)
+        return;
+    __atomic_fetch_or(&tracer.region.header->gate, gate, __ATOMIC_RELAXED);
+    ringside_trace_gate = &tracer.region.header->gate;
+}
+
+/* A write that was under way at the fork goes on in the child, so it keeps its lane, over private memory. */
+static void leave_parents_lanes(void)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < tracer.lane_count; i++) {
+        struct lane *lane = &tracer.lanes[i];
+        void *memory = lane->buffers[0].source.shared;
+        if (lane->orphaned || (lane == tracer_own_lane && lane_is_writing(lane))) {
+            (void)mmap(memory, lane->mapped_size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
+                       -1, 0);
+            lane->live = NULL;
+            lane->orphaned = true;
+            kept = i + 1;
+            continue;
+        }
+        if (memory)
+            munmap(memory, lane->mapped_size);
+        *lane = (struct lane){0};
+    }
+    tracer.lane_count = kept;
+    tracer_own_lane = NULL;
+    no_claim_before = 0;
+}
+
+static void start_child(void)
+{
+    if (!tracer.region.header)
+        return;
+    tracer.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    WITH_TRACER_LOCK;
+    uint32_t gate = load_relaxed(&tracer.region.header->gate);
+    struct layout_invitation invitation = tracer.region.header->invitation;
+    ringside_trace_gate = &closed_gate;
+    leave_parents_lanes();
+    region_close(&tracer.region);
+    tracer.disabled = 0;
+    memset(&tracer.start, 0, offsetof(struct tracer, lanes) - offsetof(struct tracer, start));
+    ticks_scale_open(&tracer.scale, tracer.clock, CLOCK_MONOTONIC);
+    open_region(gate & LAYOUT_GATE_RECORDER ? &invitation : NULL, gate & LAYOUT_GATE_PROGRAM);
+}
+
+/* "ADDRESS:TOKEN:SIZE" in hexadecimal. A later recorder may add more. */
+static bool read_invitation(struct layout_invitation *out)
+{
+    char *text = secure_getenv(LAYOUT_VARIABLE);
+    uint64_t *const fields[] = {&out->address, &out->token, &out->buffer_size};
+    for (size_t i = 0; i < countof(fields); i++) {
+        if (!text || (i && *text++ != ':'))
+            return false;
+        *fields[i] = strtoull(text, &text, 16);
+    }
+    return true;
+}
+
+/* Before the program's own constructors, which may write events. */
+__attribute__((constructor(101))) static void start_process(void)
+{
+    int saved_errno = errno;
+    const char *clock = secure_getenv("RINGSIDE_CLOCK");
+    tracer.clock = clock && strcmp(clock, "monotonic") == 0 ? LAYOUT_CLOCK_MONOTONIC : ticks_best_clock();
+    ticks_scale_open(&tracer.scale, tracer.clock, CLOCK_MONOTONIC);
+    struct layout_invitation invitation;
+    tracer.failure = pthread_atfork(NULL, NULL, start_child);
+    if (!tracer.failure)
+        open_region(read_invitation(&invitation) ? &invitation : NULL, 0);
+    errno = saved_errno;
+}
