@@ -18,6 +18,7 @@ add_compile_options(
     -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
     -Wno-sign-conversion -Wno-missing-field-initializers -Wno-format-nonliteral
     -fstack-protector-strong "-iquote${PROJECT_SOURCE_DIR}/src")
+include_directories(include)
 if(RINGSIDE_WERROR)
     add_compile_options(-Werror)
 endif()
@@ -37,15 +38,20 @@ find_library(IBERTY iberty REQUIRED)
 find_library(PFM pfm REQUIRED)
 find_library(ZYDIS Zydis REQUIRED)
 
+# The program takes only the part of src/trace that reads from outside, so it has no trace of its own.
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(REMOVE_ITEM core_sources ${cli_sources})
+list(FILTER core_sources EXCLUDE REGEX "/src/trace/[^/]*$")
+list(APPEND core_sources src/trace/layout.c src/trace/page.c src/trace/ticks.c)
 
 add_library(core OBJECT ${core_sources})
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_executable(ringside ${cli_sources})
 target_link_libraries(ringside PRIVATE core)
+
+include(cmake/library.cmake)
 
 if(RINGSIDE_TESTS)
     enable_testing()
@@ -58,7 +64,7 @@ if(RINGSIDE_TESTS)
         get_filename_component(name ${source} NAME_WE)
         add_executable(${name} ${source})
         set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
-        target_link_libraries(${name} PRIVATE core test_support)
+        target_link_libraries(${name} PRIVATE core test_support static)
         add_test(NAME ${name} COMMAND ${name})
         set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120)
     endforeach()

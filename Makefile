@@ -1,5 +1,6 @@
 # The front door. CMake does the building.
 BUILD ?= build
+PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
@@ -7,12 +8,16 @@ PYTEST_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test unit-tests lint format bench clean
+.PHONY: all install demo test unit-tests lint format bench clean
 
 all:
 	@scripts/packages build
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) --log-level=WARNING >/dev/null
-	@cmake --build $(BUILD) --parallel $(JOBS) --target ringside
+	@cmake --build $(BUILD) --parallel $(JOBS) --target ringside shared static
+
+# DESTDIR is honoured.
+install: all
+	@cmake --install $(BUILD) --prefix $(abspath $(PREFIX))
 
 demo: all
 	$(CC) -O2 -g -o $(BUILD)/wordcount examples/wordcount.c

@@ -176,9 +176,13 @@ bool capture_open(struct capture *capture, const struct capture_request *request
     limit_frequencies(capture);
     if (!open_rings(capture, request, err))
         return false;
-    tracker_open(&capture->tracker, model, &capture->probes, &capture->rings);
+    tracker_open(&capture->tracker, model, &capture->probes, &capture->rings, &capture->listener);
+    listener_open(&capture->listener, request->doorway, &capture->probes, capture->tracker.lane, model->notes);
     if (!attach(capture, err) || !check_something_is_sampled(capture, err))
         return false;
+    /* A security module may have denied a program its beacon. */
+    vector_each (pid, &capture->tracker.roots)
+        listener_look_at_process(&capture->listener, *pid);
     tracker_describe_start(&capture->tracker);
 
     size_t ring_count = capture->rings.samples.count, usable = thread_usable_cpus();
@@ -196,12 +200,20 @@ void capture_close(struct capture *capture)
     vector_each (pacer, &capture->pacers)
         pacer_close(pacer);
     vector_free(&capture->pacers);
+    listener_close(&capture->listener);
     tracker_close(&capture->tracker);
     probes_close(&capture->probes);
     rings_close(&capture->rings);
     file_close(&capture->stop_fd);
     free((void *)capture->drained_rounds);
     vector_free(&capture->lost_by_ring);
+}
+
+void capture_start(struct capture *capture)
+{
+    listener_start(&capture->listener);
+    if (!capture->starts_on_exec)
+        probes_start(&capture->probes);
 }
 
 bool capture_round_is_over(const struct capture *capture)

@@ -1,7 +1,7 @@
 /*
  * Live rings as a source for the pipeline.
  *
- * Worker 0 attends to side-band, and each other worker drains one sample ring, or several if there are more
+ * Worker 0 attends to side-band and to programs' own traces, and each other worker drains one sample ring, or several if there are more
  * rings than CPUs to run on. The remaining functions are for one controlling thread.
  */
 #pragma once
@@ -14,8 +14,9 @@ struct capture_request {
     const selection *chosen;
     const struct sampling *sampling;
     const struct target *target;
+    struct doorway *doorway;
     size_t ring_size; /* 0 to choose one */
-    bool delayed;     /* sampling waits for probes_start(), even for a command */
+    bool delayed;     /* sampling waits for capture_start(), even for a command */
 };
 
 struct capture {
@@ -24,6 +25,7 @@ struct capture {
     struct probes probes;
     struct rings rings;
     struct tracker tracker;
+    struct listener listener;
     VECTOR(struct pacer) pacers; /* by worker, from worker 1; or none, if the kernel makes the samples */
     unsigned jobs;
     bool starts_on_exec;
@@ -47,6 +49,9 @@ static inline unsigned capture_lanes(const struct capture *capture)
 {
     return (unsigned)capture->rings.samples.count + 1;
 }
+
+/* Starts sampling, unless it starts by itself when the command does. */
+void capture_start(struct capture *capture);
 
 /* Whether every ring has been drained, and its records consumed, since the round began. */
 bool capture_round_is_over(const struct capture *capture);

@@ -57,6 +57,7 @@ bool probes_plan(struct probes *probes, const selection *chosen, const struct sa
     }
     attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
     attr.mmap_data = sampling->data_addresses;
+    attr.sample_type |= PERF_SAMPLE_RAW;
     add_event(probes, attr, "dummy:u", (struct probe_plan){.cgroup = -1});
     /* A thread that is not sampled can still map code for one that is. */
     (*vector_last(&probes->events.all))->attr.inherit = !probes->target->whole_cpus;

@@ -2,7 +2,7 @@
  * The open events of a capture: a descriptor for each event, CPU and thread.
  *
  * The list of events holds the user's, then a dummy for switch records if they were asked for, and last the
- * one dummy that carries all side-band. It comes last because some readers take the first for the samples.
+ * one dummy that carries all side-band and our synthetic samples. It comes last because some readers take the first for the samples.
  */
 #pragma once
 

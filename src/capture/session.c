@@ -71,15 +71,15 @@ static bool control(struct session *session, struct error *err)
 {
     struct capture *capture = session->capture;
     bool started = capture->starts_on_exec || !session->delay;
-    if (started && !capture->starts_on_exec)
-        probes_start(&capture->probes);
+    if (started)
+        capture_start(capture);
     if (session->command && !command_start(session->command, err))
         return false;
 
     for (uint64_t start_at = thread_now() + session->delay; !is_over(session);) {
         uint64_t now = thread_now(), wait = TICK_MS * NS_PER_MS;
         if (!started && now >= start_at) {
-            probes_start(&capture->probes);
+            capture_start(capture);
             started = true;
         }
         bool from_terminal = false;

@@ -20,9 +20,9 @@ struct file_mark {
     uint32_t stamp;
 };
 
-void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings)
+void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings, struct listener *listener)
 {
-    *tracker = (struct tracker){model, probes, &rings->sideband, (uint32_t)rings->samples.count,
+    *tracker = (struct tracker){model, probes, &rings->sideband, listener, (uint32_t)rings->samples.count,
                                 .file_marks = TABLE_OF(struct file_mark)};
     struct image *vdso = image_of_vdso();
     if (vdso)
@@ -133,7 +133,7 @@ static void capture_mapping(struct tracker *tracker, uint8_t *bytes, struct reco
     struct sideband_mmap mmap;
     sideband_decode_mmap(record, &mmap);
     enum object_kind kind = classify_kind(&mmap);
-    if (mmap.kernel || !(mmap.protection & PROT_EXEC))
+    if (mmap.kernel || !(mmap.protection & PROT_EXEC) || listener_look_at_mapping(tracker->listener, &mmap))
         return;
     if (kind == OBJECT_JIT || classify_is_jit_dump(&mmap)) {
         running_capture_jit(objects_jit(objects, mmap.pid), mmap.pid);

@@ -6,13 +6,13 @@
  */
 #pragma once
 
-#include "capture/probes.h"
-#include "pipeline/pipeline.h"
+#include "capture/listener.h"
 
 struct tracker {
     struct model *model;
     struct probes *probes;
     ring_vector *rings;
+    struct listener *listener;
     uint32_t lane;
     int_vector roots; /* the processes to scan, unless all are recorded */
 
@@ -27,7 +27,7 @@ struct tracker {
     struct build_id vdso;
 };
 
-void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings);
+void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings, struct listener *listener);
 void tracker_close(struct tracker *tracker);
 
 /* Appends the threads whose births have been seen so far. */

@@ -7,7 +7,7 @@ _Static_assert((int)SYNTHETIC_BEGIN == RINGSIDE_EVENT_BEGIN && (int)SYNTHETIC_NO
                "the kinds are numbered alike");
 
 /* An event that claims to be this much later than the clock is not one. */
-#define LATEST_PLAUSIBLE NS_PER_SECOND
+#define LATEST_PLAUSIBLE (3600 * NS_PER_SECOND)
 
 void transcript_open(struct transcript *transcript, uint8_t *lane, unsigned buffer_bits, bool from_now)
 {
@@ -170,7 +170,7 @@ static bool fill(struct transcript *transcript, const struct transcript_pass *pa
     }
     if (!page_has_event(copy) || page_next_ticks(copy) <= pass->scale->latest.ticks)
         return page_has_event(copy);
-    bool plausible = ticks_to_time(pass->scale, page_next_ticks(copy)) - pass->scale->latest.time < NS_PER_SECOND * 60;
+    bool plausible = ticks_to_time(pass->scale, page_next_ticks(copy)) - pass->scale->latest.time < LATEST_PLAUSIBLE;
     transcript->damaged |= !plausible;
     return false;
 }
@@ -200,9 +200,8 @@ static void end_pass(struct transcript *transcript, const struct transcript_pass
     }
 }
 
-void transcript_begin_pass(struct transcript *transcript, const struct transcript_pass *pass)
+void transcript_begin_pass(struct transcript *transcript)
 {
-    (void)pass;
     /* A bufferful and the page that was cut in two hold all that was there when the pass began. */
     for (size_t i = 0; i < countof(transcript->buffers); i++)
         transcript->buffers[i].pages_left = transcript->buffers[i].source.size / LAYOUT_PAGE + 2;

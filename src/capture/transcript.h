@@ -17,7 +17,7 @@ struct transcript_pass {
     const struct ticks_scale *scale; /* later events than its latest anchor are left for the next pass */
     uint64_t since;                  /* when sampling began, or UINT64_MAX if it has yet to */
     int32_t inner_pid;               /* the pid as the program sees it */
-    bool last;                       /* take everything that there is */
+    bool last;                       /* also take what is stuck behind an unfinished write */
 };
 
 struct open_span {
@@ -47,7 +47,7 @@ struct transcript {
 void transcript_open(struct transcript *transcript, uint8_t *lane, unsigned buffer_bits, bool from_now);
 void transcript_close(struct transcript *transcript);
 
-void transcript_begin_pass(struct transcript *transcript, const struct transcript_pass *pass);
+void transcript_begin_pass(struct transcript *transcript);
 
 /* Appends samples until the output holds `enough` bytes. Returns false once this pass has no more. */
 bool transcript_continue(struct transcript *transcript, const struct transcript_pass *pass, size_t enough);

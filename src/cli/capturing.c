@@ -59,6 +59,7 @@ void capturing_close(struct capturing *capturing)
 {
     selection_free(&capturing->chosen);
     target_free(&capturing->target);
+    doorway_close(&capturing->doorway);
     catalog_close(&capturing->catalog);
 }
 
@@ -236,11 +237,14 @@ bool capturing_settle(struct capturing *capturing, bool has_command, struct erro
         return false;
     if (!capturing->chosen.count && !selection_add_default(&capturing->chosen, &capturing->catalog, err))
         return false;
+    doorway_open(&capturing->doorway, capturing->ring_size ? capturing->ring_size : LISTENER_BUFFER_SIZE);
+    if (!attaches)
+        doorway_invite_children(&capturing->doorway);
     return !capturing->cgroups || assign_cgroups(capturing, err);
 }
 
-struct capture_request capturing_request(const struct capturing *capturing)
+struct capture_request capturing_request(struct capturing *capturing)
 {
     return (struct capture_request){capturing->catalog.kernel, &capturing->chosen,   &capturing->sampling,
-                                    &capturing->target,        capturing->ring_size, capturing->delay != 0};
+                                    &capturing->target, &capturing->doorway, capturing->ring_size, capturing->delay != 0};
 }

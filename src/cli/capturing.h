@@ -13,6 +13,7 @@ struct capturing {
     struct sampling sampling;
     enum training_source training; /* for the command to set */
     struct target target;
+    struct doorway doorway;
     size_t ring_size;
     uint64_t delay; /* nanoseconds */
     bool chose_inherit;
@@ -22,7 +23,7 @@ void capturing_open(struct capturing *capturing);
 void capturing_close(struct capturing *capturing);
 struct option_group capturing_options(struct capturing *capturing);
 
-/* Fills in the defaults, and refuses options that contradict each other. */
+/* Fills in the defaults, refuses options that contradict each other, and invites a command's trace. */
 bool capturing_settle(struct capturing *capturing, bool has_command, struct error *err);
 
 /* Whether a command, if there is one, is what gets sampled. Otherwise it only says for how long. */
@@ -31,4 +32,4 @@ static inline bool capturing_follows_command(const struct capturing *capturing)
     return !capturing->target.pids.count && !capturing->target.tids.count;
 }
 
-struct capture_request capturing_request(const struct capturing *capturing);
+struct capture_request capturing_request(struct capturing *capturing);

@@ -22,6 +22,7 @@ enum {
     OPTION_PID,
     OPTION_TID,
     OPTION_TIME,
+    OPTION_SPAN,
     OPTION_INLINE,
     OPTION_NO_INLINE,
 };
@@ -53,6 +54,7 @@ static const struct option view_options[] = {
     {OPTION_TID, "tid", ARGUMENT_REQUIRED, "LIST", "only these threads"},
     {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "only these CPUs, such as 0-3,8"},
     {OPTION_TIME, "time", ARGUMENT_REQUIRED, "RANGES", "only START,STOP in seconds, or a share: 10%-30%"},
+    {OPTION_SPAN, "span", ARGUMENT_REQUIRED, "LIST", "only samples inside these spans of libringside's"},
     {OPTION_NO_INLINE, "no-inline", ARGUMENT_NONE, NULL, "leave out inlined functions"},
     {OPTION_INLINE, "inline"},
     {0},
@@ -145,6 +147,8 @@ static bool take_view_option(void *settings, int id, const char *value, struct e
         return add_numbers(&filter->tids, "--tid", value, err);
     case 'C':
         return add_numbers(&filter->cpus, "--cpu", value, err);
+    case OPTION_SPAN:
+        return add_names(&filter->spans, value, err);
     case OPTION_TIME:
         reading->times = value;
         return true;
@@ -229,12 +233,21 @@ bool reading_open(struct reading *reading, struct error *err)
            check_filter(reading, err);
 }
 
+static bool check_spans(const struct reading *reading, const struct consumer *consumer, struct error *err)
+{
+    const struct recording *recording = reading->recording;
+    if (recording->counts.synthetic[SYNTHETIC_BEGIN] || !(consumer->wants_spans || reading->filter.spans.count))
+        return true;
+    (void)error_set(err, "%s: it has no spans to tell samples apart by", recording->name);
+    return error_hint(err, "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`");
+}
+
 bool reading_run(struct reading *reading, struct consumer *consumer, bool ordered, struct error *err)
 {
     /* Text only shows what its samples have once it has been read. */
     return recording_run(reading->recording,
                          &(struct recording_pass){consumer, &reading->filter, reading->jobs, ordered}, err) &&
-           check_filter(reading, err);
+           check_filter(reading, err) && check_spans(reading, consumer, err);
 }
 
 bool reading_has_stacks(const struct reading *reading)

@@ -25,7 +25,7 @@ static const struct option options[] = {
      "trees under the rows: caller, callee or none, and\nthe percentage to prune at (0.5)"},
     {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
      "what makes a row (comm,dso,symbol); also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
-     "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr"},
+     "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span"},
     {'b', "branch-stack", ARGUMENT_NONE, NULL, "count taken branches, by source and target"},
     {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
     {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},

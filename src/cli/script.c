@@ -16,7 +16,7 @@ enum {
 static const struct option options[] = {
     {'F', "fields", ARGUMENT_REQUIRED, "LIST",
      "the fields to print, or +FIELD and -FIELD: comm, pid,\ntid, cpu, time, period, event, trace, "
-     "addr,\ndata_src, weight, ip, sym, symoff, dso, srcline,\nbrstack, ins_lat"},
+     "addr,\ndata_src, weight, ip, sym, symoff, dso, srcline,\nbrstack, ins_lat, span"},
     {'G', "hide-call-graph", ARGUMENT_NONE, NULL, "leave out call stacks"},
     {OPTION_NS, "ns", ARGUMENT_NONE, NULL, "print times to the nanosecond"},
     {OPTION_MMAPS, "show-mmap-events", ARGUMENT_NONE, NULL, "also print mappings"},

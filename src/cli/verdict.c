@@ -39,6 +39,8 @@ void verdict_say_advice(const struct encoder_tally *tally)
     if (tally->lost > tally->samples / 100)
         console_say("many records were lost; try a larger -m, a lower rate, or a smaller stack copy "
                     "(--call-graph unwind,8192)");
+    if (tally->lost_synthetic)
+        console_say("the program's trace lost events, so its spans have gaps; if they came too fast, try -m 64M");
     if (tally->unwound - tally->whole > MAX(tally->unwound / 10, LEAST_MISSING_SAMPLES))
         console_say(
             "many stacks end early: they may be deeper than the copy, cross a large unused array, or run in "
@@ -77,6 +79,9 @@ void verdict_say_totals(const struct encoder_tally *tally, const char *path, uin
         uint64_t tenths = tally->whole * 1000 / tally->unwound;
         buffer_format(&line, ", %" PRIu64 ".%" PRIu64 "%% whole stacks", tenths / 10, tenths % 10);
     }
+    if (tally->synthetic || tally->lost_synthetic)
+        buffer_format(&line, "; %" PRIu64 " trace event%s, %" PRIu64 " lost", tally->synthetic,
+                      tally->synthetic == 1 ? "" : "s", tally->lost_synthetic);
     buffer_text(&line, "; wrote ");
     describe_size(&line, size);
     console_say("%s to %s", buffer_terminate(&line), text_equal(path, "-") ? "standard output" : path);

@@ -11,6 +11,7 @@ struct event *events_add(struct events *events, const struct perf_event_attr *at
     uint64_t type = attr->sample_type;
     struct event *event = memory_new(struct event);
     event->attr = *attr;
+    event->synthetic = synthetic_is_carried_by(attr);
     event->index = event->leader = (uint32_t)events->all.count;
     if (type & PERF_SAMPLE_TIME)
         event->time_offset = offset_after(type, before_time);

@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "event/sample.h"
+#include "event/synthetic.h"
 
 struct event {
     struct perf_event_attr attr;
@@ -18,6 +18,7 @@ struct event {
 
     /* Byte offsets in a sample record, or 0 if the field is absent. */
     uint16_t id_offset, time_offset;
+    bool synthetic; /* its samples are: see event/synthetic.h */
 };
 
 /* All zeros is an empty list. */

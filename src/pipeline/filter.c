@@ -72,6 +72,7 @@ void filter_free(struct filter *filter)
     string_vector_free(&filter->comms);
     string_vector_free(&filter->objects);
     string_vector_free(&filter->symbols);
+    string_vector_free(&filter->spans);
     vector_free(&filter->pids);
     vector_free(&filter->tids);
     vector_free(&filter->cpus);
@@ -95,6 +96,14 @@ bool filter_takes_task(const struct filter *filter, const struct sample_identity
 {
     return takes_number(&filter->pids, identity->pid) && takes_number(&filter->tids, identity->tid) &&
            (!filter->comms.count || (comm && string_vector_has(&filter->comms, comm)));
+}
+
+bool filter_takes_span(const struct filter *filter, const struct span *innermost)
+{
+    for (const struct span *span = innermost; span; span = span->outer)
+        if (string_vector_has(&filter->spans, span->name))
+            return true;
+    return !filter->spans.count;
 }
 
 bool filter_takes_frame(const struct filter *filter, struct frame *frame)

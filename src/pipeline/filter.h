@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "binary/frame.h"
-#include "event/sample.h"
+#include "process/spans.h"
 
 struct time_range {
     uint64_t first, last;
@@ -11,7 +11,7 @@ struct time_range {
 
 /* An empty list lets everything through, so all zeros is no filter. */
 struct filter {
-    string_vector comms, objects, symbols;
+    string_vector comms, objects, symbols, spans;
     int_vector pids, tids, cpus;
     VECTOR(struct time_range) times;
 };
@@ -26,10 +26,11 @@ bool filter_covers(const struct filter *filter, const struct sample_identity *id
 
 /* Samples that fail these still count towards the total that shares are taken of. */
 bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm);
+bool filter_takes_span(const struct filter *filter, const struct span *innermost);
 bool filter_takes_frame(const struct filter *filter, struct frame *frame);
 
 static inline bool filter_is_empty(const struct filter *filter)
 {
     return !(filter->comms.count || filter->objects.count || filter->symbols.count || filter->pids.count ||
-             filter->tids.count || filter->cpus.count || filter->times.count);
+             filter->tids.count || filter->cpus.count || filter->times.count || filter->spans.count);
 }

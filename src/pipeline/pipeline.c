@@ -26,6 +26,7 @@ static void *run_worker(void *argument)
     struct worker *worker = memory_new(struct worker);
     worker->pipeline = pipeline;
     worker->index = job->index;
+    worker->wants_spans = pipeline_wants_spans(pipeline);
     locator_open(&worker->locator, pipeline->model);
     struct error err;
     if (!pipeline->source->feed(pipeline->source, worker, &err))

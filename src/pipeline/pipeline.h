@@ -37,18 +37,23 @@ struct observation {
     struct stack_frame leaf;
     const struct stack *stack; /* empty if the sample has none, or the consumer wants none */
     const char *trace;         /* in text input, a tracepoint's fields; or NULL */
+    const struct span *span; /* the innermost, if the consumer wants spans; a begin or an end is in its own */
 };
 
 struct worker;
 
 struct consumer {
     bool wants_stacks;
+    bool wants_spans; /* only recordings know them: live, a sample is taken before its span's begin is */
     uint64_t record_types; /* those that record() subscribes to, as RECORD_BIT()s */
 
     /* All but sample() may be NULL. */
     void (*sample)(struct consumer *consumer, struct worker *worker, const struct observation *observation);
     void (*filtered_out)(struct consumer *consumer, struct worker *worker,
                          const struct observation *observation);
+    /* Spans, marks and the like come here, with no stack, and never to sample(). */
+    void (*synthetic)(struct consumer *consumer, struct worker *worker, const struct observation *observation,
+                      const struct synthetic *synthetic);
     void (*record)(struct consumer *consumer, struct worker *worker, const struct batch *batch,
                    const struct record *record);
     bool (*batch_done)(struct consumer *consumer, struct worker *worker, const struct batch *batch,
@@ -82,6 +87,7 @@ struct pipeline {
 struct worker {
     struct pipeline *pipeline;
     unsigned index;
+    bool wants_spans;
     struct locator locator;
     struct sample sample;
     struct observation observation;
@@ -89,6 +95,11 @@ struct worker {
     uint64_t lost;          /* the sum of the LOST records that it has seen */
     struct buffer verdicts; /* the filter's, by frame id */
 };
+
+static inline bool pipeline_wants_spans(const struct pipeline *pipeline)
+{
+    return pipeline->consumer->wants_spans || (pipeline->filter && pipeline->filter->spans.count);
+}
 
 /* Runs the workers, the first of them on this thread, until the source ends or one fails. */
 bool pipeline_run(struct pipeline *pipeline, struct error *err);

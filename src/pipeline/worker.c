@@ -26,9 +26,9 @@ static bool passes_filter(struct worker *worker, const struct observation *obser
     const struct sample_identity *identity = &observation->sample->identity;
     if (!filter_covers(filter, identity))
         return false;
-    if (filter_takes_task(filter, identity, observation->comm) && takes_leaf(worker, &observation->leaf))
+    if (filter_takes_task(filter, identity, observation->comm) && filter_takes_span(filter, observation->span) && takes_leaf(worker, &observation->leaf))
         return true;
-    if (consumer->filtered_out)
+    if (consumer->filtered_out && !observation->event->synthetic)
         consumer->filtered_out(consumer, worker, observation);
     return false;
 }
@@ -64,6 +64,20 @@ bool batch_fail(const struct batch *batch, const struct record *record, struct e
     return error_prefix(err, "%s", batch->file);
 }
 
+/* The source has counted those that do not decode, and says so. */
+static void take_synthetic(struct worker *worker, struct observation *observation, uint64_t time)
+{
+    struct consumer *consumer = worker->pipeline->consumer;
+    struct synthetic synthetic;
+    if (!synthetic_decode(observation->sample->raw, &synthetic))
+        return;
+    if (worker->wants_spans)
+        observation->span = locator_span(&worker->locator, time - (synthetic.kind == SYNTHETIC_END || synthetic.kind == SYNTHETIC_LOST));
+    worker->stack.count = 0;
+    if (!worker->pipeline->filter || passes_filter(worker, observation))
+        consumer->synthetic(consumer, worker, observation, &synthetic);
+}
+
 static inline bool take_sample(struct worker *worker, const struct batch *batch, const struct record *record,
                                struct error *err)
 {
@@ -71,6 +85,8 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
     const struct event *event = events_find_for_sample(batch->events, record);
     if (unlikely(!event))
         return true; /* the source has counted it, and says so */
+    if (unlikely(event->synthetic) && !pipeline->consumer->synthetic)
+        return true;
     struct sample *sample = &worker->sample;
     struct observation *observation = &worker->observation;
     if (unlikely(event != observation->event)) {
@@ -88,6 +104,13 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
     observation->comm = locator_choose(locator, sample->identity.pid, sample->identity.tid, time)->comm;
     enum address_kind kind = locator_kind_of_mode(sample->misc);
     observation->leaf = stack_frame_of(locator_find(locator, sample->ip, kind), kind);
+
+    if (unlikely(event->synthetic)) {
+        take_synthetic(worker, observation, time);
+        return true;
+    }
+    if (unlikely(worker->wants_spans))
+        observation->span = locator_span(locator, time);
 
     bool for_group = (event->attr.sample_type & PERF_SAMPLE_READ) && batch->counter_steps &&
                      event_samples_counters(&event->attr);

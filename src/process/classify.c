@@ -1,6 +1,7 @@
 #include "process/classify.h"
 
 #include "base/text.h"
+#include "trace/layout.h"
 
 #include <fnmatch.h>
 #include <sys/mman.h>
@@ -25,6 +26,8 @@ enum object_kind classify_kind(const struct sideband_mmap *mmap)
             return OBJECT_KERNEL;
         return path[0] == '/' || path[0] == '[' ? OBJECT_MODULE : OBJECT_PLAIN;
     }
+    if (text_equal(path, LAYOUT_PATH))
+        return OBJECT_PLAIN;
     if (is_anonymous(mmap))
         return mmap->protection & PROT_EXEC ? OBJECT_JIT : OBJECT_PLAIN;
     if (text_equal(path, "[vdso]"))

@@ -30,6 +30,17 @@ void locator_switch_task(struct locator *locator, int32_t pid, int32_t tid, uint
         vector_push(&locator->held, model_hold_task(locator->model, pid, tid, time));
     }
     locator->task = &locator->held.items[*index];
+    locator->span_until = 0;
+}
+
+const struct span *locator_span(struct locator *locator, uint64_t time)
+{
+    if (time < locator->span_from || time >= locator->span_until) {
+        locator->span_from = 0;
+        locator->span_until = UINT64_MAX;
+        locator->span = spans_find(locator->model, locator->task, time, &locator->span_from, &locator->span_until);
+    }
+    return locator->span;
 }
 
 const struct mapping *locator_mapping(const struct locator *locator, uint64_t address, enum address_kind kind)

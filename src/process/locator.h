@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "process/model.h"
+#include "process/spans.h"
 
 #define LOCATOR_TASK_BITS 8
 #define LOCATOR_FRAME_BITS 14
@@ -33,6 +33,8 @@ struct locator {
     VECTOR(struct task) held;
     uint32_t recent_tasks[1 << LOCATOR_TASK_BITS]; /* indexes into `held`, by a hash of the tid */
     struct located *recent_frames;
+    const struct span *span; /* of `task`, during [span_from, span_until) */
+    uint64_t span_from, span_until;
 };
 
 void locator_open(struct locator *locator, struct model *model);
@@ -57,6 +59,9 @@ static inline const struct task *locator_choose(struct locator *locator, int32_t
         locator_switch_task(locator, pid, tid, time);
     return locator->task;
 }
+
+/* The chosen task's innermost span at a time, or NULL. */
+const struct span *locator_span(struct locator *locator, uint64_t time);
 
 const struct mapping *locator_mapping(const struct locator *locator, uint64_t address,
                                       enum address_kind kind);

@@ -25,13 +25,16 @@ static void end_thread(struct model *model, int32_t tid, uint64_t time)
     if (!thread || thread->ended)
         return;
     timelines_end(&model->threads, tid, time);
+    /* Spans are applied ahead of other records, so the latest may be those of the id's next thread. */
+    if (timelines_get(&model->spans, tid) && timelines_latest(&model->spans, tid).from <= time)
+        timelines_end(&model->spans, tid, time);
     int32_t pid = vector_last(&thread->versions)->pid;
     struct timeline *process = timelines_get(&model->processes, pid);
     if (process && process->threads && --process->threads == 0)
         timelines_end(&model->processes, pid, time);
 }
 
-static void set_thread(struct model *model, int32_t pid, int32_t tid, uint64_t time, const char *comm)
+static void set_thread(struct model *model, int32_t pid, int32_t tid, uint64_t time, const char *comm, bool is_new)
 {
     const struct timeline *before = timelines_get(&model->threads, tid);
     bool counted = before && !before->ended && vector_last(&before->versions)->pid == pid;
@@ -43,7 +46,9 @@ static void set_thread(struct model *model, int32_t pid, int32_t tid, uint64_t t
         process->threads++;
         process->ended = 0;
     }
-    timelines_push(&model->threads, tid, (struct version){.from = time, .comm = comm, .pid = pid})->ended = 0;
+    uint64_t born = is_new ? time : timelines_latest(&model->threads, tid).born;
+    struct version version = {.from = time, .comm = comm, .pid = pid, .born = born};
+    timelines_push(&model->threads, tid, version)->ended = 0;
 }
 
 static void apply_comm(struct model *model, const struct record *record, uint64_t time)
@@ -52,7 +57,7 @@ static void apply_comm(struct model *model, const struct record *record, uint64_
     sideband_decode_comm(record, &comm);
     if (comm.exec)
         set_space(model, comm.pid, time, NULL);
-    set_thread(model, comm.pid, comm.tid, time, intern_comm(model, comm.name));
+    set_thread(model, comm.pid, comm.tid, time, intern_comm(model, comm.name), comm.exec);
 }
 
 static void apply_fork(struct model *model, const struct record *record, uint64_t time)
@@ -65,7 +70,7 @@ static void apply_fork(struct model *model, const struct record *record, uint64_
         struct space *inherited = made_up ? NULL : timelines_latest(&model->processes, task.parent_pid).space;
         set_space(model, task.pid, time, space_retain(inherited));
     }
-    set_thread(model, task.pid, task.tid, time, timelines_latest(&model->threads, task.parent_tid).comm);
+    set_thread(model, task.pid, task.tid, time, timelines_latest(&model->threads, task.parent_tid).comm, true);
 }
 
 static void apply_exit(struct model *model, const struct record *record, uint64_t time)
@@ -147,7 +152,7 @@ struct model *model_new(const struct object_search *search, struct notes *notes)
     model->notes = notes;
     model->objects = objects_new(search, notes);
     model->frames = frames_new();
-    set_thread(model, 0, 0, 0, intern_comm(model, "swapper"));
+    set_thread(model, 0, 0, 0, intern_comm(model, "swapper"), true);
     return model;
 }
 
@@ -159,6 +164,8 @@ void model_free(struct model *model)
     vector_free(&model->queued);
     timelines_free(&model->threads);
     timelines_free(&model->processes);
+    timelines_free(&model->spans);
+    table_free(&model->span_paths);
     table_free(&model->comms);
     frames_free(model->frames);
     objects_free(model->objects);
@@ -206,6 +213,7 @@ void model_retire(struct model *model, uint64_t horizon)
     WITH_LOCK(&model->lock);
     timelines_retire(&model->threads, horizon);
     timelines_retire(&model->processes, horizon);
+    timelines_retire(&model->spans, horizon);
 }
 
 const char *model_intern_comm(struct model *model, const char *name, size_t length)
@@ -220,6 +228,7 @@ struct task model_hold_task(struct model *model, int32_t pid, int32_t tid, uint6
     WITH_LOCK(&model->lock);
     struct version thread = timelines_at(&model->threads, tid, time, &task.from, &task.until);
     task.comm = thread.comm;
+    task.born = thread.born;
     if (!task.comm) {
         char name[16];
         snprintf(name, sizeof name, ":%d", tid);

@@ -27,7 +27,9 @@ struct model {
     pthread_mutex_t lock;
     struct timelines threads, processes; /* the kernel's modules are those of process -1 */
     struct mapping kernel;               /* what lies under the modules */
-    struct table comms;
+    struct table comms; /* and the names of spans */
+    struct timelines spans; /* by thread; empty unless someone wants them */
+    struct table span_paths;
     uint64_t serial;
 };
 
@@ -49,7 +51,7 @@ const char *model_intern_comm(struct model *model, const char *name, size_t leng
 /* A thread as it was during [from, until). */
 struct task {
     int32_t pid, tid;
-    uint64_t from, until;
+    uint64_t from, until, born;
     const char *comm; /* interned; ":TID" if unknown */
     struct space *user, *modules;
     struct mapping kernel;

@@ -3,13 +3,20 @@
 
 #include "process/space.h"
 
-/* A thread's version has a name and a pid. A process's has an address space and its serial number. */
+/*
+ * A thread's version has a name, a pid and a birth. A process's has an address space and its serial number. A
+ * version of a thread's spans has the innermost.
+ */
 struct version {
     uint64_t from;
     const char *comm;
     int32_t pid;
     struct space *space;
     uint64_t serial;
+    union {
+        uint64_t born; /* at its fork or its latest exec */
+        const struct span *span;
+    };
 };
 
 struct timeline {

@@ -106,6 +106,7 @@ static struct context context_of(unsigned details, struct worker *worker,
     const struct sample *sample = observation->sample;
     return (struct context){
         .comm = details & PROFILE_COMM ? observation->comm : NULL,
+        .span = details & PROFILE_SPAN && observation->span ? observation->span->name : NULL,
         .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
         .event = observation->event->index,
         .pid = details & PROFILE_PID ? sample->identity.pid : 0,
@@ -122,7 +123,7 @@ static inline bool has_last_context(const struct profile_shard *shard, unsigned 
     const struct context *last = &shard->last_context;
     const struct sample_identity *identity = &observation->sample->identity;
     return last->event == observation->event->index &&
-           !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS)) &&
+           !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN)) &&
            (!(details & PROFILE_COMM) || last->comm == observation->comm) &&
            (!(details & PROFILE_PID) || last->pid == identity->pid) &&
            (!(details & PROFILE_TID) || last->tid == identity->tid) &&
@@ -182,7 +183,8 @@ void profile_open(struct profile *profile, struct model *model, unsigned details
 {
     *profile = (struct profile){
         .consumer = {.wants_stacks = details & PROFILE_STACKS,
-                     .sample = take_sample,
+                     .wants_spans = details & PROFILE_SPAN,
+.sample = take_sample,
                      .filtered_out = take_filtered_out,
                      .batch_done = finish_batch},
         .details = details,

@@ -19,6 +19,7 @@ enum profile_detail {
     PROFILE_PREDICTION = 1 << 6,
     PROFILE_DATA_ADDRESS = 1 << 7,
     PROFILE_DATA_SOURCE = 1 << 8,
+    PROFILE_SPAN = 1 << 9,
 };
 
 enum prediction {
@@ -29,7 +30,7 @@ enum prediction {
 
 /* What was not asked for is zero. It has no padding, so that it can be a table's key. */
 struct context {
-    const char *comm;
+    const char *comm, *span;
     uint64_t data_source;
     uint32_t event;
     int32_t pid, tid, cpu;

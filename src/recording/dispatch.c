@@ -162,6 +162,7 @@ bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool o
     chunk_store_open(&dispatcher.store);
     dispatcher.store.in_use = 3 * (size_t)pipeline->jobs;
     splitter_open(&dispatcher.splitter, recording, &dispatcher.store, pipeline->jobs);
+    dispatcher.splitter.follows_spans = pipeline_wants_spans(pipeline);
     /* Without timestamps, the file's order is the only one there is. */
     dispatcher.merging = ordered && !dispatcher.splitter.by_position;
     dispatcher.merge =

@@ -82,6 +82,19 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         buffer_add_bytes(&own->records, observation->record->bytes);
 }
 
+static void take_synthetic(struct consumer *consumer, struct worker *worker, const struct observation *observation,
+                           const struct synthetic *synthetic)
+{
+    struct encoder *encoder = container_of(consumer, struct encoder, consumer);
+    struct encoder_worker *own = &encoder->workers[worker->index];
+    if (synthetic->kind == SYNTHETIC_LOST)
+        own->tally.lost_synthetic += (uint64_t)synthetic->value;
+    else
+        own->tally.synthetic++;
+    if (encoder->rewrites)
+        buffer_add_bytes(&own->records, observation->record->bytes);
+}
+
 static void take_record(struct consumer *consumer, struct worker *worker, const struct batch *batch,
                         const struct record *record)
 {
@@ -113,7 +126,8 @@ void encoder_open(struct encoder *encoder, const struct events *live, const stru
     *encoder = (struct encoder){
         .consumer = {.record_types = ~RECORD_BIT(PERF_RECORD_SAMPLE),
                      .sample = take_sample,
-                     .record = take_record,
+                     .synthetic = take_synthetic,
+.record = take_record,
                      .batch_done = write_batch},
         .writer = writer,
         .stored = stored,
@@ -146,6 +160,8 @@ struct encoder_tally encoder_tally(const struct encoder *encoder)
         sum.lost += part->lost;
         sum.throttled += part->throttled;
         sum.forks += part->forks;
+ sum.synthetic += part->synthetic;
+ sum.lost_synthetic += part->lost_synthetic;
         sum.unwound += part->unwound;
         sum.whole += part->whole;
         sum.cpu_time += part->cpu_time;

@@ -149,6 +149,12 @@ static void note_omissions(const struct recording *recording)
     if (counts->unmatched_samples)
         notes_add(notes, "%s: %" PRIu64 " samples belong to no event in the header, and were left out", name,
                   counts->unmatched_samples);
+    if (counts->lost_synthetic)
+        notes_add(notes, "%s: %" PRIu64 " trace events were lost while recording, so spans have gaps", name,
+                  counts->lost_synthetic);
+    if (counts->synthetic[0])
+        notes_add(notes, "%s: %" PRIu64 " trace events are damaged or from a later ringside, and were left out",
+                  name, counts->synthetic[0]);
     if (counts->trace_bytes)
         notes_add(notes, "%s: skipped %" PRIu64 " bytes of hardware trace (AUXTRACE), which is not decoded",
                   name, counts->trace_bytes);

@@ -23,6 +23,8 @@ struct recording_counts {
     uint64_t records[FORMAT_RECORD_TYPES]; /* by type; unknown ones under 0 */
     u64_vector samples;                    /* by event */
     uint64_t lost, lost_samples, unmatched_samples, trace_bytes;
+    uint64_t synthetic[SYNTHETIC_KINDS]; /* by kind; unknown ones under 0 */
+    uint64_t lost_synthetic;
     struct time_range times; /* of the samples */
     u64_vector whole_sizes;  /* where the last whole record ends: in the input, then in each part */
 };

@@ -87,11 +87,29 @@ static void count_group_members(struct recording *recording, const struct event 
     }
 }
 
+static void note_synthetic(struct splitter *splitter, const struct event *event, const struct record *record)
+{
+    struct recording_counts *counts = &splitter->recording->counts;
+    uint64_t time = note_time(splitter, event_sample_time(event, record));
+    struct sample sample = {0};
+    struct synthetic synthetic;
+    bool known = sample_decode_next(&event->attr, record, &sample) && synthetic_decode(sample.raw, &synthetic);
+    counts->synthetic[known ? synthetic.kind : 0]++;
+    if (known && synthetic.kind == SYNTHETIC_LOST)
+        counts->lost_synthetic += (uint64_t)synthetic.value;
+    if (known && splitter->follows_spans)
+        spans_apply(splitter->recording->model, sample.identity.tid, time, &synthetic);
+}
+
 static inline void note_sample(struct splitter *splitter, const struct record *record)
 {
     struct recording *recording = splitter->recording;
     struct recording_counts *counts = &recording->counts;
     const struct event *event = events_find_for_sample(recording->events, record);
+    if (unlikely(event && event->synthetic)) {
+        note_synthetic(splitter, event, record);
+        return;
+    }
     counts->records[PERF_RECORD_SAMPLE]++;
     if (unlikely(!event)) {
         counts->unmatched_samples++;

@@ -16,6 +16,7 @@ struct splitter {
     uint64_t watermark; /* every record up to this time is in a finished chunk */
     bool by_position;   /* there are no timestamps, so a record's position stands for its time */
     bool finished;
+    bool follows_spans; /* for the caller to set */
 
     struct input *input, part;
     struct readahead readahead;

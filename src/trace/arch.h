@@ -1,4 +1,4 @@
-/* The two instructions that make an event cheap, and what stands in for them on other machines. */
+/* The few instructions that make an event cheap, and what stands in for them on other machines. */
 #pragma once
 
 #include "base/macros.h"
@@ -25,6 +25,17 @@ static inline bool arch_replace_own(uint64_t *word, uint64_t expected, uint64_t 
     bool replaced = __atomic_compare_exchange_n(word, &expected, wanted, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return replaced;
+#endif
+}
+
+static inline char *arch_thread_pointer(void)
+{
+#ifdef __x86_64__
+    char *pointer;
+    __asm__("movq %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#else
+    return __builtin_thread_pointer();
 #endif
 }
 

@@ -285,12 +285,15 @@ INLINE void write_event(const char *name, size_t length, int64_t value, enum lay
         return write_again(name, length, value, kind, buffer);
 
     size_t size = size_of(kind, length);
+    uint32_t depth = take_depth(lane, kind);
     uint64_t head = load_relaxed(&buffer->published);
     keep_order();
     uint64_t ticks = arch_tsc();
-    if (unlikely(!fits_page(head, size) || !arch_replace_own(&buffer->source.shared->reserved, head, head + size)))
+    if (unlikely(!fits_page(head, size) || !arch_replace_own(&buffer->source.shared->reserved, head, head + size))) {
+        if (kind == LAYOUT_BEGIN)
+            store_relaxed(&lane->depth, depth);
         return write_again(name, length, value, kind, buffer);
-    uint32_t depth = take_depth(lane, kind);
+    }
     uint64_t word = origin_of(lane, load_relaxed(load_relaxed(&lane->cpu)), depth) | shape_of(kind, size, length);
     fill(word_at(buffer, head), word, ticks, kind, name, length, value);
     finish_depth(lane, kind, depth);

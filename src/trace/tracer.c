@@ -7,10 +7,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#if __has_include(<sys/rseq.h>) && __has_builtin(__builtin_thread_pointer)
-#include <sys/rseq.h>
-#define HAS_RSEQ
-#endif
+/* Where the thread's struct rseq is. Weak, since glibc has these only from 2.35, and keeps them in ld.so. */
+extern const ptrdiff_t rseq_offset __asm__("__rseq_offset") __attribute__((weak));
+extern const unsigned rseq_size __asm__("__rseq_size") __attribute__((weak));
+#define RSEQ_CPU_OFFSET 4
 
 #define DEFAULT_BUFFER_BITS 20
 
@@ -24,8 +24,8 @@ static const uint32_t closed_gate;
 const uint32_t *ringside_trace_gate = &closed_gate;
 
 struct tracer tracer;
-__thread struct lane *tracer_own_lane;
-static __thread uint64_t no_claim_before __attribute__((tls_model("initial-exec")));
+STATIC_TLS struct lane *tracer_own_lane;
+static STATIC_TLS uint64_t no_claim_before;
 
 struct tracer_hold tracer_lock(void)
 {
@@ -121,11 +121,9 @@ static struct lane *make_lane(int32_t tid)
 
 static const int32_t *find_own_cpu(void)
 {
-#ifdef HAS_RSEQ
-    if (__rseq_size)
-        return (const int32_t *)((char *)__builtin_thread_pointer() + __rseq_offset + offsetof(struct rseq, cpu_id));
-#endif
-    return NULL;
+    if (!&rseq_size || !rseq_size)
+        return NULL;
+    return (const int32_t *)(arch_thread_pointer() + rseq_offset + RSEQ_CPU_OFFSET);
 }
 
 static void find_lane(void)

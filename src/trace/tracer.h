@@ -70,7 +70,8 @@ struct tracer {
 extern struct tracer tracer;
 
 /* In the static TLS block, since any other model can allocate on first use. */
-extern __thread struct lane *tracer_own_lane __attribute__((tls_model("initial-exec")));
+#define STATIC_TLS __thread __attribute__((tls_model("initial-exec")))
+extern STATIC_TLS struct lane *tracer_own_lane;
 
 /* Gives this thread a lane, or counts a dropped event and returns NULL. Signal-safe. */
 struct lane *tracer_claim_lane(void);

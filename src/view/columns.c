@@ -39,6 +39,12 @@ CELL(add_cpu)
     buffer_format(out, "%.3d", rows_context(rows, row)->cpu);
 }
 
+CELL(add_span)
+{
+    const char *span = rows_context(rows, row)->span;
+    text_add_printable(out, span ? span : "[no span]");
+}
+
 CELL(add_place_object)
 {
     add_object(out, &rows->places, row->key.site);
@@ -118,6 +124,7 @@ static const struct column known[] = {
     {"symbol", "Symbol", 0, {.place = SITE_FUNCTION}, .add_cell = add_place_symbol},
     {"srcline", "Source:Line", 0, {.place = SITE_LINE}, .add_cell = add_line},
     {"srcfile", "Source File", 0, {.place = SITE_FILE}, .add_cell = add_file},
+    {"span", "Span", PROFILE_SPAN, .add_cell = add_span},
     {"dso_from", "Source Shared Object", PROFILE_BRANCHES, {.from = SITE_OBJECT}, BRANCHES, add_from_object},
     {"dso_to", "Target Shared Object", PROFILE_BRANCHES, {.to = SITE_OBJECT}, BRANCHES, add_to_object},
     {"symbol_from", "Source Symbol", PROFILE_BRANCHES, {.from = SITE_FUNCTION}, BRANCHES, add_from_symbol},

@@ -28,6 +28,7 @@ static const struct {
     {"srcline"},
     {"brstack", PERF_SAMPLE_BRANCH_STACK},
     {"ins_lat", PERF_SAMPLE_WEIGHT_STRUCT},
+    {"span"},
 };
 
 static bool find_field(const char *name, unsigned *bit, struct error *err)
@@ -75,6 +76,8 @@ bool fields_parse(struct field_choice *choice, const char *text, struct error *e
 
 static enum field_class class_of(const struct perf_event_attr *attr)
 {
+    if (synthetic_is_carried_by(attr))
+        return FIELDS_TRACEPOINT;
     switch (attr->type) {
     case PERF_TYPE_SOFTWARE:
         return FIELDS_SOFTWARE;
@@ -99,7 +102,7 @@ bool fields_check(const struct field_choice *choice, const struct events *events
 {
     unsigned wanted = 0, recorded = 0;
     vector_each (event, &events->all) {
-        wanted |= choice->classes[class_of(&(*event)->attr)].added;
+        wanted |= (*event)->synthetic ? 0 : choice->classes[class_of(&(*event)->attr)].added;
         recorded |= recorded_fields(&(*event)->attr);
     }
     if (wanted & ~recorded)

@@ -23,6 +23,7 @@ enum field {
     FIELD_SRCLINE = 1 << 15,
     FIELD_BRSTACK = 1 << 16,
     FIELD_INS_LAT = 1 << 17,
+    FIELD_SPAN = 1 << 18,
 };
 
 enum field_class {

@@ -4,6 +4,7 @@
 #include "catalog/tracepoints.h"
 #include "view/describe.h"
 #include "view/record_text.h"
+#include "view/synthetic_text.h"
 
 #include <inttypes.h>
 
@@ -257,6 +258,15 @@ static void add_branches(struct buffer *out, unsigned fields, struct worker *wor
     }
 }
 
+static void add_span(struct buffer *out, unsigned fields, const struct span *span)
+{
+    if (!(fields & FIELD_SPAN))
+        return;
+    buffer_char(out, '{');
+    text_add_printable(out, span ? span->name : "");
+    buffer_text(out, "} ");
+}
+
 static void take_sample(struct consumer *consumer, struct worker *worker,
                         const struct observation *observation)
 {
@@ -276,6 +286,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         add_padded(out, observation->event->name, script->name_width);
         buffer_text(out, ": ");
     }
+    add_span(out, fields, observation->span);
     if (fields & FIELD_TRACE)
         add_trace(script, worker, observation);
     add_data_fields(out, fields, worker, observation);
@@ -293,6 +304,28 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     if (fields & FIELD_BRSTACK)
         add_branches(out, fields, worker, sample);
     buffer_char(out, '\n');
+}
+
+static void take_synthetic(struct consumer *consumer, struct worker *worker, const struct observation *observation,
+                           const struct synthetic *synthetic)
+{
+    const struct script *script = container_of(consumer, struct script, consumer);
+    struct script_worker *own = &script->workers[worker->index];
+    struct buffer *out = &own->text;
+    unsigned fields = fields_of(script, own, observation->event);
+    /* With neither, it would pass for a sample. */
+    if (!(fields & (FIELD_EVENT | FIELD_TRACE)))
+        return;
+    add_start(out, script, fields, consumer->wants_stacks, observation->comm, &observation->sample->identity);
+    if (fields & FIELD_EVENT) {
+        add_padded(out, synthetic_name(synthetic->kind), script->name_width);
+        buffer_text(out, ": ");
+    }
+    add_span(out, fields, observation->span);
+    if (fields & FIELD_TRACE)
+        synthetic_text_add(out, synthetic);
+    /* Where samples have stacks, a blank line ends each. */
+    buffer_text(out, consumer->wants_stacks ? "\n\n" : "\n");
 }
 
 static void take_record(struct consumer *consumer, struct worker *worker, const struct batch *batch,
@@ -342,7 +375,8 @@ void script_open(struct script *script, const struct recording *recording, const
     *script = (struct script){
         .consumer = {.record_types = style->record_types,
                      .sample = take_sample,
-                     .record = take_record,
+                     .synthetic = take_synthetic,
+.record = take_record,
                      .batch_done = write_batch},
         .style = *style,
         .recording = recording,
@@ -352,8 +386,9 @@ void script_open(struct script *script, const struct recording *recording, const
     };
     vector_each (event, &recording->events->all) {
         script->name_width = MAX(script->name_width, strlen((*event)->name));
-        script->consumer.wants_stacks |=
-            prints_stack(script, *event, fields_for(&style->fields, *event, style->with_stacks));
+        unsigned fields = fields_for(&style->fields, *event, style->with_stacks);
+        script->consumer.wants_stacks |= prints_stack(script, *event, fields);
+        script->consumer.wants_spans |= (fields & FIELD_SPAN) != 0;
     }
 }
 

@@ -148,4 +148,8 @@ void summary_add_stats(struct buffer *out, const struct recording *recording)
         text_add_printable(out, (*event)->name);
         buffer_format(out, " stats:\n%16s events: %10" PRIu64 "\n", "SAMPLE", counts->samples.items[index]);
     }
+    for (enum synthetic_kind kind = SYNTHETIC_BEGIN; kind < SYNTHETIC_KINDS; kind++)
+        if (counts->synthetic[kind])
+            buffer_format(out, "%s stats:\n%16s events: %10" PRIu64 "\n", synthetic_name(kind), "TRACE",
+                          counts->synthetic[kind]);
 }

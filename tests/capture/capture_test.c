@@ -67,7 +67,7 @@ static bool try_capture(struct kernel kernel, const char *events, struct samplin
     bool opened =
         (events ? selection_parse(&chosen, &catalog, events, &err)
                 : selection_add_default(&chosen, &catalog, &err)) &&
-        capture_open(&capture, &(struct capture_request){&kernel, &chosen, &sampling, &target, 128 * KIB},
+        capture_open(&capture, &(struct capture_request){&kernel, &chosen, &sampling, &target, &(struct doorway){}, 128 * KIB},
                      model, &err);
     capture_close(&capture);
     model_free(model);
