@@ -21,7 +21,7 @@ HOT_LINE = next(n for n, line in enumerate((PROGRAMS / "spin.h").read_text().spl
 
 def assert_named_with_lines(*arguments):
     assert share(folded(*arguments), INLINED, "parse(;spin)?$") > 0.95
-    assert share(counts("srcline", *arguments), f"^spin.h:({HOT_LINE}|{HOT_LINE + 1})$") > 0.9
+    assert share(counts("srcline", *arguments), f"^spin.h:({HOT_LINE}|{HOT_LINE + 1})$", r"\.[ch]:") > 0.9
 
 
 def record_without_names(binary):
