@@ -149,23 +149,28 @@ void text_split(const char *text, const char *separators, string_vector *pieces)
     }
 }
 
-/* The length of the printable UTF-8 character at `at`, or 0. */
-static size_t printable_length(const uint8_t *at)
+size_t text_decode_wide(const uint8_t *at, size_t size, uint32_t *code)
 {
-    static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
-    if (*at < 0x80)
-        return *at >= 0x20 && *at != 0x7f;
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     size_t length = (size_t)__builtin_clz(~((uint32_t)*at << 24));
-    if (length < 2 || length > 4)
+    if (length < 2 || length > MIN(4, size))
         return 0;
-    uint32_t code = *at & (0x7fU >> length);
+    *code = *at & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
         if ((at[i] & 0xc0) != 0x80)
             return 0;
-        code = code << 6 | (at[i] & 0x3fU);
+        *code = *code << 6 | (at[i] & 0x3fU);
     }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code >= smallest[length] && *code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+/* The length of the printable character at `at` in a string, or 0. */
+static size_t printable_length(const uint8_t *at)
+{
+    uint32_t code;
+    size_t length = text_decode(at, SIZE_MAX, &code);
+    return length && !text_is_control(code) ? length : 0;
 }
 
 void text_add_printable(struct buffer *out, const char *text)

@@ -58,6 +58,20 @@ char *text_take_line(char **text);
 /* Appends the pieces between any of the separators, leaving out empty ones. */
 void text_split(const char *text, const char *separators, string_vector *pieces);
 
+size_t text_decode_wide(const uint8_t *at, size_t size, uint32_t *code);
+
+/* The length of the UTF-8 character that starts `size` bytes, or 0 if it is not valid. */
+static inline size_t text_decode(const uint8_t *at, size_t size, uint32_t *code)
+{
+    *code = *at;
+    return likely(*at < 0x80) ? 1 : text_decode_wide(at, size, code);
+}
+
+static inline bool text_is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code < 0xa0);
+}
+
 /* Adds text with control characters and invalid UTF-8 written as \xNN, so it stays on its line. */
 void text_add_printable(struct buffer *out, const char *text);
 

@@ -46,100 +46,29 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
-static bool has_name(const struct event *event, const char *name)
+static bool run(void *context, struct error *err)
 {
-    /* "cycles" also finds "cycles:u". */
-    const char *rest = text_starts_with(event->name, name) ? event->name + strlen(name) : NULL;
-    return rest && (!*rest || (*rest == ':' && event->attr.type != PERF_TYPE_TRACEPOINT));
-}
-
-/* One generic event on two kinds of core. */
-static bool are_twins(const struct perf_event_attr *a, const struct perf_event_attr *b)
-{
-    return a->type == b->type && (a->type == PERF_TYPE_HARDWARE || a->type == PERF_TYPE_HW_CACHE) &&
-           a->config != b->config && (uint32_t)a->config == (uint32_t)b->config;
-}
-
-/* Weights of different events do not add up, so a file of folded stacks holds one. */
-static bool choose_events(struct settings *settings, bool *chosen, struct error *err)
-{
-    const struct recording *recording = settings->reading.recording;
-    const u64_vector *samples = &recording->counts.samples;
-    const struct event *first = NULL;
-    AUTO_BUFFER struct buffer others = {0};
-    vector_each (item, &recording->events->all) {
-        const struct event *event = *item;
-        bool sampled = event->index < samples->count && samples->items[event->index];
-        chosen[event->index] = first             ? are_twins(&first->attr, &event->attr)
-                               : settings->event ? has_name(event, settings->event)
-                                                 : sampled;
-        if (chosen[event->index] && !first)
-            first = event;
-        else if (!chosen[event->index] && sampled)
-            buffer_format(&others, "%s%s", others.size ? ", " : "", event->name);
-    }
-    if (settings->event && !first)
-        return error_set(err, "%s: it has no event '%s'; it has: %s", recording->name, settings->event,
-                         buffer_terminate(&others));
-    if (!settings->event && first && others.size)
-        notes_add(&settings->reading.notes, "%s: exported %s only; --event chooses another: %s",
-                  recording->name, first->name, buffer_terminate(&others));
-    return true;
-}
-
-static bool write_profile(struct settings *settings, const struct profile *profile, struct error *err)
-{
+    struct settings *settings = context;
     struct reading *reading = &settings->reading;
-    AUTO_FREE bool *chosen = memory_zeroed(reading->recording->events->all.count, sizeof *chosen);
-    if (!choose_events(settings, chosen, err))
+    const struct profile *profile =
+        reading_profile(reading, PROFILE_STACKS | PROFILE_COMM, !reading->no_inline, err);
+    AUTO_FREE bool *chosen = profile ? reading_choose_event(reading, settings->event, err) : NULL;
+    struct output output;
+    if (!chosen || !reading_create_output(reading, settings->output, &output, err))
         return false;
-    AUTO_CLOSE int fd =
-        settings->output ? open(settings->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1;
-    if (settings->output && fd < 0)
-        return error_system(err, errno, "cannot create %s", settings->output);
-    struct output output = settings->output ? (struct output){fd, settings->output} : output_standard();
-
-    size_t stacks = 0;
-    for (unsigned i = 0; i < profile->shard_count; i++)
-        stacks += table_count(&profile->shards[i].stacks);
-    reading_note_emptiness(reading, stacks);
-    frames_name_all(profile->model->frames, profile->wants_sources, reading->jobs);
     struct slots slots;
     slots_open(&slots, profile->model->frames, profile->wants_sources);
     bool written =
         folded_print(profile, &slots, (struct folded_style){chosen, settings->by_period}, &output, err);
     slots_close(&slots);
-    return written;
-}
-
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat one, other;
-    return stat(a, &one) == 0 && stat(b, &other) == 0 && one.st_ino == other.st_ino &&
-           one.st_dev == other.st_dev;
-}
-
-static bool run(struct settings *settings, struct error *err)
-{
-    struct reading *reading = &settings->reading;
-    if (!reading_open(reading, err))
-        return false;
-    if (settings->output && is_same_file(settings->output, reading->path))
-        return error_set(err, "will not write over the input, %s", settings->output);
-    struct profile profile;
-    profile_open(&profile, reading->recording->model, PROFILE_STACKS | PROFILE_COMM, !reading->no_inline,
-                 reading->jobs);
-    bool done = reading_run(reading, &profile.consumer, false, err) && write_profile(settings, &profile, err);
-    profile_close(&profile);
-    return done;
+    return output_finish(&output, written, err);
 }
 
 int export_main(int argc, char **argv)
 {
     struct settings settings = {0};
     const struct option_group groups[] = {{options, take_option, &settings},
-                                          reading_view_options(&settings.reading),
-                                          reading_input_options(&settings.reading)};
+                                          READING_OPTIONS(&settings.reading)};
     const struct usage usage = {"export",
                                 "",
                                 "Writes a profile in a format that other tools read.",
@@ -147,8 +76,5 @@ int export_main(int argc, char **argv)
                                 "  ringside export -i other.data --format folded --weight period\n",
                                 groups,
                                 countof(groups)};
-    int status = EXIT_SUCCESS;
-    struct error err;
-    bool done = options_parse(&usage, argc, argv, &status) < 0 || run(&settings, &err);
-    return reading_finish(&settings.reading, done ? NULL : &err) | status;
+    return reading_main(&settings.reading, &usage, argc, argv, run);
 }

@@ -90,15 +90,20 @@ static bool add_numbers(int_vector *numbers, const char *name, const char *list,
            error_set(err, "%s needs a list of numbers, not '%s'", name, list);
 }
 
+bool reading_add_input(struct reading *reading, const char *path, struct error *err)
+{
+    if (reading->path)
+        return error_set(err, "-i can be given only once");
+    reading->path = path;
+    return true;
+}
+
 static bool take_input_option(void *settings, int id, const char *value, struct error *err)
 {
     struct reading *reading = settings;
     switch (id) {
     case 'i':
-        if (reading->path)
-            return error_set(err, "-i can be given only once");
-        reading->path = value;
-        break;
+        return reading_add_input(reading, value, err);
     case OPTION_SYMFS:
         reading->search.symfs = value;
         break;
@@ -236,7 +241,8 @@ bool reading_open(struct reading *reading, struct error *err)
 static bool check_spans(const struct reading *reading, const struct consumer *consumer, struct error *err)
 {
     const struct recording *recording = reading->recording;
-    if (recording->counts.synthetic[SYNTHETIC_BEGIN] || !(consumer->wants_spans || reading->filter.spans.count))
+    if (recording->counts.synthetic[SYNTHETIC_BEGIN] ||
+        !(consumer->wants_spans || reading->filter.spans.count))
         return true;
     (void)error_set(err, "%s: it has no spans to tell samples apart by", recording->name);
     return error_hint(err, "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`");
@@ -267,10 +273,102 @@ void reading_note_emptiness(struct reading *reading, uint64_t counted)
                                                                 : "it holds no samples");
 }
 
+const struct profile *reading_profile(struct reading *reading, unsigned details, bool wants_sources,
+                                      struct error *err)
+{
+    if (!reading->recording && !reading_open(reading, err))
+        return NULL;
+    const struct recording *recording = reading->recording;
+    struct profile *profile = &reading->profile;
+    profile_open(profile, recording->model, details, wants_sources, reading->jobs);
+    if (!reading_run(reading, &profile->consumer, false, err))
+        return NULL;
+    frames_name_all(profile->model->frames, wants_sources, reading->jobs);
+    reading->name = recording->name;
+    reading->events = recording->events;
+    reading->lost = recording_lost(recording);
+    size_t stacks = 0;
+    for (unsigned i = 0; i < profile->shard_count; i++)
+        stacks += table_count(&profile->shards[i].stacks);
+    reading_note_emptiness(reading, stacks);
+    return profile;
+}
+
+static bool has_name(const struct event *event, const char *name)
+{
+    /* "cycles" also finds "cycles:u". */
+    const char *rest = text_starts_with(event->name, name) ? event->name + strlen(name) : NULL;
+    return rest && (!*rest || (*rest == ':' && event->attr.type != PERF_TYPE_TRACEPOINT));
+}
+
+/* One generic event on two kinds of core. */
+static bool are_twins(const struct perf_event_attr *a, const struct perf_event_attr *b)
+{
+    return a->type == b->type && (a->type == PERF_TYPE_HARDWARE || a->type == PERF_TYPE_HW_CACHE) &&
+           a->config != b->config && (uint32_t)a->config == (uint32_t)b->config;
+}
+
+bool *reading_choose_event(struct reading *reading, const char *name, struct error *err)
+{
+    const u64_vector *samples = &reading->recording->counts.samples;
+    bool *chosen = memory_zeroed(reading->events->all.count, sizeof *chosen);
+    const struct event *first = NULL;
+    AUTO_BUFFER struct buffer others = {0};
+    vector_each (item, &reading->events->all) {
+        const struct event *event = *item;
+        bool sampled = event->index < samples->count && samples->items[event->index] && !event->synthetic;
+        chosen[event->index] = first  ? are_twins(&first->attr, &event->attr)
+                               : name ? has_name(event, name)
+                                      : sampled;
+        if (chosen[event->index] && !first)
+            first = event;
+        else if (!chosen[event->index] && sampled)
+            buffer_format(&others, "%s%s", others.size ? ", " : "", event->name);
+    }
+    if (name && !first) {
+        free(chosen);
+        (void)error_set(err, "%s: it has no event '%s'; it has: %s", reading->name, name,
+                        buffer_terminate(&others));
+        return NULL;
+    }
+    if (!name && first && others.size)
+        notes_add(&reading->notes, "%s: exported %s only; --event chooses another: %s", reading->name,
+                  first->name, buffer_terminate(&others));
+    return chosen;
+}
+
+bool reading_create_output(const struct reading *reading, const char *path, struct output *output,
+                           struct error *err)
+{
+    if (path && reading->path && file_is_same(path, reading->path))
+        return error_set(err, "will not write over the input, %s", path);
+    return output_create(output, path, err);
+}
+
+struct reading reading_alike(const struct reading *reading)
+{
+    return (struct reading){.times = reading->times,
+                            .search = reading->search,
+                            .filter = filter_copy(&reading->filter),
+                            .jobs = reading->jobs,
+                            .no_inline = reading->no_inline,
+                            .verbose = reading->verbose};
+}
+
+int reading_main(struct reading *reading, const struct usage *usage, int argc, char **argv,
+                 bool (*run)(void *settings, struct error *err))
+{
+    int status = EXIT_SUCCESS;
+    struct error err;
+    bool done = options_parse(usage, argc, argv, &status) < 0 || run(usage->groups[0].settings, &err);
+    return reading_finish(reading, done ? NULL : &err) | status;
+}
+
 int reading_finish(struct reading *reading, const struct error *err)
 {
     console_notes(&reading->notes, reading->verbose);
     int status = err ? console_fail(err) : EXIT_SUCCESS;
+    profile_close(&reading->profile);
     recording_close(reading->recording);
     filter_free(&reading->filter);
     free(reading->default_cache);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "cli/options.h"
+#include "profile/profile.h"
 #include "recording/recording.h"
+#include "view/output.h"
 
 /* All zeros is the defaults. */
 struct reading {
@@ -15,10 +17,47 @@ struct reading {
     struct notes notes;
     char *default_cache;
     struct recording *recording;
+    struct profile profile;
+
+    /* Of all the inputs together, once reading_profile() has run. */
+    const char *name;
+    const struct events *events;
+    uint64_t lost;
 };
 
 struct option_group reading_input_options(struct reading *reading);
 struct option_group reading_view_options(struct reading *reading);
+
+/* Both, as the last of a command's groups. */
+#define READING_OPTIONS(reading) reading_view_options(reading), reading_input_options(reading)
+
+/* The whole of a command without operands: parses its options, calls run() with the first group's settings,
+ * and finishes. */
+int reading_main(struct reading *reading, const struct usage *usage, int argc, char **argv,
+                 bool (*run)(void *settings, struct error *err));
+
+/* Does what -i does. */
+bool reading_add_input(struct reading *reading, const char *path, struct error *err);
+
+/* A second reading, with the same options and no input yet. Make it before the first is read. */
+struct reading reading_alike(const struct reading *reading);
+
+/*
+ * Reads every input through the filters, and names the frames in profile->model->frames. `details` are
+ * PROFILE_*, and `wants_sources` asks for lines and inline frames. The result lasts until reading_finish().
+ */
+const struct profile *reading_profile(struct reading *reading, unsigned details, bool wants_sources,
+                                      struct error *err);
+
+/*
+ * Weights of different events do not add up, so some views hold one: the named one, or else the first with
+ * samples. After reading_profile(), this returns a flag for each event, to be freed.
+ */
+bool *reading_choose_event(struct reading *reading, const char *name, struct error *err);
+
+/* output_create(), but not over an input. */
+bool reading_create_output(const struct reading *reading, const char *path, struct output *output,
+                           struct error *err);
 
 /* Fills in the defaults for the input and the search. reading_open() does this itself. */
 bool reading_settle(struct reading *reading, struct error *err);

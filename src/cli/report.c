@@ -135,23 +135,16 @@ static bool print_profile(struct settings *settings, const struct profile *profi
                           const struct output *output, struct error *err)
 {
     struct reading *reading = &settings->reading;
-    const struct recording *recording = reading->recording;
-    frames_name_all(recording->model->frames, profile->wants_sources, reading->jobs);
     struct slots slots;
     struct rows rows;
     struct forest forest = {0};
-    slots_open(&slots, recording->model->frames, with_inlines);
+    slots_open(&slots, profile->model->frames, with_inlines);
     rows_open(&rows, profile, &slots, settings->columns.fields);
     if (settings->trees)
         forest_open(&forest, &rows, tree_options(settings));
-    reading_note_emptiness(reading, table_count(&rows.all));
 
-    struct report report = {&rows,
-                            &settings->columns,
-                            settings->trees ? &forest : NULL,
-                            recording->events,
-                            recording_lost(recording),
-                            settings->style};
+    struct report report = {&rows,           &settings->columns, settings->trees ? &forest : NULL,
+                            reading->events, reading->lost,      settings->style};
     bool printed = report_print(&report, output, err);
     forest_close(&forest);
     rows_close(&rows);
@@ -188,18 +181,18 @@ static bool print_report(struct settings *settings, const struct output *output,
 
     bool with_stacks = style->cumulative || settings->trees,
          with_inlines = with_stacks && !reading->no_inline;
-    struct profile profile;
-    profile_open(&profile, reading->recording->model, columns->details | (with_stacks ? PROFILE_STACKS : 0),
-                 with_inlines || columns_need_sources(columns), reading->jobs);
-    bool printed = reading_run(reading, &profile.consumer, false, err) && check_columns(settings, err);
+    const struct profile *profile =
+        reading_profile(reading, columns->details | (with_stacks ? PROFILE_STACKS : 0),
+                        with_inlines || columns_need_sources(columns), err);
+    if (!profile || !check_columns(settings, err))
+        return false;
     style->cumulative &= reading_has_stacks(reading);
-    printed = printed && print_profile(settings, &profile, with_inlines, output, err);
-    profile_close(&profile);
-    return printed;
+    return print_profile(settings, profile, with_inlines, output, err);
 }
 
-static bool run(struct settings *settings, struct error *err)
+static bool run(void *context, struct error *err)
 {
+    struct settings *settings = context;
     struct output output = output_standard();
     AUTO_BUFFER struct buffer header = {0};
     if (!reading_open(&settings->reading, err))
@@ -216,8 +209,7 @@ int report_main(int argc, char **argv)
 {
     struct settings settings = {.style.brief = true, .tree_threshold = -1};
     const struct option_group groups[] = {{options, take_option, &settings},
-                                          reading_view_options(&settings.reading),
-                                          reading_input_options(&settings.reading)};
+                                          READING_OPTIONS(&settings.reading)};
     const struct usage usage = {
         "report",
         "",
@@ -229,9 +221,7 @@ int report_main(int argc, char **argv)
         "  ringside report --no-children --sort dso,srcline -i other.data\n",
         groups,
         countof(groups)};
-    int status = EXIT_SUCCESS;
-    struct error err;
-    bool done = options_parse(&usage, argc, argv, &status) < 0 || run(&settings, &err);
+    int status = reading_main(&settings.reading, &usage, argc, argv, run);
     vector_free(&settings.columns.list);
-    return reading_finish(&settings.reading, done ? NULL : &err) | status;
+    return status;
 }

@@ -54,8 +54,9 @@ static bool check_fields(const struct settings *settings, struct error *err)
            error_prefix(err, "%s", recording->name);
 }
 
-static bool run(struct settings *settings, struct error *err)
+static bool run(void *context, struct error *err)
 {
+    struct settings *settings = context;
     struct reading *reading = &settings->reading;
     if (!reading_open(reading, err) || !check_fields(settings, err))
         return false;
@@ -85,8 +86,7 @@ int script_main(int argc, char **argv)
 {
     struct settings settings = {.style.with_stacks = true};
     const struct option_group groups[] = {{options, take_option, &settings},
-                                          reading_view_options(&settings.reading),
-                                          reading_input_options(&settings.reading)};
+                                          READING_OPTIONS(&settings.reading)};
     const struct usage usage = {"script",
                                 "",
                                 "Prints every sample in time order, in the format of `perf script`.",
@@ -95,8 +95,5 @@ int script_main(int argc, char **argv)
                                 "  ringside script -F +srcline --symbols parse\n",
                                 groups,
                                 countof(groups)};
-    int status = EXIT_SUCCESS;
-    struct error err;
-    bool done = options_parse(&usage, argc, argv, &status) < 0 || run(&settings, &err);
-    return reading_finish(&settings.reading, done ? NULL : &err) | status;
+    return reading_main(&settings.reading, &usage, argc, argv, run);
 }

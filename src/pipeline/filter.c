@@ -67,6 +67,33 @@ bool filter_parse_times(struct filter *filter, const char *text, struct time_ran
     return true;
 }
 
+static string_vector copy_names(const string_vector *names)
+{
+    string_vector copy = {0};
+    vector_each (name, names)
+        vector_push(&copy, memory_string(*name));
+    return copy;
+}
+
+static int_vector copy_numbers(const int_vector *numbers)
+{
+    int_vector copy = {0};
+    vector_each (number, numbers)
+        vector_push(&copy, *number);
+    return copy;
+}
+
+struct filter filter_copy(const struct filter *filter)
+{
+    struct filter copy = {copy_names(&filter->comms),   copy_names(&filter->objects),
+                          copy_names(&filter->symbols), copy_names(&filter->spans),
+                          copy_numbers(&filter->pids),  copy_numbers(&filter->tids),
+                          copy_numbers(&filter->cpus)};
+    vector_each (range, &filter->times)
+        vector_push(&copy.times, *range);
+    return copy;
+}
+
 void filter_free(struct filter *filter)
 {
     string_vector_free(&filter->comms);

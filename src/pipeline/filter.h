@@ -19,6 +19,7 @@ struct filter {
 /* Reads perf's --time syntax. Percentages need the times of the first and last samples, or else 0. */
 bool filter_parse_times(struct filter *filter, const char *text, struct time_range recorded,
                         struct error *err);
+struct filter filter_copy(const struct filter *filter);
 void filter_free(struct filter *filter);
 
 /* Whether the sample is from the CPUs and times in view. As in perf, others count for nothing. */

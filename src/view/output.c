@@ -1,6 +1,7 @@
 #include "view/output.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -17,6 +18,29 @@ struct output output_standard(void)
         (void)fcntl(STDOUT_FILENO, F_SETPIPE_SZ, (int)MIB);
     }
     return output;
+}
+
+bool output_create(struct output *output, const char *path, struct error *err)
+{
+    if (!path || text_equal(path, "-")) {
+        *output = output_standard();
+        return true;
+    }
+    *output = (struct output){open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666), path};
+    return output->fd >= 0 || error_system(err, errno, "cannot create %s", path);
+}
+
+bool output_finish(struct output *output, bool written, struct error *err)
+{
+    if (output->fd == STDOUT_FILENO)
+        return written;
+    /* NFS reports a full disk only here. */
+    if (close(output->fd) != 0 && written)
+        written = error_system(err, errno, "cannot write to %s", output->name);
+    struct stat status;
+    if (!written && lstat(output->name, &status) == 0 && S_ISREG(status.st_mode))
+        unlink(output->name);
+    return written;
 }
 
 bool output_write(const struct output *output, struct buffer *text, struct error *err)

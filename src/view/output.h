@@ -12,6 +12,13 @@ struct output {
 
 struct output output_standard(void);
 
+/* Creates or empties a file. With no path, or "-", it is standard output. */
+bool output_create(struct output *output, const char *path, struct error *err);
+
+/* Closes a created file. Returns `written`, unless closing fails. If it is false, the part written is
+ * removed. */
+bool output_finish(struct output *output, bool written, struct error *err);
+
 /* Writes the text and empties it. A closed pipe leaves EPIPE in the error's code. */
 bool output_write(const struct output *output, struct buffer *text, struct error *err);
 
