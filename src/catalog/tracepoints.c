@@ -168,12 +168,17 @@ static void parse_format(struct tracepoints *tracepoints, struct format *format)
         format->event = NULL;
 }
 
-bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct bytes raw, struct buffer *out)
+static struct tep_event *find_event(struct tracepoints *tracepoints, uint64_t id)
 {
     struct format *format = map_get(&tracepoints->formats, id);
     if (format && !format->parsed)
         parse_format(tracepoints, format);
-    if (!format || !format->event || raw.size < sizeof(uint16_t) || load_u16(raw.data) != id)
+    return format ? format->event : NULL;
+}
+
+bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct bytes raw, struct buffer *out)
+{
+    if (!find_event(tracepoints, id) || raw.size < sizeof(uint16_t) || load_u16(raw.data) != id)
         return false;
 
     /* libtraceevent trusts the 16-bit offsets and lengths in the data, so give it zeros to run into. */
@@ -192,4 +197,44 @@ bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct byt
         text[--length] = '\0';
     text_add_printable(out, text);
     return true;
+}
+
+struct tracepoint_field tracepoints_field(struct tracepoints *tracepoints, uint64_t id, const char *name)
+{
+    struct tep_event *event = find_event(tracepoints, id);
+    const struct tep_format_field *field = event ? tep_find_any_field(event, name) : NULL;
+    if (!field)
+        return (struct tracepoint_field){0};
+    return (struct tracepoint_field){(uint16_t)field->offset, (uint16_t)field->size,
+                                     field->flags & TEP_FIELD_IS_SIGNED, field->flags & TEP_FIELD_IS_DYNAMIC};
+}
+
+int64_t tracepoint_field_number(struct tracepoint_field field, struct bytes raw)
+{
+    if (!range_within(field.offset, field.size, raw.size))
+        return 0;
+    const uint8_t *at = raw.data + field.offset;
+    switch (field.size) {
+    case 1:
+        return field.is_signed ? (int64_t)(int8_t)*at : *at;
+    case 2:
+        return field.is_signed ? (int64_t)(int16_t)load_u16(at) : load_u16(at);
+    case 4:
+        return field.is_signed ? (int64_t)(int32_t)load_u32(at) : load_u32(at);
+    default:
+        return field.size == 8 ? (int64_t)load_u64(at) : 0;
+    }
+}
+
+struct bytes tracepoint_field_text(struct tracepoint_field field, struct bytes raw)
+{
+    size_t offset = field.offset, size = field.size;
+    if (field.points_to_text) {
+        uint32_t place = (uint32_t)tracepoint_field_number(field, raw);
+        offset = place & UINT16_MAX;
+        size = place >> 16;
+    }
+    if (!size || !range_within(offset, size, raw.size))
+        return bytes_of("", 0);
+    return bytes_of(raw.data + offset, strnlen((const char *)raw.data + offset, size));
 }

@@ -25,3 +25,16 @@ char *tracepoints_name(struct tracepoints *tracepoints, uint64_t id);
 
 /* Appends a sample's raw data as its tracepoint prints it. Returns false if the format is unknown. */
 bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct bytes raw, struct buffer *out);
+
+/* Where a field lies in a sample's raw data. One that is absent has size 0, and reads as 0 or as no text. */
+struct tracepoint_field {
+    uint16_t offset, size;
+    bool is_signed;
+    bool points_to_text; /* a __data_loc */
+};
+
+struct tracepoint_field tracepoints_field(struct tracepoints *tracepoints, uint64_t id, const char *name);
+
+/* Any thread may call these. The text has no NUL. */
+int64_t tracepoint_field_number(struct tracepoint_field field, struct bytes raw);
+struct bytes tracepoint_field_text(struct tracepoint_field field, struct bytes raw);
