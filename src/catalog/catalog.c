@@ -1,6 +1,8 @@
 #include "catalog/catalog.h"
 
 #include "base/file.h"
+#include "base/spelling.h"
+#include "base/text.h"
 #include "catalog/generic.h"
 #include "catalog/tracefs.h"
 #include "catalog/vendor.h"
@@ -89,4 +91,24 @@ bool catalog_list(struct catalog *catalog, enum catalog_kind kind, string_vector
         tracefs_match(catalog->tracefs, "*", "*", names);
         return true;
     }
+}
+
+char *catalog_nearest(struct catalog *catalog, const char *typed)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    struct error ignored;
+    /* A generic name is what was meant even where the machine cannot count it. */
+    generic_list(PERF_TYPE_SOFTWARE, &names);
+    generic_list(PERF_TYPE_HARDWARE, &names);
+    generic_list(PERF_TYPE_HW_CACHE, &names);
+    for (enum catalog_kind kind = CATALOG_PMU; kind < CATALOG_KINDS; kind++)
+        catalog_list(catalog, kind, &names, &ignored);
+    struct spelling spelling = {typed};
+    vector_each (name, &names) {
+        const char *colon = strchr(*name, ':');
+        if (colon && text_equal(colon + 1, typed))
+            return memory_string(*name);
+        spelling_consider(&spelling, *name);
+    }
+    return spelling.nearest ? memory_string(spelling.nearest) : NULL;
 }

@@ -33,3 +33,6 @@ enum catalog_kind {
 
 /* Appends the names of the events of one kind that this machine has. */
 bool catalog_list(struct catalog *catalog, enum catalog_kind kind, string_vector *names, struct error *err);
+
+/* The name that a mistyped one is nearest to, or NULL. The caller frees it. */
+char *catalog_nearest(struct catalog *catalog, const char *typed);

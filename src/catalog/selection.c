@@ -178,6 +178,14 @@ static bool add_on_pmu(selection *chosen, const struct catalog *catalog, const s
     return add_choice(chosen, catalog, choice, pmu, text, err);
 }
 
+static bool suggest(struct catalog *catalog, const char *typed, bool is_tracepoint, struct error *err)
+{
+    AUTO_FREE char *nearest = catalog_nearest(catalog, typed);
+    if (nearest)
+        return error_hint(err, "did you mean %s?", nearest);
+    return error_hint(err, "try: ringside list%s", is_tracepoint ? " tracepoint" : "");
+}
+
 static bool add_tracepoints(selection *chosen, struct catalog *catalog, struct event_text *text,
                             struct error *err)
 {
@@ -199,7 +207,7 @@ static bool add_tracepoints(selection *chosen, struct catalog *catalog, struct e
     if (names.count)
         return true;
     (void)error_set(err, "this kernel has no such tracepoint");
-    return error_hint(err, "try: ringside list tracepoint");
+    return suggest(catalog, text->whole, true, err);
 }
 
 static bool add_breakpoint(selection *chosen, const struct catalog *catalog, const char *whole,
@@ -264,7 +272,7 @@ static bool add_named(selection *chosen, struct catalog *catalog, struct event_t
         return add_choice(chosen, catalog, choice, NULL, text, err);
     }
     (void)error_set(err, "this machine has no %s of that name", text->has_terms ? "event or PMU" : "event");
-    return error_hint(err, "try: ringside list");
+    return suggest(catalog, text->name, false, err);
 }
 
 static bool add_event(selection *chosen, struct catalog *catalog, const char *whole, struct error *err)

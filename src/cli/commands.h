@@ -1,6 +1,7 @@
 /* Each command takes the arguments from its own name on, and returns the exit status. */
 #pragma once
 
+int doctor_main(int argc, char **argv);
 int export_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 int profgen_main(int argc, char **argv);

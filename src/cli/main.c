@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -18,6 +19,7 @@ static const struct {
     {"export", export_main, "write folded stacks for flame graph tools"},
     {"profgen", profgen_main, "turn samples into a profile for clang, gcc or BOLT"},
     {"list", list_main, "list the events that this machine has"},
+    {"doctor", doctor_main, "say what can be recorded here, and how to unlock the rest"},
     {"repair", repair_main, "complete a recording whose recorder was killed"},
 };
 
@@ -30,6 +32,18 @@ static int print_overview(int fd, int status)
     buffer_text(&out, "\nStart with `ringside record -- PROGRAM`, then `ringside report`.\n"
                       "`ringside COMMAND --help` lists a command's options.\n");
     return file_write(fd, buffer_bytes(&out)) ? status : EXIT_FAILURE;
+}
+
+static int refuse_command(const char *name)
+{
+    struct spelling spelling = {name};
+    for (size_t i = 0; i < countof(commands); i++)
+        spelling_consider(&spelling, commands[i].name);
+    if (spelling.nearest)
+        console_say("'%s' is not a command; did you mean '%s'?", name, spelling.nearest);
+    else
+        console_say("'%s' is not a command; see ringside --help", name);
+    return EXIT_USAGE;
 }
 
 /* If one of these were closed, a recording could get its number, and then our messages. */
@@ -62,6 +76,5 @@ int main(int argc, char **argv)
         if (text_equal(name, commands[i].name))
             return help ? commands[i].run(2, (char *[]){argv[2], "--help", NULL})
                         : commands[i].run(argc - 1, argv + 1);
-    console_say("'%s' is not a command; see ringside --help", name);
-    return EXIT_USAGE;
+    return refuse_command(name);
 }

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "base/spelling.h"
 #include "base/text.h"
 #include "cli/console.h"
 #include "view/output.h"
@@ -84,6 +85,17 @@ static bool take(struct parser *parser, struct match match, const char *spelling
     return match.group->take(match.group->settings, match.option->id, value, err);
 }
 
+static bool refuse_long(const struct usage *usage, const char *typed, struct error *err)
+{
+    struct spelling spelling = {typed + 2};
+    for (size_t i = 0; i < usage->group_count; i++)
+        for (const struct option *option = usage->groups[i].table; option->id; option++)
+            if (option->name && option->help)
+                spelling_consider(&spelling, option->name);
+    (void)error_set(err, "option %s is not supported", typed);
+    return spelling.nearest && error_hint(err, "did you mean --%s?", spelling.nearest);
+}
+
 static bool parse_long(struct parser *parser, const char *word, struct error *err)
 {
     size_t length = strcspn(word, "=");
@@ -91,7 +103,7 @@ static bool parse_long(struct parser *parser, const char *word, struct error *er
     struct match match = find(parser->usage, 0, word + 2, length - 2);
     parser->wants_help = text_equal(word, "--help");
     if (!match.option)
-        return parser->wants_help || error_set(err, "option %s is not supported", spelling);
+        return parser->wants_help || refuse_long(parser->usage, spelling, err);
     return take(parser, match, spelling, word[length] ? word + length + 1 : NULL, err);
 }
 
@@ -132,7 +144,8 @@ int options_parse(const struct usage *usage, int argc, char **argv, int *status)
         fine = word[1] == '-' ? parse_long(&parser, word, &err) : parse_letters(&parser, word + 1, &err);
     }
     if (fine && !parser.wants_help && parser.next < argc && !usage->operands[0])
-        fine = error_set(&err, "unexpected argument '%s'; give an input with -i", argv[parser.next]);
+        fine = error_set(&err, "unexpected argument '%s'%s", argv[parser.next],
+                         find(usage, 'i', NULL, 0).option ? "; give an input with -i" : "");
     if (fine && !parser.wants_help)
         return parser.next;
     if (!fine)
