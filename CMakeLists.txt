@@ -52,6 +52,7 @@ add_executable(ringside ${cli_sources})
 target_link_libraries(ringside PRIVATE core)
 
 include(cmake/library.cmake)
+include(cmake/package.cmake)
 
 if(RINGSIDE_TESTS)
     enable_testing()

@@ -8,7 +8,7 @@ PYTEST_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test unit-tests lint format bench clean
+.PHONY: all install package demo test unit-tests lint format bench clean
 
 all:
 	@scripts/packages build
@@ -18,6 +18,10 @@ all:
 # DESTDIR is honoured.
 install: all
 	@cmake --install $(BUILD) --prefix $(abspath $(PREFIX))
+
+package: all
+	@scripts/packages package
+	@cd $(BUILD) && cpack
 
 demo: all
 	$(CC) -O2 -g -o $(BUILD)/wordcount examples/wordcount.c

@@ -36,7 +36,6 @@ endforeach()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ringside)
 write_basic_package_version_file(ringside-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS ringside)
 install(TARGETS shared static EXPORT ringside)
 install(DIRECTORY include/ringside TYPE INCLUDE)
 install(EXPORT ringside NAMESPACE ringside:: FILE ringside-config.cmake DESTINATION ${package_folder})
