@@ -12,7 +12,12 @@ struct event *events_add(struct events *events, const struct perf_event_attr *at
     struct event *event = memory_new(struct event);
     event->attr = *attr;
     event->synthetic = synthetic_is_carried_by(attr);
-    event->index = event->leader = (uint32_t)events->all.count;
+    event->index = event->leader = event->counted_as = (uint32_t)events->all.count;
+    if (event->synthetic && (type & WAIT_FIELDS) == WAIT_FIELDS && event->index &&
+        event_is_clock(&events->all.items[0]->attr)) {
+        events->all.items[0]->wall = true;
+        event->counted_as = 0;
+    }
     if (type & PERF_SAMPLE_TIME)
         event->time_offset = offset_after(type, before_time);
     if (type & PERF_SAMPLE_IDENTIFIER)

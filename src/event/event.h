@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "event/synthetic.h"
+#include "event/wait.h"
 
 struct event {
     struct perf_event_attr attr;
@@ -19,6 +19,10 @@ struct event {
     /* Byte offsets in a sample record, or 0 if the field is absent. */
     uint16_t id_offset, time_offset;
     bool synthetic; /* its samples are: see event/synthetic.h */
+
+    /* In a recording of wall time the first event is a clock, and waits count as its samples. */
+    bool wall;           /* this is that clock: weigh it by period, which is nanoseconds */
+    uint32_t counted_as; /* for the event of the waits, the clock's index; otherwise its own */
 };
 
 /* All zeros is an empty list. */
@@ -35,6 +39,17 @@ void event_set_name(struct event *event, const char *name);
 
 /* Whether records can be matched to their events: there is one event, or all keep an id in one place. */
 bool events_are_distinct(const struct events *events);
+
+static inline bool event_carries_waits(const struct event *event)
+{
+    return event->counted_as != event->index;
+}
+
+/* Whether they are those of `record --wall`. */
+static inline bool events_tell_wall_time(const struct events *events)
+{
+    return events->all.count && events->all.items[0]->wall;
+}
 
 /* The PERF_SAMPLE_* fields that at least one event records. */
 uint64_t events_sample_fields(const struct events *events);

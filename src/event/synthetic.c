@@ -2,15 +2,18 @@
 
 #define VERSION 1
 
-/* A sample up to the payload's name. */
+/* A sample up to its raw field. */
 struct opening {
     struct perf_event_header header;
     uint64_t id, ip;
     int32_t pid, tid;
     uint64_t time;
     int32_t cpu, unused;
-    uint32_t raw_size;
+};
 
+/* The raw field up to the name. */
+struct payload {
+    uint32_t raw_size;
     uint8_t magic[2], version, kind;
     uint16_t depth, name_size;
     uint32_t data_size;
@@ -23,35 +26,50 @@ const char *synthetic_name(enum synthetic_kind kind)
         [SYNTHETIC_BEGIN] = "ringside:begin", [SYNTHETIC_END] = "ringside:end",
         [SYNTHETIC_MARK] = "ringside:mark",   [SYNTHETIC_DATA] = "ringside:data",
         [SYNTHETIC_NOTE] = "ringside:note",   [SYNTHETIC_LOST] = "ringside:lost",
+        [SYNTHETIC_WAIT] = "ringside:wait",
     };
     return names[kind];
 }
 
-void synthetic_encode(struct buffer *out, const struct synthetic *synthetic, const struct sideband_stamp *stamp)
+static size_t payload_size(const struct synthetic *synthetic)
 {
-    struct bytes name = synthetic->name, data = synthetic->data;
-    size_t size = align_up(sizeof(struct opening) + name.size + data.size, 8), end = out->size + size;
+    return align_up(sizeof(struct payload) + synthetic->name.size + synthetic->data.size, 8);
+}
+
+void synthetic_add_payload(struct buffer *out, const struct synthetic *synthetic)
+{
+    size_t size = payload_size(synthetic), end = out->size + size;
+    struct payload payload = {
+        .raw_size = (uint32_t)(size - sizeof payload.raw_size),
+        .magic = {'R', 'S'},
+        .version = VERSION,
+        .kind = (uint8_t)synthetic->kind,
+        .depth = synthetic->depth,
+        .name_size = (uint16_t)synthetic->name.size,
+        .data_size = (uint32_t)synthetic->data.size,
+        .value = synthetic->value,
+    };
+    store_u64(buffer_room(out, size) + size - sizeof(uint64_t), 0);
+    buffer_add(out, &payload, sizeof payload);
+    buffer_add_bytes(out, synthetic->name);
+    buffer_add_bytes(out, synthetic->data);
+    out->size = end;
+}
+
+void synthetic_encode(struct buffer *out, const struct synthetic *synthetic,
+                      const struct sideband_stamp *stamp)
+{
     struct opening opening = {
-        .header = {PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, (uint16_t)size},
+        .header = {PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,
+                   (uint16_t)(sizeof opening + payload_size(synthetic))},
         .id = stamp->identity.id,
         .pid = stamp->identity.pid,
         .tid = stamp->identity.tid,
         .time = stamp->identity.time,
         .cpu = stamp->identity.cpu,
-        .raw_size = (uint32_t)(size - offsetof(struct opening, magic)),
-        .magic = {'R', 'S'},
-        .version = VERSION,
-        .kind = (uint8_t)synthetic->kind,
-        .depth = synthetic->depth,
-        .name_size = (uint16_t)name.size,
-        .data_size = (uint32_t)data.size,
-        .value = synthetic->value,
     };
-    store_u64(buffer_room(out, size) + size - sizeof(uint64_t), 0);
     buffer_add(out, &opening, sizeof opening);
-    buffer_add_bytes(out, name);
-    buffer_add_bytes(out, data);
-    out->size = end;
+    synthetic_add_payload(out, synthetic);
 }
 
 bool synthetic_decode(struct bytes raw, struct synthetic *out)

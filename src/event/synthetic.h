@@ -15,6 +15,7 @@ enum synthetic_kind {
     SYNTHETIC_DATA,
     SYNTHETIC_NOTE, /* the name is its text */
     SYNTHETIC_LOST, /* the value counts the events; the thread's spans from `depth` inwards are unknown now */
+    SYNTHETIC_WAIT, /* see event/wait.h */
     SYNTHETIC_KINDS
 };
 
@@ -41,7 +42,12 @@ const char *synthetic_name(enum synthetic_kind kind);
  * Appends a sample. The stamp's attr records the identifier, address, thread, time, CPU and raw data, and no
  * more. The name and the data must fit a record.
  */
-void synthetic_encode(struct buffer *out, const struct synthetic *synthetic, const struct sideband_stamp *stamp);
+void synthetic_encode(struct buffer *out, const struct synthetic *synthetic,
+                      const struct sideband_stamp *stamp);
 
-/* The result points into `raw`. Returns false for a payload that is damaged, or of a later version or kind. */
+/* Appends only the raw field, with its size and padding. */
+void synthetic_add_payload(struct buffer *out, const struct synthetic *synthetic);
+
+/* The result points into `raw`. Returns false for a payload that is damaged, or of a later version or kind.
+ */
 bool synthetic_decode(struct bytes raw, struct synthetic *out);

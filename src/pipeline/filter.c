@@ -119,6 +119,22 @@ bool filter_covers(const struct filter *filter, const struct sample_identity *id
     return in_time && takes_number(&filter->cpus, identity->cpu);
 }
 
+void filter_cut_stretch(const struct filter *filter, uint64_t *end, uint64_t *duration)
+{
+    uint64_t start = *end - MIN(*end, *duration), inside = 0, last = 0;
+    vector_each (range, &filter->times) {
+        uint64_t from = MAX(start, range->first), to = MIN(*end, range->last);
+        if (from < to) {
+            inside += to - from;
+            last = MAX(last, to);
+        }
+    }
+    if (inside) {
+        *end = last;
+        *duration = MIN(*duration, inside);
+    }
+}
+
 bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm)
 {
     return takes_number(&filter->pids, identity->pid) && takes_number(&filter->tids, identity->tid) &&

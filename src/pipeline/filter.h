@@ -25,6 +25,9 @@ void filter_free(struct filter *filter);
 /* Whether the sample is from the CPUs and times in view. As in perf, others count for nothing. */
 bool filter_covers(const struct filter *filter, const struct sample_identity *identity);
 
+/* Cuts a stretch of time down to what lies in the chosen times, if any of it does. */
+void filter_cut_stretch(const struct filter *filter, uint64_t *end, uint64_t *duration);
+
 /* Samples that fail these still count towards the total that shares are taken of. */
 bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm);
 bool filter_takes_span(const struct filter *filter, const struct span *innermost);

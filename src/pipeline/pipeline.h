@@ -38,13 +38,15 @@ struct observation {
     const struct stack *stack; /* empty if the sample has none, or the consumer wants none */
     const char *trace;         /* in text input, a tracepoint's fields; or NULL */
     const struct span *span; /* the innermost, if the consumer wants spans; a begin or an end is in its own */
+    struct wait wait;        /* zeros, which is running, for all but a wait */
 };
 
 struct worker;
 
 struct consumer {
     bool wants_stacks;
-    bool wants_spans; /* only recordings know them: live, a sample is taken before its span's begin is */
+    bool wants_spans;      /* only recordings know them: live, a sample is taken before its span's begin is */
+    bool wants_waits;      /* as samples with stacks; otherwise they go to synthetic() */
     uint64_t record_types; /* those that record() subscribes to, as RECORD_BIT()s */
 
     /* All but sample() may be NULL. */

@@ -19,6 +19,11 @@ static bool takes_leaf(struct worker *worker, const struct stack_frame *leaf)
     return *verdict == VERDICT_TAKEN;
 }
 
+static bool is_wanted_wait(const struct consumer *consumer, const struct event *event)
+{
+    return consumer->wants_waits && event_carries_waits(event);
+}
+
 static bool passes_filter(struct worker *worker, const struct observation *observation)
 {
     const struct filter *filter = worker->pipeline->filter;
@@ -26,9 +31,11 @@ static bool passes_filter(struct worker *worker, const struct observation *obser
     const struct sample_identity *identity = &observation->sample->identity;
     if (!filter_covers(filter, identity))
         return false;
-    if (filter_takes_task(filter, identity, observation->comm) && filter_takes_span(filter, observation->span) && takes_leaf(worker, &observation->leaf))
+    if (filter_takes_task(filter, identity, observation->comm) &&
+        filter_takes_span(filter, observation->span) && takes_leaf(worker, &observation->leaf))
         return true;
-    if (consumer->filtered_out && !observation->event->synthetic)
+    if (consumer->filtered_out &&
+        (!observation->event->synthetic || is_wanted_wait(consumer, observation->event)))
         consumer->filtered_out(consumer, worker, observation);
     return false;
 }
@@ -64,6 +71,21 @@ bool batch_fail(const struct batch *batch, const struct record *record, struct e
     return error_prefix(err, "%s", batch->file);
 }
 
+static void take_wait(struct worker *worker, struct observation *observation, uint64_t time)
+{
+    const struct pipeline *pipeline = worker->pipeline;
+    if (worker->wants_spans)
+        observation->span = locator_span(&worker->locator, time);
+    if (pipeline->filter) {
+        filter_cut_stretch(pipeline->filter, &worker->sample.identity.time, &worker->sample.period);
+        if (!passes_filter(worker, observation))
+            return;
+    }
+    if (pipeline->consumer->wants_stacks)
+        stack_build(&worker->stack, &worker->locator, observation->event, observation->sample, false);
+    pipeline->consumer->sample(pipeline->consumer, worker, observation);
+}
+
 /* The source has counted those that do not decode, and says so. */
 static void take_synthetic(struct worker *worker, struct observation *observation, uint64_t time)
 {
@@ -71,8 +93,14 @@ static void take_synthetic(struct worker *worker, struct observation *observatio
     struct synthetic synthetic;
     if (!synthetic_decode(observation->sample->raw, &synthetic))
         return;
+    if (is_wanted_wait(consumer, observation->event)) {
+        if (wait_decode(&synthetic, &observation->wait))
+            take_wait(worker, observation, time);
+        return;
+    }
     if (worker->wants_spans)
-        observation->span = locator_span(&worker->locator, time - (synthetic.kind == SYNTHETIC_END || synthetic.kind == SYNTHETIC_LOST));
+        observation->span = locator_span(
+            &worker->locator, time - (synthetic.kind == SYNTHETIC_END || synthetic.kind == SYNTHETIC_LOST));
     worker->stack.count = 0;
     if (!worker->pipeline->filter || passes_filter(worker, observation))
         consumer->synthetic(consumer, worker, observation, &synthetic);
@@ -85,7 +113,8 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
     const struct event *event = events_find_for_sample(batch->events, record);
     if (unlikely(!event))
         return true; /* the source has counted it, and says so */
-    if (unlikely(event->synthetic) && !pipeline->consumer->synthetic)
+    if (unlikely(event->synthetic) && !pipeline->consumer->synthetic &&
+        !is_wanted_wait(pipeline->consumer, event))
         return true;
     struct sample *sample = &worker->sample;
     struct observation *observation = &worker->observation;

@@ -100,6 +100,12 @@ static void count_branches(const struct profile *profile, struct worker *worker,
     }
 }
 
+static const char *waker_of(struct model *model, const struct wait *wait)
+{
+    WITH_LOCK(&model->lock);
+    return wall_waker_name(&model->comms, wait);
+}
+
 static struct context context_of(unsigned details, struct worker *worker,
                                  const struct observation *observation)
 {
@@ -108,7 +114,9 @@ static struct context context_of(unsigned details, struct worker *worker,
         .comm = details & PROFILE_COMM ? observation->comm : NULL,
         .span = details & PROFILE_SPAN && observation->span ? observation->span->name : NULL,
         .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
-        .event = observation->event->index,
+        .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &observation->wait) : NULL,
+        .event = observation->event->counted_as,
+        .state = details & PROFILE_STATE ? (uint16_t)observation->wait.state : 0,
         .pid = details & PROFILE_PID ? sample->identity.pid : 0,
         .tid = details & PROFILE_TID ? sample->identity.tid : 0,
         .cpu = details & PROFILE_CPU ? sample->identity.cpu : 0,
@@ -116,14 +124,17 @@ static struct context context_of(unsigned details, struct worker *worker,
     };
 }
 
-/* Samples come in runs from one thread. This asks without building a context, which would cost more. */
+/*
+ * Samples come in runs from one thread. This asks without building a context, which would cost more. A wait
+ * never has the last context, since it is counted as another event than its own.
+ */
 static inline bool has_last_context(const struct profile_shard *shard, unsigned details,
                                     const struct observation *observation)
 {
     const struct context *last = &shard->last_context;
     const struct sample_identity *identity = &observation->sample->identity;
-    return last->event == observation->event->index &&
-           !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN)) &&
+    return last->event == observation->event->index && !last->state &&
+           !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER)) &&
            (!(details & PROFILE_COMM) || last->comm == observation->comm) &&
            (!(details & PROFILE_PID) || last->pid == identity->pid) &&
            (!(details & PROFILE_TID) || last->tid == identity->tid) &&
@@ -141,6 +152,8 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         return;
     }
     if (unlikely(!has_last_context(shard, details, observation))) {
+        if (event_carries_waits(observation->event))
+            wall_tally_add(&shard->wall, &observation->wait, observation->sample->period);
         shard->last_context = context_of(details, worker, observation);
         shard->last_context_index = context_index(shard, &shard->last_context);
     }
@@ -159,7 +172,7 @@ static void take_filtered_out(struct consumer *consumer, struct worker *worker,
     struct counts counts = profile->details & PROFILE_BRANCHES
                                ? (struct counts){branches, branches}
                                : (struct counts){observation->count, observation->sample->period};
-    counts_add_at(&profile->shards[worker->index].filtered_out, observation->event->index, counts);
+    counts_add_at(&profile->shards[worker->index].filtered_out, observation->event->counted_as, counts);
 }
 
 static bool finish_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,
@@ -184,7 +197,8 @@ void profile_open(struct profile *profile, struct model *model, unsigned details
     *profile = (struct profile){
         .consumer = {.wants_stacks = details & PROFILE_STACKS,
                      .wants_spans = details & PROFILE_SPAN,
-.sample = take_sample,
+                     .wants_waits = !(details & PROFILE_BRANCHES),
+                     .sample = take_sample,
                      .filtered_out = take_filtered_out,
                      .batch_done = finish_batch},
         .details = details,
@@ -208,6 +222,7 @@ void profile_close(struct profile *profile)
         table_free(&shard->contexts);
         table_free(&shard->stacks);
         vector_free(&shard->filtered_out);
+        wall_tally_free(&shard->wall);
         vector_free(&shard->recent);
         free(shard->backlog);
     }

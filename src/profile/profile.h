@@ -7,6 +7,7 @@
 #pragma once
 
 #include "pipeline/pipeline.h"
+#include "profile/wall.h"
 
 /* What a profile tells apart, besides the event and the place where the sample fell. */
 enum profile_detail {
@@ -20,6 +21,8 @@ enum profile_detail {
     PROFILE_DATA_ADDRESS = 1 << 7,
     PROFILE_DATA_SOURCE = 1 << 8,
     PROFILE_SPAN = 1 << 9,
+    PROFILE_STATE = 1 << 10, /* running, blocked or preempted */
+    PROFILE_WAKER = 1 << 11,
 };
 
 enum prediction {
@@ -30,12 +33,13 @@ enum prediction {
 
 /* What was not asked for is zero. It has no padding, so that it can be a table's key. */
 struct context {
-    const char *comm, *span;
+    const char *comm, *span, *waker;
     uint64_t data_source;
     uint32_t event;
     int32_t pid, tid, cpu;
     uint32_t from, to, data; /* frame ids */
-    uint32_t prediction;
+    uint16_t prediction;
+    uint16_t state; /* an enum wait_state: not 0 if the thread was waiting */
 };
 
 struct counts {
@@ -59,6 +63,7 @@ struct profile_shard {
     _Alignas(CACHE_LINE) struct table contexts;
     struct table stacks;
     counts_vector filtered_out; /* by event */
+    struct wall_tally wall;
 
     struct context last_context;
     uint32_t last_context_index;

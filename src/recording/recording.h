@@ -25,6 +25,7 @@ struct recording_counts {
     uint64_t lost, lost_samples, unmatched_samples, trace_bytes;
     uint64_t synthetic[SYNTHETIC_KINDS]; /* by kind; unknown ones under 0 */
     uint64_t lost_synthetic;
+    uint64_t waits;          /* which are among the first event's samples */
     struct time_range times; /* of the samples */
     u64_vector whole_sizes;  /* where the last whole record ends: in the input, then in each part */
 };

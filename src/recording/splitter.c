@@ -93,10 +93,16 @@ static void note_synthetic(struct splitter *splitter, const struct event *event,
     uint64_t time = note_time(splitter, event_sample_time(event, record));
     struct sample sample = {0};
     struct synthetic synthetic;
-    bool known = sample_decode_next(&event->attr, record, &sample) && synthetic_decode(sample.raw, &synthetic);
+    bool known =
+        sample_decode_next(&event->attr, record, &sample) && synthetic_decode(sample.raw, &synthetic);
     counts->synthetic[known ? synthetic.kind : 0]++;
     if (known && synthetic.kind == SYNTHETIC_LOST)
         counts->lost_synthetic += (uint64_t)synthetic.value;
+    if (known && event_carries_waits(event)) {
+        recording_count_samples(splitter->recording,
+                                splitter->recording->events->all.items[event->counted_as], 1);
+        counts->waits++;
+    }
     if (known && splitter->follows_spans)
         spans_apply(splitter->recording->model, sample.identity.tid, time, &synthetic);
 }

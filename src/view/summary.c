@@ -143,10 +143,12 @@ void summary_add_stats(struct buffer *out, const struct recording *recording)
     }
     vector_each (event, &recording->events->all) {
         uint32_t index = (*event)->index;
-        if (index >= counts->samples.count || !counts->samples.items[index])
+        uint64_t samples = index < counts->samples.count ? counts->samples.items[index] : 0;
+        samples -= (*event)->wall ? counts->waits : 0;
+        if (!samples)
             continue;
         text_add_printable(out, (*event)->name);
-        buffer_format(out, " stats:\n%16s events: %10" PRIu64 "\n", "SAMPLE", counts->samples.items[index]);
+        buffer_format(out, " stats:\n%16s events: %10" PRIu64 "\n", "SAMPLE", samples);
     }
     for (enum synthetic_kind kind = SYNTHETIC_BEGIN; kind < SYNTHETIC_KINDS; kind++)
         if (counts->synthetic[kind])

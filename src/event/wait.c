@@ -1,0 +1,42 @@
+#include "event/wait.h"
+
+const char *wait_state_name(enum wait_state state)
+{
+    static const char *const names[WAIT_STATES] = {"running", "blocked", "preempted"};
+    return names[state];
+}
+
+void wait_encode(struct buffer *out, const struct wait *wait, const struct sample_identity *identity,
+                 uint64_t duration, uint64_t ip, struct bytes callchain)
+{
+    size_t start =
+        sideband_begin(out, PERF_RECORD_SAMPLE,
+                       ip || !(callchain.size || wait->state == WAIT_RUNNING) ? PERF_RECORD_MISC_USER
+                                                                              : PERF_RECORD_MISC_KERNEL);
+    buffer_u64(out, identity->id);
+    buffer_u64(out, ip || callchain.size < 2 * sizeof ip ? ip : load_u64(callchain.data + sizeof ip));
+    const int32_t thread[] = {identity->pid, identity->tid}, cpu[] = {identity->cpu, 0};
+    buffer_add(out, thread, sizeof thread);
+    buffer_u64(out, identity->time);
+    buffer_add(out, cpu, sizeof cpu);
+    buffer_u64(out, duration);
+    buffer_u64(out, callchain.size / sizeof ip);
+    buffer_add_bytes(out, callchain);
+    const int32_t data[] = {wait->waker_tid, (int32_t)wait->origin};
+    synthetic_add_payload(out,
+                          &(struct synthetic){SYNTHETIC_WAIT, (uint16_t)wait->state, (int64_t)wait->delay,
+                                              wait->waker, bytes_of(data, sizeof data)});
+    sideband_end(out, start);
+}
+
+bool wait_decode(const struct synthetic *synthetic, struct wait *out)
+{
+    struct cursor in = cursor_over(synthetic->data);
+    uint32_t waker_tid = cursor_u32(&in), origin = cursor_u32(&in);
+    if (synthetic->kind != SYNTHETIC_WAIT || synthetic->depth >= WAIT_STATES || cursor_overran(&in))
+        return false;
+    *out =
+        (struct wait){(enum wait_state)synthetic->depth, (enum wait_origin)MIN(origin, WAIT_STACK_ESTIMATED),
+                      (int32_t)waker_tid, synthetic->name, (uint64_t)synthetic->value};
+    return true;
+}
