@@ -29,3 +29,12 @@ TEST(any_bytes_become_a_string_that_is_safe_in_a_script_element)
                         "\"\\u003c/script>\\\"\\\\\\u000a\\u001b\\u0000\\u009b\\u2028\xc3\xa9"
                         "\\\\xff\\\\xed\\\\xa0\\\\x80\\\\xe2\\\\x82\"");
 }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(commas_go_between_values_even_if_the_text_is_taken_away),
+        cmocka_unit_test(any_bytes_become_a_string_that_is_safe_in_a_script_element),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
