@@ -8,7 +8,7 @@ PYTEST_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install package demo test unit-tests lint format bench clean
+.PHONY: all install package demo test unit-tests fuzz lint format bench clean
 
 all:
 	@scripts/packages build
@@ -36,6 +36,15 @@ unit-tests:
 
 test: unit-tests
 	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)
+
+# FUZZ_LIMIT is for each fuzzer: seconds, or a number of runs from a fixed seed. FUZZ="text jit_maps" runs only those.
+FUZZ_LIMIT ?= 600s
+fuzz: all
+	@scripts/packages test fuzz
+	@cmake -S . -B $(BUILD)/fuzz -DCMAKE_C_COMPILER=clang-19 -DRINGSIDE_TESTS=ON -DRINGSIDE_FUZZ=ON \
+		-DRINGSIDE_SANITIZE=address,undefined,fuzzer-no-link --log-level=WARNING >/dev/null
+	@cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target fuzzers >/dev/null
+	JOBS=$(JOBS) $(PYTHON) tests/fuzz/run.py $(BUILD) $(BUILD)/fuzz $(FUZZ_LIMIT) $(FUZZ)
 
 lint:
 	@scripts/packages build test lint

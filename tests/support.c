@@ -9,7 +9,8 @@
 
 #define DEVICES "sys/bus/event_source/devices/"
 
-void memory_exhausted(size_t size)
+/* The fuzzers have the commands' own. */
+__attribute__((weak)) void memory_exhausted(size_t size)
 {
     fprintf(stderr, "out of memory, asking for %zu bytes\n", size);
     abort();

@@ -1,0 +1,15 @@
+# A libFuzzer program for each tests/fuzz/*_fuzz.c. They call the commands, so they take all of src/cli but main().
+set(command_sources ${cli_sources})
+list(FILTER command_sources EXCLUDE REGEX "/main\\.c$")
+add_library(fuzzing OBJECT tests/fuzz/fuzzing.c ${command_sources})
+target_link_libraries(fuzzing PUBLIC core test_support)
+
+add_custom_target(fuzzers)
+file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*_fuzz.c)
+foreach(source ${fuzz_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE fuzzing core test_support)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${name})
+endforeach()

@@ -1,0 +1,22 @@
+/* perf-PID.map and jitdump files. */
+#include "fuzzing.h"
+
+#include "base/file.h"
+#include "binary/jit.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_CLOSE int fd = fuzz_file(bytes_of(data, size));
+    struct arena arena = {0};
+    symbol_table symbols = {0};
+    struct error err;
+    bool monotonic;
+    if (!jit_read_dump(fd, &symbols, &arena, &monotonic, &err))
+        (void)jit_read_map(fd, &symbols, &arena, &err);
+    vector_each (symbol, &symbols)
+        if (symbol->end < symbol->start || strlen(symbol->name) > size)
+            abort();
+    vector_free(&symbols);
+    arena_free(&arena);
+    return 0;
+}

@@ -1,0 +1,107 @@
+"""Makes each fuzzer's first inputs, in the current folder, from our own programs and recordings."""
+
+import gzip
+import os
+import re
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests" / "programs"
+
+
+def run(*command):
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout
+
+
+def section(binary, name):
+    run("objcopy", "--dump-section", f"{name}=section", binary, "unused")
+    return Path("section").read_bytes()
+
+
+def prepare(build):
+    """The programs and files that the targets name."""
+    source = PROGRAMS / "optimisable.c"
+    run("clang-19", "-O2", "-g", "-fpseudo-probe-for-profiling", source, "-o", "probed")
+    run("gcc", "-O2", "-g", "-gdwarf-4", source, "-o", "plain")
+    library = [f"-I{ROOT}/include", build / "libringside.a", "-pthread"]
+    run("gcc", "-O2", "-g", "-D_GNU_SOURCE", PROGRAMS / "dumper.c", *library, "-o", "traced")
+    for name in "probed", "plain":
+        bursts = ["--pgo=software", "--burst-share", 3, "-g"]
+        run("ringside", "record", *bursts, "-o", f"{name}.data", f"./{name}", 1_500_000)
+        run("ringside", "profgen", "--binary", name, "-i", f"{name}.data", "--skip-symbolization")
+    text = run("ringside", "script", "-i", "plain.data", "--show-mmap-events", "-G", "-F", "pid,ip,brstack")
+    Path("branches.txt").write_bytes(b"".join(text.splitlines(True)[:12]))
+    for number, name in enumerate(["sched/sched_switch", "sched/sched_wakeup", "irq/softirq_entry"]):
+        Path("tracing/events", name).mkdir(parents=True, exist_ok=True)
+        Path("tracing/events", name, "id").write_text(f"{number + 1}\n")
+
+
+def recorded(*options, command=("./plain", 300_000)):
+    event = [] if "-e" in options else ["-e", "cpu-clock:u"]
+    run("ringside", "record", *event, *options, "-o", "seed.data", "--", *command)
+    return Path("seed.data").read_bytes()
+
+
+def perf_data():
+    yield from (path.read_bytes() for path in (ROOT / "tests" / "fixtures").glob("*.data"))
+    yield Path("probed.data").read_bytes()
+    yield recorded("--call-graph", "dwarf,512")
+    yield recorded("--switch-events", "-d", "-e", "{cpu-clock,page-faults}:uS", "--call-graph", "fp")
+    yield recorded(command=["sh", "-c", "./traced & ./plain 100000; wait"])
+    yield recorded("-z")
+    yield gzip.compress(recorded("--embed-lines"))
+    yield run("ringside", "record", "-e", "cpu-clock:u", "-o", "-", "sh", "-c", "./plain 300000 >&2")
+    if os.geteuid() == 0:
+        yield recorded("-e", "sched:sched_switch,sched:sched_wakeup", command=["sleep", "0.001"])
+    if shutil.which("perf"):
+        yield run("perf", "record", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 999, "-o", "-", "true")
+
+
+def text():
+    recorded()
+    for fields in [], ["-G"], ["--header", "-F", "+pid,+cpu,+srcline"], ["-F", "comm,ip,sym"]:
+        yield run("ringside", "script", "-i", "seed.data", *fields)
+    yield run("ringside", "export", "-i", "seed.data")
+    yield Path("branches.txt").read_bytes()
+    stacks = ["--show-mmap-events", "--show-task-events", "-F", "pid,ip,dso,brstack"]
+    yield run("ringside", "script", "-i", "probed.data", *stacks)[:30_000]
+    yield Path("plain.raw").read_bytes()
+    yield re.search(rb"Build ID: (\w+)", run("readelf", "-n", "plain"))[1] + b" " + bytes(Path("plain").resolve())
+
+
+def event_names():
+    yield from b"""cycles:uppp cpu-clock,page-faults:k {cycles,instructions}:S r1a8 L1-dcache-load-misses sched:*
+        cpu_core/event=0x3c,umask=1,name=x,period=9/u mem:0x1000/8:rw sched:sched_switch/call-graph=fp/
+        cpu_atom/slots/ INST_RETIRED.ANY cycles/freq=99,config1=2/P""".split()
+
+
+def jit_maps():
+    yield b"7f001000 20 LazyCompile:*hot a.js:1\r\n0x7f001020 0x10 Interpreter\n"
+    load = struct.pack("IIQQQQ", 1, 1, 0x1000, 0x1000, 4, 7) + b"hot\0\x90\x90\x90\xc3"
+    move = struct.pack("IIQQQQQ", 1, 1, 0x2000, 0x1000, 0x2000, 4, 7)
+    entries = (struct.pack("IIQ", kind, 16 + len(body), 5 + kind) + body for kind, body in enumerate([load, move]))
+    yield struct.pack("IIIIIIQQ", 0x4A695444, 1, 40, 62, 0, 1, 1, 0) + b"".join(entries)
+
+
+def unwind_expressions():
+    """A PLT stub's, and a realigned frame's."""
+    for operations in [0x77, 0x80, 0x3F, 0x1A, 0x3B, 0x2A, 0x33, 0x24, 0x22], [0x76, 0x06]:
+        yield b"".join(bytes([operation, 8, 0]) for operation in operations)
+
+
+def pseudo_probes():
+    descriptions = section("probed", ".pseudo_probe_desc")
+    yield struct.pack("H", len(descriptions)) + descriptions + section("probed", ".pseudo_probe")
+
+
+def line_tables():
+    return (section(binary, ".debug_line") for binary in ("probed", "plain", "traced"))
+
+
+def trace_memory():
+    memory = run("./traced", "dump")
+    pieces = re.finditer(rb"(?s)[^\0](?:\0{0,32}[^\0]){0,120}", memory)
+    yield b"".join(struct.pack("<IH", piece.start(), len(piece[0])) + piece[0] for piece in pieces)
