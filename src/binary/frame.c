@@ -136,6 +136,15 @@ const struct symbol *frame_symbol(struct frame *frame)
     return frame->symbol;
 }
 
+void frame_give_names(struct frame *frame, const struct symbol *symbol, uint64_t into_symbol,
+                      const struct source_chain *source)
+{
+    PUBLISH(frame->symbol, symbol);
+    PUBLISH(frame->into_symbol, into_symbol);
+    PUBLISH(frame->source, source);
+    frame->known |= KNOWN_SYMBOL | KNOWN_SOURCE;
+}
+
 uint64_t frame_into_symbol(struct frame *frame)
 {
     frame_symbol(frame);

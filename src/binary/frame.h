@@ -55,6 +55,10 @@ const struct symbol *frame_symbol(struct frame *frame);
 const struct source_chain *frame_source(struct frame *frame);
 const struct frame_rule *frame_rule(struct frame *frame);
 
+/* For a copy of another recording's frame. What it is given must outlive it. */
+void frame_give_names(struct frame *frame, const struct symbol *symbol, uint64_t into_symbol,
+                      const struct source_chain *source);
+
 /* How far the frame's address lies into its symbol. */
 uint64_t frame_into_symbol(struct frame *frame);
 

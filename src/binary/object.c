@@ -16,6 +16,23 @@ static bool is_file(const struct object *object)
     return object->identity.kind == OBJECT_FILE || object->identity.kind == OBJECT_VDSO;
 }
 
+/* The object's twin in the library, which has been given its binary; or NULL if it reads for itself. */
+static struct object *find_reader(struct object *object)
+{
+    if (!object->reader) {
+        struct object *twin = object_twin(object);
+        object->reader = twin && (!is_file(object) || locate_image(object)) ? twin : object;
+        if (object->reader == twin && object->image) {
+            WITH_LOCK(&twin->lock);
+            if (!twin->image) {
+                twin->image = object->image;
+                object->image = NULL;
+            }
+        }
+    }
+    return object->reader == object ? NULL : object->reader;
+}
+
 /* Turns an offset into the address that the object's symbols and debug information use. */
 static bool find_address(struct object *object, uint64_t offset, uint64_t *address)
 {
@@ -54,6 +71,8 @@ static const struct symbol *make_readable(struct object *object, struct symbol *
 
 static const struct symbol *symbol_from_files(struct object *object, uint64_t offset, uint64_t *into)
 {
+    if (find_reader(object))
+        return object_symbol(object->reader, offset, into);
     object_symbols_read(object);
     uint64_t address;
     if (!find_address(object, offset, &address))
@@ -150,6 +169,8 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
     WITH_LOCK(&object->lock);
     if (object->stored_sources.count)
         return map_get(&object->stored_sources, offset);
+    if (find_reader(object))
+        return object_source(object->reader, offset);
     uint64_t address;
     if (!object_debug_info(object) || !find_address(object, offset, &address))
         return NULL;
@@ -171,6 +192,8 @@ static bool is_in_entry_function(struct object *object, uint64_t offset, uint64_
 const struct frame_rule *object_rule(struct object *object, uint64_t offset)
 {
     WITH_BUSY_LOCK(&object->lock);
+    if (find_reader(object))
+        return object_rule(object->reader, offset);
     uint64_t address;
     if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object))
         return NULL;
@@ -195,8 +218,9 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
 
 void object_prepare(struct object *object, bool sources)
 {
-    /* JIT files may be named later in the recording. */
-    if (object->identity.kind == OBJECT_JIT)
+    /* JIT files may be named later in the recording. Among several recordings, no thread has time to spare.
+     */
+    if (object->identity.kind == OBJECT_JIT || object->set->library)
         return;
     WITH_LOCK(&object->lock);
     /* Sifting a copy of kallsyms for the sampled addresses is quicker than loading it all beforehand. */

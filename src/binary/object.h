@@ -16,6 +16,7 @@
 
 #define OBJECT_KERNEL_PATH "[kernel.kallsyms]"
 #define OBJECT_UNKNOWN_PATH "[unknown]"
+#define OBJECT_ANY_JIT_PATH "[JIT]" /* in a sum of recordings, that of every process */
 #define OBJECT_DELETED_SUFFIX " (deleted)"
 
 /* These numbers are stored in recordings. */
@@ -82,8 +83,9 @@ struct object {
     bool image_sought, debug_sought, symbols_read, ranges_read, debug_info_read, captured;
     int32_t mapped_by; /* a process that had it mapped */
     struct image *image, *debug, *shared_debug;
-    uint64_t shift;    /* for the kernel and modules: an address less the image's own */
-    u64_vector wanted; /* see object_limit_lookups() */
+    struct object *reader; /* itself, or its twin in the library; NULL until its files are first needed */
+    uint64_t shift;        /* for the kernel and modules: an address less the image's own */
+    u64_vector wanted;     /* see object_limit_lookups() */
     symbol_table symbols, ranges, stored_symbols;
     struct map stored_sources;
     struct table named_symbols;
@@ -97,14 +99,16 @@ struct objects {
     struct object_search search;
     struct object_origin origin;
     struct notes *notes;
-    struct object *unknown; /* stands for addresses that nothing maps */
+    struct objects *library; /* may be NULL; where several recordings read each binary once for all */
+    struct object *unknown;  /* stands for addresses that nothing maps */
 
     pthread_mutex_t lock;
     struct table by_identity; /* of struct object */
     struct table build_ids;   /* by path */
     char kernel_reference[64];
     uint64_t kernel_base;
-    atomic_size_t copied_bytes; /* of binaries that running_capture() keeps in memory */
+    struct object *shared_kernel; /* of a library */
+    atomic_size_t copied_bytes;   /* of binaries that running_capture() keeps in memory */
 };
 
 struct objects *objects_new(const struct object_search *search, struct notes *notes);
@@ -119,6 +123,9 @@ struct object *objects_jit(struct objects *objects, int32_t pid);
 
 /* The same, for a process that inherited the memory of `parent`. Its own files come first. */
 struct object *objects_forked_jit(struct object *parent, int32_t pid);
+
+/* The library's object for the same code, or NULL. It reads no file. */
+struct object *object_twin(struct object *object);
 
 /* Takes a build ID from a recording's table, for mappings of that path that came without one. */
 void objects_add_build_id(struct objects *objects, const char *path, const struct build_id *id);

@@ -55,7 +55,7 @@ void objects_free(struct objects *objects)
 static char *short_name(const struct object_identity *identity)
 {
     const char *base = text_base_name(identity->path), *extension = strstr(base, ".ko");
-    if (identity->kind == OBJECT_JIT)
+    if (identity->kind == OBJECT_JIT && !text_equal(base, OBJECT_ANY_JIT_PATH))
         return memory_format("[JIT] tid %" PRIu64, identity->base);
     if (identity->kind != OBJECT_MODULE || !extension)
         return memory_string(base);
@@ -117,6 +117,35 @@ struct object *objects_forked_jit(struct object *parent, int32_t pid)
     }
     object->forked_from = parent;
     return object;
+}
+
+/* A kernel's names are large and move with each boot, so a library keeps those of one. */
+static struct object *kernel_twin(struct objects *own, const struct object_identity *identity)
+{
+    struct objects *library = own->library;
+    pthread_mutex_lock(&own->lock);
+    bool same_reference = text_equal(own->kernel_reference, library->kernel_reference);
+    pthread_mutex_unlock(&own->lock);
+    if (!same_reference || !identity->base)
+        return NULL;
+    struct object *twin = objects_intern(library, identity, 0);
+    WITH_LOCK(&library->lock);
+    if (!library->shared_kernel)
+        library->shared_kernel = twin;
+    return twin == library->shared_kernel ? twin : NULL;
+}
+
+struct object *object_twin(struct object *object)
+{
+    struct object_identity identity = {object->identity.kind, object->identity.path, object_build_id(object)};
+    if (!object->set->library || !identity.build_id.size)
+        return NULL;
+    if (identity.kind == OBJECT_FILE)
+        return objects_intern(object->set->library, &identity, 0);
+    identity.base = object->identity.base;
+    return identity.kind == OBJECT_KERNEL && !object->stored_symbols.count
+               ? kernel_twin(object->set, &identity)
+               : NULL;
 }
 
 void objects_add_build_id(struct objects *objects, const char *path, const struct build_id *id)

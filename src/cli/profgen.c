@@ -119,10 +119,14 @@ static bool run_recording(struct profgen *profgen, struct recording *recording, 
 
 static bool read_inputs(struct profgen *profgen, struct error *err)
 {
+    vector_each (path, &profgen->inputs)
+        if (!folder_list(*path, &profgen->members, &profgen->notes, err))
+            return false;
     bool any_text = false;
-    vector_each (path, &profgen->inputs) {
-        struct recording *recording = recording_open(*path, &(struct object_search){0}, &profgen->notes, err);
-        if (!recording && err->code == ENOENT && text_equal(*path, "perf.data"))
+    vector_each (member, &profgen->members) {
+        struct recording *recording =
+            recording_open_member(member, &(struct object_search){0}, &profgen->notes, err);
+        if (!recording && err->code == ENOENT && text_equal(member->path, "perf.data"))
             return error_hint(err,
                               "make one with `ringside record --pgo -- PROGRAM`, or give --perfdata FILE");
         bool done = recording && run_recording(profgen, recording, err);
@@ -212,12 +216,14 @@ static bool save(const struct profgen *profgen, const char *path, struct bytes c
     if (text_equal(path, "-"))
         return file_write(STDOUT_FILENO, contents) ||
                error_system(err, errno, "cannot write to standard output");
-    const path_vector *sources[] = {&profgen->binaries, &profgen->debug_binaries, &profgen->inputs,
-                                    &profgen->unsymbolized, &profgen->build_id_lists};
+    const path_vector *sources[] = {&profgen->binaries, &profgen->debug_binaries, &profgen->unsymbolized,
+                                    &profgen->build_id_lists};
+    bool is_input = folder_holds(&profgen->members, path);
     for (size_t i = 0; i < countof(sources); i++)
         vector_each (source, sources[i])
-            if (file_is_same(*source, path))
-                return error_set(err, "will not write over the input, %s", path);
+            is_input |= file_is_same(*source, path);
+    if (is_input)
+        return error_set(err, "will not write over the input, %s", path);
     return file_replace(path, contents) || error_system(err, errno, "cannot write %s", path);
 }
 
@@ -271,6 +277,7 @@ int profgen_main(int argc, char **argv)
     vector_free(&profgen.binaries);
     vector_free(&profgen.debug_binaries);
     vector_free(&profgen.inputs);
+    folder_free(&profgen.members);
     vector_free(&profgen.unsymbolized);
     vector_free(&profgen.build_id_lists);
     vector_free(&profgen.pids);

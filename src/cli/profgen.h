@@ -4,6 +4,7 @@
 #include "cli/options.h"
 #include "pgo/collector.h"
 #include "pgo/generate.h"
+#include "recording/folder.h"
 
 typedef VECTOR(const char *) path_vector;
 
@@ -16,6 +17,7 @@ struct profgen {
     struct recipe recipe;
 
     struct notes notes;
+    member_vector members; /* what the inputs stand for */
     struct objects *objects;
     VECTOR(struct subject) subjects;
     struct collector collector;

@@ -36,7 +36,7 @@ static const struct option options[] = {
     {OPTION_DEBUG_BINARY, "debug-binary", ARGUMENT_REQUIRED, "FILE",
      "its debug information, if that is kept apart"},
     {OPTION_PERFDATA, "perfdata", ARGUMENT_REQUIRED, "FILE",
-     "a recording, or - for standard input; may be\nrepeated (perf.data)"},
+     "a recording, a folder of them, or - for standard\ninput; may be repeated (perf.data)"},
     {OPTION_PERFDATA, "pd", ARGUMENT_REQUIRED},
     {OPTION_PERFSCRIPT, "perfscript", ARGUMENT_REQUIRED, "FILE",
      "the text of `perf script --show-mmap-events\n-F pid,ip,dso,brstack`; may be repeated"},

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/console.h"
+#include "cli/gathering.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -28,7 +29,8 @@ enum {
 };
 
 static const struct option input_options[] = {
-    {'i', "input", ARGUMENT_REQUIRED, "FILE", "the input, or - for standard input (perf.data)"},
+    {'i', "input", ARGUMENT_REQUIRED, "FILE",
+     "a recording, a folder of them, or - for standard\ninput; may be repeated (perf.data)"},
     {'f', "force", ARGUMENT_NONE, NULL,
      "as in perf, read a file that someone else owns;\nringside always does"},
     {OPTION_SYMFS, "symfs", ARGUMENT_REQUIRED, "DIR", "look for binaries under DIR"},
@@ -92,9 +94,10 @@ static bool add_numbers(int_vector *numbers, const char *name, const char *list,
 
 bool reading_add_input(struct reading *reading, const char *path, struct error *err)
 {
-    if (reading->path)
-        return error_set(err, "-i can be given only once");
-    reading->path = path;
+    vector_each (earlier, &reading->paths)
+        if (text_equal(path, "-") && text_equal(*earlier, "-"))
+            return error_set(err, "standard input can be read only once");
+    vector_push(&reading->paths, path);
     return true;
 }
 
@@ -191,8 +194,6 @@ static bool is_piped_to(void)
 bool reading_settle(struct reading *reading, struct error *err)
 {
     struct object_search *search = &reading->search;
-    if (!reading->path)
-        reading->path = is_piped_to() ? "-" : "perf.data";
     if (!reading->jobs)
         reading->jobs = MIN(thread_usable_cpus(), DEFAULT_MOST_JOBS);
     if (!check_exists("--symfs", search->symfs, err) || !check_exists("--kallsyms", search->kallsyms, err) ||
@@ -206,99 +207,121 @@ bool reading_settle(struct reading *reading, struct error *err)
     return true;
 }
 
-static bool check_recorded(const struct recording *recording, bool wanted, uint64_t field, const char *option,
-                           struct error *err)
+static void note_repeats(struct reading *reading)
 {
-    uint64_t recorded = events_sample_fields(recording->events);
-    return !wanted || (recorded & field) || !recording->events->all.count ||
-           error_set(err, "%s: cannot filter by %s: its samples do not say", recording->name, option);
-}
-
-static bool check_filter(const struct reading *reading, struct error *err)
-{
-    const struct filter *filter = &reading->filter;
-    return check_recorded(reading->recording, filter->cpus.count, PERF_SAMPLE_CPU, "--cpu", err) &&
-           check_recorded(reading->recording, filter->times.count, PERF_SAMPLE_TIME, "--time", err) &&
-           check_recorded(reading->recording, filter->pids.count || filter->tids.count, PERF_SAMPLE_TID,
-                          "--pid or --tid", err);
+    CLEANUP(table_free) struct table seen = TABLE_OF(const char *);
+    vector_each (member, &reading->members) {
+        const uint64_t key[] = {member->device, member->inode};
+        const char **first = table_intern(&seen, key, sizeof key, NULL);
+        if (*first && member->inode) {
+            notes_add(&reading->notes, "%s and %s are one file; a file counts as often as it is given",
+                      *first, member->path);
+            return;
+        }
+        *first = member->path;
+    }
 }
 
 bool reading_open(struct reading *reading, struct error *err)
 {
-    bool by_default = !reading->path;
-    if (!reading_settle(reading, err))
+    if (reading->name)
+        return true;
+    if (!reading_settle(reading, err) ||
+        (!reading->paths.count &&
+         !folder_list(is_piped_to() ? "-" : "perf.data", &reading->members, &reading->notes, err)))
         return false;
-    reading->recording = recording_open(reading->path, &reading->search, &reading->notes, err);
-    if (!reading->recording)
-        return by_default && err->code == ENOENT
-                   ? error_hint(err, "make one with `ringside record -- PROGRAM`, or give -i FILE")
-                   : false;
-    struct time_range recorded = features_sample_times(&reading->recording->features);
-    return (!reading->times || filter_parse_times(&reading->filter, reading->times, recorded, err)) &&
-           check_filter(reading, err);
+    vector_each (path, &reading->paths)
+        if (!folder_list(*path, &reading->members, &reading->notes, err))
+            return false;
+    if (reading->members.count > 1) {
+        note_repeats(reading);
+        reading->library = model_new(&reading->search, &reading->notes);
+        reading->name = memory_format("%zu inputs", reading->members.count);
+        /* A mistake in this would otherwise be reported for every input. */
+        CLEANUP(filter_free) struct filter trial = {0};
+        return !reading->times ||
+               filter_parse_times(&trial, reading->times, (struct time_range){0, NS_PER_SECOND}, err);
+    }
+    reading->recording = gathering_open(reading, reading->members.items, &reading->filter, err);
+    reading->name = reading->recording ? memory_string(reading->recording->name) : NULL;
+    return reading->recording;
 }
 
-static bool check_spans(const struct reading *reading, const struct consumer *consumer, struct error *err)
+static bool check_spans(const struct reading *reading, bool wanted, struct error *err)
 {
-    const struct recording *recording = reading->recording;
-    if (recording->counts.synthetic[SYNTHETIC_BEGIN] ||
-        !(consumer->wants_spans || reading->filter.spans.count))
+    if (reading->totals.synthetic[SYNTHETIC_BEGIN] ||
+        !((wanted && !reading->spans_optional) || reading->filter.spans.count))
         return true;
-    (void)error_set(err, "%s: it has no spans to tell samples apart by", recording->name);
+    (void)error_set(err, "%s: it has no spans to tell samples apart by", reading->name);
     return error_hint(err, "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`");
 }
 
 bool reading_run(struct reading *reading, struct consumer *consumer, bool ordered, struct error *err)
 {
-    /* Text only shows what its samples have once it has been read. */
-    return recording_run(reading->recording,
-                         &(struct recording_pass){consumer, &reading->filter, reading->jobs, ordered}, err) &&
-           check_filter(reading, err) && check_spans(reading, consumer, err);
+    if (!gathering_run(reading->recording,
+                       &(struct recording_pass){consumer, &reading->filter, reading->jobs, ordered}, err))
+        return false;
+    totals_add(&reading->totals, reading->recording, NULL);
+    return reading->totals.inputs < reading->members.count ||
+           check_spans(reading, consumer->wants_spans, err);
+}
+
+bool reading_each(struct reading *reading, bool (*visit)(void *context, struct error *err), void *context,
+                  struct error *err)
+{
+    if (!reading_open(reading, err))
+        return false;
+    if (reading->members.count == 1)
+        return visit(context, err);
+    vector_each (member, &reading->members) {
+        reading->recording = gathering_open(reading, member, &reading->filter, err);
+        bool done = reading->recording && visit(context, err);
+        recording_close(reading->recording);
+        reading->recording = NULL;
+        if (!done)
+            return false;
+    }
+    return true;
 }
 
 bool reading_has_stacks(const struct reading *reading)
 {
-    bool any = recording_is_text(reading->recording) && !reading->recording->events->all.count;
-    vector_each (event, &reading->recording->events->all)
+    const struct recording *only = reading->recording;
+    const struct events *events = only ? only->events : reading->events;
+    if (!events || !events->all.count)
+        return true;
+    bool any = false;
+    vector_each (event, &events->all)
         any |= event_has_stacks(&(*event)->attr);
     return any;
 }
 
 void reading_note_emptiness(struct reading *reading, uint64_t counted)
 {
-    const struct recording *recording = reading->recording;
     if (!counted)
-        notes_add(&reading->notes, "%s: %s", recording->name,
-                  recording->counts.records[PERF_RECORD_SAMPLE] ? "no sample matches the filters"
-                                                                : "it holds no samples");
+        notes_add(&reading->notes, "%s: %s", reading->name,
+                  reading->totals.records[PERF_RECORD_SAMPLE] ? "no sample matches the filters"
+                                                              : "it holds no samples");
+}
+
+bool reading_count(struct reading *reading, struct error *err)
+{
+    return reading_open(reading, err) && gathering_sum(reading, false, 0, false, err);
 }
 
 const struct profile *reading_profile(struct reading *reading, unsigned details, bool wants_sources,
                                       struct error *err)
 {
-    if (!reading->recording && !reading_open(reading, err))
+    if (!reading_open(reading, err) || !gathering_sum(reading, true, details, wants_sources, err) ||
+        !check_spans(reading, details & PROFILE_SPAN, err))
         return NULL;
-    const struct recording *recording = reading->recording;
-    struct profile *profile = &reading->profile;
-    profile_open(profile, recording->model, details, wants_sources, reading->jobs);
-    if (!reading_run(reading, &profile->consumer, false, err))
-        return NULL;
-    frames_name_all(profile->model->frames, wants_sources, reading->jobs);
-    reading->name = recording->name;
-    reading->events = recording->events;
-    reading->lost = recording_lost(recording);
+    reading->lost = reading->totals.lost;
+    const struct profile *profile = &reading->profile;
     size_t stacks = 0;
     for (unsigned i = 0; i < profile->shard_count; i++)
         stacks += table_count(&profile->shards[i].stacks);
     reading_note_emptiness(reading, stacks);
     return profile;
-}
-
-static bool has_name(const struct event *event, const char *name)
-{
-    /* "cycles" also finds "cycles:u". */
-    const char *rest = text_starts_with(event->name, name) ? event->name + strlen(name) : NULL;
-    return rest && (!*rest || (*rest == ':' && event->attr.type != PERF_TYPE_TRACEPOINT));
 }
 
 /* One generic event on two kinds of core. */
@@ -310,15 +333,14 @@ static bool are_twins(const struct perf_event_attr *a, const struct perf_event_a
 
 bool *reading_choose_event(struct reading *reading, const char *name, struct error *err)
 {
-    const u64_vector *samples = &reading->recording->counts.samples;
     bool *chosen = memory_zeroed(reading->events->all.count, sizeof *chosen);
     const struct event *first = NULL;
     AUTO_BUFFER struct buffer others = {0};
     vector_each (item, &reading->events->all) {
         const struct event *event = *item;
-        bool sampled = event->index < samples->count && samples->items[event->index] && !event->synthetic;
+        bool sampled = totals_samples(&reading->totals, event) || event->wall;
         chosen[event->index] = first  ? are_twins(&first->attr, &event->attr)
-                               : name ? has_name(event, name)
+                               : name ? event_is_called(event, name)
                                       : sampled;
         if (chosen[event->index] && !first)
             first = event;
@@ -340,7 +362,7 @@ bool *reading_choose_event(struct reading *reading, const char *name, struct err
 bool reading_create_output(const struct reading *reading, const char *path, struct output *output,
                            struct error *err)
 {
-    if (path && reading->path && file_is_same(path, reading->path))
+    if (path && folder_holds(&reading->members, path))
         return error_set(err, "will not write over the input, %s", path);
     return output_create(output, path, err);
 }
@@ -370,6 +392,12 @@ int reading_finish(struct reading *reading, const struct error *err)
     int status = err ? console_fail(err) : EXIT_SUCCESS;
     profile_close(&reading->profile);
     recording_close(reading->recording);
+    merger_close(&reading->merger);
+    model_free(reading->library);
+    vector_free(&reading->totals.samples);
+    vector_free(&reading->paths);
+    folder_free(&reading->members);
+    free(reading->name);
     filter_free(&reading->filter);
     free(reading->default_cache);
     return status;

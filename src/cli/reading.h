@@ -1,27 +1,35 @@
-/* What every command that reads a recording shares: the input, the filters, and where names come from. */
+/* What every command that reads a recording shares: the inputs, the filters, and where names come from. */
 #pragma once
 
 #include "cli/options.h"
-#include "profile/profile.h"
-#include "recording/recording.h"
+#include "profile/merger.h"
+#include "recording/totals.h"
 #include "view/output.h"
 
 /* All zeros is the defaults. */
 struct reading {
-    const char *path, *times;
+    VECTOR(const char *) paths; /* as given */
+    const char *times;
     struct object_search search;
     struct filter filter;
     unsigned jobs;
     bool no_inline, verbose;
+    bool spans_optional; /* the command shows spans if there are any, and does not need them */
 
     struct notes notes;
     char *default_cache;
-    struct recording *recording;
-    struct profile profile;
 
-    /* Of all the inputs together, once reading_profile() has run. */
-    const char *name;
+    /* From reading_open() on. */
+    member_vector members;
+    char *name;                  /* of the input, or such as "12 inputs" */
+    struct recording *recording; /* the only input, or the one whose turn it is; or else NULL */
+    struct model *library;       /* what several inputs share */
+
+    /* Of all the inputs together, once they have been read. */
+    struct profile profile;
+    struct merger merger;
     const struct events *events;
+    struct totals totals;
     uint64_t lost;
 };
 
@@ -59,12 +67,23 @@ bool *reading_choose_event(struct reading *reading, const char *name, struct err
 bool reading_create_output(const struct reading *reading, const char *path, struct output *output,
                            struct error *err);
 
-/* Fills in the defaults for the input and the search. reading_open() does this itself. */
-bool reading_settle(struct reading *reading, struct error *err);
-bool reading_open(struct reading *reading, struct error *err);
+/* Reads every input, for the totals alone. */
+bool reading_count(struct reading *reading, struct error *err);
+
+/* Calls `visit` with each input in turn as reading->recording, which it may reading_run(). */
+bool reading_each(struct reading *reading, bool (*visit)(void *context, struct error *err), void *context,
+                  struct error *err);
 bool reading_run(struct reading *reading, struct consumer *consumer, bool ordered, struct error *err);
 
-/* Whether the samples have call stacks. For text, which cannot say in advance, it is true. */
+/* Fills in the defaults for the search. reading_open() does this itself. */
+bool reading_settle(struct reading *reading, struct error *err);
+
+/* Lists the inputs, and opens the input if there is only one. The functions above do this if it is not done.
+ */
+bool reading_open(struct reading *reading, struct error *err);
+
+/* Whether the samples have call stacks. It is true of text, or of several inputs, that have yet to be read.
+ */
 bool reading_has_stacks(const struct reading *reading);
 
 /* Says so if nothing was counted, and why. */

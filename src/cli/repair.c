@@ -7,16 +7,15 @@
 
 static bool run(struct reading *reading, char **files, int count, struct error *err)
 {
-    if (count + (reading->path != NULL) > 1)
+    if (count + reading->paths.count > 1)
         return error_set(err, "repair takes one recording at a time");
-    if (!reading->path)
-        reading->path = count ? files[0] : "perf.data";
+    const char *path = count ? files[0] : reading->paths.count ? reading->paths.items[0] : "perf.data";
     struct repair_result result;
     if (!reading_settle(reading, err) ||
-        !repair_recording(reading->path, &reading->search, &reading->notes, &result, err))
+        !repair_recording(path, &reading->search, &reading->notes, &result, err))
         return false;
     console_notes(&reading->notes, reading->verbose);
-    console_say("%s %s, with %" PRIu64 " samples", reading->path,
+    console_say("%s %s, with %" PRIu64 " samples", path,
                 result.was_needed ? "is now complete" : "was complete already", result.samples);
     return true;
 }

@@ -25,7 +25,7 @@ static const struct option options[] = {
      "trees under the rows: caller, callee or none, and\nthe percentage to prune at (0.5)"},
     {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
      "what makes a row (comm,dso,symbol); also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
-     "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span"},
+     "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span, host, file"},
     {'b', "branch-stack", ARGUMENT_NONE, NULL, "count taken branches, by source and target"},
     {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
     {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
@@ -100,22 +100,14 @@ static bool take_option(void *context, int id, const char *value, struct error *
     return id != 'g' || parse_call_graph(settings, value, err);
 }
 
-static void ignore_sample(struct consumer *consumer, struct worker *worker,
-                          const struct observation *observation)
-{
-    (void)consumer;
-    (void)worker;
-    (void)observation;
-}
-
 static bool print_stats(struct reading *reading, const struct output *output, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
     if (!filter_is_empty(&reading->filter))
         return error_set(err, "--stats counts every record, so it takes no filter");
-    if (!reading_run(reading, &(struct consumer){.sample = ignore_sample}, false, err))
+    if (!reading_count(reading, err))
         return false;
-    summary_add_stats(&text, reading->recording);
+    summary_add_stats(&text, &reading->totals, reading->events);
     return output_write(output, &text, err);
 }
 
@@ -152,11 +144,15 @@ static bool print_profile(struct settings *settings, const struct profile *profi
     return printed;
 }
 
-static bool check_columns(const struct settings *settings, struct error *err)
+/* Text, and several inputs, only show what they have once they have been read. */
+static bool check_input(const struct settings *settings, struct error *err)
 {
-    const struct recording *recording = settings->reading.recording;
-    return !recording->events->all.count || columns_check(&settings->columns, recording->events, err) ||
-           error_prefix(err, "%s", recording->name);
+    const struct reading *reading = &settings->reading;
+    const struct events *events = reading->recording ? reading->recording->events : reading->events;
+    if (settings->trees && (!reading_has_stacks(reading) || (settings->columns.details & PROFILE_BRANCHES)))
+        return error_set(err, "%s: -g needs call stacks, and there are none to show", reading->name);
+    return !events || !events->all.count || columns_check(&settings->columns, events, err) ||
+           error_prefix(err, "%s", reading->name);
 }
 
 static bool print_report(struct settings *settings, const struct output *output, struct error *err)
@@ -164,17 +160,16 @@ static bool print_report(struct settings *settings, const struct output *output,
     struct reading *reading = &settings->reading;
     struct columns *columns = &settings->columns;
     struct report_style *style = &settings->style;
-    const char *default_keys = settings->branches ? "comm,dso_from,symbol_from,symbol_to"
-                               : reading->recording->format == RECORDING_FOLDED ? "symbol"
-                                                                                : "comm,dso,symbol";
-    if ((!columns->list.count && !columns_parse(columns, default_keys, err)) || !check_columns(settings, err))
+    bool by_default = !columns->list.count;
+    if (by_default &&
+        !columns_parse(columns,
+                       settings->branches ? "comm,dso_from,symbol_from,symbol_to" : "comm,dso,symbol", err))
         return false;
     if (settings->branches)
         columns->details |= PROFILE_BRANCHES;
+    if (!check_input(settings, err))
+        return false;
     bool may_have_stacks = reading_has_stacks(reading) && !(columns->details & PROFILE_BRANCHES);
-    if (settings->trees && !may_have_stacks)
-        return error_set(err, "%s: -g needs call stacks, and there are none to show",
-                         reading->recording->name);
     style->cumulative = may_have_stacks && settings->cumulative != CHOICE_NO;
     if (style->brief)
         style->most_rows = output->lines ? output->lines - 1 : settings->shaped ? 0 : LINES_WITHOUT_TERMINAL;
@@ -184,22 +179,34 @@ static bool print_report(struct settings *settings, const struct output *output,
     const struct profile *profile =
         reading_profile(reading, columns->details | (with_stacks ? PROFILE_STACKS : 0),
                         with_inlines || columns_need_sources(columns), err);
-    if (!profile || !check_columns(settings, err))
+    if (!profile || !check_input(settings, err))
         return false;
+    /* Folded stacks have nothing to show in the columns before the symbol. */
+    while (by_default && reading->totals.folded_inputs == reading->totals.inputs && columns->list.count > 1)
+        vector_remove(&columns->list, 0);
     style->cumulative &= reading_has_stacks(reading);
     return print_profile(settings, profile, with_inlines, output, err);
+}
+
+static bool print_header(void *context, struct error *err)
+{
+    const struct settings *settings = context;
+    struct output output = output_standard();
+    AUTO_BUFFER struct buffer header = {0};
+    const struct reading *reading = &settings->reading;
+    if (reading->members.count > 1 && !reading->recording->input.size && !settings->header_only)
+        return error_set(err, "%s: among several inputs, --header takes only plain files",
+                         reading->recording->name);
+    summary_add_header(&header, reading->recording);
+    return output_write(&output, &header, err);
 }
 
 static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
     struct output output = output_standard();
-    AUTO_BUFFER struct buffer header = {0};
-    if (!reading_open(&settings->reading, err))
-        return false;
-    if (settings->header)
-        summary_add_header(&header, settings->reading.recording);
-    if (!output_write(&output, &header, err))
+    if (!reading_open(&settings->reading, err) ||
+        (settings->header && !reading_each(&settings->reading, print_header, settings, err)))
         return false;
     return settings->header_only || (settings->stats ? print_stats(&settings->reading, &output, err)
                                                      : print_report(settings, &output, err));
@@ -218,7 +225,8 @@ int report_main(int argc, char **argv)
         "ringside or perf, `perf script` text, or folded stacks.",
         "  ringside report\n"
         "  ringside report --children -g caller\n"
-        "  ringside report --no-children --sort dso,srcline -i other.data\n",
+        "  ringside report --no-children --sort dso,srcline -i other.data\n"
+        "  ringside report -i recordings/ --sort host,symbol\n",
         groups,
         countof(groups)};
     int status = reading_main(&settings.reading, &usage, argc, argv, run);

@@ -54,11 +54,11 @@ static bool check_fields(const struct settings *settings, struct error *err)
            error_prefix(err, "%s", recording->name);
 }
 
-static bool run(void *context, struct error *err)
+static bool print_input(void *context, struct error *err)
 {
     struct settings *settings = context;
     struct reading *reading = &settings->reading;
-    if (!reading_open(reading, err) || !check_fields(settings, err))
+    if (!check_fields(settings, err))
         return false;
     const struct recording *recording = reading->recording;
     if (recording->format == RECORDING_FOLDED)
@@ -82,6 +82,12 @@ static bool run(void *context, struct error *err)
     return printed;
 }
 
+static bool run(void *context, struct error *err)
+{
+    struct settings *settings = context;
+    return reading_each(&settings->reading, print_input, settings, err);
+}
+
 int script_main(int argc, char **argv)
 {
     struct settings settings = {.style.with_stacks = true};
@@ -89,7 +95,8 @@ int script_main(int argc, char **argv)
                                           READING_OPTIONS(&settings.reading)};
     const struct usage usage = {"script",
                                 "",
-                                "Prints every sample in time order, in the format of `perf script`.",
+                                "Prints every sample in time order, in the format of `perf script`. Several\n"
+                                "inputs are printed one after another.",
                                 "  ringside script | less\n"
                                 "  ringside script -G -F comm,tid,time,ip,sym --ns\n"
                                 "  ringside script -F +srcline --symbols parse\n",

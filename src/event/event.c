@@ -51,6 +51,21 @@ void event_set_name(struct event *event, const char *name)
     event->name = memory_string(name);
 }
 
+size_t event_bare_length(const struct event *event)
+{
+    const char *colon = strrchr(event->name, ':');
+    bool modified = colon && !colon[1 + strspn(colon + 1, "ukhIGHpPSDWeb")] &&
+                    (event->attr.type != PERF_TYPE_TRACEPOINT || colon != strchr(event->name, ':'));
+    return modified ? (size_t)(colon - event->name) : strlen(event->name);
+}
+
+bool event_is_called(const struct event *event, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(event->name, name, length) == 0 &&
+           (!event->name[length] || length == event_bare_length(event));
+}
+
 bool events_are_distinct(const struct events *events)
 {
     vector_each (event, &events->all) {

@@ -37,6 +37,12 @@ void events_free(struct events *events);
 
 void event_set_name(struct event *event, const char *name);
 
+/* The length of its name without modifiers: that of "cycles" in "cycles:u". */
+size_t event_bare_length(const struct event *event);
+
+/* Whether that is its name, with or without the modifiers. */
+bool event_is_called(const struct event *event, const char *name);
+
 /* Whether records can be matched to their events: there is one event, or all keep an id in one place. */
 bool events_are_distinct(const struct events *events);
 

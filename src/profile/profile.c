@@ -40,7 +40,7 @@ static void settle_backlog(struct profile_shard *shard)
     backlog->count = backlog->used = 0;
 }
 
-static uint32_t context_index(struct profile_shard *shard, const struct context *context)
+uint32_t profile_add_context(struct profile_shard *shard, const struct context *context)
 {
     return table_index(table_intern(&shard->contexts, context, sizeof *context, NULL));
 }
@@ -59,6 +59,16 @@ static inline void count_leaf(struct profile_shard *shard, uint32_t context, uin
     counts_add(recent->counts, counts);
 }
 
+/* Counts the key that was just put after the others. */
+static inline void add_to_backlog(struct profile_shard *shard, uint32_t length, struct counts counts)
+{
+    struct profile_backlog *backlog = shard->backlog;
+    backlog->stacks[backlog->count++] = (__typeof__(backlog->stacks[0])){0, counts, backlog->used, length};
+    backlog->used += length;
+    if (backlog->count == BACKLOG_STACKS || backlog->used > STACK_MOST_FRAMES)
+        settle_backlog(shard);
+}
+
 /* The key is the context and a bit for truncation, the leaf, and the stack. */
 static void count_stack(struct profile_shard *shard, uint32_t context, uint32_t leaf,
                         const struct stack *stack, struct counts counts)
@@ -70,11 +80,22 @@ static void count_stack(struct profile_shard *shard, uint32_t context, uint32_t 
     key[1] = leaf;
     for (size_t i = 0; i < depth; i++)
         key[2 + i] = stack->frames[i].frame_id;
+    add_to_backlog(shard, length, counts);
+}
 
-    backlog->stacks[backlog->count++] = (__typeof__(backlog->stacks[0])){0, counts, backlog->used, length};
-    backlog->used += length;
-    if (backlog->count == BACKLOG_STACKS || backlog->used > STACK_MOST_FRAMES)
-        settle_backlog(shard);
+void profile_add_stacks(struct profile_shard *shard, const struct profile_shard *from,
+                        const uint32_t *contexts, const uint32_t *frames)
+{
+    for (size_t index = 0; index < table_count(&from->stacks); index++) {
+        struct counted_stack stack = profile_stack(from, index);
+        uint32_t *key = shard->backlog->words + shard->backlog->used;
+        key[0] = contexts[stack.context] << 1 | stack.truncated;
+        key[1] = frames[stack.leaf];
+        for (size_t i = 0; i < stack.depth; i++)
+            key[2 + i] = frames[stack.frames[i]];
+        add_to_backlog(shard, (uint32_t)stack.depth + 2, stack.counts);
+    }
+    settle_backlog(shard);
 }
 
 static uint32_t frame_at(struct locator *locator, uint64_t address)
@@ -96,7 +117,7 @@ static void count_branches(const struct profile *profile, struct worker *worker,
             context.prediction = branch.mispredicted ? PREDICTION_WRONG
                                  : branch.predicted  ? PREDICTION_RIGHT
                                                      : PREDICTION_UNKNOWN;
-        count_leaf(shard, context_index(shard, &context), context.to, (struct counts){1, 1});
+        count_leaf(shard, profile_add_context(shard, &context), context.to, (struct counts){1, 1});
     }
 }
 
@@ -106,15 +127,18 @@ static const char *waker_of(struct model *model, const struct wait *wait)
     return wall_waker_name(&model->comms, wait);
 }
 
-static struct context context_of(unsigned details, struct worker *worker,
+static struct context context_of(const struct profile *profile, struct worker *worker,
                                  const struct observation *observation)
 {
     const struct sample *sample = observation->sample;
+    unsigned details = profile->details;
     return (struct context){
         .comm = details & PROFILE_COMM ? observation->comm : NULL,
         .span = details & PROFILE_SPAN && observation->span ? observation->span->name : NULL,
         .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
         .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &observation->wait) : NULL,
+        .host = details & PROFILE_HOST ? profile->host : NULL,
+        .file = details & PROFILE_FILE ? profile->file : NULL,
         .event = observation->event->counted_as,
         .state = details & PROFILE_STATE ? (uint16_t)observation->wait.state : 0,
         .pid = details & PROFILE_PID ? sample->identity.pid : 0,
@@ -148,14 +172,14 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct profile_shard *shard = &profile->shards[worker->index];
     unsigned details = profile->details;
     if (unlikely(details & PROFILE_BRANCHES)) {
-        count_branches(profile, worker, observation->sample, context_of(details, worker, observation));
+        count_branches(profile, worker, observation->sample, context_of(profile, worker, observation));
         return;
     }
     if (unlikely(!has_last_context(shard, details, observation))) {
         if (event_carries_waits(observation->event))
             wall_tally_add(&shard->wall, &observation->wait, observation->sample->period);
-        shard->last_context = context_of(details, worker, observation);
-        shard->last_context_index = context_index(shard, &shard->last_context);
+        shard->last_context = context_of(profile, worker, observation);
+        shard->last_context_index = profile_add_context(shard, &shard->last_context);
     }
     struct counts counts = {observation->count, observation->sample->period};
     if ((details & PROFILE_STACKS) && observation->stack->count)

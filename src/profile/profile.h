@@ -23,6 +23,8 @@ enum profile_detail {
     PROFILE_SPAN = 1 << 9,
     PROFILE_STATE = 1 << 10, /* running, blocked or preempted */
     PROFILE_WAKER = 1 << 11,
+    PROFILE_HOST = 1 << 12,
+    PROFILE_FILE = 1 << 13,
 };
 
 enum prediction {
@@ -33,7 +35,7 @@ enum prediction {
 
 /* What was not asked for is zero. It has no padding, so that it can be a table's key. */
 struct context {
-    const char *comm, *span, *waker;
+    const char *comm, *span, *waker, *host, *file;
     uint64_t data_source;
     uint32_t event;
     int32_t pid, tid, cpu;
@@ -76,6 +78,7 @@ struct profile {
     unsigned details;
     bool wants_sources; /* so that workers can load debug information while others count */
     struct model *model;
+    const char *host, *file; /* of the input, for its contexts; either may be NULL */
     struct profile_shard *shards;
     unsigned shard_count;
 };
@@ -105,6 +108,12 @@ static inline const struct context *profile_context(const struct profile_shard *
 {
     return table_key(&shard->contexts, table_at(&shard->contexts, index));
 }
+
+uint32_t profile_add_context(struct profile_shard *shard, const struct context *context);
+
+/* Adds the stacks of another profile's shard, whose contexts and frames have these numbers here. */
+void profile_add_stacks(struct profile_shard *shard, const struct profile_shard *from,
+                        const uint32_t *contexts, const uint32_t *frames);
 
 /* Adds to the counts of one event, growing the vector to reach it. */
 void counts_add_at(counts_vector *by_event, uint32_t event, struct counts more);

@@ -72,6 +72,14 @@ struct time_range features_sample_times(const struct features *features)
     return times.first <= times.last ? times : (struct time_range){0};
 }
 
+uint64_t features_wall_shift(const struct features *features)
+{
+    struct cursor in = features_cursor(features, FEATURE_CLOCK_DATA);
+    cursor_skip(&in, 2 * sizeof(uint32_t)); /* the section's version, and the clock */
+    uint64_t wall = cursor_u64(&in), timestamp = cursor_u64(&in);
+    return cursor_overran(&in) ? 0 : wall - timestamp;
+}
+
 void features_name_events(const struct features *features, struct events *events)
 {
     struct cursor in = features_cursor(features, FEATURE_EVENT_DESCRIPTIONS);

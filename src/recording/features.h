@@ -31,6 +31,7 @@ const char *features_string(const struct features *features, unsigned number);
 struct cursor features_cursor(const struct features *features, unsigned number);
 const char *features_take_string(struct cursor *in);
 struct time_range features_sample_times(const struct features *features);
+uint64_t features_wall_shift(const struct features *features); /* from a timestamp to time since 1970, or 0 */
 void features_name_events(const struct features *features, struct events *events);
 
 /* Gives the objects the build IDs in a section of them, or in one record. */

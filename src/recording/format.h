@@ -70,6 +70,14 @@ enum {
 #define FORMAT_MOST_EVENTS 65536
 #define FORMAT_LARGEST_SECTION (1024 * MIB)
 
+/* Whether it starts as perf.data of any kind does, even one that is refused. */
+static inline bool format_has_magic(struct bytes start)
+{
+    return bytes_start_with(start, FORMAT_MAGIC, FORMAT_MAGIC_SIZE) ||
+           bytes_start_with(start, FORMAT_MAGIC_SWAPPED, FORMAT_MAGIC_SIZE) ||
+           bytes_start_with(start, FORMAT_MAGIC_ANCIENT, FORMAT_MAGIC_SIZE);
+}
+
 /* perf's name for a record type, without "PERF_RECORD_", or NULL. */
 const char *format_record_name(uint32_t type);
 

@@ -175,12 +175,11 @@ static void start_gunzip(struct input *input)
     input->gunzip = gunzip;
 }
 
-bool input_open(struct input *input, const char *path, struct error *err)
+/* `fd` is what opening gave, with errno set if that failed. */
+static bool begin_reading(struct input *input, int fd, const char *name, struct error *err)
 {
-    bool standard = text_equal(path, "-");
-    int fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     int code = errno;
-    input_adopt(input, fd, standard ? "standard input" : path);
+    input_adopt(input, fd, name);
     if (fd < 0)
         return error_system(err, code, "cannot open it");
     struct bytes start;
@@ -189,6 +188,20 @@ bool input_open(struct input *input, const char *path, struct error *err)
     if (bytes_start_with(start, "\x1f\x8b", 2))
         start_gunzip(input);
     return true;
+}
+
+bool input_open(struct input *input, const char *path, struct error *err)
+{
+    if (text_equal(path, "-"))
+        return begin_reading(input, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "standard input", err);
+    return begin_reading(input, open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC), path, err);
+}
+
+bool input_open_regular(struct input *input, const char *path, struct error *err)
+{
+    int fd = file_open_regular(AT_FDCWD, path, 0, NULL);
+    return fd < 0 && errno == EINVAL ? error_set(err, "it is not a regular file")
+                                     : begin_reading(input, fd, path, err);
 }
 
 void input_close(struct input *input)

@@ -20,6 +20,9 @@ struct input {
 /* "-" is standard input. Gzipped data is recognised and unpacked. */
 bool input_open(struct input *input, const char *path, struct error *err);
 
+/* The same for a path that the user did not name, which must be a regular file. */
+bool input_open_regular(struct input *input, const char *path, struct error *err);
+
 /* Takes over an open regular file, and reads it as it is. */
 void input_adopt(struct input *input, int fd, const char *name);
 

@@ -34,11 +34,13 @@ static bool open_directory(struct recording *recording, struct error *err)
     return true;
 }
 
-static bool read_start(struct recording *recording, const char *path, struct error *err)
+static bool read_start(struct recording *recording, const struct member *member, struct error *err)
 {
+    const char *path = member->path;
     struct stat status;
     bool is_directory = !text_equal(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    if (!(is_directory ? open_directory(recording, err) : input_open(&recording->input, path, err)))
+    if (!(is_directory ? open_directory(recording, err)
+                       : (member->found ? input_open_regular : input_open)(&recording->input, path, err)))
         return false;
     struct bytes start;
     if (!input_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))
@@ -79,12 +81,19 @@ static void work_out_origin(struct recording *recording)
 struct recording *recording_open(const char *path, const struct object_search *search, struct notes *notes,
                                  struct error *err)
 {
+    return recording_open_member(&(struct member){(char *)path}, search, notes, err);
+}
+
+struct recording *recording_open_member(const struct member *member, const struct object_search *search,
+                                        struct notes *notes, struct error *err)
+{
+    const char *path = member->path;
     struct recording *recording = memory_new(struct recording);
     recording->name = memory_string(text_equal(path, "-") ? "standard input" : path);
     recording->events = memory_new(struct events);
     recording->model = model_new(search, notes);
     recording->counts.times.first = UINT64_MAX;
-    if (!read_start(recording, path, err)) {
+    if (!read_start(recording, member, err)) {
         (void)error_prefix(err, "%s", recording->name);
         recording_close(recording);
         return NULL;
@@ -153,7 +162,8 @@ static void note_omissions(const struct recording *recording)
         notes_add(notes, "%s: %" PRIu64 " trace events were lost while recording, so spans have gaps", name,
                   counts->lost_synthetic);
     if (counts->synthetic[0])
-        notes_add(notes, "%s: %" PRIu64 " trace events are damaged or from a later ringside, and were left out",
+        notes_add(notes,
+                  "%s: %" PRIu64 " trace events are damaged or from a later ringside, and were left out",
                   name, counts->synthetic[0]);
     if (counts->trace_bytes)
         notes_add(notes, "%s: skipped %" PRIu64 " bytes of hardware trace (AUXTRACE), which is not decoded",

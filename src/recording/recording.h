@@ -8,6 +8,7 @@
 #include "pipeline/pipeline.h"
 #include "recording/annex.h"
 #include "recording/features.h"
+#include "recording/folder.h"
 #include "recording/input.h"
 
 enum recording_format {
@@ -52,6 +53,8 @@ struct recording {
 /* Errors and notes from here on start with the input's name. */
 struct recording *recording_open(const char *path, const struct object_search *search, struct notes *notes,
                                  struct error *err);
+struct recording *recording_open_member(const struct member *member, const struct object_search *search,
+                                        struct notes *notes, struct error *err);
 void recording_close(struct recording *recording);
 
 struct recording_pass {
@@ -66,6 +69,13 @@ bool recording_run(struct recording *recording, const struct recording_pass *pas
 static inline bool recording_is_text(const struct recording *recording)
 {
     return recording->format == RECORDING_SCRIPT || recording->format == RECORDING_FOLDED;
+}
+
+/* Where it was made, or NULL if it does not say. */
+static inline const char *recording_host(const struct recording *recording)
+{
+    const char *host = features_string(&recording->features, FEATURE_HOSTNAME);
+    return *host ? host : NULL;
 }
 
 /* How many records were lost while recording. Newer perf reports the same loss in both ways. */

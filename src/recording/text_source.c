@@ -75,6 +75,19 @@ bool text_source_detect(struct recording *recording, struct error *err)
     return input_skip(&recording->input, mark, &complete, err);
 }
 
+bool text_source_has_samples(struct input *input)
+{
+    struct bytes start;
+    if (!input_peek(input, BLOCK_SIZE, &start, &(struct error){0}) || memchr(start.data, 0, start.size))
+        return false;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_bytes(&text, start);
+    char *rest = buffer_terminate(&text);
+    const char *first = next_content_line(&rest);
+    uint64_t count;
+    return first && (text_has_time(first) || (text_folded_count(first, &count) && strchr(first, ';')));
+}
+
 /* Whether a sample starts at `line`, which follows a newline and is whole up to `end`. */
 static bool starts_sample(const char *block, char *line, char *end)
 {

@@ -45,6 +45,18 @@ CELL(add_span)
     text_add_printable(out, span ? span : "[no span]");
 }
 
+CELL(add_host)
+{
+    const char *host = rows_context(rows, row)->host;
+    text_add_printable(out, host ? host : "[unknown]");
+}
+
+CELL(add_input)
+{
+    const char *file = rows_context(rows, row)->file;
+    text_add_printable(out, file ? file : "[unknown]");
+}
+
 CELL(add_place_object)
 {
     add_object(out, &rows->places, row->key.site);
@@ -125,6 +137,8 @@ static const struct column known[] = {
     {"srcline", "Source:Line", 0, {.place = SITE_LINE}, .add_cell = add_line},
     {"srcfile", "Source File", 0, {.place = SITE_FILE}, .add_cell = add_file},
     {"span", "Span", PROFILE_SPAN, .add_cell = add_span},
+    {"host", "Host", PROFILE_HOST, .add_cell = add_host},
+    {"file", "File", PROFILE_FILE, .add_cell = add_input},
     {"dso_from", "Source Shared Object", PROFILE_BRANCHES, {.from = SITE_OBJECT}, BRANCHES, add_from_object},
     {"dso_to", "Target Shared Object", PROFILE_BRANCHES, {.to = SITE_OBJECT}, BRANCHES, add_to_object},
     {"symbol_from", "Source Symbol", PROFILE_BRANCHES, {.from = SITE_FUNCTION}, BRANCHES, add_from_symbol},

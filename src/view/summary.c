@@ -112,7 +112,9 @@ void summary_add_header(struct buffer *out, const struct recording *recording)
     static const char *const formats[] = {"perf.data file", "perf.data directory", "perf.data pipe",
                                           "perf script text", "folded stacks"};
     const struct features *features = &recording->features;
-    buffer_format(out, "# ========\n# format : %s\n", formats[recording->format]);
+    buffer_text(out, "# ========\n# file : ");
+    text_add_printable(out, recording->name);
+    buffer_format(out, "\n# format : %s\n", formats[recording->format]);
     if (recording->format == RECORDING_FILE)
         buffer_format(out, "# data offset : %" PRIu64 "\n# data size : %" PRIu64 "\n",
                       recording->header.data.offset, recording->header.data.size);
@@ -127,9 +129,8 @@ void summary_add_header(struct buffer *out, const struct recording *recording)
     buffer_text(out, "# ========\n");
 }
 
-void summary_add_stats(struct buffer *out, const struct recording *recording)
+void summary_add_stats(struct buffer *out, const struct totals *counts, const struct events *events)
 {
-    const struct recording_counts *counts = &recording->counts;
     uint64_t total = 0;
     for (size_t type = 0; type < FORMAT_RECORD_TYPES; type++)
         total += counts->records[type];
@@ -141,10 +142,8 @@ void summary_add_stats(struct buffer *out, const struct recording *recording)
                           counts->records[type],
                           100.0 * (double)counts->records[type] / (double)MAX(total, 1));
     }
-    vector_each (event, &recording->events->all) {
-        uint32_t index = (*event)->index;
-        uint64_t samples = index < counts->samples.count ? counts->samples.items[index] : 0;
-        samples -= (*event)->wall ? counts->waits : 0;
+    vector_each (event, &events->all) {
+        uint64_t samples = totals_samples(counts, *event);
         if (!samples)
             continue;
         text_add_printable(out, (*event)->name);

@@ -1,0 +1,14 @@
+/* For reading.c: takes a command's inputs through the filters, one by one or side by side. */
+#pragma once
+
+#include "cli/reading.h"
+
+/* One input that is open, with the filter as it applies to it. */
+struct recording *gathering_open(struct reading *reading, const struct member *member, struct filter *filter,
+                                 struct error *err);
+bool gathering_run(struct recording *recording, const struct recording_pass *pass, struct error *err);
+
+/* Fills in the reading's profile and what it says of all the inputs. Without `count_stacks`, only the latter.
+ */
+bool gathering_sum(struct reading *reading, bool count_stacks, unsigned details, bool wants_sources,
+                   struct error *err);
