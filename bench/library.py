@@ -53,7 +53,9 @@ def measure() -> dict[str, float]:
         folder.chmod(0o777)
         for library in RINGSIDE.parent.glob("libringside.so*"):
             shutil.copy(library, folder, follow_symlinks=False)
-        ours, theirs = build_events(folder, "ours"), build_events(folder, "theirs", "-DWITH_LTTNG", "-llttng-ust", "-ldl")
+        ours, theirs = build_events(folder, "ours"), build_events(
+            folder, "theirs", "-DWITH_LTTNG", "-llttng-ust", "-ldl"
+        )
         with lttng_session(folder) as prefix:
             commands: dict[str, Command] = {"lttng 1": [*prefix, theirs, "lttng", "1"]}
             for case in "timestamp 1", "mark 1", "span 1", "off 1", "timestamp 2", "mark 2":
@@ -81,7 +83,14 @@ def events() -> Iterator[Row]:
     yield row("A mark on two CPUs at once, beside one", "mark 1", "mark 2", both, "1×, within 5%", both <= 1.05)
     # Not a target: it shows how much of that comes from the machine, as when two CPUs share a core.
     machine = cost["timestamp 2"] / cost["timestamp 1"]
-    yield Row("  the same for a bare timestamp", f"{cost['timestamp 1']:.1f} ns", f"{cost['timestamp 2']:.1f} ns", f"{machine:.2f}×", "", None)
+    yield Row(
+        "  the same for a bare timestamp",
+        f"{cost['timestamp 1']:.1f} ns",
+        f"{cost['timestamp 2']:.1f} ns",
+        f"{machine:.2f}×",
+        "",
+        None,
+    )
 
 
 BENCHMARKS = [events]

@@ -34,7 +34,8 @@ static void *take_orders(void *unused)
 
 int main(void)
 {
-    struct ringside_trace_options options = {.size = sizeof options, .buffer_size = 8 << 20, .when_full = RINGSIDE_DROP};
+    struct ringside_trace_options options = {
+        .size = sizeof options, .buffer_size = 8 << 20, .when_full = RINGSIDE_DROP};
     struct ringside_reader *reader;
     pthread_t writer;
     if (ringside_trace_start(&options) < 0 || ringside_reader_open(&reader, RINGSIDE_LIVE) < 0 ||
@@ -45,7 +46,8 @@ int main(void)
     unsigned long long orders = 0, cents = 0;
     for (int last = 0; !last; usleep(1000)) {
         last = finished;
-        for (const struct ringside_page *page; (page = ringside_reader_next_page(reader)); orders += page->count)
+        for (const struct ringside_page *page; (page = ringside_reader_next_page(reader));
+             orders += page->count)
             for (size_t i = 0; i < page->count; i++)
                 cents += ((const struct order *)page->events[i]->data)->cents;
     }

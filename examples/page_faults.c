@@ -18,7 +18,8 @@ int main(void)
                                            .config = PERF_COUNT_SW_PAGE_FAULTS,
                                            .sample_period = 1,
                                            .sample_type = PERF_SAMPLE_ADDR | PERF_SAMPLE_READ};
-    const struct perf_event_attr clock = {.size = sizeof clock, .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK};
+    const struct perf_event_attr clock = {
+        .size = sizeof clock, .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK};
     const struct perf_event_attr *events[] = {&faults, &clock};
     struct ringside_sampler_options options = {.size = sizeof options, .events = events, .event_count = 2};
     struct ringside_sampler *sampler;

@@ -62,7 +62,8 @@ static void wait_for_others(pthread_barrier_t *barrier)
 
 static void *work(void *unused)
 {
-    struct ringside_sampler_options options = {.size = sizeof options, .frequency = 4000, .signal = SIGPROF, .switches = 1};
+    struct ringside_sampler_options options = {
+        .size = sizeof options, .frequency = 4000, .signal = SIGPROF, .switches = 1};
     int result = ringside_sampler_open(&sampler, &options);
     if (result < 0) {
         fprintf(stderr, "self_profile: cannot sample: %s\n", strerror(-result));

@@ -1,6 +1,6 @@
 /*
- * usage: events KIND THREADS. Prints the nanoseconds that one event takes, on the slowest of the threads, each
- * pinned to a CPU. KIND is timestamp, off, mark or span; or lttng, when built with -DWITH_LTTNG.
+ * usage: events KIND THREADS. Prints the nanoseconds that one event takes, on the slowest of the threads,
+ * each pinned to a CPU. KIND is timestamp, off, mark or span; or lttng, when built with -DWITH_LTTNG.
  */
 #include <ringside/trace.h>
 
@@ -59,7 +59,8 @@ static void write_events(void)
 
 static int compare(const void *left, const void *right)
 {
-    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
 }
 
 static void *measure(void *median)

@@ -1,8 +1,8 @@
 /*
  * A thread samples itself with the kernel's perf events, and takes the records decoded.
  *
- * Only opening and closing allocate. Every other function takes no lock, leaves errno alone, and may be called
- * from a signal handler. Functions that return int give a negated errno value on failure.
+ * Only opening and closing allocate. Every other function takes no lock, leaves errno alone, and may be
+ * called from a signal handler. Functions that return int give a negated errno value on failure.
  *
  * One thread at a time may take a sampler's records; it need not be the sampled one. If a handler takes them,
  * block its signal before you take any elsewhere, and before you close. After fork(), a child may only close.
@@ -38,7 +38,8 @@ struct ringside_sampler_options {
     size_t event_count;
     uint64_t frequency; /* of the default event; 0 is 999 Hz */
 
-    /* Rounded up to a power of two. 0 is 64 KiB or room for eight stack copies, or less if `ulimit -l` asks. */
+    /* Rounded up to a power of two. 0 is 64 KiB or room for eight stack copies, or less if `ulimit -l` asks.
+     */
     size_t ring_size;
     int32_t signal;    /* sent to the sampled thread at each sample, or 0. Install its handler first. */
     uint32_t switches; /* not 0 to get switch records */

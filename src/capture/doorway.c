@@ -66,7 +66,8 @@ static bool receive(const struct doorway *doorway, int caller, int *file, int *p
         memcpy(file, CMSG_DATA(rights), sizeof *file);
     struct ucred peer = {0};
     socklen_t peer_size = sizeof peer;
-    if (token != doorway->invitation.token || getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0)
+    if (token != doorway->invitation.token ||
+        getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0)
         file_close(file);
     *pid = peer.pid;
     return true;

@@ -23,5 +23,6 @@ void doorway_close(struct doorway *doorway);
 /* Puts the invitation in our environment, for a command to inherit. Call it before starting threads. */
 void doorway_invite_children(const struct doorway *doorway);
 
-/* Takes one file that has arrived, for the caller to close, and its sender's pid. Returns false if none has. */
+/* Takes one file that has arrived, for the caller to close, and its sender's pid. Returns false if none has.
+ */
 bool doorway_take(struct doorway *doorway, int *file, int *pid);

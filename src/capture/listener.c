@@ -13,8 +13,8 @@
 
 #define LIFE_CHECK_NS (50 * NS_PER_MS)
 
-void listener_open(struct listener *listener, struct doorway *doorway, const struct probes *probes, uint32_t lane,
-                   struct notes *notes)
+void listener_open(struct listener *listener, struct doorway *doorway, const struct probes *probes,
+                   uint32_t lane, struct notes *notes)
 {
     *listener = (struct listener){doorway, probes, notes, lane, UINT64_MAX};
     for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
@@ -148,20 +148,27 @@ static bool deliver(void *context)
 }
 
 /* Finds out first, so that the clock is read after a dead program's last event. */
-static size_t move_dead_to_end(struct listener *listener)
+static void find_the_dead(struct listener *listener)
 {
-    size_t alive = listener->programs.count;
     if (thread_now() - listener->checked_at < LIFE_CHECK_NS)
-        return alive;
+        return;
     listener->checked_at = thread_now();
-    for (size_t i = alive; i--;) {
-        struct traced *program = listener->programs.items[i];
-        if (!traced_is_alive(program)) {
-            listener->programs.items[i] = listener->programs.items[--alive];
-            listener->programs.items[alive] = program;
-        }
+    vector_each (program, &listener->programs)
+        (*program)->dead = !traced_is_alive(*program);
+}
+
+/* Programs stay in the order that they came in, so a thread's events before an exec precede those after it.
+ */
+static void close_finished(struct listener *listener, bool all)
+{
+    size_t kept = 0;
+    vector_each (program, &listener->programs) {
+        if (all || (*program)->dead)
+            traced_close(*program);
+        else
+            listener->programs.items[kept++] = *program;
     }
-    return alive;
+    listener->programs.count = kept;
 }
 
 bool listener_drain(struct listener *listener, struct worker *worker, bool last, struct error *err)
@@ -169,7 +176,7 @@ bool listener_drain(struct listener *listener, struct worker *worker, bool last,
     find_programs(listener);
     if (!listener->programs.count)
         return true;
-    size_t alive = move_dead_to_end(listener);
+    find_the_dead(listener);
     const struct event *event = probes_sideband_event(listener->probes);
     struct transcript_pass pass = {.out = &listener->samples,
                                    .stamp = {&event->attr, {.id = event->ids.items[0]}},
@@ -182,12 +189,11 @@ bool listener_drain(struct listener *listener, struct worker *worker, bool last,
     bool fine = true;
     for (size_t i = 0; fine && i < listener->programs.count; i++) {
         pass.scale = &listener->scales[listener->programs.items[i]->clock];
-        pass.last = last || i >= alive;
+        pass.last = last || listener->programs.items[i]->dead;
         fine = traced_read(listener->programs.items[i], pass, deliver, &delivery);
     }
     fine = fine && deliver(&delivery);
-    while (listener->programs.count > (last ? 0 : alive))
-        traced_close(listener->programs.items[--listener->programs.count]);
+    close_finished(listener, last);
     if (delivery.batches)
         listener->active_at = thread_now();
     listener->flooded = delivery.batches > 1;

@@ -37,8 +37,8 @@ struct listener {
     bool flooded;
 };
 
-void listener_open(struct listener *listener, struct doorway *doorway, const struct probes *probes, uint32_t lane,
-                   struct notes *notes);
+void listener_open(struct listener *listener, struct doorway *doorway, const struct probes *probes,
+                   uint32_t lane, struct notes *notes);
 void listener_close(struct listener *listener);
 
 /* Events count from now on. */

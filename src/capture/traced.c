@@ -14,7 +14,8 @@ static bool is_safe_to_map(int file)
 {
     struct statfs system;
     int seals = fcntl(file, F_GET_SEALS);
-    return seals >= 0 && (seals & F_SEAL_SHRINK) && fstatfs(file, &system) == 0 && system.f_type == TMPFS_MAGIC;
+    return seals >= 0 && (seals & F_SEAL_SHRINK) && fstatfs(file, &system) == 0 &&
+           system.f_type == TMPFS_MAGIC;
 }
 
 /* Returns why not, or NULL. */
@@ -52,9 +53,11 @@ static struct traced_lane *map_lane(const struct traced *traced, uint64_t entry,
     unsigned bits = (unsigned)(entry - offset);
     struct traced_lane *lane = memory_new(struct traced_lane);
     bool valid = bits >= LAYOUT_LEAST_BUFFER_BITS && bits <= LAYOUT_MOST_BUFFER_BITS &&
-                 offset >= LAYOUT_FIRST_LANE_OFFSET && range_within(offset, layout_lane_size(bits), traced->size);
-    void *memory =
-        valid ? mmap(NULL, layout_lane_size(bits), PROT_READ, MAP_SHARED, traced->fd, (off_t)offset) : MAP_FAILED;
+                 offset >= LAYOUT_FIRST_LANE_OFFSET &&
+                 range_within(offset, layout_lane_size(bits), traced->size);
+    void *memory = valid
+                       ? mmap(NULL, layout_lane_size(bits), PROT_READ, MAP_SHARED, traced->fd, (off_t)offset)
+                       : MAP_FAILED;
     if (memory == MAP_FAILED) {
         notes_add(traced->notes, "process %d: a lane of its trace is left out: %s", traced->pid,
                   valid ? strerror(errno) : "its place in the file is damaged");
@@ -145,13 +148,15 @@ static void tell_laneless(struct traced *traced, const struct transcript_pass *p
     struct sideband_stamp stamp = pass->stamp;
     stamp.identity.tid = traced->pid;
     stamp.identity.time = pass->scale->latest.time;
-    struct synthetic loss = {SYNTHETIC_LOST, SYNTHETIC_DEEPEST, (int64_t)MIN(laneless - traced->laneless, INT64_MAX)};
+    struct synthetic loss = {SYNTHETIC_LOST, SYNTHETIC_DEEPEST,
+                             (int64_t)MIN(laneless - traced->laneless, INT64_MAX)};
     traced->laneless = laneless;
     if (pass->since <= stamp.identity.time)
         synthetic_encode(pass->out, &loss, &stamp);
 }
 
-bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flush)(void *context), void *context)
+bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flush)(void *context),
+                 void *context)
 {
     pass.stamp.identity.pid = traced->pid;
     pass.inner_pid = traced->inner_pid;
@@ -170,6 +175,7 @@ bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flus
     }
     tell_laneless(traced, &pass);
     if (load_relaxed(&traced->header->corrupt))
-        notes_add(traced->notes, "process %d: it found its trace corrupt, and stopped writing it", traced->pid);
+        notes_add(traced->notes, "process %d: it found its trace corrupt, and stopped writing it",
+                  traced->pid);
     return true;
 }

@@ -26,12 +26,13 @@ struct traced {
     int32_t inner_pid;
     VECTOR(struct traced_lane *) lanes; /* NULL where the program has none */
     uint64_t laneless;
+    bool dead; /* as its reader last found */
     struct notes *notes;
 };
 
 /*
- * Maps the file that `file` is open on, and turns tracing on. Unless it came by invitation, the events that are
- * there already are left out. Returns NULL, with a note, if it cannot be read.
+ * Maps the file that `file` is open on, and turns tracing on. Unless it came by invitation, the events that
+ * are there already are left out. Returns NULL, with a note, if it cannot be read.
  */
 struct traced *traced_open(int file, int pid, const struct layout_invitation *invitation, bool invited,
                            struct notes *notes);
@@ -43,4 +44,5 @@ void traced_close(struct traced *traced);
 bool traced_is_alive(const struct traced *traced);
 
 /* Reads every lane. `flush` empties the pass's output when that is large, and ends the pass if it fails. */
-bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flush)(void *context), void *context);
+bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flush)(void *context),
+                 void *context);

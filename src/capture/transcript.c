@@ -28,7 +28,8 @@ void transcript_close(struct transcript *transcript)
     vector_free(&transcript->open);
 }
 
-static void emit(struct transcript *transcript, const struct transcript_pass *pass, const struct synthetic *synthetic)
+static void emit(struct transcript *transcript, const struct transcript_pass *pass,
+                 const struct synthetic *synthetic)
 {
     struct sideband_stamp stamp = pass->stamp;
     stamp.identity.tid = transcript->tid;
@@ -46,7 +47,8 @@ static void start(struct transcript *transcript, const struct transcript_pass *p
     vector_each (span, &transcript->open) {
         transcript->last_time++;
         emit(transcript, pass,
-             &(struct synthetic){SYNTHETIC_BEGIN, span->depth, .name = bytes_of(span->name, span->name_length)});
+             &(struct synthetic){SYNTHETIC_BEGIN, span->depth,
+                                 .name = bytes_of(span->name, span->name_length)});
     }
 }
 
@@ -92,7 +94,8 @@ static bool is_recorded(const struct target *target, int32_t pid, int32_t tid)
            int_vector_has(&target->tids, tid) || int_vector_has(&target->pids, pid);
 }
 
-static void change_thread(struct transcript *transcript, const struct transcript_pass *pass, int32_t inner_tid)
+static void change_thread(struct transcript *transcript, const struct transcript_pass *pass,
+                          int32_t inner_tid)
 {
     int32_t tid = find_thread(pass, inner_tid);
     transcript->inner_tid = inner_tid;
@@ -103,7 +106,8 @@ static void change_thread(struct transcript *transcript, const struct transcript
 static void pair_up(struct transcript *transcript, struct synthetic *event)
 {
     const struct open_span *begun = NULL;
-    for (; transcript->open.count && vector_last(&transcript->open)->depth >= event->depth; transcript->open.count--)
+    for (; transcript->open.count && vector_last(&transcript->open)->depth >= event->depth;
+         transcript->open.count--)
         begun = vector_last(&transcript->open);
     if (event->kind == SYNTHETIC_BEGIN) {
         vector_reserve(&transcript->open, transcript->open.count + 1);
@@ -150,14 +154,16 @@ static void take_event(struct transcript *transcript, const struct transcript_pa
     /* No two events of a thread share a time, so any sort by time keeps their order. */
     transcript->last_time = MAX(time, transcript->last_time + 1);
     struct synthetic synthetic = {(enum synthetic_kind)event.kind, (uint16_t)event.depth, event.value,
-                                  bytes_of(event.name, event.name_length), bytes_of(event.data, event.data_size)};
+                                  bytes_of(event.name, event.name_length),
+                                  bytes_of(event.data, event.data_size)};
     if (synthetic.kind == SYNTHETIC_BEGIN || synthetic.kind == SYNTHETIC_END)
         pair_up(transcript, &synthetic);
     emit(transcript, pass, &synthetic);
 }
 
 /* Whether the buffer has an event for this pass. */
-static bool fill(struct transcript *transcript, const struct transcript_pass *pass, struct transcript_buffer *buffer)
+static bool fill(struct transcript *transcript, const struct transcript_pass *pass,
+                 struct transcript_buffer *buffer)
 {
     struct page_copy *copy = &buffer->copy;
     while (!page_has_event(copy) && buffer->pages_left) {
@@ -170,7 +176,8 @@ static bool fill(struct transcript *transcript, const struct transcript_pass *pa
     }
     if (!page_has_event(copy) || page_next_ticks(copy) <= pass->scale->latest.ticks)
         return page_has_event(copy);
-    bool plausible = ticks_to_time(pass->scale, page_next_ticks(copy)) - pass->scale->latest.time < LATEST_PLAUSIBLE;
+    bool plausible =
+        ticks_to_time(pass->scale, page_next_ticks(copy)) - pass->scale->latest.time < LATEST_PLAUSIBLE;
     transcript->damaged |= !plausible;
     return false;
 }
@@ -179,8 +186,8 @@ static bool fill(struct transcript *transcript, const struct transcript_pass *pa
 static void count_last_drops(struct transcript *transcript, struct transcript_buffer *buffer, bool last)
 {
     uint64_t dropped = load_acquire(&buffer->source.shared->dropped);
-    bool caught_up =
-        !page_has_event(&buffer->copy) && load_relaxed(&buffer->source.shared->reserved) == buffer->cursor.position;
+    bool caught_up = !page_has_event(&buffer->copy) &&
+                     load_relaxed(&buffer->source.shared->reserved) == buffer->cursor.position;
     if ((caught_up || last) && dropped > buffer->cursor.dropped) {
         transcript->lost = saturating_add(transcript->lost, dropped - buffer->cursor.dropped);
         buffer->cursor.dropped = dropped;
@@ -216,7 +223,8 @@ bool transcript_continue(struct transcript *transcript, const struct transcript_
             end_pass(transcript, pass);
             return false;
         }
-        bool takes_one = !in_other || (in_one && page_next_ticks(&one->copy) <= page_next_ticks(&other->copy));
+        bool takes_one =
+            !in_other || (in_one && page_next_ticks(&one->copy) <= page_next_ticks(&other->copy));
         take_event(transcript, pass, takes_one ? one : other);
     }
     return true;

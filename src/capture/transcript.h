@@ -1,6 +1,6 @@
 /*
- * One lane of a traced program, turned into synthetic samples: its two buffers merged, ticks made sample time,
- * and each end paired with its begin. One thread at a time.
+ * One lane of a traced program, turned into synthetic samples: its two buffers merged, ticks made sample
+ * time, and each end paired with its begin. One thread at a time.
  */
 #pragma once
 

@@ -38,7 +38,8 @@ const struct span *locator_span(struct locator *locator, uint64_t time)
     if (time < locator->span_from || time >= locator->span_until) {
         locator->span_from = 0;
         locator->span_until = UINT64_MAX;
-        locator->span = spans_find(locator->model, locator->task, time, &locator->span_from, &locator->span_until);
+        locator->span =
+            spans_find(locator->model, locator->task, time, &locator->span_from, &locator->span_until);
     }
     return locator->span;
 }

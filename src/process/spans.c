@@ -9,8 +9,9 @@ void spans_apply(struct model *model, int32_t tid, uint64_t time, const struct s
     while (span && span->depth >= event->depth)
         span = span->outer;
     if (event->kind == SYNTHETIC_BEGIN) {
-        struct span inner = {span, table_intern_text(&model->comms, (const char *)event->name.data, event->name.size),
-                             event->depth};
+        struct span inner = {
+            span, table_intern_text(&model->comms, (const char *)event->name.data, event->name.size),
+            event->depth};
         span = table_key(&model->span_paths, table_intern(&model->span_paths, &inner, sizeof inner, NULL));
     }
     if (span != before || event->kind == SYNTHETIC_BEGIN)

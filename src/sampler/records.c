@@ -143,7 +143,8 @@ static uint32_t find_event(const struct ringside_sampler *sampler, const struct 
 {
     if (record->bytes.size < RECORD_HEADER_SIZE + sizeof(uint64_t))
         return 0;
-    size_t offset = record->type == PERF_RECORD_SAMPLE ? RECORD_HEADER_SIZE : record->bytes.size - sizeof(uint64_t);
+    size_t offset =
+        record->type == PERF_RECORD_SAMPLE ? RECORD_HEADER_SIZE : record->bytes.size - sizeof(uint64_t);
     for (uint32_t i = 1; i < sampler->event_count; i++)
         if (sampler->events[i].id == load_u64(record->bytes.data + offset))
             return i;

@@ -19,13 +19,15 @@
 /* With these on every event, all records end alike and start with their event's id. */
 #define COMMON_FIELDS (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
 
-static int copy_attr(const struct ringside_sampler_options *options, size_t index, struct perf_event_attr *attr)
+static int copy_attr(const struct ringside_sampler_options *options, size_t index,
+                     struct perf_event_attr *attr)
 {
     if (!options->event_count) {
         *attr = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
                                          .config = PERF_COUNT_SW_TASK_CLOCK,
                                          .freq = 1,
-                                         .sample_freq = options->frequency ? options->frequency : DEFAULT_FREQUENCY,
+                                         .sample_freq =
+                                             options->frequency ? options->frequency : DEFAULT_FREQUENCY,
                                          .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN};
         return 0;
     }
@@ -90,7 +92,8 @@ static int connect_event(const struct ringside_sampler *sampler, size_t index, i
     if (index && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, sampler->events[0].fd) != 0)
         return -errno;
     if (signal && sampler->events[index].attr.sample_period &&
-        (fcntl(fd, F_SETOWN_EX, &owner) != 0 || fcntl(fd, F_SETSIG, signal) != 0 || fcntl(fd, F_SETFL, O_ASYNC) != 0))
+        (fcntl(fd, F_SETOWN_EX, &owner) != 0 || fcntl(fd, F_SETSIG, signal) != 0 ||
+         fcntl(fd, F_SETFL, O_ASYNC) != 0))
         return -errno;
     return 0;
 }

@@ -8,7 +8,8 @@
 #include <sys/types.h>
 
 /* Every event is read this way: a count of events, the times enabled and running, and a value for each. */
-#define SAMPLER_READ_FORMAT (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+#define SAMPLER_READ_FORMAT \
+    (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 #define SAMPLER_READ_HEADER_WORDS 3
 
 struct sampler_event {

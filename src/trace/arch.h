@@ -18,11 +18,15 @@ static inline bool arch_replace_own(uint64_t *word, uint64_t expected, uint64_t 
 {
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
     bool replaced;
-    __asm__ volatile("cmpxchgq %3, %1" : "=@ccz"(replaced), "+m"(*word), "+a"(expected) : "r"(wanted) : "memory");
+    __asm__ volatile("cmpxchgq %3, %1"
+                     : "=@ccz"(replaced), "+m"(*word), "+a"(expected)
+                     : "r"(wanted)
+                     : "memory");
     return replaced;
 #else
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    bool replaced = __atomic_compare_exchange_n(word, &expected, wanted, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    bool replaced =
+        __atomic_compare_exchange_n(word, &expected, wanted, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return replaced;
 #endif

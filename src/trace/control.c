@@ -112,7 +112,8 @@ static bool wait_for_writers(void)
     return true;
 }
 
-/* Positions and counts go on from where they were, on a new page, so an outside reader can tell what it missed. */
+/* Positions and counts go on from where they were, on a new page, so an outside reader can tell what it
+ * missed. */
 static void reset_buffer(struct lane_buffer *buffer)
 {
     struct layout_buffer *shared = buffer->source.shared;

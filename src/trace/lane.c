@@ -2,8 +2,8 @@
  * Writing to a lane.
  *
  * Only the owning thread writes, but its signal handlers can do so between any two instructions. A write
- * claims its room with one compare-and-swap, and reads the clock inside that loop, so room and time are in the
- * same order. Only the last write to finish publishes, so readers never see a gap.
+ * claims its room with one compare-and-swap, and reads the clock inside that loop, so room and time are in
+ * the same order. Only the last write to finish publishes, so readers never see a gap.
  */
 #include "trace/tracer.h"
 
@@ -17,7 +17,8 @@
 /* The part of a data event that comes before the caller's bytes. */
 #define DATA_OFFSET (sizeof(struct layout_event) + sizeof(uint64_t))
 
-_Static_assert(sizeof(struct layout_page) + DATA_OFFSET + RINGSIDE_DATA_MAX + RINGSIDE_NAME_MAX + 1 <= LAYOUT_PAGE,
+_Static_assert(sizeof(struct layout_page) + DATA_OFFSET + RINGSIDE_DATA_MAX + RINGSIDE_NAME_MAX + 1 <=
+                   LAYOUT_PAGE,
                "an event fits a page");
 
 struct room {
@@ -94,7 +95,8 @@ SLOW void leave(struct lane_buffer *buffer, bool entered)
         store_release(&buffer->nesting, nesting - 1);
         keep_order();
         /* A handler that wrote just after we published has left its event to us. */
-        if (nesting != 1 || !has_unpublished(buffer) || load_relaxed(&tracer.disabled) || buffer->lane->orphaned)
+        if (nesting != 1 || !has_unpublished(buffer) || load_relaxed(&tracer.disabled) ||
+            buffer->lane->orphaned)
             return;
     }
 }
@@ -289,12 +291,14 @@ INLINE void write_event(const char *name, size_t length, int64_t value, enum lay
     uint64_t head = load_relaxed(&buffer->published);
     keep_order();
     uint64_t ticks = arch_tsc();
-    if (unlikely(!fits_page(head, size) || !arch_replace_own(&buffer->source.shared->reserved, head, head + size))) {
+    if (unlikely(!fits_page(head, size) ||
+                 !arch_replace_own(&buffer->source.shared->reserved, head, head + size))) {
         if (kind == LAYOUT_BEGIN)
             store_relaxed(&lane->depth, depth);
         return write_again(name, length, value, kind, buffer);
     }
-    uint64_t word = origin_of(lane, load_relaxed(load_relaxed(&lane->cpu)), depth) | shape_of(kind, size, length);
+    uint64_t word =
+        origin_of(lane, load_relaxed(load_relaxed(&lane->cpu)), depth) | shape_of(kind, size, length);
     fill(word_at(buffer, head), word, ticks, kind, name, length, value);
     finish_depth(lane, kind, depth);
     set_published(buffer, head + size, load_relaxed(&buffer->written) + 1);
@@ -336,10 +340,11 @@ void *ringside_trace_reserve(const char *name, size_t size)
         drop(buffer, entered);
         return NULL;
     }
-    size_t length = name ? strnlen(name, RINGSIDE_NAME_MAX) : 0, name_offset = DATA_OFFSET + align_up(size, 8);
+    size_t length = name ? strnlen(name, RINGSIDE_NAME_MAX) : 0,
+           name_offset = DATA_OFFSET + align_up(size, 8);
     size_t whole_size = name_offset + align_up(length, 8);
-    uint64_t word =
-        origin_of(lane, cpu_of(lane), load_relaxed(&lane->depth)) | shape_of(LAYOUT_PENDING, whole_size, length);
+    uint64_t word = origin_of(lane, cpu_of(lane), load_relaxed(&lane->depth)) |
+                    shape_of(LAYOUT_PENDING, whole_size, length);
     struct room room = claim_room(buffer, whole_size, entered);
     if (!room.position)
         return NULL;

@@ -4,7 +4,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-_Static_assert(offsetof(struct layout_header, invitation) == 32 && offsetof(struct layout_header, laneless) == 64 &&
+_Static_assert(offsetof(struct layout_header, invitation) == 32 &&
+                   offsetof(struct layout_header, laneless) == 64 &&
                    offsetof(struct layout_header, lanes) == 4096 && sizeof(struct layout_buffer) == 64,
                "docs/format.md gives these");
 

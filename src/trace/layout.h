@@ -3,8 +3,8 @@
  * contract: a change that an older recorder would misread takes a new version.
  *
  * Memory ordering, for a buffer's one writing thread and any number of readers:
- *   - `reserved` moves before a page is written to. A reader copies first and checks `reserved` after, as with
- *     a sequence lock, and so knows whether the page was overwritten meanwhile.
+ *   - `reserved` moves before a page is written to. A reader copies first and checks `reserved` after, as
+ * with a sequence lock, and so knows whether the page was overwritten meanwhile.
  *   - `committed` is stored with release once all before it is whole, and loaded with acquire.
  */
 #pragma once
@@ -64,7 +64,8 @@ struct layout_header {
     _Alignas(4096) uint64_t lanes[LAYOUT_MOST_LANES];
 };
 
-/* A lane is two of these, padded to a unit, and then the pages of each. Positions are bytes, and only grow. */
+/* A lane is two of these, padded to a unit, and then the pages of each. Positions are bytes, and only grow.
+ */
 struct layout_buffer {
     _Alignas(64) uint64_t reserved;
     uint64_t committed;

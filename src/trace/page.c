@@ -78,8 +78,8 @@ static bool take_page_header(struct page_copy *copy, struct page_cursor *cursor,
 }
 
 /* `copy` holds the bytes [from, to) of the buffer. */
-static enum page_result accept_copy(struct page_copy *copy, struct page_cursor *cursor, uint64_t from, uint64_t to,
-                                    bool committed)
+static enum page_result accept_copy(struct page_copy *copy, struct page_cursor *cursor, uint64_t from,
+                                    uint64_t to, bool committed)
 {
     struct page_cursor next = *cursor;
     bool starts_page = from == layout_page_of(from);
@@ -113,7 +113,8 @@ enum page_result page_fetch(const struct page_source *source, struct page_cursor
         if (mode == PAGE_LATEST && committed)
             oldest = MAX(oldest, layout_page_of(committed - 1));
         uint64_t from = MAX(cursor->position, MAX(oldest, floor)), page = layout_page_of(from);
-        uint64_t to = MIN(mode == PAGE_ABANDONED && from >= committed ? reserved : committed, page + LAYOUT_PAGE);
+        uint64_t to =
+            MIN(mode == PAGE_ABANDONED && from >= committed ? reserved : committed, page + LAYOUT_PAGE);
         if (from >= to)
             return PAGE_NONE;
 

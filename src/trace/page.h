@@ -19,8 +19,8 @@ struct page_source {
 /* Buffer 0 or 1 of a lane that is mapped at `lane`. */
 static inline struct page_source page_source_of(uint8_t *lane, unsigned buffer_bits, size_t index)
 {
-    return (struct page_source){(struct layout_buffer *)lane + index, lane + LAYOUT_UNIT + (index << buffer_bits),
-                                UINT64_C(1) << buffer_bits};
+    return (struct page_source){(struct layout_buffer *)lane + index,
+                                lane + LAYOUT_UNIT + (index << buffer_bits), UINT64_C(1) << buffer_bits};
 }
 
 /* How far a reader has come. All zeros is the start. */

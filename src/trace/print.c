@@ -37,7 +37,8 @@ static void print_event(FILE *out, const struct ringside_event *event, uint64_t 
 {
     static const char *const kinds[] = {"", "begin ", "end", "mark ", "data ", "note: "};
     if (event->lost)
-        fprintf(out, "# note: up to %" PRIu64 " events of thread %d are missing here\n", event->lost, event->tid);
+        fprintf(out, "# note: up to %" PRIu64 " events of thread %d are missing here\n", event->lost,
+                event->tid);
     fprintf(out, "%7d %3d %6" PRIu64 ".%09" PRIu64 " %13.3f  %*s%s", event->tid, event->cpu,
             event->time / NS_PER_SECOND, event->time % NS_PER_SECOND,
             (double)(int64_t)(event->time - first_time) / 1e3, 2 * (int)MIN(event->depth, DEEPEST_INDENT), "",

@@ -115,7 +115,8 @@ static bool fetch(struct stash *stash, struct lane_buffer *buffer)
     struct page_copy *copy = &stash->copy;
     struct page_cursor *unread = &buffer->unread;
     bool protected = load_relaxed(&tracer.drops) && stash->cursor.position >= unread->position;
-    enum page_result result = page_fetch(&buffer->source, &stash->cursor, protected ? PAGE_PROTECTED : PAGE_RACING, copy);
+    enum page_result result =
+        page_fetch(&buffer->source, &stash->cursor, protected ? PAGE_PROTECTED : PAGE_RACING, copy);
     if (result == PAGE_DAMAGED)
         tracer_report_corrupt(buffer->lane);
     if (result != PAGE_COPIED)

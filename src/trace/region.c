@@ -17,7 +17,8 @@
 /* The file is sparse, so its size costs nothing; but passing `ulimit -f` would raise SIGXFSZ. */
 static uint64_t choose_size(void)
 {
-    uint64_t size = LAYOUT_FIRST_LANE_OFFSET + (uint64_t)LAYOUT_MOST_LANES * layout_lane_size(LAYOUT_MOST_BUFFER_BITS);
+    uint64_t size =
+        LAYOUT_FIRST_LANE_OFFSET + (uint64_t)LAYOUT_MOST_LANES * layout_lane_size(LAYOUT_MOST_BUFFER_BITS);
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? MIN(size, limit.rlim_cur) : size;
 }
@@ -56,7 +57,8 @@ static bool hand_over(int fd, struct layout_invitation invitation)
                              .msg_control = control,
                              .msg_controllen = sizeof control};
     struct cmsghdr *rights = (struct cmsghdr *)control;
-    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *rights =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &fd, sizeof fd);
 
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -95,7 +97,8 @@ int region_open(struct region *region, enum layout_clock clock, const struct lay
     memcpy(header->magic, LAYOUT_MAGIC, sizeof header->magic);
     if (invitation && hand_over(fd, *invitation))
         __atomic_fetch_or(&header->gate, LAYOUT_GATE_RECORDER, __ATOMIC_RELAXED);
-    /* The kernel tells recorders of executable mappings. This one is of a hole that nothing maps for writing. */
+    /* The kernel tells recorders of executable mappings. This one is of a hole that nothing maps for writing.
+     */
     region->beacon = mmap(NULL, LAYOUT_PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, LAYOUT_BEACON_OFFSET);
     return 0;
 }
@@ -104,7 +107,8 @@ int region_open(struct region *region, enum layout_clock clock, const struct lay
 static bool still_has_descriptor(const struct region *region)
 {
     struct stat status;
-    return fstat(region->fd, &status) == 0 && status.st_dev == region->device && status.st_ino == region->inode;
+    return fstat(region->fd, &status) == 0 && status.st_dev == region->device &&
+           status.st_ino == region->inode;
 }
 
 void region_close(struct region *region)
@@ -122,8 +126,9 @@ void region_close(struct region *region)
 /* Remapping none of a shared mapping makes a second one, of any length. */
 static uint8_t *map_without_descriptor(const struct region *region, size_t size, uint64_t offset)
 {
-    uint8_t *whole = offset + size <= SIZE_MAX ? mremap(region->header, 0, (size_t)offset + size, MREMAP_MAYMOVE)
-                                               : MAP_FAILED;
+    uint8_t *whole = offset + size <= SIZE_MAX
+                         ? mremap(region->header, 0, (size_t)offset + size, MREMAP_MAYMOVE)
+                         : MAP_FAILED;
     if (whole == MAP_FAILED)
         return whole;
     munmap(whole, (size_t)offset);

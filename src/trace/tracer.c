@@ -66,8 +66,8 @@ static struct lane *take_dead_lane(int32_t tid, uint32_t most_probes)
             continue;
         int32_t owner = load_relaxed(&lane->owner);
         bool dead = owner == tid || (syscall(SYS_tgkill, pid, owner, 0) != 0 && errno == ESRCH);
-        if (dead &&
-            __atomic_compare_exchange_n(&lane->owner, &owner, tid, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
+        if (dead && __atomic_compare_exchange_n(&lane->owner, &owner, tid, false, __ATOMIC_ACQ_REL,
+                                                __ATOMIC_RELAXED)) {
             lane_abandon_writes(&lane->buffers[0]);
             lane_abandon_writes(&lane->buffers[1]);
             return lane;
@@ -177,8 +177,8 @@ static void leave_parents_lanes(void)
         struct lane *lane = &tracer.lanes[i];
         void *memory = lane->buffers[0].source.shared;
         if (lane->orphaned || (lane == tracer_own_lane && lane_is_writing(lane))) {
-            (void)mmap(memory, lane->mapped_size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
-                       -1, 0);
+            (void)mmap(memory, lane->mapped_size, PROT_READ | PROT_WRITE,
+                       MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             lane->live = NULL;
             lane->orphaned = true;
             kept = i + 1;

@@ -52,13 +52,14 @@ struct tracer {
     /* Under the lock. */
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     struct ticks_scale scale;
-    uint64_t start;                       /* of the live trace */
-    uint64_t overwritten, cleared;        /* added to atomically */
+    uint64_t start;                /* of the live trace */
+    uint64_t overwritten, cleared; /* added to atomically */
     unsigned snapshot_readers;
     bool has_live_reader;
-    struct ringside_reader *live_reader;  /* kept when closed, with what it had fetched */
-    struct ticks_scale snapshot_scale;    /* as of the latest swap */
-    uint64_t snapshot_start, snapshot_end; /* the ticks that the snapshot is limited to; an end of 0 is none */
+    struct ringside_reader *live_reader; /* kept when closed, with what it had fetched */
+    struct ticks_scale snapshot_scale;   /* as of the latest swap */
+    uint64_t snapshot_start,
+        snapshot_end; /* the ticks that the snapshot is limited to; an end of 0 is none */
     uint64_t worst_ticks, worst_start, worst_end;
     int refused;
 
@@ -87,7 +88,8 @@ struct tracer_hold {
 
 struct tracer_hold tracer_lock(void);
 void tracer_unlock(struct tracer_hold *hold);
-#define WITH_TRACER_LOCK __attribute__((unused)) CLEANUP(tracer_unlock) struct tracer_hold hold_ = tracer_lock()
+#define WITH_TRACER_LOCK \
+    __attribute__((unused)) CLEANUP(tracer_unlock) struct tracer_hold hold_ = tracer_lock()
 
 /* Shows readers all that is reserved. The caller is the only writer, and has no write under way. */
 void lane_publish(struct lane_buffer *buffer);
@@ -114,6 +116,6 @@ static inline bool lane_is_writing(const struct lane *lane)
     return load_acquire(&lane->buffers[0].nesting) || load_acquire(&lane->buffers[1].nesting);
 }
 
-#define each_lane(lane)                                                                                  \
+#define each_lane(lane)                                                                                    \
     for (struct lane *lane = tracer.lanes; lane < tracer.lanes + load_relaxed(&tracer.lane_count); lane++) \
         if (lane_is_ready(lane))

@@ -306,8 +306,8 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     buffer_char(out, '\n');
 }
 
-static void take_synthetic(struct consumer *consumer, struct worker *worker, const struct observation *observation,
-                           const struct synthetic *synthetic)
+static void take_synthetic(struct consumer *consumer, struct worker *worker,
+                           const struct observation *observation, const struct synthetic *synthetic)
 {
     const struct script *script = container_of(consumer, struct script, consumer);
     struct script_worker *own = &script->workers[worker->index];
@@ -376,7 +376,7 @@ void script_open(struct script *script, const struct recording *recording, const
         .consumer = {.record_types = style->record_types,
                      .sample = take_sample,
                      .synthetic = take_synthetic,
-.record = take_record,
+                     .record = take_record,
                      .batch_done = write_batch},
         .style = *style,
         .recording = recording,

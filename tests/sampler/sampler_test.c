@@ -37,13 +37,15 @@ static struct perf_event_attr software(uint64_t config, uint64_t period, uint64_
 
 static volatile char *fresh_pages(size_t count)
 {
-    void *pages = mmap(NULL, count * (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *pages =
+        mmap(NULL, count * (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(pages, count * (size_t)getpagesize(), MADV_NOHUGEPAGE);
     return pages;
 }
 
 /* The frame pointer is kept because its address is taken. */
-__attribute__((noinline, no_sanitize("address", "thread", "undefined"))) static void touch(volatile char *page, int depth)
+__attribute__((noinline, no_sanitize("address", "thread", "undefined"))) static void
+touch(volatile char *page, int depth)
 {
     volatile uint64_t canary = 0x5ca1ab1e0ddba115;
     __asm__ volatile("" : : "r"(__builtin_frame_address(0)));
@@ -57,14 +59,14 @@ __attribute__((noinline, no_sanitize("address", "thread", "undefined"))) static 
 TEST(a_real_sample_has_every_field_that_was_asked_for)
 {
     struct perf_event_attr clock = software(PERF_COUNT_SW_TASK_CLOCK, 0, 0);
-    struct perf_event_attr faults =
-        software(PERF_COUNT_SW_PAGE_FAULTS, 1,
-                 PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW |
-                     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC);
+    struct perf_event_attr faults = software(
+        PERF_COUNT_SW_PAGE_FAULTS, 1,
+        PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW |
+            PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC);
     faults.sample_regs_user = 0x1c0;
     faults.sample_stack_user = 512;
-    AUTO_SAMPLER sampler = open_sampler(
-        (struct ringside_sampler_options){.events = (const struct perf_event_attr *[]){&clock, &faults}, .event_count = 2});
+    AUTO_SAMPLER sampler = open_sampler((struct ringside_sampler_options){
+        .events = (const struct perf_event_attr *[]){&clock, &faults}, .event_count = 2});
     volatile char *page = fresh_pages(1);
     uint64_t before = thread_now();
     ringside_sampler_start(sampler);
@@ -81,7 +83,8 @@ TEST(a_real_sample_has_every_field_that_was_asked_for)
     assert_true(record->user_chain.count > 100 && record->user_chain.words[0] == record->ip);
     assert_true(record->counter_count == 2 && record->counters[0].value && record->counters[1].value);
     assert_int_equal(record->user_registers.count, 3);
-    assert_non_null(memmem(record->user_stack.data, record->user_stack.size, &(uint64_t){0x5ca1ab1e0ddba115}, 8));
+    assert_non_null(
+        memmem(record->user_stack.data, record->user_stack.size, &(uint64_t){0x5ca1ab1e0ddba115}, 8));
     assert_true(record->data_source && record->raw.size);
 
     struct ringside_counter counters[2] = {0};
@@ -91,7 +94,9 @@ TEST(a_real_sample_has_every_field_that_was_asked_for)
 
 TEST(records_that_wrap_are_whole_and_lost_ones_are_counted)
 {
-    enum { PAGES = 2000 };
+    enum {
+        PAGES = 2000
+    };
     size_t page = (size_t)getpagesize();
     struct perf_event_attr faults = software(PERF_COUNT_SW_PAGE_FAULTS, 1, PERF_SAMPLE_ADDR | PERF_SAMPLE_IP);
     AUTO_SAMPLER sampler = open_sampler((struct ringside_sampler_options){
@@ -102,7 +107,8 @@ TEST(records_that_wrap_are_whole_and_lost_ones_are_counted)
     for (size_t i = 0; i < PAGES; i++) {
         touch(pages + i * page, 0);
         /* Fall behind for a while. */
-        for (const struct ringside_record *record; (i < 400 || i > 1800) && (record = ringside_sampler_next(sampler));) {
+        for (const struct ringside_record *record;
+             (i < 400 || i > 1800) && (record = ringside_sampler_next(sampler));) {
             wrapped += record->bytes.data == sampler->ring.wrapped;
             if (i < 400 && record->address - (uintptr_t)pages < PAGES * page)
                 assert_int_equal(record->address, (uintptr_t)pages + seen++ * page);
@@ -135,15 +141,19 @@ TEST(switches_tell_blocked_time_from_preempted_time)
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
     struct perf_event_attr clock = software(PERF_COUNT_SW_TASK_CLOCK, 0, 0);
-    AUTO_SAMPLER sampler = open_sampler((struct ringside_sampler_options){
-        .events = (const struct perf_event_attr *[]){&clock}, .event_count = 1, .ring_size = 256 * KIB, .switches = 1});
+    AUTO_SAMPLER sampler =
+        open_sampler((struct ringside_sampler_options){.events = (const struct perf_event_attr *[]){&clock},
+                                                       .event_count = 1,
+                                                       .ring_size = 256 * KIB,
+                                                       .switches = 1});
     const struct ringside_sampler_totals *totals = ringside_sampler_get_totals(sampler);
     uint64_t began = thread_now();
     ringside_sampler_start(sampler);
     usleep(30000);
     pthread_t rival;
     pthread_create(&rival, NULL, compete, NULL);
-    for (uint64_t deadline = began + 20 * NS_PER_SECOND; totals->preempted < 60 * NS_PER_MS && thread_now() < deadline;)
+    for (uint64_t deadline = began + 20 * NS_PER_SECOND;
+         totals->preempted < 60 * NS_PER_MS && thread_now() < deadline;)
         ringside_sampler_next(sampler);
     ringside_sampler_stop(sampler);
     uint64_t elapsed = thread_now() - began;
@@ -165,14 +175,16 @@ static struct played *open_played(uint64_t fields)
 {
     struct played *played = memory_new(struct played);
     played->sampler.event_count = 1;
-    played->sampler.events[0].attr = (struct perf_event_attr){.sample_type = fields, .read_format = SAMPLER_READ_FORMAT};
+    played->sampler.events[0].attr =
+        (struct perf_event_attr){.sample_type = fields, .read_format = SAMPLER_READ_FORMAT};
     played->control.data_head = sizeof played->words - 16;
     played->sampler.ring = (struct ring){&played->control, (uint8_t *)played->words, sizeof played->words,
                                          played->control.data_head, (uint8_t *)played->wrapped};
     return played;
 }
 
-static const struct ringside_record *play(struct played *played, uint32_t type, const uint64_t *body, size_t count)
+static const struct ringside_record *play(struct played *played, uint32_t type, const uint64_t *body,
+                                          size_t count)
 {
     for (size_t i = 0; i <= count; i++, played->control.data_head += 8)
         played->words[played->control.data_head / 8 % countof(played->words)] =
@@ -182,9 +194,10 @@ static const struct ringside_record *play(struct played *played, uint32_t type, 
 
 TEST(branches_weights_and_multiplexed_counters_are_decoded)
 {
-    AUTO_FREE struct played *played =
-        open_played(PERF_SAMPLE_READ | PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_DATA_SRC);
-    const uint64_t sample[] = {2, 3000, 1000, 50, UINT64_MAX / 2, 2, 0xa, 0xb, 1, 0xc, 0xd, 2, 9ULL << 32 | 77, 0x42};
+    AUTO_FREE struct played *played = open_played(PERF_SAMPLE_READ | PERF_SAMPLE_BRANCH_STACK |
+                                                  PERF_SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_DATA_SRC);
+    const uint64_t sample[] = {2, 3000, 1000, 50, UINT64_MAX / 2,  2,   0xa, 0xb,
+                               1, 0xc,  0xd,  2,  9ULL << 32 | 77, 0x42};
     const struct ringside_record *record = play(played, PERF_RECORD_SAMPLE, sample, countof(sample));
     assert_true(record->counters[0].value == 50 && record->counters[0].scaled == 150);
     assert_true(record->counters[1].scaled == UINT64_MAX);
@@ -211,7 +224,8 @@ TEST(callchains_of_any_depth_are_split_by_context)
     record = play(played, PERF_RECORD_SAMPLE, (uint64_t[]){2, ABI_CONTEXT_USER_DEFERRED, 99}, 3);
     assert_true(record->cookie == 99 && !record->user_chain.count);
     record = play(played, ABI_RECORD_CALLCHAIN_DEFERRED, (uint64_t[]){99, 1, 7}, 3);
-    assert_true(record->kind == RINGSIDE_RECORD_USER_CHAIN && record->cookie == 99 && record->user_chain.words[0] == 7);
+    assert_true(record->kind == RINGSIDE_RECORD_USER_CHAIN && record->cookie == 99 &&
+                record->user_chain.words[0] == 7);
 }
 
 TEST(what_cannot_be_sampled_is_an_error)

@@ -1,4 +1,5 @@
-/* What the tests of the trace ring share. Its state is the process's, so each test counts from its own start. */
+/* What the tests of the trace ring share. Its state is the process's, so each test counts from its own start.
+ */
 #pragma once
 
 #include "support.h"

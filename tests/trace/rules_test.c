@@ -77,16 +77,25 @@ TEST(rule_1_writers_make_no_system_call)
     assert_int_equal(status, 0);
 }
 
-static volatile int steps, first_step, last_step, interruptions;
+#define TRAP_FLAG UINT64_C(0x100)
 
-static void write_at_chosen_steps(int signal)
+static volatile int steps, chosen_step, interruptions;
+
+/* Each trap is dear in a virtual machine, so stepping ends here. */
+static void write_at_chosen_step(int signal, siginfo_t *info, void *context)
 {
     (void)signal;
-    if (++steps >= first_step && steps <= last_step) {
-        RINGSIDE_BEGIN("inner");
-        RINGSIDE_END();
-        interruptions++;
-    }
+    (void)info;
+    if (++steps != chosen_step)
+        return;
+    RINGSIDE_BEGIN("inner");
+    RINGSIDE_END();
+    interruptions++;
+#ifdef __x86_64__
+    ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] &= (greg_t)~TRAP_FLAG;
+#else
+    (void)context;
+#endif
 }
 
 /* Raises SIGTRAP after every instruction while it is on. */
@@ -94,7 +103,7 @@ __attribute__((noinline)) static void single_step(bool on)
 {
 #ifdef __x86_64__
     uint64_t flags = __builtin_ia32_readeflags_u64();
-    __builtin_ia32_writeeflags_u64(on ? flags | 0x100 : flags & ~UINT64_C(0x100));
+    __builtin_ia32_writeeflags_u64(on ? flags | TRAP_FLAG : flags & ~TRAP_FLAG);
 #else
     (void)on;
 #endif
@@ -106,7 +115,8 @@ static void prepare_to_step(void)
     skip_because("needs x86-64's trap flag, and signals that ThreadSanitizer does not delay");
 #endif
     start_afresh(RINGSIDE_OVERWRITE);
-    signal(SIGTRAP, write_at_chosen_steps);
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = write_at_chosen_step, .sa_flags = SA_SIGINFO},
+              NULL);
 }
 
 static void check_interrupted_write(struct ringside_reader *reader)
@@ -132,30 +142,40 @@ static void check_interrupted_write(struct ringside_reader *reader)
     assert_int_equal(data, 1);
 }
 
+#define STEPPED_WRITES 4
+
+/* Steps through only one of its writes. */
+static void write_a_span_around_data(int stepped)
+{
+    single_step(stepped == 0);
+    RINGSIDE_BEGIN("outer");
+    single_step(stepped == 1);
+    uint64_t *data = ringside_trace_reserve("data", 8);
+    *data = 77;
+    single_step(stepped == 2);
+    ringside_trace_commit(data);
+    single_step(stepped == 3);
+    RINGSIDE_END();
+    single_step(false);
+}
+
 TEST(rule_1_a_handler_may_write_after_any_instruction_of_a_write)
 {
     prepare_to_step();
     struct ringside_reader *reader = open_reader(RINGSIDE_LIVE);
-    /* Once in the middle of a page, and once where the first event does not fit its page. */
-    for (int near_end = 0; near_end <= 1; near_end++) {
-        for (interruptions = 1, first_step = 1; interruptions; first_step++) {
+    /* Each write in the middle of a page, and then the first again where it does not fit its page. */
+    for (int round = 0; round < STEPPED_WRITES + 1; round++) {
+        for (interruptions = 1, chosen_step = 1; interruptions; chosen_step++) {
             assert_int_equal(ringside_trace_reset(), 0);
-            if (near_end) {
+            if (round == STEPPED_WRITES) {
                 ringside_trace_discard(ringside_trace_reserve("", 2000));
                 ringside_trace_discard(ringside_trace_reserve("", 2016));
             }
-            last_step = first_step;
             steps = interruptions = 0;
-            single_step(true);
-            RINGSIDE_BEGIN("outer");
-            uint64_t *data = ringside_trace_reserve("data", 8);
-            *data = 77;
-            ringside_trace_commit(data);
-            RINGSIDE_END();
-            single_step(false);
+            write_a_span_around_data(round % STEPPED_WRITES);
             check_interrupted_write(reader);
         }
-        assert_true(first_step > 100);
+        assert_true(chosen_step > 30);
     }
     ringside_reader_close(reader);
     assert_int_equal(counted().dropped + counted().corrupt, 0);
@@ -174,8 +194,7 @@ TEST(a_signal_on_a_thread_with_no_lane_yet_drops_its_event_and_counts_it)
     prepare_to_step();
     interruptions = 0;
     int threads = 0;
-    for (first_step = 1; !threads || steps >= first_step; first_step += 7, threads++) {
-        last_step = first_step;
+    for (chosen_step = 1; interruptions == threads; chosen_step += 3 + chosen_step / 8, threads++) {
         steps = 0;
         run_thread(step_through_first_event, NULL);
     }
@@ -455,9 +474,11 @@ TEST(rule_7_no_damage_to_a_lane_crashes_the_program)
         for (int step = 0; step < 20; step++) {
             void *data = ringside_trace_reserve("data", random_below(&seed, 900));
             RINGSIDE_MARK("nested", step);
-            struct page_source source = page_source_of(lane, LAYOUT_LEAST_BUFFER_BITS, random_below(&seed, 2));
-            uint8_t *victim = random_below(&seed, 30) ? source.pages + (random_below(&seed, BUFFER_SIZE) & ~UINT64_C(6))
-                                                      : (uint8_t *)source.shared + random_below(&seed, 32);
+            struct page_source source =
+                page_source_of(lane, LAYOUT_LEAST_BUFFER_BITS, random_below(&seed, 2));
+            uint8_t *victim = random_below(&seed, 30)
+                                  ? source.pages + (random_below(&seed, BUFFER_SIZE) & ~UINT64_C(6))
+                                  : (uint8_t *)source.shared + random_below(&seed, 32);
             *victim = (uint8_t)random_below(&seed, 256);
             ringside_trace_commit(data);
             RINGSIDE_BEGIN("span");
@@ -500,7 +521,8 @@ TEST(the_worst_span_keeps_its_latency_even_when_the_swap_is_refused)
     assert_int_equal(ringside_trace_keep_worst(RINGSIDE_THIS_LANE, first), -EINPROGRESS);
     ringside_trace_commit(data);
     struct ringside_trace_stats refused = counted();
-    assert_true(refused.worst_latency > kept.worst_latency + NS_PER_MS && kept.worst_latency > 49 * NS_PER_MS);
+    assert_true(refused.worst_latency > kept.worst_latency + NS_PER_MS &&
+                kept.worst_latency > 49 * NS_PER_MS);
     assert_in_range(refused.worst_start, earliest - 100000, kept.worst_start);
     assert_in_range(refused.worst_end, kept.worst_end, thread_now());
     AUTO_FREE char *line = memory_format("# latency: %.3f us, start: ", (double)refused.worst_latency / 1e3);

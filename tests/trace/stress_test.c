@@ -113,7 +113,8 @@ static void check(struct checker *checker, uint32_t kind, int64_t value, const v
 static void read_all(struct checker *checker, struct ringside_reader *reader, bool by_page)
 {
     for (const struct ringside_page *page; by_page && (page = ringside_reader_next_page(reader));)
-        for (const struct ringside_event *const *event = page->events; event < page->events + page->count; event++)
+        for (const struct ringside_event *const *event = page->events; event < page->events + page->count;
+             event++)
             check(checker, (*event)->kind, (*event)->value, (*event)->data, (*event)->data_size);
     for (const struct ringside_event *event; (event = ringside_reader_next(reader));)
         check(checker, event->kind, event->value, event->data, event->data_size);
@@ -155,8 +156,9 @@ struct outside {
     struct buffer samples;
 };
 
-static const struct perf_event_attr carrier = {.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
-                                                              PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_RAW};
+static const struct perf_event_attr carrier = {.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP |
+                                                              PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                                                              PERF_SAMPLE_CPU | PERF_SAMPLE_RAW};
 
 static bool check_samples(void *context)
 {
@@ -219,7 +221,8 @@ static void stress(enum ringside_when_full when_full)
         times_read[i] = memory_zeroed(events_each, 1);
     struct notes notes = {0};
     struct checker live = {.consumes = true}, snapshots = {.consumes = true};
-    struct outside outside = {.traced = traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, &notes)};
+    struct outside outside = {
+        .traced = traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, &notes)};
     run_threads(&live, &snapshots, &outside);
 
     struct ringside_reader *reader = open_reader(RINGSIDE_LIVE);
@@ -227,8 +230,10 @@ static void stress(enum ringside_when_full when_full)
     ringside_reader_close(reader);
     assert_int_equal(ringside_trace_reset(), 0); /* what is left in the snapshot counts as cleared */
     struct ringside_trace_stats stats = counted();
-    print_message("seed %lu: %lu offered (%lu nested), %lu swaps, %lu resets; read %lu live, %lu in snapshots, %lu outside\n",
-                  first_seed, offered, nested, swaps, resets, live.read, snapshots.read, outside.checker.read);
+    print_message("seed %lu: %lu offered (%lu nested), %lu swaps, %lu resets; read %lu live, %lu in "
+                  "snapshots, %lu outside\n",
+                  first_seed, offered, nested, swaps, resets, live.read, snapshots.read,
+                  outside.checker.read);
     assert_int_equal(faults + table_count(&notes.texts), 0);
     assert_int_equal(stats.written + stats.dropped, offered);
     assert_int_equal(live.read + snapshots.read + stats.overwritten + stats.cleared, stats.written);
