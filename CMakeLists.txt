@@ -35,6 +35,8 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib libdeflate liblzma libtraceevent libmd)
+# Only its libraries: its flags would set feature macros for every file.
+pkg_check_modules(CURSES REQUIRED ncursesw)
 find_library(IBERTY iberty REQUIRED)
 find_library(PFM pfm REQUIRED)
 find_library(ZYDIS Zydis REQUIRED)
@@ -47,7 +49,7 @@ list(FILTER core_sources EXCLUDE REGEX "/src/trace/[^/]*$")
 list(APPEND core_sources src/trace/layout.c src/trace/page.c src/trace/ticks.c)
 
 add_library(core OBJECT ${core_sources})
-target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${CURSES_LINK_LIBRARIES} ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_executable(ringside ${cli_sources})
 target_link_libraries(ringside PRIVATE core)

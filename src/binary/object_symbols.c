@@ -183,3 +183,21 @@ void object_symbols_read(struct object *object)
     else
         read_from_image(object);
 }
+
+static void forget_own_symbols(struct object *object)
+{
+    WITH_LOCK(&object->lock);
+    AUTO_FREE char *dump_path = object->jit.dump_path ? memory_string(object->jit.dump_path) : NULL;
+    vector_free(&object->symbols);
+    arena_free(&object->arena);
+    object->jit.dump_path = dump_path ? arena_string(&object->arena, dump_path) : NULL;
+    object->symbols_read = false;
+}
+
+void object_symbols_forget_jit(struct object *object)
+{
+    struct object *parent = object->forked_from;
+    forget_own_symbols(object);
+    if (parent)
+        forget_own_symbols(parent);
+}

@@ -12,6 +12,7 @@
 struct doorway {
     struct layout_invitation invitation;
     bool is_open;
+    bool is_unwanted; /* no trace is looked for by other means either */
     int fd;
     int_vector callers; /* connected, but yet to send */
 };

@@ -38,7 +38,8 @@ void listener_start(struct listener *listener)
 static void add_beacon(struct listener *listener, struct beacon beacon)
 {
     WITH_LOCK(&listener->lock);
-    vector_push(&listener->beacons, beacon);
+    if (!listener->doorway->is_unwanted)
+        vector_push(&listener->beacons, beacon);
 }
 
 void listener_look_at_process(struct listener *listener, int pid)

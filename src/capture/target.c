@@ -32,6 +32,27 @@ bool target_processes(const struct target *target, int_vector *pids, struct erro
            add_processes_of(&target->tids, "thread", pids, err);
 }
 
+static void add_ids(struct buffer *out, const int_vector *ids, const char *one, const char *several)
+{
+    if (ids->count)
+        buffer_format(out, "%s%s", out->size ? ", " : "", ids->count == 1 ? one : several);
+    vector_each (id, ids)
+        buffer_format(out, "%c%d", id == ids->items ? ' ' : ',', *id);
+}
+
+void target_describe(struct buffer *out, const struct target *target, const char *cgroups)
+{
+    if (cgroups)
+        buffer_format(out, "cgroup %s", cgroups);
+    if (target->command_pid && !target->whole_cpus)
+        buffer_text(out, target->command_name);
+    add_ids(out, &target->pids, "process", "processes");
+    add_ids(out, &target->tids, "thread", "threads");
+    add_ids(out, &target->cpus, "CPU", "CPUs");
+    if (!out->size)
+        buffer_text(out, "the whole machine");
+}
+
 /* The older hierarchy has the perf controller if it is mounted with it. Otherwise the unified one has. */
 static char *find_hierarchy(void)
 {

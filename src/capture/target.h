@@ -1,6 +1,7 @@
 /* What to record: a command, running processes or threads, or whole CPUs. */
 #pragma once
 
+#include "base/buffer.h"
 #include "event/kernel.h"
 
 struct target {
@@ -16,6 +17,9 @@ void target_free(struct target *target);
 
 /* Appends the processes that the target names. Fails if one does not exist. */
 bool target_processes(const struct target *target, int_vector *pids, struct error *err);
+
+/* "process 1234", "CPUs 0,1". `cgroups` is the list that the user gave, or NULL. */
+void target_describe(struct buffer *out, const struct target *target, const char *cgroups);
 
 /* Opens a cgroup by its path below the hierarchy that perf events use. Returns -1 on failure. */
 int target_open_cgroup(const char *name, struct error *err);

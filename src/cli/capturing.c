@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define LARGEST_RING (4096 * MIB)
@@ -63,7 +64,7 @@ void capturing_close(struct capturing *capturing)
     catalog_close(&capturing->catalog);
 }
 
-static bool add_filter(struct capturing *capturing, const char *filter, struct error *err)
+bool capturing_add_filter(struct capturing *capturing, const char *filter, struct error *err)
 {
     const selection *chosen = &capturing->chosen;
     bool any = false;
@@ -149,7 +150,7 @@ static bool take_option(void *settings, int id, const char *value, struct error 
         capturing->last_added = capturing->chosen.count;
         return selection_parse(&capturing->chosen, &capturing->catalog, value, err);
     case OPTION_FILTER:
-        return add_filter(capturing, value, err);
+        return capturing_add_filter(capturing, value, err);
     case 'm':
         return parse_ring_size(value, &capturing->ring_size, err);
     case 'D':
@@ -237,7 +238,8 @@ bool capturing_settle(struct capturing *capturing, bool has_command, struct erro
         return false;
     if (!capturing->chosen.count && !selection_add_default(&capturing->chosen, &capturing->catalog, err))
         return false;
-    doorway_open(&capturing->doorway, capturing->ring_size ? capturing->ring_size : LISTENER_BUFFER_SIZE);
+    if (!capturing->doorway.is_unwanted)
+        doorway_open(&capturing->doorway, capturing->ring_size ? capturing->ring_size : LISTENER_BUFFER_SIZE);
     if (!attaches)
         doorway_invite_children(&capturing->doorway);
     return !capturing->cgroups || assign_cgroups(capturing, err);
@@ -247,4 +249,13 @@ struct capture_request capturing_request(struct capturing *capturing)
 {
     return (struct capture_request){capturing->catalog.kernel, &capturing->chosen,   &capturing->sampling,
                                     &capturing->target, &capturing->doorway, capturing->ring_size, capturing->delay != 0};
+}
+
+void capturing_raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
 }

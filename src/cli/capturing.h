@@ -23,6 +23,12 @@ void capturing_open(struct capturing *capturing);
 void capturing_close(struct capturing *capturing);
 struct option_group capturing_options(struct capturing *capturing);
 
+/* Does what --filter does. */
+bool capturing_add_filter(struct capturing *capturing, const char *filter, struct error *err);
+
+/* Each event takes one for each thread and CPU. Call it once the command has been prepared. */
+void capturing_raise_descriptor_limit(void);
+
 /* Fills in the defaults, refuses options that contradict each other, and invites a command's trace. */
 bool capturing_settle(struct capturing *capturing, bool has_command, struct error *err);
 

@@ -9,3 +9,4 @@ int record_main(int argc, char **argv);
 int repair_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int script_main(int argc, char **argv);
+int top_main(int argc, char **argv);

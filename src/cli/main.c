@@ -15,6 +15,7 @@ static const struct {
 } commands[] = {
     {"record", record_main, "sample a command, a process or the machine, with whole stacks"},
     {"report", report_main, "show where the time went"},
+    {"top", top_main, "show where the time is going now"},
     {"script", script_main, "print every sample, as `perf script` does"},
     {"export", export_main, "write folded stacks for flame graph tools"},
     {"profgen", profgen_main, "turn samples into a profile for clang, gcc or BOLT"},

@@ -126,15 +126,6 @@ static bool describe_tracepoints(struct recorder *recorder, struct error *err)
                                             features_begin(&recorder->features, FEATURE_TRACING_DATA), err);
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 /* The previous recording is touched last, once nothing else can fail. */
 static bool prepare(struct recorder *recorder, int argc, char **argv, char **command, struct error *err)
 {
@@ -149,7 +140,7 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
         target->command_pid = capturing_follows_command(&recorder->capturing) ? recorder->command.pid : 0;
         target->command_name = text_base_name(*command);
     }
-    raise_descriptor_limit();
+    capturing_raise_descriptor_limit();
     recorder->model = model_new(&(struct object_search){0}, &recorder->notes);
     struct capture_request request = capturing_request(&recorder->capturing);
     if (!capture_open(&recorder->capture, &request, recorder->model, err) ||
