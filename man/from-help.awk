@@ -8,10 +8,11 @@ function replace(text, old, new,    at, done) {
     return done text
 }
 
-function escape(text) {
+# Text between backquotes is bold, and may run over a line's end.
+function escape(text,    at) {
     text = replace(replace(replace(text, "\\", "\\e"), "-", "\\-"), "'", "\\(aq")
-    while (match(text, /`[^`]*`/))
-        text = substr(text, 1, RSTART - 1) "\\fB" substr(text, RSTART + 1, RLENGTH - 2) "\\fR" substr(text, RSTART + RLENGTH)
+    while ((at = index(text, "`")))
+        text = substr(text, 1, at - 1) ((quoted = !quoted) ? "\\fB" : "\\fR") substr(text, at + 1)
     return "\\&" text
 }
 

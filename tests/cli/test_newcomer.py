@@ -1,0 +1,101 @@
+"""What a new user meets: doctor, help, suggestions, manual pages and completion."""
+
+import re
+import resource
+from pathlib import Path
+
+import pytest
+from tools import AS_USER, ROOT, need, needs_paranoia_2, needs_root, ringside, run
+
+
+def commands():
+    return re.findall(r"(?m)^  ([a-z]+)  ", ringside("--help").stdout)
+
+
+def abilities(*prefix, **options):
+    """Each as its verdict, and its lines."""
+    text = run(*prefix, "ringside", "doctor", **options).stdout
+    found = re.findall(r"(?m)^  (yes|no) +(\S+(?: \S+)*)  +(.*(?:\n {9}.*)*)", text)
+    return {name: (verdict == "yes", lines) for verdict, name, lines in found}
+
+
+@pytest.mark.parametrize("prefix", [[], AS_USER], ids=["self", "user"])
+def test_doctor_agrees_with_what_record_can_do(prefix):
+    said = abilities(*prefix)
+    for name, options in {
+        "your own programs": ["-e", "cpu-clock:u"],
+        "time in the kernel": ["-e", "cpu-clock:k"],
+        "hardware counters": ["-e", "cycles:u"],
+        "branch records (LBR)": ["--pgo=hardware"],
+        "software branch records": ["--pgo=software"],
+        "tracepoints": ["-e", "sched:sched_switch"],
+        "irqs-off tracepoints": ["-e", "preemptirq:irq_disable"],
+    }.items():
+        recorded = run(*prefix, "ringside", "record", *options, "true", status=None)
+        assert said[name][0] == (recorded.returncode == 0), name
+    assert all(present or re.search(r"why: .+\n +fix: .+", lines) for present, lines in said.values())
+
+
+@needs_paranoia_2
+def test_doctor_gives_an_ordinary_user_the_exact_steps():
+    said = abilities(*AS_USER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
+    assert "sudo sysctl kernel.perf_event_paranoid=1" in said["time in the kernel"][1]
+    assert "sudo sysctl kernel.perf_event_paranoid=0" in said["whole CPUs"][1]
+    assert not said["locked memory"][0] and "ulimit -l " in said["locked memory"][1]
+
+
+@pytest.mark.parametrize(
+    "line, meant",
+    [
+        ("recrod", "'record'"),
+        ("rep0rt", "'report'"),
+        ("report --sotr symbol", "--sort"),
+        ("record -e cpu-clok true", "cpu-clock"),
+        ("record -e cycels:u true", "cycles"),
+        pytest.param("record -e sched_switch true", "sched:sched_switch", marks=needs_root),
+        pytest.param("record -e sched:sched_swich true", "sched:sched_switch", marks=needs_root),
+    ],
+)
+def test_a_mistyped_name_gets_a_suggestion(line, meant):
+    done = ringside(*line.split(), status=None)
+    assert done.returncode and f"did you mean {meant}?" in done.stderr
+
+
+def test_a_name_like_no_other_gets_no_suggestion():
+    assert "did you mean" not in ringside("xyzzy", status=2).stderr
+
+
+def test_every_command_has_examples_and_a_manual_page_with_all_its_options():
+    need("man")
+    assert re.fullmatch(r"ringside \d+\.\d+\.\d+\n", ringside("--version").stdout)
+    run(ROOT / "man" / "from-help", "ringside", "pages")
+    overview = Path("pages/ringside.1").read_text()
+    for command in commands():
+        help_ = ringside(command, "--help").stdout
+        assert f"ringside {command}" in help_.split("\nexamples:\n")[1]
+        assert rf"ringside\-{command} (1)" in overview
+        page = run("env", "MANWIDTH=400", "LC_ALL=C", "man", "--warnings", "-l", f"pages/ringside-{command}.1")
+        assert not page.stderr
+        assert set(help_.replace("`", "").split()) - set(page.stdout.split()) == {"usage:", "examples:"}
+
+
+@pytest.mark.parametrize(
+    "line, offered",
+    [
+        ("ringside rec", ["record"]),
+        ("ringside help doc", ["doctor"]),
+        ("ringside record --call-", ["--call-graph"]),
+        ("ringside record --call-graph f", ["fp"]),
+        ("ringside record -e page-faults,cpu-cl", ["page-faults,cpu-clock"]),
+        ("ringside profgen --format g", ["gcov"]),
+        ("ringside record -o ", []),
+        ("ringside record -- ringsid", ["ringside"]),
+        pytest.param("ringside record -e sched:sched_swi", ["sched_switch"], marks=needs_root),
+    ],
+)
+def test_bash_completes(line, offered):
+    script = (
+        """source "$1"; COMP_LINE=$2 COMP_POINT=${#2} COMP_WORDS=($2); _ringside ringside; echo "${COMPREPLY[@]}" """
+    )
+    done = run("bash", "-c", script, "bash", ROOT / "scripts" / "ringside.bash", line)
+    assert sorted(set(done.stdout.split())) == offered and not done.stderr
