@@ -48,7 +48,12 @@ list(REMOVE_ITEM core_sources ${cli_sources})
 list(FILTER core_sources EXCLUDE REGEX "/src/trace/[^/]*$")
 list(APPEND core_sources src/trace/layout.c src/trace/page.c src/trace/ticks.c)
 
-add_library(core OBJECT ${core_sources})
+file(GLOB page_files CONFIGURE_DEPENDS src/view/page/*)
+add_custom_command(OUTPUT embedded.c DEPENDS ${page_files} cmake/embed.cmake VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/src/view/page -DOUTPUT=embedded.c
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+
+add_library(core OBJECT ${core_sources} embedded.c)
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${CURSES_LINK_LIBRARIES} ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_executable(ringside ${cli_sources})

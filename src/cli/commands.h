@@ -1,8 +1,12 @@
 /* Each command takes the arguments from its own name on, and returns the exit status. */
 #pragma once
 
+#include <stdbool.h>
+
+int diff_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int export_main(int argc, char **argv);
+int flame_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 int profgen_main(int argc, char **argv);
 int record_main(int argc, char **argv);
@@ -10,3 +14,6 @@ int repair_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int script_main(int argc, char **argv);
 int top_main(int argc, char **argv);
+
+/* record_main(), for a caller that must tell a failure of ours from one of the recorded command. */
+int record_run(int argc, char **argv, bool *finished);

@@ -42,7 +42,7 @@ static const struct option options[] = {
 struct recorder {
     struct capturing capturing;
     struct writer_options output;
-    bool threads, embed_lines, quiet;
+    bool threads, embed_lines, quiet, finished;
 
     struct notes notes;
     struct model *model;
@@ -200,6 +200,7 @@ static int run(struct recorder *recorder, int argc, char **argv, char **command)
     session_end_command(&recorder->session);
     if (!done)
         return own_failure;
+    recorder->finished = true;
     if (!recorder->quiet) {
         struct encoder_tally tally = encoder_tally(&recorder->encoder);
         console_notes(&recorder->notes, false);
@@ -227,7 +228,7 @@ static void recorder_close(struct recorder *recorder)
     capturing_close(&recorder->capturing);
 }
 
-int record_main(int argc, char **argv)
+int record_run(int argc, char **argv, bool *finished)
 {
     struct recorder recorder = {.output.path = "perf.data"};
     capturing_open(&recorder.capturing);
@@ -251,6 +252,12 @@ int record_main(int argc, char **argv)
         status = capturing_settle(&recorder.capturing, first < argc, &err)
                      ? run(&recorder, argc, argv, argv + first)
                      : options_refuse(&usage, &err);
+    *finished = recorder.finished;
     recorder_close(&recorder);
     return status;
+}
+
+int record_main(int argc, char **argv)
+{
+    return record_run(argc, argv, &(bool){false});
 }

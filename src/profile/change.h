@@ -1,0 +1,24 @@
+/* The difference between two sampled amounts, and whether chance could explain it. */
+#pragma once
+
+#include "profile/calls.h"
+
+/* In standard deviations. A profile has many functions, and so many chances of a fluke, but one total. */
+#define CHANGE_NOISE_OF_PART 3
+#define CHANGE_NOISE_OF_WHOLE 2
+
+struct change {
+    double old, new;
+    double noise; /* the largest difference that is put down to sampling */
+};
+
+/* `counts` are by side. */
+struct change change_between(const struct calls *calls, const struct counts counts[SIDES], double deviations);
+
+struct change change_of_whole(const struct calls *calls);
+
+/* 1 if it grew by more than noise, -1 if it shrank so, or else 0. */
+static inline int change_direction(struct change change)
+{
+    return (change.new - change.old > change.noise) - (change.old - change.new > change.noise);
+}

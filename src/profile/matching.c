@@ -1,0 +1,259 @@
+#include "profile/matching.h"
+
+#include "base/text.h"
+
+#define RUST_HASH_DIGITS 16
+#define DIGITS "0123456789"
+#define HEX_DIGITS "0123456789abcdef"
+#define BOTH_SIDES (1 << SIDE_NEW | 1 << SIDE_OLD)
+
+/* What gcc, LLVM and BOLT put between dots after the name of a copy or a piece of a function. */
+static const char *const clone_words[] = {"isra",  "constprop",   "part",   "cold",       "llvm",
+                                          "clone", "lto_priv",    "__uniq", "localalias", "__part",
+                                          "org",   "specialized", "warm",   "argprom",    "argelim"};
+
+static bool is_clone_word(const char *word, size_t length)
+{
+    for (size_t i = 0; i < countof(clone_words); i++)
+        if (strlen(clone_words[i]) == length && memcmp(clone_words[i], word, length) == 0)
+            return true;
+    return false;
+}
+
+/* Whether the text is a run such as ".isra.0.cold" or ".123". */
+static bool is_clone_suffix(const char *text)
+{
+    while (*text == '.') {
+        size_t length = strcspn(++text, ".");
+        if (!length || (strspn(text, DIGITS) != length && !is_clone_word(text, length)))
+            return false;
+        text += length;
+    }
+    return !*text;
+}
+
+/* Go has functions such as main.cold and main.func1.2, so a suffix needs more proof than its shape. */
+static void cut_clone_suffix(char *name, const struct table *known)
+{
+    for (char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+        if (dot == name || !is_clone_suffix(dot))
+            continue;
+        bool numbered = strpbrk(dot, DIGITS), only_numbers = !dot[strspn(dot, "." DIGITS)];
+        if (only_numbers ? dot == strchr(name, '.')
+                         : numbered || table_find(known, name, (size_t)(dot - name)))
+            *dot = '\0';
+        return;
+    }
+}
+
+/* Rust's older names end in "::h" and a hash. Its newer ones have a hash in brackets after each crate. */
+static void cut_rust_hashes(char *name)
+{
+    size_t length = strlen(name), tail = strlen("::h") + RUST_HASH_DIGITS;
+    if (length > tail && text_starts_with(name + length - tail, "::h") &&
+        strspn(name + length - RUST_HASH_DIGITS, HEX_DIGITS) == RUST_HASH_DIGITS)
+        name[length - tail] = '\0';
+    char *out = name;
+    for (const char *at = name; *at;) {
+        size_t digits = *at == '[' ? strspn(at + 1, HEX_DIGITS) : 0;
+        if (digits > RUST_HASH_DIGITS / 2 && text_starts_with(at + 1 + digits, "]::"))
+            at += digits + strlen("[]");
+        else
+            *out++ = *at++;
+    }
+    *out = '\0';
+}
+
+static void cut_at(char *name, const char *mark)
+{
+    char *found = strstr(name, mark);
+    if (found && found != name)
+        *found = '\0';
+}
+
+static struct function without_build(struct calls *calls, struct function function)
+{
+    function.inlined = false;
+    if (function.nameless)
+        return function;
+    AUTO_FREE char *name = memory_string(function.name);
+    cut_at(name, " [clone .");
+    cut_at(name, "@@");
+    cut_at(name, "@GLIBC");
+    cut_clone_suffix(name, &calls->texts);
+    cut_rust_hashes(name);
+    function.name = calls_text(calls, name);
+    return function;
+}
+
+/* Folded stacks often start with the program's name. One that the other side never mentions is that. */
+static void drop_program_name(struct calls *calls, enum side side, const uint8_t *sides_of,
+                              const struct function *functions)
+{
+    uint32_t root = UINT32_MAX;
+    vector_each (stack, &calls->stacks) {
+        if (stack->side != side)
+            continue;
+        if (calls_thread(calls, stack->thread)->name || stack->depth == 1 ||
+            (root != UINT32_MAX && root != stack->functions[0]))
+            return;
+        root = stack->functions[0];
+    }
+    if (root == UINT32_MAX)
+        return;
+    for (size_t id = 0; id < table_count(&calls->functions); id++)
+        if (functions[id].name == functions[root].name && (sides_of[id] & ~(1 << side)))
+            return;
+    vector_each (stack, &calls->stacks) {
+        stack->functions += stack->side == side;
+        stack->depth -= stack->side == side;
+    }
+}
+
+/* The functions that go by one name, or by one name in one object. */
+struct namesakes {
+    uint8_t sides;
+    const struct function *shown; /* the one whose object and kind stand for all */
+    unsigned shown_rank;
+};
+
+static struct namesakes *find_namesakes(struct table *table, const char *name, const char *object)
+{
+    const char *key[] = {name, object};
+    return table_intern(table, key, sizeof key, NULL);
+}
+
+static void join_namesakes(struct namesakes *namesakes, const struct function *function, uint8_t sides)
+{
+    unsigned rank = 1U + (sides >> SIDE_NEW & 1) + (function->object[0] ? 2U : 0);
+    namesakes->sides |= sides;
+    if (rank > namesakes->shown_rank ||
+        (rank == namesakes->shown_rank && strcmp(function->object, namesakes->shown->object) < 0)) {
+        namesakes->shown = function;
+        namesakes->shown_rank = rank;
+    }
+}
+
+/* Code without names can only be compared in bulk, once a build has moved it. */
+static const char *loose_name(const struct function *function)
+{
+    return function->nameless ? NULL : function->name;
+}
+
+/* A name in an object that both sides have is itself. Any other goes with the leftovers of that name. */
+static void match_objects(struct calls *calls, const struct function *functions, const uint8_t *sides_of,
+                          struct function *matched)
+{
+    size_t count = table_count(&calls->functions);
+    struct table exact = TABLE_OF(struct namesakes), loose = TABLE_OF(struct namesakes),
+                 objects = TABLE_OF(struct namesakes);
+    for (const struct function *each = functions; each < functions + count; each++) {
+        uint8_t sides = sides_of[each - functions];
+        join_namesakes(find_namesakes(&exact, each->name, each->object), each, sides);
+        find_namesakes(&objects, NULL, each->object)->sides |= sides;
+    }
+    AUTO_FREE struct namesakes **groups = memory_zeroed(count, sizeof(struct namesakes *));
+    for (size_t id = 0; id < count; id++) {
+        const struct function *each = &functions[id];
+        groups[id] = find_namesakes(&exact, each->name, each->object);
+        if (groups[id]->sides == BOTH_SIDES || !sides_of[id])
+            continue;
+        bool stays = each->nameless && find_namesakes(&objects, NULL, each->object)->sides == BOTH_SIDES;
+        groups[id] = find_namesakes(&loose, loose_name(each), stays ? each->object : NULL);
+        join_namesakes(groups[id], each, sides_of[id]);
+    }
+    for (size_t id = 0; id < count; id++) {
+        const struct function *each = &functions[id];
+        matched[id] = groups[id]->sides == BOTH_SIDES ? *groups[id]->shown : *each;
+        if (each->nameless && groups[id] != find_namesakes(&exact, each->name, each->object)) {
+            const char *object = matched[id].object;
+            AUTO_FREE char *name =
+                memory_format(object[0] == '[' ? "%s" : "[%s]", *object ? object : "unknown");
+            matched[id].name = calls_text(calls, name);
+        }
+    }
+    table_free(&exact);
+    table_free(&loose);
+    table_free(&objects);
+}
+
+static void match_functions(struct calls *calls)
+{
+    size_t count = table_count(&calls->functions);
+    AUTO_FREE uint8_t *sides_of = memory_zeroed(count, sizeof *sides_of);
+    vector_each (stack, &calls->stacks) {
+        sides_of[stack->own] |= (uint8_t)(1 << stack->side);
+        for (uint32_t i = 0; i < stack->depth; i++)
+            sides_of[stack->functions[i]] |= (uint8_t)(1 << stack->side);
+    }
+    AUTO_FREE struct function *plain = memory_zeroed(count, sizeof *plain);
+    AUTO_FREE struct function *matched = memory_zeroed(count, sizeof *matched);
+    for (size_t id = 0; id < count; id++)
+        plain[id] = without_build(calls, *calls_function(calls, id));
+    drop_program_name(calls, SIDE_OLD, sides_of, plain);
+    drop_program_name(calls, SIDE_NEW, sides_of, plain);
+    match_objects(calls, plain, sides_of, matched);
+    calls_renumber(calls, matched);
+}
+
+static void weigh_samples(struct calls *calls, enum side side, uint64_t each, enum calls_unit unit)
+{
+    vector_each (stack, &calls->stacks)
+        if (stack->side == side)
+            stack->counts.period = stack->counts.samples * each;
+    calls->sides[side].counts.period = calls->sides[side].counts.samples * each;
+    calls->sides[side].unit = unit;
+}
+
+/* The kernel's numbers for other events differ between machines. */
+static bool is_generic(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_SOFTWARE ||
+           attr->type == PERF_TYPE_HW_CACHE;
+}
+
+static bool have_same_event(const struct calls_side *a, const struct calls_side *b)
+{
+    if (is_generic(&a->attr) && is_generic(&b->attr))
+        return (event_is_clock(&a->attr) && event_is_clock(&b->attr)) ||
+               (a->attr.type == b->attr.type && (uint32_t)a->attr.config == (uint32_t)b->attr.config);
+    return text_equal(a->event, b->event);
+}
+
+static bool match_units(struct calls *calls, struct notes *notes, struct error *err)
+{
+    const struct calls_side *old = &calls->sides[SIDE_OLD], *new = &calls->sides[SIDE_NEW];
+    if (old->wall != new->wall)
+        return error_set(err, "cannot compare the wall time of %s with %s, which was recorded without --wall",
+                         old->wall ? old->name : new->name, old->wall ? new->name : old->name);
+    if ((old->unit == UNIT_SAMPLES) != (new->unit == UNIT_SAMPLES)) {
+        notes_add(notes, "%s: it has only counts, so samples are compared, as if taken at one rate",
+                  old->unit == UNIT_SAMPLES ? old->name : new->name);
+        weigh_samples(calls, old->unit == UNIT_SAMPLES ? SIDE_NEW : SIDE_OLD, 1, UNIT_SAMPLES);
+        return true;
+    }
+    if (is_generic(&old->attr) && is_generic(&new->attr) && old->attr.size && new->attr.size &&
+        old->attr.exclude_kernel != new->attr.exclude_kernel)
+        notes_add(notes, "%s: it leaves out the kernel, and %s does not",
+                  old->attr.exclude_kernel ? old->name : new->name,
+                  old->attr.exclude_kernel ? new->name : old->name);
+    if (old->unit == UNIT_SAMPLES || have_same_event(old, new))
+        return true;
+    if (!event_tells_cpu_time(&old->attr) || !event_tells_cpu_time(&new->attr)) {
+        (void)error_set(err, "cannot compare %s in %s with %s in %s", old->event, old->name, new->event,
+                        new->name);
+        return error_hint(err, "record the same event twice, or choose one that both have with --event");
+    }
+    enum side cycles = old->unit == UNIT_NANOSECONDS ? SIDE_NEW : SIDE_OLD;
+    weigh_samples(calls, cycles, MAX(NS_PER_SECOND / calls->sides[cycles].attr.sample_freq, 1),
+                  UNIT_NANOSECONDS);
+    return true;
+}
+
+bool matching_apply(struct calls *calls, struct notes *notes, struct error *err)
+{
+    if (!match_units(calls, notes, err))
+        return false;
+    match_functions(calls);
+    return true;
+}

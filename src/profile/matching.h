@@ -1,0 +1,10 @@
+/* Makes the two sides of a comparison speak of the same functions, in the same unit. */
+#pragma once
+
+#include "profile/calls.h"
+
+/*
+ * Merges the functions that differ only by what a build does to their names, or by their binary's name. Fails
+ * if the sides measure different things.
+ */
+bool matching_apply(struct calls *calls, struct notes *notes, struct error *err);
