@@ -59,6 +59,32 @@ struct frame *frames_intern(struct frames *frames, const struct frame_key *key)
     return frame;
 }
 
+static struct frame *frame_if_any(struct frames *frames, size_t id)
+{
+    WITH_BUSY_LOCK(&frames->lock);
+    return id < frames->by_id.count ? frames->by_id.items[id] : NULL;
+}
+
+/* Rules are carried over because each lookup adds one to its object's arena. */
+struct frames *frames_renewed(struct frames *frames)
+{
+    struct frames *renewed = frames_new();
+    const struct frame *frame;
+    for (size_t id = 0; (frame = frame_if_any(frames, id)); id++) {
+        if (!(frame->known & KNOWN_RULE) || !frame->rule || object_is_stale(frame->key.object))
+            continue;
+        struct frame *copy = frames_intern(renewed, &frame->key);
+        copy->rule = frame->rule;
+        copy->known = KNOWN_RULE;
+    }
+    return renewed;
+}
+
+bool frames_outnumber(struct frames *frames, size_t count)
+{
+    return frame_if_any(frames, count) != NULL;
+}
+
 struct object *frames_take_new_object(struct frames *frames)
 {
     WITH_LOCK(&frames->lock);

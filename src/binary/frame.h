@@ -37,6 +37,11 @@ struct frames *frames_new(void);
 void frames_free(struct frames *frames);
 struct frame *frames_intern(struct frames *frames, const struct frame_key *key);
 
+/* A new set, with those frames that know an unwind rule and whose object is not stale. */
+struct frames *frames_renewed(struct frames *frames);
+
+bool frames_outnumber(struct frames *frames, size_t count);
+
 /* Returns an object that has frames and has not been returned before, or NULL. */
 struct object *frames_take_new_object(struct frames *frames);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "binary/borrow.h"
 #include "binary/debuginfod.h"
 
 #include <errno.h>
@@ -174,6 +175,8 @@ struct image *locate_image(struct object *object)
     if (object->image_sought || object->image)
         return object->image;
     object->image_sought = true;
+    if (object->set->lender && borrow_images(object))
+        return object->image;
     struct build_id id = object_build_id(object);
     struct error why = {0};
     if (object->identity.kind == OBJECT_FILE)

@@ -77,6 +77,9 @@ struct object {
 
     _Atomic(struct object *) forked_from; /* JIT code that this process began with */
 
+    size_t mappings;    /* that refer to it; the process model counts them, under its own lock */
+    uint64_t last_used; /* the set's epoch, under the set's lock */
+
     /* The rest belongs to this folder, under the lock. */
     pthread_mutex_t lock;
     struct arena arena;
@@ -86,6 +89,7 @@ struct object {
     struct object *reader; /* itself, or its twin in the library; NULL until its files are first needed */
     uint64_t shift;        /* for the kernel and modules: an address less the image's own */
     u64_vector wanted;     /* see object_limit_lookups() */
+    size_t copied_bytes;   /* its part of the set's */
     symbol_table symbols, ranges, stored_symbols;
     struct map stored_sources;
     struct table named_symbols;
@@ -101,14 +105,17 @@ struct objects {
     struct notes *notes;
     struct objects *library; /* may be NULL; where several recordings read each binary once for all */
     struct object *unknown;  /* stands for addresses that nothing maps */
+    struct objects *lender;  /* see binary/borrow.h; or NULL */
 
     pthread_mutex_t lock;
-    struct table by_identity; /* of struct object */
+    struct table by_identity; /* of pointers to objects */
     struct table build_ids;   /* by path */
     char kernel_reference[64];
     uint64_t kernel_base;
     struct object *shared_kernel; /* of a library */
     atomic_size_t copied_bytes;   /* of binaries that running_capture() keeps in memory */
+    uint32_t next_index;
+    uint64_t epoch;
 };
 
 struct objects *objects_new(const struct object_search *search, struct notes *notes);
@@ -117,6 +124,20 @@ void objects_free(struct objects *objects);
 /* `mapped_by` is a process that has it mapped, or 0. */
 struct object *objects_intern(struct objects *objects, const struct object_identity *identity,
                               int32_t mapped_by);
+
+/* The object with this identity, or NULL. */
+struct object *objects_find(struct objects *objects, const struct object_identity *identity);
+
+/*
+ * Begins a new epoch. An object is stale once it has been neither interned nor `in_use` during the last two.
+ * Returns whether any is.
+ */
+bool objects_age(struct objects *objects, bool (*in_use)(void *context, const struct object *object),
+                 void *context);
+bool object_is_stale(const struct object *object);
+
+/* Frees the stale objects. No frame of one may be left. */
+void objects_free_stale(struct objects *objects);
 
 /* The JIT code of one process. */
 struct object *objects_jit(struct objects *objects, int32_t pid);

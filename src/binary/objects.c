@@ -3,17 +3,20 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binary/borrow.h"
 #include "binary/demangle.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+#define EPOCHS_UNTIL_STALE 3
 
 struct objects *objects_new(const struct object_search *search, struct notes *notes)
 {
     struct objects *objects = memory_new(struct objects);
     objects->search = *search;
     objects->notes = notes;
-    objects->by_identity = TABLE_OF(struct object);
+    objects->by_identity = TABLE_OF(struct object *);
     objects->build_ids = TABLE_OF(struct build_id);
     objects_place_kernel(objects, "_text", 0);
     objects->unknown = objects_intern(
@@ -38,6 +41,12 @@ static void object_free(struct object *object)
     file_close(&object->jit.root);
     file_close(&object->jit.mounts);
     arena_free(&object->arena);
+    free(object);
+}
+
+static struct object *object_at(const struct objects *objects, size_t place)
+{
+    return *(struct object **)table_at(&objects->by_identity, place);
 }
 
 void objects_free(struct objects *objects)
@@ -45,7 +54,7 @@ void objects_free(struct objects *objects)
     if (!objects)
         return;
     for (size_t i = 0; i < table_count(&objects->by_identity); i++)
-        object_free(table_at(&objects->by_identity, i));
+        object_free(object_at(objects, i));
     table_free(&objects->by_identity);
     table_free(&objects->build_ids);
     free(objects);
@@ -65,33 +74,108 @@ static char *short_name(const struct object_identity *identity)
     return name;
 }
 
+static void make_key(const struct object_identity *identity, struct buffer *key)
+{
+    buffer_string(key, identity->path);
+    buffer_char(key, (char)identity->kind);
+    buffer_add(key, identity->build_id.bytes, BUILD_ID_MAX);
+    buffer_u64(key, identity->device);
+    buffer_u64(key, identity->inode);
+    buffer_u64(key, identity->base);
+}
+
+static struct object *object_new(struct objects *objects, const struct object_identity *identity,
+                                 int32_t mapped_by)
+{
+    AUTO_FREE char *name = short_name(identity);
+    size_t path_size = strlen(identity->path) + 1, name_size = strlen(name) + 1;
+    struct object *object = memory_zeroed(1, sizeof *object + path_size + name_size);
+    char *texts = (char *)(object + 1);
+    object->identity = *identity;
+    object->identity.path = memcpy(texts, identity->path, path_size);
+    object->name = memcpy(texts + path_size, name, name_size);
+    object->set = objects;
+    object->index = objects->next_index++;
+    object->mapped_by = mapped_by;
+    object->named_symbols = TABLE_OF(struct symbol);
+    object->jit.root = object->jit.mounts = -1;
+    return object;
+}
+
 struct object *objects_intern(struct objects *objects, const struct object_identity *identity,
                               int32_t mapped_by)
 {
     AUTO_BUFFER struct buffer key = {0};
-    buffer_string(&key, identity->path);
-    buffer_char(&key, (char)identity->kind);
-    buffer_add(&key, identity->build_id.bytes, BUILD_ID_MAX);
-    buffer_u64(&key, identity->device);
-    buffer_u64(&key, identity->inode);
-    buffer_u64(&key, identity->base);
-
-    WITH_LOCK(&objects->lock);
+    make_key(identity, &key);
     bool added;
-    struct object *object = table_intern(&objects->by_identity, key.data, key.size, &added);
-    if (added) {
-        AUTO_FREE char *name = short_name(identity);
-        object->identity = *identity;
-        object->identity.path = table_key(&objects->by_identity, object);
-        object->name = arena_string(&objects->by_identity.arena, name);
-        object->set = objects;
-        object->index = table_index(object);
-        object->mapped_by = mapped_by;
-        object->named_symbols = TABLE_OF(struct symbol);
-
-        object->jit.root = object->jit.mounts = -1;
-    }
+    pthread_mutex_lock(&objects->lock);
+    struct object **slot = table_intern(&objects->by_identity, key.data, key.size, &added);
+    struct object *object = *slot = added ? object_new(objects, identity, mapped_by) : *slot;
+    object->last_used = objects->epoch;
+    pthread_mutex_unlock(&objects->lock);
+    if (added && objects->lender)
+        borrow_knowledge(object);
     return object;
+}
+
+struct object *objects_find(struct objects *objects, const struct object_identity *identity)
+{
+    AUTO_BUFFER struct buffer key = {0};
+    make_key(identity, &key);
+    WITH_LOCK(&objects->lock);
+    struct object **slot = table_find(&objects->by_identity, key.data, key.size);
+    return slot ? *slot : NULL;
+}
+
+static bool is_stale(const struct object *object)
+{
+    return object->set->epoch - object->last_used >= EPOCHS_UNTIL_STALE;
+}
+
+bool object_is_stale(const struct object *object)
+{
+    WITH_LOCK(&object->set->lock);
+    return is_stale(object);
+}
+
+bool objects_age(struct objects *objects, bool (*in_use)(void *context, const struct object *object),
+                 void *context)
+{
+    WITH_LOCK(&objects->lock);
+    objects->epoch++;
+    bool any = false;
+    for (size_t i = 0; i < table_count(&objects->by_identity); i++) {
+        struct object *object = object_at(objects, i);
+        if (object == objects->unknown || in_use(context, object))
+            object->last_used = objects->epoch;
+        any |= is_stale(object);
+    }
+    return any;
+}
+
+void objects_free_stale(struct objects *objects)
+{
+    VECTOR(struct object *) stale = {0};
+    struct table kept = TABLE_OF(struct object *);
+    pthread_mutex_lock(&objects->lock);
+    for (size_t i = 0; i < table_count(&objects->by_identity); i++) {
+        struct object **slot = table_at(&objects->by_identity, i), *object = *slot;
+        if (object->forked_from && is_stale(object->forked_from))
+            object->forked_from = NULL;
+        if (is_stale(object))
+            vector_push(&stale, object);
+        else
+            *(struct object **)table_intern(&kept, table_key(&objects->by_identity, slot),
+                                            table_key_size(slot), NULL) = object;
+    }
+    table_free(&objects->by_identity);
+    objects->by_identity = kept;
+    pthread_mutex_unlock(&objects->lock);
+    vector_each (object, &stale) {
+        objects->copied_bytes -= (*object)->copied_bytes;
+        object_free(*object);
+    }
+    vector_free(&stale);
 }
 
 struct object *objects_jit(struct objects *objects, int32_t pid)

@@ -61,8 +61,10 @@ static bool has_own_root(int32_t pid)
  * `cp` changes a file in place, and a mapping with it. Package managers never do that, so only small files
  * from elsewhere are worth a copy of our own.
  */
-static struct image *keep_safe(struct objects *objects, struct image *image, const char *path)
+static struct image *keep_safe(struct object *object, struct image *image)
 {
+    struct objects *objects = object->set;
+    const char *path = object->identity.path;
     bool installed = text_starts_with(path, "/usr/") || text_starts_with(path, "/lib");
     if (!image->mapped || installed || image->size > LARGEST_COPY || objects->copied_bytes > ALL_COPIES)
         return image;
@@ -71,7 +73,7 @@ static struct image *keep_safe(struct objects *objects, struct image *image, con
         image_close(copy);
         return image;
     }
-    objects->copied_bytes += image->size;
+    objects->copied_bytes += object->copied_bytes = image->size;
     copy->status = image->status;
     image_close(image);
     return copy;
@@ -85,7 +87,7 @@ void running_capture(struct object *object, struct image *image, int32_t pid)
         image_close(image);
         return;
     }
-    object->image = keep_safe(object->set, image, object->identity.path);
+    object->image = keep_safe(object, image);
     if (has_own_root(pid)) {
         AUTO_FREE char *root = memory_format("/proc/%d/root", pid);
         locate_debug_under(object, root);

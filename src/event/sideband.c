@@ -203,6 +203,19 @@ void sideband_encode_task(struct buffer *out, uint32_t type, uint16_t misc, cons
     end_stamped(out, start, stamp);
 }
 
+void sideband_encode_ksymbol(struct buffer *out, const struct sideband_ksymbol *ksymbol,
+                             const struct sideband_stamp *stamp)
+{
+    const uint16_t type_and_flags[] = {PERF_RECORD_KSYMBOL_TYPE_BPF,
+                                       ksymbol->removed ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0};
+    size_t start = sideband_begin(out, PERF_RECORD_KSYMBOL, 0);
+    buffer_u64(out, ksymbol->start);
+    buffer_u32(out, ksymbol->size);
+    buffer_add(out, type_and_flags, sizeof type_and_flags);
+    add_name(out, ksymbol->name);
+    end_stamped(out, start, stamp);
+}
+
 void sideband_encode_lost(struct buffer *out, uint64_t count, const struct sideband_stamp *stamp)
 {
     size_t start = sideband_begin(out, PERF_RECORD_LOST, 0);

@@ -76,6 +76,8 @@ void sideband_encode_comm(struct buffer *out, const struct sideband_comm *comm,
                           const struct sideband_stamp *stamp);
 void sideband_encode_task(struct buffer *out, uint32_t type, uint16_t misc, const struct sideband_task *task,
                           const struct sideband_stamp *stamp);
+void sideband_encode_ksymbol(struct buffer *out, const struct sideband_ksymbol *ksymbol,
+                             const struct sideband_stamp *stamp);
 void sideband_encode_lost(struct buffer *out, uint64_t count, const struct sideband_stamp *stamp);
 
 /* Changes the inode generation in an MMAP2 record, in place. */

@@ -5,6 +5,15 @@ void locator_open(struct locator *locator, struct model *model)
     *locator = (struct locator){.model = model};
     /* Written now, since a zero page that is first read and then written costs two faults and a TLB flush. */
     locator->recent_frames = memory_aligned(1 << LOCATOR_FRAME_BITS, sizeof *locator->recent_frames);
+    locator_refresh(locator);
+}
+
+void locator_refresh(struct locator *locator)
+{
+    WITH_LOCK(&locator->model->lock);
+    if (locator->frames && locator->frames != locator->model->frames)
+        memset(locator->recent_frames, 0, sizeof *locator->recent_frames << LOCATOR_FRAME_BITS);
+    locator->frames = locator->model->frames;
 }
 
 void locator_close(struct locator *locator)
@@ -72,6 +81,6 @@ void locator_fill(struct locator *locator, struct located *slot, uint64_t addres
             tag = 0; /* the answer is for this moment only */
         }
     }
-    struct frame *frame = frames_intern(locator->model->frames, &key);
+    struct frame *frame = frames_intern(locator->frames, &key);
     *slot = (struct located){address, tag, frame, frame->id, mapping && mapping->executable};
 }

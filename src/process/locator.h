@@ -28,6 +28,7 @@ struct located {
 
 struct locator {
     struct model *model;
+    struct frames *frames;
     const struct task *task; /* the one that addresses are looked up in */
     uint64_t time;
     VECTOR(struct task) held;
@@ -42,6 +43,9 @@ void locator_close(struct locator *locator);
 
 /* Call this after each batch, since the model may have moved on by the next. */
 void locator_forget_tasks(struct locator *locator);
+
+/* Between batches: moves on to the model's new frames, if it has been tidied. */
+void locator_refresh(struct locator *locator);
 
 void locator_switch_task(struct locator *locator, int32_t pid, int32_t tid, uint64_t time);
 

@@ -1,6 +1,7 @@
 #include "process/model.h"
 
 #include "base/text.h"
+#include "binary/borrow.h"
 #include "process/classify.h"
 
 #include <stdio.h>
@@ -12,11 +13,18 @@ static const char *intern_comm(struct model *model, const char *name)
     return table_intern_text(&model->comms, name, strlen(name));
 }
 
-/* Takes over the space. */
+/* These take over the space. A process is born at its fork, and again at each exec. */
+static struct timeline *push_space(struct model *model, int32_t pid, uint64_t time, struct space *space,
+                                   uint64_t born)
+{
+    return timelines_push(
+        &model->processes, pid,
+        (struct version){.from = time, .space = space, .serial = ++model->serial, .born = born});
+}
+
 static struct timeline *set_space(struct model *model, int32_t pid, uint64_t time, struct space *space)
 {
-    return timelines_push(&model->processes, pid,
-                          (struct version){.from = time, .space = space, .serial = ++model->serial});
+    return push_space(model, pid, time, space, timelines_latest(&model->processes, pid).born);
 }
 
 static void end_thread(struct model *model, int32_t tid, uint64_t time)
@@ -34,7 +42,8 @@ static void end_thread(struct model *model, int32_t tid, uint64_t time)
         timelines_end(&model->processes, pid, time);
 }
 
-static void set_thread(struct model *model, int32_t pid, int32_t tid, uint64_t time, const char *comm, bool is_new)
+static void set_thread(struct model *model, int32_t pid, int32_t tid, uint64_t time, const char *comm,
+                       bool is_new)
 {
     const struct timeline *before = timelines_get(&model->threads, tid);
     bool counted = before && !before->ended && vector_last(&before->versions)->pid == pid;
@@ -56,7 +65,7 @@ static void apply_comm(struct model *model, const struct record *record, uint64_
     struct sideband_comm comm;
     sideband_decode_comm(record, &comm);
     if (comm.exec)
-        set_space(model, comm.pid, time, NULL);
+        push_space(model, comm.pid, time, NULL, time);
     set_thread(model, comm.pid, comm.tid, time, intern_comm(model, comm.name), comm.exec);
 }
 
@@ -68,9 +77,10 @@ static void apply_fork(struct model *model, const struct record *record, uint64_
     bool made_up = record->misc & PERF_RECORD_MISC_FORK_EXEC;
     if (task.pid == task.tid && task.pid != task.parent_pid) {
         struct space *inherited = made_up ? NULL : timelines_latest(&model->processes, task.parent_pid).space;
-        set_space(model, task.pid, time, space_retain(inherited));
+        push_space(model, task.pid, time, space_retain(inherited), time);
     }
-    set_thread(model, task.pid, task.tid, time, timelines_latest(&model->threads, task.parent_tid).comm, true);
+    set_thread(model, task.pid, task.tid, time, timelines_latest(&model->threads, task.parent_tid).comm,
+               true);
 }
 
 static void apply_exit(struct model *model, const struct record *record, uint64_t time)
@@ -152,19 +162,39 @@ struct model *model_new(const struct object_search *search, struct notes *notes)
     model->notes = notes;
     model->objects = objects_new(search, notes);
     model->frames = frames_new();
-    set_thread(model, 0, 0, 0, intern_comm(model, "swapper"), true);
+    model_restart(model);
     return model;
+}
+
+struct model *model_new_borrowing(struct model *lender)
+{
+    struct model *model = model_new(&lender->objects->search, lender->notes);
+    borrow_from(model->objects, lender->objects);
+    return model;
+}
+
+static void free_tasks(struct model *model)
+{
+    buffer_free(&model->queued_bytes);
+    vector_free(&model->queued);
+    timelines_free(&model->threads);
+    timelines_free(&model->processes);
+    timelines_free(&model->spans);
+}
+
+void model_restart(struct model *model)
+{
+    free_tasks(model);
+    set_thread(model, 0, 0, 0, intern_comm(model, "swapper"), true);
 }
 
 void model_free(struct model *model)
 {
     if (!model)
         return;
-    buffer_free(&model->queued_bytes);
-    vector_free(&model->queued);
-    timelines_free(&model->threads);
-    timelines_free(&model->processes);
-    timelines_free(&model->spans);
+    free_tasks(model);
+    frames_free(model->old_frames);
+    table_free(&model->old_comms);
     table_free(&model->span_paths);
     table_free(&model->comms);
     frames_free(model->frames);
@@ -238,6 +268,7 @@ struct task model_hold_task(struct model *model, int32_t pid, int32_t tid, uint6
         struct version process = timelines_at(&model->processes, pid, time, &task.from, &task.until);
         task.user = space_retain(process.space);
         task.user_serial = process.serial;
+        task.process_born = process.born;
     }
     struct version kernel = timelines_at(&model->processes, KERNEL_PID, time, &task.from, &task.until);
     task.modules = space_retain(kernel.space);

@@ -27,14 +27,28 @@ struct model {
     pthread_mutex_t lock;
     struct timelines threads, processes; /* the kernel's modules are those of process -1 */
     struct mapping kernel;               /* what lies under the modules */
-    struct table comms; /* and the names of spans */
-    struct timelines spans; /* by thread; empty unless someone wants them */
+    struct table comms;                  /* and the names of spans */
+    struct timelines spans;              /* by thread; empty unless someone wants them */
     struct table span_paths;
     uint64_t serial;
+
+    /* See process/tidy.h. */
+    struct frames *old_frames;
+    struct table old_comms;
+    size_t frames_after_tidying;
 };
 
 struct model *model_new(const struct object_search *search, struct notes *notes);
 void model_free(struct model *model);
+
+/*
+ * A model for naming what `lender` has seen, with the files that it took hold of. Reading symbols through
+ * this one holds up none of the lender's workers, and all that memory goes with it.
+ */
+struct model *model_new_borrowing(struct model *lender);
+
+/* Forgets every task, so that time can begin again. Objects and frames stay. No worker may be running. */
+void model_restart(struct model *model);
 
 /* Copies a valid record of one of SIDEBAND_TYPES. */
 void model_queue(struct model *model, const struct record *record, uint64_t time);
@@ -51,7 +65,7 @@ const char *model_intern_comm(struct model *model, const char *name, size_t leng
 /* A thread as it was during [from, until). */
 struct task {
     int32_t pid, tid;
-    uint64_t from, until, born;
+    uint64_t from, until, born, process_born;
     const char *comm; /* interned; ":TID" if unknown */
     struct space *user, *modules;
     struct mapping kernel;

@@ -20,6 +20,7 @@ void space_release(struct space *space)
         return;
     space_release(space->left);
     space_release(space->right);
+    space->mapping.object->mappings--;
     free(space);
 }
 
@@ -35,6 +36,7 @@ static struct space *leaf(struct mapping mapping)
     struct space *node = memory_allocate(sizeof *node);
     *node =
         (struct space){mapping, NULL, NULL, 1, (uint32_t)table_hash(&mapping.start, sizeof mapping.start)};
+    mapping.object->mappings++;
     return node;
 }
 
@@ -49,6 +51,7 @@ static struct space *make_private(struct space *node)
     struct space *copy = memory_allocate(sizeof *copy);
     *copy =
         (struct space){node->mapping, space_retain(node->left), space_retain(node->right), 1, node->priority};
+    copy->mapping.object->mappings++;
     return copy;
 }
 
@@ -130,4 +133,23 @@ const struct mapping *space_find_path(const struct space *space, const char *pat
         return space ? &space->mapping : NULL;
     const struct mapping *found = space_find_path(space->left, path);
     return found ? found : space_find_path(space->right, path);
+}
+
+static bool are_equal(const struct mapping *a, const struct mapping *b)
+{
+    return a->start == b->start && a->end == b->end && a->offset == b->offset && a->object == b->object &&
+           a->executable == b->executable;
+}
+
+void space_each_new(const struct space *space, const struct space *before,
+                    void (*visit)(void *context, const struct mapping *mapping), void *context)
+{
+    const struct mapping *old = space ? space_find(before, space->mapping.start) : NULL;
+    /* A node that both share has the same subtree in both. */
+    if (!space || old == &space->mapping)
+        return;
+    space_each_new(space->left, before, visit, context);
+    if (!old || !are_equal(old, &space->mapping))
+        visit(context, &space->mapping);
+    space_each_new(space->right, before, visit, context);
 }

@@ -31,3 +31,7 @@ const struct mapping *space_first_in(const struct space *space, uint64_t start, 
 
 /* A mapping of the object with this path, or NULL. It visits them all. */
 const struct mapping *space_find_path(const struct space *space, const char *path);
+
+/* Visits, in order, the mappings that `before` does not have. */
+void space_each_new(const struct space *space, const struct space *before,
+                    void (*visit)(void *context, const struct mapping *mapping), void *context);

@@ -4,8 +4,8 @@
 #include "process/space.h"
 
 /*
- * A thread's version has a name, a pid and a birth. A process's has an address space and its serial number. A
- * version of a thread's spans has the innermost.
+ * A thread's version has a name, a pid and a birth. A process's has a birth, an address space and its serial
+ * number. A version of a thread's spans has the innermost.
  */
 struct version {
     uint64_t from;

@@ -7,7 +7,6 @@ struct entry {
 
 /* One chunk's records, the earliest first. */
 struct run {
-    uint64_t time; /* of its next record */
     struct chunk *chunk;
     bool indexed;
     VECTOR(struct entry) entries;
@@ -15,39 +14,16 @@ struct run {
 };
 
 /* Equal times keep the file's order. */
-static bool is_before(const struct run *a, const struct run *b)
-{
-    return a->time != b->time ? a->time < b->time : a->chunk->position < b->chunk->position;
-}
-
-static void sink_top(struct merge *merge)
-{
-    struct run **heap = merge->heap.items, *run = heap[0];
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < merge->heap.count; at = child) {
-        child += child + 1 < merge->heap.count && is_before(heap[child + 1], heap[child]);
-        if (!is_before(heap[child], run))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = run;
-}
-
 void merge_add(struct merge *merge, struct chunk *chunk)
 {
     struct run *run = memory_new(struct run);
-    *run = (struct run){.time = chunk->first_time, .chunk = chunk};
-    vector_push(&merge->heap, run);
-    struct run **heap = merge->heap.items;
-    size_t at = merge->heap.count - 1;
-    for (; at && is_before(run, heap[(at - 1) / 2]); at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = run;
+    run->chunk = chunk;
+    heap_push(&merge->heap, (struct heap_item){chunk->first_time, chunk->position, run});
 }
 
 uint64_t merge_next_time(const struct merge *merge)
 {
-    return merge->heap.count ? merge->heap.items[0]->time : UINT64_MAX;
+    return heap_first_time(&merge->heap);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -94,35 +70,35 @@ bool merge_fill(struct merge *merge, const struct events *events, uint64_t water
                 struct error *err)
 {
     while (merge->heap.count && merge_next_time(merge) <= watermark) {
-        struct run *run = merge->heap.items[0];
+        struct heap_item *first = &merge->heap.items[0];
+        struct run *run = first->value;
         if (run->indexed) {
             const uint8_t *record = run->chunk->data + run->entries.items[run->next].offset;
             if (out->size + record_size(record) > CHUNK_CAPACITY)
                 break;
             memcpy(out->data + out->size, record, record_size(record));
             out->size += record_size(record);
-            out->first_time = MIN(out->first_time, run->time);
-            out->last_time = run->time;
+            out->first_time = MIN(out->first_time, first->time);
+            out->last_time = first->time;
             out->file = run->chunk->file;
             run->next++;
         } else if (!index_run(merge, events, run, err)) {
             return false;
         }
         if (run->next < run->entries.count) {
-            run->time = run->entries.items[run->next].time;
+            first->time = run->entries.items[run->next].time;
+            heap_sink_first(&merge->heap);
         } else {
             run_free(merge, run);
-            merge->heap.items[0] = merge->heap.items[--merge->heap.count];
+            heap_pop(&merge->heap);
         }
-        if (merge->heap.count)
-            sink_top(merge);
     }
     return true;
 }
 
 void merge_free(struct merge *merge)
 {
-    vector_each (run, &merge->heap)
-        run_free(merge, *run);
+    vector_each (item, &merge->heap)
+        run_free(merge, item->value);
     vector_free(&merge->heap);
 }

@@ -6,12 +6,13 @@
  */
 #pragma once
 
+#include "base/heap.h"
 #include "recording/chunk.h"
 
 struct merge {
     struct chunk_store *store;
     uint64_t record_types; /* to keep, besides samples */
-    VECTOR(struct run *) heap;
+    heap_vector heap;      /* of runs, by the time of their next record */
 };
 
 /* Takes over the chunk. */

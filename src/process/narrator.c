@@ -1,0 +1,159 @@
+#include "process/narrator.h"
+
+#include "base/text.h"
+
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+struct telling {
+    const struct task *task;
+    struct sideband_stamp stamp;
+    struct buffer *out;
+};
+
+static struct sideband_mmap mmap_of(const struct mapping *mapping)
+{
+    const struct object_identity *identity = &mapping->object->identity;
+    struct sideband_mmap mmap = {.start = mapping->start,
+                                 .size = mapping->end - mapping->start,
+                                 .build_id = build_id_bytes(&identity->build_id),
+                                 .protection = PROT_READ | (mapping->executable ? PROT_EXEC : 0),
+                                 .flags = MAP_PRIVATE,
+                                 .path = identity->path};
+    if (identity->kind == OBJECT_FILE) {
+        mmap.offset = mapping->offset;
+        mmap.major = major(identity->device);
+        mmap.minor = minor(identity->device);
+        mmap.inode = identity->inode;
+        mmap.generation = identity->base;
+    }
+    return mmap;
+}
+
+static void tell_user_mapping(void *context, const struct mapping *mapping)
+{
+    const struct telling *telling = context;
+    struct sideband_mmap mmap = mmap_of(mapping);
+    mmap.pid = mmap.tid = telling->task->pid;
+    if (mapping->object->identity.kind == OBJECT_JIT) {
+        mmap.path = "//anon";
+        mmap.offset = mapping->start;
+        /* No record will say that the code was inherited, so the object must know. */
+        if (mapping->object->identity.base != (uint32_t)mmap.pid)
+            objects_forked_jit(mapping->object, mmap.pid);
+    }
+    sideband_encode_mmap(telling->out, &mmap, &telling->stamp);
+}
+
+static bool is_kernel_symbol(const struct mapping *mapping)
+{
+    return mapping->object->identity.kind == OBJECT_MODULE && !strchr("[/", *mapping->object->identity.path);
+}
+
+static void tell_kernel_symbol(const struct telling *telling, const struct mapping *mapping, bool removed)
+{
+    struct sideband_ksymbol ksymbol = {mapping->start, (uint32_t)(mapping->end - mapping->start), removed,
+                                       mapping->object->identity.path};
+    sideband_encode_ksymbol(telling->out, &ksymbol, &telling->stamp);
+}
+
+static void tell_removal(void *telling, const struct mapping *mapping)
+{
+    if (is_kernel_symbol(mapping))
+        tell_kernel_symbol(telling, mapping, true);
+}
+
+static void tell_kernel_mapping(void *context, const struct mapping *mapping)
+{
+    const struct telling *telling = context;
+    if (is_kernel_symbol(mapping)) {
+        tell_kernel_symbol(telling, mapping, false);
+        return;
+    }
+    struct sideband_mmap mmap = mmap_of(mapping);
+    AUTO_FREE char *path = NULL;
+    if (mapping->object->identity.kind == OBJECT_KERNEL) {
+        mmap.path = path = memory_format(OBJECT_KERNEL_PATH "%s", mapping->object->set->kernel_reference);
+        mmap.offset = mapping->object->identity.base;
+    }
+    mmap.pid = -1;
+    mmap.kernel = true;
+    sideband_encode_mmap(telling->out, &mmap, &telling->stamp);
+}
+
+static void tell_kernel(struct narrator *narrator, const struct portrait *portrait, struct telling telling)
+{
+    const struct task *now = &portrait->task, *before = narrator->kernel ? &narrator->kernel->task : NULL;
+    telling.stamp.identity.pid = telling.stamp.identity.tid = 0;
+    if (!before && now->kernel.object)
+        tell_kernel_mapping(&telling, &now->kernel);
+    if (before)
+        space_each_new(before->modules, now->modules, tell_removal, &telling);
+    space_each_new(now->modules, before ? before->modules : NULL, tell_kernel_mapping, &telling);
+    narrator->kernel = portrait;
+}
+
+/* A made-up fork makes readers forget whoever had the id before, and inherit no mappings. */
+static void tell_birth(const struct telling *telling, int32_t tid)
+{
+    int32_t pid = telling->task->pid, parent = tid == pid ? 0 : pid;
+    struct sideband_task task = {pid, parent, tid, parent, telling->stamp.identity.time};
+    sideband_encode_task(telling->out, PERF_RECORD_FORK, PERF_RECORD_MISC_FORK_EXEC, &task, &telling->stamp);
+}
+
+static void tell_name(const struct telling *telling, int32_t tid, const char *name)
+{
+    sideband_encode_comm(telling->out, &(struct sideband_comm){telling->task->pid, tid, name, false},
+                         &telling->stamp);
+}
+
+static bool are_one_process(const struct portrait *a, const struct portrait *b)
+{
+    return a && a->task.pid == b->task.pid && a->task.process_born == b->task.process_born;
+}
+
+static void tell_process(struct narrator *narrator, const struct portrait *portrait, struct telling *telling)
+{
+    const struct task *task = &portrait->task;
+    const struct portrait *before = map_get(&narrator->processes, (uint32_t)task->pid);
+    if (!are_one_process(before, portrait)) {
+        before = NULL;
+        tell_birth(telling, task->pid);
+        if (task->tid != task->pid)
+            tell_name(telling, task->pid, *portrait->process_name ? portrait->process_name : portrait->name);
+    } else if (!task->user_serial) {
+        return;
+    }
+    space_each_new(task->user, before ? before->task.user : NULL, tell_user_mapping, telling);
+    map_put(&narrator->processes, (uint32_t)task->pid, (void *)portrait);
+}
+
+void narrator_tell(struct narrator *narrator, const struct portrait *portrait, uint64_t time,
+                   struct buffer *out)
+{
+    const struct task *task = &portrait->task;
+    const struct portrait *before = map_get(&narrator->threads, (uint32_t)task->tid);
+    if (before == portrait)
+        return;
+    struct telling telling = {task, narrator->stamp, out};
+    telling.stamp.identity =
+        (struct sample_identity){task->pid, task->tid, 0, time, narrator->stamp.identity.id};
+    if (task->kernel_serial > (narrator->kernel ? narrator->kernel->task.kernel_serial : 0))
+        tell_kernel(narrator, portrait, telling);
+    map_put(&narrator->threads, (uint32_t)task->tid, (void *)portrait);
+    /* Readers know the idle task, and nothing is known of one that has lost its id. */
+    if (task->pid <= 0 || task->tid <= 0)
+        return;
+    tell_process(narrator, portrait, &telling);
+    bool is_new = !are_one_process(before, portrait) || before->task.born != task->born;
+    if (is_new && task->tid != task->pid)
+        tell_birth(&telling, task->tid);
+    if (is_new || !text_equal(before->name, portrait->name))
+        tell_name(&telling, task->tid, portrait->name);
+}
+
+void narrator_free(struct narrator *narrator)
+{
+    map_free(&narrator->threads);
+    map_free(&narrator->processes);
+}
