@@ -52,6 +52,7 @@ struct recording *gathering_open(struct reading *reading, const struct member *m
         !filter_parse_times(filter, reading->times, features_sample_times(&recording->features), err)) {
         (void)error_prefix(err, "%s", recording->name);
     } else if (check_filter(recording, filter, err)) {
+        recording->input.progress = &reading->progress.done;
         recording->model->objects->library = reading->library ? reading->library->objects : NULL;
         return recording;
     }
@@ -179,16 +180,23 @@ static bool sum_several(struct gathering *gathering, struct error *err)
     return true;
 }
 
-bool gathering_sum(struct reading *reading, bool count_stacks, unsigned details, bool wants_sources,
-                   struct error *err)
+static bool sum_one(struct gathering *gathering, struct error *err)
 {
-    struct gathering gathering = {reading, count_stacks, wants_sources, details};
+    struct reading *reading = gathering->reading;
     struct recording *recording = reading->recording;
-    if (!recording)
-        return sum_several(&gathering, err);
-    if (!read_profile(&gathering, recording, &reading->filter, reading->jobs, &reading->profile, err))
+    if (!read_profile(gathering, recording, &reading->filter, reading->jobs, &reading->profile, err))
         return false;
     totals_add(&reading->totals, recording, NULL);
     reading->events = recording->events;
     return true;
+}
+
+bool gathering_sum(struct reading *reading, bool count_stacks, unsigned details, bool wants_sources,
+                   struct error *err)
+{
+    struct gathering gathering = {reading, count_stacks, wants_sources, details};
+    progress_start(&reading->progress, &reading->members, "naming frames");
+    bool summed = reading->recording ? sum_one(&gathering, err) : sum_several(&gathering, err);
+    progress_stop(&reading->progress);
+    return summed;
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/progress.h"
 #include "pgo/unsymbolized.h"
 #include "recording/text_branches.h"
 #include "recording/text_mappings.h"
@@ -123,12 +124,16 @@ static bool read_inputs(struct profgen *profgen, struct error *err)
         if (!folder_list(*path, &profgen->members, &profgen->notes, err))
             return false;
     bool any_text = false;
+    CLEANUP(progress_stop) struct progress progress;
+    progress_start(&progress, &profgen->members, "counting");
     vector_each (member, &profgen->members) {
         struct recording *recording =
             recording_open_member(member, &(struct object_search){0}, &profgen->notes, err);
         if (!recording && err->code == ENOENT && text_equal(member->path, "perf.data"))
             return error_hint(err,
                               "make one with `ringside record --pgo -- PROGRAM`, or give --perfdata FILE");
+        if (recording)
+            recording->input.progress = &progress.done;
         bool done = recording && run_recording(profgen, recording, err);
         any_text |= done && recording_is_text(recording);
         collector_forget_objects(&profgen->collector);

@@ -266,11 +266,9 @@ bool reading_run(struct reading *reading, struct consumer *consumer, bool ordere
            check_spans(reading, consumer->wants_spans, err);
 }
 
-bool reading_each(struct reading *reading, bool (*visit)(void *context, struct error *err), void *context,
-                  struct error *err)
+static bool visit_each(struct reading *reading, bool (*visit)(void *context, struct error *err),
+                       void *context, struct error *err)
 {
-    if (!reading_open(reading, err))
-        return false;
     if (reading->members.count == 1)
         return visit(context, err);
     vector_each (member, &reading->members) {
@@ -282,6 +280,21 @@ bool reading_each(struct reading *reading, bool (*visit)(void *context, struct e
             return false;
     }
     return true;
+}
+
+bool reading_each(struct reading *reading, bool (*visit)(void *context, struct error *err), void *context,
+                  struct error *err)
+{
+    if (!reading_open(reading, err))
+        return false;
+    /* Output comes as the input is read, and a terminal or a pager shows that itself. */
+    struct stat status;
+    if (reading->has_output_file || (!isatty(STDOUT_FILENO) && fstat(STDOUT_FILENO, &status) == 0 &&
+                                     !S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode)))
+        progress_start(&reading->progress, &reading->members, "writing");
+    bool visited = visit_each(reading, visit, context, err);
+    progress_stop(&reading->progress);
+    return visited;
 }
 
 bool reading_has_stacks(const struct reading *reading)
@@ -359,11 +372,12 @@ bool *reading_choose_event(struct reading *reading, const char *name, struct err
     return chosen;
 }
 
-bool reading_create_output(const struct reading *reading, const char *path, struct output *output,
+bool reading_create_output(struct reading *reading, const char *path, struct output *output,
                            struct error *err)
 {
     if (path && folder_holds(&reading->members, path))
         return error_set(err, "will not write over the input, %s", path);
+    reading->has_output_file = path && !text_equal(path, "-");
     return output_create(output, path, err);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "cli/progress.h"
 #include "profile/merger.h"
 #include "recording/totals.h"
 #include "view/output.h"
@@ -17,6 +18,8 @@ struct reading {
     bool spans_optional; /* the command shows spans if there are any, and does not need them */
 
     struct notes notes;
+    struct progress progress;
+    bool has_output_file;
     char *default_cache;
 
     /* From reading_open() on. */
@@ -64,7 +67,7 @@ const struct profile *reading_profile(struct reading *reading, unsigned details,
 bool *reading_choose_event(struct reading *reading, const char *name, struct error *err);
 
 /* output_create(), but not over an input. */
-bool reading_create_output(const struct reading *reading, const char *path, struct output *output,
+bool reading_create_output(struct reading *reading, const char *path, struct output *output,
                            struct error *err);
 
 /* Reads every input, for the totals alone. */

@@ -61,13 +61,28 @@ static enum content content_of_member(const char *path)
     return content == CONTENT_DIRECTORY_HEADER ? CONTENT_RECORDING : content;
 }
 
+static uint64_t size_of_parts(const char *directory)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    uint64_t size = 0;
+    file_list(AT_FDCWD, directory, &names);
+    vector_each (name, &names) {
+        AUTO_FREE char *path = memory_format("%s/%s", directory, *name);
+        struct stat status;
+        size += stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    }
+    return size;
+}
+
 static void add_member(member_vector *members, const char *path, bool found)
 {
     struct stat status;
     if (text_equal(path, "-") || stat(path, &status) != 0)
         status = (struct stat){0};
-    vector_push(members, (struct member){memory_string(path), found, (uint64_t)status.st_size, status.st_dev,
-                                         status.st_ino});
+    vector_push(members,
+                (struct member){memory_string(path), found,
+                                S_ISDIR(status.st_mode) ? size_of_parts(path) : (uint64_t)status.st_size,
+                                status.st_dev, status.st_ino});
 }
 
 /* Frees the names. */

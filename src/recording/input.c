@@ -18,6 +18,14 @@ struct gunzip {
     bool inside; /* a member has begun and not ended */
 };
 
+static void report_progress(struct input *input, uint64_t reached)
+{
+    if (!input->progress || reached <= input->reported)
+        return;
+    *input->progress += reached - input->reported;
+    input->reported = reached;
+}
+
 static bool read_descriptor(struct input *input, void *to, size_t size, uint64_t offset, size_t *got,
                             struct error *err)
 {
@@ -25,6 +33,8 @@ static bool read_descriptor(struct input *input, void *to, size_t size, uint64_t
         ssize_t result =
             input->seekable ? pread(input->fd, to, size, (off_t)offset) : read(input->fd, to, size);
         *got = (size_t)MAX(result, 0);
+        input->fetched += *got;
+        report_progress(input, input->seekable ? offset + *got : input->fetched);
         if (result >= 0)
             return true;
         if (errno == EAGAIN)
@@ -146,6 +156,7 @@ void input_seek(struct input *input, uint64_t offset, uint64_t limit)
     input->ahead.size = input->ahead_used = 0;
     input->offset = offset;
     input->limit = limit;
+    report_progress(input, offset);
 }
 
 void input_adopt(struct input *input, int fd, const char *name)

@@ -15,6 +15,9 @@ struct input {
     struct buffer ahead; /* bytes that were looked at or put back */
     size_t ahead_used;
     struct gunzip *gunzip;
+
+    _Atomic uint64_t *progress; /* if set, it grows by the file's size as the file is read */
+    uint64_t fetched, reported;
 };
 
 /* "-" is standard input. Gzipped data is recognised and unpacked. */

@@ -242,6 +242,7 @@ static bool open_next_part(struct splitter *splitter, struct error *err)
     input_close(&splitter->part);
     int fd = file_open_regular(AT_FDCWD, path, 0, NULL), code = errno;
     input_adopt(&splitter->part, fd, path);
+    splitter->part.progress = splitter->recording->input.progress;
     splitter->input = &splitter->part;
     if (splitter->unpacker)
         ZSTD_DCtx_reset(splitter->unpacker, ZSTD_reset_session_only);

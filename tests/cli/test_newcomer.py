@@ -1,11 +1,15 @@
 """What a new user meets: doctor, help, suggestions, manual pages and completion."""
 
+import os
+import pty
 import re
 import resource
+import signal
+import time
 from pathlib import Path
 
 import pytest
-from tools import AS_USER, ROOT, need, needs_paranoia_2, needs_root, ringside, run
+from tools import AS_USER, ROOT, need, needs_paranoia_2, needs_root, ringside, run, wait_until
 
 
 def commands():
@@ -99,3 +103,26 @@ def test_bash_completes(line, offered):
     )
     done = run("bash", "-c", script, "bash", ROOT / "scripts" / "ringside.bash", line)
     assert sorted(set(done.stdout.split())) == offered and not done.stderr
+
+
+@pytest.mark.threaded
+def test_long_work_shows_a_bar_on_a_terminal_and_wipes_it(start):
+    Path("big.folded").write_text("".join(f"main;step_{number % 1000} 1\n" for number in range(50_000)))
+    screen, terminal = pty.openpty()
+
+    def shown(*arguments, held):
+        command = ["setsid", "--ctty", "--wait", "sh", "-c", 'echo $$; exec "$@"', "sh", "ringside", *arguments]
+        job = start(*command, stdin=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"})
+        pid = int(job.stdout.readline())
+        if held:
+            wait_until(lambda: len(os.listdir(f"/proc/{pid}/task")) > 2)
+            os.kill(pid, signal.SIGSTOP)
+            time.sleep(1.05)
+            os.kill(pid, signal.SIGCONT)
+        assert "step_7" in job.stdout.read() and job.wait() == 0
+        os.write(terminal, b"$")
+        return os.read(screen, 1 << 16).decode()
+
+    text = shown("report", "--stdio", "--jobs", 2, *["-i", "big.folded"] * 40, held=True)
+    assert re.search(r"\[#*\.*\] +\d+% of 31\.8 MB, \d+ s", text) and "\r\x1b[K\r" in text
+    assert "%" not in shown("report", "--stdio", "-i", "big.folded", held=False)
