@@ -4,6 +4,8 @@
 #include "base/file.h"
 #include "capture/drain.h"
 #include "capture/procfs.h"
+#include "process/tidy.h"
+#include "recording/encoder.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -162,6 +164,7 @@ bool capture_open(struct capture *capture, const struct capture_request *request
                          .model = model,
                          .probes = {request->kernel, target},
                          .round = 1,
+                         .keep_from = UINT64_MAX,
                          .starts_on_exec = target->command_pid && !target->whole_cpus && !request->delayed};
     model->objects->origin =
         (struct object_origin){.live = true,
@@ -177,7 +180,8 @@ bool capture_open(struct capture *capture, const struct capture_request *request
     if (!open_rings(capture, request, err))
         return false;
     tracker_open(&capture->tracker, model, &capture->probes, &capture->rings, &capture->listener);
-    listener_open(&capture->listener, request->doorway, &capture->probes, capture->tracker.lane, model->notes);
+    listener_open(&capture->listener, request->doorway, &capture->probes, capture->tracker.lane,
+                  model->notes);
     if (!attach(capture, err) || !check_something_is_sampled(capture, err))
         return false;
     /* A security module may have denied a program its beacon. */
@@ -209,6 +213,31 @@ void capture_close(struct capture *capture)
     vector_free(&capture->lost_by_ring);
 }
 
+void capture_describe_events(const struct capture *capture, struct events *stored)
+{
+    const struct probes *probes = &capture->probes;
+    vector_each (live, &probes->events.all) {
+        struct perf_event_attr attr = (*live)->attr;
+        if (probes->plans.items[(*live)->index].unwinds)
+            attr = encoder_unwound_attr(attr);
+        /* It changes nothing in the file, and older readers refuse it. */
+        if (!(attr.sample_type & PERF_SAMPLE_READ))
+            attr.read_format &= ~ABI_FORMAT_LOST;
+        /* What was in a backward ring is stored in time order. */
+        attr.write_backward = 0;
+        struct event *event = events_add(stored, &attr);
+        event->leader = (*live)->leader;
+        event_set_name(event, (*live)->name);
+        vector_each (id, &(*live)->ids)
+            events_add_id(stored, event, *id);
+    }
+}
+
+uint64_t capture_now(const struct capture *capture)
+{
+    return ticks_of_kernel_clock(probes_sideband_event(&capture->probes)->attr.clockid);
+}
+
 void capture_start(struct capture *capture)
 {
     listener_start(&capture->listener);
@@ -226,9 +255,14 @@ bool capture_round_is_over(const struct capture *capture)
 
 void capture_begin_round(struct capture *capture)
 {
-    /* Every sample from before the last round began has been consumed. */
-    model_retire(capture->model, capture->horizon);
-    capture->horizon = tracker_latest(&capture->tracker);
+    model_retire(capture->model, MIN(capture->settled, capture->keep_from));
+    tidy_finish(capture->model);
+    if (capture->wants_tidying)
+        tidy_begin(capture->model);
+    capture->wants_tidying = false;
+    /* When this round is over, a record from before the last began will have had a whole round to arrive. */
+    capture->settled = MAX(capture->settled, capture->round_began);
+    capture->round_began = capture_now(capture);
     capture->round++;
 }
 
@@ -236,4 +270,10 @@ void capture_stop(struct capture *capture)
 {
     probes_stop(&capture->probes);
     capture->source.interrupt(&capture->source);
+}
+
+void capture_conclude(struct capture *capture)
+{
+    model_advance(capture->model, UINT64_MAX);
+    capture->settled = MAX(capture->settled, capture_now(capture));
 }

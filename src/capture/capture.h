@@ -1,8 +1,9 @@
 /*
  * Live rings as a source for the pipeline.
  *
- * Worker 0 attends to side-band and to programs' own traces, and each other worker drains one sample ring, or several if there are more
- * rings than CPUs to run on. The remaining functions are for one controlling thread.
+ * Worker 0 attends to side-band and to programs' own traces, and each other worker drains one sample ring, or
+ * several if there are more rings than CPUs to run on. The remaining functions are for one controlling
+ * thread.
  */
 #pragma once
 
@@ -35,7 +36,11 @@ struct capture {
     atomic_bool stopping;
     _Atomic uint64_t round;
     _Atomic uint64_t *drained_rounds; /* by worker */
-    uint64_t horizon;
+    uint64_t round_began;
+    uint64_t
+        settled; /* every record up to this time has been consumed, unless it reached its ring very late */
+    uint64_t keep_from;      /* the model keeps its versions from here on, if that is earlier than it would */
+    bool wants_tidying;      /* set it to have the model tidied once: see process/tidy.h */
     u64_vector lost_by_ring; /* as LOST records have said; each is its worker's */
 };
 
@@ -50,6 +55,12 @@ static inline unsigned capture_lanes(const struct capture *capture)
     return (unsigned)capture->rings.samples.count + 1;
 }
 
+/* Fills an empty list with the events as a file describes them. */
+void capture_describe_events(const struct capture *capture, struct events *stored);
+
+/* The time now, on the events' clock. */
+uint64_t capture_now(const struct capture *capture);
+
 /* Starts sampling, unless it starts by itself when the command does. */
 void capture_start(struct capture *capture);
 
@@ -59,3 +70,6 @@ void capture_begin_round(struct capture *capture);
 
 /* Stops the events. The workers drain what is left, and return. */
 void capture_stop(struct capture *capture);
+
+/* Call this once they have. It settles everything. */
+void capture_conclude(struct capture *capture);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "capture/block.h"
 #include "recording/encoder.h"
 
 /* All zeros is an empty clip. */
@@ -15,6 +16,10 @@ struct clip {
 
 void clip_free(struct clip *clip);
 
+/* For making one. The first takes over a block of begins; the second adds entries to the last stretch. */
+void clip_begin_stretch(struct clip *clip, struct time_range range, struct block *opening);
+void clip_add_slice(struct clip *clip, struct block *block, size_t first, size_t end);
+
 /* Adds another clip's stretches, and leaves it as it was. Where they overlap, each record plays once. */
 void clip_add(struct clip *clip, const struct clip *other);
 
@@ -22,16 +27,18 @@ void clip_add(struct clip *clip, const struct clip *other);
 size_t clip_size(const struct clip *clip);
 
 /*
- * Gives the records to a consumer in time order, on this thread, as worker 0 of 1. Stacks and spans are as from
- * a file. `model` is from model_new_borrowing(), and serves any number of plays, reading each binary once.
+ * Gives the records to a consumer in time order, on this thread, as worker 0 of 1. Stacks and spans are as
+ * from a file. `model` is from model_new_borrowing(), and serves any number of plays, reading each binary
+ * once.
  */
-bool clip_play(const struct clip *clip, const struct events *stored, struct model *model,
+bool clip_play(const struct clip *clip, const struct events *events, struct model *model,
                struct consumer *consumer, struct error *err);
 
 struct clip_output {
     struct writer_options file;
     const struct events *stored;
-    struct features *features; /* of the machine and the events; the clip's own are added */
+    const struct events *unwound_from; /* the records' own events, if they still hold stack copies; or NULL */
+    const struct features *features;   /* of the machine and the events */
     bool with_sources;
 
     /* Set by clip_write(). */

@@ -63,11 +63,9 @@ static bool tell_last_loss(struct capture *capture, struct worker *worker, uint3
     if (lost <= told)
         return true;
     const struct event *event = probes_sideband_event(&capture->probes);
-    struct timespec now;
-    clock_gettime(event->attr.clockid, &now);
     struct sample_identity identity = {.cpu = capture->rings.samples.items[index].cpu,
                                        .id = event->ids.items[0],
-                                       .time = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec};
+                                       .time = capture_now(capture)};
     AUTO_BUFFER struct buffer record = {0};
     sideband_encode_lost(&record, lost - told, &(struct sideband_stamp){&event->attr, identity});
     return worker_take_batch(
@@ -110,12 +108,14 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
     for (unsigned wakeups = 0; fine; wakeups++) {
         bool last = capture->stopping;
         uint64_t round = capture->round;
+        locator_refresh(&worker->locator);
         fine = drain_own_rings(capture, worker, last, err);
         if (atomic_exchange(&capture->drained_rounds[worker->index], round) != round)
             wakeups = 0;
         if (last)
             break;
-        int patience = worker->index ? FLUSH_INTERVAL_MS : listener_patience(&capture->listener, FLUSH_INTERVAL_MS);
+        int patience =
+            worker->index ? FLUSH_INTERVAL_MS : listener_patience(&capture->listener, FLUSH_INTERVAL_MS);
         if (worker->index == 0 && wakeups > STORM_WAKEUPS && patience > STORM_PAUSE_US / 1000)
             usleep(STORM_PAUSE_US);
         if (fine)

@@ -114,6 +114,7 @@ bool session_run(struct session *session, struct error *err)
     bool controlled = control(session, err);
     capture_stop(capture);
     pthread_join(thread, NULL);
+    capture_conclude(capture);
     if (controlled && !background.succeeded)
         *err = background.error;
     return controlled && background.succeeded;

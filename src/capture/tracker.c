@@ -20,9 +20,14 @@ struct file_mark {
     uint32_t stamp;
 };
 
-void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings, struct listener *listener)
+void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings,
+                  struct listener *listener)
 {
-    *tracker = (struct tracker){model, probes, &rings->sideband, listener, (uint32_t)rings->samples.count,
+    *tracker = (struct tracker){model,
+                                probes,
+                                &rings->sideband,
+                                listener,
+                                (uint32_t)rings->samples.count,
                                 .file_marks = TABLE_OF(struct file_mark)};
     struct image *vdso = image_of_vdso();
     if (vdso)
@@ -213,10 +218,4 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
                           .file = "the side-band ring"};
     tracker->records.size = tracker->queued = 0;
     return !batch.records.size || worker_take_batch(worker, &batch, err);
-}
-
-uint64_t tracker_latest(struct tracker *tracker)
-{
-    WITH_LOCK(&tracker->lock);
-    return tracker->latest;
 }

@@ -27,7 +27,8 @@ struct tracker {
     struct build_id vdso;
 };
 
-void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings, struct listener *listener);
+void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings,
+                  struct listener *listener);
 void tracker_close(struct tracker *tracker);
 
 /* Appends the threads whose births have been seen so far. */
@@ -38,6 +39,3 @@ void tracker_describe_start(struct tracker *tracker);
 
 /* On return, the model knows all that any sample which was already in a ring can depend on. */
 bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err);
-
-/* The latest time that the model has reached. Any thread may call this. */
-uint64_t tracker_latest(struct tracker *tracker);

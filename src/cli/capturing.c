@@ -1,6 +1,7 @@
 #include "cli/capturing.h"
 
 #include "base/text.h"
+#include "catalog/tracefs.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -247,8 +248,9 @@ bool capturing_settle(struct capturing *capturing, bool has_command, struct erro
 
 struct capture_request capturing_request(struct capturing *capturing)
 {
-    return (struct capture_request){capturing->catalog.kernel, &capturing->chosen,   &capturing->sampling,
-                                    &capturing->target, &capturing->doorway, capturing->ring_size, capturing->delay != 0};
+    return (struct capture_request){capturing->catalog.kernel, &capturing->chosen,  &capturing->sampling,
+                                    &capturing->target,        &capturing->doorway, capturing->ring_size,
+                                    capturing->delay != 0};
 }
 
 void capturing_raise_descriptor_limit(void)
@@ -258,4 +260,19 @@ void capturing_raise_descriptor_limit(void)
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+}
+
+bool capturing_describe(struct capturing *capturing, const struct events *stored, int argc, char **argv,
+                        struct features *features, struct error *err)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    vector_each (choice, &capturing->chosen)
+        if (choice->tracepoint && !string_vector_has(&names, choice->tracepoint))
+            vector_push(&names, memory_string(choice->tracepoint));
+    if (names.count && !tracefs_describe(capturing->catalog.tracefs, &names,
+                                         features_begin(features, FEATURE_TRACING_DATA), err))
+        return false;
+    features_describe_machine(features, argc, argv);
+    features_describe_events(features, stored);
+    return true;
 }

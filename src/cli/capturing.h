@@ -4,6 +4,7 @@
 #include "capture/capture.h"
 #include "capture/training.h"
 #include "cli/options.h"
+#include "recording/features.h"
 
 struct capturing {
     struct catalog catalog;
@@ -39,3 +40,8 @@ static inline bool capturing_follows_command(const struct capturing *capturing)
 }
 
 struct capture_request capturing_request(struct capturing *capturing);
+
+/* Fills in what a file's header says of the machine, the events and the command line, which argv is all of.
+ */
+bool capturing_describe(struct capturing *capturing, const struct events *stored, int argc, char **argv,
+                        struct features *features, struct error *err);

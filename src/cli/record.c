@@ -1,6 +1,5 @@
 #include "base/text.h"
 #include "capture/session.h"
-#include "catalog/tracefs.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/verdict.h"
@@ -98,34 +97,6 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
-static void describe_stored_events(struct recorder *recorder)
-{
-    const struct probes *probes = &recorder->capture.probes;
-    vector_each (live, &probes->events.all) {
-        struct perf_event_attr attr = (*live)->attr;
-        if (probes->plans.items[(*live)->index].unwinds)
-            attr = encoder_unwound_attr(attr);
-        /* It changes nothing in the file, and older readers refuse it. */
-        if (!(attr.sample_type & PERF_SAMPLE_READ))
-            attr.read_format &= ~ABI_FORMAT_LOST;
-        struct event *event = events_add(&recorder->stored, &attr);
-        event->leader = (*live)->leader;
-        event_set_name(event, (*live)->name);
-        vector_each (id, &(*live)->ids)
-            events_add_id(&recorder->stored, event, *id);
-    }
-}
-
-static bool describe_tracepoints(struct recorder *recorder, struct error *err)
-{
-    CLEANUP(string_vector_free) string_vector names = {0};
-    vector_each (choice, &recorder->capturing.chosen)
-        if (choice->tracepoint && !string_vector_has(&names, choice->tracepoint))
-            vector_push(&names, memory_string(choice->tracepoint));
-    return !names.count || tracefs_describe(recorder->capturing.catalog.tracefs, &names,
-                                            features_begin(&recorder->features, FEATURE_TRACING_DATA), err);
-}
-
 /* The previous recording is touched last, once nothing else can fail. */
 static bool prepare(struct recorder *recorder, int argc, char **argv, char **command, struct error *err)
 {
@@ -143,13 +114,11 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
     capturing_raise_descriptor_limit();
     recorder->model = model_new(&(struct object_search){0}, &recorder->notes);
     struct capture_request request = capturing_request(&recorder->capturing);
-    if (!capture_open(&recorder->capture, &request, recorder->model, err) ||
-        !describe_tracepoints(recorder, err))
+    if (!capture_open(&recorder->capture, &request, recorder->model, err))
         return false;
-
-    describe_stored_events(recorder);
-    features_describe_machine(&recorder->features, argc, argv);
-    features_describe_events(&recorder->features, &recorder->stored);
+    capture_describe_events(&recorder->capture, &recorder->stored);
+    if (!capturing_describe(&recorder->capturing, &recorder->stored, argc, argv, &recorder->features, err))
+        return false;
     recorder->output.lanes = recorder->threads ? capture_lanes(&recorder->capture) : 0;
     recorder->writer = writer_open(&recorder->output, &recorder->stored, &recorder->features, err);
     return recorder->writer != NULL;

@@ -119,6 +119,35 @@ uint64_t events_other_time(const struct events *events, const struct record *rec
     return identity.time == UINT64_MAX ? 0 : identity.time;
 }
 
+uint64_t events_time(const struct events *events, const struct record *record)
+{
+    if (record->type != PERF_RECORD_SAMPLE)
+        return events_other_time(events, record);
+    const struct event *event = events_find_for_sample(events, record);
+    return event ? event_sample_time(event, record) : 0;
+}
+
+bool events_identity(const struct events *events, const struct record *record, struct sample_identity *out)
+{
+    if (record->type != PERF_RECORD_SAMPLE)
+        return sample_decode_trailer(&events_find_for_other(events, record)->attr, record, out);
+    const struct event *event = events_find_for_sample(events, record);
+    struct sample sample;
+    if (!event || !sample_decode(&event->attr, record, &sample))
+        return false;
+    *out = sample.identity;
+    return true;
+}
+
+struct sideband_stamp events_sideband_stamp(const struct events *events)
+{
+    const struct event *found = events->all.items[0];
+    vector_each (event, &events->all)
+        if ((*event)->attr.comm)
+            found = *event;
+    return (struct sideband_stamp){&found->attr, {.id = found->ids.count ? found->ids.items[0] : 0}};
+}
+
 bool event_is_clock(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&

@@ -88,6 +88,15 @@ static inline uint64_t event_sample_time(const struct event *event, const struct
 /* The timestamp of any other kernel record, or 0. */
 uint64_t events_other_time(const struct events *events, const struct record *record);
 
+/* The timestamp of a sample or of any other record, or 0. */
+uint64_t events_time(const struct events *events, const struct record *record);
+
+/* Who wrote a sample or any other kernel record, and when. Returns false if it does not decode. */
+bool events_identity(const struct events *events, const struct record *record, struct sample_identity *out);
+
+/* For making up side-band records: as from the event that carries the real ones, with only the id set. */
+struct sideband_stamp events_sideband_stamp(const struct events *events);
+
 /* Whether the event's periods are nanoseconds. */
 bool event_is_clock(const struct perf_event_attr *attr);
 

@@ -11,6 +11,11 @@ struct telling {
     struct buffer *out;
 };
 
+void narrator_open(struct narrator *narrator, const struct events *events)
+{
+    *narrator = (struct narrator){events_sideband_stamp(events)};
+}
+
 static struct sideband_mmap mmap_of(const struct mapping *mapping)
 {
     const struct object_identity *identity = &mapping->object->identity;

@@ -4,13 +4,16 @@
  */
 #pragma once
 
+#include "event/event.h"
 #include "process/portrait.h"
 
 struct narrator {
-    struct sideband_stamp stamp;   /* its attr and id are the caller's to set; all else starts as zeros */
+    struct sideband_stamp stamp;
     struct map threads, processes; /* the portrait that each was last told with */
     const struct portrait *kernel;
 };
+
+void narrator_open(struct narrator *narrator, const struct events *events);
 
 /* Appends records dated `time`, which must not go back. The portrait must outlive the narrator. */
 void narrator_tell(struct narrator *narrator, const struct portrait *portrait, uint64_t time,

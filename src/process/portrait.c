@@ -22,11 +22,17 @@ struct portrait portrait_take(struct model *model, int32_t pid, int32_t tid, uin
     return portrait;
 }
 
+struct portrait portrait_without_mappings(struct portrait portrait)
+{
+    portrait.task.user = portrait.task.modules = NULL;
+    portrait.task.user_serial = portrait.task.kernel_serial = 0;
+    return portrait;
+}
+
 void portrait_release(struct portrait *portrait, struct model *model)
 {
     model_release_tasks(model, &portrait->task, 1);
-    portrait->task.user = portrait->task.modules = NULL;
-    portrait->task.user_serial = portrait->task.kernel_serial = 0;
+    *portrait = portrait_without_mappings(*portrait);
 }
 
 static bool are_alike(const struct portrait *a, const struct portrait *b)

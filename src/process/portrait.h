@@ -15,7 +15,10 @@ struct portrait {
 
 struct portrait portrait_take(struct model *model, int32_t pid, int32_t tid, uint64_t time);
 
-/* Lets go of the mappings. What is left can still introduce the thread. */
+/* A copy that holds on to nothing, and can still introduce the thread. */
+struct portrait portrait_without_mappings(struct portrait portrait);
+
+/* Lets go of the mappings, and leaves such a copy. */
 void portrait_release(struct portrait *portrait, struct model *model);
 
 /* All zeros is an empty set. */

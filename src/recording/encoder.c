@@ -82,8 +82,8 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         buffer_add_bytes(&own->records, observation->record->bytes);
 }
 
-static void take_synthetic(struct consumer *consumer, struct worker *worker, const struct observation *observation,
-                           const struct synthetic *synthetic)
+static void take_synthetic(struct consumer *consumer, struct worker *worker,
+                           const struct observation *observation, const struct synthetic *synthetic)
 {
     struct encoder *encoder = container_of(consumer, struct encoder, consumer);
     struct encoder_worker *own = &encoder->workers[worker->index];
@@ -117,6 +117,8 @@ static bool write_batch(struct consumer *consumer, struct worker *worker, const 
     /* Records that need no change go to the file straight from the ring. */
     struct bytes records = encoder->rewrites ? buffer_bytes(&own->records) : batch->records;
     own->records.size = 0;
+    if (encoder->sink)
+        return encoder->sink->append(encoder->sink, batch->lane, records, &own->scratch, err);
     return !encoder->writer || writer_append(encoder->writer, batch->lane, records, &own->scratch, err);
 }
 
@@ -127,7 +129,7 @@ void encoder_open(struct encoder *encoder, const struct events *live, const stru
         .consumer = {.record_types = ~RECORD_BIT(PERF_RECORD_SAMPLE),
                      .sample = take_sample,
                      .synthetic = take_synthetic,
-.record = take_record,
+                     .record = take_record,
                      .batch_done = write_batch},
         .writer = writer,
         .stored = stored,
@@ -138,7 +140,7 @@ void encoder_open(struct encoder *encoder, const struct events *live, const stru
         encoder->workers[i].tally.times.first = UINT64_MAX;
     vector_each (event, &live->all) {
         encoder->consumer.wants_stacks |= event_has_stacks(&(*event)->attr);
-        encoder->rewrites |= writer && is_unwound_in_file(encoder, *event);
+        encoder->rewrites |= stored && is_unwound_in_file(encoder, *event);
     }
 }
 
@@ -160,8 +162,8 @@ struct encoder_tally encoder_tally(const struct encoder *encoder)
         sum.lost += part->lost;
         sum.throttled += part->throttled;
         sum.forks += part->forks;
- sum.synthetic += part->synthetic;
- sum.lost_synthetic += part->lost_synthetic;
+        sum.synthetic += part->synthetic;
+        sum.lost_synthetic += part->lost_synthetic;
         sum.unwound += part->unwound;
         sum.whole += part->whole;
         sum.cpu_time += part->cpu_time;

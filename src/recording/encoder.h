@@ -12,9 +12,16 @@ struct encoder_tally {
     struct time_range times;
 };
 
+/* What takes an encoder's records in place of a writer. Any worker may call it. */
+struct sink {
+    bool (*append)(struct sink *sink, unsigned lane, struct bytes records, struct writer_scratch *scratch,
+                   struct error *err);
+};
+
 struct encoder {
     struct consumer consumer;
-    struct writer *writer; /* NULL to tally only */
+    struct writer *writer; /* or else a sink; with neither, it only tallies */
+    struct sink *sink;
     const struct events *stored;
     bool rewrites;
     struct encoder_worker *workers;
@@ -24,7 +31,7 @@ struct encoder {
 /* The attr to store for an event whose stack copies are to be replaced by callchains. */
 struct perf_event_attr encoder_unwound_attr(struct perf_event_attr attr);
 
-/* `stored` describes the events as they will be in the file. It may be NULL if there is no writer. */
+/* `stored` describes the events as they will be in the file. If it is NULL, records are not changed. */
 void encoder_open(struct encoder *encoder, const struct events *live, const struct events *stored,
                   struct writer *writer, unsigned jobs);
 void encoder_close(struct encoder *encoder);

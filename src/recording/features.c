@@ -18,6 +18,14 @@ struct buffer *features_begin(struct features *features, unsigned number)
     return &features->sections[number];
 }
 
+struct features features_copy(const struct features *features)
+{
+    struct features copy = {features->present};
+    for (size_t i = 0; i < FEATURE_COUNT; i++)
+        buffer_add_bytes(&copy.sections[i], buffer_bytes(&features->sections[i]));
+    return copy;
+}
+
 void features_free(struct features *features)
 {
     for (size_t i = 0; i < FEATURE_COUNT; i++)

@@ -20,6 +20,7 @@ static inline bool features_has(const struct features *features, unsigned number
 
 /* Marks a section present, and returns it empty. */
 struct buffer *features_begin(struct features *features, unsigned number);
+struct features features_copy(const struct features *features);
 void features_free(struct features *features);
 
 /* All the sections in one run of bytes, for our spare copy. */
