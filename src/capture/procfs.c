@@ -41,6 +41,12 @@ int procfs_process_of(int tid)
     return status_number(tid, "\nTgid:");
 }
 
+bool procfs_has_ended(int tid, bool whole)
+{
+    AUTO_FREE char *status = file_read_line(AT_FDCWD, "/proc/%d/status", tid);
+    return !status || (strstr(status, "\nState:\tZ") && (!whole || strstr(status, "\nThreads:\t1\n")));
+}
+
 void procfs_add_descendants(int_vector *pids)
 {
     int_vector all = {0};

@@ -12,6 +12,9 @@ void procfs_add_descendants(int_vector *pids);
 /* The process that a thread belongs to, or -1 if there is no such thread. */
 int procfs_process_of(int tid);
 
+/* Whether a thread has exited, and with `whole`, all the others of its process too. */
+bool procfs_has_ended(int tid, bool whole);
+
 /* A COMM for each thread, and an MMAP2 for each mapping of code, or with `data` for all. */
 void procfs_describe_process(int pid, bool data, struct sideband_stamp stamp, struct buffer *out);
 

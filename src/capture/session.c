@@ -45,6 +45,16 @@ static int await_signal(uint64_t nanoseconds, bool *from_terminal)
     return number;
 }
 
+bool session_await_interruption(struct session *session, uint64_t nanoseconds)
+{
+    bool from_terminal = false;
+    session->interrupted_by = await_signal(nanoseconds, &from_terminal);
+    /* The terminal has signalled the command too. */
+    if (session->interrupted_by && session->command && !from_terminal)
+        kill(session->command->pid, session->interrupted_by);
+    return session->interrupted_by;
+}
+
 struct background {
     struct pipeline pipeline;
     struct error error;
@@ -82,14 +92,8 @@ static bool control(struct session *session, struct error *err)
             capture_start(capture);
             started = true;
         }
-        bool from_terminal = false;
-        session->interrupted_by = await_signal(started ? wait : MIN(wait, start_at - now), &from_terminal);
-        if (session->interrupted_by) {
-            /* The terminal has signalled the command too. */
-            if (session->command && !from_terminal)
-                kill(session->command->pid, session->interrupted_by);
+        if (session_await_interruption(session, started ? wait : MIN(wait, start_at - now)))
             break;
-        }
         if (capture_round_is_over(capture)) {
             if (session->round_over && !session->round_over(session->context, err))
                 return false;

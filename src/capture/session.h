@@ -24,5 +24,11 @@ void session_block_signals(sigset_t *before);
 /* Returns when the command or the target ends, a signal comes, or the consumer fails. */
 bool session_run(struct session *session, struct error *err);
 
+/*
+ * Sleeps until the time is up, a child changes, or a signal asks us to stop, which is passed on to the command.
+ * Returns whether it was that. This and the next need no capture.
+ */
+bool session_await_interruption(struct session *session, uint64_t nanoseconds);
+
 /* Waits for a command that is still running, asking it more and more firmly to end. */
 void session_end_command(struct session *session);

@@ -32,6 +32,17 @@ bool target_processes(const struct target *target, int_vector *pids, struct erro
            add_processes_of(&target->tids, "thread", pids, err);
 }
 
+bool target_has_ended(const struct target *target)
+{
+    vector_each (pid, &target->pids)
+        if (!procfs_has_ended(*pid, true))
+            return false;
+    vector_each (tid, &target->tids)
+        if (!procfs_has_ended(*tid, false))
+            return false;
+    return true;
+}
+
 static void add_ids(struct buffer *out, const int_vector *ids, const char *one, const char *several)
 {
     if (ids->count)

@@ -18,6 +18,9 @@ void target_free(struct target *target);
 /* Appends the processes that the target names. Fails if one does not exist. */
 bool target_processes(const struct target *target, int_vector *pids, struct error *err);
 
+/* Whether all the processes and threads that it names have exited. */
+bool target_has_ended(const struct target *target);
+
 /* "process 1234", "CPUs 0,1". `cgroups` is the list that the user gave, or NULL. */
 void target_describe(struct buffer *out, const struct target *target, const char *cgroups);
 

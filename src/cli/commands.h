@@ -13,6 +13,7 @@ int record_main(int argc, char **argv);
 int repair_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int script_main(int argc, char **argv);
+int stat_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 
 /* record_main(), for a caller that must tell a failure of ours from one of the recorded command. */

@@ -18,6 +18,7 @@ static const struct {
     {"top", top_main, "show where the time is going now"},
     {"flame", flame_main, "draw a flame graph, as a web page or a picture"},
     {"diff", diff_main, "compare two profiles, function by function"},
+    {"stat", stat_main, "count events, as `perf stat` does"},
     {"script", script_main, "print every sample, as `perf script` does"},
     {"export", export_main, "write folded stacks for flame graph tools"},
     {"profgen", profgen_main, "turn samples into a profile for clang, gcc or BOLT"},

@@ -1,5 +1,6 @@
 #include "view/report.h"
 #include "base/text.h"
+#include "cli/browsing.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "view/summary.h"
@@ -9,6 +10,7 @@
 
 enum {
     OPTION_STDIO = OPTION_LONG_ONLY,
+    OPTION_TUI,
     OPTION_CHILDREN,
     OPTION_NO_CHILDREN,
     OPTION_PERCENT_LIMIT,
@@ -21,6 +23,7 @@ static const struct option options[] = {
     {OPTION_STDIO, "stdio", ARGUMENT_NONE, NULL, "print every row, in perf's layout"},
     {OPTION_CHILDREN, "children", ARGUMENT_NONE, NULL, "the same, ordered by total time"},
     {OPTION_NO_CHILDREN, "no-children", ARGUMENT_NONE, NULL, "the same, with self time only"},
+    {OPTION_TUI, "tui", ARGUMENT_NONE, NULL, "browse it, with the keys of `ringside top`"},
     {'g', "call-graph", ARGUMENT_LOOSE, "HOW",
      "trees under the rows: caller, callee or none, and\nthe percentage to prune at (0.5)"},
     {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
@@ -47,7 +50,7 @@ struct settings {
     struct report_style style;
     bool shaped; /* the user has said what the table should hold */
     enum choice cumulative, callers_first;
-    bool trees, branches, stats, header, header_only;
+    bool browses, trees, branches, stats, header, header_only;
     double tree_threshold; /* or -1 */
 };
 
@@ -87,6 +90,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     settings->style.brief &=
         id != OPTION_STDIO && id != OPTION_CHILDREN && id != OPTION_NO_CHILDREN && id != 'g';
     settings->style.show_samples |= id == 'n';
+    settings->browses = id == OPTION_TUI || (settings->browses && id != OPTION_STDIO);
     settings->branches |= id == 'b';
     settings->stats |= id == OPTION_STATS;
     settings->header |= id == OPTION_HEADER || id == OPTION_HEADER_ONLY;
@@ -201,6 +205,21 @@ static bool print_header(void *context, struct error *err)
     return output_write(&output, &header, err);
 }
 
+static bool browse(struct settings *settings, struct error *err)
+{
+    if (settings->branches || settings->stats)
+        return error_set(err, "--tui cannot be combined with %s", settings->stats ? "--stats" : "-b");
+    struct ranking_style style = {.order = settings->cumulative == CHOICE_YES ? RANKING_BY_TOTAL : RANKING_BY_SELF,
+                                  .self_only = settings->cumulative == CHOICE_NO,
+                                  .show_samples = settings->style.show_samples,
+                                  .least_share = settings->style.least_share};
+    AUTO_BUFFER struct buffer keys = {0};
+    vector_each (column, &settings->columns.list)
+        buffer_format(&keys, "%s%s", keys.size ? "," : "", (*column)->key);
+    return (!keys.size || ranking_text_parse_keys(&style, buffer_terminate(&keys), err)) &&
+           browsing_run(&settings->reading, style, err);
+}
+
 static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
@@ -208,6 +227,8 @@ static bool run(void *context, struct error *err)
     if (!reading_open(&settings->reading, err) ||
         (settings->header && !reading_each(&settings->reading, print_header, settings, err)))
         return false;
+    if (settings->browses && !settings->header_only)
+        return browse(settings, err);
     return settings->header_only || (settings->stats ? print_stats(&settings->reading, &output, err)
                                                      : print_report(settings, &output, err));
 }

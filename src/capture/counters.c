@@ -1,0 +1,255 @@
+#include "capture/counters.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "capture/procfs.h"
+#include "capture/rings.h"
+#include "event/event.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+struct opening {
+    struct counters *counters;
+    const struct counters_request *request;
+    int_vector tids, cpus; /* each may be just -1 */
+    bool without_kernel_mode;
+};
+
+/* sysfs says what one of "power/energy-pkg/" is worth. */
+static void find_unit(struct counter *counter, const struct catalog *catalog)
+{
+    AUTO_FREE char *name = memory_string(counter->choice->name);
+    char *terms = strchr(name, '/');
+    const char *event = terms ? strsep(&(char *){terms + 1}, ",/") : NULL;
+    vector_each (pmu, &catalog->pmus) {
+        if (!event || pmu->type != counter->attr.type)
+            continue;
+        AUTO_FREE char *scale = file_read_line(AT_FDCWD, "%s/events/%s.scale", pmu->path, event);
+        if (!scale || !text_to_double(scale, &counter->scale))
+            counter->scale = 1;
+        counter->unit = file_read_line(AT_FDCWD, "%s/events/%s.unit", pmu->path, event);
+        return;
+    }
+    if (event_is_clock(&counter->attr)) {
+        counter->scale = 1 / (double)NS_PER_MS;
+        counter->unit = memory_string("msec");
+    }
+}
+
+/* Such as a memory controller's. It counts for the whole machine, through a CPU of its own choosing. */
+static bool is_outside_cores(const struct choice *choice)
+{
+    return choice->pmu && !choice->pmu->core;
+}
+
+static void add_counter(struct counters *counters, const struct counters_request *request,
+                        const struct choice *choice)
+{
+    struct counter counter = {choice, memory_string(choice->name), choice->attr, .scale = 1};
+    struct perf_event_attr *attr = &counter.attr;
+    attr->size = sizeof *attr;
+    attr->sample_period = attr->freq = 0;
+    attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    attr->inherit = !request->target->whole_cpus && !request->target->no_inherit && !is_outside_cores(choice);
+    counter.is_pinned_to_cpus = !request->target->whole_cpus && request->target->cpus.count;
+    find_unit(&counter, request->catalog);
+    vector_push(&counters->all, counter);
+}
+
+static bool find_places(struct opening *opening, struct error *err)
+{
+    const struct target *target = opening->request->target;
+    int_vector online = {0}, processes = {0};
+    bool fine = kernel_online_cpus(opening->request->catalog->kernel, &online, err) &&
+                target_processes(target, &processes, err);
+    vector_each (cpu, target->cpus.count ? &target->cpus : &online) {
+        if (fine && !int_vector_has(&online, *cpu))
+            fine = error_set(err, "cannot count on CPU %d: it is offline, or does not exist", *cpu);
+        if (target->whole_cpus || target->cpus.count)
+            vector_push(&opening->cpus, *cpu);
+        if (target->whole_cpus)
+            vector_push(&opening->counters->cpus, *cpu);
+    }
+    if (!opening->cpus.count)
+        vector_push(&opening->cpus, -1);
+    if (target->whole_cpus || target->command_pid)
+        vector_push(&opening->tids, target->whole_cpus ? -1 : target->command_pid);
+    vector_each (pid, &processes) {
+        bool is_wanted_whole = false;
+        vector_each (wanted, &target->pids)
+            is_wanted_whole |= procfs_process_of(*wanted) == *pid;
+        if (is_wanted_whole)
+            procfs_threads(*pid, &opening->tids);
+    }
+    vector_each (tid, &target->tids)
+        if (!int_vector_has(&opening->tids, *tid))
+            vector_push(&opening->tids, *tid);
+    vector_free(&online);
+    vector_free(&processes);
+    return fine;
+}
+
+static bool explain_failure(const struct opening *opening, const struct counter *counter,
+                            struct kernel_place place, int code, struct error *err)
+{
+    const struct kernel *kernel = opening->request->catalog->kernel;
+    if (code == EMFILE || code == ENFILE) {
+        (void)error_set(err, "out of file descriptors; each event takes one for each thread or CPU");
+        (void)error_hint(err, "raise `ulimit -n`, or count fewer events");
+    } else if (code != EACCES && code != EPERM) {
+        (void)error_system(err, code, "the kernel refused it");
+    } else if (place.pid == -1 || place.cgroup) {
+        rings_explain_refusal(kernel, "whole CPUs and cgroups need", 0, err);
+    } else if (counter->choice->chose_modes && !counter->attr.exclude_kernel) {
+        rings_explain_refusal(kernel, "counts in the kernel need", 1, err);
+    } else if (place.pid == opening->request->target->command_pid) {
+        rings_explain_refusal(kernel, "this event needs", 2, err);
+    } else {
+        (void)error_set(err, "thread %d belongs to another user, or may not be traced", place.pid);
+        err->code = EACCES;
+    }
+    return error_prefix(err, "cannot count %s", counter->name);
+}
+
+static bool means_unsupported(int code)
+{
+    return code == ENOENT || code == ENODEV || code == ENXIO || code == EOPNOTSUPP || code == EINVAL;
+}
+
+/* The first of a group that opens leads it. */
+static bool open_descriptor(struct opening *opening, struct counter *counter, struct kernel_place *place,
+                            struct error *err)
+{
+    struct perf_event_attr *attr = &counter->attr;
+    bool leads = place->group_fd < 0, had_kernel = !attr->exclude_kernel;
+    attr->disabled = leads;
+    attr->enable_on_exec = leads && opening->request->on_exec && place->pid != -1;
+    int fd = kernel_open_adapting(opening->request->catalog->kernel, attr, *place,
+                                  (struct kernel_leeway){.kernel_mode = !counter->choice->chose_modes});
+    opening->without_kernel_mode |= had_kernel && attr->exclude_kernel;
+    if (fd < 0) {
+        counter->is_refused |= means_unsupported(-fd);
+        return fd == -ESRCH || means_unsupported(-fd) || explain_failure(opening, counter, *place, -fd, err);
+    }
+    vector_push(&counter->descriptors,
+                (struct counter_descriptor){fd, place->cpu, leads && !attr->enable_on_exec});
+    if (leads)
+        place->group_fd = fd;
+    const char *filter = counter->choice->filter;
+    return !filter || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0 ||
+           error_system(err, errno, "cannot filter %s by '%s'", counter->name, filter);
+}
+
+static bool open_group_at(struct opening *opening, size_t leader, struct kernel_place place,
+                          struct error *err)
+{
+    vector_each (counter, &opening->counters->all) {
+        const struct pmu *pmu = counter->choice->pmu;
+        if (counter->choice->leader == leader &&
+            (!pmu || place.cpu < 0 || int_vector_has(&pmu->cpus, place.cpu)) &&
+            !open_descriptor(opening, counter, &place, err))
+            return false;
+    }
+    return true;
+}
+
+static bool open_group(struct opening *opening, size_t leader, struct error *err)
+{
+    const struct choice *choice = opening->counters->all.items[leader].choice;
+    AUTO_CLOSE int cgroup = choice->cgroup ? target_open_cgroup(choice->cgroup, err) : -1;
+    if (choice->cgroup && cgroup < 0)
+        return false;
+    bool is_outside = is_outside_cores(choice);
+    const int_vector everyone = {&cgroup, 1};
+    vector_each (tid, is_outside || cgroup >= 0 ? &everyone : &opening->tids)
+        vector_each (cpu, is_outside && !opening->request->target->cpus.count ? &choice->pmu->cpus
+                                                                              : &opening->cpus)
+            if (!open_group_at(opening, leader, (struct kernel_place){*tid, *cpu, -1, cgroup >= 0}, err))
+                return false;
+    return true;
+}
+
+static void mark_user_only(struct counter *counter)
+{
+    if (counter->choice->chose_modes || (!counter->attr.exclude_kernel && counter_is_supported(counter)))
+        return;
+    bool has_modifiers = !counter->choice->tracepoint && strpbrk(counter->name, ":/");
+    char *name = memory_format("%s%su", counter->name, has_modifiers ? "" : ":");
+    free(counter->name);
+    counter->name = name;
+}
+
+bool counters_open(struct counters *counters, const struct counters_request *request, struct error *err)
+{
+    *counters = (struct counters){0};
+    struct opening opening = {counters, request};
+    vector_each (choice, request->chosen)
+        add_counter(counters, request, choice);
+    bool fine = find_places(&opening, err);
+    for (size_t i = 0; fine && i < counters->all.count; i++)
+        if (request->chosen->items[i].leader == i)
+            fine = open_group(&opening, i, err);
+    vector_each (counter, &counters->all)
+        if (opening.without_kernel_mode)
+            mark_user_only(counter);
+    vector_free(&opening.tids);
+    vector_free(&opening.cpus);
+    return fine;
+}
+
+void counters_close(struct counters *counters)
+{
+    vector_each (counter, &counters->all) {
+        vector_each (descriptor, &counter->descriptors)
+            close(descriptor->fd);
+        vector_free(&counter->descriptors);
+        free(counter->name);
+        free(counter->unit);
+    }
+    vector_free(&counters->all);
+    vector_free(&counters->cpus);
+}
+
+void counters_start(const struct counters *counters)
+{
+    vector_each (counter, &counters->all)
+        vector_each (descriptor, &counter->descriptors)
+            if (descriptor->needs_start)
+                ioctl(descriptor->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void counters_stop(const struct counters *counters)
+{
+    vector_each (counter, &counters->all)
+        vector_each (descriptor, &counter->descriptors)
+            ioctl(descriptor->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+struct count counter_read(struct counter *counter, int cpu)
+{
+    struct count sum = {0};
+    vector_each (descriptor, &counter->descriptors) {
+        uint64_t now[countof(descriptor->last)], *last = descriptor->last;
+        /* A pinned event that lost its place reads as empty. */
+        if ((cpu >= 0 && descriptor->cpu != cpu) || read(descriptor->fd, now, sizeof now) != sizeof now)
+            continue;
+        struct count part = {(double)(now[0] - last[0]) * counter->scale, now[1] - last[1], now[2] - last[2]};
+        memcpy(last, now, sizeof now);
+        if (counter->is_pinned_to_cpus)
+            part.enabled = part.running;
+        sum.value += part.value * (part.running ? MAX((double)part.enabled / (double)part.running, 1) : 0);
+        sum.enabled += part.enabled;
+        sum.running += part.running;
+    }
+    return sum;
+}
+
+bool counter_is_on(const struct counter *counter, int cpu)
+{
+    bool is_on = cpu < 0 || !counter->descriptors.count;
+    vector_each (descriptor, &counter->descriptors)
+        is_on |= descriptor->cpu == cpu;
+    return is_on;
+}

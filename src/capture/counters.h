@@ -1,0 +1,57 @@
+/* Events that count and take no samples, on any target that can be recorded. One thread at a time. */
+#pragma once
+
+#include "capture/target.h"
+#include "catalog/selection.h"
+
+/* What a counter gained. Its value is scaled up for the time that it had to share the hardware. */
+struct count {
+    double value;
+    uint64_t enabled, running; /* nanoseconds */
+};
+
+struct counter_descriptor {
+    int fd, cpu;
+    bool needs_start;
+    uint64_t last[3]; /* the value, and the times enabled and running */
+};
+
+struct counter {
+    const struct choice *choice;
+    char *name;                  /* with ":u" if this user may count no more */
+    struct perf_event_attr attr; /* as the kernel took it */
+    char *unit;
+    double scale; /* of a value, to that unit */
+    bool is_refused;
+    bool is_pinned_to_cpus; /* a task's, on some CPUs only: its time elsewhere is no loss to make up for */
+    VECTOR(struct counter_descriptor) descriptors;
+};
+
+struct counters {
+    VECTOR(struct counter) all;
+    int_vector cpus; /* the target's, if it is whole CPUs */
+};
+
+struct counters_request {
+    const struct catalog *catalog;
+    const selection *chosen;
+    const struct target *target;
+    bool on_exec; /* counting starts by itself when the target's command does */
+};
+
+/* An event that the machine lacks is no error. On failure, close them all the same. */
+bool counters_open(struct counters *counters, const struct counters_request *request, struct error *err);
+void counters_close(struct counters *counters);
+
+void counters_start(const struct counters *counters);
+void counters_stop(const struct counters *counters);
+
+/* The gain since the last reading: on one CPU, or with -1 on all. */
+struct count counter_read(struct counter *counter, int cpu);
+
+bool counter_is_on(const struct counter *counter, int cpu);
+
+static inline bool counter_is_supported(const struct counter *counter)
+{
+    return !counter->is_refused || counter->descriptors.count;
+}

@@ -1,0 +1,266 @@
+#include "cli/stat.h"
+
+#include "base/text.h"
+#include "capture/counted_events.h"
+#include "capture/session.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "view/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* How often to look whether a target that is not our child has ended. */
+#define LIFE_CHECK_NS (20 * NS_PER_MS)
+#define LONGEST_SLEEP_NS (3600 * NS_PER_SECOND)
+
+struct counting {
+    struct stat_settings settings;
+    char **argv; /* the command, which may be empty */
+    sigset_t mask;
+    struct rlimit descriptor_limit;
+    struct output output;
+    struct stat_results results;
+
+    /* Of the latest run. */
+    struct command command;
+    struct session session;
+    struct counters counters;
+    uint64_t started_at, read_at, intervals;
+};
+
+static double seconds_of(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+static struct count read_time(const struct counting *counting, enum counted_time time, uint64_t elapsed)
+{
+    const struct stat_results *results = &counting->results;
+    if (time == COUNTED_DURATION)
+        return (struct count){(double)elapsed, elapsed, elapsed};
+    double seconds = time == COUNTED_USER_TIME ? results->user_seconds : results->system_seconds;
+    bool is_known = results->has_usage && !counting->settings.interval;
+    return is_known ? (struct count){seconds * (double)NS_PER_SECOND, elapsed, elapsed} : (struct count){0};
+}
+
+/* Each run opens counters of its own, but they come in the same order. */
+static void read_counters(struct counting *counting, uint64_t now)
+{
+    stat_line_vector *lines = &counting->results.lines;
+    const int_vector all = {(int[]){-1}, 1},
+                     *cpus = counting->settings.style.by_cpu ? &counting->counters.cpus : &all;
+    uint64_t elapsed = now - counting->read_at;
+    size_t next = 0;
+    vector_each (counter, &counting->counters.all) {
+        enum counted_time time = counted_events_time(counter->choice);
+        vector_each (cpu, cpus) {
+            if (!counter_is_on(counter, *cpu))
+                continue;
+            if (next == lines->count)
+                vector_push(lines, (struct stat_line){.cpu = *cpu});
+            struct stat_line *line = &lines->items[next++];
+            line->counter = counter;
+            line->unit = time ? "ns" : counter->unit ? counter->unit : "";
+            stat_line_add(line, time ? read_time(counting, time, elapsed) : counter_read(counter, *cpu));
+        }
+    }
+    lines->count = next;
+    mean_add(&counting->results.seconds, (double)elapsed / (double)NS_PER_SECOND);
+    counting->read_at = now;
+}
+
+static bool print_interval(struct counting *counting, uint64_t now, struct error *err)
+{
+    counting->results.lines.count = 0;
+    counting->results.seconds = (struct mean){0};
+    read_counters(counting, now);
+    AUTO_BUFFER struct buffer text = {0};
+    stat_text_interval(&text, &counting->results, &counting->settings.style, counting->intervals++,
+                       now - counting->started_at);
+    return output_write(&counting->output, &text, err);
+}
+
+/* Returns false if counting should end before that time. */
+static bool wait_until(struct counting *counting, uint64_t time)
+{
+    const struct target *target = &counting->settings.capturing.target;
+    bool attaches = target->pids.count || target->tids.count;
+    for (;;) {
+        if ((counting->session.command && command_reap(&counting->command, false)) ||
+            (attaches && target_has_ended(target)))
+            return false;
+        uint64_t now = thread_now();
+        if (now >= time)
+            return true;
+        if (session_await_interruption(&counting->session,
+                                       MIN(time - now, attaches ? LIFE_CHECK_NS : LONGEST_SLEEP_NS)))
+            return false;
+    }
+}
+
+static bool has_all_intervals(const struct counting *counting)
+{
+    return counting->settings.most_intervals && counting->intervals == counting->settings.most_intervals;
+}
+
+static bool count_until_end(struct counting *counting, struct error *err)
+{
+    const struct stat_settings *settings = &counting->settings;
+    uint64_t delay = settings->capturing.delay;
+    if (!delay)
+        counters_start(&counting->counters);
+    counting->started_at = counting->read_at = thread_now();
+    if (counting->session.command && !command_start(&counting->command, err))
+        return false;
+    if (delay) {
+        if (!wait_until(counting, counting->started_at + delay))
+            return true;
+        counters_start(&counting->counters);
+        counting->started_at = counting->read_at = thread_now();
+    }
+    uint64_t start = counting->started_at, end = settings->timeout ? start + settings->timeout : UINT64_MAX;
+    while (!has_all_intervals(counting)) {
+        uint64_t period = settings->interval;
+        uint64_t next = period ? start + ((thread_now() - start) / period + 1) * period : UINT64_MAX;
+        if (!wait_until(counting, MIN(next, end)) || next >= end)
+            break;
+        if (!print_interval(counting, thread_now(), err))
+            return false;
+    }
+    return true;
+}
+
+static bool prepare_run(struct counting *counting, struct error *err)
+{
+    struct capturing *capturing = &counting->settings.capturing;
+    struct target *target = &capturing->target;
+    counters_close(&counting->counters);
+    setrlimit(RLIMIT_NOFILE, &counting->descriptor_limit);
+    if (*counting->argv) {
+        if (!command_prepare(&counting->command, counting->argv, &counting->mask, false, err))
+            return false;
+        counting->session.command = &counting->command;
+        target->command_pid = capturing_follows_command(capturing) ? counting->command.pid : 0;
+    }
+    capturing_raise_descriptor_limit();
+    struct counters_request request = {&capturing->catalog, &capturing->chosen, target,
+                                       target->command_pid && !target->whole_cpus && !capturing->delay};
+    return counters_open(&counting->counters, &request, err);
+}
+
+/* The file is touched only once nothing else can keep the command from starting. */
+static bool open_output(struct counting *counting, struct error *err)
+{
+    const struct stat_settings *settings = &counting->settings;
+    struct output *output = &counting->output;
+    if (!settings->path || output->fd != STDERR_FILENO)
+        return true;
+    int flags = O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | (settings->appends ? O_APPEND : O_TRUNC);
+    *output = (struct output){open(settings->path, flags, 0666), settings->path};
+    if (output->fd < 0)
+        return error_system(err, errno, "cannot create %s", settings->path);
+    AUTO_BUFFER struct buffer text = {0};
+    char date[32];
+    if (!settings->style.json && ctime_r(&(time_t){time(NULL)}, date))
+        buffer_format(&text, "# started on %s\n", date);
+    return output_write(output, &text, err);
+}
+
+static bool run_once(struct counting *counting, struct error *err)
+{
+    if (!prepare_run(counting, err) || !open_output(counting, err) || !count_until_end(counting, err))
+        return false;
+    /* What an interrupted command does on its way out is part of it. */
+    if (counting->session.interrupted_by)
+        session_end_command(&counting->session);
+    uint64_t now = thread_now();
+    counters_stop(&counting->counters);
+    session_end_command(&counting->session);
+
+    struct stat_results *results = &counting->results;
+    const struct target *target = &counting->settings.capturing.target;
+    results->has_usage = target->command_pid && !target->whole_cpus;
+    results->user_seconds = seconds_of(counting->command.usage.ru_utime);
+    results->system_seconds = seconds_of(counting->command.usage.ru_stime);
+    if (counting->settings.interval)
+        return has_all_intervals(counting) || print_interval(counting, now, err);
+    read_counters(counting, now);
+    return true;
+}
+
+static void add_list(struct buffer *out, const char *before, const int_vector *numbers)
+{
+    buffer_text(out, before);
+    vector_each (number, numbers)
+        buffer_format(out, "%s%d", number == numbers->items ? "" : ",", *number);
+}
+
+static void describe_subject(struct buffer *out, const struct target *target, char **argv)
+{
+    if (target->pids.count || target->tids.count)
+        add_list(out, target->pids.count ? "process id '" : "thread id '",
+                 target->pids.count ? &target->pids : &target->tids);
+    else if (target->whole_cpus)
+        add_list(out, target->cpus.count ? "'CPU(s) " : "'system wide", &target->cpus);
+    else
+        for (char **word = argv; *word; word++)
+            buffer_format(out, "%c%s", word == argv ? '\'' : ' ', *word);
+    buffer_char(out, '\'');
+}
+
+static bool print_summary(struct counting *counting, struct error *err)
+{
+    const struct stat_style *style = &counting->settings.style;
+    AUTO_BUFFER struct buffer subject = {0}, text = {0};
+    describe_subject(&subject, &counting->settings.capturing.target, counting->argv);
+    counting->results.subject = buffer_terminate(&subject);
+    stat_text_summary(&text, &counting->results, style);
+    counting->results.subject = NULL;
+    return output_write(&counting->output, &text, err);
+}
+
+static int run(struct counting *counting, int argc, char **argv)
+{
+    const struct stat_settings *settings = &counting->settings;
+    const struct command *command = &counting->command;
+    struct error err;
+    session_block_signals(&counting->mask);
+    getrlimit(RLIMIT_NOFILE, &counting->descriptor_limit);
+    bool done = true;
+    int status = EXIT_SUCCESS;
+    for (uint64_t i = 0; done && i < settings->runs && !counting->session.interrupted_by; i++) {
+        done = run_once(counting, &err);
+        /* A command has no say if we ended it. */
+        if (!status && !command->pid && !counting->session.ended_command)
+            status = command->status;
+        if (command->signal && !counting->session.ended_command && !counting->session.interrupted_by)
+            console_say("%s was killed by signal %d (%s)", command->name, command->signal,
+                        strsignal(command->signal));
+    }
+    if (done && (settings->interval || print_summary(counting, &err)))
+        return status;
+    if (!counting->started_at && !status)
+        console_suggest_sudo(argc, argv, &err);
+    console_fail(&err);
+    if (command->pid)
+        session_end_command(&counting->session);
+    return status ? status : EXIT_FAILURE;
+}
+
+int stat_main(int argc, char **argv)
+{
+    struct counting counting = {.output = {STDERR_FILENO, "standard error"}};
+    int status = EXIT_SUCCESS, first = stat_options_parse(&counting.settings, argc, argv, &status);
+    if (first >= 0) {
+        counting.argv = argv + first;
+        status = run(&counting, argc, argv);
+    }
+    if (counting.output.fd > STDERR_FILENO)
+        close(counting.output.fd);
+    vector_free(&counting.results.lines);
+    counters_close(&counting.counters);
+    capturing_close(&counting.settings.capturing);
+    return status;
+}

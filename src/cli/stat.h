@@ -1,0 +1,18 @@
+/* What the two halves of `stat` share: stat_options.c fills this in, and stat.c runs it. */
+#pragma once
+
+#include "cli/capturing.h"
+#include "view/stat_text.h"
+
+struct stat_settings {
+    struct capturing capturing;
+    struct stat_style style;
+    const char *path; /* NULL for standard error */
+    bool appends, counts_nothing;
+    unsigned details;
+    uint64_t runs, most_intervals;
+    uint64_t interval, timeout; /* nanoseconds, or 0 */
+};
+
+/* As options_parse(). The capturing is open, whatever the result. */
+int stat_options_parse(struct stat_settings *settings, int argc, char **argv, int *status);
