@@ -76,6 +76,14 @@ void buffer_hex(struct buffer *out, uint64_t value, size_t width)
     add_padded(out, first, end, width, ' ');
 }
 
+void buffer_hex_bytes(struct buffer *out, struct bytes bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++) {
+        buffer_hex(out, bytes.data[i] >> 4, 0);
+        buffer_hex(out, bytes.data[i] & 15, 0);
+    }
+}
+
 void buffer_grouped(struct buffer *out, uint64_t value)
 {
     if (value >= 1000) {

@@ -73,6 +73,9 @@ PRINTF_LIKE(2) void buffer_format(struct buffer *out, const char *format, ...);
 void buffer_decimal(struct buffer *out, int64_t value, size_t width, char padding);
 void buffer_hex(struct buffer *out, uint64_t value, size_t width);
 
+/* Two digits for each byte. */
+void buffer_hex_bytes(struct buffer *out, struct bytes bytes);
+
 /* A count with commas between the thousands. */
 void buffer_grouped(struct buffer *out, uint64_t value);
 

@@ -11,6 +11,12 @@ static inline bool text_equal(const char *a, const char *b)
     return strcmp(a, b) == 0;
 }
 
+/* Like strcmp(), where NULL comes last. */
+static inline int text_compare(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) : COMPARE(!a, !b);
+}
+
 static inline bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -1,79 +1,214 @@
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
+#include "view/chrome_trace.h"
 #include "view/folded.h"
-
-#include <errno.h>
+#include "view/jsonl.h"
+#include "view/pprof.h"
 
 enum {
     OPTION_FORMAT = OPTION_LONG_ONLY,
-    OPTION_WEIGHT
+    OPTION_WEIGHT,
+    OPTION_ROWS,
 };
 
 static const struct option options[] = {
     {OPTION_FORMAT, "format", ARGUMENT_REQUIRED, "FORMAT",
-     "folded: a line of \"comm;root;...;leaf WEIGHT\" for\neach stack (folded)"},
-    {OPTION_WEIGHT, "weight", ARGUMENT_REQUIRED, "WEIGHT", "samples or period (samples)"},
-    {'e', "event", ARGUMENT_REQUIRED, "NAME", "the event to export (the first with samples)"},
+     "folded (the default), for flame graph tools;\npprof, for go tool pprof, Pyroscope and Parca;\n"
+     "trace, a timeline for Perfetto; or\njsonl, rows for DuckDB or Spark"},
+    {OPTION_WEIGHT, "weight", ARGUMENT_REQUIRED, "WEIGHT", "for folded: samples or period (samples)"},
+    {OPTION_ROWS, "rows", ARGUMENT_REQUIRED, "ROWS", "for jsonl: stacks or samples (stacks)"},
+    {'e', "event", ARGUMENT_REQUIRED, "NAME",
+     "the event to export (for folded and pprof, the first\nwith samples; otherwise all)"},
     {'o', "output", ARGUMENT_REQUIRED, "FILE", "write to FILE (standard output)"},
     {0},
 };
 
+enum format {
+    FORMAT_FOLDED,
+    FORMAT_PPROF,
+    FORMAT_TRACE,
+    FORMAT_JSONL
+};
+
 struct settings {
     struct reading reading;
-    const char *event, *output;
-    bool by_period;
+    enum format format;
+    const char *event, *path, *weight, *rows;
+    bool event_found;
+    struct output output;
+    struct chrome_trace trace;
 };
+
+static bool take_format(struct settings *settings, const char *value, struct error *err)
+{
+    static const char *const names[] = {"folded", "pprof", "trace", "jsonl"};
+    for (size_t i = 0; i < countof(names); i++) {
+        settings->format = (enum format)i;
+        if (text_equal(value, names[i]))
+            return true;
+    }
+    return error_set(err, "--format %s is not supported; these are: folded, pprof, trace, jsonl", value);
+}
 
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct settings *settings = context;
     switch (id) {
     case OPTION_FORMAT:
-        return text_equal(value, "folded") ||
-               error_set(err, "--format %s is not supported; this is: folded", value);
+        return take_format(settings, value, err);
     case OPTION_WEIGHT:
-        settings->by_period = text_equal(value, "period");
-        return settings->by_period || text_equal(value, "samples") ||
+        settings->weight = value;
+        return text_equal(value, "period") || text_equal(value, "samples") ||
                error_set(err, "--weight takes samples or period, not '%s'", value);
+    case OPTION_ROWS:
+        settings->rows = value;
+        return text_equal(value, "stacks") || text_equal(value, "samples") ||
+               error_set(err, "--rows takes stacks or samples, not '%s'", value);
     case 'e':
         settings->event = value;
         return true;
     default:
-        settings->output = text_equal(value, "-") ? NULL : value;
+        settings->path = text_equal(value, "-") ? NULL : value;
         return true;
     }
+}
+
+static bool print_folded(struct settings *settings, const struct profile *profile, const bool *chosen,
+                         struct error *err)
+{
+    struct slots slots;
+    slots_open(&slots, profile->model->frames, profile->wants_sources);
+    struct folded_style style = {chosen, settings->weight && text_equal(settings->weight, "period")};
+    bool printed = folded_print(profile, &slots, style, &settings->output, err);
+    slots_close(&slots);
+    return printed;
+}
+
+static bool print_stacks(struct settings *settings, const struct profile *profile, const bool *chosen,
+                         struct error *err)
+{
+    const struct reading *reading = &settings->reading;
+    CLEANUP(ordered_close) struct ordered ordered;
+    ordered_open(&ordered, profile, chosen);
+    if (settings->format == FORMAT_JSONL)
+        return jsonl_print_stacks(&ordered, reading->events, !reading->no_inline, &settings->output, err);
+    struct pprof_style style = {NULL, !reading->no_inline, reading->totals.wall.first,
+                                reading->totals.duration};
+    vector_each (event, &reading->events->all)
+        if (!style.event && chosen[(*event)->index])
+            style.event = *event;
+    return pprof_print(&ordered, &style, &settings->output, err);
+}
+
+static bool *choose_events(struct settings *settings, struct error *err)
+{
+    struct reading *reading = &settings->reading;
+    if (settings->event || settings->format != FORMAT_JSONL)
+        return reading_choose_event(reading, settings->event, err);
+    return memset(memory_allocate(reading->events->all.count), true, reading->events->all.count);
+}
+
+static bool export_profile(struct settings *settings, struct error *err)
+{
+    static const unsigned details[] = {[FORMAT_FOLDED] = PROFILE_STACKS | PROFILE_COMM,
+                                       [FORMAT_PPROF] = PPROF_DETAILS,
+                                       [FORMAT_JSONL] = JSONL_DETAILS};
+    struct reading *reading = &settings->reading;
+    bool is_folded = settings->format == FORMAT_FOLDED;
+    const struct profile *profile =
+        reading_profile(reading, details[settings->format], !is_folded || !reading->no_inline, err);
+    AUTO_FREE bool *chosen = profile ? choose_events(settings, err) : NULL;
+    if (!chosen || !reading_create_output(reading, settings->path, &settings->output, err))
+        return false;
+    return output_finish(&settings->output,
+                         (is_folded ? print_folded : print_stacks)(settings, profile, chosen, err), err);
+}
+
+static bool check_times(const struct recording *recording, struct error *err)
+{
+    return !recording->events->all.count || (events_sample_fields(recording->events) & PERF_SAMPLE_TIME) ||
+           error_set(err, "%s: its samples have no times, so they make no timeline", recording->name);
+}
+
+static bool add_to_trace(struct settings *settings, struct error *err)
+{
+    struct reading *reading = &settings->reading;
+    if (!check_times(reading->recording, err) ||
+        !chrome_trace_begin(&settings->trace, reading->recording, err))
+        return false;
+    bool read = reading_run(reading, &settings->trace.consumer, true, err);
+    chrome_trace_end(&settings->trace);
+    return read && check_times(reading->recording, err);
+}
+
+static bool print_rows(struct settings *settings, struct error *err)
+{
+    struct reading *reading = &settings->reading;
+    CLEANUP(jsonl_close) struct jsonl jsonl;
+    jsonl_open(&jsonl, reading->recording, settings->event, !reading->no_inline, &settings->output,
+               reading->jobs);
+    return reading_run(reading, &jsonl.consumer, true, err);
+}
+
+static bool export_input(void *context, struct error *err)
+{
+    struct settings *settings = context;
+    const struct recording *recording = settings->reading.recording;
+    if (recording->format == RECORDING_FOLDED)
+        return error_set(err, "%s: folded stacks hold only totals, so there are no samples to export",
+                         recording->name);
+    if (!(settings->format == FORMAT_TRACE ? add_to_trace : print_rows)(settings, err))
+        return false;
+    vector_each (event, &recording->events->all)
+        settings->event_found |= !settings->event || event_is_called(*event, settings->event);
+    return true;
+}
+
+static bool export_samples(struct settings *settings, struct error *err)
+{
+    struct reading *reading = &settings->reading;
+    if (!reading_open(reading, err) ||
+        !reading_create_output(reading, settings->path, &settings->output, err))
+        return false;
+    struct chrome_style style = {settings->event, !reading->no_inline, reading->members.count > 1};
+    if (settings->format == FORMAT_TRACE)
+        chrome_trace_open(&settings->trace, style, &settings->output, reading->jobs);
+    bool done = reading_each(reading, export_input, settings, err) &&
+                (!settings->event || settings->event_found ||
+                 error_set(err, "%s: it has no event '%s'", reading->name, settings->event));
+    if (settings->format == FORMAT_TRACE)
+        done = chrome_trace_close(&settings->trace, done, err);
+    return output_finish(&settings->output, done, err);
 }
 
 static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
-    struct reading *reading = &settings->reading;
-    const struct profile *profile =
-        reading_profile(reading, PROFILE_STACKS | PROFILE_COMM, !reading->no_inline, err);
-    AUTO_FREE bool *chosen = profile ? reading_choose_event(reading, settings->event, err) : NULL;
-    struct output output;
-    if (!chosen || !reading_create_output(reading, settings->output, &output, err))
-        return false;
-    struct slots slots;
-    slots_open(&slots, profile->model->frames, profile->wants_sources);
-    bool written =
-        folded_print(profile, &slots, (struct folded_style){chosen, settings->by_period}, &output, err);
-    slots_close(&slots);
-    return output_finish(&output, written, err);
+    if (settings->weight && settings->format != FORMAT_FOLDED)
+        return error_set(err,
+                         "--weight is only for --format folded; the others hold both samples and periods");
+    if (settings->rows && settings->format != FORMAT_JSONL)
+        return error_set(err, "--rows is only for --format jsonl");
+    if (settings->format == FORMAT_PPROF && !settings->path && output_standard().columns)
+        return error_set(err, "pprof's format is binary, so it is not written to a terminal; give -o FILE");
+    bool by_sample =
+        settings->format == FORMAT_TRACE || (settings->rows && text_equal(settings->rows, "samples"));
+    return (by_sample ? export_samples : export_profile)(settings, err);
 }
 
 int export_main(int argc, char **argv)
 {
-    struct settings settings = {0};
+    struct settings settings = {.reading.spans_optional = true};
     const struct option_group groups[] = {{options, take_option, &settings},
                                           READING_OPTIONS(&settings.reading)};
     const struct usage usage = {"export",
                                 "",
                                 "Writes a profile in a format that other tools read.",
                                 "  ringside export --format folded > profile.folded\n"
-                                "  ringside export -i other.data --format folded --weight period\n",
+                                "  ringside export --format pprof -o profile.pb.gz\n"
+                                "  ringside export --format trace -o trace.json\n"
+                                "  ringside export --format jsonl -i recordings/ -o stacks.jsonl\n",
                                 groups,
                                 countof(groups)};
     return reading_main(&settings.reading, &usage, argc, argv, run);

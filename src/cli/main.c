@@ -20,7 +20,7 @@ static const struct {
     {"diff", diff_main, "compare two profiles, function by function"},
     {"stat", stat_main, "count events, as `perf stat` does"},
     {"script", script_main, "print every sample, as `perf script` does"},
-    {"export", export_main, "write folded stacks for flame graph tools"},
+    {"export", export_main, "write folded stacks, pprof, a Perfetto timeline or JSON Lines"},
     {"profgen", profgen_main, "turn samples into a profile for clang, gcc or BOLT"},
     {"list", list_main, "list the events that this machine has"},
     {"doctor", doctor_main, "say what can be recorded here, and how to unlock the rest"},

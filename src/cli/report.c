@@ -3,6 +3,7 @@
 #include "cli/browsing.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
+#include "view/report_json.h"
 #include "view/summary.h"
 
 #define DEFAULT_TREE_THRESHOLD 0.005
@@ -11,6 +12,7 @@
 enum {
     OPTION_STDIO = OPTION_LONG_ONLY,
     OPTION_TUI,
+    OPTION_JSON,
     OPTION_CHILDREN,
     OPTION_NO_CHILDREN,
     OPTION_PERCENT_LIMIT,
@@ -24,6 +26,7 @@ static const struct option options[] = {
     {OPTION_CHILDREN, "children", ARGUMENT_NONE, NULL, "the same, ordered by total time"},
     {OPTION_NO_CHILDREN, "no-children", ARGUMENT_NONE, NULL, "the same, with self time only"},
     {OPTION_TUI, "tui", ARGUMENT_NONE, NULL, "browse it, with the keys of `ringside top`"},
+    {OPTION_JSON, "json", ARGUMENT_NONE, NULL, "print every row as JSON"},
     {'g', "call-graph", ARGUMENT_LOOSE, "HOW",
      "trees under the rows: caller, callee or none, and\nthe percentage to prune at (0.5)"},
     {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
@@ -50,7 +53,7 @@ struct settings {
     struct report_style style;
     bool shaped; /* the user has said what the table should hold */
     enum choice cumulative, callers_first;
-    bool browses, trees, branches, stats, header, header_only;
+    bool browses, json, trees, branches, stats, header, header_only;
     double tree_threshold; /* or -1 */
 };
 
@@ -91,6 +94,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         id != OPTION_STDIO && id != OPTION_CHILDREN && id != OPTION_NO_CHILDREN && id != 'g';
     settings->style.show_samples |= id == 'n';
     settings->browses = id == OPTION_TUI || (settings->browses && id != OPTION_STDIO);
+    settings->json |= id == OPTION_JSON;
     settings->branches |= id == 'b';
     settings->stats |= id == OPTION_STATS;
     settings->header |= id == OPTION_HEADER || id == OPTION_HEADER_ONLY;
@@ -141,7 +145,7 @@ static bool print_profile(struct settings *settings, const struct profile *profi
 
     struct report report = {&rows,           &settings->columns, settings->trees ? &forest : NULL,
                             reading->events, reading->lost,      settings->style};
-    bool printed = report_print(&report, output, err);
+    bool printed = (settings->json ? report_json_print : report_print)(&report, output, err);
     forest_close(&forest);
     rows_close(&rows);
     slots_close(&slots);
@@ -224,6 +228,11 @@ static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
     struct output output = output_standard();
+    if (settings->json && (settings->trees || settings->stats || settings->header))
+        return error_set(err, "--json prints only the rows, so it does not go with %s",
+                         settings->trees   ? "-g; export --format jsonl gives the stacks"
+                         : settings->stats ? "--stats"
+                                           : "--header");
     if (!reading_open(&settings->reading, err) ||
         (settings->header && !reading_each(&settings->reading, print_header, settings, err)))
         return false;

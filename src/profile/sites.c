@@ -1,5 +1,7 @@
 #include "profile/sites.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 
 void slots_open(struct slots *slots, const struct frames *frames, bool with_inlines)
@@ -102,16 +104,11 @@ void sites_close(struct sites *sites)
     free(sites->of_leaf);
 }
 
-static int compare_texts(const char *a, const char *b)
-{
-    return a && b ? strcmp(a, b) : COMPARE(!a, !b);
-}
-
 int sites_compare(const struct site *a, const struct site *b)
 {
-    int order = compare_texts(a->function, b->function);
+    int order = text_compare(a->function, b->function);
     if (!order)
-        order = compare_texts(a->object, b->object);
+        order = text_compare(a->object, b->object);
     if (!order)
         order = COMPARE(a->symbol ? a->symbol->start : a->address, b->symbol ? b->symbol->start : b->address);
     return order ? order : COMPARE(a->inlined, b->inlined);

@@ -71,6 +71,19 @@ static void gather_lines(struct table_text *table)
     vector_sort(&table->lines, compare_lines);
 }
 
+const struct row **report_order_rows(const struct report *report, const struct event *event, size_t *count)
+{
+    struct table_text table = {report, event, .overall = report->rows->overall.items[event->index]};
+    gather_lines(&table);
+    *count = table.lines.count;
+    const struct row **rows = memory_zeroed(*count, sizeof(struct row *));
+    for (size_t i = 0; i < *count; i++)
+        rows[i] = table.lines.items[i].row;
+    vector_free(&table.lines);
+    arena_free(&table.arena);
+    return rows;
+}
+
 static void measure_columns(struct table_text *table)
 {
     vector_each (column, &table->report->columns->list)

@@ -23,3 +23,6 @@ struct report {
 };
 
 bool report_print(const struct report *report, const struct output *output, struct error *err);
+
+/* An event's rows as the report would list them. The caller frees the array. */
+const struct row **report_order_rows(const struct report *report, const struct event *event, size_t *count);

@@ -34,8 +34,5 @@ void synthetic_text_add(struct buffer *out, const struct synthetic *synthetic)
         add_value(out, " value=", synthetic->value);
     if (synthetic->kind == SYNTHETIC_DATA)
         buffer_text(out, " bytes=");
-    for (size_t i = 0; i < synthetic->data.size; i++) {
-        buffer_char(out, "0123456789abcdef"[synthetic->data.data[i] >> 4]);
-        buffer_char(out, "0123456789abcdef"[synthetic->data.data[i] & 15]);
-    }
+    buffer_hex_bytes(out, synthetic->data);
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 from tools import run
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD = (1 << bit for bit in range(9))
-BRANCH_STACK, DATA_SRC, IDENTIFIER = 1 << 11, 1 << 15, 1 << 16
+RAW, BRANCH_STACK, DATA_SRC, IDENTIFIER = 1 << 10, 1 << 11, 1 << 15, 1 << 16
 USUAL = IP | TID | TIME | PERIOD
 KERNEL, USER = 1, 2
 CONTEXT_USER = 2**64 - 512
@@ -91,3 +91,14 @@ def map_binary(pid, binary, base):
     lines = [line.split() for line in run("readelf", "-lW", binary).stdout.splitlines() if "LOAD" in line]
     offset, address, _, size = (int(field, 16) for field in next(line for line in lines if "E" in line)[1:5])
     return mmap(pid, base + address, size, binary, offset, build_id=build_id(binary))
+
+
+TRACE_EVENT = attr(IDENTIFIER | IP | TID | TIME | CPU | RAW, config=9)
+BEGIN, END, MARK, DATA, NOTE, LOST = range(1, 7)
+
+
+def traced(pid, time, kind, name=b"", depth=0, value=0, data=b""):
+    """One of libringside's events, for a recording whose only event is TRACE_EVENT."""
+    payload = struct.pack("=2sBBHHIq", b"RS", 1, kind, depth, len(name), len(data), value) + name + data
+    payload += bytes(-(len(payload) + 4) % 8)
+    return record(9, words(0, 0) + struct.pack("iiQiiI", pid, pid, time, 0, 0, len(payload)) + payload, USER)
