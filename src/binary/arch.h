@@ -38,6 +38,17 @@ bool arch_can_decode(const struct image *image);
 /* Decodes the instruction that starts `code`, which lies at `address`. Any thread may call this. */
 struct instruction arch_decode(const struct image *image, struct bytes code, uint64_t address);
 
+struct instruction_text {
+    uint8_t size;    /* at least 1: bytes that are no instruction are shown one by one */
+    uint64_t target; /* of a direct branch or call, or 0 */
+    uint64_t datum;  /* an address in memory that it names relative to itself, or 0 */
+    char text[192];
+};
+
+/* The same, for people. `code` is not empty. */
+void arch_describe(const struct image *image, struct bytes code, uint64_t address, bool intel,
+                   struct instruction_text *out);
+
 /* DWARF's numbers for the stack pointer and the frame pointer. */
 unsigned arch_stack_register(const struct image *image);
 unsigned arch_frame_register(const struct image *image);

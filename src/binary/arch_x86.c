@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <Zydis/Zydis.h>
+#include <stdio.h>
 
 #define LOCK_PREFIX 0xf0
 
@@ -112,6 +113,12 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, boo
     }
 }
 
+static void set_up_decoder(ZydisDecoder *decoder, const struct image *image)
+{
+    ZydisDecoderInit(decoder, is_64_bit(image) ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+                     is_64_bit(image) ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+}
+
 struct instruction arch_decode(const struct image *image, struct bytes code, uint64_t address)
 {
     /* A lock prefix counts as an instruction, as it does for LLVM. glibc has jumps over one. */
@@ -119,11 +126,55 @@ struct instruction arch_decode(const struct image *image, struct bytes code, uin
         return (struct instruction){.size = 1};
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
-    ZydisDecoderInit(&decoder, is_64_bit(image) ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
-                     is_64_bit(image) ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+    set_up_decoder(&decoder, image);
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
         return (struct instruction){0};
     bool direct = decoded.raw.imm[0].is_relative;
     return (struct instruction){decoded.length, kind_of(&decoded, direct),
                                 direct ? address + decoded.length + (uint64_t)decoded.raw.imm[0].value.s : 0};
+}
+
+static void set_up_formatter(ZydisFormatter *formatter, bool intel)
+{
+    static const struct {
+        ZydisFormatterProperty property;
+        ZyanUPointer value;
+    } settings[] = {
+        {ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, ZYAN_TRUE},
+        {ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE},
+        {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED},
+    };
+    ZydisFormatterInit(formatter, intel ? ZYDIS_FORMATTER_STYLE_INTEL : ZYDIS_FORMATTER_STYLE_ATT);
+    for (size_t i = 0; i < countof(settings); i++)
+        ZydisFormatterSetProperty(formatter, settings[i].property, settings[i].value);
+}
+
+void arch_describe(const struct image *image, struct bytes code, uint64_t address, bool intel,
+                   struct instruction_text *out)
+{
+    ZydisDecoder decoder;
+    ZydisFormatter formatter;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    set_up_decoder(&decoder, image);
+    set_up_formatter(&formatter, intel);
+    *out = (struct instruction_text){0};
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &decoded, operands)) ||
+        !ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
+                                                      decoded.operand_count_visible, out->text,
+                                                      sizeof out->text, address, NULL))) {
+        snprintf(out->text, sizeof out->text, ".byte 0x%02x", code.data[0]);
+        out->size = 1;
+        return;
+    }
+    out->size = decoded.length;
+    for (const ZydisDecodedOperand *operand = operands; operand < operands + decoded.operand_count_visible;
+         operand++) {
+        if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+            out->target = address + decoded.length + (uint64_t)operand->imm.value.s;
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
+            out->datum = address + decoded.length + (uint64_t)operand->mem.disp.value;
+    }
 }

@@ -33,6 +33,12 @@ static struct object *find_reader(struct object *object)
     return object->reader == object ? NULL : object->reader;
 }
 
+struct object *object_with_files(struct object *object)
+{
+    WITH_LOCK(&object->lock);
+    return find_reader(object) ? object->reader : object;
+}
+
 /* Turns an offset into the address that the object's symbols and debug information use. */
 static bool find_address(struct object *object, uint64_t offset, uint64_t *address)
 {

@@ -176,6 +176,9 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset);
 /* For an object that one thread alone uses: its debug information, or NULL. */
 struct debug_info *object_debug_info(struct object *object);
 
+/* The object that holds this one's image, symbols and debug information, once they are read. */
+struct object *object_with_files(struct object *object);
+
 /* Does the slow part of naming now, for a caller with time to spare. */
 void object_prepare(struct object *object, bool sources);
 

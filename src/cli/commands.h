@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+int annotate_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int export_main(int argc, char **argv);

@@ -15,6 +15,7 @@ static const struct {
 } commands[] = {
     {"record", record_main, "sample a command, a process or the machine, with whole stacks"},
     {"report", report_main, "show where the time went"},
+    {"annotate", annotate_main, "show a function's source and instructions, with their samples"},
     {"top", top_main, "show where the time is going now"},
     {"flame", flame_main, "draw a flame graph, as a web page or a picture"},
     {"diff", diff_main, "compare two profiles, function by function"},
