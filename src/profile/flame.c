@@ -1,10 +1,14 @@
 #include "profile/flame.h"
 
+/* Stacks lie in the order they were first seen, so each is a cache miss, and its functions are another. */
+#define FETCH_AHEAD 12
+
 struct flame_node {
     uint32_t function, depth;
     uint32_t first, count, ending; /* its stacks in the order; those that end here come first */
     uint32_t first_child, child_count;
-    uint64_t weight;
+    bool is_split;
+ uint64_t weight;
 };
 
 struct callee {
@@ -24,6 +28,20 @@ static int compare_numbers(const void *left, const void *right)
     return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
+/* The stack at a place in the order. Those after it are likely to be wanted next. */
+static inline const struct call_stack *stack_at(const struct flame *flame, size_t place)
+{
+    const struct call_stack *stacks = flame->calls->stacks.items;
+    if (place + 2 * FETCH_AHEAD < flame->calls->stacks.count)
+        __builtin_prefetch(&stacks[flame->order[place + 2 * FETCH_AHEAD]]);
+    return &stacks[flame->order[place]];
+}
+
+static inline const uint32_t *function_at(const struct flame *flame, const struct call_stack *stack, uint32_t depth)
+{
+    return stack->functions + (flame->inverted ? (ptrdiff_t)stack->depth - 1 - depth : depth);
+}
+
 /* Sorts a node's stacks by the next function in them, and gives it a child for each. */
 static void split_node(struct growth *growth, uint32_t index)
 {
@@ -32,18 +50,18 @@ static void split_node(struct growth *growth, uint32_t index)
     uint32_t *order = flame->order + node.first, none = (uint32_t)table_count(&flame->calls->functions);
     growth->seen.count = 0;
     for (uint32_t i = 0; i < node.count; i++) {
-        const struct call_stack *stack = &flame->calls->stacks.items[order[i]];
-        uint32_t key = growth->keys[i] =
-            stack->depth == node.depth
-                ? none
-                : stack->functions[flame->inverted ? stack->depth - 1 - node.depth : node.depth];
+        const struct call_stack *stack = stack_at(flame, node.first + i);
+        if (node.first + i + FETCH_AHEAD < flame->calls->stacks.count)
+            __builtin_prefetch(function_at(flame, stack_at(flame, node.first + i + FETCH_AHEAD), node.depth));
+        uint32_t key = growth->keys[i] = stack->depth == node.depth ? none : *function_at(flame, stack, node.depth);
         if (!growth->callees[key].count++ && key != none)
             vector_push(&growth->seen, key);
         growth->callees[key].weight += stack->counts.period;
     }
     vector_sort(&growth->seen, compare_numbers);
     uint32_t next = node.ending = growth->callees[none].count;
-    node.first_child = (uint32_t)flame->nodes.count;
+    node.is_split = true;
+ node.first_child = (uint32_t)flame->nodes.count;
     node.child_count = (uint32_t)growth->seen.count;
     flame->nodes.items[index] = node;
     vector_each (function, &growth->seen) {
@@ -61,38 +79,36 @@ static void split_node(struct growth *growth, uint32_t index)
     growth->callees[none] = (struct callee){0};
 }
 
-/* Splits nodes under an ever lower limit. Returns the lowest at which every node was split. */
-static uint64_t grow(struct growth *growth, size_t most_boxes, uint64_t least)
+/* Splits nodes under an ever lower limit. Of those that are about as heavy, the shallow ones go first. */
+static void grow(struct growth *growth, struct flame_limits limits)
 {
     struct flame *flame = growth->flame;
     u32_vector unsplit = {0};
     vector_push(&unsplit, 0);
-    uint64_t reached = UINT64_MAX;
     size_t split = 0;
-    for (uint64_t limit = flame->nodes.items[0].weight; reached > least; limit = MAX(limit / 4 * 3, least)) {
+    for (uint64_t limit = flame->nodes.items[0].weight;; limit = MAX(limit / 4 * 3, limits.least)) {
         size_t kept = 0;
-        for (size_t i = 0; i < unsplit.count && split <= most_boxes; i++) {
+        for (size_t i = 0; i < unsplit.count && split < limits.boxes; i++) {
             uint32_t index = unsplit.items[i];
-            if (index && flame->nodes.items[index].weight < limit) {
+            if (flame->nodes.items[index].weight < limit) {
                 unsplit.items[kept++] = index;
                 continue;
             }
             split_node(growth, index);
             split++;
+ if (flame->nodes.items[index].depth == limits.depth)
+ continue;
             for (uint32_t child = flame->nodes.items[index].first_child; child < flame->nodes.count; child++)
                 vector_push(&unsplit, child);
         }
-        if (split > most_boxes)
-            break;
         unsplit.count = kept;
-        reached = kept ? limit : 0;
+        if (!kept || split == limits.boxes || limit <= limits.least)
+            break;
     }
     vector_free(&unsplit);
-    return reached;
 }
 
-void flame_open(struct flame *flame, const struct calls *calls, bool inverted, size_t most_boxes,
-                uint64_t least)
+void flame_open(struct flame *flame, const struct calls *calls, bool inverted, struct flame_limits limits)
 {
     uint32_t count = (uint32_t)calls->stacks.count;
     *flame = (struct flame){calls, inverted, memory_zeroed(count, sizeof *flame->order)};
@@ -103,12 +119,12 @@ void flame_open(struct flame *flame, const struct calls *calls, bool inverted, s
     struct growth growth = {flame, memory_zeroed(table_count(&calls->functions) + 1, sizeof(struct callee)),
                             .keys = memory_zeroed(count, sizeof(uint32_t)),
                             .sorted = memory_zeroed(count, sizeof(uint32_t))};
-    uint64_t reached = grow(&growth, most_boxes, least);
+    grow(&growth, limits);
     free(growth.callees);
     free(growth.keys);
     free(growth.sorted);
     vector_free(&growth.seen);
-    flame_prune(flame, MAX(reached, least));
+    flame_prune(flame, limits.least);
 }
 
 void flame_close(struct flame *flame)
@@ -128,8 +144,8 @@ static void add_box(struct flame *flame, uint32_t function, uint32_t parent, uin
 static void add_shares(struct flame *flame, uint32_t *share_of_lane, uint32_t first, uint32_t count)
 {
     struct flame_box *box = vector_last(&flame->boxes);
-    for (const uint32_t *index = flame->order + first; index < flame->order + first + count; index++) {
-        const struct call_stack *stack = &flame->calls->stacks.items[*index];
+    for (uint32_t place = first; place < first + count; place++) {
+        const struct call_stack *stack = stack_at(flame, place);
         uint32_t lane = flame_lane(stack);
         if (share_of_lane[lane] <= box->first_share) {
             vector_push(&flame->shares, (struct flame_share){lane});
@@ -150,7 +166,7 @@ void flame_prune(struct flame *flame, uint64_t least)
         memory_zeroed(table_count(&flame->calls->threads) * FLAME_LANES_OF_THREAD, sizeof *share_of_lane);
     VECTOR(struct visit) visits = {0};
     flame->boxes.count = flame->shares.count = 0;
-    flame->least = 0;
+    flame->heaviest_pruned = 0;
     vector_push(&visits, (struct visit){0});
     while (visits.count) {
         struct visit visit = visits.items[--visits.count];
@@ -160,14 +176,14 @@ void flame_prune(struct flame *flame, uint64_t least)
         add_shares(flame, share_of_lane, node->first, node->ending);
         for (uint32_t index = node->first_child + node->child_count; index-- > node->first_child;) {
             const struct flame_node *child = &flame->nodes.items[index];
-            if (child->weight >= least) {
+            if (child->is_split && child->weight >= least) {
                 vector_push(&visits, (struct visit){index, box});
                 continue;
             }
             if (flame->boxes.count == box + 1)
                 add_box(flame, FLAME_PRUNED, box, child->depth);
             add_shares(flame, share_of_lane, child->first, child->count);
-            flame->least = least;
+            flame->heaviest_pruned = MAX(flame->heaviest_pruned, child->weight);
         }
     }
     vector_free(&visits);

@@ -46,15 +46,19 @@ struct flame {
     uint32_t *order; /* of the stacks, so that those of each node are together */
     VECTOR(struct flame_node) nodes;
 
-    /* The least weight, over both sides, that a box needs; or 0 if nothing is pruned. */
-    uint64_t least;
+    uint64_t heaviest_pruned; /* over both sides; or 0 if nothing is pruned */
     VECTOR(struct flame_box) boxes; /* the root first; then each before its children, which go by name */
     VECTOR(struct flame_share) shares;
 };
 
-/* Keeps at most `most_boxes` calls, each of at least `least`. An inverted graph starts from the leaves. */
-void flame_open(struct flame *flame, const struct calls *calls, bool inverted, size_t most_boxes,
-                uint64_t least);
+struct flame_limits {
+    size_t boxes;
+    uint32_t depth;
+    uint64_t least; /* weight of a box, over both sides */
+};
+
+/* An inverted graph starts from the leaves. */
+void flame_open(struct flame *flame, const struct calls *calls, bool inverted, struct flame_limits limits);
 void flame_close(struct flame *flame);
 
 /* Lists the boxes again, without those under a higher limit. */

@@ -8,7 +8,7 @@
 #include "view/embedded.h"
 #include "view/short_name.h"
 
-#define MOST_BOXES 150000
+#define MOST_BOXES 500000
 #define MOST_BYTES_OF_TREE 2800000
 #define MOST_BYTES_OF_FUNCTIONS 4000000
 
@@ -40,11 +40,21 @@ static void add_name(struct json *json, const char *key, const char *name)
     json_bytes(json, key, buffer_bytes(&text));
 }
 
-/* A clock's samples all weigh the same, so this makes the second number 0. */
-static void add_counts(struct json *json, const struct page *page, uint32_t lane, struct counts counts)
+/* Five bits to a character, the lowest first. The second half of the alphabet says that more follow. */
+static void pack(struct buffer *out, uint64_t value)
 {
-    json_unsigned(json, NULL, counts.samples);
-    json_signed(json, NULL, (int64_t)(counts.period - counts.samples * page->periods[flame_lane_side(lane)]));
+    static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (; value >= 32; value /= 32)
+        buffer_char(out, alphabet[32 + value % 32]);
+    buffer_char(out, alphabet[value]);
+}
+
+/* A clock's samples all weigh the same, so this makes the second number 0. */
+static void pack_counts(struct buffer *out, const struct page *page, uint32_t lane, struct counts counts)
+{
+    uint64_t expected = counts.samples * page->periods[flame_lane_side(lane)];
+    pack(out, counts.samples);
+    pack(out, counts.period >= expected ? 2 * (counts.period - expected) : 2 * (expected - counts.period) - 1);
 }
 
 static void sum_functions(struct page *page)
@@ -98,16 +108,17 @@ static void add_functions(struct json *json, struct page *page)
     }
     json_close(json, ']');
     json_unsigned(json, "unlisted", unlisted);
-    json_open(json, "sums", '[');
+    struct buffer *out = json_value(json, "sums");
+    buffer_char(out, '"');
     vector_each (sum, &page->sums) {
         if (page->weights[sum->function] < page->least)
             continue;
-        json_unsigned(json, NULL, sum->lane);
-        json_unsigned(json, NULL, page->numbers[sum->function]);
-        add_counts(json, page, sum->lane, sum->self);
-        add_counts(json, page, sum->lane, sum->total);
+        pack(out, sum->lane);
+        pack(out, page->numbers[sum->function]);
+        pack_counts(out, page, sum->lane, sum->self);
+        pack_counts(out, page, sum->lane, sum->total);
     }
-    json_close(json, ']');
+    buffer_char(out, '"');
 }
 
 static void add_heaviest_functions(struct json *json, struct page *page)
@@ -127,20 +138,27 @@ static void add_heaviest_functions(struct json *json, struct page *page)
 static void add_tree(struct json *json, const struct page *page, const struct flame *flame)
 {
     json_open(json, NULL, '{');
-    json_unsigned(json, "least", flame->least);
-    json_open(json, "boxes", '[');
+    json_unsigned(json, "heaviestPruned", flame->heaviest_pruned);
+    json_unsigned(json, "count", flame->boxes.count);
+    struct buffer *out = json_value(json, "boxes");
+    buffer_char(out, '"');
+    uint32_t next_depth = 0;
     vector_each (box, &flame->boxes) {
-        json_signed(json, NULL,
-                    (int32_t)(box->function >= FLAME_PRUNED ? box->function : page->numbers[box->function]));
-        json_unsigned(json, NULL, box->depth);
-        json_unsigned(json, NULL, box->share_count);
+        uint32_t number = box->function >= FLAME_PRUNED ? box->function : page->numbers[box->function];
+        bool is_plain = box->depth == next_depth && !box->share_count;
+        pack(out, (uint64_t)(number - FLAME_PRUNED) * 2 + !is_plain);
+        if (!is_plain) {
+            pack(out, next_depth - box->depth);
+            pack(out, box->share_count);
+        }
         for (uint32_t i = 0; i < box->share_count; i++) {
             const struct flame_share *share = &flame->shares.items[box->first_share + i];
-            json_unsigned(json, NULL, share->lane);
-            add_counts(json, page, share->lane, share->counts);
+            pack(out, share->lane);
+            pack_counts(out, page, share->lane, share->counts);
         }
+        next_depth = box->depth + 1;
     }
-    json_close(json, ']');
+    buffer_char(out, '"');
     json_close(json, '}');
 }
 
@@ -149,8 +167,8 @@ static void make_tree(void *context, size_t inverted)
     struct page *page = context;
     struct json *json = &page->trees[inverted];
     struct flame flame;
-    flame_open(&flame, page->calls, inverted, MOST_BOXES, page->least);
-    for (uint64_t least = MAX(flame.least, page->periods[SIDE_NEW]);; least = raise_limit(least)) {
+    flame_open(&flame, page->calls, inverted, (struct flame_limits){MOST_BOXES, UINT32_MAX, page->least});
+    for (uint64_t least = MAX(flame.heaviest_pruned, page->least);; least = raise_limit(least)) {
         add_tree(json, page, &flame);
         if (json->text.size <= MOST_BYTES_OF_TREE)
             break;

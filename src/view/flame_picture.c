@@ -21,6 +21,11 @@
 #define MOST_BOXES 50000
 #define FEWEST_CHARACTERS 4
 
+/* A picture cannot scroll away a thin tower of recursion, so rows beyond the first need a share to be drawn. */
+#define FREE_ROWS 48
+#define MOST_ROWS 1024
+#define LEAST_SHARE_OF_ROW 0.1
+
 struct placed {
     struct counts counts[SIDES];
     uint64_t waiting;
@@ -63,6 +68,18 @@ static void add_text(struct buffer *out, const char *attributes, double x, unsig
 static double width_of(const struct picture *picture, size_t box)
 {
     return (double)picture->places[box].counts[SIDE_NEW].period * picture->scale;
+}
+
+static uint32_t deepest_row(const struct calls *calls)
+{
+    uint64_t ending[MOST_ROWS + 1] = {0}, reaching = 0;
+    vector_each (stack, &calls->stacks)
+        ending[MIN(stack->depth, MOST_ROWS)] += stack->side == SIDE_NEW ? stack->counts.period : 0;
+    double enough = LEAST_SHARE_OF_ROW * (double)calls->sides[SIDE_NEW].counts.period;
+    uint32_t depth = MOST_ROWS;
+    while (depth > FREE_ROWS && (double)(reaching += ending[depth]) <= enough)
+        depth--;
+    return depth;
 }
 
 /* Returns the number of rows. */
@@ -202,10 +219,8 @@ static void add_legend(const struct picture *picture)
         buffer_text(&text, compared ? change_names[i] : kind_names[i]);
         add_text(picture->out, " class=\"note\"", x + 15, y, &text);
     }
-    if (picture->flame.least) {
-        buffer_text(&text, "Boxes under ");
-        amounts_add(&text, calls, (double)picture->flame.least);
-        buffer_format(&text, " are pruned, which cuts short %.1f%% of the profile",
+    if (picture->flame.heaviest_pruned) {
+        buffer_format(&text, "The thinnest and deepest boxes are pruned, which cuts short %.1f%% of the profile",
                       100 * flame_pruned_share(&picture->flame));
         add_text(picture->out, " class=\"note\" text-anchor=\"end\"", WIDTH - MARGIN, y, &text);
     }
@@ -215,7 +230,7 @@ void flame_add_picture(struct buffer *out, const struct calls *calls, const char
 {
     uint64_t whole = calls->sides[SIDE_NEW].counts.period;
     struct picture picture = {out, calls, .scale = whole ? GRAPH_WIDTH / (double)whole : 0};
-    flame_open(&picture.flame, calls, false, MOST_BOXES, whole / GRAPH_WIDTH);
+    flame_open(&picture.flame, calls, false, (struct flame_limits){MOST_BOXES, deepest_row(calls), whole / GRAPH_WIDTH});
     picture.places = memory_zeroed(picture.flame.boxes.count, sizeof *picture.places);
     picture.bottom = TITLE_HEIGHT + place_boxes(&picture) * ROW_HEIGHT;
     unsigned height = picture.bottom + LEGEND_HEIGHT;

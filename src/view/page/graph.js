@@ -48,6 +48,10 @@ class Graph {
     this.height = 0;
     this.extent = 0;
     this.frame.addEventListener("scroll", () => this.paint());
+    addEventListener("resize", () => this.layOut());
+    /* The page's own scroll bar comes and goes with the table's rows. */
+    new ResizeObserver(() => requestAnimationFrame(() => this.frame.clientWidth !== this.width && this.layOut()))
+      .observe(this.frame);
   }
 
   /**
@@ -60,7 +64,9 @@ class Graph {
     const rows = [];
     for (let box = zoom, depth = depths[zoom]; depth >= 0; box = parents[box], depth--)
       rows[depth] = [{ box, left: 0, right: this.width }];
-    const scale = this.width / weights[zoom], next = [];
+    const scale = this.width / weights[zoom];
+    /** @type {number[]} By depth: the weight to the left of the next box. */
+    const next = [];
     next[depths[zoom] + 1] = 0;
     for (let box = zoom + 1; box < ends[zoom];) {
       const depth = depths[box], start = next[depth];
@@ -181,7 +187,7 @@ class Graph {
     byId("labels").replaceChildren(labels);
   }
 
-  /** Selects a box that is placed, and scrolls to it. @param {number} box */
+  /** @param {number} box One that is placed. It is scrolled into view. */
   select(box) {
     this.selected = box;
     const top = this.top(this.tree.depths[box]);

@@ -18,8 +18,8 @@ function factsOf({ profile, tree, side }, box) {
   }
   /** @type {[string, string][]} */
   const facts = [["Total", part(tree.total.weight[NEW][box])]];
-  if (!tree.inverted && tree.functions[box] >= 0 && tree.self.weight[NEW][box])
-    facts.push(["Self", part(tree.self.weight[NEW][box])]);
+  if (!tree.inverted && tree.functions[box] >= 0 && tree.own(box, NEW))
+    facts.push(["Self", part(tree.own(box, NEW))]);
   if (tree.total.waiting[NEW][box])
     facts.push(["Waiting", part(tree.total.waiting[NEW][box])]);
   if (data.unit !== "samples" && !data.wall)
@@ -78,8 +78,9 @@ function showPruning({ profile, tree, side }) {
   const pruned = tree.weigh(id => id === PRUNED_FUNCTION, side);
   byId("pruned").hidden = !pruned;
   byId("pruned").textContent =
-    `To keep this page small, boxes under ${amountText(profile.data, tree.least)} are merged into [pruned]. ` +
-    `That cuts short ${shareText(pruned, profile.whole(side))} of the profile. Every figure shown includes it.`;
+    `To keep the page small, some boxes of ${amountText(profile.data, tree.heaviestPruned)} or less are merged ` +
+    `into [pruned]. That cuts short the stacks of ${shareText(pruned, profile.whole(side))} of the profile. ` +
+    "Widths and totals stay exact.";
 }
 
 class Page {
@@ -103,8 +104,8 @@ class Page {
     this.connectControls();
     this.connectPointer();
     document.addEventListener("keydown", event => this.takeKey(event));
-    this.refresh();
     this.table.fill();
+    this.refresh();
   }
 
   listThreads() {
@@ -135,7 +136,6 @@ class Page {
     const darkness = matchMedia("(prefers-color-scheme: dark)");
     darkness.addEventListener("change", () => this.darken(darkness.matches));
     document.documentElement.classList.toggle("dark", darkness.matches);
-    addEventListener("resize", () => this.graph.layOut());
   }
 
   connectPointer() {
@@ -241,7 +241,7 @@ class Page {
     this.refresh();
   }
 
-  /** Selects a box, zooming if it is out of sight. @param {number} box */
+  /** @param {number} box It is selected, after a zoom if it is out of sight. */
   goTo(box) {
     const graph = this.graph;
     for (const zoom of [0, graph.tree.parents[box], box])

@@ -13,9 +13,10 @@
  * @property {string[]} threads
  * @property {[string, string, string, number, number][]} functions Name, short name or "", object, kind, inlined.
  * @property {number} unlisted How many functions were too small to list.
- * @property {number[]} sums Runs of: lane, function, self counts, total counts.
- * @property {{least: number, boxes: number[]}[]} trees Upright, then inverted. Runs of: function, depth, and a
- *   number of shares; each share is a lane and its counts.
+ * @property {string} sums Packed runs of: lane, function, self counts, total counts.
+ * @property {{heaviestPruned: number, count: number, boxes: string}[]} trees Upright, then inverted. A box is
+ *   packed as twice its function, counted from PRUNED_FUNCTION. Unless it is a child of the box before and ends no
+ *   stack, 1 is added, and there follow how many rows back it lies and a number of shares: each a lane and counts.
  *
  * Counts are two numbers: samples, and how far their weight is from samples times the side's period.
  */
@@ -28,6 +29,36 @@ const ALL_THREADS = -1;
 const LANES_OF_THREAD = 4;
 const ROOT_FUNCTION = -1, PRUNED_FUNCTION = -2;
 const KINDS = ["program", "library", "kernel", "waiting", "other"];
+
+const PACKED_VALUES = new Uint8Array(128);
+[..."ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"].forEach((character, value) => {
+  PACKED_VALUES[character.charCodeAt(0)] = value;
+});
+
+/** Reads numbers that are packed five bits to a character. */
+class Unpacker {
+  /** @param {string} text */
+  constructor(text) {
+    this.text = text;
+    this.at = 0;
+  }
+
+  /** @returns {number} */
+  next() {
+    for (let value = 0, scale = 1; ; scale *= 32) {
+      const bits = PACKED_VALUES[this.text.charCodeAt(this.at++)];
+      value += (bits & 31) * scale;
+      if (!(bits & 32))
+        return value;
+    }
+  }
+
+  /** @returns {number} */
+  nextSigned() {
+    const value = this.next();
+    return value % 2 ? -(value + 1) / 2 : value / 2;
+  }
+}
 
 /** Amounts for each of a number of things, in one thread or in all. */
 class Amounts {
@@ -51,7 +82,10 @@ class Amounts {
       this.waiting[side][index] += weight;
   }
 
-  /** Adds each amount to its parent's. Parents come first. @param {Int32Array} parents */
+  /**
+   * Adds each amount to its parent's. Parents come first.
+   * @param {Int32Array} parents
+   */
   accumulate(parents) {
     for (const column of [...this.weight, ...this.samples, ...this.waiting])
       for (let index = parents.length - 1; index > 0; index--)
@@ -78,36 +112,41 @@ class Amounts {
 class Tree {
   /** @param {Data} data @param {boolean} inverted @param {number} thread */
   constructor(data, inverted, thread) {
-    const { least, boxes } = data.trees[Number(inverted)];
-    let count = 0;
-    for (let at = 0; at < boxes.length; at += 3 + 3 * boxes[at + 2])
-      count++;
+    const { heaviestPruned, count, boxes } = data.trees[Number(inverted)];
     this.inverted = inverted;
-    this.least = least;
+    this.heaviestPruned = heaviestPruned;
     this.count = count;
     this.functions = new Int32Array(count);
     this.depths = new Int32Array(count);
     this.parents = new Int32Array(count);
     /** Where each box's descendants end. */
     this.ends = new Int32Array(count);
-    this.self = new Amounts(data, count, thread);
     this.total = new Amounts(data, count, thread);
 
-    const path = [0];
-    for (let box = 0, at = 0; box < count; box++) {
-      this.functions[box] = boxes[at++];
-      const depth = this.depths[box] = boxes[at++];
+    const path = [0], packed = new Unpacker(boxes);
+    for (let box = 0, depth = 0; box < count; box++, depth++) {
+      const head = packed.next();
+      depth -= head & 1 ? packed.next() : 0;
+      this.functions[box] = (head >> 1) + PRUNED_FUNCTION;
+      this.depths[box] = depth;
       this.parents[box] = depth ? path[depth - 1] : 0;
       this.ends[box] = box + 1;
       path[depth] = box;
-      for (let shares = boxes[at++]; shares--; at += 3) {
-        this.self.add(box, boxes[at], boxes[at + 1], boxes[at + 2]);
-        this.total.add(box, boxes[at], boxes[at + 1], boxes[at + 2]);
-      }
+      for (let shares = head & 1 ? packed.next() : 0; shares--;)
+        this.total.add(box, packed.next(), packed.next(), packed.nextSigned());
     }
     this.total.accumulate(this.parents);
     for (let box = count - 1; box > 0; box--)
       this.ends[this.parents[box]] = Math.max(this.ends[this.parents[box]], this.ends[box]);
+  }
+
+  /** @param {number} box @param {number} side @returns {number} The weight of the stacks that end in the box. */
+  own(box, side) {
+    const weights = this.total.weight[side];
+    let weight = weights[box];
+    for (let child = box + 1; child < this.ends[box]; child = this.ends[child])
+      weight -= weights[child];
+    return weight;
   }
 
   /**
@@ -142,10 +181,10 @@ class Profile {
       ({ name, short: short || name, object, kind: KINDS[kind], inlined: Boolean(inlined) }));
     this.self = new Amounts(data, this.functions.length, thread);
     this.total = new Amounts(data, this.functions.length, thread);
-    const sums = data.sums;
-    for (let at = 0; at < sums.length; at += 6) {
-      this.self.add(sums[at + 1], sums[at], sums[at + 2], sums[at + 3]);
-      this.total.add(sums[at + 1], sums[at], sums[at + 4], sums[at + 5]);
+    for (const packed = new Unpacker(data.sums); packed.at < data.sums.length;) {
+      const lane = packed.next(), id = packed.next();
+      this.self.add(id, lane, packed.next(), packed.nextSigned());
+      this.total.add(id, lane, packed.next(), packed.nextSigned());
     }
     /** @type {Tree[]} */
     this.trees = [];
