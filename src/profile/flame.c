@@ -23,9 +23,13 @@ struct growth {
     uint32_t *keys, *sorted; /* as long as the order */
 };
 
-static int compare_numbers(const void *left, const void *right)
+/* Functions are numbered by name. An inverted graph is read as a ranking, so there the heaviest go first. */
+static int compare_callees(const void *left, const void *right, void *context)
 {
-    return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+    const struct growth *growth = context;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    int order = growth->flame->inverted ? COMPARE(growth->callees[b].weight, growth->callees[a].weight) : 0;
+    return order ? order : COMPARE(a, b);
 }
 
 /* The stack at a place in the order. Those after it are likely to be wanted next. */
@@ -58,7 +62,8 @@ static void split_node(struct growth *growth, uint32_t index)
             vector_push(&growth->seen, key);
         growth->callees[key].weight += stack->counts.period;
     }
-    vector_sort(&growth->seen, compare_numbers);
+    if (growth->seen.count > 1)
+ qsort_r(growth->seen.items, growth->seen.count, sizeof(uint32_t), compare_callees, growth);
     uint32_t next = node.ending = growth->callees[none].count;
     node.is_split = true;
  node.first_child = (uint32_t)flame->nodes.count;

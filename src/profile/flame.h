@@ -47,7 +47,7 @@ struct flame {
     VECTOR(struct flame_node) nodes;
 
     uint64_t heaviest_pruned; /* over both sides; or 0 if nothing is pruned */
-    VECTOR(struct flame_box) boxes; /* the root first; then each before its children, which go by name */
+    VECTOR(struct flame_box) boxes; /* the root first; then each before its children */
     VECTOR(struct flame_share) shares;
 };
 

@@ -8,6 +8,7 @@
 
 #define LEAST_SHARE_OF_NOISE 0.005
 #define MOST_CALLERS 15
+#define NEARLY_ALL 0.98
 #define WIDEST_OBJECT 24
 
 enum {
@@ -47,6 +48,14 @@ static int compare_lines(const void *left, const void *right)
     return order ? order : COMPARE(first->function, second->function);
 }
 
+/* Whether a function's total changed in a way that neither its self time nor the whole already shows. */
+static bool tells_more(struct change total, struct change self, struct change whole)
+{
+    bool is_self = change_direction(self) && fabs(total.new - total.old - (self.new - self.old)) <= total.noise;
+    bool is_whole = total.old >= NEARLY_ALL * whole.old && total.new >= NEARLY_ALL * whole.new;
+    return change_direction(total) && !is_self && !is_whole;
+}
+
 static void gather_lines(struct diff_table *table, struct function_sum *const sums[SIDES], bool totals,
                          struct diff_style style)
 {
@@ -63,10 +72,7 @@ static void gather_lines(struct diff_table *table, struct function_sum *const su
             change_between(calls, (struct counts[]){new->total, old->total}, CHANGE_NOISE_OF_PART);
         struct change change = totals ? total : self;
         double size = MAX(change.old, change.new);
-        bool adds_nothing =
-            !change_direction(total) ||
-            (change_direction(self) && fabs(total.new - total.old - (self.new - self.old)) <= total.noise);
-        if (size <= 0 || (only_callers && adds_nothing))
+        if (size <= 0 || (only_callers && !tells_more(total, self, whole)))
             continue;
         if (size >= least || (style.least_share < 0 && change_direction(change)))
             vector_push(&table->lines, (struct line){id, change});

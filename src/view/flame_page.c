@@ -87,7 +87,7 @@ static void add_function(struct json *json, const struct function *function)
     short_name_add(&brief, buffer_terminate(&name));
     json_open(json, NULL, '[');
     json_bytes(json, NULL, buffer_bytes(&name));
-    json_string(json, NULL, brief.size < name.size ? buffer_terminate(&brief) : "");
+    json_string(json, NULL, text_equal(buffer_terminate(&brief), buffer_terminate(&name)) ? "" : buffer_terminate(&brief));
     add_name(json, NULL, function->object);
     json_unsigned(json, NULL, function->kind);
     json_unsigned(json, NULL, function->inlined);

@@ -16,7 +16,7 @@
 #define TITLE_HEIGHT 40
 #define LEGEND_HEIGHT 40
 #define PADDING 4
-#define CHARACTER_WIDTH 6.6
+#define CHARACTER_WIDTH 7.0
 
 #define MOST_BOXES 50000
 #define FEWEST_CHARACTERS 4
@@ -212,7 +212,7 @@ static void add_legend(const struct picture *picture)
     size_t count = compared ? countof(change_styles) : FUNCTION_WAITING + (picture->places[0].waiting != 0);
     unsigned y = picture->bottom + LEGEND_HEIGHT - MARGIN;
     AUTO_BUFFER struct buffer text = {0};
-    for (unsigned i = 0, x = MARGIN; i < count; i++, x += 80) {
+    for (unsigned i = 0, x = MARGIN; i < count; i++, x += 88) {
         buffer_format(picture->out,
                       "<rect class=\"%s\" x=\"%u\" y=\"%u\" width=\"10\" height=\"10\" rx=\"3\"/>",
                       compared ? change_styles[i] : kind_names[i], x, y - 9);

@@ -39,9 +39,11 @@ static const char *find_closing(const char *name, const char *at)
 /* Arguments follow a name. Other brackets are part of one: Go's "main.(*T).f", and Rust's "<T as U>::f". */
 static bool opens_arguments(const char *name, const char *at)
 {
-    return (*at == '<' || *at == '(') && at > name &&
-           (is_in_word(at[-1]) || strchr(">)]=<", at[-1]) ||
-            (at[-1] == ' ' && at - name > 1 && at[-2] == '<'));
+    if ((*at != '<' && *at != '(') || at == name)
+        return false;
+    /* "operator< <int>" needs its space. */
+    bool follows_less = at - name > 2 && (at[-1] == '<' || (at[-1] == ' ' && at[-2] == '<'));
+    return is_in_word(at[-1]) || strchr(">)]=", at[-1]) || follows_less;
 }
 
 void short_name_add(struct buffer *out, const char *name)
@@ -51,7 +53,7 @@ void short_name_add(struct buffer *out, const char *name)
     while (is_long && *at) {
         if (text_starts_with(at, ANONYMOUS)) {
             at += strlen(ANONYMOUS);
-        } else if (opens_arguments(name, at) && !(at == name + 1 && *name == '<')) {
+        } else if (opens_arguments(name, at)) {
             const char *closing = find_closing(name, at);
             if (!closing)
                 break;

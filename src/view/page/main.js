@@ -96,7 +96,7 @@ class Page {
 
     document.title = `${data.title} · flame graph`;
     byId("title").textContent = data.title;
-    const names = profile.compared ? ["New ", "Old "] : [""];
+    const names = profile.compared ? ["New · ", "Old · "] : [""];
     byId("sources").append(...data.sides.map((side, i) => element("div", "", names[i] + side.text)).reverse());
     byId("widths").hidden = !profile.compared;
     showLegend(profile);

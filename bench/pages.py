@@ -1,0 +1,42 @@
+"""How fast the flame page is written and drawn."""
+
+import re
+import statistics
+import sys
+from typing import Iterator
+
+from harness import RINGSIDE, ROOT, WORK, Row, medians, seconds_text
+from reading import large_input
+
+sys.path.append(str(ROOT / "tests" / "cli"))
+from browser import Browser  # noqa: E402
+
+# Milliseconds since the browser was sent to the page, once the next frame has been painted.
+AFTER_PAINT = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+
+
+def flame() -> Iterator[Row]:
+    page = WORK / "large.html"
+    ours = medians([RINGSIDE, "flame", "-i", large_input(), "-o", page], times=5)[0]
+    yield Row("`flame`, large input", "", seconds_text(ours.seconds), "", "2 s", ours.seconds <= 2)
+    size = page.stat().st_size / 1e6
+    pruned = re.search(r"cut short ([\d.]+%)", ours.errors)
+    note = f", {pruned[1]} of stacks cut short" if pruned else ""
+    yield Row("  its page", "", f"{size:.1f} MB{note}", "", "10 MB", size < 10)
+
+    browser = Browser()
+    try:
+        draws = []
+        for _ in range(5):
+            browser.open(page)
+            draws.append(browser.evaluate(AFTER_PAINT) / 1000)
+            if not browser.evaluate("document.getElementById('labels').textContent.includes('wander')"):
+                raise RuntimeError(f"{page} was not drawn")
+    finally:
+        browser.close()
+    drawn = statistics.median(draws)
+    times = f"{seconds_text(drawn)} ({seconds_text(draws[0])} the first time)"
+    yield Row("  loading and drawing it in Chromium, without a GPU", "", times, "", "1 s", max(drawn, draws[0]) <= 1)
+
+
+BENCHMARKS = [flame]

@@ -1,0 +1,155 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import tools
+from texts import write_folded, write_script
+from tools import own_copy, program, record, ringside
+
+AMOUNT = r"[\d.,]+(?: m?s)?"
+ROW = re.compile(rf"^ +({AMOUNT}) +({AMOUNT}) +[+-]{AMOUNT} +\S+ +(\w+) +(?:(\S+)  +)?(.*)$", re.M)
+
+
+def rows(*arguments, **options):
+    """{function: (old, new, verdict)} of the self times, unless the arguments say otherwise."""
+    text = ringside("diff", "--no-children", "--percent-limit", "0", *arguments, **options).stdout
+    found = ROW.findall(text)
+    assert len({row[4] for row in found}) == len(found), text
+    return {name: (old, new, verdict) for old, new, verdict, _, name in found}
+
+
+def pair(old, new):
+    return write_folded("old", old), write_folded("new", new)
+
+
+@pytest.fixture(scope="module")
+def runs(shared_folder):
+    """Two builds under two names, sampled at two rates. In the second, parse() does three times the work."""
+    old, new = tools.SHARED / "diff-old.data", tools.SHARED / "diff-new.data"
+    record("-o", old, "-F", "999", "--", own_copy(program("workload.c"), tools.SHARED / "app-1"), 150, 200)
+    record("-o", new, "-F", "2500", "--", own_copy(program("workload.c", "-O1"), tools.SHARED / "app-2"), 450, 200)
+    return old, new
+
+
+@pytest.mark.threaded
+def test_a_tripled_function_is_flagged_and_an_unchanged_one_is_not(runs):
+    found = rows(*runs)
+    assert (found["parse"][2], found["render"][2]) == ("slower", "noise")
+    assert rows(*reversed(runs))["parse"][2] == "faster"
+    assert ROW.search(ringside("diff", *runs).stdout)[5] == "parse"
+
+
+def test_the_gate_on_real_runs(runs):
+    assert "above the limit of 20%" in ringside("diff", "--fail-above", "20", *runs, status=1).stderr
+    ringside("diff", *runs, "--fail-above=300")
+    ringside("diff", *reversed(runs), "--fail-above", "0")
+    ringside("diff", *runs, "--fail-above", "0", "--symbols", "render")
+
+
+def test_the_inputs_default_to_the_last_two_recordings(runs):
+    shutil.copy(runs[0], "perf.data.old")
+    shutil.copy(runs[1], "perf.data")
+    assert rows() == rows(*runs) == rows("perf.data.old", "-", input=runs[1].read_bytes())
+
+
+def test_a_recording_matches_its_own_text(runs):
+    Path("script").write_bytes(ringside("script", "-i", runs[0]).raw)
+    Path("folded").write_bytes(ringside("export", "-i", runs[0], "--no-inline").raw)
+    for text in "script", "folded":
+        found = rows(text, runs[0])
+        assert found["parse"][0] == found["parse"][1] and {row[2] for row in found.values()} == {"noise"}
+    assert "as if taken at one rate" in ringside("diff", "folded", runs[0]).stderr
+
+
+def test_a_folder_is_one_side():
+    for folder, count in ("old", 2), ("new", 3):
+        Path(folder).mkdir()
+        for number in range(count):
+            write_folded(f"{folder}/{number}.folded", {"main;f": 500})
+    assert rows("old", "new") == {"f": ("1,000", "1,500", "slower")}
+
+
+@pytest.mark.parametrize(
+    "old, new, limit, status",
+    [
+        (10000, 11001, "10", 1),
+        (10000, 11000, "10%", 0),
+        (100, 120, "10", 0),
+        (10000, 5000, "0", 0),
+        (10000, 40000, "250", 1),
+    ],
+)
+def test_the_gate_needs_both_the_limit_and_more_than_noise(old, new, limit, status):
+    ringside("diff", "--fail-above", limit, *pair({"f": old}, {"f": new}), status=status)
+
+
+def test_errors_never_look_like_growth():
+    old, new = pair({"f": 100}, {"f": 900})
+    Path("damaged").write_bytes(b"PERFILE2" + bytes(20))
+    faults = write_script("faults", ("app 1/1", "f", 5), event="page-faults")
+    clock = write_script("clock", ("app 1/1", "f", 5))
+    for arguments, message in [
+        ((old, "absent"), "absent"),
+        (("damaged", new), "damaged"),
+        ((old, new, new), "unexpected argument"),
+        (("-", "-"), "only one"),
+        ((old, new, "--fail-above", "-1"), "percentage"),
+        ((old, new, "--compute", "ratio"), "--compute is not supported"),
+        ((old, new, "--symbols", "g"), "no samples to judge"),
+        ((clock, faults), "cannot compare cpu-clock in clock with page-faults in faults"),
+    ]:
+        done = ringside("diff", "--fail-above", "1", *arguments, status=2)
+        assert message in done.stderr and not done.stdout
+
+
+def test_names_match_across_compilers():
+    names = {
+        "a": ("a.isra.0", "a.constprop.3.isra.1"),
+        "b": ("b.llvm.123456", "b.llvm.987"),
+        "c": ("c.part.0", "c"),
+        "d": ("d.lto_priv.0", "d.__uniq.1234"),
+        "e(int)": ("e(int) [clone .cold]", "e(int)"),
+        "f": ("f.cold", "f"),
+        "g": ("g.12", "g"),
+        "rust::old": ("rust::old::h0123456789abcdef", "rust::old::hfedcba9876543210.llvm.5"),
+        "rust::new": ("rust[1a2b3c4d5e6f7a8b]::new", "rust[99aa88bb77cc66dd]::new"),
+        "memcpy": ("memcpy@GLIBC_2.2.5", "memcpy@@GLIBC_2.14"),
+        "pkg.cold": ("pkg.cold",) * 2,
+        "pkg.run.func1": ("pkg.run.func1",) * 2,
+        "pkg.run.func1.2": ("pkg.run.func1.2",) * 2,
+    }
+    sides = [{f"app-{side};start;{both[side]}": 100 for both in names.values()} for side in (0, 1)]
+    assert rows(*pair(*sides)) == {name: ("100", "100", "noise") for name in names}
+    assert set(rows("--children", "old", "new")) == {"start", *names}
+
+
+def test_namesakes_in_objects_that_both_have_stay_apart():
+    def side(path, library, in_app):
+        stacks = [("init", in_app), ("init in /lib/libz.so", 100), (f"moved in /lib/{library}", 100)]
+        return write_script(path, *(("app 1/1", *each) for each in stacks))
+
+    text = ringside("diff", side("old", "liba.so.1", 100), side("new", "liba.so.2", 300)).stdout
+    expected = [("slower", "app", "init"), ("noise", "libz.so", "init"), ("noise", "liba.so.2", "moved")]
+    assert [row[2:] for row in ROW.findall(text)] == expected
+
+
+def test_what_a_slow_rate_would_miss_is_noise():
+    old = write_script("old", ("app 1/1", "f", 50), ("app 1/1", "fluke", 1), period=10_000_000)
+    new = write_script("new", ("app 1/1", "f", 5000), ("app 1/1", "brief", 60), period=100_000)
+    assert rows(old, new) == {
+        "f": ("500 ms", "500 ms", "noise"),
+        "fluke": ("10 ms", "0 ms", "noise"),
+        "brief": ("0 ms", "6.0 ms", "noise"),
+    }
+
+
+def test_the_caller_of_a_shared_helper_is_blamed():
+    old, new = ({"main;parse;work": count, "main;render;work": 500} for count in (500, 1500))
+    callers = ringside("diff", *pair(old, new)).stdout.split("what a function calls")[1]
+    assert [(row[2], row[4]) for row in ROW.findall(callers)] == [("slower", "parse")]
+
+
+def test_escape_codes_stay_text():
+    Path("old").write_bytes(b"main;\x1b[2J\xff 100\n")
+    assert set(rows("old", "old")) == {r"\x1b[2J\xff"}
