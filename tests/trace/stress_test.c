@@ -319,7 +319,8 @@ TEST(rule_7_the_outside_reader_trusts_nothing)
 
 static uint64_t setting(const char *name, uint64_t fallback)
 {
-    return getenv(name) ? strtoull(getenv(name), NULL, 0) : fallback;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 0) : fallback;
 }
 
 int main(void)
