@@ -64,7 +64,9 @@ static bool open_rings(struct capture *capture, const struct capture_request *re
             request->ring_size ? request->ring_size : choose_ring_size(capture, sampled->count);
         struct rings_request rings = {request->kernel, request->sampling, sampled, &online,
                                       capture->wanted_ring_size};
-        opened = rings_open(&capture->rings, &rings, err);
+        struct rings_request for_waits = rings;
+        for_waits.size = request->ring_size;
+        opened = wall_open_rings(&capture->wall, &for_waits, err) && rings_open(&capture->rings, &rings, err);
     }
     vector_free(&online);
     if (!opened || request->sampling->burst_share)
@@ -174,7 +176,8 @@ bool capture_open(struct capture *capture, const struct capture_request *request
     capture->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (capture->stop_fd < 0)
         return error_system(err, errno, "cannot start recording");
-    if (!probes_plan(&capture->probes, request->chosen, request->sampling, capture->starts_on_exec, err))
+    if (!wall_plan(&capture->wall, &capture->probes, request->sampling, request->catalog, err) ||
+        !probes_plan(&capture->probes, request->chosen, request->sampling, capture->starts_on_exec, err))
         return false;
     limit_frequencies(capture);
     if (!open_rings(capture, request, err))
@@ -208,6 +211,7 @@ void capture_close(struct capture *capture)
     tracker_close(&capture->tracker);
     probes_close(&capture->probes);
     rings_close(&capture->rings);
+    wall_close(&capture->wall);
     file_close(&capture->stop_fd);
     free((void *)capture->drained_rounds);
     vector_free(&capture->lost_by_ring);
@@ -243,6 +247,7 @@ void capture_start(struct capture *capture)
     listener_start(&capture->listener);
     if (!capture->starts_on_exec)
         probes_start(&capture->probes);
+    wall_start(&capture->wall, &capture->tracker, capture->starts_on_exec);
 }
 
 bool capture_round_is_over(const struct capture *capture)
@@ -268,6 +273,7 @@ void capture_begin_round(struct capture *capture)
 
 void capture_stop(struct capture *capture)
 {
+    wall_stop(&capture->wall);
     probes_stop(&capture->probes);
     capture->source.interrupt(&capture->source);
 }

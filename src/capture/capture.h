@@ -1,14 +1,14 @@
 /*
  * Live rings as a source for the pipeline.
  *
- * Worker 0 attends to side-band and to programs' own traces, and each other worker drains one sample ring, or
- * several if there are more rings than CPUs to run on. The remaining functions are for one controlling
- * thread.
+ * Worker 0 attends to side-band, to programs' own traces and to waits, and each other worker drains one
+ * sample ring, or several if there are more rings than CPUs to run on. The remaining functions are for one
+ * controlling thread.
  */
 #pragma once
 
 #include "capture/pacer.h"
-#include "capture/tracker.h"
+#include "capture/wall.h"
 
 struct capture_request {
     const struct kernel *kernel;
@@ -16,8 +16,9 @@ struct capture_request {
     const struct sampling *sampling;
     const struct target *target;
     struct doorway *doorway;
-    size_t ring_size; /* 0 to choose one */
-    bool delayed;     /* sampling waits for capture_start(), even for a command */
+    size_t ring_size;        /* 0 to choose one */
+    bool delayed;            /* sampling waits for capture_start(), even for a command */
+    struct catalog *catalog; /* for wall time */
 };
 
 struct capture {
@@ -27,6 +28,7 @@ struct capture {
     struct rings rings;
     struct tracker tracker;
     struct listener listener;
+    struct wall wall;
     VECTOR(struct pacer) pacers; /* by worker, from worker 1; or none, if the kernel makes the samples */
     unsigned jobs;
     bool starts_on_exec;

@@ -78,7 +78,8 @@ static bool drain_own_rings(struct capture *capture, struct worker *worker, bool
 {
     if (worker->index == 0)
         return tracker_catch_up(&capture->tracker, worker, err) &&
-               listener_drain(&capture->listener, worker, last, err);
+               listener_drain(&capture->listener, worker, last, err) &&
+               wall_drain(&capture->wall, &capture->tracker, worker, last, err);
     for (uint32_t index = worker->index - 1; index < capture->rings.samples.count; index += capture->jobs - 1)
         if (!drain_ring(capture, worker, index, err) ||
             (last && !tell_last_loss(capture, worker, index, err)))
@@ -92,6 +93,9 @@ static void list_own_rings(const struct capture *capture, unsigned worker, poll_
     for (size_t index = worker ? worker - 1 : 0; index < rings->count;
          index += worker ? capture->jobs - 1 : 1)
         vector_push(waits, (struct pollfd){rings->items[index].fd, POLLIN, 0});
+    for (size_t i = 0; worker == 0 && i < WALL_EVENTS; i++)
+        vector_each (owner, &capture->wall.rings[i])
+            vector_push(waits, (struct pollfd){owner->fd, POLLIN, 0});
     if (worker == 0 && capture->listener.doorway->is_open)
         vector_push(waits, (struct pollfd){capture->listener.doorway->fd, POLLIN, 0});
     vector_push(waits, (struct pollfd){capture->stop_fd, POLLIN, 0});
@@ -115,7 +119,9 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
         if (last)
             break;
         int patience =
-            worker->index ? FLUSH_INTERVAL_MS : listener_patience(&capture->listener, FLUSH_INTERVAL_MS);
+            worker->index
+                ? FLUSH_INTERVAL_MS
+                : wall_patience(&capture->wall, listener_patience(&capture->listener, FLUSH_INTERVAL_MS));
         if (worker->index == 0 && wakeups > STORM_WAKEUPS && patience > STORM_PAUSE_US / 1000)
             usleep(STORM_PAUSE_US);
         if (fine)

@@ -39,6 +39,16 @@ static bool plan_choice(struct probes *probes, const selection *chosen, size_t i
     return true;
 }
 
+static void plan_extra(struct probes *probes, struct probe_extra *extra, bool start_on_exec)
+{
+    extra->index = (uint32_t)probes->events.all.count;
+    add_event(probes, extra->listed, extra->name,
+              (struct probe_plan){.cgroup = -1, .extra = extra, .unwinds = event_has_stacks(&extra->listed)});
+    extra->opened.inherit = probes->events.all.items[extra->index]->attr.inherit;
+    extra->opened.disabled = 1;
+    extra->opened.enable_on_exec = start_on_exec;
+}
+
 bool probes_plan(struct probes *probes, const selection *chosen, const struct sampling *sampling,
                  bool start_on_exec, struct error *err)
 {
@@ -55,6 +65,8 @@ bool probes_plan(struct probes *probes, const selection *chosen, const struct sa
         add_event(probes, switches, "dummy:u",
                   (struct probe_plan){.cgroup = cgroup ? target_open_cgroup(cgroup, err) : -1});
     }
+    for (size_t i = 0; i < probes->extra_count; i++)
+        plan_extra(probes, &probes->extras[i], start_on_exec);
     attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
     attr.mmap_data = sampling->data_addresses;
     attr.sample_type |= PERF_SAMPLE_RAW;
@@ -119,6 +131,8 @@ static int open_descriptor(struct probes *probes, struct event *event, struct ke
         struct perf_event_attr clock = pacer_clock_attr(event->attr);
         return kernel_open_adapting(probes->kernel, &clock, place, (struct kernel_leeway){0});
     }
+    if (plan->extra)
+        return probes->kernel->open_event(&plan->extra->opened, place);
     if (plan->adapted)
         return probes->kernel->open_event(&event->attr, place);
     const struct choice *choice = plan->choice;
@@ -181,12 +195,24 @@ static bool open_events(struct probes *probes, size_t first, size_t end, const r
     return true;
 }
 
+static bool open_sampling(struct probes *probes, const struct rings *rings, int tid, bool *gone,
+                          struct error *err)
+{
+    size_t first_extra = probes_sideband_event(probes)->index - probes->extra_count;
+    vector_push(&probes->sampled_tids, tid);
+    bool fine = open_events(probes, 0, first_extra, &rings->samples, tid, gone, err);
+    for (size_t i = 0; fine && !*gone && i < probes->extra_count; i++)
+        fine = open_events(probes, first_extra + i, first_extra + i + 1, probes->extras[i].rings, tid, gone,
+                           err);
+    return fine;
+}
+
 bool probes_open(struct probes *probes, const struct rings *rings, int tid, bool sampled, struct error *err)
 {
     size_t sideband = probes_sideband_event(probes)->index;
     bool gone = false;
     /* Side-band comes last, so that a new thread whose FORK is seen has inherited everything. */
-    return (!sampled || open_events(probes, 0, sideband, &rings->samples, tid, &gone, err)) &&
+    return (!sampled || open_sampling(probes, rings, tid, &gone, err)) &&
            (gone || open_events(probes, sideband, sideband + 1, &rings->sideband, tid, &gone, err));
 }
 
@@ -203,6 +229,7 @@ void probes_close(struct probes *probes)
     vector_each (plan, &probes->plans)
         file_close(&plan->cgroup);
     vector_free(&probes->plans);
+    vector_free(&probes->sampled_tids);
     events_free(&probes->events);
 }
 

@@ -1,8 +1,9 @@
 /*
  * The open events of a capture: a descriptor for each event, CPU and thread.
  *
- * The list of events holds the user's, then a dummy for switch records if they were asked for, and last the
- * one dummy that carries all side-band and our synthetic samples. It comes last because some readers take the first for the samples.
+ * The list of events holds the user's, then a dummy for switch records if they were asked for, then any
+ * extras, and last the one dummy that carries all side-band and our synthetic samples. It comes last because
+ * some readers take the first for the samples.
  */
 #pragma once
 
@@ -17,10 +18,19 @@ struct probe {
     uint64_t id;
 };
 
+/* An event whose records go to rings of its own, and never to the file. The list has a dummy in its place. */
+struct probe_extra {
+    struct perf_event_attr opened, listed;
+    const char *name;
+    const ring_vector *rings;
+    uint32_t index; /* in the list, once it is planned */
+};
+
 /* What probes_open() needs to know about an event, besides its attr. */
 struct probe_plan {
-    const struct choice *choice; /* NULL for our dummies */
-    int cgroup;                  /* a descriptor, or -1 */
+    const struct choice *choice;     /* NULL for our dummies */
+    int cgroup;                      /* a descriptor, or -1 */
+    const struct probe_extra *extra; /* or NULL */
     bool unwinds, adapted;
     bool by_bursts; /* the kernel's event only sets the pace */
 };
@@ -31,6 +41,9 @@ struct probes {
     struct events events;
     VECTOR(struct probe_plan) plans; /* by event */
     VECTOR(struct probe) open;
+    struct probe_extra *extras; /* set these before planning */
+    size_t extra_count;
+    int_vector sampled_tids;  /* those that events were opened on */
     size_t next_alive;        /* no earlier probe's thread is */
     bool without_kernel_mode; /* this user may not sample the kernel */
 };

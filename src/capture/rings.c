@@ -78,7 +78,15 @@ bool rings_open(struct rings *rings, const struct rings_request *request, struct
     return error_hint(err, "try: ulimit -l 8192");
 }
 
-static void close_all(ring_vector *rings)
+bool rings_open_set(ring_vector *rings, const struct rings_request *request, size_t size, struct error *err)
+{
+    vector_each (cpu, request->all_cpus)
+        if (!open_ring(rings, request, *cpu, MAX(size, (size_t)getpagesize()), MIN(size / 8, MIB), err))
+            return false;
+    return true;
+}
+
+void rings_close_set(ring_vector *rings)
 {
     vector_each (ring, rings) {
         ring_unmap(&ring->ring);
@@ -89,6 +97,6 @@ static void close_all(ring_vector *rings)
 
 void rings_close(struct rings *rings)
 {
-    close_all(&rings->samples);
-    close_all(&rings->sideband);
+    rings_close_set(&rings->samples);
+    rings_close_set(&rings->sideband);
 }

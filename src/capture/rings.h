@@ -31,6 +31,10 @@ struct rings_request {
 bool rings_open(struct rings *rings, const struct rings_request *request, struct error *err);
 void rings_close(struct rings *rings);
 
+/* One more ring of this size on every CPU. On failure, close them all the same. */
+bool rings_open_set(ring_vector *rings, const struct rings_request *request, size_t size, struct error *err);
+void rings_close_set(ring_vector *rings);
+
 /* Explains why the kernel refused us, from perf_event_paranoid. `needed` is the highest setting that would
  * do. */
 bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err);

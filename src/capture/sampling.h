@@ -26,6 +26,7 @@ struct sampling {
     struct call_graph call_graph;
     uint64_t branch_filter; /* PERF_SAMPLE_BRANCH_* bits */
     unsigned burst_share;   /* if not 0, bursts make the branch records, in this percentage of the time */
+    uint64_t longest_wait; /* if not 0, waits are recorded, and longer ones in pieces of about this many ns */
     clockid_t clock;
     bool data_addresses, switch_events;
 };

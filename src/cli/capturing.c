@@ -219,6 +219,29 @@ static bool settle_training(struct capturing *capturing, struct error *err)
            error_set(err, "without a hardware branch record, --pgo cannot be combined with %s", unfit);
 }
 
+static bool settle_wall(struct capturing *capturing, struct error *err)
+{
+    const char *unfit = capturing->training                                      ? "--pgo"
+                        : capturing->cgroups                                     ? "-G"
+                        : capturing->target.cpus.count                           ? "-C"
+                        : capturing->sampling.call_graph.mode == CALL_GRAPH_NONE ? "--call-graph none"
+                                                                                 : NULL;
+    if (unfit)
+        return error_set(
+            err, "--wall follows the stacks of threads on every CPU, so it cannot be combined with %s",
+            unfit);
+    if (!capturing->chosen.count &&
+        !selection_parse(&capturing->chosen, &capturing->catalog, "cpu-clock", err))
+        return false;
+    struct choice *clock = capturing->chosen.items;
+    clock->attr.exclude_idle |= capturing->target.whole_cpus;
+    return (event_is_clock(&clock->attr) && !clock->reads_group) ||
+           error_set(err,
+                     "--wall measures running time with the first event, so that must be cpu-clock or "
+                     "task-clock, not %s",
+                     clock->name);
+}
+
 bool capturing_settle(struct capturing *capturing, bool has_command, struct error *err)
 {
     struct target *target = &capturing->target;
@@ -235,6 +258,8 @@ bool capturing_settle(struct capturing *capturing, bool has_command, struct erro
         target->no_inherit = true;
     if (!capturing->training && capturing->sampling.burst_share)
         return error_set(err, "--burst-share needs --pgo");
+    if (capturing->sampling.longest_wait && !settle_wall(capturing, err))
+        return false;
     if (capturing->training && !settle_training(capturing, err))
         return false;
     if (!capturing->chosen.count && !selection_add_default(&capturing->chosen, &capturing->catalog, err))
@@ -250,7 +275,7 @@ struct capture_request capturing_request(struct capturing *capturing)
 {
     return (struct capture_request){capturing->catalog.kernel, &capturing->chosen,  &capturing->sampling,
                                     &capturing->target,        &capturing->doorway, capturing->ring_size,
-                                    capturing->delay != 0};
+                                    capturing->delay != 0,     &capturing->catalog};
 }
 
 void capturing_raise_descriptor_limit(void)

@@ -16,7 +16,8 @@ static const struct option options[] = {
     {OPTION_FORMAT, "format", ARGUMENT_REQUIRED, "FORMAT",
      "folded (the default), for flame graph tools;\npprof, for go tool pprof, Pyroscope and Parca;\n"
      "trace, a timeline for Perfetto; or\njsonl, rows for DuckDB or Spark"},
-    {OPTION_WEIGHT, "weight", ARGUMENT_REQUIRED, "WEIGHT", "for folded: samples or period (samples)"},
+    {OPTION_WEIGHT, "weight", ARGUMENT_REQUIRED, "WEIGHT",
+     "for folded: samples or period (samples, or\nmicroseconds of wall time)"},
     {OPTION_ROWS, "rows", ARGUMENT_REQUIRED, "ROWS", "for jsonl: stacks or samples (stacks)"},
     {'e', "event", ARGUMENT_REQUIRED, "NAME",
      "the event to export (for folded and pprof, the first\nwith samples; otherwise all)"},
@@ -79,7 +80,11 @@ static bool print_folded(struct settings *settings, const struct profile *profil
 {
     struct slots slots;
     slots_open(&slots, profile->model->frames, profile->wants_sources);
-    struct folded_style style = {chosen, settings->weight && text_equal(settings->weight, "period")};
+    struct folded_style style = {
+        chosen, settings->weight && text_equal(settings->weight, "period") ? FOLDED_PERIOD : FOLDED_SAMPLES};
+    vector_each (event, &settings->reading.events->all)
+        if ((*event)->wall && chosen[(*event)->index] && !settings->weight)
+            style.weight = FOLDED_MICROSECONDS;
     bool printed = folded_print(profile, &slots, style, &settings->output, err);
     slots_close(&slots);
     return printed;
@@ -111,7 +116,7 @@ static bool *choose_events(struct settings *settings, struct error *err)
 
 static bool export_profile(struct settings *settings, struct error *err)
 {
-    static const unsigned details[] = {[FORMAT_FOLDED] = PROFILE_STACKS | PROFILE_COMM,
+    static const unsigned details[] = {[FORMAT_FOLDED] = PROFILE_STACKS | PROFILE_COMM | PROFILE_STATE,
                                        [FORMAT_PPROF] = PPROF_DETAILS,
                                        [FORMAT_JSONL] = JSONL_DETAILS};
     struct reading *reading = &settings->reading;

@@ -14,6 +14,7 @@
 enum {
     OPTION_THREADS = OPTION_LONG_ONLY,
     OPTION_EMBED_LINES,
+    OPTION_WALL,
     OPTION_PGO,
     OPTION_BURST_SHARE
 };
@@ -25,6 +26,8 @@ static const struct option options[] = {
     {OPTION_THREADS, "threads", ARGUMENT_ATTACHED, "cpu", "write a directory, with a file for each ring"},
     {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
      "store inline frames and lines, besides function names"},
+    {OPTION_WALL, "wall", ARGUMENT_NONE, NULL,
+     "also record where threads wait, blocked or\npreempted, so that reports show wall time"},
     {OPTION_PGO, "pgo", ARGUMENT_ATTACHED, "SOURCE",
      "record branches for `ringside profgen`, with stacks\n"
      "only under -g. SOURCE is hardware (the CPU's record,\n"
@@ -86,6 +89,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_PGO:
     case OPTION_BURST_SHARE:
         return take_training_option(&recorder->capturing, id, value, err);
+    case OPTION_WALL:
+        recorder->capturing.sampling.longest_wait = WALL_LONGEST_WAIT;
+        return true;
     case OPTION_THREADS:
         recorder->threads = true;
         return !value || text_equal(value, "cpu") ||
@@ -211,6 +217,7 @@ int record_run(int argc, char **argv, bool *finished)
         "stop. Ctrl-C stops it too. It exits with the command's status.",
         "  ringside record -- ./server --port 8080\n"
         "  ringside record -p 1234 -- sleep 10\n"
+        "  ringside record --wall -- ./client\n"
         "  ringside record --pgo -- ./app && ringside profgen --binary app --output app.prof\n"
         "  sudo ringside record -a -e sched:sched_switch -g -- sleep 1\n",
         groups,

@@ -31,7 +31,8 @@ static const struct option options[] = {
      "trees under the rows: caller, callee or none, and\nthe percentage to prune at (0.5)"},
     {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
      "what makes a row (comm,dso,symbol); also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
-     "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span, host, file"},
+     "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span, state, waker, host, "
+     "file"},
     {'b', "branch-stack", ARGUMENT_NONE, NULL, "count taken branches, by source and target"},
     {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
     {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
@@ -171,7 +172,8 @@ static bool print_report(struct settings *settings, const struct output *output,
     bool by_default = !columns->list.count;
     if (by_default &&
         !columns_parse(columns,
-                       settings->branches ? "comm,dso_from,symbol_from,symbol_to" : "comm,dso,symbol", err))
+                       settings->branches ? "comm,dso_from,symbol_from,symbol_to" : "state,comm,dso,symbol",
+                       err))
         return false;
     if (settings->branches)
         columns->details |= PROFILE_BRANCHES;
@@ -189,6 +191,8 @@ static bool print_report(struct settings *settings, const struct output *output,
                         with_inlines || columns_need_sources(columns), err);
     if (!profile || !check_input(settings, err))
         return false;
+    if (by_default && !settings->branches && !events_tell_wall_time(reading->events))
+        vector_remove(&columns->list, 0);
     /* Folded stacks have nothing to show in the columns before the symbol. */
     while (by_default && reading->totals.folded_inputs == reading->totals.inputs && columns->list.count > 1)
         vector_remove(&columns->list, 0);
@@ -213,7 +217,8 @@ static bool browse(struct settings *settings, struct error *err)
 {
     if (settings->branches || settings->stats)
         return error_set(err, "--tui cannot be combined with %s", settings->stats ? "--stats" : "-b");
-    struct ranking_style style = {.order = settings->cumulative == CHOICE_YES ? RANKING_BY_TOTAL : RANKING_BY_SELF,
+    struct ranking_style style = {.order =
+                                      settings->cumulative == CHOICE_YES ? RANKING_BY_TOTAL : RANKING_BY_SELF,
                                   .self_only = settings->cumulative == CHOICE_NO,
                                   .show_samples = settings->style.show_samples,
                                   .least_share = settings->style.least_share};

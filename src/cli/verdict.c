@@ -20,7 +20,8 @@ void verdict_say_limits(const struct capture *capture)
     AUTO_BUFFER struct buffer line = {0};
     const struct probes *probes = &capture->probes;
     if (probes->without_kernel_mode)
-        buffer_format(&line, "time in the kernel is left out (perf_event_paranoid is %" PRId64 ")",
+        buffer_format(&line, "time in the kernel %s (perf_event_paranoid is %" PRId64 ")",
+                      capture->wall.probes ? "has no stacks" : "is left out",
                       kernel_setting(probes->kernel, "perf_event_paranoid", 2));
     if (capture->rings.sample_size < capture->wanted_ring_size) {
         buffer_format(&line, "%srings are cut to %zu KiB", line.size ? "; " : "",
@@ -32,6 +33,11 @@ void verdict_say_limits(const struct capture *capture)
     }
     if (line.size)
         console_say("%s", buffer_terminate(&line));
+    if (capture->wall.probes && !capture->wall.exact)
+        console_say(
+            "waits have exact durations, but estimated stacks and no wakers; root gets those exactly");
+    else if (capture->wall.probes && !capture->wall.names_wakers)
+        console_say("waits will not name their wakers, since sched:sched_waking cannot be recorded");
 }
 
 void verdict_say_advice(const struct encoder_tally *tally)
@@ -40,7 +46,8 @@ void verdict_say_advice(const struct encoder_tally *tally)
         console_say("many records were lost; try a larger -m, a lower rate, or a smaller stack copy "
                     "(--call-graph unwind,8192)");
     if (tally->lost_synthetic)
-        console_say("the program's trace lost events, so its spans have gaps; if they came too fast, try -m 64M");
+        console_say(
+            "the program's trace lost events, so its spans have gaps; if they came too fast, try -m 64M");
     if (tally->unwound - tally->whole > MAX(tally->unwound / 10, LEAST_MISSING_SAMPLES))
         console_say(
             "many stacks end early: they may be deeper than the copy, cross a large unused array, or run in "
@@ -79,6 +86,8 @@ void verdict_say_totals(const struct encoder_tally *tally, const char *path, uin
         uint64_t tenths = tally->whole * 1000 / tally->unwound;
         buffer_format(&line, ", %" PRIu64 ".%" PRIu64 "%% whole stacks", tenths / 10, tenths % 10);
     }
+    if (tally->waits)
+        buffer_format(&line, "; %" PRIu64 " wait%s", tally->waits, tally->waits == 1 ? "" : "s");
     if (tally->synthetic || tally->lost_synthetic)
         buffer_format(&line, "; %" PRIu64 " trace event%s, %" PRIu64 " lost", tally->synthetic,
                       tally->synthetic == 1 ? "" : "s", tally->lost_synthetic);

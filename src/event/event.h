@@ -54,7 +54,10 @@ static inline bool event_carries_waits(const struct event *event)
 /* Whether they are those of `record --wall`. */
 static inline bool events_tell_wall_time(const struct events *events)
 {
-    return events->all.count && events->all.items[0]->wall;
+    vector_each (event, &events->all)
+        if ((*event)->wall)
+            return true;
+    return false;
 }
 
 /* The PERF_SAMPLE_* fields that at least one event records. */

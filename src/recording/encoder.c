@@ -62,7 +62,9 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct encoder_tally *tally = &own->tally;
     const struct sample *sample = observation->sample;
     const struct perf_event_attr *attr = &observation->event->attr;
-    tally->samples++;
+    bool is_wait = event_carries_waits(observation->event);
+    tally->waits += is_wait;
+    tally->samples += !is_wait;
     tally->times.first = MIN(tally->times.first, sample->identity.time);
     tally->times.last = MAX(tally->times.last, sample->identity.time);
     if (event_copies_stacks(attr)) {
@@ -127,6 +129,7 @@ void encoder_open(struct encoder *encoder, const struct events *live, const stru
 {
     *encoder = (struct encoder){
         .consumer = {.record_types = ~RECORD_BIT(PERF_RECORD_SAMPLE),
+                     .wants_waits = true,
                      .sample = take_sample,
                      .synthetic = take_synthetic,
                      .record = take_record,
@@ -163,6 +166,7 @@ struct encoder_tally encoder_tally(const struct encoder *encoder)
         sum.throttled += part->throttled;
         sum.forks += part->forks;
         sum.synthetic += part->synthetic;
+        sum.waits += part->waits;
         sum.lost_synthetic += part->lost_synthetic;
         sum.unwound += part->unwound;
         sum.whole += part->whole;

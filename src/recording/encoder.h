@@ -6,7 +6,7 @@
 
 struct encoder_tally {
     uint64_t samples, lost, throttled, forks;
-    uint64_t synthetic, lost_synthetic;
+    uint64_t synthetic, lost_synthetic, waits;
     uint64_t unwound, whole; /* stacks */
     uint64_t cpu_time;       /* that the samples stand for, of the events that tell */
     struct time_range times;

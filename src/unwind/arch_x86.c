@@ -51,3 +51,21 @@ const struct architecture *arch_read_registers(const struct sample_registers *sa
     uint32_t needed = 1U << architecture->stack_pointer | 1U << architecture->instruction_pointer;
     return (out->known & needed) == needed ? architecture : NULL;
 }
+
+struct sample_registers arch_frame_registers(uint64_t frame_pointer, uint64_t stack_pointer, uint64_t ip,
+                                             uint64_t values[ARCH_FRAME_REGISTERS], __u64 *mask)
+{
+    values[0] = frame_pointer;
+    values[1] = stack_pointer;
+    values[2] = ip;
+    size_t skipped = !frame_pointer;
+    *mask = arch_registers_to_sample() & (skipped ? 0x180 : 0x1c0);
+    return (struct sample_registers){
+        PERF_SAMPLE_REGS_ABI_64,
+        bytes_of(values + skipped, (ARCH_FRAME_REGISTERS - skipped) * sizeof *values)};
+}
+
+uint64_t arch_direct_call_target(const uint8_t code[ARCH_CALL_SIZE], uint64_t return_address)
+{
+    return code[0] == 0xe8 ? return_address + (uint64_t)(int64_t)(int32_t)load_u32(code + 1) : 0;
+}

@@ -53,3 +53,15 @@ bool arch_can_unwind(const char *machine);
 /* Reads a sample's registers. Returns NULL if the ones that unwinding starts from are missing. */
 const struct architecture *arch_read_registers(const struct sample_registers *sampled, uint64_t mask,
                                                struct registers *out);
+
+#define ARCH_FRAME_REGISTERS 3
+
+/* These registers as this machine's samples hold them, in `values`, with their mask. A frame pointer of 0 is
+ * left out. */
+struct sample_registers arch_frame_registers(uint64_t frame_pointer, uint64_t stack_pointer, uint64_t ip,
+                                             uint64_t values[ARCH_FRAME_REGISTERS], __u64 *mask);
+
+#define ARCH_CALL_SIZE 5
+
+/* Where the bytes before a return address call, or 0 if they are no direct call. */
+uint64_t arch_direct_call_target(const uint8_t code[ARCH_CALL_SIZE], uint64_t return_address);

@@ -45,6 +45,17 @@ CELL(add_span)
     text_add_printable(out, span ? span : "[no span]");
 }
 
+CELL(add_state)
+{
+    buffer_text(out, wait_state_name(rows_context(rows, row)->state));
+}
+
+CELL(add_waker)
+{
+    const char *waker = rows_context(rows, row)->waker;
+    text_add_printable(out, waker ? waker : "[none]");
+}
+
 CELL(add_host)
 {
     const char *host = rows_context(rows, row)->host;
@@ -137,6 +148,8 @@ static const struct column known[] = {
     {"srcline", "Source:Line", 0, {.place = SITE_LINE}, .add_cell = add_line},
     {"srcfile", "Source File", 0, {.place = SITE_FILE}, .add_cell = add_file},
     {"span", "Span", PROFILE_SPAN, .add_cell = add_span},
+    {"state", "State", PROFILE_STATE, .add_cell = add_state},
+    {"waker", "Waker", PROFILE_WAKER, .add_cell = add_waker},
     {"host", "Host", PROFILE_HOST, .add_cell = add_host},
     {"file", "File", PROFILE_FILE, .add_cell = add_input},
     {"dso_from", "Source Shared Object", PROFILE_BRANCHES, {.from = SITE_OBJECT}, BRANCHES, add_from_object},
@@ -194,6 +207,8 @@ bool columns_parse(struct columns *columns, const char *keys, struct error *err)
 bool columns_check(const struct columns *columns, const struct events *events, struct error *err)
 {
     uint64_t recorded = events_sample_fields(events);
+    if ((columns->details & PROFILE_WAKER) && !events_tell_wall_time(events))
+        return error_set(err, "cannot sort by waker: it has no waits; record with --wall");
     vector_each (column, &columns->list)
         if ((*column)->sample_bits & ~recorded)
             return error_set(err, "cannot sort by %s: its samples do not say; record with %s", (*column)->key,

@@ -76,7 +76,7 @@ bool fields_parse(struct field_choice *choice, const char *text, struct error *e
 
 static enum field_class class_of(const struct perf_event_attr *attr)
 {
-    if (synthetic_is_carried_by(attr))
+    if (synthetic_is_carried_by(attr) && !(attr->sample_type & PERF_SAMPLE_PERIOD))
         return FIELDS_TRACEPOINT;
     switch (attr->type) {
     case PERF_TYPE_SOFTWARE:
@@ -115,7 +115,8 @@ unsigned fields_for(const struct field_choice *choice, const struct event *event
 {
     const struct perf_event_attr *attr = &event->attr;
     enum field_class class = class_of(attr);
-    unsigned fields = COMMON_FIELDS | FIELD_PERIOD | PLACE_FIELDS;
+    unsigned fields = COMMON_FIELDS | FIELD_PERIOD | FIELD_TRACE | PLACE_FIELDS;
+    bool has_trace = class == FIELDS_TRACEPOINT || event_carries_waits(event);
     if (class == FIELDS_TRACEPOINT)
         fields = COMMON_FIELDS | FIELD_TRACE | (with_stacks && event_has_stacks(attr) ? PLACE_FIELDS : 0);
     else if (class == FIELDS_RAW)
@@ -124,5 +125,5 @@ unsigned fields_for(const struct field_choice *choice, const struct event *event
         fields = 0;
     fields =
         (fields | choice->classes[class].added) & ~choice->classes[class].removed & recorded_fields(attr);
-    return class == FIELDS_TRACEPOINT ? fields : fields & ~(unsigned)FIELD_TRACE;
+    return has_trace ? fields : fields & ~(unsigned)FIELD_TRACE;
 }

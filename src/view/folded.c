@@ -17,6 +17,7 @@ struct folding {
     struct table words;
     const char **sorted_words;
     uint32_t *word_of_slot;
+    uint32_t word_of_state[WAIT_STATES];
     uint32_t **word_of_context; /* by shard */
     struct sorted_shard *shards;
 };
@@ -58,6 +59,8 @@ static void gather_words(struct folding *folding)
     for (uint32_t slot = 0; slot <= folding->slots->truncated; slot++)
         folding->word_of_slot[slot] = word_of_site[sites.of_slot[slot]];
     sites_close(&sites);
+    for (enum wait_state state = 0; state < WAIT_STATES; state++)
+        folding->word_of_state[state] = intern_word(folding, wait_state_name(state), true);
 
     for (size_t i = 0; i < folding->profile->shard_count; i++) {
         const struct profile_shard *shard = &folding->profile->shards[i];
@@ -87,6 +90,8 @@ static void renumber_words(struct folding *folding)
         rank[table_index(folding->sorted_words[i])] = i;
     for (uint32_t slot = 0; slot <= folding->slots->truncated; slot++)
         folding->word_of_slot[slot] = rank[folding->word_of_slot[slot]];
+    for (size_t state = 0; state < WAIT_STATES; state++)
+        folding->word_of_state[state] = rank[folding->word_of_state[state]];
     for (size_t i = 0; i < folding->profile->shard_count; i++)
         for (uint32_t *word = folding->word_of_context[i],
                       *end = word + table_count(&folding->profile->shards[i].contexts);
@@ -139,20 +144,24 @@ static void sort_shard(void *context, size_t index)
     u32_vector slots = {0};
     for (size_t i = 0; i < table_count(&shard->stacks); i++) {
         struct counted_stack stack = profile_stack(shard, i);
-        if (!folding->style.events[profile_context(shard, stack.context)->event])
+        const struct context *label = profile_context(shard, stack.context);
+        if (!folding->style.events[label->event])
             continue;
         slots.count = 0;
         slots_of_stack(folding->slots, &stack, &slots);
-        uint32_t *words = arena_allocate(&sorted.arena, (slots.count + 1) * sizeof *words);
+        uint32_t *words = arena_allocate(&sorted.arena, (slots.count + 2) * sizeof *words);
         words[0] = folding->word_of_context[index][stack.context];
         size_t length = words[0] != NO_WORD;
         length += slots.count;
         uint32_t *leaf_end = words + length;
         vector_each (slot, &slots)
             *--leaf_end = folding->word_of_slot[*slot];
-        vector_push(&sorted.lines, (struct folded_line){words, length,
-                                                        folding->style.by_period ? stack.counts.period
-                                                                                 : stack.counts.samples});
+        if (label->state != WAIT_RUNNING)
+            words[length++] = folding->word_of_state[label->state];
+        vector_push(&sorted.lines,
+                    (struct folded_line){words, length,
+                                         folding->style.weight == FOLDED_SAMPLES ? stack.counts.samples
+                                                                                 : stack.counts.period});
     }
     vector_free(&slots);
     if (sorted.lines.count)
@@ -195,6 +204,8 @@ static bool print_lines(const struct folding *folding, const struct output *outp
 {
     AUTO_BUFFER struct buffer out = {0};
     for (struct folded_line line; take_line(folding, &line);) {
+        if (folding->style.weight == FOLDED_MICROSECONDS)
+            line.weight = MAX(line.weight / 1000 + (line.weight % 1000 >= 500), 1);
         for (size_t i = 0; i < line.length; i++) {
             const char *word = folding->sorted_words[line.words[i]];
             buffer_add(&out, word, table_key_size(word));

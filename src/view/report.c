@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "view/describe.h"
 #include "view/tree_text.h"
+#include "view/wall_text.h"
 
 #include <inttypes.h>
 
@@ -45,6 +46,13 @@ static double share(const struct table_text *table, struct counts counts)
     return table->overall.period ? (double)counts.period / (double)table->overall.period : 0;
 }
 
+/* Every wait passes through the same dozen functions of the kernel's, which would crowd out the program's. */
+static bool is_clutter(const struct table_text *table, const struct row *row)
+{
+    return table->event->wall && table->report->style.brief && !row->self.samples &&
+           sites_at(&table->report->rows->places, row->key.site)->in_kernel;
+}
+
 static void gather_lines(struct table_text *table)
 {
     const struct report *report = table->report;
@@ -56,7 +64,7 @@ static void gather_lines(struct table_text *table)
         struct counts weight = by_total ? row->total : row->self;
         if (rows_context(rows, row)->event != table->event->index ||
             share(table, weight) < report->style.least_share ||
-            (!report->style.cumulative && !row->self.samples))
+            (!report->style.cumulative && !row->self.samples) || is_clutter(table, row))
             continue;
         cells.size = 0;
         vector_each (column, &report->columns->list) {
@@ -170,8 +178,17 @@ static void add_brief_weight(struct buffer *out, const struct table_text *table,
     }
 }
 
+static void add_wall_heading(struct buffer *out, const struct table_text *table, const char *prefix)
+{
+    wall_text_add_heading(out, table->report->rows->profile, table->event, table->shown.period, prefix);
+}
+
 static void add_brief_title(struct buffer *out, const struct table_text *table)
 {
+    if (table->event->wall) {
+        add_wall_heading(out, table, "");
+        return;
+    }
     text_add_printable(out, table->event->name);
     buffer_text(out, ": ");
     buffer_grouped(out, table->shown.samples);
@@ -232,6 +249,10 @@ static void add_perf_heading(struct buffer *out, const struct table_text *table)
     buffer_format(out, "# Samples: %" PRIu64 " of event '", table->shown.samples);
     text_add_printable(out, table->event->name);
     buffer_format(out, "'\n# Event count (approx.): %" PRIu64 "\n#\n", table->shown.period);
+    if (table->event->wall) {
+        add_wall_heading(out, table, "# ");
+        buffer_text(out, "#\n");
+    }
     buffer_format(out, "# %s%s", style->cumulative ? "Children      Self" : "Overhead",
                   style->show_samples ? "       Samples" : "");
     add_cells(out, table, NULL, false);
@@ -291,7 +312,8 @@ bool report_print(const struct report *report, const struct output *output, stru
         if (index < rows->shown.count)
             table.shown = rows->shown.items[index];
         gather_lines(&table);
-        table.visible = MIN(table.lines.count, most_rows);
+        size_t taken = events.items[i]->wall ? MIN(WALL_TEXT_MORE_LINES, most_rows - 1) : 0;
+        table.visible = MIN(table.lines.count, most_rows - taken);
         measure_columns(&table);
         if (i)
             buffer_char(&out, '\n');

@@ -5,6 +5,7 @@
 #include "view/describe.h"
 #include "view/record_text.h"
 #include "view/synthetic_text.h"
+#include "view/wall_text.h"
 
 #include <inttypes.h>
 
@@ -287,7 +288,9 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         buffer_text(out, ": ");
     }
     add_span(out, fields, observation->span);
-    if (fields & FIELD_TRACE)
+    if ((fields & FIELD_TRACE) && event_carries_waits(observation->event))
+        wall_text_add_wait(out, &observation->wait);
+    else if (fields & FIELD_TRACE)
         add_trace(script, worker, observation);
     add_data_fields(out, fields, worker, observation);
     if (with_stack) {
@@ -374,6 +377,7 @@ void script_open(struct script *script, const struct recording *recording, const
 {
     *script = (struct script){
         .consumer = {.record_types = style->record_types,
+                     .wants_waits = true,
                      .sample = take_sample,
                      .synthetic = take_synthetic,
                      .record = take_record,

@@ -25,6 +25,7 @@ static __thread struct {
     unsigned index;
     uint64_t seeds[LEVELS], numbers[LEVELS];
     volatile sig_atomic_t writing;
+    atomic_bool in_handler[LEVELS];
 } self;
 
 /* Each event says which stream it is of, and its number there. */
@@ -60,7 +61,12 @@ static void write_one(unsigned level)
 
 static void write_in_handler(int signal)
 {
-    write_one(signal == SIGUSR1 ? 1 : 2);
+    /* ThreadSanitizer can run a handler inside itself, which would put two writers on one stream. */
+    unsigned level = signal == SIGUSR1 ? 1 : 2;
+    if (atomic_exchange(&self.in_handler[level], true))
+        return;
+    write_one(level);
+    self.in_handler[level] = false;
 }
 
 static void *write_many(void *index)

@@ -1,0 +1,241 @@
+/* Choosing the events and rings for wall time. wall_drain.c reads them. */
+#include "capture/wall.h"
+
+#include "base/file.h"
+#include "capture/procfs.h"
+#include "catalog/tracefs.h"
+#include "trace/ticks.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define WAKING "sched:sched_waking"
+#define SWITCHING "sched:sched_switch"
+
+/* The kernel gives the first pid namespace this inode. */
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+
+#define TICK_PERIOD (4 * NS_PER_MS)
+#define TICKS_IN_RING 16
+#define TICK_STACK_COPY (32 * KIB)
+
+#define SWITCH_RING (4 * MIB)
+#define STACK_RING (32 * MIB)
+#define SMALLEST_RING (16 * KIB)
+
+/* Our rings take no more than this share of the machine's memory, or of what a user may lock. */
+#define MEMORY_SHARE 64
+#define LOCKED_SHARE 4
+
+static bool may_open(const struct kernel *kernel, struct perf_event_attr attr)
+{
+    attr.disabled = 1;
+    AUTO_CLOSE int fd = kernel->open_event(&attr, (struct kernel_place){0, -1, -1, false});
+    return fd >= 0;
+}
+
+static struct perf_event_attr as_tracepoint(struct perf_event_attr attr, int64_t id)
+{
+    attr.type = PERF_TYPE_TRACEPOINT;
+    attr.config = (uint64_t)id;
+    attr.sample_type |= PERF_SAMPLE_RAW;
+    attr.exclude_kernel = 0;
+    return attr;
+}
+
+static bool find_fields(struct wall *wall, int tracefs)
+{
+    char *both[] = {WAKING, SWITCHING};
+    AUTO_BUFFER struct buffer formats = {0};
+    struct error ignored;
+    struct tracepoints *tracepoints =
+        tracefs_describe(tracefs, &(string_vector){both, countof(both)}, &formats, &ignored)
+            ? tracepoints_parse(buffer_bytes(&formats), NULL, NULL, &ignored)
+            : NULL;
+    if (!tracepoints)
+        return false;
+    wall->woken_tid = tracepoints_field(tracepoints, (uint64_t)tracefs_id(tracefs, WAKING), "pid");
+    wall->context_flags =
+        tracepoints_field(tracepoints, (uint64_t)tracefs_id(tracefs, WAKING), "common_flags");
+    wall->leaving_tid = tracepoints_field(tracepoints, (uint64_t)tracefs_id(tracefs, SWITCHING), "prev_pid");
+    tracepoints_free(tracepoints);
+    return wall->woken_tid.size && wall->leaving_tid.size;
+}
+
+/* The kernel gives a wake-up to the events of the thread that is woken, too, whoever or whatever woke it. */
+static void plan_wakers(struct wall *wall, struct catalog *catalog)
+{
+    struct perf_event_attr *switches = &wall->extras[WALL_SWITCHES].opened,
+                           *stacks = &wall->extras[WALL_STACKS].opened;
+    struct error ignored;
+    int tracefs = catalog_tracefs(catalog, &ignored);
+    if (tracefs < 0 || !find_fields(wall, tracefs) ||
+        !may_open(catalog->kernel, as_tracepoint(*switches, tracefs_id(tracefs, WAKING))))
+        return;
+    wall->names_wakers = true;
+    *switches = as_tracepoint(*switches, tracefs_id(tracefs, WAKING));
+    /* Only a tracepoint's sample has both of a thread's numbers. */
+    struct stat status;
+    wall->waits.renumbered = stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE;
+    if (wall->waits.renumbered)
+        *stacks = as_tracepoint(*stacks, tracefs_id(tracefs, SWITCHING));
+}
+
+static bool plan_stacks(struct wall *wall, const struct sampling *sampling, const struct kernel *kernel,
+                        struct error *err)
+{
+    struct sampling plain = {.call_graph = sampling->call_graph, .clock = sampling->clock};
+    if (plain.call_graph.mode != CALL_GRAPH_UNWIND && plain.call_graph.mode != CALL_GRAPH_FRAME_POINTERS)
+        plain.call_graph = (struct call_graph){sampling_best_call_graph()};
+    struct choice choice = {
+        .attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .sample_period = 1}};
+    struct perf_event_attr *attr = &wall->extras[WALL_STACKS].opened;
+    bool unwinds;
+    if (!sampling_make_attr(&plain, &choice, attr, &unwinds, err))
+        return false;
+    attr->read_format = 0;
+    wall->exact = may_open(kernel, *attr);
+    if (!wall->exact) {
+        attr->config = PERF_COUNT_SW_CPU_CLOCK;
+        attr->sample_period = wall->waits.tick_period = TICK_PERIOD;
+        attr->exclude_kernel = attr->exclude_callchain_kernel = attr->exclude_hv = 1;
+    }
+    return true;
+}
+
+bool wall_plan(struct wall *wall, struct probes *probes, const struct sampling *sampling,
+               struct catalog *catalog, struct error *err)
+{
+    if (!sampling->longest_wait)
+        return true;
+    struct perf_event_attr dummy = sampling_dummy_attr(sampling), switches = dummy, waits;
+    dummy.read_format = PERF_FORMAT_ID;
+    waits = dummy;
+    waits.sample_type |= WAIT_FIELDS;
+    switches.read_format = 0;
+    switches.context_switch = switches.task = switches.comm = switches.comm_exec = 1;
+    *wall = (struct wall){probes,
+                          {{switches, waits, synthetic_name(SYNTHETIC_WAIT), &wall->rings[WALL_SWITCHES]},
+                           {.listed = dummy, "dummy:u", &wall->rings[WALL_STACKS]}},
+                          .waits.longest = sampling->longest_wait,
+                          .glimpse = memory_new(struct glimpse),
+                          .outside_names = TABLE_OF(struct waker)};
+    wall->glimpse->clock = sampling->clock;
+    if (!plan_stacks(wall, sampling, probes->kernel, err))
+        return false;
+    if (wall->exact)
+        plan_wakers(wall, catalog);
+    probes->extras = wall->extras;
+    probes->extra_count = countof(wall->extras);
+    return true;
+}
+
+/* For each of our two rings on one CPU. */
+static size_t ring_allowance(const struct kernel *kernel, size_t cpus)
+{
+    size_t allowed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / MEMORY_SHARE / cpus;
+    struct rlimit limit;
+    if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return allowed;
+    size_t lockable = (size_t)kernel_setting(kernel, "perf_event_mlock_kb", 0) * KIB + limit.rlim_cur / cpus;
+    return MIN(allowed, lockable / LOCKED_SHARE / WALL_EVENTS);
+}
+
+static bool open_set(struct wall *wall, size_t which, const struct rings_request *request, size_t *size,
+                     struct error *err)
+{
+    size_t allowed = ring_allowance(request->kernel, request->all_cpus->count);
+    while (*size > MAX(allowed, SMALLEST_RING) && !(request->size && geteuid() == 0))
+        *size /= 2;
+    for (; !rings_open_set(&wall->rings[which], request, *size, err); *size /= 2) {
+        rings_close_set(&wall->rings[which]);
+        if ((err->code != EPERM && err->code != ENOMEM) || *size <= SMALLEST_RING)
+            return false;
+    }
+    return true;
+}
+
+bool wall_open_rings(struct wall *wall, const struct rings_request *request, struct error *err)
+{
+    size_t switches = MAX(SWITCH_RING, request->size / 8),
+           stacks = MAX(request->size ? request->size : STACK_RING, SMALLEST_RING);
+    if (!wall->probes)
+        return true;
+    if (!open_set(wall, WALL_SWITCHES, request, &switches, err) ||
+        !open_set(wall, WALL_STACKS, request, &stacks, err))
+        return false;
+    struct perf_event_attr *attr = &wall->extras[WALL_STACKS].opened;
+    if (!wall->exact && event_copies_stacks(attr))
+        attr->sample_stack_user = (uint32_t)MIN(stacks / TICKS_IN_RING, TICK_STACK_COPY);
+    sampling_fit_stack_copy(attr, stacks);
+    attr->sample_stack_user = (uint32_t)MIN(attr->sample_stack_user, stacks / 4);
+    wall->stack_event.attr = *attr;
+    return true;
+}
+
+void wall_close(struct wall *wall)
+{
+    for (size_t i = 0; i < WALL_EVENTS; i++)
+        rings_close_set(&wall->rings[i]);
+    waits_free(&wall->waits);
+    vector_free(&wall->present);
+    free(wall->glimpse);
+    table_free(&wall->outside_names);
+    buffer_free(&wall->scratch);
+}
+
+/* A thread that we list but do not follow would seem blocked for ever. */
+static bool is_followed(const struct probes *probes, int pid, int tid)
+{
+    const struct target *target = probes->target;
+    if (target->whole_cpus)
+        return true;
+    if (target->no_inherit)
+        return int_vector_has(&probes->sampled_tids, tid);
+    bool named_whole = false;
+    vector_each (named, &target->pids)
+        named_whole |= *named == pid || procfs_process_of(*named) == pid;
+    return named_whole || target->command_pid || int_vector_has(&probes->sampled_tids, tid);
+}
+
+static void list_present(struct wall *wall, const struct tracker *tracker)
+{
+    const struct target *target = wall->probes->target;
+    int_vector pids = {0}, tids = {0};
+    if (target->whole_cpus)
+        procfs_processes(&pids);
+    else
+        vector_each (pid, &tracker->roots)
+            vector_push(&pids, *pid);
+    if (!target->whole_cpus && target->command_pid)
+        procfs_add_descendants(&pids);
+    vector_each (pid, &pids) {
+        tids.count = 0;
+        procfs_threads(*pid, &tids);
+        vector_each (tid, &tids) {
+            if (is_followed(wall->probes, *pid, *tid)) {
+                vector_push(&wall->present, *pid);
+                vector_push(&wall->present, *tid);
+            }
+        }
+    }
+    vector_free(&pids);
+    vector_free(&tids);
+}
+
+void wall_start(struct wall *wall, const struct tracker *tracker, bool by_exec)
+{
+    if (!wall->probes)
+        return;
+    uint64_t now = ticks_of_kernel_clock(wall->glimpse->clock);
+    if (!by_exec)
+        list_present(wall, tracker);
+    wall->started_at = now;
+}
+
+void wall_stop(struct wall *wall)
+{
+    if (wall->probes)
+        wall->stopped_at = ticks_of_kernel_clock(wall->glimpse->clock);
+}
