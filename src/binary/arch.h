@@ -49,6 +49,12 @@ struct instruction_text {
 void arch_describe(const struct image *image, struct bytes code, uint64_t address, bool intel,
                    struct instruction_text *out);
 
+/* Whether every kernel can put a uprobe on the instruction that starts `code`. */
+bool arch_can_probe(struct bytes code);
+
+/* Where the first thing that looks like a direct call starts in `code`, or else its size. It may be none. */
+size_t arch_find_call(struct bytes code);
+
 /* DWARF's numbers for the stack pointer and the frame pointer. */
 unsigned arch_stack_register(const struct image *image);
 unsigned arch_frame_register(const struct image *image);

@@ -178,3 +178,20 @@ void arch_describe(const struct image *image, struct bytes code, uint64_t addres
             out->datum = address + decoded.length + (uint64_t)operand->mem.disp.value;
     }
 }
+
+bool arch_can_probe(struct bytes code)
+{
+    static const uint8_t harmless_prefixes[] = {0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
+    /* The other segments (one of which is notrack), the lock, and VEX and EVEX. */
+    static const uint8_t refused_prefixes[] = {0x26, 0x2e, 0x36, 0x3e, LOCK_PREFIX, 0xc4, 0xc5, 0x62};
+    size_t at = 0;
+    while (at < code.size && memchr(harmless_prefixes, code.data[at], sizeof harmless_prefixes))
+        at++;
+    return at < code.size && !memchr(refused_prefixes, code.data[at], sizeof refused_prefixes);
+}
+
+size_t arch_find_call(struct bytes code)
+{
+    const uint8_t *found = memchr(code.data, 0xe8, code.size);
+    return found ? (size_t)(found - code.data) : code.size;
+}

@@ -286,9 +286,8 @@ static int compare_entries(const void *left, const void *right)
     return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->index, b->index);
 }
 
-bool elf_symbols_list(const struct image *image, elf_symbol_vector *out)
+static bool list_entries(struct listing listing, elf_symbol_vector *out)
 {
-    struct listing listing = find_listing(image, ".symtab");
     for (uint32_t i = 0; i < listing.count; i++) {
         GElf_Sym symbol;
         const char *name = listing_get(&listing, i, &symbol);
@@ -299,6 +298,16 @@ bool elf_symbols_list(const struct image *image, elf_symbol_vector *out)
     }
     vector_sort(out, compare_entries);
     return listing.count != 0;
+}
+
+bool elf_symbols_list(const struct image *image, elf_symbol_vector *out)
+{
+    return list_entries(find_listing(image, ".symtab"), out);
+}
+
+bool elf_symbols_list_dynamic(const struct image *image, elf_symbol_vector *out)
+{
+    return list_entries(find_listing(image, ".dynsym"), out);
 }
 
 uint64_t elf_symbols_value(const struct image *image, const char *name)

@@ -25,5 +25,8 @@ typedef VECTOR(struct elf_symbol) elf_symbol_vector;
 /* Lists the defined symbols of .symtab by address. Returns false if there is none. */
 bool elf_symbols_list(const struct image *image, elf_symbol_vector *out);
 
+/* The same for .dynsym. Both append. */
+bool elf_symbols_list_dynamic(const struct image *image, elf_symbol_vector *out);
+
 /* The value of the symbol with this name, whatever its kind, or 0. */
 uint64_t elf_symbols_value(const struct image *image, const char *name);
