@@ -1,0 +1,102 @@
+#include "capture/libraries.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/running.h"
+#include "capture/procfs.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void add_path(struct program *program, const char *path)
+{
+    struct image *image = image_open(path);
+    if (image)
+        program_add(program, image);
+}
+
+void libraries_add_process(struct program *program, int pid)
+{
+    AUTO_BUFFER struct buffer records = {0};
+    procfs_describe_process(pid, false, (struct sideband_stamp){&(struct perf_event_attr){0}}, &records);
+    AUTO_FREE char *executable = memory_format("/proc/%d/exe", pid);
+    struct stat status = {0};
+    stat(executable, &status);
+    for (int pass = 0; pass < 2; pass++) {
+        struct bytes rest = buffer_bytes(&records);
+        struct sideband_mmap mmap;
+        for (struct record record; record_take(&rest, &record);) {
+            if (record.type != PERF_RECORD_MMAP2 || !sideband_decode_mmap(&record, &mmap) || !mmap.inode ||
+                (mmap.inode == status.st_ino) == pass)
+                continue;
+            struct image *image = running_open(&(struct running_mapping){
+                pid, mmap.start, mmap.start + mmap.size, mmap.offset, mmap.path, .inode = mmap.inode});
+            if (image)
+                program_add(program, image);
+        }
+    }
+}
+
+/* As execvp() would find it, with symlinks resolved; or NULL. The caller frees it. */
+static char *find_executable(const char *name)
+{
+    const char *path = getenv("PATH");
+    AUTO_FREE char *folders = memory_string(strchr(name, '/') ? "" : path ? path : "/bin:/usr/bin");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *candidate = memory_format("%s%s%s", folder, *folder ? "/" : "", name);
+        struct stat status;
+        if (stat(candidate, &status) == 0 && S_ISREG(status.st_mode) && access(candidate, X_OK) == 0)
+            return realpath(candidate, NULL);
+    }
+    return NULL;
+}
+
+/*
+ * Only the loader knows where it will look. This asks it as ldd does, and only if it is one of the system's,
+ * since a word of the command line need not be something that the user meant to run.
+ */
+static void ask_loader(const struct image *image, struct buffer *answer)
+{
+    struct cursor in = cursor_over(image_section_bytes(image, ".interp"));
+    AUTO_FREE char *loader = realpath(cursor_string(&in), NULL);
+    struct stat status;
+    int ends[2];
+    if (!loader || !text_starts_with(text_base_name(loader), "ld-") || stat(loader, &status) != 0 ||
+        status.st_uid != 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    pid_t pid;
+    bool started = !posix_spawn(&pid, loader, &actions, NULL, (char *[]){loader, "--list", image->path, NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    file_read_rest(ends[0], answer);
+    close(ends[0]);
+    if (started)
+        waitpid(pid, NULL, 0);
+}
+
+void libraries_add_command(struct program *program, char *const *argv)
+{
+    for (; *argv; argv++) {
+        AUTO_FREE char *path = find_executable(*argv);
+        if (path)
+            add_path(program, path);
+    }
+    AUTO_BUFFER struct buffer answer = {0};
+    vector_each (file, &program->files)
+        ask_loader((*file)->image, &answer);
+    /* "\tNAME => PATH (ADDRESS)", or "\tPATH (ADDRESS)" */
+    for (char *rest = buffer_terminate(&answer), *line; (line = text_take_line(&rest));) {
+        char *arrow = strstr(line, " => "), *address = strrchr(line, ' ');
+        if (!address || !text_starts_with(address, " (0x"))
+            continue;
+        *address = '\0';
+        const char *path = arrow && arrow < address ? arrow + strlen(" => ") : line + strspn(line, "\t");
+        if (strchr(path, '/'))
+            add_path(program, path);
+    }
+}

@@ -1,0 +1,83 @@
+/*
+ * Counts every interval, and keeps the worst, in bounded memory. One thread at a time.
+ *
+ * The kernel tells of lost events only once there is room again, and by then an interval that spans them may
+ * have ended. So one that would set a record waits a moment before it counts.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "latency/histogram.h"
+#include "latency/interval.h"
+#include "process/model.h"
+
+#define CENSUS_PATIENCE (500 * NS_PER_MS)
+
+/* Why a window is not whole. */
+enum {
+    GAP_TOO_LONG = 1 << 0,  /* it began before the history did */
+    GAP_NO_MEMORY = 1 << 1, /* likewise, since the history's memory was full */
+    GAP_DROPPED = 1 << 2,   /* worse windows took all the memory */
+    GAP_LOST = 1 << 3,
+    GAP_THROTTLED = 1 << 4,
+};
+
+/* An interval with the time just before it. */
+struct window {
+    struct interval interval;
+    uint64_t from;
+    unsigned gaps;
+    char comm[INTERVAL_COMM_SIZE];
+    void *kept;  /* the keeper's own */
+    char name[]; /* what the interval's points to */
+};
+
+typedef VECTOR(struct window *) window_vector;
+
+/* For a source that cannot be read twice: told when a window joins the worst, and when it leaves them. */
+struct keeper {
+    void (*keep)(struct keeper *keeper, struct window *window);
+    void (*release)(struct keeper *keeper, struct window *window);
+};
+
+struct census_options {
+    enum interval_kind kind;
+    const char *name; /* only intervals with this one, or NULL */
+    size_t most_windows;
+    uint64_t over;             /* a window is longer than this */
+    uint64_t warmup, duration; /* from the origin; a duration of 0 has no end */
+};
+
+struct census {
+    struct census_options options;
+    struct model *model;
+    struct keeper *keeper; /* may be NULL */
+    uint64_t origin;
+
+    struct histogram *all;
+    struct table by_name; /* of struct histogram *, for the first few hundred names */
+    window_vector worst;  /* the longest first */
+    uint64_t over_count;
+
+    /* Those that were left out. */
+    uint64_t spanning_losses, unfinished, warming_up, named_otherwise;
+    uint64_t ended_at_jumps; /* these do count */
+
+    window_vector waiting; /* from `next_waiting` on */
+    size_t next_waiting;
+};
+
+void census_open(struct census *census, const struct census_options *options, struct model *model);
+void census_close(struct census *census);
+
+/* `lost_at` is the latest time at which events that bear on it are known to have been lost, or 0. */
+void census_add(struct census *census, const struct interval *interval, uint64_t lost_at);
+
+/* Says that events may be missing from `since` until now, for intervals on one CPU or with -1 on any. */
+void census_note_loss(struct census *census, uint64_t since, int32_t cpu);
+
+/* Counts those that have waited long enough by now. At the end, give UINT64_MAX. */
+void census_advance(struct census *census, uint64_t now);
+
+/* The time after which nothing counts. */
+uint64_t census_deadline(const struct census *census);

@@ -1,0 +1,130 @@
+#include "latency/excerpt.h"
+
+#define STORY_TYPES                                                                                \
+    (RECORD_BIT(PERF_RECORD_SWITCH) | RECORD_BIT(PERF_RECORD_SWITCH_CPU_WIDE) | RECORD_BIT(PERF_RECORD_LOST) | \
+     RECORD_BIT(PERF_RECORD_THROTTLE) | RECORD_BIT(PERF_RECORD_UNTHROTTLE))
+
+/* Returns whether any window covers the time. */
+static bool move_to(struct excerpt *excerpt, uint64_t time)
+{
+    while (excerpt->next < excerpt->by_start.count && excerpt->by_start.items[excerpt->next]->window->from <= time)
+        vector_push(&excerpt->current, excerpt->by_start.items[excerpt->next++]);
+    for (size_t i = excerpt->current.count; i--;)
+        if (excerpt->current.items[i]->window->interval.end.time < time)
+            vector_remove(&excerpt->current, i);
+    return excerpt->current.count;
+}
+
+/* Stacks are built here, for the few samples that are wanted. */
+static bool pick(struct excerpt *excerpt, struct worker *worker, const struct observation *observation)
+{
+    const struct sample *sample = observation->sample;
+    if (!move_to(excerpt, sample->identity.time))
+        return false;
+    struct happening happening = happening_of(&excerpt->meanings, observation->event, sample);
+    if (observation->event->synthetic)
+        happening.meaning = NULL;
+    bool picked = false;
+    vector_each (story, &excerpt->current) {
+        if (!story_wants(*story, &happening))
+            continue;
+        if (!picked && happening.meaning)
+            stack_build(&worker->stack, &worker->locator, observation->event, sample, worker->pipeline->may_unwind);
+        picked = true;
+        story_add_sample(*story, worker, observation, &happening);
+    }
+    return picked;
+}
+
+static void take_sample(struct consumer *consumer, struct worker *worker, const struct observation *observation)
+{
+    struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
+    if (pick(excerpt, worker, observation) && excerpt->copy)
+        excerpt->copy->sample(excerpt->copy, worker, observation);
+}
+
+static void take_synthetic(struct consumer *consumer, struct worker *worker, const struct observation *observation,
+                           const struct synthetic *synthetic)
+{
+    struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
+    if (pick(excerpt, worker, observation) && excerpt->copy)
+        excerpt->copy->synthetic(excerpt->copy, worker, observation, synthetic);
+}
+
+static bool pick_record(struct excerpt *excerpt, struct worker *worker, const struct events *events,
+                        const struct record *record)
+{
+    const struct event *event = events_find_for_other(events, record);
+    struct sample_identity identity;
+    if (!event || !sample_decode_trailer(&event->attr, record, &identity) || !move_to(excerpt, identity.time))
+        return false;
+    struct happening happening = {.at = moment_of(&identity)};
+    const char *comm = locator_choose(&worker->locator, identity.pid, identity.tid, identity.time)->comm;
+    bool picked = false;
+    vector_each (story, &excerpt->current) {
+        bool is_any_loss = record->type == PERF_RECORD_LOST && !interval_is_of_cpu((*story)->kind);
+        if (is_any_loss || story_wants(*story, &happening)) {
+            story_add_record(*story, record, happening.at, comm);
+            picked = true;
+        }
+    }
+    return picked;
+}
+
+static void take_record(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                        const struct record *record)
+{
+    struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
+    bool picked = record_is_in(record, SIDEBAND_TYPES) ? events_other_time(batch->events, record) <= excerpt->last_end
+                                                       : pick_record(excerpt, worker, batch->events, record);
+    if (picked && excerpt->copy)
+        excerpt->copy->record(excerpt->copy, worker, batch, record);
+}
+
+static bool finish_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                         struct error *err)
+{
+    struct consumer *copy = container_of(consumer, struct excerpt, consumer)->copy;
+    return !copy || copy->batch_done(copy, worker, batch, err);
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct story *const *a = left, *const *b = right;
+    return COMPARE((*a)->window->from, (*b)->window->from);
+}
+
+void excerpt_open(struct excerpt *excerpt, const struct census *census, const struct buffer *formats,
+                  struct consumer *copy)
+{
+    *excerpt = (struct excerpt){.consumer = {.record_types = STORY_TYPES | (copy ? SIDEBAND_TYPES : 0),
+                                             .sample = take_sample,
+                                             .synthetic = take_synthetic,
+                                             .record = take_record,
+                                             .batch_done = finish_batch},
+                                .copy = copy,
+                                .meanings.formats = formats};
+    vector_each (window, &census->worst) {
+        vector_push(&excerpt->stories, (struct story){*window, census->options.kind});
+        excerpt->last_end = MAX(excerpt->last_end, (*window)->interval.end.time);
+    }
+    vector_each (story, &excerpt->stories)
+        vector_push(&excerpt->by_start, story);
+    vector_sort(&excerpt->by_start, compare_starts);
+}
+
+void excerpt_finish(struct excerpt *excerpt)
+{
+    vector_each (story, &excerpt->stories)
+        story_finish(story);
+}
+
+void excerpt_close(struct excerpt *excerpt)
+{
+    vector_each (story, &excerpt->stories)
+        story_free(story);
+    vector_free(&excerpt->stories);
+    vector_free(&excerpt->by_start);
+    vector_free(&excerpt->current);
+    meanings_free(&excerpt->meanings);
+}

@@ -1,0 +1,26 @@
+/*
+ * The consumer that picks the windows' events out of everything that was recorded around them. It needs an
+ * ordered pass with one job.
+ */
+#pragma once
+
+#include "latency/story.h"
+
+struct excerpt {
+    struct consumer consumer;
+    struct consumer *copy;        /* gets the side-band, and each picked record once; may be NULL */
+    VECTOR(struct story) stories; /* in the windows' order */
+    struct meanings meanings;
+
+    VECTOR(struct story *) by_start, current;
+    size_t next;
+    uint64_t last_end;
+};
+
+/* The windows must outlive it. `formats` is as for struct meanings. */
+void excerpt_open(struct excerpt *excerpt, const struct census *census, const struct buffer *formats,
+                  struct consumer *copy);
+
+/* After the pass. */
+void excerpt_finish(struct excerpt *excerpt);
+void excerpt_close(struct excerpt *excerpt);

@@ -1,0 +1,106 @@
+/* The intervals of one CPU: handlers, and sections with interrupts or preemption off. */
+#include "latency/pairing.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define IDLE_EXIT UINT32_MAX
+
+enum {
+    DISABLED_IRQS = 1 << 0,
+    DISABLED_PREEMPTION = 1 << 1
+};
+
+static void name_handler(struct open_handler *handler, const struct happening *entry)
+{
+    static const char *const soft_names[] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
+                                             "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
+    struct bytes name = tracepoint_field_text(entry->meaning->fields[DETAIL_NAME], entry->raw);
+    bool is_soft = entry->meaning->role == ROLE_SOFT_ENTRY;
+    const char *known = is_soft && (uint64_t)handler->number < countof(soft_names) ? soft_names[handler->number]
+                                                                                   : handler->subject;
+    if (known)
+        name = bytes_of(known, strlen(known));
+    if (name.size)
+        memcpy(handler->name, name.data, MIN(name.size, sizeof handler->name - 1));
+    else
+        snprintf(handler->name, sizeof handler->name, "%s %" PRId64, is_soft ? "softirq" : "irq", handler->number);
+}
+
+static void enter_handler(struct open_handler *handler, const struct happening *entry)
+{
+    *handler = (struct open_handler){entry->at, entry->meaning->subject, happening_number(entry, DETAIL_NUMBER)};
+    name_handler(handler, entry);
+}
+
+static void leave_handler(struct finder *finder, struct open_handler *handler, const struct happening *exit)
+{
+    if (!handler->start.time || !handler->subject != !exit->meaning->subject ||
+        handler->number != happening_number(exit, DETAIL_NUMBER))
+        return;
+    struct interval interval = {handler->start, exit->at, bytes_of(handler->name, strlen(handler->name))};
+    finder_enter(finder, &interval, finder_cpu(finder, exit->at.cpu)->lost_at);
+    handler->start.time = 0;
+}
+
+/*
+ * Hard handlers do not nest. A soft one can be interrupted by them, and on a real-time kernel preempted too,
+ * so the finder's `open` has those by CPU and thread.
+ */
+void handlers_take(struct finder *finder, const struct happening *happening)
+{
+    enum role role = happening->meaning->role;
+    uint64_t key = (uint64_t)(uint32_t)happening->at.cpu << 32 | (uint32_t)happening->at.tid;
+    struct open_handler *soft = map_get(&finder->open, key);
+    if (role == ROLE_HARD_ENTRY) {
+        enter_handler(&finder_cpu(finder, happening->at.cpu)->hard, happening);
+    } else if (role == ROLE_HARD_EXIT) {
+        leave_handler(finder, &finder_cpu(finder, happening->at.cpu)->hard, happening);
+    } else if (role == ROLE_SOFT_ENTRY) {
+        if (!soft)
+            map_put(&finder->open, key, soft = memory_allocate(sizeof *soft));
+        enter_handler(soft, happening);
+    } else if (role == ROLE_SOFT_EXIT && soft) {
+        leave_handler(finder, soft, happening);
+        map_remove(&finder->open, key);
+        free(soft);
+    }
+}
+
+static void follow_state(struct finder_cpu *cpu, const struct happening *happening)
+{
+    enum role role = happening->meaning->role;
+    unsigned bit = role == ROLE_IRQS_OFF || role == ROLE_IRQS_ON ? DISABLED_IRQS : DISABLED_PREEMPTION;
+    if (role == ROLE_IRQS_OFF || role == ROLE_PREEMPT_OFF)
+        cpu->disabled |= bit;
+    else if (role == ROLE_IRQS_ON || role == ROLE_PREEMPT_ON)
+        cpu->disabled &= ~bit;
+    else if (role == ROLE_IDLE)
+        cpu->idle = (uint32_t)happening_number(happening, DETAIL_STATE) != IDLE_EXIT;
+    /* Only the idle task sleeps, so this mends a lost exit from idle. */
+    cpu->idle &= happening->at.tid <= 0;
+}
+
+/* A CPU goes idle with both off, and yet wakes at once for an interrupt. As in ftrace, that time is no section. */
+void critical_sections_take(struct finder *finder, const struct happening *happening)
+{
+    enum interval_kind kind = finder->census.options.kind;
+    unsigned watched = (kind != INTERVAL_PREEMPTOFF ? DISABLED_IRQS : 0) |
+                       (kind != INTERVAL_IRQSOFF ? DISABLED_PREEMPTION : 0);
+    struct finder_cpu *cpu = finder_cpu(finder, happening->at.cpu);
+    follow_state(cpu, happening);
+    bool is_critical = (cpu->disabled & watched) && !cpu->idle;
+    struct moment since = cpu->critical_since;
+    enum role role = happening->meaning->role;
+    if (is_critical && !since.time) {
+        cpu->critical_since = happening->at;
+    } else if (!is_critical && since.time) {
+        cpu->critical_since.time = 0;
+        finder_enter(finder, &(struct interval){since, happening->at, bytes_of("", 0)}, cpu->lost_at);
+    } else if (is_critical && since.time <= cpu->lost_at && kind != INTERVAL_PREEMPTIRQSOFF &&
+               role == (kind == INTERVAL_IRQSOFF ? ROLE_IRQS_OFF : ROLE_PREEMPT_OFF)) {
+        /* The end of the last section was lost, and this is a new one. */
+        finder->census.spanning_losses++;
+        cpu->critical_since = happening->at;
+    }
+}

@@ -1,0 +1,97 @@
+#include "latency/scope.h"
+
+/* EXIT_DEAD and EXIT_ZOMBIE, as sched_switch gives them. */
+#define DEAD_STATES 0x30
+
+static void add(struct map *set, int32_t id)
+{
+    map_put(set, (uint32_t)id, set);
+}
+
+static bool has(const struct map *set, int32_t id)
+{
+    return map_get(set, (uint32_t)id) != NULL;
+}
+
+void scope_add_tasks(struct scope *scope, const int_vector *pids, const int_vector *tids, int32_t command)
+{
+    vector_each (pid, pids) {
+        add(&scope->processes, *pid);
+        add(&scope->threads, *pid);
+    }
+    vector_each (tid, tids)
+        add(&scope->threads, *tid);
+    scope->command = command;
+    scope->has_tasks = pids->count || tids->count || command;
+}
+
+void scope_free(struct scope *scope)
+{
+    vector_free(&scope->cpus);
+    map_free(&scope->processes);
+    map_free(&scope->threads);
+    map_free(&scope->local_ids);
+}
+
+static void follow_comm(struct scope *scope, const struct sideband_comm *comm)
+{
+    if (comm->exec && comm->pid == scope->command) {
+        add(&scope->processes, comm->pid);
+        scope->command = 0;
+    }
+    if (has(&scope->processes, comm->pid))
+        add(&scope->threads, comm->tid);
+}
+
+static void follow_fork(struct scope *scope, const struct sideband_task *task, bool is_real)
+{
+    if (has(&scope->processes, task->parent_pid) && (is_real || task->pid == task->parent_pid)) {
+        add(&scope->processes, task->pid);
+        add(&scope->threads, task->tid);
+    } else if (is_real && task->pid == task->tid) {
+        map_remove(&scope->processes, (uint32_t)task->pid); /* the id is someone else's now */
+    }
+}
+
+void scope_follow(struct scope *scope, const struct record *record)
+{
+    struct sideband_comm comm;
+    struct sideband_task task;
+    if (!scope->has_tasks)
+        return;
+    if (record->type == PERF_RECORD_COMM && sideband_decode_comm(record, &comm))
+        follow_comm(scope, &comm);
+    /* perf makes up forks for what was running already, with no time. */
+    if (record->type == PERF_RECORD_FORK && sideband_decode_task(record, &task))
+        follow_fork(scope, &task, task.time && !(record->misc & PERF_RECORD_MISC_FORK_EXEC));
+    if (record->type == PERF_RECORD_EXIT && sideband_decode_task(record, &task))
+        map_remove(&scope->threads, (uint32_t)task.tid);
+}
+
+void scope_learn(struct scope *scope, const struct happening *happening)
+{
+    int32_t id = (int32_t)happening_number(happening, DETAIL_CURRENT), tid = happening->at.tid;
+    /* A task outside the namespace has tid 0, and one that has all but gone has -1. */
+    if (likely(id == tid && !scope->in_namespace) || !id)
+        return;
+    scope->in_namespace |= tid >= 0;
+    bool dies = happening->meaning->role == ROLE_SWITCH && (happening_number(happening, DETAIL_STATE) & DEAD_STATES);
+    if (dies)
+        map_remove(&scope->local_ids, (uint32_t)id);
+    else if (tid > 0)
+        map_put(&scope->local_ids, (uint32_t)id, (void *)(intptr_t)tid);
+}
+
+int32_t scope_local_id(const struct scope *scope, int32_t id)
+{
+    if (!scope->in_namespace)
+        return id;
+    int32_t tid = (int32_t)(intptr_t)map_get(&scope->local_ids, (uint32_t)id);
+    return tid ? tid : -1;
+}
+
+bool scope_has(const struct scope *scope, const struct moment *moment)
+{
+    return (!scope->cpus.count || int_vector_has(&scope->cpus, moment->cpu)) &&
+           (!scope->has_tasks || has(&scope->threads, moment->tid) || has(&scope->processes, moment->pid));
+}

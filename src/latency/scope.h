@@ -1,0 +1,34 @@
+/*
+ * The tasks and CPUs whose intervals count, where the records are of more than those. One thread at a time.
+ *
+ * It follows the side-band, so a process brings its threads and its children.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "latency/meaning.h"
+
+/* All zeros is everything. */
+struct scope {
+    int_vector cpus;
+    bool has_tasks;
+    struct map processes, threads;
+    int32_t command; /* a process that joins once it has run its program, or 0 */
+
+    bool in_namespace;
+    struct map local_ids; /* by the scheduler's id */
+};
+
+void scope_add_tasks(struct scope *scope, const int_vector *pids, const int_vector *tids, int32_t command);
+void scope_free(struct scope *scope);
+
+/* Takes a record of one of SIDEBAND_TYPES. */
+void scope_follow(struct scope *scope, const struct record *record);
+
+/* Takes every tracepoint's sample. In a pid namespace, these show which of the scheduler's ids is whose. */
+void scope_learn(struct scope *scope, const struct happening *happening);
+
+/* The thread id that other records use for a task of the scheduler's, or -1 if that is not known. */
+int32_t scope_local_id(const struct scope *scope, int32_t id);
+
+bool scope_has(const struct scope *scope, const struct moment *moment);

@@ -1,0 +1,245 @@
+#include "latency/story.h"
+
+#include "base/text.h"
+
+#define MOST_LINES_BEFORE 12
+
+/* Of a long story, this many lines are kept from each end. */
+#define LINES_AT_EACH_END 400
+
+/* In a longer interval, a run of samples with one stack makes one line. */
+#define LONGEST_SPELLED_OUT (10 * NS_PER_MS)
+
+bool story_wants(const struct story *story, const struct happening *happening)
+{
+    const struct interval *interval = &story->window->interval;
+    const struct moment *at = &happening->at;
+    bool is_of_thread = interval_is_of_thread(story->kind);
+    if (!interval_is_of_cpu(story->kind) && happening->meaning &&
+        happening_concerns(happening, is_of_thread ? interval->end.tid : interval->task_id))
+        return true;
+    if (is_of_thread)
+        return at->tid == interval->end.tid || at->tid == interval->start.tid;
+    return at->cpu == interval->end.cpu || (at->cpu == interval->start.cpu && at->time <= interval->start.time) ||
+           (at->cpu == interval->earlier.cpu && at->time <= interval->earlier.until);
+}
+
+const char *story_function_at(struct frame *frame)
+{
+    const struct source_chain *source = frame_source(frame);
+    if (source && source->count > 1)
+        return source->places[0].function;
+    const struct symbol *symbol = frame_symbol(frame);
+    return symbol ? symbol->name : NULL;
+}
+
+static void drop_lines(struct story *story, size_t first, size_t count)
+{
+    struct story_line **lines = story->lines.items;
+    for (size_t i = first; i < first + count; i++) {
+        story->left_out += first ? (lines[i]->kind == LINE_LOST ? 1 : lines[i]->count) : 0;
+        if (lines[i] == story->closing)
+            story->closing = NULL;
+        if (lines[i] == story->opening)
+            story->opening = NULL;
+        free(lines[i]);
+    }
+    story->lines.count -= count;
+    memmove(lines + first, lines + first + count, (story->lines.count - first) * sizeof(struct story_line *));
+    story->gap_at = first;
+}
+
+static void shorten(struct story *story, size_t slack)
+{
+    if (story->lines.count > 2 * LINES_AT_EACH_END + slack)
+        drop_lines(story, LINES_AT_EACH_END, story->lines.count - 2 * LINES_AT_EACH_END);
+}
+
+static struct story_line *add_line(struct story *story, struct story_line line)
+{
+    struct bytes raw = line.happening.raw;
+    struct story_line *copy = memory_allocate(sizeof line + raw.size);
+    *copy = line;
+    if (raw.size)
+        memcpy(copy->raw, raw.data, raw.size);
+    copy->happening.raw.data = copy->raw;
+    copy->until = line.happening.at.time;
+    if (copy->until < story->window->interval.start.time && story->lines.count >= MOST_LINES_BEFORE &&
+        (*vector_last(&story->lines))->until < story->window->interval.start.time)
+        drop_lines(story, 0, 1);
+    shorten(story, LINES_AT_EACH_END);
+    vector_push(&story->lines, copy);
+    return copy;
+}
+
+static void count_function(struct story *story, struct frame *leaf)
+{
+    const char *name = story_function_at(leaf);
+    if (!name)
+        name = leaf->key.object->name;
+    uint64_t key = table_hash(name, strlen(name));
+    if (!map_get(&story->function_indexes, key)) {
+        vector_push(&story->functions, (struct story_share){name});
+        map_put(&story->function_indexes, key, (void *)story->functions.count);
+    }
+    story->functions.items[(size_t)map_get(&story->function_indexes, key) - 1].amount++;
+    story->samples++;
+}
+
+/* Gives a task the time from *since until `time`, as far as that lies in the interval. */
+static void count_holder(struct story *story, struct scheduled task, uint64_t *since, uint64_t time)
+{
+    uint64_t from = MAX(*since, story->window->interval.start.time);
+    if (time <= from || task.id < 0)
+        return;
+    *since = time;
+    struct story_share *holder = NULL;
+    vector_each (known, &story->holders)
+        if (known->task.id == task.id)
+            holder = known;
+    if (!holder) {
+        vector_push(&story->holders, (struct story_share){.task = task});
+        holder = vector_last(&story->holders);
+    }
+    holder->amount += time - from;
+}
+
+static void follow_switch(struct story *story, const struct happening *happening)
+{
+    const struct interval *interval = &story->window->interval;
+    struct scheduled previous = happening_task(happening, DETAIL_PREVIOUS_ID);
+    bool is_earlier = happening->at.time <= interval->earlier.until;
+    story->held_until = MAX(story->held_until, interval->earlier.until);
+    if (happening->at.cpu == (is_earlier ? interval->earlier.cpu : interval->end.cpu))
+        count_holder(story, previous, is_earlier ? &story->earlier_held_until : &story->held_until, happening->at.time);
+}
+
+/* A tracepoint's own name says where in the kernel it is, so there the program's part of the stack tells more. */
+static void choose_frames(struct story_line *line, struct worker *worker, const struct observation *observation)
+{
+    const struct stack *stack = observation->stack;
+    enum role role = line->happening.meaning->role;
+    size_t first = 0;
+    while (role != ROLE_PROFILE && first < stack->count && stack->frames[first].kind == ADDRESS_KERNEL)
+        first++;
+    for (size_t i = 0; i < STORY_FRAMES && first + i < stack->count; i++)
+        line->frames[i] = stack->frames[first + i].frame;
+    if (role == ROLE_PROBE || (!stack->count && (role == ROLE_PROFILE || role == ROLE_CALL)))
+        line->frames[0] = observation->leaf.frame;
+    if (role == ROLE_PROBE) {
+        uint64_t caller = (uint64_t)happening_number(&line->happening, DETAIL_CALLER);
+        line->frames[1] = locator_find(&worker->locator, caller, ADDRESS_USER_RETURN)->frame;
+        line->frames[2] = NULL;
+    }
+}
+
+static bool is_alike(const struct story_line *one, const struct story_line *other)
+{
+    bool alike = one->kind == LINE_SAMPLE && one->event == other->event && one->happening.at.tid == other->happening.at.tid &&
+                 one->happening.at.cpu == other->happening.at.cpu;
+    for (size_t i = 0; alike && i < STORY_FRAMES; i++) {
+        struct frame *a = one->frames[i], *b = other->frames[i];
+        const char *name = a ? story_function_at(a) : NULL, *other_name = b ? story_function_at(b) : NULL;
+        alike = a == b || (name && other_name && text_equal(name, other_name));
+    }
+    return alike;
+}
+
+static bool is_at(const struct moment *at, const struct moment *end)
+{
+    return at->time == end->time && (end->cpu < 0 || at->cpu == end->cpu);
+}
+
+void story_add_sample(struct story *story, struct worker *worker, const struct observation *observation,
+                      const struct happening *happening)
+{
+    const struct interval *interval = &story->window->interval;
+    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC, *happening, observation->event,
+                              observation->comm, 1};
+    enum role role = happening->meaning ? happening->meaning->role : ROLE_OTHER;
+    story->event_count++;
+    if (happening->meaning)
+        choose_frames(&line, worker, observation);
+    if (role == ROLE_SWITCH && story->kind == INTERVAL_WAKEUP)
+        follow_switch(story, happening);
+    if (role == ROLE_PROFILE && happening->at.time >= interval->start.time) {
+        if (!story->profiled)
+            story->profiled = observation->event;
+        if (story->profiled == observation->event)
+            count_function(story, observation->leaf.frame);
+        struct story_line *last = story->lines.count ? *vector_last(&story->lines) : NULL;
+        if (interval_length(interval) > LONGEST_SPELLED_OUT && last && last->until >= interval->start.time &&
+            is_alike(last, &line)) {
+            last->count++;
+            last->until = happening->at.time;
+            return;
+        }
+    }
+    const struct story_line *added = add_line(story, line);
+    if (role != ROLE_PROFILE && !story->opening && is_at(&happening->at, &interval->start))
+        story->opening = added;
+    if (role != ROLE_PROFILE && is_at(&happening->at, &interval->end))
+        story->closing = added;
+}
+
+static void follow_own_switch(struct story *story, enum story_line_kind kind, uint64_t time)
+{
+    uint64_t from = MAX(story->off_since, story->window->interval.start.time);
+    if (kind == LINE_SWITCH_IN && story->off_since && time > from)
+        *(story->was_preempted ? &story->preempted : &story->blocked) += time - from;
+    story->off_since = kind == LINE_SWITCH_IN ? 0 : time;
+    story->was_preempted = kind == LINE_PREEMPTED;
+}
+
+void story_add_record(struct story *story, const struct record *record, struct moment at, const char *comm)
+{
+    struct window *window = story->window;
+    struct story_line line = {LINE_LOST, {.at = at}, .comm = comm, .count = 1};
+    if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE) {
+        window->gaps |= GAP_THROTTLED;
+        return;
+    }
+    if (record->type == PERF_RECORD_LOST) {
+        line.count = sideband_lost_count(record);
+    } else {
+        line.kind = !(record->misc & PERF_RECORD_MISC_SWITCH_OUT)        ? LINE_SWITCH_IN
+                    : record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? LINE_PREEMPTED
+                                                                         : LINE_BLOCKED;
+        if (at.tid == window->interval.end.tid && interval_is_of_thread(story->kind))
+            follow_own_switch(story, line.kind, at.time);
+        /* The tracepoint has said the same, and more. */
+        const struct story_line *last = story->lines.count ? *vector_last(&story->lines) : NULL;
+        if (line.kind != LINE_SWITCH_IN && last && last->kind == LINE_SAMPLE &&
+            last->happening.meaning->role == ROLE_SWITCH && last->happening.at.tid == at.tid)
+            return;
+    }
+    story->event_count++;
+    add_line(story, line);
+}
+
+static int compare_shares(const void *left, const void *right)
+{
+    const struct story_share *a = left, *b = right;
+    if (a->amount != b->amount)
+        return COMPARE(b->amount, a->amount);
+    return a->name ? strcmp(a->name, b->name) : COMPARE(a->task.id, b->task.id);
+}
+
+void story_finish(struct story *story)
+{
+    const struct interval *interval = &story->window->interval;
+    count_holder(story, interval->earlier.holder, &story->earlier_held_until, interval->earlier.until);
+    shorten(story, 0);
+    vector_sort(&story->functions, compare_shares);
+    vector_sort(&story->holders, compare_shares);
+}
+
+void story_free(struct story *story)
+{
+    vector_each (line, &story->lines)
+        free(*line);
+    vector_free(&story->lines);
+    vector_free(&story->functions);
+    vector_free(&story->holders);
+    map_free(&story->function_indexes);
+}

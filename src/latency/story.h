@@ -1,0 +1,70 @@
+/* What happened in one window: its events, as many as are worth reading, and what they add up to. */
+#pragma once
+
+#include "latency/census.h"
+#include "latency/meaning.h"
+#include "pipeline/pipeline.h"
+
+#define STORY_FRAMES 5
+
+enum story_line_kind {
+    LINE_SAMPLE,
+    LINE_SYNTHETIC,
+    LINE_SWITCH_IN,
+    LINE_BLOCKED,
+    LINE_PREEMPTED,
+    LINE_LOST,
+};
+
+/* Its pointers last as long as the events, their meanings and the model. */
+struct story_line {
+    enum story_line_kind kind;
+    struct happening happening; /* has no meaning unless it is a sample */
+    const struct event *event;
+    const char *comm;
+    uint64_t count, until;              /* of lost records, or of like samples in a row */
+    struct frame *frames[STORY_FRAMES]; /* the innermost first; NULL after the last */
+    uint8_t raw[];
+};
+
+/* A function with its samples, or a task with its nanoseconds on the CPU. */
+struct story_share {
+    const char *name;
+    struct scheduled task;
+    uint64_t amount;
+};
+
+typedef VECTOR(struct story_share) share_vector;
+
+struct story {
+    struct window *window;
+    enum interval_kind kind;
+
+    VECTOR(struct story_line *) lines;
+    const struct story_line *opening, *closing; /* the interval's own two events, or NULL */
+    uint64_t event_count;
+    uint64_t left_out; /* events that would stand before lines.items[gap_at] */
+    size_t gap_at;
+
+    /* Of the interval alone. The shares are sorted, the largest first, by story_finish(). */
+    const struct event *profiled;
+    uint64_t samples, blocked, preempted;
+    share_vector functions, holders;
+
+    struct map function_indexes;
+    uint64_t off_since, held_until, earlier_held_until;
+    bool was_preempted;
+};
+
+/* Whether an event between the window's start and end belongs in it. `happening` need have no meaning. */
+bool story_wants(const struct story *story, const struct happening *happening);
+
+/* Events come in time order. */
+void story_add_sample(struct story *story, struct worker *worker, const struct observation *observation,
+                      const struct happening *happening);
+void story_add_record(struct story *story, const struct record *record, struct moment at, const char *comm);
+void story_finish(struct story *story);
+void story_free(struct story *story);
+
+/* The innermost function at a frame, which may have been inlined; or NULL. */
+const char *story_function_at(struct frame *frame);

@@ -1,0 +1,14 @@
+/* The text for all the intervals together: percentiles, a histogram, and a row for each name. */
+#pragma once
+
+#include "base/buffer.h"
+#include "latency/census.h"
+
+void latency_summary_add(struct buffer *out, const struct census *census);
+
+/* "812 ns", "3.012 ms" */
+struct latency_text {
+    char text[24];
+};
+
+struct latency_text latency_text(uint64_t nanoseconds);

@@ -1,0 +1,192 @@
+#include "view/latency_trace.h"
+
+#include "base/text.h"
+#include "view/latency_summary.h"
+
+#include <inttypes.h>
+
+#define MOST_SHARES 5
+#define COMM_WIDTH 15
+#define NS_PER_US 1000
+
+static const char legend[] = "#                         _------=> CPU#\n"
+                             "#                        / _-----=> irqs-off/BH-disabled\n"
+                             "#                       | / _----=> need-resched\n"
+                             "#                       || / _---=> hardirq/softirq\n"
+                             "#                       ||| / _--=> preempt-depth\n"
+                             "#                       |||| / _-=> migrate-disable\n"
+                             "#                       ||||| /     delay\n"
+                             "#           cmd pid     ||||||  time |  event\n";
+
+static void add_task(struct buffer *out, const char *comm, int32_t tid)
+{
+    text_add_printable(out, tid ? comm : "<idle>");
+    buffer_format(out, "-%d", tid);
+}
+
+static void add_priority(struct buffer *out, int32_t priority)
+{
+    if (priority < 0)
+        buffer_text(out, " (deadline)");
+    else if (priority < INTERVAL_LEAST_ORDINARY_PRIORITY)
+        buffer_format(out, " (rt_prio %d)", INTERVAL_LEAST_ORDINARY_PRIORITY - 1 - priority);
+    else if (priority != INTERVAL_NO_PRIORITY)
+        buffer_format(out, " (nice %d)", priority - INTERVAL_LEAST_ORDINARY_PRIORITY - 20);
+}
+
+static void add_end(struct latency_names *names, struct buffer *out, const struct story *story, bool is_start)
+{
+    const struct interval *interval = &story->window->interval;
+    const struct story_line *line = is_start ? story->opening : story->closing;
+    const struct moment *at = line ? &line->happening.at : is_start ? &interval->start : &interval->end;
+    buffer_text(out, is_start ? "#  => started at: " : "#  => ended at:   ");
+    size_t before = out->size;
+    if (line)
+        latency_event_add_place(names, out, line);
+    if (out->size == before)
+        text_add_printable(out, *story->window->name ? story->window->name : "?");
+    buffer_format(out, ", at %" PRIu64 ".%06" PRIu64, at->time / NS_PER_SECOND, at->time % NS_PER_SECOND / NS_PER_US);
+    if (at->cpu >= 0)
+        buffer_format(out, " on CPU %d", at->cpu);
+    buffer_char(out, '\n');
+}
+
+static void add_waker(struct buffer *out, const struct story *story)
+{
+    const struct story_line *line = story->opening;
+    int64_t flags = line ? happening_number(&line->happening, DETAIL_FLAGS) : 0;
+    buffer_text(out, "#  => woken by:   ");
+    if (flags & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ | FLAG_NMI))
+        buffer_text(out, flags & (FLAG_HARD_IRQ | FLAG_NMI) ? "an interrupt, during " : "a soft interrupt, during ");
+    add_task(out, line ? line->comm : "?", story->window->interval.start.tid);
+    buffer_char(out, '\n');
+}
+
+static void add_shares(struct buffer *out, const struct story *story)
+{
+    for (size_t i = 0; i < MIN(story->holders.count, MOST_SHARES); i++) {
+        const struct story_share *holder = &story->holders.items[i];
+        buffer_format(out, "#  => CPU held by: ");
+        add_task(out, *holder->task.comm ? holder->task.comm : "?", holder->task.id);
+        if (holder->task.id)
+            add_priority(out, holder->task.priority);
+        buffer_format(out, " for %s\n", latency_text(holder->amount).text);
+    }
+    if (story->blocked)
+        buffer_format(out, "#  => blocked for %s\n", latency_text(story->blocked).text);
+    if (story->preempted)
+        buffer_format(out, "#  => preempted for %s\n", latency_text(story->preempted).text);
+    if (story->samples)
+        buffer_format(out, "#  => %" PRIu64 " sample%s:\n", story->samples, story->samples == 1 ? "" : "s");
+    for (size_t i = 0; i < MIN(story->functions.count, MOST_SHARES); i++) {
+        const struct story_share *function = &story->functions.items[i];
+        buffer_format(out, "#     %5.1f%%  ", 100 * (double)function->amount / (double)story->samples);
+        text_add_printable(out, function->name);
+        buffer_char(out, '\n');
+    }
+}
+
+static void add_gaps(struct buffer *out, const struct window *window)
+{
+    static const struct {
+        unsigned gap;
+        const char *why;
+    } reasons[] = {
+        {GAP_TOO_LONG, "it began before the history did, so its start is missing; raise --last"},
+        {GAP_NO_MEMORY, "the history ran out of memory, so its start is missing; lower -F, or record fewer events"},
+        {GAP_DROPPED, "worse windows took all the memory, so its events are missing; lower --worst"},
+        {GAP_LOST, "records were lost, so some of its events may be missing; raise -m, or lower -F"},
+        {GAP_THROTTLED, "the kernel throttled sampling, so some of its samples are missing; lower -F"},
+    };
+    for (size_t i = 0; i < countof(reasons); i++)
+        if (window->gaps & reasons[i].gap)
+            buffer_format(out, "#  => this window is not whole: %s\n", reasons[i].why);
+    if (window->interval.ends_at_jump)
+        buffer_text(out, "#  => the call went on in code without probes, so it took longer than this\n");
+}
+
+static void add_header(struct latency_names *names, struct buffer *out, const struct story *story)
+{
+    const struct window *window = story->window;
+    const struct interval *interval = &window->interval;
+    buffer_format(out, "# latency: %s, %" PRIu64 " events", latency_text(interval_length(interval)).text,
+                  story->event_count);
+    if (interval->end.cpu >= 0)
+        buffer_format(out, ", CPU#%d", interval->end.cpu);
+    buffer_text(out, "\n#  => task:       ");
+    add_task(out, window->comm, interval->end.tid < 0 && interval->task_id ? interval->task_id : interval->end.tid);
+    if (story->kind == INTERVAL_WAKEUP)
+        add_priority(out, interval->priority);
+    buffer_char(out, '\n');
+    add_end(names, out, story, true);
+    add_end(names, out, story, false);
+    if (story->kind == INTERVAL_WAKEUP)
+        add_waker(out, story);
+    add_shares(out, story);
+    add_gaps(out, window);
+}
+
+static char resched_letter(int64_t flags)
+{
+    bool now = flags & FLAG_NEED_RESCHED, preempt = flags & FLAG_PREEMPT_RESCHED, lazy = flags & FLAG_LAZY_RESCHED;
+    return ".npNlbLB"[now | preempt << 1 | lazy << 2];
+}
+
+/* Only a tracepoint knows these. */
+static void add_flags(struct buffer *out, const struct happening *happening)
+{
+    int64_t flags = happening->meaning ? happening_number(happening, DETAIL_FLAGS) : 0,
+            depths = happening->meaning ? happening_number(happening, DETAIL_PREEMPT_COUNT) : 0;
+    bool hard = flags & FLAG_HARD_IRQ, soft = flags & FLAG_SOFT_IRQ;
+    buffer_char(out, ".dbD"[(flags & FLAG_IRQS_OFF ? 1 : 0) | (flags & FLAG_SOFT_IRQS_OFF ? 2 : 0)]);
+    buffer_char(out, resched_letter(flags));
+    buffer_char(out, flags & FLAG_NMI ? "zZ"[hard] : ".shH"[soft | hard << 1]);
+    buffer_char(out, ".123456789abcdef"[depths & 15]);
+    buffer_char(out, ".123456789abcdef"[depths >> 4 & 15]);
+}
+
+/* Marks the time until the next event. */
+static char delay_mark(uint64_t delay)
+{
+    const char *mark = "$@*#!+ ";
+    for (uint64_t limit = NS_PER_SECOND; mark[1] && delay <= limit; limit /= 10)
+        mark++;
+    return *mark;
+}
+
+static void add_line(struct latency_names *names, struct buffer *out, const struct story *story, size_t index)
+{
+    const struct story_line *line = story->lines.items[index];
+    const struct moment *at = &line->happening.at;
+    uint64_t next = index + 1 < story->lines.count && !(story->left_out && index + 1 == story->gap_at)
+                        ? story->lines.items[index + 1]->happening.at.time
+                        : line->until;
+    AUTO_BUFFER struct buffer comm = {0};
+    text_add_printable(&comm, at->tid ? line->comm : "<idle>");
+    size_t width = text_width(buffer_terminate(&comm));
+    buffer_fill(out, ' ', COMM_WIDTH - MIN(width, COMM_WIDTH));
+    buffer_format(out, "%s-%-7d ", buffer_terminate(&comm), at->tid);
+    buffer_format(out, at->cpu < 0 ? "%c" : "%d", at->cpu < 0 ? '?' : at->cpu);
+    add_flags(out, &line->happening);
+    int64_t offset = (int64_t)(at->time - story->window->interval.start.time);
+    buffer_format(out, " %5" PRId64 "us%c: ", offset / NS_PER_US - (offset % NS_PER_US < 0),
+                  delay_mark(next > line->until ? next - line->until : 0));
+    latency_event_add(names, out, line);
+    buffer_char(out, '\n');
+}
+
+void latency_trace_add(struct latency_names *names, struct buffer *out, const struct story *story, size_t rank,
+                       size_t count)
+{
+    buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(story->kind), rank, count);
+    add_header(names, out, story);
+    if (story->lines.count) {
+        buffer_text(out, "#\n");
+        buffer_text(out, rank == 1 ? legend : strrchr(legend, '#'));
+    }
+    for (size_t i = 0; i < story->lines.count; i++) {
+        if (story->left_out && i == story->gap_at)
+            buffer_format(out, "# ... %" PRIu64 " events are not shown; -o FILE keeps them all\n", story->left_out);
+        add_line(names, out, story, i);
+    }
+}
