@@ -105,6 +105,22 @@ bool text_to_nanoseconds(const char *text, size_t length, uint64_t *nanoseconds)
     return text == end;
 }
 
+bool text_to_duration(const char *text, uint64_t *nanoseconds)
+{
+    static const struct {
+        const char *name;
+        uint64_t per_second, seconds;
+    } units[] = {{"ns", NS_PER_SECOND, 1}, {"us", 1000000, 1}, {"ms", 1000, 1}, {"s", 1, 1},
+                 {"m", 1, 60},             {"h", 1, 3600},     {"d", 1, 86400}};
+    size_t length = strspn(text, "0123456789.");
+    uint64_t as_seconds;
+    for (size_t i = 0; i < countof(units); i++)
+        if (text_equal(text + length, units[i].name))
+            return text_to_nanoseconds(text, length, &as_seconds) &&
+                   !__builtin_mul_overflow(as_seconds / units[i].per_second, units[i].seconds, nanoseconds);
+    return false;
+}
+
 bool text_to_numbers(const char *text, int_vector *numbers)
 {
     for (;; text++) {

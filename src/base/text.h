@@ -52,6 +52,9 @@ bool text_to_size(const char *text, uint64_t *bytes, bool *has_unit);
 /* Seconds with up to nine decimals, exactly. */
 bool text_to_nanoseconds(const char *text, size_t length, uint64_t *nanoseconds);
 
+/* A number, perhaps with decimals, and its unit: ns, us, ms, s, m, h or d. */
+bool text_to_duration(const char *text, uint64_t *nanoseconds);
+
 /* Appends the numbers of a list such as "0-3,8" that are not there yet. */
 bool text_to_numbers(const char *text, int_vector *numbers);
 

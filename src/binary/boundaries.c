@@ -52,7 +52,8 @@ static bool mark(struct search *search, const struct program_file *file, uint64_
             return true;
         }
     }
-    vector_push(search->found, (struct boundary){file, offset, step, symbols_find(&file->go_functions, address)});
+    vector_push(search->found,
+                (struct boundary){file, offset, step, symbols_find(&file->go_functions, address)});
     return true;
 }
 
@@ -86,7 +87,8 @@ static unsigned follow(struct search *search, struct program_file *file, uint64_
     if (!code || !code->name || !text_ends_with(code->name, "@plt"))
         return add_body(search, file, address) ? 0 : BOUNDARY_JUMP;
     piece_vector pieces = {0};
-    struct program_file *library = program_find_export(search->program, code->name, strcspn(code->name, "@"), &pieces);
+    struct program_file *library =
+        program_find_export(search->program, code->name, strcspn(code->name, "@"), &pieces);
     unsigned step = library ? 0 : BOUNDARY_JUMP;
     vector_each (piece, &pieces) {
         if (is_entry(search, library, piece->address))
@@ -105,7 +107,8 @@ static bool has_frame(const struct program_file *file, uint64_t address)
     program_code_at(file, address, &offset);
     const struct frame_rule *rule = object_rule(file->object, offset);
     return rule && !rule->outermost && !rule->frame_expression &&
-           (rule->frame_register != arch_stack_register(file->image) || rule->frame_offset > (int32_t)sizeof(uint64_t));
+           (rule->frame_register != arch_stack_register(file->image) ||
+            rule->frame_offset > (int32_t)sizeof(uint64_t));
 }
 
 static bool scan_body(struct search *search, struct body body, struct error *err)
@@ -122,9 +125,11 @@ static bool scan_body(struct search *search, struct body body, struct error *err
             step = BOUNDARY_JUMP;
         /* A probe in data, or in the middle of an instruction, would damage the program. */
         if (!instruction.size || at + instruction.size > body.end)
-            return error_set(err, "what is at 0x%" PRIx64 " in %s is no instruction", at, body.file->image->path);
+            return error_set(err, "what is at 0x%" PRIx64 " in %s is no instruction", at,
+                             body.file->image->path);
         if (step && !mark(search, body.file, at, step) && instruction.kind != INSTRUCTION_INDIRECT_JUMP)
-            return error_set(err, "the instruction at 0x%" PRIx64 " in %s takes no probe", at, body.file->image->path);
+            return error_set(err, "the instruction at 0x%" PRIx64 " in %s takes no probe", at,
+                             body.file->image->path);
     }
     return true;
 }
@@ -145,7 +150,8 @@ static void find_calls(struct program_file *file, uint64_t start, uint64_t end, 
 {
     struct bytes code = program_code_at(file, start, NULL);
     size_t size = MIN(code.size, end - start);
-    for (size_t at = 0; (at += arch_find_call(bytes_of(code.data + at, size - at))) + CALL_SIZE <= size; at++) {
+    for (size_t at = 0; (at += arch_find_call(bytes_of(code.data + at, size - at))) + CALL_SIZE <= size;
+         at++) {
         uint64_t called = start + at + CALL_SIZE + (uint64_t)(int32_t)load_u32(code.data + at + 1);
         vector_each (target, targets)
             if (*target == called && starts_instruction(file, start + at))
@@ -196,7 +202,8 @@ static bool add_entry(struct search *search, const struct piece *piece, struct e
         return error_set(err, "Go programs must be built with Go 1.18 or later");
     if (symbols_find(&file->go_functions, piece->address) &&
         (file->image->header.e_ident[EI_CLASS] != ELFCLASS64 || text_ends_with(piece->name, ".abi0")))
-        return error_set(err, "Go code that is 32-bit, or written in assembly, does not say which goroutine it is in");
+        return error_set(
+            err, "Go code that is 32-bit, or written in assembly, does not say which goroutine it is in");
     uint64_t at = piece->address;
     while (!mark(search, file, at, BOUNDARY_ENTER)) {
         struct instruction instruction = decode(file, at);
@@ -213,7 +220,8 @@ static bool add_entry(struct search *search, const struct piece *piece, struct e
 static bool add_pieces(struct search *search, const piece_vector *pieces, struct error *err)
 {
     if (!arch_can_decode(search->home->image))
-        return error_set(err, "%s is not x86 code, which is all that can be decoded", search->home->image->path);
+        return error_set(err, "%s is not x86 code, which is all that can be decoded",
+                         search->home->image->path);
     vector_each (piece, pieces) {
         if (piece->kind == PIECE_RESOLVER) {
             (void)error_set(err, "it only chooses, when the program starts, which function does the work");
@@ -241,8 +249,8 @@ bool boundaries_find(struct program *program, const char *name, boundary_vector 
         if (fine && search.escapes && (*file)->is_read)
             mark_resumptions(&search, *file);
     if (fine && out->count > MOST_BOUNDARIES)
-        fine = error_set(err, "it needs %zu probes, and the limit is %d; name one overload or instance", out->count,
-                         MOST_BOUNDARIES);
+        fine = error_set(err, "it needs %zu probes, and the limit is %d; name one overload or instance",
+                         out->count, MOST_BOUNDARIES);
     vector_free(&pieces);
     vector_free(&search.entries);
     vector_free(&search.bodies);

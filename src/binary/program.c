@@ -55,7 +55,8 @@ static void read_file(struct program_file *file)
     if (file->image->is_go)
         go_read_symbols(file->image, &file->go_functions);
     symbols_finish(&file->go_functions);
-    bool is_stripped = !elf_symbols_list(file->image, &file->names) && !(debug && elf_symbols_list(debug, &file->names));
+    bool is_stripped =
+        !elf_symbols_list(file->image, &file->names) && !(debug && elf_symbols_list(debug, &file->names));
     elf_symbols_list_dynamic(file->image, &file->names);
     /* Go's own table and MiniDebugInfo outlive stripping. */
     vector_each (function, &file->functions)
@@ -93,9 +94,9 @@ static size_t split_suffix(const char *name, bool is_go, enum piece_kind *kind)
     static const struct {
         const char *text;
         enum piece_kind kind;
-    } suffixes[] = {{".cold", PIECE_COLD},        {".__part.", PIECE_COLD},    {".part.", PIECE_REST},
-                    {".isra.", PIECE_WHOLE},      {".constprop.", PIECE_WHOLE}, {".lto_priv.", PIECE_WHOLE},
-                    {".llvm.", PIECE_WHOLE},      {".__uniq.", PIECE_WHOLE},   {".specialized.", PIECE_WHOLE},
+    } suffixes[] = {{".cold", PIECE_COLD},   {".__part.", PIECE_COLD},     {".part.", PIECE_REST},
+                    {".isra.", PIECE_WHOLE}, {".constprop.", PIECE_WHOLE}, {".lto_priv.", PIECE_WHOLE},
+                    {".llvm.", PIECE_WHOLE}, {".__uniq.", PIECE_WHOLE},    {".specialized.", PIECE_WHOLE},
                     {"@", PIECE_WHOLE}};
     size_t length = strlen(name);
     *kind = PIECE_WHOLE;
@@ -207,10 +208,12 @@ static void explain_absence(const struct program *program, const char *name, str
     if (spelling.nearest)
         (void)error_hint(err, "did you mean '%s'?", spelling.nearest);
     else
-        (void)error_hint(err, "it may have been inlined or stripped; if it is in another file, give that with -x");
+        (void)error_hint(err,
+                         "it may have been inlined or stripped; if it is in another file, give that with -x");
 }
 
-struct program_file *program_find(struct program *program, const char *name, piece_vector *pieces, struct error *err)
+struct program_file *program_find(struct program *program, const char *name, piece_vector *pieces,
+                                  struct error *err)
 {
     struct query query = query_of(name);
     CLEANUP(string_vector_free) string_vector spellings = {0};
@@ -228,15 +231,17 @@ struct program_file *program_find(struct program *program, const char *name, pie
     return spellings.count == 1 ? found : NULL;
 }
 
-struct program_file *program_find_export(struct program *program, const char *name, size_t length, piece_vector *pieces)
+struct program_file *program_find_export(struct program *program, const char *name, size_t length,
+                                         piece_vector *pieces)
 {
     vector_each (file, &program->files) {
         elf_symbol_vector exports = {0};
         elf_symbols_list_dynamic((*file)->image, &exports);
         vector_each (symbol, &exports)
             if (strncmp(symbol->name, name, length) == 0 && !symbol->name[length])
-                vector_push(pieces, (struct piece){symbol->name, symbol->address,
-                                                   symbol->type == STT_GNU_IFUNC ? PIECE_RESOLVER : PIECE_WHOLE});
+                vector_push(pieces,
+                            (struct piece){symbol->name, symbol->address,
+                                           symbol->type == STT_GNU_IFUNC ? PIECE_RESOLVER : PIECE_WHOLE});
         vector_free(&exports);
         if (pieces->count)
             return *file;

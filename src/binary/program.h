@@ -36,10 +36,10 @@ struct bytes program_code_at(const struct program_file *file, uint64_t address, 
 
 /* A compiler makes several pieces of one function. */
 enum piece_kind {
-    PIECE_WHOLE,     /* the function, or a copy of it for some callers */
-    PIECE_REST,      /* what is left once its first few tests have been inlined */
-    PIECE_COLD,      /* only jumped to, from within */
-    PIECE_RESOLVER,  /* chooses the real function when the program starts */
+    PIECE_WHOLE,    /* the function, or a copy of it for some callers */
+    PIECE_REST,     /* what is left once its first few tests have been inlined */
+    PIECE_COLD,     /* only jumped to, from within */
+    PIECE_RESOLVER, /* chooses the real function when the program starts */
 };
 
 struct piece {
@@ -51,10 +51,12 @@ struct piece {
 typedef VECTOR(struct piece) piece_vector;
 
 /*
- * Finds the first file that defines a function, and appends its pieces, of every overload and instance. The name
- * may be mangled, or lack its parameters, its template arguments, or its scope if that leaves no doubt.
+ * Finds the first file that defines a function, and appends its pieces, of every overload and instance. The
+ * name may be mangled, or lack its parameters, its template arguments, or its scope if that leaves no doubt.
  */
-struct program_file *program_find(struct program *program, const char *name, piece_vector *pieces, struct error *err);
+struct program_file *program_find(struct program *program, const char *name, piece_vector *pieces,
+                                  struct error *err);
 
 /* The same for the exact name of an exported function, without an error. */
-struct program_file *program_find_export(struct program *program, const char *name, size_t length, piece_vector *pieces);
+struct program_file *program_find_export(struct program *program, const char *name, size_t length,
+                                         piece_vector *pieces);

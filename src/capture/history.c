@@ -211,6 +211,7 @@ static void take_loss(struct history *history, struct inbox_loss loss)
     history->starved = MAX(history->starved, loss.latest + 1);
     struct sideband_stamp stamp = events_sideband_stamp(history->inbox.events);
     stamp.identity.time = loss.latest;
+    stamp.identity.cpu = -1;
     AUTO_BUFFER struct buffer lost = {0};
     sideband_encode_lost(&lost, loss.records, &stamp);
     struct bytes bytes = buffer_bytes(&lost);

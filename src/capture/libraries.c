@@ -70,7 +70,8 @@ static void ask_loader(const struct image *image, struct buffer *answer)
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     pid_t pid;
-    bool started = !posix_spawn(&pid, loader, &actions, NULL, (char *[]){loader, "--list", image->path, NULL}, environ);
+    bool started =
+        !posix_spawn(&pid, loader, &actions, NULL, (char *[]){loader, "--list", image->path, NULL}, environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     file_read_rest(ends[0], answer);

@@ -7,7 +7,7 @@
 void libraries_add_process(struct program *program, int pid);
 
 /*
- * A command's executable and the libraries that it needs. Since it may be a wrapper such as taskset, the same for
- * any executables among its arguments.
+ * A command's executable and the libraries that it needs. Since it may be a wrapper such as taskset, the same
+ * for any executables among its arguments.
  */
 void libraries_add_command(struct program *program, char *const *argv);

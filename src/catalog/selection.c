@@ -33,6 +33,14 @@ static void choice_free(struct choice *choice)
     free(choice->cgroup);
 }
 
+void selection_remove(selection *chosen, size_t index)
+{
+    choice_free(&chosen->items[index]);
+    vector_remove(chosen, index);
+    vector_each (choice, chosen)
+        choice->leader -= choice->leader > index;
+}
+
 void selection_free(selection *chosen)
 {
     vector_each (choice, chosen)

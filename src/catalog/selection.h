@@ -26,4 +26,7 @@ bool selection_parse(selection *chosen, struct catalog *catalog, const char *tex
 /* Appends cycles, on every kind of core, if the machine counts them; or else cpu-clock. */
 bool selection_add_default(selection *chosen, struct catalog *catalog, struct error *err);
 
+/* It must be in no group. */
+void selection_remove(selection *chosen, size_t index);
+
 void selection_free(selection *chosen);

@@ -51,7 +51,8 @@ static _Noreturn void run_janitor(const struct uprobes *uprobes, int lifeline)
     char byte;
     while (read(lifeline, &byte, 1) < 0 && errno == EINTR)
         continue;
-    for (int tries = 0; tries < MOST_TRIES && !remove_tracepoint(uprobes->commands, uprobes->name) && errno == EBUSY;
+    for (int tries = 0;
+         tries < MOST_TRIES && !remove_tracepoint(uprobes->commands, uprobes->name) && errno == EBUSY;
          tries++)
         usleep(RETRY_US);
     _exit(EXIT_SUCCESS);

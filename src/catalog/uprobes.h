@@ -1,9 +1,9 @@
 /*
  * A tracepoint of our own, made of probes on instructions of programs. Call from one thread.
  *
- * The uprobe PMU would need no tidying up, but its events cannot be inherited: the kernel looks for the path in
- * the memory of the forking process, and fails the fork. Opened on whole CPUs they trap every process that runs the
- * code. So this goes through tracefs, and a janitor process removes the tracepoint however we end.
+ * The uprobe PMU would need no tidying up, but its events cannot be inherited: the kernel looks for the path
+ * in the memory of the forking process, and fails the fork. Opened on whole CPUs they trap every process that
+ * runs the code. So this goes through tracefs, and a janitor process removes the tracepoint however we end.
  */
 #pragma once
 

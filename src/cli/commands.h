@@ -8,6 +8,7 @@ int diff_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int export_main(int argc, char **argv);
 int flame_main(int argc, char **argv);
+int latency_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 int profgen_main(int argc, char **argv);
 int record_main(int argc, char **argv);

@@ -20,6 +20,7 @@ static const struct {
     {"flame", flame_main, "draw a flame graph, as a web page or a picture"},
     {"diff", diff_main, "compare two profiles, function by function"},
     {"stat", stat_main, "count events, as `perf stat` does"},
+    {"latency", latency_main, "catch the slowest span, call, wake-up or interrupt, and show why"},
     {"script", script_main, "print every sample, as `perf script` does"},
     {"export", export_main, "write folded stacks, pprof, a Perfetto timeline or JSON Lines"},
     {"profgen", profgen_main, "turn samples into a profile for clang, gcc or BOLT"},

@@ -19,7 +19,7 @@ struct stack_place {
 
 struct call {
     struct stack_place place;
-    struct moment start, jumped; /* the latest jump that may have left the probed code, or zeros */
+    struct instant start, jumped; /* the latest jump that may have left the probed code, or zeros */
     uint64_t caller;
     bool repeats; /* it has jumped to the entry, which is no new call */
 };
@@ -36,7 +36,7 @@ static struct call *find_call(struct finder *finder, struct stack_place place, u
 }
 
 /* Frees the call. Without an end, it was abandoned, unless it left by a jump. */
-static void close_call(struct finder *finder, struct call *call, const struct moment *end)
+static void close_call(struct finder *finder, struct call *call, const struct instant *end)
 {
     struct census *census = &finder->census;
     const char *name = census->options.name;
@@ -79,7 +79,7 @@ static void close_older_half(struct finder *finder)
     close_calls(finder, -1, mean);
 }
 
-static void open_call(struct finder *finder, struct stack_place place, uint64_t caller, struct moment start)
+static void open_call(struct finder *finder, struct stack_place place, uint64_t caller, struct instant start)
 {
     struct call *call = map_get(&finder->open, key_of(place));
     if (call)
@@ -96,7 +96,8 @@ static void take_probe(struct finder *finder, const struct happening *happening)
 {
     int64_t steps = happening_number(happening, DETAIL_STEPS);
     uint64_t caller = (uint64_t)happening_number(happening, DETAIL_CALLER);
-    struct stack_place place = {(uint32_t)happening->at.pid, (uint64_t)happening_number(happening, DETAIL_GOROUTINE),
+    struct stack_place place = {(uint32_t)happening->at.pid,
+                                (uint64_t)happening_number(happening, DETAIL_GOROUTINE),
                                 (uint64_t)happening_number(happening, DETAIL_STACK_TOP) -
                                     (uint64_t)happening_number(happening, DETAIL_STACK)};
     struct call *call;

@@ -42,8 +42,9 @@ void census_close(struct census *census)
 uint64_t census_deadline(const struct census *census)
 {
     const struct census_options *options = &census->options;
-    return options->duration ? saturating_add(census->origin, saturating_add(options->warmup, options->duration))
-                             : UINT64_MAX;
+    return options->duration
+               ? saturating_add(census->origin, saturating_add(options->warmup, options->duration))
+               : UINT64_MAX;
 }
 
 /* Returns NULL for a name that came too late to get one. */
@@ -137,7 +138,8 @@ static bool is_wanted(struct census *census, const struct interval *interval)
     const char *name = census->options.name;
     if (interval->end.time < interval->start.time || interval->end.time > census_deadline(census))
         return false;
-    if (name && !(strlen(name) == interval->name.size && bytes_start_with(interval->name, name, strlen(name)))) {
+    if (name &&
+        !(strlen(name) == interval->name.size && bytes_start_with(interval->name, name, strlen(name)))) {
         census->named_otherwise++;
         return false;
     }
@@ -175,7 +177,9 @@ static void take_back(struct census *census, size_t index)
 {
     const struct interval *interval = &census->worst.items[index]->interval;
     uint64_t length = interval_length(interval),
-             next = index + 1 < census->worst.count ? interval_length(&census->worst.items[index + 1]->interval) : 0;
+             next = index + 1 < census->worst.count
+                        ? interval_length(&census->worst.items[index + 1]->interval)
+                        : 0;
     struct histogram *named = histogram_named(census, interval->name);
     histogram_remove(census->all, length, next);
     if (named)

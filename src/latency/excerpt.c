@@ -1,13 +1,14 @@
 #include "latency/excerpt.h"
 
-#define STORY_TYPES                                                                                \
-    (RECORD_BIT(PERF_RECORD_SWITCH) | RECORD_BIT(PERF_RECORD_SWITCH_CPU_WIDE) | RECORD_BIT(PERF_RECORD_LOST) | \
-     RECORD_BIT(PERF_RECORD_THROTTLE) | RECORD_BIT(PERF_RECORD_UNTHROTTLE))
+#define STORY_TYPES                                                             \
+    (RECORD_BIT(PERF_RECORD_SWITCH) | RECORD_BIT(PERF_RECORD_SWITCH_CPU_WIDE) | \
+     RECORD_BIT(PERF_RECORD_LOST) | RECORD_BIT(PERF_RECORD_THROTTLE) | RECORD_BIT(PERF_RECORD_UNTHROTTLE))
 
 /* Returns whether any window covers the time. */
 static bool move_to(struct excerpt *excerpt, uint64_t time)
 {
-    while (excerpt->next < excerpt->by_start.count && excerpt->by_start.items[excerpt->next]->window->from <= time)
+    while (excerpt->next < excerpt->by_start.count &&
+           excerpt->by_start.items[excerpt->next]->window->from <= time)
         vector_push(&excerpt->current, excerpt->by_start.items[excerpt->next++]);
     for (size_t i = excerpt->current.count; i--;)
         if (excerpt->current.items[i]->window->interval.end.time < time)
@@ -29,22 +30,24 @@ static bool pick(struct excerpt *excerpt, struct worker *worker, const struct ob
         if (!story_wants(*story, &happening))
             continue;
         if (!picked && happening.meaning)
-            stack_build(&worker->stack, &worker->locator, observation->event, sample, worker->pipeline->may_unwind);
+            stack_build(&worker->stack, &worker->locator, observation->event, sample,
+                        worker->pipeline->may_unwind);
         picked = true;
         story_add_sample(*story, worker, observation, &happening);
     }
     return picked;
 }
 
-static void take_sample(struct consumer *consumer, struct worker *worker, const struct observation *observation)
+static void take_sample(struct consumer *consumer, struct worker *worker,
+                        const struct observation *observation)
 {
     struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
     if (pick(excerpt, worker, observation) && excerpt->copy)
         excerpt->copy->sample(excerpt->copy, worker, observation);
 }
 
-static void take_synthetic(struct consumer *consumer, struct worker *worker, const struct observation *observation,
-                           const struct synthetic *synthetic)
+static void take_synthetic(struct consumer *consumer, struct worker *worker,
+                           const struct observation *observation, const struct synthetic *synthetic)
 {
     struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
     if (pick(excerpt, worker, observation) && excerpt->copy)
@@ -58,7 +61,7 @@ static bool pick_record(struct excerpt *excerpt, struct worker *worker, const st
     struct sample_identity identity;
     if (!event || !sample_decode_trailer(&event->attr, record, &identity) || !move_to(excerpt, identity.time))
         return false;
-    struct happening happening = {.at = moment_of(&identity)};
+    struct happening happening = {.at = instant_of(&identity)};
     const char *comm = locator_choose(&worker->locator, identity.pid, identity.tid, identity.time)->comm;
     bool picked = false;
     vector_each (story, &excerpt->current) {
@@ -75,8 +78,9 @@ static void take_record(struct consumer *consumer, struct worker *worker, const 
                         const struct record *record)
 {
     struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
-    bool picked = record_is_in(record, SIDEBAND_TYPES) ? events_other_time(batch->events, record) <= excerpt->last_end
-                                                       : pick_record(excerpt, worker, batch->events, record);
+    bool picked = record_is_in(record, SIDEBAND_TYPES)
+                      ? events_other_time(batch->events, record) <= excerpt->last_end
+                      : pick_record(excerpt, worker, batch->events, record);
     if (picked && excerpt->copy)
         excerpt->copy->record(excerpt->copy, worker, batch, record);
 }

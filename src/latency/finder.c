@@ -32,7 +32,7 @@ static void begin_at(struct finder *finder, uint64_t time)
 /* An end says how long its span was. For each thread, `open` has the time of its trace's last loss. */
 static void take_synthetic(struct finder *finder, const struct sample *sample, const struct synthetic *event)
 {
-    struct moment at = moment_of(&sample->identity);
+    struct instant at = instant_of(&sample->identity);
     begin_at(finder, at.time);
     if (finder->census.options.kind != INTERVAL_SPAN)
         return;
@@ -80,13 +80,15 @@ static void take_sample(struct finder *finder, const struct event *event, const 
     census_advance(&finder->census, happening.at.time);
 }
 
-/* The lost records came after the last that their ring took. */
+/* The lost records came after the last that their ring took. Those of no CPU found no room in a history. */
 static void take_loss(struct finder *finder, const struct sample_identity *identity)
 {
     struct finder_cpu *cpu = finder_cpu(finder, identity->cpu);
     finder->lost_at = MAX(finder->lost_at, identity->time);
     uint64_t since = identity->time - cpu->heard_at < LATE_LOSS_NS ? cpu->heard_before : cpu->heard_at;
-    census_note_loss(&finder->census, since ? since : identity->time,
+    if (!since)
+        since = identity->time - (identity->cpu < 0 ? MIN(identity->time, CENSUS_PATIENCE) : 0);
+    census_note_loss(&finder->census, since,
                      interval_is_of_cpu(finder->census.options.kind) ? identity->cpu : -1);
     vector_each (other, &finder->cpus)
         if (other == cpu || identity->cpu < 0)
@@ -116,8 +118,10 @@ static void take_other(struct finder *finder, const struct events *events, const
     const struct event *event = events_find_for_other(events, record);
     if (!event || !sample_decode_trailer(&event->attr, record, &identity) || !identity.time)
         return;
-    if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
+    if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES) {
+        finder->lost_records += sideband_lost_count(record);
         take_loss(finder, &identity);
+    }
 }
 
 void finder_take(struct finder *finder, const struct events *events, const struct record *record)
@@ -137,7 +141,8 @@ void finder_take(struct finder *finder, const struct events *events, const struc
         take_synthetic(finder, &sample, &synthetic);
 }
 
-static void consume_sample(struct consumer *consumer, struct worker *worker, const struct observation *observation)
+static void consume_sample(struct consumer *consumer, struct worker *worker,
+                           const struct observation *observation)
 {
     (void)worker;
     take_sample(container_of(consumer, struct finder, consumer), observation->event, observation->sample);
@@ -200,7 +205,8 @@ static bool has_roles(uint32_t roles, enum role one, enum role other)
 /* Returns the events that it lacks, or NULL. */
 static const char *find_missing(enum interval_kind kind, uint32_t roles)
 {
-    if (kind == INTERVAL_FUNCTION && !(roles & ROLE_BIT(ROLE_PROBE)) && !has_roles(roles, ROLE_CALL, ROLE_RETURN))
+    if (kind == INTERVAL_FUNCTION && !(roles & ROLE_BIT(ROLE_PROBE)) &&
+        !has_roles(roles, ROLE_CALL, ROLE_RETURN))
         return "probes on the function's entry and return";
     if (kind == INTERVAL_WAKEUP && !has_roles(roles, ROLE_SWITCH, ROLE_WAKING) &&
         !has_roles(roles, ROLE_SWITCH, ROLE_WAKEUP))
@@ -228,12 +234,14 @@ bool finder_check_events(struct finder *finder, const struct events *events, str
     uint32_t roles = 0, sampled_roles = 0;
     vector_each (event, &events->all) {
         const struct meaning *meaning = meanings_of(&finder->meanings, *event);
-        if (options->kind != INTERVAL_FUNCTION || (meaning->subject && text_equal(meaning->subject, options->name)))
+        if (options->kind != INTERVAL_FUNCTION ||
+            (meaning->subject && text_equal(meaning->subject, options->name)))
             *(has_every_hit(*event) ? &roles : &sampled_roles) |= ROLE_BIT(meaning->role);
     }
     const char *missing = find_missing(options->kind, roles), *kind = interval_kind_name(options->kind);
     if (missing && !find_missing(options->kind, roles | sampled_roles))
-        return error_set(err, "it has only samples of %s, and %s needs every hit; record with -c 1", missing, kind);
+        return error_set(err, "it has only samples of %s, and %s needs every hit; record with -c 1", missing,
+                         kind);
     if (missing)
         return error_set(err, "%s needs %s, which it lacks", kind, missing);
     uint64_t fields = events_sample_fields(events);

@@ -15,7 +15,7 @@ struct finder_options {
 
 /* A handler that has been entered. */
 struct open_handler {
-    struct moment start;
+    struct instant start;
     const char *subject; /* its meaning's */
     int64_t number;
     char name[48];
@@ -28,7 +28,7 @@ struct finder_cpu {
     struct open_handler hard;
     unsigned disabled; /* a bit for interrupts, and one for preemption */
     bool idle;
-    struct moment critical_since; /* its time is 0 outside such a section */
+    struct instant critical_since; /* its time is 0 outside such a section */
 };
 
 struct finder {
@@ -40,6 +40,7 @@ struct finder {
 
     VECTOR(struct finder_cpu) cpus;
     uint64_t lost_at; /* on any CPU */
+    uint64_t lost_records;
     bool sees_waking;
     struct map open;   /* intervals that have begun, as each kind keeps them; all from malloc() */
     struct map depths; /* by thread */

@@ -17,19 +17,22 @@ static void name_handler(struct open_handler *handler, const struct happening *e
                                              "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
     struct bytes name = tracepoint_field_text(entry->meaning->fields[DETAIL_NAME], entry->raw);
     bool is_soft = entry->meaning->role == ROLE_SOFT_ENTRY;
-    const char *known = is_soft && (uint64_t)handler->number < countof(soft_names) ? soft_names[handler->number]
-                                                                                   : handler->subject;
+    const char *known = is_soft && (uint64_t)handler->number < countof(soft_names)
+                            ? soft_names[handler->number]
+                            : handler->subject;
     if (known)
         name = bytes_of(known, strlen(known));
     if (name.size)
         memcpy(handler->name, name.data, MIN(name.size, sizeof handler->name - 1));
     else
-        snprintf(handler->name, sizeof handler->name, "%s %" PRId64, is_soft ? "softirq" : "irq", handler->number);
+        snprintf(handler->name, sizeof handler->name, "%s %" PRId64, is_soft ? "softirq" : "irq",
+                 handler->number);
 }
 
 static void enter_handler(struct open_handler *handler, const struct happening *entry)
 {
-    *handler = (struct open_handler){entry->at, entry->meaning->subject, happening_number(entry, DETAIL_NUMBER)};
+    *handler =
+        (struct open_handler){entry->at, entry->meaning->subject, happening_number(entry, DETAIL_NUMBER)};
     name_handler(handler, entry);
 }
 
@@ -81,7 +84,8 @@ static void follow_state(struct finder_cpu *cpu, const struct happening *happeni
     cpu->idle &= happening->at.tid <= 0;
 }
 
-/* A CPU goes idle with both off, and yet wakes at once for an interrupt. As in ftrace, that time is no section. */
+/* A CPU goes idle with both off, and yet wakes at once for an interrupt. As in ftrace, that time is no
+ * section. */
 void critical_sections_take(struct finder *finder, const struct happening *happening)
 {
     enum interval_kind kind = finder->census.options.kind;
@@ -90,7 +94,7 @@ void critical_sections_take(struct finder *finder, const struct happening *happe
     struct finder_cpu *cpu = finder_cpu(finder, happening->at.cpu);
     follow_state(cpu, happening);
     bool is_critical = (cpu->disabled & watched) && !cpu->idle;
-    struct moment since = cpu->critical_since;
+    struct instant since = cpu->critical_since;
     enum role role = happening->meaning->role;
     if (is_critical && !since.time) {
         cpu->critical_since = happening->at;

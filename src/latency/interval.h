@@ -34,7 +34,7 @@ static inline bool interval_is_of_cpu(enum interval_kind kind)
 }
 
 /* When, where, and who was running. */
-struct moment {
+struct instant {
     uint64_t time;
     int32_t cpu, pid, tid;
 };
@@ -51,9 +51,9 @@ struct scheduled {
 #define INTERVAL_LEAST_ORDINARY_PRIORITY 100
 
 struct interval {
-    struct moment start, end; /* the task is that of its end */
-    struct bytes name;        /* of the span, the function, the woken task or the handler */
-    bool ends_at_jump;        /* a call that went on in code without probes, and so took longer */
+    struct instant start, end; /* the task is that of its end */
+    struct bytes name;         /* of the span, the function, the woken task or the handler */
+    bool ends_at_jump;         /* a call that went on in code without probes, and so took longer */
 
     /* Of a wake-up. */
     int32_t task_id, priority;

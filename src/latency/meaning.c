@@ -78,7 +78,8 @@ static char *find_subject(enum role role, const char *tracepoint, const struct e
         return memory_string(name);
     if (role == ROLE_RETURN)
         return memory_format("%.*s", (int)(strlen(name) - strlen(RETURN_SUFFIX)), name);
-    bool is_vector = (role == ROLE_HARD_ENTRY || role == ROLE_HARD_EXIT) && !text_starts_with(tracepoint, "irq:");
+    bool is_vector =
+        (role == ROLE_HARD_ENTRY || role == ROLE_HARD_EXIT) && !text_starts_with(tracepoint, "irq:");
     return is_vector ? memory_format("%.*s", (int)(strrchr(name, '_') - name), name) : NULL;
 }
 
@@ -86,7 +87,8 @@ static void read_tracepoint(struct meanings *meanings, const struct event *event
 {
     meaning->role = ROLE_OTHER;
     if (!meanings->tracepoints)
-        meanings->tracepoints = tracepoints_parse(buffer_bytes(meanings->formats), NULL, NULL, &(struct error){0});
+        meanings->tracepoints =
+            tracepoints_parse(buffer_bytes(meanings->formats), NULL, NULL, &(struct error){0});
     struct tracepoints *tracepoints = meanings->tracepoints;
     uint64_t id = event->attr.config;
     AUTO_FREE char *name = tracepoints ? tracepoints_name(tracepoints, id) : NULL;
@@ -95,8 +97,8 @@ static void read_tracepoint(struct meanings *meanings, const struct event *event
     meaning->fields[DETAIL_FLAGS] = tracepoints_field(tracepoints, id, "common_flags");
     meaning->fields[DETAIL_PREEMPT_COUNT] = tracepoints_field(tracepoints, id, "common_preempt_count");
     meaning->fields[DETAIL_CURRENT] = tracepoints_field(tracepoints, id, "common_pid");
-    for (const struct known *known = known_tracepoints; known < known_tracepoints + countof(known_tracepoints);
-         known++) {
+    for (const struct known *known = known_tracepoints;
+         known < known_tracepoints + countof(known_tracepoints); known++) {
         if (fnmatch(known->pattern, name, 0) != 0)
             continue;
         if (find_fields(tracepoints, id, known, meaning)) {

@@ -13,7 +13,7 @@ enum role {
     ROLE_OTHER,
     ROLE_WAKING,
     ROLE_WAKEUP, /* later than the waking, and often on the woken task's CPU */
-    ROLE_BIRTH, /* a new task wakes up */
+    ROLE_BIRTH,  /* a new task wakes up */
     ROLE_SWITCH,
     ROLE_MIGRATE,
     ROLE_HARD_ENTRY,
@@ -75,7 +75,8 @@ struct meaning {
 
 /* All zeros but for `formats` is ready for use. */
 struct meanings {
-    const struct buffer *formats; /* perf's "tracing data". A pipe's need only come before its first sample. */
+    const struct buffer
+        *formats; /* perf's "tracing data". A pipe's need only come before its first sample. */
     struct tracepoints *tracepoints;
     VECTOR(struct meaning *) by_event;
 };
@@ -87,20 +88,21 @@ void meanings_free(struct meanings *meanings);
 /* A sample, and what it means. */
 struct happening {
     const struct meaning *meaning;
-    struct moment at;
+    struct instant at;
     uint64_t ip;
     struct bytes raw;
 };
 
-static inline struct moment moment_of(const struct sample_identity *identity)
+static inline struct instant instant_of(const struct sample_identity *identity)
 {
-    return (struct moment){identity->time, identity->cpu, identity->pid, identity->tid};
+    return (struct instant){identity->time, identity->cpu, identity->pid, identity->tid};
 }
 
 static inline struct happening happening_of(struct meanings *meanings, const struct event *event,
                                             const struct sample *sample)
 {
-    return (struct happening){meanings_of(meanings, event), moment_of(&sample->identity), sample->ip, sample->raw};
+    return (struct happening){meanings_of(meanings, event), instant_of(&sample->identity), sample->ip,
+                              sample->raw};
 }
 
 static inline int64_t happening_number(const struct happening *happening, enum detail field)

@@ -13,7 +13,7 @@ static bool has(const struct map *set, int32_t id)
     return map_get(set, (uint32_t)id) != NULL;
 }
 
-void scope_add_tasks(struct scope *scope, const int_vector *pids, const int_vector *tids, int32_t command)
+void scope_choose(struct scope *scope, const int_vector *pids, const int_vector *tids, const int_vector *cpus)
 {
     vector_each (pid, pids) {
         add(&scope->processes, *pid);
@@ -21,8 +21,15 @@ void scope_add_tasks(struct scope *scope, const int_vector *pids, const int_vect
     }
     vector_each (tid, tids)
         add(&scope->threads, *tid);
-    scope->command = command;
-    scope->has_tasks = pids->count || tids->count || command;
+    vector_each (cpu, cpus)
+        vector_push(&scope->cpus, *cpu);
+    scope->has_tasks = pids->count || tids->count;
+}
+
+void scope_await_command(struct scope *scope, int32_t pid)
+{
+    scope->command = pid;
+    scope->has_tasks |= pid != 0;
 }
 
 void scope_free(struct scope *scope)
@@ -75,7 +82,8 @@ void scope_learn(struct scope *scope, const struct happening *happening)
     if (likely(id == tid && !scope->in_namespace) || !id)
         return;
     scope->in_namespace |= tid >= 0;
-    bool dies = happening->meaning->role == ROLE_SWITCH && (happening_number(happening, DETAIL_STATE) & DEAD_STATES);
+    bool dies =
+        happening->meaning->role == ROLE_SWITCH && (happening_number(happening, DETAIL_STATE) & DEAD_STATES);
     if (dies)
         map_remove(&scope->local_ids, (uint32_t)id);
     else if (tid > 0)
@@ -90,8 +98,8 @@ int32_t scope_local_id(const struct scope *scope, int32_t id)
     return tid ? tid : -1;
 }
 
-bool scope_has(const struct scope *scope, const struct moment *moment)
+bool scope_has(const struct scope *scope, const struct instant *instant)
 {
-    return (!scope->cpus.count || int_vector_has(&scope->cpus, moment->cpu)) &&
-           (!scope->has_tasks || has(&scope->threads, moment->tid) || has(&scope->processes, moment->pid));
+    return (!scope->cpus.count || int_vector_has(&scope->cpus, instant->cpu)) &&
+           (!scope->has_tasks || has(&scope->threads, instant->tid) || has(&scope->processes, instant->pid));
 }

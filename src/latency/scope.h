@@ -13,13 +13,18 @@ struct scope {
     int_vector cpus;
     bool has_tasks;
     struct map processes, threads;
-    int32_t command; /* a process that joins once it has run its program, or 0 */
+    int32_t command; /* awaited, or 0 */
 
     bool in_namespace;
     struct map local_ids; /* by the scheduler's id */
 };
 
-void scope_add_tasks(struct scope *scope, const int_vector *pids, const int_vector *tids, int32_t command);
+/* An empty list of CPUs, or two of tasks, is all of them. */
+void scope_choose(struct scope *scope, const int_vector *pids, const int_vector *tids,
+                  const int_vector *cpus);
+
+/* Chooses a process from when it runs its program. A pid of 0 changes nothing. */
+void scope_await_command(struct scope *scope, int32_t pid);
 void scope_free(struct scope *scope);
 
 /* Takes a record of one of SIDEBAND_TYPES. */
@@ -31,4 +36,10 @@ void scope_learn(struct scope *scope, const struct happening *happening);
 /* The thread id that other records use for a task of the scheduler's, or -1 if that is not known. */
 int32_t scope_local_id(const struct scope *scope, int32_t id);
 
-bool scope_has(const struct scope *scope, const struct moment *moment);
+/* Whether it had tasks, and all have exited. */
+static inline bool scope_has_ended(const struct scope *scope)
+{
+    return scope->has_tasks && !scope->command && !scope->threads.count;
+}
+
+bool scope_has(const struct scope *scope, const struct instant *instant);

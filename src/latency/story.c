@@ -13,14 +13,15 @@
 bool story_wants(const struct story *story, const struct happening *happening)
 {
     const struct interval *interval = &story->window->interval;
-    const struct moment *at = &happening->at;
+    const struct instant *at = &happening->at;
     bool is_of_thread = interval_is_of_thread(story->kind);
     if (!interval_is_of_cpu(story->kind) && happening->meaning &&
         happening_concerns(happening, is_of_thread ? interval->end.tid : interval->task_id))
         return true;
     if (is_of_thread)
         return at->tid == interval->end.tid || at->tid == interval->start.tid;
-    return at->cpu == interval->end.cpu || (at->cpu == interval->start.cpu && at->time <= interval->start.time) ||
+    return at->cpu == interval->end.cpu ||
+           (at->cpu == interval->start.cpu && at->time <= interval->start.time) ||
            (at->cpu == interval->earlier.cpu && at->time <= interval->earlier.until);
 }
 
@@ -111,11 +112,14 @@ static void follow_switch(struct story *story, const struct happening *happening
     bool is_earlier = happening->at.time <= interval->earlier.until;
     story->held_until = MAX(story->held_until, interval->earlier.until);
     if (happening->at.cpu == (is_earlier ? interval->earlier.cpu : interval->end.cpu))
-        count_holder(story, previous, is_earlier ? &story->earlier_held_until : &story->held_until, happening->at.time);
+        count_holder(story, previous, is_earlier ? &story->earlier_held_until : &story->held_until,
+                     happening->at.time);
 }
 
-/* A tracepoint's own name says where in the kernel it is, so there the program's part of the stack tells more. */
-static void choose_frames(struct story_line *line, struct worker *worker, const struct observation *observation)
+/* A tracepoint's own name says where in the kernel it is, so there the program's part of the stack tells
+ * more. */
+static void choose_frames(struct story_line *line, struct worker *worker,
+                          const struct observation *observation)
 {
     const struct stack *stack = observation->stack;
     enum role role = line->happening.meaning->role;
@@ -135,7 +139,8 @@ static void choose_frames(struct story_line *line, struct worker *worker, const 
 
 static bool is_alike(const struct story_line *one, const struct story_line *other)
 {
-    bool alike = one->kind == LINE_SAMPLE && one->event == other->event && one->happening.at.tid == other->happening.at.tid &&
+    bool alike = one->kind == LINE_SAMPLE && one->event == other->event &&
+                 one->happening.at.tid == other->happening.at.tid &&
                  one->happening.at.cpu == other->happening.at.cpu;
     for (size_t i = 0; alike && i < STORY_FRAMES; i++) {
         struct frame *a = one->frames[i], *b = other->frames[i];
@@ -145,7 +150,7 @@ static bool is_alike(const struct story_line *one, const struct story_line *othe
     return alike;
 }
 
-static bool is_at(const struct moment *at, const struct moment *end)
+static bool is_at(const struct instant *at, const struct instant *end)
 {
     return at->time == end->time && (end->cpu < 0 || at->cpu == end->cpu);
 }
@@ -154,8 +159,8 @@ void story_add_sample(struct story *story, struct worker *worker, const struct o
                       const struct happening *happening)
 {
     const struct interval *interval = &story->window->interval;
-    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC, *happening, observation->event,
-                              observation->comm, 1};
+    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC, *happening,
+                              observation->event, observation->comm, 1};
     enum role role = happening->meaning ? happening->meaning->role : ROLE_OTHER;
     story->event_count++;
     if (happening->meaning)
@@ -191,7 +196,7 @@ static void follow_own_switch(struct story *story, enum story_line_kind kind, ui
     story->was_preempted = kind == LINE_PREEMPTED;
 }
 
-void story_add_record(struct story *story, const struct record *record, struct moment at, const char *comm)
+void story_add_record(struct story *story, const struct record *record, struct instant at, const char *comm)
 {
     struct window *window = story->window;
     struct story_line line = {LINE_LOST, {.at = at}, .comm = comm, .count = 1};

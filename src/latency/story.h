@@ -62,7 +62,7 @@ bool story_wants(const struct story *story, const struct happening *happening);
 /* Events come in time order. */
 void story_add_sample(struct story *story, struct worker *worker, const struct observation *observation,
                       const struct happening *happening);
-void story_add_record(struct story *story, const struct record *record, struct moment at, const char *comm);
+void story_add_record(struct story *story, const struct record *record, struct instant at, const char *comm);
 void story_finish(struct story *story);
 void story_free(struct story *story);
 

@@ -54,7 +54,8 @@ static void take_switch(struct finder *finder, const struct happening *happening
     struct interval *interval = map_get(&finder->open, (uint32_t)next.id);
     if (!interval)
         return;
-    interval->end = (struct moment){happening->at.time, happening->at.cpu, -1, scope_local_id(&finder->scope, next.id)};
+    interval->end =
+        (struct instant){happening->at.time, happening->at.cpu, -1, scope_local_id(&finder->scope, next.id)};
     interval->name = bytes_of(next.comm, strlen(next.comm));
     interval->priority = next.priority;
     if (next.id && (!finder->real_time_only || next.priority < INTERVAL_LEAST_ORDINARY_PRIORITY))

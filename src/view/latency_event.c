@@ -21,7 +21,8 @@ static const char *name_kernel_address(void *context, uint64_t address, uint64_t
     return symbol ? symbol->name : NULL;
 }
 
-void latency_names_open(struct latency_names *names, struct model *model, struct bytes formats, const char *machine)
+void latency_names_open(struct latency_names *names, struct model *model, struct bytes formats,
+                        const char *machine)
 {
     locator_open(&names->locator, model);
     locator_choose(&names->locator, -1, -1, UINT64_MAX - 1);
@@ -63,8 +64,8 @@ static void add_stack(struct buffer *out, const struct story_line *line)
         struct frame *frame = line->frames[i];
         const struct source_chain *source = frame_source(frame);
         const struct symbol *symbol = frame_symbol(frame);
-        for (uint32_t level = 0, last = source ? source->count - 1 : 0; level <= last && shown < MOST_FUNCTIONS;
-             level++) {
+        for (uint32_t level = 0, last = source ? source->count - 1 : 0;
+             level <= last && shown < MOST_FUNCTIONS; level++) {
             buffer_text(out, shown++ ? " <-" : " ");
             if (level < last || symbol)
                 text_add_printable(out, level < last ? source->places[level].function : symbol->name);
@@ -75,8 +76,8 @@ static void add_stack(struct buffer *out, const struct story_line *line)
 }
 
 /* The preemptirq tracepoints give their callers as offsets from _stext. */
-static void add_text_offset(struct latency_names *names, struct buffer *out, const struct happening *happening,
-                            enum detail detail)
+static void add_text_offset(struct latency_names *names, struct buffer *out,
+                            const struct happening *happening, enum detail detail)
 {
     const struct object *kernel = names->locator.task->kernel.object;
     int64_t offset = (int32_t)happening_number(happening, detail);
@@ -86,12 +87,14 @@ static void add_text_offset(struct latency_names *names, struct buffer *out, con
     if (frame && frame_symbol(frame))
         add_address(out, frame);
     else
-        buffer_format(out, "_stext%c0x%" PRIx64, offset < 0 ? '-' : '+', (uint64_t)(offset < 0 ? -offset : offset));
+        buffer_format(out, "_stext%c0x%" PRIx64, offset < 0 ? '-' : '+',
+                      (uint64_t)(offset < 0 ? -offset : offset));
 }
 
 static bool has_callers(const struct meaning *meaning)
 {
-    return meaning->role >= ROLE_IRQS_OFF && meaning->role <= ROLE_PREEMPT_ON && meaning->fields[DETAIL_CALLER].size;
+    return meaning->role >= ROLE_IRQS_OFF && meaning->role <= ROLE_PREEMPT_ON &&
+           meaning->fields[DETAIL_CALLER].size;
 }
 
 static void add_callers(struct latency_names *names, struct buffer *out, const struct happening *happening)

@@ -11,10 +11,11 @@ struct latency_names {
 };
 
 /*
- * `model` is the one that the stories were told with, and `machine` is the recording's, as uname gives it. The
- * struct must not move until it is closed.
+ * `model` is the one that the stories were told with, and `machine` is the recording's, as uname gives it.
+ * The struct must not move until it is closed.
  */
-void latency_names_open(struct latency_names *names, struct model *model, struct bytes formats, const char *machine);
+void latency_names_open(struct latency_names *names, struct model *model, struct bytes formats,
+                        const char *machine);
 void latency_names_close(struct latency_names *names);
 
 /* Its name, its fields and the top of its stack. */

@@ -157,7 +157,8 @@ void latency_summary_add(struct buffer *out, const struct census *census)
     }
     bool first = true;
     add_remark(out, &first, census->spanning_losses, "left out: spanned lost events");
-    add_remark(out, &first, census->unfinished, "left out: never returned (an exception, a longjmp, or still running)");
+    add_remark(out, &first, census->unfinished,
+               "left out: never returned (an exception, a longjmp, or still running)");
     add_remark(out, &first, census->warming_up, "left out: began during the warm-up");
     add_remark(out, &first, census->ended_at_jumps, "timed only up to a jump to code without probes");
 }

@@ -38,14 +38,15 @@ static void add_end(struct latency_names *names, struct buffer *out, const struc
 {
     const struct interval *interval = &story->window->interval;
     const struct story_line *line = is_start ? story->opening : story->closing;
-    const struct moment *at = line ? &line->happening.at : is_start ? &interval->start : &interval->end;
+    const struct instant *at = line ? &line->happening.at : is_start ? &interval->start : &interval->end;
     buffer_text(out, is_start ? "#  => started at: " : "#  => ended at:   ");
     size_t before = out->size;
     if (line)
         latency_event_add_place(names, out, line);
     if (out->size == before)
         text_add_printable(out, *story->window->name ? story->window->name : "?");
-    buffer_format(out, ", at %" PRIu64 ".%06" PRIu64, at->time / NS_PER_SECOND, at->time % NS_PER_SECOND / NS_PER_US);
+    buffer_format(out, ", at %" PRIu64 ".%06" PRIu64, at->time / NS_PER_SECOND,
+                  at->time % NS_PER_SECOND / NS_PER_US);
     if (at->cpu >= 0)
         buffer_format(out, " on CPU %d", at->cpu);
     buffer_char(out, '\n');
@@ -57,7 +58,8 @@ static void add_waker(struct buffer *out, const struct story *story)
     int64_t flags = line ? happening_number(&line->happening, DETAIL_FLAGS) : 0;
     buffer_text(out, "#  => woken by:   ");
     if (flags & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ | FLAG_NMI))
-        buffer_text(out, flags & (FLAG_HARD_IRQ | FLAG_NMI) ? "an interrupt, during " : "a soft interrupt, during ");
+        buffer_text(out, flags & (FLAG_HARD_IRQ | FLAG_NMI) ? "an interrupt, during "
+                                                            : "a soft interrupt, during ");
     add_task(out, line ? line->comm : "?", story->window->interval.start.tid);
     buffer_char(out, '\n');
 }
@@ -93,8 +95,9 @@ static void add_gaps(struct buffer *out, const struct window *window)
         const char *why;
     } reasons[] = {
         {GAP_TOO_LONG, "it began before the history did, so its start is missing; raise --last"},
-        {GAP_NO_MEMORY, "the history ran out of memory, so its start is missing; lower -F, or record fewer events"},
-        {GAP_DROPPED, "worse windows took all the memory, so its events are missing; lower --worst"},
+        {GAP_NO_MEMORY,
+         "the history ran out of memory, so its start is missing; raise --max-memory, or lower -F"},
+        {GAP_DROPPED, "worse windows took all the memory, so its events are missing; raise --max-memory"},
         {GAP_LOST, "records were lost, so some of its events may be missing; raise -m, or lower -F"},
         {GAP_THROTTLED, "the kernel throttled sampling, so some of its samples are missing; lower -F"},
     };
@@ -114,7 +117,8 @@ static void add_header(struct latency_names *names, struct buffer *out, const st
     if (interval->end.cpu >= 0)
         buffer_format(out, ", CPU#%d", interval->end.cpu);
     buffer_text(out, "\n#  => task:       ");
-    add_task(out, window->comm, interval->end.tid < 0 && interval->task_id ? interval->task_id : interval->end.tid);
+    add_task(out, window->comm,
+             interval->end.tid < 0 && interval->task_id ? interval->task_id : interval->end.tid);
     if (story->kind == INTERVAL_WAKEUP)
         add_priority(out, interval->priority);
     buffer_char(out, '\n');
@@ -128,7 +132,8 @@ static void add_header(struct latency_names *names, struct buffer *out, const st
 
 static char resched_letter(int64_t flags)
 {
-    bool now = flags & FLAG_NEED_RESCHED, preempt = flags & FLAG_PREEMPT_RESCHED, lazy = flags & FLAG_LAZY_RESCHED;
+    bool now = flags & FLAG_NEED_RESCHED, preempt = flags & FLAG_PREEMPT_RESCHED,
+         lazy = flags & FLAG_LAZY_RESCHED;
     return ".npNlbLB"[now | preempt << 1 | lazy << 2];
 }
 
@@ -157,7 +162,7 @@ static char delay_mark(uint64_t delay)
 static void add_line(struct latency_names *names, struct buffer *out, const struct story *story, size_t index)
 {
     const struct story_line *line = story->lines.items[index];
-    const struct moment *at = &line->happening.at;
+    const struct instant *at = &line->happening.at;
     uint64_t next = index + 1 < story->lines.count && !(story->left_out && index + 1 == story->gap_at)
                         ? story->lines.items[index + 1]->happening.at.time
                         : line->until;
@@ -175,8 +180,8 @@ static void add_line(struct latency_names *names, struct buffer *out, const stru
     buffer_char(out, '\n');
 }
 
-void latency_trace_add(struct latency_names *names, struct buffer *out, const struct story *story, size_t rank,
-                       size_t count)
+void latency_trace_add(struct latency_names *names, struct buffer *out, const struct story *story,
+                       size_t rank, size_t count)
 {
     buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(story->kind), rank, count);
     add_header(names, out, story);
@@ -186,7 +191,8 @@ void latency_trace_add(struct latency_names *names, struct buffer *out, const st
     }
     for (size_t i = 0; i < story->lines.count; i++) {
         if (story->left_out && i == story->gap_at)
-            buffer_format(out, "# ... %" PRIu64 " events are not shown; -o FILE keeps them all\n", story->left_out);
+            buffer_format(out, "# ... %" PRIu64 " events are not shown; -o FILE keeps them all\n",
+                          story->left_out);
         add_line(names, out, story, i);
     }
 }

@@ -4,5 +4,5 @@
 #include "view/latency_event.h"
 
 /* It is number `rank` of `count`, from 1. */
-void latency_trace_add(struct latency_names *names, struct buffer *out, const struct story *story, size_t rank,
-                       size_t count);
+void latency_trace_add(struct latency_names *names, struct buffer *out, const struct story *story,
+                       size_t rank, size_t count);

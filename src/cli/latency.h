@@ -1,0 +1,50 @@
+/* What the parts of `ringside latency` share. */
+#pragma once
+
+#include "binary/program.h"
+#include "catalog/uprobes.h"
+#include "cli/capturing.h"
+#include "cli/reading.h"
+#include "latency/finder.h"
+#include "recording/writer.h"
+
+/* An -e, or a --filter. */
+struct extra_event {
+    bool is_filter;
+    const char *text;
+};
+
+struct latency {
+    struct finder_options finding;
+    const char *output_path;
+
+    /* For a live source. */
+    struct capturing capturing;
+    VECTOR(struct extra_event) extra_events;
+    VECTOR(const char *) binaries;
+    uint64_t frequency, history_duration, history_memory;
+    char **command; /* empty if there is none */
+
+    struct reading reading; /* a live source uses its notes */
+    struct finder finder;
+    struct writer *writer;
+};
+
+/* Returns the exit status, and has said what went wrong. */
+int latency_run_live(struct latency *latency, int argc, char **argv);
+
+bool latency_run_file(struct latency *latency, struct error *err);
+
+/* Chooses the events that its kind needs, and those that explain it. `uprobes` is for a function's. */
+bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, struct error *err);
+
+/* The records around the worst intervals, to be played once. */
+struct replay {
+    bool (*play)(struct replay *replay, struct consumer *consumer, struct error *err);
+    const struct events *events;
+    struct features *features; /* the writer's */
+    struct model *model;
+};
+
+/* Prints the summary and the traces, and gives the windows to the writer if there is one. */
+bool latency_present(struct latency *latency, struct replay *replay, struct error *err);

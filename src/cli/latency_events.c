@@ -1,0 +1,217 @@
+/* The events that a live run of each kind records. */
+#include "cli/latency.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/boundaries.h"
+#include "capture/libraries.h"
+#include "catalog/tracefs.h"
+
+#include <errno.h>
+
+#define DEFAULT_FREQUENCY 10000
+
+/* Enough for the few frames that say where a thread blocked. A switch is too frequent for more. */
+#define SWITCH_STACK "unwind,4096"
+
+/* `call_graph` may be NULL, to do as --call-graph says. */
+static void add_tracepoint(struct capturing *capturing, const char *name, const char *call_graph)
+{
+    int64_t id = tracefs_id(capturing->catalog.tracefs, name);
+    vector_each (choice, &capturing->chosen)
+        if (choice->tracepoint && text_equal(choice->tracepoint, name))
+            return;
+    if (id >= 0)
+        vector_push(&capturing->chosen,
+                    (struct choice){
+                        .attr = {.type = PERF_TYPE_TRACEPOINT, .config = (uint64_t)id, .sample_period = 1},
+                        .name = memory_string(name),
+                        .tracepoint = memory_string(name),
+                        .call_graph = call_graph ? memory_string(call_graph) : NULL,
+                        .leader = capturing->chosen.count});
+}
+
+static void add_scheduler(struct latency *latency)
+{
+    struct capturing *capturing = &latency->capturing;
+    enum interval_kind kind = latency->finding.census.kind;
+    bool unwinds = capturing->sampling.call_graph.mode == CALL_GRAPH_DEFAULT &&
+                   !capturing->target.whole_cpus && sampling_best_call_graph() == CALL_GRAPH_UNWIND;
+    add_tracepoint(capturing, "sched:sched_switch",
+                   !interval_is_of_thread(kind) ? "none"
+                   : unwinds                    ? SWITCH_STACK
+                                                : NULL);
+    add_tracepoint(capturing, "sched:sched_waking", NULL);
+    if (kind == INTERVAL_WAKEUP) {
+        add_tracepoint(capturing, "sched:sched_wakeup_new", NULL);
+        add_tracepoint(capturing, "sched:sched_migrate_task", "none");
+    }
+}
+
+static void add_interrupts(struct capturing *capturing)
+{
+    /* irq_work is missing because perf itself uses it, and refuses to sample its exit. */
+    static const char *const handlers[] = {"irq:irq_handler",
+                                           "irq:softirq",
+                                           "irq_vectors:local_timer",
+                                           "irq_vectors:reschedule",
+                                           "irq_vectors:call_function",
+                                           "irq_vectors:call_function_single",
+                                           "ipi:ipi"};
+    for (size_t i = 0; i < 2 * countof(handlers); i++) {
+        AUTO_FREE char *name = memory_format("%s_%s", handlers[i / 2], i % 2 ? "exit" : "entry");
+        add_tracepoint(capturing, name, "none");
+    }
+}
+
+static bool add_toggles(struct capturing *capturing, const char *what, const char *option, struct error *err)
+{
+    AUTO_FREE char *off = memory_format("preemptirq:%s_disable", what);
+    AUTO_FREE char *on = memory_format("preemptirq:%s_enable", what);
+    bool exists = tracefs_id(capturing->catalog.tracefs, off) >= 0;
+    add_tracepoint(capturing, off, "none");
+    add_tracepoint(capturing, on, NULL);
+    if (exists)
+        return true;
+    (void)error_set(err, "this kernel lacks the tracepoint %s: it was built without %s", off, option);
+    return error_hint(err,
+                      "`ringside latency irq` works on any kernel, and -i reads a recording from another");
+}
+
+static bool add_critical_sections(struct capturing *capturing, enum interval_kind kind, struct error *err)
+{
+    const char *irqs = "CONFIG_TRACE_IRQFLAGS (set CONFIG_IRQSOFF_TRACER)",
+               *preemption = "CONFIG_TRACE_PREEMPT_TOGGLE (set CONFIG_PREEMPT_TRACER)";
+    int tracefs = capturing->catalog.tracefs;
+    AUTO_FREE char *both = memory_format("%s and %s", irqs, preemption);
+    if (kind == INTERVAL_PREEMPTIRQSOFF && tracefs_id(tracefs, "preemptirq:preempt_disable") < 0)
+        irqs = both;
+    add_tracepoint(capturing, "power:cpu_idle", "none");
+    return (kind == INTERVAL_PREEMPTOFF || add_toggles(capturing, "irq", irqs, err)) &&
+           (kind == INTERVAL_IRQSOFF || add_toggles(capturing, "preempt", preemption, err));
+}
+
+static bool gather_program(const struct latency *latency, struct program *program, struct error *err)
+{
+    vector_each (path, &latency->binaries) {
+        struct image *image = image_open(*path);
+        if (!image)
+            return errno == ENOEXEC || errno == EINVAL ? error_set(err, "-x %s: it is not an ELF file", *path)
+                                                       : error_system(err, errno, "-x %s", *path);
+        program_add(program, image);
+    }
+    int_vector pids = {0};
+    bool exist = target_processes(&latency->capturing.target, &pids, err);
+    vector_each (pid, &pids)
+        libraries_add_process(program, *pid);
+    vector_free(&pids);
+    if (exist && capturing_follows_command(&latency->capturing))
+        libraries_add_command(program, latency->command);
+    if (!exist || program->files.count)
+        return exist;
+    (void)error_set(err, "there is no ELF file in which to look for %s", latency->finding.census.name);
+    return error_hint(err, "name the program or the library with -x FILE");
+}
+
+static bool add_probe(struct uprobes *uprobes, const struct boundary *boundary, struct error *err)
+{
+    const struct image *image = boundary->file->image;
+    struct stat status;
+    AUTO_CLOSE int file = file_open_regular(AT_FDCWD, image->path, 0, &status);
+    if (file < 0 || status.st_ino != image->status.st_ino)
+        return error_set(err, "cannot probe %s: it has been deleted or replaced", image->path);
+    /* Go keeps the goroutine in r14, and the top of its stack in the goroutine's second word. */
+    AUTO_FREE char *fields = memory_format(
+        "steps=\\%u:u8 stack=%%sp:x64 caller=+0(%%sp):x64 goroutine=%s:x64 top=%s:x64", boundary->steps,
+        boundary->is_go ? "%r14" : "\\0", boundary->is_go ? "+8(%r14)" : "\\0");
+    return uprobes_add(uprobes, file, boundary->offset, fields, err) ||
+           error_prefix(err, "cannot probe %s", image->path);
+}
+
+static bool add_function(struct latency *latency, struct uprobes *uprobes, struct error *err)
+{
+    struct capturing *capturing = &latency->capturing;
+    const char *name = latency->finding.census.name;
+    struct program program;
+    boundary_vector boundaries = {0};
+    program_open(&program, &latency->reading.notes);
+    bool added = uprobes_open(uprobes, capturing->catalog.tracefs, "function", err) &&
+                 gather_program(latency, &program, err) && boundaries_find(&program, name, &boundaries, err);
+    vector_each (boundary, &boundaries)
+        added = added && add_probe(uprobes, boundary, err);
+    vector_free(&boundaries);
+    program_close(&program);
+    if (!added)
+        return false;
+    add_tracepoint(capturing, uprobes->name, "none");
+    struct choice *choice = vector_last(&capturing->chosen);
+    free(choice->name);
+    choice->name = memory_format(MEANING_PROBE_PREFIX "%s", name);
+    return true;
+}
+
+/* Spans need no tracepoint, so they go without the ones that this user may not have. */
+static bool may_trace(struct capturing *capturing)
+{
+    int tracefs = catalog_tracefs(&capturing->catalog, &(struct error){0});
+    int64_t id = tracefs < 0 ? -1 : tracefs_id(tracefs, "sched:sched_switch");
+    return id >= 0 &&
+           catalog_can_count(&capturing->catalog, &(struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
+                                                                            .config = (uint64_t)id,
+                                                                            .sample_period = 1,
+                                                                            .sample_type = PERF_SAMPLE_RAW});
+}
+
+/* These come after ours, and give way to them: a second copy would count twice, and a filter would drop ends.
+ */
+static bool add_extras(struct latency *latency, struct error *err)
+{
+    struct capturing *capturing = &latency->capturing;
+    size_t ours = capturing->chosen.count;
+    capturing->last_added = ours;
+    vector_each (extra, &latency->extra_events)
+        if (!(extra->is_filter ? capturing_add_filter(capturing, extra->text, err)
+                               : capturing_options(capturing).take(capturing, 'e', extra->text, err)))
+            return false;
+    selection *chosen = &capturing->chosen;
+    for (size_t i = chosen->count; i-- > ours;) {
+        struct choice *extra = &chosen->items[i];
+        bool is_known = false;
+        for (const struct choice *known = chosen->items; known < extra; known++)
+            is_known |=
+                text_equal(known->name, extra->name) ||
+                (known->tracepoint && extra->tracepoint && text_equal(known->tracepoint, extra->tracepoint));
+        if (!is_known)
+            continue;
+        if (extra->filter || extra->leader != i || (i + 1 < chosen->count && extra[1].leader == i))
+            return error_set(err, "%s is recorded already, so it cannot be filtered or put in a group",
+                             extra->name);
+        selection_remove(chosen, i);
+    }
+    return true;
+}
+
+bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, struct error *err)
+{
+    struct capturing *capturing = &latency->capturing;
+    enum interval_kind kind = latency->finding.census.kind;
+    if (interval_is_of_thread(kind) || latency->frequency) {
+        if (!selection_parse(&capturing->chosen, &capturing->catalog, "cpu-clock", err))
+            return false;
+        capturing->chosen.items[0].attr.freq = 1;
+        capturing->chosen.items[0].attr.sample_freq =
+            latency->frequency ? latency->frequency : DEFAULT_FREQUENCY;
+    }
+    capturing->sampling.switch_events = interval_is_of_thread(kind);
+    if (kind == INTERVAL_SPAN && !may_trace(capturing))
+        return add_extras(latency, err);
+    if (catalog_tracefs(&capturing->catalog, err) < 0)
+        return error_prefix(err, "cannot measure %s", interval_kind_name(kind));
+    if (kind == INTERVAL_FUNCTION && !add_function(latency, uprobes, err))
+        return false;
+    if (interval_is_of_cpu(kind) && kind != INTERVAL_IRQ && !add_critical_sections(capturing, kind, err))
+        return false;
+    add_scheduler(latency);
+    add_interrupts(capturing);
+    return add_extras(latency, err);
+}

@@ -1,0 +1,270 @@
+/* `latency` on live rings: the records pass through a history, from which the worst windows are cut. */
+#include "cli/latency.h"
+
+#include "base/text.h"
+#include "capture/history.h"
+#include "capture/session.h"
+#include "cli/console.h"
+#include "cli/verdict.h"
+
+#include <inttypes.h>
+
+#define TIDYING_INTERVAL (2 * NS_PER_SECOND)
+
+struct live_run {
+    struct keeper keeper;
+    struct replay replay;
+    struct latency *latency;
+    struct target watched; /* the tasks and CPUs whose intervals count, if the capture's are more */
+
+    struct uprobes uprobes;
+    struct model *model;
+    struct command command;
+    struct capture capture;
+    struct session session;
+    struct events stored;
+    struct features features;
+    struct encoder encoder;
+    struct history *history;
+    size_t kept_size; /* the windows may take as much again as the history */
+    uint64_t tidied_at;
+};
+
+struct kept_window {
+    struct clip clip;
+    size_t size;
+};
+
+static void release_window(struct keeper *keeper, struct window *window)
+{
+    struct kept_window *kept = window->kept;
+    if (!kept)
+        return;
+    container_of(keeper, struct live_run, keeper)->kept_size -= kept->size;
+    clip_free(&kept->clip);
+    free(kept);
+    window->kept = NULL;
+}
+
+static void keep_window(struct keeper *keeper, struct window *window)
+{
+    struct live_run *run = container_of(keeper, struct live_run, keeper);
+    uint64_t oldest = history_extent(run->history).first;
+    if (window->interval.start.time < oldest)
+        window->gaps |= history_is_short(run->history) ? GAP_NO_MEMORY : GAP_TOO_LONG;
+    struct kept_window *kept = window->kept = memory_new(struct kept_window);
+    uint64_t end = window->interval.end.time;
+    history_cut(run->history, (struct time_range){MIN(MAX(window->from, oldest), end), end}, &kept->clip);
+    kept->size = clip_size(&kept->clip);
+    run->kept_size += kept->size;
+
+    const window_vector *worst = &run->latency->finder.census.worst;
+    for (size_t i = worst->count - 1; i && run->kept_size > run->latency->history_memory; i--) {
+        release_window(keeper, worst->items[i]);
+        worst->items[i]->gaps |= GAP_DROPPED;
+    }
+}
+
+static bool play(struct replay *replay, struct consumer *consumer, struct error *err)
+{
+    struct live_run *run = container_of(replay, struct live_run, replay);
+    CLEANUP(clip_free) struct clip all = {0};
+    vector_each (window, &run->latency->finder.census.worst)
+        if ((*window)->kept)
+            clip_add(&all, &((const struct kept_window *)(*window)->kept)->clip);
+    return clip_play(&all, &run->stored, replay->model, consumer, err);
+}
+
+static void watch(void *context, const struct record *record, uint64_t time)
+{
+    (void)time;
+    struct live_run *run = context;
+    finder_take(&run->latency->finder, &run->stored, record);
+}
+
+static bool end_round(void *context, struct error *err)
+{
+    (void)err;
+    struct live_run *run = context;
+    struct finder *finder = &run->latency->finder;
+    history_settle(run->history, run->capture.settled);
+    census_advance(&finder->census, run->capture.settled);
+    if (run->capture.settled - run->tidied_at >= TIDYING_INTERVAL) {
+        run->tidied_at = run->capture.settled;
+        run->capture.wants_tidying = true;
+    }
+    if (capture_now(&run->capture) > census_deadline(&finder->census) ||
+        (!run->session.command && scope_has_ended(&finder->scope)))
+        capture_stop(&run->capture);
+    return true;
+}
+
+/* Anything on any CPU can wake a task or hold it up, so those kinds record whole CPUs and then pick. */
+static bool settle_target(struct live_run *run, struct error *err)
+{
+    struct latency *latency = run->latency;
+    struct target *target = &latency->capturing.target, *watched = &run->watched;
+    enum interval_kind kind = latency->finding.census.kind;
+    bool has_tasks = !capturing_follows_command(&latency->capturing) || *latency->command;
+    latency->capturing.doorway.is_unwanted = kind != INTERVAL_SPAN && kind != INTERVAL_FUNCTION;
+    if (kind == INTERVAL_SPAN && !has_tasks)
+        return error_set(err, "span needs a command, -p PID or -i FILE");
+    if (kind == INTERVAL_FUNCTION && !has_tasks && !target->whole_cpus && !target->cpus.count)
+        return error_set(err, "function needs a command, -p PID, -a with -x FILE, or -i FILE");
+    /* An interval can start on one CPU and end on another. */
+    if (!interval_is_of_cpu(kind)) {
+        watched->cpus = target->cpus;
+        target->whole_cpus |=
+            target->cpus.count && capturing_follows_command(&latency->capturing) && kind != INTERVAL_SPAN;
+        target->cpus = (int_vector){0};
+    }
+    if (!interval_is_of_thread(kind)) {
+        watched->pids = target->pids;
+        watched->tids = target->tids;
+        watched->whole_cpus = target->whole_cpus || interval_is_of_cpu(kind);
+        *target = (struct target){.cpus = target->cpus, .whole_cpus = true};
+    }
+    return true;
+}
+
+static bool open_finder(struct live_run *run, struct error *err)
+{
+    struct latency *latency = run->latency;
+    struct finder *finder = &latency->finder;
+    struct target *watched = &run->watched;
+    finder_open(finder, &latency->finding, run->model, &run->features.sections[FEATURE_TRACING_DATA]);
+    finder->census.keeper = &run->keeper;
+    int_vector known = {0};
+    bool exist = target_processes(watched, &known, err);
+    known.count = 0;
+    exist = exist && kernel_online_cpus(&kernel_real, &known, err);
+    vector_each (cpu, &watched->cpus)
+        exist = exist && (int_vector_has(&known, *cpu) ||
+                          error_set(err, "cannot watch CPU %d: it is offline, or does not exist", *cpu));
+    vector_free(&known);
+    scope_choose(&finder->scope, &watched->pids, &watched->tids, &watched->cpus);
+    if (latency->finding.census.kind == INTERVAL_WAKEUP && !watched->whole_cpus && !finder->scope.has_tasks)
+        scope_await_command(&finder->scope, run->command.pid);
+    return exist;
+}
+
+static bool prepare(struct live_run *run, int argc, char **argv, struct error *err)
+{
+    struct latency *latency = run->latency;
+    struct capturing *capturing = &latency->capturing;
+    sigset_t mask;
+    if (!latency_choose_events(latency, &run->uprobes, err) ||
+        !capturing_settle(capturing, *latency->command, err))
+        return false;
+    session_block_signals(&mask);
+    if (*latency->command) {
+        if (!command_prepare(&run->command, latency->command, &mask, false, err))
+            return false;
+        run->session.command = &run->command;
+        capturing->target.command_pid = capturing_follows_command(capturing) ? run->command.pid : 0;
+        capturing->target.command_name = text_base_name(*latency->command);
+    }
+    capturing_raise_descriptor_limit();
+    run->model = model_new(&(struct object_search){0}, &latency->reading.notes);
+    struct capture_request request = capturing_request(capturing);
+    if (!open_finder(run, err) || !capture_open(&run->capture, &request, run->model, err))
+        return false;
+    capture_describe_events(&run->capture, &run->stored);
+    if (!capturing_describe(capturing, &run->stored, argc + 1, argv - 1, &run->features, err))
+        return false;
+    if (latency->output_path)
+        latency->writer =
+            writer_open(&(struct writer_options){latency->output_path}, &run->stored, &run->features, err);
+    return latency->writer || !latency->output_path;
+}
+
+static bool measure(struct live_run *run, struct error *err)
+{
+    struct latency *latency = run->latency;
+    struct capture *capture = &run->capture;
+    verdict_say_limits(capture);
+    if (!*latency->command && !latency->finding.census.duration)
+        console_say("measuring; press Ctrl-C to see the results");
+    /* A window is cut once its interval has waited for news of losses. */
+    struct history_options history = {saturating_add(latency->history_duration, CENSUS_PATIENCE),
+                                      latency->history_memory, watch, run};
+    run->history = history_open(run->model, &run->stored, &history);
+    encoder_open(&run->encoder, &capture->probes.events, &run->stored, NULL, capture->jobs);
+    run->encoder.sink = history_sink(run->history);
+    run->session = (struct session){capture, &run->encoder.consumer, run->session.command, 0, end_round, run};
+    latency->finder.census.origin = capture_now(capture);
+    if (!session_run(&run->session, err))
+        return false;
+    history_settle(run->history, capture->settled);
+    finder_finish(&latency->finder);
+    return true;
+}
+
+static void explain_emptiness(const struct live_run *run, const struct encoder_tally *tally)
+{
+    const struct census *census = &run->latency->finder.census;
+    enum interval_kind kind = census->options.kind;
+    if (census->named_otherwise)
+        console_say("none of %" PRIu64 " has that name; leave out --name to see the names",
+                    census->named_otherwise);
+    else if (kind == INTERVAL_SPAN && !tally->synthetic)
+        console_say("the program wrote no spans; use RINGSIDE_BEGIN() from <ringside/trace.h>, or try "
+                    "`latency function`");
+    else if (kind == INTERVAL_FUNCTION && !census->unfinished && !census->warming_up &&
+             !census->spanning_losses)
+        console_say("%s was never called, except where it may have been inlined", census->options.name);
+    else if (kind == INTERVAL_WAKEUP && run->latency->finder.scope.has_tasks)
+        console_say("only the target's own wake-ups count; -a measures every task's");
+}
+
+static void say_outcome(const struct live_run *run)
+{
+    struct encoder_tally tally = encoder_tally(&run->encoder);
+    if (run->command.signal && !run->session.interrupted_by && !run->session.ended_command)
+        console_say("%s was killed by signal %d (%s)", run->command.name, run->command.signal,
+                    strsignal(run->command.signal));
+    uint64_t lost = run->latency->finder.lost_records + tally.lost_synthetic;
+    if (lost)
+        console_say("%" PRIu64 " events were lost, so some intervals may be missing; raise -m, or lower -F",
+                    lost);
+    if (!run->latency->finder.census.all->count)
+        explain_emptiness(run, &tally);
+}
+
+static void live_run_close(struct live_run *run)
+{
+    writer_close(run->latency->writer);
+    finder_close(&run->latency->finder);
+    model_free(run->replay.model);
+    history_close(run->history);
+    encoder_close(&run->encoder);
+    features_free(&run->features);
+    events_free(&run->stored);
+    capture_close(&run->capture);
+    model_free(run->model);
+    uprobes_close(&run->uprobes);
+    target_free(&run->watched);
+}
+
+int latency_run_live(struct latency *latency, int argc, char **argv)
+{
+    struct live_run run = {{keep_window, release_window}, .latency = latency};
+    struct error err;
+    if (!settle_target(&run, &err))
+        return options_refuse(&(struct usage){"latency"}, &err);
+    bool prepared = prepare(&run, argc, argv, &err);
+    if (!prepared && !run.features.present)
+        console_suggest_sudo(argc, argv, &err);
+    bool done = prepared && measure(&run, &err);
+    int own_failure = run.command.pid || !run.command.status ? EXIT_FAILURE : run.command.status;
+    session_end_command(&run.session);
+    if (done) {
+        run.replay = (struct replay){play, &run.stored, &run.features, model_new_borrowing(run.model)};
+        done = latency_present(latency, &run.replay, &err);
+        say_outcome(&run);
+    }
+    if (!done)
+        console_fail(&err);
+    live_run_close(&run);
+    return !done ? own_failure : run.session.ended_command ? EXIT_SUCCESS : run.command.status;
+}

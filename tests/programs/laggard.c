@@ -1,0 +1,80 @@
+/* Many quick iterations and one slow one, for `ringside latency`. Usage: laggard ITERATIONS [sleep] */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef WITH_SPANS
+#include <ringside/trace.h>
+#else
+#define RINGSIDE_BEGIN(name)
+#define RINGSIDE_MARK(name, value)
+#define RINGSIDE_END()
+#endif
+
+#define KEPT __attribute__((noinline))
+
+static volatile uint64_t state = 1;
+
+static uint64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* A macro, so that the samples fall in the function that uses it. */
+#define WORK(nanoseconds)                                    \
+    for (uint64_t end = now() + (nanoseconds); now() < end;) \
+        for (int i = 0; i < 1000; i++)                       \
+    state = state * 3 + 1
+
+KEPT static void routine(void)
+{
+    WORK(50000);
+}
+
+KEPT static void culprit(void)
+{
+    WORK(3000000);
+}
+
+KEPT static void doze(void)
+{
+    usleep(300000);
+    state++;
+}
+
+/* An optimising compiler ends this with jumps, not calls. */
+KEPT void iteration(void (*odd)(void));
+void iteration(void (*odd)(void))
+{
+    if (!odd)
+        routine();
+    else if (odd == culprit)
+        culprit();
+    else
+        doze();
+}
+
+int main(int argc, char **argv)
+{
+    long count = argc > 1 ? strtol(argv[1], NULL, 10) : 10000;
+    uint64_t planted = 0, longest_other = 0;
+    for (long i = 0; i < count; i++) {
+        uint64_t start = now();
+        RINGSIDE_BEGIN("iteration");
+        RINGSIDE_MARK("number", i);
+        iteration(i != count * 7 / 10 ? NULL : argc > 2 ? doze : culprit);
+        RINGSIDE_END();
+        uint64_t took = now() - start;
+        if (i == count * 7 / 10)
+            planted = took;
+        else if (took > longest_other)
+            longest_other = took;
+    }
+    printf("planted %llu, longest other %llu\n", (unsigned long long)planted,
+           (unsigned long long)longest_other);
+    return 0;
+}
