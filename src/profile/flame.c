@@ -8,7 +8,7 @@ struct flame_node {
     uint32_t first, count, ending; /* its stacks in the order; those that end here come first */
     uint32_t first_child, child_count;
     bool is_split;
- uint64_t weight;
+    uint64_t weight;
 };
 
 struct callee {
@@ -41,7 +41,8 @@ static inline const struct call_stack *stack_at(const struct flame *flame, size_
     return &stacks[flame->order[place]];
 }
 
-static inline const uint32_t *function_at(const struct flame *flame, const struct call_stack *stack, uint32_t depth)
+static inline const uint32_t *function_at(const struct flame *flame, const struct call_stack *stack,
+                                          uint32_t depth)
 {
     return stack->functions + (flame->inverted ? (ptrdiff_t)stack->depth - 1 - depth : depth);
 }
@@ -57,16 +58,17 @@ static void split_node(struct growth *growth, uint32_t index)
         const struct call_stack *stack = stack_at(flame, node.first + i);
         if (node.first + i + FETCH_AHEAD < flame->calls->stacks.count)
             __builtin_prefetch(function_at(flame, stack_at(flame, node.first + i + FETCH_AHEAD), node.depth));
-        uint32_t key = growth->keys[i] = stack->depth == node.depth ? none : *function_at(flame, stack, node.depth);
+        uint32_t key = growth->keys[i] =
+            stack->depth == node.depth ? none : *function_at(flame, stack, node.depth);
         if (!growth->callees[key].count++ && key != none)
             vector_push(&growth->seen, key);
         growth->callees[key].weight += stack->counts.period;
     }
     if (growth->seen.count > 1)
- qsort_r(growth->seen.items, growth->seen.count, sizeof(uint32_t), compare_callees, growth);
+        qsort_r(growth->seen.items, growth->seen.count, sizeof(uint32_t), compare_callees, growth);
     uint32_t next = node.ending = growth->callees[none].count;
     node.is_split = true;
- node.first_child = (uint32_t)flame->nodes.count;
+    node.first_child = (uint32_t)flame->nodes.count;
     node.child_count = (uint32_t)growth->seen.count;
     flame->nodes.items[index] = node;
     vector_each (function, &growth->seen) {
@@ -101,8 +103,8 @@ static void grow(struct growth *growth, struct flame_limits limits)
             }
             split_node(growth, index);
             split++;
- if (flame->nodes.items[index].depth == limits.depth)
- continue;
+            if (flame->nodes.items[index].depth == limits.depth)
+                continue;
             for (uint32_t child = flame->nodes.items[index].first_child; child < flame->nodes.count; child++)
                 vector_push(&unsplit, child);
         }

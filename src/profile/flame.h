@@ -46,7 +46,7 @@ struct flame {
     uint32_t *order; /* of the stacks, so that those of each node are together */
     VECTOR(struct flame_node) nodes;
 
-    uint64_t heaviest_pruned; /* over both sides; or 0 if nothing is pruned */
+    uint64_t heaviest_pruned;       /* over both sides; or 0 if nothing is pruned */
     VECTOR(struct flame_box) boxes; /* the root first; then each before its children */
     VECTOR(struct flame_share) shares;
 };

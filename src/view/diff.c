@@ -51,8 +51,9 @@ static int compare_lines(const void *left, const void *right)
 /* Whether a function's total changed in a way that neither its self time nor the whole already shows. */
 static bool tells_more(struct change total, struct change self, struct change whole)
 {
-    bool is_self = change_direction(self) && fabs(total.new - total.old - (self.new - self.old)) <= total.noise;
-    bool is_whole = total.old >= NEARLY_ALL * whole.old && total.new >= NEARLY_ALL * whole.new;
+    bool is_self =
+        change_direction(self) && fabs(total.new - total.old - (self.new - self.old)) <= total.noise;
+    bool is_whole = total.old >= NEARLY_ALL * whole.old && total.new >= NEARLY_ALL *whole.new;
     return change_direction(total) && !is_self && !is_whole;
 }
 

@@ -54,7 +54,8 @@ static void pack_counts(struct buffer *out, const struct page *page, uint32_t la
 {
     uint64_t expected = counts.samples * page->periods[flame_lane_side(lane)];
     pack(out, counts.samples);
-    pack(out, counts.period >= expected ? 2 * (counts.period - expected) : 2 * (expected - counts.period) - 1);
+    pack(out,
+         counts.period >= expected ? 2 * (counts.period - expected) : 2 * (expected - counts.period) - 1);
 }
 
 static void sum_functions(struct page *page)
@@ -87,7 +88,9 @@ static void add_function(struct json *json, const struct function *function)
     short_name_add(&brief, buffer_terminate(&name));
     json_open(json, NULL, '[');
     json_bytes(json, NULL, buffer_bytes(&name));
-    json_string(json, NULL, text_equal(buffer_terminate(&brief), buffer_terminate(&name)) ? "" : buffer_terminate(&brief));
+    json_string(json, NULL,
+                text_equal(buffer_terminate(&brief), buffer_terminate(&name)) ? ""
+                                                                              : buffer_terminate(&brief));
     add_name(json, NULL, function->object);
     json_unsigned(json, NULL, function->kind);
     json_unsigned(json, NULL, function->inlined);

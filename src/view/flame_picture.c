@@ -21,7 +21,8 @@
 #define MOST_BOXES 50000
 #define FEWEST_CHARACTERS 4
 
-/* A picture cannot scroll away a thin tower of recursion, so rows beyond the first need a share to be drawn. */
+/* A picture cannot scroll away a thin tower of recursion, so rows beyond the first need a share to be drawn.
+ */
 #define FREE_ROWS 48
 #define MOST_ROWS 1024
 #define LEAST_SHARE_OF_ROW 0.1
@@ -220,7 +221,8 @@ static void add_legend(const struct picture *picture)
         add_text(picture->out, " class=\"note\"", x + 15, y, &text);
     }
     if (picture->flame.heaviest_pruned) {
-        buffer_format(&text, "The thinnest and deepest boxes are pruned, which cuts short %.1f%% of the profile",
+        buffer_format(&text,
+                      "The thinnest and deepest boxes are pruned, which cuts short %.1f%% of the profile",
                       100 * flame_pruned_share(&picture->flame));
         add_text(picture->out, " class=\"note\" text-anchor=\"end\"", WIDTH - MARGIN, y, &text);
     }
@@ -230,7 +232,8 @@ void flame_add_picture(struct buffer *out, const struct calls *calls, const char
 {
     uint64_t whole = calls->sides[SIDE_NEW].counts.period;
     struct picture picture = {out, calls, .scale = whole ? GRAPH_WIDTH / (double)whole : 0};
-    flame_open(&picture.flame, calls, false, (struct flame_limits){MOST_BOXES, deepest_row(calls), whole / GRAPH_WIDTH});
+    flame_open(&picture.flame, calls, false,
+               (struct flame_limits){MOST_BOXES, deepest_row(calls), whole / GRAPH_WIDTH});
     picture.places = memory_zeroed(picture.flame.boxes.count, sizeof *picture.places);
     picture.bottom = TITLE_HEIGHT + place_boxes(&picture) * ROW_HEIGHT;
     unsigned height = picture.bottom + LEGEND_HEIGHT;

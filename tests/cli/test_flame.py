@@ -76,7 +76,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     yield browser
-    assert not browser.seen("Runtime.exceptionThrown") 
+    assert not browser.seen("Runtime.exceptionThrown")
     assert not [each for each in browser.seen("Log.entryAdded") if each["entry"]["level"] == "error"]
     requests = [each["request"]["url"] for each in browser.seen("Network.requestWillBeSent")]
     assert all(url.startswith("data:") or url.endswith("/flame.html") for url in requests)
@@ -220,7 +220,9 @@ def test_a_flood_of_names_still_fits():
 
 def test_hostile_names_stay_text(page):
     Path("stacks").write_bytes(b";".join(HOSTILE) + b" 1\n")
-    expected = [re.sub("[\x1b\x07]", lambda c: f"\\x{ord(c[0]):02x}", n.decode(errors="backslashreplace")) for n in HOSTILE]
+    expected = [
+        re.sub("[\x1b\x07]", lambda c: f"\\x{ord(c[0]):02x}", n.decode(errors="backslashreplace")) for n in HOSTILE
+    ]
     page.show("-i", "stacks", "--title", "</title><b>")
     assert page.texts("#labels div")[1:] == expected and page.text("h1") == "</title><b>"
     page.touch(expected[0])
