@@ -3,6 +3,9 @@
 import re
 import statistics
 import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Iterator
 
 from harness import RINGSIDE, ROOT, WORK, Row, medians, seconds_text
@@ -13,6 +16,24 @@ from browser import Browser  # noqa: E402
 
 # Milliseconds since the browser was sent to the page, once the next frame has been painted.
 AFTER_PAINT = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+
+
+def ticks_used(browser: Browser) -> int:
+    ticks = 0
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = path.read_text().rsplit(")", 1)[1].split()
+            ticks += int(fields[11]) + int(fields[12]) if int(fields[3]) == browser.process.pid else 0
+    return ticks
+
+
+def wait_until_idle(browser: Browser) -> None:
+    """Chromium keeps both CPUs busy for seconds after it starts, whatever it shows."""
+    for _ in range(60):
+        before = ticks_used(browser)
+        time.sleep(0.25)
+        if ticks_used(browser) - before <= 1:
+            return
 
 
 def flame() -> Iterator[Row]:
@@ -28,6 +49,7 @@ def flame() -> Iterator[Row]:
     try:
         draws = []
         for _ in range(5):
+            wait_until_idle(browser)
             browser.open(page)
             draws.append(browser.evaluate(AFTER_PAINT) / 1000)
             if not browser.evaluate("document.getElementById('labels').textContent.includes('wander')"):
@@ -36,7 +58,7 @@ def flame() -> Iterator[Row]:
         browser.close()
     drawn = statistics.median(draws)
     times = f"{seconds_text(drawn)} ({seconds_text(draws[0])} the first time)"
-    yield Row("  loading and drawing it in Chromium, without a GPU", "", times, "", "1 s", max(drawn, draws[0]) <= 1)
+    yield Row("  loading and drawing it in a running Chromium, no GPU", "", times, "", "1 s", max(drawn, draws[0]) <= 1)
 
 
 BENCHMARKS = [flame]

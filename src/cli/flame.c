@@ -58,6 +58,8 @@ static bool take_option(void *context, int id, const char *value, struct error *
     struct settings *settings = context;
     if (id == OPTION_BASE && settings->base)
         return error_set(err, "--base can be given only once; to merge recordings, put them in a folder");
+    if (id == 'e' && settings->event)
+        return error_set(err, "-e can be given only once, as a graph shows one event");
     if (id == 'o' && (has_extension(value, ".png") || has_extension(value, ".pdf")))
         return error_set(err, "cannot write %s: the formats are .html and .svg", value);
     *(id == 'o'            ? &settings->output

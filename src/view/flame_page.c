@@ -8,7 +8,7 @@
 #include "view/embedded.h"
 #include "view/short_name.h"
 
-#define MOST_BOXES 500000
+#define MOST_BOXES 300000
 #define MOST_BYTES_OF_TREE 2800000
 #define MOST_BYTES_OF_FUNCTIONS 4000000
 

@@ -2,6 +2,7 @@ import re
 import shutil
 from pathlib import Path
 
+import perfdata
 import pytest
 import tools
 from texts import write_folded, write_script
@@ -153,3 +154,20 @@ def test_the_caller_of_a_shared_helper_is_blamed():
 def test_escape_codes_stay_text():
     Path("old").write_bytes(b"main;\x1b[2J\xff 100\n")
     assert set(rows("old", "old")) == {r"\x1b[2J\xff"}
+
+
+def test_cycles_at_a_frequency_compare_with_a_clock():
+    cycles = bytearray(perfdata.attr(flags=perfdata.SAMPLE_ID_ALL | 1 << 10))
+    cycles[0] = 0
+    samples = [perfdata.sample(1, 16, time, period=3_000_000) for time in range(400)]
+    perfdata.write(samples, bytes(cycles), path="cycles")
+    clock = write_script("clock", ("app 1/1", "f", 100), period=2_000_000)
+    assert "200 ms to 400 ms" in ringside("diff", clock, "cycles").stdout
+    assert "1,200,000,000 to 1,200,000,000" in ringside("diff", "cycles", "cycles").stdout
+
+
+def test_stripped_code_that_moved_is_compared_in_bulk():
+    record("-o", "old", "--", own_copy(program("workload.c", "-s"), "one"), 100, 100)
+    record("-o", "new", "--", own_copy(program("workload.c", "-s", "-O1"), "two"), 100, 100)
+    found = rows("old", "new")
+    assert "[two]" in found and {row[2] for row in found.values()} == {"noise"}

@@ -203,8 +203,8 @@ def test_a_base_colours_the_change(page):
 @pytest.mark.threaded
 def test_pruning_is_told_and_leaves_totals_exact(page):
     rng = random.Random(1)
-    stacks = {"main;" + ";".join(f"f{rng.randrange(200)}" for _ in range(60)) + ";leaf": 1 for _ in range(10000)}
-    said = ringside("flame", "-i", write_folded("maze", {**stacks, "main;hot": 10000})).stderr
+    stacks = {"main;" + ";".join(f"f{rng.randrange(200)}" for _ in range(60)) + ";leaf": 1 for _ in range(6000)}
+    said = ringside("flame", "-i", write_folded("maze", {**stacks, "main;hot": 6000})).stderr
     page.open(Path("flame.html"))
     assert "cut short 50.0%" in said and "50.0% of the profile" in page.text("#pruned")
     assert page.shares()["hot"] == 0.5 and page.search("leaf") == "50.0% matched"
