@@ -8,7 +8,7 @@
 
 struct chain {
     size_t references, size;
-    uint64_t ip, words[];
+    uint64_t ip, blocked_ip, words[];
 };
 
 /*
@@ -42,11 +42,11 @@ struct thread {
     struct likeness likeness;
 };
 
-struct chain *chain_new(struct bytes words, uint64_t ip)
+struct chain *chain_new(struct bytes words, uint64_t ip, uint64_t blocked_ip)
 {
     size_t size = words.size - sizeof(uint64_t);
     struct chain *chain = memory_allocate(sizeof *chain + size);
-    *chain = (struct chain){1, size, ip};
+    *chain = (struct chain){1, size, ip, blocked_ip};
     memcpy(chain->words, words.data + sizeof(uint64_t), size);
     return chain;
 }
@@ -121,7 +121,10 @@ static void emit(struct waits *waits, const struct thread *thread, const struct 
                  uint64_t duration, const struct chain *chain)
 {
     struct sample_identity identity = {thread->pid, thread->tid, thread->cpu, end, waits->id};
-    wait_encode(&waits->samples, wait, &identity, duration, chain ? chain->ip : 0,
+    wait_encode(&waits->samples, wait, &identity, duration,
+                !chain                        ? 0
+                : wait->state == WAIT_BLOCKED ? chain->blocked_ip
+                                              : chain->ip,
                 chain ? bytes_of(chain->words, chain->size) : bytes_of(NULL, 0));
 }
 

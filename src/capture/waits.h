@@ -13,9 +13,11 @@
 /* A callchain, shared by the moments and threads that refer to it. */
 struct chain;
 
-/* `words` starts with their count, as stack_encode() writes them. `ip` is the innermost user address, or 0.
+/*
+ * `words` starts with their count, as stack_encode() writes them. A preempted thread's sample has the first
+ * address as its own, and a blocked one's the second. Both are in user code, or 0.
  */
-struct chain *chain_new(struct bytes words, uint64_t ip);
+struct chain *chain_new(struct bytes words, uint64_t ip, uint64_t blocked_ip);
 
 /* Moments at one time are taken in this order. */
 enum moment_kind {

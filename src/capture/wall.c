@@ -3,15 +3,12 @@
 
 #include "base/file.h"
 #include "capture/procfs.h"
-#include "catalog/tracefs.h"
+
 #include "trace/ticks.h"
 
 #include <errno.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-#define WAKING "sched:sched_waking"
-#define SWITCHING "sched:sched_switch"
 
 /* The kernel gives the first pid namespace this inode. */
 #define FIRST_PID_NAMESPACE 0xeffffffcU
@@ -35,51 +32,18 @@ static bool may_open(const struct kernel *kernel, struct perf_event_attr attr)
     return fd >= 0;
 }
 
-static struct perf_event_attr as_tracepoint(struct perf_event_attr attr, int64_t id)
+/* Tracepoints know threads by the first pid namespace's numbers, and only sched_switch's samples have both.
+ */
+static void plan_renumbering(struct wall *wall)
 {
-    attr.type = PERF_TYPE_TRACEPOINT;
-    attr.config = (uint64_t)id;
-    attr.sample_type |= PERF_SAMPLE_RAW;
-    attr.exclude_kernel = 0;
-    return attr;
-}
-
-static bool find_fields(struct wall *wall, int tracefs)
-{
-    char *both[] = {WAKING, SWITCHING};
-    AUTO_BUFFER struct buffer formats = {0};
-    struct error ignored;
-    struct tracepoints *tracepoints =
-        tracefs_describe(tracefs, &(string_vector){both, countof(both)}, &formats, &ignored)
-            ? tracepoints_parse(buffer_bytes(&formats), NULL, NULL, &ignored)
-            : NULL;
-    if (!tracepoints)
-        return false;
-    wall->woken_tid = tracepoints_field(tracepoints, (uint64_t)tracefs_id(tracefs, WAKING), "pid");
-    wall->context_flags =
-        tracepoints_field(tracepoints, (uint64_t)tracefs_id(tracefs, WAKING), "common_flags");
-    wall->leaving_tid = tracepoints_field(tracepoints, (uint64_t)tracefs_id(tracefs, SWITCHING), "prev_pid");
-    tracepoints_free(tracepoints);
-    return wall->woken_tid.size && wall->leaving_tid.size;
-}
-
-/* The kernel gives a wake-up to the events of the thread that is woken, too, whoever or whatever woke it. */
-static void plan_wakers(struct wall *wall, struct catalog *catalog)
-{
-    struct perf_event_attr *switches = &wall->extras[WALL_SWITCHES].opened,
-                           *stacks = &wall->extras[WALL_STACKS].opened;
-    struct error ignored;
-    int tracefs = catalog_tracefs(catalog, &ignored);
-    if (tracefs < 0 || !find_fields(wall, tracefs) ||
-        !may_open(catalog->kernel, as_tracepoint(*switches, tracefs_id(tracefs, WAKING))))
-        return;
-    wall->names_wakers = true;
-    *switches = as_tracepoint(*switches, tracefs_id(tracefs, WAKING));
-    /* Only a tracepoint's sample has both of a thread's numbers. */
     struct stat status;
     wall->waits.renumbered = stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE;
-    if (wall->waits.renumbered)
-        *stacks = as_tracepoint(*stacks, tracefs_id(tracefs, SWITCHING));
+    if (!wall->waits.renumbered)
+        return;
+    struct perf_event_attr *stacks = &wall->extras[WALL_STACKS].opened;
+    stacks->type = PERF_TYPE_TRACEPOINT;
+    stacks->config = (uint64_t)wall->wakers.switch_id;
+    stacks->sample_type |= PERF_SAMPLE_RAW;
 }
 
 static bool plan_stacks(struct wall *wall, const struct sampling *sampling, const struct kernel *kernel,
@@ -119,13 +83,13 @@ bool wall_plan(struct wall *wall, struct probes *probes, const struct sampling *
                           {{switches, waits, synthetic_name(SYNTHETIC_WAIT), &wall->rings[WALL_SWITCHES]},
                            {.listed = dummy, "dummy:u", &wall->rings[WALL_STACKS]}},
                           .waits.longest = sampling->longest_wait,
-                          .glimpse = memory_new(struct glimpse),
-                          .outside_names = TABLE_OF(struct waker)};
+                          .glimpse = memory_new(struct glimpse)};
     wall->glimpse->clock = sampling->clock;
     if (!plan_stacks(wall, sampling, probes->kernel, err))
         return false;
-    if (wall->exact)
-        plan_wakers(wall, catalog);
+    wall->names_wakers = wall->exact && wakers_plan(&wall->wakers, catalog, sampling);
+    if (wall->names_wakers)
+        plan_renumbering(wall);
     probes->extras = wall->extras;
     probes->extra_count = countof(wall->extras);
     return true;
@@ -171,7 +135,7 @@ bool wall_open_rings(struct wall *wall, const struct rings_request *request, str
     sampling_fit_stack_copy(attr, stacks);
     attr->sample_stack_user = (uint32_t)MIN(attr->sample_stack_user, stacks / 4);
     wall->stack_event.attr = *attr;
-    return true;
+    return wakers_open(&wall->wakers, request->kernel, &wall->rings[WALL_SWITCHES], err);
 }
 
 void wall_close(struct wall *wall)
@@ -181,7 +145,7 @@ void wall_close(struct wall *wall)
     waits_free(&wall->waits);
     vector_free(&wall->present);
     free(wall->glimpse);
-    table_free(&wall->outside_names);
+    wakers_close(&wall->wakers);
     buffer_free(&wall->scratch);
 }
 
@@ -189,8 +153,6 @@ void wall_close(struct wall *wall)
 static bool is_followed(const struct probes *probes, int pid, int tid)
 {
     const struct target *target = probes->target;
-    if (target->whole_cpus)
-        return true;
     if (target->no_inherit)
         return int_vector_has(&probes->sampled_tids, tid);
     bool named_whole = false;
@@ -203,12 +165,9 @@ static void list_present(struct wall *wall, const struct tracker *tracker)
 {
     const struct target *target = wall->probes->target;
     int_vector pids = {0}, tids = {0};
-    if (target->whole_cpus)
-        procfs_processes(&pids);
-    else
-        vector_each (pid, &tracker->roots)
-            vector_push(&pids, *pid);
-    if (!target->whole_cpus && target->command_pid)
+    vector_each (pid, &tracker->roots)
+        vector_push(&pids, *pid);
+    if (target->command_pid)
         procfs_add_descendants(&pids);
     vector_each (pid, &pids) {
         tids.count = 0;
@@ -229,7 +188,9 @@ void wall_start(struct wall *wall, const struct tracker *tracker, bool by_exec)
     if (!wall->probes)
         return;
     uint64_t now = ticks_of_kernel_clock(wall->glimpse->clock);
-    if (!by_exec)
+    wakers_start(&wall->wakers);
+    /* Recording whole CPUs must not read the memory of every program on the machine. */
+    if (!by_exec && !wall->probes->target->whole_cpus)
         list_present(wall, tracker);
     wall->started_at = now;
 }

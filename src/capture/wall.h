@@ -13,8 +13,7 @@
 
 #include "capture/glimpse.h"
 #include "capture/tracker.h"
-#include "capture/waits.h"
-#include "catalog/tracepoints.h"
+#include "capture/wakers.h"
 
 /* Only a wait's last piece can name its waker, but a recorder that is killed loses what is not written. */
 #define WALL_LONGEST_WAIT (10 * NS_PER_SECOND)
@@ -31,15 +30,14 @@ struct wall {
     ring_vector rings[WALL_EVENTS];
     struct event stack_event; /* to decode them by */
     bool exact, names_wakers;
-    struct tracepoint_field woken_tid, context_flags, leaving_tid;
+    struct wakers wakers;
     _Atomic uint64_t started_at, stopped_at;
 
     /* The worker's. */
     struct waits waits;
     int_vector present; /* the pid and tid of each thread that there was at the start */
     struct glimpse *glimpse;
-    struct table outside_names; /* of wakers that the model does not know */
-    uint64_t named_at, active_at, lost_switches;
+    uint64_t active_at, lost_switches;
     struct buffer scratch;
 };
 

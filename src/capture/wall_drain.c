@@ -1,18 +1,14 @@
 /* From the records in wall time's rings, and from glimpses, to moments; and their waits to the worker. */
-#include "base/file.h"
+#include "base/text.h"
 #include "capture/wall.h"
 #include "trace/ticks.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #define BATCH_SIZE (512 * KIB)
 
 /* Leaves a wait's other fields room in its record. */
 #define CHAIN_ROOM (ABI_LARGEST_RECORD - 256)
-
-/* The bits of a tracepoint's common_flags for a hard or soft interrupt, or an NMI. */
-#define IN_INTERRUPT 0x58
 
 /* Glimpses take no more than about a fifth of a CPU. An uneven interval keeps out of step with the program.
  */
@@ -21,16 +17,34 @@
 #define IDLE_INTERVAL_MS 10
 #define BUSY_FOR_NS (100 * NS_PER_MS)
 
+static bool is_in_runtime(const struct stack_frame *frame)
+{
+    static const char *const prefixes[] = {"libc.so", "libc-", "libpthread", "libstdc++",
+                                           "libc++",  "ld-",   "[vdso"};
+    for (size_t i = 0; i < countof(prefixes); i++)
+        if (text_starts_with(frame->frame->key.object->name, prefixes[i]))
+            return true;
+    return false;
+}
+
+/* Every thread blocks in the same few functions of the C library, so a wait belongs to the call that led
+ * there. */
 static struct chain *take_chain(struct wall *wall, const struct stack *stack)
 {
     if (!stack->count)
         return NULL;
-    const struct stack_frame *frame = stack->frames, *end = frame + stack->count;
-    while (frame < end && frame->kind != ADDRESS_USER)
-        frame++;
+    const struct stack_frame *first = stack->frames, *end = first + stack->count;
+    while (first < end && first->kind != ADDRESS_USER)
+        first++;
+    const struct stack_frame *own = first;
+    while (own < end && is_in_runtime(own))
+        own++;
+    uint64_t ip = first < end ? first->address : 0;
+    bool found = own < end && own->frame->key.object->identity.kind != OBJECT_PLAIN;
     wall->scratch.size = 0;
     stack_encode(stack, CHAIN_ROOM, &wall->scratch);
-    return chain_new(buffer_bytes(&wall->scratch), frame < end ? frame->address : 0);
+    return chain_new(buffer_bytes(&wall->scratch), ip,
+                     found ? own->address - (own->kind == ADDRESS_USER_RETURN) : ip);
 }
 
 static struct moment moment_at(enum moment_kind kind, const struct sample_identity *identity)
@@ -38,56 +52,18 @@ static struct moment moment_at(enum moment_kind kind, const struct sample_identi
     return (struct moment){identity->time, kind, identity->pid, identity->tid, identity->cpu};
 }
 
-static struct waker name_outsider(struct wall *wall, int32_t tid, uint64_t time)
-{
-    if (time - wall->named_at > NS_PER_SECOND && time > wall->named_at) {
-        table_free(&wall->outside_names);
-        wall->named_at = time;
-    }
-    bool added;
-    struct waker *waker = table_intern(&wall->outside_names, &tid, sizeof tid, &added);
-    if (added) {
-        AUTO_FREE char *name = file_read_line(AT_FDCWD, "/proc/%d/comm", tid);
-        waker->tid = tid;
-        (void)snprintf(waker->name, sizeof waker->name, "%s", name && *name ? name : "[unknown]");
-    }
-    return *waker;
-}
-
-static struct waker find_waker(struct wall *wall, struct locator *locator, const struct sample *sample)
-{
-    const struct sample_identity *identity = &sample->identity;
-    if (tracepoint_field_number(wall->context_flags, sample->raw) & IN_INTERRUPT)
-        return (struct waker){0, "[interrupt]"};
-    if (identity->tid <= 0)
-        return (struct waker){0, "[unknown]"};
-    const char *comm = locator_choose(locator, identity->pid, identity->tid, identity->time)->comm;
-    if (!comm || *comm == ':')
-        return name_outsider(wall, identity->tid, identity->time);
-    struct waker waker = {identity->tid};
-    (void)snprintf(waker.name, sizeof waker.name, "%s", comm);
-    return waker;
-}
-
-static void take_sample(struct wall *wall, size_t which, const struct record *record, struct worker *worker)
+static void take_stack(struct wall *wall, const struct record *record, struct worker *worker)
 {
     struct sample sample;
-    if (!sample_decode(&wall->extras[which].opened, record, &sample))
+    if (!sample_decode(&wall->stack_event.attr, record, &sample) || sample.identity.tid <= 0)
         return;
     struct moment moment = moment_at(wall->exact ? MOMENT_STACK : MOMENT_TICK, &sample.identity);
-    if (which == WALL_SWITCHES) {
-        moment.kind = MOMENT_WAKING;
-        moment.tid = (int32_t)tracepoint_field_number(wall->woken_tid, sample.raw);
-        moment.waker = find_waker(wall, &worker->locator, &sample);
-    } else if (moment.tid > 0) {
-        locator_choose(&worker->locator, moment.pid, moment.tid, moment.time);
-        stack_build(&worker->stack, &worker->locator, &wall->stack_event, &sample, true);
-        moment.chain = take_chain(wall, &worker->stack);
-        if (wall->waits.renumbered)
-            moment.traced_tid = (int32_t)tracepoint_field_number(wall->leaving_tid, sample.raw);
-    }
-    if (moment.tid > 0)
-        waits_add(&wall->waits, moment);
+    locator_choose(&worker->locator, moment.pid, moment.tid, moment.time);
+    stack_build(&worker->stack, &worker->locator, &wall->stack_event, &sample, true);
+    moment.chain = take_chain(wall, &worker->stack);
+    if (wall->waits.renumbered)
+        moment.traced_tid = (int32_t)tracepoint_field_number(wall->wakers.leaving_tid, sample.raw);
+    waits_add(&wall->waits, moment);
 }
 
 static void take_other(struct wall *wall, size_t which, const struct record *record)
@@ -131,10 +107,12 @@ static bool read_rings(struct wall *wall, struct tracker *tracker, struct worker
                  ring_release(&owner->ring, records)) {
                 struct bytes rest = records;
                 for (struct record record; record_take(&rest, &record);)
-                    if (record.type == PERF_RECORD_SAMPLE)
-                        take_sample(wall, which, &record, worker);
-                    else
+                    if (record.type != PERF_RECORD_SAMPLE)
                         take_other(wall, which, &record);
+                    else if (which == WALL_STACKS)
+                        take_stack(wall, &record, worker);
+                    else
+                        wakers_take_sample(&wall->wakers, &record, &worker->locator, &wall->waits);
             }
             locator_forget_tasks(&worker->locator);
         }
@@ -189,6 +167,7 @@ bool wall_drain(struct wall *wall, struct tracker *tracker, struct worker *worke
     uint64_t now = ticks_of_kernel_clock(wall->glimpse->clock), stopped_at = wall->stopped_at;
     if (!read_rings(wall, tracker, worker, err))
         return false;
+    wakers_name_outsiders(&wall->wakers, waits, now);
     now = stopped_at ? MIN(now, stopped_at) : now;
     waits_settle(waits, now);
     if (last)

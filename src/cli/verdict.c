@@ -127,7 +127,8 @@ void verdict_say_coverage(const struct capture *capture, const struct capturing 
 {
     const struct perf_event_attr *attr = timing_event(&capture->probes);
     const struct target *target = &capturing->target;
-    if (!attr || capturing->training || target->whole_cpus || !target->command_pid || command->pid)
+    if (!attr || capturing->training || capture->wall.probes || target->whole_cpus || !target->command_pid ||
+        command->pid)
         return;
     uint64_t in_user = nanoseconds_of(command->usage.ru_utime),
              in_kernel = nanoseconds_of(command->usage.ru_stime), used = in_user + in_kernel;

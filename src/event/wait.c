@@ -9,12 +9,12 @@ const char *wait_state_name(enum wait_state state)
 void wait_encode(struct buffer *out, const struct wait *wait, const struct sample_identity *identity,
                  uint64_t duration, uint64_t ip, struct bytes callchain)
 {
+    /* A kernel thread has no user code, so its address is the one after the callchain's first mark. */
+    bool in_kernel = !ip && callchain.size >= 2 * sizeof ip;
     size_t start =
-        sideband_begin(out, PERF_RECORD_SAMPLE,
-                       ip || !(callchain.size || wait->state == WAIT_RUNNING) ? PERF_RECORD_MISC_USER
-                                                                              : PERF_RECORD_MISC_KERNEL);
+        sideband_begin(out, PERF_RECORD_SAMPLE, in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
     buffer_u64(out, identity->id);
-    buffer_u64(out, ip || callchain.size < 2 * sizeof ip ? ip : load_u64(callchain.data + sizeof ip));
+    buffer_u64(out, in_kernel ? load_u64(callchain.data + sizeof ip) : ip);
     const int32_t thread[] = {identity->pid, identity->tid}, cpu[] = {identity->cpu, 0};
     buffer_add(out, thread, sizeof thread);
     buffer_u64(out, identity->time);

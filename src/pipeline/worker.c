@@ -71,9 +71,22 @@ bool batch_fail(const struct batch *batch, const struct record *record, struct e
     return error_prefix(err, "%s", batch->file);
 }
 
+/* A wait without a stack says why, where its function's name would be. */
+static struct stack_frame stand_in_for_stack(const struct locator *locator, enum wait_state state)
+{
+    static const struct symbol in_kernel = {.name = "[in the kernel]", .readable = true},
+                               unseen = {.name = "[no stack]", .readable = true};
+    struct frame_key key = {locator->model->objects->unknown,
+                            .given = state == WAIT_RUNNING ? &in_kernel : &unseen};
+    struct frame *frame = frames_intern(locator->frames, &key);
+    return (struct stack_frame){0, frame, frame->id, ADDRESS_USER};
+}
+
 static void take_wait(struct worker *worker, struct observation *observation, uint64_t time)
 {
     const struct pipeline *pipeline = worker->pipeline;
+    if (!worker->sample.ip)
+        observation->leaf = stand_in_for_stack(&worker->locator, observation->wait.state);
     if (worker->wants_spans)
         observation->span = locator_span(&worker->locator, time);
     if (pipeline->filter) {

@@ -11,6 +11,10 @@
 #define WIDEST_PADDING 80
 #define NARROWEST_CUT_COLUMN 12
 #define BRIEF_LINES_AROUND_TABLE 4
+
+/* A mostly idle program runs a little in many places, which matter less than the callers of its waits. */
+#define LEAST_WALL_SHARE 0.005
+
 #define ELLIPSIS "\xe2\x80\xa6"
 
 struct line {
@@ -24,6 +28,7 @@ struct table_text {
     const struct report *report;
     const struct event *event;
     struct counts shown, overall;
+    bool of_waits; /* it is the brief table of wall time */
     VECTOR(struct line) lines;
     size_t visible;
     VECTOR(size_t) widths;
@@ -49,7 +54,7 @@ static double share(const struct table_text *table, struct counts counts)
 /* Every wait passes through the same dozen functions of the kernel's, which would crowd out the program's. */
 static bool is_clutter(const struct table_text *table, const struct row *row)
 {
-    return table->event->wall && table->report->style.brief && !row->self.samples &&
+    return table->of_waits && !row->self.samples &&
            sites_at(&table->report->rows->places, row->key.site)->in_kernel;
 }
 
@@ -71,6 +76,8 @@ static void gather_lines(struct table_text *table)
             (*column)->add_cell(&cells, rows, row);
             buffer_char(&cells, '\0');
         }
+        if (table->of_waits && share(table, weight) < LEAST_WALL_SHARE)
+            weight.period = 0;
         /* Among equal totals, a caller stands above its callee. */
         vector_push(&table->lines,
                     (struct line){row, weight.period, by_total ? ~row->self.period : row->total.period,
@@ -308,11 +315,12 @@ bool report_print(const struct report *report, const struct output *output, stru
     bool fine = true;
     for (size_t i = 0; fine && i < events.count; i++) {
         uint32_t index = events.items[i]->index;
-        struct table_text table = {report, events.items[i], .overall = rows->overall.items[index]};
+        struct table_text table = {report, events.items[i], .overall = rows->overall.items[index],
+                                   .of_waits = report->style.brief && events.items[i]->wall};
         if (index < rows->shown.count)
             table.shown = rows->shown.items[index];
         gather_lines(&table);
-        size_t taken = events.items[i]->wall ? MIN(WALL_TEXT_MORE_LINES, most_rows - 1) : 0;
+        size_t taken = table.of_waits ? MIN(WALL_TEXT_MORE_LINES, most_rows - 1) : 0;
         table.visible = MIN(table.lines.count, most_rows - taken);
         measure_columns(&table);
         if (i)
