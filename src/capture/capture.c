@@ -193,7 +193,7 @@ bool capture_open(struct capture *capture, const struct capture_request *request
     tracker_describe_start(&capture->tracker);
 
     size_t ring_count = capture->rings.samples.count, usable = thread_usable_cpus();
-    capture->jobs = 1 + (unsigned)MIN(ring_count, usable);
+    capture->jobs = 1 + (capture->rings.backward ? 0 : (unsigned)MIN(ring_count, usable));
     capture->drained_rounds = memory_zeroed(capture->jobs, sizeof *capture->drained_rounds);
     while (capture->lost_by_ring.count < ring_count)
         vector_push(&capture->lost_by_ring, 0);

@@ -100,6 +100,11 @@ bool history_is_short(const struct history *history)
     return history->starved > wanted_start(history);
 }
 
+bool history_lacks(const struct history *history, uint64_t time)
+{
+    return history->starved > MAX(time, history->forgotten);
+}
+
 static bool is_over_cap(const struct history *history)
 {
     return history->sealed_size + 2 * FULL_BLOCK > history->options.memory;

@@ -51,6 +51,9 @@ struct time_range history_extent(const struct history *history);
 /* Whether it starts later than its duration asks, for lack of memory. */
 bool history_is_short(const struct history *history);
 
+/* Whether some records from a time on were dropped for lack of memory. */
+bool history_lacks(const struct history *history, uint64_t time);
+
 /* Adds what it has of a range, both ends included, to a clip. This shares memory, and copies next to nothing.
  */
 void history_cut(struct history *history, struct time_range range, struct clip *clip);

@@ -65,6 +65,8 @@ bool probes_plan(struct probes *probes, const selection *chosen, const struct sa
         add_event(probes, switches, "dummy:u",
                   (struct probe_plan){.cgroup = cgroup ? target_open_cgroup(cgroup, err) : -1});
     }
+    vector_each (event, &probes->events.all)
+        (*event)->attr.write_backward = sampling->overwrite;
     for (size_t i = 0; i < probes->extra_count; i++)
         plan_extra(probes, &probes->extras[i], start_on_exec);
     attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;

@@ -23,10 +23,11 @@ bool rings_explain_refusal(const struct kernel *kernel, const char *what, int ne
 }
 
 static bool open_ring(ring_vector *rings, const struct rings_request *request, int cpu, size_t size,
-                      size_t watermark, struct error *err)
+                      size_t watermark, bool backward, struct error *err)
 {
     struct perf_event_attr attr = sampling_dummy_attr(request->sampling);
     attr.disabled = attr.watermark = 1;
+    attr.write_backward = backward;
     attr.wakeup_watermark = (uint32_t)watermark;
     int fd = kernel_open_adapting(request->kernel, &attr, (struct kernel_place){0, cpu, -1, false},
                                   (struct kernel_leeway){0});
@@ -37,7 +38,7 @@ static bool open_ring(ring_vector *rings, const struct rings_request *request, i
     if (fd < 0)
         return error_system(err, -fd, "cannot open an event on CPU %d", cpu);
     vector_push(rings, (struct cpu_ring){cpu, fd});
-    return ring_map(&vector_last(rings)->ring, fd, size) ||
+    return (backward ? ring_map_overwriting : ring_map)(&vector_last(rings)->ring, fd, size) ||
            error_system(err, errno, "cannot map a ring of %zu KiB", size / KIB);
 }
 
@@ -45,6 +46,7 @@ static bool open_all(struct rings *rings, const struct rings_request *request, s
                      size_t sideband_size, struct error *err)
 {
     size_t page = (size_t)getpagesize();
+    rings->backward = request->sampling->overwrite;
     rings->sample_size = size = MAX(size, page);
     sideband_size = MAX(MIN(sideband_size, LARGEST_SIDEBAND_RING), MAX(SMALLEST_SIDEBAND_RING, page));
     /* Wake at once for side-band, to catch a short process's files. With -d every malloc can cause some. */
@@ -52,10 +54,11 @@ static bool open_all(struct rings *rings, const struct rings_request *request, s
     /* A burst is of the thread that is running now. */
     size_t watermark = request->sampling->burst_share ? 1 : MIN(size / 8, MIB);
     vector_each (cpu, request->all_cpus)
-        if (!open_ring(&rings->sideband, request, *cpu, sideband_size, sideband_watermark, err))
+        if (!open_ring(&rings->sideband, request, *cpu, sideband_size, sideband_watermark, false, err))
             return false;
     vector_each (cpu, request->sampled_cpus)
-        if (!open_ring(&rings->samples, request, *cpu, size, watermark, err))
+        if (!open_ring(&rings->samples, request, *cpu, size,
+                       rings->backward ? MIN(size, INT32_MAX) : watermark, rings->backward, err))
             return false;
     return true;
 }
@@ -81,7 +84,8 @@ bool rings_open(struct rings *rings, const struct rings_request *request, struct
 bool rings_open_set(ring_vector *rings, const struct rings_request *request, size_t size, struct error *err)
 {
     vector_each (cpu, request->all_cpus)
-        if (!open_ring(rings, request, *cpu, MAX(size, (size_t)getpagesize()), MIN(size / 8, MIB), err))
+        if (!open_ring(rings, request, *cpu, MAX(size, (size_t)getpagesize()), MIN(size / 8, MIB), false,
+                       err))
             return false;
     return true;
 }

@@ -19,6 +19,7 @@ typedef VECTOR(struct cpu_ring) ring_vector;
 struct rings {
     ring_vector samples, sideband;
     size_t sample_size;
+    bool backward; /* the sample rings are: see capture/backward.h */
 };
 
 struct rings_request {

@@ -45,6 +45,11 @@ enum call_graph_mode sampling_best_call_graph(void)
     return arch_registers_to_sample() ? CALL_GRAPH_UNWIND : CALL_GRAPH_FRAME_POINTERS;
 }
 
+enum call_graph_mode sampling_usual_call_graph(const struct sampling *sampling)
+{
+    return sampling->overwrite ? CALL_GRAPH_FRAME_POINTERS : sampling_best_call_graph();
+}
+
 bool sampling_parse_call_graph(const char *text, struct call_graph *out, struct error *err)
 {
     static const struct named_number modes[] = {
@@ -209,7 +214,7 @@ bool sampling_make_attr(const struct sampling *sampling, const struct choice *ch
     if (graph.mode == CALL_GRAPH_DEFAULT && (attr->type == PERF_TYPE_TRACEPOINT || event_is_dummy(attr)))
         graph.mode = CALL_GRAPH_NONE;
     else if (graph.mode == CALL_GRAPH_DEFAULT)
-        graph.mode = sampling_best_call_graph();
+        graph.mode = sampling_usual_call_graph(sampling);
     *unwinds = graph.mode == CALL_GRAPH_UNWIND;
     if (sampling->burst_share) {
         graph.size = BURST_STACK_COPY;

@@ -28,11 +28,15 @@ struct sampling {
     unsigned burst_share;   /* if not 0, bursts make the branch records, in this percentage of the time */
     uint64_t longest_wait; /* if not 0, waits are recorded, and longer ones in pieces of about this many ns */
     clockid_t clock;
+    bool overwrite; /* sample rings are written backwards, and not drained */
     bool data_addresses, switch_events;
 };
 
 /* Unwinding, or frame pointers on a machine that we cannot unwind. */
 enum call_graph_mode sampling_best_call_graph(void);
+
+/* The same, but frame pointers also in rings that stack copies would soon overwrite. */
+enum call_graph_mode sampling_usual_call_graph(const struct sampling *sampling);
 
 bool sampling_parse_call_graph(const char *text, struct call_graph *out, struct error *err);
 bool sampling_parse_branch_filter(const char *text, uint64_t *out, struct error *err);

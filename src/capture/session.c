@@ -14,6 +14,7 @@ static sigset_t watched_signals(void)
     sigaddset(&set, SIGINT);
     sigaddset(&set, SIGTERM);
     sigaddset(&set, SIGCHLD);
+    sigaddset(&set, SIGUSR2);
     /* Under nohup, a hang-up is no reason to stop. */
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
@@ -32,7 +33,7 @@ void session_block_signals(sigset_t *before)
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
 }
 
-/* Returns a signal that asks us to stop, or else 0 after the time is up or a child has changed. */
+/* Returns a signal that asks something of us, or else 0 after the time is up or a child has changed. */
 static int await_signal(uint64_t nanoseconds, bool *from_terminal)
 {
     sigset_t set = watched_signals();
@@ -48,7 +49,9 @@ static int await_signal(uint64_t nanoseconds, bool *from_terminal)
 bool session_await_interruption(struct session *session, uint64_t nanoseconds)
 {
     bool from_terminal = false;
-    session->interrupted_by = await_signal(nanoseconds, &from_terminal);
+    int number = await_signal(nanoseconds, &from_terminal);
+    session->asked |= number == SIGUSR2;
+    session->interrupted_by = number == SIGUSR2 ? 0 : number;
     /* The terminal has signalled the command too. */
     if (session->interrupted_by && session->command && !from_terminal)
         kill(session->command->pid, session->interrupted_by);
@@ -94,12 +97,18 @@ static bool control(struct session *session, struct error *err)
         }
         if (session_await_interruption(session, started ? wait : MIN(wait, start_at - now)))
             break;
+        if (session->tick)
+            session->tick(session->context, session->asked);
+        session->asked = false;
         if (capture_round_is_over(capture)) {
             if (session->round_over && !session->round_over(session->context, err))
                 return false;
             capture_begin_round(capture);
         }
     }
+    sigset_t pending;
+    if (session->tick && sigpending(&pending) == 0 && sigismember(&pending, SIGUSR2))
+        session->tick(session->context, true);
     return true;
 }
 
@@ -137,7 +146,8 @@ void session_end_command(struct session *session)
             kill(command->pid, SIGTERM);
             terminated = true;
         }
-        if (await_signal(TICK_MS * NS_PER_MS, &from_terminal) && terminated)
+        int number = await_signal(TICK_MS * NS_PER_MS, &from_terminal);
+        if (number && number != SIGUSR2 && terminated)
             kill(command->pid, SIGKILL);
     }
 }

@@ -14,6 +14,10 @@ struct session {
     bool (*round_over)(void *context, struct error *err);
     void *context;
 
+    /* Called there many times a second, and at once with `asked` for each SIGUSR2. May be NULL. */
+    void (*tick)(void *context, bool asked);
+
+    bool asked;
     int interrupted_by; /* the signal that ended it, or 0 */
     bool ended_command; /* the target exited first, so we ended the command */
 };
@@ -25,8 +29,8 @@ void session_block_signals(sigset_t *before);
 bool session_run(struct session *session, struct error *err);
 
 /*
- * Sleeps until the time is up, a child changes, or a signal asks us to stop, which is passed on to the command.
- * Returns whether it was that. This and the next need no capture.
+ * Sleeps until the time is up, a child changes, or a signal asks us to stop, which is passed on to the
+ * command. Returns whether it was that. This and the next need no capture.
  */
 bool session_await_interruption(struct session *session, uint64_t nanoseconds);
 

@@ -108,9 +108,7 @@ static bool take_sampling_option(struct capturing *capturing, int id, const char
     case OPTION_CALL_GRAPH:
         return sampling_parse_call_graph(value, &sampling->call_graph, err);
     case 'g':
-        /* As in perf, it does not undo a --call-graph. */
-        if (sampling->call_graph.mode == CALL_GRAPH_DEFAULT)
-            sampling->call_graph.mode = sampling_best_call_graph();
+        capturing->wants_stacks = true;
         return true;
     case 'b':
     case 'j':
@@ -193,6 +191,8 @@ static const char *unfit_for_bursts(const struct capturing *capturing)
     struct call_graph graph = sampling->call_graph;
     if (capturing->target.whole_cpus)
         return capturing->cgroups ? "-G" : capturing->target.cpus.count ? "-C" : "-a";
+    if (sampling->overwrite)
+        return "--overwrite (use --last)";
     if (graph.size || (graph.mode != CALL_GRAPH_NONE && graph.mode != CALL_GRAPH_UNWIND))
         return "this --call-graph (use -g)";
     if (sampling->period)
@@ -246,6 +246,9 @@ bool capturing_settle(struct capturing *capturing, bool has_command, struct erro
 {
     struct target *target = &capturing->target;
     bool attaches = !capturing_follows_command(capturing);
+    /* As in perf, -g does not undo a --call-graph. */
+    if (capturing->wants_stacks && capturing->sampling.call_graph.mode == CALL_GRAPH_DEFAULT)
+        capturing->sampling.call_graph.mode = sampling_usual_call_graph(&capturing->sampling);
     if (attaches && (target->whole_cpus || capturing->cgroups))
         return error_set(err, "-p and -t cannot be combined with -a or -G");
     if (capturing->sampling.frequency && capturing->sampling.period)

@@ -16,7 +16,8 @@ struct capturing {
     struct target target;
     struct doorway doorway;
     size_t ring_size;
-    uint64_t delay; /* nanoseconds */
+    uint64_t delay;    /* nanoseconds */
+    bool wants_stacks; /* -g */
     bool chose_inherit;
 };
 

@@ -2,6 +2,7 @@
 #include "capture/session.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/snapshots.h"
 #include "cli/verdict.h"
 #include "recording/destination.h"
 
@@ -21,7 +22,8 @@ enum {
 
 static const struct option options[] = {
     {'o', "output", ARGUMENT_REQUIRED, "FILE",
-     "where to write, or - for a pipe (perf.data);\nwhat was there becomes FILE.old"},
+     "where to write, or - for a pipe (perf.data);\nwhat was there becomes FILE.old. %h, %p and %r "
+     "stand\nfor the host, the pid, and the MPI or Slurm rank"},
     {'z', "compression-level", ARGUMENT_ATTACHED, "N", "compress with zstd, at level 1 to 22 (1)"},
     {OPTION_THREADS, "threads", ARGUMENT_ATTACHED, "cpu", "write a directory, with a file for each ring"},
     {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
@@ -43,7 +45,9 @@ static const struct option options[] = {
 
 struct recorder {
     struct capturing capturing;
+    struct snapshots snapshots;
     struct writer_options output;
+    char *expanded_path;
     bool threads, embed_lines, quiet, finished;
 
     struct notes notes;
@@ -103,6 +107,55 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
+static int recorded_pid(const struct target *target)
+{
+    if (target->pids.count || target->tids.count)
+        return target->pids.count ? target->pids.items[0] : target->tids.items[0];
+    return target->command_pid ? target->command_pid : getpid();
+}
+
+static bool mark_round(void *writer, struct error *err)
+{
+    return writer_mark_round(writer, err);
+}
+
+static bool open_file(struct recorder *recorder, struct error *err)
+{
+    struct capture *capture = &recorder->capture;
+    struct session *session = &recorder->session;
+    recorder->writer = writer_open(&recorder->output, &recorder->stored, &recorder->features, err);
+    encoder_open(&recorder->encoder, &capture->probes.events, &recorder->stored, recorder->writer,
+                 capture->jobs);
+    session->consumer = &recorder->encoder.consumer;
+    session->round_over = mark_round;
+    session->context = recorder->writer;
+    return recorder->writer != NULL;
+}
+
+static bool finish_file(struct recorder *recorder, struct error *err)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    encoder_conclude(&recorder->encoder, recorder->model, recorder->embed_lines, &recorder->features, &names);
+    return writer_finish(recorder->writer, buffer_bytes(&names), err);
+}
+
+static bool open_flight(struct recorder *recorder, struct error *err)
+{
+    struct flight *flight = &recorder->snapshots.flight;
+    struct session *session = &recorder->session;
+    recorder->snapshots.quiet = recorder->quiet;
+    flight->options.file = recorder->output;
+    flight->options.with_sources = recorder->embed_lines;
+    flight->capture = &recorder->capture;
+    flight->stored = &recorder->stored;
+    flight->features = &recorder->features;
+    session->consumer = &flight->encoder.consumer;
+    session->round_over = flight_round_over;
+    session->tick = flight_tick;
+    session->context = flight;
+    return flight_open(flight, err);
+}
+
 /* The previous recording is touched last, once nothing else can fail. */
 static bool prepare(struct recorder *recorder, int argc, char **argv, char **command, struct error *err)
 {
@@ -117,6 +170,10 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
         target->command_pid = capturing_follows_command(&recorder->capturing) ? recorder->command.pid : 0;
         target->command_name = text_base_name(*command);
     }
+    recorder->expanded_path = destination_expand(recorder->output.path, recorded_pid(target), err);
+    if (!recorder->expanded_path)
+        return false;
+    recorder->output.path = recorder->expanded_path;
     capturing_raise_descriptor_limit();
     recorder->model = model_new(&(struct object_search){0}, &recorder->notes);
     struct capture_request request = capturing_request(&recorder->capturing);
@@ -126,38 +183,40 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
     if (!capturing_describe(&recorder->capturing, &recorder->stored, argc, argv, &recorder->features, err))
         return false;
     recorder->output.lanes = recorder->threads ? capture_lanes(&recorder->capture) : 0;
-    recorder->writer = writer_open(&recorder->output, &recorder->stored, &recorder->features, err);
-    return recorder->writer != NULL;
-}
-
-static bool mark_round(void *writer, struct error *err)
-{
-    return writer_mark_round(writer, err);
+    return snapshots_are_wanted(&recorder->snapshots) ? open_flight(recorder, err) : open_file(recorder, err);
 }
 
 static bool record(struct recorder *recorder, struct error *err)
 {
     struct capture *capture = &recorder->capture;
-    struct session *session = &recorder->session;
     if (!recorder->quiet)
         verdict_say_limits(capture);
-    encoder_open(&recorder->encoder, &capture->probes.events, &recorder->stored, recorder->writer,
-                 capture->jobs);
-    *session = (struct session){capture,          &recorder->encoder.consumer,
-                                session->command, recorder->capturing.delay,
-                                mark_round,       recorder->writer};
-    AUTO_BUFFER struct buffer names = {0};
-    bool done = session_run(session, err);
+    recorder->session.capture = capture;
+    recorder->session.delay = recorder->capturing.delay;
+    bool done = session_run(&recorder->session, err);
     /* Naming opens files, and the events may be holding every descriptor that we are allowed. */
     probes_release(&capture->probes);
-    if (done) {
-        encoder_conclude(&recorder->encoder, recorder->model, recorder->embed_lines, &recorder->features,
-                         &names);
-        done = writer_finish(recorder->writer, buffer_bytes(&names), err);
-    }
+    done = done &&
+           (recorder->writer ? finish_file(recorder, err) : flight_finish(&recorder->snapshots.flight, err));
     if (!done && (err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG))
         (void)error_hint(err, "what was written before can be read; `ringside repair` completes it");
     return done;
+}
+
+static void say_verdict(struct recorder *recorder)
+{
+    struct encoder_tally tally =
+        encoder_tally(recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder);
+    console_notes(&recorder->notes, false);
+    if (recorder->command.signal && !recorder->session.interrupted_by)
+        console_say("%s was killed by signal %d (%s)", recorder->command.name, recorder->command.signal,
+                    strsignal(recorder->command.signal));
+    if (!recorder->snapshots.overwrite)
+        verdict_say_coverage(&recorder->capture, &recorder->capturing, &tally, &recorder->command);
+    verdict_say_bursts(&recorder->capture);
+    verdict_say_advice(&tally);
+    if (recorder->writer)
+        verdict_say_totals(&tally, recorder->output.path, writer_size(recorder->writer));
 }
 
 static int run(struct recorder *recorder, int argc, char **argv, char **command)
@@ -176,23 +235,17 @@ static int run(struct recorder *recorder, int argc, char **argv, char **command)
     if (!done)
         return own_failure;
     recorder->finished = true;
-    if (!recorder->quiet) {
-        struct encoder_tally tally = encoder_tally(&recorder->encoder);
-        console_notes(&recorder->notes, false);
-        if (recorder->command.signal && !recorder->session.interrupted_by)
-            console_say("%s was killed by signal %d (%s)", recorder->command.name, recorder->command.signal,
-                        strsignal(recorder->command.signal));
-        verdict_say_coverage(&recorder->capture, &recorder->capturing, &tally, &recorder->command);
-        verdict_say_bursts(&recorder->capture);
-        verdict_say_advice(&tally);
-        verdict_say_totals(&tally, recorder->output.path, writer_size(recorder->writer));
-    }
+    if (!recorder->quiet)
+        say_verdict(recorder);
+    if (recorder->snapshots.any_failed)
+        return EXIT_FAILURE;
     /* A command that only sets the duration has no say if we ended it. */
     return recorder->session.ended_command ? EXIT_SUCCESS : recorder->command.status;
 }
 
 static void recorder_close(struct recorder *recorder)
 {
+    flight_close(&recorder->snapshots.flight);
     encoder_close(&recorder->encoder);
     writer_close(recorder->writer);
     features_free(&recorder->features);
@@ -201,6 +254,7 @@ static void recorder_close(struct recorder *recorder)
     model_free(recorder->model);
     notes_free(&recorder->notes);
     capturing_close(&recorder->capturing);
+    free(recorder->expanded_path);
 }
 
 int record_run(int argc, char **argv, bool *finished)
@@ -208,7 +262,8 @@ int record_run(int argc, char **argv, bool *finished)
     struct recorder recorder = {.output.path = "perf.data"};
     capturing_open(&recorder.capturing);
     const struct option_group groups[] = {capturing_options(&recorder.capturing),
-                                          {options, take_option, &recorder}};
+                                          {options, take_option, &recorder},
+                                          snapshots_options(&recorder.snapshots)};
     const struct usage usage = {
         "record",
         " [-- COMMAND [ARGUMENT]...]",
@@ -217,6 +272,8 @@ int record_run(int argc, char **argv, bool *finished)
         "stop. Ctrl-C stops it too. It exits with the command's status.",
         "  ringside record -- ./server --port 8080\n"
         "  ringside record -p 1234 -- sleep 10\n"
+        "  ringside record --last 10s -p 1234    # kill -USR2 writes a snapshot\n"
+        "  ringside record --switch-output=1m --switch-max-files 60 -p 1234\n"
         "  ringside record --wall -- ./client\n"
         "  ringside record --pgo -- ./app && ringside profgen --binary app --output app.prof\n"
         "  sudo ringside record -a -e sched:sched_switch -g -- sleep 1\n",
@@ -225,7 +282,8 @@ int record_run(int argc, char **argv, bool *finished)
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
     struct error err;
     if (first >= 0)
-        status = capturing_settle(&recorder.capturing, first < argc, &err)
+        status = snapshots_settle(&recorder.snapshots, &recorder.capturing, recorder.output.path, &err) &&
+                         capturing_settle(&recorder.capturing, first < argc, &err)
                      ? run(&recorder, argc, argv, argv + first)
                      : options_refuse(&usage, &err);
     *finished = recorder.finished;

@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-bool ring_map(struct ring *ring, int fd, size_t size)
+static bool map(struct ring *ring, int fd, size_t size, int protection)
 {
     size_t page = (size_t)getpagesize();
-    uint8_t *base = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    uint8_t *base = mmap(NULL, page + size, protection, MAP_SHARED, fd, 0);
     if (base == MAP_FAILED)
         return false;
     *ring = (struct ring){(void *)base, base + page, size, 0, malloc(UINT16_MAX)};
@@ -17,6 +17,16 @@ bool ring_map(struct ring *ring, int fd, size_t size)
     ring_unmap(ring);
     errno = ENOMEM;
     return false;
+}
+
+bool ring_map(struct ring *ring, int fd, size_t size)
+{
+    return map(ring, fd, size, PROT_READ | PROT_WRITE);
+}
+
+bool ring_map_overwriting(struct ring *ring, int fd, size_t size)
+{
+    return map(ring, fd, size, PROT_READ);
 }
 
 void ring_unmap(struct ring *ring)
@@ -31,6 +41,14 @@ uint64_t ring_head(const struct ring *ring)
 {
     /* Pairs with the kernel's barrier between writing a record and publishing the head. */
     return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+}
+
+void ring_fence(void)
+{
+    /* ThreadSanitizer refuses fences, and cannot see the kernel's writes anyway. */
+#ifndef __SANITIZE_THREAD__
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+#endif
 }
 
 struct bytes ring_acquire(struct ring *ring, uint64_t head, size_t enough)

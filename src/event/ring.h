@@ -17,10 +17,16 @@ struct ring {
 
 /* Maps the ring of an open event. On failure errno says why: EPERM is the locked-memory limit. */
 bool ring_map(struct ring *ring, int fd, size_t size);
+
+/* The same for an event with `write_backward`. The kernel overwrites old records, and needs none released. */
+bool ring_map_overwriting(struct ring *ring, int fd, size_t size);
 void ring_unmap(struct ring *ring);
 
 /* How far the kernel has written. */
 uint64_t ring_head(const struct ring *ring);
+
+/* Between reading bytes that the kernel may overwrite, and asking ring_head() whether it has. */
+void ring_fence(void);
 
 /*
  * Returns some of the unread records before `head`, or none if there are none. It takes no further

@@ -1,17 +1,63 @@
 #include "recording/destination.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "recording/format.h"
 
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
-static bool holds_only_a_recording(const char *path, string_vector *names)
+/* An MPI launcher's own comes first, since inside a Slurm job all of a node's ranks may share one task. */
+static const char *const rank_variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK",   "PMI_RANK",
+                                             "MV2_COMM_WORLD_RANK",  "PALS_RANKID", "SLURM_PROCID"};
+
+static bool add_rank(struct buffer *out, struct error *err)
 {
-    if (!file_list(AT_FDCWD, path, names))
+    for (size_t i = 0; i < countof(rank_variables); i++) {
+        const char *value = getenv(rank_variables[i]);
+        uint64_t rank;
+        if (!value || !*value)
+            continue;
+        if (!text_to_unsigned(value, &rank))
+            return error_set(err, "-o: %%r needs a number in %s, not '%s'", rank_variables[i], value);
+        buffer_text(out, value);
+        return true;
+    }
+    buffer_char(out, '0');
+    return true;
+}
+
+char *destination_expand(const char *pattern, int pid, struct error *err)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    struct utsname system;
+    uname(&system);
+    for (const char *at = pattern; *at; at++) {
+        char code = at[0] == '%' && at[1] && strchr("hpr%", at[1]) ? *++at : '\0';
+        if (code == 'h')
+            buffer_text(&out, system.nodename);
+        else if (code == 'p')
+            buffer_format(&out, "%d", pid);
+        else if (code != 'r')
+            buffer_char(&out, *at);
+        else if (!add_rank(&out, err))
+            return NULL;
+    }
+    return memory_string(buffer_terminate(&out));
+}
+
+static int open_folder(int parent, const char *name)
+{
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static bool holds_only_a_recording(int directory, string_vector *names)
+{
+    if (!file_list(directory, ".", names))
         return false;
     vector_each (name, names)
         if (!text_equal(*name, FORMAT_DIRECTORY_HEADER) &&
@@ -20,41 +66,46 @@ static bool holds_only_a_recording(const char *path, string_vector *names)
     return true;
 }
 
-static bool remove_old(const char *path, struct error *err)
+/* Whether what has the name plus the suffix, if anything, may be removed. With `removes`, it then is. */
+static bool discard(const struct path *path, const char *suffix, bool removes, struct error *err)
 {
-    AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    CLEANUP(string_vector_free) string_vector names = {0};
-    if (directory >= 0 && !holds_only_a_recording(path, &names))
-        return error_set(err, "cannot replace %s: it is a directory that holds more than a recording", path);
-    vector_each (name, &names)
-        unlinkat(directory, *name, 0);
-    return remove(path) == 0 || errno == ENOENT || error_system(err, errno, "cannot replace %s", path);
-}
-
-static bool make_way(const char *path, struct error *err)
-{
-    struct stat status;
-    if (lstat(path, &status) != 0)
+    AUTO_FREE char *name = memory_format("%s%s", path->name, suffix);
+    AUTO_CLOSE int directory = open_folder(path->folder, name);
+    CLEANUP(string_vector_free) string_vector parts = {0};
+    if (directory >= 0 && !holds_only_a_recording(directory, &parts))
+        return error_set(err, "cannot %s %s%s: it is a directory that holds more than a recording",
+                         *suffix ? "replace" : "write", path->given, suffix);
+    if (!removes)
         return true;
-    CLEANUP(string_vector_free) string_vector names = {0};
-    if (S_ISDIR(status.st_mode) && !holds_only_a_recording(path, &names))
-        return error_set(err, "cannot write %s: it is a directory that holds more than a recording", path);
-    bool empty = S_ISDIR(status.st_mode) ? !names.count : !status.st_size;
-    if (empty)
-        return remove(path) == 0 || error_system(err, errno, "cannot replace %s", path);
-
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/')
-        length--;
-    AUTO_FREE char *old = memory_format("%.*s.old", (int)length, path);
-    return remove_old(old, err) &&
-           (rename(path, old) == 0 || error_system(err, errno, "cannot rename %s to %s", path, old));
+    vector_each (part, &parts)
+        unlinkat(directory, *part, 0);
+    return unlinkat(path->folder, name, directory >= 0 ? AT_REMOVEDIR : 0) == 0 || errno == ENOENT ||
+           error_system(err, errno, "cannot replace %s%s", path->given, suffix);
 }
 
-static bool is_special(const char *path)
+static bool make_way(const struct path *path, struct error *err)
 {
     struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+    if (fstatat(path->folder, path->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return true;
+    if (!discard(path, "", false, err))
+        return false;
+    if (S_ISDIR(status.st_mode) ? unlinkat(path->folder, path->name, AT_REMOVEDIR) == 0 : !status.st_size)
+        return discard(path, "", true, err);
+    AUTO_FREE char *old = memory_format("%s.old", path->name);
+    return discard(path, ".old", true, err) &&
+           (renameat(path->folder, path->name, path->folder, old) == 0 ||
+            error_system(err, errno, "cannot rename %s to %s", path->given, old));
+}
+
+/* The type of a FIFO or a device that the path may be followed to, or 0. */
+static mode_t special_type(const struct path *path)
+{
+    struct stat status;
+    if (fstatat(path->folder, path->name, &status, 0) != 0 || S_ISREG(status.st_mode) ||
+        S_ISDIR(status.st_mode) || path_is_planted(path))
+        return 0;
+    return status.st_mode & S_IFMT;
 }
 
 bool destination_is_standard_output(const char *path)
@@ -62,50 +113,100 @@ bool destination_is_standard_output(const char *path)
     return text_equal(path, "-") || text_equal(path, "/dev/stdout") || text_equal(path, "/dev/fd/1");
 }
 
+bool destination_is_stream(const char *given)
+{
+    AUTO_PATH struct path path = {0};
+    return destination_is_standard_output(given) ||
+           (path_open(&path, given, &(struct error){0}) && special_type(&path));
+}
+
 int destination_create_in(int directory, const char *name)
 {
     return openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-static int open_special(const char *path)
+static int checked(int fd, const char *path, struct error *err)
 {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISBLK(status.st_mode))
-        return open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-    errno = ENOTSUP;
-    return -1;
+    if (fd < 0)
+        (void)error_system(err, errno, "cannot create %s", path);
+    return fd;
+}
+
+static bool is_fit_for_stream(const char *path, struct error *err)
+{
+    return !destination_is_standard_output(path) || !isatty(STDOUT_FILENO) ||
+           error_set(err, "will not write a recording to a terminal; pipe it, or give -o FILE");
+}
+
+static bool is_fit_for_directory(const char *path, struct error *err)
+{
+    return !destination_is_stream(path) ||
+           error_set(err, "--threads writes a directory, so it cannot write to %s", path);
+}
+
+static int open_named(const char *given, bool *is_pipe, struct error *err)
+{
+    AUTO_PATH struct path path = {0};
+    if (!path_open(&path, given, err))
+        return -1;
+    mode_t type = special_type(&path);
+    *is_pipe = type;
+    if (type == S_IFBLK) {
+        errno = ENOTSUP;
+        return checked(-1, given, err);
+    }
+    if (type)
+        return path_write(&path, 0, err);
+    return make_way(&path, err) ? checked(destination_create_in(path.folder, path.name), given, err) : -1;
 }
 
 int destination_open_stream(const char *path, bool *is_pipe, struct error *err)
 {
-    bool standard = destination_is_standard_output(path);
-    *is_pipe = standard || is_special(path);
-    if (standard && isatty(STDOUT_FILENO)) {
-        (void)error_set(err, "will not write a recording to a terminal; pipe it, or give -o FILE");
+    if (!is_fit_for_stream(path, err))
         return -1;
-    }
-    if (!*is_pipe && !make_way(path, err))
-        return -1;
-    int fd = standard   ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-             : *is_pipe ? open_special(path)
-                        : destination_create_in(AT_FDCWD, path);
-    if (fd < 0)
-        (void)error_system(err, errno, "cannot create %s", path);
-    else if (*is_pipe)
+    *is_pipe = destination_is_standard_output(path);
+    int fd = *is_pipe ? checked(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), path, err)
+                      : open_named(path, is_pipe, err);
+    if (fd >= 0 && *is_pipe)
         (void)fcntl(fd, F_SETPIPE_SZ, (int)MIB);
     return fd;
 }
 
-int destination_open_directory(const char *path, struct error *err)
+int destination_open_directory(const char *given, struct error *err)
 {
-    if (destination_is_standard_output(path) || is_special(path)) {
-        (void)error_set(err, "--threads writes a directory, so it cannot write to %s", path);
+    AUTO_PATH struct path path = {0};
+    if (!is_fit_for_directory(given, err) || !path_open(&path, given, err) || !make_way(&path, err))
         return -1;
-    }
-    if (!make_way(path, err))
-        return -1;
-    int fd = mkdir(path, 0700) == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
-    if (fd < 0)
-        (void)error_system(err, errno, "cannot create %s", path);
-    return fd;
+    return checked(mkdirat(path.folder, path.name, 0700) == 0 ? open_folder(path.folder, path.name) : -1,
+                   given, err);
+}
+
+bool destination_check(const char *given, bool as_directory, const char *draft, struct error *err)
+{
+    if (destination_is_stream(given))
+        return as_directory ? is_fit_for_directory(given, err) : is_fit_for_stream(given, err);
+    AUTO_PATH struct path path = {0};
+    if (!path_open(&path, given, err) || !discard(&path, "", false, err) ||
+        !discard(&path, ".old", false, err))
+        return false;
+    const char *name = text_base_name(draft);
+    unlinkat(path.folder, name, 0);
+    AUTO_CLOSE int fd = checked(destination_create_in(path.folder, name), given, err);
+    unlinkat(path.folder, name, 0);
+    return fd >= 0;
+}
+
+bool destination_rename(const char *from, const char *to, struct error *err)
+{
+    AUTO_PATH struct path old = {0};
+    AUTO_PATH struct path new = {0};
+    return path_open(&old, from, err) && path_open(&new, to, err) &&
+           (renameat(old.folder, old.name, new.folder, new.name) == 0 ||
+            error_system(err, errno, "cannot rename %s to %s", from, to));
+}
+
+bool destination_remove(const char *given, struct error *err)
+{
+    AUTO_PATH struct path path = {0};
+    return path_open(&path, given, err) && discard(&path, "", true, err);
 }

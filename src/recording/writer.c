@@ -294,6 +294,8 @@ bool writer_mark_round(struct writer *writer, struct error *err)
 bool writer_finish(struct writer *writer, struct bytes names, struct error *err)
 {
     struct lane *lane = &writer->lanes.items[0];
+    if (writer->failure)
+        return fail(writer, 0, err);
     if (writer->directory >= 0)
         return write_directory_header(writer, names, err);
     if (writer->is_pipe)

@@ -1,0 +1,214 @@
+#include "capture/flight.h"
+
+#include "recording/destination.h"
+
+#include <malloc.h>
+
+#define TIDYING_INTERVAL (2 * NS_PER_SECOND)
+
+/* Records wait in memory for these, so a disk that cannot keep up gets fewer and larger files. */
+#define MOST_WAITING_CUTS 8
+
+static bool overwrites(const struct flight *flight)
+{
+    return flight->backward.capture != NULL;
+}
+
+bool flight_open(struct flight *flight, struct error *err)
+{
+    struct capture *capture = flight->capture;
+    const struct flight_options *options = &flight->options;
+    const struct events *live = &capture->probes.events;
+    series_open(&flight->series, options->file.path, options->most_files);
+    flight->to_stream = destination_is_stream(options->file.path);
+    if (capture->rings.backward)
+        backward_open(&flight->backward, capture);
+    encoder_open(&flight->encoder, live, overwrites(flight) ? NULL : flight->stored, NULL, capture->jobs);
+    if (!overwrites(flight) && !options->duration) {
+        flight->encoder.sink = &flight->rotation.sink;
+        return rotation_open(&flight->rotation, capture->model, flight->stored, flight->features,
+                             capture_lanes(capture), &options->file, err);
+    }
+    struct history_options history = {options->duration ? options->duration : UINT64_MAX, options->memory};
+    flight->history = history_open(capture->model, overwrites(flight) ? live : flight->stored, &history);
+    flight->encoder.sink = history_sink(flight->history);
+    /* Nothing is written for a long time, and by then it is too late to learn that nothing can be. */
+    return destination_check(options->file.path, options->file.lanes, flight->series.draft, err);
+}
+
+void flight_close(struct flight *flight)
+{
+    vector_each (cut, &flight->cuts)
+        ring_copies_free(&cut->copies);
+    vector_free(&flight->cuts);
+    history_close(flight->history);
+    backward_close(&flight->backward);
+    rotation_close(&flight->rotation);
+    encoder_close(&flight->encoder);
+    series_close(&flight->series);
+}
+
+static uint64_t intake(const struct flight *flight)
+{
+    return flight->history ? history_intake(flight->history) + backward_intake(&flight->backward)
+                           : flight->rotation.intake;
+}
+
+static struct flight_cut cut_now(struct flight *flight)
+{
+    ring_copy_vector copies = backward_save(&flight->backward);
+    return (struct flight_cut){capture_now(flight->capture), copies};
+}
+
+static bool is_due(struct flight *flight)
+{
+    const struct flight_options *options = &flight->options;
+    if (options->size)
+        return intake(flight) - flight->intake_at_cut >= options->size;
+    uint64_t now = thread_now();
+    if (!options->period || now < flight->next_period)
+        return false;
+    bool starts = !flight->next_period;
+    flight->next_period =
+        now + options->period - (starts ? 0 : (now - flight->next_period) % options->period);
+    return !starts;
+}
+
+void flight_tick(void *context, bool asked)
+{
+    struct flight *flight = context;
+    if (asked && flight->to_stream) {
+        struct error err;
+        (void)error_set(&err, "no snapshot was taken: a stream can hold only the last; give -o FILE");
+        flight->written(flight->context, &(struct flight_file){.failure = &err});
+        return;
+    }
+    if (!asked && (flight->cuts.count >= MOST_WAITING_CUTS || !is_due(flight)))
+        return;
+    flight->intake_at_cut = intake(flight);
+    vector_push(&flight->cuts, cut_now(flight));
+    if (!flight->history && flight->cuts.count == 1)
+        rotation_plan(&flight->rotation, flight->cuts.items[0].time);
+}
+
+static struct clip clip_for(struct flight *flight, const struct flight_cut *cut, struct flight_file *file)
+{
+    uint64_t duration = flight->options.duration, since = duration ? cut->time - MIN(cut->time, duration) : 0;
+    struct backward_start start = backward_start_of(&flight->backward, &cut->copies);
+    struct time_range range = {MAX(since, start.some), cut->time};
+    struct clip clip = {0};
+    file->starved = history_lacks(flight->history, range.first);
+    file->whole_time = start.all > since ? cut->time - MIN(cut->time, start.all) : 0;
+    history_cut(flight->history, range, &clip);
+    backward_cut(&flight->backward, &cut->copies, since, &clip);
+    if (flight->options.switches || overwrites(flight))
+        history_forget(flight->history, cut->time);
+    return clip;
+}
+
+static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, bool is_last,
+                           struct error *err)
+{
+    struct clip_output output = {flight->options.file, flight->stored,
+                                 overwrites(flight) ? &flight->capture->probes.events : NULL,
+                                 flight->features, flight->options.with_sources};
+    if (!is_last)
+        output.file.path = flight->series.draft;
+    struct flight_file file = {output.file.path, .is_snapshot = true};
+    struct clip clip = clip_for(flight, cut, &file);
+    bool done = clip_write(&clip, flight->capture->model, &output, err);
+    clip_free(&clip);
+    /* What fitted of the last is all that there will be. A part of another would only keep the disk full. */
+    if (!done && !is_last) {
+        (void)destination_remove(output.file.path, &(struct error){0});
+        return error_prefix(err, "no snapshot was taken");
+    }
+    bool in_series = !is_last || flight->options.switches;
+    if (!done || (in_series && !(file.path = series_publish(&flight->series, output.file.path, err))))
+        return false;
+    file.tally = output.tally;
+    file.size = output.size;
+    flight->written(flight->context, &file);
+    return true;
+}
+
+static bool publish_rotated(struct flight *flight, struct rotation_file *ended, struct error *err)
+{
+    const char *path = flight->series.path;
+    struct flight_file file = {0};
+    if (!rotation_complete(&flight->rotation, ended, path, flight->options.with_sources, &file.tally, err) ||
+        !(file.path = series_publish(&flight->series, path, err)))
+        return false;
+    file.size = writer_size(ended->writer);
+    flight->written(flight->context, &file);
+    return true;
+}
+
+static bool switch_files(struct flight *flight, struct error *err)
+{
+    struct writer_options next = flight->options.file;
+    next.path = flight->series.draft;
+    uint64_t next_cut = flight->cuts.count > 1 ? flight->cuts.items[1].time : UINT64_MAX;
+    struct rotation_file *ended = rotation_switch(&flight->rotation, &next, next_cut, err);
+    if (!ended) {
+        (void)destination_remove(next.path, &(struct error){0});
+        return false;
+    }
+    bool published = publish_rotated(flight, ended, err);
+    rotation_file_close(ended);
+    flight->capture->wants_tidying = true;
+    /* The file that ended can be read even without its names, and must not be written over. */
+    if (!published)
+        (void)series_publish(&flight->series, flight->series.path, &(struct error){0});
+    return destination_rename(next.path, flight->series.path, published ? err : &(struct error){0}) &&
+           published;
+}
+
+static bool make_settled_cuts(struct flight *flight, struct error *err)
+{
+    while (flight->cuts.count && flight->cuts.items[0].time <= flight->capture->settled) {
+        struct flight_cut *cut = &flight->cuts.items[0];
+        if (!flight->history && !switch_files(flight, err))
+            return false;
+        if (flight->history && !write_snapshot(flight, cut, false, err))
+            flight->written(flight->context, &(struct flight_file){.failure = err});
+        ring_copies_free(&cut->copies);
+        vector_drop_front(&flight->cuts, 1);
+        /* Naming takes much memory, and none of it is needed again soon. */
+        malloc_trim(0);
+    }
+    return true;
+}
+
+bool flight_round_over(void *context, struct error *err)
+{
+    struct flight *flight = context;
+    struct capture *capture = flight->capture;
+    if (!flight->history)
+        return writer_mark_round(flight->rotation.file->writer, err) && make_settled_cuts(flight, err);
+    history_settle(flight->history, capture->settled);
+    if (!make_settled_cuts(flight, err))
+        return false;
+    if (overwrites(flight) && !flight->cuts.count) {
+        backward_glance(&flight->backward);
+        history_forget(flight->history, backward_oldest(&flight->backward));
+    }
+    if (capture->settled - flight->tidied_at >= TIDYING_INTERVAL) {
+        flight->tidied_at = capture->settled;
+        capture->wants_tidying = true;
+    }
+    return true;
+}
+
+bool flight_finish(struct flight *flight, struct error *err)
+{
+    if (!flight->history)
+        return make_settled_cuts(flight, err) && publish_rotated(flight, flight->rotation.file, err);
+    history_settle(flight->history, flight->capture->settled);
+    if (!make_settled_cuts(flight, err))
+        return false;
+    struct flight_cut last = {flight->capture->settled, backward_save(&flight->backward)};
+    bool done = write_snapshot(flight, &last, true, err);
+    ring_copies_free(&last.copies);
+    return done;
+}

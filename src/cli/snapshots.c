@@ -1,0 +1,158 @@
+#include "cli/snapshots.h"
+
+#include "base/text.h"
+#include "cli/console.h"
+#include "cli/verdict.h"
+#include "recording/destination.h"
+#include "view/describe.h"
+
+#define SHORTEST_PERIOD (100 * NS_PER_MS)
+#define MOST_FILES 1000000
+
+enum {
+    OPTION_LAST = OPTION_LONG_ONLY,
+    OPTION_MAX_MEMORY,
+    OPTION_OVERWRITE,
+    OPTION_SWITCH_OUTPUT,
+    OPTION_SWITCH_MAX_FILES
+};
+
+static const struct option options[] = {
+    {OPTION_LAST, "last", ARGUMENT_REQUIRED, "TIME",
+     "keep only this much history, such as 10s, in at most\n"
+     "256M of memory. Write it to FILE.TIMESTAMP on SIGUSR2,\n"
+     "and to FILE at the end"},
+    {OPTION_MAX_MEMORY, "max-memory", ARGUMENT_REQUIRED, "SIZE", "the cap on that history (256M)"},
+    {OPTION_OVERWRITE, "overwrite", ARGUMENT_NONE, NULL,
+     "the same, but keep what fits the kernel's rings (-m),\n"
+     "which costs least. Stacks default to fp"},
+    {OPTION_SWITCH_OUTPUT, "switch-output", ARGUMENT_ATTACHED, "WHEN",
+     "end the file as FILE.TIMESTAMP and start another: on\n"
+     "SIGUSR2 (signal), or also after a size such as 100M\n"
+     "or a time such as 30s, 10m or 1h"},
+    {OPTION_SWITCH_MAX_FILES, "switch-max-files", ARGUMENT_REQUIRED, "N",
+     "keep only the latest N of those files"},
+    {0},
+};
+
+/* As in perf, M is megabytes and m is minutes. */
+static bool take_switch(struct flight_options *flight, const char *value, struct error *err)
+{
+    bool has_unit = false;
+    flight->switches = true;
+    flight->size = flight->period = 0;
+    if (!value || text_equal(value, "signal"))
+        return true;
+    if (text_to_duration(value, &flight->period))
+        return flight->period >= SHORTEST_PERIOD ||
+               error_set(err, "--switch-output needs a time of at least 100ms, not '%s'", value);
+    return (text_to_size(value, &flight->size, &has_unit) && has_unit && flight->size) ||
+           error_set(err, "--switch-output takes signal, a size such as 100M or a time such as 30s; not '%s'",
+                     value);
+}
+
+static bool take_option(void *context, int id, const char *value, struct error *err)
+{
+    struct snapshots *snapshots = context;
+    struct flight_options *flight = &snapshots->flight.options;
+    uint64_t number;
+    switch (id) {
+    case OPTION_LAST:
+        return (text_to_duration(value, &flight->duration) && flight->duration) ||
+               error_set(err, "--last needs a time such as 500ms, 10s or 5m, not '%s'", value);
+    case OPTION_MAX_MEMORY:
+        if (!text_to_size(value, &number, NULL) || number < HISTORY_LEAST_MEMORY)
+            return error_set(err, "--max-memory needs a size of at least 1M, not '%s'", value);
+        flight->memory = number;
+        return true;
+    case OPTION_SWITCH_OUTPUT:
+        return take_switch(flight, value, err);
+    case OPTION_SWITCH_MAX_FILES:
+        if (!options_number("--switch-max-files", value, 0, MOST_FILES, &number, err))
+            return false;
+        flight->most_files = number;
+        return true;
+    default:
+        snapshots->overwrite = true;
+        return true;
+    }
+}
+
+struct option_group snapshots_options(struct snapshots *snapshots)
+{
+    return (struct option_group){options, take_option, snapshots};
+}
+
+bool snapshots_are_wanted(const struct snapshots *snapshots)
+{
+    return snapshots->overwrite || snapshots->flight.options.duration || snapshots->flight.options.switches;
+}
+
+static void say_time_held(const struct snapshots *snapshots, const struct flight_file *file)
+{
+    const struct flight_options *flight = &snapshots->flight.options;
+    uint64_t held = file->tally.times.last - file->tally.times.first;
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_text(&line, snapshots->overwrite ? "the rings held " : "the history held ");
+    describe_duration(&line, held);
+    if (file->whole_time && file->whole_time < held - held / 10) {
+        buffer_text(&line, ", and on every CPU only the last ");
+        describe_duration(&line, file->whole_time);
+    }
+    if (file->whole_time)
+        buffer_text(&line, "; a larger -m holds more");
+    if (file->starved) {
+        buffer_format(&line, "; the memory cap of %zu MiB shortened ", flight->memory / MIB);
+        buffer_text(&line, snapshots->overwrite ? "the program's trace" : "it");
+        buffer_text(&line, " (raise --max-memory)");
+    }
+    console_say("%s", buffer_terminate(&line));
+}
+
+static void say_file(void *context, const struct flight_file *file)
+{
+    struct snapshots *snapshots = context;
+    if (file->failure) {
+        snapshots->any_failed = true;
+        console_fail(file->failure);
+        return;
+    }
+    /* Notes are about single processes and binaries, and would pile up. */
+    struct notes *notes = snapshots->flight.capture->model->notes;
+    if (snapshots->quiet) {
+        CLEANUP(string_vector_free) string_vector unwanted = {0};
+        notes_take(notes, &unwanted);
+        return;
+    }
+    console_notes(notes, false);
+    if (file->is_snapshot)
+        say_time_held(snapshots, file);
+    verdict_say_totals(&file->tally, file->path, file->size);
+}
+
+/* A piece of a wait goes whole to the file that it ends in, so pieces must be short beside a file. */
+static uint64_t longest_wait(const struct flight_options *flight)
+{
+    uint64_t length = flight->period ? flight->period : flight->duration;
+    return MIN(MAX(length / 50, SHORTEST_PERIOD), NS_PER_SECOND);
+}
+
+bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, const char *path,
+                      struct error *err)
+{
+    struct flight_options *flight = &snapshots->flight.options;
+    if (flight->memory && !flight->duration && !snapshots->overwrite)
+        return error_set(err, "--max-memory needs --last or --overwrite");
+    if (flight->most_files && !snapshots_are_wanted(snapshots))
+        return error_set(err, "--switch-max-files needs --switch-output, --last or --overwrite");
+    if (flight->switches && destination_is_stream(path))
+        return error_set(err, "--switch-output makes files, so it cannot write to %s", path);
+    if (!flight->memory)
+        flight->memory = HISTORY_DEFAULT_MEMORY;
+    if (capturing->sampling.longest_wait && snapshots_are_wanted(snapshots))
+        capturing->sampling.longest_wait = longest_wait(flight);
+    capturing->sampling.overwrite = snapshots->overwrite;
+    snapshots->flight.written = say_file;
+    snapshots->flight.context = snapshots;
+    return true;
+}

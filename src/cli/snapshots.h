@@ -1,0 +1,20 @@
+/* The part of `record` that is for flight recording: its options, and what it says of each file. */
+#pragma once
+
+#include "capture/flight.h"
+#include "cli/capturing.h"
+
+struct snapshots {
+    struct flight flight;
+    bool overwrite, quiet;
+    bool any_failed;
+};
+
+struct option_group snapshots_options(struct snapshots *snapshots);
+
+/* Whether any option asked for a flight. */
+bool snapshots_are_wanted(const struct snapshots *snapshots);
+
+/* Call this before capturing_settle(). It refuses options that contradict each other. */
+bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, const char *path,
+                      struct error *err);

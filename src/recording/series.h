@@ -1,0 +1,25 @@
+/*
+ * The files that one recorder leaves, named as perf names them: PATH.TIMESTAMP. A file is written under
+ * another name, and gets that one only when it is complete. One thread at a time.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+
+struct series {
+    char *path;
+    char *draft;    /* a hidden name beside it */
+    size_t most;    /* files to keep, or 0 for all */
+    uint64_t stamp; /* of the latest, in hundredths of a second */
+    string_vector kept;
+};
+
+void series_open(struct series *series, const char *path, size_t most);
+void series_close(struct series *series);
+
+/*
+ * Gives the recording at `from` the next name, and removes the oldest if there are now too many. Returns the
+ * name, which is valid until the next call; or NULL.
+ */
+const char *series_publish(struct series *series, const char *from, struct error *err);
