@@ -151,6 +151,40 @@ static void set_up_formatter(ZydisFormatter *formatter, bool intel)
         ZydisFormatterSetProperty(formatter, settings[i].property, settings[i].value);
 }
 
+static bool uses_vectors(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands)
+{
+    for (size_t i = 0; i < decoded->operand_count_visible; i++)
+        if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER && operands[i].reg.value >= ZYDIS_REGISTER_XMM0 &&
+            operands[i].reg.value <= ZYDIS_REGISTER_ZMM31)
+            return true;
+    return false;
+}
+
+/* Zydis has its own names for conditions, and sizes on vector instructions. People know those of objdump. */
+static void respell(struct instruction_text *out, const ZydisDecodedInstruction *decoded,
+                    const ZydisDecodedOperand *operands, bool intel)
+{
+    static const char *const conditions[][2] = {{"z", "e"},   {"nz", "ne"}, {"nb", "ae"},
+                                                {"nbe", "a"}, {"nl", "ge"}, {"nle", "g"}};
+    const char *mnemonic = ZydisMnemonicGetString(decoded->mnemonic), *start = strstr(out->text, mnemonic);
+    ZydisInstructionCategory category = decoded->meta.category;
+    int stem = category == ZYDIS_CATEGORY_COND_BR ? 1
+               : category == ZYDIS_CATEGORY_SETCC ? 3
+               : category == ZYDIS_CATEGORY_CMOV  ? 4
+                                                  : 0;
+    bool is_indirect = !intel && kind_of(decoded, false) != INSTRUCTION_PLAIN && category != ZYDIS_CATEGORY_RET &&
+                       !decoded->raw.imm[0].is_relative;
+    if (!start || !(stem || is_indirect || uses_vectors(decoded, operands)))
+        return;
+    const char *ending = mnemonic + stem, *rest = strchrnul(start, ' ');
+    for (size_t i = 0; stem && i < countof(conditions); i++)
+        if (text_equal(ending, conditions[i][0]))
+            ending = conditions[i][1];
+    AUTO_FREE char *text = memory_format("%.*s%s%s%s", (int)(start - out->text) + stem, out->text, ending,
+                                         is_indirect ? " *" : "", rest + (is_indirect && *rest));
+    snprintf(out->text, sizeof out->text, "%s", text);
+}
+
 void arch_describe(const struct image *image, struct bytes code, uint64_t address, bool intel,
                    struct instruction_text *out)
 {
@@ -170,6 +204,7 @@ void arch_describe(const struct image *image, struct bytes code, uint64_t addres
         return;
     }
     out->size = decoded.length;
+    respell(out, &decoded, operands, intel);
     for (const ZydisDecodedOperand *operand = operands; operand < operands + decoded.operand_count_visible;
          operand++) {
         if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)

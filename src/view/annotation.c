@@ -142,7 +142,7 @@ static void add_place(const struct page *page, struct source_place place, bool i
     if (text)
         add_source_text(out, text + strspn(text, " \t"));
     if (is_inlined && place.function) {
-        buffer_text(out, text ? "  [" : "[");
+        buffer_text(out, text ? "  [inlined " : "[inlined ");
         text_add_printable(out, place.function);
         buffer_char(out, ']');
     }

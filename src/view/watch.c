@@ -9,6 +9,7 @@
 /* Workers' stacks are raw addresses, of which there are far more than there are stacks of functions. */
 #define LONGEST_HARVEST_INTERVAL (2 * NS_PER_SECOND)
 
+#define TIDYING_INTERVAL (10 * NS_PER_SECOND)
 #define SPARE_SUBJECTS 8192
 #define MOST_OLD_NOTES 100
 
@@ -29,7 +30,7 @@ void watch_open(struct watch *watch, struct capture *capture, const char *name, 
     }
     watch->browser.ledger = &watch->ledger;
     watch->browser.source = &watch->source;
-    watch->refreshed_at = watch->harvested_at = thread_now();
+    watch->refreshed_at = watch->harvested_at = watch->tidied_at = thread_now();
     watch->due = watch->refreshed_at + wait;
 }
 
@@ -70,7 +71,18 @@ static void renew_ledger(struct watch *watch)
     watch->subjects_in_use = table_count(&ledger.subjects);
     live_forget(&watch->live);
     browser_update(&watch->browser);
-    shorten_notes(watch->capture->model->notes);
+}
+
+/* What one round sets aside is freed after the next. By then no stack or cache of ours may point to it. */
+static void tidy_model(struct watch *watch, uint64_t now)
+{
+    if (watch->is_tidying)
+        live_forget(&watch->live);
+    watch->is_tidying = watch->capture->wants_tidying = now - watch->tidied_at >= TIDYING_INTERVAL;
+    if (watch->is_tidying) {
+        watch->tidied_at = now;
+        shorten_notes(watch->capture->model->notes);
+    }
 }
 
 static void take_counts(struct watch *watch, uint64_t now)
@@ -95,11 +107,12 @@ bool watch_advance(struct watch *watch, bool last)
     uint64_t now = thread_now();
     bool is_due = last || now + EARLINESS >= watch->due;
     /* The browser's rows are copies, so they stay as they are until the refresh. */
-    if (!is_due && now - watch->harvested_at < LONGEST_HARVEST_INTERVAL)
+    if (!is_due && !watch->is_tidying && now - watch->harvested_at < LONGEST_HARVEST_INTERVAL)
         return false;
     WITH_LOCK(&watch->lock);
     harvest(watch);
     watch->harvested_at = now;
+    tidy_model(watch, now);
     if (table_count(&watch->ledger.subjects) > 2 * watch->subjects_in_use + SPARE_SUBJECTS)
         renew_ledger(watch);
     if (!is_due)
