@@ -172,8 +172,10 @@ static void respell(struct instruction_text *out, const ZydisDecodedInstruction 
                : category == ZYDIS_CATEGORY_SETCC ? 3
                : category == ZYDIS_CATEGORY_CMOV  ? 4
                                                   : 0;
-    bool is_indirect = !intel && kind_of(decoded, false) != INSTRUCTION_PLAIN && category != ZYDIS_CATEGORY_RET &&
-                       !decoded->raw.imm[0].is_relative;
+    bool is_indirect = !intel && kind_of(decoded, false) != INSTRUCTION_PLAIN &&
+                       category != ZYDIS_CATEGORY_RET && !decoded->raw.imm[0].is_relative;
+    if (start && decoded->mnemonic == ZYDIS_MNEMONIC_NOP)
+        out->text[start - out->text + strlen(mnemonic)] = '\0';
     if (!start || !(stem || is_indirect || uses_vectors(decoded, operands)))
         return;
     const char *ending = mnemonic + stem, *rest = strchrnul(start, ' ');

@@ -109,28 +109,31 @@ static const struct slot *find_slot(struct reader *reader, uint64_t address)
     return is_in_table ? map_get(&reader->slots, address) : NULL;
 }
 
-static void add_symbol(struct buffer *text, struct reader *reader, uint64_t address)
+static void name_address(struct reader *reader, uint64_t address, struct disassembled *instruction)
 {
-    uint64_t offset = address + reader->object->shift, into = 0;
+    uint64_t offset = address + reader->object->shift;
     if (reader->object->identity.kind != OBJECT_KERNEL && !file_offset_of(reader->image, address, 1, &offset))
         return;
-    const struct symbol *symbol = object_symbol(reader->object, offset, &into);
-    if (symbol)
-        buffer_format(text, into ? " <%s+0x%" PRIx64 ">" : " <%s>", symbol->name, into);
+    const struct symbol *symbol = object_symbol(reader->object, offset, &instruction->into_name);
+    instruction->name = symbol ? symbol->name : NULL;
 }
 
-static void add_references(struct buffer *text, struct reader *reader, const struct instruction_text *decoded)
+static void describe(struct reader *reader, const struct instruction_text *decoded,
+                     struct disassembled *instruction)
 {
-    if (decoded->target)
-        add_symbol(text, reader, decoded->target);
-    if (!decoded->datum)
-        return;
-    buffer_format(text, "  # %" PRIx64, decoded->datum);
-    const struct slot *slot = find_slot(reader, decoded->datum);
+    AUTO_BUFFER struct buffer text = {0};
+    int length = (int)strcspn(decoded->text, " ");
+    buffer_format(&text, "%-*.*s%s", decoded->text[length] ? MNEMONIC_WIDTH : 0, length, decoded->text,
+                  decoded->text + length);
+    if (decoded->datum)
+        buffer_format(&text, "  # %" PRIx64, decoded->datum);
+    instruction->text = arena_string(&reader->out->arena, buffer_terminate(&text));
+
+    const struct slot *slot = decoded->datum ? find_slot(reader, decoded->datum) : NULL;
     if (slot && slot->name)
-        buffer_format(text, " <%s>", demangle(slot->name, &reader->out->arena));
-    else
-        add_symbol(text, reader, slot ? slot->address : decoded->datum);
+        instruction->name = demangle(slot->name, &reader->out->arena);
+    else if (decoded->datum || decoded->target)
+        name_address(reader, slot ? slot->address : MAX(decoded->datum, decoded->target), instruction);
 }
 
 static const struct source_chain *source_at(struct reader *reader, uint64_t address, uint64_t offset)
@@ -151,21 +154,15 @@ bool disassembly_read(struct disassembly *out, struct object *object, uint64_t s
     if (!find_code(&reader, start, size, &code, err))
         return false;
     AUTO_FREE bool *is_jumped_to = memory_zeroed(size, sizeof *is_jumped_to);
-    AUTO_BUFFER struct buffer text = {0};
     for (uint64_t into = 0; into < size;) {
         uint64_t address = out->address + into;
         struct instruction_text decoded;
         arch_describe(reader.image, bytes_of(code.data + into, size - into), address, intel, &decoded);
-        int length = (int)strcspn(decoded.text, " ");
-        text.size = 0;
-        buffer_format(&text, "%-*.*s%s", decoded.text[length] ? MNEMONIC_WIDTH : 0, length, decoded.text,
-                      decoded.text + length);
-        add_references(&text, &reader, &decoded);
-        if (decoded.target - out->address < size)
-            is_jumped_to[decoded.target - out->address] |= decoded.target != 0;
-        vector_push(&out->instructions,
-                    (struct disassembled){into, arena_string(&out->arena, buffer_terminate(&text)),
-                                          source_at(&reader, address, start + into)});
+        struct disassembled instruction = {into, .source = source_at(&reader, address, start + into)};
+        describe(&reader, &decoded, &instruction);
+        vector_push(&out->instructions, instruction);
+        if (decoded.target && decoded.target - out->address < size)
+            is_jumped_to[decoded.target - out->address] = true;
         into += decoded.size;
     }
     vector_each (instruction, &out->instructions)

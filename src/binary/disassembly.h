@@ -7,6 +7,8 @@
 struct disassembled {
     uint64_t into; /* the function */
     const char *text;
+    const char *name; /* of what it branches to or refers to, or NULL */
+    uint64_t into_name;
     const struct source_chain *source; /* or NULL */
     bool is_jumped_to;                 /* from within the function */
 };

@@ -62,11 +62,16 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
+static bool is_placed(const struct hot_function *function)
+{
+    return function->symbol->end > function->symbol->start;
+}
+
 static bool read_code(const struct settings *settings, const struct hot_function *function,
                       struct disassembly *code, struct error *err)
 {
     const struct symbol *symbol = function->symbol;
-    if (symbol->end <= symbol->start) {
+    if (!is_placed(function)) {
         (void)error_set(err,
                         "text input does not say which build of a program ran, or where its functions lie");
         (void)error_hint(err, "annotate the perf.data that the text was made from");
@@ -108,6 +113,9 @@ static bool print_functions(struct settings *settings, const struct hotspots *ho
         if (has_code && annotation.sources && !has_lines(function))
             notes_add(notes, "%s: no source lines; build it with -g, or install its debug package",
                       function->object->identity.path);
+        /* Text may not even say where in a function each sample fell. */
+        if (!is_placed(function))
+            continue;
         annotation.function = function;
         annotation.code = &code;
         buffer_text(&text, function == hotspots->functions.items ? "" : "\n\n");

@@ -1,10 +1,11 @@
 #include "view/annotation.h"
 
 #include "base/text.h"
+#include "view/short_name.h"
 
 #include <inttypes.h>
 
-#define TAB_WIDTH 4
+#define TAB_WIDTH 8
 #define LONGEST_SOURCE_LINE 200
 #define PLACE_WIDTH 24
 
@@ -47,7 +48,7 @@ static void add_row(struct page *page, struct row row)
     const char *inlined = page->annotation->function->inlined;
     row.depth = inlined ? hotspots_depth_of(source, inlined) : source ? (int)source->count - 1 : 0;
     if (row.depth < 0 && row.counts.samples)
-        row = (struct row){{row.code.into, row.code.text}, row.counts};
+        row.depth = 0;
     if (row.depth >= 0)
         vector_push(&page->rows, row);
 }
@@ -65,7 +66,7 @@ static void gather_rows(struct page *page)
         add_row(page, row);
     }
     while (spot < end) {
-        struct row row = {{spot->into, "", spot->source}};
+        struct row row = {{spot->into, "", .source = spot->source}};
         for (; spot < end && spot->into == row.code.into; spot++)
             counts_add(&row.counts, spot->counts);
         add_row(page, row);
@@ -130,7 +131,13 @@ static void add_source_text(struct buffer *out, const char *text)
     buffer_text(out, *text ? "..." : "");
 }
 
-/* "spin.h:23 in spin   for (...)" */
+static void add_short_name(struct buffer *out, const char *name)
+{
+    AUTO_BUFFER struct buffer shortened = {0};
+    short_name_add(&shortened, name);
+    text_add_printable(out, buffer_terminate(&shortened));
+}
+
 static void add_place(const struct page *page, struct source_place place, bool is_inlined)
 {
     struct buffer *out = page->out;
@@ -143,7 +150,7 @@ static void add_place(const struct page *page, struct source_place place, bool i
         add_source_text(out, text + strspn(text, " \t"));
     if (is_inlined && place.function) {
         buffer_text(out, text ? "  [inlined " : "[inlined ");
-        text_add_printable(out, place.function);
+        add_short_name(out, place.function);
         buffer_char(out, ']');
     }
     end_line(page);
@@ -251,6 +258,11 @@ static void add_instructions(const struct page *page)
         else
             buffer_format(page->out, "    +0x%" PRIx64, row->code.into);
         text_add_printable(page->out, row->code.text);
+        if (row->code.name) {
+            buffer_text(page->out, " <");
+            add_short_name(page->out, row->code.name);
+            buffer_format(page->out, row->code.into_name ? "+0x%" PRIx64 ">" : ">", row->code.into_name);
+        }
         end_line(page);
     }
 }

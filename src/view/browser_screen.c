@@ -1,6 +1,6 @@
 #include "view/browser_screen.h"
 
-#include "base/text.h"
+#include "view/short_name.h"
 
 #include <stdio.h>
 
@@ -113,6 +113,9 @@ static int draw_zoom(const struct browser *browser, int line, int columns)
     }
     if (browser->search[0] && !browser->searching && !browser->page.function)
         buffer_format(&text, "%sSearch: %s", text.size ? "   " : "", browser->search);
+    if (browser->page.function)
+        buffer_format(&text, "%sCalls of %s", text.size ? "   " : "",
+                      ledger_subject(browser->ledger, browser->page.function)->name);
     return terminal_put(line, 1, columns, INK_YELLOW, buffer_terminate(&text)) > 0;
 }
 
@@ -180,6 +183,20 @@ static void put_bar(struct pen *pen, int width, double share)
     put_cell(pen, width, heat_ink(share), buffer_terminate(&bar));
 }
 
+static void put_name(struct pen *pen, const struct layout *layout, const struct browser_row *row)
+{
+    struct subject subject = *row->rank.subject;
+    AUTO_BUFFER struct buffer shortened = {0}, text = {0};
+    if (layout->terminal->unicode && terminal_measure(subject.name) > layout->name) {
+        short_name_add(&shortened, subject.name);
+        subject.name = buffer_terminate(&shortened);
+    }
+    ranking_text_name(&text, &subject);
+    put_cell(pen, layout->name,
+             (subject.in_kernel ? INK_YELLOW : 0) | (row->part == BROWSER_FUNCTION ? INK_BOLD : 0),
+             buffer_terminate(&text));
+}
+
 static void draw_row(const struct layout *layout, int line, const struct browser_row *row, bool under_cursor)
 {
     const struct browser *browser = layout->browser;
@@ -202,11 +219,7 @@ static void draw_row(const struct layout *layout, int line, const struct browser
     }
     put_bar(&pen, layout->bar,
             browser->page.function || browser->style.order == RANKING_BY_TOTAL ? total : self);
-    text.size = 0;
-    ranking_text_name(&text, rank->subject);
-    unsigned ink =
-        (rank->subject->in_kernel ? INK_YELLOW : 0) | (row->part == BROWSER_FUNCTION ? INK_BOLD : 0);
-    put_cell(&pen, layout->name, ink, buffer_terminate(&text));
+    put_name(&pen, layout, row);
     put_cell(&pen, layout->library, INK_DIM,
              ledger_subject(browser->ledger, rank->subject->part_of[SUBJECT_LIBRARY])->name);
     text.size = 0;
