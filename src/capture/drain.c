@@ -48,7 +48,9 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
     if (!tracker_catch_up(&capture->tracker, worker, err))
         return false;
     struct batch batch = {.events = &capture->probes.events, .lane = index, .file = "a sample ring"};
-    uint64_t lost_before = worker->lost;
+    uint64_t lost_before = worker->lost, *drained_from = capture->rings.samples.items[index].drained_from;
+    drained_from[0] = drained_from[1];
+    drained_from[1] = ring->tail;
     for (; (batch.records = ring_acquire(ring, head, BATCH_SIZE)).size; ring_release(ring, batch.records))
         if (!worker_take_batch(worker, &batch, err))
             return false;
@@ -56,7 +58,10 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
     return true;
 }
 
-/* The kernel tells of a loss only with the next record that fits, and at the end none may follow. */
+/*
+ * The kernel tells of a loss only with the next record that fits, and at the end none may follow. It also
+ * counts samples that it dropped for other reasons, which leave no gap in the other records.
+ */
 static bool tell_last_loss(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
 {
     uint64_t lost = probes_lost_in_ring(&capture->probes, index), told = capture->lost_by_ring.items[index];
@@ -67,7 +72,10 @@ static bool tell_last_loss(struct capture *capture, struct worker *worker, uint3
                                        .id = event->ids.items[0],
                                        .time = capture_now(capture)};
     AUTO_BUFFER struct buffer record = {0};
-    sideband_encode_lost(&record, lost - told, &(struct sideband_stamp){&event->attr, identity});
+    const struct cpu_ring *owner = &capture->rings.samples.items[index];
+    bool was_full = owner->ring.tail - owner->drained_from[0] + ABI_LARGEST_RECORD > owner->ring.size;
+    (was_full ? sideband_encode_lost : sideband_encode_lost_samples)(
+        &record, lost - told, &(struct sideband_stamp){&event->attr, identity});
     return worker_take_batch(
         worker,
         &(struct batch){.records = buffer_bytes(&record), .events = &capture->probes.events, .lane = index},

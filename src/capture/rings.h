@@ -12,6 +12,7 @@
 struct cpu_ring {
     int cpu, fd;
     struct ring ring;
+    uint64_t drained_from[2]; /* where its last two drains began, the earlier first */
 };
 
 typedef VECTOR(struct cpu_ring) ring_vector;

@@ -223,3 +223,10 @@ void sideband_encode_lost(struct buffer *out, uint64_t count, const struct sideb
     buffer_u64(out, count);
     end_stamped(out, start, stamp);
 }
+
+void sideband_encode_lost_samples(struct buffer *out, uint64_t count, const struct sideband_stamp *stamp)
+{
+    size_t start = sideband_begin(out, PERF_RECORD_LOST_SAMPLES, 0);
+    buffer_u64(out, count);
+    end_stamped(out, start, stamp);
+}

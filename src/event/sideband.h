@@ -79,6 +79,7 @@ void sideband_encode_task(struct buffer *out, uint32_t type, uint16_t misc, cons
 void sideband_encode_ksymbol(struct buffer *out, const struct sideband_ksymbol *ksymbol,
                              const struct sideband_stamp *stamp);
 void sideband_encode_lost(struct buffer *out, uint64_t count, const struct sideband_stamp *stamp);
+void sideband_encode_lost_samples(struct buffer *out, uint64_t count, const struct sideband_stamp *stamp);
 
 /* Changes the inode generation in an MMAP2 record, in place. */
 void sideband_set_generation(uint8_t *record, uint64_t generation);

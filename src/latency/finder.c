@@ -118,7 +118,8 @@ static void take_other(struct finder *finder, const struct events *events, const
     const struct event *event = events_find_for_other(events, record);
     if (!event || !sample_decode_trailer(&event->attr, record, &identity) || !identity.time)
         return;
-    if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES) {
+    if (record->type == PERF_RECORD_LOST ||
+        (record->type == PERF_RECORD_LOST_SAMPLES && event->attr.type == PERF_TYPE_TRACEPOINT)) {
         finder->lost_records += sideband_lost_count(record);
         take_loss(finder, &identity);
     }
