@@ -104,6 +104,10 @@ int main(int argc, char **argv)
     } else if (strcmp(mode, "flood") == 0) {
         for (long i = 0; i < number; i++)
             RINGSIDE_MARK("flood", i);
+    } else if (strcmp(mode, "nap") == 0) {
+        RINGSIDE_BEGIN("nap");
+        usleep(30000);
+        RINGSIDE_END();
     } else if (strcmp(mode, "times") == 0) {
         mark_times();
     } else if (strcmp(mode, "die") == 0) {

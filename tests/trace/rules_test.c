@@ -465,6 +465,19 @@ TEST(rule_7_a_corrupt_lane_disables_all_lanes_and_says_so)
     assert_string_equal(names_in(RINGSIDE_LIVE), "mended ");
 }
 
+TEST(rule_7_an_event_that_runs_past_what_is_committed_is_damage)
+{
+    static uint64_t pages[BUFFER_SIZE / sizeof(uint64_t)];
+    struct layout_buffer shared = {.reserved = 32, .committed = 32};
+    struct page_source source = {&shared, (uint8_t *)pages, sizeof pages};
+    for (uint64_t words = 2; words <= 3; words++) {
+        struct page_copy copy = {0};
+        pages[2] = layout_put(LAYOUT_DISCARDED, LAYOUT_KIND) | layout_put(words, LAYOUT_WORDS);
+        assert_int_equal(page_fetch(&source, &(struct page_cursor){0}, PAGE_RACING, &copy),
+                         words == 2 ? PAGE_COPIED : PAGE_DAMAGED);
+    }
+}
+
 TEST(rule_7_no_damage_to_a_lane_crashes_the_program)
 {
     uint8_t *lane = map_first_lane();
@@ -613,6 +626,7 @@ int main(void)
         cmocka_unit_test(rule_6_dropped_events_are_counted_exactly),
         cmocka_unit_test(an_unfinished_write_is_never_overwritten),
         cmocka_unit_test(rule_7_a_corrupt_lane_disables_all_lanes_and_says_so),
+        cmocka_unit_test(rule_7_an_event_that_runs_past_what_is_committed_is_damage),
         cmocka_unit_test(rule_7_no_damage_to_a_lane_crashes_the_program),
         cmocka_unit_test(the_worst_span_keeps_its_latency_even_when_the_swap_is_refused),
         cmocka_unit_test(threads_that_come_and_go_reuse_lanes),
