@@ -65,7 +65,7 @@ bool wakers_open(struct wakers *wakers, const struct kernel *kernel, const ring_
 {
     if (!wakers->fds.count)
         return true;
-    AUTO_CLOSE int trial = wakers->fds.items[--wakers->fds.count];
+    __attribute__((unused)) AUTO_CLOSE int trial = wakers->fds.items[--wakers->fds.count];
     const int64_t ids[] = {wakers->waking_id, wakers->exit_id};
     vector_each (ring, rings) {
         for (size_t i = 0; i < countof(ids); i++) {

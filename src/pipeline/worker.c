@@ -34,8 +34,7 @@ static bool passes_filter(struct worker *worker, const struct observation *obser
     if (filter_takes_task(filter, identity, observation->comm) &&
         filter_takes_span(filter, observation->span) && takes_leaf(worker, &observation->leaf))
         return true;
-    if (consumer->filtered_out &&
-        (!observation->event->synthetic || is_wanted_wait(consumer, observation->event)))
+    if (consumer->filtered_out && !observation->event->synthetic)
         consumer->filtered_out(consumer, worker, observation);
     return false;
 }

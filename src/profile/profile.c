@@ -192,11 +192,14 @@ static void take_filtered_out(struct consumer *consumer, struct worker *worker,
                               const struct observation *observation)
 {
     const struct profile *profile = container_of(consumer, struct profile, consumer);
+    /* Idle threads can add any amount of wall time, so its shares are of what the filters keep. */
+    if (observation->event->wall)
+        return;
     uint64_t branches = sample_branch_count(observation->sample);
     struct counts counts = profile->details & PROFILE_BRANCHES
                                ? (struct counts){branches, branches}
                                : (struct counts){observation->count, observation->sample->period};
-    counts_add_at(&profile->shards[worker->index].filtered_out, observation->event->counted_as, counts);
+    counts_add_at(&profile->shards[worker->index].filtered_out, observation->event->index, counts);
 }
 
 static bool finish_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,

@@ -69,7 +69,8 @@ def test_the_report_splits_wall_time_and_names_the_programs_own_functions(exact)
     running, waiting = map(float, re.match(r"wall time: .* ([\d.]+)% running, ([\d.]+)% waiting", text).groups())
     assert waiting > 85 and running + waiting == pytest.approx(100, abs=0.2)
     assert re.search(r"^woken by: holder \(\d+\) ", text, re.M) and "estimated" not in text
-    assert re.findall(r" blocked .*\] (\w+)", text)[0] == "wait_on_lock"
+    first = re.search(r"([\d.]+)%.* blocked .*\] (\w+)", text)
+    assert first[2] == "wait_on_lock" and float(first[1]) == pytest.approx(100 * exact[1][0] / sum(exact[1]), abs=5)
     assert set(PLACES) <= set(re.findall(r" blocked .*\] (\w+)", text))
 
 

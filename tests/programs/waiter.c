@@ -4,7 +4,9 @@
  * "split" waits 60% on a lock, 25% on a pipe and 15% in short sleeps, and prints the microseconds that each
  * took.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include "spin.h"
 
 #include <fcntl.h>
