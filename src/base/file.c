@@ -170,26 +170,6 @@ void file_survive_shrinking_maps(void)
     sigaction(SIGBUS, &action, NULL);
 }
 
-bool file_replace(const char *path, struct bytes contents)
-{
-    struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        AUTO_CLOSE int through = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
-        return through >= 0 && file_write(through, contents);
-    }
-    AUTO_FREE char *draft = memory_format("%s.%d.new", path, getpid());
-    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return false;
-    bool written = file_write(fd, contents);
-    if ((close(fd) == 0) && written && rename(draft, path) == 0)
-        return true;
-    int cause = errno;
-    unlink(draft);
-    errno = cause;
-    return false;
-}
-
 bool file_is_same(const char *path, const char *other)
 {
     struct stat a, b;

@@ -40,9 +40,6 @@ bool file_list(int directory, const char *path, string_vector *names);
 bool file_write(int fd, struct bytes bytes);
 bool file_write_at(int fd, struct bytes bytes, uint64_t offset);
 
-/* Gives a path new contents, or leaves it as it was. A device, a FIFO or a symlink is written through. */
-bool file_replace(const char *path, struct bytes contents);
-
 bool file_is_same(const char *path, const char *other);
 
 /*

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -54,7 +55,7 @@ static bool explain(const struct path *path, const char *name, bool refused, str
 {
     if (!refused)
         return error_system(err, errno, "cannot create %s", path->given);
-    (void)error_set(err, "cannot create %s: %s is a symbolic link, which root does not write through",
+    (void)error_set(err, "cannot write %s: %s is a symbolic link, which root does not write through",
                     path->given, name);
     return error_hint(err, "give the path that it leads to, if that is what you want");
 }
@@ -105,4 +106,27 @@ int path_create(const char *given, int flags, struct error *err)
 {
     AUTO_PATH struct path path = {0};
     return path_open(&path, given, err) ? path_write(&path, flags | O_CREAT, err) : -1;
+}
+
+bool path_replace(const char *given, struct bytes contents, struct error *err)
+{
+    AUTO_PATH struct path path = {0};
+    struct stat status;
+    if (!path_open(&path, given, err))
+        return false;
+    if (fstatat(path.folder, path.name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(status.st_mode)) {
+        AUTO_CLOSE int through = path_write(&path, O_TRUNC, err);
+        return through >= 0 &&
+               (file_write(through, contents) || error_system(err, errno, "cannot write %s", given));
+    }
+    AUTO_FREE char *draft = memory_format("%s.%d.new", path.name, getpid());
+    int fd = openat(path.folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return error_system(err, errno, "cannot write %s", given);
+    bool written = file_write(fd, contents);
+    if (close(fd) == 0 && written && renameat(path.folder, draft, path.folder, path.name) == 0)
+        return true;
+    int cause = errno;
+    unlinkat(path.folder, draft, 0);
+    return error_system(err, cause, "cannot write %s", given);
 }

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/error.h"
 
 /* A name in a folder that is held open, so that nothing on the way to it can be swapped afterwards. */
@@ -30,3 +31,6 @@ int path_write(const struct path *path, int flags, struct error *err);
 
 /* Both steps at once, with O_CREAT. */
 int path_create(const char *given, int flags, struct error *err);
+
+/* Gives a path new contents, or leaves it as it was. A device, a FIFO or a symlink is written through. */
+bool path_replace(const char *given, struct bytes contents, struct error *err);

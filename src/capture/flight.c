@@ -33,7 +33,7 @@ bool flight_open(struct flight *flight, struct error *err)
     flight->history = history_open(capture->model, overwrites(flight) ? live : flight->stored, &history);
     flight->encoder.sink = history_sink(flight->history);
     /* Nothing is written for a long time, and by then it is too late to learn that nothing can be. */
-    return destination_check(options->file.path, options->file.lanes, flight->series.draft, err);
+    return destination_check(options->file.path, options->file.lanes, err);
 }
 
 void flight_close(struct flight *flight)
@@ -150,10 +150,8 @@ static bool switch_files(struct flight *flight, struct error *err)
     next.path = flight->series.draft;
     uint64_t next_cut = flight->cuts.count > 1 ? flight->cuts.items[1].time : UINT64_MAX;
     struct rotation_file *ended = rotation_switch(&flight->rotation, &next, next_cut, err);
-    if (!ended) {
-        (void)destination_remove(next.path, &(struct error){0});
+    if (!ended)
         return false;
-    }
     bool published = publish_rotated(flight, ended, err);
     rotation_file_close(ended);
     flight->capture->wants_tidying = true;

@@ -1,6 +1,7 @@
 #include "cli/profgen.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -229,7 +230,7 @@ static bool save(const struct profgen *profgen, const char *path, struct bytes c
             is_input |= file_is_same(*source, path);
     if (is_input)
         return error_set(err, "will not write over the input, %s", path);
-    return file_replace(path, contents) || error_system(err, errno, "cannot write %s", path);
+    return path_replace(path, contents, err);
 }
 
 static bool make_profile(struct profgen *profgen, size_t index, struct error *err)

@@ -1,4 +1,5 @@
 #include "cli/stat.h"
+#include "base/path.h"
 
 #include "base/text.h"
 #include "capture/counted_events.h"
@@ -157,10 +158,10 @@ static bool open_output(struct counting *counting, struct error *err)
     struct output *output = &counting->output;
     if (!settings->path || output->fd != STDERR_FILENO)
         return true;
-    int flags = O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | (settings->appends ? O_APPEND : O_TRUNC);
-    *output = (struct output){open(settings->path, flags, 0666), settings->path};
+    *output = (struct output){path_create(settings->path, settings->appends ? O_APPEND : O_TRUNC, err),
+                              settings->path};
     if (output->fd < 0)
-        return error_system(err, errno, "cannot create %s", settings->path);
+        return false;
     AUTO_BUFFER struct buffer text = {0};
     char date[32];
     if (!settings->style.json && ctime_r(&(time_t){time(NULL)}, date))

@@ -1,12 +1,13 @@
 #include "recording/destination.h"
 
 #include "base/file.h"
-#include "base/path.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "recording/format.h"
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -79,6 +80,8 @@ static bool discard(const struct path *path, const char *suffix, bool removes, s
         return true;
     vector_each (part, &parts)
         unlinkat(directory, *part, 0);
+    if (directory >= 0)
+        unlinkat(directory, DESTINATION_HEADER_DRAFT, 0);
     return unlinkat(path->folder, name, directory >= 0 ? AT_REMOVEDIR : 0) == 0 || errno == ENOENT ||
            error_system(err, errno, "cannot replace %s%s", path->given, suffix);
 }
@@ -88,8 +91,6 @@ static bool make_way(const struct path *path, struct error *err)
     struct stat status;
     if (fstatat(path->folder, path->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return true;
-    if (!discard(path, "", false, err))
-        return false;
     if (S_ISDIR(status.st_mode) ? unlinkat(path->folder, path->name, AT_REMOVEDIR) == 0 : !status.st_size)
         return discard(path, "", true, err);
     AUTO_FREE char *old = memory_format("%s.old", path->name);
@@ -132,67 +133,92 @@ static int checked(int fd, const char *path, struct error *err)
     return fd;
 }
 
-static bool is_fit_for_stream(const char *path, struct error *err)
+static bool is_fit(const char *path, bool as_directory, struct error *err)
 {
+    if (as_directory && destination_is_stream(path))
+        return error_set(err, "--threads writes a directory, so it cannot write to %s", path);
     return !destination_is_standard_output(path) || !isatty(STDOUT_FILENO) ||
            error_set(err, "will not write a recording to a terminal; pipe it, or give -o FILE");
 }
 
-static bool is_fit_for_directory(const char *path, struct error *err)
+static bool may_replace(const struct path *path, struct error *err)
 {
-    return !destination_is_stream(path) ||
-           error_set(err, "--threads writes a directory, so it cannot write to %s", path);
+    struct stat status;
+    return fstatat(path->folder, path->name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+           (discard(path, "", false, err) && discard(path, ".old", false, err));
 }
 
-static int open_named(const char *given, bool *is_pipe, struct error *err)
+static void discard_draft(const struct destination *destination)
 {
-    AUTO_PATH struct path path = {0};
-    if (!path_open(&path, given, err))
-        return -1;
-    mode_t type = special_type(&path);
-    *is_pipe = type;
-    if (type == S_IFBLK) {
-        errno = ENOTSUP;
-        return checked(-1, given, err);
-    }
-    if (type)
-        return path_write(&path, 0, err);
-    return make_way(&path, err) ? checked(destination_create_in(path.folder, path.name), given, err) : -1;
+    struct path draft = {destination->path.folder, destination->draft, destination->draft};
+    (void)discard(&draft, "", true, &(struct error){0});
 }
 
-int destination_open_stream(const char *path, bool *is_pipe, struct error *err)
+static int open_draft(struct destination *destination, bool as_directory, struct error *err)
 {
-    if (!is_fit_for_stream(path, err))
+    const struct path *path = &destination->path;
+    if (!may_replace(path, err))
         return -1;
-    *is_pipe = destination_is_standard_output(path);
-    int fd = *is_pipe ? checked(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), path, err)
-                      : open_named(path, is_pipe, err);
-    if (fd >= 0 && *is_pipe)
+    /* On a shared file system, a pid is not enough. */
+    char *draft = destination->draft = memory_format(".ringside.%d.%" PRIx64, getpid(), thread_now());
+    int fd = !as_directory                             ? destination_create_in(path->folder, draft)
+             : mkdirat(path->folder, draft, 0700) == 0 ? open_folder(path->folder, draft)
+                                                       : -1;
+    return checked(fd, path->given, err);
+}
+
+static int open_special(const struct path *path, struct error *err)
+{
+    if (special_type(path) != S_IFBLK)
+        return path_write(path, 0, err);
+    errno = ENOTSUP;
+    return checked(-1, path->given, err);
+}
+
+int destination_open(struct destination *destination, const char *given, bool as_directory, struct error *err)
+{
+    *destination = (struct destination){0};
+    bool standard = destination_is_standard_output(given);
+    if (!is_fit(given, as_directory, err) || (!standard && !path_open(&destination->path, given, err)))
+        return -1;
+    if (!standard && !special_type(&destination->path))
+        return open_draft(destination, as_directory, err);
+    destination->is_stream = true;
+    int fd = standard ? checked(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), given, err)
+                      : open_special(&destination->path, err);
+    if (fd >= 0)
         (void)fcntl(fd, F_SETPIPE_SZ, (int)MIB);
     return fd;
 }
 
-int destination_open_directory(const char *given, struct error *err)
+bool destination_commit(struct destination *destination, struct error *err)
 {
-    AUTO_PATH struct path path = {0};
-    if (!is_fit_for_directory(given, err) || !path_open(&path, given, err) || !make_way(&path, err))
-        return -1;
-    return checked(mkdirat(path.folder, path.name, 0700) == 0 ? open_folder(path.folder, path.name) : -1,
-                   given, err);
+    const struct path *path = &destination->path;
+    if (!destination->draft)
+        return true;
+    if (!make_way(path, err))
+        return false;
+    if (renameat(path->folder, destination->draft, path->folder, path->name) != 0)
+        return error_system(err, errno, "cannot create %s", path->given);
+    free(destination->draft);
+    destination->draft = NULL;
+    return true;
 }
 
-bool destination_check(const char *given, bool as_directory, const char *draft, struct error *err)
+void destination_close(struct destination *destination)
+{
+    if (destination->draft)
+        discard_draft(destination);
+    free(destination->draft);
+    path_close(&destination->path);
+}
+
+bool destination_check(const char *given, bool as_directory, struct error *err)
 {
     if (destination_is_stream(given))
-        return as_directory ? is_fit_for_directory(given, err) : is_fit_for_stream(given, err);
-    AUTO_PATH struct path path = {0};
-    if (!path_open(&path, given, err) || !discard(&path, "", false, err) ||
-        !discard(&path, ".old", false, err))
-        return false;
-    const char *name = text_base_name(draft);
-    unlinkat(path.folder, name, 0);
-    AUTO_CLOSE int fd = checked(destination_create_in(path.folder, name), given, err);
-    unlinkat(path.folder, name, 0);
+        return is_fit(given, as_directory, err);
+    CLEANUP(destination_close) struct destination trial;
+    AUTO_CLOSE int fd = destination_open(&trial, given, as_directory, err);
     return fd >= 0;
 }
 

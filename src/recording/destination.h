@@ -4,7 +4,10 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "base/path.h"
+
+/* In a directory, where its header is written before it replaces the last. */
+#define DESTINATION_HEADER_DRAFT ".header"
 
 /* Expands %h, %p, %r and %%: the host, a pid, and the rank of an MPI or Slurm job. The caller frees the
  * result. */
@@ -15,13 +18,24 @@ bool destination_is_standard_output(const char *path);
 /* Whether it is a FIFO, a device or "-", which cannot seek. */
 bool destination_is_stream(const char *path);
 
-/* These return a descriptor, or -1. */
-int destination_open_stream(const char *path, bool *is_pipe, struct error *err);
-int destination_open_directory(const char *path, struct error *err);
+struct destination {
+    struct path path;
+    char *draft; /* the hidden name that it has until it is committed */
+    bool is_stream;
+};
+
+/* Returns a descriptor, or -1. Close the destination either way. */
+int destination_open(struct destination *destination, const char *path, bool as_directory, struct error *err);
 int destination_create_in(int directory, const char *name);
 
-/* Whether opening the path should work. This leaves it as it is, and tries `draft` beside it. */
-bool destination_check(const char *path, bool as_directory, const char *draft, struct error *err);
+/* Gives it its name. Call this once it can be read, so that nothing unreadable ever has that name. */
+bool destination_commit(struct destination *destination, struct error *err);
+
+/* Removes what was not committed. It leaves the descriptor open. */
+void destination_close(struct destination *destination);
+
+/* Whether opening the path should work. This leaves what is there as it is. */
+bool destination_check(const char *path, bool as_directory, struct error *err);
 
 /* For a recording, whether a file or a directory. */
 bool destination_rename(const char *from, const char *to, struct error *err);

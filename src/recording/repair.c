@@ -1,4 +1,5 @@
 #include "recording/repair.h"
+#include "base/path.h"
 
 #include "base/file.h"
 #include "recording/encoder.h"
@@ -7,12 +8,20 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+static int open_to_repair(const char *given, struct error *err)
+{
+    AUTO_PATH struct path path = {0};
+    return path_open(&path, given, err) ? path_write(&path, O_NONBLOCK, err) : -1;
+}
+
 static bool cut_parts(const struct recording *recording, struct error *err)
 {
     for (size_t i = 0; i < recording->parts.count; i++) {
         const char *path = recording->parts.items[i];
-        AUTO_CLOSE int fd = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
-        if (fd < 0 || ftruncate(fd, (off_t)recording->counts.whole_sizes.items[i + 1]) != 0)
+        AUTO_CLOSE int fd = open_to_repair(path, err);
+        if (fd < 0)
+            return false;
+        if (ftruncate(fd, (off_t)recording->counts.whole_sizes.items[i + 1]) != 0)
             return error_system(err, errno, "cannot repair %s", path);
     }
     return true;
@@ -35,9 +44,9 @@ static bool complete(struct recording *recording, const struct encoder *encoder,
 {
     if (!can_be_completed(recording, err))
         return false;
-    AUTO_CLOSE int fd = open(recording->input.name, O_WRONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open_to_repair(recording->input.name, err);
     if (fd < 0)
-        return error_system(err, errno, "cannot repair %s", recording->name);
+        return false;
 
     struct features *features = &recording->features;
     if (!features_has(features, FEATURE_EVENT_DESCRIPTIONS))

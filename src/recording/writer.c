@@ -166,7 +166,7 @@ bool writer_complete_file(int fd, struct file_header *header, const struct featu
 /* perf finds no samples in a directory whose header has no features, so it is only ever replaced whole. */
 static bool write_directory_header(struct writer *writer, struct bytes names, struct error *err)
 {
-    const char *draft = ".header";
+    const char *draft = DESTINATION_HEADER_DRAFT;
     AUTO_BUFFER struct buffer opening = {0};
     encode_file_opening(writer, &opening);
     AUTO_CLOSE int fd = destination_create_in(writer->directory, draft);
@@ -181,9 +181,6 @@ static bool write_directory_header(struct writer *writer, struct bytes names, st
 
 static bool start_directory(struct writer *writer, const struct writer_options *options, struct error *err)
 {
-    writer->directory = destination_open_directory(options->path, err);
-    if (writer->directory < 0)
-        return false;
     buffer_u64(features_begin(writer->features, FEATURE_DIRECTORY), 1); /* the layout's version */
     for (unsigned i = 0; i < options->lanes; i++) {
         AUTO_FREE char *name = memory_format(FORMAT_DIRECTORY_HEADER ".%u", i);
@@ -194,11 +191,8 @@ static bool start_directory(struct writer *writer, const struct writer_options *
     return write_directory_header(writer, bytes_of(NULL, 0), err);
 }
 
-static bool start_stream(struct writer *writer, const struct writer_options *options, struct error *err)
+static bool start_stream(struct writer *writer, int fd, struct error *err)
 {
-    int fd = destination_open_stream(options->path, &writer->is_pipe, err);
-    if (fd < 0)
-        return false;
     vector_push(&writer->lanes, (struct lane){.fd = fd});
     AUTO_BUFFER struct buffer opening = {0};
     if (!writer->is_pipe)
@@ -215,17 +209,20 @@ struct writer *writer_open(const struct writer_options *options, const struct ev
     struct writer *writer = memory_new(struct writer);
     writer->name = memory_string(text_equal(options->path, "-") ? "standard output" : options->path);
     writer->compression_level = options->compression_level;
-    writer->directory = -1;
+    CLEANUP(destination_close) struct destination destination;
+    int fd = destination_open(&destination, options->path, options->lanes, err);
+    writer->directory = options->lanes ? fd : -1;
+    writer->is_pipe = destination.is_stream;
     writer->events = events;
     writer->features = features;
     if (options->compression_level)
         features_describe_compression(features, options->compression_level, 4 * COMPRESSION_SLICE);
-    if (options->lanes ? start_directory(writer, options, err) : start_stream(writer, options, err)) {
-        /* This tells `repair` that the writer is alive. */
-        if (!writer->is_pipe)
-            flock(options->lanes ? writer->directory : writer->lanes.items[0].fd, LOCK_EX | LOCK_NB);
+    /* This tells `repair` that the writer is alive. */
+    if (fd >= 0 && !writer->is_pipe)
+        flock(fd, LOCK_EX | LOCK_NB);
+    if (fd >= 0 && (options->lanes ? start_directory(writer, options, err) : start_stream(writer, fd, err)) &&
+        destination_commit(&destination, err))
         return writer;
-    }
     writer_close(writer);
     return NULL;
 }

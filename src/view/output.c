@@ -1,6 +1,7 @@
 #include "view/output.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -26,8 +27,8 @@ bool output_create(struct output *output, const char *path, struct error *err)
         *output = output_standard();
         return true;
     }
-    *output = (struct output){open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666), path};
-    return output->fd >= 0 || error_system(err, errno, "cannot create %s", path);
+    *output = (struct output){path_create(path, O_TRUNC, err), path};
+    return output->fd >= 0;
 }
 
 bool output_finish(struct output *output, bool written, struct error *err)
