@@ -5,9 +5,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define LINE_SEPARATOR 0x2028
-#define PARAGRAPH_SEPARATOR 0x2029
-
 struct buffer *json_value(struct json *json, const char *key)
 {
     struct buffer *out = &json->text;
@@ -37,8 +34,7 @@ void json_close(struct json *json, char bracket)
 /* Without a '<', nothing can end a script element or start a comment in one. */
 static bool stands_for_itself(uint32_t code)
 {
-    return !text_is_control(code) && code != '"' && code != '\\' && code != '<' && code != LINE_SEPARATOR &&
-           code != PARAGRAPH_SEPARATOR;
+    return !text_is_control(code) && code != '"' && code != '\\' && code != '<';
 }
 
 void json_bytes(struct json *json, const char *key, struct bytes text)

@@ -76,9 +76,12 @@ static inline size_t text_decode(const uint8_t *at, size_t size, uint32_t *code)
     return likely(*at < 0x80) ? 1 : text_decode_wide(at, size, code);
 }
 
+/* With those that end a line in Unicode, or turn the direction of the text that follows. */
 static inline bool text_is_control(uint32_t code)
 {
-    return code < 0x20 || (code >= 0x7f && code < 0xa0);
+    if (likely(code < 0xa0))
+        return code < 0x20 || code >= 0x7f;
+    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
 
 /* Adds text with control characters and invalid UTF-8 written as \xNN, so it stays on its line. */

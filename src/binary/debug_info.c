@@ -9,6 +9,7 @@
 
 #define NO_SCOPE UINT32_MAX
 #define DEEPEST_NESTING 1024
+#define MOST_ORIGINS 16
 #define GNU_DISCRIMINATOR 0x2136 /* an attribute that elfutils 0.188 has no name for */
 
 /* Addresses that belong to a unit or to a scope. */
@@ -114,10 +115,25 @@ static void walk_children(const struct debug_info *info, struct unit *unit, Dwar
     } while (dwarf_siblingof(&entry, &entry) == 0);
 }
 
+/* dwarf_attr_integrate() does this too, but opens a split unit's file if a reference leads to its skeleton.
+ */
+static Dwarf_Attribute *inherited_attribute(Dwarf_Die *entry, unsigned name, Dwarf_Attribute *out)
+{
+    Dwarf_Die origin;
+    for (int steps = 0; entry && steps < MOST_ORIGINS; steps++) {
+        if (dwarf_attr(entry, name, out))
+            return out;
+        if (!dwarf_attr(entry, DW_AT_abstract_origin, out) && !dwarf_attr(entry, DW_AT_specification, out))
+            break;
+        entry = dwarf_formref_die(out, &origin);
+    }
+    return NULL;
+}
+
 static const char *string_attribute(Dwarf_Die *entry, unsigned name)
 {
     Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+    return dwarf_formstring(inherited_attribute(entry, name, &attribute));
 }
 
 static const char *own_string_attribute(Dwarf_Die *entry, unsigned name)
@@ -146,15 +162,21 @@ static bool open_split_unit(const struct debug_info *info, struct unit *unit, Dw
     if (!name)
         name = own_string_attribute(&unit->entry, DW_AT_GNU_dwo_name);
     AUTO_FREE char *path = whole_path(unit, name ? name : "");
-    /* libdw would open whatever is there, even a FIFO. */
-    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path, 0, NULL);
-    if (fd >= 0) {
-        file_close(&fd);
-        if (dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->cu)
-            return true;
+    /* libdw would open whatever is there, even a FIFO, and any file that it names in turn. */
+    struct image *image = image_open(path);
+    struct error err = {0};
+    bool is_safe = image && image_check_packing(image, &err);
+    image_close(image);
+    if (is_safe && dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->cu) {
+        dwarf_setalt(dwarf_cu_getdwarf(root->cu), info->shared ? info->shared : info->dwarf);
+        return true;
+    }
+    if (err.message[0]) {
+        notes_add(info->notes, "%s: inline frames are missing, since %s", path, err.message);
+        return false;
     }
     AUTO_FREE char *package = memory_format("%s.dwp", info->image->path);
-    fd = file_open_regular(AT_FDCWD, package, 0, NULL);
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, package, 0, NULL);
     if (fd >= 0)
         notes_add(info->notes,
                   "%s: .dwp files cannot be read, so inline frames are missing; keep the .dwo files",
@@ -202,9 +224,10 @@ struct debug_info *debug_info_open(struct image *image, struct image *shared, st
 {
     static const char *const needed[] = {"info", "abbrev",      "addr",   "line",     "line_str",
                                          "str",  "str_offsets", "ranges", "rnglists", NULL};
-    Dwarf *dwarf = image_dwarf(image, needed);
+    struct error err;
+    Dwarf *dwarf = image_dwarf(image, needed, &err);
     if (!dwarf) {
-        notes_add(notes, "%s: cannot read its debug information: %s", image->path, dwarf_errmsg(-1));
+        notes_add(notes, "%s: cannot read its debug information: %s", image->path, err.message);
         return NULL;
     }
     struct debug_info *info = memory_new(struct debug_info);
@@ -213,7 +236,9 @@ struct debug_info *debug_info_open(struct image *image, struct image *shared, st
                                                  image_debug_bytes(image, ".debug_line_str"),
                                                  image_debug_bytes(image, ".debug_str")};
     if (shared) {
-        info->shared = image_dwarf(shared, needed);
+        info->shared = image_dwarf(shared, needed, &err);
+        if (!info->shared)
+            notes_add(notes, "%s: cannot read its debug information: %s", shared->path, err.message);
         dwarf_setalt(dwarf, info->shared);
     }
     index_units(info);
@@ -341,7 +366,7 @@ static const struct scope *describe_scope(struct scope *scope)
     Dwarf_Word number;
     scope->described = true;
     scope->name = linkage_name(&scope->entry);
-    if (dwarf_formudata(dwarf_attr_integrate(&scope->entry, DW_AT_decl_line, &attribute), &number) == 0)
+    if (dwarf_formudata(inherited_attribute(&scope->entry, DW_AT_decl_line, &attribute), &number) == 0)
         scope->first_line = (uint32_t)number;
     if (number_attribute(&scope->entry, DW_AT_call_line, &number))
         scope->call_line = (uint32_t)number;

@@ -3,7 +3,9 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "base/unpacking.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <libdeflate.h>
 #include <linux/fs.h>
@@ -15,8 +17,8 @@
 
 #define COMPRESSION_ZSTD 2
 
-/* Debug sections compress about five times, so a header that claims far more is damaged. */
-#define MOST_COMPRESSION 4096
+#define GNU_PACKING_HEADER_SIZE 12 /* "ZLIB", and the unpacked size */
+#define TAIL_SIZE 256
 
 static void start_libelf(void)
 {
@@ -28,11 +30,13 @@ static struct bytes file_range(const struct image *image, uint64_t offset, uint6
     return range_within(offset, size, image->size) ? bytes_of(image->data + offset, size) : bytes_of(NULL, 0);
 }
 
-/* The start of a file holds its layout and its build ID. libelf never writes there. */
+/* The start of a file holds its layout and its build ID, and libelf never writes there. */
 static uint64_t take_fingerprint(const struct image *image)
 {
     uint64_t before_sections = image->header.e_shoff ? image->header.e_shoff : image->size;
-    return table_hash(image->data, MIN(MIN(image->size, before_sections), image->fingerprint_size));
+    size_t tail_size = MIN(image->tail.size, TAIL_SIZE);
+    return table_hash(image->data, MIN(MIN(image->size, before_sections), image->fingerprint_size)) ^
+           (tail_size ? table_hash(image->tail.data + image->tail.size - tail_size, tail_size) : 0);
 }
 
 static void read_layout(struct image *image)
@@ -77,6 +81,15 @@ static struct image *image_new(uint8_t *data, size_t size, bool mapped, const ch
     return image;
 }
 
+static void watch_tail(struct image *image, int fd)
+{
+    size_t start = (image->size - MIN(image->size, TAIL_SIZE)) & ~(getauxval(AT_PAGESZ) - 1);
+    void *tail = mmap(NULL, image->size - start, PROT_READ, MAP_PRIVATE, fd, (off_t)start);
+    if (tail != MAP_FAILED)
+        image->tail = bytes_of(tail, image->size - start);
+    image->fingerprint = take_fingerprint(image);
+}
+
 struct image *image_open(const char *path)
 {
     struct stat status;
@@ -93,6 +106,7 @@ struct image *image_open(const char *path)
     struct image *image = data == MAP_FAILED ? NULL : image_new(data, (size_t)status.st_size, true, path);
     if (!image)
         return NULL;
+    watch_tail(image, fd);
     long generation = 0;
     image->generation = ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 ? (uint32_t)generation : 0;
     image->status = status;
@@ -119,6 +133,8 @@ void image_close(struct image *image)
     if (!image)
         return;
     elf_end(image->elf);
+    if (image->tail.size)
+        munmap((void *)image->tail.data, image->tail.size);
     if (image->mapped)
         munmap(image->data, image->size);
     else
@@ -209,19 +225,18 @@ static bool decompress(unsigned method, struct bytes from, void *to, size_t size
 }
 
 /* libelf 0.188 cannot read zstd, and takes more than twice as long as libdeflate over zlib. */
-static void inflate_section(struct image *image, Elf_Scn *section, GElf_Shdr *header)
+static bool inflate_section(struct image *image, Elf_Scn *section, GElf_Shdr *header)
 {
     GElf_Chdr compression;
     Elf_Data *data = elf_getdata(section, NULL);
     struct cursor in = cursor_over(file_range(image, header->sh_offset, header->sh_size));
     cursor_skip(&in, gelf_fsize(image->elf, ELF_T_CHDR, 1, EV_CURRENT));
-    if (!data || !gelf_getchdr(section, &compression) ||
-        compression.ch_size / MOST_COMPRESSION > cursor_left(&in))
-        return;
+    if (!data || !gelf_getchdr(section, &compression))
+        return false;
     void *plain = memory_large(compression.ch_size);
     vector_push(&image->inflated, plain);
     if (!decompress(compression.ch_type, cursor_bytes(&in, cursor_left(&in)), plain, compression.ch_size))
-        return;
+        return false;
     *data = (Elf_Data){.d_buf = plain,
                        .d_type = ELF_T_BYTE,
                        .d_version = EV_CURRENT,
@@ -229,6 +244,7 @@ static void inflate_section(struct image *image, Elf_Scn *section, GElf_Shdr *he
                        .d_align = 1};
     header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     gelf_update_shdr(section, header);
+    return true;
 }
 
 static bool is_listed(const char *suffix, const char *const *suffixes)
@@ -247,25 +263,48 @@ static void set_type(Elf_Scn *section, uint32_t type)
     }
 }
 
-Dwarf *image_dwarf(struct image *image, const char *const *suffixes)
+bool image_check_packing(const struct image *image, struct error *err)
 {
-    VECTOR(Elf_Scn *) hidden = {0};
     GElf_Shdr header;
     const char *name;
     for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
+        struct bytes packed = file_range(image, header.sh_offset, header.sh_size);
+        GElf_Chdr compression = {0};
+        if (header.sh_flags & SHF_COMPRESSED)
+            gelf_getchdr(section, &compression);
+        else if (text_starts_with(name, ".zdebug_") && packed.size >= GNU_PACKING_HEADER_SIZE)
+            compression.ch_size = be64toh(load_u64(packed.data + strlen("ZLIB")));
+        if (!unpacking_is_allowed(compression.ch_size, packed.size, UNPACKING_RATIO_OF_SECTIONS))
+            return error_set(err, "%s unpacks to " UNPACKING_LIMIT_TEXT, name, UNPACKING_RATIO_OF_SECTIONS);
+    }
+    return true;
+}
+
+Dwarf *image_dwarf(struct image *image, const char *const *suffixes, struct error *err)
+{
+    VECTOR(struct {
+        Elf_Scn *section;
+        uint32_t type;
+    })
+    hidden = {0};
+    GElf_Shdr header;
+    const char *name;
+    bool fine = image_check_packing(image, err);
+    for (Elf_Scn *section = NULL; fine && (section = image_next_section(image, section, &header, &name));) {
         const char *suffix = debug_suffix(name);
-        if (!suffix || header.sh_type != SHT_PROGBITS)
-            continue;
-        if (!is_listed(suffix, suffixes)) {
+        /* libdw would open the file that the link names by itself, even a FIFO. */
+        if (suffix ? !is_listed(suffix, suffixes) : strstr(name, "gnu_debugaltlink") != NULL) {
             set_type(section, SHT_NOBITS);
-            vector_push(&hidden, section);
-        } else if (header.sh_flags & SHF_COMPRESSED) {
-            inflate_section(image, section, &header);
+            vector_push(&hidden, (__typeof__(*hidden.items)){section, header.sh_type});
+        } else if (suffix && header.sh_type != SHT_NOBITS && (header.sh_flags & SHF_COMPRESSED)) {
+            fine = inflate_section(image, section, &header) || error_set(err, "%s cannot be unpacked", name);
         }
     }
-    Dwarf *dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
-    vector_each (section, &hidden)
-        set_type(*section, SHT_PROGBITS);
+    Dwarf *dwarf = fine ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
+    if (fine && !dwarf)
+        (void)error_set(err, "%s", dwarf_errmsg(-1));
+    vector_each (entry, &hidden)
+        set_type(entry->section, entry->type);
     vector_free(&hidden);
     return dwarf;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "base/memory.h"
 #include "binary/build_id.h"
 
@@ -26,6 +27,7 @@ struct image {
     bool mapped;
     uint64_t fingerprint;
     size_t fingerprint_size;
+    struct bytes tail; /* a second mapping of its last bytes, which libelf cannot write to; or none */
     VECTOR(void *) inflated;
 };
 
@@ -38,7 +40,8 @@ struct image *image_of_vdso(void);
 
 void image_close(struct image *image);
 
-/* Whether the file under the mapping is still what it was. Copying over a file changes it in place. */
+/* Whether the file under the mapping is still what it was. Copying over a file changes it in place, and
+ * what is cut off its end reads as zeros. */
 bool image_is_intact(const struct image *image);
 
 /*
@@ -61,7 +64,10 @@ Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *h
 struct bytes image_section_bytes(const struct image *image, const char *name);
 
 /* Opens only the listed ".debug_" sections, so that no others are decompressed. The list ends in NULL. */
-Dwarf *image_dwarf(struct image *image, const char *const *suffixes);
+Dwarf *image_dwarf(struct image *image, const char *const *suffixes, struct error *err);
+
+/* Fails if a debug section would unpack to more than is allowed. */
+bool image_check_packing(const struct image *image, struct error *err);
 
 /* The unpacked bytes of a section that image_dwarf() has opened, or none. */
 struct bytes image_debug_bytes(const struct image *image, const char *name);

@@ -10,6 +10,7 @@
 #define DUMP_HEADER_SIZE 40
 #define DUMP_FLAG_CPU_COUNTER 1
 #define ENTRY_HEADER_SIZE 16
+#define LARGEST_MAP (2048 * MIB)
 #define LONGEST_ENTRY_START (64 * KIB)
 
 enum {
@@ -20,6 +21,9 @@ enum {
 bool jit_read_map(int fd, symbol_table *out, struct arena *arena, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
+    struct stat status;
+    if (fstat(fd, &status) == 0 && (uint64_t)status.st_size > LARGEST_MAP)
+        return error_set(err, "not used, since it is over the limit of 2 GiB");
     if (!file_read_rest(fd, &text))
         return error_system(err, errno, "cannot read it");
     size_t number = 0, first_bad = 0;

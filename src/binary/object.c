@@ -52,9 +52,10 @@ static bool find_address(struct object *object, uint64_t offset, uint64_t *addre
 static bool still_intact(const struct object *object)
 {
     if ((!object->image || image_is_intact(object->image)) &&
-        (!object->debug || image_is_intact(object->debug)))
+        (!object->debug || object->debug == object->image || image_is_intact(object->debug)) &&
+        (!object->shared_debug || image_is_intact(object->shared_debug)))
         return true;
-    notes_add(object->set->notes, "%s: no names: the file was overwritten while in use",
+    notes_add(object->set->notes, "%s: no names: the file was overwritten or cut short while in use",
               object->identity.path);
     return false;
 }
@@ -67,9 +68,10 @@ static const struct symbol *make_readable(struct object *object, struct symbol *
         AUTO_FREE char *name = memory_format("%s+0x%" PRIx64, object->name, symbol->start);
         symbol->name = arena_string(&object->arena, name);
     } else {
+        const char *name = demangle(symbol->name, &object->arena);
         if (!still_intact(object))
             return NULL;
-        symbol->name = demangle(symbol->name, &object->arena);
+        symbol->name = name;
     }
     symbol->readable = true;
     return symbol;
@@ -180,7 +182,9 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
     uint64_t address;
     if (!object_debug_info(object) || !find_address(object, offset, &address))
         return NULL;
-    return still_intact(object) ? debug_info_source(object->debug_info, address, &object->arena) : NULL;
+    const struct source_chain *source =
+        still_intact(object) ? debug_info_source(object->debug_info, address, &object->arena) : NULL;
+    return still_intact(object) ? source : NULL;
 }
 
 /* A program without libc may start in an ordinary function, whose rules claim that it has a caller. */

@@ -110,7 +110,7 @@ const struct frame_rule *rules_from_debug_frame(struct rules *rules, struct imag
 {
     GElf_Shdr header;
     if (!rules->tried_debug_frame && image_section(image, ".debug_frame", &header)) {
-        rules->dwarf = image_dwarf(image, (const char *const[]){"frame", NULL});
+        rules->dwarf = image_dwarf(image, (const char *const[]){"frame", NULL}, &(struct error){0});
         rules->debug_frame = dwarf_getcfi(rules->dwarf);
     }
     rules->tried_debug_frame = true;

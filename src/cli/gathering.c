@@ -3,10 +3,6 @@
 #include "cli/console.h"
 
 #include <errno.h>
-#include <sys/resource.h>
-
-/* An input, a part of it, a temporary file, a binary and its debug file, and some to spare. */
-#define DESCRIPTORS_PER_INPUT 8
 
 struct gathering {
     struct reading *reading;
@@ -149,20 +145,12 @@ static void run_lane(void *context, size_t lane)
         add_input(gathering, index, &filter, (unsigned)lane);
 }
 
-static unsigned count_lanes(const struct reading *reading)
-{
-    struct rlimit limit = {RLIM_INFINITY};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return (unsigned)MIN(MIN(reading->jobs, reading->members.count),
-                         MAX(limit.rlim_cur / DESCRIPTORS_PER_INPUT, 1));
-}
-
 static bool sum_several(struct gathering *gathering, struct error *err)
 {
     struct reading *reading = gathering->reading;
     vector_each (member, &reading->members)
         gathering->total_size += member->size;
-    unsigned lanes = count_lanes(reading);
+    unsigned lanes = (unsigned)MIN(reading->jobs, reading->members.count);
     profile_open(&reading->profile, reading->library, gathering->details, gathering->wants_sources, lanes);
     merger_open(&reading->merger, &reading->profile);
     thread_for_each(lanes, lanes, run_lane, gathering);

@@ -7,9 +7,14 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define MOST_JOBS 1024
+
+/* An input, a part of it, a temporary file and a binary. */
+#define DESCRIPTORS_PER_JOB 4
 
 /* One thread at a time reads the input, and it cannot keep many more than this busy. */
 #define DEFAULT_MOST_JOBS 16
@@ -196,6 +201,10 @@ bool reading_settle(struct reading *reading, struct error *err)
     struct object_search *search = &reading->search;
     if (!reading->jobs)
         reading->jobs = MIN(thread_usable_cpus(), DEFAULT_MOST_JOBS);
+    /* One job's share is left for the standard streams and the output. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        reading->jobs = (unsigned)MIN(reading->jobs, MAX(limit.rlim_cur / DESCRIPTORS_PER_JOB, 2) - 1);
     if (!check_exists("--symfs", search->symfs, err) || !check_exists("--kallsyms", search->kallsyms, err) ||
         !check_exists("--vmlinux", search->vmlinux, err) ||
         !check_exists("--buildid-dir", search->build_id_cache, err))
@@ -226,6 +235,9 @@ bool reading_open(struct reading *reading, struct error *err)
 {
     if (reading->name)
         return true;
+    /* A failed write must not cost the user our warnings, or leave half a file. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     if (!reading_settle(reading, err) ||
         (!reading->paths.count &&
          !folder_list(is_piped_to() ? "-" : "perf.data", &reading->members, &reading->notes, err)))
@@ -367,7 +379,7 @@ bool *reading_choose_event(struct reading *reading, const char *name, struct err
         return NULL;
     }
     if (!name && first && others.size)
-        notes_add(&reading->notes, "%s: exported %s only; --event chooses another: %s", reading->name,
+        notes_add(&reading->notes, "%s: took %s only; --event chooses another: %s", reading->name,
                   first->name, buffer_terminate(&others));
     return chosen;
 }
@@ -400,10 +412,19 @@ int reading_main(struct reading *reading, const struct usage *usage, int argc, c
     return reading_finish(reading, done ? NULL : &err) | status;
 }
 
+/* As after `| head`, which is no cause for a message. */
+static bool reader_has_left(void)
+{
+    struct pollfd output = {STDOUT_FILENO};
+    return poll(&output, 1, 0) > 0 && (output.revents & POLLERR);
+}
+
 int reading_finish(struct reading *reading, const struct error *err)
 {
     console_notes(&reading->notes, reading->verbose);
-    int status = err ? console_fail(err) : EXIT_SUCCESS;
+    int status = !err                                      ? EXIT_SUCCESS
+                 : err->code == EPIPE && reader_has_left() ? 128 + SIGPIPE
+                                                           : console_fail(err);
     profile_close(&reading->profile);
     recording_close(reading->recording);
     merger_close(&reading->merger);

@@ -233,11 +233,12 @@ static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
     struct output output = output_standard();
-    if (settings->json && (settings->trees || settings->stats || settings->header))
+    if (settings->json && (settings->trees || settings->stats || settings->header || settings->browses))
         return error_set(err, "--json prints only the rows, so it does not go with %s",
-                         settings->trees   ? "-g; export --format jsonl gives the stacks"
-                         : settings->stats ? "--stats"
-                                           : "--header");
+                         settings->trees    ? "-g; export --format jsonl gives the stacks"
+                         : settings->stats  ? "--stats"
+                         : settings->header ? "--header"
+                                            : "--tui");
     if (!reading_open(&settings->reading, err) ||
         (settings->header && !reading_each(&settings->reading, print_header, settings, err)))
         return false;

@@ -42,10 +42,12 @@ static uint32_t match_event(struct events *sum, const struct events *part, const
                             bool *taken)
 {
     struct event *match = NULL;
-    vector_each (other, &sum->all)
-        if (!match && !taken[(*other)->index] && (*other)->wall == event->wall &&
-            text_equal((*other)->name, event->name))
-            match = *other;
+    for (size_t i = 0; !match && i < sum->all.count; i++) {
+        /* Recordings that were made alike list their events alike, so start where it most likely is. */
+        struct event *other = sum->all.items[(event->index + i) % sum->all.count];
+        if (!taken[other->index] && other->wall == event->wall && text_equal(other->name, event->name))
+            match = other;
+    }
     if (!match && only_variant(part, event) && (match = only_variant(sum, event)))
         match->name[event_bare_length(match)] = '\0';
     if (!match) {

@@ -1,6 +1,7 @@
 #include "recording/annex.h"
 
 #include "base/file.h"
+#include "base/unpacking.h"
 #include "event/sideband.h"
 #include "recording/format.h"
 
@@ -8,6 +9,7 @@
 
 #define MAGIC "RINGSIDE"
 #define MAGIC_SIZE 8
+#define DAMAGED "ringside's own section is damaged, or over the limit of its unpacked size"
 #define LARGEST_PIECE (60 * KIB)
 
 /* The header, the magic, a kind, a piece size of 0, and the size of the annex. */
@@ -56,7 +58,8 @@ bool annex_owns(const struct record *record)
 static bool unpack(struct bytes packed, struct buffer *contents)
 {
     uint64_t size = ZSTD_getFrameContentSize(packed.data, packed.size);
-    if (size > FORMAT_LARGEST_SECTION)
+    if (size > FORMAT_LARGEST_SECTION ||
+        !unpacking_is_allowed(size, packed.size, UNPACKING_RATIO_OF_SECTIONS))
         return false;
     contents->size = 0;
     if (ZSTD_decompress(buffer_room(contents, size), size, packed.data, packed.size) != size)
@@ -78,7 +81,7 @@ bool annex_take(struct annex_reader *reader, const struct record *record, uint32
                  (piece.size || unpack(buffer_bytes(&reader->packed), contents));
     if (!piece.size || !valid)
         buffer_free(&reader->packed);
-    return valid || error_set(err, "ringside's own section is damaged");
+    return valid || error_set(err, DAMAGED);
 }
 
 bool annex_read_before(int fd, uint64_t end, enum annex_kind kind, struct buffer *contents, struct error *err)
@@ -103,6 +106,5 @@ bool annex_read_before(int fd, uint64_t end, enum annex_kind kind, struct buffer
         if (!annex_take(&reader, &record, &finished, contents, err))
             break;
     buffer_free(&reader.packed);
-    return (finished == kind && contents->data) ||
-           error_at(err, end - size, "ringside's own section is damaged");
+    return (finished == kind && contents->data) || error_at(err, end - size, DAMAGED);
 }

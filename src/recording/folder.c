@@ -12,6 +12,7 @@
 
 enum content {
     CONTENT_OTHER,
+    CONTENT_UNREADABLE,
     CONTENT_TEXT,
     CONTENT_RECORDING,
     CONTENT_DIRECTORY_HEADER,
@@ -24,6 +25,12 @@ static bool is_directory(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+static bool is_regular(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 static enum content content_of_file(const char *path)
 {
     CLEANUP(input_close) struct input input = {0};
@@ -31,7 +38,7 @@ static enum content content_of_file(const char *path)
     struct error err;
     if (!input_open_regular(&input, path, &err) ||
         !input_peek(&input, sizeof(struct file_header), &start, &err))
-        return CONTENT_OTHER;
+        return is_regular(path) ? CONTENT_UNREADABLE : CONTENT_OTHER;
     if (!format_has_magic(start))
         return text_source_has_samples(&input) ? CONTENT_TEXT : CONTENT_OTHER;
     bool has_parts = start.size == sizeof(struct file_header) &&
@@ -46,8 +53,8 @@ static enum content content_of_header(const char *directory)
     return content_of_file(path);
 }
 
-/* What is named like a recording is read as one whatever it holds, so that damage cannot pass for a stray
- * file. */
+/* What is named like a recording, or cannot be looked into, is read as one whatever it holds, so that damage
+ * cannot pass for a stray file. */
 static enum content content_of_member(const char *path)
 {
     static const char *const patterns[] = {"*.@(data|folded|collapsed)?(.gz|.zst|.xz|.bz2)",
@@ -58,7 +65,7 @@ static enum content content_of_member(const char *path)
     for (size_t i = 0; content == CONTENT_OTHER && i < countof(patterns); i++)
         if (fnmatch(patterns[i], text_base_name(path), FNM_EXTMATCH) == 0)
             return CONTENT_RECORDING;
-    return content == CONTENT_DIRECTORY_HEADER ? CONTENT_RECORDING : content;
+    return content == CONTENT_DIRECTORY_HEADER || content == CONTENT_UNREADABLE ? CONTENT_RECORDING : content;
 }
 
 static uint64_t size_of_parts(const char *directory)
@@ -129,7 +136,7 @@ static bool is_one_recording(const char *directory)
     AUTO_FREE char *part = memory_format("%s/" FORMAT_DIRECTORY_HEADER ".0", directory);
     struct stat status;
     return header == CONTENT_DIRECTORY_HEADER ||
-           (stat(part, &status) == 0 && content_of_file(part) == CONTENT_OTHER);
+           (stat(part, &status) == 0 && content_of_file(part) != CONTENT_RECORDING);
 }
 
 bool folder_list(const char *path, member_vector *members, struct notes *notes, struct error *err)

@@ -51,6 +51,8 @@ static bool read_attrs(struct recording *recording, struct error *err)
         return error_at(err, offsetof(struct file_header, attr_size),
                         "events of %" PRIu64 " bytes each cannot fill a list of %" PRIu64, header->attr_size,
                         header->attrs.size);
+    if (header->attrs.size / header->attr_size > FORMAT_MOST_EVENTS)
+        return error_set(err, "it has more than the limit of %d events", FORMAT_MOST_EVENTS);
     AUTO_BUFFER struct buffer attrs = {0};
     AUTO_BUFFER struct buffer ids = {0};
     if (!read_section(&recording->input, header->attrs, "the list of events", &attrs, err))
@@ -209,6 +211,9 @@ static bool check_events(struct recording *recording, struct error *err)
 
 static bool take_late_attr(struct recording *recording, const struct record *record, struct error *err)
 {
+    if (recording->earlier_events.count == FORMAT_MOST_LATE_EVENTS)
+        return error_set(err, "it announces more than the limit of %d events after its start",
+                         FORMAT_MOST_LATE_EVENTS);
     struct events *longer = memory_new(struct events);
     vector_each (event, &recording->events->all)
         vector_push(&longer->all, *event);
@@ -256,9 +261,14 @@ static bool read_tracing_data(struct recording *recording, uint64_t size, struct
     struct buffer *data = features_begin(&recording->features, FEATURE_TRACING_DATA);
     if (size > FORMAT_LARGEST_SECTION)
         return error_at(err, recording->input.offset, "the tracepoint formats are over the limit of 1 GiB");
-    return input_read(&recording->input, buffer_room(data, size), size, size, &data->size, err) &&
-           (data->size == size ||
-            error_at(err, recording->input.offset, "it ends inside the tracepoint formats"));
+    /* In steps, so that memory is taken for what is there, and not for what is claimed. */
+    for (size_t step, got; (step = MIN(size - data->size, MIB)); data->size += got) {
+        if (!input_read(&recording->input, buffer_room(data, step), step, step, &got, err))
+            return false;
+        if (got < step)
+            return error_at(err, recording->input.offset, "it ends inside the tracepoint formats");
+    }
+    return true;
 }
 
 static bool opens_pipe(uint32_t type)

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/unpacking.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -15,7 +16,8 @@
 struct gunzip {
     z_stream stream;
     struct buffer packed;
-    bool inside; /* a member has begun and not ended */
+    uint64_t packed_size; /* so far */
+    bool inside;          /* a member has begun and not ended */
 };
 
 static void report_progress(struct input *input, uint64_t reached)
@@ -35,6 +37,8 @@ static bool read_descriptor(struct input *input, void *to, size_t size, uint64_t
         *got = (size_t)MAX(result, 0);
         input->fetched += *got;
         report_progress(input, input->seekable ? offset + *got : input->fetched);
+        if (result == 0 && input->seekable && offset < input->size)
+            return error_at(err, offset, "the file shrank while it was being read");
         if (result >= 0)
             return true;
         if (errno == EAGAIN)
@@ -49,6 +53,10 @@ static bool read_gzip(struct input *input, void *to, size_t size, uint64_t offse
 {
     struct gunzip *gunzip = input->gunzip;
     z_stream *stream = &gunzip->stream;
+    if (!unpacking_is_allowed(offset, gunzip->packed_size, UNPACKING_RATIO_OF_GZIP)) {
+        (void)error_set(err, "the gzip data unpacks to " UNPACKING_LIMIT_TEXT, UNPACKING_RATIO_OF_GZIP);
+        return error_hint(err, "if you trust it, unpack it with gunzip first");
+    }
     stream->next_out = to;
     stream->avail_out = (uInt)MIN(size, 16 * MIB);
     for (*got = 0; !*got; *got = (size_t)(stream->next_out - (uint8_t *)to)) {
@@ -59,11 +67,14 @@ static bool read_gzip(struct input *input, void *to, size_t size, uint64_t offse
             if (!read_descriptor(input, stream->next_in, READ_AHEAD, offset, &packed, err))
                 return false;
             stream->avail_in = (uInt)packed;
+            gunzip->packed_size += packed;
             if (!packed && !gunzip->inside)
                 return true;
         }
         int result = inflate(stream, Z_NO_FLUSH);
         gunzip->inside = result != Z_STREAM_END;
+        if (result == Z_MEM_ERROR)
+            memory_exhausted(READ_AHEAD);
         if (result == Z_STREAM_END)
             inflateReset(stream);
         else if (result != Z_OK)
@@ -180,6 +191,7 @@ static void start_gunzip(struct input *input)
         input->ahead = (struct buffer){0};
         gunzip->stream.next_in = gunzip->packed.data;
         gunzip->stream.avail_in = (uInt)gunzip->packed.size;
+        gunzip->packed_size = gunzip->packed.size;
     }
     input->ahead.size = 0;
     input->seekable = false;

@@ -1,6 +1,7 @@
 #include "recording/splitter.h"
 
 #include "base/file.h"
+#include "base/unpacking.h"
 #include "recording/header.h"
 
 #include <errno.h>
@@ -214,6 +215,7 @@ static bool decompress(struct splitter *splitter, const struct record *outer, st
     if (!splitter->unpacker && !(splitter->unpacker = ZSTD_createDCtx()))
         memory_exhausted(CHUNK_CAPACITY);
     splitter->recording->counts.records[outer->type]++;
+    splitter->packed_size += packed.size;
 
     struct buffer *unpacked = &splitter->unpacked;
     ZSTD_inBuffer from = {packed.data, packed.size, 0};
@@ -221,7 +223,12 @@ static bool decompress(struct splitter *splitter, const struct record *outer, st
         ZSTD_outBuffer to = {buffer_room(unpacked, CHUNK_CAPACITY), CHUNK_CAPACITY, 0};
         size_t result = ZSTD_decompressStream(splitter->unpacker, &to, &from);
         if (ZSTD_isError(result))
-            return error_set(err, "the compressed data is damaged: %s", ZSTD_getErrorName(result));
+            return error_set(err, "cannot unpack the compressed data, which may be damaged: %s",
+                             ZSTD_getErrorName(result));
+        splitter->unpacked_size += to.pos;
+        if (!unpacking_is_allowed(splitter->unpacked_size, splitter->packed_size, UNPACKING_RATIO_OF_RECORDS))
+            return error_set(err, "the compressed data unpacks to " UNPACKING_LIMIT_TEXT,
+                             UNPACKING_RATIO_OF_RECORDS);
         full = to.pos == to.size;
         unpacked->size += to.pos;
         struct bytes rest = buffer_bytes(unpacked);
@@ -260,8 +267,6 @@ static bool end_input(struct splitter *splitter, struct bytes left, struct error
     /* A crash can leave zeros where the last writes should be. */
     if (bad_size && !(recording->unfinished && load_u64(left.data) == 0))
         return error_at(err, input->offset, "a record claims a size of %zu bytes", record_size(left.data));
-    if (input->seekable && !bad_size && input->offset + left.size < MIN(input->limit, input->size))
-        return error_at(err, input->offset, "the file shrank while it was being read");
     if (left.size && length_is_known)
         return error_at(err, input->offset, "a record runs past the end of the data");
     if (left.size || splitter->unpacked.size) {

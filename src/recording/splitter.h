@@ -31,6 +31,7 @@ struct splitter {
     struct chunk *open;
     uint64_t copy_offset;
     struct ZSTD_DCtx_s *unpacker;
+    uint64_t packed_size, unpacked_size; /* so far */
     struct buffer unpacked, stitched;
     struct stitcher stitcher;
 };

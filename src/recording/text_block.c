@@ -35,13 +35,41 @@ void text_reader_free(struct text_reader *reader)
     buffer_free(&reader->scratch);
 }
 
-static const struct event *shared_event(struct text_names *names, const char *name, uint64_t fields)
+static void set_in_hand(struct text_reader *reader, uint64_t line)
 {
+    struct text_names *names = reader->names;
+    WITH_LOCK(&names->lock);
+    while (names->in_hand.count <= reader->worker->index)
+        vector_push(&names->in_hand, UINT64_MAX);
+    names->in_hand.items[reader->worker->index] = line;
+    pthread_cond_broadcast(&names->block_done);
+}
+
+void text_block_claim(struct text_reader *reader)
+{
+    set_in_hand(reader, reader->line);
+}
+
+static bool has_earliest_block(const struct text_reader *reader)
+{
+    const u64_vector *in_hand = &reader->names->in_hand;
+    vector_each (line, in_hand)
+        if (*line < in_hand->items[reader->worker->index])
+            return false;
+    return true;
+}
+
+/* A new event waits for the earlier blocks, so that events are numbered in the order of the text. */
+static const struct event *shared_event(const struct text_reader *reader, const char *name, uint64_t fields)
+{
+    struct text_names *names = reader->names;
     WITH_LOCK(&names->lock);
     struct events *events = names->recording->events;
-    vector_each (event, &events->all)
-        if (text_equal((*event)->name, name))
-            return *event;
+    struct event **known = table_intern(&names->events, name, strlen(name), NULL);
+    while (!*known && !has_earliest_block(reader))
+        pthread_cond_wait(&names->block_done, &names->lock);
+    if (*known)
+        return *known;
     if (events->all.count == FORMAT_MOST_EVENTS)
         return NULL;
     struct perf_event_attr attr = {.type = PERF_TYPE_MAX, .sample_type = fields};
@@ -51,9 +79,9 @@ static const struct event *shared_event(struct text_names *names, const char *na
     /* Without periods, a clock's samples are not nanoseconds. */
     else if (fields & PERF_SAMPLE_PERIOD)
         generic_lookup(bare, &attr);
-    struct event *event = events_add(events, &attr);
-    event_set_name(event, name);
-    return event;
+    *known = events_add(events, &attr);
+    event_set_name(*known, name);
+    return *known;
 }
 
 static const char *find_comm(struct text_reader *reader, const char *text)
@@ -128,7 +156,7 @@ static bool deliver(struct text_reader *reader, const struct pending *pending, u
     const char *name = header->event ? header->event : UNNAMED_EVENT;
     struct known_event *known = table_intern(&reader->events, name, strlen(name), NULL);
     uint64_t fields = header->fields | (stack->count ? PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_IP : 0);
-    if (!known->event && !(known->event = shared_event(reader->names, name, fields))) {
+    if (!known->event && !(known->event = shared_event(reader, name, fields))) {
         reader->events.values.count--;
         return error_set(err, "there are more than the limit of %d events", FORMAT_MOST_EVENTS);
     }
@@ -224,7 +252,7 @@ static bool read_script_line(struct text_reader *reader, struct pending *pending
                  : error_set(err, "expected a frame: \"ADDRESS SYMBOL (OBJECT)\"");
 }
 
-bool text_block_read(struct text_reader *reader, struct buffer *block, struct error *err)
+static bool read_lines(struct text_reader *reader, struct buffer *block, struct error *err)
 {
     if (!reader->frames.value_size) {
         reader->frames = TABLE_OF(struct stack_frame);
@@ -247,4 +275,11 @@ bool text_block_read(struct text_reader *reader, struct buffer *block, struct er
     if (rest != (char *)block->data + block->size)
         return error_set(err, "line %" PRIu64 ": it holds a NUL byte, so it is not text", reader->line);
     return close_sample(reader, &pending, err) || error_prefix(err, "line %" PRIu64, reader->line);
+}
+
+bool text_block_read(struct text_reader *reader, struct buffer *block, struct error *err)
+{
+    bool read = read_lines(reader, block, err);
+    set_in_hand(reader, UINT64_MAX);
+    return read;
 }

@@ -121,7 +121,7 @@ static size_t whole_part(char *block, size_t size, bool folded)
 }
 
 static bool read_block(struct text_source *text, struct buffer *block, struct batch *batch,
-                       uint64_t *first_line, struct error *err)
+                       struct text_reader *reader, struct error *err)
 {
     struct recording *recording = text->names.recording;
     WITH_BUSY_LOCK(&text->lock);
@@ -142,7 +142,8 @@ static bool read_block(struct text_source *text, struct buffer *block, struct ba
             block->size = whole;
         }
     }
-    *first_line = text->lines + 1;
+    reader->line = text->lines + 1;
+    text_block_claim(reader);
     for (size_t i = 0; i < block->size; i++)
         text->lines += block->data[i] == '\n';
     batch->sequence = block->size ? text->sequence++ : 0;
@@ -156,7 +157,7 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
     CLEANUP(text_reader_free) struct text_reader reader = {.names = &text->names, .worker = worker};
     while (!worker->pipeline->failed) {
         struct batch batch = {0};
-        if (!read_block(text, &block, &batch, &reader.line, err) || !text_block_read(&reader, &block, err))
+        if (!read_block(text, &block, &batch, &reader, err) || !text_block_read(&reader, &block, err))
             return error_prefix(err, "%s", text->names.recording->name);
         if (!block.size)
             break;
@@ -168,9 +169,11 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
 
 bool text_source_run(struct recording *recording, struct pipeline *pipeline, struct error *err)
 {
-    struct text_source text = {.source.feed = feed, .names.recording = recording};
+    struct text_source text = {.source.feed = feed, .names = {recording, .events = TABLE_OF(struct event *)}};
     pipeline->source = &text.source;
     bool done = pipeline_run(pipeline, err);
     pipeline->source = NULL;
+    table_free(&text.names.events);
+    vector_free(&text.names.in_hand);
     return done;
 }
