@@ -60,6 +60,12 @@ const struct symbol *frame_symbol(struct frame *frame);
 const struct source_chain *frame_source(struct frame *frame);
 const struct frame_rule *frame_rule(struct frame *frame);
 
+static inline const char *frame_name(struct frame *frame)
+{
+    const struct symbol *symbol = frame_symbol(frame);
+    return symbol ? symbol->name : NULL;
+}
+
 /* For a copy of another recording's frame. What it is given must outlive it. */
 void frame_give_names(struct frame *frame, const struct symbol *symbol, uint64_t into_symbol,
                       const struct source_chain *source);

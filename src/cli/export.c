@@ -95,7 +95,8 @@ static bool print_stacks(struct settings *settings, const struct profile *profil
 {
     const struct reading *reading = &settings->reading;
     CLEANUP(ordered_close) struct ordered ordered;
-    ordered_open(&ordered, profile, chosen);
+    ordered_open(&ordered, profile,
+                 settings->format == FORMAT_JSONL ? ORDERED_BY_FUNCTION : ORDERED_BY_ADDRESS, chosen);
     if (settings->format == FORMAT_JSONL)
         return jsonl_print_stacks(&ordered, reading->events, !reading->no_inline, &settings->output, err);
     struct pprof_style style = {NULL, !reading->no_inline, reading->totals.wall.first,
@@ -121,8 +122,8 @@ static bool export_profile(struct settings *settings, struct error *err)
                                        [FORMAT_JSONL] = JSONL_DETAILS};
     struct reading *reading = &settings->reading;
     bool is_folded = settings->format == FORMAT_FOLDED;
-    const struct profile *profile =
-        reading_profile(reading, details[settings->format], !is_folded || !reading->no_inline, err);
+    const struct profile *profile = reading_profile(
+        reading, details[settings->format], settings->format == FORMAT_PPROF || !reading->no_inline, err);
     AUTO_FREE bool *chosen = profile ? choose_events(settings, err) : NULL;
     if (!chosen || !reading_create_output(reading, settings->path, &settings->output, err))
         return false;

@@ -67,8 +67,9 @@ static struct object *match_object(struct merger *merger, struct object *object)
     if (identity.kind == OBJECT_JIT)
         identity.path = OBJECT_ANY_JIT_PATH;
     struct objects *objects = merger->sum->model->objects;
+    /* Without a build ID, two files that were at one path may differ in their lines. */
     if (!identity.build_id.size)
-        return objects_intern(objects, &identity, 0);
+        return objects_intern(objects, identity.kind == OBJECT_FILE ? &object->identity : &identity, 0);
     struct object **known = table_intern(&merger->objects, identity.build_id.bytes, BUILD_ID_MAX, NULL);
     if (!*known)
         *known = objects_intern(objects, &identity, 0);
@@ -189,7 +190,7 @@ static const struct symbol **namesake_of(struct merger *merger, const struct fra
     return table_intern(&merger->namesakes, key.data, key.size, NULL);
 }
 
-/* Text gives no build IDs, so its functions join those that have their name, in an object of the same name.
+/* A function without a build ID, as in text, joins the one of its name in an object of the same name.
  */
 void merger_finish(struct merger *merger)
 {

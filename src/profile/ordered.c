@@ -10,31 +10,43 @@ int ordered_compare_objects(struct object *a, struct object *b)
     return order ? order : memcmp(object_build_id(a).bytes, object_build_id(b).bytes, BUILD_ID_MAX);
 }
 
-static const char *name_of(struct frame *frame)
+struct placing {
+    enum ordered_grain grain;
+    bool with_inlines;
+};
+
+static int compare_inlined(const struct source_chain *a, const struct source_chain *b)
 {
-    return frame_symbol(frame) ? frame_symbol(frame)->name : NULL;
+    uint32_t count = a ? a->count : 1;
+    int order = COMPARE(count, b ? b->count : 1);
+    for (uint32_t i = 0; a && b && !order && i + 1 < count; i++)
+        order = text_compare(a->places[i].function, b->places[i].function);
+    return order;
 }
 
-static int compare_places(const void *left, const void *right)
+static int compare_places(const void *left, const void *right, void *context)
 {
+    const struct placing *placing = context;
     struct frame *a = *(struct frame *const *)left, *b = *(struct frame *const *)right;
     int order = ordered_compare_objects(a->key.object, b->key.object);
-    if (!order)
+    if (!order && placing->grain == ORDERED_BY_ADDRESS)
         order = COMPARE(frame_lookup_offset(a), frame_lookup_offset(b));
     if (!order)
         order = COMPARE(a->key.flags & FRAME_INLINED, b->key.flags & FRAME_INLINED);
-    return order ? order : text_compare(name_of(a), name_of(b));
+    if (!order)
+        order = text_compare(frame_name(a), frame_name(b));
+    return order || !placing->with_inlines ? order : compare_inlined(frame_source(a), frame_source(b));
 }
 
 /* Returns each frame's place, by its id. */
-static uint32_t *number_places(struct ordered *ordered, const struct frames *frames)
+static uint32_t *number_places(struct ordered *ordered, const struct frames *frames, struct placing placing)
 {
     size_t count = frames_count(frames);
     AUTO_FREE struct frame **sorted = frames_sorted(frames);
-    qsort(sorted, count, sizeof(struct frame *), compare_places);
+    qsort_r(sorted, count, sizeof(struct frame *), compare_places, &placing);
     uint32_t *numbers = memory_zeroed(count, sizeof *numbers);
     for (size_t i = 0; i < count; i++) {
-        if (!i || compare_places(&sorted[i - 1], &sorted[i]) != 0)
+        if (!i || compare_places(&sorted[i - 1], &sorted[i], &placing) != 0)
             vector_push(&ordered->places, sorted[i]);
         numbers[sorted[i]->id] = (uint32_t)ordered->places.count - 1;
     }
@@ -107,10 +119,12 @@ static int compare_stacks(const void *left, const void *right)
     return memcmp(a->places, b->places, (1 + (size_t)a->depth) * sizeof *a->places);
 }
 
-void ordered_open(struct ordered *ordered, const struct profile *profile, const bool *events)
+void ordered_open(struct ordered *ordered, const struct profile *profile, enum ordered_grain grain,
+                  const bool *events)
 {
     *ordered = (struct ordered){0};
-    AUTO_FREE uint32_t *place_of = number_places(ordered, profile->model->frames);
+    AUTO_FREE uint32_t *place_of =
+        number_places(ordered, profile->model->frames, (struct placing){grain, profile->wants_sources});
     number_contexts(ordered, profile);
     for (unsigned i = 0; i < profile->shard_count; i++)
         add_shard(ordered, &profile->shards[i], place_of, events);

@@ -6,6 +6,12 @@
 
 #include "profile/profile.h"
 
+/* What tells two places in an object apart. */
+enum ordered_grain {
+    ORDERED_BY_ADDRESS,
+    ORDERED_BY_FUNCTION
+};
+
 struct ordered_stack {
     uint64_t hash;
     struct counts counts;
@@ -15,14 +21,15 @@ struct ordered_stack {
 };
 
 struct ordered {
-    VECTOR(struct frame *) places; /* frames that differ in what can be shown of them, object by object */
+    VECTOR(struct frame *) places; /* a frame for each, object by object */
     VECTOR(struct context) contexts;
     VECTOR(struct ordered_stack) stacks;
     struct arena arena;
 };
 
 /* The frames must have been named. `events` says by index which to take. Branches are not told apart. */
-void ordered_open(struct ordered *ordered, const struct profile *profile, const bool *events);
+void ordered_open(struct ordered *ordered, const struct profile *profile, enum ordered_grain grain,
+                  const bool *events);
 void ordered_close(struct ordered *ordered);
 
 /* Orders objects by what can be shown of them. */

@@ -1,5 +1,7 @@
 #include "view/calls.h"
 
+#include "profile/sites.h"
+
 bool calls_get(struct frame *frame, bool with_inlines, uint32_t index, struct call *out)
 {
     const struct source_chain *source = frame_source(frame);
@@ -10,32 +12,49 @@ bool calls_get(struct frame *frame, bool with_inlines, uint32_t index, struct ca
     if (index > last)
         return false;
     struct source_place place = source ? source->places[index] : (struct source_place){0};
-    const struct symbol *symbol = frame_symbol(frame);
-    *out = (struct call){index < last && place.function ? place.function
-                         : symbol                       ? symbol->name
-                                                        : NULL,
-                         place.file, place.line, index < last || given_inlined};
+    *out = (struct call){index < last && place.function ? place.function : frame_name(frame), place.file,
+                         place.line, index < last || given_inlined};
     return true;
 }
 
-void call_texts_add(struct call_texts *texts, struct json *json, struct frame *frame)
+void calls_add_name(struct json *json, const char *key, const char *function, const struct object *object)
 {
-    while (unlikely(frame->id >= texts->by_frame.count))
-        vector_push(&texts->by_frame, (struct bytes){0});
-    struct bytes *text = &texts->by_frame.items[frame->id];
+    AUTO_FREE char *bracketed =
+        function || object->name[0] == '[' ? NULL : memory_format("[%s]", object->name);
+    json_string(json, key, function ? function : bracketed ? bracketed : object->name);
+}
+
+void call_names_add(struct call_names *names, struct json *json, struct frame *frame)
+{
+    while (unlikely(frame->id >= names->by_frame.count))
+        vector_push(&names->by_frame, (struct bytes){0});
+    struct bytes *text = &names->by_frame.items[frame->id];
     if (unlikely(!text->data)) {
         AUTO_JSON struct json values = {0};
         struct call call;
-        for (uint32_t i = 0; calls_get(frame, texts->with_inlines, i, &call); i++)
-            texts->write(&values, frame, &call);
-        *text = bytes_of(arena_string(&texts->arena, buffer_terminate(&values.text)), values.text.size);
+        for (uint32_t i = 0; names->with_inlines && calls_get(frame, true, i, &call); i++)
+            calls_add_name(&values, NULL, call.function, frame->key.object);
+        if (!names->with_inlines && !(frame->key.flags & FRAME_INLINED))
+            calls_add_name(&values, NULL, frame_name(frame), frame->key.object);
+        *text = bytes_of(arena_string(&names->arena, buffer_terminate(&values.text)), values.text.size);
     }
     if (text->size)
         buffer_add_bytes(json_value(json, NULL), *text);
 }
 
-void call_texts_free(struct call_texts *texts)
+void call_names_free(struct call_names *names)
 {
-    vector_free(&texts->by_frame);
-    arena_free(&texts->arena);
+    vector_free(&names->by_frame);
+    arena_free(&names->arena);
+}
+
+void call_names_add_stack(struct call_names *names, struct json *json, const struct observation *observation)
+{
+    const struct stack *stack = observation->stack;
+    json_open(json, "stack", '[');
+    for (size_t i = 0; i < MAX(stack->count, 1); i++)
+        call_names_add(names, json, stack->count ? stack->frames[i].frame : observation->leaf.frame);
+    if (stack->count && stack->extent == STACK_TRUNCATED)
+        json_string(json, NULL, SITE_TRUNCATED);
+    json_close(json, ']');
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "binary/frame.h"
+#include "pipeline/pipeline.h"
 
 struct call {
     const char *function, *file; /* NULL if unknown */
@@ -13,13 +13,19 @@ struct call {
 /* Gets one, counting from the innermost. Returns false past the last. */
 bool calls_get(struct frame *frame, bool with_inlines, uint32_t index, struct call *out);
 
-/* Writes each frame's calls as JSON values once, and then copies the text. One thread at a time. */
-struct call_texts {
-    void (*write)(struct json *json, struct frame *frame, const struct call *call);
+/* A function's name as a JSON string. Its object in brackets stands in for NULL. */
+void calls_add_name(struct json *json, const char *key, const char *function, const struct object *object);
+
+/* Writes the names of each frame's calls as JSON strings once, and then copies the text. One thread at a
+ * time. */
+struct call_names {
     bool with_inlines;
     VECTOR(struct bytes) by_frame;
     struct arena arena;
 };
 
-void call_texts_add(struct call_texts *texts, struct json *json, struct frame *frame);
-void call_texts_free(struct call_texts *texts);
+void call_names_add(struct call_names *names, struct json *json, struct frame *frame);
+void call_names_free(struct call_names *names);
+
+/* Writes a sample's "stack", the innermost first. One without a stack has its leaf. */
+void call_names_add_stack(struct call_names *names, struct json *json, const struct observation *observation);

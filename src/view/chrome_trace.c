@@ -1,6 +1,5 @@
 #include "view/chrome_trace.h"
 
-#include "profile/sites.h"
 #include "view/calls.h"
 
 /* Each host's process and thread ids get a range of their own, within the 32 bits that Perfetto keeps. */
@@ -34,7 +33,7 @@ struct thread {
 
 struct chrome_worker {
     _Alignas(CACHE_LINE) struct json json;
-    struct call_texts calls;
+    struct call_names calls;
     VECTOR(struct step) steps;
 };
 
@@ -87,19 +86,6 @@ static void begin_slice(const struct chrome_trace *trace, struct json *json, con
     json_open(json, "args", '{');
 }
 
-static void add_function(struct json *json, const char *key, const char *function,
-                         const struct object *object)
-{
-    AUTO_FREE char *bracketed =
-        function || object->name[0] == '[' ? NULL : memory_format("[%s]", object->name);
-    json_string(json, key, function ? function : bracketed ? bracketed : object->name);
-}
-
-static void write_call(struct json *json, struct frame *frame, const struct call *call)
-{
-    add_function(json, NULL, call->function, frame->key.object);
-}
-
 static void note_thread(struct chrome_worker *own, const struct observation *observation)
 {
     const struct sample_identity *identity = &observation->sample->identity;
@@ -131,7 +117,7 @@ static void begin_sample(const struct chrome_trace *trace, struct json *json,
     if (event->attr.type == PERF_TYPE_TRACEPOINT)
         json_string(json, "name", event->name);
     else
-        add_function(json, "name", frame_symbol(leaf) ? frame_symbol(leaf)->name : NULL, leaf->key.object);
+        calls_add_name(json, "name", frame_name(leaf), leaf->key.object);
     json_open(json, "args", '{');
     json_string(json, "event", event->name);
     json_unsigned(json, "period", observation->sample->period);
@@ -152,13 +138,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         begin_sample(trace, json, observation);
     else
         return;
-    const struct stack *stack = observation->stack;
-    json_open(json, "stack", '[');
-    for (size_t i = 0; i < MAX(stack->count, 1); i++)
-        call_texts_add(&own->calls, json, stack->count ? stack->frames[i].frame : observation->leaf.frame);
-    if (stack->count && stack->extent == STACK_TRUNCATED)
-        json_string(json, NULL, SITE_TRUNCATED);
-    json_close(json, ']');
+    call_names_add_stack(&own->calls, json, observation);
     end_event(json);
     note_thread(own, observation);
 }
@@ -340,7 +320,7 @@ bool chrome_trace_begin(struct chrome_trace *trace, const struct recording *reco
     trace->has_waits = events_tell_wall_time(recording->events);
     trace->workers = memory_aligned(trace->jobs, sizeof *trace->workers);
     for (unsigned i = 0; i < trace->jobs; i++)
-        trace->workers[i].calls = (struct call_texts){write_call, trace->style.with_inlines};
+        trace->workers[i].calls = (struct call_names){trace->style.with_inlines};
     return true;
 }
 
@@ -380,7 +360,7 @@ void chrome_trace_end(struct chrome_trace *trace)
     table_free(&trace->threads);
     for (struct chrome_worker *own = trace->workers; own < trace->workers + trace->jobs; own++) {
         json_free(&own->json);
-        call_texts_free(&own->calls);
+        call_names_free(&own->calls);
         vector_free(&own->steps);
     }
     free(trace->workers);

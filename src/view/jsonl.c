@@ -1,10 +1,11 @@
 #include "view/jsonl.h"
 
+#include "profile/sites.h"
 #include "view/calls.h"
 
 struct jsonl_worker {
     _Alignas(CACHE_LINE) struct json json;
-    struct call_texts calls;
+    struct call_names calls;
 };
 
 static void add_known(struct json *json, const char *key, bool known, uint64_t value)
@@ -15,27 +16,25 @@ static void add_known(struct json *json, const char *key, bool known, uint64_t v
         json_string(json, key, NULL);
 }
 
-static void add_function(struct json *json, const char *function, struct object *object)
+static void add_leaf(struct json *json, struct frame *leaf)
 {
-    struct build_id id = object_build_id(object);
-    json_string(json, "function", function);
-    json_string(json, "object", object->identity.path);
+    struct build_id id = object_build_id(leaf->key.object);
+    json_string(json, "function", frame_name(leaf));
+    json_string(json, "object", leaf->key.object->identity.path);
     json_string(json, "build_id", id.size ? build_id_text(&id).text : NULL);
 }
 
-static void write_call(struct json *json, struct frame *frame, const struct call *call)
+static void add_place(struct json *json, struct frame *leaf)
 {
-    json_open(json, NULL, '{');
-    add_function(json, call->function, frame->key.object);
     /* As text, since many readers hold numbers in doubles. */
     struct buffer *address = json_value(json, "address");
     buffer_text(address, "\"0x");
-    buffer_hex(address, frame_lookup_offset(frame), 0);
+    buffer_hex(address, frame_lookup_offset(leaf), 0);
     buffer_char(address, '"');
-    json_string(json, "source", call->file);
-    add_known(json, "line", call->line, call->line);
-    json_bool(json, "inlined", call->inlined);
-    json_close(json, '}');
+    const struct source_chain *source = frame_source(leaf);
+    struct source_place place = source ? source->places[0] : (struct source_place){0};
+    json_string(json, "source", place.file);
+    add_known(json, "line", place.line, place.line);
 }
 
 static void begin_row(struct json *json, const struct context *context, const struct event *event,
@@ -54,16 +53,8 @@ static void begin_row(struct json *json, const struct context *context, const st
     json_unsigned(json, "period", counts.period);
 }
 
-static void begin_stack(struct json *json, struct frame *leaf, bool truncated)
-{
-    add_function(json, frame_symbol(leaf) ? frame_symbol(leaf)->name : NULL, leaf->key.object);
-    json_bool(json, "truncated", truncated);
-    json_open(json, "stack", '[');
-}
-
 static void end_row(struct json *json)
 {
-    json_close(json, ']');
     json_close(json, '}');
     json_end_line(json);
 }
@@ -72,13 +63,17 @@ bool jsonl_print_stacks(const struct ordered *ordered, const struct events *even
                         const struct output *output, struct error *err)
 {
     AUTO_JSON struct json json = {0};
-    CLEANUP(call_texts_free) struct call_texts calls = {write_call, with_inlines};
+    CLEANUP(call_names_free) struct call_names calls = {with_inlines};
     vector_each (stack, &ordered->stacks) {
         const struct context *context = &ordered->contexts.items[stack->context];
         begin_row(&json, context, events->all.items[context->event], stack->counts);
-        begin_stack(&json, ordered->places.items[stack->places[0]], stack->truncated);
+        add_leaf(&json, ordered->places.items[stack->places[0]]);
+        json_open(&json, "stack", '[');
         for (uint32_t i = 1; i <= stack->depth; i++)
-            call_texts_add(&calls, &json, ordered->places.items[stack->places[i]]);
+            call_names_add(&calls, &json, ordered->places.items[stack->places[i]]);
+        if (stack->truncated)
+            json_string(&json, NULL, SITE_TRUNCATED);
+        json_close(&json, ']');
         end_row(&json);
         if (!output_write_some(output, &json.text, err))
             return false;
@@ -96,7 +91,6 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct jsonl_worker *own = &jsonl->workers[worker->index];
     struct json *json = &own->json;
     const struct sample_identity *identity = &observation->sample->identity;
-    const struct stack *stack = observation->stack;
     struct context context = {.comm = observation->comm,
                               .span = observation->span ? observation->span->name : NULL,
                               .host = jsonl->host,
@@ -108,9 +102,9 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     add_known(json, "time", identity->time, identity->time);
     add_known(json, "unix_time", identity->time && jsonl->wall_shift, identity->time + jsonl->wall_shift);
     add_known(json, "cpu", identity->cpu >= 0, (uint64_t)identity->cpu);
-    begin_stack(json, observation->leaf.frame, stack->count && stack->extent == STACK_TRUNCATED);
-    for (size_t i = 0; i < MAX(stack->count, 1); i++)
-        call_texts_add(&own->calls, json, stack->count ? stack->frames[i].frame : observation->leaf.frame);
+    add_leaf(json, observation->leaf.frame);
+    add_place(json, observation->leaf.frame);
+    call_names_add_stack(&own->calls, json, observation);
     end_row(json);
 }
 
@@ -145,14 +139,14 @@ void jsonl_open(struct jsonl *jsonl, const struct recording *recording, const ch
         .jobs = jobs,
     };
     for (unsigned i = 0; i < jobs; i++)
-        jsonl->workers[i].calls = (struct call_texts){write_call, with_inlines};
+        jsonl->workers[i].calls = (struct call_names){with_inlines};
 }
 
 void jsonl_close(struct jsonl *jsonl)
 {
     for (unsigned i = 0; i < jsonl->jobs; i++) {
         json_free(&jsonl->workers[i].json);
-        call_texts_free(&jsonl->workers[i].calls);
+        call_names_free(&jsonl->workers[i].calls);
     }
     free(jsonl->workers);
 }

@@ -89,14 +89,16 @@ def test_jsonl_rows_add_up_to_the_report(server, rows):
     table = jsonl("-i", server, "--rows", rows)
     stacks, spans = Counter(), Counter()
     for row in table:
-        names = [call["function"] or f"[{Path(call['object']).name.strip('[]')}]" for call in row["stack"]]
-        stacks[";".join([row["comm"], *["[truncated]"] * row["truncated"], *reversed(names)])] += row["samples"]
+        stacks[";".join([row["comm"], *reversed(row["stack"])])] += row["samples"]
         spans[row["span"] or "[no span]"] += row["samples"]
     assert stacks == folded("-i", server) and spans == counts("span", "-i", server)
     assert len({tuple(row) for row in table}) == 1 and {row["host"] for row in table} == {socket.gethostname()}
-    hot = next(row for row in table if row["function"] == "parse" and row["stack"][0]["inlined"])
-    assert hot["build_id"] == hot["stack"][1]["build_id"] == perfdata.build_id(hot["object"])
-    assert (Path(hot["stack"][1]["source"]).name, hot["stack"][1]["line"]) == ("traced.c", 16)
+    hot = [row for row in table if row["stack"][:2] == ["spin", "parse"]]
+    assert {(row["function"], row["build_id"]) for row in hot} == {("parse", perfdata.build_id(hot[0]["object"]))}
+    if rows == "stacks":
+        assert len(hot) == len({(row["tid"], row["span"]) for row in hot})
+    else:
+        assert {Path(row["source"]).name for row in hot} == {"spin.h"}
 
 
 def test_jsonl_samples_are_those_of_script_in_order(server):
@@ -125,6 +127,20 @@ def test_time_asleep_is_a_slice():
     record("--switch-events", "--", "sleep", 0.05)
     assert max(switch["dur"] for switch in of(trace(), "switch") if switch["name"] == "blocked") > 40000
     assert not of(trace("--comms", "another"), "switch")
+
+
+def test_waits_are_in_every_export():
+    record("--wall", "--", "sleep", 0.1)
+    (event,) = report("--sort", "state")
+    by_state = {row["state"]: row["self"]["period"] for row in event["rows"]}
+    assert event["wall"] and by_state["blocked"] > 9e7
+    for rows in "stacks", "samples":
+        blocked = [row for row in jsonl("--rows", rows) if row["state"] == "blocked"]
+        assert sum(row["period"] for row in blocked) == by_state["blocked"] and blocked[0]["event"] == event["event"]
+    waits = [wait["dur"] for wait in of(trace(), "wait") if wait["name"] == "blocked"]
+    assert sum(waits) == pytest.approx(by_state["blocked"] / 1000)
+    ringside("export", "--format", "pprof", "-i", "perf.data", "-i", "perf.data", "-o", "out.pb.gz")
+    assert top()[1] == 2 * event["period"] and "wall/nanoseconds" in pprof("-raw") and ": blocked" in pprof("-tags")
 
 
 def test_spans_without_both_ends_stay_nested():

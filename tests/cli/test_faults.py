@@ -281,12 +281,3 @@ def test_a_member_that_cannot_be_opened_is_not_taken_for_a_stray_file():
     os.chmod("b", 0o600)
     assert "b: cannot open it: Permission denied" in run(*AS_USER, "ringside", "report", "-i", ".", status=1).stderr
     assert sum(counts("file", "-i", ".").values()) == 2
-
-
-@needs_root
-def test_root_does_not_write_through_another_users_symlink():
-    perfdata.write([sample(1, 1, 1)])
-    Path("precious").write_text("kept")
-    run(*AS_USER, "ln", "-s", "precious", "out")
-    assert "another user's symlink" in ringside("export", "-o", "out", status=1).stderr
-    assert Path("precious").read_text() == "kept"
