@@ -36,7 +36,7 @@ static const struct option record_options[] = {
     {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE", "with a command: as for `record`"},
     {OPTION_WALL, "wall", ARGUMENT_NONE, NULL, "with a command: record waiting too"},
     {'a', "all-cpus", ARGUMENT_NONE, NULL, "with a command: record every CPU while it runs"},
-    {'p', NULL, ARGUMENT_REQUIRED, "LIST", "with a command: record these processes while it runs"},
+    {'p', "attach", ARGUMENT_REQUIRED, "LIST", "with a command: record these processes while it runs"},
     {'g', NULL, ARGUMENT_NONE},
     {0},
 };

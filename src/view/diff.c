@@ -25,6 +25,7 @@ enum {
 struct line {
     uint32_t function;
     struct change change;
+    bool is_aside; /* it goes after the others */
     const char *cells[CELLS];
 };
 
@@ -41,7 +42,9 @@ static int compare_lines(const void *left, const void *right)
 {
     const struct line *first = left, *second = right;
     struct change a = first->change, b = second->change;
-    int order = COMPARE(abs(change_direction(b)), abs(change_direction(a)));
+    int order = COMPARE(first->is_aside, second->is_aside);
+    if (!order)
+        order = COMPARE(abs(change_direction(b)), abs(change_direction(a)));
     if (!order)
         order = change_direction(a) ? COMPARE(fabs(b.new - b.old), fabs(a.new - a.old))
                                     : COMPARE(b.new + b.old, a.new + a.old);
@@ -75,8 +78,9 @@ static void gather_lines(struct diff_table *table, struct function_sum *const su
         double size = MAX(change.old, change.new);
         if (size <= 0 || (only_callers && !tells_more(total, self, whole)))
             continue;
+        bool is_aside = only_callers && calls_function(calls, id)->kind != FUNCTION_PROGRAM;
         if (size >= least || (style.least_share < 0 && change_direction(change)))
-            vector_push(&table->lines, (struct line){id, change});
+            vector_push(&table->lines, (struct line){id, change, is_aside});
         else
             table->hidden++;
     }

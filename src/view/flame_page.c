@@ -30,7 +30,7 @@ struct page {
 
 static uint64_t raise_limit(uint64_t least)
 {
-    return saturating_add(least, least / 4 + 1);
+    return saturating_add(least, MAX(least / 4, 1));
 }
 
 static void add_name(struct json *json, const char *key, const char *name)
@@ -97,11 +97,12 @@ static void add_function(struct json *json, const struct function *function)
     json_close(json, ']');
 }
 
-static void add_functions(struct json *json, struct page *page)
+/* Stops early, leaving the text unfit, once it has passed `most` bytes. */
+static void add_functions(struct json *json, struct page *page, size_t most)
 {
     uint32_t listed = 0, unlisted = 0;
     json_open(json, "functions", '[');
-    for (size_t id = 0; id < table_count(&page->calls->functions); id++) {
+    for (size_t id = 0; id < table_count(&page->calls->functions) && json->text.size <= most; id++) {
         if (page->weights[id] >= page->least) {
             page->numbers[id] = listed++;
             add_function(json, calls_function(page->calls, id));
@@ -127,7 +128,7 @@ static void add_functions(struct json *json, struct page *page)
 static void add_heaviest_functions(struct json *json, struct page *page)
 {
     for (size_t start = json->text.size;; json->text.size = start) {
-        add_functions(json, page);
+        add_functions(json, page, start + MOST_BYTES_OF_FUNCTIONS);
         if (json->text.size - start <= MOST_BYTES_OF_FUNCTIONS || page->least == UINT64_MAX)
             return;
         uint64_t lightest = UINT64_MAX;

@@ -20,6 +20,7 @@
 
 #define MOST_BOXES 50000
 #define FEWEST_CHARACTERS 4
+#define NEARLY_ALL 0.95
 
 /* A picture cannot scroll away a thin tower of recursion, so rows beyond the first need a share to be drawn.
  */
@@ -152,7 +153,8 @@ static const char *describe_box(const struct picture *picture, size_t box, const
     amounts_add(text, calls, (double)place->counts[SIDE_NEW].period);
     buffer_format(text, ", %.2f%%", 100 * width_of(picture, box) / GRAPH_WIDTH);
     *opacity = 0.76 + 0.08 * (double)(table_hash(function->name, strlen(function->name)) % 4);
-    bool waits = place->waiting == place->counts[SIDE_NEW].period && function->kind != FUNCTION_OTHER;
+    bool waits = (double)place->waiting >= NEARLY_ALL * (double)place->counts[SIDE_NEW].period &&
+                 function->kind != FUNCTION_OTHER;
     return kind_names[waits ? FUNCTION_WAITING : function->kind];
 }
 

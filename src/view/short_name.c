@@ -60,7 +60,8 @@ void short_name_add(struct buffer *out, const char *name)
             buffer_format(out, "%c%s%c", *at, closing > at + 1 ? "…" : "", *closing);
             at = closing + 1;
         } else {
-            size_t length = MAX(operator_length(name, at), 1);
+            size_t length = operator_length(name, at);
+            length = length ? length : 1 + strcspn(at + 1, "<(o");
             buffer_add(out, at, length);
             at += length;
         }

@@ -214,7 +214,7 @@ def test_pruning_is_told_and_leaves_totals_exact(page):
 
 
 def test_a_flood_of_names_still_fits():
-    ringside("flame", "-i", write_folded("names", {f"main;{'x' * 2000}{n}": 1 + n % 50 for n in range(6000)}))
+    ringside("flame", "-i", write_folded("names", {f"main;{'x' * 2000}{n}": 1 + n % 5 for n in range(6000)}))
     assert 1e6 < Path("flame.html").stat().st_size < 10e6
 
 
@@ -243,6 +243,15 @@ def test_a_command_is_recorded_and_the_table_agrees_with_report(page):
     assert page.shares()["parse"] == pytest.approx(0.75, abs=0.1)
     reported = counts()
     assert page.table()[0][0::4] == [f"{100 * reported['[.] parse'] / reported.total():.1f}%", "parse"]
+
+
+def test_waiting_has_its_own_colour(page):
+    ringside("flame", "--wall", "--", "sh", "-c", "exec sleep 0.3")
+    page.open(Path("flame.html"))
+    assert page.shares()["[blocked]"] > 0.5 and page.text("#whole-note") == "running and waiting"
+    assert "waiting" in page.texts("#legend li")
+    assert page.colours()["[blocked]"] == "waiting"
+    assert "without --wall" in ringside("diff", "perf.data", server(), status=2).stderr
 
 
 def test_the_picture_takes_filters_and_standard_input():

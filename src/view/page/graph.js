@@ -7,6 +7,7 @@ const MOST_OF_WINDOW = 0.6;
 const NARROWEST_LABEL = 30;
 const CHARACTER_WIDTH = 6.4;
 const ROWS_BEFORE_ZOOM = 2;
+const NEARLY_ALL = 0.95;
 
 /** @typedef {{box: number, left: number, right: number}} Placed */
 
@@ -135,7 +136,7 @@ class Graph {
       const strength = 0.4 + 0.6 * Math.min(1.5 * Math.abs(now - old) / Math.max(now, old), 1);
       return { colour: direction > 0 ? "grew" : "shrank", strength };
     }
-    const waits = func.kind !== "other" && total.waiting[NEW][box] === total.weight[NEW][box];
+    const waits = func.kind !== "other" && total.waiting[NEW][box] >= NEARLY_ALL * total.weight[NEW][box];
     return { colour: waits ? "waiting" : func.kind, strength: 0.76 + 0.24 * scatter(func.short) };
   }
 
