@@ -198,11 +198,11 @@ static void search_file(struct program_file *file, const struct query *query, bo
 
 static void explain_absence(const struct program *program, const char *name, struct error *err)
 {
-    const struct program_file *first = program->files.items[0];
+    struct program_file *first = program->files.items[0];
     struct spelling spelling = {name};
     vector_each (symbol, &first->names)
         if (is_function(first, symbol))
-            spelling_consider(&spelling, symbol->name);
+            spelling_consider(&spelling, demangle(symbol->name, &first->arena));
     (void)error_set(err, "there is no function '%s' in %s%s", name, first->image->path,
                     program->files.count > 1 ? " or its libraries" : "");
     if (spelling.nearest)

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define SYSTEM_PREFIX "ringside_"
@@ -93,7 +94,10 @@ void uprobes_close(struct uprobes *uprobes)
 {
     if (!uprobes->name)
         return;
-    remove_tracepoint(uprobes->commands, uprobes->name);
+    /* If another tool is using it, the janitor goes on trying. */
+    bool is_gone = remove_tracepoint(uprobes->commands, uprobes->name) || errno != EBUSY;
+    if (is_gone && uprobes->janitor > 0 && kill(uprobes->janitor, SIGKILL) == 0)
+        waitpid(uprobes->janitor, NULL, 0);
     file_close(&uprobes->lifeline);
     file_close(&uprobes->commands);
     free(uprobes->name);

@@ -10,6 +10,8 @@
 /* In a longer interval, a run of samples with one stack makes one line. */
 #define LONGEST_SPELLED_OUT (10 * NS_PER_MS)
 
+#define LONGEST_SAMPLING_INTERRUPT (NS_PER_MS / 20)
+
 bool story_wants(const struct story *story, const struct happening *happening)
 {
     const struct interval *interval = &story->window->interval;
@@ -38,7 +40,10 @@ static void drop_lines(struct story *story, size_t first, size_t count)
 {
     struct story_line **lines = story->lines.items;
     for (size_t i = first; i < first + count; i++) {
-        story->left_out += first ? (lines[i]->kind == LINE_LOST ? 1 : lines[i]->count) : 0;
+        if (first)
+            story->left_out += lines[i]->kind == LINE_LOST ? 1 : lines[i]->count;
+        else
+            story->event_count--;
         if (lines[i] == story->closing)
             story->closing = NULL;
         if (lines[i] == story->opening)
@@ -70,6 +75,7 @@ static struct story_line *add_line(struct story *story, struct story_line line)
         drop_lines(story, 0, 1);
     shorten(story, LINES_AT_EACH_END);
     vector_push(&story->lines, copy);
+    story->event_count++;
     return copy;
 }
 
@@ -137,10 +143,31 @@ static void choose_frames(struct story_line *line, struct worker *worker,
     }
 }
 
-static bool is_alike(const struct story_line *one, const struct story_line *other)
+/* A task that is exiting has no id in its samples, and a recording may not know every name. */
+static void name_by_fields(struct story_line *line, struct worker *worker)
 {
-    bool alike = one->kind == LINE_SAMPLE && one->event == other->event &&
-                 one->happening.at.tid == other->happening.at.tid &&
+    struct happening *happening = &line->happening;
+    struct model *model = worker->locator.model;
+    if (happening->at.tid < 0 && happening->meaning->fields[DETAIL_CURRENT].size) {
+        happening->at.tid = (int32_t)happening_number(happening, DETAIL_CURRENT);
+        struct task task = model_hold_task(model, -1, happening->at.tid, happening->at.time);
+        line->comm = task.comm;
+        model_release_tasks(model, &task, 1);
+    }
+    if (happening->meaning->role == ROLE_SWITCH) {
+        struct scheduled previous = happening_task(happening, DETAIL_PREVIOUS_ID);
+        line->comm = model_intern_comm(model, previous.comm, strlen(previous.comm));
+    }
+}
+
+static bool is_profile(const struct story_line *line)
+{
+    return line->kind == LINE_SAMPLE && line->happening.meaning->role == ROLE_PROFILE;
+}
+
+static bool are_alike(const struct story_line *one, const struct story_line *other)
+{
+    bool alike = is_profile(one) && one->event == other->event && one->happening.at.tid == other->happening.at.tid &&
                  one->happening.at.cpu == other->happening.at.cpu;
     for (size_t i = 0; alike && i < STORY_FRAMES; i++) {
         struct frame *a = one->frames[i], *b = other->frames[i];
@@ -148,6 +175,38 @@ static bool is_alike(const struct story_line *one, const struct story_line *othe
         alike = a == b || (name && other_name && text_equal(name, other_name));
     }
     return alike;
+}
+
+/* The last line is a sample of the profile. */
+static void fold_last_sample(struct story *story)
+{
+    const struct interval *interval = &story->window->interval;
+    if (story->lines.count < 2 || interval_length(interval) <= LONGEST_SPELLED_OUT)
+        return;
+    struct story_line **last = vector_last(&story->lines), *before = last[-1];
+    if (before->until < interval->start.time || !are_alike(before, *last))
+        return;
+    before->count++;
+    before->until = (*last)->until;
+    free(story->lines.items[--story->lines.count]);
+}
+
+/* An interrupt that did no more than take a sample is our own doing, and two lines of it for each would be noise. */
+static bool hide_sampling_interrupt(struct story *story, const struct happening *exit)
+{
+    if (story->lines.count < 2)
+        return false;
+    struct story_line **last = vector_last(&story->lines), *entry = last[-1];
+    if (!is_profile(*last) || !event_is_clock(&(*last)->event->attr) || entry->kind != LINE_SAMPLE ||
+        entry->happening.meaning->role != ROLE_HARD_ENTRY || entry == story->opening ||
+        entry->happening.at.cpu != exit->at.cpu || exit->at.time - entry->until > LONGEST_SAMPLING_INTERRUPT)
+        return false;
+    last[-1] = *last;
+    story->lines.count--;
+    story->event_count--;
+    free(entry);
+    fold_last_sample(story);
+    return true;
 }
 
 static bool is_at(const struct instant *at, const struct instant *end)
@@ -159,32 +218,30 @@ void story_add_sample(struct story *story, struct worker *worker, const struct o
                       const struct happening *happening)
 {
     const struct interval *interval = &story->window->interval;
-    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC, *happening,
-                              observation->event, observation->comm, 1};
+    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC, *happening, observation->event,
+                              observation->comm, 1};
     enum role role = happening->meaning ? happening->meaning->role : ROLE_OTHER;
-    story->event_count++;
-    if (happening->meaning)
+    if (role == ROLE_HARD_EXIT && hide_sampling_interrupt(story, happening))
+        return;
+    if (happening->meaning) {
         choose_frames(&line, worker, observation);
+        name_by_fields(&line, worker);
+    }
     if (role == ROLE_SWITCH && story->kind == INTERVAL_WAKEUP)
         follow_switch(story, happening);
-    if (role == ROLE_PROFILE && happening->at.time >= interval->start.time) {
+    const struct story_line *added = add_line(story, line);
+    if (role != ROLE_PROFILE) {
+        if (!story->opening && is_at(&happening->at, &interval->start))
+            story->opening = added;
+        if (is_at(&happening->at, &interval->end))
+            story->closing = added;
+    } else if (happening->at.time >= interval->start.time) {
         if (!story->profiled)
             story->profiled = observation->event;
         if (story->profiled == observation->event)
             count_function(story, observation->leaf.frame);
-        struct story_line *last = story->lines.count ? *vector_last(&story->lines) : NULL;
-        if (interval_length(interval) > LONGEST_SPELLED_OUT && last && last->until >= interval->start.time &&
-            is_alike(last, &line)) {
-            last->count++;
-            last->until = happening->at.time;
-            return;
-        }
+        fold_last_sample(story);
     }
-    const struct story_line *added = add_line(story, line);
-    if (role != ROLE_PROFILE && !story->opening && is_at(&happening->at, &interval->start))
-        story->opening = added;
-    if (role != ROLE_PROFILE && is_at(&happening->at, &interval->end))
-        story->closing = added;
 }
 
 static void follow_own_switch(struct story *story, enum story_line_kind kind, uint64_t time)
@@ -218,7 +275,6 @@ void story_add_record(struct story *story, const struct record *record, struct i
             last->happening.meaning->role == ROLE_SWITCH && last->happening.at.tid == at.tid)
             return;
     }
-    story->event_count++;
     add_line(story, line);
 }
 

@@ -72,6 +72,8 @@ static void add_stack(struct buffer *out, const struct story_line *line)
             else
                 add_address(out, frame);
         }
+        if (symbol && text_equal(symbol->name, "main"))
+            return;
     }
 }
 
