@@ -26,5 +26,5 @@ struct boundary {
 
 typedef VECTOR(struct boundary) boundary_vector;
 
-/* Appends each instruction once. The name is as for program_find(). */
+/* Appends each instruction once, starting with an entry. The name is as for program_find(). */
 bool boundaries_find(struct program *program, const char *name, boundary_vector *out, struct error *err);

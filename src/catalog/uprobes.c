@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "catalog/tracefs.h"
 
 #include <errno.h>
@@ -35,7 +36,7 @@ static void remove_orphans(int tracefs, int commands)
     tracefs_match(tracefs, SYSTEM_PREFIX "[0-9]*", "*", &names);
     vector_each (name, &names) {
         pid_t owner = (pid_t)strtol(*name + strlen(SYSTEM_PREFIX), NULL, 10);
-        if (owner == getpid() || (kill(owner, 0) != 0 && errno == ESRCH))
+        if (kill(owner, 0) != 0 && errno == ESRCH)
             remove_tracepoint(commands, *name);
     }
 }
@@ -67,7 +68,9 @@ bool uprobes_open(struct uprobes *uprobes, int tracefs, const char *name, struct
         return error_set(err, "this kernel has no uprobes: it was built without CONFIG_UPROBE_EVENTS");
     if (commands < 0)
         return error_system(err, errno, "cannot open uprobe_events in tracefs");
-    *uprobes = (struct uprobes){memory_format(SYSTEM_PREFIX "%d:%s", getpid(), name), commands, -1};
+    /* A process in another container can have our pid. */
+    *uprobes = (struct uprobes){
+        memory_format(SYSTEM_PREFIX "%d_%x:%s", getpid(), (unsigned)thread_now(), name), commands, -1};
     remove_orphans(tracefs, commands);
     if (pipe2(ends, O_CLOEXEC) != 0)
         return error_system(err, errno, "cannot make a pipe");

@@ -31,6 +31,7 @@ static const struct option options[] = {
     {OPTION_DURATION, "duration", ARGUMENT_REQUIRED, "TIME", "stop this long after the warm-up"},
     {OPTION_NAME, "name", ARGUMENT_REQUIRED, "NAME", "only the span, woken task or handler of this name"},
     {OPTION_REAL_TIME, "rt", ARGUMENT_NONE, NULL, "only wake-ups of real-time tasks"},
+    {'i', "input", ARGUMENT_REQUIRED, "FILE", "read a recording, or - for standard input"},
     {'o', "output", ARGUMENT_REQUIRED, "FILE", "write the kept windows as a recording"},
     {'p', "pid", ARGUMENT_REQUIRED, "LIST", "watch running processes, with all their threads"},
     {'t', "tid", ARGUMENT_REQUIRED, "LIST", "watch running threads"},
@@ -98,6 +99,8 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_REAL_TIME:
         latency->finding.real_time_only = true;
         return true;
+    case 'i':
+        return reading_add_input(&latency->reading, value, err);
     case 'o':
         latency->output_path = value;
         return !destination_is_standard_output(value) ||
@@ -228,9 +231,10 @@ int latency_main(int argc, char **argv)
         {.history_duration = DEFAULT_HISTORY, .history_memory = HISTORY_DEFAULT_MEMORY}};
     struct latency *latency = &settings.latency;
     capturing_open(&latency->capturing);
-    const struct option_group groups[] = {{options, take_option, &settings},
-                                          {live_options, take_live_option, &settings},
-                                          reading_input_options(&latency->reading)};
+    struct option_group names = reading_input_options(&latency->reading);
+    names.table++; /* its -i takes many inputs, and has a default */
+    const struct option_group groups[] = {
+        {options, take_option, &settings}, {live_options, take_live_option, &settings}, names};
     const struct usage usage = {
         "latency",
         " KIND [NAME] [-- COMMAND [ARGUMENT]...]",

@@ -6,6 +6,7 @@
 #include "binary/boundaries.h"
 #include "capture/libraries.h"
 #include "catalog/tracefs.h"
+#include "cli/console.h"
 
 #include <errno.h>
 
@@ -139,6 +140,9 @@ static bool add_function(struct latency *latency, struct uprobes *uprobes, struc
                  gather_program(latency, &program, err) && boundaries_find(&program, name, &boundaries, err);
     vector_each (boundary, &boundaries)
         added = added && add_probe(uprobes, boundary, err);
+    if (added)
+        console_say("probing %s in %s, at %zu instructions", name,
+                    boundaries.items[0].file->object->identity.path, boundaries.count);
     vector_free(&boundaries);
     program_close(&program);
     if (!added)

@@ -54,7 +54,8 @@ static void keep_window(struct keeper *keeper, struct window *window)
         window->gaps |= history_is_short(run->history) ? GAP_NO_MEMORY : GAP_TOO_LONG;
     struct kept_window *kept = window->kept = memory_new(struct kept_window);
     uint64_t end = window->interval.end.time;
-    history_cut(run->history, (struct time_range){MIN(MAX(window->from, oldest), end), end}, &kept->clip);
+    window->from = MIN(MAX(window->from, oldest), end);
+    history_cut(run->history, (struct time_range){window->from, end}, &kept->clip);
     kept->size = clip_size(&kept->clip);
     run->kept_size += kept->size;
 
@@ -185,8 +186,8 @@ static bool measure(struct live_run *run, struct error *err)
     verdict_say_limits(capture);
     if (!*latency->command && !latency->finding.census.duration)
         console_say("measuring; press Ctrl-C to see the results");
-    /* A window is cut once its interval has waited for news of losses. */
-    struct history_options history = {saturating_add(latency->history_duration, CENSUS_PATIENCE),
+    uint64_t patience = census_patience(&latency->finder.census);
+    struct history_options history = {saturating_add(latency->history_duration, patience),
                                       latency->history_memory, watch, run};
     run->history = history_open(run->model, &run->stored, &history);
     encoder_open(&run->encoder, &capture->probes.events, &run->stored, NULL, capture->jobs);

@@ -133,6 +133,11 @@ static bool can_be_undone(const struct census *census)
     return census->options.kind != INTERVAL_SPAN;
 }
 
+uint64_t census_patience(const struct census *census)
+{
+    return can_be_undone(census) ? CENSUS_PATIENCE : 0;
+}
+
 static bool is_wanted(struct census *census, const struct interval *interval)
 {
     const char *name = census->options.name;

@@ -79,5 +79,8 @@ void census_note_loss(struct census *census, uint64_t since, int32_t cpu);
 /* Counts those that have waited long enough by now. At the end, give UINT64_MAX. */
 void census_advance(struct census *census, uint64_t now);
 
+/* How long after its end a window may be kept. */
+uint64_t census_patience(const struct census *census);
+
 /* The time after which nothing counts. */
 uint64_t census_deadline(const struct census *census);

@@ -4,6 +4,8 @@
     (RECORD_BIT(PERF_RECORD_SWITCH) | RECORD_BIT(PERF_RECORD_SWITCH_CPU_WIDE) | \
      RECORD_BIT(PERF_RECORD_LOST) | RECORD_BIT(PERF_RECORD_THROTTLE) | RECORD_BIT(PERF_RECORD_UNTHROTTLE))
 
+#define ANNOUNCEMENT_NS 256
+
 /* Returns whether any window covers the time. */
 static bool move_to(struct excerpt *excerpt, uint64_t time)
 {
@@ -46,11 +48,24 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         excerpt->copy->sample(excerpt->copy, worker, observation);
 }
 
+/* A history announces the spans that are open where a window starts, with begins dated a moment before. */
+static bool announces_span(const struct excerpt *excerpt, const struct sample *sample,
+                           const struct synthetic *synthetic)
+{
+    const struct story *next =
+        excerpt->next < excerpt->by_start.count ? excerpt->by_start.items[excerpt->next] : NULL;
+    return synthetic->kind == SYNTHETIC_BEGIN && next &&
+           next->window->from - sample->identity.time <= ANNOUNCEMENT_NS &&
+           story_wants(next, &(struct happening){.at = instant_of(&sample->identity)});
+}
+
 static void take_synthetic(struct consumer *consumer, struct worker *worker,
                            const struct observation *observation, const struct synthetic *synthetic)
 {
     struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
-    if (pick(excerpt, worker, observation) && excerpt->copy)
+    bool picked =
+        pick(excerpt, worker, observation) || announces_span(excerpt, observation->sample, synthetic);
+    if (picked && excerpt->copy)
         excerpt->copy->synthetic(excerpt->copy, worker, observation, synthetic);
 }
 

@@ -3,9 +3,11 @@
 /* EXIT_DEAD and EXIT_ZOMBIE, as sched_switch gives them. */
 #define DEAD_STATES 0x30
 
-static void add(struct map *set, int32_t id)
+static void add_member(struct scope *scope, int32_t pid, int32_t tid)
 {
-    map_put(set, (uint32_t)id, set);
+    if (pid == tid)
+        map_put(&scope->processes, (uint32_t)pid, scope);
+    map_put(&scope->threads, (uint32_t)tid, &scope->processes);
 }
 
 static bool has(const struct map *set, int32_t id)
@@ -15,12 +17,10 @@ static bool has(const struct map *set, int32_t id)
 
 void scope_choose(struct scope *scope, const int_vector *pids, const int_vector *tids, const int_vector *cpus)
 {
-    vector_each (pid, pids) {
-        add(&scope->processes, *pid);
-        add(&scope->threads, *pid);
-    }
     vector_each (tid, tids)
-        add(&scope->threads, *tid);
+        map_put(&scope->threads, (uint32_t)*tid, scope);
+    vector_each (pid, pids)
+        add_member(scope, *pid, *pid);
     vector_each (cpu, cpus)
         vector_push(&scope->cpus, *cpu);
     scope->has_tasks = pids->count || tids->count;
@@ -42,22 +42,19 @@ void scope_free(struct scope *scope)
 
 static void follow_comm(struct scope *scope, const struct sideband_comm *comm)
 {
-    if (comm->exec && comm->pid == scope->command) {
-        add(&scope->processes, comm->pid);
+    bool is_command = comm->exec && comm->pid == scope->command;
+    if (is_command)
         scope->command = 0;
-    }
-    if (has(&scope->processes, comm->pid))
-        add(&scope->threads, comm->tid);
+    if (is_command || has(&scope->processes, comm->pid))
+        add_member(scope, comm->pid, comm->tid);
 }
 
 static void follow_fork(struct scope *scope, const struct sideband_task *task, bool is_real)
 {
-    if (has(&scope->processes, task->parent_pid) && (is_real || task->pid == task->parent_pid)) {
-        add(&scope->processes, task->pid);
-        add(&scope->threads, task->tid);
-    } else if (is_real && task->pid == task->tid) {
-        map_remove(&scope->processes, (uint32_t)task->pid); /* the id is someone else's now */
-    }
+    bool has_parent = has(&scope->processes, task->parent_pid) ||
+                      map_get(&scope->threads, (uint32_t)task->parent_tid) == &scope->processes;
+    if (has_parent && (is_real || task->pid == task->parent_pid))
+        add_member(scope, task->pid, task->tid);
 }
 
 void scope_follow(struct scope *scope, const struct record *record)
@@ -71,8 +68,10 @@ void scope_follow(struct scope *scope, const struct record *record)
     /* perf makes up forks for what was running already, with no time. */
     if (record->type == PERF_RECORD_FORK && sideband_decode_task(record, &task))
         follow_fork(scope, &task, task.time && !(record->misc & PERF_RECORD_MISC_FORK_EXEC));
-    if (record->type == PERF_RECORD_EXIT && sideband_decode_task(record, &task))
+    if (record->type == PERF_RECORD_EXIT && sideband_decode_task(record, &task)) {
         map_remove(&scope->threads, (uint32_t)task.tid);
+        map_remove(&scope->processes, (uint32_t)task.tid);
+    }
 }
 
 void scope_learn(struct scope *scope, const struct happening *happening)

@@ -12,8 +12,9 @@
 struct scope {
     int_vector cpus;
     bool has_tasks;
-    struct map processes, threads;
-    int32_t command; /* awaited, or 0 */
+    struct map processes; /* until their first threads exit */
+    struct map threads;   /* each points to the map above if what it starts counts too */
+    int32_t command;      /* awaited, or 0 */
 
     bool in_namespace;
     struct map local_ids; /* by the scheduler's id */

@@ -167,7 +167,8 @@ static bool is_profile(const struct story_line *line)
 
 static bool are_alike(const struct story_line *one, const struct story_line *other)
 {
-    bool alike = is_profile(one) && one->event == other->event && one->happening.at.tid == other->happening.at.tid &&
+    bool alike = is_profile(one) && one->event == other->event &&
+                 one->happening.at.tid == other->happening.at.tid &&
                  one->happening.at.cpu == other->happening.at.cpu;
     for (size_t i = 0; alike && i < STORY_FRAMES; i++) {
         struct frame *a = one->frames[i], *b = other->frames[i];
@@ -191,7 +192,8 @@ static void fold_last_sample(struct story *story)
     free(story->lines.items[--story->lines.count]);
 }
 
-/* An interrupt that did no more than take a sample is our own doing, and two lines of it for each would be noise. */
+/* An interrupt that did no more than take a sample is our own doing, and two lines of it for each would be
+ * noise. */
 static bool hide_sampling_interrupt(struct story *story, const struct happening *exit)
 {
     if (story->lines.count < 2)
@@ -218,8 +220,8 @@ void story_add_sample(struct story *story, struct worker *worker, const struct o
                       const struct happening *happening)
 {
     const struct interval *interval = &story->window->interval;
-    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC, *happening, observation->event,
-                              observation->comm, 1};
+    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC, *happening,
+                              observation->event, observation->comm, 1};
     enum role role = happening->meaning ? happening->meaning->role : ROLE_OTHER;
     if (role == ROLE_HARD_EXIT && hide_sampling_interrupt(story, happening))
         return;

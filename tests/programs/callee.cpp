@@ -71,7 +71,8 @@ KEPT void to_pointer(void (*next)())
 
 // One call, whose loop starts at its first instruction.
 extern "C" void looping(int count);
-asm(".text\n.globl looping\n.type looping, @function\nlooping: dec %edi\njnz looping\nret\n.size looping, . - looping");
+asm(".text\n.globl looping\n.type looping, @function\nlooping: dec %edi\njnz looping\nret\n.size looping, . "
+    "- looping");
 
 static ucontext_t contexts[2];
 
@@ -88,16 +89,32 @@ static void coroutine()
     setcontext(&contexts[0]);
 }
 
-namespace shop {
+namespace shop
+{
 struct Cart {
-    KEPT void add(int) { sink = 1; }
-    KEPT void add(const char *) { sink = 2; }
-    KEPT void clear() { sink = 3; }
+    KEPT void add(int)
+    {
+        sink = 1;
+    }
+    KEPT void add(const char *)
+    {
+        sink = 2;
+    }
+    KEPT void clear()
+    {
+        sink = 3;
+    }
 };
 struct Shelf {
-    KEPT void clear() { sink = 4; }
+    KEPT void clear()
+    {
+        sink = 4;
+    }
 };
-template <typename Item> KEPT void weigh(Item) { sink = sizeof(Item); }
+template <typename Item> KEPT void weigh(Item)
+{
+    sink = sizeof(Item);
+}
 } // namespace shop
 
 static void be_fickle()

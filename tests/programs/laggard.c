@@ -17,32 +17,32 @@
 
 static volatile uint64_t state = 1;
 
-static uint64_t now(void)
+static uint64_t now(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 /* A macro, so that the samples fall in the function that uses it. */
-#define WORK(nanoseconds)                                    \
-    for (uint64_t end = now() + (nanoseconds); now() < end;) \
-        for (int i = 0; i < 1000; i++)                       \
+#define WORK(clock, nanoseconds)                                       \
+    for (uint64_t end = now(clock) + (nanoseconds); now(clock) < end;) \
+        for (int i = 0; i < (nanoseconds) / 100; i++)                  \
     state = state * 3 + 1
 
 KEPT static void routine(void)
 {
-    WORK(50000);
+    WORK(CLOCK_MONOTONIC, 50000);
 }
 
 KEPT static void culprit(void)
 {
-    WORK(3000000);
+    WORK(CLOCK_THREAD_CPUTIME_ID, 3000000);
 }
 
 KEPT static void doze(void)
 {
-    usleep(300000);
+    usleep(600000);
     state++;
 }
 
@@ -63,12 +63,12 @@ int main(int argc, char **argv)
     long count = argc > 1 ? strtol(argv[1], NULL, 10) : 10000;
     uint64_t planted = 0, longest_other = 0;
     for (long i = 0; i < count; i++) {
-        uint64_t start = now();
+        uint64_t start = now(CLOCK_MONOTONIC);
         RINGSIDE_BEGIN("iteration");
         RINGSIDE_MARK("number", i);
         iteration(i != count * 7 / 10 ? NULL : argc > 2 ? doze : culprit);
         RINGSIDE_END();
-        uint64_t took = now() - start;
+        uint64_t took = now(CLOCK_MONOTONIC) - start;
         if (i == count * 7 / 10)
             planted = took;
         else if (took > longest_other)

@@ -1,0 +1,208 @@
+"""`ringside latency` on this kernel. The machine may be busy, so what is planted is looked for among the worst."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import tools
+from library import traced_program
+from tools import AS_USER, PROGRAMS, need, needs_root, own_copy, perf, program, ringside, run, wait_until
+from traces import count, figure, left_out, length, lengths, microseconds, traces
+
+NAP_US = 20000
+MOUNTED = ["unshare", "--mount", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing 2>/dev/null; exec "$@"', "sh"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tracepoints_in_use(shared_folder):
+    """The last user of each tracepoint waits for the kernel to let go of it, which would add a second to every test."""
+    if not tools.IS_ROOT:
+        yield
+        return
+    command = ["ringside", "latency", "wakeup", "--worst", "0", "--last", "1ms", "--", "cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        yield
+
+
+def measure(*arguments, **options):
+    return ringside("latency", *arguments, **options).stdout
+
+
+def uprobes():
+    return run(*MOUNTED, "cat", "/sys/kernel/tracing/uprobe_events").stdout
+
+
+def check_planted(prefix, kind, binary):
+    """Finds the slow iteration, and reads its window from the output once the program has gone."""
+    binary = own_copy(binary)
+    options = ["--over", "2.9ms", "--worst", 1000, "-o", "slow.data"]
+    text = run(*prefix, "ringside", "latency", *kind, *options, "--", binary, 3000).stdout
+    assert count(text) + left_out(text, "spanned lost") == 3000 and figure(text, "p50") < 1000
+    (trace,) = [trace for trace in traces(text) if re.search(r"samples:\n# +[\d.]+%  culprit\n", trace)]
+    assert 3000 <= length(trace) <= int(re.search(r"planted (\d+)", text)[1]) / 1000 * 1.001
+    binary.unlink()
+    window = ",".join(re.findall(r", at ([\d.]+)", trace))
+    first_row = re.search(r"^ +[\d.]+%.*", ringside("report", "-i", "slow.data", "--time", window).stdout, re.M)[0]
+    assert first_row.endswith("culprit")
+    assert length(trace) in lengths(measure(*kind, "-i", "slow.data", "--worst", 1000))
+    return trace
+
+
+@pytest.mark.threaded
+def test_an_ordinary_user_finds_the_slow_span():
+    trace = check_planted(AS_USER, ["span", "--name", "iteration"], traced_program("laggard.c", "-DWITH_SPANS"))
+    assert "mark: number value=2100" in trace and re.search(r"cpu-clock\S*( x\d+)?: culprit <-", trace)
+    assert "laggard" in perf("script", "-f", "-i", "slow.data", "-F", "comm").stdout
+
+
+@needs_root
+def test_the_slow_call_is_found_through_its_tail_call():
+    trace = check_planted([], ["function", "iteration"], program("laggard.c"))
+    assert re.search(r"started at: iteration \(laggard.c:\d+\), called from main", trace)
+    assert "ended at:   culprit" in trace and "culprit <-main" in trace
+
+
+@needs_root
+def test_a_blocked_span_shows_where_it_blocked():
+    binary = traced_program("laggard.c", "-DWITH_SPANS")
+    (trace,) = traces(measure("span", "--worst", 1, "-e", "syscalls:sys_enter_*nanosleep", "--", binary, 10, "sleep"))
+    assert microseconds(re.search(r"blocked for (.*)", trace)[1]) >= 590000
+    assert re.search(r"us@: sched_switch: .*prev_state=S.* <-doze", trace) and "sys_enter_clock_nanosleep" in trace
+
+
+def test_a_window_longer_than_the_history_keeps_its_latency_and_says_so():
+    binary = traced_program("laggard.c", "-DWITH_SPANS")
+    (trace,) = traces(measure("span", "--worst", 1, "--last", "1ms", "--", binary, 10, "sleep"))
+    start, end = map(float, re.findall(r"at: +iteration, at ([\d.]+)", trace))
+    assert length(trace) == pytest.approx((end - start) * 1e6, rel=0.001) and length(trace) >= 600000
+    assert "not whole: it began before the history did" in trace
+
+
+@needs_root
+@pytest.mark.parametrize(
+    "name, calls, abandoned, naps",
+    [
+        ("recursive", 6, 0, True),
+        ("shared", 200, 0, False),
+        ("fickle", 5, 5, False),
+        ("split", 3, 0, True),
+        ("to_library", 1, 0, True),
+        ("to_pointer", 1, 0, True),
+        ("looping", 1, 0, False),
+        ("yielding", 2, 0, False),
+        ("Cart::add", 3, 0, False),
+        ("shop::Cart::add(char const*)", 2, 0, False),
+        ("weigh", 2, 0, False),
+        ("usleep", 207, 0, True),
+    ],
+)
+def test_calls_are_paired_rightly(name, calls, abandoned, naps):
+    text = measure("function", name, "--worst", 0, "-F", 100, "--", program("callee.cpp", compiler="g++"))
+    assert text.startswith("done\n") and "timed only" not in text
+    assert (count(text), left_out(text, "never returned")) == (calls, abandoned)
+    assert not naps or figure(text, "max") >= NAP_US
+
+
+@needs_root
+def test_go_calls_are_paired_while_their_stacks_move():
+    need("go")
+    run("go", "build", "-ldflags=-s", "-o", "sleepy", PROGRAMS / "sleepy.go")
+    text = measure("function", "main.descend", "--worst", 0, "-F", 100, "--", "./sleepy")
+    assert text.startswith("done\n") and count(text) == 8 * 201 and figure(text, "min") >= NAP_US
+
+
+@needs_root
+@pytest.mark.parametrize(
+    "name, message",
+    [("recursiv", "did you mean 'recursive'"), ("clear", "shop::Cart::clear"), ("strlen", "only chooses")],
+)
+def test_a_function_that_cannot_be_probed_is_refused_before_the_command_runs(name, message):
+    done = ringside("latency", "function", name, "--", program("callee.cpp", compiler="g++"), status=1)
+    assert message in done.stderr and not done.stdout
+
+
+@needs_root
+def test_a_running_process_is_probed_and_a_kill_leaves_nothing_behind(start):
+    target = start(own_copy(program("laggard.c")), 10**9)
+    wait_until(lambda: "libc" in Path(f"/proc/{target.pid}/maps").read_text())
+    assert count(measure("function", "routine", "-p", target.pid, "--duration", "100ms", "--worst", 0)) > 0
+
+    watcher = start("ringside", "latency", "function", "routine", "-p", target.pid)
+    assert any("Ctrl-C" in line for line in watcher.stderr) and f"ringside_{watcher.pid}_" in uprobes()
+    os.killpg(watcher.pid, signal.SIGKILL)
+    wait_until(lambda: f"ringside_{watcher.pid}_" not in uprobes())
+    assert target.poll() is None
+
+
+def check_hog(output, text):
+    if "delayed" not in output:
+        pytest.skip("needs real-time priorities")
+    (trace,) = traces(text)
+    assert length(trace) == pytest.approx(int(re.search(r"delayed (\d+)", output)[1]) / 1000, rel=0.1)
+    assert re.search(r"task: +victim-\d+ \(rt_prio 10\)", trace) and re.search(r"woken by: +greedy-", trace)
+    assert re.search(r"CPU held by: (\w+)", trace)[1] == "greedy"
+
+
+@needs_root
+@pytest.mark.threaded
+def test_a_wakeup_behind_a_real_time_hog_is_measured_and_the_hog_named():
+    text = measure("wakeup", "--rt", "--worst", 1, "--", program("hog.c"), 50, status=None)
+    check_hog(text, text)
+    assert set(re.findall(r"s  (\w+)$", text, re.M)) <= {"victim", "greedy"}
+
+
+@needs_root
+def test_perf_sched_record_gives_the_same():
+    need("perf")
+    output = run(
+        *MOUNTED,
+        "perf",
+        "sched",
+        "record",
+        "-q",
+        "-o",
+        "perf.data",
+        "--no-bpf-event",
+        "--",
+        program("hog.c"),
+        50,
+        status=None,
+    )
+    text = measure("wakeup", "-i", "perf.data", "--name", "victim", "--worst", 1, "-o", "worst.data")
+    check_hog(output.stdout, text)
+    assert "victim" in perf("script", "-i", "worst.data").stdout
+
+
+@needs_root
+def test_interrupts_are_timed_until_an_interrupt_signal(start):
+    watcher = start("ringside", "latency", "irq", "-F", 1000)
+    assert any("Ctrl-C" in line for line in watcher.stderr)
+    run(program("laggard.c"), 2000)
+    watcher.send_signal(signal.SIGINT)
+    text = watcher.stdout.read()
+    assert watcher.wait() == 0 and count(text) > 10 and lengths(text)[0] == figure(text, "max")
+    assert re.search(r" 0us.: \w+_entry", traces(text)[0])
+
+
+@needs_root
+@pytest.mark.parametrize(
+    "kind, option", [("irqsoff", "CONFIG_IRQSOFF_TRACER"), ("preemptoff", "CONFIG_PREEMPT_TRACER")]
+)
+def test_a_kernel_without_the_tracepoints_is_told_which_option_it_lacks(kind, option):
+    if "preemptirq:" in ringside("list", "tracepoint").stdout:
+        pytest.skip("this kernel has the preemptirq tracepoints")
+    assert option in ringside("latency", kind, "--", "true", status=1).stderr
+
+
+@needs_root
+def test_an_ordinary_user_is_pointed_to_sudo():
+    done = run(*AS_USER, "ringside", "latency", "wakeup", "--rt", "--", "true", status=1)
+    assert "try: sudo ringside latency wakeup --rt -- true" in done.stderr
+
+
+def test_it_exits_as_the_command_does_and_says_why_nothing_was_measured():
+    done = ringside("latency", "span", "--", "sh", "-c", "exit 3", status=3)
+    assert count(done.stdout) == 0 and "wrote no spans" in done.stderr
