@@ -37,7 +37,7 @@ static void remove_root(void)
     nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
-static void put(const char *name, const char *line)
+void hybrid_root_put(const char *name, const char *line)
 {
     AUTO_FREE char *path = memory_format("%s/%s", root, name);
     for (char *slash = path + sizeof root; (slash = strchr(slash, '/')); *slash++ = '/') {
@@ -56,21 +56,21 @@ const char *hybrid_root(void)
         return root;
     assert_non_null(mkdtemp(root));
     atexit(remove_root);
-    put("sys/devices/system/cpu/online", "0-1");
-    put(DEVICES "cpu_core/type", "4");
-    put(DEVICES "cpu_core/cpus", "0");
-    put(DEVICES "cpu_core/format/event", "config:0-7,32-35");
-    put(DEVICES "cpu_core/format/umask", "config:8-15");
-    put(DEVICES "cpu_core/format/inv", "config:23");
-    put(DEVICES "cpu_core/format/ldlat", "config1:0-15");
-    put(DEVICES "cpu_core/events/mem-loads", "event=0xcd,umask=0x1,ldlat=3");
-    put(DEVICES "cpu_atom/type", "10");
-    put(DEVICES "cpu_atom/cpus", "1");
-    put(DEVICES "cpu_atom/format/event", "config:0-7");
-    put(DEVICES "uncore_imc/type", "20");
-    put(DEVICES "uncore_imc/cpumask", "0");
-    put(DEVICES "uncore_imc/format/event", "config:0-7");
-    put(DEVICES "uncore_imc/events/reads", "event=0x01");
-    put(DEVICES "uncore_imc/events/reads.unit", "MiB");
+    hybrid_root_put("sys/devices/system/cpu/online", "0-1");
+    hybrid_root_put(DEVICES "cpu_core/type", "4");
+    hybrid_root_put(DEVICES "cpu_core/cpus", "0");
+    hybrid_root_put(DEVICES "cpu_core/format/event", "config:0-7,32-35");
+    hybrid_root_put(DEVICES "cpu_core/format/umask", "config:8-15");
+    hybrid_root_put(DEVICES "cpu_core/format/inv", "config:23");
+    hybrid_root_put(DEVICES "cpu_core/format/ldlat", "config1:0-15");
+    hybrid_root_put(DEVICES "cpu_core/events/mem-loads", "event=0xcd,umask=0x1,ldlat=3");
+    hybrid_root_put(DEVICES "cpu_atom/type", "10");
+    hybrid_root_put(DEVICES "cpu_atom/cpus", "1");
+    hybrid_root_put(DEVICES "cpu_atom/format/event", "config:0-7");
+    hybrid_root_put(DEVICES "uncore_imc/type", "20");
+    hybrid_root_put(DEVICES "uncore_imc/cpumask", "0");
+    hybrid_root_put(DEVICES "uncore_imc/format/event", "config:0-7");
+    hybrid_root_put(DEVICES "uncore_imc/events/reads", "event=0x01");
+    hybrid_root_put(DEVICES "uncore_imc/events/reads.unit", "MiB");
     return root;
 }

@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
+#define WITH_SET_UP(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 #define EXIT_SKIPPED 77
 
 #define assert_contains(text, part)                          \
@@ -25,3 +26,6 @@ uint64_t random_below(uint64_t *seed, uint64_t limit);
  * cpu_atom (type 10) on CPU 1, and a memory controller. It is removed at exit.
  */
 const char *hybrid_root(void);
+
+/* Writes a one-line file below that root, which must have been asked for. */
+void hybrid_root_put(const char *name, const char *line);

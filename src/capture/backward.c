@@ -21,9 +21,9 @@ struct backward_ring {
     VECTOR(struct sighting) sightings; /* the oldest first */
 };
 
-static size_t largest_record(const struct perf_event_attr *attr)
+static size_t largest_record(const struct perf_event_attr *attr, size_t deepest)
 {
-    size_t frames = attr->sample_max_stack ? attr->sample_max_stack : ABI_DEFAULT_MAX_STACK;
+    size_t frames = attr->sample_max_stack ? attr->sample_max_stack : deepest;
     return FIXED_FIELDS + attr->sample_stack_user +
            (attr->sample_type & PERF_SAMPLE_CALLCHAIN ? frames * sizeof(uint64_t) : 0) +
            (attr->sample_type & (PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK) ? LONG_FIELD : 0);
@@ -32,11 +32,13 @@ static size_t largest_record(const struct perf_event_attr *attr)
 void backward_open(struct backward *backward, struct capture *capture)
 {
     *backward = (struct backward){capture};
+    size_t deepest =
+        (size_t)kernel_setting(capture->probes.kernel, "perf_event_max_stack", ABI_DEFAULT_MAX_STACK);
     vector_each (owner, &capture->rings.samples)
         vector_push(&backward->rings, (struct backward_ring){owner});
     vector_each (event, &capture->probes.events.all)
         if ((*event)->attr.write_backward)
-            backward->margin = MAX(backward->margin, largest_record(&(*event)->attr));
+            backward->margin = MAX(backward->margin, largest_record(&(*event)->attr, deepest));
     backward->margin = MIN(backward->margin, capture->rings.sample_size / 2);
     capture->keep_from = 0;
 }

@@ -12,9 +12,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* All rings together take no more than this share of the machine's memory, unless the user asks. */
-#define MEMORY_SHARE 64
 #define MOST_ATTACH_PASSES 16
+#define ENOUGH_COUNTED 0.95
 #define PACING_RING (128 * KIB)
 
 static bool choose_cpus(const struct capture_request *request, int_vector *online, struct error *err)
@@ -45,13 +44,10 @@ static size_t choose_ring_size(const struct capture *capture, size_t ring_count)
 {
     if (capture->probes.plans.items[0].by_bursts)
         return PACING_RING;
-    size_t size = 0,
-           allowed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / MEMORY_SHARE / ring_count;
+    size_t size = 0;
     vector_each (event, &capture->probes.events.all)
         size = MAX(size, sampling_ring_wanted(&(*event)->attr));
-    while (size > allowed && size > 512 * KIB)
-        size /= 2;
-    return size;
+    return rings_fit_memory(size, ring_count);
 }
 
 static bool open_rings(struct capture *capture, const struct capture_request *request, struct error *err)
@@ -226,7 +222,7 @@ void capture_describe_events(const struct capture *capture, struct events *store
             attr = encoder_unwound_attr(attr);
         /* It changes nothing in the file, and older readers refuse it. */
         if (!(attr.sample_type & PERF_SAMPLE_READ))
-            attr.read_format &= ~ABI_FORMAT_LOST;
+            attr.read_format &= ~(ABI_FORMAT_LOST | SAMPLING_READ_TIMES);
         /* What was in a backward ring is stored in time order. */
         attr.write_backward = 0;
         struct event *event = events_add(stored, &attr);
@@ -278,8 +274,30 @@ void capture_stop(struct capture *capture)
     capture->source.interrupt(&capture->source);
 }
 
+static void note_new_cpus(const struct capture *capture)
+{
+    int_vector online = {0}, known = {0};
+    vector_each (ring, &capture->rings.sideband)
+        vector_push(&known, ring->cpu);
+    kernel_online_cpus(capture->probes.kernel, &online, &(struct error){0});
+    vector_each (cpu, &online)
+        if (!int_vector_has(&known, *cpu))
+            notes_add(capture->model->notes, "CPU %d came online during the recording, and was not recorded",
+                      *cpu);
+    vector_free(&online);
+    vector_free(&known);
+}
+
 void capture_conclude(struct capture *capture)
 {
+    double counted = probes_share_counted(&capture->probes, capture->rings.samples.count);
+    if (counted < ENOUGH_COUNTED)
+        notes_add(
+            capture->model->notes,
+            "hardware events were sampled for only %.0f%% of the time: they took turns at the counters, or "
+            "ran on CPUs that lack them; try fewer events",
+            100 * counted);
+    note_new_cpus(capture);
     model_advance(capture->model, UINT64_MAX);
     capture->settled = MAX(capture->settled, capture_now(capture));
 }

@@ -10,6 +10,8 @@
 #include "capture/pacer.h"
 #include "capture/wall.h"
 
+#define CAPTURE_HURRIED_MS 10
+
 struct capture_request {
     const struct kernel *kernel;
     const selection *chosen;
@@ -36,6 +38,7 @@ struct capture {
 
     int stop_fd; /* readable once the workers should finish */
     atomic_bool stopping;
+    atomic_bool hurried; /* someone is waiting for it to settle, so rounds are short */
     _Atomic uint64_t round;
     _Atomic uint64_t *drained_rounds; /* by worker */
     uint64_t round_began;
@@ -73,5 +76,5 @@ void capture_begin_round(struct capture *capture);
 /* Stops the events. The workers drain what is left, and return. */
 void capture_stop(struct capture *capture);
 
-/* Call this once they have. It settles everything. */
+/* Call this once they have. It settles everything, and notes what the kernel left out. */
 void capture_conclude(struct capture *capture);

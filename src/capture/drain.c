@@ -130,6 +130,8 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
             worker->index
                 ? FLUSH_INTERVAL_MS
                 : wall_patience(&capture->wall, listener_patience(&capture->listener, FLUSH_INTERVAL_MS));
+        if (capture->hurried)
+            patience = MIN(patience, CAPTURE_HURRIED_MS);
         if (worker->index == 0 && wakeups > STORM_WAKEUPS && patience > STORM_PAUSE_US / 1000)
             usleep(STORM_PAUSE_US);
         if (fine)

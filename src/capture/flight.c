@@ -86,6 +86,7 @@ void flight_tick(void *context, bool asked)
     if (!asked && (flight->cuts.count >= MOST_WAITING_CUTS || !is_due(flight)))
         return;
     flight->intake_at_cut = intake(flight);
+    flight->capture->hurried = true;
     vector_push(&flight->cuts, cut_now(flight));
     if (!flight->history && flight->cuts.count == 1)
         rotation_plan(&flight->rotation, flight->cuts.items[0].time);
@@ -175,6 +176,7 @@ static bool make_settled_cuts(struct flight *flight, struct error *err)
         /* Naming takes much memory, and none of it is needed again soon. */
         malloc_trim(0);
     }
+    flight->capture->hurried = flight->cuts.count;
     return true;
 }
 

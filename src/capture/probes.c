@@ -6,7 +6,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+/* For the output, and for the binaries that are opened as they are mapped. */
+#define SPARE_DESCRIPTORS 8
 
 static void add_event(struct probes *probes, struct perf_event_attr attr, const char *name,
                       struct probe_plan plan)
@@ -102,10 +106,7 @@ static bool explain_failure(const struct probes *probes, const struct event *eve
     if (code == EACCES || code == EPERM) {
         explain_refusal(probes, event, place, err);
     } else if (code == EMFILE || code == ENFILE) {
-        (void)error_set(err,
-                        "out of file descriptors after %zu; each event takes one for each thread and CPU",
-                        probes->open.count);
-        (void)error_hint(err, "raise `ulimit -n`, or record fewer CPUs with -C");
+        rings_explain_exhaustion(err);
     } else if (code != ENOENT && (unsupported || code == EINVAL) &&
                (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)) {
         (void)error_set(err,
@@ -117,6 +118,11 @@ static bool explain_failure(const struct probes *probes, const struct event *eve
             "a virtual machine often has no hardware counters; see `ringside list`, or use -e cpu-clock");
     } else if (code == EINVAL && (attr->sample_type & PERF_SAMPLE_READ) && attr->inherit) {
         (void)error_set(err, "before Linux 6.12, :S needs --no-inherit or -a");
+    } else if (code == EINVAL && (attr->read_format & SAMPLING_READ_TIMES) &&
+               attr->clockid != CLOCK_MONOTONIC && attr->clockid != CLOCK_MONOTONIC_RAW) {
+        (void)error_set(err, "hardware events can be timed only by -k monotonic or -k raw");
+    } else if (code == ENOSPC && attr->type == PERF_TYPE_BREAKPOINT) {
+        (void)error_set(err, "the CPU's breakpoint registers are all in use");
     } else if (code == EOVERFLOW) {
         (void)error_set(err, "the stack depth is above kernel.perf_event_max_stack");
     } else {
@@ -167,6 +173,21 @@ static bool connect_ring(struct probes *probes, struct event *event, const struc
     return true;
 }
 
+/* The lowest free descriptor is always the one given. */
+static bool leaves_too_few(int fd)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + SPARE_DESCRIPTORS >= limit.rlim_cur;
+}
+
+static bool has_gone_offline(const struct kernel *kernel, int cpu)
+{
+    int_vector online = {0};
+    bool gone = kernel_online_cpus(kernel, &online, &(struct error){0}) && !int_vector_has(&online, cpu);
+    vector_free(&online);
+    return gone;
+}
+
 /* Opens the events [first, end) on each of the rings' CPUs. Sets *gone if the thread has exited. */
 static bool open_events(struct probes *probes, size_t first, size_t end, const ring_vector *rings, int tid,
                         bool *gone, struct error *err)
@@ -185,9 +206,13 @@ static bool open_events(struct probes *probes, size_t first, size_t end, const r
                                          plan->cgroup >= 0};
             int fd = open_descriptor(probes, event, place);
             *gone = fd == -ESRCH;
+            if (fd == -ENODEV && has_gone_offline(probes->kernel, ring->cpu))
+                break;
             if (fd < 0)
                 return *gone || explain_failure(probes, event, place, -fd, err);
             vector_push(&probes->open, (struct probe){fd, (uint32_t)index, (uint32_t)(ring - rings->items)});
+            if (leaves_too_few(fd))
+                return explain_failure(probes, event, place, EMFILE, err);
             if (!connect_ring(probes, event, ring, err))
                 return false;
             if (event->leader == index)
@@ -266,16 +291,52 @@ bool probes_have_ended(struct probes *probes)
     return true;
 }
 
+struct reading {
+    uint64_t enabled, running, lost;
+};
+
+/* What the event was not asked for reads as 0. */
+static struct reading read_probe(const struct probes *probes, const struct probe *probe)
+{
+    uint64_t format = probes->events.all.items[probe->event]->attr.read_format, values[5];
+    struct reading reading = {0};
+    if (probes->plans.items[probe->event].extra || (format & PERF_FORMAT_GROUP) ||
+        !(format & (SAMPLING_READ_TIMES | ABI_FORMAT_LOST)))
+        return reading;
+    ssize_t size = read(probe->fd, values, sizeof values);
+    struct cursor in = cursor_over(bytes_of(values, (size_t)MAX(size, 0)));
+    cursor_u64(&in); /* the count */
+    if (format & SAMPLING_READ_TIMES) {
+        reading.enabled = cursor_u64(&in);
+        reading.running = cursor_u64(&in);
+    }
+    cursor_u64(&in); /* the id */
+    reading.lost = cursor_u64(&in);
+    return reading;
+}
+
 uint64_t probes_lost_in_ring(const struct probes *probes, uint32_t ring)
 {
     uint64_t lost = 0;
-    vector_each (probe, &probes->open) {
-        const struct event *event = probes->events.all.items[probe->event];
-        uint64_t values[3]; /* the count, the id and the lost */
-        if (probe->ring == ring && event != probes_sideband_event(probes) &&
-            event->attr.read_format == (PERF_FORMAT_ID | ABI_FORMAT_LOST) &&
-            read(probe->fd, values, sizeof values) == sizeof values)
-            lost += values[2];
-    }
+    vector_each (probe, &probes->open)
+        if (probe->ring == ring && probe->event != probes_sideband_event(probes)->index)
+            lost += read_probe(probes, probe).lost;
     return lost;
+}
+
+double probes_share_counted(const struct probes *probes, size_t cpu_count)
+{
+    if (!probes->target->whole_cpus && probes->target->cpus.count)
+        return 1;
+    double enabled = 0, running = 0;
+    vector_each (probe, &probes->open) {
+        if (!(probes->events.all.items[probe->event]->attr.read_format & SAMPLING_READ_TIMES))
+            continue;
+        struct reading reading = read_probe(probes, probe);
+        enabled += (double)reading.enabled;
+        running += (double)reading.running;
+    }
+    /* A thread's event is enabled on every CPU whenever the thread runs on any. */
+    enabled /= probes->target->whole_cpus ? 1 : (double)cpu_count;
+    return running < enabled ? running / enabled : 1;
 }

@@ -9,6 +9,10 @@
 #define SMALLEST_SIDEBAND_RING (16 * KIB)
 #define WANTED_SIDEBAND_RING (2 * MIB)
 
+/* All the rings of a kind take no more than this share of the machine's memory, unless the user asks. */
+#define MEMORY_SHARE 64
+#define SMALLEST_FITTED_RING (512 * KIB)
+
 bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err)
 {
     int64_t paranoia = kernel_setting(kernel, "perf_event_paranoid", needed + 1);
@@ -22,6 +26,12 @@ bool rings_explain_refusal(const struct kernel *kernel, const char *what, int ne
     return false;
 }
 
+bool rings_explain_exhaustion(struct error *err)
+{
+    (void)error_set(err, "out of file descriptors; each event takes one for each thread and CPU");
+    return error_hint(err, "raise `ulimit -n`, or record fewer CPUs with -C");
+}
+
 static bool open_ring(ring_vector *rings, const struct rings_request *request, int cpu, size_t size,
                       size_t watermark, bool backward, struct error *err)
 {
@@ -33,6 +43,10 @@ static bool open_ring(ring_vector *rings, const struct rings_request *request, i
                                   (struct kernel_leeway){0});
     if (fd == -EACCES || fd == -EPERM)
         return rings_explain_refusal(request->kernel, "recording needs", 2, err);
+    if (fd == -EMFILE || fd == -ENFILE)
+        return rings_explain_exhaustion(err);
+    if (fd == -ENOSYS)
+        return error_set(err, "this kernel was built without perf events (CONFIG_PERF_EVENTS)");
     if (fd == -EINVAL)
         return error_set(err, "the kernel cannot time events with clock %d", request->sampling->clock);
     if (fd < 0)
@@ -63,10 +77,19 @@ static bool open_all(struct rings *rings, const struct rings_request *request, s
     return true;
 }
 
+size_t rings_fit_memory(size_t size, size_t count)
+{
+    size_t allowed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / MEMORY_SHARE / count;
+    while (size > allowed && size > SMALLEST_FITTED_RING)
+        size /= 2;
+    return size;
+}
+
 bool rings_open(struct rings *rings, const struct rings_request *request, struct error *err)
 {
     for (size_t size = request->size; size >= (size_t)getpagesize(); size /= 2) {
-        const size_t sideband_sizes[] = {WANTED_SIDEBAND_RING, size / 4, size / 16};
+        const size_t sideband_sizes[] = {rings_fit_memory(WANTED_SIDEBAND_RING, request->all_cpus->count),
+                                         size / 4, size / 16};
         for (size_t i = size == request->size ? 0 : 1; i < countof(sideband_sizes); i++) {
             if (open_all(rings, request, size, sideband_sizes[i], err))
                 return true;

@@ -30,6 +30,9 @@ struct rings_request {
     size_t size; /* of each sample ring. It is halved until all fit the locked-memory limit. */
 };
 
+/* Halves a size until `count` such rings are a small part of the memory. */
+size_t rings_fit_memory(size_t size, size_t count);
+
 bool rings_open(struct rings *rings, const struct rings_request *request, struct error *err);
 void rings_close(struct rings *rings);
 
@@ -40,3 +43,6 @@ void rings_close_set(ring_vector *rings);
 /* Explains why the kernel refused us, from perf_event_paranoid. `needed` is the highest setting that would
  * do. */
 bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err);
+
+/* The same, for having no descriptor left. */
+bool rings_explain_exhaustion(struct error *err);

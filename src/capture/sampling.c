@@ -187,6 +187,12 @@ static bool set_call_graph(struct call_graph graph, struct perf_event_attr *attr
     return true;
 }
 
+static bool needs_a_counter(const struct perf_event_attr *attr)
+{
+    return attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT &&
+           attr->type != PERF_TYPE_BREAKPOINT;
+}
+
 bool sampling_make_attr(const struct sampling *sampling, const struct choice *choice,
                         struct perf_event_attr *attr, bool *unwinds, struct error *err)
 {
@@ -203,6 +209,8 @@ bool sampling_make_attr(const struct sampling *sampling, const struct choice *ch
         attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
         attr->branch_sample_type = sampling->branch_filter;
     }
+    if (needs_a_counter(attr) && !choice->reads_group)
+        attr->read_format |= SAMPLING_READ_TIMES;
     if (choice->reads_group) {
         attr->sample_type |= PERF_SAMPLE_READ;
         attr->read_format |= PERF_FORMAT_GROUP;

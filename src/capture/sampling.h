@@ -7,6 +7,9 @@
 
 #define SAMPLING_DEFAULT_FREQUENCY 999
 
+/* Asked of events that may have to take turns at the CPU's counters. */
+#define SAMPLING_READ_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+
 enum call_graph_mode {
     CALL_GRAPH_DEFAULT, /* unwind, except for tracepoints */
     CALL_GRAPH_NONE,

@@ -90,7 +90,7 @@ static bool control(struct session *session, struct error *err)
         return false;
 
     for (uint64_t start_at = thread_now() + session->delay; !is_over(session);) {
-        uint64_t now = thread_now(), wait = TICK_MS * NS_PER_MS;
+        uint64_t now = thread_now(), wait = (capture->hurried ? CAPTURE_HURRIED_MS : TICK_MS) * NS_PER_MS;
         if (!started && now >= start_at) {
             capture_start(capture);
             started = true;
