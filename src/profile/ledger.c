@@ -96,7 +96,8 @@ void ledger_add(struct ledger *ledger, const struct ledger_stack *stack)
     struct buffer *key = &ledger->scratch;
     key->size = 0;
     buffer_add(key, (uint32_t[]){stack->event, stack->thread, stack->leaf}, 3 * sizeof(uint32_t));
-    buffer_add(key, stack->functions, stack->depth * sizeof(uint32_t));
+    if (stack->functions)
+        buffer_add(key, stack->functions, stack->depth * sizeof(uint32_t));
     weight_add(table_intern(&ledger->stacks, key->data, key->size, NULL), stack->weight);
 }
 

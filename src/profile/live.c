@@ -160,12 +160,15 @@ void live_harvest(struct live *live, struct ledger *ledger)
         live->jit_read_at = now;
         live->jit_cost = 0;
     }
-    for (unsigned i = 0; i < live->shard_count; i++) {
-        struct table stacks = take_stacks(live, &live->shards[i]);
-        count_samples(live, &stacks);
+    /* Naming can be slow, and every CPU's samples should cover the same time. */
+    AUTO_FREE struct table *taken = memory_zeroed(live->shard_count, sizeof *taken);
+    for (unsigned i = 0; i < live->shard_count; i++)
+        taken[i] = take_stacks(live, &live->shards[i]);
+    for (struct table *stacks = taken; stacks < taken + live->shard_count; stacks++) {
+        count_samples(live, stacks);
         if (ledger)
-            enter_stacks(live, ledger, &stacks);
-        table_free(&stacks);
+            enter_stacks(live, ledger, stacks);
+        table_free(stacks);
     }
 }
 

@@ -124,9 +124,12 @@ static const char *text_of(const struct page *page, struct source_place place)
 static void add_source_text(struct buffer *out, const char *text)
 {
     AUTO_BUFFER struct buffer spaced = {0};
-    for (; *text && (spaced.size < LONGEST_SOURCE_LINE || (*text & 0xc0) == 0x80); text++)
-        buffer_fill(&spaced, *text == '\t' ? ' ' : *text,
-                    *text == '\t' ? TAB_WIDTH - spaced.size % TAB_WIDTH : 1);
+    for (; *text && (spaced.size < LONGEST_SOURCE_LINE || (*text & 0xc0) == 0x80); text++) {
+        if (*text == '\t')
+            buffer_fill(&spaced, ' ', TAB_WIDTH - spaced.size % TAB_WIDTH);
+        else
+            buffer_char(&spaced, *text);
+    }
     text_add_printable(out, buffer_terminate(&spaced));
     buffer_text(out, *text ? "..." : "");
 }

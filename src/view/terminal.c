@@ -53,8 +53,8 @@ static void prepare_rescue(void)
     static const char *const undoing[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
     for (size_t i = 0; i < countof(undoing); i++) {
         const char *code = tigetstr(undoing[i]);
-        size_t length = code ? strcspn(code, "$") : SIZE_MAX;
-        if (length <= sizeof rescue.codes - rescue.size) {
+        size_t length = code ? strcspn(code, "$") : 0;
+        if (code && length <= sizeof rescue.codes - rescue.size) {
             memcpy(rescue.codes + rescue.size, code, length);
             rescue.size += length;
         }
@@ -253,7 +253,7 @@ static int widen(const char *text, wide_text *out)
             char escape[sizeof "\\xNN"];
             width = snprintf(escape, sizeof escape, "\\x%02x", *at++);
             for (int i = 0; i < width; i++)
-                vector_push(out, escape[i]);
+                vector_push(out, (uint8_t)escape[i]);
         }
         total += width;
     }
@@ -290,7 +290,7 @@ int terminal_put(int line, int column, int room, unsigned ink, const char *text)
         return 0;
     wide_text wide = {0};
     int width = widen(text, &wide);
-    if (width > room)
+    if (wide.count && width > room)
         width = cut_middle(&wide, room);
     use_ink(ink);
     mvaddnwstr(line, column, wide.items, (int)wide.count);

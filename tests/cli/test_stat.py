@@ -22,10 +22,12 @@ def values(text):
 @pytest.mark.parametrize("form", [[], ["-x", ";"], ["--json-output"]])
 @pytest.mark.parametrize("mode", [[], ["-r", 2], ["-I", 5000]])
 def test_output_has_perfs_shape(form, mode):
-    arguments = ["stat", "-e", "task-clock,page-faults", *form, *mode, "--", "true"]
+    arguments = ["stat", "-e", "task-clock,page-faults", *form, *mode, "--", "sleep", 0.1 if "-I" in mode else 0]
     theirs = perf(*arguments).stderr
     if not re.search(r"version [56]\.[01]\b", perf("--version").stdout):
         pytest.skip("later versions of perf changed details of these forms")
+    if not theirs:
+        pytest.skip("perf prints no interval if the command ends before it waits")
     assert shape(ringside(*arguments).stderr) == shape(theirs)
 
 
