@@ -27,6 +27,7 @@ enum {
     OPTION_PERCENT_LIMIT,
     OPTION_CALL_GRAPH,
     OPTION_FILTER,
+    OPTION_INHERIT,
 };
 
 static const struct option options[] = {
@@ -41,6 +42,7 @@ static const struct option options[] = {
     {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
     {'E', "entries", ARGUMENT_REQUIRED, "N", "the rows in a plain table (20, or what fits)"},
     {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
+    {'v', "verbose", ARGUMENT_NONE, NULL, "at the end, list the objects that lack names"},
     {0},
 };
 
@@ -52,22 +54,23 @@ static const struct option sampling_options[] = {
     {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "sample everything on these CPUs, such as 0-3,8"},
     {'G', "cgroup", ARGUMENT_REQUIRED, "LIST", "sample a cgroup, or one for each event"},
     {'i', "no-inherit", ARGUMENT_NONE, NULL, "leave out new threads and children"},
+    {OPTION_INHERIT, "inherit"},
     {'e', "event", ARGUMENT_REQUIRED, "EVENTS", "what to sample (cycles, or else cpu-clock)"},
     {OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
      "keep only matching hits of the tracepoints before it"},
     {'F', "freq", ARGUMENT_REQUIRED, "HZ", "samples a second, or max (999)"},
-    {'c', NULL, ARGUMENT_REQUIRED, "N", "sample once in every N events"},
+    {'c', "period", ARGUMENT_REQUIRED, "N", "sample once in every N events"},
     {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE",
      "unwind[,BYTES] (the default), fp[,DEPTH], dwarf, lbr\nor none; fp and none cost least"},
     {'g', NULL, ARGUMENT_NONE, NULL, "the same as --call-graph unwind"},
     {'m', "mmap-pages", ARGUMENT_REQUIRED, "SIZE", "each CPU's ring, in pages or as 512K or 8M"},
-    {'D', NULL, ARGUMENT_REQUIRED, "MS", "start sampling after this many milliseconds"},
+    {'D', "initial-delay", ARGUMENT_REQUIRED, "MS", "start sampling after this many milliseconds"},
     {0},
 };
 
 struct top {
     struct capturing capturing;
-    bool plain, chose_target, has_counted;
+    bool plain, chose_target, has_counted, verbose;
     uint64_t refreshes_left, rows;
 
     struct notes notes;
@@ -87,6 +90,11 @@ struct top {
 static bool take_sampling_option(void *context, int id, const char *value, struct error *err)
 {
     struct capturing *capturing = context;
+    if (id == OPTION_INHERIT) {
+        capturing->target.no_inherit = false;
+        capturing->chose_inherit = true;
+        return true;
+    }
     if (id == OPTION_CALL_GRAPH)
         return sampling_parse_call_graph(value, &capturing->sampling.call_graph, err);
     return id == OPTION_FILTER ? capturing_add_filter(capturing, value, err)
@@ -126,6 +134,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         top->plain = id == OPTION_STDIO;
         return true;
     default:
+        top->verbose |= id == 'v';
         watch->forgets |= id == 'z';
         style->show_samples |= id == 'n';
         return true;
@@ -221,7 +230,7 @@ static void *browse(void *context)
             eventfd_read(top->redraw_fd, &ignored);
         if (waits[1].revents)
             aside_take(&top->aside);
-        if (key != TERMINAL_NO_KEY || waits[0].revents || !waits[1].revents) {
+        if (key != TERMINAL_NO_KEY || waits[0].revents) {
             WITH_LOCK(&top->watch.lock);
             top->has_quit = !browser_take_key(&top->watch.browser, key);
             browser_screen_draw(&top->watch.browser, &top->terminal);
@@ -291,7 +300,7 @@ static int run(struct top *top, int argc, char **argv, char **command)
     session_end_command(&top->session);
     aside_show(&top->aside);
     if (done)
-        console_notes(&top->notes, false);
+        console_notes(&top->notes, top->verbose);
     return has_own_status ? top->command.status : done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

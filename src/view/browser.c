@@ -282,14 +282,14 @@ static void take_command(struct browser *browser, int key)
         browser->help_scroll = 0;
         break;
     default:
-        browser->message = key == CTRL('l') ? NULL : "That key does nothing; ? lists those that do";
+        browser->message = "That key does nothing; ? lists those that do";
     }
 }
 
 bool browser_take_key(struct browser *browser, int key)
 {
-    if (key == TERMINAL_NO_KEY || key == TERMINAL_GONE)
-        return key == TERMINAL_NO_KEY;
+    if (key < 0 || key == CTRL('l'))
+        return key != TERMINAL_GONE;
     browser->message = NULL;
     ptrdiff_t steps = browser->searching && key <= UINT8_MAX ? 0 : steps_for(browser, key);
     if (browser->helping) {

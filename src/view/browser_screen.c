@@ -71,8 +71,9 @@ static void draw_title(const struct browser *browser, int columns)
 
     text.size = 0;
     buffer_char(&text, ' ');
-    if (source->events.count)
-        buffer_format(&text, "%s of ", source->events.items[browser->event].event->name);
+    const struct event *event = source->events.count ? source->events.items[browser->event].event : NULL;
+    if (event)
+        buffer_format(&text, "%s of ", event->wall ? "wall time" : event->name);
     buffer_text(&text, source->name);
     const char *program = source->is_live ? " ringside top " : " ringside report ";
     if (fits(&left, buffer_terminate(&text), (int)strlen(program)))

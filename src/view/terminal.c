@@ -215,7 +215,9 @@ int terminal_wait(struct terminal *terminal, struct pollfd *others, size_t count
         return TERMINAL_GONE;
     if (waits[1].revents)
         take_signals(terminal);
-    return key == TERMINAL_NO_KEY && waits[0].revents ? next_key() : key;
+    if (key == TERMINAL_NO_KEY && waits[0].revents)
+        key = next_key();
+    return key == TERMINAL_NO_KEY && waits[1].revents ? TERMINAL_CHANGED : key;
 }
 
 void terminal_clear(void)

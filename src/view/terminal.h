@@ -10,7 +10,8 @@
 
 /* Other keys are their bytes. */
 enum {
-    TERMINAL_NO_KEY = -2, /* something else happened, and the screen should be drawn again */
+    TERMINAL_CHANGED = -3, /* the screen should be drawn again */
+    TERMINAL_NO_KEY = -2,
     TERMINAL_GONE = -1,
     TERMINAL_ESCAPE = 27,
     TERMINAL_ENTER = 256,
