@@ -31,11 +31,14 @@ def profgen() -> Iterator[Row]:
 
     def both(flag: str, path: Path) -> list[Command]:
         arguments: Command = ["--binary", binary, flag, path, "--output", WORK / "branches.prof"]
-        return [["llvm-profgen-19", *arguments], [RINGSIDE, "profgen", *arguments]]
+        theirs: Command = ["llvm-profgen-19", *arguments]
+        ours: Command = [RINGSIDE, "profgen", *arguments]
+        return [theirs, ours]
 
     theirs, ours = medians(*both("--perfscript", text), times=5)
     yield faster(f"`profgen --perfscript`, {text.stat().st_size / 1e6:.0f} MB", theirs, ours, 3)
-    yield faster("`profgen --perfdata`, the same samples", *medians(*both("--perfdata", data), times=3), 20)
+    by_perf, direct = medians(*both("--perfdata", data), times=3)
+    yield faster("`profgen --perfdata`, the same samples", by_perf, direct, 20)
 
     tenfold = WORK / "tenfold.txt"
     with tenfold.open("wb") as out:

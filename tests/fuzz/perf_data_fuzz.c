@@ -10,6 +10,14 @@ static const struct fuzz_command commands[] = {
     {report_main, "report -i @ --jobs 2 --sort span,pid,srcline"},
     {report_main, "report -i @ --jobs 1 --stats --header"},
     {export_main, "export -i @ --jobs 1 --time 10%-90%"},
+    {export_main, "export -i @ --jobs 1 --format pprof"},
+    {export_main, "export -i @ --jobs 1 --format trace"},
+    {export_main, "export -i @ -i @ --jobs 2 --format jsonl"},
+    {flame_main, "flame -i @ --jobs 1 -o -"},
+    {diff_main, "diff --jobs 1 @ plain.data"},
+    {annotate_main, "annotate -i @ --jobs 1"},
+    {latency_main, "latency span -i @"},
+    {latency_main, "latency wakeup -i @"},
     {profgen_main, "profgen -i @ --jobs 1 --binary probed -o -"},
 };
 

@@ -52,6 +52,7 @@ def perf_data():
     yield recorded("--switch-events", "-d", "-e", "{cpu-clock,page-faults}:uS", "--call-graph", "fp")
     yield recorded(command=["sh", "-c", "./traced & ./plain 100000; wait"])
     yield recorded("-z")
+    yield recorded("--wall", "-e", "cpu-clock", command=["sh", "-c", "sleep 0.01; ./plain 100000"])
     yield gzip.compress(recorded("--embed-lines"))
     yield run("ringside", "record", "-e", "cpu-clock:u", "-o", "-", "sh", "-c", "./plain 300000 >&2")
     if os.geteuid() == 0:

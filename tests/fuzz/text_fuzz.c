@@ -6,7 +6,8 @@
 static const struct fuzz_command commands[] = {
     {script_main, "script -i @ --jobs 1"},
     {report_main, "report -i @ --jobs 2 --children -g callee"},
-    {export_main, "export -i @ --jobs 1"},
+    {export_main, "export -i @ --jobs 1 --format pprof"},
+    {flame_main, "flame -i @ --jobs 1 -o -"},
     {profgen_main, "profgen --perfscript @ --jobs 1 --binary probed -o -"},
     {profgen_main, "profgen --perfscript @ --jobs 1 --binary plain --format bolt -o -"},
     {profgen_main, "profgen --unsymbolized-profile @ --jobs 1 --binary plain -o -"},
