@@ -14,7 +14,7 @@ BENCHMARKS: list[Callable[[], Iterator[Row]]] = [
     if path.stem != "main"
     for benchmark in getattr(importlib.import_module(path.stem), "BENCHMARKS", [])
 ]
-NEED_ROOT = {"flood", "top", "storm"}
+NEED_ROOT = {"wakeup", "wakeup_reading", "planted", "latency_memory", "flood", "top", "storm"}
 
 
 def main(names: list[str]) -> int:
