@@ -7,6 +7,9 @@
 #include <errno.h>
 #include <unistd.h>
 
+/* A filter lets most of the input be skipped, but tries every range on the rest. */
+#define MOST_RANGES 100
+
 struct file_run {
     struct replay replay;
     struct latency *latency;
@@ -112,7 +115,13 @@ static bool open_writer(struct file_run *run, struct error *err)
 static bool play(struct replay *replay, struct consumer *consumer, struct error *err)
 {
     struct file_run *run = container_of(replay, struct file_run, replay);
-    return recording_run(run->second, &(struct recording_pass){consumer, .jobs = 1, .ordered = true}, err);
+    const window_vector *worst = &run->latency->finder.census.worst;
+    CLEANUP(filter_free) struct filter filter = {0};
+    for (size_t i = 0; i < worst->count && worst->count <= MOST_RANGES; i++)
+        vector_push(&filter.times,
+                    (struct time_range){worst->items[i]->from, worst->items[i]->interval.end.time});
+    return recording_run(run->second, &(struct recording_pass){consumer, &filter, .jobs = 1, .ordered = true},
+                         err);
 }
 
 bool latency_run_file(struct latency *latency, struct error *err)

@@ -167,6 +167,8 @@ bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool o
     dispatcher.merging = ordered && !dispatcher.splitter.by_position;
     dispatcher.merge =
         (struct merge){.store = &dispatcher.store, .record_types = pipeline->consumer->record_types};
+    /* A wait reaches back from its sample's time. */
+    dispatcher.merge.filter = pipeline->consumer->wants_waits ? NULL : pipeline->filter;
     while (dispatcher.in_hand.count < pipeline->jobs)
         vector_push(&dispatcher.in_hand, UINT64_MAX);
 

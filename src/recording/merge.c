@@ -32,17 +32,28 @@ static int compare_entries(const void *left, const void *right)
     return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->offset, b->offset);
 }
 
+static bool has_wanted_samples(const struct merge *merge, const struct chunk *chunk)
+{
+    if (!merge->filter || !merge->filter->times.count)
+        return true;
+    vector_each (range, &merge->filter->times)
+        if (range->first <= chunk->last_time && range->last >= chunk->first_time)
+            return true;
+    return false;
+}
+
 static bool index_run(struct merge *merge, const struct events *events, struct run *run, struct error *err)
 {
     if (chunk_reclaim(merge->store, run->chunk) && !chunk_reload(run->chunk, err))
         return false;
     struct batch batch = chunk_batch(run->chunk, events);
     struct bytes rest = batch.records;
-    bool sorted = true;
+    bool sorted = true, wants_samples = has_wanted_samples(merge, run->chunk);
     for (struct record record; record_take(&rest, &record);) {
         struct entry entry = {.offset = (uint32_t)(record.bytes.data - batch.records.data)};
-        const struct event *event =
-            record.type == PERF_RECORD_SAMPLE ? events_find_for_sample(events, &record) : NULL;
+        const struct event *event = record.type == PERF_RECORD_SAMPLE && wants_samples
+                                        ? events_find_for_sample(events, &record)
+                                        : NULL;
         struct sample sample;
         /* Check samples here, where their place in the file is still known. */
         if (event && !sample_decode(&event->attr, &record, &sample))

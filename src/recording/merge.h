@@ -7,12 +7,14 @@
 #pragma once
 
 #include "base/heap.h"
+#include "pipeline/filter.h"
 #include "recording/chunk.h"
 
 struct merge {
     struct chunk_store *store;
-    uint64_t record_types; /* to keep, besides samples */
-    heap_vector heap;      /* of runs, by the time of their next record */
+    uint64_t record_types;       /* to keep, besides samples */
+    const struct filter *filter; /* samples outside its times may be dropped; or NULL */
+    heap_vector heap;            /* of runs, by the time of their next record */
 };
 
 /* Takes over the chunk. */
