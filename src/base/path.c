@@ -86,6 +86,11 @@ void path_close(struct path *path)
     path->name = NULL;
 }
 
+bool path_check_file(const struct path *path, struct error *err)
+{
+    return !text_ends_with(path->given, "/") || error_system(err, EISDIR, "cannot create %s", path->given);
+}
+
 bool path_is_planted(const struct path *path)
 {
     struct stat link, target;
@@ -105,14 +110,16 @@ int path_write(const struct path *path, int flags, struct error *err)
 int path_create(const char *given, int flags, struct error *err)
 {
     AUTO_PATH struct path path = {0};
-    return path_open(&path, given, err) ? path_write(&path, flags | O_CREAT, err) : -1;
+    return path_open(&path, given, err) && path_check_file(&path, err)
+               ? path_write(&path, flags | O_CREAT, err)
+               : -1;
 }
 
 bool path_replace(const char *given, struct bytes contents, struct error *err)
 {
     AUTO_PATH struct path path = {0};
     struct stat status;
-    if (!path_open(&path, given, err))
+    if (!path_open(&path, given, err) || !path_check_file(&path, err))
         return false;
     if (fstatat(path.folder, path.name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(status.st_mode)) {
         AUTO_CLOSE int through = path_write(&path, O_TRUNC, err);

@@ -23,6 +23,9 @@ bool path_open(struct path *path, const char *given, struct error *err);
 void path_close(struct path *path);
 #define AUTO_PATH CLEANUP(path_close)
 
+/* Fails if the path ends in a slash, and so cannot be a file's. */
+bool path_check_file(const struct path *path, struct error *err);
+
 /* Whether the name is a link that must not be followed. */
 bool path_is_planted(const struct path *path);
 

@@ -157,7 +157,7 @@ static void discard_draft(const struct destination *destination)
 static int open_draft(struct destination *destination, bool as_directory, struct error *err)
 {
     const struct path *path = &destination->path;
-    if (!may_replace(path, err))
+    if ((!as_directory && !path_check_file(path, err)) || !may_replace(path, err))
         return -1;
     /* On a shared file system, a pid is not enough. */
     char *draft = destination->draft = memory_format(".ringside.%d.%" PRIx64, getpid(), thread_now());

@@ -37,7 +37,9 @@ def flier(*flags):
 
 
 def fly(flags, steps, **options):
-    return record(*flags.split(), "--", flier(), *steps.split(), **options)
+    """In user code alone, since reading the kernel's names is most of what a small file costs."""
+    event = [] if "-e " in flags else ["-e", "cpu-clock:u"]
+    return record(*event, *flags.split(), "--", flier(), *steps.split(), **options)
 
 
 def files():
@@ -93,7 +95,7 @@ def test_last_keeps_that_much_and_a_snapshot_takes_nothing_away():
     assert share(folded("-i", last), "^flier;_start;.*;main;.*late") > 0.9 and "[.] early" not in counts()
     times = [float(time.strip(":")) for time in ringside("script", "-G", "-F", "time").stdout.split()]
     assert 0.1 < times[-1] - times[0] <= 0.3 and "cap" not in done.stderr
-    fly("--last 60s -o again", "early 50 pester 10 late 50")
+    fly("--last 60s -o again", "early 50 pester 40 late 60")
     assert counts("symbol", "-i", "again")["[.] early"] > 30
 
 
@@ -166,7 +168,7 @@ def test_an_ordinary_user_attaches_and_takes_snapshots(start):
 @pytest.mark.parametrize("flags", ["--switch-output --threads", "--last 1s"])
 def test_only_the_latest_files_are_kept(flags):
     Path("perf.data.2000010100000000").write_text("another recorder's")
-    said = re.findall(r" to (perf.data.\d+)", fly(f"{flags} --switch-max-files 2", "pester 30 late 200").stderr)
+    said = re.findall(r" to (perf.data.\d+)", fly(f"{flags} --switch-max-files 2", "ask ask ask").stderr)
     assert len(said) > 2 and sorted(map(str, Path().glob("perf.data.2*"))) == ["perf.data.2000010100000000", *said[-2:]]
 
 
@@ -188,6 +190,7 @@ def test_a_plain_recording_ignores_the_signal_and_a_stream_holds_the_last_snapsh
         ("--switch-max-files 3", 2, "needs --switch-output"),
         ("--switch-output -o -", 2, "cannot write to -"),
         ("--overwrite --pgo=software", 2, "--overwrite"),
+        ("--last 1s -o folder/", 1, "Is a directory"),
         ("--last 1s -o nowhere/perf.data", 1, "nowhere/perf.data"),
     ],
 )

@@ -83,20 +83,21 @@ static void *pester(void *milliseconds)
     return NULL;
 }
 
-static size_t count_snapshots(void)
+static long long latest_snapshot(void)
 {
     glob_t found = {0};
     glob("perf.data.2*", 0, NULL, &found);
-    size_t count = found.gl_pathc;
+    long long stamp =
+        found.gl_pathc ? strtoll(strrchr(found.gl_pathv[found.gl_pathc - 1], '.') + 1, NULL, 10) : 0;
     globfree(&found);
-    return count;
+    return stamp;
 }
 
 static void ask(void)
 {
-    size_t before = count_snapshots();
+    long long before = latest_snapshot();
     kill(recorder, SIGUSR2);
-    while (count_snapshots() == before)
+    while (latest_snapshot() <= before)
         usleep(10000);
 }
 
