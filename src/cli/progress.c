@@ -30,9 +30,9 @@ static void *draw(void *argument)
 {
     struct progress *progress = argument;
     struct pollfd stop = {progress->stop, POLLIN, 0};
-    uint64_t began = thread_now();
+    int64_t elapsed_ms = (int64_t)((thread_now() - progress->began) / NS_PER_MS);
     AUTO_BUFFER struct buffer line = {0};
-    for (int wait = PATIENCE_MS; poll(&stop, 1, wait) <= 0; wait = REDRAW_MS) {
+    for (int wait = (int)MAX(PATIENCE_MS - elapsed_ms, 0); poll(&stop, 1, wait) <= 0; wait = REDRAW_MS) {
         double share = MIN((double)progress->done / (double)progress->total, 1.0);
         size_t filled = (size_t)(share * BAR_WIDTH + 0.5);
         line.size = 0;
@@ -40,7 +40,7 @@ static void *draw(void *argument)
         buffer_fill(&line, '#', filled);
         buffer_fill(&line, '.', BAR_WIDTH - filled);
         buffer_format(&line, "] %3.0f%% of %.1f MB, %.0f s%s%s", 100 * share, (double)progress->total / 1e6,
-                      (double)(thread_now() - began) / NS_PER_SECOND, share < NEARLY_ALL ? "" : "; ",
+                      (double)(thread_now() - progress->began) / NS_PER_SECOND, share < NEARLY_ALL ? "" : "; ",
                       share < NEARLY_ALL ? "" : progress->afterwards);
         show(&line);
     }
@@ -54,7 +54,7 @@ static void *draw(void *argument)
 void progress_start(struct progress *progress, const member_vector *inputs, const char *afterwards)
 {
     const char *terminal = getenv("TERM");
-    *progress = (struct progress){.afterwards = afterwards};
+    *progress = (struct progress){.began = thread_now(), .afterwards = afterwards};
     if (!isatty(STDERR_FILENO) || (terminal && text_equal(terminal, "dumb")))
         return;
     vector_each (input, inputs) {

@@ -9,7 +9,7 @@
 /* All zeros is no bar. */
 struct progress {
     _Atomic uint64_t done; /* bytes of input; any thread may add to it */
-    uint64_t total;
+    uint64_t total, began;
     const char *afterwards;
     bool shown;
     pthread_t thread;
