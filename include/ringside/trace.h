@@ -44,10 +44,17 @@ extern "C" {
 #define RINGSIDE_MARK(name, value) (RINGSIDE_IS_ON() ? ringside_trace_mark_string_(name, value) : (void)0)
 #define RINGSIDE_IS_ON() __builtin_expect(__atomic_load_n(ringside_trace_gate, __ATOMIC_RELAXED) != 0, 0)
 
+/* A call straight through the GOT is cheaper, and keeps the lazy binder out of signal handlers. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define RINGSIDE_DIRECT_ __attribute__((noplt))
+#else
+#define RINGSIDE_DIRECT_
+#endif
+
 /* What the macros call, for other languages and for names without a NUL. */
-void ringside_trace_begin(const char *name, size_t length);
-void ringside_trace_end(void);
-void ringside_trace_mark(const char *name, size_t length, int64_t value);
+RINGSIDE_DIRECT_ void ringside_trace_begin(const char *name, size_t length);
+RINGSIDE_DIRECT_ void ringside_trace_end(void);
+RINGSIDE_DIRECT_ void ringside_trace_mark(const char *name, size_t length, int64_t value);
 
 /*
  * Returns room for an event of `size` bytes, aligned to 8, and gives it its timestamp. Returns NULL if

@@ -11,7 +11,7 @@
 #include "capture/traced.h"
 #include "pipeline/pipeline.h"
 
-#define LISTENER_BUFFER_SIZE (4 * MIB)
+#define LISTENER_BUFFER_SIZE (8 * MIB)
 
 struct beacon {
     int pid;

@@ -220,6 +220,14 @@ def test_an_installed_library_is_found_by_pkg_config_and_cmake(folder):
     assert texts().count("answer value=42") == 2
 
 
+@pytest.mark.parametrize(
+    "example, expected",
+    [("own_events.c", "99900 orders worth 49950000 cents, 0 dropped"), ("page_faults.c", "page 15 ")],
+)
+def test_the_other_examples_do_what_they_say(example, expected):
+    assert expected in run(*AS_USER, traced_program(EXAMPLES / example)).stdout
+
+
 def test_64_threads_of_an_ordinary_user_profile_themselves():
     if "-fsanitize=thread" in sanitizer_flags():
         pytest.skip("ThreadSanitizer delays signals")
