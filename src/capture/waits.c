@@ -5,6 +5,7 @@
 /* Waits are alike if their durations have the same logarithm, from 1 µs to half a second and more. */
 #define CLASSES 20
 #define FARTHEST_CLASS 3
+#define EASILY_MISSED_NS (4 * NS_PER_MS)
 
 struct chain {
     size_t references, size;
@@ -86,13 +87,16 @@ static struct chain *find_like(const struct likeness *likeness, int class)
     return chain;
 }
 
-/* A new thread has nothing of its own to go by, so its process's waits serve. */
+/* A new thread has nothing of its own to go by, so its process's waits serve for those that are easily
+ * missed. */
 static struct chain *estimate(const struct waits *waits, const struct thread *thread, uint64_t duration)
 {
     if (thread->state == WAIT_PREEMPTED)
         return thread->running;
     struct chain *own = find_like(&thread->likeness, class_of(duration));
-    return own ? own : find_like(map_get(&waits->processes, (uint32_t)thread->pid), class_of(duration));
+    return own || duration > EASILY_MISSED_NS
+               ? own
+               : find_like(map_get(&waits->processes, (uint32_t)thread->pid), class_of(duration));
 }
 
 static void learn(struct waits *waits, struct thread *thread, uint64_t duration)

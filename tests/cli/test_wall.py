@@ -54,10 +54,9 @@ def test_root_gets_each_wait_in_microseconds_with_its_kernel_stack(exact):
 
 
 @needs_paranoia_2
-@pytest.mark.threaded
 @pytest.mark.parametrize("flags", [(), ("-O0",)], ids=["optimised", "frame-pointers"])
 def test_an_ordinary_user_gets_estimated_stacks_and_is_told_so(flags):
-    done = record_wall(AS_USER, "--", program("waiter.c", *flags), "split", 500)
+    done = record_wall(AS_USER, "--", program("waiter.c", *flags), "split", 1000)
     assert_split(folded(), list(map(int, done.stdout.split())), 10)
     assert "estimated" in done.stderr
     assert "estimated" in ringside("report").stdout and "estimated" in ringside("report", "--stdio").stdout
@@ -133,6 +132,7 @@ def test_time_in_the_kernel_counts_as_running_though_it_may_not_be_sampled():
     assert total(folded(), r"\[in the kernel\]$") == pytest.approx(150000, rel=0.25)
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("user", [ROOT, ORDINARY])
 def test_threads_that_are_blocked_at_the_start_and_at_the_end_count_throughout(start, user):
     subject = start(*user, program("waiter.c"), "input")
