@@ -189,8 +189,10 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
 static bool record(struct recorder *recorder, struct error *err)
 {
     struct capture *capture = &recorder->capture;
-    if (!recorder->quiet)
+    if (!recorder->quiet) {
         verdict_say_limits(capture);
+        snapshots_say_plan(&recorder->snapshots);
+    }
     recorder->session.capture = capture;
     recorder->session.delay = recorder->capturing.delay;
     bool done = session_run(&recorder->session, err);

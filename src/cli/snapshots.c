@@ -6,6 +6,8 @@
 #include "recording/destination.h"
 #include "view/describe.h"
 
+#include <unistd.h>
+
 #define SHORTEST_PERIOD (100 * NS_PER_MS)
 #define MOST_FILES 1000000
 
@@ -147,6 +149,11 @@ bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, 
         return error_set(err, "--switch-max-files needs --switch-output, --last or --overwrite");
     if (flight->switches && destination_is_stream(path))
         return error_set(err, "--switch-output makes files, so it cannot write to %s", path);
+    vector_each (choice, &capturing->chosen)
+        if (choice->reads_group && snapshots_are_wanted(snapshots))
+            return error_set(err,
+                             ":S cannot be combined with --last, --overwrite or --switch-output: a file's "
+                             "first sample would weigh as much as all the time before it");
     if (!flight->memory)
         flight->memory = HISTORY_DEFAULT_MEMORY;
     if (capturing->sampling.longest_wait && snapshots_are_wanted(snapshots))
@@ -155,4 +162,22 @@ bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, 
     snapshots->flight.written = say_file;
     snapshots->flight.context = snapshots;
     return true;
+}
+
+void snapshots_say_plan(const struct snapshots *snapshots)
+{
+    const struct flight *flight = &snapshots->flight;
+    if (!flight->history)
+        return;
+    AUTO_BUFFER struct buffer line = {0};
+    if (snapshots->overwrite) {
+        buffer_format(&line, "what fits %zu KiB for each CPU", flight->capture->rings.sample_size / KIB);
+    } else {
+        buffer_text(&line, "the last ");
+        describe_duration(&line, flight->options.duration);
+        buffer_format(&line, " in at most %zu MiB", flight->options.memory / MIB);
+    }
+    if (!flight->to_stream)
+        buffer_format(&line, "; `kill -USR2 %d` takes a snapshot", getpid());
+    console_say("keeping %s", buffer_terminate(&line));
 }

@@ -18,3 +18,6 @@ bool snapshots_are_wanted(const struct snapshots *snapshots);
 /* Call this before capturing_settle(). It refuses options that contradict each other. */
 bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, const char *path,
                       struct error *err);
+
+/* One line on what is kept in memory, if anything is. */
+void snapshots_say_plan(const struct snapshots *snapshots);

@@ -94,7 +94,7 @@ def test_last_keeps_that_much_and_a_snapshot_takes_nothing_away():
     assert share(folded("-i", snapshot), "^flier;_start;.*;main;.*early") > 0.8
     assert share(folded("-i", last), "^flier;_start;.*;main;.*late") > 0.9 and "[.] early" not in counts()
     times = [float(time.strip(":")) for time in ringside("script", "-G", "-F", "time").stdout.split()]
-    assert 0.1 < times[-1] - times[0] <= 0.3 and "cap" not in done.stderr
+    assert 0.1 < times[-1] - times[0] <= 0.3 and "cap" not in done.stderr and "at most 256 MiB" in done.stderr
     fly("--last 60s -o again", "early 50 pester 40 late 60")
     assert counts("symbol", "-i", "again")["[.] early"] > 30
 
@@ -190,6 +190,7 @@ def test_a_plain_recording_ignores_the_signal_and_a_stream_holds_the_last_snapsh
         ("--switch-max-files 3", 2, "needs --switch-output"),
         ("--switch-output -o -", 2, "cannot write to -"),
         ("--overwrite --pgo=software", 2, "--overwrite"),
+        ("--switch-output -i -e {cpu-clock,faults}:S", 2, ":S cannot be combined"),
         ("--last 1s -o folder/", 1, "Is a directory"),
         ("--last 1s -o nowhere/perf.data", 1, "nowhere/perf.data"),
     ],
