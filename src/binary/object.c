@@ -19,18 +19,20 @@ static bool is_file(const struct object *object)
 /* The object's twin in the library, which has been given its binary; or NULL if it reads for itself. */
 static struct object *find_reader(struct object *object)
 {
-    if (!object->reader) {
-        struct object *twin = object_twin(object);
-        object->reader = twin && (!is_file(object) || locate_image(object)) ? twin : object;
-        if (object->reader == twin && object->image) {
-            WITH_LOCK(&twin->lock);
-            if (!twin->image) {
-                twin->image = object->image;
-                object->image = NULL;
-            }
+    if (object->reader || !object->set->library)
+        return object->reader == object ? NULL : object->reader;
+    if (is_file(object))
+        locate_image(object);
+    struct object *twin = object_twin(object);
+    object->reader = twin ? twin : object;
+    if (twin && object->image) {
+        WITH_LOCK(&twin->lock);
+        if (!twin->image) {
+            twin->image = object->image;
+            object->image = NULL;
         }
     }
-    return object->reader == object ? NULL : object->reader;
+    return twin;
 }
 
 struct object *object_with_files(struct object *object)

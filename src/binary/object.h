@@ -145,7 +145,7 @@ struct object *objects_jit(struct objects *objects, int32_t pid);
 /* The same, for a process that inherited the memory of `parent`. Its own files come first. */
 struct object *objects_forked_jit(struct object *parent, int32_t pid);
 
-/* The library's object for the same code, or NULL. It reads no file. */
+/* The library's object for the same code, or NULL. The caller has the lock, and has sought the binary. */
 struct object *object_twin(struct object *object);
 
 /* Takes a build ID from a recording's table, for mappings of that path that came without one. */
@@ -156,6 +156,10 @@ void objects_place_kernel(struct objects *objects, const char *reference, uint64
 
 /* The build ID that the recording gives the object, if any. */
 struct build_id object_build_id(struct object *object);
+
+/* The same, or else that of the file that has been found for it. perf lists only objects that samples fell
+ * in. */
+struct build_id object_known_build_id(struct object *object);
 
 bool object_is_kernel(const struct object *object);
 

@@ -221,15 +221,20 @@ static struct object *kernel_twin(struct objects *own, const struct object_ident
 
 struct object *object_twin(struct object *object)
 {
-    struct object_identity identity = {object->identity.kind, object->identity.path, object_build_id(object)};
-    if (!object->set->library || !identity.build_id.size)
+    struct object_identity identity = object->identity;
+    if (identity.kind == OBJECT_KERNEL && !object->stored_symbols.count) {
+        identity.build_id = object_build_id(object);
+        return identity.build_id.size ? kernel_twin(object->set, &identity) : NULL;
+    }
+    const struct image *image = object->image;
+    if (identity.kind != OBJECT_FILE || !image)
         return NULL;
-    if (identity.kind == OBJECT_FILE)
-        return objects_intern(object->set->library, &identity, 0);
-    identity.base = object->identity.base;
-    return identity.kind == OBJECT_KERNEL && !object->stored_symbols.count
-               ? kernel_twin(object->set, &identity)
-               : NULL;
+    identity = (struct object_identity){OBJECT_FILE, identity.path, image->build_id};
+    if (!image->build_id.size) {
+        identity.inode = image->status.st_ino;
+        identity.base = image_stamp(image);
+    }
+    return objects_intern(object->set->library, &identity, 0);
 }
 
 void objects_add_build_id(struct objects *objects, const char *path, const struct build_id *id)
@@ -254,6 +259,15 @@ struct build_id object_build_id(struct object *object)
     const struct build_id *listed =
         table_find(&object->set->build_ids, identity->path, strlen(identity->path));
     return listed ? *listed : identity->build_id;
+}
+
+struct build_id object_known_build_id(struct object *object)
+{
+    struct build_id id = object_build_id(object);
+    WITH_LOCK(&object->lock);
+    if (id.size || object->identity.kind != OBJECT_FILE)
+        return id;
+    return object->image ? object->image->build_id : object->reader ? object->reader->identity.build_id : id;
 }
 
 bool object_is_kernel(const struct object *object)

@@ -63,7 +63,8 @@ static uint32_t match_event(struct events *sum, const struct events *part, const
 
 static struct object *match_object(struct merger *merger, struct object *object)
 {
-    struct object_identity identity = {object->identity.kind, object->identity.path, object_build_id(object)};
+    struct object_identity identity = {object->identity.kind, object->identity.path,
+                                       object_known_build_id(object)};
     if (identity.kind == OBJECT_JIT)
         identity.path = OBJECT_ANY_JIT_PATH;
     struct objects *objects = merger->sum->model->objects;

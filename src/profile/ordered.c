@@ -7,7 +7,8 @@ int ordered_compare_objects(struct object *a, struct object *b)
     if (a == b)
         return 0;
     int order = strcmp(a->identity.path, b->identity.path);
-    return order ? order : memcmp(object_build_id(a).bytes, object_build_id(b).bytes, BUILD_ID_MAX);
+    return order ? order
+                 : memcmp(object_known_build_id(a).bytes, object_known_build_id(b).bytes, BUILD_ID_MAX);
 }
 
 struct placing {

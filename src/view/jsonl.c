@@ -18,7 +18,7 @@ static void add_known(struct json *json, const char *key, bool known, uint64_t v
 
 static void add_leaf(struct json *json, struct frame *leaf)
 {
-    struct build_id id = object_build_id(leaf->key.object);
+    struct build_id id = object_known_build_id(leaf->key.object);
     json_string(json, "function", frame_name(leaf));
     json_string(json, "object", leaf->key.object->identity.path);
     json_string(json, "build_id", id.size ? build_id_text(&id).text : NULL);

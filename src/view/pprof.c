@@ -237,7 +237,7 @@ static void add_object(struct encoding *encoding, const struct stretch *stretch,
         }
         add_message(&encoding->out, FIELD_LOCATION, message);
     }
-    struct build_id build_id = object_build_id(object);
+    struct build_id build_id = object_known_build_id(object);
     add_number(message, MAPPING_ID, id);
     add_number(message, MAPPING_START, is_file ? shift : lowest);
     add_number(message, MAPPING_LIMIT, saturating_add(highest, PAGE - highest % PAGE));

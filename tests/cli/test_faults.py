@@ -247,6 +247,13 @@ def test_libdw_is_not_left_to_open_a_dwz_file():
     assert "cannot read its debug information" in ringside("export", "--format", "jsonl", "--symfs", "root").stderr
 
 
+def test_a_fifo_is_never_waited_for_in_place_of_a_source_file():
+    write_samples_of(program("split.c"))
+    replace_with_fifo(f"root{PROGRAMS}/split.c")
+    replace_with_fifo(f"root{PROGRAMS}/spin.h")
+    assert "parse" in ringside("annotate", "parse", "--symfs", "root").stdout
+
+
 def test_a_split_unit_is_opened_only_if_it_is_elf():
     run("gcc", "-O2", "-g", "-gsplit-dwarf", PROGRAMS / "split.c", "-o", "split")
     write_samples_of(Path("split").resolve())
