@@ -78,17 +78,11 @@ static bool is_entry(const struct search *search, const struct program_file *fil
     return false;
 }
 
-/* Returns the step that a jump to the address is, or 0 if the code there will be probed. */
-static unsigned follow(struct search *search, struct program_file *file, uint64_t address)
+/* These return the step that a jump is, or 0 if the code that it leads to will be probed. */
+static unsigned follow_import(struct search *search, const char *name)
 {
-    if (is_entry(search, file, address))
-        return BOUNDARY_REPEAT;
-    const struct symbol *code = program_code_around(file, address);
-    if (!code || !code->name || !text_ends_with(code->name, "@plt"))
-        return add_body(search, file, address) ? 0 : BOUNDARY_JUMP;
     piece_vector pieces = {0};
-    struct program_file *library =
-        program_find_export(search->program, code->name, strcspn(code->name, "@"), &pieces);
+    struct program_file *library = program_find_export(search->program, name, strcspn(name, "@"), &pieces);
     unsigned step = library ? 0 : BOUNDARY_JUMP;
     vector_each (piece, &pieces) {
         if (is_entry(search, library, piece->address))
@@ -98,6 +92,24 @@ static unsigned follow(struct search *search, struct program_file *file, uint64_
     }
     vector_free(&pieces);
     return step;
+}
+
+static unsigned follow(struct search *search, struct program_file *file, uint64_t target)
+{
+    if (is_entry(search, file, target))
+        return BOUNDARY_REPEAT;
+    const struct symbol *code = program_code_around(file, target);
+    if (code && code->name && text_ends_with(code->name, "@plt"))
+        return follow_import(search, code->name);
+    return add_body(search, file, target) ? 0 : BOUNDARY_JUMP;
+}
+
+/* Code that was built without stubs jumps through the loader's slot itself. */
+static unsigned follow_indirect(struct search *search, const struct program_file *file, uint64_t jump)
+{
+    const char *name =
+        map_get(&file->slots, arch_stub_slot(file->image, program_code_at(file, jump, NULL), jump));
+    return name ? follow_import(search, name) : BOUNDARY_JUMP;
 }
 
 /* With more than the return address on the stack, an indirect jump is a switch and no tail call. */
@@ -122,7 +134,7 @@ static bool scan_body(struct search *search, struct body body, struct error *err
         else if (instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_CONDITIONAL)
             step = follow(search, body.file, instruction.target);
         else if (instruction.kind == INSTRUCTION_INDIRECT_JUMP && !has_frame(body.file, at))
-            step = BOUNDARY_JUMP;
+            step = follow_indirect(search, body.file, at);
         /* A probe in data, or in the middle of an instruction, would damage the program. */
         if (!instruction.size || at + instruction.size > body.end)
             return error_set(err, "what is at 0x%" PRIx64 " in %s is no instruction", at,

@@ -202,8 +202,7 @@ static void choose(const struct image *image, const candidate_vector *candidates
     vector_free(&ranges);
 }
 
-/* Maps each slot that the loader fills with a function's address to that function's name. */
-static void read_slots(const struct image *image, const symbol_table *symbols, struct map *slots)
+void elf_symbols_read_slots(const struct image *image, const symbol_table *symbols, struct map *slots)
 {
     GElf_Shdr header;
     const char *section_name;
@@ -237,7 +236,7 @@ static void read_slots(const struct image *image, const symbol_table *symbols, s
 static void add_stubs(const struct image *image, symbol_table *symbols, struct arena *arena)
 {
     struct map slots = {0};
-    read_slots(image, symbols, &slots);
+    elf_symbols_read_slots(image, symbols, &slots);
     GElf_Shdr header;
     const char *name;
     for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/map.h"
 #include "binary/image.h"
 #include "binary/symbols.h"
 
@@ -11,6 +12,9 @@
  */
 void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
                       struct arena *arena);
+
+/* Maps each slot that the loader fills with a function's address to that function's name. */
+void elf_symbols_read_slots(const struct image *image, const symbol_table *symbols, struct map *slots);
 
 /* An entry of a symbol table, as it stands there. */
 struct elf_symbol {

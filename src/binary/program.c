@@ -23,6 +23,7 @@ void program_close(struct program *program)
         vector_free(&file->ranges);
         vector_free(&file->go_functions);
         vector_free(&file->names);
+        map_free(&file->slots);
         arena_free(&file->arena);
         free(file);
     }
@@ -52,6 +53,7 @@ static void read_file(struct program_file *file)
     WITH_LOCK(&file->object->lock);
     const struct image *debug = locate_debug(file->object);
     elf_symbols_read(file->image, debug, &file->functions, &file->arena);
+    elf_symbols_read_slots(file->image, &file->functions, &file->slots);
     if (file->image->is_go)
         go_read_symbols(file->image, &file->go_functions);
     symbols_finish(&file->go_functions);

@@ -13,6 +13,7 @@ struct program_file {
     bool is_read;
     symbol_table functions, ranges, go_functions;
     elf_symbol_vector names; /* with every alias */
+    struct map slots;        /* see elf_symbols_read_slots() */
     struct arena arena;
 };
 

@@ -80,13 +80,27 @@ static void ask_loader(const struct image *image, struct buffer *answer)
         waitpid(pid, NULL, 0);
 }
 
+/* For a script, it is the words after its "#!" that name executables. */
+static void add_executable(struct program *program, const char *word, bool may_be_script)
+{
+    AUTO_FREE char *path = find_executable(word);
+    AUTO_CLOSE int file = path ? file_open_regular(AT_FDCWD, path, 0, NULL) : -1;
+    char start[256] = "";
+    if (file < 0 || file_read_at(file, start, sizeof start - 1, 0) < 0)
+        return;
+    add_path(program, path);
+    CLEANUP(string_vector_free) string_vector words = {0};
+    char *rest = start;
+    if (may_be_script && text_starts_with(start, "#!"))
+        text_split(text_take_line(&rest) + strlen("#!"), " \t", &words);
+    vector_each (inner, &words)
+        add_executable(program, *inner, false);
+}
+
 void libraries_add_command(struct program *program, char *const *argv)
 {
-    for (; *argv; argv++) {
-        AUTO_FREE char *path = find_executable(*argv);
-        if (path)
-            add_path(program, path);
-    }
+    for (; *argv; argv++)
+        add_executable(program, *argv, true);
     AUTO_BUFFER struct buffer answer = {0};
     vector_each (file, &program->files)
         ask_loader((*file)->image, &answer);

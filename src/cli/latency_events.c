@@ -15,6 +15,15 @@
 /* Enough for the few frames that say where a thread blocked. A switch is too frequent for more. */
 #define SWITCH_STACK "unwind,4096"
 
+/* Samples share their rings with the probes, and a call is left out if one overflows. */
+#define FUNCTION_STACK "unwind,16384"
+
+static bool unwinds_by_default(const struct capturing *capturing)
+{
+    return capturing->sampling.call_graph.mode == CALL_GRAPH_DEFAULT &&
+           sampling_best_call_graph() == CALL_GRAPH_UNWIND;
+}
+
 /* `call_graph` may be NULL, to do as --call-graph says. */
 static void add_tracepoint(struct capturing *capturing, const char *name, const char *call_graph)
 {
@@ -36,8 +45,7 @@ static void add_scheduler(struct latency *latency)
 {
     struct capturing *capturing = &latency->capturing;
     enum interval_kind kind = latency->finding.census.kind;
-    bool unwinds = capturing->sampling.call_graph.mode == CALL_GRAPH_DEFAULT &&
-                   !capturing->target.whole_cpus && sampling_best_call_graph() == CALL_GRAPH_UNWIND;
+    bool unwinds = unwinds_by_default(capturing) && !capturing->target.whole_cpus;
     add_tracepoint(capturing, "sched:sched_switch",
                    !interval_is_of_thread(kind) ? "none"
                    : unwinds                    ? SWITCH_STACK
@@ -206,6 +214,8 @@ bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, str
         capturing->chosen.items[0].attr.sample_freq =
             latency->frequency ? latency->frequency : DEFAULT_FREQUENCY;
     }
+    if (kind == INTERVAL_FUNCTION && unwinds_by_default(capturing))
+        capturing->chosen.items[0].call_graph = memory_string(FUNCTION_STACK);
     capturing->sampling.switch_events = interval_is_of_thread(kind);
     if (kind == INTERVAL_SPAN && !may_trace(capturing))
         return add_extras(latency, err);

@@ -194,7 +194,8 @@ static bool measure(struct live_run *run, struct error *err)
     encoder_open(&run->encoder, &capture->probes.events, &run->stored, NULL, capture->jobs);
     run->encoder.sink = history_sink(run->history);
     run->session = (struct session){capture, &run->encoder.consumer, run->session.command, 0, end_round, run};
-    /* Our threads inherit this, and then wait for a free CPU or the next tick before they displace what we measure. */
+    /* Our threads inherit this, and then wait for a free CPU or the next tick before they displace what we
+     * measure. */
     (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     latency->finder.census.origin = capture_now(capture);
     if (!session_run(&run->session, err))

@@ -107,6 +107,19 @@ def test_calls_are_paired_rightly(name, calls, abandoned, naps):
 
 
 @needs_root
+def test_a_stripped_library_is_found_behind_a_script_and_a_wrapper():
+    Path("nap.c").write_text("int usleep(unsigned); int nap(void) { return usleep(20000); }")
+    Path("main.c").write_text("int nap(void); int main(void) { return nap() + nap(); }")
+    need("gcc")
+    run("gcc", "-O2", "-fPIC", "-fno-plt", "-shared", "-s", "nap.c", "-o", "lib nap.so")
+    run("gcc", "-fno-plt", "main.c", "./lib nap.so", "-o", "main")
+    Path("script").write_text("#!./main\n")
+    Path("script").chmod(0o755)
+    text = measure("function", "nap", "--", "env", "./script")
+    assert count(text) == 2 and figure(text, "min") >= NAP_US
+
+
+@needs_root
 def test_go_calls_are_paired_while_their_stacks_move():
     need("go")
     run("go", "build", "-ldflags=-s", "-o", "sleepy", PROGRAMS / "sleepy.go")

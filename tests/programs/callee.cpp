@@ -164,5 +164,5 @@ int main()
     shop::Shelf().clear();
     shop::weigh('a');
     shop::weigh(1.5);
-    std::puts("done");
+    return std::puts("done") < 0;
 }
