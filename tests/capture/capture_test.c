@@ -64,11 +64,12 @@ static bool try_capture(struct kernel kernel, const char *events, struct samplin
     catalog_open(&catalog, &kernel);
     vector_push(&target.tids, getpid());
     struct model *model = model_new(&(struct object_search){0}, &notes);
-    bool opened =
-        (events ? selection_parse(&chosen, &catalog, events, &err)
-                : selection_add_default(&chosen, &catalog, &err)) &&
-        capture_open(&capture, &(struct capture_request){&kernel, &chosen, &sampling, &target, &(struct doorway){}, 128 * KIB},
-                     model, &err);
+    bool opened = (events ? selection_parse(&chosen, &catalog, events, &err)
+                          : selection_add_default(&chosen, &catalog, &err)) &&
+                  capture_open(&capture,
+                               &(struct capture_request){&kernel, &chosen, &sampling, &target,
+                                                         &(struct doorway){}, 128 * KIB},
+                               model, &err);
     capture_close(&capture);
     model_free(model);
     target_free(&target);
