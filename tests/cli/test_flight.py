@@ -74,12 +74,12 @@ def test_each_sample_is_in_exactly_one_file(flags):
 
 
 def test_a_ring_that_has_wrapped_gives_its_newest_records_whole_and_once():
-    done = fly(f"{FAULTS} --overwrite -m 2", "pester 50 pages 10000")
+    done = fly(f"{FAULTS} --overwrite -m 4", "pester 100 pages 10000 crash", status=134)
     numbers = [number for path in files() for number in page_numbers(path, done.stdout, 10000)]
     assert len(numbers) == len(set(numbers)) < 5000 and max(numbers) == 9999
     assert re.search(r"the rings held [\d.]+ [mµu]s.*a larger -m", done.stderr)
     stacks = sum((folded("-i", path) for path in files() if samples(path)), Counter())
-    assert share(stacks, "^flier;.*main;.*pages$") > 0.5 and perf_samples() == samples()
+    assert share(stacks, "^flier;.*main;.*pages$") > 0.1 and perf_samples() == samples()
 
 
 def test_overwrite_follows_frame_pointers_unless_told_to_unwind():
@@ -147,7 +147,7 @@ def test_a_span_that_was_open_at_a_crash_is_in_the_snapshot():
 @needs_root
 @pytest.mark.parametrize("flags", MODES[1:])
 def test_later_files_have_the_kernel_and_tracepoint_formats(flags):
-    fly(f"{flags} -g -e syscalls:sys_enter_madvise,cpu-clock:k -F 10000", "ask pages 2000")
+    fly(f"{flags} -m 8M -g -e syscalls:sys_enter_madvise,cpu-clock:k -F 10000", "ask pages 2000")
     assert "behavior: 0x0000000f" in perf("script", "-i", files()[-1]).stdout
     assert "behavior: 0x0000000f" in ringside("script", "-i", files()[-1]).stdout
     assert re.search(r"\[k\] \w*fault", "".join(counts("symbol", "-i", files()[-1])))

@@ -69,6 +69,7 @@ KEPT static void pages(long count)
         mmap(NULL, count * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     madvise(first, count * PAGE, MADV_NOHUGEPAGE);
     printf("%p\n", (void *)first);
+    fflush(stdout);
     for (long i = 0; i < count; i++) {
         (void)((volatile char *)first)[i * PAGE];
         if (i % 50 == 0)
