@@ -150,7 +150,9 @@ static bool scan_body(struct search *search, struct body body, struct error *err
 static bool starts_instruction(struct program_file *file, uint64_t address)
 {
     const struct symbol *code = program_code_around(file, address);
-    uint64_t at = code ? code->start : UINT64_MAX;
+    if (!code)
+        return false;
+    uint64_t at = code->start;
     for (uint8_t size = 1; at < address && size; at += size)
         size = decode(file, at).size;
     return at == address && address + CALL_SIZE < code->end;

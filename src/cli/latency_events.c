@@ -118,7 +118,12 @@ static bool gather_program(const struct latency *latency, struct program *progra
         libraries_add_command(program, latency->command);
     if (!exist || program->files.count)
         return exist;
-    (void)error_set(err, "there is no ELF file in which to look for %s", latency->finding.census.name);
+    const char *name = latency->finding.census.name;
+    if (*latency->command && capturing_follows_command(&latency->capturing))
+        (void)error_set(err, "cannot look for %s in %s: it is missing, or is no ELF executable", name,
+                        *latency->command);
+    else
+        (void)error_set(err, "there is no program in which to look for %s", name);
     return error_hint(err, "name the program or the library with -x FILE");
 }
 

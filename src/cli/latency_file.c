@@ -58,8 +58,7 @@ static bool check_events(struct finder *finder, const struct recording *recordin
         [INTERVAL_SPAN] = "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`",
         [INTERVAL_FUNCTION] =
             "measure it live, or record both `perf probe NAME` and `perf probe NAME%return`",
-        [INTERVAL_WAKEUP] = "record with `perf sched record`, or `ringside record -a -e "
-                            "sched:sched_waking,sched:sched_switch`",
+        [INTERVAL_WAKEUP] = "record with `perf sched record`, or `ringside record -a -e 'sched:sched_*'`",
         [INTERVAL_IRQ] = "record with `ringside record -a -e 'irq:*'`",
     };
     enum interval_kind kind = finder->census.options.kind;

@@ -31,7 +31,7 @@ static bool pick(struct excerpt *excerpt, struct worker *worker, const struct ob
     vector_each (story, &excerpt->current) {
         if (!story_wants(*story, &happening))
             continue;
-        if (!picked && happening.meaning)
+        if (!picked)
             stack_build(&worker->stack, &worker->locator, observation->event, sample,
                         worker->pipeline->may_unwind);
         picked = true;

@@ -124,11 +124,10 @@ static void follow_switch(struct story *story, const struct happening *happening
 
 /* A tracepoint's own name says where in the kernel it is, so there the program's part of the stack tells
  * more. */
-static void choose_frames(struct story_line *line, struct worker *worker,
+static void choose_frames(struct story_line *line, enum role role, struct worker *worker,
                           const struct observation *observation)
 {
     const struct stack *stack = observation->stack;
-    enum role role = line->happening.meaning->role;
     size_t first = 0;
     while (role != ROLE_PROFILE && first < stack->count && stack->frames[first].kind == ADDRESS_KERNEL)
         first++;
@@ -220,15 +219,18 @@ void story_add_sample(struct story *story, struct worker *worker, const struct o
                       const struct happening *happening)
 {
     const struct interval *interval = &story->window->interval;
-    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC, *happening,
-                              observation->event, observation->comm, 1};
+    struct story_line line = {happening->meaning ? LINE_SAMPLE : LINE_SYNTHETIC,
+                              *happening,
+                              observation->event,
+                              observation->comm,
+                              observation->sample->period,
+                              1};
     enum role role = happening->meaning ? happening->meaning->role : ROLE_OTHER;
     if (role == ROLE_HARD_EXIT && hide_sampling_interrupt(story, happening))
         return;
-    if (happening->meaning) {
-        choose_frames(&line, worker, observation);
+    choose_frames(&line, role, worker, observation);
+    if (happening->meaning)
         name_by_fields(&line, worker);
-    }
     if (role == ROLE_SWITCH && story->kind == INTERVAL_WAKEUP)
         follow_switch(story, happening);
     const struct story_line *added = add_line(story, line);

@@ -22,6 +22,7 @@ struct story_line {
     struct happening happening; /* has no meaning unless it is a sample */
     const struct event *event;
     const char *comm;
+    uint64_t period;
     uint64_t count, until;              /* of lost records, or of like samples in a row */
     struct frame *frames[STORY_FRAMES]; /* the innermost first; NULL after the last */
     uint8_t raw[];

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "binary/boundaries.h"
+#include "view/latency_summary.h"
 #include "view/synthetic_text.h"
+#include "view/wall_text.h"
 
 #include <inttypes.h>
 
@@ -155,18 +157,32 @@ static void add_sample(struct latency_names *names, struct buffer *out, const st
     add_stack(out, line);
 }
 
-void latency_event_add(struct latency_names *names, struct buffer *out, const struct story_line *line)
+static void add_synthetic(struct buffer *out, const struct story_line *line)
 {
     struct synthetic synthetic;
+    struct wait wait;
+    if (!synthetic_decode(line->happening.raw, &synthetic))
+        return;
+    buffer_format(out, "%s: ", strchr(synthetic_name(synthetic.kind), ':') + 1);
+    if (!wait_decode(&synthetic, &wait)) {
+        synthetic_text_add(out, &synthetic);
+        return;
+    }
+    buffer_format(out, "%s ", latency_text(line->period).text);
+    wall_text_add_wait(out, &wait);
+    if (line->frames[0])
+        buffer_text(out, " in");
+    add_stack(out, line);
+}
+
+void latency_event_add(struct latency_names *names, struct buffer *out, const struct story_line *line)
+{
     switch (line->kind) {
     case LINE_SAMPLE:
         add_sample(names, out, line);
         break;
     case LINE_SYNTHETIC:
-        if (synthetic_decode(line->happening.raw, &synthetic)) {
-            buffer_format(out, "%s: ", strchr(synthetic_name(synthetic.kind), ':') + 1);
-            synthetic_text_add(out, &synthetic);
-        }
+        add_synthetic(out, line);
         break;
     case LINE_LOST:
         buffer_format(out, "lost: %" PRIu64 " records", line->count);

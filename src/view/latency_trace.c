@@ -145,7 +145,7 @@ static void add_flags(struct buffer *out, const struct happening *happening)
     bool hard = flags & FLAG_HARD_IRQ, soft = flags & FLAG_SOFT_IRQ;
     buffer_char(out, ".dbD"[(flags & FLAG_IRQS_OFF ? 1 : 0) | (flags & FLAG_SOFT_IRQS_OFF ? 2 : 0)]);
     buffer_char(out, resched_letter(flags));
-    buffer_char(out, flags & FLAG_NMI ? "zZ"[hard] : ".shH"[soft | hard << 1]);
+    buffer_char(out, (flags & FLAG_NMI ? "zzZZ" : ".shH")[soft | hard << 1]);
     buffer_char(out, ".123456789abcdef"[depths & 15]);
     buffer_char(out, ".123456789abcdef"[depths >> 4 & 15]);
 }

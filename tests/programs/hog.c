@@ -2,7 +2,9 @@
  * A real-time thread wakes a lesser one on its own CPU, and then keeps that CPU for a known time.
  * Usage: hog MILLISECONDS. It prints the delay that the victim saw, in nanoseconds.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
