@@ -22,7 +22,8 @@ TEST(commas_go_between_values_even_if_the_text_is_taken_away)
 
 TEST(any_bytes_become_a_string_that_is_safe_in_a_script_element)
 {
-    static const char text[] = "</script>\"\\\n\x1b\0\xc2\x9b\xe2\x80\xa8\xc3\xa9\xff\xed\xa0\x80\xe2\x82\xac";
+    static const char text[] =
+        "</script>\"\\\n\x1b\0\xc2\x9b\xe2\x80\xa8\xc3\xa9\xff\xed\xa0\x80\xe2\x82\xac";
     AUTO_JSON struct json json = {0};
     json_bytes(&json, NULL, bytes_of(text, sizeof text - 2));
     assert_string_equal(buffer_terminate(&json.text),
