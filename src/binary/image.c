@@ -67,11 +67,13 @@ static struct image *image_new(uint8_t *data, size_t size, bool mapped, const ch
     pthread_once(&once, start_libelf);
     struct image *image = memory_new(struct image);
     *image = (struct image){.path = memory_string(path), .data = data, .size = size, .mapped = mapped};
+    errno = 0;
     if (bytes_start_with(bytes_of(data, size), ELFMAG, SELFMAG))
         image->elf = elf_memory((char *)data, size);
     if (!image->elf || !gelf_getehdr(image->elf, &image->header)) {
+        int code = errno == ENOMEM ? ENOMEM : ENOEXEC;
         image_close(image);
-        errno = ENOEXEC;
+        errno = code;
         return NULL;
     }
     read_layout(image);
@@ -216,10 +218,12 @@ static bool decompress(unsigned method, struct bytes from, void *to, size_t size
 {
     if (method == COMPRESSION_ZSTD)
         return ZSTD_decompress(to, size, from.data, from.size) == size;
-    struct libdeflate_decompressor *state =
-        method == ELFCOMPRESS_ZLIB ? libdeflate_alloc_decompressor() : NULL;
-    bool done = state &&
-                libdeflate_zlib_decompress(state, from.data, from.size, to, size, NULL) == LIBDEFLATE_SUCCESS;
+    if (method != ELFCOMPRESS_ZLIB)
+        return false;
+    struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+    if (!state)
+        memory_exhausted(size);
+    bool done = libdeflate_zlib_decompress(state, from.data, from.size, to, size, NULL) == LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(state);
     return done;
 }

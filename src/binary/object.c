@@ -81,8 +81,6 @@ static const struct symbol *make_readable(struct object *object, struct symbol *
 
 static const struct symbol *symbol_from_files(struct object *object, uint64_t offset, uint64_t *into)
 {
-    if (find_reader(object))
-        return object_symbol(object->reader, offset, into);
     object_symbols_read(object);
     uint64_t address;
     if (!find_address(object, offset, &address))
@@ -148,7 +146,8 @@ const struct symbol *object_symbol(struct object *object, uint64_t offset, uint6
     const struct symbol *stored = symbols_find(&object->stored_symbols, offset);
     /* A debug file that the recorder did not have may know the real name of an unwind range. */
     if (!stored || stored->range_only) {
-        const struct symbol *found = symbol_from_files(object, offset, into);
+        const struct symbol *found = find_reader(object) ? object_symbol(object->reader, offset, into)
+                                                         : symbol_from_files(object, offset, into);
         if (!stored || (found && !found->range_only))
             return found;
     }
@@ -192,7 +191,7 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
 /* A program without libc may start in an ordinary function, whose rules claim that it has a caller. */
 static bool is_in_entry_function(struct object *object, uint64_t offset, uint64_t address)
 {
-    uint64_t entry = object->image->header.e_entry, into;
+    uint64_t entry = object->image->header.e_entry, into = 0;
     if (!rules_is_near_entry(object->image, address, LONGEST_ENTRY_FUNCTION))
         return false;
     const struct frame_rule *at_entry =

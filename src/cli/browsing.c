@@ -44,7 +44,7 @@ bool browsing_run(struct reading *reading, struct ranking_style style, struct er
     ledger_open(&ledger);
     ledger_add_profile(&ledger, profile, with_inlines);
     struct ranking_source source = {reading->name, .has_stacks = reading_has_stacks(reading),
-                                    .lost = reading->lost};
+                                    .lost = reading->totals.lost};
     list_events(&source, &ledger, reading->events);
     struct browser browser = {&ledger, &source, style};
     /* If there is nothing to show, a note says why. */

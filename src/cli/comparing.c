@@ -10,7 +10,7 @@ bool comparing_read(struct reading *reading, const char *event, enum side side, 
     if (!chosen)
         return false;
     calls_add(calls, side,
-              &(struct calls_source){profile, reading->events, chosen, reading->name, reading->lost});
+              &(struct calls_source){profile, reading->events, chosen, reading->name, reading->totals.lost});
     return true;
 }
 

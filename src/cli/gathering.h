@@ -3,7 +3,7 @@
 
 #include "cli/reading.h"
 
-/* One input that is open, with the filter as it applies to it. */
+/* Opens one input, and sets the filter's times for it. */
 struct recording *gathering_open(struct reading *reading, const struct member *member, struct filter *filter,
                                  struct error *err);
 bool gathering_run(struct recording *recording, const struct recording_pass *pass, struct error *err);

@@ -321,7 +321,7 @@ bool reading_has_stacks(const struct reading *reading)
     return any;
 }
 
-void reading_note_emptiness(struct reading *reading, uint64_t counted)
+static void note_emptiness(struct reading *reading, uint64_t counted)
 {
     if (!counted)
         notes_add(&reading->notes, "%s: %s", reading->name,
@@ -340,12 +340,11 @@ const struct profile *reading_profile(struct reading *reading, unsigned details,
     if (!reading_open(reading, err) || !gathering_sum(reading, true, details, wants_sources, err) ||
         !check_spans(reading, details & PROFILE_SPAN, err))
         return NULL;
-    reading->lost = reading->totals.lost;
     const struct profile *profile = &reading->profile;
     size_t stacks = 0;
     for (unsigned i = 0; i < profile->shard_count; i++)
         stacks += table_count(&profile->shards[i].stacks);
-    reading_note_emptiness(reading, stacks);
+    note_emptiness(reading, stacks);
     return profile;
 }
 

@@ -33,7 +33,6 @@ struct reading {
     struct merger merger;
     const struct events *events;
     struct totals totals;
-    uint64_t lost;
 };
 
 struct option_group reading_input_options(struct reading *reading);
@@ -88,9 +87,6 @@ bool reading_open(struct reading *reading, struct error *err);
 /* Whether the samples have call stacks. It is true of text, or of several inputs, that have yet to be read.
  */
 bool reading_has_stacks(const struct reading *reading);
-
-/* Says so if nothing was counted, and why. */
-void reading_note_emptiness(struct reading *reading, uint64_t counted);
 
 /* Prints the notes, and the error unless it is NULL; frees everything; and returns the exit status. */
 int reading_finish(struct reading *reading, const struct error *err);

@@ -144,8 +144,8 @@ static bool print_profile(struct settings *settings, const struct profile *profi
     if (settings->trees)
         forest_open(&forest, &rows, tree_options(settings));
 
-    struct report report = {&rows,           &settings->columns, settings->trees ? &forest : NULL,
-                            reading->events, reading->lost,      settings->style};
+    struct report report = {&rows,           &settings->columns,   settings->trees ? &forest : NULL,
+                            reading->events, reading->totals.lost, settings->style};
     bool printed = (settings->json ? report_json_print : report_print)(&report, output, err);
     forest_close(&forest);
     rows_close(&rows);

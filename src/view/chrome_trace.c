@@ -86,14 +86,19 @@ static void begin_slice(const struct chrome_trace *trace, struct json *json, con
     json_open(json, "args", '{');
 }
 
+/* Of a run of samples in one thread, only the last has anything to tell. */
 static void note_thread(struct chrome_worker *own, const struct observation *observation)
 {
-    const struct sample_identity *identity = &observation->sample->identity;
-    struct step *last = own->steps.count ? vector_last(&own->steps) : NULL;
-    if (last && last->kind == STEP_SEEN && last->identity.tid == identity->tid &&
-        last->identity.pid == identity->pid)
+    struct step seen = {STEP_SEEN, 0, observation->sample->identity, observation->comm};
+    vector_push(&own->steps, seen);
+    if (own->steps.count < 2)
+        return;
+    struct step *before = vector_last(&own->steps) - 1;
+    if (before->kind == STEP_SEEN && before->identity.tid == seen.identity.tid &&
+        before->identity.pid == seen.identity.pid) {
+        *before = seen;
         own->steps.count--;
-    vector_push(&own->steps, (struct step){STEP_SEEN, 0, *identity, observation->comm});
+    }
 }
 
 static void begin_wait(const struct chrome_trace *trace, struct json *json,
