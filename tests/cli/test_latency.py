@@ -38,7 +38,7 @@ def uprobes():
 def check_planted(prefix, kind, binary):
     """Finds the slow iteration, and reads its window from the output once the program has gone."""
     binary = own_copy(binary)
-    options = ["--over", "2.9ms", "--worst", 1000, "-o", "slow.data"]
+    options = ["--over", "2.9ms", "--worst", 1000, "-o", "slow.data", "--call-graph", "unwind,2048"]
     text = run(*prefix, "ringside", "latency", *kind, *options, "--", binary, 3000).stdout
     assert count(text) + left_out(text, "spanned lost") == 3000 and figure(text, "p50") < 1000
     (trace,) = [trace for trace in traces(text) if re.search(r"samples:\n# +[\d.]+%  culprit\n", trace)]

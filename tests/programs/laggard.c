@@ -15,7 +15,7 @@
 
 #define KEPT __attribute__((noinline))
 
-static volatile uint64_t state = 1;
+static volatile int naps;
 
 static uint64_t now(clockid_t clock)
 {
@@ -27,8 +27,8 @@ static uint64_t now(clockid_t clock)
 /* A macro, so that the samples fall in the function that uses it. */
 #define WORK(clock, nanoseconds)                                       \
     for (uint64_t end = now(clock) + (nanoseconds); now(clock) < end;) \
-        for (int i = 0; i < (nanoseconds) / 100; i++)                  \
-    state = state * 3 + 1
+        for (int i = 0; i < (nanoseconds) / 20; i++)                   \
+    __asm__ volatile("")
 
 KEPT static void routine(void)
 {
@@ -43,7 +43,7 @@ KEPT static void culprit(void)
 KEPT static void doze(void)
 {
     usleep(600000);
-    state++;
+    naps++;
 }
 
 /* An optimising compiler ends this with jumps, not calls. */
