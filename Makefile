@@ -27,9 +27,10 @@ demo: all
 	$(CC) -O2 -g -o $(BUILD)/wordcount examples/wordcount.c
 	$(BUILD)/ringside record -o $(BUILD)/demo.data -- $(BUILD)/wordcount
 	$(BUILD)/ringside report -i $(BUILD)/demo.data
+	$(BUILD)/ringside flame -i $(BUILD)/demo.data -o $(BUILD)/demo.html
 
 unit-tests:
-	@scripts/packages build test
+	@scripts/packages build test package
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) -DRINGSIDE_TESTS=ON --log-level=WARNING >/dev/null
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error

@@ -1,0 +1,36 @@
+/* Plays the program in the manual's examples. It runs for $ROUNDS requests of about a millisecond. */
+#include <ringside/trace.h>
+
+#include <cstdlib>
+#include <cstring>
+
+static volatile unsigned state;
+
+struct Parser {
+    __attribute__((noinline)) void next()
+    {
+        static char text[1 << 20];
+        for (int i = 0; i < 100000; i++)
+            state = state * 3 + 1;
+        for (int i = 0; i < 10; i++)
+            state += memchr(memset(text, i, sizeof text), -1, state % 2) != nullptr;
+    }
+};
+
+extern "C" __attribute__((noinline)) void parse()
+{
+    for (int i = 0; i < 200000; i++)
+        state = state % 3 ? state * 5 + 1 : state + 7;
+}
+
+int main()
+{
+    for (int left = getenv("ROUNDS") ? atoi(getenv("ROUNDS")) : 100; left; left--) {
+        RINGSIDE_BEGIN("request");
+        void *volatile request = malloc(64);
+        parse();
+        Parser().next();
+        free(request);
+        RINGSIDE_END();
+    }
+}
