@@ -15,7 +15,7 @@ from typing import Iterator
 from harness import RINGSIDE, WORK, Command, Row, build
 
 # Each turn is a new binary, which is deleted again: the worst case for what a recorder must hold on to.
-CHURN = 'while :; do i=$((i + 1)); cp "$0" "$1/$i"; echo | "$1/$i" 5000; rm "$1/$i"; sleep 0.05; done'
+CHURN = 'while :; do i=$((i + 1)); cp "$0" "$1/$i"; echo | "$1/$i" 2000; rm "$1/$i"; sleep 0.05; done'
 
 
 def start(command: Command, piped: bool = False) -> "subprocess.Popen[bytes]":
@@ -31,38 +31,37 @@ def take_turn(runner: "subprocess.Popen[bytes]") -> int:
     return int(runner.stdout.readline())
 
 
-def cpu_seconds(pid: int) -> float:
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-
-
-def slowdown_rows(flags: list[str], seconds: float, has_target: bool) -> Iterator[Row]:
-    """Two copies of a program take turns on one CPU, and one is recorded. Turns are timed by the wall clock."""
-    program: Command = ["taskset", "-c", str(max(os.sched_getaffinity(0))), build("relay"), "50000"]
-    runners = [
-        start(program, True),
-        start([RINGSIDE, "record", "-q", *flags, "-o", "relay.data", "--", *program], True),
-    ]
-    turns: list[list[int]] = [[], []]
+def slowdowns(recorders: list[Command], seconds: float) -> list[float]:
+    """Copies of a program take turns on one CPU, timed by the wall clock. The first is left alone."""
+    program: Command = ["taskset", "-c", str(max(os.sched_getaffinity(0))), build("relay"), "20000"]
+    runners = [start([*prefix, *program], True) for prefix in [[], *recorders]]
+    turns: list[list[int]] = [[] for _ in runners]
+    order = list(range(len(runners)))
     for runner in runners:
         take_turn(runner)
-    used = cpu_seconds(runners[1].pid)
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        for index in 0, 1, 1, 0:
+        random.shuffle(order)
+        for index in order:
             turns[index].append(take_turn(runners[index]))
-    used = cpu_seconds(runners[1].pid) - used
     for runner in runners:
         runner.communicate()
-    slowdown = 100 * (statistics.median(recorded / alone for alone, recorded in zip(*turns)) - 1)
-    alone, recorded = (f"{statistics.median(each) / 1e6:.2f} ms" for each in turns)
-    job = f"`{' '.join(flags)}`: a CPU-bound program's time"
-    yield Row(job, alone, recorded, f"{slowdown:+.1f}%", "2%" * has_target, slowdown < 2 if has_target else None)
-    yield Row("  the recorder's own CPU time", "", f"{100 * used / (sum(turns[1]) / 1e9):.1f}% of it", "", "", None)
+    return [100 * (statistics.median(b / a for a, b in zip(turns[0], each)) - 1) for each in turns[1:]]
 
 
 def flight_cost() -> Iterator[Row]:
-    yield from slowdown_rows(["--last", "10s"], 24, True)
-    yield from slowdown_rows(["--overwrite"], 12, False)
+    """Where a process lands in memory changes its speed by about as much, so this takes many sets of them."""
+    perf: Command = ["perf", "record", "-q", "--no-bpf-event", "-B", "-N", "-F", "999", "-g", "--overwrite"]
+    recorders: list[Command] = [
+        [*perf, "-o", "theirs.data", "--"],
+        [RINGSIDE, "record", "-q", "--last", "10s", "-o", "last.data", "--"],
+        [RINGSIDE, "record", "-q", "--overwrite", "-o", "overwrite.data", "--"],
+    ]
+    sets = [slowdowns(recorders, 4) for _ in range(11)]
+    theirs, last, overwrite = (statistics.median(each[index] for each in sets) for index in range(3))
+    job = "slows a CPU-bound program (peer: `perf record --overwrite -g`)"
+    yield Row(f"`--last 10s` {job}", f"{theirs:.1f}%", f"{last:.1f}%", "", "2%", last < 2)
+    yield Row("  `--overwrite`", f"{theirs:.1f}%", f"{overwrite:.1f}%", "", "", None)
 
 
 def resident_mb(pid: int) -> float:
@@ -107,7 +106,7 @@ def killed() -> Iterator[Row]:
     ours = theirs = 0
     for turn in range(100):
         folder = Path(tempfile.mkdtemp(dir=WORK))
-        work: Command = ["sh", "-c", f"yes | timeout {chance.uniform(0.05, 0.5):.3f} {build('relay')} 5000"]
+        work: Command = ["sh", "-c", f"yes | timeout {chance.uniform(0.05, 0.5):.3f} {build('relay')} 2000"]
         recorder = start(
             [
                 RINGSIDE,

@@ -1,6 +1,6 @@
 /*
  * usage: relay COUNT. For each byte that it reads, it sorts COUNT numbers a few times and prints the
- * nanoseconds that took. So two copies can take turns, and meet the same noise.
+ * nanoseconds that took. So copies can take turns, and meet the same noise.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -29,7 +29,7 @@ int main(int argc, char **argv)
     while (getchar() != EOF) {
         long long start = now();
         uint32_t state = 1;
-        for (int pass = 0; pass < 4; pass++) {
+        for (int pass = 0; pass < 10; pass++) {
             for (size_t i = 0; i < count; i++)
                 numbers[i] = state = state * 1664525 + 1013904223;
             qsort(numbers, count, sizeof *numbers, compare);

@@ -155,7 +155,7 @@ ring_copy_vector backward_save(struct backward *backward)
     ring_copy_vector copies = {0};
     vector_each (ring, &backward->rings) {
         /* A paused ring drops new records, so one that has room to spare is left running. */
-        bool pauses = position_of(ring) - ring->saved > ring->owner->ring.size / 2;
+        bool pauses = position_of(ring) - ring->saved > ring->owner->ring.size / 8 * 7;
         if (pauses)
             ioctl(ring->owner->fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 1);
         vector_push(&copies, copy_ring(backward, ring, ring->saved));

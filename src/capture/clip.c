@@ -131,22 +131,23 @@ static bool play_together(struct player *player, size_t first, size_t end, struc
 {
     VECTOR(struct slice) slices = {0};
     struct block *opening = player->stretches.items[first]->opening;
-    if (opening->entries.count)
-        vector_push(&slices, (struct slice){opening, 0, opening->entries.count});
+    vector_push(&slices, (struct slice){opening, 0, opening->entries.count});
     for (size_t i = first; i < end; i++)
         vector_each (slice, &player->stretches.items[i]->slices)
             vector_push(&slices, *slice);
     heap_vector heap = {0};
-    vector_each (slice, &slices)
-        heap_push(&heap, place_of(slice));
+    for (size_t i = 0; i < slices.count; i++)
+        if (slices.items[i].first < slices.items[i].end)
+            heap_push(&heap, place_of(&slices.items[i]));
 
     bool fine = true;
-    for (const struct block_entry *previous = NULL; fine && heap.count;) {
+    for (struct slice previous = {0}; fine && heap.count;) {
         struct slice *slice = heap.items[0].value;
-        const struct block_entry *entry = &slice->block->entries.items[slice->first++];
-        if (entry != previous)
-            add_entry(player, slice->block, entry);
-        previous = entry;
+        /* An entry that several slices have comes from each in a row. */
+        if (!previous.end || slice->first != previous.first || slice->block != previous.block)
+            add_entry(player, slice->block, &slice->block->entries.items[slice->first]);
+        previous = *slice;
+        slice->first++;
         if (slice->first < slice->end) {
             heap.items[0] = place_of(slice);
             heap_sink_first(&heap);

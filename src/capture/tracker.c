@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #define RESCAN_INTERVAL NS_PER_SECOND
+#define MOST_FILE_MARKS 4096
 
 /* A file can be rewritten in place, so its inode alone does not tell that it is the same. */
 struct file_version {
@@ -123,6 +124,8 @@ static struct file_mark read_mark(struct tracker *tracker, const struct sideband
     struct stat status;
     if (stat(mmap->path, &status) == 0 && status.st_ino == mmap->inode)
         version.changed = status.st_ctim;
+    if (table_count(&tracker->file_marks) == MOST_FILE_MARKS)
+        table_free(&tracker->file_marks);
     bool added;
     struct file_mark *mark = table_intern(&tracker->file_marks, &version, sizeof version, &added);
     struct running_mapping mapping = running_mapping_of(mmap);

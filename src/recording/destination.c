@@ -38,7 +38,7 @@ char *destination_expand(const char *pattern, int pid, struct error *err)
     struct utsname system;
     uname(&system);
     for (const char *at = pattern; *at; at++) {
-        char code = at[0] == '%' && at[1] && strchr("hpr%", at[1]) ? *++at : '\0';
+        int code = at[0] == '%' && at[1] && strchr("hpr%", at[1]) ? *++at : '\0';
         if (code == 'h')
             buffer_text(&out, system.nodename);
         else if (code == 'p')
