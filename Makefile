@@ -24,6 +24,7 @@ package: all
 	@cd $(BUILD) && cpack
 
 demo: all
+	@scripts/packages demo
 	$(CC) -O2 -g -o $(BUILD)/wordcount examples/wordcount.c
 	$(BUILD)/ringside record -o $(BUILD)/demo.data -- $(BUILD)/wordcount
 	$(BUILD)/ringside report -i $(BUILD)/demo.data
