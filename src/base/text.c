@@ -110,8 +110,8 @@ bool text_to_duration(const char *text, uint64_t *nanoseconds)
     static const struct {
         const char *name;
         uint64_t per_second, seconds;
-    } units[] = {{"ns", NS_PER_SECOND, 1}, {"us", 1000000, 1}, {"ms", 1000, 1}, {"s", 1, 1},
-                 {"m", 1, 60},             {"h", 1, 3600},     {"d", 1, 86400}};
+    } units[] = {{"ns", NS_PER_SECOND, 1}, {"us", 1000000, 1}, {"ms", 1000, 1}, {"s", 1, 1}, {"m", 1, 60},
+                 {"h", 1, 3600},           {"d", 1, 86400}};
     size_t length = strspn(text, "0123456789.");
     uint64_t as_seconds;
     for (size_t i = 0; i < countof(units); i++)

@@ -7,8 +7,8 @@
 void object_symbols_read(struct object *object);
 
 /*
- * Has a JIT object's names, and those that it inherited, read afresh at the next lookup. No symbol of theirs may
- * be in use. This takes the locks itself.
+ * Has a JIT object's names, and those that it inherited, read afresh at the next lookup. No symbol of theirs
+ * may be in use. This takes the locks itself.
  */
 void object_symbols_forget_jit(struct object *object);
 

@@ -40,8 +40,8 @@ static void *draw(void *argument)
         buffer_fill(&line, '#', filled);
         buffer_fill(&line, '.', BAR_WIDTH - filled);
         buffer_format(&line, "] %3.0f%% of %.1f MB, %.0f s%s%s", 100 * share, (double)progress->total / 1e6,
-                      (double)(thread_now() - progress->began) / NS_PER_SECOND, share < NEARLY_ALL ? "" : "; ",
-                      share < NEARLY_ALL ? "" : progress->afterwards);
+                      (double)(thread_now() - progress->began) / NS_PER_SECOND,
+                      share < NEARLY_ALL ? "" : "; ", share < NEARLY_ALL ? "" : progress->afterwards);
         show(&line);
     }
     if (line.size) {

@@ -1,4 +1,4 @@
-"""usage: run.py BUILD FUZZ_BUILD LIMIT [TARGET]... Runs the fuzzers. LIMIT is seconds, as in 600s, or a number of runs."""
+"""usage: run.py BUILD FUZZ_BUILD LIMIT [TARGET]... LIMIT is seconds, as in 600s, or a number of runs."""
 
 import os
 import re
