@@ -88,8 +88,8 @@ static inline uint32_t position_of(const struct view *view, struct code_place pl
         return view->link_addresses ? code_position(code, place.offset) : CODE_OUTSIDE;
     if (unlikely(place.object != view->scratch->recent_object))
         look_up_owner(view, place.object);
-    return view->scratch->recent_owner == view->subject ? code_position_in_file(code, place.offset)
-                                                        : CODE_OUTSIDE;
+    const struct subject *owner = view->scratch->recent_owner;
+    return owner && owner == view->subject ? code_position_in_file(code, place.offset) : CODE_OUTSIDE;
 }
 
 /* Finds the calls in a stack, and returns false if it cannot be trusted to match the branches. */

@@ -91,6 +91,7 @@ void estimate_from_addresses(struct counts *counts, const struct subject *subjec
         if (part != current) {
             current = part;
             starts.count = next = 0;
+            vector_push(&starts, part->end);
             vector_each (extent, &part->function->extents)
                 blocks_find_starts(&subject->code, *extent, &starts);
             blocks_sort_starts(&starts);

@@ -278,7 +278,7 @@ bool branch_lines_read(struct branch_reader *reader, char *text, size_t size, st
         end = memchr(line, '\n', (size_t)(text + size - line));
         char *stop = end > line && end[-1] == '\r' ? end - 1 : end;
         *stop = '\0';
-        if (!read_line(reader, line, stop, end + 1 < text + size ? end[1] : '\0', err))
+        if (!read_line(reader, line, stop, (char)(end + 1 < text + size ? end[1] : '\0'), err))
             return error_prefix(err, "line %" PRIu64, reader->line);
     }
     flush_frames(reader);

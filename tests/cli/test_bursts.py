@@ -32,8 +32,12 @@ UNDISTURBED = 7
 ODDS = {"in_30": 0.30, "float_in_10": 0.10, "slow_in_5": 0.05, "table_in_25": 0.25, "table_in_75": 0.75}
 
 
+def touchy():
+    return program("touchy.c", "-D_GNU_SOURCE")
+
+
 def odds_program(*flags):
-    return program("odds.c", "-no-pie", "-fno-pie", *flags)
+    return program("odds.c", "-no-pie", "-fno-pie", "-fno-ipa-icf", "-fno-optimize-sibling-calls", *flags)
 
 
 def bursts(done):
@@ -134,24 +138,24 @@ def test_llvm_profgen_finds_the_odds():
     ],
 )
 def test_the_program_notices_nothing(habit):
-    done = run(*AS_USER, *OFTEN, "--", program("touchy.c"), habit, 0.6, status=None)
+    done = run(*AS_USER, *OFTEN, "--", touchy(), habit, 0.6, status=None)
     assert (done.stdout, done.returncode) == ("", UNDISTURBED), done.stderr
     assert bursts(done) > 0
 
 
 @needs_root
 def test_a_set_uid_program_gets_its_privileges():
-    privileged = own_copy(program("touchy.c"))
+    privileged = own_copy(touchy())
     os.chown(privileged, 65533, 65533)
     privileged.chmod(0o4755)
     if run(*AS_USER, privileged, "privileged", 0, status=None).returncode != UNDISTURBED:
         pytest.skip("set-uid programs have no effect here")
-    run(*AS_USER, *OFTEN, "--", program("touchy.c"), "children", 1.5, privileged, status=UNDISTURBED)
+    run(*AS_USER, *OFTEN, "--", touchy(), "children", 1.5, privileged, status=UNDISTURBED)
 
 
 def test_the_program_outlives_a_recorder_that_is_killed(start):
     for _ in range(8):
-        script = f"echo; {program('touchy.c')} flags 0.25; echo $?"
+        script = f"echo; {touchy()} flags 0.25; echo $?"
         recorder = start(*OFTEN, "-o", "/dev/null", "--", "sh", "-c", script)
         recorder.stdout.readline()
         time.sleep(random.uniform(0.05, 0.15))

@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     struct cursor in = cursor_over(bytes_of(data, size));
     struct bytes descriptions = cursor_bytes(&in, cursor_u16(&in));
-    if (cursor_overran(&in))
+    if (cursor_overran(&in) || !image->size)
         return 0;
     AUTO_BUFFER struct buffer file = {0};
     buffer_add(&file, image->data, image->size);

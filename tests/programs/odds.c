@@ -3,7 +3,7 @@
  * Each round calls every(), and each other function with known odds. With a second argument, it also reads
  * the clock, or makes a system call, every few rounds. Built freestanding, it needs no 32-bit libc.
  */
-#define KEPT __attribute__((noipa, optimize("no-optimize-sibling-calls")))
+#define KEPT __attribute__((noinline, used))
 
 static volatile unsigned sink;
 

@@ -2,7 +2,6 @@
  * usage: touchy HABIT SECONDS [PROGRAM]
  * Does something that a tracer could disturb, between bits of work, and exits with 7 if it noticed nothing.
  */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -157,8 +156,9 @@ static void queued_signals(void)
 static void jobs(void)
 {
     pid_t child = fork();
-    while (!child)
-        work(1000);
+    if (!child)
+        for (;;)
+            work(1000);
     for (int status; goes_on();) {
         usleep(4000);
         CHECK(waitpid(child, &status, WNOHANG | WUNTRACED) == 0);
@@ -220,7 +220,7 @@ static void children(void)
 {
     for (int i = 0; goes_on(); i++) {
         work(1000000);
-        pid_t child = i % 2 ? fork() : vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+        pid_t child = i % 2 ? fork() : vfork(); // NOLINT(clang-analyzer-*)
         if (!child) {
             work(i % 2 ? 4000000 : 1); // NOLINT(clang-analyzer-unix.Vfork)
             if (i % 4 != 1)
