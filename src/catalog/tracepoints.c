@@ -1,10 +1,15 @@
 #include "catalog/tracepoints.h"
 
+#include "base/fault.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/thread.h"
 
 #include <event-parse.h>
+
+/* libtraceevent's parser takes a frame of the stack for each bracket. */
+#define LONGEST_FORMAT (32 * KIB)
+#define MOST_WIDTH_DIGITS 3
 
 struct format {
     const char *system;
@@ -154,18 +159,80 @@ static bool fields_fit(const struct tep_format_field *field)
     return true;
 }
 
+/* A call into libtraceevent, which follows a format wherever it leads. */
+struct attempt {
+    struct tracepoints *tracepoints;
+    struct format *format;
+    size_t size; /* of the format's text, or of the sample */
+};
+
+static void attempt_parsing(void *context)
+{
+    const struct attempt *attempt = context;
+    struct format *format = attempt->format;
+    /* A print format that it cannot follow still leaves an event, whose fields are printed plainly. */
+    tep_parse_format(attempt->tracepoints->parser, &format->event, (const char *)format->text.data,
+                     attempt->size, format->system);
+}
+
+static void attempt_printing(void *context)
+{
+    const struct attempt *attempt = context;
+    struct tracepoints *tracepoints = attempt->tracepoints;
+    struct tep_record record = {.data = tracepoints->padded.data, .size = (int)attempt->size};
+    trace_seq_reset(&tracepoints->text);
+    tep_print_event(tracepoints->parser, &tracepoints->text, &record, "%s", TEP_PRINT_INFO);
+}
+
+/* One number could otherwise be padded to gigabytes. A star is a length in "%.*s" and "%*p". */
+static bool has_modest_widths(const char *print_format)
+{
+    for (const char *at = print_format; at && (at = strchr(at, '%'));) {
+        size_t length = strspn(++at, "-+ #.*0123456789");
+        bool is_length = at[length] == 'p' || text_starts_with(at, ".*s");
+        for (size_t digits = 0; length; length--, at++) {
+            digits = text_is_digit(*at) ? digits + 1 : 0;
+            if (digits > MOST_WIDTH_DIGITS || (*at == '*' && !is_length))
+                return false;
+        }
+        at += *at == '%';
+    }
+    return true;
+}
+
 static void parse_format(struct tracepoints *tracepoints, struct format *format)
 {
     WITH_LOCK(&parser_lock);
     if (!tracepoints->parser)
         start_parser(tracepoints);
     format->parsed = true;
-    /* A print format that it cannot follow still leaves an event, whose fields are printed plainly. */
-    tep_parse_format(tracepoints->parser, &format->event, (const char *)format->text.data, format->text.size,
-                     format->system);
+    struct attempt attempt = {tracepoints, format, format->text.size};
+    if (attempt.size > LONGEST_FORMAT || !fault_contain(attempt_parsing, &attempt)) {
+        static const char label[] = "\nprint fmt: ";
+        const uint8_t *print_format = memmem(format->text.data, attempt.size, label, sizeof label - 1);
+        attempt.size = print_format ? (size_t)(print_format - format->text.data) + 1 : 0;
+        format->event = NULL;
+        if (!attempt.size || attempt.size > LONGEST_FORMAT || !fault_contain(attempt_parsing, &attempt))
+            format->event = NULL;
+    }
     if (format->event &&
         !(fields_fit(format->event->format.common_fields) && fields_fit(format->event->format.fields)))
         format->event = NULL;
+    if (format->event && !has_modest_widths(format->event->print_fmt.format))
+        format->event->flags |= (int)TEP_EVENT_FL_FAILED;
+}
+
+/* Where the print format fails on a sample, its fields are printed plainly. */
+static bool print_sample(struct tracepoints *tracepoints, struct tep_event *event, size_t size)
+{
+    struct attempt attempt = {tracepoints, NULL, size};
+    if (fault_contain(attempt_printing, &attempt))
+        return true;
+    int flags = event->flags;
+    event->flags |= (int)TEP_EVENT_FL_FAILED;
+    bool printed = fault_contain(attempt_printing, &attempt);
+    event->flags = flags;
+    return printed;
 }
 
 static struct tep_event *find_event(struct tracepoints *tracepoints, uint64_t id)
@@ -178,7 +245,8 @@ static struct tep_event *find_event(struct tracepoints *tracepoints, uint64_t id
 
 bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct bytes raw, struct buffer *out)
 {
-    if (!find_event(tracepoints, id) || raw.size < sizeof(uint16_t) || load_u16(raw.data) != id)
+    struct tep_event *event = find_event(tracepoints, id);
+    if (!event || raw.size < sizeof(uint16_t) || load_u16(raw.data) != id)
         return false;
 
     /* libtraceevent trusts the 16-bit offsets and lengths in the data, so give it zeros to run into. */
@@ -186,10 +254,10 @@ bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct byt
     if (!padded->size)
         buffer_fill(padded, 0, 4 * (size_t)UINT16_MAX);
     memcpy(padded->data, raw.data, raw.size);
-    struct tep_record record = {.data = padded->data, .size = (int)raw.size};
-    trace_seq_reset(&tracepoints->text);
-    tep_print_event(tracepoints->parser, &tracepoints->text, &record, "%s", TEP_PRINT_INFO);
+    bool printed = print_sample(tracepoints, event, raw.size);
     memset(padded->data, 0, raw.size);
+    if (!printed)
+        return false;
 
     trace_seq_terminate(&tracepoints->text);
     char *text = tracepoints->text.buffer;

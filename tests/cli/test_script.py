@@ -1,6 +1,7 @@
 """`script` beside `perf script`, and that text as an input."""
 
 import gzip
+import os
 import re
 from pathlib import Path
 
@@ -131,3 +132,22 @@ def test_folded_stacks_are_an_input():
     text = "\ufeff# note\r\nmain;a b;c 3\r\nmain 2\r\n\r\nmain;a b;c 4\r\nf<int, 1 2>;g 1"
     assert text_folded(text) == parse_folded("f<int, 1 2>;g 1\nmain 2\nmain;a b;c 7")
     assert "line 2" in ringside("report", input=b"a;b 1\na;c 1.5\n", status=1).stderr
+
+
+@needs_root
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"%d", REC->prev_pid / 0',
+        '"%*d", 2000000000, REC->prev_pid',
+        '"%s", __print_hex(REC->prev_comm, 2000000000)',
+        '"%s", __print_symbolic(REC->x, {',
+    ],
+)
+def test_a_tracepoint_format_that_cannot_be_followed_gives_plain_fields(text, monkeypatch):
+    # What libtraceevent had allocated when it failed is lost.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":detect_leaks=0")
+    stream = record("-e", "sched:sched_switch", "-o", "-", "--", "sleep", "0.01").raw
+    line = re.search(rb'print fmt: "prev_comm.*', stream)[0]
+    damaged = stream.replace(line, f"print fmt: {text}".encode().ljust(len(line)))
+    assert re.search(r"\[FAILED TO PARSE\] +prev_comm=sleep", ringside("script", "-i", "-", input=damaged).stdout)

@@ -26,3 +26,10 @@ void fuzz_run(const struct fuzz_command *commands, size_t count, struct bytes in
         argv[i] = text_equal(words.items[i], "@") ? path : words.items[i];
     command->run((int)words.count, argv);
 }
+
+/* libtraceevent loses a few bytes when it gives up on a damaged format. */
+const char *__lsan_default_suppressions(void); // NOLINT(bugprone-reserved-identifier)
+const char *__lsan_default_suppressions(void)  // NOLINT(bugprone-reserved-identifier)
+{
+    return "leak:libtraceevent.so\n";
+}

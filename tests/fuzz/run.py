@@ -33,7 +33,8 @@ def fuzz(folder, target, limit):
     command = [folder / f"{target}_fuzz", *bounds, *options, corpus, Path("seeds", target)]
     done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
     if done.returncode:
-        print(f"fuzz: {target} FAILED", *done.stderr.splitlines()[-60:], sep="\n", flush=True)
+        report = [line for line in done.stderr.splitlines() if not re.match(r"#\d+\t", line)]
+        print(f"fuzz: {target} FAILED", *report[-80:], sep="\n", flush=True)
     else:
         runs, edges = re.search(r"#(\d+)\s+DONE +cov: (\d+)", done.stderr).groups()
         print(f"fuzz: {target} passed {int(runs):,} runs, which reached {int(edges):,} edges", flush=True)
