@@ -27,7 +27,7 @@ bool story_wants(const struct story *story, const struct happening *happening)
            (at->cpu == interval->earlier.cpu && at->time <= interval->earlier.until);
 }
 
-const char *story_function_at(struct frame *frame)
+static const char *innermost_function(struct frame *frame)
 {
     const struct source_chain *source = frame_source(frame);
     if (source && source->count > 1)
@@ -81,9 +81,9 @@ static struct story_line *add_line(struct story *story, struct story_line line)
 
 static void count_function(struct story *story, struct frame *leaf)
 {
-    const char *name = story_function_at(leaf);
-    if (!name)
-        name = leaf->key.object->name;
+    /* As in `report`, self time belongs to the real function, whatever was inlined into it. */
+    const struct symbol *symbol = frame_symbol(leaf);
+    const char *name = symbol ? symbol->name : leaf->key.object->name;
     uint64_t key = table_hash(name, strlen(name));
     if (!map_get(&story->function_indexes, key)) {
         vector_push(&story->functions, (struct story_share){name});
@@ -171,7 +171,7 @@ static bool are_alike(const struct story_line *one, const struct story_line *oth
                  one->happening.at.cpu == other->happening.at.cpu;
     for (size_t i = 0; alike && i < STORY_FRAMES; i++) {
         struct frame *a = one->frames[i], *b = other->frames[i];
-        const char *name = a ? story_function_at(a) : NULL, *other_name = b ? story_function_at(b) : NULL;
+        const char *name = a ? innermost_function(a) : NULL, *other_name = b ? innermost_function(b) : NULL;
         alike = a == b || (name && other_name && text_equal(name, other_name));
     }
     return alike;

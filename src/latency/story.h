@@ -66,6 +66,3 @@ void story_add_sample(struct story *story, struct worker *worker, const struct o
 void story_add_record(struct story *story, const struct record *record, struct instant at, const char *comm);
 void story_finish(struct story *story);
 void story_free(struct story *story);
-
-/* The innermost function at a frame, which may have been inlined; or NULL. */
-const char *story_function_at(struct frame *frame);
