@@ -55,14 +55,13 @@ def flight_cost() -> Iterator[Row]:
     recorders: list[Command] = [
         [*perf, "-o", "theirs.data", "--"],
         [RINGSIDE, "record", "-q", "--last", "10s", "-o", "last.data", "--"],
-        [RINGSIDE, "record", "-q", "--last", "10s", "-F", "999", "-o", "faster.data", "--"],
         [RINGSIDE, "record", "-q", "--overwrite", "-o", "overwrite.data", "--"],
     ]
     sets = [slowdowns(recorders, 4) for _ in range(11)]
-    theirs, last, faster, overwrite = (statistics.median(each[index] for each in sets) for index in range(4))
-    yield Row("`--last 10s` slows a CPU-bound program, at its own 499 Hz", "", f"{last:.1f}%", "", "2%", last < 2)
-    yield Row("  at 999 Hz, beside `perf record --overwrite -g`", f"{theirs:.1f}%", f"{faster:.1f}%", "", "", None)
-    yield Row("  `--overwrite`, at 999 Hz", f"{theirs:.1f}%", f"{overwrite:.1f}%", "", "", None)
+    theirs, last, overwrite = (statistics.median(each[index] for each in sets) for index in range(3))
+    job = "slows a CPU-bound program (peer: `perf record --overwrite -g`)"
+    yield Row(f"`--last 10s` {job}", f"{theirs:.1f}%", f"{last:.1f}%", "", "2%", last < 2)
+    yield Row("  `--overwrite`", f"{theirs:.1f}%", f"{overwrite:.1f}%", "", "", None)
 
 
 def resident_mb(pid: int) -> float:

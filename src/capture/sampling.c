@@ -147,11 +147,10 @@ struct perf_event_attr sampling_dummy_attr(const struct sampling *sampling)
 static void set_rate(const struct sampling *sampling, struct perf_event_attr *attr)
 {
     bool tracepoint = attr->type == PERF_TYPE_TRACEPOINT;
-    uint64_t usual = sampling->usual_frequency ? sampling->usual_frequency : SAMPLING_DEFAULT_FREQUENCY;
     if (!attr->sample_period) {
         attr->freq = sampling->frequency || (!sampling->period && !tracepoint);
         if (attr->freq)
-            attr->sample_freq = sampling->frequency ? sampling->frequency : usual;
+            attr->sample_freq = sampling->frequency ? sampling->frequency : SAMPLING_DEFAULT_FREQUENCY;
         else
             attr->sample_period = MAX(sampling->period, 1);
     }

@@ -11,9 +11,6 @@
 #define SHORTEST_PERIOD (100 * NS_PER_MS)
 #define MOST_FILES 1000000
 
-/* --last is meant to be left on. In a virtual machine, the timer alone can take 2% at the usual rate. */
-#define LAST_FREQUENCY 499
-
 enum {
     OPTION_LAST = OPTION_LONG_ONLY,
     OPTION_MAX_MEMORY,
@@ -26,7 +23,7 @@ static const struct option options[] = {
     {OPTION_LAST, "last", ARGUMENT_REQUIRED, "TIME",
      "keep only this much history, such as 10s, in at most\n"
      "256M of memory. Write it to FILE.TIMESTAMP on SIGUSR2,\n"
-     "and to FILE at the end. -F defaults to 499"},
+     "and to FILE at the end"},
     {OPTION_MAX_MEMORY, "max-memory", ARGUMENT_REQUIRED, "SIZE", "the cap on that history (256M)"},
     {OPTION_OVERWRITE, "overwrite", ARGUMENT_NONE, NULL,
      "the same, but keep what fits the kernel's rings (-m),\n"
@@ -161,8 +158,6 @@ bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, 
         flight->memory = HISTORY_DEFAULT_MEMORY;
     if (capturing->sampling.longest_wait && snapshots_are_wanted(snapshots))
         capturing->sampling.longest_wait = longest_wait(flight);
-    if (flight->duration && !snapshots->overwrite)
-        capturing->sampling.usual_frequency = LAST_FREQUENCY;
     capturing->sampling.overwrite = snapshots->overwrite;
     snapshots->flight.written = say_file;
     snapshots->flight.context = snapshots;

@@ -38,7 +38,7 @@ def flier(*flags):
 
 def fly(flags, steps, **options):
     """In user code alone, since reading the kernel's names is most of what a small file costs."""
-    event = [] if "-e " in flags else ["-e", "cpu-clock:u", "-F", 999]
+    event = [] if "-e " in flags else ["-e", "cpu-clock:u"]
     return record(*event, *flags.split(), "--", flier(), *steps.split(), **options)
 
 
@@ -99,11 +99,6 @@ def test_last_keeps_that_much_and_a_snapshot_takes_nothing_away():
     assert counts("symbol", "-i", "again")["[.] early"] > 30
 
 
-def test_last_samples_at_half_the_usual_rate():
-    record("--last", "1s", "--", "true")
-    assert re.search(r"freq\W+499\b", perf("evlist", "-F").stdout)
-
-
 def test_the_memory_cap_shortens_the_history_from_its_old_end_and_says_so():
     done = fly(f"{FAULTS} --call-graph fp -m 4M --last 60s --max-memory 1M", "pages 12000")
     numbers = page_numbers("perf.data", done.stdout, 12000)
@@ -117,7 +112,7 @@ def test_a_later_file_names_old_dead_deleted_and_generated_code_and_open_spans(f
     own_copy(flier(), "old")
     steps = """begin outer jit 1 remove old begin inner ask
         late 40 end jit 40 child jit 40 wait child exec ./gone remove gone early 40 wait"""
-    done = record("-F", 999, *flags.split(), "--", "./old", *steps.split())
+    done = record(*flags.split(), "--", "./old", *steps.split())
     os.unlink(done.stdout.strip())
     rows = counts("comm,symbol", "-i", files()[-1])
     assert rows["old [.] late"] > 25 and rows["gone [.] doomed"] > 25 and rows["old [.] generated"] > 55

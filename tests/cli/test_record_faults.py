@@ -44,7 +44,7 @@ def test_a_full_disk_ends_a_rotation_and_every_file_opens():
 def test_a_snapshot_that_finds_the_disk_full_does_not_end_the_flight():
     command = f"{program('split.c')} 100; kill -USR2 $PPID; until grep -q . ../said; do sleep 0.02; done; rm filler"
     filler = "head -c 120k /dev/zero >filler"
-    on_a_small_disk(f"{filler}; {' '.join(RECORD)} -q -F 999 --last 60s -- sh -c '{command}' 2>../said")
+    on_a_small_disk(f"{filler}; {' '.join(RECORD)} -q --last 60s -- sh -c '{command}' 2>../said")
     assert re.search("no snapshot was taken: .*No space left", Path("said").read_text())
     assert counts()["[.] parse"] > 40 and sorted(os.listdir()) == ["perf.data", "said", "small"]
 
