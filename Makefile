@@ -34,7 +34,7 @@ unit-tests:
 	@scripts/packages build test package
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) -DRINGSIDE_TESTS=ON --log-level=WARNING >/dev/null
 	@cmake --build $(BUILD) --parallel $(JOBS)
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 test: unit-tests
 	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)

@@ -12,6 +12,12 @@
 #define WITH_SET_UP(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 #define EXIT_SKIPPED 77
 
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
+
 #define assert_contains(text, part)                          \
     do {                                                     \
         if (!strstr(text, part))                             \

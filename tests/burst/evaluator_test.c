@@ -191,6 +191,10 @@ static struct counts follow(void (*work)(void))
 
 TEST(libc_is_evaluated_as_the_cpu_runs_it)
 {
+    if (SANITIZED) {
+        print_message("skipped: a sanitizer's allocator reads the clock, which moves between the two runs\n");
+        skip();
+    }
     struct counts counts = follow(use_libc);
     assert_true(counts.evaluated > 20000 && counts.left < counts.evaluated / 200);
 }

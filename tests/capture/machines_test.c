@@ -23,7 +23,8 @@ static struct {
     int pauses;
 } machine;
 
-int getpagesize(void)
+/* ThreadSanitizer calls it before it is ready to check anything. */
+__attribute__((no_sanitize("thread"))) int getpagesize(void)
 {
     return machine.page_size ? machine.page_size : (int)sysconf(_SC_PAGESIZE);
 }

@@ -8,6 +8,14 @@ import pytest
 import tools
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    last_cases = {item.function: item for item in items}
+    for item in items:
+        if item.get_closest_marker("repetitive") and item is not last_cases[item.function]:
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_folder():
     """Holds ringside and the built programs, where an ordinary user can reach them too."""

@@ -220,9 +220,8 @@ def test_a_flood_of_names_still_fits():
 
 def test_hostile_names_stay_text(page):
     Path("stacks").write_bytes(b";".join(HOSTILE) + b" 1\n")
-    expected = [
-        re.sub("[\x1b\x07]", lambda c: f"\\x{ord(c[0]):02x}", n.decode(errors="backslashreplace")) for n in HOSTILE
-    ]
+    escaped = [re.sub(b"\x1b|\x07|\xe2\x80\xa8", lambda c: b"\\x%02x" * len(c[0]) % tuple(c[0]), n) for n in HOSTILE]
+    expected = [name.decode(errors="backslashreplace") for name in escaped]
     page.show("-i", "stacks", "--title", "</title><b>")
     assert page.texts("#labels div")[1:] == expected and page.text("h1") == "</title><b>"
     page.touch(expected[0])

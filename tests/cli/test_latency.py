@@ -81,6 +81,7 @@ def test_a_window_longer_than_the_history_keeps_its_latency_and_says_so():
     assert "not whole: it began before the history did" in trace
 
 
+@pytest.mark.repetitive
 @needs_root
 @pytest.mark.parametrize(
     "name, calls, abandoned, naps",

@@ -121,7 +121,10 @@ def test_long_work_shows_a_bar_on_a_terminal_and_wipes_it(start):
             os.kill(pid, signal.SIGCONT)
         assert "step_7" in job.stdout.read() and job.wait() == 0
         os.write(terminal, b"$")
-        return os.read(screen, 1 << 16).decode()
+        seen = b""
+        while not seen.endswith(b"$"):
+            seen += os.read(screen, 1 << 16)
+        return seen.decode()
 
     text = shown("report", "--stdio", "--jobs", 2, *["-i", "big.folded"] * 40, held=True)
     assert re.search(r"\[#*\.*\] +\d+% of 31\.8 MB, \d+ s", text) and "\r\x1b[K\r" in text

@@ -6,16 +6,18 @@ import pytest
 from tools import FRAME_POINTERS, folded, perf_record, program, record, run, share
 
 MAIN = r"^awkward;_start;[^;]+;[^;]+;main;run;"
+LEAF = ";leaf(;|$)"  # the kernel has functions such as split_huge_leaf
 KINDS = {
-    "signal": ("leaf", MAIN + r"await_signal;[^;]+;handler;leaf"),
+    "signal": (LEAF, MAIN + r"await_signal;[^;]+;handler;leaf"),
     "vdso": ("call_vdso;[^;]*clock_gettime[^;]*;", MAIN + "call_vdso;"),
-    "realigned": ("leaf", MAIN + "realigned;leaf"),
-    "noreturn": ("leaf", MAIN + "ends_in_a_call;never_returns;leaf"),
-    "norules": ("leaf", MAIN + "without_rules;leaf"),
-    "thread": ("leaf", r"^awkward;[^[;]+;[^;]+;in_thread;leaf"),
+    "realigned": (LEAF, MAIN + "realigned;leaf"),
+    "noreturn": (LEAF, MAIN + "ends_in_a_call;never_returns;leaf"),
+    "norules": (LEAF, MAIN + "without_rules;leaf"),
+    "thread": (LEAF, r"^awkward;[^[;]+;[^;]+;in_thread;leaf"),
 }
 
 
+@pytest.mark.repetitive
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "compiler, flags", [("gcc", ()), ("gcc", ("-O0",)), ("clang-19", ("-fuse-ld=lld",))], ids=["gcc", "O0", "lld"]
@@ -53,18 +55,18 @@ def test_perfs_stack_copies_are_unwound(kind):
 
 def test_any_depth_that_was_copied_is_kept():
     record("--", program("awkward.c"), "deep", 2000)
-    assert share(folded(), MAIN + "(recurse;){2001}leaf", "leaf") == 1
+    assert share(folded(), MAIN + "(recurse;){2001}leaf", LEAF) == 1
 
 
 def test_a_stack_beyond_the_copy_is_marked():
     done = record("--call-graph", "unwind,1024", "--", program("awkward.c"), "deep", 2000)
-    assert share(folded(), r"^awkward;\[truncated\];(recurse;){30,70}leaf", "leaf") == 1
+    assert share(folded(), r"^awkward;\[truncated\];(recurse;){30,70}leaf", LEAF) == 1
     assert "100.0% whole" not in done.stderr and "many stacks end early" in done.stderr
 
 
 def test_a_handler_on_its_own_stack_is_not_passed_off_as_whole():
     record("--", program("awkward.c"), "altstack")
-    assert share(folded(), r"^awkward;\[truncated\];await_signal;[^;]+;handler;leaf", "leaf") == 1
+    assert share(folded(), r"^awkward;\[truncated\];await_signal;[^;]+;handler;leaf", LEAF) == 1
 
 
 @pytest.mark.parametrize(
@@ -73,12 +75,12 @@ def test_a_handler_on_its_own_stack_is_not_passed_off_as_whole():
 )
 def test_the_kernels_walk_carries_on_where_the_bytes_end(flags, arguments, expected):
     record("--call-graph", flags, "--", program("awkward.c", *FRAME_POINTERS), *arguments)
-    assert share(folded("--no-inline"), f";main;run;{expected}leaf", "leaf") == 1
+    assert share(folded("--no-inline"), f";main;run;{expected}leaf", LEAF) == 1
 
 
 def test_the_kernels_walk_is_not_used_for_code_without_frame_pointers():
     record("--", program("awkward.c"), "array")
-    assert share(folded("--no-inline"), r"^awkward;\[truncated\];untouched_array;leaf", "leaf") == 1
+    assert share(folded("--no-inline"), r"^awkward;\[truncated\];untouched_array;leaf", LEAF) == 1
 
 
 def test_frame_pointer_stacks_are_marked_at_the_kernels_limit():

@@ -10,12 +10,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-#define SANITIZED true
-#else
-#define SANITIZED false
-#endif
-
 #define skip_because(reason) (print_message("%s\n", reason), skip())
 
 static int status_of_child(int (*run)(void))
