@@ -77,17 +77,22 @@ static bool plausible_without_id(const struct object *object, const struct image
     return true;
 }
 
+static struct image *open_or_explain(const char *path, struct error *why)
+{
+    struct image *image = image_open(path);
+    if (!image && (errno == EINVAL || errno == ENOEXEC))
+        (void)error_set(why, errno == EINVAL ? "it is not a regular file" : "it is not an ELF file");
+    else if (!image)
+        (void)error_system(why, errno, "cannot open it");
+    return image;
+}
+
 static struct image *open_by_path(const struct object *object, const char *path, const struct build_id *id,
                                   bool trusted, struct error *why)
 {
-    struct image *image = image_open(path);
-    if (!image) {
-        if (errno == EINVAL || errno == ENOEXEC)
-            (void)error_set(why, errno == EINVAL ? "it is not a regular file" : "it is not an ELF file");
-        else
-            (void)error_system(why, errno, "cannot open it");
+    struct image *image = open_or_explain(path, why);
+    if (!image)
         return NULL;
-    }
     if (id->size && !build_id_equal(&image->build_id, id))
         (void)error_set(why, "its build ID is %s, but the recording has %s",
                         image->build_id.size ? build_id_text(&image->build_id).text : "missing",
@@ -199,11 +204,28 @@ static bool has_debug_sections(const struct image *image)
     return image_section(image, ".debug_info", &header) != NULL;
 }
 
-/* .gnu_debuglink holds a file's name and its checksum, which counts when there is no build ID. */
-static struct image *follow_debug_link(const struct object *object, const char *root)
+/* The checksum counts when there is no build ID. A file that is there and of no use gets a note. */
+static struct image *open_debug(const struct object *object, const char *path, uint32_t checksum)
 {
     const struct image *image = object->image;
-    struct cursor link = cursor_over(image_section_bytes(image, ".gnu_debuglink"));
+    struct stat status;
+    if (stat(path, &status) != 0 || status.st_ino == image->status.st_ino)
+        return NULL;
+    struct error why;
+    struct image *debug = open_or_explain(path, &why);
+    if (debug && (image->build_id.size ? build_id_equal(&debug->build_id, &image->build_id)
+                                       : libdeflate_crc32(0, debug->data, debug->size) == checksum))
+        return debug;
+    notes_add(object->set->notes, "%s: not used for %s: %s", path, object->identity.path,
+              debug ? "it is from another build" : why.message);
+    image_close(debug);
+    return NULL;
+}
+
+/* .gnu_debuglink holds a file's name and its checksum. */
+static struct image *follow_debug_link(const struct object *object, const char *root)
+{
+    struct cursor link = cursor_over(image_section_bytes(object->image, ".gnu_debuglink"));
     const char *name = cursor_string(&link);
     cursor_skip(&link, -cursor_offset(&link) % 4);
     uint32_t checksum = cursor_u32(&link);
@@ -215,12 +237,9 @@ static struct image *follow_debug_link(const struct object *object, const char *
     static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG, ""}};
     for (size_t i = 0; i < countof(places); i++) {
         AUTO_FREE char *path = memory_format("%s%s%s%s%s", root, places[i][0], folder, places[i][1], name);
-        struct image *debug = image_open(path);
-        if (debug && debug->status.st_ino != image->status.st_ino &&
-            (image->build_id.size ? build_id_equal(&debug->build_id, &image->build_id)
-                                  : libdeflate_crc32(0, debug->data, debug->size) == checksum))
+        struct image *debug = open_debug(object, path, checksum);
+        if (debug)
             return debug;
-        image_close(debug);
     }
     return NULL;
 }
@@ -230,8 +249,9 @@ void locate_debug_under(struct object *object, const char *root)
     if (object->debug || has_debug_sections(object->image))
         return;
     const struct build_id *id = &object->image->build_id;
-    if (id->size)
-        object->debug = open_with_id(path_by_id(root, SYSTEM_DEBUG, id, ".debug"), id);
+    AUTO_FREE char *path = id->size ? path_by_id(root, SYSTEM_DEBUG, id, ".debug") : NULL;
+    if (path)
+        object->debug = open_debug(object, path, 0);
     if (!object->debug)
         object->debug = follow_debug_link(object, root);
 }

@@ -384,7 +384,7 @@ static bool parse_list(selection *chosen, struct catalog *catalog, const char *t
             if (!add_group(chosen, catalog, item, err))
                 return false;
         } else if (!add_event(chosen, catalog, item, err)) {
-            return error_prefix(err, "cannot record %s", item);
+            return error_prefix(err, "cannot use %s", item);
         }
         text += length;
         if (!*text)

@@ -4,6 +4,8 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -35,6 +37,13 @@ int console_fail(const struct error *err)
     if (err->hint[0])
         print_line("  ", err->hint);
     return EXIT_FAILURE;
+}
+
+int console_fail_unless_unread(const struct error *err)
+{
+    struct pollfd output = {STDOUT_FILENO};
+    bool reader_has_left = err->code == EPIPE && poll(&output, 1, 0) > 0 && (output.revents & POLLERR);
+    return reader_has_left ? 128 + SIGPIPE : console_fail(err);
 }
 
 void console_suggest_sudo(int argc, char **argv, struct error *err)

@@ -12,6 +12,9 @@ PRINTF_LIKE(1) void console_say(const char *format, ...);
 /* Prints the error and its hint, and returns the exit status for it. */
 int console_fail(const struct error *err);
 
+/* The same, but silent if the cause is that standard output's reader has left, as after `| head`. */
+int console_fail_unless_unread(const struct error *err);
+
 /* If the error is a refusal that root would not meet, makes its hint the same command under sudo. */
 void console_suggest_sudo(int argc, char **argv, struct error *err);
 

@@ -268,8 +268,8 @@ int latency_run_live(struct latency *latency, int argc, char **argv)
         done = latency_present(latency, &run.replay, &err);
         say_outcome(&run);
     }
-    if (!done)
-        console_fail(&err);
+    if (!done && console_fail_unless_unread(&err) != EXIT_FAILURE)
+        own_failure = 128 + SIGPIPE;
     live_run_close(&run);
     return !done ? own_failure : run.session.ended_command ? EXIT_SUCCESS : run.command.status;
 }

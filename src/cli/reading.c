@@ -411,19 +411,10 @@ int reading_main(struct reading *reading, const struct usage *usage, int argc, c
     return reading_finish(reading, done ? NULL : &err) | status;
 }
 
-/* As after `| head`, which is no cause for a message. */
-static bool reader_has_left(void)
-{
-    struct pollfd output = {STDOUT_FILENO};
-    return poll(&output, 1, 0) > 0 && (output.revents & POLLERR);
-}
-
 int reading_finish(struct reading *reading, const struct error *err)
 {
     console_notes(&reading->notes, reading->verbose);
-    int status = !err                                      ? EXIT_SUCCESS
-                 : err->code == EPIPE && reader_has_left() ? 128 + SIGPIPE
-                                                           : console_fail(err);
+    int status = err ? console_fail_unless_unread(err) : EXIT_SUCCESS;
     profile_close(&reading->profile);
     recording_close(reading->recording);
     merger_close(&reading->merger);

@@ -220,3 +220,11 @@ def test_an_ordinary_user_is_pointed_to_sudo():
 def test_it_exits_as_the_command_does_and_says_why_nothing_was_measured():
     done = ringside("latency", "span", "--", "sh", "-c", "exit 3", status=3)
     assert count(done.stdout) == 0 and "wrote no spans" in done.stderr
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(["ringside", "latency", "span", "--", "true"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert done.returncode == 141 and b"Broken" not in done.stderr

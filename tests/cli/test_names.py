@@ -56,7 +56,11 @@ def test_a_debug_link_is_followed_and_checked(flags):
     record_without_names(binary)
     assert_named_with_lines()
     run("objcopy", "--only-keep-debug", program("split.c", "-DPARSE=impostor", *flags), ".debug/split.debug")
-    assert not re.search("impostor|parse", ringside("script").stdout)
+    done = ringside("script")
+    assert not re.search("impostor|parse", done.stdout)
+    assert f"split.debug: not used for {binary}: it is from another build" in done.stderr
+    Path(".debug/split.debug").write_text("a download that failed")
+    assert "it is not an ELF file" in ringside("script").stderr
 
 
 def test_symfs_holds_binaries_and_debug_files_by_build_id():
