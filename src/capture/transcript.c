@@ -210,8 +210,17 @@ static void end_pass(struct transcript *transcript, const struct transcript_pass
 void transcript_begin_pass(struct transcript *transcript)
 {
     /* A bufferful and the page that was cut in two hold all that was there when the pass began. */
-    for (size_t i = 0; i < countof(transcript->buffers); i++)
-        transcript->buffers[i].pages_left = transcript->buffers[i].source.size / LAYOUT_PAGE + 2;
+    for (size_t i = 0; i < countof(transcript->buffers); i++) {
+        struct transcript_buffer *buffer = &transcript->buffers[i];
+        buffer->pages_left = buffer->source.size / LAYOUT_PAGE + 2;
+        buffer->reserved = load_relaxed(&buffer->source.shared->reserved);
+    }
+}
+
+/* A write that a swap has overtaken is older than what the other buffer holds, which must wait for it. */
+static bool is_awaited(const struct transcript_buffer *buffer, const struct transcript_pass *pass)
+{
+    return !pass->last && !page_has_event(&buffer->copy) && buffer->cursor.position < buffer->reserved;
 }
 
 bool transcript_continue(struct transcript *transcript, const struct transcript_pass *pass, size_t enough)
@@ -219,7 +228,8 @@ bool transcript_continue(struct transcript *transcript, const struct transcript_
     struct transcript_buffer *one = &transcript->buffers[0], *other = &transcript->buffers[1];
     while (pass->out->size < enough) {
         bool in_one = fill(transcript, pass, one), in_other = fill(transcript, pass, other);
-        if (transcript->damaged || !(in_one || in_other)) {
+        if (transcript->damaged || !(in_one || in_other) || is_awaited(one, pass) ||
+            is_awaited(other, pass)) {
             end_pass(transcript, pass);
             return false;
         }

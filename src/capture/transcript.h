@@ -32,6 +32,7 @@ struct transcript_buffer {
     struct page_cursor cursor;
     uint64_t last_ticks;
     size_t pages_left; /* in this pass */
+    uint64_t reserved; /* when this pass began */
     struct page_copy copy;
 };
 

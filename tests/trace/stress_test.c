@@ -98,6 +98,7 @@ static void *send_signals(void *unused)
 }
 
 struct checker {
+    const char *name;
     uint64_t next[STREAMS], read, lost;
     bool consumes;
 };
@@ -110,10 +111,17 @@ static void check(struct checker *checker, uint32_t kind, int64_t value, const v
     uint64_t label = kind == RINGSIDE_EVENT_DATA && size >= 8 ? load_u64(data) : (uint64_t)value;
     uint64_t stream = label >> NUMBER_BITS, number = (uint32_t)label;
     bool whole = stream < STREAMS && number < events_each && (!size || has_pattern(data, size, label));
-    if (!whole || number < checker->next[stream] || (checker->consumes && times_read[stream][number]++))
+    const char *fault = !whole                                              ? "is torn"
+                        : number < checker->next[stream]                    ? "is out of order"
+                        : checker->consumes && times_read[stream][number]++ ? "was read twice"
+                                                                            : NULL;
+    if (fault) {
+        print_error("%s: event %lu of stream %lu, of %zu bytes, %s\n", checker->name, number, stream, size,
+                    fault);
         faults++;
-    else
+    } else {
         checker->next[stream] = number + 1;
+    }
 }
 
 static void read_all(struct checker *checker, struct ringside_reader *reader, bool by_page)
@@ -146,7 +154,11 @@ static void *swap_and_reset(void *argument)
         } else if (choice == 1) {
             ringside_trace_restart();
         } else {
-            faults += ringside_trace_swap(RINGSIDE_ALL_LANES) != 0;
+            int refusal = ringside_trace_swap(RINGSIDE_ALL_LANES);
+            if (refusal) {
+                print_error("a swap was refused: %s\n", strerror(-refusal));
+                faults++;
+            }
             swaps++;
             struct ringside_reader *reader = open_reader(RINGSIDE_SNAPSHOT);
             read_all(checker, reader, choice % 2);
@@ -221,13 +233,14 @@ static void stress(enum ringside_when_full when_full)
 {
     start_afresh(when_full);
     writers_ready = writers_done = 0;
-    offered = nested = swaps = resets = 0;
+    offered = nested = swaps = resets = faults = 0;
     signals_over = outside_over = false;
     for (size_t i = 0; i < STREAMS; i++)
         times_read[i] = memory_zeroed(events_each, 1);
     struct notes notes = {0};
-    struct checker live = {.consumes = true}, snapshots = {.consumes = true};
+    struct checker live = {"live", .consumes = true}, snapshots = {"snapshot", .consumes = true};
     struct outside outside = {
+        {"outside"},
         .traced = traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, &notes)};
     run_threads(&live, &snapshots, &outside);
 
@@ -261,6 +274,36 @@ TEST(when_overwriting_every_event_is_read_once_in_order_and_whole_or_counted)
 TEST(when_dropping_every_event_is_read_once_in_order_and_whole_or_counted)
 {
     stress(RINGSIDE_DROP);
+}
+
+static uint64_t read_once_from_outside(struct outside *outside)
+{
+    struct ticks_scale scale;
+    ticks_scale_open(&scale, outside->traced->clock, CLOCK_MONOTONIC);
+    struct transcript_pass pass = {&outside->samples, {&carrier}, &(struct target){}, &scale};
+    traced_read(outside->traced, pass, check_samples, outside);
+    check_samples(outside);
+    return outside->checker.read;
+}
+
+TEST(the_outside_reader_keeps_the_order_of_a_write_that_a_swap_overtakes)
+{
+    start_afresh(RINGSIDE_OVERWRITE);
+    faults = 0;
+    struct notes notes = {0};
+    struct outside outside = {
+        {"outside"},
+        .traced = traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, &notes)};
+    void *unfinished = ringside_trace_reserve("data", 8);
+    RINGSIDE_MARK("behind it", 1);
+    assert_int_equal(ringside_trace_swap(RINGSIDE_ALL_LANES), 0);
+    RINGSIDE_MARK("in the other buffer", 2);
+    read_once_from_outside(&outside);
+    ringside_trace_discard(unfinished);
+    assert_int_equal(read_once_from_outside(&outside), 2);
+    assert_int_equal(faults, 0);
+    traced_close(outside.traced);
+    buffer_free(&outside.samples);
 }
 
 static void *write_something(void *unused)
@@ -338,6 +381,7 @@ int main(void)
     sigaction(SIGUSR2, &action, NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rule_7_the_outside_reader_trusts_nothing),
+        cmocka_unit_test(the_outside_reader_keeps_the_order_of_a_write_that_a_swap_overtakes),
         cmocka_unit_test(when_overwriting_every_event_is_read_once_in_order_and_whole_or_counted),
         cmocka_unit_test(when_dropping_every_event_is_read_once_in_order_and_whole_or_counted),
     };
