@@ -38,7 +38,9 @@ def coverage() -> Iterator[Row]:
     tally = re.findall(r"(?m)^(\d+ (?:passed|failed).*) in ", said)
     if not tally:
         raise RuntimeError(f"the tests did not run:\n{said}")
-    command = ["gcovr", "--root", str(ROOT), "--filter", str(ROOT / "src"), "--json-summary", "-", str(build)]
+    # A process that exits while its threads run can leave a few counts that do not add up.
+    command = ["gcovr", "--gcov-ignore-parse-errors", "--root", str(ROOT), "--filter", str(ROOT / "src")]
+    command += ["--json-summary", "-", str(build)]
     summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     percent = summary["line_percent"]
     lines = f"{summary['line_covered']:,} of {summary['line_total']:,} lines"

@@ -233,8 +233,11 @@ bool finder_check_events(struct finder *finder, const struct events *events, str
 {
     const struct census_options *options = &finder->census.options;
     uint32_t roles = 0, sampled_roles = 0;
+    const struct event *undescribed = NULL;
     vector_each (event, &events->all) {
         const struct meaning *meaning = meanings_of(&finder->meanings, *event);
+        if (meaning->undescribed)
+            undescribed = *event;
         if (options->kind != INTERVAL_FUNCTION ||
             (meaning->subject && text_equal(meaning->subject, options->name)))
             *(has_every_hit(*event) ? &roles : &sampled_roles) |= ROLE_BIT(meaning->role);
@@ -243,6 +246,9 @@ bool finder_check_events(struct finder *finder, const struct events *events, str
     if (missing && !find_missing(options->kind, roles | sampled_roles))
         return error_set(err, "it has only samples of %s, and %s needs every hit; record with -c 1", missing,
                          kind);
+    if (missing && undescribed)
+        return error_set(err, "%s needs %s; it has %s, but not its format or its fields", kind, missing,
+                         undescribed->name);
     if (missing)
         return error_set(err, "%s needs %s, which it lacks", kind, missing);
     uint64_t fields = events_sample_fields(events);

@@ -92,7 +92,8 @@ static void read_tracepoint(struct meanings *meanings, const struct event *event
     struct tracepoints *tracepoints = meanings->tracepoints;
     uint64_t id = event->attr.config;
     AUTO_FREE char *name = tracepoints ? tracepoints_name(tracepoints, id) : NULL;
-    if (!name || !(event->attr.sample_type & PERF_SAMPLE_RAW))
+    meaning->undescribed = !name || !(event->attr.sample_type & PERF_SAMPLE_RAW);
+    if (meaning->undescribed)
         return;
     meaning->fields[DETAIL_FLAGS] = tracepoints_field(tracepoints, id, "common_flags");
     meaning->fields[DETAIL_PREEMPT_COUNT] = tracepoints_field(tracepoints, id, "common_preempt_count");

@@ -69,7 +69,8 @@ enum {
 
 struct meaning {
     enum role role;
-    char *subject; /* the function, or the interrupt vector; or NULL */
+    bool undescribed; /* a tracepoint without its format, or without raw data */
+    char *subject;    /* the function, or the interrupt vector; or NULL */
     struct tracepoint_field fields[DETAIL_COUNT];
 };
 

@@ -171,20 +171,10 @@ def test_a_wakeup_behind_a_real_time_hog_is_measured_and_the_hog_named():
 @needs_root
 def test_perf_sched_record_gives_the_same():
     need("perf")
-    output = run(
-        *MOUNTED,
-        "perf",
-        "sched",
-        "record",
-        "-q",
-        "-o",
-        "perf.data",
-        "--no-bpf-event",
-        "--",
-        program("hog.c"),
-        50,
-        status=None,
-    )
+    recorder = "perf sched record -q -o perf.data --no-bpf-event --".split()
+    output = run(*MOUNTED, *recorder, program("hog.c"), 50, status=None)
+    if perf("evlist", status=None).returncode:
+        pytest.skip("this perf cannot read its own `perf sched record`")
     text = measure("wakeup", "-i", "perf.data", "--name", "victim", "--worst", 1, "-o", "worst.data")
     check_hog(output.stdout, text)
     assert "victim" in perf("script", "-i", "worst.data").stdout

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import perfdata
 import pytest
+import tracedata
 from perfdata import BEGIN, END, LOST, MARK, TRACE_EVENT, traced
 from tools import ringside, squeezed
 from tracedata import comm, hit, kernel, lost, stream
@@ -185,6 +186,12 @@ def test_a_recording_without_the_events_is_refused(options, message):
     Path("in.data").write_bytes(stream([wake(1, 2)], systems=("sched", "probe_app"), period=100))
     error = ringside("latency", *options.split(), "-i", "in.data", status=1).stderr
     assert "in.data" in error and message in error
+
+
+def test_tracepoints_without_their_formats_are_said_to_be(monkeypatch):
+    monkeypatch.setattr(tracedata, "tracing_data", lambda names: b"")
+    Path("bare.data").write_bytes(tracedata.stream([], systems=["sched"]))
+    assert "but not its format" in ringside("latency", "wakeup", "-i", "bare.data", status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -5,4 +5,6 @@ function churnNumbers(count) {
   return sum;
 }
 
-for (const start = Date.now(); Date.now() - start < 500; ) churnNumbers(1e6);
+// Node's own start takes from 30 to 300 ms, and must be the smaller part.
+const microseconds = () => process.cpuUsage().user + process.cpuUsage().system;
+for (const end = 3 * microseconds() + 300000; microseconds() < end; ) churnNumbers(1e6);

@@ -1,6 +1,5 @@
 //! Spends its time in a generic function whose mangled name is over two thousand bytes long.
 #![recursion_limit = "1024"]
-use std::hint::black_box;
 use std::time::Instant;
 
 struct Layer<T, const N: u64>(T);
@@ -8,6 +7,12 @@ type Four<T, const N: u64> = Layer<Layer<Layer<Layer<T, N>, 1111111111>, 2222222
 type Sixteen<T, const N: u64> = Four<Four<Four<Four<T, N>, 4>, 5>, 6>;
 type Many<T> = Sixteen<Sixteen<Sixteen<Sixteen<Sixteen<T, 7>, 8>, 9>, 10>, 11>;
 type Deep = Many<Many<Many<u8>>>;
+
+/// Debian 12's compiler lacks std::hint::black_box.
+#[inline(always)]
+fn black_box<T: Copy>(value: T) -> T {
+    unsafe { std::ptr::read_volatile(&value) }
+}
 
 #[inline(always)]
 fn step(value: u64) -> u64 {
