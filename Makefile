@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+CTEST_FLAGS ?=
 PYTEST_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
@@ -34,7 +35,7 @@ unit-tests:
 	@scripts/packages build test package
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) -DRINGSIDE_TESTS=ON --log-level=WARNING >/dev/null
 	@cmake --build $(BUILD) --parallel $(JOBS)
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
 test: unit-tests
 	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)

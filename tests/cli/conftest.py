@@ -1,11 +1,20 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
+import library
 import pytest
 import tools
+
+
+def pytest_configure():
+    """A shell's `&` and nohup leave these ignored. With a handler here, programs that tests start get the default."""
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -14,6 +23,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("repetitive") and item is not last_cases[item.function]:
             item.add_marker("slow")
+        if item.get_closest_marker("unsanitized") and library.sanitizer_flags():
+            item.add_marker(pytest.mark.skip("a sanitizer brings its own allocator, mappings and libraries"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -18,7 +18,6 @@ from tools import AS_USER, PROGRAMS, counts, folded, need, needs_root, own_copy,
 MIB = 1 << 20
 BASE = 0x400000
 COMMANDS = ["report -g", "report --json", "script", *(f"export --format {f}" for f in ("pprof", "trace", "jsonl"))]
-without_sanitizers = pytest.mark.skipif(bool(library.sanitizer_flags()), reason="sanitizers reserve terabytes")
 
 
 def limited(**limits):
@@ -162,7 +161,7 @@ def test_a_closed_pipe_ends_it_with_its_warnings_said(command):
     os.close(writer)
 
 
-@without_sanitizers
+@pytest.mark.unsanitized
 def test_too_few_descriptors_give_the_whole_answer_or_say_so():
     write_samples_of(program("split.c"))
     outcomes = set()
@@ -173,7 +172,7 @@ def test_too_few_descriptors_give_the_whole_answer_or_say_so():
     assert outcomes == {True, False}
 
 
-@without_sanitizers
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("command", ["report -g --jobs 2", "export --format pprof -i perf.data --jobs 1"])
 def test_too_little_memory_gives_the_whole_answer_or_says_so(command):
     write_samples_of(program("split.c"), count=1000)

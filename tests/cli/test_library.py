@@ -164,9 +164,8 @@ def test_a_program_that_overwrites_its_trace_harms_neither_itself_nor_the_record
     assert set(texts()) - {"first value=0"} <= {text for text in texts() if text.startswith("events=")}
 
 
+@pytest.mark.unsanitized
 def test_the_shared_library_links_only_libc_and_exports_only_its_headers():
-    if sanitizer_flags():
-        pytest.skip("a sanitizer adds libraries and symbols")
     need("readelf", "nm")
     assert re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", BUILD / "libringside.so").stdout) == ["libc.so.6"]
     headers = "".join(path.read_text() for path in (ROOT / "include" / "ringside").iterdir())

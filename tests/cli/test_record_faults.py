@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import pytest
-from library import sanitizer_flags
 from tools import (
     counts,
     needs_root,
@@ -67,9 +66,8 @@ def test_too_few_descriptors_are_named_and_just_enough_give_a_whole_recording(fl
     assert limit > 8 and "no names" not in done.stderr and counts()["[.] parse"] > 40
 
 
+@pytest.mark.unsanitized
 def test_running_out_of_memory_is_said_and_leaves_what_was_flushed(start):
-    if sanitizer_flags():
-        pytest.skip("a sanitizer has an allocator of its own")
     recorder = start(*RECORD, "--switch-output", "--", program("split.c"), 60000)
     wait_for_samples(50)
     resource.prlimit(recorder.pid, resource.RLIMIT_DATA, (4096, 4096))
