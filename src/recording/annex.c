@@ -86,7 +86,7 @@ bool annex_take(struct annex_reader *reader, const struct record *record, uint32
 
 bool annex_read_before(int fd, uint64_t end, enum annex_kind kind, struct buffer *contents, struct error *err)
 {
-    uint8_t last[LAST_RECORD_SIZE];
+    uint8_t last[LAST_RECORD_SIZE] = {0};
     struct bytes rest = bytes_of(last, sizeof last);
     struct record record;
     if (end < sizeof last || file_read_at(fd, last, sizeof last, end - sizeof last) != sizeof last ||
