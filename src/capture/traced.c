@@ -1,5 +1,6 @@
 #include "capture/traced.h"
 
+#include "base/error.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -18,33 +19,32 @@ static bool is_safe_to_map(int file)
            system.f_type == TMPFS_MAGIC;
 }
 
-/* Returns why not, or NULL. */
-static const char *map_header(struct traced *traced, int file)
+static bool map_header(struct traced *traced, int file, struct error *err)
 {
     if (!is_safe_to_map(file))
-        return "it is not a sealed memory file";
+        return error_set(err, "it is not a sealed memory file");
     /* Locks belong to an open file, so we need one of our own. */
     AUTO_FREE char *path = memory_format("/proc/self/fd/%d", file);
     struct stat status;
     traced->fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     if (traced->fd < 0 || fstat(traced->fd, &status) != 0)
-        return strerror(errno);
+        return error_system(err, errno, "cannot open it");
     traced->inode = status.st_ino;
     traced->size = (uint64_t)status.st_size;
     if (traced->size < LAYOUT_FIRST_LANE_OFFSET)
-        return "it is too small";
+        return error_set(err, "it is too small");
     struct layout_header *header = mmap(NULL, LAYOUT_UNIT, PROT_READ | PROT_WRITE, MAP_SHARED, traced->fd, 0);
     if (header == MAP_FAILED)
-        return strerror(errno);
+        return error_system(err, errno, "cannot map it");
     traced->header = header;
     traced->clock = load_relaxed(&header->clock);
     traced->inner_pid = (int32_t)load_relaxed(&header->pid);
     if (memcmp(header->magic, LAYOUT_MAGIC, sizeof header->magic) != 0)
-        return "its header is damaged";
+        return error_set(err, "its header is damaged");
     if (load_relaxed(&header->version) != LAYOUT_VERSION || traced->clock >= LAYOUT_CLOCKS ||
         (traced->clock == LAYOUT_CLOCK_TSC && !ARCH_HAS_TSC))
-        return "its layout is of a later version than this ringside knows";
-    return NULL;
+        return error_set(err, "its layout is of a later version than this ringside knows");
+    return true;
 }
 
 static struct traced_lane *map_lane(const struct traced *traced, uint64_t entry, bool from_now)
@@ -110,9 +110,9 @@ struct traced *traced_open(int file, int pid, const struct layout_invitation *in
 {
     struct traced *traced = memory_new(struct traced);
     *traced = (struct traced){.pid = pid, .fd = -1, .notes = notes};
-    const char *failure = map_header(traced, file);
-    if (failure) {
-        notes_add(notes, "process %d: its trace is left out: %s", pid, failure);
+    struct error why;
+    if (!map_header(traced, file, &why)) {
+        notes_add(notes, "process %d: its trace is left out: %s", pid, why.message);
         release(traced);
         return NULL;
     }
