@@ -85,7 +85,7 @@ def test_a_ring_that_has_wrapped_gives_its_newest_records_whole_and_once():
 def test_overwrite_follows_frame_pointers_unless_told_to_unwind():
     assert "whole stacks" not in fly("--overwrite -g", "late 30").stderr
     assert "whole stacks" in fly("--overwrite --call-graph unwind", "late 30").stderr
-    assert share(folded(), "^flier;_start;.*;main;.*late") > 0.7 and os.stat("perf.data").st_size < 100_000
+    assert share(folded(), "^flier;_start;.*;main;.*late", ";late") == 1 and os.stat("perf.data").st_size < 100_000
 
 
 def test_last_keeps_that_much_and_a_snapshot_takes_nothing_away():

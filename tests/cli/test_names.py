@@ -228,7 +228,10 @@ def test_a_low_descriptor_limit_costs_no_names(recorder):
     else:
         run("prlimit", f"--nofile={16 + 4 * os.cpu_count()}", "ringside", "record", "--", *command)
     text = run("prlimit", "--nofile=16", "ringside", "report", "--no-children", "--sort", "dso,srcline,sym").stdout
-    assert len(set(re.findall(r"(lib\d+).so +spin.h:\d+ +\[.\] work", text))) == 60
+    assert text == ringside("report", "--no-children", "--sort", "dso,srcline,sym").stdout
+    # A stall of the machine can leave a library without a sample, but not without a name.
+    assert len(set(re.findall(r"(lib\d+).so +spin.h:\d+ +\[.\] work", text))) > 50
+    assert not re.search(r"lib\d+.so .*\[.\] (0x|lib\d+.so\+)", text)
 
 
 def test_paths_that_are_not_regular_files_are_never_opened():
@@ -280,7 +283,7 @@ def test_a_kernel_image_and_a_module_file_give_names():
     assert any(row.startswith("plugin.c:") for row in counts("srcline", "--vmlinux", image))
 
 
-@pytest.mark.repetitive
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler, flags", [("g++", []), ("clang++-19", ["-fpseudo-probe-for-profiling"])])
 def test_inline_stacks_and_lines_agree_with_llvm_symbolizer(compiler, flags):
     need("llvm-symbolizer-19")

@@ -36,7 +36,9 @@ def run(*command, status=0, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, timeout=120, **options)
     done.raw = done.stdout
     done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
-    assert status is None or done.returncode == status, f"{command} gave {done.returncode}:\n{done.stderr}"
+    if status is not None and done.returncode != status:
+        # Not an assertion, so that a crash or a sanitizer's report gets no second try.
+        raise RuntimeError(f"{command} gave {done.returncode}:\n{done.stderr}")
     return done
 
 
