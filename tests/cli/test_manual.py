@@ -74,6 +74,8 @@ def try_lines(lines, stage, start, monkeypatch):
         is_beyond_us = re.search(WHOLE_MACHINE + r"|--tui|libapp|wakeup -i|perf\.data\.\d", line)
         if is_beyond_us or (line.startswith("sudo") and not IS_ROOT):
             words = re.search(r"ringside (.*?)( -- |#|$)", line)[1]
+            if not IS_ROOT:  # even looking up a tracepoint needs root
+                words = re.sub(r"-e \S+:\S+", "", words)
             assert "usage:" in run("bash", "-c", f"ringside {words} --help").stdout
         elif "1234" in line:
             try_on_a_running_process(line, start)

@@ -64,7 +64,7 @@ def test_the_hot_function_comes_first_and_a_change_of_phase_is_followed(terminal
     phases = start_phases(start)
     terminal.start("ringside", "top", *QUICKLY, "-p", phases.pid, after="; echo status $?")
     terminal.wait_for_first("early")
-    terminal.wait_for(rf"cpu-clock of process {phases.pid} +[1-9][\d,]* samples/s, 0 lost")
+    terminal.wait_for(rf"cpu-clock(:u)? of process {phases.pid} +[1-9][\d,]* samples/s, 0 lost")
 
     terminal.press("p")
     terminal.wait_for("PAUSED")
