@@ -38,7 +38,7 @@ def coverage() -> Iterator[Row]:
     tally = re.findall(r"(?m)^(\d+ (?:passed|failed).*) in ", said)
     if not tally:
         raise RuntimeError(f"the tests did not run:\n{said}")
-    # A process that exits while its threads run can leave a few counts that do not add up.
+    # The tests leave impossible counts for a few lines, at which gcovr would otherwise stop.
     command = ["gcovr", "--gcov-ignore-parse-errors", "--root", str(ROOT), "--filter", str(ROOT / "src")]
     command += ["--json-summary", "-", str(build)]
     summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

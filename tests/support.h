@@ -11,6 +11,7 @@
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 #define WITH_SET_UP(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 #define EXIT_SKIPPED 77
+#define skip_because(reason) (print_message("%s\n", reason), skip())
 
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
 #define SANITIZED true

@@ -102,7 +102,7 @@ static int start_child(void (*work)(void))
     }
     waitpid(child, &status, 0);
     if (!WIFSTOPPED(status))
-        skip();
+        skip_because("needs ptrace");
     ptrace(PTRACE_SETOPTIONS, child, NULL, (long)PTRACE_O_EXITKILL);
     return child;
 }
@@ -191,10 +191,8 @@ static struct counts follow(void (*work)(void))
 
 TEST(libc_is_evaluated_as_the_cpu_runs_it)
 {
-    if (SANITIZED) {
-        print_message("skipped: a sanitizer's allocator reads the clock, which moves between the two runs\n");
-        skip();
-    }
+    if (SANITIZED)
+        skip_because("a sanitizer's allocator reads the clock, which moves between the two runs");
     struct counts counts = follow(use_libc);
     assert_true(counts.evaluated > 20000 && counts.left < counts.evaluated / 200);
 }

@@ -119,7 +119,7 @@ static void set_descriptor_limit(rlim_t most)
     struct rlimit limit;
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
     if (most != RLIM_INFINITY && most > limit.rlim_max)
-        skip();
+        skip_because("needs a higher hard limit on open files");
     limit.rlim_cur = MIN(most, limit.rlim_max);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }

@@ -21,10 +21,8 @@ static struct ringside_sampler *open_sampler(struct ringside_sampler_options opt
     struct ringside_sampler *sampler;
     options.size = sizeof options;
     int result = ringside_sampler_open(&sampler, &options);
-    if (result == -EACCES || result == -EPERM) {
-        print_message("needs perf_event_open\n");
-        skip();
-    }
+    if (result == -EACCES || result == -EPERM)
+        skip_because("needs perf_event_open");
     assert_int_equal(result, 0);
     return sampler;
 }

@@ -10,8 +10,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define skip_because(reason) (print_message("%s\n", reason), skip())
-
 static int status_of_child(int (*run)(void))
 {
     int status;

@@ -174,6 +174,18 @@ struct outside {
     struct buffer samples;
 };
 
+static struct outside outside_open(struct notes *notes)
+{
+    return (struct outside){
+        {"outside"}, traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, notes)};
+}
+
+static void outside_close(struct outside *outside)
+{
+    traced_close(outside->traced);
+    buffer_free(&outside->samples);
+}
+
 static const struct perf_event_attr carrier = {.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP |
                                                               PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
                                                               PERF_SAMPLE_CPU | PERF_SAMPLE_RAW};
@@ -239,9 +251,7 @@ static void stress(enum ringside_when_full when_full)
         times_read[i] = memory_zeroed(events_each, 1);
     struct notes notes = {0};
     struct checker live = {"live", .consumes = true}, snapshots = {"snapshot", .consumes = true};
-    struct outside outside = {
-        {"outside"},
-        .traced = traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, &notes)};
+    struct outside outside = outside_open(&notes);
     run_threads(&live, &snapshots, &outside);
 
     struct ringside_reader *reader = open_reader(RINGSIDE_LIVE);
@@ -260,8 +270,7 @@ static void stress(enum ringside_when_full when_full)
     assert_true(nested && swaps && resets && live.read && snapshots.read && outside.checker.read);
     assert_true(when_full == RINGSIDE_OVERWRITE || !stats.overwritten);
 
-    traced_close(outside.traced);
-    buffer_free(&outside.samples);
+    outside_close(&outside);
     for (size_t i = 0; i < STREAMS; i++)
         free((void *)times_read[i]);
 }
@@ -291,9 +300,7 @@ TEST(the_outside_reader_keeps_the_order_of_a_write_that_a_swap_overtakes)
     start_afresh(RINGSIDE_OVERWRITE);
     faults = 0;
     struct notes notes = {0};
-    struct outside outside = {
-        {"outside"},
-        .traced = traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, &notes)};
+    struct outside outside = outside_open(&notes);
     void *unfinished = ringside_trace_reserve("data", 8);
     RINGSIDE_MARK("behind it", 1);
     assert_int_equal(ringside_trace_swap(RINGSIDE_ALL_LANES), 0);
@@ -302,8 +309,7 @@ TEST(the_outside_reader_keeps_the_order_of_a_write_that_a_swap_overtakes)
     ringside_trace_discard(unfinished);
     assert_int_equal(read_once_from_outside(&outside), 2);
     assert_int_equal(faults, 0);
-    traced_close(outside.traced);
-    buffer_free(&outside.samples);
+    outside_close(&outside);
 }
 
 static void *write_something(void *unused)
