@@ -37,9 +37,8 @@ unit-tests:
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-# Samples of a live kernel are noisy, so a failed assertion gets a second try, which is listed.
 test: unit-tests
-	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(JOBS) --reruns 1 --only-rerun AssertionError -rRfEs $(PYTEST_FLAGS)
+	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(JOBS) -rRfEs $(PYTEST_FLAGS)
 
 # FUZZ_LIMIT is for each fuzzer: seconds, or a number of runs from a fixed seed. FUZZ="text jit_maps" runs only those.
 FUZZ_LIMIT ?= 600s

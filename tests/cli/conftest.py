@@ -9,6 +9,8 @@ import library
 import pytest
 import tools
 
+CRASHES = pytest.StashKey()
+
 
 def pytest_configure():
     """A shell's `&` and nohup leave these ignored. With a handler here, programs that tests start get the default."""
@@ -23,6 +25,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("repetitive") and item is not last_cases[item.function]:
             item.add_marker("slow")
+        if item.get_closest_marker("statistical"):
+            item.add_marker(pytest.mark.flaky(reruns=1))
         if item.get_closest_marker("unsanitized") and library.sanitizer_flags():
             item.add_marker(pytest.mark.skip("a sanitizer brings its own allocator, mappings and libraries"))
 
@@ -37,7 +41,7 @@ def shared_folder():
         os.environ["PATH"] = f"{name}:{os.environ['PATH']}"
         # A sanitizer's report must not pass for one of our own exit codes.
         for sanitizer in "ASAN", "UBSAN", "TSAN":
-            os.environ[f"{sanitizer}_OPTIONS"] = "exitcode=99:halt_on_error=1:handle_sigbus=0"
+            os.environ[f"{sanitizer}_OPTIONS"] = f"exitcode={tools.SANITIZER_STATUS}:halt_on_error=1:handle_sigbus=0"
         os.environ.pop("DEBUGINFOD_URLS", None)
         os.environ.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
         yield
@@ -55,8 +59,8 @@ def folder(shared_folder, monkeypatch):
 
 
 @pytest.fixture
-def start():
-    """Starts processes in the background, and ends those that still run when the test is over."""
+def start(request):
+    """Starts processes in the background, and ends those that still run when the test is over. None may crash."""
     started = []
 
     def starter(*command, **options):
@@ -65,6 +69,7 @@ def start():
         return started[-1]
 
     yield starter
+    statuses = [process.poll() for process in started]
     for process in started:
         try:
             os.killpg(process.pid, 9)
@@ -72,3 +77,10 @@ def start():
             pass
         with process:
             pass
+    # Kept with the test, so that a crash on its first try fails a second one too.
+    crashes = request.node.stash.setdefault(CRASHES, [])
+    for process, status in zip(started, statuses):
+        if status and tools.has_crashed(128 - status if status < 0 else status):
+            crashes.append(f"{process.args} gave {status}")
+    if crashes:
+        raise RuntimeError(crashes)

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -18,6 +19,8 @@ SHARED = None  # set by conftest.py
 IS_ROOT = os.geteuid() == 0
 AS_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if IS_ROOT else []
 PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+SANITIZER_STATUS = 99
+FAULTS = {signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV}
 FRAME_POINTERS = ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
@@ -30,14 +33,20 @@ def need(*programs):
             pytest.skip(f"needs {name}")
 
 
+def has_crashed(status):
+    """Whether it died of a signal, or a shell or a sanitizer says that its child crashed."""
+    return status < 0 or status == SANITIZER_STATUS or status - 128 in FAULTS
+
+
 def run(*command, status=0, **options):
+    """With status=None, any status will do but that of a crash."""
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     done = subprocess.run(list(map(str, command)), capture_output=True, timeout=120, **options)
     done.raw = done.stdout
     done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
-    if status is not None and done.returncode != status:
-        # Not an assertion, so that a crash or a sanitizer's report gets no second try.
+    if done.returncode != status and (status is not None or has_crashed(done.returncode)):
+        # Not an assertion, so that it gets no second try even in a statistical test.
         raise RuntimeError(f"{command} gave {done.returncode}:\n{done.stderr}")
     return done
 
