@@ -1,6 +1,7 @@
 #include "capture/command.h"
 
 #include "base/file.h"
+#include "capture/inherited.h"
 
 #include <errno.h>
 #include <sys/wait.h>
@@ -35,14 +36,15 @@ static bool fail_to_run(struct command *command, int code, struct error *err)
     return false;
 }
 
-static _Noreturn void run_child(char *const *argv, int go, int failure, const sigset_t *mask,
-                                bool output_to_stderr)
+static _Noreturn void run_child(char *const *argv, int go, int failure, bool output_to_stderr)
 {
     char byte;
+    /* Before the wait, so that none of this is sampled. A signal that comes meanwhile acts as on the command.
+     */
+    inherited_restore();
     if (read(go, &byte, 1) == 1) {
         if (output_to_stderr)
             dup2(STDERR_FILENO, STDOUT_FILENO);
-        sigprocmask(SIG_SETMASK, mask, NULL);
         execvp(argv[0], argv);
         int code = errno;
         file_write(failure, bytes_of(&code, sizeof code));
@@ -50,8 +52,7 @@ static _Noreturn void run_child(char *const *argv, int go, int failure, const si
     _exit(STATUS_NOT_FOUND);
 }
 
-bool command_prepare(struct command *command, char *const *argv, const sigset_t *mask, bool output_to_stderr,
-                     struct error *err)
+bool command_prepare(struct command *command, char *const *argv, bool output_to_stderr, struct error *err)
 {
     *command = (struct command){.name = argv[0], .go = -1, .failure = -1};
     int code = check_runnable(argv[0]), go[2] = {-1, -1}, failure[2] = {-1, -1};
@@ -60,7 +61,7 @@ bool command_prepare(struct command *command, char *const *argv, const sigset_t 
     pid_t pid = pipe2(go, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0 ? fork() : -1;
     if (pid == 0) {
         close(go[1]);
-        run_child(argv, go[0], failure[1], mask, output_to_stderr);
+        run_child(argv, go[0], failure[1], output_to_stderr);
     }
     file_close(&go[0]);
     file_close(&failure[1]);
@@ -79,6 +80,7 @@ bool command_start(struct command *command, struct error *err)
     file_close(&command->failure);
     if (failed)
         command_reap(command, true);
+    command->has_run = !failed;
     return !failed || fail_to_run(command, code, err);
 }
 

@@ -10,17 +10,17 @@ struct command {
     pid_t pid; /* 0 once it has been waited for */
     const char *name;
     int go, failure;
-    int status; /* as a shell would give it: the exit code, or 128 plus the signal */
-    int signal; /* that killed it, or 0 */
+    bool has_run; /* its exec succeeded */
+    int status;   /* as a shell would give it: the exit code, or 128 plus the signal */
+    int signal;   /* that killed it, or 0 */
     struct rusage usage;
 };
 
 /*
- * Call this before starting threads or changing limits. The child gets `mask` as its signal mask. A command
- * that cannot be run fails here, and sets the status as a shell would.
+ * Call this while there is no other thread. The child gets the state in capture/inherited.h. A command that
+ * cannot be run fails here or when it is started, and sets the status as a shell would.
  */
-bool command_prepare(struct command *command, char *const *argv, const sigset_t *mask, bool output_to_stderr,
-                     struct error *err);
+bool command_prepare(struct command *command, char *const *argv, bool output_to_stderr, struct error *err);
 
 bool command_start(struct command *command, struct error *err);
 

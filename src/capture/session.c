@@ -1,5 +1,7 @@
 #include "capture/session.h"
 
+#include "burst/burst.h"
+
 #include <errno.h>
 
 #define TICK_MS 25
@@ -22,13 +24,13 @@ static sigset_t watched_signals(void)
     return set;
 }
 
-void session_block_signals(sigset_t *before)
+void session_block_signals(void)
 {
     sigset_t set = watched_signals();
     /* With these blocked, a closed pipe or a file size limit is an error from write(). */
     sigaddset(&set, SIGPIPE);
     sigaddset(&set, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &set, before);
+    sigprocmask(SIG_BLOCK, &set, NULL);
     /* If our parent ignored this, the command's status would be thrown away. Its stops are no news. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
 }
@@ -53,7 +55,7 @@ bool session_await_interruption(struct session *session, uint64_t nanoseconds)
     session->asked |= number == SIGUSR2;
     session->interrupted_by = number == SIGUSR2 ? 0 : number;
     /* The terminal has signalled the command too. */
-    if (session->interrupted_by && session->command && !from_terminal)
+    if (session->interrupted_by && session->command && session->command->pid && !from_terminal)
         kill(session->command->pid, session->interrupted_by);
     return session->interrupted_by;
 }
@@ -69,6 +71,34 @@ static void *run_pipeline(void *argument)
     struct background *background = argument;
     background->succeeded = pipeline_run(&background->pipeline, &background->error);
     return NULL;
+}
+
+static const int stop_signals[] = {SIGTSTP, SIGTTIN, SIGTTOU};
+
+/* A recorder that stopped during a burst would keep its target's thread stopped too. */
+static void defer_stops(int how)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < countof(stop_signals); i++)
+        sigaddset(&set, stop_signals[i]);
+    pthread_sigmask(how, &set, NULL);
+}
+
+/* The signal stays pending until it is unblocked, so a SIGCONT that comes first still cancels it. */
+static void take_deferred_stop(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    for (size_t i = 0; i < countof(stop_signals); i++) {
+        if (!sigismember(&pending, stop_signals[i]))
+            continue;
+        burst_pause_all();
+        defer_stops(SIG_UNBLOCK);
+        defer_stops(SIG_BLOCK);
+        burst_resume_all();
+        return;
+    }
 }
 
 static bool is_over(struct session *session)
@@ -97,6 +127,8 @@ static bool control(struct session *session, struct error *err)
         }
         if (session_await_interruption(session, started ? wait : MIN(wait, start_at - now)))
             break;
+        if (capture->pacers.count)
+            take_deferred_stop();
         if (session->tick)
             session->tick(session->context, session->asked);
         session->asked = false;
@@ -112,7 +144,7 @@ static bool control(struct session *session, struct error *err)
     return true;
 }
 
-bool session_run(struct session *session, struct error *err)
+static bool run(struct session *session, struct error *err)
 {
     struct capture *capture = session->capture;
     struct background background = {.pipeline = {.source = &capture->source,
@@ -131,6 +163,24 @@ bool session_run(struct session *session, struct error *err)
     if (controlled && !background.succeeded)
         *err = background.error;
     return controlled && background.succeeded;
+}
+
+bool session_run(struct session *session, struct error *err)
+{
+    if (!session->capture->pacers.count)
+        return run(session, err);
+    defer_stops(SIG_BLOCK);
+    bool done = run(session, err);
+    defer_stops(SIG_UNBLOCK);
+    return done;
+}
+
+void session_await_command(struct session *session)
+{
+    struct command *command = session->command;
+    while (command && command->has_run && !session->interrupted_by && !command_reap(command, false))
+        session_await_interruption(session, NS_PER_SECOND);
+    session_end_command(session);
 }
 
 void session_end_command(struct session *session)

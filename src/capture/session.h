@@ -22,17 +22,20 @@ struct session {
     bool ended_command; /* the target exited first, so we ended the command */
 };
 
-/* Call this first, before any thread or child exists. It gives the mask that was in force. */
-void session_block_signals(sigset_t *before);
+/* Call this first, before any thread or child exists. */
+void session_block_signals(void);
 
 /* Returns when the command or the target ends, a signal comes, or the consumer fails. */
 bool session_run(struct session *session, struct error *err);
 
 /*
  * Sleeps until the time is up, a child changes, or a signal asks us to stop, which is passed on to the
- * command. Returns whether it was that. This and the next need no capture.
+ * command. Returns whether it was that. This and the next two need no capture.
  */
 bool session_await_interruption(struct session *session, uint64_t nanoseconds);
+
+/* Lets the command run to its own end, unless a signal asks us to stop. */
+void session_await_command(struct session *session);
 
 /* Waits for a command that is still running, asking it more and more firmly to end. */
 void session_end_command(struct session *session);

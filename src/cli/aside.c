@@ -8,8 +8,7 @@
 
 #define KEPT_SIZE (64 * KIB)
 
-bool aside_prepare_command(struct aside *aside, struct command *command, char *const *argv,
-                           const sigset_t *mask, struct error *err)
+bool aside_prepare_command(struct aside *aside, struct command *command, char *const *argv, struct error *err)
 {
     int ends[2], saved[STDERR_FILENO + 1];
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -22,7 +21,7 @@ bool aside_prepare_command(struct aside *aside, struct command *command, char *c
         if (saved[fd] >= 0)
             dup2(fd == STDIN_FILENO ? nothing : ends[1], fd);
     }
-    bool prepared = command_prepare(command, argv, mask, false, err);
+    bool prepared = command_prepare(command, argv, false, err);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (saved[fd] >= 0)
             dup2(saved[fd], fd);

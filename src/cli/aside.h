@@ -12,7 +12,7 @@ struct aside {
 
 /* command_prepare(), for a command that neither reads from the terminal nor writes to it. */
 bool aside_prepare_command(struct aside *aside, struct command *command, char *const *argv,
-                           const sigset_t *mask, struct error *err);
+                           struct error *err);
 
 /* Takes what is waiting. */
 void aside_take(struct aside *aside);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "catalog/tracefs.h"
+#include "cli/console.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -272,6 +273,16 @@ bool capturing_settle(struct capturing *capturing, bool has_command, struct erro
     if (!attaches)
         doorway_invite_children(&capturing->doorway);
     return !capturing->cgroups || assign_cgroups(capturing, err);
+}
+
+void capturing_fail(struct session *session, const struct error *err)
+{
+    struct command *command = session->command;
+    console_fail(err);
+    if (command && command->has_run && !session->interrupted_by && !command_reap(command, false))
+        console_say("recording has ended, but %s (pid %d) runs on; waiting for it", command->name,
+                    command->pid);
+    session_await_command(session);
 }
 
 struct capture_request capturing_request(struct capturing *capturing)

@@ -1,7 +1,7 @@
 /* The options that say what to sample and how, for commands that read live rings. */
 #pragma once
 
-#include "capture/capture.h"
+#include "capture/session.h"
 #include "capture/training.h"
 #include "cli/options.h"
 #include "recording/features.h"
@@ -28,7 +28,7 @@ struct option_group capturing_options(struct capturing *capturing);
 /* Does what --filter does. */
 bool capturing_add_filter(struct capturing *capturing, const char *filter, struct error *err);
 
-/* Each event takes one for each thread and CPU. Call it once the command has been prepared. */
+/* Each event takes one for each thread and CPU. */
 void capturing_raise_descriptor_limit(void);
 
 /* Fills in the defaults, refuses options that contradict each other, and invites a command's trace. */
@@ -39,6 +39,9 @@ static inline bool capturing_follows_command(const struct capturing *capturing)
 {
     return !capturing->target.pids.count && !capturing->target.tids.count;
 }
+
+/* Reports our own failure, which is no reason to end the user's command, and waits for that. */
+void capturing_fail(struct session *session, const struct error *err);
 
 struct capture_request capturing_request(struct capturing *capturing);
 

@@ -12,6 +12,13 @@
 
 #define MOST_NOTES 12
 
+static int failure_status = EXIT_FAILURE;
+
+void console_set_failure_status(int status)
+{
+    failure_status = status;
+}
+
 static void print_line(const char *prefix, const char *text)
 {
     AUTO_BUFFER struct buffer line = {0};
@@ -36,7 +43,7 @@ int console_fail(const struct error *err)
     print_line("ringside: ", err->message);
     if (err->hint[0])
         print_line("  ", err->hint);
-    return EXIT_FAILURE;
+    return failure_status;
 }
 
 int console_fail_unless_unread(const struct error *err)
@@ -78,5 +85,5 @@ void memory_exhausted(size_t size)
     char text[96];
     int length = snprintf(text, sizeof text, "ringside: out of memory, asking for %zu bytes\n", size);
     file_write(STDERR_FILENO, bytes_of(text, (size_t)length));
-    _exit(EXIT_FAILURE);
+    _exit(failure_status);
 }

@@ -6,6 +6,10 @@
 
 #define EXIT_USAGE 2
 
+/* What a failure exits with, running out of memory included. It is 1 unless a command needs that for a
+ * result. */
+void console_set_failure_status(int status);
+
 /* One line, after "ringside: ". Names from a recording cannot break out of it. */
 PRINTF_LIKE(1) void console_say(const char *format, ...);
 

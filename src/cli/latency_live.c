@@ -154,13 +154,12 @@ static bool prepare(struct live_run *run, int argc, char **argv, struct error *e
 {
     struct latency *latency = run->latency;
     struct capturing *capturing = &latency->capturing;
-    sigset_t mask;
     if (!latency_choose_events(latency, &run->uprobes, err) ||
         !capturing_settle(capturing, *latency->command, err))
         return false;
-    session_block_signals(&mask);
+    session_block_signals();
     if (*latency->command) {
-        if (!command_prepare(&run->command, latency->command, &mask, false, err))
+        if (!command_prepare(&run->command, latency->command, false, err))
             return false;
         run->session.command = &run->command;
         capturing->target.command_pid = capturing_follows_command(capturing) ? run->command.pid : 0;

@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "base/spelling.h"
 #include "base/text.h"
+#include "capture/inherited.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 
@@ -8,17 +9,18 @@
 #include <malloc.h>
 #include <unistd.h>
 
-static const struct {
+static const struct subcommand {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *purpose;
+    int failure_status; /* if it is not EXIT_FAILURE */
 } commands[] = {
     {"record", record_main, "sample a command, a process or the machine, with whole stacks"},
     {"report", report_main, "show where the time went"},
     {"annotate", annotate_main, "show a function's source and instructions, with their samples"},
     {"top", top_main, "show where the time is going now"},
     {"flame", flame_main, "draw a flame graph, as a web page or a picture"},
-    {"diff", diff_main, "compare two profiles, function by function"},
+    {"diff", diff_main, "compare two profiles, function by function", EXIT_USAGE},
     {"stat", stat_main, "count events, as `perf stat` does"},
     {"latency", latency_main, "catch the slowest span, call, wake-up or interrupt, and show why"},
     {"script", script_main, "print every sample, as `perf script` does"},
@@ -56,18 +58,25 @@ static int refuse_command(const char *name)
 static void occupy_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && errno == EBADF && open("/dev/null", O_RDONLY) < 0)
+        if (fcntl(fd, F_GETFD) < 0 && errno == EBADF && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
             return;
+}
+
+static int run(const struct subcommand *command, int argc, char **argv)
+{
+    if (command->failure_status)
+        console_set_failure_status(command->failure_status);
+    inherited_save();
+    occupy_standard_descriptors();
+    file_survive_shrinking_maps();
+    /* Left to itself, glibc raises this as blocks are freed, and keeps every outgrown table in its heap. */
+    mallopt(M_MMAP_THRESHOLD, (int)MIB);
+    return command->run(argc, argv);
 }
 
 int main(int argc, char **argv)
 {
     static const char version[] = "ringside " RINGSIDE_VERSION "\n";
-    occupy_standard_descriptors();
-    file_survive_shrinking_maps();
-    /* Left to itself, glibc raises this as blocks are freed, and then keeps every outgrown table in its heap.
-     */
-    mallopt(M_MMAP_THRESHOLD, (int)MIB);
     if (argc < 2)
         return print_overview(STDERR_FILENO, EXIT_USAGE);
     const char *name = argv[1];
@@ -80,7 +89,7 @@ int main(int argc, char **argv)
         name = argv[2];
     for (size_t i = 0; i < countof(commands); i++)
         if (text_equal(name, commands[i].name))
-            return help ? commands[i].run(2, (char *[]){argv[2], "--help", NULL})
-                        : commands[i].run(argc - 1, argv + 1);
+            return help ? run(&commands[i], 2, (char *[]){argv[2], "--help", NULL})
+                        : run(&commands[i], argc - 1, argv + 1);
     return refuse_command(name);
 }

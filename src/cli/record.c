@@ -160,10 +160,9 @@ static bool open_flight(struct recorder *recorder, struct error *err)
 static bool prepare(struct recorder *recorder, int argc, char **argv, char **command, struct error *err)
 {
     struct target *target = &recorder->capturing.target;
-    sigset_t mask;
-    session_block_signals(&mask);
+    session_block_signals();
     if (*command) {
-        if (!command_prepare(&recorder->command, command, &mask,
+        if (!command_prepare(&recorder->command, command,
                              destination_is_standard_output(recorder->output.path), err))
             return false;
         recorder->session.command = &recorder->command;
@@ -231,11 +230,11 @@ static int run(struct recorder *recorder, int argc, char **argv, char **command)
     bool done = prepared && record(recorder, &err);
     int own_failure =
         recorder->command.pid || !recorder->command.status ? EXIT_FAILURE : recorder->command.status;
-    if (!done)
-        console_fail(&err);
-    session_end_command(&recorder->session);
-    if (!done)
+    if (!done) {
+        capturing_fail(&recorder->session, &err);
         return own_failure;
+    }
+    session_end_command(&recorder->session);
     recorder->finished = true;
     if (!recorder->quiet)
         say_verdict(recorder);

@@ -19,8 +19,6 @@
 struct counting {
     struct stat_settings settings;
     char **argv; /* the command, which may be empty */
-    sigset_t mask;
-    struct rlimit descriptor_limit;
     struct output output;
     struct stat_results results;
 
@@ -138,9 +136,8 @@ static bool prepare_run(struct counting *counting, struct error *err)
     struct capturing *capturing = &counting->settings.capturing;
     struct target *target = &capturing->target;
     counters_close(&counting->counters);
-    setrlimit(RLIMIT_NOFILE, &counting->descriptor_limit);
     if (*counting->argv) {
-        if (!command_prepare(&counting->command, counting->argv, &counting->mask, false, err))
+        if (!command_prepare(&counting->command, counting->argv, false, err))
             return false;
         counting->session.command = &counting->command;
         target->command_pid = capturing_follows_command(capturing) ? counting->command.pid : 0;
@@ -227,8 +224,7 @@ static int run(struct counting *counting, int argc, char **argv)
     const struct stat_settings *settings = &counting->settings;
     const struct command *command = &counting->command;
     struct error err;
-    session_block_signals(&counting->mask);
-    getrlimit(RLIMIT_NOFILE, &counting->descriptor_limit);
+    session_block_signals();
     bool done = true;
     int status = EXIT_SUCCESS;
     for (uint64_t i = 0; done && i < settings->runs && !counting->session.interrupted_by; i++) {
@@ -244,9 +240,7 @@ static int run(struct counting *counting, int argc, char **argv)
         return status;
     if (!counting->started_at && !status)
         console_suggest_sudo(argc, argv, &err);
-    console_fail(&err);
-    if (command->pid)
-        session_end_command(&counting->session);
+    capturing_fail(&counting->session, &err);
     return status ? status : EXIT_FAILURE;
 }
 

@@ -152,10 +152,10 @@ static bool settle(struct top *top, bool has_command, struct error *err)
     return capturing_settle(capturing, has_command, err);
 }
 
-static bool start_command(struct top *top, char **command, const sigset_t *mask, struct error *err)
+static bool start_command(struct top *top, char **command, struct error *err)
 {
-    if (!(top->plain ? command_prepare(&top->command, command, mask, false, err)
-                     : aside_prepare_command(&top->aside, &top->command, command, mask, err)))
+    if (!(top->plain ? command_prepare(&top->command, command, false, err)
+                     : aside_prepare_command(&top->aside, &top->command, command, err)))
         return false;
     top->session.command = &top->command;
     top->capturing.target.command_pid = capturing_follows_command(&top->capturing) ? top->command.pid : 0;
@@ -165,9 +165,8 @@ static bool start_command(struct top *top, char **command, const sigset_t *mask,
 
 static bool prepare(struct top *top, char **command, struct error *err)
 {
-    sigset_t mask;
-    session_block_signals(&mask);
-    if (*command && !start_command(top, command, &mask, err))
+    session_block_signals();
+    if (*command && !start_command(top, command, err))
         return false;
     capturing_raise_descriptor_limit();
     struct capture_request request = capturing_request(&top->capturing);
@@ -296,8 +295,9 @@ static int run(struct top *top, int argc, char **argv, char **command)
     bool done = prepared && show(top, &err);
     bool has_own_status = top->command.name && !top->command.pid && top->command.status;
     if (!done)
-        console_fail(&err);
-    session_end_command(&top->session);
+        capturing_fail(&top->session, &err);
+    else
+        session_end_command(&top->session);
     aside_show(&top->aside);
     if (done)
         console_notes(&top->notes, top->verbose);

@@ -227,14 +227,14 @@ def test_repair_gives_perf_the_formats_of_a_killed_recording(start):
 def test_a_full_disk_is_reported_and_what_fitted_opens(flags):
     os.mkdir("small")
     script = f"""mount -t tmpfs -o size=128k none small
-        ringside record {flags} -F 4000 -o small/perf.data -- {program('split.c')} 60000; status=$?
+        ringside record {flags} -F 4000 -o small/perf.data -- {program('split.c')} 2000; status=$?
         cp -r small/perf.data .; exit $status"""
     assert "No space left" in run("unshare", "--mount", "sh", "-c", script, status=1).stderr
     assert samples() == perf_samples() > 100
 
 
 def test_a_closed_pipe_stops_the_recording():
-    script = f"set -o pipefail; ringside record -o - -- {program('split.c')} 60000 | head -c 100 >/dev/null"
+    script = f"set -o pipefail; ringside record -o - -- {program('split.c')} 500 | head -c 100 >/dev/null"
     assert "Broken pipe" in run("bash", "-c", script, status=1).stderr
 
 

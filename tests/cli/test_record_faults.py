@@ -34,7 +34,7 @@ def on_a_small_disk(script):
 
 @needs_root
 def test_a_full_disk_ends_a_rotation_and_every_file_opens():
-    said = on_a_small_disk(f"{' '.join(RECORD)} -F 4000 --switch-output=100ms -- {program('split.c')} 60000")
+    said = on_a_small_disk(f"{' '.join(RECORD)} -F 4000 --switch-output=100ms -- {program('split.c')} 2000")
     assert "No space left" in said and not list(Path().glob(".*"))
     assert sum(samples(path) for path in Path().glob("perf.data*")) > 100
 
