@@ -87,7 +87,8 @@ static bool drain_own_rings(struct capture *capture, struct worker *worker, bool
     if (worker->index == 0)
         return tracker_catch_up(&capture->tracker, worker, err) &&
                listener_drain(&capture->listener, worker, last, err) &&
-               wall_drain(&capture->wall, &capture->tracker, worker, last, err);
+               wall_drain(&capture->wall, &capture->tracker, worker, last, err) &&
+               (!last || tracker_tell_last_loss(&capture->tracker, worker, err));
     for (uint32_t index = worker->index - 1; index < capture->rings.samples.count; index += capture->jobs - 1)
         if (!drain_ring(capture, worker, index, err) ||
             (last && !tell_last_loss(capture, worker, index, err)))

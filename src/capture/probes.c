@@ -324,6 +324,15 @@ uint64_t probes_lost_in_ring(const struct probes *probes, uint32_t ring)
     return lost;
 }
 
+uint64_t probes_lost_sideband(const struct probes *probes, uint32_t ring)
+{
+    uint64_t lost = 0;
+    vector_each (probe, &probes->open)
+        if (probe->ring == ring && probe->event == probes_sideband_event(probes)->index)
+            lost += read_probe(probes, probe).lost;
+    return lost;
+}
+
 double probes_share_counted(const struct probes *probes, size_t cpu_count)
 {
     if (!probes->target->whole_cpus && probes->target->cpus.count)

@@ -77,5 +77,8 @@ bool probes_have_ended(struct probes *probes);
 /* The kernel's own count of records that did not fit a sample ring, or 0 before Linux 6.0. */
 uint64_t probes_lost_in_ring(const struct probes *probes, uint32_t ring);
 
+/* The same for a side-band ring. */
+uint64_t probes_lost_sideband(const struct probes *probes, uint32_t ring);
+
 /* The share of the time for which the hardware events had a counter, or 1 if that cannot be told. */
 double probes_share_counted(const struct probes *probes, size_t cpu_count);

@@ -2,11 +2,19 @@
 
 #include "binary/running.h"
 #include "capture/procfs.h"
+#include "capture/resync.h"
 #include "process/classify.h"
+#include "trace/ticks.h"
 
+#include <limits.h>
 #include <sys/mman.h>
 
-#define RESCAN_INTERVAL NS_PER_SECOND
+/* An MMAP2 with the longest path, and the LOST record that may have to come before it. */
+#define MAX_SIDEBAND_SIZE (PATH_MAX + 256)
+
+/* Reading /proc again may take one part in this many of the time. */
+#define RESCAN_COST_SHARE 5
+
 #define MOST_FILE_MARKS 4096
 
 /* A file can be rewritten in place, so its inode alone does not tell that it is the same. */
@@ -29,6 +37,7 @@ void tracker_open(struct tracker *tracker, struct model *model, struct probes *p
                                 &rings->sideband,
                                 listener,
                                 (uint32_t)rings->samples.count,
+                                .lost_by_ring = memory_zeroed(rings->sideband.count, sizeof(uint64_t)),
                                 .file_marks = TABLE_OF(struct file_mark)};
     struct image *vdso = image_of_vdso();
     if (vdso)
@@ -40,16 +49,68 @@ void tracker_close(struct tracker *tracker)
 {
     vector_free(&tracker->roots);
     buffer_free(&tracker->records);
+    free(tracker->lost_by_ring);
     table_free(&tracker->file_marks);
 }
 
+static uint64_t time_now(const struct tracker *tracker)
+{
+    return ticks_of_kernel_clock(probes_sideband_event(tracker->probes)->attr.clockid);
+}
+
+static void copy_records(struct ring *ring, struct buffer *out)
+{
+    uint64_t head = ring_head(ring);
+    for (struct bytes records; (records = ring_acquire(ring, head, SIZE_MAX)).size;
+         ring_release(ring, records))
+        buffer_add_bytes(out, records);
+}
+
+/* Before Linux 6.0 the kernel keeps no count, and a ring that was nearly full must be taken to have lost
+ * some. */
+static bool confirm_loss(struct tracker *tracker, uint32_t ring)
+{
+    if (!(probes_sideband_event(tracker->probes)->attr.read_format & ABI_FORMAT_LOST))
+        return true;
+    uint64_t before = tracker->lost_by_ring[ring];
+    tracker->lost_by_ring[ring] = probes_lost_sideband(tracker->probes, ring);
+    return tracker->lost_by_ring[ring] != before;
+}
+
+/*
+ * Returns the time after which the ring may have lost records, or 0. A LOST record comes only with the ring's
+ * next record, if ever, so this goes by how full the ring has been.
+ */
+static uint64_t drain_ring(struct tracker *tracker, uint32_t index)
+{
+    struct ring *ring = &tracker->rings->items[index].ring;
+    size_t start = tracker->records.size, room = ring->size - MAX_SIDEBAND_SIZE;
+    uint64_t tail = ring->tail;
+    copy_records(ring, &tracker->records);
+    /* It may have filled up while we copied. */
+    if (ring_head(ring) - tail <= room || !confirm_loss(tracker, index))
+        return 0;
+    copy_records(ring, &tracker->records);
+    struct bytes rest = bytes_of(tracker->records.data + start, tracker->records.size - start);
+    struct record record = {0};
+    for (size_t used = 0; used <= room && record_take(&rest, &record);)
+        used += record.bytes.size;
+    return events_other_time(&tracker->probes->events, &record);
+}
+
+/* After a loss it goes round again, so that it has every record that is dated within the gap. */
 static void drain_rings(struct tracker *tracker)
 {
-    vector_each (owner, tracker->rings) {
-        uint64_t head = ring_head(&owner->ring);
-        for (struct bytes records; (records = ring_acquire(&owner->ring, head, SIZE_MAX)).size;
-             ring_release(&owner->ring, records))
-            buffer_add_bytes(&tracker->records, records);
+    for (bool has_lost = true; has_lost;) {
+        has_lost = false;
+        for (uint32_t index = 0; index < tracker->rings->count; index++) {
+            uint64_t since = drain_ring(tracker, index);
+            if (!since)
+                continue;
+            has_lost = true;
+            tracker->gap.first = tracker->gap.last ? MIN(tracker->gap.first, since) : since;
+            tracker->gap.last = time_now(tracker);
+        }
     }
 }
 
@@ -69,16 +130,14 @@ static struct sideband_stamp stamp_at(const struct tracker *tracker, uint64_t ti
     return (struct sideband_stamp){&event->attr, {.time = time, .id = event->ids.items[0]}};
 }
 
-static void scan_processes(struct tracker *tracker, bool with_descendants, uint64_t time)
+static void scan_processes(struct tracker *tracker)
 {
     int_vector pids = {0};
     vector_each (pid, &tracker->roots)
         vector_push(&pids, *pid);
     if (tracker->probes->target->whole_cpus)
         procfs_processes(&pids);
-    else if (with_descendants)
-        procfs_add_descendants(&pids);
-    struct sideband_stamp stamp = stamp_at(tracker, time);
+    struct sideband_stamp stamp = stamp_at(tracker, 0);
     vector_each (pid, &pids)
         procfs_describe_process(*pid, stamp.attr->mmap_data, stamp, &tracker->records);
     vector_free(&pids);
@@ -103,7 +162,7 @@ void tracker_describe_start(struct tracker *tracker)
             &stamp);
         vector_push(&tracker->roots, target->command_pid);
     } else {
-        scan_processes(tracker, false, 0);
+        scan_processes(tracker);
     }
     buffer_add_bytes(&tracker->records, buffer_bytes(&drained));
     buffer_free(&drained);
@@ -177,7 +236,8 @@ static void queue_new_records(struct tracker *tracker)
     for (struct record record; record_take(&rest, &record); tracker->queued += record.bytes.size) {
         uint64_t time = events_other_time(&tracker->probes->events, &record);
         tracker->latest = MAX(tracker->latest, time);
-        tracker->needs_rescan |= record.type == PERF_RECORD_LOST;
+        if (record.type == PERF_RECORD_LOST)
+            tracker->told_lost += sideband_lost_count(&record);
         if (!record_is_in(&record, SIDEBAND_TYPES) || !sideband_is_valid(&record))
             continue;
         if (record.type == PERF_RECORD_MMAP2)
@@ -186,16 +246,61 @@ static void queue_new_records(struct tracker *tracker)
     }
 }
 
-static void rescan_if_needed(struct tracker *tracker)
+static void add_records(struct tracker *tracker, const struct buffer *records)
 {
-    if (!tracker->needs_rescan || tracker->began_at - tracker->rescanned_at < RESCAN_INTERVAL)
+    buffer_add_bytes(&tracker->records, buffer_bytes(records));
+    queue_new_records(tracker);
+}
+
+/* What other rings said during the gap may have been undone by a record that was lost. */
+static void retract_gap(struct tracker *tracker)
+{
+    AUTO_BUFFER struct buffer retractions = {0};
+    model_advance(tracker->model, tracker->gap.first);
+    resync_retract_all(tracker->model, stamp_at(tracker, tracker->gap.first + 1), &retractions);
+    resync_retract_records(&tracker->probes->events, buffer_bytes(&tracker->records), tracker->gap,
+                           stamp_at(tracker, 0), &retractions);
+    add_records(tracker, &retractions);
+    model_advance(tracker->model, tracker->gap.last);
+    tracker->gap = (struct time_range){0};
+    tracker->needs_rescan = true;
+}
+
+/* Queues what the rings hold. Returns false if they had lost some. */
+static bool take_records(struct tracker *tracker)
+{
+    drain_rings(tracker);
+    queue_new_records(tracker);
+    if (!tracker->gap.last)
+        return true;
+    retract_gap(tracker);
+    return false;
+}
+
+/* The scan is dated when it began, so whatever changed while it ran is unknown until the kernel's record. */
+static void rescan(struct tracker *tracker)
+{
+    uint64_t started = thread_now(), time = time_now(tracker);
+    AUTO_BUFFER struct buffer scan = {0};
+    resync_describe(tracker->model, tracker->probes->target->whole_cpus, stamp_at(tracker, time), &scan);
+    struct time_range during = {time, time_now(tracker)};
+    tracker->rescan_after = started + (thread_now() - started) * RESCAN_COST_SHARE;
+    if (!take_records(tracker))
         return;
-    notes_add(
-        tracker->model->notes,
-        "some mmap and task records were lost, so /proc was read again; short-lived code may lack names");
+    resync_retract_records(&tracker->probes->events, buffer_bytes(&tracker->records), during,
+                           stamp_at(tracker, time + 1), &scan);
+    add_records(tracker, &scan);
     tracker->needs_rescan = false;
-    tracker->rescanned_at = tracker->began_at;
-    scan_processes(tracker, true, tracker->latest);
+}
+
+static bool pass_on_records(struct tracker *tracker, struct worker *worker, struct error *err)
+{
+    struct batch batch = {.records = buffer_bytes(&tracker->records),
+                          .events = &tracker->probes->events,
+                          .lane = tracker->lane,
+                          .file = "the side-band ring"};
+    tracker->records.size = tracker->queued = 0;
+    return !batch.records.size || worker_take_batch(worker, &batch, err);
 }
 
 bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err)
@@ -205,20 +310,26 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
     if (tracker->began_at > asked_at)
         return true;
     tracker->began_at = thread_now();
-    drain_rings(tracker);
-    queue_new_records(tracker);
-    rescan_if_needed(tracker);
+    take_records(tracker);
+    if (tracker->needs_rescan && tracker->began_at >= tracker->rescan_after)
+        rescan(tracker);
     /* A record in one ring can depend on one that reached another ring after we had passed it. */
     uint64_t watermark = tracker->latest;
-    drain_rings(tracker);
-    queue_new_records(tracker);
+    take_records(tracker);
     if (tracker->model->queued.count)
         model_advance(tracker->model, watermark);
+    return pass_on_records(tracker, worker, err);
+}
 
-    struct batch batch = {.records = buffer_bytes(&tracker->records),
-                          .events = &tracker->probes->events,
-                          .lane = tracker->lane,
-                          .file = "the side-band ring"};
-    tracker->records.size = tracker->queued = 0;
-    return !batch.records.size || worker_take_batch(worker, &batch, err);
+bool tracker_tell_last_loss(struct tracker *tracker, struct worker *worker, struct error *err)
+{
+    WITH_LOCK(&tracker->lock);
+    uint64_t lost = 0;
+    for (size_t i = 0; i < tracker->rings->count; i++)
+        lost += tracker->lost_by_ring[i];
+    if (lost <= tracker->told_lost)
+        return true;
+    struct sideband_stamp stamp = stamp_at(tracker, time_now(tracker));
+    sideband_encode_lost(&tracker->records, lost - tracker->told_lost, &stamp);
+    return pass_on_records(tracker, worker, err);
 }

@@ -21,8 +21,13 @@ struct tracker {
     size_t queued;         /* how much of that the model has */
     uint64_t latest;       /* the latest timestamp seen */
     uint64_t began_at;     /* when the last catch-up began */
-    uint64_t rescanned_at;
-    bool needs_rescan;
+
+    uint64_t *lost_by_ring; /* by the kernel's count */
+    uint64_t told_lost;     /* by LOST records */
+    struct time_range gap;  /* in which records were lost, until that is dealt with; or zeros */
+    bool needs_rescan;      /* see capture/resync.h */
+    uint64_t rescan_after;
+
     struct table file_marks; /* of files that the kernel gave no build ID for */
     struct build_id vdso;
 };
@@ -39,3 +44,6 @@ void tracker_describe_start(struct tracker *tracker);
 
 /* On return, the model knows all that any sample which was already in a ring can depend on. */
 bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err);
+
+/* After the last catch-up: passes on a LOST record for those that the kernel never told of. */
+bool tracker_tell_last_loss(struct tracker *tracker, struct worker *worker, struct error *err);

@@ -86,6 +86,8 @@ void verdict_say_totals(const struct encoder_tally *tally, const char *path, uin
         uint64_t tenths = tally->whole * 1000 / tally->unwound;
         buffer_format(&line, ", %" PRIu64 ".%" PRIu64 "%% whole stacks", tenths / 10, tenths % 10);
     }
+    if (tally->unnamed)
+        buffer_format(&line, "; %" PRIu64 " left unnamed by lost mmap records", tally->unnamed);
     if (tally->waits)
         buffer_format(&line, "; %" PRIu64 " wait%s", tally->waits, tally->waits == 1 ? "" : "s");
     if (tally->synthetic || tally->lost_synthetic)

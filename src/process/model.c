@@ -126,6 +126,11 @@ static void apply_mmap(struct model *model, const struct record *record, uint64_
         return;
     }
     struct mapping mapping = classify_mapping(model->objects, &mmap);
+    /* This is how a recorder retracts a process's mappings. */
+    if (mapping.object == model->objects->unknown && !mapping.start)
+        notes_add(model->notes,
+                  "mmap and task records were lost, so code and threads have no names from then "
+                  "until /proc was read again");
     if (mapping.object->identity.kind == OBJECT_KERNEL)
         place_kernel(model, &mmap, &mapping, time);
     else

@@ -54,6 +54,12 @@ static void touch_other_addresses(struct locator *locator, const struct sample *
         locator_find(locator, sample->address, ADDRESS_USER);
 }
 
+static bool is_in_retracted_code(const struct locator *locator, const struct stack_frame *leaf)
+{
+    return leaf->frame->key.object == locator->model->objects->unknown &&
+           locator_mapping(locator, leaf->address, leaf->kind);
+}
+
 static void take_sample(struct consumer *consumer, struct worker *worker,
                         const struct observation *observation)
 {
@@ -65,6 +71,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     bool is_wait = event_carries_waits(observation->event);
     tally->waits += is_wait;
     tally->samples += !is_wait;
+    tally->unnamed += !is_wait && is_in_retracted_code(&worker->locator, &observation->leaf);
     tally->times.first = MIN(tally->times.first, sample->identity.time);
     tally->times.last = MAX(tally->times.last, sample->identity.time);
     if (event_copies_stacks(attr)) {
@@ -163,6 +170,7 @@ struct encoder_tally encoder_tally(const struct encoder *encoder)
         const struct encoder_tally *part = &encoder->workers[i].tally;
         sum.samples += part->samples;
         sum.lost += part->lost;
+        sum.unnamed += part->unnamed;
         sum.throttled += part->throttled;
         sum.forks += part->forks;
         sum.synthetic += part->synthetic;
