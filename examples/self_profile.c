@@ -22,7 +22,7 @@ extern const char parse_start[] __asm__("__start_parse_code"), parse_end[] __asm
 extern const char render_start[] __asm__("__start_render_code"), render_end[] __asm__("__stop_render_code");
 
 static __thread struct ringside_sampler *sampler;
-static atomic_ullong in_parse, in_render, blocked, preempted, cpu_time, lost;
+static atomic_ullong in_parse, in_render, blocked, preempted, cpu_time, slept, lost;
 static pthread_barrier_t all_ready, all_computed;
 
 __attribute__((always_inline)) static inline void churn(long rounds)
@@ -60,6 +60,13 @@ static void wait_for_others(pthread_barrier_t *barrier)
     ringside_sampler_start(sampler);
 }
 
+static uint64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 static void *work(void *unused)
 {
     struct ringside_sampler_options options = {
@@ -76,8 +83,10 @@ static void *work(void *unused)
     }
     /* A thread that wakes stays blocked until it gets a CPU, so sleep when the CPUs are free. */
     wait_for_others(&all_computed);
+    uint64_t bedtime = now();
     for (struct timespec rest = {0, 100000000}; nanosleep(&rest, &rest) != 0;)
         continue;
+    slept += now() - bedtime;
     ringside_sampler_stop(sampler);
 
     sigset_t profiling;
@@ -113,5 +122,6 @@ int main(void)
            100 * (double)in_render / samples, samples, (unsigned long long)lost);
     printf("each thread: running %.1f ms, blocked %.1f ms, preempted %.1f ms\n", (double)cpu_time / each,
            (double)blocked / each, (double)preempted / each);
+    printf("by its own clock, each slept %.1f ms\n", (double)slept / each);
     return 0;
 }

@@ -14,7 +14,7 @@ static void serve(int request)
     RINGSIDE_MARK("number", request);
     if (request == 6174) {
         RINGSIDE_BEGIN("cache miss");
-        usleep(200000);
+        usleep(900000);
         RINGSIDE_END();
     }
     RINGSIDE_END();
@@ -23,7 +23,7 @@ static void serve(int request)
 int main(void)
 {
     int result = ringside_trace_start(NULL);
-    for (int request = 0; result == 0 && request < 100000; request++) {
+    for (int request = 0; result == 0 && request < 10000; request++) {
         uint64_t start = ringside_trace_ticks();
         serve(request);
         ringside_trace_keep_worst(RINGSIDE_THIS_LANE, start);

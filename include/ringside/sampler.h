@@ -4,6 +4,8 @@
  * Only opening and closing allocate. Every other function takes no lock, leaves errno alone, and may be
  * called from a signal handler. Functions that return int give a negated errno value on failure.
  *
+ * No function is a cancellation point.
+ *
  * One thread at a time may take a sampler's records; it need not be the sampled one. If a handler takes them,
  * block its signal before you take any elsewhere, and before you close. After fork(), a child may only close.
  *

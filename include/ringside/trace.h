@@ -11,7 +11,8 @@
  *
  * Any thread may call any function. Those marked "signal-safe" may also be called from a signal handler,
  * whatever it interrupted, and leave errno alone. Those that return int give a negated errno value on
- * failure. Nothing here ends the program, or prints unless asked to.
+ * failure. Nothing here ends the program, or prints unless asked to. Only ringside_trace_print() is a
+ * cancellation point.
  *
  * Set the `size` of a struct that you pass in to its sizeof, and zero what you do not use. Structs that the
  * library hands out may gain members at the end.
@@ -104,6 +105,7 @@ enum ringside_lanes {
  * before the swap is committed to the snapshot. Signal-safe. A refusal leaves a note in the trace:
  *   -EBUSY        the snapshot is being read
  *   -EINPROGRESS  with RINGSIDE_THIS_LANE, this thread is between a reserve and its commit
+ *   -ENOMEM       a lane's spare buffer was left for its first swap to map, and that failed
  */
 int ringside_trace_swap(enum ringside_lanes lanes);
 
@@ -135,7 +137,8 @@ struct ringside_trace_stats {
 /* Signal-safe. */
 int ringside_trace_get_stats(struct ringside_trace_stats *stats);
 
-/* Prints the snapshot as text, after the worst span's latency, start and end. */
+/* Prints the snapshot as text, after the worst span's latency, start and end. If cancelled, it holds nothing.
+ */
 int ringside_trace_print(int fd);
 
 enum ringside_event_kind {

@@ -11,7 +11,7 @@
 #include "capture/traced.h"
 #include "pipeline/pipeline.h"
 
-#define LISTENER_BUFFER_SIZE (8 * MIB)
+#define LISTENER_BUFFER_SIZE (8 * MIB + LAYOUT_SIZE_IS_DEFAULT)
 
 struct beacon {
     int pid;

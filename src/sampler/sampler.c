@@ -2,6 +2,7 @@
 #include "sampler/sampler.h"
 
 #include "base/sized.h"
+#include "trace/cancel.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -100,6 +101,7 @@ static int connect_event(const struct ringside_sampler *sampler, size_t index, i
 
 int ringside_sampler_open(struct ringside_sampler **out, const struct ringside_sampler_options *given)
 {
+    WITHOUT_CANCELLATION;
     *out = NULL;
     struct ringside_sampler_options options;
     if (!sized_take_options(&options, sizeof options, (const size_t *)given) ||
@@ -128,6 +130,7 @@ void ringside_sampler_close(struct ringside_sampler *sampler)
 {
     if (!sampler)
         return;
+    WITHOUT_CANCELLATION;
     /* A child has the descriptors but not the mapping, and would keep the parent's events running. */
     if (sampler->pid != getpid())
         sampler->ring.control = NULL;
@@ -160,7 +163,8 @@ int ringside_sampler_read(struct ringside_sampler *sampler, struct ringside_coun
 {
     uint64_t values[SAMPLER_READ_HEADER_WORDS + RINGSIDE_SAMPLER_MAX_EVENTS];
     int saved_errno = errno;
-    ssize_t size = read(sampler->events[0].fd, values, sizeof values);
+    /* read() is a cancellation point, which would end a signal handler's thread wherever it was. */
+    long size = syscall(SYS_read, sampler->events[0].fd, values, sizeof values);
     /* A pinned group that could not get onto the PMU reads as empty. */
     int result = size < 0    ? -errno
                  : size == 0 ? -EBUSY

@@ -141,7 +141,8 @@ static int reset_all(void)
         return -EBUSY;
     each_lane (lane) {
         reset_buffer(&lane->buffers[0]);
-        reset_buffer(&lane->buffers[1]);
+        if (lane->buffers[1].source.pages)
+            reset_buffer(&lane->buffers[1]);
     }
     store_relaxed(&tracer.start, ticks_now(tracer.clock));
     store_relaxed(&tracer.worst_ticks, 0);
@@ -158,6 +159,7 @@ int ringside_trace_reset(void)
         return 0;
     if (tracer_own_lane && lane_is_writing(tracer_own_lane))
         return -EDEADLK;
+    WITHOUT_CANCELLATION;
     /* The wait is outside the lock, which a writer may want before it commits. */
     __atomic_fetch_add(&tracer.disabled, TRACER_RESETTING, __ATOMIC_SEQ_CST);
     int result = wait_for_writers() ? reset_all() : -ETIMEDOUT;
@@ -165,9 +167,22 @@ int ringside_trace_reset(void)
     return result;
 }
 
+static bool map_spares(enum ringside_lanes lanes, struct lane *own)
+{
+    if (lanes == RINGSIDE_THIS_LANE)
+        return !own || lane_map_spare(own);
+    each_lane (lane)
+        if (!lane_map_spare(lane))
+            return false;
+    return true;
+}
+
 static void swap_lane(struct lane *lane, uint64_t now)
 {
     struct lane_buffer *spare = lane_spare(lane);
+    /* A lane that was made during this swap belongs to the new trace. */
+    if (!spare->source.pages)
+        return;
     start_trace_in(spare, now);
     lane->live->snapshot = lane->live->unread;
     store_release(&lane->live, spare);
@@ -184,6 +199,10 @@ static int swap_locked(enum ringside_lanes lanes, uint64_t start, uint64_t end)
     if (lanes == RINGSIDE_THIS_LANE && own && lane_is_writing(own)) {
         lane_write_note("swap refused: a commit is in progress");
         return tracer.refused = -EINPROGRESS;
+    }
+    if (!map_spares(lanes, own)) {
+        lane_write_note("swap refused: there is no memory for a spare buffer");
+        return tracer.refused = -ENOMEM;
     }
     uint64_t now = ticks_now(tracer.clock);
     if (lanes == RINGSIDE_ALL_LANES) {

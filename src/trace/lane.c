@@ -363,8 +363,8 @@ static void finish(void *data, enum layout_kind kind)
     for (size_t i = 0; lane && data && i < countof(lane->buffers); i++) {
         struct lane_buffer *buffer = &lane->buffers[i];
         uint64_t *event = (uint64_t *)((char *)data - DATA_OFFSET);
-        if ((uintptr_t)event - (uintptr_t)buffer->source.pages >= buffer->source.size ||
-            !load_relaxed(&buffer->nesting))
+        if (!load_relaxed(&buffer->nesting) ||
+            (uintptr_t)event - (uintptr_t)buffer->source.pages >= buffer->source.size)
             continue;
         if (layout_get(*event, LAYOUT_KIND) == LAYOUT_PENDING)
             *event ^= LAYOUT_PENDING ^ kind;

@@ -46,6 +46,9 @@ enum layout_clock {
     LAYOUT_CLOCKS
 };
 
+/* Added to an invitation's buffer size if the user did not choose it. A program may then take less. */
+#define LAYOUT_SIZE_IS_DEFAULT 1U
+
 /* How a new process reaches the recorder. */
 struct layout_invitation {
     uint64_t address, token, buffer_size;

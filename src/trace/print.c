@@ -4,85 +4,123 @@
 #include <ringside/trace.h>
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define DEEPEST_INDENT 32
 #define DATA_BYTES_SHOWN 32
 
-static void print_time(FILE *out, const char *label, uint64_t time)
+#define MAX_PIECE 256
+
+/* Unlike a stdio stream, it needs no closing, so a thread may be cancelled while it waits to write. */
+struct printer {
+    int fd, error;
+    size_t used;
+    char text[4096];
+};
+
+static void flush(struct printer *out)
 {
-    fprintf(out, "%s%" PRIu64 ".%09" PRIu64, label, time / NS_PER_SECOND, time % NS_PER_SECOND);
+    for (size_t done = 0; done < out->used && !out->error;) {
+        ssize_t size = write(out->fd, out->text + done, out->used - done);
+        if (size >= 0)
+            done += (size_t)size;
+        else if (errno != EINTR)
+            out->error = errno;
+    }
+    out->used = 0;
 }
 
-static void print_heading(FILE *out, const struct ringside_trace_stats *stats)
+__attribute__((format(printf, 2, 3))) static void put(struct printer *out, const char *format, ...)
+{
+    if (sizeof out->text - out->used < MAX_PIECE)
+        flush(out);
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(out->text + out->used, MAX_PIECE, format, arguments);
+    va_end(arguments);
+    out->used += (size_t)MIN(MAX(length, 0), MAX_PIECE - 1);
+}
+
+static const char *refusal_text(int64_t refused)
+{
+    if (refused == -ENOMEM)
+        return "there was no memory for a spare buffer";
+    return refused == -EBUSY ? "the snapshot was being read" : "a commit was in progress";
+}
+
+static void print_time(struct printer *out, const char *label, uint64_t time)
+{
+    put(out, "%s%" PRIu64 ".%09" PRIu64, label, time / NS_PER_SECOND, time % NS_PER_SECOND);
+}
+
+static void print_heading(struct printer *out, const struct ringside_trace_stats *stats)
 {
     if (stats->worst_end) {
-        fprintf(out, "# latency: %.3f us", (double)stats->worst_latency / 1e3);
+        put(out, "# latency: %.3f us", (double)stats->worst_latency / 1e3);
         print_time(out, ", start: ", stats->worst_start);
         print_time(out, ", end: ", stats->worst_end);
-        fputc('\n', out);
+        put(out, "\n");
     }
     if (stats->refused)
-        fprintf(out, "# note: the swap was refused, since %s; any events below are from an earlier one\n",
-                stats->refused == -EBUSY ? "the snapshot was being read" : "a commit was in progress");
+        put(out, "# note: the swap was refused, since %s; any events below are from an earlier one\n",
+            refusal_text(stats->refused));
     if (stats->corrupt)
-        fputs("# note: a lane found itself corrupt, and all lanes are disabled\n", out);
-    fputs("#   TID CPU             TIME    SINCE (us)  EVENT\n", out);
+        put(out, "# note: a lane found itself corrupt, and all lanes are disabled\n");
+    put(out, "#   TID CPU             TIME    SINCE (us)  EVENT\n");
 }
 
-static void print_event(FILE *out, const struct ringside_event *event, uint64_t first_time)
+static void print_event(struct printer *out, const struct ringside_event *event, uint64_t first_time)
 {
     static const char *const kinds[] = {"", "begin ", "end", "mark ", "data ", "note: "};
     if (event->lost)
-        fprintf(out, "# note: up to %" PRIu64 " events of thread %d are missing here\n", event->lost,
-                event->tid);
-    fprintf(out, "%7d %3d %6" PRIu64 ".%09" PRIu64 " %13.3f  %*s%s", event->tid, event->cpu,
-            event->time / NS_PER_SECOND, event->time % NS_PER_SECOND,
-            (double)(int64_t)(event->time - first_time) / 1e3, 2 * (int)MIN(event->depth, DEEPEST_INDENT), "",
-            kinds[event->kind]);
+        put(out, "# note: up to %" PRIu64 " events of thread %d are missing here\n", event->lost, event->tid);
+    put(out, "%7d %3d %6" PRIu64 ".%09" PRIu64 " %13.3f  %*s%s", event->tid, event->cpu,
+        event->time / NS_PER_SECOND, event->time % NS_PER_SECOND,
+        (double)(int64_t)(event->time - first_time) / 1e3, 2 * (int)MIN(event->depth, DEEPEST_INDENT), "",
+        kinds[event->kind]);
     for (size_t i = 0; i < event->name_length; i++) {
         unsigned char byte = (unsigned char)event->name[i];
-        fprintf(out, byte < ' ' || byte == 0x7f ? "\\x%02x" : "%c", byte);
+        put(out, byte < ' ' || byte == 0x7f ? "\\x%02x" : "%c", byte);
     }
     if (event->kind == RINGSIDE_EVENT_MARK)
-        fprintf(out, " = %" PRId64, event->value);
+        put(out, " = %" PRId64, event->value);
     if (event->kind == RINGSIDE_EVENT_DATA)
-        fprintf(out, " [%zu]", event->data_size);
+        put(out, " [%zu]", event->data_size);
     for (size_t i = 0; i < MIN(event->data_size, DATA_BYTES_SHOWN); i++)
-        fprintf(out, " %02x", ((const uint8_t *)event->data)[i]);
-    fputs(event->data_size > DATA_BYTES_SHOWN ? " ...\n" : "\n", out);
+        put(out, " %02x", ((const uint8_t *)event->data)[i]);
+    put(out, "%s\n", event->data_size > DATA_BYTES_SHOWN ? " ..." : "");
 }
 
-static void print_snapshot(FILE *out, struct ringside_reader *reader)
+static void print_snapshot(struct printer *out, struct ringside_reader *reader)
 {
     struct ringside_trace_stats stats = {.size = sizeof stats};
     ringside_trace_get_stats(&stats);
     print_heading(out, &stats);
     const struct ringside_event *event = ringside_reader_next(reader);
-    for (uint64_t first_time = event ? event->time : 0; event; event = ringside_reader_next(reader))
+    for (uint64_t first_time = event ? event->time : 0; event && !out->error;
+         event = ringside_reader_next(reader))
         print_event(out, event, first_time);
+    flush(out);
+}
+
+static void close_reader(void *reader)
+{
+    ringside_reader_close(reader);
 }
 
 int ringside_trace_print(int fd)
 {
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
-    if (!out) {
-        int code = errno;
-        if (copy >= 0)
-            close(copy);
-        return -code;
-    }
     struct ringside_reader *reader;
     int result = ringside_reader_open(&reader, RINGSIDE_SNAPSHOT);
-    if (result == 0)
-        print_snapshot(out, reader);
-    ringside_reader_close(reader);
-    if (result == 0 && (fflush(out) != 0 || ferror(out)))
-        result = errno ? -errno : -EIO;
-    fclose(out);
-    return result;
+    if (result < 0)
+        return result;
+    struct printer out = {fd};
+    pthread_cleanup_push(close_reader, reader);
+    print_snapshot(&out, reader);
+    pthread_cleanup_pop(1);
+    return -out.error;
 }

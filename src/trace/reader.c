@@ -150,9 +150,11 @@ static void refill(struct ringside_reader *reader)
 {
     add_stashes(reader); /* if memory is short, a new lane waits for a later call */
     WITH_TRACER_LOCK;
-    for (size_t i = 0; i < reader->stash_count; i++)
-        if (lane_is_ready(&tracer.lanes[i]) && !has_event(reader, reader->stashes[i]))
-            refill_stash(reader, reader->stashes[i], &tracer.lanes[i]);
+    for (size_t i = 0; i < reader->stash_count; i++) {
+        struct lane *lane = tracer_lane(i);
+        if (lane && !has_event(reader, reader->stashes[i]))
+            refill_stash(reader, reader->stashes[i], lane);
+    }
     if (reader->part == RINGSIDE_LIVE) {
         ticks_scale_update(&tracer.scale);
         reader->scale = tracer.scale;

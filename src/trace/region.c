@@ -123,29 +123,56 @@ void region_close(struct region *region)
     region->header = NULL;
 }
 
-/* Remapping none of a shared mapping makes a second one, of any length. */
-static uint8_t *map_without_descriptor(const struct region *region, size_t size, uint64_t offset)
+uint64_t region_allot(struct region *region, size_t size)
 {
-    uint8_t *whole = offset + size <= SIZE_MAX
-                         ? mremap(region->header, 0, (size_t)offset + size, MREMAP_MAYMOVE)
-                         : MAP_FAILED;
+    uint64_t offset = add_relaxed(&region->used, size);
+    return range_within(offset, size, region->size) ? offset : 0;
+}
+
+/* Under MCL_FUTURE a new mapping is locked and filled whole, but one that grows from an unlocked page is not.
+ */
+static uint8_t *grow_unlocked(void *page, size_t size)
+{
+    if (page == MAP_FAILED)
+        return page;
+    munlock(page, LAYOUT_PAGE);
+    uint8_t *grown = mremap(page, LAYOUT_PAGE, size, MREMAP_MAYMOVE);
+    if (grown == MAP_FAILED)
+        munmap(page, LAYOUT_PAGE);
+    return grown;
+}
+
+/* Remapping none of a shared mapping makes a second one. */
+static uint8_t *map_without_descriptor(const struct region *region, uint64_t offset, size_t size)
+{
+    if (offset + size > SIZE_MAX)
+        return MAP_FAILED;
+    uint8_t *whole =
+        grow_unlocked(mremap(region->header, 0, LAYOUT_PAGE, MREMAP_MAYMOVE), (size_t)offset + size);
     if (whole == MAP_FAILED)
         return whole;
     munmap(whole, (size_t)offset);
     return whole + offset;
 }
 
-uint8_t *region_map_lane(struct region *region, size_t size, uint64_t *offset)
+static uint8_t *map_unlocked(const struct region *region, uint64_t offset, size_t size,
+                             enum memlock_mode mode)
 {
-    *offset = add_relaxed(&region->used, size);
-    if (!range_within(*offset, size, region->size))
-        return NULL;
-    uint8_t *lane = still_has_descriptor(region)
-                        ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, region->fd, (off_t)*offset)
-                        : map_without_descriptor(region, size, *offset);
-    if (lane == MAP_FAILED)
+    if (!still_has_descriptor(region))
+        return map_without_descriptor(region, offset, size);
+    size_t first = mode == MEMLOCK_NONE ? size : LAYOUT_PAGE;
+    void *memory = mmap(NULL, first, PROT_READ | PROT_WRITE, MAP_SHARED, region->fd, (off_t)offset);
+    return first == size ? memory : grow_unlocked(memory, size);
+}
+
+uint8_t *region_map(const struct region *region, uint64_t offset, size_t size, enum memlock_mode mode)
+{
+    uint8_t *memory = map_unlocked(region, offset, size, mode);
+    if (memory == MAP_FAILED)
         return NULL;
     /* A core dump would first fill in every page that was never touched. */
-    madvise(lane, size, MADV_DONTDUMP);
-    return lane;
+    madvise(memory, size, MADV_DONTDUMP);
+    if (mode != MEMLOCK_NONE)
+        memlock_apply(memory, size, mode);
+    return memory;
 }

@@ -1,10 +1,11 @@
 /*
  * This process's shared memory file, and how recorders come to know of it. All of it is signal-safe, but only
- * region_map_lane() may run on several threads at once.
+ * region_allot() and region_map() may run on several threads at once.
  */
 #pragma once
 
 #include "trace/layout.h"
+#include "trace/memlock.h"
 
 #include <sys/types.h>
 
@@ -23,5 +24,8 @@ int region_open(struct region *region, enum layout_clock clock, const struct lay
 /* Lanes are the caller's to unmap. */
 void region_close(struct region *region);
 
-/* Maps a new part of the file, or returns NULL. */
-uint8_t *region_map_lane(struct region *region, size_t size, uint64_t *offset);
+/* Returns the offset of a new part of the file, or 0 if there is no room. */
+uint64_t region_allot(struct region *region, size_t size);
+
+/* Returns NULL on failure. */
+uint8_t *region_map(const struct region *region, uint64_t offset, size_t size, enum memlock_mode mode);

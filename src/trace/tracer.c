@@ -14,6 +14,13 @@ extern const unsigned rseq_size __asm__("__rseq_size") __attribute__((weak));
 
 #define DEFAULT_BUFFER_BITS 20
 
+/* A smaller buffer may share one of the machine's pages with its spare. */
+#define MIN_SEPARATE_BITS 16
+
+/* Of an address space that has to fit RLIMIT_MEMLOCK, a recorder takes one part in this many for each thread.
+ */
+#define LOCKABLE_SHARES 128
+
 /* A new thread asks after this many owners before it makes a new lane. */
 #define MOST_PROBES 64
 
@@ -29,7 +36,7 @@ static STATIC_TLS uint64_t no_claim_before;
 
 struct tracer_hold tracer_lock(void)
 {
-    struct tracer_hold hold = {.saved_errno = errno};
+    struct tracer_hold hold = {.saved_errno = errno, .cancel_state = cancel_disable()};
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &hold.mask);
@@ -41,6 +48,7 @@ void tracer_unlock(struct tracer_hold *hold)
 {
     pthread_mutex_unlock(&tracer.lock);
     pthread_sigmask(SIG_SETMASK, &hold->mask, NULL);
+    cancel_restore(&hold->cancel_state);
     errno = hold->saved_errno;
 }
 
@@ -48,7 +56,7 @@ void tracer_report_corrupt(const struct lane *lane)
 {
     if (!lane->orphaned &&
         !(__atomic_fetch_or(&tracer.disabled, TRACER_CORRUPT, __ATOMIC_RELAXED) & TRACER_CORRUPT))
-        store_relaxed(&tracer.region.header->corrupt, (uint32_t)(lane - tracer.lanes) + 1);
+        store_relaxed(&tracer.region.header->corrupt, lane->index + 1);
 }
 
 /*
@@ -61,8 +69,8 @@ static struct lane *take_dead_lane(int32_t tid, uint32_t most_probes)
     pid_t pid = getpid();
     for (uint32_t probes = 0; probes < MIN(count, most_probes); probes++) {
         uint32_t index = count <= most_probes ? probes : add_relaxed(&tracer.next_to_probe, 1) % count;
-        struct lane *lane = &tracer.lanes[index];
-        if (!lane_is_ready(lane))
+        struct lane *lane = tracer_lane(index);
+        if (!lane)
             continue;
         int32_t owner = load_relaxed(&lane->owner);
         bool dead = owner == tid || (syscall(SYS_tgkill, pid, owner, 0) != 0 && errno == ESRCH);
@@ -76,42 +84,103 @@ static struct lane *take_dead_lane(int32_t tid, uint32_t most_probes)
     return NULL;
 }
 
-static unsigned choose_buffer_bits(void)
+static bool program_traces(void)
 {
-    unsigned bits = load_relaxed(&tracer.buffer_bits);
-    if (bits)
-        return bits;
+    return load_relaxed(&tracer.region.header->gate) & LAYOUT_GATE_PROGRAM;
+}
+
+/* A recorder's default is large because untouched pages cost nothing, which does not hold for locked memory.
+ */
+static uint64_t afford(uint64_t size, enum memlock_mode memlock)
+{
+    const uint64_t usual = UINT64_C(1) << DEFAULT_BUFFER_BITS;
+    if (memlock != MEMLOCK_NONE)
+        return MIN(size, usual);
+    uint64_t share = memlock_address_space_limit() / LOCKABLE_SHARES;
+    return MIN(size, MAX(share, program_traces() ? usual : UINT64_C(1) << MIN_SEPARATE_BITS));
+}
+
+static unsigned bits_for_recorder(enum memlock_mode memlock)
+{
     uint64_t asked = load_relaxed(&tracer.region.header->invitation.buffer_size);
-    bits = asked ? 63 - (unsigned)__builtin_clzll(asked) : DEFAULT_BUFFER_BITS;
+    if (asked & LAYOUT_SIZE_IS_DEFAULT)
+        asked = afford(asked, memlock);
+    unsigned bits = asked ? 63 - (unsigned)__builtin_clzll(asked) : DEFAULT_BUFFER_BITS;
     return MIN(MAX(bits, LAYOUT_LEAST_BUFFER_BITS), LAYOUT_MOST_BUFFER_BITS);
+}
+
+/* A recorder never swaps. So the spare waits for the first swap, unless the program would have it anyway. */
+static bool map_buffers(struct lane *lane)
+{
+    unsigned chosen = load_relaxed(&tracer.buffer_bits);
+    unsigned bits = chosen ? chosen : bits_for_recorder(lane->memlock);
+    bool has_spare =
+        bits < MIN_SEPARATE_BITS || (program_traces() && (chosen || bits <= DEFAULT_BUFFER_BITS));
+    size_t size = LAYOUT_UNIT + ((size_t)1 << (bits + has_spare));
+    lane->offset = region_allot(&tracer.region, layout_lane_size(bits));
+    uint8_t *memory = lane->offset ? region_map(&tracer.region, lane->offset, size, lane->memlock) : NULL;
+    if (!memory)
+        return false;
+    for (size_t i = 0; i < countof(lane->buffers); i++)
+        lane->buffers[i] = (struct lane_buffer){page_source_of(memory, bits, i), .lane = lane};
+    if (!has_spare)
+        lane->buffers[1].source.pages = NULL;
+    return true;
+}
+
+bool lane_map_spare(struct lane *lane)
+{
+    struct page_source *spare = &lane->buffers[1].source;
+    if (!spare->pages)
+        spare->pages =
+            region_map(&tracer.region, lane->offset + LAYOUT_UNIT + spare->size, spare->size, lane->memlock);
+    return spare->pages;
+}
+
+static void each_mapping(const struct lane *lane, int (*act)(void *memory, size_t size))
+{
+    const struct page_source *first = &lane->buffers[0].source, *second = &lane->buffers[1].source;
+    if (first->shared)
+        act(first->shared, LAYOUT_UNIT + first->size);
+    if (second->pages)
+        act(second->pages, second->size);
+}
+
+static void free_lane(struct lane *lane)
+{
+    each_mapping(lane, munmap);
+    munmap(lane, sizeof *lane);
+}
+
+static bool take_index(uint32_t *index)
+{
+    *index = load_relaxed(&tracer.lane_count);
+    while (*index < LAYOUT_MOST_LANES)
+        if (__atomic_compare_exchange_n(&tracer.lane_count, index, *index + 1, true, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_RELAXED))
+            return true;
+    return false;
 }
 
 static struct lane *make_lane(int32_t tid)
 {
-    uint32_t index = load_relaxed(&tracer.lane_count);
-    unsigned bits = choose_buffer_bits();
-    uint64_t offset;
-    uint8_t *memory =
-        index < LAYOUT_MOST_LANES ? region_map_lane(&tracer.region, layout_lane_size(bits), &offset) : NULL;
-    if (!memory)
+    if (load_relaxed(&tracer.lane_count) == LAYOUT_MOST_LANES)
         return NULL;
-    do {
-        if (index == LAYOUT_MOST_LANES) {
-            munmap(memory, layout_lane_size(bits));
-            return NULL;
-        }
-    } while (!__atomic_compare_exchange_n(&tracer.lane_count, &index, index + 1, true, __ATOMIC_SEQ_CST,
-                                          __ATOMIC_RELAXED));
-
-    struct lane *lane = &tracer.lanes[index];
-    lane->owner = tid;
-    lane->mapped_size = layout_lane_size(bits);
-    for (size_t i = 0; i < countof(lane->buffers); i++)
-        lane->buffers[i] = (struct lane_buffer){page_source_of(memory, bits, i), .lane = lane};
-    store_release(&lane->live, &lane->buffers[0]);
+    enum memlock_mode memlock;
+    struct lane *lane = memlock_map_private(sizeof *lane, &memlock);
+    if (!lane)
+        return NULL;
+    *lane = (struct lane){.live = lane->buffers, .owner = tid, .memlock = memlock};
+    if (!map_buffers(lane) || !take_index(&lane->index)) {
+        free_lane(lane);
+        return NULL;
+    }
+    uint32_t index = lane->index;
+    store_release(&tracer.lanes[index], lane);
 
     struct layout_header *header = tracer.region.header;
-    store_release(&header->lanes[index], offset | bits);
+    store_release(&header->lanes[index],
+                  lane->offset | (unsigned)__builtin_ctzll(lane->buffers[0].source.size));
     for (uint32_t seen = load_relaxed(&header->lane_count);
          seen <= index && !__atomic_compare_exchange_n(&header->lane_count, &seen, index + 1, true,
                                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED);)
@@ -128,6 +197,7 @@ static const int32_t *find_own_cpu(void)
 
 static void find_lane(void)
 {
+    WITHOUT_CANCELLATION;
     int32_t tid = (int32_t)syscall(SYS_gettid);
     struct lane *lane = take_dead_lane(tid, MOST_PROBES);
     if (!lane && !(lane = make_lane(tid)) && !(lane = take_dead_lane(tid, LAYOUT_MOST_LANES)))
@@ -169,24 +239,31 @@ static void open_region(const struct layout_invitation *invitation, uint32_t gat
     ringside_trace_gate = &tracer.region.header->gate;
 }
 
+static int make_private(void *memory, size_t size)
+{
+    return mmap(memory, size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==
+                   memory
+               ? 0
+               : -1;
+}
+
 /* A write that was under way at the fork goes on in the child, so it keeps its lane, over private memory. */
 static void leave_parents_lanes(void)
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < tracer.lane_count; i++) {
-        struct lane *lane = &tracer.lanes[i];
-        void *memory = lane->buffers[0].source.shared;
+        struct lane *lane = tracer.lanes[i];
+        if (!lane)
+            continue;
         if (lane->orphaned || (lane == tracer_own_lane && lane_is_writing(lane))) {
-            (void)mmap(memory, lane->mapped_size, PROT_READ | PROT_WRITE,
-                       MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            each_mapping(lane, make_private);
             lane->live = NULL;
             lane->orphaned = true;
             kept = i + 1;
-            continue;
+        } else {
+            free_lane(lane);
+            tracer.lanes[i] = NULL;
         }
-        if (memory)
-            munmap(memory, lane->mapped_size);
-        *lane = (struct lane){0};
     }
     tracer.lane_count = kept;
     tracer_own_lane = NULL;
@@ -226,6 +303,7 @@ static bool read_invitation(struct layout_invitation *out)
 /* Before the program's own constructors, which may write events. */
 __attribute__((constructor(101))) static void start_process(void)
 {
+    WITHOUT_CANCELLATION;
     int saved_errno = errno;
     const char *clock = secure_getenv("RINGSIDE_CLOCK");
     tracer.clock = clock && strcmp(clock, "monotonic") == 0 ? LAYOUT_CLOCK_MONOTONIC : ticks_best_clock();

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "trace/cancel.h"
 #include "trace/page.h"
 #include "trace/region.h"
 #include "trace/ticks.h"
@@ -27,14 +28,16 @@ struct lane_buffer {
 };
 
 struct lane {
-    struct lane_buffer *live; /* NULL until the lane is ready, and in one that a fork left behind */
+    struct lane_buffer *live; /* NULL in a lane that a fork left behind */
     uint64_t tid_field;
     const int32_t *cpu; /* where the kernel keeps the owner's CPU, or NULL */
     uint32_t depth;
     int32_t owner;
     bool orphaned;
-    size_t mapped_size;
-    struct lane_buffer buffers[2];
+    uint32_t index;
+    uint64_t offset; /* in the file */
+    enum memlock_mode memlock;
+    struct lane_buffer buffers[2]; /* the second's pages are NULL until they are mapped */
 };
 
 #define TRACER_CORRUPT 1U
@@ -63,7 +66,7 @@ struct tracer {
     uint64_t worst_ticks, worst_start, worst_end;
     int refused;
 
-    struct lane lanes[LAYOUT_MOST_LANES];
+    struct lane *lanes[LAYOUT_MOST_LANES]; /* NULL until ready */
 };
 
 #pragma GCC visibility push(hidden)
@@ -77,13 +80,16 @@ extern STATIC_TLS struct lane *tracer_own_lane;
 /* Gives this thread a lane, or counts a dropped event and returns NULL. Signal-safe. */
 struct lane *tracer_claim_lane(void);
 
+/* Maps the second buffer, unless that has been done. Call it under the lock. */
+bool lane_map_spare(struct lane *lane);
+
 /* Disables every lane. */
 void tracer_report_corrupt(const struct lane *lane);
 
-/* For all but writers. Signals are blocked while it is held, so a handler may take it too. */
+/* For all but writers. Signals and cancellation wait while it is held, so a handler may take it too. */
 struct tracer_hold {
     sigset_t mask;
-    int saved_errno;
+    int saved_errno, cancel_state;
 };
 
 struct tracer_hold tracer_lock(void);
@@ -101,9 +107,11 @@ void lane_write_note(const char *text);
 
 #pragma GCC visibility pop
 
-static inline bool lane_is_ready(const struct lane *lane)
+/* Returns NULL if that lane is not ready, or if a fork left it behind. */
+static inline struct lane *tracer_lane(size_t index)
 {
-    return load_acquire(&lane->live) != NULL;
+    struct lane *lane = load_acquire(&tracer.lanes[index]);
+    return lane && load_acquire(&lane->live) ? lane : NULL;
 }
 
 static inline struct lane_buffer *lane_spare(struct lane *lane)
@@ -116,6 +124,14 @@ static inline bool lane_is_writing(const struct lane *lane)
     return load_acquire(&lane->buffers[0].nesting) || load_acquire(&lane->buffers[1].nesting);
 }
 
-#define each_lane(lane)                                                                                    \
-    for (struct lane *lane = tracer.lanes; lane < tracer.lanes + load_relaxed(&tracer.lane_count); lane++) \
-        if (lane_is_ready(lane))
+/* The first lane from `index` on, or NULL. */
+static inline struct lane *tracer_next_lane(uint32_t index)
+{
+    struct lane *lane = NULL;
+    while (!lane && index < load_relaxed(&tracer.lane_count))
+        lane = tracer_lane(index++);
+    return lane;
+}
+
+#define each_lane(name) \
+    for (struct lane *name = tracer_next_lane(0); name; name = tracer_next_lane((name)->index + 1))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import signal
 from collections import Counter
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 from library import BUILD, sanitizer_flags, traced_program
 from tools import AS_USER, ROOT, counts, folded, need, perf, record, ringside, run, samples, share
-from tools import table, wait_for_recording, wait_for_samples
+from tools import needs_root, table, wait_for_recording, wait_for_samples
 
 EXAMPLES = ROOT / "examples"
 USERS = [pytest.param([], id="self"), pytest.param(AS_USER, id="ordinary")]
@@ -208,9 +209,8 @@ def test_an_installed_library_is_found_by_pkg_config_and_cmake(folder):
     strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", *sanitizer_flags()]
     run("gcc", "-std=gnu99", *strict, EXAMPLES / "worst_span.c", *flags, "-o", "worst_span")
     printed = run("./worst_span", env=found).stdout
-    assert float(re.search(r"# latency: ([\d.]+) us", printed)[1]) >= 200000
-    # A loaded machine can stall another request for longer still.
-    assert printed.count("mark number") == 1 and ("= 6174" in printed) == ("begin cache miss" in printed)
+    assert float(re.search(r"# latency: ([\d.]+) us", printed)[1]) >= 900000
+    assert re.findall(r"mark number = (\d+)", printed) == ["6174"] and "begin cache miss" in printed
 
     Path("CMakeLists.txt").write_text(CMAKE_PROJECT)
     Path("user.cpp").write_text(CPP_USER)
@@ -228,9 +228,62 @@ def test_the_other_examples_do_what_they_say(example, expected):
     assert expected in run(*AS_USER, traced_program(EXAMPLES / example)).stdout
 
 
+@pytest.mark.statistical
 def test_64_threads_of_an_ordinary_user_profile_themselves():
     if "-fsanitize=thread" in sanitizer_flags():
         pytest.skip("ThreadSanitizer delays signals")
     printed = run(*AS_USER, traced_program(EXAMPLES / "self_profile.c")).stdout
     assert float(re.search(r"parse ([\d.]+)%", printed)[1]) == pytest.approx(75, abs=3)
-    assert 100 <= float(re.search(r"blocked ([\d.]+) ms", printed)[1]) + 1 < 300
+    blocked, slept = (float(re.search(rf"{word} ([\d.]+) ms", printed)[1]) for word in ("blocked", "slept"))
+    assert 99 <= blocked < slept + 10
+
+
+def lane_cost(*command):
+    """The resident kB of each thread's lane, and the page faults that its events took after the first."""
+    done = run(*command)
+    assert "ringside" not in command or "8008 trace events, 0 lost" in done.stderr
+    return tuple(map(int, done.stdout.split()))
+
+
+@needs_root
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "options, words, mebibytes",
+    [
+        ("", "early", 1),
+        ("", "early close", 1),
+        ("", "early swap", 2),
+        ("", "early start swap", 2),
+        ("", "late", 8),
+        ("", "late start", 8),
+        ("-m 4M", "early", 4),
+    ],
+)
+def test_a_program_that_locks_its_memory_pays_for_the_buffers_that_it_uses(options, words, mebibytes):
+    cost, faults = lane_cost("ringside", "record", *options.split(), "--", traced_program("pinned.c"), *words.split())
+    assert 0 <= cost - 1024 * mebibytes <= 80 and faults == 0
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "recorder, words, kilobytes",
+    [("ringside record --", "early", 1024), ("ringside record --", "late", 64), ("", "early start swap", 2048)],
+)
+def test_tracing_leaves_a_user_room_under_the_locked_memory_limit(recorder, words, kilobytes):
+    limit = 8 << 20
+    if 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] < limit:
+        pytest.skip("needs a locked-memory limit of 8 MiB")
+    limited = ["prlimit", f"--memlock={limit}", *AS_USER]
+    cost, faults = lane_cost(*limited, *recorder.split(), traced_program("pinned.c"), *words.split())
+    assert 0 <= cost - kilobytes <= 80 and faults == 0
+
+
+def test_a_recorder_reads_a_spare_buffer_that_a_swap_mapped():
+    assert "8008 trace events, 0 lost" in record("--", traced_program("pinned.c"), "swap").stderr
+
+
+@pytest.mark.unsanitized  # cancellation unwinds past a sanitizer's records of the stack
+@pytest.mark.parametrize("case", ["print", "reset", "sampler", "read", "fork"])
+def test_a_cancelled_thread_leaves_nothing_behind(case):
+    left = run(traced_program("cancelled.c"), case).stdout
+    assert left == f"cancelled=1 returned={int(case != 'print')} swap=0 reset=0 dropped=0 leaked=0\n"
