@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 void file_close(int *fd)
@@ -150,6 +151,17 @@ bool file_write_at(int fd, struct bytes bytes, uint64_t offset)
     return write_all(fd, bytes, (off_t)offset);
 }
 
+bool file_copy(int from, int to)
+{
+    for (off_t offset = 0;;) {
+        ssize_t sent = sendfile(to, from, &offset, 1024 * MIB);
+        if (sent == 0)
+            return true;
+        if (sent < 0 && errno != EINTR)
+            return false;
+    }
+}
+
 static void replace_lost_page(int number, siginfo_t *info, void *context)
 {
     (void)context;
@@ -173,5 +185,5 @@ void file_survive_shrinking_maps(void)
 bool file_is_same(const char *path, const char *other)
 {
     struct stat a, b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_ino == b.st_ino && a.st_dev == b.st_dev;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && file_status_is_same(&a, &b);
 }

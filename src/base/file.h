@@ -40,6 +40,14 @@ bool file_list(int directory, const char *path, string_vector *names);
 bool file_write(int fd, struct bytes bytes);
 bool file_write_at(int fd, struct bytes bytes, uint64_t offset);
 
+/* Writes the whole of one file at the position of another. */
+bool file_copy(int from, int to);
+
+static inline bool file_status_is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
+}
+
 bool file_is_same(const char *path, const char *other);
 
 /*

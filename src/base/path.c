@@ -4,10 +4,12 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#define MAX_LINKS 40
 
 static bool is_guarded_link(int folder, const char *name, struct stat *link)
 {
@@ -19,8 +21,8 @@ static bool holds_descriptors(int folder)
     struct statfs system;
     struct stat status, devices;
     return (fstatfs(folder, &system) == 0 && system.f_type == PROC_SUPER_MAGIC) ||
-           (fstat(folder, &status) == 0 && stat("/dev", &devices) == 0 && status.st_dev == devices.st_dev &&
-            status.st_ino == devices.st_ino);
+           (fstat(folder, &status) == 0 && stat("/dev", &devices) == 0 &&
+            file_status_is_same(&status, &devices));
 }
 
 static bool may_follow(int folder, const struct stat *link, const struct stat *target)
@@ -41,7 +43,7 @@ static int open_guarded(int folder, const char *name, int flags, bool *refused)
         int fd = openat(folder, name, (flags & ~(O_CREAT | O_TRUNC)) | O_CLOEXEC);
         if (fd < 0)
             return -1;
-        if (fstat(fd, &opened) == 0 && opened.st_dev == target.st_dev && opened.st_ino == target.st_ino &&
+        if (fstat(fd, &opened) == 0 && file_status_is_same(&opened, &target) &&
             (!(flags & O_TRUNC) || !S_ISREG(opened.st_mode) || ftruncate(fd, 0) == 0))
             return fd;
         close(fd);
@@ -60,15 +62,14 @@ static bool explain(const struct path *path, const char *name, bool refused, str
     return error_hint(err, "give the path that it leads to, if that is what you want");
 }
 
-bool path_open(struct path *path, const char *given, struct error *err)
+/* Opens the folders of `route`, which starts at `from` unless it is absolute. */
+static bool walk(struct path *path, int from, const char *route, struct error *err)
 {
     CLEANUP(string_vector_free) string_vector names = {0};
-    text_split(given, "/", &names);
-    *path = (struct path){open(*given == '/' ? "/" : ".", O_PATH | O_DIRECTORY | O_CLOEXEC),
-                          memory_string(names.count ? *vector_last(&names)
-                                        : *given    ? "."
-                                                    : ""),
-                          given};
+    text_split(route, "/", &names);
+    const char *bare = *route ? "." : "";
+    path->name = memory_string(names.count ? *vector_last(&names) : bare);
+    path->folder = openat(from, *route == '/' ? "/" : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
     bool refused = false;
     size_t taken = 0;
     for (; path->folder >= 0 && taken + 1 < names.count; taken++) {
@@ -76,6 +77,26 @@ bool path_open(struct path *path, const char *given, struct error *err)
         path->folder = open_guarded(outer, names.items[taken], O_PATH | O_DIRECTORY, &refused);
     }
     return path->folder >= 0 || explain(path, taken ? names.items[taken - 1] : "", refused, err);
+}
+
+bool path_open(struct path *path, const char *given, struct error *err)
+{
+    path->given = given;
+    return walk(path, AT_FDCWD, given, err);
+}
+
+bool path_follow_links(struct path *path, struct error *err)
+{
+    for (int links = 0; links < MAX_LINKS; links++) {
+        char route[PATH_MAX] = "";
+        if (geteuid() == 0 || holds_descriptors(path->folder) ||
+            readlinkat(path->folder, path->name, route, sizeof route - 1) < 0)
+            return true;
+        AUTO_PATH struct path link = *path;
+        if (!walk(path, link.folder, route, err))
+            return false;
+    }
+    return error_system(err, ELOOP, "cannot create %s", path->given);
 }
 
 void path_close(struct path *path)
@@ -113,27 +134,4 @@ int path_create(const char *given, int flags, struct error *err)
     return path_open(&path, given, err) && path_check_file(&path, err)
                ? path_write(&path, flags | O_CREAT, err)
                : -1;
-}
-
-bool path_replace(const char *given, struct bytes contents, struct error *err)
-{
-    AUTO_PATH struct path path = {0};
-    struct stat status;
-    if (!path_open(&path, given, err) || !path_check_file(&path, err))
-        return false;
-    if (fstatat(path.folder, path.name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(status.st_mode)) {
-        AUTO_CLOSE int through = path_write(&path, O_TRUNC, err);
-        return through >= 0 &&
-               (file_write(through, contents) || error_system(err, errno, "cannot write %s", given));
-    }
-    AUTO_FREE char *draft = memory_format("%s.%d.new", path.name, getpid());
-    int fd = openat(path.folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return error_system(err, errno, "cannot write %s", given);
-    bool written = file_write(fd, contents);
-    if (close(fd) == 0 && written && renameat(path.folder, draft, path.folder, path.name) == 0)
-        return true;
-    int cause = errno;
-    unlinkat(path.folder, draft, 0);
-    return error_system(err, cause, "cannot write %s", given);
 }

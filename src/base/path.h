@@ -26,6 +26,9 @@ void path_close(struct path *path);
 /* Fails if the path ends in a slash, and so cannot be a file's. */
 bool path_check_file(const struct path *path, struct error *err);
 
+/* Makes it the path that its name finally leads to, unless we are root or that is a descriptor. */
+bool path_follow_links(struct path *path, struct error *err);
+
 /* Whether the name is a link that must not be followed. */
 bool path_is_planted(const struct path *path);
 
@@ -34,6 +37,3 @@ int path_write(const struct path *path, int flags, struct error *err);
 
 /* Both steps at once, with O_CREAT. */
 int path_create(const char *given, int flags, struct error *err);
-
-/* Gives a path new contents, or leaves it as it was. A device, a FIFO or a symlink is written through. */
-bool path_replace(const char *given, struct bytes contents, struct error *err);

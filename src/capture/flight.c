@@ -121,7 +121,7 @@ static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, 
     clip_free(&clip);
     /* What fitted of the last is all that there will be. A part of another would only keep the disk full. */
     if (!done && !is_last) {
-        (void)destination_remove(output.file.path, &(struct error){0});
+        destination_remove(output.file.path);
         return error_prefix(err, "no snapshot was taken");
     }
     bool in_series = !is_last || flight->options.switches;
@@ -135,10 +135,13 @@ static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, 
 
 static bool publish_rotated(struct flight *flight, struct rotation_file *ended, struct error *err)
 {
-    const char *path = flight->series.path;
     struct flight_file file = {0};
-    if (!rotation_complete(&flight->rotation, ended, path, flight->options.with_sources, &file.tally, err) ||
-        !(file.path = series_publish(&flight->series, path, err)))
+    if (!writer_locate(ended->writer, err) ||
+        !rotation_complete(&flight->rotation, ended, writer_path(ended->writer), flight->options.with_sources,
+                           &file.tally, err))
+        return false;
+    file.path = series_publish(&flight->series, writer_path(ended->writer), err);
+    if (!file.path)
         return false;
     file.size = writer_size(ended->writer);
     flight->written(flight->context, &file);
@@ -148,19 +151,18 @@ static bool publish_rotated(struct flight *flight, struct rotation_file *ended, 
 static bool switch_files(struct flight *flight, struct error *err)
 {
     struct writer_options next = flight->options.file;
-    next.path = flight->series.draft;
+    next.starts_hidden = true;
     uint64_t next_cut = flight->cuts.count > 1 ? flight->cuts.items[1].time : UINT64_MAX;
     struct rotation_file *ended = rotation_switch(&flight->rotation, &next, next_cut, err);
     if (!ended)
         return false;
     bool published = publish_rotated(flight, ended, err);
+    /* The file that ended can be read even without its names. */
+    if (!published)
+        (void)series_publish(&flight->series, writer_path(ended->writer), &(struct error){0});
     rotation_file_close(ended);
     flight->capture->wants_tidying = true;
-    /* The file that ended can be read even without its names, and must not be written over. */
-    if (!published)
-        (void)series_publish(&flight->series, flight->series.path, &(struct error){0});
-    return destination_rename(next.path, flight->series.path, published ? err : &(struct error){0}) &&
-           published;
+    return writer_reveal(flight->rotation.file->writer, published ? err : &(struct error){0}) && published;
 }
 
 static bool make_settled_cuts(struct flight *flight, struct error *err)

@@ -18,5 +18,5 @@ int script_main(int argc, char **argv);
 int stat_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 
-/* record_main(), for a caller that must tell a failure of ours from one of the recorded command. */
-int record_run(int argc, char **argv, bool *finished);
+/* record_main(), which also gives the path of the recording for the caller to free, or NULL if we failed. */
+int record_run(int argc, char **argv, char **written_path);

@@ -1,5 +1,6 @@
 #include "cli/console.h"
 
+#include "base/fatal.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -82,6 +83,7 @@ void console_notes(struct notes *notes, bool all)
 
 void memory_exhausted(size_t size)
 {
+    fatal_run_cleanups();
     char text[96];
     int length = snprintf(text, sizeof text, "ringside: out of memory, asking for %zu bytes\n", size);
     file_write(STDERR_FILENO, bytes_of(text, (size_t)length));

@@ -45,6 +45,7 @@ struct settings {
     struct reading reading;
     const char *output, *base, *title, *event;
     string_vector for_record;
+    char *recorded; /* the file that the command was recorded to */
 };
 
 static bool has_extension(const char *path, const char *extension)
@@ -119,11 +120,10 @@ static bool record(struct settings *settings, char **command, int *status)
     vector_push(&words, NULL);
 
     sigset_t mask;
-    bool recorded = false;
     pthread_sigmask(SIG_SETMASK, NULL, &mask);
-    *status = record_run((int)words.count - 2, words.items + 1, &recorded);
+    *status = record_run((int)words.count - 2, words.items + 1, &settings->recorded);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    return recorded;
+    return settings->recorded != NULL;
 }
 
 static void say_written(const struct output *output, size_t size, double pruned_share)
@@ -178,7 +178,7 @@ static bool run(struct settings *settings, char **command, int *status, struct e
         return false;
     if (*command && !record(settings, command, status))
         return true;
-    return (!*command || reading_add_input(&settings->reading, RECORDING, err)) &&
+    return (!*command || reading_add_input(&settings->reading, settings->recorded, err)) &&
            draw(settings, &calls, err);
 }
 
@@ -208,5 +208,6 @@ int flame_main(int argc, char **argv)
         done = run(&settings, argv + first, &status, &err);
     string_vector_free(&settings.for_record);
     int own_status = reading_finish(&settings.reading, done ? NULL : &err);
+    free(settings.recorded);
     return own_status ? own_status : status;
 }

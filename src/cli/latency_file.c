@@ -106,8 +106,8 @@ static bool open_writer(struct file_run *run, struct error *err)
     run->features.present &= ~(UINT64_C(1) << FEATURE_COMPRESSED | UINT64_C(1) << FEATURE_DIRECTORY);
     if (!latency->output_path)
         return true;
-    latency->writer =
-        writer_open(&(struct writer_options){latency->output_path}, &run->stored, &run->features, err);
+    latency->writer = writer_open(&(struct writer_options){latency->output_path, .starts_hidden = true},
+                                  &run->stored, &run->features, err);
     return latency->writer != NULL;
 }
 

@@ -174,8 +174,8 @@ static bool prepare(struct live_run *run, int argc, char **argv, struct error *e
     if (!capturing_describe(capturing, &run->stored, argc + 1, argv - 1, &run->features, err))
         return false;
     if (latency->output_path)
-        latency->writer =
-            writer_open(&(struct writer_options){latency->output_path}, &run->stored, &run->features, err);
+        latency->writer = writer_open(&(struct writer_options){latency->output_path, .starts_hidden = true},
+                                      &run->stored, &run->features, err);
     return latency->writer || !latency->output_path;
 }
 

@@ -53,7 +53,7 @@ bool latency_present(struct latency *latency, struct replay *replay, struct erro
     bool written = played && (!latency->writer || finish_recording(latency, replay, &encoder, err));
     if (written && latency->writer)
         console_say("wrote %zu window%s to %s", census->worst.count, census->worst.count == 1 ? "" : "s",
-                    latency->output_path);
+                    writer_path(latency->writer));
     if (written && !printed)
         *err = print_error;
     excerpt_close(&excerpt);

@@ -1,7 +1,6 @@
 #include "cli/profgen.h"
 
 #include "base/file.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -9,6 +8,7 @@
 #include "pgo/unsymbolized.h"
 #include "recording/text_branches.h"
 #include "recording/text_mappings.h"
+#include "view/output.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -217,20 +217,19 @@ static char *output_path(const struct profgen *profgen, const struct subject *su
                          endings[profgen->recipe.format]);
 }
 
-static bool save(const struct profgen *profgen, const char *path, struct bytes contents, struct error *err)
+static bool save(const struct profgen *profgen, const char *path, struct buffer *contents, struct error *err)
 {
-    if (text_equal(path, "-"))
-        return file_write(STDOUT_FILENO, contents) ||
-               error_system(err, errno, "cannot write to standard output");
     const path_vector *sources[] = {&profgen->binaries, &profgen->debug_binaries, &profgen->unsymbolized,
                                     &profgen->build_id_lists};
     bool is_input = folder_holds(&profgen->members, path);
     for (size_t i = 0; i < countof(sources); i++)
         vector_each (source, sources[i])
             is_input |= file_is_same(*source, path);
-    if (is_input)
+    if (is_input && !text_equal(path, "-"))
         return error_set(err, "will not write over the input, %s", path);
-    return path_replace(path, contents, err);
+    struct output output;
+    return output_create(&output, path, err) &&
+           output_finish(&output, output_write(&output, contents, err), err);
 }
 
 static bool make_profile(struct profgen *profgen, size_t index, struct error *err)
@@ -246,7 +245,7 @@ static bool make_profile(struct profgen *profgen, size_t index, struct error *er
     if (!image_is_intact(subject->object->image))
         return error_set(err, "%s: it changed while it was being read", subject->path);
     AUTO_FREE char *path = output_path(profgen, subject);
-    if (!save(profgen, path, buffer_bytes(&contents), err))
+    if (!save(profgen, path, &contents, err))
         return false;
     outcome_say_next(profgen, subject, path, functions);
     return true;

@@ -48,7 +48,8 @@ struct recorder {
     struct snapshots snapshots;
     struct writer_options output;
     char *expanded_path;
-    bool threads, embed_lines, quiet, finished;
+    char *written_path; /* set on success */
+    bool threads, embed_lines, quiet;
 
     struct notes notes;
     struct model *model;
@@ -136,7 +137,14 @@ static bool finish_file(struct recorder *recorder, struct error *err)
 {
     AUTO_BUFFER struct buffer names = {0};
     encoder_conclude(&recorder->encoder, recorder->model, recorder->embed_lines, &recorder->features, &names);
-    return writer_finish(recorder->writer, buffer_bytes(&names), err);
+    if (!writer_finish(recorder->writer, buffer_bytes(&names), err))
+        return false;
+    const char *path = writer_path(recorder->writer);
+    if (!text_equal(path, recorder->output.path))
+        console_say("%s was moved or removed while it was being recorded; the recording is in %s",
+                    recorder->output.path, path);
+    recorder->written_path = memory_string(path);
+    return true;
 }
 
 static bool open_flight(struct recorder *recorder, struct error *err)
@@ -173,6 +181,7 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
     if (!recorder->expanded_path)
         return false;
     recorder->output.path = recorder->expanded_path;
+    recorder->output.notes = &recorder->notes;
     capturing_raise_descriptor_limit();
     recorder->model = model_new(&(struct object_search){0}, &recorder->notes);
     struct capture_request request = capturing_request(&recorder->capturing);
@@ -217,7 +226,7 @@ static void say_verdict(struct recorder *recorder)
     verdict_say_bursts(&recorder->capture);
     verdict_say_advice(&tally);
     if (recorder->writer)
-        verdict_say_totals(&tally, recorder->output.path, writer_size(recorder->writer));
+        verdict_say_totals(&tally, recorder->written_path, writer_size(recorder->writer));
 }
 
 static int run(struct recorder *recorder, int argc, char **argv, char **command)
@@ -235,7 +244,6 @@ static int run(struct recorder *recorder, int argc, char **argv, char **command)
         return own_failure;
     }
     session_end_command(&recorder->session);
-    recorder->finished = true;
     if (!recorder->quiet)
         say_verdict(recorder);
     if (recorder->snapshots.any_failed)
@@ -258,7 +266,7 @@ static void recorder_close(struct recorder *recorder)
     free(recorder->expanded_path);
 }
 
-int record_run(int argc, char **argv, bool *finished)
+int record_run(int argc, char **argv, char **written_path)
 {
     struct recorder recorder = {.output.path = "perf.data"};
     capturing_open(&recorder.capturing);
@@ -287,12 +295,13 @@ int record_run(int argc, char **argv, bool *finished)
                          capturing_settle(&recorder.capturing, first < argc, &err)
                      ? run(&recorder, argc, argv, argv + first)
                      : options_refuse(&usage, &err);
-    *finished = recorder.finished;
+    *written_path = recorder.written_path;
     recorder_close(&recorder);
     return status;
 }
 
 int record_main(int argc, char **argv)
 {
-    return record_run(argc, argv, &(bool){false});
+    AUTO_FREE char *written_path = NULL;
+    return record_run(argc, argv, &written_path);
 }

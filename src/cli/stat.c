@@ -1,5 +1,4 @@
 #include "cli/stat.h"
-#include "base/path.h"
 
 #include "base/text.h"
 #include "capture/counted_events.h"
@@ -20,6 +19,8 @@ struct counting {
     struct stat_settings settings;
     char **argv; /* the command, which may be empty */
     struct output output;
+    bool has_printed;
+    time_t start_date;
     struct stat_results results;
 
     /* Of the latest run. */
@@ -70,6 +71,22 @@ static void read_counters(struct counting *counting, uint64_t now)
     counting->read_at = now;
 }
 
+/* The first results put the draft of -o in place, so that intervals can be read as they come. */
+static bool print(struct counting *counting, struct buffer *text, struct error *err)
+{
+    const struct stat_settings *settings = &counting->settings;
+    struct output *output = &counting->output;
+    if (counting->has_printed || !settings->path)
+        return output_write(output, text, err);
+    counting->has_printed = true;
+    AUTO_BUFFER struct buffer first = {0};
+    char date[32];
+    if (!settings->style.json && ctime_r(&counting->start_date, date))
+        buffer_format(&first, "# started on %s\n", date);
+    buffer_add_bytes(&first, buffer_bytes(text));
+    return output_write(output, &first, err) && (settings->appends || draft_commit(&output->draft, err));
+}
+
 static bool print_interval(struct counting *counting, uint64_t now, struct error *err)
 {
     counting->results.lines.count = 0;
@@ -78,7 +95,7 @@ static bool print_interval(struct counting *counting, uint64_t now, struct error
     AUTO_BUFFER struct buffer text = {0};
     stat_text_interval(&text, &counting->results, &counting->settings.style, counting->intervals++,
                        now - counting->started_at);
-    return output_write(&counting->output, &text, err);
+    return print(counting, &text, err);
 }
 
 /* Returns false if counting should end before that time. */
@@ -148,22 +165,17 @@ static bool prepare_run(struct counting *counting, struct error *err)
     return counters_open(&counting->counters, &request, err);
 }
 
-/* The file is touched only once nothing else can keep the command from starting. */
 static bool open_output(struct counting *counting, struct error *err)
 {
     const struct stat_settings *settings = &counting->settings;
     struct output *output = &counting->output;
     if (!settings->path || output->fd != STDERR_FILENO)
         return true;
-    *output = (struct output){path_create(settings->path, settings->appends ? O_APPEND : O_TRUNC, err),
-                              settings->path};
-    if (output->fd < 0)
-        return false;
-    AUTO_BUFFER struct buffer text = {0};
-    char date[32];
-    if (!settings->style.json && ctime_r(&(time_t){time(NULL)}, date))
-        buffer_format(&text, "# started on %s\n", date);
-    return output_write(output, &text, err);
+    counting->start_date = time(NULL);
+    if (!settings->appends)
+        return output_create(output, settings->path, err);
+    *output = (struct output){path_create(settings->path, O_APPEND, err), settings->path};
+    return output->fd >= 0;
 }
 
 static bool run_once(struct counting *counting, struct error *err)
@@ -216,7 +228,7 @@ static bool print_summary(struct counting *counting, struct error *err)
     counting->results.subject = buffer_terminate(&subject);
     stat_text_summary(&text, &counting->results, style);
     counting->results.subject = NULL;
-    return output_write(&counting->output, &text, err);
+    return print(counting, &text, err);
 }
 
 static int run(struct counting *counting, int argc, char **argv)
@@ -252,8 +264,9 @@ int stat_main(int argc, char **argv)
         counting.argv = argv + first;
         status = run(&counting, argc, argv);
     }
-    if (counting.output.fd > STDERR_FILENO)
+    if (counting.settings.appends && counting.output.fd > STDERR_FILENO)
         close(counting.output.fd);
+    draft_close(&counting.output.draft);
     vector_free(&counting.results.lines);
     counters_close(&counting.counters);
     capturing_close(&counting.settings.capturing);

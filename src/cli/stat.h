@@ -8,7 +8,7 @@ struct stat_settings {
     struct capturing capturing;
     struct stat_style style;
     const char *path; /* NULL for standard error */
-    bool appends, counts_nothing;
+    bool has_output, appends, counts_nothing;
     unsigned details;
     uint64_t runs, most_intervals;
     uint64_t interval, timeout; /* nanoseconds, or 0 */

@@ -74,6 +74,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         settings->style.separator = text_equal(value, "\\t") ? "\t" : value;
         return true;
     case 'o':
+        settings->has_output = true;
         settings->path = text_equal(value, "-") ? NULL : value;
         return true;
     case 'B':
@@ -100,6 +101,8 @@ static const char *contradiction(const struct stat_settings *settings, bool has_
         return "-r needs a command to repeat";
     if (settings->most_intervals && !settings->interval)
         return "--interval-count needs -I";
+    if (settings->appends && !settings->has_output)
+        return "--append needs -o";
     if (settings->counts_nothing && (settings->capturing.chosen.count || settings->details))
         return "-n cannot be combined with -e or -d";
     return settings->style.by_cpu && !settings->capturing.target.whole_cpus ? "-A needs -a or -C" : NULL;

@@ -4,11 +4,12 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "recording/format.h"
+#include "recording/occupant.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -51,54 +52,6 @@ char *destination_expand(const char *pattern, int pid, struct error *err)
     return memory_string(buffer_terminate(&out));
 }
 
-static int open_folder(int parent, const char *name)
-{
-    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
-static bool holds_only_a_recording(int directory, string_vector *names)
-{
-    if (!file_list(directory, ".", names))
-        return false;
-    vector_each (name, names)
-        if (!text_equal(*name, FORMAT_DIRECTORY_HEADER) &&
-            fnmatch(FORMAT_DIRECTORY_HEADER ".[0-9]*", *name, 0) != 0)
-            return false;
-    return true;
-}
-
-/* Whether what has the name plus the suffix, if anything, may be removed. With `removes`, it then is. */
-static bool discard(const struct path *path, const char *suffix, bool removes, struct error *err)
-{
-    AUTO_FREE char *name = memory_format("%s%s", path->name, suffix);
-    AUTO_CLOSE int directory = open_folder(path->folder, name);
-    CLEANUP(string_vector_free) string_vector parts = {0};
-    if (directory >= 0 && !holds_only_a_recording(directory, &parts))
-        return error_set(err, "cannot %s %s%s: it is a directory that holds more than a recording",
-                         *suffix ? "replace" : "write", path->given, suffix);
-    if (!removes)
-        return true;
-    vector_each (part, &parts)
-        unlinkat(directory, *part, 0);
-    if (directory >= 0)
-        unlinkat(directory, DESTINATION_HEADER_DRAFT, 0);
-    return unlinkat(path->folder, name, directory >= 0 ? AT_REMOVEDIR : 0) == 0 || errno == ENOENT ||
-           error_system(err, errno, "cannot replace %s%s", path->given, suffix);
-}
-
-static bool make_way(const struct path *path, struct error *err)
-{
-    struct stat status;
-    if (fstatat(path->folder, path->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return true;
-    if (S_ISDIR(status.st_mode) ? unlinkat(path->folder, path->name, AT_REMOVEDIR) == 0 : !status.st_size)
-        return discard(path, "", true, err);
-    AUTO_FREE char *old = memory_format("%s.old", path->name);
-    return discard(path, ".old", true, err) &&
-           (renameat(path->folder, path->name, path->folder, old) == 0 ||
-            error_system(err, errno, "cannot rename %s to %s", path->given, old));
-}
-
 /* The type of a FIFO or a device that the path may be followed to, or 0. */
 static mode_t special_type(const struct path *path)
 {
@@ -123,7 +76,7 @@ bool destination_is_stream(const char *given)
 
 int destination_create_in(int directory, const char *name)
 {
-    return openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
 static int checked(int fd, const char *path, struct error *err)
@@ -141,30 +94,36 @@ static bool is_fit(const char *path, bool as_directory, struct error *err)
            error_set(err, "will not write a recording to a terminal; pipe it, or give -o FILE");
 }
 
-static bool may_replace(const struct path *path, struct error *err)
+static bool check_occupant(const struct path *path, enum occupant occupant, struct error *err)
 {
-    struct stat status;
-    return fstatat(path->folder, path->name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-           (discard(path, "", false, err) && discard(path, ".old", false, err));
+    if (occupant != OCCUPANT_FOLDER)
+        return true;
+    (void)error_set(err, "cannot write %s: it is a directory that holds more than a recording", path->given);
+    return error_hint(err, "to record into it, name a file: -o %s/perf.data", path->given);
 }
 
-static void discard_draft(const struct destination *destination)
+static bool open_draft(struct destination *destination, unsigned parts, struct error *err)
 {
-    struct path draft = {destination->path.folder, destination->draft, destination->draft};
-    (void)discard(&draft, "", true, &(struct error){0});
-}
-
-static int open_draft(struct destination *destination, bool as_directory, struct error *err)
-{
-    const struct path *path = &destination->path;
-    if ((!as_directory && !path_check_file(path, err)) || !may_replace(path, err))
-        return -1;
-    /* On a shared file system, a pid is not enough. */
-    char *draft = destination->draft = memory_format(".ringside.%d.%" PRIx64, getpid(), thread_now());
-    int fd = !as_directory                             ? destination_create_in(path->folder, draft)
-             : mkdirat(path->folder, draft, 0700) == 0 ? open_folder(path->folder, draft)
-                                                       : -1;
-    return checked(fd, path->given, err);
+    struct draft *draft = &destination->draft;
+    const struct path *path = &draft->path;
+    if (!check_occupant(path, occupant_of(path->folder, path->name), err))
+        return false;
+    if (!parts && !path_check_file(path, err))
+        return false;
+    if (!draft_create(draft, parts ? S_IFDIR | 0700 : 0600))
+        return error_system(err, errno, "cannot create %s", path->given);
+    /* This tells `repair`, and the next recorder, that the writer is alive. */
+    flock(draft->fd, LOCK_EX | LOCK_NB);
+    if (!parts)
+        vector_push(&destination->files, draft->fd);
+    for (unsigned i = 0; i < parts; i++) {
+        AUTO_FREE char *name = memory_format(FORMAT_DIRECTORY_PART, i);
+        int fd = checked(destination_create_in(draft->fd, name), path->given, err);
+        if (fd < 0)
+            return false;
+        vector_push(&destination->files, fd);
+    }
+    return true;
 }
 
 static int open_special(const struct path *path, struct error *err)
@@ -175,42 +134,144 @@ static int open_special(const struct path *path, struct error *err)
     return checked(-1, path->given, err);
 }
 
-int destination_open(struct destination *destination, const char *given, bool as_directory, struct error *err)
+bool destination_open(struct destination *destination, const char *given, unsigned parts, struct error *err)
 {
-    *destination = (struct destination){0};
+    *destination =
+        (struct destination){.draft.fd = -1, .is_directory = parts, .location = memory_string(given)};
+    struct draft *draft = &destination->draft;
     bool standard = destination_is_standard_output(given);
-    if (!is_fit(given, as_directory, err) || (!standard && !path_open(&destination->path, given, err)))
-        return -1;
-    if (!standard && !special_type(&destination->path))
-        return open_draft(destination, as_directory, err);
+    if (!is_fit(given, parts, err) || (!standard && !path_open(&draft->path, given, err)))
+        return false;
+    if (!standard && !special_type(&draft->path))
+        return open_draft(destination, parts, err);
     destination->is_stream = true;
-    int fd = standard ? checked(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), given, err)
-                      : open_special(&destination->path, err);
-    if (fd >= 0)
-        (void)fcntl(fd, F_SETPIPE_SZ, (int)MIB);
-    return fd;
+    draft->fd = standard ? checked(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), given, err)
+                         : open_special(&draft->path, err);
+    if (draft->fd < 0)
+        return false;
+    (void)fcntl(draft->fd, F_SETPIPE_SZ, (int)MIB);
+    vector_push(&destination->files, draft->fd);
+    return true;
+}
+
+/* NAME.old, or if that must stay, the first of NAME.1.old, NAME.2.old and so on that need not. */
+static char *choose_old_name(const struct path *path, struct notes *notes)
+{
+    for (unsigned number = 0;; number++) {
+        char *name =
+            number ? memory_format("%s.%u.old", path->name, number) : memory_format("%s.old", path->name);
+        enum occupant occupant = occupant_of(path->folder, name);
+        if (occupant != OCCUPANT_NONE && occupant != OCCUPANT_RECORDING) {
+            free(name);
+            continue;
+        }
+        if (number && notes)
+            notes_add(notes, "%s.old is not a finished recording, so it stays; the previous %s is now %s",
+                      path->name, path->name, name);
+        return name;
+    }
+}
+
+static bool move(const struct path *path, const char *from, const char *to, struct error *err)
+{
+    return renameat(path->folder, from, path->folder, to) == 0 ||
+           error_system(err, errno, "cannot replace %s: cannot rename %s", path->given, from);
+}
+
+/* Hides what is to be removed, so that it can be put back. */
+static bool displace(struct destination *destination, const char *name, struct error *err)
+{
+    AUTO_FREE char *hidden = memory_format(".ringside.%d.%" PRIx64 ".old", getpid(), thread_now());
+    if (!move(&destination->draft.path, name, hidden, err))
+        return false;
+    destination->displaced = memory_string(hidden);
+    return true;
+}
+
+static bool make_way(struct destination *destination, struct error *err)
+{
+    const struct path *path = &destination->draft.path;
+    enum occupant occupant = occupant_of(path->folder, path->name);
+    if (occupant == OCCUPANT_NONE)
+        return true;
+    if (occupant == OCCUPANT_EMPTY)
+        return displace(destination, path->name, err);
+    if (!check_occupant(path, occupant, err))
+        return false;
+    const char *old = destination->old = choose_old_name(path, destination->notes);
+    if (occupant_of(path->folder, old) == OCCUPANT_RECORDING && !displace(destination, old, err))
+        return false;
+    return move(path, path->name, old, err);
+}
+
+static void forget_replaced(struct destination *destination)
+{
+    free(destination->old);
+    free(destination->displaced);
+    destination->old = destination->displaced = NULL;
+}
+
+static void move_back(const struct path *path, const char *from, const char *to)
+{
+    if (from && occupant_of(path->folder, to) == OCCUPANT_NONE)
+        renameat(path->folder, from, path->folder, to);
+}
+
+/* Undoes as much as make_way() did. */
+static void put_back(struct destination *destination)
+{
+    const struct path *path = &destination->draft.path;
+    move_back(path, destination->old, path->name);
+    move_back(path, destination->displaced, destination->old ? destination->old : path->name);
+    forget_replaced(destination);
 }
 
 bool destination_commit(struct destination *destination, struct error *err)
 {
-    const struct path *path = &destination->path;
-    if (!destination->draft)
+    struct draft *draft = &destination->draft;
+    if (!draft->is_pending)
         return true;
-    if (!make_way(path, err))
-        return false;
-    if (renameat(path->folder, destination->draft, path->folder, path->name) != 0)
-        return error_system(err, errno, "cannot create %s", path->given);
-    free(destination->draft);
-    destination->draft = NULL;
-    return true;
+    if (make_way(destination, err)) {
+        if (draft_rename(draft))
+            return true;
+        (void)error_system(err, errno, "cannot create %s", draft->path.given);
+    }
+    put_back(destination);
+    return false;
+}
+
+void destination_keep(struct destination *destination)
+{
+    if (destination->displaced)
+        occupant_remove(destination->draft.path.folder, destination->displaced);
+    forget_replaced(destination);
+    destination->is_kept = true;
+}
+
+static bool has_its_name(const struct draft *draft)
+{
+    struct stat ours, named;
+    return fstat(draft->fd, &ours) == 0 &&
+           fstatat(draft->path.folder, draft->path.name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+           file_status_is_same(&ours, &named);
 }
 
 void destination_close(struct destination *destination)
 {
-    if (destination->draft)
-        discard_draft(destination);
-    free(destination->draft);
-    path_close(&destination->path);
+    struct draft *draft = &destination->draft;
+    if (draft->is_pending) {
+        occupant_remove(draft->path.folder, draft_hidden_name(draft));
+    } else if (!destination->is_kept && !destination->is_stream && has_its_name(draft)) {
+        occupant_remove(draft->path.folder, draft->path.name);
+        put_back(destination);
+    }
+    destination_keep(destination);
+    for (size_t i = 0; destination->is_directory && i < destination->files.count; i++)
+        close(destination->files.items[i]);
+    vector_free(&destination->files);
+    free(destination->location);
+    file_close(&draft->fd);
+    draft_close(draft);
 }
 
 bool destination_check(const char *given, bool as_directory, struct error *err)
@@ -218,8 +279,7 @@ bool destination_check(const char *given, bool as_directory, struct error *err)
     if (destination_is_stream(given))
         return is_fit(given, as_directory, err);
     CLEANUP(destination_close) struct destination trial;
-    AUTO_CLOSE int fd = destination_open(&trial, given, as_directory, err);
-    return fd >= 0;
+    return destination_open(&trial, given, as_directory, err);
 }
 
 bool destination_rename(const char *from, const char *to, struct error *err)
@@ -231,8 +291,12 @@ bool destination_rename(const char *from, const char *to, struct error *err)
             error_system(err, errno, "cannot rename %s to %s", from, to));
 }
 
-bool destination_remove(const char *given, struct error *err)
+void destination_remove(const char *given)
 {
     AUTO_PATH struct path path = {0};
-    return path_open(&path, given, err) && discard(&path, "", true, err);
+    if (!path_open(&path, given, &(struct error){0}))
+        return;
+    enum occupant occupant = occupant_of(path.folder, path.name);
+    if (occupant == OCCUPANT_RECORDING || occupant == OCCUPANT_LINK)
+        occupant_remove(path.folder, path.name);
 }

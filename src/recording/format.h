@@ -11,6 +11,10 @@
 
 /* In a directory, the header has this name, and each ring's records are in "data.N". */
 #define FORMAT_DIRECTORY_HEADER "data"
+#define FORMAT_DIRECTORY_PART FORMAT_DIRECTORY_HEADER ".%u"
+
+/* Where we write that header before it replaces the last. */
+#define FORMAT_DIRECTORY_HEADER_DRAFT ".header"
 
 struct file_section {
     uint64_t offset, size;

@@ -51,9 +51,8 @@ const char *series_publish(struct series *series, const char *from, struct error
     if (series->kept.count > MAX(series->most, 1)) {
         AUTO_FREE char *oldest = series->kept.items[0];
         vector_drop_front(&series->kept, 1);
-        /* If it cannot be removed, someone has put something else there. */
         if (series->most)
-            (void)destination_remove(oldest, &(struct error){0});
+            destination_remove(oldest);
     }
     return name;
 }

@@ -5,10 +5,10 @@
 #include "event/sideband.h"
 #include "recording/annex.h"
 #include "recording/destination.h"
+#include "recording/rescue.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -22,10 +22,12 @@ struct lane {
 };
 
 struct writer {
-    char *name;
+    char *path;
+    const char *name; /* for messages */
+    struct destination destination;
     int compression_level;
     bool is_pipe;
-    int directory; /* or -1 */
+    int directory; /* the destination's descriptor, or -1 */
     const struct events *events;
     struct features *features;
     struct file_header header;
@@ -33,10 +35,16 @@ struct writer {
     atomic_int failure;        /* the errno value of the first write that failed */
 };
 
+/* A failure that has no errno value. */
+#define CHANGED_BY_ANOTHER (-1)
+
 static bool fail(struct writer *writer, int code, struct error *err)
 {
     int none = 0;
     atomic_compare_exchange_strong(&writer->failure, &none, code);
+    if (writer->failure == CHANGED_BY_ANOTHER)
+        return error_set(err, "cannot write %s: another program has truncated it or written to it",
+                         writer->name);
     return error_system(err, writer->failure, "cannot write %s", writer->name);
 }
 
@@ -166,7 +174,7 @@ bool writer_complete_file(int fd, struct file_header *header, const struct featu
 /* perf finds no samples in a directory whose header has no features, so it is only ever replaced whole. */
 static bool write_directory_header(struct writer *writer, struct bytes names, struct error *err)
 {
-    const char *draft = DESTINATION_HEADER_DRAFT;
+    const char *draft = FORMAT_DIRECTORY_HEADER_DRAFT;
     AUTO_BUFFER struct buffer opening = {0};
     encode_file_opening(writer, &opening);
     AUTO_CLOSE int fd = destination_create_in(writer->directory, draft);
@@ -179,52 +187,59 @@ static bool write_directory_header(struct writer *writer, struct bytes names, st
     return fail(writer, code, err);
 }
 
-static bool start_directory(struct writer *writer, const struct writer_options *options, struct error *err)
+static bool start_directory(struct writer *writer, struct error *err)
 {
     buffer_u64(features_begin(writer->features, FEATURE_DIRECTORY), 1); /* the layout's version */
-    for (unsigned i = 0; i < options->lanes; i++) {
-        AUTO_FREE char *name = memory_format(FORMAT_DIRECTORY_HEADER ".%u", i);
-        vector_push(&writer->lanes, (struct lane){.fd = destination_create_in(writer->directory, name)});
-        if (vector_last(&writer->lanes)->fd < 0)
-            return fail(writer, errno, err);
-    }
     return write_directory_header(writer, bytes_of(NULL, 0), err);
 }
 
-static bool start_stream(struct writer *writer, int fd, struct error *err)
+static bool start_stream(struct writer *writer, struct error *err)
 {
-    vector_push(&writer->lanes, (struct lane){.fd = fd});
     AUTO_BUFFER struct buffer opening = {0};
     if (!writer->is_pipe)
         encode_file_opening(writer, &opening);
     else if (!encode_pipe_opening(writer, &opening, err))
         return false;
     writer->lanes.items[0].end = opening.size;
-    return file_write(fd, buffer_bytes(&opening)) || fail(writer, errno, err);
+    return file_write(writer->lanes.items[0].fd, buffer_bytes(&opening)) || fail(writer, errno, err);
+}
+
+static bool start(struct writer *writer, const struct writer_options *options, struct error *err)
+{
+    struct destination *destination = &writer->destination;
+    if (!destination_open(destination, writer->path, options->lanes, err))
+        return false;
+    destination->notes = options->notes;
+    writer->directory = destination->is_directory ? destination->draft.fd : -1;
+    writer->is_pipe = destination->is_stream;
+    vector_each (fd, &destination->files)
+        vector_push(&writer->lanes, (struct lane){.fd = *fd});
+    if (options->compression_level)
+        features_describe_compression(writer->features, options->compression_level, 4 * COMPRESSION_SLICE);
+    if (!(options->lanes ? start_directory(writer, err) : start_stream(writer, err)))
+        return false;
+    return options->starts_hidden || destination_commit(destination, err);
 }
 
 struct writer *writer_open(const struct writer_options *options, const struct events *events,
                            struct features *features, struct error *err)
 {
     struct writer *writer = memory_new(struct writer);
-    writer->name = memory_string(text_equal(options->path, "-") ? "standard output" : options->path);
+    writer->path = memory_string(options->path);
+    writer->name = text_equal(writer->path, "-") ? "standard output" : writer->path;
     writer->compression_level = options->compression_level;
-    CLEANUP(destination_close) struct destination destination;
-    int fd = destination_open(&destination, options->path, options->lanes, err);
-    writer->directory = options->lanes ? fd : -1;
-    writer->is_pipe = destination.is_stream;
     writer->events = events;
     writer->features = features;
-    if (options->compression_level)
-        features_describe_compression(features, options->compression_level, 4 * COMPRESSION_SLICE);
-    /* This tells `repair` that the writer is alive. */
-    if (fd >= 0 && !writer->is_pipe)
-        flock(fd, LOCK_EX | LOCK_NB);
-    if (fd >= 0 && (options->lanes ? start_directory(writer, options, err) : start_stream(writer, fd, err)) &&
-        destination_commit(&destination, err))
+    if (start(writer, options, err))
         return writer;
     writer_close(writer);
     return NULL;
+}
+
+static bool is_as_we_left_it(const struct lane *lane)
+{
+    struct stat status;
+    return fstat(lane->fd, &status) != 0 || (uint64_t)status.st_size == lane->end;
 }
 
 static bool append(struct writer *writer, struct lane *lane, struct bytes bytes, struct error *err)
@@ -232,6 +247,8 @@ static bool append(struct writer *writer, struct lane *lane, struct bytes bytes,
     WITH_LOCK(&lane->lock);
     if (writer->failure)
         return fail(writer, 0, err);
+    if (!writer->is_pipe && !is_as_we_left_it(lane))
+        return fail(writer, CHANGED_BY_ANOTHER, err);
     if (!file_write(lane->fd, bytes)) {
         int code = errno;
         /* Take back a torn record, which a directory's files have no header to hide. */
@@ -284,21 +301,55 @@ void writer_scratch_free(struct writer_scratch *scratch)
 bool writer_mark_round(struct writer *writer, struct error *err)
 {
     const struct perf_event_header mark = {.type = FORMAT_RECORD_FINISHED_ROUND, .size = sizeof mark};
+    if (!writer->destination.draft.is_pending)
+        destination_keep(&writer->destination);
     return writer->directory >= 0 ||
            append(writer, &writer->lanes.items[0], bytes_of(&mark, sizeof mark), err);
 }
 
-bool writer_finish(struct writer *writer, struct bytes names, struct error *err)
+bool writer_reveal(struct writer *writer, struct error *err)
 {
-    struct lane *lane = &writer->lanes.items[0];
-    if (writer->failure)
-        return fail(writer, 0, err);
+    if (!destination_commit(&writer->destination, err))
+        return false;
+    destination_keep(&writer->destination);
+    return true;
+}
+
+bool writer_locate(struct writer *writer, struct error *err)
+{
+    if (!rescue_recording(&writer->destination, err))
+        return false;
+    bool lacks_header =
+        writer->directory >= 0 && faccessat(writer->directory, FORMAT_DIRECTORY_HEADER, F_OK, 0) != 0;
+    return !lacks_header || write_directory_header(writer, bytes_of(NULL, 0), err);
+}
+
+const char *writer_path(const struct writer *writer)
+{
+    return writer->destination.location;
+}
+
+static bool complete(struct writer *writer, struct bytes names, struct error *err)
+{
+    vector_each (lane, &writer->lanes)
+        if (!is_as_we_left_it(lane))
+            return fail(writer, CHANGED_BY_ANOTHER, err);
     if (writer->directory >= 0)
         return write_directory_header(writer, names, err);
-    if (writer->is_pipe)
-        return append(writer, lane, names, err);
-    return writer_complete_file(lane->fd, &writer->header, writer->features, names) ||
+    return writer_complete_file(writer->lanes.items[0].fd, &writer->header, writer->features, names) ||
            fail(writer, errno, err);
+}
+
+bool writer_finish(struct writer *writer, struct bytes names, struct error *err)
+{
+    if (writer->failure)
+        return fail(writer, 0, err);
+    if (writer->is_pipe)
+        return append(writer, &writer->lanes.items[0], names, err);
+    /* A directory that has been removed cannot take its new header. */
+    if (writer->directory >= 0 && !writer_locate(writer, err))
+        return false;
+    return complete(writer, names, err) && writer_locate(writer, err);
 }
 
 uint64_t writer_size(struct writer *writer)
@@ -316,10 +367,11 @@ void writer_close(struct writer *writer)
 {
     if (!writer)
         return;
-    vector_each (lane, &writer->lanes)
-        file_close(&lane->fd);
+    /* What was written before a write failed is all that there will be. */
+    if (writer->failure && !writer->destination.draft.is_pending)
+        destination_keep(&writer->destination);
     vector_free(&writer->lanes);
-    file_close(&writer->directory);
-    free(writer->name);
+    destination_close(&writer->destination);
+    free(writer->path);
     free(writer);
 }

@@ -2,22 +2,28 @@
  * Writes perf.data as a file, a pipe stream or a directory.
  *
  * What is on disk is a readable recording between any two calls: the header's data size moves past each
- * write once it is complete, and the feature bits stay clear until the end. Any thread may append.
+ * write once it is complete, and the feature bits stay clear until the end. Any thread may append;
+ * the rest is for the main thread.
  */
 #pragma once
 
+#include "base/notes.h"
 #include "recording/features.h"
 
 struct writer_options {
     const char *path;      /* "-" is standard output */
     unsigned lanes;        /* if not 0, write a directory with this many files of records */
     int compression_level; /* 0 for none */
+    bool starts_hidden;    /* it takes the path only when it is revealed or finished */
+    struct notes *notes;   /* or NULL */
 };
 
 struct writer;
 
-/* Keeps any recording that is there as PATH.old. It adds its own sections to `features`, and keeps both
- * pointers. */
+/*
+ * What is at the path becomes PATH.old, and is put back if the writer is closed before its first round. It
+ * adds its own sections to `features`, and keeps both pointers.
+ */
 struct writer *writer_open(const struct writer_options *options, const struct events *events,
                            struct features *features, struct error *err);
 
@@ -38,6 +44,17 @@ bool writer_mark_round(struct writer *writer, struct error *err);
 
 /* Writes the features as they are now, and `names`, which is an annex. */
 bool writer_finish(struct writer *writer, struct bytes names, struct error *err);
+
+bool writer_reveal(struct writer *writer, struct error *err);
+
+/*
+ * Finds where the recording is now. If it has been removed, this copies it to a path that is free. No thread
+ * may be appending. Finishing does this too.
+ */
+bool writer_locate(struct writer *writer, struct error *err);
+
+/* Where it was last located. */
+const char *writer_path(const struct writer *writer);
 
 uint64_t writer_size(struct writer *writer);
 void writer_close(struct writer *writer);

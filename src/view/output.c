@@ -1,7 +1,6 @@
 #include "view/output.h"
 
 #include "base/file.h"
-#include "base/path.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -27,21 +26,22 @@ bool output_create(struct output *output, const char *path, struct error *err)
         *output = output_standard();
         return true;
     }
-    *output = (struct output){path_create(path, O_TRUNC, err), path};
-    return output->fd >= 0;
+    *output = (struct output){.name = path};
+    if (!draft_open(&output->draft, path, err)) {
+        draft_close(&output->draft);
+        return false;
+    }
+    output->fd = output->draft.fd;
+    return true;
 }
 
 bool output_finish(struct output *output, bool written, struct error *err)
 {
     if (output->fd == STDOUT_FILENO)
         return written;
-    /* NFS reports a full disk only here. */
-    if (close(output->fd) != 0 && written)
-        written = error_system(err, errno, "cannot write to %s", output->name);
-    struct stat status;
-    if (!written && lstat(output->name, &status) == 0 && S_ISREG(status.st_mode))
-        unlink(output->name);
-    return written;
+    AUTO_DRAFT struct draft draft = output->draft;
+    output->draft = (struct draft){0};
+    return written && draft_commit(&draft, err);
 }
 
 bool output_write(const struct output *output, struct buffer *text, struct error *err)

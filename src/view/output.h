@@ -2,21 +2,22 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "base/draft.h"
 
 struct output {
     int fd;
     const char *name;
     unsigned columns, lines; /* of the terminal, or 0 if it is not one */
+    struct draft draft;
 };
 
 struct output output_standard(void);
 
-/* Creates or empties a file. With no path, or "-", it is standard output. */
+/* Starts a draft of a file. With no path, or "-", it is standard output. */
 bool output_create(struct output *output, const char *path, struct error *err);
 
-/* Closes a created file. Returns `written`, unless closing fails. If it is false, the part written is
- * removed. */
+/* If it was `written`, puts the draft in the file's place; otherwise drops it. Returns whether all went well.
+ */
 bool output_finish(struct output *output, bool written, struct error *err);
 
 /* Writes the text and empties it. A closed pipe leaves EPIPE in the error's code. */

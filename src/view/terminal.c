@@ -1,5 +1,6 @@
 #include "view/terminal.h"
 
+#include "base/fatal.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -22,9 +23,6 @@
 #define FIRST_INVISIBLE 0x2000
 #define ARABIC_LETTER_MARK 0x61c
 
-static const int deadly_signals[] = {SIGHUP, SIGINT,  SIGQUIT, SIGILL,  SIGABRT, SIGFPE,  SIGSEGV,
-                                     SIGBUS, SIGPIPE, SIGALRM, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
-
 /* What undoes our hold on the terminal, for a signal handler, which may not call curses. */
 static struct {
     volatile sig_atomic_t needed;
@@ -33,19 +31,10 @@ static struct {
     size_t size;
 } rescue;
 
-static void restore_and_die(int number)
+static void restore_terminal(void)
 {
     if (rescue.needed && write(STDOUT_FILENO, rescue.codes, rescue.size) >= 0)
         tcsetattr(STDOUT_FILENO, TCSANOW, &rescue.modes);
-    raise(number);
-}
-
-static void catch_deadly_signals(void)
-{
-    struct sigaction before, handler = {.sa_handler = restore_and_die, .sa_flags = (int)SA_RESETHAND};
-    for (size_t i = 0; i < countof(deadly_signals); i++)
-        if (sigaction(deadly_signals[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
-            sigaction(deadly_signals[i], &handler, NULL);
 }
 
 static void prepare_rescue(void)
@@ -111,7 +100,7 @@ bool terminal_open(struct terminal *terminal, struct error *err)
     sigaddset(&set, SIGCONT);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     terminal->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    catch_deadly_signals();
+    fatal_add_cleanup(restore_terminal);
     /* A terminal that is newer than this machine's list is nearly always a kind of xterm. */
     terminal->screen = newterm(NULL, stdout, terminal->keyboard);
     if (!terminal->screen)
