@@ -2,8 +2,10 @@
 
 #include "base/memory.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -51,6 +53,20 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     int code = pthread_create(thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
     return code;
+}
+
+bool thread_explain_failure(int code, struct error *err)
+{
+    if (code != EAGAIN)
+        return error_system(err, code, "cannot start a thread");
+    void *stack = mmap(NULL, STACK_SIZE + MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (stack == MAP_FAILED) {
+        (void)error_set(err, "cannot start a thread: out of memory");
+        return error_hint(err, "see `ulimit -v` and `ulimit -d`");
+    }
+    munmap(stack, STACK_SIZE + MIB);
+    (void)error_set(err, "cannot start a thread: too many threads and processes");
+    return error_hint(err, "see `ulimit -u`, and the cgroup's pids.max");
 }
 
 struct shared_loop {

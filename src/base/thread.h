@@ -1,7 +1,7 @@
 /* Running work on several threads, and locks that release themselves. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/error.h"
 
 #include <pthread.h>
 
@@ -30,6 +30,9 @@ unsigned thread_usable_cpus(void);
 
 /* Starts a thread with a stack deep enough for the demangler. Returns 0 or an errno value. */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* Sets the error for a result of that. Its EAGAIN stands for two limits, and this tells which. */
+bool thread_explain_failure(int code, struct error *err);
 
 /*
  * Calls work(context, item) once for each item below `count`, on up to `jobs` threads including this

@@ -17,24 +17,34 @@ struct opening {
     bool without_kernel_mode;
 };
 
+/*
+ * The PMU's own name for the event, or NULL. A core's events are matched only by name, since several of its
+ * names can share one code and differ in scale.
+ */
+static char *find_alias(const struct choice *choice, const struct pmu *pmu)
+{
+    if (choice->alias)
+        return memory_string(choice->alias);
+    return pmu->core ? NULL : pmu_find_event(pmu, &choice->attr);
+}
+
 /* sysfs says what one of "power/energy-pkg/" is worth. */
 static void find_unit(struct counter *counter, const struct catalog *catalog)
 {
-    AUTO_FREE char *name = memory_string(counter->choice->name);
-    char *terms = strchr(name, '/');
-    const char *event = terms ? strsep(&(char *){terms + 1}, ",/") : NULL;
+    if (event_is_clock(&counter->attr)) {
+        counter->scale = 1 / (double)NS_PER_MS;
+        counter->unit = memory_string("msec");
+        return;
+    }
     vector_each (pmu, &catalog->pmus) {
-        if (!event || pmu->type != counter->attr.type)
+        AUTO_FREE char *event = pmu->type == counter->attr.type ? find_alias(counter->choice, pmu) : NULL;
+        if (!event)
             continue;
         AUTO_FREE char *scale = file_read_line(AT_FDCWD, "%s/events/%s.scale", pmu->path, event);
         if (!scale || !text_to_double(scale, &counter->scale))
             counter->scale = 1;
         counter->unit = file_read_line(AT_FDCWD, "%s/events/%s.unit", pmu->path, event);
         return;
-    }
-    if (event_is_clock(&counter->attr)) {
-        counter->scale = 1 / (double)NS_PER_MS;
-        counter->unit = memory_string("msec");
     }
 }
 

@@ -113,9 +113,10 @@ static bool explain_failure(const struct probes *probes, const struct event *eve
                         "it has no branch record on this machine, which -b, -j and --call-graph lbr need");
     } else if (unsupported) {
         (void)error_set(err, "this machine cannot sample it%s", attr->precise_ip ? " precisely" : "");
-        (void)error_hint(
-            err,
-            "a virtual machine often has no hardware counters; see `ringside list`, or use -e cpu-clock");
+        (void)error_hint(err, attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT
+                                  ? "see `ringside list`"
+                                  : "a virtual machine often has no hardware counters; see `ringside list`, "
+                                    "or use -e cpu-clock");
     } else if (code == EINVAL && (attr->sample_type & PERF_SAMPLE_READ) && attr->inherit) {
         (void)error_set(err, "before Linux 6.12, :S needs --no-inherit or -a");
     } else if (code == EINVAL && (attr->read_format & SAMPLING_READ_TIMES) &&

@@ -96,7 +96,12 @@ bool rings_open(struct rings *rings, const struct rings_request *request, struct
             rings_close(rings);
             if (err->code != EPERM && err->code != ENOMEM)
                 return false;
+            rings->lacked_memory = err->code == ENOMEM;
         }
+    }
+    if (rings->lacked_memory) {
+        (void)error_set(err, "cannot map even the smallest rings: out of memory");
+        return error_hint(err, "see `ulimit -v`");
     }
     (void)error_set(
         err,

@@ -20,7 +20,8 @@ typedef VECTOR(struct cpu_ring) ring_vector;
 struct rings {
     ring_vector samples, sideband;
     size_t sample_size;
-    bool backward; /* the sample rings are: see capture/backward.h */
+    bool lacked_memory; /* if they were cut, it was not by the limit on locked memory */
+    bool backward;      /* the sample rings are: see capture/backward.h */
 };
 
 struct rings_request {

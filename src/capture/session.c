@@ -155,7 +155,7 @@ static bool run(struct session *session, struct error *err)
     pthread_t thread;
     int code = thread_start(&thread, run_pipeline, &background);
     if (code)
-        return error_system(err, code, "cannot start a thread");
+        return thread_explain_failure(code, err);
     bool controlled = control(session, err);
     capture_stop(capture);
     pthread_join(thread, NULL);

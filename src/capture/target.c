@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <mntent.h>
+#include <sched.h>
 
 void target_free(struct target *target)
 {
@@ -81,6 +82,19 @@ static char *find_hierarchy(void)
     return found;
 }
 
+/* The kernel refuses such a folder as it does an event that it lacks, so ask with one that it always has. */
+static bool lacks_perf_controller(int cgroup)
+{
+    struct perf_event_attr dummy = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof dummy,
+                                    .config = PERF_COUNT_SW_DUMMY,
+                                    .disabled = 1,
+                                    .exclude_kernel = 1};
+    AUTO_CLOSE int fd =
+        kernel_real.open_event(&dummy, (struct kernel_place){cgroup, sched_getcpu(), -1, true});
+    return fd == -ENOENT || fd == -EBADF || fd == -EINVAL;
+}
+
 int target_open_cgroup(const char *name, struct error *err)
 {
     AUTO_FREE char *hierarchy = find_hierarchy();
@@ -92,7 +106,13 @@ int target_open_cgroup(const char *name, struct error *err)
     AUTO_FREE char *path =
         text_starts_with(name, hierarchy) ? memory_string(name) : memory_format("%s/%s", hierarchy, name);
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
+    if (fd < 0) {
         (void)error_system(err, errno, "cannot record cgroup %s: %s", name, path);
+    } else if (lacks_perf_controller(fd)) {
+        (void)error_set(err, "cannot record cgroup %s: %s is not a cgroup with the perf_event controller",
+                        name, path);
+        (void)error_hint(err, "give a folder under %s; the kernel needs CONFIG_CGROUP_PERF", hierarchy);
+        file_close(&fd);
+    }
     return fd;
 }

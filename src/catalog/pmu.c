@@ -138,3 +138,16 @@ bool pmu_apply_term(const struct pmu *pmu, const char *name, const char *value, 
     }
     return true;
 }
+
+char *pmu_find_event(const struct pmu *pmu, const struct perf_event_attr *attr)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    pmu_list_events(pmu, &names);
+    vector_each (name, &names) {
+        struct perf_event_attr named = {0};
+        if (pmu_apply_term(pmu, *name, NULL, &named, &(struct error){0}) && named.config == attr->config &&
+            named.config1 == attr->config1 && named.config2 == attr->config2)
+            return memory_string(*name);
+    }
+    return NULL;
+}

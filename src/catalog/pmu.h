@@ -22,3 +22,6 @@ bool pmu_has_event(const struct pmu *pmu, const char *name);
 /* Applies one term, such as "umask=0x4", "inv" or an event's name. `value` is NULL if there is none. */
 bool pmu_apply_term(const struct pmu *pmu, const char *name, const char *value, struct perf_event_attr *attr,
                     struct error *err);
+
+/* The name of the PMU's event that has this attr's code, or NULL. The caller frees it. */
+char *pmu_find_event(const struct pmu *pmu, const struct perf_event_attr *attr);

@@ -28,6 +28,7 @@ static void choice_free(struct choice *choice)
 {
     free(choice->name);
     free(choice->tracepoint);
+    free(choice->alias);
     free(choice->call_graph);
     free(choice->filter);
     free(choice->cgroup);
@@ -101,9 +102,12 @@ static bool apply_term(struct choice *choice, const struct pmu *pmu, const char 
     } else if (value && text_equal(name, "name")) {
         const char *bare = value + (*value == '\'');
         replace_string(&choice->name, memory_format("%.*s", (int)strcspn(bare, "'"), bare));
+        choice->chose_name = true;
     } else if (value && text_equal(name, "call-graph")) {
         replace_string(&choice->call_graph, memory_string(value));
     } else if (pmu) {
+        if (!value && pmu_has_event(pmu, name))
+            replace_string(&choice->alias, memory_string(name));
         return pmu_apply_term(pmu, name, value, &choice->attr, err);
     } else {
         return error_set(
@@ -183,6 +187,7 @@ static bool add_on_pmu(selection *chosen, const struct catalog *catalog, const s
         return false;
     choice.name = by_event_name ? memory_format("%s/%s/%s", pmu->name, text->name, text->modifiers)
                                 : memory_string(text->whole);
+    choice.alias = by_event_name ? memory_string(text->name) : NULL;
     return add_choice(chosen, catalog, choice, pmu, text, err);
 }
 
@@ -330,6 +335,7 @@ static void add_members(selection *chosen, const selection *members, const struc
         struct choice copy = *member;
         copy.name = memory_string(member->name);
         copy.tracepoint = member->tracepoint ? memory_string(member->tracepoint) : NULL;
+        copy.alias = member->alias ? memory_string(member->alias) : NULL;
         copy.call_graph = member->call_graph ? memory_string(member->call_graph) : NULL;
         copy.leader = leader;
         if (core)
@@ -397,11 +403,34 @@ bool selection_parse(selection *chosen, struct catalog *catalog, const char *tex
     return parse_list(chosen, catalog, text, false, err);
 }
 
-bool selection_add_default(selection *chosen, struct catalog *catalog, struct error *err)
+static bool can_sample_cycles(const struct catalog *catalog)
 {
     /* Some virtual PMUs count but cannot interrupt, so ask for sampling. */
     struct perf_event_attr cycles = {
         .type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES, .sample_period = 1000000};
-    return selection_parse(chosen, catalog, catalog_can_count(catalog, &cycles) ? "cycles" : "cpu-clock",
-                           err);
+    return catalog_can_count(catalog, &cycles);
+}
+
+bool selection_add_default(selection *chosen, struct catalog *catalog, struct error *err)
+{
+    return selection_parse(chosen, catalog, can_sample_cycles(catalog) ? "cycles" : "cpu-clock", err);
+}
+
+bool selection_fall_back_to_clock(selection *chosen, const struct catalog *catalog)
+{
+    bool any = false;
+    vector_each (choice, chosen) {
+        struct perf_event_attr *attr = &choice->attr;
+        if (attr->type != PERF_TYPE_HARDWARE || attr->config != PERF_COUNT_HW_CPU_CYCLES ||
+            can_sample_cycles(catalog))
+            continue;
+        attr->type = PERF_TYPE_SOFTWARE;
+        attr->config = PERF_COUNT_SW_CPU_CLOCK;
+        attr->precise_ip = 0;
+        choice->most_precise = false;
+        if (!choice->chose_name)
+            replace_string(&choice->name, generic_describe(attr));
+        any = true;
+    }
+    return any;
 }

@@ -8,11 +8,13 @@ struct choice {
     struct perf_event_attr attr;
     char *name;
     char *tracepoint; /* "system:name", whatever a name term says; or NULL */
+    char *alias;      /* the PMU's own name for it, if the text used that; or NULL */
     char *call_graph; /* from a call-graph term, or NULL */
     char *filter;     /* for a tracepoint, or NULL */
     char *cgroup;
     size_t leader;         /* the index of its group's leader, or its own */
     const struct pmu *pmu; /* the catalog's, if only that PMU's CPUs can count it */
+    bool chose_name;       /* by a name term */
     bool chose_modes;      /* by :u, :k or :h */
     bool most_precise;     /* by :P */
     bool reads_group;      /* by :S */
@@ -25,6 +27,9 @@ bool selection_parse(selection *chosen, struct catalog *catalog, const char *tex
 
 /* Appends cycles, on every kind of core, if the machine counts them; or else cpu-clock. */
 bool selection_add_default(selection *chosen, struct catalog *catalog, struct error *err);
+
+/* As perf does when it samples, puts cpu-clock for cycles that cannot be had. Returns whether it did. */
+bool selection_fall_back_to_clock(selection *chosen, const struct catalog *catalog);
 
 /* It must be in no group. */
 void selection_remove(selection *chosen, size_t index);

@@ -262,6 +262,9 @@ bool capturing_settle(struct capturing *capturing, bool has_command, struct erro
         target->no_inherit = true;
     if (!capturing->training && capturing->sampling.burst_share)
         return error_set(err, "--burst-share needs --pgo");
+    if (!capturing->only_counts && selection_fall_back_to_clock(&capturing->chosen, &capturing->catalog) &&
+        !capturing->is_quiet)
+        console_say("this machine cannot sample cycles, so cpu-clock takes their place");
     if (capturing->sampling.longest_wait && !settle_wall(capturing, err))
         return false;
     if (capturing->training && !settle_training(capturing, err))

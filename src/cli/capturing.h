@@ -19,6 +19,8 @@ struct capturing {
     uint64_t delay;    /* nanoseconds */
     bool wants_stacks; /* -g */
     bool chose_inherit;
+    bool only_counts; /* for the command to set, if it takes no samples */
+    bool is_quiet;    /* likewise */
 };
 
 void capturing_open(struct capturing *capturing);

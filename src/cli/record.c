@@ -49,7 +49,7 @@ struct recorder {
     struct writer_options output;
     char *expanded_path;
     char *written_path; /* set on success */
-    bool threads, embed_lines, quiet;
+    bool threads, embed_lines;
 
     struct notes notes;
     struct model *model;
@@ -103,7 +103,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
                error_set(err, "--threads=%s is not supported; there is always a thread for each CPU", value);
     default:
         recorder->embed_lines |= id == OPTION_EMBED_LINES;
-        recorder->quiet |= id == 'q';
+        recorder->capturing.is_quiet |= id == 'q';
         return true;
     }
 }
@@ -151,7 +151,7 @@ static bool open_flight(struct recorder *recorder, struct error *err)
 {
     struct flight *flight = &recorder->snapshots.flight;
     struct session *session = &recorder->session;
-    recorder->snapshots.quiet = recorder->quiet;
+    recorder->snapshots.quiet = recorder->capturing.is_quiet;
     flight->options.file = recorder->output;
     flight->options.with_sources = recorder->embed_lines;
     flight->capture = &recorder->capture;
@@ -197,7 +197,7 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
 static bool record(struct recorder *recorder, struct error *err)
 {
     struct capture *capture = &recorder->capture;
-    if (!recorder->quiet) {
+    if (!recorder->capturing.is_quiet) {
         verdict_say_limits(capture);
         snapshots_say_plan(&recorder->snapshots);
     }
@@ -244,7 +244,7 @@ static int run(struct recorder *recorder, int argc, char **argv, char **command)
         return own_failure;
     }
     session_end_command(&recorder->session);
-    if (!recorder->quiet)
+    if (!recorder->capturing.is_quiet)
         say_verdict(recorder);
     if (recorder->snapshots.any_failed)
         return EXIT_FAILURE;

@@ -118,7 +118,7 @@ static bool settle(struct stat_settings *settings, bool has_command, struct erro
     const char *fault = contradiction(settings, has_command);
     if (fault)
         return error_set(err, "%s", fault);
-    capturing->doorway.is_unwanted = true;
+    capturing->doorway.is_unwanted = capturing->only_counts = true;
     if ((!capturing->chosen.count &&
          !counted_events_add_default(&capturing->chosen, &capturing->catalog, target->whole_cpus, err)) ||
         !counted_events_add_details(&capturing->chosen, &capturing->catalog, settings->details, err) ||

@@ -251,7 +251,7 @@ static bool run_with_screen(struct top *top, struct error *err)
         return false;
     pthread_t thread;
     int code = thread_start(&thread, browse, top);
-    bool done = code ? error_system(err, code, "cannot start a thread") : session_run(&top->session, err);
+    bool done = code ? thread_explain_failure(code, err) : session_run(&top->session, err);
     top->has_ended = true;
     eventfd_write(redraw_fd, 1);
     if (!code)

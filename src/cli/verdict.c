@@ -29,7 +29,8 @@ void verdict_say_limits(const struct capture *capture)
         uint32_t copied = probes->events.all.items[0]->attr.sample_stack_user;
         if (probes->plans.items[0].unwinds && copied < ABI_LARGEST_RECORD)
             buffer_format(&line, " and stacks to %zu KiB", copied / KIB);
-        buffer_text(&line, " (ulimit -l)");
+        buffer_text(&line,
+                    capture->rings.lacked_memory ? " (too little memory; see ulimit -v)" : " (ulimit -l)");
     }
     if (line.size)
         console_say("%s", buffer_terminate(&line));

@@ -47,7 +47,7 @@ bool pipeline_run(struct pipeline *pipeline, struct error *err)
         jobs[started] = (struct job){pipeline, started};
         int code = thread_start(&jobs[started].thread, run_worker, &jobs[started]);
         if (code) {
-            (void)error_system(err, code, "cannot start a thread");
+            thread_explain_failure(code, err);
             fail(pipeline, err);
             break;
         }

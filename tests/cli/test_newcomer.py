@@ -29,7 +29,7 @@ def test_doctor_agrees_with_what_record_can_do(prefix):
     for name, options in {
         "your own programs": ["-e", "cpu-clock:u"],
         "time in the kernel": ["-e", "cpu-clock:k"],
-        "hardware counters": ["-e", "cycles:u"],
+        "hardware counters": ["-e", "instructions:u"],
         "branch records (LBR)": ["--pgo=hardware"],
         "software branch records": ["--pgo=software"],
         "tracepoints": ["-e", "sched:sched_switch"],
