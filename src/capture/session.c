@@ -138,6 +138,9 @@ static bool control(struct session *session, struct error *err)
             capture_begin_round(capture);
         }
     }
+    const struct target *target = capture->probes.target;
+    if (target->command_pid && !target->whole_cpus && !session->command->pid)
+        session->left_children = !probes_have_ended(&capture->probes);
     sigset_t pending;
     if (session->tick && sigpending(&pending) == 0 && sigismember(&pending, SIGUSR2))
         session->tick(session->context, true);

@@ -19,6 +19,7 @@ struct session {
 
     bool asked;
     int interrupted_by; /* the signal that ended it, or 0 */
+    bool left_children; /* the command exited before some of the processes that it started */
     bool ended_command; /* the target exited first, so we ended the command */
 };
 

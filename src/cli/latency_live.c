@@ -224,9 +224,7 @@ static void explain_emptiness(const struct live_run *run, const struct encoder_t
 static void say_outcome(const struct live_run *run)
 {
     struct encoder_tally tally = encoder_tally(&run->encoder);
-    if (run->command.signal && !run->session.interrupted_by && !run->session.ended_command)
-        console_say("%s was killed by signal %d (%s)", run->command.name, run->command.signal,
-                    strsignal(run->command.signal));
+    verdict_say_command(&run->session);
     uint64_t lost = run->latency->finder.lost_records + tally.lost_synthetic;
     if (lost)
         console_say("%" PRIu64 " events were lost, so some intervals may be missing; raise -m, or lower -F",
@@ -261,12 +259,15 @@ int latency_run_live(struct latency *latency, int argc, char **argv)
         console_suggest_sudo(argc, argv, &err);
     bool done = prepared && measure(&run, &err);
     int own_failure = run.command.pid || !run.command.status ? EXIT_FAILURE : run.command.status;
-    session_end_command(&run.session);
-    if (done) {
-        run.replay = (struct replay){play, &run.stored, &run.features, model_new_borrowing(run.model)};
-        done = latency_present(latency, &run.replay, &err);
-        say_outcome(&run);
+    if (!done) {
+        capturing_fail(&run.session, &err);
+        live_run_close(&run);
+        return own_failure;
     }
+    session_end_command(&run.session);
+    run.replay = (struct replay){play, &run.stored, &run.features, model_new_borrowing(run.model)};
+    done = latency_present(latency, &run.replay, &err);
+    say_outcome(&run);
     if (!done && console_fail_unless_unread(&err) != EXIT_FAILURE)
         own_failure = 128 + SIGPIPE;
     live_run_close(&run);

@@ -218,9 +218,7 @@ static void say_verdict(struct recorder *recorder)
     struct encoder_tally tally =
         encoder_tally(recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder);
     console_notes(&recorder->notes, false);
-    if (recorder->command.signal && !recorder->session.interrupted_by)
-        console_say("%s was killed by signal %d (%s)", recorder->command.name, recorder->command.signal,
-                    strsignal(recorder->command.signal));
+    verdict_say_command(&recorder->session);
     if (!recorder->snapshots.overwrite)
         verdict_say_coverage(&recorder->capture, &recorder->capturing, &tally, &recorder->command);
     verdict_say_bursts(&recorder->capture);

@@ -5,6 +5,7 @@
 #include "capture/session.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/verdict.h"
 #include "view/output.h"
 
 #include <errno.h>
@@ -14,6 +15,9 @@
 /* How often to look whether a target that is not our child has ended. */
 #define LIFE_CHECK_NS (20 * NS_PER_MS)
 #define LONGEST_SLEEP_NS (3600 * NS_PER_SECOND)
+
+/* Starting and ending a process take time that no event counts. */
+#define UNCOUNTED_SLACK_SECONDS 0.02
 
 struct counting {
     struct stat_settings settings;
@@ -231,6 +235,27 @@ static bool print_summary(struct counting *counting, struct error *err)
     return print(counting, &text, err);
 }
 
+/* An event is enabled for as long as its tasks run, in any mode, unless the kernel takes it off them. */
+static void say_uncounted_time(const struct counting *counting)
+{
+    const struct stat_results *results = &counting->results;
+    const struct capturing *capturing = &counting->settings.capturing;
+    if (!results->has_usage || capturing->delay || capturing->target.no_inherit ||
+        counting->session.ended_command)
+        return;
+    uint64_t enabled = 0;
+    vector_each (counter, &counting->counters.all)
+        vector_each (descriptor, &counter->descriptors)
+            enabled = MAX(enabled, descriptor->last[1]);
+    double used = results->user_seconds + results->system_seconds,
+           counted = (double)enabled / (double)NS_PER_SECOND;
+    if (enabled && counted < used / 2 - UNCOUNTED_SLACK_SECONDS)
+        console_say(
+            "the counts cover only %.2f s of the %.2f s of CPU time that the command used; the kernel "
+            "does not follow a program that is set-uid, has capabilities or cannot be read",
+            counted, used);
+}
+
 static int run(struct counting *counting, int argc, char **argv)
 {
     const struct stat_settings *settings = &counting->settings;
@@ -244,12 +269,12 @@ static int run(struct counting *counting, int argc, char **argv)
         /* A command has no say if we ended it. */
         if (!status && !command->pid && !counting->session.ended_command)
             status = command->status;
-        if (command->signal && !counting->session.ended_command && !counting->session.interrupted_by)
-            console_say("%s was killed by signal %d (%s)", command->name, command->signal,
-                        strsignal(command->signal));
+        verdict_say_signal(&counting->session);
     }
-    if (done && (settings->interval || print_summary(counting, &err)))
+    if (done && (settings->interval || print_summary(counting, &err))) {
+        say_uncounted_time(counting);
         return status;
+    }
     if (!counting->started_at && !status)
         console_suggest_sudo(argc, argv, &err);
     capturing_fail(&counting->session, &err);

@@ -70,7 +70,7 @@ static const struct option sampling_options[] = {
 
 struct top {
     struct capturing capturing;
-    bool plain, chose_target, has_counted, verbose;
+    bool plain, wants_screen, chose_target, has_counted, verbose;
     uint64_t refreshes_left, rows;
 
     struct notes notes;
@@ -132,6 +132,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_STDIO:
     case OPTION_TUI:
         top->plain = id == OPTION_STDIO;
+        top->wants_screen = id == OPTION_TUI;
         return true;
     default:
         top->verbose |= id == 'v';
@@ -285,6 +286,8 @@ static int run(struct top *top, int argc, char **argv, char **command)
 {
     struct error err;
     top->plain |= !terminal_is_usable();
+    if (top->plain && top->wants_screen)
+        console_say("--tui needs a terminal, so these are plain tables");
     bool prepared = prepare(top, command, &err);
     if (!prepared && !top->chose_target && err.code == EACCES)
         (void)error_hint(&err,
@@ -299,8 +302,10 @@ static int run(struct top *top, int argc, char **argv, char **command)
     else
         session_end_command(&top->session);
     aside_show(&top->aside);
-    if (done)
+    if (done) {
         console_notes(&top->notes, top->verbose);
+        verdict_say_command(&top->session);
+    }
     return has_own_status ? top->command.status : done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/console.h"
+#include "process/portrait.h"
 #include "view/describe.h"
 
 #include <errno.h>
@@ -39,6 +40,52 @@ void verdict_say_limits(const struct capture *capture)
             "waits have exact durations, but estimated stacks and no wakers; root gets those exactly");
     else if (capture->wall.probes && !capture->wall.names_wakers)
         console_say("waits will not name their wakers, since sched:sched_waking cannot be recorded");
+}
+
+void verdict_say_signal(const struct session *session)
+{
+    const struct command *command = session->command;
+    if (command && command->signal && !session->interrupted_by && !session->ended_command)
+        console_say("%s was killed by signal %d (%s)", command->name, command->signal,
+                    strsignal(command->signal));
+}
+
+/* The kernel takes its events off a task that executes a program which it may not dump. */
+static bool ran_privileged_program(const struct capture *capture)
+{
+    return capture->model->unmapped_execs && !capture->probes.target->whole_cpus;
+}
+
+static void say_left_children(const struct session *session)
+{
+    struct model *model = session->capture->model;
+    struct portraits threads = {0};
+    portraits_add_all(&threads, model, session->capture->settled);
+    const struct portrait *latest = NULL;
+    vector_each (thread, &threads.all) {
+        bool is_process = thread->task.pid > 0 && thread->task.pid == thread->task.tid;
+        if (is_process && kill(thread->task.pid, 0) == 0 &&
+            (!latest || thread->task.born > latest->task.born))
+            latest = thread;
+    }
+    if (latest)
+        console_say(
+            "%s exited and left %s running, as a daemon does, and recording ended there; keep it in the "
+            "foreground, or use -p %d",
+            session->command->name, latest->name, latest->task.pid);
+    portraits_free(&threads, model);
+}
+
+void verdict_say_command(const struct session *session)
+{
+    const struct model *model = session->capture->model;
+    verdict_say_signal(session);
+    if (session->left_children)
+        say_left_children(session);
+    if (ran_privileged_program(session->capture))
+        console_say("%s%s went unrecorded, with any children: the kernel does not follow a program that is "
+                    "set-uid, has capabilities or cannot be read; use sudo, or -a",
+                    model->unmapped_exec_name, model->unmapped_execs > 1 ? " and others" : "");
 }
 
 void verdict_say_advice(const struct encoder_tally *tally)
@@ -147,7 +194,9 @@ void verdict_say_coverage(const struct capture *capture, const struct capturing 
         "%" PRIu64 " tasks were started, and each begins a fresh period, so short ones get few samples "
         "(raise -F, or record their cgroup with -G)",
         tally->forks);
-    add_reason(&reasons, attr->exclude_kernel && in_kernel > missing / 10,
+    bool is_privileged = ran_privileged_program(capture);
+    add_reason(&reasons, is_privileged, "a set-uid or otherwise privileged program is not sampled");
+    add_reason(&reasons, !is_privileged && attr->exclude_kernel && in_kernel > missing / 10,
                "time in the kernel is not sampled");
     add_reason(&reasons, attr->exclude_user && in_user > missing / 10, "time in user code is not sampled");
     add_reason(&reasons, !target->no_inherit && tally->forks * period > missing / 10, short_lived);
@@ -155,8 +204,7 @@ void verdict_say_coverage(const struct capture *capture, const struct capturing 
     add_reason(&reasons, capturing->delay, "-D leaves out the start");
     add_reason(&reasons, tally->lost * period > missing / 10, "samples were lost (raise -m, or lower -F)");
     add_reason(&reasons, tally->throttled, "the kernel throttled sampling (lower -F)");
-    add_reason(&reasons, !reasons.size,
-               "the command may have run a set-uid program, or the timer cannot keep this rate");
+    add_reason(&reasons, !reasons.size, "the timer may not be able to keep this rate");
     AUTO_BUFFER struct buffer line = {0};
     describe_duration(&line, tally->cpu_time);
     buffer_text(&line, " of the ");

@@ -8,6 +8,12 @@
 /* One line on what this user's rights and limits leave out, if anything. */
 void verdict_say_limits(const struct capture *capture);
 
+/* Says if the command was killed by a signal that did not come through us. */
+void verdict_say_signal(const struct session *session);
+
+/* That, and what escaped the capture: a program that the kernel would not follow, or a daemon. */
+void verdict_say_command(const struct session *session);
+
 /* What to try, if many records were lost or many stacks cut short. */
 void verdict_say_advice(const struct encoder_tally *tally);
 

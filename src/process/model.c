@@ -87,6 +87,10 @@ static void apply_exit(struct model *model, const struct record *record, uint64_
 {
     struct sideband_task task;
     sideband_decode_task(record, &task);
+    struct version process = timelines_latest(&model->processes, task.pid);
+    const char *comm = timelines_latest(&model->threads, task.tid).comm;
+    if (process.born && !process.space && comm && !model->unmapped_execs++)
+        snprintf(model->unmapped_exec_name, sizeof model->unmapped_exec_name, "%s", comm);
     end_thread(model, task.tid, time);
 }
 

@@ -32,6 +32,10 @@ struct model {
     struct table span_paths;
     uint64_t serial;
 
+    /* Processes that ended between an exec and its first mapping: that is how the kernel drops its events. */
+    uint64_t unmapped_execs;
+    char unmapped_exec_name[16];
+
     /* See process/tidy.h. */
     struct frames *old_frames;
     struct table old_comms;
