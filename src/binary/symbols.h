@@ -5,11 +5,13 @@
 
 struct symbol {
     uint64_t start, end;
-    uint64_t reach;   /* the furthest end of this symbol and all before it */
     uint64_t since;   /* JIT code: when it was loaded, or its place in the map */
     const char *name; /* NULL until someone has named an unwind range */
     bool readable;    /* the name has been through the demangler */
     bool range_only;  /* it stands for an unwind range, and its name is made up */
+
+    /* Of the block of symbols that ends with this one: the furthest end, and the range of `since`. */
+    uint64_t reach, oldest, newest;
 };
 
 typedef VECTOR(struct symbol) symbol_table;

@@ -11,6 +11,9 @@
 #define LONGEST_FORMAT (32 * KIB)
 #define MOST_WIDTH_DIGITS 3
 
+/* libtraceevent goes through all of a parser's formats to add one. No kernel has this many. */
+#define MAX_FORMATS_OF_PARSER 4096
+
 struct format {
     const char *system;
     struct bytes text;
@@ -23,7 +26,8 @@ struct tracepoints {
     struct bytes strings;
     bool big_endian;
     int long_size;
-    struct tep_handle *parser; /* made on first use */
+    VECTOR(struct tep_handle *) parsers; /* made on first use */
+    size_t parsed_count;
     struct trace_seq text;
     struct buffer padded;
     tracepoints_namer *namer;
@@ -97,10 +101,11 @@ void tracepoints_free(struct tracepoints *tracepoints)
     map_each (slot, &tracepoints->formats)
         free(slot->value);
     map_free(&tracepoints->formats);
-    if (tracepoints->parser) {
+    if (tracepoints->parsers.count)
         trace_seq_destroy(&tracepoints->text);
-        tep_free(tracepoints->parser);
-    }
+    vector_each (parser, &tracepoints->parsers)
+        tep_free(*parser);
+    vector_free(&tracepoints->parsers);
     buffer_free(&tracepoints->padded);
     free(tracepoints);
 }
@@ -124,7 +129,7 @@ static char *resolve_function(void *context, unsigned long long *address, char *
 }
 
 /* Some fields point at the kernel's constant strings, which are listed as `0xADDRESS : "text"`. */
-static void register_strings(struct tracepoints *tracepoints)
+static void register_strings(const struct tracepoints *tracepoints, struct tep_handle *parser)
 {
     AUTO_BUFFER struct buffer copy = {0};
     buffer_add_bytes(&copy, tracepoints->strings);
@@ -132,22 +137,24 @@ static void register_strings(struct tracepoints *tracepoints)
         const char *at = line;
         uint64_t address;
         if (text_take_hex(&at, &address) && text_starts_with(at, " : \"") && strlen(at) > 6)
-            tep_register_print_string(tracepoints->parser, at + 3, address);
+            tep_register_print_string(parser, at + 3, address);
     }
 }
 
 static void start_parser(struct tracepoints *tracepoints)
 {
     tep_set_loglevel(TEP_LOG_NONE);
-    tracepoints->parser = tep_alloc();
-    if (!tracepoints->parser)
+    struct tep_handle *parser = tep_alloc();
+    if (!parser)
         memory_exhausted(0);
-    trace_seq_init(&tracepoints->text);
-    tep_set_long_size(tracepoints->parser, tracepoints->long_size);
-    tep_set_file_bigendian(tracepoints->parser, tracepoints->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
+    if (!tracepoints->parsers.count)
+        trace_seq_init(&tracepoints->text);
+    vector_push(&tracepoints->parsers, parser);
+    tep_set_long_size(parser, tracepoints->long_size);
+    tep_set_file_bigendian(parser, tracepoints->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
     if (tracepoints->namer)
-        tep_set_function_resolver(tracepoints->parser, resolve_function, tracepoints);
-    register_strings(tracepoints);
+        tep_set_function_resolver(parser, resolve_function, tracepoints);
+    register_strings(tracepoints, parser);
 }
 
 static bool fields_fit(const struct tep_format_field *field)
@@ -163,7 +170,8 @@ static bool fields_fit(const struct tep_format_field *field)
 struct attempt {
     struct tracepoints *tracepoints;
     struct format *format;
-    size_t size; /* of the format's text, or of the sample */
+    size_t size;               /* of the format's text, or of the sample */
+    struct tep_handle *parser; /* that knows the sample's format */
 };
 
 static void attempt_parsing(void *context)
@@ -171,8 +179,8 @@ static void attempt_parsing(void *context)
     const struct attempt *attempt = context;
     struct format *format = attempt->format;
     /* A print format that it cannot follow still leaves an event, whose fields are printed plainly. */
-    tep_parse_format(attempt->tracepoints->parser, &format->event, (const char *)format->text.data,
-                     attempt->size, format->system);
+    tep_parse_format(*vector_last(&attempt->tracepoints->parsers), &format->event,
+                     (const char *)format->text.data, attempt->size, format->system);
 }
 
 static void attempt_printing(void *context)
@@ -181,7 +189,7 @@ static void attempt_printing(void *context)
     struct tracepoints *tracepoints = attempt->tracepoints;
     struct tep_record record = {.data = tracepoints->padded.data, .size = (int)attempt->size};
     trace_seq_reset(&tracepoints->text);
-    tep_print_event(tracepoints->parser, &tracepoints->text, &record, "%s", TEP_PRINT_INFO);
+    tep_print_event(attempt->parser, &tracepoints->text, &record, "%s", TEP_PRINT_INFO);
 }
 
 /* One number could otherwise be padded to gigabytes. A star is a length in "%.*s" and "%*p". */
@@ -203,7 +211,7 @@ static bool has_modest_widths(const char *print_format)
 static void parse_format(struct tracepoints *tracepoints, struct format *format)
 {
     WITH_LOCK(&parser_lock);
-    if (!tracepoints->parser)
+    if (tracepoints->parsed_count++ % MAX_FORMATS_OF_PARSER == 0)
         start_parser(tracepoints);
     format->parsed = true;
     struct attempt attempt = {tracepoints, format, format->text.size};
@@ -225,7 +233,7 @@ static void parse_format(struct tracepoints *tracepoints, struct format *format)
 /* Where the print format fails on a sample, its fields are printed plainly. */
 static bool print_sample(struct tracepoints *tracepoints, struct tep_event *event, size_t size)
 {
-    struct attempt attempt = {tracepoints, NULL, size};
+    struct attempt attempt = {tracepoints, NULL, size, event->tep};
     if (fault_contain(attempt_printing, &attempt))
         return true;
     int flags = event->flags;
