@@ -20,30 +20,28 @@ static bool is_clone_word(const char *word, size_t length)
     return false;
 }
 
-/* Whether the text is a run such as ".isra.0.cold" or ".123". */
-static bool is_clone_suffix(const char *text)
+/* Where the name's last run such as ".isra.0.cold" or ".123" starts, or NULL. */
+static char *find_clone_suffix(char *name)
 {
-    while (*text == '.') {
-        size_t length = strcspn(++text, ".");
-        if (!length || (strspn(text, DIGITS) != length && !is_clone_word(text, length)))
-            return false;
-        text += length;
+    char *suffix = NULL;
+    for (char *end = name + strlen(name), *dot; (dot = memrchr(name, '.', (size_t)(end - name))); end = dot) {
+        size_t length = (size_t)(end - dot) - 1;
+        if (dot == name || !length || (strspn(dot + 1, DIGITS) != length && !is_clone_word(dot + 1, length)))
+            break;
+        suffix = dot;
     }
-    return !*text;
+    return suffix;
 }
 
 /* Go has functions such as main.cold and main.func1.2, so a suffix needs more proof than its shape. */
 static void cut_clone_suffix(char *name, const struct table *known)
 {
-    for (char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
-        if (dot == name || !is_clone_suffix(dot))
-            continue;
-        bool numbered = strpbrk(dot, DIGITS), only_numbers = !dot[strspn(dot, "." DIGITS)];
-        if (only_numbers ? dot == strchr(name, '.')
-                         : numbered || table_find(known, name, (size_t)(dot - name)))
-            *dot = '\0';
+    char *dot = find_clone_suffix(name);
+    if (!dot)
         return;
-    }
+    bool numbered = strpbrk(dot, DIGITS), only_numbers = !dot[strspn(dot, "." DIGITS)];
+    if (only_numbers ? dot == strchr(name, '.') : numbered || table_find(known, name, (size_t)(dot - name)))
+        *dot = '\0';
 }
 
 /* Rust's older names end in "::h" and a hash. Its newer ones have a hash in brackets after each crate. */

@@ -2,62 +2,90 @@
 
 #include "base/text.h"
 
+/* The sum's events of one name, of which each part takes as many as it has. */
+struct event_list {
+    u32_vector indices;
+    uint32_t part, taken; /* the latest part that asked, and how many it took */
+};
+
+/* The events whose names differ only in modifiers. */
+struct variants {
+    struct event *first; /* of the sum's */
+    uint32_t in_sum;
+    uint32_t part, in_part;
+};
+
 void merger_open(struct merger *merger, struct profile *sum)
 {
-    *merger = (struct merger){sum, .objects = TABLE_OF(struct object *), .symbols = TABLE_OF(struct symbol),
+    *merger = (struct merger){sum,
+                              .by_name = TABLE_OF(struct event_list),
+                              .by_bare_name = TABLE_OF(struct variants),
+                              .objects = TABLE_OF(struct object *),
+                              .symbols = TABLE_OF(struct symbol),
                               .namesakes = TABLE_OF(const struct symbol *)};
 }
 
 void merger_close(struct merger *merger)
 {
     events_free(&merger->events);
+    for (size_t i = 0; i < table_count(&merger->by_name); i++)
+        vector_free(&((struct event_list *)table_at(&merger->by_name, i))->indices);
+    table_free(&merger->by_name);
+    table_free(&merger->by_bare_name);
     table_free(&merger->objects);
     table_free(&merger->symbols);
     table_free(&merger->namesakes);
     arena_free(&merger->arena);
 }
 
-static bool differ_only_in_modifiers(const struct event *a, const struct event *b)
+static void *find_by_name(struct table *table, const struct event *event, size_t length)
 {
-    size_t length = event_bare_length(a);
-    return a->wall == b->wall && length == event_bare_length(b) && memcmp(a->name, b->name, length) == 0;
+    AUTO_BUFFER struct buffer key = {0};
+    buffer_char(&key, event->wall ? 'w' : '-');
+    buffer_add(&key, event->name, length);
+    return table_intern(table, key.data, key.size, NULL);
 }
 
-/* The list's one event that has this one's name but for modifiers, or NULL. */
-static struct event *only_variant(const struct events *events, const struct event *event)
+static struct event_list *list_of(struct merger *merger, const struct event *event)
 {
-    struct event *found = NULL;
-    size_t count = 0;
-    vector_each (other, &events->all) {
-        if (differ_only_in_modifiers(*other, event)) {
-            found = *other;
-            count++;
-        }
-    }
-    return count == 1 ? found : NULL;
+    struct event_list *list = find_by_name(&merger->by_name, event, strlen(event->name));
+    if (list->part != merger->parts)
+        *list = (struct event_list){list->indices, merger->parts};
+    return list;
+}
+
+static struct variants *variants_of(struct merger *merger, const struct event *event)
+{
+    struct variants *variants = find_by_name(&merger->by_bare_name, event, event_bare_length(event));
+    if (variants->part != merger->parts)
+        *variants = (struct variants){variants->first, variants->in_sum, merger->parts};
+    return variants;
 }
 
 /* Root records "cycles" where another user gets "cycles:u". But one recording's two events stay two. */
-static uint32_t match_event(struct events *sum, const struct events *part, const struct event *event,
-                            bool *taken)
+static uint32_t match_event(struct merger *merger, const struct event *event)
 {
-    struct event *match = NULL;
-    for (size_t i = 0; !match && i < sum->all.count; i++) {
-        /* Recordings that were made alike list their events alike, so start where it most likely is. */
-        struct event *other = sum->all.items[(event->index + i) % sum->all.count];
-        if (!taken[other->index] && other->wall == event->wall && text_equal(other->name, event->name))
-            match = other;
-    }
-    if (!match && only_variant(part, event) && (match = only_variant(sum, event)))
+    struct event_list *list = list_of(merger, event);
+    struct variants *variants = variants_of(merger, event);
+    struct event *match;
+    if (list->taken < list->indices.count) {
+        match = merger->events.all.items[list->indices.items[list->taken++]];
+    } else if (variants->in_part == 1 && variants->in_sum == 1) {
+        match = variants->first;
+        list_of(merger, match)->indices.count = 0;
         match->name[event_bare_length(match)] = '\0';
-    if (!match) {
-        match = events_add(sum, &event->attr);
+        vector_push(&list_of(merger, match)->indices, match->index);
+    } else {
+        match = events_add(&merger->events, &event->attr);
         event_set_name(match, event->name);
         match->wall = event->wall;
+        vector_push(&list->indices, match->index);
+        list->taken++;
+        if (!variants->in_sum++)
+            variants->first = match;
     }
     match->attr.sample_type |= event->attr.sample_type;
     match->attr.branch_sample_type |= event->attr.branch_sample_type;
-    taken[match->index] = true;
     return match->index;
 }
 
@@ -121,10 +149,11 @@ void merger_match(struct merger *merger, const struct profile *part, const struc
                   struct matches *matches)
 {
     *matches = (struct matches){0};
-    AUTO_FREE bool *taken = memory_zeroed(merger->events.all.count + events->all.count, sizeof *taken);
+    merger->parts++;
     vector_each (event, &events->all)
-        vector_push(&matches->events,
-                    (*event)->synthetic ? 0 : match_event(&merger->events, events, *event, taken));
+        variants_of(merger, *event)->in_part++;
+    vector_each (event, &events->all)
+        vector_push(&matches->events, (*event)->synthetic ? 0 : match_event(merger, *event));
 
     size_t count = frames_count(part->model->frames);
     AUTO_FREE struct frame **sorted = frames_sorted(part->model->frames);

@@ -13,6 +13,8 @@
 struct merger {
     struct profile *sum;
     struct events events;
+    struct table by_name, by_bare_name; /* of the events */
+    uint32_t parts;
     struct table objects, symbols, namesakes;
     struct arena arena;
 };

@@ -96,6 +96,9 @@ void rows_open(struct rows *rows, const struct profile *profile, const struct sl
         }
         table_free(table);
     }
+    rows->of_event = memory_zeroed(rows->shown.count, sizeof *rows->of_event);
+    for (uint32_t i = 0; i < table_count(&rows->all); i++)
+        vector_push(&rows->of_event[rows_context(rows, table_at(&rows->all, i))->event], i);
 }
 
 void rows_close(struct rows *rows)
@@ -109,6 +112,9 @@ void rows_close(struct rows *rows)
     free(rows->context_of_shard);
     table_free(&rows->contexts);
     table_free(&rows->all);
+    for (size_t i = 0; i < rows->shown.count; i++)
+        vector_free(&rows->of_event[i]);
+    free(rows->of_event);
     vector_free(&rows->shown);
     vector_free(&rows->overall);
 }

@@ -26,6 +26,7 @@ struct rows {
     struct table contexts;        /* in these, `from`, `to` and `data` are sites and not frames */
     uint32_t **context_of_shard;  /* from a shard's own numbering to the one here */
     struct table all;             /* of struct row */
+    u32_vector *of_event;         /* for each event in `shown`, its rows */
     counts_vector shown, overall; /* by event; the second includes what filters left out */
 };
 

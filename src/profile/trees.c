@@ -3,6 +3,13 @@
 #define NO_TREE UINT32_MAX
 #define END_OF_PATH UINT32_MAX
 
+/*
+ * Every function of a stack has a tree that repeats the rest of it, which comes to the square of its depth.
+ * So the trees of callers share this many levels. Each may still be as deep as perf's.
+ */
+#define MAX_LEVELS_OF_CALLERS (1 << 18)
+#define MIN_LEVELS 128
+
 /* A stack on its way through a tree. */
 struct walker {
     uint32_t position; /* in the paths */
@@ -42,6 +49,9 @@ struct planting {
     uint32_t *paths;
     uint32_t *starts;      /* by stack, and then the end */
     struct counts *counts; /* by stack */
+    uint32_t stack_count;
+
+    atomic_size_t next_tree;
 };
 
 static uint64_t least_period(const struct planting *planting, const struct row *row)
@@ -134,6 +144,7 @@ static void spell_shard(void *context, size_t index)
 struct branch {
     size_t first, count;
     struct tree_node **children;
+    size_t levels_left;
 };
 
 struct tally {
@@ -151,21 +162,38 @@ struct grower {
     VECTOR(struct branch) branches;
 };
 
-static bool is_heavier(const struct sites *functions, const struct tree_node *a, const struct tree_node *b)
+static int compare_tallies(const void *left, const void *right, void *context)
 {
-    if (a->counts.period != b->counts.period)
-        return a->counts.period > b->counts.period;
-    return sites_compare(sites_at(functions, a->site), sites_at(functions, b->site)) < 0;
+    const struct grower *grower = context;
+    const struct sites *functions = &grower->planting->forest->functions;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    int order = COMPARE(grower->tallies[b].counts.period, grower->tallies[a].counts.period);
+    return order ? order : sites_compare(sites_at(functions, a), sites_at(functions, b));
 }
 
-static struct tree_node *add_node(struct grower *grower, struct tree_node **list, uint32_t site,
-                                  struct counts counts)
+static struct tree_node *new_node(struct grower *grower, uint32_t site, struct counts counts)
 {
-    struct tree_node *node = arena_copy(grower->arena, &(struct tree_node){site, counts}, sizeof *node);
-    while (*list && is_heavier(&grower->planting->forest->functions, *list, node))
-        list = &(*list)->next;
-    node->next = *list;
-    return *list = node;
+    return arena_copy(grower->arena, &(struct tree_node){site, counts}, sizeof(struct tree_node));
+}
+
+/* Forgets the sites that are too light, and sorts the others, the heaviest first. Returns their sum. */
+static struct counts keep_heavy_sites(struct grower *grower)
+{
+    struct counts sum = {0};
+    size_t count = 0;
+    vector_each (site, &grower->touched) {
+        struct tally *tally = &grower->tallies[*site];
+        if (tally->counts.period < grower->least) {
+            *tally = (struct tally){0};
+            continue;
+        }
+        counts_add(&sum, tally->counts);
+        grower->touched.items[count++] = *site;
+    }
+    grower->touched.count = count;
+    if (count > 1)
+        qsort_r(grower->touched.items, count, sizeof(uint32_t), compare_tallies, grower);
+    return sum;
 }
 
 /* Sorts a branch's walkers by their next function, and makes a node for each that is heavy enough. */
@@ -185,15 +213,16 @@ static void split(struct grower *grower, struct branch branch)
         counts_add(&tallies[site].counts, planting->counts[walkers[i].stack]);
     }
 
+    struct counts heavy = keep_heavy_sites(grower);
+    if (!branch.levels_left && grower->touched.count)
+        *branch.children = new_node(grower, TREE_CUT, heavy);
     size_t kept = 0;
-    vector_each (site, &grower->touched) {
-        struct tally *tally = &tallies[*site];
-        if (tally->counts.period < grower->least) {
-            tally->walkers = 0;
-            continue;
-        }
-        struct tree_node *node = add_node(grower, branch.children, *site, tally->counts);
-        vector_push(&grower->branches, (struct branch){branch.first + kept, tally->walkers, &node->children});
+    for (size_t i = 0; branch.levels_left && i < grower->touched.count; i++) {
+        struct tally *tally = &tallies[grower->touched.items[i]];
+        struct tree_node *node = *branch.children = new_node(grower, grower->touched.items[i], tally->counts);
+        branch.children = &node->next;
+        vector_push(&grower->branches, (struct branch){branch.first + kept, tally->walkers, &node->children,
+                                                       branch.levels_left - 1});
         tally->next_place = kept;
         kept += tally->walkers;
     }
@@ -209,31 +238,51 @@ static void split(struct grower *grower, struct branch branch)
         tallies[*site] = (struct tally){0};
 }
 
-static void grow_tree(void *context, size_t tree)
+/* The stack that holds a position, which is `stack` or a later one; and most often a near one. */
+static uint32_t find_stack(const struct planting *planting, uint32_t stack, uint32_t position)
 {
-    const struct planting *planting = context;
-    uint32_t row = planting->row_of_tree.items[tree];
-    struct grower grower = {planting, &planting->forest->arenas[tree],
-                            least_period(planting, table_at(&planting->rows->all, row))};
+    for (uint32_t step = 1; planting->starts[stack + 1] <= position;) {
+        bool fits = step < planting->stack_count - stack && planting->starts[stack + step] <= position;
+        stack += fits ? step : 0;
+        step = fits ? 2 * step : 1;
+    }
+    return stack;
+}
+
+static void grow_tree(struct grower *grower, size_t tree)
+{
+    const struct planting *planting = grower->planting;
+    const struct row *row = table_at(&planting->rows->all, planting->row_of_tree.items[tree]);
+    grower->least = least_period(planting, row);
+    grower->walkers.count = 0;
     uint32_t stack = 0;
     for (size_t i = 0; i < planting->rows->profile->shard_count; i++) {
         for (const struct entry_block *block = planting->shards[i].entries[tree].first; block;
              block = block->next) {
             for (const uint32_t *position = block->positions; position < block->positions + block->count;
                  position++) {
-                while (planting->starts[stack + 1] <= *position)
-                    stack++;
-                vector_push(&grower.walkers, (struct walker){*position, stack});
+                stack = find_stack(planting, stack, *position);
+                vector_push(&grower->walkers, (struct walker){*position, stack});
             }
         }
     }
-    vector_reserve(&grower.spare, grower.walkers.count);
+    vector_reserve(&grower->spare, grower->walkers.count);
+    bool is_leaf = row->self.samples && row->self.period >= grower->least;
+    size_t levels = is_leaf ? SIZE_MAX : MAX(MAX_LEVELS_OF_CALLERS / planting->row_of_tree.count, MIN_LEVELS);
+    if (grower->walkers.count)
+        vector_push(&grower->branches, (struct branch){0, grower->walkers.count,
+                                                       &planting->forest->roots[table_index(row)], levels});
+    while (grower->branches.count)
+        split(grower, grower->branches.items[--grower->branches.count]);
+}
+
+static void grow_trees(void *context, size_t job)
+{
+    struct planting *planting = context;
+    struct grower grower = {planting, &planting->forest->arenas[job]};
     grower.tallies = memory_zeroed(table_count(&planting->forest->functions.all), sizeof *grower.tallies);
-    if (grower.walkers.count)
-        vector_push(&grower.branches,
-                    (struct branch){0, grower.walkers.count, &planting->forest->roots[row]});
-    while (grower.branches.count)
-        split(&grower, grower.branches.items[--grower.branches.count]);
+    for (size_t tree; (tree = planting->next_tree++) < planting->row_of_tree.count;)
+        grow_tree(&grower, tree);
     vector_free(&grower.walkers);
     vector_free(&grower.spare);
     vector_free(&grower.touched);
@@ -269,6 +318,7 @@ static void make_room_for_paths(struct planting *planting, unsigned shards)
     planting->counts = memory_zeroed(stacks, sizeof *planting->counts);
     planting->starts = memory_zeroed(stacks + 1, sizeof *planting->starts);
     planting->starts[stacks] = (uint32_t)length;
+    planting->stack_count = (uint32_t)stacks;
 }
 
 void forest_open(struct forest *forest, const struct rows *rows, struct tree_options options)
@@ -279,12 +329,12 @@ void forest_open(struct forest *forest, const struct rows *rows, struct tree_opt
     sites_open(&forest->functions, rows->slots, SITE_FUNCTION);
     choose_rows(&planting);
     forest->roots = memory_zeroed(table_count(&rows->all), sizeof(struct tree_node *));
-    forest->arena_count = planting.row_of_tree.count;
+    forest->arena_count = shards;
     forest->arenas = memory_zeroed(forest->arena_count, sizeof *forest->arenas);
 
     make_room_for_paths(&planting, shards);
     thread_for_each(shards, shards, spell_shard, &planting);
-    thread_for_each(shards, planting.row_of_tree.count, grow_tree, &planting);
+    thread_for_each(shards, shards, grow_trees, &planting);
 
     for (unsigned i = 0; i < shards; i++) {
         free(planting.shards[i].entries);

@@ -8,8 +8,11 @@
 
 #include "profile/rows.h"
 
+/* Stands in for the levels that a caller's tree leaves to the rows of its leaves. */
+#define TREE_CUT UINT32_MAX
+
 struct tree_node {
-    uint32_t site; /* in the forest's functions */
+    uint32_t site; /* in the forest's functions, or TREE_CUT */
     struct counts counts;
     struct tree_node *children, *next; /* the heaviest first */
 };

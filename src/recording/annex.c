@@ -93,7 +93,9 @@ bool annex_read_before(int fd, uint64_t end, enum annex_kind kind, struct buffer
         !record_take(&rest, &record) || !annex_owns(&record) || load_u32(last + 16) != kind)
         return true;
     uint64_t size = load_u64(last + 24);
-    if (size > end || size > FORMAT_LARGEST_SECTION)
+    if (size <= end && size > FORMAT_LARGEST_SECTION)
+        return error_at(err, end - size, "ringside's own section is over the limit of 1 GiB");
+    if (size > end)
         return error_at(err, end - sizeof last, "ringside's own section claims %llu bytes",
                         (unsigned long long)size);
 

@@ -72,7 +72,7 @@ static bool read_attrs(struct recording *recording, struct error *err)
 }
 
 /* A file that ends among its features still has all its samples, so that is only worth a warning. */
-static void read_features(struct recording *recording)
+static bool read_features(struct recording *recording, struct error *err)
 {
     const struct file_header *header = &recording->header;
     struct file_section entry = {header->data.offset + header->data.size, sizeof entry};
@@ -80,19 +80,22 @@ static void read_features(struct recording *recording)
     for (unsigned number = 0; number < FEATURE_COUNT; number++) {
         if (!(header->features[0] >> number & 1))
             continue;
-        struct error err;
-        bool found = read_section(&recording->input, entry, "the list of header sections", &bytes, &err);
+        bool found = read_section(&recording->input, entry, "the list of header sections", &bytes, err);
         struct cursor in = cursor_over(buffer_bytes(&bytes));
-        if (!found || !read_section(&recording->input, take_section(&in), "a header section", &bytes, &err)) {
+        struct file_section section = found ? take_section(&in) : entry;
+        if (!found || !read_section(&recording->input, section, "a header section", &bytes, err)) {
+            if (range_within(section.offset, section.size, recording->input.size))
+                return false;
             notes_add(recording->model->notes, "%s: %s; its samples are whole, but names may be missing",
-                      recording->name, err.message);
+                      recording->name, err->message);
             recording->unfinished = true;
-            return;
+            return true;
         }
         *features_begin(&recording->features, number) = bytes;
         bytes = (struct buffer){0};
         entry.offset += entry.size;
     }
+    return true;
 }
 
 static bool take_names(struct recording *recording, const struct buffer *contents, struct error *err)
@@ -150,8 +153,8 @@ static bool read_file_header(struct recording *recording, uint64_t size, struct 
                   header->data.size > end - header->data.offset
                       ? "its tail is cut off"
                       : "its writer was killed or is still running");
-    else
-        read_features(recording);
+    else if (!read_features(recording, err))
+        return false;
     if (features_has(&recording->features, FEATURE_DIRECTORY) && recording->format != RECORDING_DIRECTORY)
         return error_set(err, "it is only the header of a recording; give the directory that holds it");
     if (recording->format == RECORDING_DIRECTORY &&

@@ -122,6 +122,14 @@ void input_unread(struct input *input, struct bytes bytes)
         input_seek(input, input->offset - bytes.size, input->limit);
         return;
     }
+    input->offset -= bytes.size;
+    /* What was looked at may be far larger than what is put back, and is not copied again. */
+    if (bytes.size <= input->ahead_used) {
+        input->ahead_used -= bytes.size;
+        if (bytes.size)
+            memcpy(input->ahead.data + input->ahead_used, bytes.data, bytes.size);
+        return;
+    }
     struct buffer ahead = {0};
     buffer_add_bytes(&ahead, bytes);
     if (input->ahead.size)
@@ -129,7 +137,6 @@ void input_unread(struct input *input, struct bytes bytes)
     buffer_free(&input->ahead);
     input->ahead = ahead;
     input->ahead_used = 0;
-    input->offset -= bytes.size;
 }
 
 bool input_peek(struct input *input, size_t size, struct bytes *out, struct error *err)

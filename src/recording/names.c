@@ -2,7 +2,8 @@
 
 #include "recording/annex.h"
 
-#define MOST_INLINE_DEPTH 4096
+/* At one address, besides the function that holds them. */
+#define MAX_INLINED_CALLS 4096
 
 enum {
     OBJECT_TIMED = 1
@@ -70,7 +71,7 @@ static void encode_sources(struct encoding *encoding, struct frame *const *frame
     uint64_t previous = 0;
     for (size_t i = 0; i < count; i++) {
         const struct source_chain *source = frame_source(frames[i]);
-        if (!source)
+        if (!source || source->count > MAX_INLINED_CALLS + 1)
             continue;
         buffer_varint(out, source->count);
         buffer_varint(out, frame_lookup_offset(frames[i]) - previous);
@@ -150,6 +151,7 @@ void names_encode(const struct frames *frames, bool with_sources, struct buffer 
 struct decoding {
     struct cursor in;
     VECTOR(const char *) strings;
+    bool is_too_deep;
 };
 
 static const char *take_string(struct decoding *decoding, bool required)
@@ -184,7 +186,8 @@ static void decode_sources(struct decoding *decoding, struct object *object)
     struct cursor *in = &decoding->in;
     VECTOR(struct source_place) places = {0};
     for (uint64_t offset = 0, depth; (depth = cursor_varint(in));) {
-        if (depth > MOST_INLINE_DEPTH) {
+        if (depth > MAX_INLINED_CALLS + 1) {
+            decoding->is_too_deep = true;
             cursor_fail(in);
             break;
         }
@@ -226,6 +229,9 @@ bool names_decode(struct bytes contents, struct objects *objects, struct error *
     for (uint64_t count = cursor_varint(in); count && !cursor_overran(in); count--)
         decode_object(&decoding, objects);
     vector_free(&decoding.strings);
+    if (decoding.is_too_deep)
+        return error_set(err, "its stored names are over the limit of %d inlined calls at one address",
+                         MAX_INLINED_CALLS);
     return !cursor_overran(in) ||
            error_set(err, "its stored names are damaged, %zu bytes in", cursor_offset(in));
 }

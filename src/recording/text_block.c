@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "catalog/generic.h"
+#include "recording/text_limits.h"
 #include "recording/text_parse.h"
 
 #include <inttypes.h>
@@ -16,6 +17,7 @@ struct known_event {
 /* The sample whose lines are being read. */
 struct pending {
     bool open;
+    const char *start; /* of its first line */
     struct text_header header;
     struct stack_frame place; /* from the header's own line, if it has one */
 };
@@ -127,7 +129,7 @@ static bool push_frame(struct text_reader *reader, const struct stack_frame *fra
 {
     struct stack *stack = &reader->worker->stack;
     if (stack->count == STACK_MOST_FRAMES)
-        return error_set(err, "a stack is over the limit of %d frames", STACK_MOST_FRAMES);
+        return text_limits_check_frames(stack->count + 1, err);
     stack->frames[stack->count++] = *frame;
     return true;
 }
@@ -206,7 +208,7 @@ static bool open_sample(struct text_reader *reader, struct pending *pending, cha
 {
     if (!close_sample(reader, pending, err))
         return false;
-    *pending = (struct pending){.open = true};
+    *pending = (struct pending){true, line};
     if (!text_parse_header(line, following[0] == '\t' || text_may_be_frame(following), &pending->header))
         return error_set(err, "this is not a line of `perf script` text or of folded stacks");
     const char *text = pending->header.frame;
@@ -244,12 +246,31 @@ static bool read_script_line(struct text_reader *reader, struct pending *pending
     if (line[0] != '\t' && !(in_stack && text_may_be_frame(line) && !text_has_time(line)))
         return open_sample(reader, pending, line, following, err);
     if (!pending->open)
-        *pending = (struct pending){true, {.identity = {.pid = -1, .tid = -1, .cpu = -1}, .period = 1}};
+        *pending = (struct pending){true, line, {.identity = {.pid = -1, .tid = -1, .cpu = -1}, .period = 1}};
     if (pending->header.is_sideband)
         return true;
     const struct stack_frame *frame = find_frame(reader, line, strlen(line), false);
     return frame ? push_frame(reader, frame, err)
                  : error_set(err, "expected a frame: \"ADDRESS SYMBOL (OBJECT)\"");
+}
+
+static bool read_line(struct text_reader *reader, struct pending *pending, char *line, const char *following,
+                      struct error *err)
+{
+    /* Nearly every line is far too short to need measuring. */
+    const char *start = pending->open ? pending->start : line;
+    const char *end = (size_t)(following - start) > TEXT_MAX_SAMPLE ? line + strlen(line) : NULL;
+    if (end && !text_limits_check_sample((size_t)(end - line), err))
+        return false;
+    if (!line[strspn(line, " \t")])
+        return close_sample(reader, pending, err);
+    if (text_is_comment(line))
+        return true;
+    if (reader->names->recording->format == RECORDING_FOLDED)
+        return read_folded_line(reader, line, err);
+    if (!read_script_line(reader, pending, line, following, err))
+        return false;
+    return !end || text_limits_check_sample((size_t)(end - pending->start), err);
 }
 
 static bool read_lines(struct text_reader *reader, struct buffer *block, struct error *err)
@@ -259,17 +280,10 @@ static bool read_lines(struct text_reader *reader, struct buffer *block, struct 
         reader->comms = TABLE_OF(const char *);
         reader->events = TABLE_OF(struct known_event);
     }
-    bool folded = reader->names->recording->format == RECORDING_FOLDED;
     struct pending pending = {0};
     char *rest = buffer_terminate(block);
     for (char *line; (line = text_take_line(&rest)); reader->line++) {
-        bool done = true;
-        if (!line[strspn(line, " \t")])
-            done = close_sample(reader, &pending, err);
-        else if (!text_is_comment(line))
-            done = folded ? read_folded_line(reader, line, err)
-                          : read_script_line(reader, &pending, line, rest, err);
-        if (!done)
+        if (!read_line(reader, &pending, line, rest, err))
             return error_prefix(err, "line %" PRIu64, reader->line);
     }
     if (rest != (char *)block->data + block->size)

@@ -1,6 +1,7 @@
 #include "recording/text_branch_lines.h"
 
 #include "base/text.h"
+#include "recording/text_limits.h"
 #include "recording/text_parse.h"
 
 #include <inttypes.h>
@@ -208,7 +209,7 @@ static bool read_branch_line(struct branch_reader *reader, char *line, char *rec
         read_prefix(reader, line);
     }
     struct place_finder finder = begin_sample(reader);
-    if (!read_branches(reader, &finder, record, err))
+    if (!text_limits_check_frames(reader->frames.count, err) || !read_branches(reader, &finder, record, err))
         return false;
     if (reader->frames.count)
         place_frames(reader, &finder);
@@ -225,7 +226,7 @@ static bool read_frame(struct branch_reader *reader, char *line, struct error *e
     if (!frame.inlined)
         vector_push(&reader->frames, (struct written_frame){frame.address, frame.object});
     reader->open |= line[0] == '\t';
-    return true;
+    return !reader->open || text_limits_check_frames(reader->frames.count, err);
 }
 
 static bool read_header(struct branch_reader *reader, char *line, struct error *err)
@@ -274,11 +275,15 @@ static bool read_line(struct branch_reader *reader, char *line, char *end, char 
 
 bool branch_lines_read(struct branch_reader *reader, char *text, size_t size, struct error *err)
 {
+    const char *sample = text;
     for (char *line = text, *end; line < text + size; line = end + 1, reader->line++) {
         end = memchr(line, '\n', (size_t)(text + size - line));
         char *stop = end > line && end[-1] == '\r' ? end - 1 : end;
         *stop = '\0';
-        if (!read_line(reader, line, stop, (char)(end + 1 < text + size ? end[1] : '\0'), err))
+        if (!reader->open || (line[0] != '\t' && !text_is_branch(line)))
+            sample = line;
+        if (!text_limits_check_sample((size_t)(stop - sample), err) ||
+            !read_line(reader, line, stop, (char)(end + 1 < text + size ? end[1] : '\0'), err))
             return error_prefix(err, "line %" PRIu64, reader->line);
     }
     flush_frames(reader);

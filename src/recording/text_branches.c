@@ -6,11 +6,9 @@
 
 #include "base/text.h"
 #include "recording/text_branch_lines.h"
-
-#include <inttypes.h>
+#include "recording/text_limits.h"
 
 #define BLOCK_SIZE (256 * KIB)
-#define LARGEST_SAMPLE (64 * MIB)
 
 struct stream {
     struct recording *recording;
@@ -47,7 +45,7 @@ static size_t whole_part(char *block, size_t size)
         char *line = before ? before + 1 : block;
         if (branch_lines_find_record(line, end) || has_sideband(line, (size_t)(end - line)))
             return (size_t)(end + 1 - block);
-        stacks |= *line == '\t';
+        stacks |= *line == '\t' || end[1] == '\t';
         if (!after_blank && line + strspn(line, " \r") == end)
             after_blank = end + 1;
         if (!after_plain && line + strspn(line, "0123456789\r") != end)
@@ -79,10 +77,9 @@ static bool read_block(struct stream *stream, struct buffer *block, struct error
 {
     struct input *input = &stream->recording->input;
     for (size_t got;;) {
-        size_t wanted = MAX(BLOCK_SIZE, block->size);
-        if (block->size > LARGEST_SAMPLE)
-            return error_set(err, "line %" PRIu64 ": a sample is over the limit of 64 MiB",
-                             stream->lines + 1);
+        if (!text_limits_check_block(buffer_bytes(block), stream->lines + 1, err))
+            return false;
+        size_t wanted = text_limits_next_read(block->size, BLOCK_SIZE);
         if (!input_read(input, buffer_room(block, wanted), wanted, wanted, &got, err))
             return false;
         block->size += got;

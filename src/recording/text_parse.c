@@ -153,7 +153,7 @@ bool text_parse_frame(char *line, struct text_frame *out)
     if (!text_may_be_frame(line) || !text_take_hex(&after, &out->address))
         return false;
     char *symbol = line + (after - line) + strspn(after, BLANKS), *end = symbol;
-    while (*end && !((end == symbol || end[-1] == ' ') && text_is_branch(end)))
+    while (*end && !(*end == '0' && (end == symbol || end[-1] == ' ') && text_is_branch(end)))
         end++;
     end = trim_end(symbol, end);
     char *object = find_object(symbol, end);

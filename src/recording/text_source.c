@@ -3,10 +3,10 @@
 
 #include "base/text.h"
 #include "recording/text_block.h"
+#include "recording/text_limits.h"
 #include "recording/text_parse.h"
 
 #define BLOCK_SIZE (512 * KIB)
-#define LARGEST_SAMPLE (64 * MIB)
 
 struct text_source {
     struct source source;
@@ -52,6 +52,24 @@ static const char *next_content_line(char **rest)
     return line;
 }
 
+/* Copies the start of the text: enough to hold the first line with content, and the start of the next. */
+static bool peek_first_lines(struct input *input, struct buffer *text, struct error *err)
+{
+    for (size_t size = 2 * BLOCK_SIZE;; size += text_limits_next_read(size, BLOCK_SIZE)) {
+        struct bytes start;
+        if (!input_peek(input, size, &start, err))
+            return false;
+        text->size = 0;
+        buffer_add_bytes(text, start);
+        char *rest = buffer_terminate(text);
+        next_content_line(&rest);
+        bool has_line = rest < (char *)text->data + text->size;
+        memcpy(text->data, start.data, start.size);
+        if (has_line || start.size < size || size > TEXT_MAX_SAMPLE)
+            return true;
+    }
+}
+
 bool text_source_detect(struct recording *recording, struct error *err)
 {
     struct bytes start;
@@ -60,7 +78,9 @@ bool text_source_detect(struct recording *recording, struct error *err)
         return false;
     size_t mark = bytes_start_with(start, TEXT_BYTE_ORDER_MARK, 3) ? 3 : 0;
     AUTO_BUFFER struct buffer text = {0};
-    buffer_add(&text, start.data + mark, start.size - mark);
+    if (!input_skip(&recording->input, mark, &complete, err) ||
+        !peek_first_lines(&recording->input, &text, err))
+        return false;
     char *rest = buffer_terminate(&text);
     const char *first = next_content_line(&rest), *second = next_content_line(&rest);
     if (!first)
@@ -72,7 +92,7 @@ bool text_source_detect(struct recording *recording, struct error *err)
          (first[0] != ' ' && !(second && text_may_be_frame(second) && !text_folded_count(second, &count))));
     folded &= !(second && second[0] == '\t');
     recording->format = folded ? RECORDING_FOLDED : RECORDING_SCRIPT;
-    return input_skip(&recording->input, mark, &complete, err);
+    return true;
 }
 
 bool text_source_has_samples(struct input *input)
@@ -81,7 +101,8 @@ bool text_source_has_samples(struct input *input)
     if (!input_peek(input, BLOCK_SIZE, &start, &(struct error){0}) || memchr(start.data, 0, start.size))
         return false;
     AUTO_BUFFER struct buffer text = {0};
-    buffer_add_bytes(&text, start);
+    if (!peek_first_lines(input, &text, &(struct error){0}))
+        return false;
     char *rest = buffer_terminate(&text);
     const char *first = next_content_line(&rest);
     uint64_t count;
@@ -116,8 +137,10 @@ static size_t whole_part(char *block, size_t size, bool folded)
             return (size_t)(newline + 1 - block);
         indented |= newline[1] == '\t';
     }
-    /* A whole block with no blank lines, times or stacks has a sample on each line. */
-    return indented || size < BLOCK_SIZE ? 0 : (size_t)(last_end + 1 - block);
+    /* A whole block with no blank lines, times or stacks has a sample on each line. A stack may yet follow
+     * the last. */
+    const char *before_last = memrchr(block, '\n', (size_t)(last_end - block));
+    return indented || size < BLOCK_SIZE || !before_last ? 0 : (size_t)(before_last + 1 - block);
 }
 
 static bool read_block(struct text_source *text, struct buffer *block, struct batch *batch,
@@ -127,12 +150,14 @@ static bool read_block(struct text_source *text, struct buffer *block, struct ba
     WITH_BUSY_LOCK(&text->lock);
     block->size = 0;
     for (size_t whole = 0, got; !whole && !text->ended;) {
-        size_t wanted = MAX(BLOCK_SIZE, block->size);
         text->ended = true;
-        if (block->size > LARGEST_SAMPLE)
-            return error_set(err, "line %llu: a sample is over the limit of 64 MiB",
-                             (unsigned long long)text->lines + 1);
-        if (!input_read(&recording->input, buffer_room(block, wanted), 1, wanted, &got, err))
+        if (!text_limits_check_block(buffer_bytes(block), text->lines + 1, err))
+            return false;
+        /* A slow pipe's samples are taken as they come, but a huge one is not searched again for each piece.
+         */
+        size_t wanted = text_limits_next_read(block->size, BLOCK_SIZE),
+               least = block->size < BLOCK_SIZE ? 1 : wanted;
+        if (!input_read(&recording->input, buffer_room(block, wanted), least, wanted, &got, err))
             return false;
         block->size += got;
         text->ended = !got;

@@ -63,12 +63,13 @@ static void gather_lines(struct table_text *table)
     const struct report *report = table->report;
     const struct rows *rows = report->rows;
     bool by_total = report->style.cumulative && !report->style.brief;
+    if (table->event->index >= rows->shown.count)
+        return;
     AUTO_BUFFER struct buffer cells = {0};
-    for (size_t i = 0; i < table_count(&rows->all); i++) {
-        const struct row *row = table_at(&rows->all, i);
+    vector_each (index, &rows->of_event[table->event->index]) {
+        const struct row *row = table_at(&rows->all, *index);
         struct counts weight = by_total ? row->total : row->self;
-        if (rows_context(rows, row)->event != table->event->index ||
-            share(table, weight) < report->style.least_share ||
+        if (share(table, weight) < report->style.least_share ||
             (!report->style.cumulative && !row->self.samples) || is_clutter(table, row))
             continue;
         cells.size = 0;

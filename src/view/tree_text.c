@@ -15,7 +15,10 @@ struct drawing {
 
 static void add_name(const struct drawing *drawing, const struct tree_node *node)
 {
-    describe_function(drawing->out, sites_at(&drawing->forest->functions, node->site));
+    if (node->site == TREE_CUT)
+        buffer_text(drawing->out, "[continued under the row of each leaf]");
+    else
+        describe_function(drawing->out, sites_at(&drawing->forest->functions, node->site));
     buffer_char(drawing->out, '\n');
 }
 
