@@ -43,8 +43,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         settings->symbol = value;
         return true;
     case OPTION_EVENT:
-        settings->event = value;
-        return true;
+        return reading_take_event(&settings->event, value, err);
     case 'M':
         settings->intel = text_equal(value, "intel");
         return settings->intel || text_equal(value, "att") ||
@@ -129,6 +128,8 @@ static bool print_functions(struct settings *settings, const struct hotspots *ho
 static bool run(struct settings *settings, struct error *err)
 {
     struct reading *reading = &settings->reading;
+    if (settings->no_source && settings->sources.folder)
+        return error_set(err, "--source-dir does not go with --no-source");
     const struct profile *profile =
         reading_open(reading, err) ? reading_profile(reading, 0, true, err) : NULL;
     AUTO_FREE bool *chosen = profile ? reading_choose_event(reading, settings->event, err) : NULL;

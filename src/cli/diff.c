@@ -63,8 +63,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_PERCENT_LIMIT:
         return parse_percent("--percent-limit", value, &settings->style.least_share, err);
     case 'e':
-        settings->event = value;
-        return true;
+        return reading_take_event(&settings->event, value, err);
     case 'i':
         return add_path(settings, value, err);
     default:
@@ -108,9 +107,15 @@ static bool parse_arguments(const struct usage *usage, int argc, char **argv, in
 /* A recording that went wrong must not pass for a program that got faster. */
 static bool check_judgeable(const struct settings *settings, const struct calls *calls, struct error *err)
 {
-    for (const struct calls_side *side = calls->sides; side < calls->sides + SIDES; side++)
-        if (settings->most_growth >= 0 && !side->counts.samples)
+    if (settings->most_growth < 0)
+        return true;
+    for (const struct calls_side *side = calls->sides; side < calls->sides + SIDES; side++) {
+        if (!side->counts.samples)
             return error_set(err, "%s: --fail-above has no samples to judge", side->name);
+        /* A filter may well keep nothing of one run. */
+        if (side->empty_run && !settings->reading.filter_option)
+            return error_set(err, "%s: --fail-above has no samples to judge in this run", side->empty_run);
+    }
     return true;
 }
 
@@ -153,8 +158,9 @@ int diff_main(int argc, char **argv)
         "diff",
         " [OLD [NEW]]",
         "Compares the time of each function in two profiles, which may come from different\n"
-        "builds, and marks the changes that sampling alone could cause as noise. OLD and NEW\n"
-        "are anything that `report` reads (perf.data.old and perf.data).",
+        "builds, and marks the changes that chance could cause as noise. OLD and NEW are\n"
+        "anything that `report` reads (perf.data.old and perf.data). A folder may hold several\n"
+        "runs; where their numbers differ, the mean run is compared.",
         "  ringside diff before.data after.data\n"
         "  ringside diff --fail-above 5 main.data branch.data\n",
         groups,

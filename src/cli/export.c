@@ -36,7 +36,7 @@ struct settings {
     struct reading reading;
     enum format format;
     const char *event, *path, *weight, *rows;
-    bool event_found;
+    bool event_found, event_shown; /* an input lists it; a sample of it was written */
     struct output output;
     struct chrome_trace trace;
 };
@@ -67,8 +67,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return text_equal(value, "stacks") || text_equal(value, "samples") ||
                error_set(err, "--rows takes stacks or samples, not '%s'", value);
     case 'e':
-        settings->event = value;
-        return true;
+        return reading_take_event(&settings->event, value, err);
     default:
         settings->path = text_equal(value, "-") ? NULL : value;
         return true;
@@ -145,6 +144,7 @@ static bool add_to_trace(struct settings *settings, struct error *err)
         return false;
     bool read = reading_run(reading, &settings->trace.consumer, true, err);
     chrome_trace_end(&settings->trace);
+    settings->event_shown = settings->trace.event_shown;
     return read && check_times(reading->recording, err);
 }
 
@@ -154,7 +154,9 @@ static bool print_rows(struct settings *settings, struct error *err)
     CLEANUP(jsonl_close) struct jsonl jsonl;
     jsonl_open(&jsonl, reading->recording, settings->event, !reading->no_inline, &settings->output,
                reading->jobs);
-    return reading_run(reading, &jsonl.consumer, true, err);
+    bool read = reading_run(reading, &jsonl.consumer, true, err);
+    settings->event_shown |= jsonl.event_shown;
+    return read;
 }
 
 static bool export_input(void *context, struct error *err)
@@ -171,6 +173,21 @@ static bool export_input(void *context, struct error *err)
     return true;
 }
 
+static bool check_event(struct settings *settings, struct error *err)
+{
+    struct reading *reading = &settings->reading;
+    if (!settings->event || settings->event_shown)
+        return true;
+    if (!settings->event_found)
+        return error_set(err, "%s: it has no event '%s'", reading->name, settings->event);
+    if (!reading->filter_option)
+        return error_set(err, "%s: it has no samples of the event '%s'", reading->name, settings->event);
+    if (reading->any_taken)
+        notes_add(&reading->notes, "%s: it has no sample of %s that matches the filters", reading->name,
+                  settings->event);
+    return true;
+}
+
 static bool export_samples(struct settings *settings, struct error *err)
 {
     struct reading *reading = &settings->reading;
@@ -180,9 +197,7 @@ static bool export_samples(struct settings *settings, struct error *err)
     struct chrome_style style = {settings->event, !reading->no_inline, reading->members.count > 1};
     if (settings->format == FORMAT_TRACE)
         chrome_trace_open(&settings->trace, style, &settings->output, reading->jobs);
-    bool done = reading_each(reading, export_input, settings, err) &&
-                (!settings->event || settings->event_found ||
-                 error_set(err, "%s: it has no event '%s'", reading->name, settings->event));
+    bool done = reading_each(reading, export_input, settings, err) && check_event(settings, err);
     if (settings->format == FORMAT_TRACE)
         done = chrome_trace_close(&settings->trace, done, err);
     return output_finish(&settings->output, done, err);

@@ -129,6 +129,7 @@ static void add_input(struct gathering *gathering, size_t index, struct filter *
     if (adding) {
         merger_match(&reading->merger, &part, recording->events, &matches);
         totals_add(&reading->totals, recording, matches.events.items);
+        runs_add(&reading->runs, recording);
     }
     pass_turn(gathering);
     if (adding)

@@ -154,6 +154,13 @@ int options_parse(const struct usage *usage, int argc, char **argv, int *status)
     return -1;
 }
 
+const char *options_name(const struct option *table, int id)
+{
+    while (table->id != id)
+        table++;
+    return table->name;
+}
+
 bool options_number(const char *name, const char *value, uint64_t least, uint64_t most, uint64_t *out,
                     struct error *err)
 {

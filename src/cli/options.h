@@ -41,6 +41,9 @@ int options_parse(const struct usage *usage, int argc, char **argv, int *status)
 /* Reports a mistake on the command line, and returns the exit status for it. */
 int options_refuse(const struct usage *usage, struct error *err);
 
+/* The long name of an option that the table has. */
+const char *options_name(const struct option *table, int id);
+
 /* For take(): a whole number within limits. */
 bool options_number(const char *name, const char *value, uint64_t least, uint64_t most, uint64_t *out,
                     struct error *err);

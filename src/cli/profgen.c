@@ -242,6 +242,7 @@ static bool make_profile(struct profgen *profgen, size_t index, struct error *er
     if (!gather_counts(profgen, index, &counts, err) ||
         !generate_profile(subject, &counts, &profgen->recipe, &contents, &functions, err))
         return false;
+    profgen_say_idle_options(profgen, subject, counts.kind != CONTEXTS_NONE);
     if (!image_is_intact(subject->object->image))
         return error_set(err, "%s: it changed while it was being read", subject->path);
     AUTO_FREE char *path = output_path(profgen, subject);
@@ -286,5 +287,6 @@ int profgen_main(int argc, char **argv)
     vector_free(&profgen.unsymbolized);
     vector_free(&profgen.build_id_lists);
     vector_free(&profgen.pids);
+    vector_free(&profgen.tuning);
     return status;
 }

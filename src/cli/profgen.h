@@ -15,6 +15,7 @@ struct profgen {
     unsigned jobs;
     bool ignore_stacks;
     struct recipe recipe;
+    int_vector tuning; /* the options that were given to tune a pass, other than to turn it off */
 
     struct notes notes;
     member_vector members; /* what the inputs stand for */
@@ -25,6 +26,10 @@ struct profgen {
 
 /* Returns false with *status set if the command should exit. */
 bool profgen_parse(struct profgen *profgen, int argc, char **argv, int *status);
+
+/* Names each option that was given for a pass that this profile does not go through. */
+void profgen_say_idle_options(const struct profgen *profgen, const struct subject *subject,
+                              bool has_contexts);
 
 /* What became of all the samples, for one binary, and which of them its profile is made from. */
 struct outcome {

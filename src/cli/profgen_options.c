@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "cli/console.h"
 #include "cli/profgen.h"
 
 #define MOST_JOBS 1024
@@ -84,14 +85,6 @@ struct parsing {
     bool skip_symbolization, merge_given;
 };
 
-static const char *name_of(int id)
-{
-    const struct option *option = options;
-    while (option->id != id)
-        option++;
-    return option->name;
-}
-
 static bool take_switch(struct parsing *parsing, int id, const char *value, struct error *err)
 {
     struct recipe *recipe = &parsing->profgen->recipe;
@@ -101,9 +94,11 @@ static bool take_switch(struct parsing *parsing, int id, const char *value, stru
                               &recipe->trim_cold,           &recipe->nest};
     bool on = !value || text_equal(value, "1") || strcasecmp(value, "true") == 0;
     *switches[id - OPTION_SKIP_SYMBOLIZATION] = on;
+    if (on && id >= OPTION_TAIL_CALLS)
+        vector_push(&parsing->profgen->tuning, id);
     parsing->merge_given |= id == OPTION_MERGE_COLD;
     return on || text_equal(value, "0") || strcasecmp(value, "false") == 0 ||
-           error_set(err, "--%s takes 0 or 1, not '%s'", name_of(id), value);
+           error_set(err, "--%s takes 0 or 1, not '%s'", options_name(options, id), value);
 }
 
 static bool take_number(struct profgen *profgen, int id, const char *value, struct error *err)
@@ -112,11 +107,12 @@ static bool take_number(struct profgen *profgen, int id, const char *value, stru
     int64_t number,
         least = id == OPTION_COMPRESS_RECURSION || id == OPTION_CONTEXT_DEPTH ? -1 : id == OPTION_COLD_DEPTH;
     if (!text_to_signed(value, &number) || number < least)
-        return error_set(err, "--%s needs a whole number from %d up, not '%s'", name_of(id), (int)least,
-                         value);
+        return error_set(err, "--%s needs a whole number from %d up, not '%s'", options_name(options, id),
+                         (int)least, value);
     int64_t *const numbers[] = {&recipe->limits.longest_cycle, &recipe->limits.deepest, &recipe->cold_depth,
                                 &recipe->hot_count, &recipe->cold_count};
     *numbers[id - OPTION_COMPRESS_RECURSION] = number;
+    vector_push(&profgen->tuning, id);
     return true;
 }
 
@@ -198,6 +194,38 @@ static bool settle(const struct parsing *parsing, struct error *err)
     if (!parsing->merge_given)
         recipe->merge_cold = !recipe->preinline;
     return true;
+}
+
+/* Why an option does nothing, or NULL. */
+static const char *why_idle(const struct recipe *recipe, int id, const struct subject *subject,
+                            bool has_contexts)
+{
+    bool shapes_counts = id == OPTION_COMPRESS_RECURSION || id == OPTION_CONTEXT_DEPTH;
+    bool is_for_any = id == OPTION_TRIM_COLD || id == OPTION_COLD_COUNT;
+    if (recipe->format == PROFILE_BOLT || (recipe->format == PROFILE_UNSYMBOLIZED && !shapes_counts))
+        return "this format holds raw counts";
+    if (!has_contexts && !is_for_any)
+        return "the profile has no contexts";
+    if (id == OPTION_TAIL_CALLS && !subject->has_probes)
+        return "the binary has no pseudo probes";
+    if (id == OPTION_COLD_DEPTH && !recipe->merge_cold)
+        return "cold contexts are not merged";
+    if (id == OPTION_HOT_COUNT && !recipe->merge_cold && !recipe->trim_cold)
+        return "cold contexts are neither merged nor trimmed";
+    if (id == OPTION_COLD_COUNT && !(has_contexts ? recipe->preinline : recipe->trim_cold))
+        return has_contexts ? "the pre-inliner is off" : "cold functions are not trimmed";
+    return NULL;
+}
+
+/* llvm-profgen takes these in any mode, and build scripts rely on that, so they are not refused. */
+void profgen_say_idle_options(const struct profgen *profgen, const struct subject *subject, bool has_contexts)
+{
+    vector_each (id, &profgen->tuning) {
+        const char *reason = why_idle(&profgen->recipe, *id, subject, has_contexts);
+        if (reason)
+            console_say("%s: --%s has no effect, since %s", subject->path, options_name(options, *id),
+                        reason);
+    }
 }
 
 bool profgen_parse(struct profgen *profgen, int argc, char **argv, int *status)

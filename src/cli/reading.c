@@ -75,8 +75,9 @@ static bool add_names(string_vector *names, const char *list, struct error *err)
         AUTO_BUFFER struct buffer text = {0};
         if (!file_read(AT_FDCWD, list + strlen("file://"), &text))
             return error_system(err, errno, "cannot read %s", list);
+        size_t before = names->count;
         text_split(buffer_terminate(&text), "\r\n", names);
-        return true;
+        return names->count > before || error_set(err, "%s holds no names", list);
     }
     int depth = 0;
     for (const char *start = list, *at = list;; at++) {
@@ -93,7 +94,7 @@ static bool add_names(string_vector *names, const char *list, struct error *err)
 
 static bool add_numbers(int_vector *numbers, const char *name, const char *list, struct error *err)
 {
-    return text_to_numbers(list, numbers) ||
+    return (text_to_numbers(list, numbers) && numbers->count) ||
            error_set(err, "%s needs a list of numbers, not '%s'", name, list);
 }
 
@@ -106,9 +107,19 @@ bool reading_add_input(struct reading *reading, const char *path, struct error *
     return true;
 }
 
+bool reading_take_event(const char **event, const char *name, struct error *err)
+{
+    if (*event && !text_equal(*event, name))
+        return error_set(err, "--event can be given only once");
+    *event = name;
+    return true;
+}
+
 static bool take_input_option(void *settings, int id, const char *value, struct error *err)
 {
     struct reading *reading = settings;
+    if (id != 'i' && id != 'f' && id != 'v')
+        reading->search_option = options_name(input_options, id);
     switch (id) {
     case 'i':
         return reading_add_input(reading, value, err);
@@ -142,6 +153,10 @@ static bool take_view_option(void *settings, int id, const char *value, struct e
     struct reading *reading = settings;
     struct filter *filter = &reading->filter;
     uint64_t jobs;
+    if (id == OPTION_INLINE || id == OPTION_NO_INLINE)
+        reading->inline_option = options_name(view_options, id);
+    else if (id != OPTION_JOBS)
+        reading->filter_option = options_name(view_options, id);
     switch (id) {
     case OPTION_JOBS:
         if (!options_number("--jobs", value, 1, MOST_JOBS, &jobs, err))
@@ -163,8 +178,11 @@ static bool take_view_option(void *settings, int id, const char *value, struct e
     case OPTION_SPAN:
         return add_names(&filter->spans, value, err);
     case OPTION_TIME:
+        if (reading->times && !text_equal(reading->times, value))
+            return error_set(err,
+                             "--time can be given only once; it takes several ranges, with spaces between");
         reading->times = value;
-        return true;
+        return value[strspn(value, " ,")] || text_equal(value, ",") || error_set(err, "--time needs a range");
     default:
         reading->no_inline = id == OPTION_NO_INLINE;
         return true;
@@ -231,6 +249,17 @@ static void note_repeats(struct reading *reading)
     }
 }
 
+static bool check_search(struct reading *reading, bool all_text, struct error *err)
+{
+    if (!all_text || !reading->search_option)
+        return true;
+    (void)error_set(err, "%s: text brings its own names, so --%s does not apply to it", reading->name,
+                    reading->search_option);
+    if (reading->is_compared)
+        notes_add(&reading->notes, "%s", err->message);
+    return reading->is_compared;
+}
+
 bool reading_open(struct reading *reading, struct error *err)
 {
     if (reading->name)
@@ -256,7 +285,7 @@ bool reading_open(struct reading *reading, struct error *err)
     }
     reading->recording = gathering_open(reading, reading->members.items, &reading->filter, err);
     reading->name = reading->recording ? memory_string(reading->recording->name) : NULL;
-    return reading->recording;
+    return reading->recording && check_search(reading, recording_is_text(reading->recording), err);
 }
 
 static bool check_spans(const struct reading *reading, bool wanted, struct error *err)
@@ -268,14 +297,39 @@ static bool check_spans(const struct reading *reading, bool wanted, struct error
     return error_hint(err, "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`");
 }
 
+static void note_emptiness(struct reading *reading)
+{
+    bool has_samples =
+        reading->totals.records[PERF_RECORD_SAMPLE] || reading->totals.synthetic[SYNTHETIC_WAIT];
+    if (reading->filter_option && (has_samples || reading->totals.synthetic[SYNTHETIC_BEGIN]))
+        notes_add(&reading->notes, "%s: no sample matches the filters", reading->name);
+    else if (!has_samples)
+        notes_add(&reading->notes, "%s: it holds no samples", reading->name);
+    else
+        notes_add(&reading->notes, "%s: none of its samples has anything to count", reading->name);
+}
+
+/* What can only be told once every input has been read. */
+static bool check_totals(struct reading *reading, bool wants_spans, struct error *err)
+{
+    return check_spans(reading, wants_spans, err) &&
+           check_search(reading, reading->totals.text_inputs == reading->totals.inputs, err);
+}
+
 bool reading_run(struct reading *reading, struct consumer *consumer, bool ordered, struct error *err)
 {
     if (!gathering_run(reading->recording,
                        &(struct recording_pass){consumer, &reading->filter, reading->jobs, ordered}, err))
         return false;
     totals_add(&reading->totals, reading->recording, NULL);
-    return reading->totals.inputs < reading->members.count ||
-           check_spans(reading, consumer->wants_spans, err);
+    reading->any_taken |= reading->recording->counts.any_taken;
+    if (reading->totals.inputs < reading->members.count)
+        return true;
+    if (!check_totals(reading, consumer->wants_spans, err))
+        return false;
+    if (reading->filter_option && !reading->any_taken)
+        note_emptiness(reading);
+    return true;
 }
 
 static bool visit_each(struct reading *reading, bool (*visit)(void *context, struct error *err),
@@ -321,14 +375,6 @@ bool reading_has_stacks(const struct reading *reading)
     return any;
 }
 
-static void note_emptiness(struct reading *reading, uint64_t counted)
-{
-    if (!counted)
-        notes_add(&reading->notes, "%s: %s", reading->name,
-                  reading->totals.records[PERF_RECORD_SAMPLE] ? "no sample matches the filters"
-                                                              : "it holds no samples");
-}
-
 bool reading_count(struct reading *reading, struct error *err)
 {
     return reading_open(reading, err) && gathering_sum(reading, false, 0, false, err);
@@ -338,13 +384,14 @@ const struct profile *reading_profile(struct reading *reading, unsigned details,
                                       struct error *err)
 {
     if (!reading_open(reading, err) || !gathering_sum(reading, true, details, wants_sources, err) ||
-        !check_spans(reading, details & PROFILE_SPAN, err))
+        !check_totals(reading, details & PROFILE_SPAN, err))
         return NULL;
     const struct profile *profile = &reading->profile;
     size_t stacks = 0;
     for (unsigned i = 0; i < profile->shard_count; i++)
         stacks += table_count(&profile->shards[i].stacks);
-    note_emptiness(reading, stacks);
+    if (!stacks)
+        note_emptiness(reading);
     return profile;
 }
 
@@ -355,31 +402,88 @@ static bool are_twins(const struct perf_event_attr *a, const struct perf_event_a
            a->config != b->config && (uint32_t)a->config == (uint32_t)b->config;
 }
 
+static bool has_samples(const struct reading *reading, const struct event *event)
+{
+    return totals_samples(&reading->totals, event) || event->wall;
+}
+
+/* Without a name, the first with samples. A whole name goes before one that leaves out the modifiers. */
+static const struct event *find_event(const struct reading *reading, const char *name)
+{
+    const struct event *best = NULL;
+    int best_rank = name ? -1 : 0;
+    vector_each (item, &reading->events->all) {
+        const struct event *event = *item;
+        if (event->synthetic || (name && !event_is_called(event, name)))
+            continue;
+        int rank = has_samples(reading, event) + (name && text_equal(event->name, name) ? 2 : 0);
+        if (rank > best_rank) {
+            best = event;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+static bool refuse_event(const struct reading *reading, const char *name, const char *others,
+                         struct error *err)
+{
+    if (events_tell_wall_time(reading->events) && text_equal(name, synthetic_name(SYNTHETIC_WAIT))) {
+        (void)error_set(err, "%s: %s cannot be chosen, since waits count as samples of the clock",
+                        reading->name, name);
+        return error_hint(err, "leave out --event; the stacks of waits end in [blocked] or [preempted]");
+    }
+    bool is_listed = false;
+    vector_each (event, &reading->events->all)
+        is_listed |= event_is_called(*event, name);
+    return error_set(err, "%s: it has no %s '%s'; it has: %s", reading->name,
+                     is_listed ? "samples of the event" : "event", name, *others ? others : "no samples");
+}
+
+static void note_unmatched_event(struct reading *reading, const bool *chosen, const char *name)
+{
+    const struct profile *profile = &reading->profile;
+    bool has_others = false;
+    for (const struct profile_shard *shard = profile->shards; shard < profile->shards + profile->shard_count;
+         shard++) {
+        for (size_t i = 0; i < table_count(&shard->contexts); i++) {
+            if (chosen[profile_context(shard, i)->event])
+                return;
+            has_others = true;
+        }
+    }
+    if (has_others)
+        notes_add(&reading->notes, "%s: it has no sample of %s%s", reading->name, name,
+                  reading->filter_option ? " that matches the filters" : "");
+}
+
 bool *reading_choose_event(struct reading *reading, const char *name, struct error *err)
 {
     bool *chosen = memory_zeroed(reading->events->all.count, sizeof *chosen);
-    const struct event *first = NULL;
+    const struct event *first = find_event(reading, name);
+    bool any_sampled = false, is_ambiguous = false;
     AUTO_BUFFER struct buffer others = {0};
     vector_each (item, &reading->events->all) {
         const struct event *event = *item;
-        bool sampled = totals_samples(&reading->totals, event) || event->wall;
-        chosen[event->index] = first  ? are_twins(&first->attr, &event->attr)
-                               : name ? event_is_called(event, name)
-                                      : sampled;
-        if (chosen[event->index] && !first)
-            first = event;
-        else if (!chosen[event->index] && sampled)
-            buffer_format(&others, "%s%s", others.size ? ", " : "", event->name);
+        chosen[event->index] = first && (event == first || are_twins(&first->attr, &event->attr));
+        if (!has_samples(reading, event))
+            continue;
+        any_sampled |= chosen[event->index];
+        if (chosen[event->index])
+            continue;
+        is_ambiguous |= !name || event_is_called(event, name);
+        buffer_format(&others, "%s%s", others.size ? ", " : "", event->name);
     }
-    if (name && !first) {
+    if (name && !any_sampled && !(first && reading->is_compared)) {
         free(chosen);
-        (void)error_set(err, "%s: it has no event '%s'; it has: %s", reading->name, name,
-                        buffer_terminate(&others));
+        (void)refuse_event(reading, name, buffer_terminate(&others), err);
         return NULL;
     }
-    if (!name && first && others.size)
+    if (first && is_ambiguous)
         notes_add(&reading->notes, "%s: took %s only; --event chooses another: %s", reading->name,
                   first->name, buffer_terminate(&others));
+    if (first)
+        note_unmatched_event(reading, chosen, first->name);
     return chosen;
 }
 
@@ -399,7 +503,9 @@ struct reading reading_alike(const struct reading *reading)
                             .filter = filter_copy(&reading->filter),
                             .jobs = reading->jobs,
                             .no_inline = reading->no_inline,
-                            .verbose = reading->verbose};
+                            .verbose = reading->verbose,
+                            .filter_option = reading->filter_option,
+                            .search_option = reading->search_option};
 }
 
 int reading_main(struct reading *reading, const struct usage *usage, int argc, char **argv,
@@ -420,6 +526,7 @@ int reading_finish(struct reading *reading, const struct error *err)
     merger_close(&reading->merger);
     model_free(reading->library);
     vector_free(&reading->totals.samples);
+    runs_free(&reading->runs);
     vector_free(&reading->paths);
     folder_free(&reading->members);
     free(reading->name);

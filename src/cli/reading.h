@@ -4,6 +4,7 @@
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "profile/merger.h"
+#include "recording/runs.h"
 #include "recording/totals.h"
 #include "view/output.h"
 
@@ -16,6 +17,10 @@ struct reading {
     unsigned jobs;
     bool no_inline, verbose;
     bool spans_optional; /* the command shows spans if there are any, and does not need them */
+    bool is_compared;    /* so what means nothing for these inputs may still do so for the other side */
+
+    /* The name of an option of each kind that was given, or NULL; for the modes that cannot apply it. */
+    const char *filter_option, *search_option, *inline_option;
 
     struct notes notes;
     struct progress progress;
@@ -33,6 +38,8 @@ struct reading {
     struct merger merger;
     const struct events *events;
     struct totals totals;
+    bool any_taken;   /* reading_run() has had a sample that the filters keep */
+    struct runs runs; /* of several inputs that were summed; not yet finished */
 };
 
 struct option_group reading_input_options(struct reading *reading);
@@ -49,6 +56,9 @@ int reading_main(struct reading *reading, const struct usage *usage, int argc, c
 /* Does what -i does. */
 bool reading_add_input(struct reading *reading, const char *path, struct error *err);
 
+/* For an option that names the one event to show. */
+bool reading_take_event(const char **event, const char *name, struct error *err);
+
 /* A second reading, with the same options and no input yet. Make it before the first is read. */
 struct reading reading_alike(const struct reading *reading);
 
@@ -61,7 +71,8 @@ const struct profile *reading_profile(struct reading *reading, unsigned details,
 
 /*
  * Weights of different events do not add up, so some views hold one: the named one, or else the first with
- * samples. After reading_profile(), this returns a flag for each event, to be freed.
+ * samples. After reading_profile(), this returns a flag for each event, to be freed. Naming one that has no
+ * samples is an error.
  */
 bool *reading_choose_event(struct reading *reading, const char *name, struct error *err);
 

@@ -55,7 +55,8 @@ struct settings {
     bool shaped; /* the user has said what the table should hold */
     enum choice cumulative, callers_first;
     bool browses, json, trees, branches, stats, header, header_only;
-    double tree_threshold; /* or -1 */
+    double tree_threshold;    /* or -1 */
+    const char *table_option; /* the name of one that was given and shapes the table, or NULL */
 };
 
 static bool parse_percent(const char *text, double *share)
@@ -90,6 +91,8 @@ static bool parse_call_graph(struct settings *settings, const char *text, struct
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct settings *settings = context;
+    if (id != OPTION_STDIO && id != OPTION_STATS && id != OPTION_HEADER && id != OPTION_HEADER_ONLY)
+        settings->table_option = options_name(options, id);
     settings->shaped |= id == 's' || id == OPTION_PERCENT_LIMIT;
     settings->style.brief &=
         id != OPTION_STDIO && id != OPTION_CHILDREN && id != OPTION_NO_CHILDREN && id != 'g';
@@ -112,8 +115,6 @@ static bool take_option(void *context, int id, const char *value, struct error *
 static bool print_stats(struct reading *reading, const struct output *output, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (!filter_is_empty(&reading->filter))
-        return error_set(err, "--stats counts every record, so it takes no filter");
     if (!reading_count(reading, err))
         return false;
     summary_add_stats(&text, &reading->totals, reading->events);
@@ -160,8 +161,13 @@ static bool check_input(const struct settings *settings, struct error *err)
     const struct events *events = reading->recording ? reading->recording->events : reading->events;
     if (settings->trees && (!reading_has_stacks(reading) || (settings->columns.details & PROFILE_BRANCHES)))
         return error_set(err, "%s: -g needs call stacks, and there are none to show", reading->name);
-    return !events || !events->all.count || columns_check(&settings->columns, events, err) ||
-           error_prefix(err, "%s", reading->name);
+    if (!events || !events->all.count)
+        return true;
+    if (!columns_check(&settings->columns, events, err))
+        return error_prefix(err, "%s", reading->name);
+    if (settings->branches && !(events_sample_fields(events) & PERF_SAMPLE_BRANCH_STACK))
+        return error_set(err, "%s: -b has no branches to count; record with -b", reading->name);
+    return true;
 }
 
 static bool print_report(struct settings *settings, const struct output *output, struct error *err)
@@ -197,6 +203,9 @@ static bool print_report(struct settings *settings, const struct output *output,
     while (by_default && reading->totals.folded_inputs == reading->totals.inputs && columns->list.count > 1)
         vector_remove(&columns->list, 0);
     style->cumulative &= reading_has_stacks(reading);
+    if (settings->cumulative == CHOICE_YES && !style->cumulative)
+        notes_add(&reading->notes, "%s: --children needs call stacks, so only self time is shown",
+                  reading->name);
     return print_profile(settings, profile, with_inlines, output, err);
 }
 
@@ -215,8 +224,6 @@ static bool print_header(void *context, struct error *err)
 
 static bool browse(struct settings *settings, struct error *err)
 {
-    if (settings->branches || settings->stats)
-        return error_set(err, "--tui cannot be combined with %s", settings->stats ? "--stats" : "-b");
     struct ranking_style style = {.order =
                                       settings->cumulative == CHOICE_YES ? RANKING_BY_TOTAL : RANKING_BY_SELF,
                                   .self_only = settings->cumulative == CHOICE_NO,
@@ -229,20 +236,45 @@ static bool browse(struct settings *settings, struct error *err)
            browsing_run(&settings->reading, style, err);
 }
 
+/* For the modes that look at no sample. */
+static bool refuse_sample_options(const struct settings *settings, const char *mode, struct error *err)
+{
+    const struct reading *reading = &settings->reading;
+    if (reading->filter_option)
+        return error_set(err, "%s, so it takes no filter such as --%s", mode, reading->filter_option);
+    const char *given[] = {settings->table_option, reading->search_option, reading->inline_option};
+    for (size_t i = 0; i < countof(given); i++)
+        if (given[i])
+            return error_set(err, "%s, so it does not go with --%s", mode, given[i]);
+    return true;
+}
+
+static bool check_options(const struct settings *settings, struct error *err)
+{
+    if (settings->json && settings->trees)
+        return error_set(
+            err,
+            "--json prints only the rows, so it does not go with -g; export --format jsonl gives the stacks");
+    if (settings->json && (settings->header || settings->browses))
+        return error_set(err, "--json prints only the rows, so it does not go with %s",
+                         settings->header ? "--header" : "--tui");
+    if (settings->browses && (settings->branches || settings->trees))
+        return error_set(err, "--tui cannot be combined with %s", settings->branches ? "-b" : "-g");
+    if (settings->header_only && settings->stats)
+        return error_set(err, "--header-only does not go with --stats; give --header");
+    if (settings->header_only)
+        return refuse_sample_options(settings, "--header-only reads no samples", err);
+    return !settings->stats || refuse_sample_options(settings, "--stats counts every record", err);
+}
+
 static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
     struct output output = output_standard();
-    if (settings->json && (settings->trees || settings->stats || settings->header || settings->browses))
-        return error_set(err, "--json prints only the rows, so it does not go with %s",
-                         settings->trees    ? "-g; export --format jsonl gives the stacks"
-                         : settings->stats  ? "--stats"
-                         : settings->header ? "--header"
-                                            : "--tui");
-    if (!reading_open(&settings->reading, err) ||
+    if (!check_options(settings, err) || !reading_open(&settings->reading, err) ||
         (settings->header && !reading_each(&settings->reading, print_header, settings, err)))
         return false;
-    if (settings->browses && !settings->header_only)
+    if (settings->browses)
         return browse(settings, err);
     return settings->header_only || (settings->stats ? print_stats(&settings->reading, &output, err)
                                                      : print_report(settings, &output, err));

@@ -85,7 +85,15 @@ static bool print_input(void *context, struct error *err)
 static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
-    return reading_each(&settings->reading, print_input, settings, err);
+    struct reading *reading = &settings->reading;
+    if (!reading_each(reading, print_input, settings, err))
+        return false;
+    const uint64_t *records = reading->totals.records;
+    if ((settings->style.record_types & RECORD_TEXT_SWITCHES) && !records[PERF_RECORD_SWITCH] &&
+        !records[PERF_RECORD_SWITCH_CPU_WIDE])
+        notes_add(&reading->notes, "%s: --show-switch-events found none; record with --switch-events",
+                  reading->name);
+    return true;
 }
 
 int script_main(int argc, char **argv)

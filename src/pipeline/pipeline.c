@@ -31,6 +31,8 @@ static void *run_worker(void *argument)
     struct error err;
     if (!pipeline->source->feed(pipeline->source, worker, &err))
         fail(pipeline, &err);
+    if (worker->any_taken)
+        pipeline->any_taken = true;
     locator_close(&worker->locator);
     buffer_free(&worker->verdicts);
     free(worker);

@@ -80,6 +80,7 @@ struct pipeline {
 
     /* The rest starts as zeros. */
     atomic_bool failed;
+    atomic_bool any_taken; /* once it has run: whether there is a filter that kept something */
     pthread_mutex_t lock;
     pthread_cond_t turn_changed;
     uint64_t turn;
@@ -89,7 +90,7 @@ struct pipeline {
 struct worker {
     struct pipeline *pipeline;
     unsigned index;
-    bool wants_spans;
+    bool wants_spans, any_taken;
     struct locator locator;
     struct sample sample;
     struct observation observation;

@@ -32,8 +32,10 @@ static bool passes_filter(struct worker *worker, const struct observation *obser
     if (!filter_covers(filter, identity))
         return false;
     if (filter_takes_task(filter, identity, observation->comm) &&
-        filter_takes_span(filter, observation->span) && takes_leaf(worker, &observation->leaf))
+        filter_takes_span(filter, observation->span) && takes_leaf(worker, &observation->leaf)) {
+        worker->any_taken = true;
         return true;
+    }
     if (consumer->filtered_out && !observation->event->synthetic)
         consumer->filtered_out(consumer, worker, observation);
     return false;

@@ -51,6 +51,7 @@ struct adding {
     struct calls *calls;
     enum side side;
     const bool *chosen;
+    const struct table *run_of_file;
     struct slots slots;
     struct sites sites;
     uint32_t *function_of_site;
@@ -80,9 +81,15 @@ static void add_shard(const struct adding *adding, const struct profile_shard *s
 {
     struct calls *calls = adding->calls;
     AUTO_FREE uint32_t *threads = memory_zeroed(table_count(&shard->contexts), sizeof *threads);
-    for (size_t i = 0; i < table_count(&shard->contexts); i++)
-        if (adding->chosen[profile_context(shard, i)->event])
-            threads[i] = thread_of(calls, profile_context(shard, i));
+    AUTO_FREE uint32_t *runs = memory_zeroed(table_count(&shard->contexts), sizeof *runs);
+    for (size_t i = 0; i < table_count(&shard->contexts); i++) {
+        const struct context *context = profile_context(shard, i);
+        if (!adding->chosen[context->event])
+            continue;
+        threads[i] = thread_of(calls, context);
+        if (adding->run_of_file)
+            runs[i] = *(uint32_t *)table_find(adding->run_of_file, context->file, strlen(context->file));
+    }
 
     u32_vector slots = {0};
     vector_reserve(&calls->stacks, calls->stacks.count + table_count(&shard->stacks));
@@ -96,6 +103,7 @@ static void add_shard(const struct adding *adding, const struct profile_shard *s
         struct call_stack stack = {.depth = (uint32_t)MAX(slots.count, 1),
                                    .own = adding->function_of_site[adding->sites.of_leaf[counted.leaf]],
                                    .thread = threads[counted.context],
+                                   .run = runs[counted.context],
                                    .side = (uint8_t)adding->side,
                                    .counts = counted.counts};
         /* There is room for a process before it, and for a wait after it. */
@@ -117,6 +125,7 @@ static void describe_side(struct calls *calls, struct calls_side *side, const st
 {
     side->name = calls_text(calls, source->name);
     side->lost = source->lost;
+    side->runs = source->run_names ? (uint32_t)source->run_names->count : 1;
     side->unit = UNIT_SAMPLES;
     side->event = "samples";
     side->attr.type = PERF_TYPE_MAX;
@@ -135,10 +144,29 @@ static void describe_side(struct calls *calls, struct calls_side *side, const st
     }
 }
 
+static int compare_runs(const void *left, const void *right)
+{
+    return COMPARE(((const struct call_stack *)left)->run, ((const struct call_stack *)right)->run);
+}
+
+/* The side's stacks are those from `first` on. */
+static void group_runs(struct calls *calls, struct calls_side *side, const string_vector *names, size_t first)
+{
+    if (side->runs == 1 || first == calls->stacks.count)
+        return;
+    qsort(calls->stacks.items + first, calls->stacks.count - first, sizeof(struct call_stack), compare_runs);
+    uint32_t unseen = 0;
+    for (size_t i = first; i < calls->stacks.count; i++)
+        unseen += calls->stacks.items[i].run == unseen;
+    if (unseen < side->runs)
+        side->empty_run = calls_text(calls, names->items[unseen]);
+}
+
 void calls_add(struct calls *calls, enum side side, const struct calls_source *source)
 {
     const struct profile *profile = source->profile;
-    struct adding adding = {calls, side, source->chosen};
+    struct adding adding = {calls, side, source->chosen, source->run_of_file};
+    size_t first = calls->stacks.count;
     describe_side(calls, &calls->sides[side], source);
     slots_open(&adding.slots, profile->model->frames, profile->wants_sources);
     sites_open(&adding.sites, &adding.slots, SITE_FUNCTION);
@@ -147,6 +175,8 @@ void calls_add(struct calls *calls, enum side side, const struct calls_source *s
         adding.function_of_site[i] = function_of_site(calls, sites_at(&adding.sites, i));
     for (unsigned i = 0; i < profile->shard_count; i++)
         add_shard(&adding, &profile->shards[i]);
+    if (source->run_names)
+        group_runs(calls, &calls->sides[side], source->run_names, first);
     free(adding.function_of_site);
     sites_close(&adding.sites);
     slots_close(&adding.slots);
@@ -239,4 +269,21 @@ void calls_sum(const struct call_stack *stack, struct function_sum *sums)
     add_to_total(&sums[stack->own], stack);
     for (uint32_t i = 0; i < stack->depth; i++)
         add_to_total(&sums[stack->functions[i]], stack);
+}
+
+struct function_spread *calls_spread(const struct calls *calls)
+{
+    struct function_spread *spreads = memory_zeroed(table_count(&calls->functions), sizeof *spreads);
+    if (!calls_have_several_runs(calls))
+        return spreads;
+    vector_each (stack, &calls->stacks) {
+        spread_add(&spreads[stack->own].self, stack);
+        for (uint32_t i = 0; i <= stack->depth; i++) {
+            struct function_spread *function = &spreads[i < stack->depth ? stack->functions[i] : stack->own];
+            if (function->last_stack != stack)
+                spread_add(&function->total, stack);
+            function->last_stack = stack;
+        }
+    }
+    return spreads;
 }

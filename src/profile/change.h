@@ -9,11 +9,17 @@
 
 struct change {
     double old, new;
-    double noise; /* the largest difference that is put down to sampling */
+    double noise;   /* the largest difference that is put down to chance */
+    bool is_spread; /* that comes from how the runs vary, and not from sampling */
 };
 
-/* `counts` are by side. */
-struct change change_between(const struct calls *calls, const struct counts counts[SIDES], double deviations);
+/* The standard error of a difference between the sides, going by how their runs vary; or 0 for single runs.
+ */
+double change_standard_error(const struct calls *calls, const struct spread *spread);
+
+/* `counts` are by side, and `standard_error` is that of the same amount. */
+struct change change_between(const struct calls *calls, const struct counts counts[SIDES],
+                             double standard_error, double deviations);
 
 struct change change_of_whole(const struct calls *calls);
 

@@ -1,5 +1,7 @@
 #include "profile/flame.h"
 
+#include "profile/change.h"
+
 /* Stacks lie in the order they were first seen, so each is a cache miss, and its functions are another. */
 #define FETCH_AHEAD 12
 
@@ -8,6 +10,7 @@ struct flame_node {
     uint32_t first, count, ending; /* its stacks in the order; those that end here come first */
     uint32_t first_child, child_count;
     bool is_split;
+    float standard_error;
     uint64_t weight;
 };
 
@@ -19,6 +22,7 @@ struct callee {
 struct growth {
     struct flame *flame;
     struct callee *callees; /* by function, and then one for the stacks that end; all zero between uses */
+    struct spread *spreads; /* the same, if there are several runs; or NULL */
     u32_vector seen;
     uint32_t *keys, *sorted; /* as long as the order */
 };
@@ -47,6 +51,15 @@ static inline const uint32_t *function_at(const struct flame *flame, const struc
     return stack->functions + (flame->inverted ? (ptrdiff_t)stack->depth - 1 - depth : depth);
 }
 
+static float take_standard_error(struct growth *growth, uint32_t function)
+{
+    if (!growth->spreads)
+        return 0;
+    double error = change_standard_error(growth->flame->calls, &growth->spreads[function]);
+    growth->spreads[function] = (struct spread){0};
+    return (float)error;
+}
+
 /* Sorts a node's stacks by the next function in them, and gives it a child for each. */
 static void split_node(struct growth *growth, uint32_t index)
 {
@@ -63,6 +76,9 @@ static void split_node(struct growth *growth, uint32_t index)
         if (!growth->callees[key].count++ && key != none)
             vector_push(&growth->seen, key);
         growth->callees[key].weight += stack->counts.period;
+        /* The sort is stable, so a node that is not yet split has its stacks in their first order. */
+        if (growth->spreads && key != none)
+            spread_add(&growth->spreads[key], stack);
     }
     if (growth->seen.count > 1)
         qsort_r(growth->seen.items, growth->seen.count, sizeof(uint32_t), compare_callees, growth);
@@ -73,8 +89,10 @@ static void split_node(struct growth *growth, uint32_t index)
     flame->nodes.items[index] = node;
     vector_each (function, &growth->seen) {
         struct callee *callee = &growth->callees[*function];
-        vector_push(&flame->nodes, (struct flame_node){*function, node.depth + 1, node.first + next,
-                                                       callee->count, .weight = callee->weight});
+        vector_push(&flame->nodes,
+                    (struct flame_node){*function, node.depth + 1, node.first + next, callee->count,
+                                        .standard_error = take_standard_error(growth, *function),
+                                        .weight = callee->weight});
         callee->next = next;
         next += callee->count;
     }
@@ -126,7 +144,14 @@ void flame_open(struct flame *flame, const struct calls *calls, bool inverted, s
     struct growth growth = {flame, memory_zeroed(table_count(&calls->functions) + 1, sizeof(struct callee)),
                             .keys = memory_zeroed(count, sizeof(uint32_t)),
                             .sorted = memory_zeroed(count, sizeof(uint32_t))};
+    if (calls_have_several_runs(calls)) {
+        growth.spreads = memory_zeroed(table_count(&calls->functions) + 1, sizeof *growth.spreads);
+        vector_each (stack, &calls->stacks)
+            spread_add(growth.spreads, stack);
+        flame->nodes.items[0].standard_error = take_standard_error(&growth, 0);
+    }
     grow(&growth, limits);
+    free(growth.spreads);
     free(growth.callees);
     free(growth.keys);
     free(growth.sorted);
@@ -181,6 +206,7 @@ void flame_prune(struct flame *flame, uint64_t least)
         uint32_t box = (uint32_t)flame->boxes.count;
         add_box(flame, node->function, visit.parent_box, node->depth);
         add_shares(flame, share_of_lane, node->first, node->ending);
+        vector_last(&flame->boxes)->standard_error = node->standard_error;
         for (uint32_t index = node->first_child + node->child_count; index-- > node->first_child;) {
             const struct flame_node *child = &flame->nodes.items[index];
             if (child->is_split && child->weight >= least) {
@@ -190,6 +216,8 @@ void flame_prune(struct flame *flame, uint64_t least)
             if (flame->boxes.count == box + 1)
                 add_box(flame, FLAME_PRUNED, box, child->depth);
             add_shares(flame, share_of_lane, child->first, child->count);
+            /* The error of a sum is at most the sum of the errors. */
+            vector_last(&flame->boxes)->standard_error += child->standard_error;
             flame->heaviest_pruned = MAX(flame->heaviest_pruned, child->weight);
         }
     }

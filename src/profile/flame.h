@@ -38,6 +38,7 @@ struct flame_share {
 struct flame_box {
     uint32_t function, parent, depth;
     uint32_t first_share, share_count; /* of the stacks that end here */
+    float standard_error;              /* of its change, from change_standard_error() */
 };
 
 struct flame {

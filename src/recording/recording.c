@@ -174,11 +174,12 @@ bool recording_run(struct recording *recording, const struct recording_pass *pas
 {
     struct pipeline pipeline = {
         .consumer = pass->consumer, .model = recording->model, .filter = pass->filter, .jobs = pass->jobs};
-    if (recording_is_text(recording))
-        return text_source_run(recording, &pipeline, err);
-    pipeline.may_unwind = may_unwind(recording, pass->consumer);
-    if (!dispatch_run(recording, &pipeline, pass->ordered, err))
+    bool is_text = recording_is_text(recording);
+    pipeline.may_unwind = !is_text && may_unwind(recording, pass->consumer);
+    if (!(is_text ? text_source_run(recording, &pipeline, err)
+                  : dispatch_run(recording, &pipeline, pass->ordered, err)))
         return false;
+    recording->counts.any_taken = pipeline.any_taken;
     note_omissions(recording);
     return true;
 }

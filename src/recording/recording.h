@@ -28,6 +28,7 @@ struct recording_counts {
     uint64_t lost_synthetic;
     uint64_t waits;          /* which are among the first event's samples */
     struct time_range times; /* of the samples */
+    bool any_taken;          /* the pass had a filter, and it kept a sample */
     u64_vector whole_sizes;  /* where the last whole record ends: in the input, then in each part */
 };
 

@@ -18,6 +18,7 @@ void totals_add(struct totals *totals, const struct recording *recording, const 
 {
     const struct recording_counts *counts = &recording->counts;
     totals->inputs++;
+    totals->text_inputs += recording_is_text(recording);
     totals->folded_inputs += recording->format == RECORDING_FOLDED;
     totals->lost += recording_lost(recording);
     for (size_t type = 0; type < FORMAT_RECORD_TYPES; type++)

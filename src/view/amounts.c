@@ -10,6 +10,8 @@ void amounts_add(struct buffer *out, const struct calls *calls, double weight)
     uint64_t whole = weight < (double)UINT64_MAX ? (uint64_t)weight : UINT64_MAX;
     if (calls->sides[SIDE_NEW].unit == UNIT_NANOSECONDS)
         describe_duration(out, whole);
+    else if (calls_compare_means(calls) && weight < 100 && weight > (double)whole)
+        buffer_format(out, "%.1f", weight);
     else
         buffer_grouped(out, whole);
 }
@@ -75,4 +77,7 @@ void amounts_add_side(struct buffer *out, const struct calls *calls, enum side w
         buffer_grouped(out, side->lost);
         buffer_text(out, " lost");
     }
+    if (side->runs > 1)
+        buffer_format(out, "; %u runs%s", side->runs,
+                      calls_compare_means(calls) ? ", whose mean is compared" : "");
 }

@@ -130,16 +130,26 @@ static void begin_sample(const struct chrome_trace *trace, struct json *json,
         json_signed(json, "cpu", observation->sample->identity.cpu);
 }
 
+static bool is_chosen(const struct chrome_trace *trace, const struct event *event)
+{
+    const char *name = trace->style.event;
+    return !name || event_is_called(event, name) ||
+           (event_carries_waits(event) && event_is_called(trace->clock, name));
+}
+
 static void take_sample(struct consumer *consumer, struct worker *worker,
                         const struct observation *observation)
 {
-    const struct chrome_trace *trace = container_of(consumer, struct chrome_trace, consumer);
+    struct chrome_trace *trace = container_of(consumer, struct chrome_trace, consumer);
     struct chrome_worker *own = &trace->workers[worker->index];
     struct json *json = &own->json;
+    bool chosen = is_chosen(trace, observation->event);
+    if (chosen && !trace->event_shown)
+        trace->event_shown = true;
     /* A wait in the running state is a sum of many short stretches, so it has no extent. */
     if (observation->wait.state != WAIT_RUNNING)
         begin_wait(trace, json, observation);
-    else if (!trace->style.event || event_is_called(observation->event, trace->style.event))
+    else if (chosen)
         begin_sample(trace, json, observation);
     else
         return;
@@ -199,7 +209,7 @@ static void take_switch(struct consumer *consumer, struct worker *worker, const 
                         record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? WAIT_PREEMPTED : WAIT_BLOCKED};
     struct sample_identity *identity = &step.identity;
     /* Thread 0 is every CPU's idle task at once. */
-    if (trace->has_waits ||
+    if (trace->clock ||
         !sample_decode_trailer(&events_find_for_other(batch->events, record)->attr, record, identity) ||
         !identity->time || identity->tid <= 0)
         return;
@@ -317,12 +327,13 @@ bool chrome_trace_begin(struct chrome_trace *trace, const struct recording *reco
     trace->host = recording_host(recording) ? recording_host(recording) : recording->name;
     uint32_t number = table_index(table_intern(&trace->hosts, trace->host, strlen(trace->host), NULL));
     if (number >= MOST_HOSTS)
-        return error_set(err, "%s: a timeline has room for %d hosts", recording->name, MOST_HOSTS);
+        return error_set(err, "%s: a timeline has room for %d hosts, and that limit is reached",
+                         recording->name, MOST_HOSTS);
     if (!output_write(trace->output, &trace->json.text, err))
         return false;
     trace->id_shift = (int64_t)number * IDS_PER_HOST;
     trace->time_shift = trace->style.several ? features_wall_shift(&recording->features) : 0;
-    trace->has_waits = events_tell_wall_time(recording->events);
+    trace->clock = events_tell_wall_time(recording->events) ? recording->events->all.items[0] : NULL;
     trace->workers = memory_aligned(trace->jobs, sizeof *trace->workers);
     for (unsigned i = 0; i < trace->jobs; i++)
         trace->workers[i].calls = (struct call_names){trace->style.with_inlines};

@@ -23,10 +23,11 @@ struct chrome_trace {
     struct json json;
     struct table hosts;
     unsigned jobs;
+    atomic_bool event_shown; /* a sample or a wait of the style's event was written */
 
     /* Of the recording in hand. */
     const char *host;
-    bool has_waits;
+    const struct event *clock; /* what waits count as, or NULL if it has none */
     int64_t id_shift;
     uint64_t time_shift;
     struct table threads;

@@ -31,6 +31,7 @@ struct line {
 
 struct diff_table {
     const struct calls *calls;
+    const struct function_spread *spreads;
     bool shortens;
     VECTOR(struct line) lines;
     size_t hidden;
@@ -71,9 +72,11 @@ static void gather_lines(struct diff_table *table, struct function_sum *const su
     for (uint32_t id = 0; id < table_count(&calls->functions); id++) {
         const struct function_sum *old = &sums[SIDE_OLD][id], *new = &sums[SIDE_NEW][id];
         struct change self =
-            change_between(calls, (struct counts[]){new->self, old->self}, CHANGE_NOISE_OF_PART);
+            change_between(calls, (struct counts[]){new->self, old->self},
+                           change_standard_error(calls, &table->spreads[id].self), CHANGE_NOISE_OF_PART);
         struct change total =
-            change_between(calls, (struct counts[]){new->total, old->total}, CHANGE_NOISE_OF_PART);
+            change_between(calls, (struct counts[]){new->total, old->total},
+                           change_standard_error(calls, &table->spreads[id].total), CHANGE_NOISE_OF_PART);
         struct change change = totals ? total : self;
         double size = MAX(change.old, change.new);
         if (size <= 0 || (only_callers && !tells_more(total, self, whole)))
@@ -166,7 +169,10 @@ static void add_summary(struct buffer *out, const struct calls *calls)
     amounts_add_side(out, calls, SIDE_NEW);
     buffer_text(out, "\nTotal  ");
     amounts_add_change(out, calls, whole);
-    buffer_text(out, change_direction(whole) ? "; sampling explains up to " : " of up to ");
+    if (change_direction(whole))
+        buffer_format(out, "; %s explains up to ", whole.is_spread ? "the spread of the runs" : "sampling");
+    else
+        buffer_text(out, " of up to ");
     amounts_add(out, calls, whole.noise);
     buffer_char(out, '\n');
 }
@@ -180,10 +186,11 @@ bool diff_print(const struct calls *calls, struct diff_style style, const struct
     vector_each (stack, &calls->stacks)
         calls_sum(stack, sums[stack->side]);
 
+    AUTO_FREE struct function_spread *spreads = calls_spread(calls);
     AUTO_BUFFER struct buffer out = {0};
     add_summary(&out, calls);
     for (int totals = !style.self; totals <= style.total; totals++) {
-        struct diff_table table = {calls, .shortens = output->columns != 0};
+        struct diff_table table = {calls, spreads, .shortens = output->columns != 0};
         gather_lines(&table, sums, totals, style);
         if (table.lines.count || table.hidden)
             add_table(&out, &table,

@@ -98,16 +98,30 @@ static unsigned recorded_fields(const struct perf_event_attr *attr)
     return fields;
 }
 
+/* Those of an event's fields that only describe another, which it lacks. */
+static unsigned idle_fields(unsigned fields)
+{
+    unsigned idle = fields & FIELD_IP ? 0 : FIELD_SRCLINE;
+    if (!(fields & (FIELD_IP | FIELD_ADDR)))
+        idle |= FIELD_SYM | FIELD_SYMOFF | (fields & FIELD_BRSTACK ? 0 : FIELD_DSO);
+    return fields & FIELD_SYM ? idle : idle | FIELD_SYMOFF;
+}
+
 bool fields_check(const struct field_choice *choice, const struct events *events, struct error *err)
 {
-    unsigned wanted = 0, recorded = 0;
+    unsigned wanted = 0, recorded = 0, idle = ~0U;
     vector_each (event, &events->all) {
         wanted |= (*event)->synthetic ? 0 : choice->classes[class_of(&(*event)->attr)].added;
         recorded |= recorded_fields(&(*event)->attr);
+        idle &= idle_fields(fields_for(choice, *event, true));
     }
     if (wanted & ~recorded)
         return error_set(err, "cannot print the field '%s': its samples do not have it",
                          known[__builtin_ctz(wanted & ~recorded)].name);
+    if (wanted & idle)
+        return error_set(err, "cannot print the field '%s' without %s",
+                         known[__builtin_ctz(wanted & idle)].name,
+                         (wanted & idle) == FIELD_SYMOFF ? "'ip' and 'sym'" : "'ip'");
     return true;
 }
 

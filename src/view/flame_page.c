@@ -8,6 +8,9 @@
 #include "view/embedded.h"
 #include "view/short_name.h"
 
+#include <math.h>
+
+#define ERROR_STEPS 32
 #define MOST_BOXES 300000
 #define MOST_BYTES_OF_TREE 2800000
 #define MOST_BYTES_OF_FUNCTIONS 4000000
@@ -21,6 +24,7 @@ struct page {
     const struct calls *calls;
     uint64_t periods[SIDES];
     VECTOR(struct lane_sum) sums;
+    struct function_spread *spreads;
     uint64_t *weights; /* by function: its total over both sides */
     uint32_t *numbers; /* by function: its place in the page's list, if it is heavy enough to have one */
     uint64_t least;    /* that weight */
@@ -56,6 +60,12 @@ static void pack_counts(struct buffer *out, const struct page *page, uint32_t la
     pack(out, counts.samples);
     pack(out,
          counts.period >= expected ? 2 * (counts.period - expected) : 2 * (expected - counts.period) - 1);
+}
+
+/* Rounded up, in units that are this much finer than a weight. */
+static void pack_error(struct buffer *out, double error)
+{
+    pack(out, (uint64_t)ceil(MIN(error * ERROR_STEPS, 0x1p63)));
 }
 
 static void sum_functions(struct page *page)
@@ -97,6 +107,20 @@ static void add_function(struct json *json, const struct function *function)
     json_close(json, ']');
 }
 
+static void add_function_errors(struct json *json, const struct page *page)
+{
+    const struct calls *calls = page->calls;
+    struct buffer *out = json_value(json, "errors");
+    buffer_char(out, '"');
+    for (size_t id = 0; calls_have_several_runs(calls) && id < table_count(&calls->functions); id++) {
+        if (page->weights[id] < page->least)
+            continue;
+        pack_error(out, change_standard_error(calls, &page->spreads[id].self));
+        pack_error(out, change_standard_error(calls, &page->spreads[id].total));
+    }
+    buffer_char(out, '"');
+}
+
 /* Stops early, leaving the text unfit, once it has passed `most` bytes. */
 static void add_functions(struct json *json, struct page *page, size_t most)
 {
@@ -112,6 +136,7 @@ static void add_functions(struct json *json, struct page *page, size_t most)
     }
     json_close(json, ']');
     json_unsigned(json, "unlisted", unlisted);
+    add_function_errors(json, page);
     struct buffer *out = json_value(json, "sums");
     buffer_char(out, '"');
     vector_each (sum, &page->sums) {
@@ -163,6 +188,10 @@ static void add_tree(struct json *json, const struct page *page, const struct fl
         next_depth = box->depth + 1;
     }
     buffer_char(out, '"');
+    buffer_char(json_value(json, "errors"), '"');
+    for (size_t i = 0; calls_have_several_runs(page->calls) && i < flame->boxes.count; i++)
+        pack_error(out, flame->boxes.items[i].standard_error);
+    buffer_char(out, '"');
     json_close(json, '}');
 }
 
@@ -208,6 +237,7 @@ static void add_description(struct json *json, const struct page *page, const ch
         json_open(json, NULL, '{');
         json_bytes(json, "text", buffer_bytes(&text));
         json_unsigned(json, "period", page->periods[side]);
+        json_unsigned(json, "divisor", calls_divisor(calls, side));
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -220,7 +250,8 @@ static void add_description(struct json *json, const struct page *page, const ch
 double flame_add_page(struct buffer *out, const struct calls *calls, const char *title)
 {
     size_t count = table_count(&calls->functions);
-    struct page page = {calls, .weights = memory_zeroed(count, sizeof *page.weights),
+    struct page page = {calls, .spreads = calls_spread(calls),
+                        .weights = memory_zeroed(count, sizeof *page.weights),
                         .numbers = memory_zeroed(count, sizeof *page.numbers), .least = 1};
     for (size_t side = 0; side < SIDES; side++)
         page.periods[side] = calls->sides[side].counts.period / MAX(calls->sides[side].counts.samples, 1);
@@ -244,6 +275,7 @@ double flame_add_page(struct buffer *out, const struct calls *calls, const char 
     buffer_add_bytes(out, buffer_bytes(&json.text));
     buffer_text(out, mark + strlen(EMBEDDED_PROFILE_MARK));
     vector_free(&page.sums);
+    free(page.spreads);
     free(page.weights);
     free(page.numbers);
     return page.pruned_share;

@@ -117,10 +117,13 @@ static void add_label(struct buffer *out, const char *name, size_t room)
 {
     AUTO_BUFFER struct buffer brief = {0};
     short_name_add(&brief, name);
-    const char *start = buffer_terminate(&brief), *end;
-    while (text_width(start) > room && (end = strstr(start, "::")))
-        start = end + strlen("::");
-    if (text_width(start) <= room) {
+    char *start = buffer_terminate(&brief), *end;
+    size_t width = text_width(start);
+    for (char *colons; width > room && (colons = strstr(start, "::")); start = colons + strlen("::")) {
+        *colons = '\0';
+        width -= text_width(start) + strlen("::");
+    }
+    if (width <= room) {
         buffer_text(out, start);
         return;
     }
@@ -143,7 +146,8 @@ static const char *describe_box(const struct picture *picture, size_t box, const
     const struct placed *place = &picture->places[box];
     if (calls_are_compared(calls)) {
         struct change change =
-            change_between(calls, place->counts, box ? CHANGE_NOISE_OF_PART : CHANGE_NOISE_OF_WHOLE);
+            change_between(calls, place->counts, picture->flame.boxes.items[box].standard_error,
+                           box ? CHANGE_NOISE_OF_PART : CHANGE_NOISE_OF_WHOLE);
         int direction = change_direction(change);
         double size = fabs(change.new - change.old) / MAX(change.new, change.old);
         amounts_add_change(text, calls, change);
@@ -197,6 +201,9 @@ static void add_heading(const struct picture *picture, const char *title)
     AUTO_BUFFER struct buffer text = {0};
     text_add_printable(&text, title);
     add_text(picture->out, " class=\"title\"", MARGIN, TITLE_HEIGHT - 11, &text);
+    if (calls_compare_means(calls))
+        buffer_format(&text, "Means of %u and %u runs, ", calls->sides[SIDE_OLD].runs,
+                      calls->sides[SIDE_NEW].runs);
     if (calls_are_compared(calls))
         amounts_add_change(&text, calls, change_of_whole(calls));
     else

@@ -84,10 +84,13 @@ bool jsonl_print_stacks(const struct ordered *ordered, const struct events *even
 static void take_sample(struct consumer *consumer, struct worker *worker,
                         const struct observation *observation)
 {
-    const struct jsonl *jsonl = container_of(consumer, struct jsonl, consumer);
+    struct jsonl *jsonl = container_of(consumer, struct jsonl, consumer);
     const struct event *event = event_carries_waits(observation->event) ? jsonl->clock : observation->event;
-    if (jsonl->event && !event_is_called(event, jsonl->event))
+    if (jsonl->event && !event_is_called(event, jsonl->event) &&
+        !event_is_called(observation->event, jsonl->event))
         return;
+    if (!jsonl->event_shown)
+        jsonl->event_shown = true;
     struct jsonl_worker *own = &jsonl->workers[worker->index];
     struct json *json = &own->json;
     const struct sample_identity *identity = &observation->sample->identity;

@@ -20,6 +20,7 @@ struct jsonl {
     const char *host, *file;
     const struct event *clock; /* what waits count as */
     const char *event;         /* the only one to print, or NULL */
+    atomic_bool event_shown;
     const struct output *output;
     uint64_t wall_shift;
     struct jsonl_worker *workers;

@@ -388,6 +388,9 @@ void script_open(struct script *script, const struct recording *recording, const
         .workers = memory_aligned(jobs, sizeof *script->workers),
         .jobs = jobs,
     };
+    /* Text has no events yet. */
+    for (size_t i = 0; recording_is_text(recording) && i < FIELD_CLASSES; i++)
+        script->consumer.wants_spans |= (style->fields.classes[i].added & FIELD_SPAN) != 0;
     vector_each (event, &recording->events->all) {
         script->name_width = MAX(script->name_width, strlen((*event)->name));
         unsigned fields = fields_for(&style->fields, *event, style->with_stacks);

@@ -1,5 +1,6 @@
 import re
 import shutil
+import struct
 from pathlib import Path
 
 import perfdata
@@ -63,12 +64,116 @@ def test_a_recording_matches_its_own_text(runs):
     assert "as if taken at one rate" in ringside("diff", "folded", runs[0]).stderr
 
 
-def test_a_folder_is_one_side():
-    for folder, count in ("old", 2), ("new", 3):
+def folders(old, new):
+    """Each run is a count of samples in f(), or stacks."""
+    for folder, runs in ("old", old), ("new", new):
         Path(folder).mkdir()
-        for number in range(count):
-            write_folded(f"{folder}/{number}.folded", {"main;f": 500})
+        for number, run in enumerate(runs):
+            write_folded(f"{folder}/{number}.folded", run if isinstance(run, dict) else {"main;f": run})
+    return "old", "new"
+
+
+def write_run(path, count, start=0, event_id=1, command=("ringside", "record")):
+    """A recording of `count` ms, from `start` ms on, by a recorder whose event had that id."""
+
+    def feature(number, data):
+        return perfdata.record(80, perfdata.words(number) + data + bytes(-len(data) % 8))
+
+    line = b"".join(struct.pack("I", len(padded)) + padded for padded in map(perfdata.padded, command))
+    samples = [perfdata.sample(1, 16, (start + time) * 10**6, period=10**6) for time in range(1, count + 1)]
+    records = [feature(11, struct.pack("I", len(command)) + line), *samples]
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_bytes(perfdata.pipe(records, perfdata.attr() + perfdata.words(event_id)))
+
+
+def total(*arguments):
+    return re.search(r"(?m)^Total +(.*?):", ringside("diff", *arguments).stdout)[1]
+
+
+def test_equally_many_runs_are_summed():
+    done = ringside("diff", *folders([500, 500], [750, 750]))
+    assert "; 2 runs\n" in done.stdout and "mean" not in done.stdout + done.stderr
     assert rows("old", "new") == {"f": ("1,000", "1,500", "slower")}
+
+
+def test_unequally_many_runs_are_compared_by_their_means():
+    done = ringside("diff", "--fail-above", "10", *folders([990, 1000, 1010], [1440, 1460]), status=1)
+    assert "3 runs, whose mean" in done.stdout and "3 and 2 runs" in done.stderr and "grew by 45.0%" in done.stderr
+    assert rows("old", "new") == {"f": ("1,000", "1,450", "slower")}
+    assert rows("old/1.folded", "old") == {"f": ("1,000", "1,000", "noise")}
+
+
+@pytest.mark.parametrize(
+    "old, new, status",
+    [
+        ([7000, 10000, 13000], [9000, 12000, 15000], 0),
+        ([9900, 10000, 10100], [11900, 12000, 12100], 1),
+        ([7000, 10000, 13000], [12000], 0),
+        ([10000], [9000, 15000], 0),
+        ([7000, 10000, 13000], [27000, 33000], 1),
+        ([100, 100], [112, 112], 0),
+    ],
+)
+def test_the_spread_of_the_runs_is_noise(old, new, status):
+    ringside("diff", "--fail-above", "10", *folders(old, new), status=status)
+
+
+def test_each_function_has_its_own_spread():
+    old = [{"main;steady": 5000, "main;erratic;leaf": count} for count in (2000, 5000, 8000)]
+    new = [{"main;steady": 6000, "main;erratic;leaf": count} for count in (4000, 8000)]
+    changes = {"steady": ("5,000", "6,000", "slower"), "leaf": ("5,000", "6,000", "noise")}
+    assert rows(*folders(old, new)) == changes
+    assert rows("--children", "old", "new")["erratic"] == changes["leaf"]
+
+
+def test_a_series_is_one_run_and_two_under_one_name_are_two():
+    write_run("whole", 300)
+    for piece in range(3):
+        write_run(f"series/perf.data.202601311200000{piece}", 100, start=100 * piece)
+    write_run("series/perf.data.old", 900, event_id=9)
+    assert total("whole", "series") == "300 ms to 300 ms"
+    write_run("series/perf.data.2026013113000000", 250, start=1000, event_id=2)
+    write_run("series/perf.data", 250, start=1250, event_id=2)
+    assert total("whole", "series") == "300 ms to 400 ms"
+
+
+def test_snapshots_that_overlap_are_told():
+    for piece in range(2):
+        write_run(f"snapshots/perf.data.202601311200000{piece}", 100, start=50 * piece)
+    assert "overlap in time" in ringside("diff", "snapshots", "snapshots").stderr
+
+
+def test_real_series_and_directories_are_one_run_each():
+    Path("runs").mkdir()
+    for options in ["--switch-output=100ms"], ["--switch-output=100ms"], ["--threads"]:
+        record(*options, "-o", f"runs/{options[0][2]}.data", "--", program("split.c"), 400)
+    done = ringside("diff", "runs", "runs")
+    assert len(list(Path("runs").iterdir())) > 3 and "; 3 runs\n" in done.stdout and "overlap" not in done.stderr
+
+
+def test_the_ranks_of_a_job_are_one_run():
+    command = "ringside", "record", "-o", "%h.%p.data", "--", "app"
+    write_run("whole", 600)
+    for rank, count in enumerate((100, 200, 300)):
+        write_run(f"jobs/a.{rank}.data", count, start=rank, command=command)
+        write_run(f"apart/{rank}.data", count, command=("ringside", "record", "--", "date", "-u", "+%h"))
+    assert total("whole", "jobs") == "600 ms to 600 ms"
+    assert total("whole", "apart") == "600 ms to 200 ms"
+    write_run("jobs/a.9.data", 400, start=5000, command=command)
+    assert total("whole", "jobs") == "600 ms to 500 ms"
+
+
+def test_a_run_without_samples_does_not_pass_for_a_fast_one():
+    for name, count in {"old/1.data": 100, "new/1.data": 200, "new/2.data": 0}.items():
+        write_run(name, count)
+    assert "new/2.data: " in ringside("diff", "old", "new").stderr
+    assert "new/2.data: --fail-above" in ringside("diff", "--fail-above", "5", "old", "new", status=2).stderr
+
+
+def test_a_full_output_is_trouble_and_not_growth():
+    pair({"f": 100}, {"f": 900})
+    for arguments in "old new", "--fail-above 1 old new", "--help":
+        assert "No space left" in tools.run("sh", "-c", f"ringside diff {arguments} >/dev/full", status=2).stderr
 
 
 @pytest.mark.parametrize(

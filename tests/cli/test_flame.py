@@ -200,6 +200,20 @@ def test_a_base_colours_the_change(page):
     assert boxes["render (400 to 420: +20 (+5.0%), within noise)"].get("class") == "other"
 
 
+def test_a_base_of_several_runs_is_compared_as_diff_does(page):
+    for side, steady, erratic in ("old", 5000, (2000, 5000, 8000)), ("new", 6000, (4000, 8000)):
+        Path(side).mkdir()
+        for count in erratic:
+            write_folded(f"{side}/{count}.folded", {"main;steady": steady, "main;erratic": count})
+    page.show("--base", "old", "-i", "new")
+    assert page.colours() == {"all": "other", "main": "other", "steady": "grew", "erratic": "other"}
+    assert page.text("#whole") == "+2,000 (+20.0%)" and "3 runs, whose mean" in page.text("#sources")
+    assert [row[0] for row in page.table()[:2]] == ["+1,000 (+20.0%)", "+1,000 noise"]
+    boxes = picture("--base", "old", "-i", "new")
+    assert boxes["steady (5,000 to 6,000: +1,000 (+20.0%), slower)"].get("class") == "grew"
+    assert boxes["erratic (5,000 to 6,000: +1,000 (+20.0%), within noise)"].get("class") == "other"
+
+
 @pytest.mark.threaded
 def test_pruning_is_told_and_leaves_totals_exact(page):
     rng = random.Random(1)
@@ -235,6 +249,7 @@ def test_hostile_names_stay_text(page):
     assert any(name.startswith(r"\xef\xbf\xbf") for name in picture("-i", "<i>.data"))
 
 
+@pytest.mark.statistical
 def test_a_command_is_recorded_and_the_table_agrees_with_report(page):
     user = AS_USER if PARANOIA <= 2 else []
     run(*user, "ringside", "flame", "-e", "cpu-clock", "-F", "2000", "--", program("split.c"), 200, 3, status=3)

@@ -169,4 +169,5 @@ def test_mutated_recordings_never_crash(flags):
             )
         Path("mutant").write_bytes(data)
         command = [["report", "-g"], ["script", "--show-mmap-events"], ["export"]][turn % 3]
-        assert ringside(*command, "-i", "mutant", status=None).returncode in (0, 1)
+        done = ringside(*command, "-i", "mutant", status=None)
+        assert done.returncode == 0 or (done.returncode == 1 and "ringside: mutant: " in done.stderr), done.stderr

@@ -126,6 +126,7 @@ def test_an_unsymbolized_profile_leads_to_the_same_profile(build, options):
     assert without_attributes(again) == without_attributes(profgen(binary, *source, *PASSES_OFF))
 
 
+@pytest.mark.statistical
 def test_counts_tell_the_odds_that_the_program_has():
     binary = built("c")
     text = profgen(binary, "--perfdata", recorded(binary, "-g"), "--ignore-stack-samples").stdout
@@ -172,6 +173,7 @@ def test_gcc_takes_our_counts():
 
 
 @pytest.mark.parametrize("with_branches", [True, False])
+@pytest.mark.statistical
 def test_bolt_takes_our_counts(with_branches):
     need("llvm-bolt-19")
     binary = program("optimisable.c", "-Wl,--emit-relocs", "-no-pie")

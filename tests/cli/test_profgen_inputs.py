@@ -87,6 +87,14 @@ def test_repeat_counts_and_the_older_mmap_line(app):
     assert heads(from_text(app, lines, "--ignore-stack-samples").stdout) == {"often": 42, "rarely": 3}
 
 
+def test_a_tuning_option_without_effect_is_named(app):
+    lines = [mapped(7, HERE, app), call(app, HERE, "often")]
+    said = from_text(app, lines, "--csprof-max-context-depth=2", "--csspgo-preinliner=0", "--trim-cold-profile").stderr
+    assert [line.split(": ", 2)[2] for line in said.splitlines() if "no effect" in line] == [
+        "--csprof-max-context-depth has no effect, since the profile has no contexts"
+    ]
+
+
 def test_a_build_id_counts_for_more_than_a_name(app):
     own, other = perfdata.build_id(app), "ab" * 20
     lines = [mapped(7, HERE, "/renamed"), mapped(8, THERE, "/old/app")]

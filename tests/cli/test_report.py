@@ -133,6 +133,7 @@ def test_the_default_table_fits_the_terminal_and_says_what_it_left_out():
     assert len(counts("symbol", "-i", "many")) == 200
 
 
+@pytest.mark.statistical
 def test_each_event_has_its_own_table_and_export_takes_one():
     record("-e", "cpu-clock,faults/period=1/", "--", program("split.c"), 100)
     assert len(re.findall(r"^\S+: [\d,]+ samples", ringside("report").stdout, re.M)) == 2

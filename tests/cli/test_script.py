@@ -111,7 +111,7 @@ def test_perfs_text_gives_the_profile_that_its_file_gives(name):
     ids=["crlf", "bom", "unindented", "spaces", "no-blanks", "trailing", "comment", "gzip"],
 )
 def test_text_survives_editors_and_mail(change):
-    record("-e", "cpu-clock:u", "--", program("split.c"), 100)
+    record("-e", "cpu-clock:u", "-F", 5000, "--", program("split.c"), 100)
     text = ringside("script").stdout
     assert text_folded(change(text)) == text_folded(text)
     assert share(text_folded(text), "^split;_start;.*;main;parse;spin") > 0.6

@@ -8,15 +8,17 @@
  * @property {string} event
  * @property {boolean} wall Whether time includes waiting.
  * @property {string[]} verdicts The words for less, for noise, and for more.
- * @property {{text: string, period: number}[]} sides The new or only profile, and then the old one.
+ * @property {{text: string, period: number, divisor: number}[]} sides The new or only profile, and then the old one.
+ *   A side's weights are divided by its divisor, which gives the mean run.
  * @property {{part: number, whole: number}} deviations How many standard deviations count as noise.
  * @property {string[]} threads
  * @property {[string, string, string, number, number][]} functions Name, short name or "", object, kind, inlined.
  * @property {number} unlisted How many functions were too small to list.
  * @property {string} sums Packed runs of: lane, function, self counts, total counts.
- * @property {{heaviestPruned: number, count: number, boxes: string}[]} trees Upright, then inverted. A box is
- *   packed as twice its function, counted from PRUNED_FUNCTION. Unless it is a child of the box before and ends no
- *   stack, 1 is added, and there follow how many rows back it lies and a number of shares: each a lane and counts.
+ * @property {string} errors With several runs, the packed standard errors of each function's self and total change.
+ * @property {{heaviestPruned: number, count: number, boxes: string, errors: string}[]} trees Upright, then inverted. A
+ *   box is packed as twice its function, counted from PRUNED_FUNCTION. Unless it is a child of the box before and ends
+ *   no stack, 1 is added, and there follow how many rows back it lies and a number of shares: each a lane and counts.
  *
  * Counts are two numbers: samples, and how far their weight is from samples times the side's period.
  */
@@ -27,6 +29,7 @@
 const NEW = 0, OLD = 1;
 const ALL_THREADS = -1;
 const LANES_OF_THREAD = 4;
+const ERROR_STEPS = 32;
 const ROOT_FUNCTION = -1, PRUNED_FUNCTION = -2;
 const KINDS = ["program", "library", "kernel", "waiting", "other"];
 
@@ -69,13 +72,18 @@ class Amounts {
     this.weight = data.sides.map(() => new Float64Array(count));
     this.samples = data.sides.map(() => new Float64Array(count));
     this.waiting = data.sides.map(() => new Float64Array(count));
+    /** These two are of all threads, whichever is picked. */
+    this.whole = new Float64Array(count);
+    this.errors = new Float64Array(count);
   }
 
   /** @param {number} index @param {number} lane @param {number} samples @param {number} rest */
   add(index, lane, samples, rest) {
+    const side = (lane >> 1) & 1, { period, divisor } = this.data.sides[side];
+    const weight = (samples * period + rest) / divisor;
+    this.whole[index] += weight;
     if (this.thread !== ALL_THREADS && Math.floor(lane / LANES_OF_THREAD) !== this.thread)
       return;
-    const side = (lane >> 1) & 1, weight = samples * this.data.sides[side].period + rest;
     this.weight[side][index] += weight;
     this.samples[side][index] += samples;
     if (lane & 1)
@@ -87,23 +95,24 @@ class Amounts {
    * @param {Int32Array} parents
    */
   accumulate(parents) {
-    for (const column of [...this.weight, ...this.samples, ...this.waiting])
+    for (const column of [...this.weight, ...this.samples, ...this.waiting, this.whole])
       for (let index = parents.length - 1; index > 0; index--)
         column[parents[index]] += column[index];
   }
 
   /**
-   * The same test as in profile/change.c.
+   * The same test as in profile/change.c. One thread gets its share of the spread between runs.
    * @param {number} index @param {number} deviations @returns {Change}
    */
   change(index, deviations) {
     const [now, old] = this.weight.map(column => column[index]);
     const [newSamples, oldSamples] = this.samples.map(column => column[index]);
-    const newPeriod = newSamples ? now / newSamples : this.data.sides[NEW].period;
-    const oldPeriod = oldSamples ? old / oldSamples : this.data.sides[OLD].period;
+    const newPeriod = newSamples ? now / newSamples : this.data.sides[NEW].period / this.data.sides[NEW].divisor;
+    const oldPeriod = oldSamples ? old / oldSamples : this.data.sides[OLD].period / this.data.sides[OLD].divisor;
     const apart = oldSamples * oldPeriod ** 2 + newSamples * newPeriod ** 2;
     const pooled = (oldSamples + newSamples) * oldPeriod * newPeriod;
-    const noise = deviations * Math.sqrt(Math.max(apart, pooled));
+    const error = this.errors[index] && this.errors[index] * (now + old) / this.whole[index];
+    const noise = deviations * Math.max(Math.sqrt(Math.max(apart, pooled)), error);
     return { old, now, direction: Math.abs(now - old) > noise ? Math.sign(now - old) : 0 };
   }
 }
@@ -112,7 +121,7 @@ class Amounts {
 class Tree {
   /** @param {Data} data @param {boolean} inverted @param {number} thread */
   constructor(data, inverted, thread) {
-    const { heaviestPruned, count, boxes } = data.trees[Number(inverted)];
+    const { heaviestPruned, count, boxes, errors } = data.trees[Number(inverted)];
     this.inverted = inverted;
     this.heaviestPruned = heaviestPruned;
     this.count = count;
@@ -136,6 +145,8 @@ class Tree {
         this.total.add(box, packed.next(), packed.next(), packed.nextSigned());
     }
     this.total.accumulate(this.parents);
+    for (let box = 0, each = new Unpacker(errors); each.at < errors.length; box++)
+      this.total.errors[box] = each.next() / ERROR_STEPS;
     for (let box = count - 1; box > 0; box--)
       this.ends[this.parents[box]] = Math.max(this.ends[this.parents[box]], this.ends[box]);
   }
@@ -185,6 +196,10 @@ class Profile {
       const lane = packed.next(), id = packed.next();
       this.self.add(id, lane, packed.next(), packed.nextSigned());
       this.total.add(id, lane, packed.next(), packed.nextSigned());
+    }
+    for (let id = 0, each = new Unpacker(data.errors); each.at < data.errors.length; id++) {
+      this.self.errors[id] = each.next() / ERROR_STEPS;
+      this.total.errors[id] = each.next() / ERROR_STEPS;
     }
     /** @type {Tree[]} */
     this.trees = [];

@@ -31,7 +31,7 @@ function countText(count, noun) {
 function amountText(data, weight) {
   if (data.unit !== "nanoseconds") {
     return weight < 1e7
-      ? weight.toLocaleString("en")
+      ? weight.toLocaleString("en", { maximumFractionDigits: weight < 100 ? 1 : 0 })
       : weight.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
   }
   if (weight >= 0.9995e9)
