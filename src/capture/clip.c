@@ -1,7 +1,7 @@
 #include "capture/clip.h"
 
 #include "base/heap.h"
-#include "capture/open_spans.h"
+#include "event/open_spans.h"
 #include "process/narrator.h"
 
 #define BATCH_SIZE (256 * KIB)

@@ -1,7 +1,7 @@
 #include "capture/history.h"
 
 #include "capture/inbox.h"
-#include "capture/open_spans.h"
+#include "event/open_spans.h"
 
 /* Memory and dead processes are let go a block at a time. */
 #define FULL_BLOCK (64 * KIB)

@@ -191,6 +191,7 @@ bool listener_drain(struct listener *listener, struct worker *worker, bool last,
     for (size_t i = 0; fine && i < listener->programs.count; i++) {
         pass.scale = &listener->scales[listener->programs.items[i]->clock];
         pass.last = last || listener->programs.items[i]->dead;
+        pass.runs_on = last && traced_is_alive(listener->programs.items[i]);
         fine = traced_read(listener->programs.items[i], pass, deliver, &delivery);
     }
     fine = fine && deliver(&delivery);

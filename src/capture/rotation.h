@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "capture/open_spans.h"
+#include "event/open_spans.h"
 #include "process/model.h"
 #include "recording/encoder.h"
 

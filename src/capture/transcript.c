@@ -3,6 +3,8 @@
 #include "base/file.h"
 #include "capture/procfs.h"
 
+#include <signal.h>
+
 _Static_assert((int)SYNTHETIC_BEGIN == RINGSIDE_EVENT_BEGIN && (int)SYNTHETIC_NOTE == RINGSIDE_EVENT_NOTE,
                "the kinds are numbered alike");
 
@@ -194,6 +196,17 @@ static void count_last_drops(struct transcript *transcript, struct transcript_bu
     }
 }
 
+/* A blocked thread leaves no other sign of how long the recording went on. */
+static void note_open_span(struct transcript *transcript, const struct transcript_pass *pass)
+{
+    static const char text[] = "the recording ended inside this span";
+    if (!transcript->open.count || tgkill(pass->stamp.identity.pid, transcript->tid, 0) != 0)
+        return;
+    transcript->last_time = MAX(transcript->last_time + 1, pass->scale->latest.time);
+    uint16_t depth = vector_last(&transcript->open)->depth + 1;
+    emit(transcript, pass, &(struct synthetic){SYNTHETIC_NOTE, depth, .name = bytes_of(text, strlen(text))});
+}
+
 static void end_pass(struct transcript *transcript, const struct transcript_pass *pass)
 {
     for (size_t i = 0; i < countof(transcript->buffers) && !transcript->damaged; i++)
@@ -205,6 +218,8 @@ static void end_pass(struct transcript *transcript, const struct transcript_pass
         transcript->last_time = MAX(transcript->last_time, pass->scale->latest.time);
         tell_loss(transcript, pass);
     }
+    if (pass->runs_on)
+        note_open_span(transcript, pass);
 }
 
 void transcript_begin_pass(struct transcript *transcript)

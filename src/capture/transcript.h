@@ -5,7 +5,7 @@
 #pragma once
 
 #include "capture/target.h"
-#include "event/synthetic.h"
+#include "event/open_spans.h"
 #include "trace/page.h"
 #include "trace/ticks.h"
 
@@ -18,13 +18,7 @@ struct transcript_pass {
     uint64_t since;                  /* when sampling began, or UINT64_MAX if it has yet to */
     int32_t inner_pid;               /* the pid as the program sees it */
     bool last;                       /* also take what is stuck behind an unfinished write */
-};
-
-struct open_span {
-    uint64_t time;
-    uint16_t depth;
-    uint8_t name_length;
-    char name[RINGSIDE_NAME_MAX];
+    bool runs_on;                    /* it is the last, and the program is alive */
 };
 
 struct transcript_buffer {

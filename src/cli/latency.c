@@ -8,7 +8,6 @@
 
 #define DEFAULT_WINDOWS 3
 #define DEFAULT_WINDOWS_OVER 100
-#define MOST_WINDOWS 1000
 #define DEFAULT_HISTORY (10 * NS_PER_SECOND)
 
 enum {
@@ -31,7 +30,8 @@ static const struct option options[] = {
     {OPTION_DURATION, "duration", ARGUMENT_REQUIRED, "TIME", "stop this long after the warm-up"},
     {OPTION_NAME, "name", ARGUMENT_REQUIRED, "NAME", "only the span, woken task or handler of this name"},
     {OPTION_REAL_TIME, "rt", ARGUMENT_NONE, NULL, "only wake-ups of real-time tasks"},
-    {'i', "input", ARGUMENT_REQUIRED, "FILE", "read a recording, or - for standard input"},
+    {'i', "input", ARGUMENT_REQUIRED, "FILE",
+     "read a recording, a folder of them, or - for\nstandard input; may be repeated"},
     {'o', "output", ARGUMENT_REQUIRED, "FILE", "write the kept windows as a recording"},
     {'p', "pid", ARGUMENT_REQUIRED, "LIST", "watch running processes, with all their threads"},
     {'t', "tid", ARGUMENT_REQUIRED, "LIST", "watch running threads"},
@@ -61,7 +61,8 @@ struct settings {
     struct latency latency;
     bool chose_worst;
     const char *function;
-    const struct option *live_option; /* one that was given */
+    const struct option *live_option;  /* one that was given */
+    const struct option *input_option; /* likewise, of those that need -i */
 };
 
 static bool parse_time(const char *option, const char *text, uint64_t *nanoseconds, struct error *err)
@@ -79,7 +80,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     switch (id) {
     case OPTION_WORST:
         settings->chose_worst = true;
-        if (!options_number("--worst", value, 0, MOST_WINDOWS, &count, err))
+        if (!options_number("--worst", value, 0, CENSUS_MAX_WINDOWS, &count, err))
             return false;
         census->most_windows = (size_t)count;
         return true;
@@ -138,6 +139,16 @@ static bool take_live_option(void *context, int id, const char *value, struct er
     }
 }
 
+static bool take_input_option(void *context, int id, const char *value, struct error *err)
+{
+    struct settings *settings = context;
+    struct option_group group = reading_input_options(&settings->latency.reading);
+    for (const struct option *option = group.table; option->id; option++)
+        if (option->id == id && id != 'v')
+            settings->input_option = option;
+    return group.take(group.settings, id, value, err);
+}
+
 static bool take_kind(struct latency *latency, const char *word, struct error *err)
 {
     AUTO_BUFFER struct buffer known = {0};
@@ -158,14 +169,12 @@ static bool take_kind(struct latency *latency, const char *word, struct error *e
 static bool check_input(const struct settings *settings, struct error *err)
 {
     const struct latency *latency = &settings->latency;
-    const struct object_search *search = &latency->reading.search;
     const struct option *live = settings->live_option;
     if (!latency->reading.paths.count)
-        return !(search->symfs || search->kallsyms || search->vmlinux || search->build_id_cache ||
-                 search->debuginfod) ||
-               error_set(err, "the options that say where to find names need -i");
-    if (latency->reading.paths.count > 1)
-        return error_set(err, "-i can be given only once");
+        return !settings->input_option || error_set(err, "--%s is for reading a recording, so it needs -i",
+                                                    settings->input_option->name);
+    if (latency->capturing.target.whole_cpus)
+        return error_set(err, "-i reads what was recorded, so it cannot be combined with -a");
     if (*latency->command)
         return error_set(err, "-i reads a recording, so it takes no command, but '%s' follows",
                          *latency->command);
@@ -188,6 +197,8 @@ static bool settle(struct settings *settings, struct error *err)
         return error_set(err, "function needs the function's name");
     if (latency->capturing.target.whole_cpus && !capturing_follows_command(&latency->capturing))
         return error_set(err, "-p and -t cannot be combined with -a");
+    if (latency->capturing.wants_stacks && latency->capturing.sampling.call_graph.mode == CALL_GRAPH_NONE)
+        return error_set(err, "-g cannot be combined with --call-graph none");
     if (kind == INTERVAL_FUNCTION)
         census->name = settings->function;
     if (!settings->chose_worst)
@@ -231,10 +242,11 @@ int latency_main(int argc, char **argv)
         {.history_duration = DEFAULT_HISTORY, .history_memory = HISTORY_DEFAULT_MEMORY}};
     struct latency *latency = &settings.latency;
     capturing_open(&latency->capturing);
-    struct option_group names = reading_input_options(&latency->reading);
-    names.table++; /* its -i takes many inputs, and has a default */
-    const struct option_group groups[] = {
-        {options, take_option, &settings}, {live_options, take_live_option, &settings}, names};
+    /* The first is an -i that has a default. */
+    const struct option *input_options = reading_input_options(&latency->reading).table + 1;
+    const struct option_group groups[] = {{options, take_option, &settings},
+                                          {live_options, take_live_option, &settings},
+                                          {input_options, take_input_option, &settings}};
     const struct usage usage = {
         "latency",
         " KIND [NAME] [-- COMMAND [ARGUMENT]...]",
@@ -266,6 +278,9 @@ int latency_main(int argc, char **argv)
     }
     vector_free(&latency->extra_events);
     vector_free(&latency->binaries);
+    vector_each (trace, &latency->traces)
+        buffer_free(trace);
+    vector_free(&latency->traces);
     capturing_close(&latency->capturing);
     return reading_finish(&latency->reading, done ? NULL : &err) | status;
 }

@@ -27,7 +27,9 @@ struct latency {
 
     struct reading reading; /* a live source uses its notes */
     struct finder finder;
-    struct writer *writer;
+    VECTOR(struct buffer) traces; /* the text of each window, by rank */
+    struct writer *writer;        /* from the replay until the conclusion, like the next */
+    struct buffer names;
 };
 
 /* Returns the exit status, and has said what went wrong. */
@@ -44,7 +46,13 @@ struct replay {
     const struct events *events;
     struct features *features; /* the writer's */
     struct model *model;
+    size_t run;
+    const char *name; /* for its traces to give, or NULL */
 };
 
-/* Prints the summary and the traces, and gives the windows to the writer if there is one. */
-bool latency_present(struct latency *latency, struct replay *replay, struct error *err);
+/* Makes the traces of one run's windows, and writes the windows to the output if there is one. */
+bool latency_replay(struct latency *latency, struct replay *replay, struct error *err);
+
+/* Prints the summary and the traces that were made, and finishes the output. Unless every replay succeeded,
+ * it keeps their error. */
+bool latency_conclude(struct latency *latency, bool replayed, struct error *err);

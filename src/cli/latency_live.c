@@ -5,7 +5,9 @@
 #include "capture/history.h"
 #include "capture/session.h"
 #include "cli/console.h"
+#include "cli/latency_sleepers.h"
 #include "cli/verdict.h"
+#include "recording/destination.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -28,7 +30,9 @@ struct live_run {
     struct encoder encoder;
     struct history *history;
     size_t kept_size; /* the windows may take as much again as the history */
-    uint64_t tidied_at;
+    struct sleepers sleepers;
+    uint64_t tidied_at, sleepers_updated_at;
+    uint64_t watched_until; /* every event was still on then */
 };
 
 struct kept_window {
@@ -51,12 +55,14 @@ static void keep_window(struct keeper *keeper, struct window *window)
 {
     struct live_run *run = container_of(keeper, struct live_run, keeper);
     uint64_t oldest = history_extent(run->history).first;
-    if (window->interval.start.time < oldest)
-        window->gaps |= history_is_short(run->history) ? GAP_NO_MEMORY : GAP_TOO_LONG;
     struct kept_window *kept = window->kept = memory_new(struct kept_window);
-    uint64_t end = window->interval.end.time;
-    window->from = MIN(MAX(window->from, oldest), end);
-    history_cut(run->history, (struct time_range){window->from, end}, &kept->clip);
+    uint64_t end = window->interval.end.time, whole_from = oldest;
+    if (window->from < oldest)
+        whole_from = sleepers_add_clip(&run->sleepers, window, oldest, &kept->clip);
+    if (window->interval.start.time < whole_from)
+        window->gaps |= history_is_short(run->history) ? GAP_NO_MEMORY : GAP_TOO_LONG;
+    window->from = MIN(MAX(window->from, whole_from), end);
+    history_cut(run->history, (struct time_range){MIN(MAX(window->from, oldest), end), end}, &kept->clip);
     kept->size = clip_size(&kept->clip);
     run->kept_size += kept->size;
 
@@ -82,6 +88,29 @@ static void watch(void *context, const struct record *record, uint64_t time)
     (void)time;
     struct live_run *run = context;
     finder_take(&run->latency->finder, &run->stored, record);
+    struct sample_identity identity;
+    if (interval_is_of_thread(run->latency->finding.census.kind) && !record_is_in(record, SIDEBAND_TYPES) &&
+        events_identity(&run->stored, record, &identity))
+        sleepers_hear(&run->sleepers, &identity);
+}
+
+static void tick(void *context, bool asked)
+{
+    (void)asked;
+    struct live_run *run = context;
+    if (!run->capture.stopping)
+        run->watched_until = capture_now(&run->capture);
+}
+
+/* A history that is short of memory lasts less than it was asked to. */
+static void update_sleepers(struct live_run *run)
+{
+    struct time_range extent = history_extent(run->history);
+    uint64_t quarter = (extent.last - MIN(extent.first, extent.last)) / 4;
+    if (extent.last - run->sleepers_updated_at < quarter)
+        return;
+    run->sleepers_updated_at = extent.last;
+    sleepers_update(&run->sleepers, run->history, &run->latency->finder, extent.last - quarter);
 }
 
 static bool end_round(void *context, struct error *err)
@@ -91,11 +120,13 @@ static bool end_round(void *context, struct error *err)
     struct finder *finder = &run->latency->finder;
     history_settle(run->history, run->capture.settled);
     census_advance(&finder->census, run->capture.settled);
+    update_sleepers(run);
+    tick(run, false);
     if (run->capture.settled - run->tidied_at >= TIDYING_INTERVAL) {
         run->tidied_at = run->capture.settled;
         run->capture.wants_tidying = true;
     }
-    if (capture_now(&run->capture) > census_deadline(&finder->census) ||
+    if (run->watched_until > census_deadline(&finder->census) ||
         (!run->session.command && scope_has_ended(&finder->scope)))
         capture_stop(&run->capture);
     return true;
@@ -171,12 +202,7 @@ static bool prepare(struct live_run *run, int argc, char **argv, struct error *e
     if (!open_finder(run, err) || !capture_open(&run->capture, &request, run->model, err))
         return false;
     capture_describe_events(&run->capture, &run->stored);
-    if (!capturing_describe(capturing, &run->stored, argc + 1, argv - 1, &run->features, err))
-        return false;
-    if (latency->output_path)
-        latency->writer = writer_open(&(struct writer_options){latency->output_path, .starts_hidden = true},
-                                      &run->stored, &run->features, err);
-    return latency->writer || !latency->output_path;
+    return capturing_describe(capturing, &run->stored, argc + 1, argv - 1, &run->features, err);
 }
 
 static bool measure(struct live_run *run, struct error *err)
@@ -192,15 +218,17 @@ static bool measure(struct live_run *run, struct error *err)
     run->history = history_open(run->model, &run->stored, &history);
     encoder_open(&run->encoder, &capture->probes.events, &run->stored, NULL, capture->jobs);
     run->encoder.sink = history_sink(run->history);
-    run->session = (struct session){capture, &run->encoder.consumer, run->session.command, 0, end_round, run};
+    run->session =
+        (struct session){capture, &run->encoder.consumer, run->session.command, 0, end_round, run, tick};
+    run->sleepers.max_size = latency->history_memory / 4;
     /* Our threads inherit this, and then wait for a free CPU or the next tick before they displace what we
      * measure. */
     (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-    latency->finder.census.origin = capture_now(capture);
+    latency->finder.census.origin = run->watched_until = capture_now(capture);
     if (!session_run(&run->session, err))
         return false;
     history_settle(run->history, capture->settled);
-    finder_finish(&latency->finder);
+    finder_finish(&latency->finder, run->watched_until);
     return true;
 }
 
@@ -208,10 +236,9 @@ static void explain_emptiness(const struct live_run *run, const struct encoder_t
 {
     const struct census *census = &run->latency->finder.census;
     enum interval_kind kind = census->options.kind;
-    if (census->named_otherwise)
-        console_say("none of %" PRIu64 " has that name; leave out --name to see the names",
-                    census->named_otherwise);
-    else if (kind == INTERVAL_SPAN && !tally->synthetic)
+    if (census->named_otherwise || census->open_count)
+        return;
+    if (kind == INTERVAL_SPAN && !tally->synthetic)
         console_say("the program wrote no spans; use RINGSIDE_BEGIN() from <ringside/trace.h>, or try "
                     "`latency function`");
     else if (kind == INTERVAL_FUNCTION && !census->unfinished && !census->warming_up &&
@@ -235,7 +262,7 @@ static void say_outcome(const struct live_run *run)
 
 static void live_run_close(struct live_run *run)
 {
-    writer_close(run->latency->writer);
+    sleepers_free(&run->sleepers);
     finder_close(&run->latency->finder);
     model_free(run->replay.model);
     history_close(run->history);
@@ -254,6 +281,8 @@ int latency_run_live(struct latency *latency, int argc, char **argv)
     struct error err;
     if (!settle_target(&run, &err))
         return options_refuse(&(struct usage){"latency"}, &err);
+    if (latency->output_path && !destination_check(latency->output_path, false, &err))
+        return console_fail(&err);
     bool prepared = prepare(&run, argc, argv, &err);
     if (!prepared && !run.features.present)
         console_suggest_sudo(argc, argv, &err);
@@ -266,7 +295,7 @@ int latency_run_live(struct latency *latency, int argc, char **argv)
     }
     session_end_command(&run.session);
     run.replay = (struct replay){play, &run.stored, &run.features, model_new_borrowing(run.model)};
-    done = latency_present(latency, &run.replay, &err);
+    done = latency_conclude(latency, latency_replay(latency, &run.replay, &err), &err);
     say_outcome(&run);
     if (!done && console_fail_unless_unread(&err) != EXIT_FAILURE)
         own_failure = 128 + SIGPIPE;

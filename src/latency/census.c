@@ -37,6 +37,7 @@ void census_close(struct census *census)
         free(*(struct histogram **)table_at(&census->by_name, i));
     table_free(&census->by_name);
     free(census->all);
+    free(census->longest_open);
 }
 
 uint64_t census_deadline(const struct census *census)
@@ -80,23 +81,42 @@ static struct window *window_new(const struct census *census, const struct inter
 {
     struct window *window = memory_zeroed(1, sizeof *window + interval->name.size + 1);
     memcpy(window->name, interval->name.data, interval->name.size);
+    window->run = census->run;
     window->interval = *interval;
     window->interval.name.data = (const uint8_t *)window->name;
     uint64_t lead = MIN(MAX(interval_length(interval) / LEAD_SHARE, SHORTEST_LEAD), LONGEST_LEAD);
     window->from = interval->start.time - MIN(lead, interval->start.time);
 
-    struct task task = model_hold_task(census->model, -1, interval->end.tid, interval->end.time);
+    struct task task = model_hold_task(census->model, -1, interval->end.tid,
+                                       interval->end.time - interval_is_open(interval));
     snprintf(window->comm, sizeof window->comm, "%.*s", INTERVAL_COMM_SIZE - 1,
              census->options.kind == INTERVAL_WAKEUP ? window->name : task.comm);
     model_release_tasks(census->model, &task, 1);
     return window;
 }
 
+static void note_open(struct census *census, const struct window *window)
+{
+    if (census->longest_open &&
+        interval_length(&census->longest_open->interval) >= interval_length(&window->interval))
+        return;
+    size_t size = sizeof *window + window->interval.name.size + 1;
+    free(census->longest_open);
+    struct window *copy = census->longest_open = memcpy(memory_allocate(size), window, size);
+    copy->interval.name.data = (const uint8_t *)copy->name;
+}
+
 /* Takes over the window. */
 static void admit(struct census *census, struct window *window)
 {
     uint64_t length = interval_length(&window->interval);
-    count(census, &window->interval, histogram_named(census, window->interval.name));
+    if (interval_is_open(&window->interval)) {
+        census->open_count++;
+        census->over_count += length > census->options.over;
+        note_open(census, window);
+    } else {
+        count(census, &window->interval, histogram_named(census, window->interval.name));
+    }
     if (!is_among_worst(census, length)) {
         free(window);
         return;
@@ -164,11 +184,13 @@ void census_add(struct census *census, const struct interval *interval, uint64_t
         return;
     }
     uint64_t length = interval_length(interval);
-    struct histogram *named = histogram_named(census, interval->name);
-    bool sets_record = can_be_undone(census) && length > (named ? named : census->all)->most;
-    if (likely(!sets_record && !is_among_worst(census, length))) {
-        count(census, interval, named);
-        return;
+    if (likely(!interval_is_open(interval))) {
+        struct histogram *named = histogram_named(census, interval->name);
+        bool sets_record = can_be_undone(census) && length > (named ? named : census->all)->most;
+        if (likely(!sets_record && !is_among_worst(census, length))) {
+            count(census, interval, named);
+            return;
+        }
     }
     struct window *window = window_new(census, interval);
     window->gaps = spans_loss ? GAP_LOST : 0;
@@ -178,19 +200,37 @@ void census_add(struct census *census, const struct interval *interval, uint64_t
         admit(census, window);
 }
 
-static void take_back(struct census *census, size_t index)
+static void take_back_open(struct census *census, size_t index)
+{
+    census->open_count--;
+    free(census->longest_open);
+    census->longest_open = NULL;
+    for (size_t i = 0; i < census->worst.count; i++)
+        if (i != index && interval_is_open(&census->worst.items[i]->interval))
+            note_open(census, census->worst.items[i]);
+}
+
+static void take_back_finished(struct census *census, size_t index)
 {
     const struct interval *interval = &census->worst.items[index]->interval;
-    uint64_t length = interval_length(interval),
-             next = index + 1 < census->worst.count
-                        ? interval_length(&census->worst.items[index + 1]->interval)
-                        : 0;
+    uint64_t length = interval_length(interval), next = 0;
+    for (size_t i = index + 1; !next && i < census->worst.count; i++)
+        if (!interval_is_open(&census->worst.items[i]->interval))
+            next = interval_length(&census->worst.items[i]->interval);
     struct histogram *named = histogram_named(census, interval->name);
     histogram_remove(census->all, length, next);
     if (named)
         histogram_remove(named, length, 0);
-    census->over_count--;
     census->ended_at_jumps -= interval->ends_at_jump;
+}
+
+static void take_back(struct census *census, size_t index)
+{
+    if (interval_is_open(&census->worst.items[index]->interval))
+        take_back_open(census, index);
+    else
+        take_back_finished(census, index);
+    census->over_count--;
     census->spanning_losses++;
     drop_window(census, index);
 }
@@ -215,11 +255,36 @@ void census_note_loss(struct census *census, uint64_t since, int32_t cpu)
     census->waiting.count = kept;
 
     for (size_t i = census->worst.count; i--;) {
-        if (!is_touched(census->worst.items[i], since, cpu))
+        if (census->worst.items[i]->run != census->run || !is_touched(census->worst.items[i], since, cpu))
             continue;
         if (can_be_undone(census))
             take_back(census, i);
         else
             census->worst.items[i]->gaps |= GAP_LOST;
     }
+}
+
+void census_encode_windows(const struct census *census, struct buffer *out)
+{
+    buffer_varint(out, census->worst.count);
+    vector_each (window, &census->worst) {
+        buffer_varint(out, (*window)->interval.start.time);
+        buffer_varint(out, (*window)->interval.end.time);
+        buffer_varint(out, (*window)->interval.ending);
+    }
+}
+
+bool census_find_open(struct bytes windows, struct interval *interval)
+{
+    struct cursor in = cursor_over(windows);
+    uint64_t count = cursor_varint(&in);
+    for (count = MIN(count, CENSUS_MAX_WINDOWS); count; count--) {
+        uint64_t start = cursor_varint(&in), end = cursor_varint(&in), ending = cursor_varint(&in);
+        if (start == interval->start.time && ending != ENDING_SEEN && ending < INTERVAL_ENDINGS) {
+            interval->end.time = end;
+            interval->ending = (enum interval_ending)ending;
+            return true;
+        }
+    }
+    return false;
 }

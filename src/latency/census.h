@@ -6,11 +6,13 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/table.h"
 #include "latency/histogram.h"
 #include "latency/interval.h"
 #include "process/model.h"
 
+#define CENSUS_MAX_WINDOWS 1000
 #define CENSUS_PATIENCE (500 * NS_PER_MS)
 
 /* Why a window is not whole. */
@@ -27,6 +29,7 @@ struct window {
     struct interval interval;
     uint64_t from;
     unsigned gaps;
+    size_t run;
     char comm[INTERVAL_COMM_SIZE];
     void *kept;  /* the keeper's own */
     char name[]; /* what the interval's points to */
@@ -53,11 +56,16 @@ struct census {
     struct model *model;
     struct keeper *keeper; /* may be NULL */
     uint64_t origin;
+    size_t run; /* each has an origin and a clock of its own */
 
     struct histogram *all;
     struct table by_name; /* of struct histogram *, for the first few hundred names */
     window_vector worst;  /* the longest first */
-    uint64_t over_count;
+    uint64_t over_count;  /* open ones too */
+
+    /* Those that were still open are among the worst, but in no histogram. */
+    uint64_t open_count;
+    struct window *longest_open; /* a copy, or NULL */
 
     /* Those that were left out. */
     uint64_t spanning_losses, unfinished, warming_up, named_otherwise;
@@ -78,6 +86,12 @@ void census_note_loss(struct census *census, uint64_t since, int32_t cpu);
 
 /* Counts those that have waited long enough by now. At the end, give UINT64_MAX. */
 void census_advance(struct census *census, uint64_t now);
+
+/* Appends what a recording of the windows says of them: which were open, and until when. */
+void census_encode_windows(const struct census *census, struct buffer *out);
+
+/* If that lists an interval with this start as open, gives it the listed end and returns true. */
+bool census_find_open(struct bytes windows, struct interval *interval);
 
 /* How long after its end a window may be kept. */
 uint64_t census_patience(const struct census *census);

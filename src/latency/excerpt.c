@@ -113,8 +113,8 @@ static int compare_starts(const void *left, const void *right)
     return COMPARE((*a)->window->from, (*b)->window->from);
 }
 
-void excerpt_open(struct excerpt *excerpt, const struct census *census, const struct buffer *formats,
-                  struct consumer *copy)
+void excerpt_open(struct excerpt *excerpt, const struct census *census, size_t run,
+                  const struct buffer *formats, struct consumer *copy)
 {
     *excerpt = (struct excerpt){.consumer = {.record_types = STORY_TYPES | (copy ? SIDEBAND_TYPES : 0),
                                              .sample = take_sample,
@@ -124,6 +124,8 @@ void excerpt_open(struct excerpt *excerpt, const struct census *census, const st
                                 .copy = copy,
                                 .meanings.formats = formats};
     vector_each (window, &census->worst) {
+        if ((*window)->run != run)
+            continue;
         vector_push(&excerpt->stories, (struct story){*window, census->options.kind});
         excerpt->last_end = MAX(excerpt->last_end, (*window)->interval.end.time);
     }

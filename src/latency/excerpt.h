@@ -17,9 +17,9 @@ struct excerpt {
     uint64_t last_end;
 };
 
-/* The windows must outlive it. `formats` is as for struct meanings. */
-void excerpt_open(struct excerpt *excerpt, const struct census *census, const struct buffer *formats,
-                  struct consumer *copy);
+/* For the windows of one run, which must outlive it. `formats` is as for struct meanings. */
+void excerpt_open(struct excerpt *excerpt, const struct census *census, size_t run,
+                  const struct buffer *formats, struct consumer *copy);
 
 /* After the pass. */
 void excerpt_finish(struct excerpt *excerpt);

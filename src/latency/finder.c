@@ -13,7 +13,7 @@ struct finder_cpu *finder_cpu(struct finder *finder, int32_t cpu)
 {
     size_t index = cpu >= 0 && cpu < MOST_CPUS ? (size_t)cpu + 1 : 0;
     while (unlikely(finder->cpus.count <= index))
-        vector_push(&finder->cpus, (struct finder_cpu){.current = {-1, INTERVAL_NO_PRIORITY}});
+        vector_push(&finder->cpus, (struct finder_cpu){.current = {-1, INTERVAL_NO_PRIORITY}, .running = -1});
     return &finder->cpus.items[index];
 }
 
@@ -23,43 +23,76 @@ void finder_enter(struct finder *finder, const struct interval *interval, uint64
         census_add(&finder->census, interval, lost_at);
 }
 
-static void begin_at(struct finder *finder, uint64_t time)
+void finder_enter_open(struct finder *finder, const struct interval *interval, uint64_t lost_at)
+{
+    struct interval open = *interval;
+    if (finder_reads_windows(finder)) {
+        /* The ends of the others may lie between the windows. */
+        if (!census_find_open(buffer_bytes(finder->windows), &open))
+            return;
+        open.end.time = MIN(open.end.time, census_deadline(&finder->census));
+    } else if (finder->stopped_gradually && !interval_is_of_thread(finder->census.options.kind)) {
+        uint64_t heard_at = finder_cpu(finder, open.end.cpu)->heard_at;
+        if (open.end.time - heard_at < STOPPING_NS)
+            open.end.time = heard_at;
+    }
+    if (open.end.time > open.start.time || interval_is_of_thread(finder->census.options.kind))
+        finder_enter(finder, &open, lost_at);
+}
+
+static void depart(struct finder *finder, struct departure departure)
+{
+    enum interval_kind kind = finder->census.options.kind;
+    if (finder->has_ended)
+        return;
+    finder->has_ended = departure.ending == ENDING_WATCH;
+    if (kind == INTERVAL_SPAN)
+        spans_end(finder, &departure);
+    else if (kind == INTERVAL_FUNCTION)
+        calls_end(finder, &departure);
+    else if (!finder->has_ended)
+        return;
+    else if (kind == INTERVAL_WAKEUP)
+        wakeups_end(finder, departure.time);
+    else if (kind == INTERVAL_IRQ)
+        handlers_end(finder, departure.time);
+    else
+        critical_sections_end(finder, departure.time);
+}
+
+static void move_to(struct finder *finder, uint64_t time)
+{
+    uint64_t deadline = census_deadline(&finder->census);
+    finder->latest = MAX(finder->latest, time);
+    if (unlikely(time > deadline) && finder->census.origin)
+        depart(finder, (struct departure){ENDING_WATCH, deadline});
+}
+
+static void move_to_sample(struct finder *finder, uint64_t time)
 {
     if (unlikely(!finder->census.origin))
         finder->census.origin = time;
+    move_to(finder, time);
 }
 
-/* An end says how long its span was. For each thread, `open` has the time of its trace's last loss. */
 static void take_synthetic(struct finder *finder, const struct sample *sample, const struct synthetic *event)
 {
-    struct instant at = instant_of(&sample->identity);
-    begin_at(finder, at.time);
-    if (finder->census.options.kind != INTERVAL_SPAN)
-        return;
-    uint64_t *lost_at = map_get(&finder->open, (uint32_t)at.tid);
-    if (event->kind == SYNTHETIC_LOST && event->depth != SYNTHETIC_DEEPEST) {
-        if (!lost_at)
-            map_put(&finder->open, (uint32_t)at.tid, lost_at = memory_new(uint64_t));
-        *lost_at = at.time;
-    }
-    if (event->kind != SYNTHETIC_END)
-        return;
-    struct interval interval = {at, at, event->name};
-    interval.start.time -= (uint64_t)event->value;
-    interval.start.cpu = -1;
-    if (event->value >= 0 && !(lost_at && *lost_at >= interval.start.time))
-        finder_enter(finder, &interval, finder->lost_at);
-    else if (lost_at && scope_has(&finder->scope, &at))
-        finder->census.spanning_losses++;
+    move_to_sample(finder, sample->identity.time);
+    if (finder->census.options.kind == INTERVAL_SPAN && !finder->has_ended)
+        spans_take(finder, &sample->identity, event);
 }
 
 static void take_sample(struct finder *finder, const struct event *event, const struct sample *sample)
 {
     struct happening happening = happening_of(&finder->meanings, event, sample);
-    begin_at(finder, happening.at.time);
+    move_to_sample(finder, happening.at.time);
     struct finder_cpu *cpu = finder_cpu(finder, happening.at.cpu);
     cpu->heard_before = cpu->heard_at;
     cpu->heard_at = happening.at.time;
+    if (finder->has_ended)
+        return;
+    if (finder->callers.count && sample->callchain.size)
+        calls_check_stack(finder, event, sample);
     if (happening.meaning->role == ROLE_PROFILE)
         return;
     switch (finder->census.options.kind) {
@@ -69,7 +102,7 @@ static void take_sample(struct finder *finder, const struct event *event, const 
         calls_take(finder, &happening);
         break;
     case INTERVAL_WAKEUP:
-        wakeups_take(finder, &happening);
+        wakeups_take(finder, event, &happening);
         break;
     case INTERVAL_IRQ:
         handlers_take(finder, &happening);
@@ -95,29 +128,29 @@ static void take_loss(struct finder *finder, const struct sample_identity *ident
             other->lost_at = MAX(other->lost_at, identity->time);
 }
 
-static void end_thread(struct finder *finder, int32_t tid)
+static void take_sideband(struct finder *finder, const struct record *record, uint64_t time)
 {
-    if (finder->census.options.kind == INTERVAL_FUNCTION) {
-        calls_end_thread(finder, tid);
-    } else if (finder->census.options.kind == INTERVAL_SPAN) {
-        free(map_get(&finder->open, (uint32_t)tid));
-        map_remove(&finder->open, (uint32_t)tid);
-    }
+    struct sideband_task task;
+    struct sideband_comm comm;
+    move_to(finder, time);
+    if (record->type == PERF_RECORD_EXIT && sideband_decode_task(record, &task) && task.tid > 0)
+        depart(finder, (struct departure){ENDING_EXIT, finder->latest, task.pid, task.tid});
+    if (record->type == PERF_RECORD_COMM && sideband_decode_comm(record, &comm) && comm.exec)
+        depart(finder, (struct departure){ENDING_EXEC, finder->latest, comm.pid, comm.tid});
+    scope_follow(&finder->scope, record);
 }
 
 static void take_other(struct finder *finder, const struct events *events, const struct record *record)
 {
-    struct sideband_task task;
     struct sample_identity identity;
-    if (record->type == PERF_RECORD_EXIT && sideband_decode_task(record, &task) && task.tid > 0)
-        end_thread(finder, task.tid);
     if (record_is_in(record, SIDEBAND_TYPES)) {
-        scope_follow(&finder->scope, record);
+        take_sideband(finder, record, events_other_time(events, record));
         return;
     }
     const struct event *event = events_find_for_other(events, record);
     if (!event || !sample_decode_trailer(&event->attr, record, &identity) || !identity.time)
         return;
+    finder->latest = MAX(finder->latest, identity.time);
     if (record->type == PERF_RECORD_LOST ||
         (record->type == PERF_RECORD_LOST_SAMPLES && event->attr.type == PERF_TYPE_TRACEPOINT)) {
         finder->lost_records += sideband_lost_count(record);
@@ -169,7 +202,7 @@ void finder_open(struct finder *finder, const struct finder_options *options, st
     *finder = (struct finder){
         .consumer = {.record_types = RECORD_BIT(PERF_RECORD_COMM) | RECORD_BIT(PERF_RECORD_FORK) |
                                      RECORD_BIT(PERF_RECORD_EXIT) | RECORD_BIT(PERF_RECORD_LOST) |
-                                     RECORD_BIT(PERF_RECORD_LOST_SAMPLES),
+                                     RECORD_BIT(PERF_RECORD_LOST_SAMPLES) | RECORD_BIT(PERF_RECORD_SWITCH),
                      .sample = consume_sample,
                      .synthetic = consume_synthetic,
                      .record = consume_record},
@@ -179,23 +212,65 @@ void finder_open(struct finder *finder, const struct finder_options *options, st
     census_open(&finder->census, &options->census, model);
 }
 
-void finder_close(struct finder *finder)
+static void free_run(struct finder *finder)
 {
     map_each (slot, &finder->open)
         free(slot->value);
+    map_each (slot, &finder->callers)
+        free(slot->value);
     map_free(&finder->open);
+    map_free(&finder->callers);
     map_free(&finder->depths);
+    open_spans_free(&finder->spans);
     vector_free(&finder->cpus);
     meanings_free(&finder->meanings);
     scope_free(&finder->scope);
+}
+
+void finder_close(struct finder *finder)
+{
+    free_run(finder);
     census_close(&finder->census);
 }
 
-void finder_finish(struct finder *finder)
+void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats)
 {
-    if (finder->census.options.kind == INTERVAL_FUNCTION)
-        calls_end_thread(finder, -1);
+    meanings_free(&finder->meanings);
+    finder->meanings.formats = formats;
+    finder->census.model = model;
+}
+
+/* Side-band is the last to be turned off, so it says nothing of what the scheduler and the interrupts did. */
+static uint64_t last_time(const struct finder *finder)
+{
+    if (interval_is_of_thread(finder->census.options.kind))
+        return finder->latest;
+    uint64_t time = 0;
+    vector_each (cpu, &finder->cpus)
+        time = MAX(time, cpu->heard_at);
+    return time;
+}
+
+void finder_finish(struct finder *finder, uint64_t time)
+{
+    finder->stopped_gradually = !time;
+    uint64_t end = time ? time : last_time(finder);
+    depart(finder, (struct departure){ENDING_WATCH, MIN(end, census_deadline(&finder->census))});
     census_advance(&finder->census, UINT64_MAX);
+}
+
+void finder_restart(struct finder *finder)
+{
+    free_run(finder);
+    *finder = (struct finder){finder->consumer, finder->census, .real_time_only = finder->real_time_only};
+    finder->census.origin = 0;
+    finder->census.run++;
+}
+
+bool finder_is_inside(const struct finder *finder, int32_t tid)
+{
+    const struct span_stack *stack = open_spans_of(&finder->spans, tid);
+    return (stack && stack->open.count) || calls_are_open(finder, tid);
 }
 
 static bool has_roles(uint32_t roles, enum role one, enum role other)
@@ -254,6 +329,7 @@ bool finder_check_events(struct finder *finder, const struct events *events, str
     uint64_t fields = events_sample_fields(events);
     if (!(fields & PERF_SAMPLE_TIME))
         return error_set(err, "its samples have no timestamps");
-    return interval_is_of_thread(options->kind) || (fields & PERF_SAMPLE_CPU) ||
+    return (interval_is_of_thread(options->kind) && !finder->scope.cpus.count) ||
+           (fields & PERF_SAMPLE_CPU) ||
            error_set(err, "its samples do not say which CPU they are from; record with -a or --sample-cpu");
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "event/open_spans.h"
 #include "latency/census.h"
 #include "latency/scope.h"
 #include "pipeline/pipeline.h"
@@ -18,13 +19,15 @@ struct open_handler {
     struct instant start;
     const char *subject; /* its meaning's */
     int64_t number;
+    int64_t context; /* FLAG_HARD_IRQ or FLAG_SOFT_IRQ, if its entry had that */
     char name[48];
 };
 
 struct finder_cpu {
     uint64_t heard_at, heard_before; /* its last two samples */
     uint64_t lost_at;
-    struct scheduled current;
+    struct scheduled current; /* as of its last switch */
+    int32_t running;          /* the scheduler's id as of its last event, or -1 */
     struct open_handler hard;
     unsigned disabled; /* a bit for interrupts, and one for preemption */
     bool idle;
@@ -37,13 +40,20 @@ struct finder {
     struct scope scope;
     struct meanings meanings;
     bool real_time_only;
+    const struct buffer *windows; /* a recording's list, which is empty unless it holds only those; or NULL */
 
     VECTOR(struct finder_cpu) cpus;
     uint64_t lost_at; /* on any CPU */
     uint64_t lost_records;
-    bool sees_waking;
-    struct map open;   /* intervals that have begun, as each kind keeps them; all from malloc() */
-    struct map depths; /* by thread */
+    uint64_t latest; /* of any record */
+    uint64_t switched_at;
+    bool has_ended;
+    bool stopped_gradually; /* the end is only known to be near the last record */
+    bool sees_waking, misses_switches;
+    struct open_spans spans;
+    struct map callers; /* by thread or goroutine */
+    struct map open;    /* intervals that have begun, as each kind keeps them; all from malloc() */
+    struct map depths;  /* by thread */
 };
 
 /* `formats` is as for struct meanings. Set the scope, and the census's origin and keeper, afterwards. */
@@ -54,8 +64,17 @@ void finder_close(struct finder *finder);
 /* For a source that is no pipeline. Without an origin, the first sample's time becomes it. */
 void finder_take(struct finder *finder, const struct events *events, const struct record *record);
 
-/* After the last record. */
-void finder_finish(struct finder *finder);
+/* Takes the records that follow from the next file of the same run. The last one's formats may then go. */
+void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats);
+
+/* After a run's last record. Every event was on until `time`, which is 0 if that is not known. */
+void finder_finish(struct finder *finder, uint64_t time);
+
+/* Then makes it ready for another run, with the same census. Set the scope again. */
+void finder_restart(struct finder *finder);
+
+/* Whether a thread is in a span or a call. */
+bool finder_is_inside(const struct finder *finder, int32_t tid);
 
 /* Whether these events can give intervals of its kind. If not, the error says which are missing. */
 bool finder_check_events(struct finder *finder, const struct events *events, struct error *err);

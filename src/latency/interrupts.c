@@ -1,6 +1,8 @@
 /* The intervals of one CPU: handlers, and sections with interrupts or preemption off. */
 #include "latency/pairing.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -33,7 +35,17 @@ static void enter_handler(struct open_handler *handler, const struct happening *
 {
     *handler =
         (struct open_handler){entry->at, entry->meaning->subject, happening_number(entry, DETAIL_NUMBER)};
+    handler->context = happening_number(entry, DETAIL_FLAGS) &
+                       (entry->meaning->role == ROLE_HARD_ENTRY ? FLAG_HARD_IRQ : FLAG_SOFT_IRQ);
     name_handler(handler, entry);
+}
+
+/* An event outside the handler's context shows that it has returned, though its exit was not recorded. */
+static void check_context(struct open_handler *handler, const struct happening *happening)
+{
+    if (handler && happening->meaning->fields[DETAIL_FLAGS].size &&
+        (handler->context & ~happening_number(happening, DETAIL_FLAGS)))
+        handler->start.time = 0;
 }
 
 static void leave_handler(struct finder *finder, struct open_handler *handler, const struct happening *exit)
@@ -67,6 +79,32 @@ void handlers_take(struct finder *finder, const struct happening *happening)
         leave_handler(finder, soft, happening);
         map_remove(&finder->open, key);
         free(soft);
+        soft = NULL;
+    }
+    struct open_handler *hard = &finder_cpu(finder, happening->at.cpu)->hard;
+    check_context(hard, happening);
+    check_context(soft, happening);
+    if (role == ROLE_SWITCH)
+        hard->start.time = 0;
+}
+
+static void enter_open(struct finder *finder, struct instant start, uint64_t time, const char *name)
+{
+    struct interval interval = {start, start, bytes_of(name, strlen(name)), .ending = ENDING_WATCH};
+    interval.end.time = time;
+    if (start.time)
+        finder_enter_open(finder, &interval, finder_cpu(finder, start.cpu)->lost_at);
+}
+
+void handlers_end(struct finder *finder, uint64_t time)
+{
+    /* Another CPU's events are turned off inside a function call interrupt, whose exit is then missing. */
+    vector_each (cpu, &finder->cpus)
+        if (!finder->stopped_gradually || !text_starts_with(cpu->hard.name, "call_function"))
+            enter_open(finder, cpu->hard.start, time, cpu->hard.name);
+    map_each (slot, &finder->open) {
+        const struct open_handler *soft = slot->value;
+        enter_open(finder, soft->start, time, soft->name);
     }
 }
 
@@ -107,4 +145,10 @@ void critical_sections_take(struct finder *finder, const struct happening *happe
         finder->census.spanning_losses++;
         cpu->critical_since = happening->at;
     }
+}
+
+void critical_sections_end(struct finder *finder, uint64_t time)
+{
+    vector_each (cpu, &finder->cpus)
+        enter_open(finder, cpu->critical_since, time, "");
 }

@@ -50,19 +50,36 @@ struct scheduled {
 #define INTERVAL_NO_PRIORITY INT32_MAX
 #define INTERVAL_LEAST_ORDINARY_PRIORITY 100
 
+/* Why an interval was followed no further. These numbers are stored in recordings. */
+enum interval_ending {
+    ENDING_SEEN, /* it is over; after any other it was still open, so its length is a lower bound */
+    ENDING_WATCH,
+    ENDING_EXIT,
+    ENDING_EXEC,
+    INTERVAL_ENDINGS
+};
+
 struct interval {
     struct instant start, end; /* the task is that of its end */
     struct bytes name;         /* of the span, the function, the woken task or the handler */
     bool ends_at_jump;         /* a call that went on in code without probes, and so took longer */
+    bool unconfirmed;          /* an open call that no stack shows the thread to be in */
+    enum interval_ending ending;
 
     /* Of a wake-up. */
     int32_t task_id, priority;
+    struct scheduled holder; /* of the CPU that it still waits for */
     struct {
         uint64_t until; /* when it last moved to another CPU, or 0 */
         int32_t cpu;
         struct scheduled holder; /* at that time */
     } earlier;
 };
+
+static inline bool interval_is_open(const struct interval *interval)
+{
+    return interval->ending != ENDING_SEEN;
+}
 
 static inline uint64_t interval_length(const struct interval *interval)
 {

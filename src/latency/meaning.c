@@ -13,7 +13,8 @@ struct known {
     const char *fields[DETAIL_COUNT];
 };
 
-#define TASK_FIELDS [DETAIL_ID] = "pid", [DETAIL_PRIORITY] = "prio", [DETAIL_NAME] = "comm"
+#define TASK_FIELDS \
+    [DETAIL_ID] = "pid", [DETAIL_PRIORITY] = "prio", [DETAIL_NAME] = "comm", [DETAIL_TO_CPU] = "?target_cpu"
 #define CALLER_FIELDS [DETAIL_CALLER] = "?caller_offs", [DETAIL_PARENT] = "?parent_offs"
 
 /* The first match counts. A role can do without a field that starts with a question mark. */
@@ -30,7 +31,9 @@ static const struct known known_tracepoints[] = {
       [DETAIL_PREVIOUS_PRIORITY] = "prev_prio",
       [DETAIL_PREVIOUS_NAME] = "prev_comm",
       [DETAIL_STATE] = "prev_state"}},
-    {"sched:sched_migrate_task", ROLE_MIGRATE, {[DETAIL_ID] = "pid", [DETAIL_FROM_CPU] = "orig_cpu"}},
+    {"sched:sched_migrate_task",
+     ROLE_MIGRATE,
+     {[DETAIL_ID] = "pid", [DETAIL_FROM_CPU] = "orig_cpu", [DETAIL_TO_CPU] = "?dest_cpu"}},
     {"irq:irq_handler_entry", ROLE_HARD_ENTRY, {[DETAIL_NUMBER] = "irq", [DETAIL_NAME] = "?name"}},
     {"irq:irq_handler_exit", ROLE_HARD_EXIT, {[DETAIL_NUMBER] = "irq"}},
     {"irq_vectors:*_entry", ROLE_HARD_ENTRY, {[DETAIL_NUMBER] = "vector"}},

@@ -44,6 +44,7 @@ enum detail {
     DETAIL_PREVIOUS_NAME,
     DETAIL_STATE, /* also a CPU's */
     DETAIL_FROM_CPU,
+    DETAIL_TO_CPU,
 
     DETAIL_NUMBER, /* of an interrupt */
     DETAIL_CALLER,

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <stdio.h>
+
 #define MOST_LINES_BEFORE 12
 
 /* Of a long story, this many lines are kept from each end. */
@@ -237,12 +239,12 @@ void story_add_sample(struct story *story, struct worker *worker, const struct o
     if (role != ROLE_PROFILE) {
         if (!story->opening && is_at(&happening->at, &interval->start))
             story->opening = added;
-        if (is_at(&happening->at, &interval->end))
+        if (is_at(&happening->at, &interval->end) && !interval_is_open(interval))
             story->closing = added;
     } else if (happening->at.time >= interval->start.time) {
         if (!story->profiled)
             story->profiled = observation->event;
-        if (story->profiled == observation->event)
+        if (story->profiled->index == observation->event->index)
             count_function(story, observation->leaf.frame);
         fold_last_sample(story);
     }
@@ -290,10 +292,31 @@ static int compare_shares(const void *left, const void *right)
     return a->name ? strcmp(a->name, b->name) : COMPARE(a->task.id, b->task.id);
 }
 
+/* A task that has had its CPU since before the first switch is named only by its events. */
+static struct scheduled name_holder(const struct story *story, struct scheduled task)
+{
+    vector_each (line, &story->lines)
+        if (!*task.comm && (*line)->happening.at.tid == task.id && (*line)->comm)
+            snprintf(task.comm, sizeof task.comm, "%s", (*line)->comm);
+    return task;
+}
+
+/* No event ends the last stretch of an open interval. */
+static void count_rest(struct story *story)
+{
+    const struct interval *interval = &story->window->interval;
+    story->held_until = MAX(story->held_until, interval->earlier.until);
+    if (story->kind == INTERVAL_WAKEUP)
+        count_holder(story, name_holder(story, interval->holder), &story->held_until, interval->end.time);
+    follow_own_switch(story, LINE_SWITCH_IN, interval->end.time);
+}
+
 void story_finish(struct story *story)
 {
     const struct interval *interval = &story->window->interval;
     count_holder(story, interval->earlier.holder, &story->earlier_held_until, interval->earlier.until);
+    if (interval_is_open(interval))
+        count_rest(story);
     shorten(story, 0);
     vector_sort(&story->functions, compare_shares);
     vector_sort(&story->holders, compare_shares);

@@ -10,6 +10,26 @@
 /* A task that is moved this soon was only being placed, and had not begun to wait. */
 #define PLACING_TIME (NS_PER_MS / 50)
 
+/* A recorder that is stopping can miss the switch that follows a wake-up by less than this. */
+#define SHORTEST_OPEN NS_PER_MS
+
+struct waiter {
+    struct interval interval; /* the CPU of its end is the one that it waits for */
+    char comm[INTERVAL_COMM_SIZE];
+};
+
+static void choose_cpu(struct interval *interval, const struct happening *happening)
+{
+    if (happening->meaning->fields[DETAIL_TO_CPU].size)
+        interval->end.cpu = (int32_t)happening_number(happening, DETAIL_TO_CPU);
+}
+
+static struct interval *find_interval(const struct finder *finder, int32_t id)
+{
+    struct waiter *waiter = map_get(&finder->open, (uint32_t)id);
+    return waiter ? &waiter->interval : NULL;
+}
+
 static void forget(struct finder *finder, int32_t id)
 {
     free(map_get(&finder->open, (uint32_t)id));
@@ -19,17 +39,23 @@ static void forget(struct finder *finder, int32_t id)
 /* Only a task that is not runnable is woken, so an earlier wake-up is over, even if its end was not seen. */
 static void take_wakeup(struct finder *finder, const struct happening *happening)
 {
-    int32_t id = (int32_t)happening_number(happening, DETAIL_ID);
-    struct interval *interval = map_get(&finder->open, (uint32_t)id);
-    if (!interval)
-        map_put(&finder->open, (uint32_t)id, interval = memory_allocate(sizeof *interval));
-    *interval = (struct interval){.start = happening->at, .task_id = id};
+    struct scheduled task = happening_task(happening, DETAIL_ID);
+    struct waiter *waiter = map_get(&finder->open, (uint32_t)task.id);
+    if (!waiter)
+        map_put(&finder->open, (uint32_t)task.id, waiter = memory_allocate(sizeof *waiter));
+    waiter->interval =
+        (struct interval){happening->at, happening->at, .task_id = task.id, .priority = task.priority};
+    memcpy(waiter->comm, task.comm, sizeof waiter->comm);
+    choose_cpu(&waiter->interval, happening);
 }
 
 static void take_migration(struct finder *finder, const struct happening *happening)
 {
-    struct interval *interval = map_get(&finder->open, (uint32_t)happening_number(happening, DETAIL_ID));
-    if (!interval || happening->at.time - interval->start.time < PLACING_TIME)
+    struct interval *interval = find_interval(finder, (int32_t)happening_number(happening, DETAIL_ID));
+    if (!interval)
+        return;
+    choose_cpu(interval, happening);
+    if (happening->at.time - interval->start.time < PLACING_TIME)
         return;
     interval->earlier.until = happening->at.time;
     interval->earlier.cpu = (int32_t)happening_number(happening, DETAIL_FROM_CPU);
@@ -40,37 +66,51 @@ static void take_migration(struct finder *finder, const struct happening *happen
 static void leave_cpu(struct finder *finder, const struct happening *happening)
 {
     int32_t id = (int32_t)happening_number(happening, DETAIL_PREVIOUS_ID);
-    const struct interval *interval = map_get(&finder->open, (uint32_t)id);
+    const struct interval *interval = find_interval(finder, id);
     if (interval && (!(happening_number(happening, DETAIL_STATE) & SLEEPING_STATES) ||
                      happening->at.time - interval->start.time > LONGEST_RACE))
         forget(finder, id);
 }
 
-static void take_switch(struct finder *finder, const struct happening *happening)
+static bool is_chosen(const struct finder *finder, const struct interval *interval)
+{
+    return interval->task_id &&
+           (!finder->real_time_only || interval->priority < INTERVAL_LEAST_ORDINARY_PRIORITY);
+}
+
+static void take_switch(struct finder *finder, const struct event *event, const struct happening *happening)
 {
     leave_cpu(finder, happening);
     struct scheduled next = happening_task(happening, DETAIL_ID);
-    finder_cpu(finder, happening->at.cpu)->current = next;
-    struct interval *interval = map_get(&finder->open, (uint32_t)next.id);
+    struct finder_cpu *cpu = finder_cpu(finder, happening->at.cpu);
+    /* An event that follows tasks sees no switch from another task to them. */
+    if (event->attr.inherit && !cpu->lost_at && cpu->current.priority != INTERVAL_NO_PRIORITY)
+        finder->misses_switches |= cpu->current.id != happening_number(happening, DETAIL_PREVIOUS_ID);
+    finder->switched_at = happening->at.time;
+    cpu->current = next;
+    cpu->running = next.id;
+    struct interval *interval = find_interval(finder, next.id);
     if (!interval)
         return;
     interval->end =
         (struct instant){happening->at.time, happening->at.cpu, -1, scope_local_id(&finder->scope, next.id)};
     interval->name = bytes_of(next.comm, strlen(next.comm));
     interval->priority = next.priority;
-    if (next.id && (!finder->real_time_only || next.priority < INTERVAL_LEAST_ORDINARY_PRIORITY))
+    if (is_chosen(finder, interval))
         finder_enter(finder, interval, finder->lost_at);
     forget(finder, next.id);
 }
 
-void wakeups_take(struct finder *finder, const struct happening *happening)
+void wakeups_take(struct finder *finder, const struct event *event, const struct happening *happening)
 {
     enum role role = happening->meaning->role;
     scope_learn(&finder->scope, happening);
     /* A task that has had its CPU since before the recording is known only by what interrupts it. */
-    struct scheduled *current = &finder_cpu(finder, happening->at.cpu)->current;
-    if (current->id < 0)
-        current->id = happening->at.tid;
+    struct finder_cpu *cpu = finder_cpu(finder, happening->at.cpu);
+    if (cpu->current.id < 0)
+        cpu->current.id = happening->at.tid;
+    if (happening->meaning->fields[DETAIL_CURRENT].size)
+        cpu->running = (int32_t)happening_number(happening, DETAIL_CURRENT);
 
     finder->sees_waking |= role == ROLE_WAKING;
     if (role == ROLE_WAKING || role == ROLE_BIRTH || (role == ROLE_WAKEUP && !finder->sees_waking))
@@ -78,5 +118,45 @@ void wakeups_take(struct finder *finder, const struct happening *happening)
     else if (role == ROLE_MIGRATE)
         take_migration(finder, happening);
     else if (role == ROLE_SWITCH)
-        take_switch(finder, happening);
+        take_switch(finder, event, happening);
+}
+
+/* Whether we would have seen the task run. */
+static bool is_known_to_wait(struct finder *finder, const struct interval *interval)
+{
+    if (finder_reads_windows(finder))
+        return true;
+    if (finder->misses_switches || finder_cpu(finder, interval->end.cpu)->running < 0)
+        return false;
+    return !finder->stopped_gradually || interval->end.time >= interval->start.time + SHORTEST_OPEN;
+}
+
+/* A CPU that changed hands without a switch shows that those were turned off before the other events. */
+static uint64_t end_of_switches(const struct finder *finder, uint64_t time)
+{
+    if (!finder->stopped_gradually || time - finder->switched_at >= STOPPING_NS)
+        return time;
+    vector_each (cpu, &finder->cpus)
+        if (cpu->current.priority != INTERVAL_NO_PRIORITY && cpu->running != cpu->current.id)
+            return finder->switched_at;
+    return time;
+}
+
+void wakeups_end(struct finder *finder, uint64_t time)
+{
+    time = end_of_switches(finder, time);
+    vector_each (cpu, &finder->cpus)
+        forget(finder, cpu->running);
+    map_each (slot, &finder->open) {
+        const struct waiter *waiter = slot->value;
+        struct interval interval = waiter->interval;
+        const struct finder_cpu *cpu = finder_cpu(finder, interval.end.cpu);
+        interval.end =
+            (struct instant){time, interval.end.cpu, -1, scope_local_id(&finder->scope, interval.task_id)};
+        interval.ending = ENDING_WATCH;
+        interval.name = bytes_of(waiter->comm, strlen(waiter->comm));
+        interval.holder = cpu->current;
+        if (is_chosen(finder, &interval) && is_known_to_wait(finder, &interval))
+            finder_enter_open(finder, &interval, finder->lost_at);
+    }
 }

@@ -15,6 +15,7 @@
 enum annex_kind {
     ANNEX_FEATURES = 1, /* a copy of the header's sections, just before the data */
     ANNEX_NAMES = 2,    /* at the very end */
+    ANNEX_WINDOWS = 3,  /* first in the data of a recording that holds only latency windows */
 };
 
 void annex_encode(enum annex_kind kind, struct bytes contents, struct buffer *out);

@@ -237,8 +237,11 @@ bool header_take_late_record(struct recording *recording, const struct record *r
         return true;
     AUTO_BUFFER struct buffer contents = {0};
     uint32_t kind;
-    return annex_take(&recording->annex, record, &kind, &contents, err) &&
-           (kind != ANNEX_NAMES || take_names(recording, &contents, err));
+    if (!annex_take(&recording->annex, record, &kind, &contents, err))
+        return false;
+    if (kind == ANNEX_WINDOWS)
+        buffer_add_bytes(&recording->windows, buffer_bytes(&contents));
+    return kind != ANNEX_NAMES || take_names(recording, &contents, err);
 }
 
 static bool take_opening_record(struct recording *recording, const struct record *record, struct error *err)

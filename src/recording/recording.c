@@ -120,6 +120,7 @@ void recording_close(struct recording *recording)
     string_vector_free(&recording->parts);
     features_free(&recording->features);
     buffer_free(&recording->annex.packed);
+    buffer_free(&recording->windows);
     vector_free(&recording->counts.samples);
     vector_free(&recording->counts.whole_sizes);
     free(recording->name);

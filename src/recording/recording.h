@@ -47,6 +47,7 @@ struct recording {
     VECTOR(struct events *) earlier_events;
 
     struct annex_reader annex;
+    struct buffer windows; /* that annex, once the first record has been read; usually empty */
     struct model *model;
     struct recording_counts counts;
 };

@@ -61,6 +61,11 @@ static void add_title(struct buffer *out, const struct census *census)
         buffer_grouped(out, census->over_count);
         buffer_format(out, " over %s", latency_text(options->over).text);
     }
+    if (census->open_count) {
+        buffer_text(out, "; ");
+        buffer_grouped(out, census->open_count);
+        buffer_text(out, " more still open");
+    }
     buffer_char(out, '\n');
 }
 
@@ -146,6 +151,24 @@ static void add_remark(struct buffer *out, bool *first, uint64_t count, const ch
     buffer_format(out, " %s\n", text);
 }
 
+const char *latency_ending_text(enum interval_ending ending)
+{
+    static const char *const texts[INTERVAL_ENDINGS] = {"", "when the watch ended", "when its thread exited",
+                                                        "when its process ran another program"};
+    return texts[ending];
+}
+
+static void add_longest_open(struct buffer *out, const struct window *window)
+{
+    const struct interval *interval = &window->interval;
+    buffer_format(out, "%16sthe longest had lasted at least %s, and was still open %s: ", "",
+                  latency_text(interval_length(interval)).text, latency_ending_text(interval->ending));
+    text_add_printable(out, *window->name ? window->name : "a section");
+    if (interval->end.tid > 0)
+        buffer_format(out, " in thread %d", interval->end.tid);
+    buffer_char(out, '\n');
+}
+
 void latency_summary_add(struct buffer *out, const struct census *census)
 {
     add_title(out, census);
@@ -156,9 +179,11 @@ void latency_summary_add(struct buffer *out, const struct census *census)
             add_names(out, census);
     }
     bool first = true;
+    add_remark(out, &first, census->open_count, "still open, and so in no percentile");
+    if (census->longest_open)
+        add_longest_open(out, census->longest_open);
     add_remark(out, &first, census->spanning_losses, "left out: spanned lost events");
-    add_remark(out, &first, census->unfinished,
-               "left out: never returned (an exception, a longjmp, or still running)");
+    add_remark(out, &first, census->unfinished, "left out: never returned (an exception or a longjmp)");
     add_remark(out, &first, census->warming_up, "left out: began during the warm-up");
     add_remark(out, &first, census->ended_at_jumps, "timed only up to a jump to code without probes");
 }

@@ -6,6 +6,9 @@
 
 void latency_summary_add(struct buffer *out, const struct census *census);
 
+/* Such as "when its thread exited", for an open interval. */
+const char *latency_ending_text(enum interval_ending ending);
+
 /* "812 ns", "3.012 ms" */
 struct latency_text {
     char text[24];

@@ -43,11 +43,13 @@ static void add_end(struct latency_names *names, struct buffer *out, const struc
     size_t before = out->size;
     if (line)
         latency_event_add_place(names, out, line);
+    if (!is_start && interval_is_open(interval))
+        buffer_format(out, "(still open %s)", latency_ending_text(interval->ending));
     if (out->size == before)
         text_add_printable(out, *story->window->name ? story->window->name : "?");
     buffer_format(out, ", at %" PRIu64 ".%06" PRIu64, at->time / NS_PER_SECOND,
                   at->time % NS_PER_SECOND / NS_PER_US);
-    if (at->cpu >= 0)
+    if (at->cpu >= 0 && (is_start || !interval_is_open(interval)))
         buffer_format(out, " on CPU %d", at->cpu);
     buffer_char(out, '\n');
 }
@@ -106,6 +108,8 @@ static void add_gaps(struct buffer *out, const struct window *window)
             buffer_format(out, "#  => this window is not whole: %s\n", reasons[i].why);
     if (window->interval.ends_at_jump)
         buffer_text(out, "#  => the call went on in code without probes, so it took longer than this\n");
+    if (window->interval.unconfirmed)
+        buffer_text(out, "#  => no stack shows the call, so an exception or a longjmp may have left it\n");
 }
 
 static void add_header(struct latency_names *names, struct buffer *out, const struct story *story)
@@ -116,6 +120,8 @@ static void add_header(struct latency_names *names, struct buffer *out, const st
                   story->event_count);
     if (interval->end.cpu >= 0)
         buffer_format(out, ", CPU#%d", interval->end.cpu);
+    if (interval_is_open(interval))
+        buffer_text(out, ", still open: it took at least this long");
     buffer_text(out, "\n#  => task:       ");
     add_task(out, window->comm,
              interval->end.tid < 0 && interval->task_id ? interval->task_id : interval->end.tid);
@@ -181,10 +187,15 @@ static void add_line(struct latency_names *names, struct buffer *out, const stru
 }
 
 void latency_trace_add(struct latency_names *names, struct buffer *out, const struct story *story,
-                       size_t rank, size_t count)
+                       size_t rank, size_t count, const char *input)
 {
     buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(story->kind), rank, count);
     add_header(names, out, story);
+    if (input) {
+        buffer_text(out, "#  => input:      ");
+        text_add_printable(out, input);
+        buffer_char(out, '\n');
+    }
     if (story->lines.count) {
         buffer_text(out, "#\n");
         buffer_text(out, rank == 1 ? legend : strrchr(legend, '#'));

@@ -17,7 +17,7 @@ def sanitizer_flags():
     return (f"-fsanitize={found[1]}",) if found else ()
 
 
-def traced_program(source, *flags):
+def traced_program(source, *flags, **options):
     """Linked statically, so that it runs for any user."""
     archive = ["-Wl,--whole-archive", BUILD / "libringside.a", "-Wl,--no-whole-archive"]
-    return tools.program(source, f"-I{tools.ROOT / 'include'}", *flags, *sanitizer_flags(), *archive)
+    return tools.program(source, f"-I{tools.ROOT / 'include'}", *flags, *sanitizer_flags(), *archive, **options)

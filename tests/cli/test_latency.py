@@ -4,13 +4,14 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 import tools
 from library import traced_program
 from tools import AS_USER, PROGRAMS, need, needs_root, own_copy, perf, program, ringside, run, wait_until
-from traces import count, figure, left_out, length, lengths, microseconds, traces
+from traces import count, figure, is_open, left_out, length, microseconds, still_open, traces
 
 NAP_US = 20000
 MOUNTED = ["unshare", "--mount", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing 2>/dev/null; exec "$@"', "sh"]
@@ -35,6 +36,10 @@ def uprobes():
     return run(*MOUNTED, "cat", "/sys/kernel/tracing/uprobe_events").stdout
 
 
+def ends(trace):
+    return re.findall(r", at ([\d.]+)", trace)
+
+
 def check_planted(prefix, kind, binary):
     """Finds the slow iteration, and reads its window from the output once the program has gone."""
     binary = own_copy(binary)
@@ -44,10 +49,13 @@ def check_planted(prefix, kind, binary):
     (trace,) = [trace for trace in traces(text) if re.search(r"samples:\n# +[\d.]+%  culprit\n", trace)]
     assert 3000 <= length(trace) <= int(re.search(r"planted (\d+)", text)[1]) / 1000 * 1.001
     binary.unlink()
-    window = ",".join(re.findall(r", at ([\d.]+)", trace))
+    window = ",".join(ends(trace))
     first_row = re.search(r"^ +[\d.]+%.*", ringside("report", "-i", "slow.data", "--time", window).stdout, re.M)[0]
     assert first_row.endswith("culprit")
-    assert length(trace) in lengths(measure(*kind, "-i", "slow.data", "--worst", 1000))
+    (again,) = [
+        other for other in traces(measure(*kind, "-i", "slow.data", "--worst", 1000)) if ends(other) == ends(trace)
+    ]
+    assert length(again) == length(trace)
     return trace
 
 
@@ -81,6 +89,96 @@ def test_a_window_longer_than_the_history_keeps_its_latency_and_says_so():
     assert "not whole: it began before the history did" in trace
 
 
+STALLING = [pytest.param("span", id="span"), pytest.param("function", marks=needs_root, id="function")]
+
+
+def stalling(kind):
+    """The words that measure serve(), and the program."""
+    if kind == "span":
+        return ["span"], traced_program("stalled.cpp", "-DWITH_SPANS", compiler="g++")
+    return ["function", "serve"], program("stalled.cpp", compiler="g++")
+
+
+def check_stall(text, ending):
+    trace = traces(text)[0]
+    assert (count(text), still_open(text)) == (20, 1) and figure(text, "max") < length(trace)
+    assert is_open(trace) and f"(still open when {ending})" in trace and "may have left" not in trace
+    return trace
+
+
+@pytest.mark.parametrize("how", ["block", "spin"])
+@pytest.mark.parametrize("kind", STALLING)
+def test_a_stall_that_outlasts_the_watch_is_the_worst_and_is_in_the_output(kind, how):
+    words, binary = stalling(kind)
+    text = measure(*words, "--duration", "1s", "--over", "0.1s", "-F", 500, "-o", "stall.data", "--", binary, how)
+    trace = check_stall(text, "the watch ended")
+    assert length(trace) <= 1e6 and " 1 over 100.0 ms" in text
+    if how == "block":
+        assert microseconds(re.search(r"blocked for (.*)", trace)[1]) > length(trace) / 2
+    if how == "spin" or tools.IS_ROOT:
+        assert "hang <-serve" in trace
+    (again,) = [other for other in traces(measure(*words, "-i", "stall.data")) if is_open(other)]
+    assert ends(again) == ends(trace)
+
+
+@pytest.mark.parametrize(
+    "how, ending",
+    [("kill", "its thread exited"), ("exit", "its thread exited"), ("exec", "its process ran another program")],
+)
+@pytest.mark.parametrize("kind", STALLING)
+def test_a_stall_lasts_until_its_thread_goes(kind, how, ending):
+    words, binary = stalling(kind)
+    text = measure(*words, "-F", 500, "--", binary, how, status=137 if how == "kill" else 0)
+    assert length(check_stall(text, ending)) >= 200000
+
+
+@pytest.mark.parametrize("kind", STALLING)
+def test_a_stall_older_than_the_history_still_shows_where_it_blocked_at_ctrl_c(kind, start):
+    words, binary = stalling(kind)
+    watcher = start("ringside", "latency", *words, "--last", "1s", "-F", 500, "--", binary, "block")
+    assert watcher.stdout.readline() == "stuck\n"
+    time.sleep(2.5)
+    watcher.send_signal(signal.SIGINT)
+    trace = check_stall(watcher.stdout.read().replace("its thread exited", "the watch ended"), "the watch ended")
+    assert length(trace) > 2e6 and "not whole" not in trace and "blocked for" in trace
+    assert "hang <-serve" in trace or not tools.IS_ROOT
+
+
+@needs_root
+@pytest.mark.parametrize("how", ["jump", "throw"])
+def test_a_call_that_was_left_is_no_stall(how):
+    text = measure("function", "serve", "-F", 500, "--", program("stalled.cpp", compiler="g++"), how)
+    assert (count(text), still_open(text), left_out(text, "never returned")) == (20, 0, 1)
+
+
+def test_a_recording_that_ends_inside_a_blocked_span_says_how_long_it_went_on():
+    _, binary = stalling("span")
+    script = f"mkfifo said; {binary} block >said 2>&1 & echo $! >pid; read word <said; sleep 0.3"
+    try:
+        tools.record("--", "sh", "-c", script)
+    finally:
+        os.kill(int(Path("pid").read_text()), signal.SIGKILL)
+    assert length(check_stall(measure("span", "-i", "perf.data"), "the watch ended")) >= 300000
+
+
+@pytest.mark.parametrize("options", [["--switch-output=200ms"], ["--threads"]], ids=lambda options: options[0])
+def test_a_span_is_followed_through_the_files_of_a_recording(options):
+    _, binary = stalling("span")
+    Path("runs").mkdir()
+    tools.record(*options, "-o", "runs/first", "--", binary, "recover")
+    tools.record(*options, "-o", "runs/second", "--", binary, "kill", status=137)
+    text = measure("span", "-i", "runs", "--over", "0.1s")
+    recovered, killed = sorted(traces(text), key=is_open)
+    assert (count(text), still_open(text)) == (41, 1) and length(recovered) >= 1200000 and length(killed) >= 200000
+    assert "runs/first" in recovered and "runs/second" in killed and "its thread exited" in killed
+
+
+def test_a_command_that_cannot_run_leaves_the_output_as_it_was():
+    Path("slow.data").write_text("precious")
+    ringside("latency", "span", "-o", "slow.data", "--", "./missing", status=127)
+    assert os.listdir() == ["slow.data"] and Path("slow.data").read_text() == "precious"
+
+
 @pytest.mark.repetitive
 @needs_root
 @pytest.mark.parametrize(
@@ -103,7 +201,7 @@ def test_a_window_longer_than_the_history_keeps_its_latency_and_says_so():
 def test_calls_are_paired_rightly(name, calls, abandoned, naps):
     text = measure("function", name, "--worst", 0, "-F", 100, "--", program("callee.cpp", compiler="g++"))
     assert text.startswith("done\n") and "timed only" not in text
-    assert (count(text), left_out(text, "never returned")) == (calls, abandoned)
+    assert (count(text), left_out(text, "never returned"), still_open(text)) == (calls, abandoned, 0)
     assert not naps or figure(text, "max") >= NAP_US
 
 
@@ -169,6 +267,19 @@ def test_a_wakeup_behind_a_real_time_hog_is_measured_and_the_hog_named():
 
 
 @needs_root
+def test_a_task_that_never_got_its_cpu_is_shown_with_the_hog():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs a second CPU")
+    text = measure(
+        "wakeup", "--name", "victim", "--duration", "0.5", "--worst", 1, "--", program("hog.c"), 900, status=None
+    )
+    if not count(text) + still_open(text):
+        pytest.skip("needs real-time priorities")
+    (trace,) = traces(text)
+    assert is_open(trace) and re.search(r"CPU held by: (\w+)", trace)[1] == "greedy"
+
+
+@needs_root
 def test_perf_sched_record_gives_the_same():
     need("perf")
     recorder = "perf sched record -q -o perf.data --no-bpf-event --".split()
@@ -187,7 +298,8 @@ def test_interrupts_are_timed_until_an_interrupt_signal(start):
     run(program("laggard.c"), 2000)
     watcher.send_signal(signal.SIGINT)
     text = watcher.stdout.read()
-    assert watcher.wait() == 0 and count(text) > 10 and lengths(text)[0] == figure(text, "max")
+    finished = [length(trace) for trace in traces(text) if not is_open(trace)]
+    assert watcher.wait() == 0 and count(text) > 10 and finished[0] == figure(text, "max")
     assert re.search(r" 0us.: \w+_entry", traces(text)[0])
 
 

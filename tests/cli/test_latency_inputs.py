@@ -1,5 +1,6 @@
 """`ringside latency -i` on built recordings, where every time is known exactly."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,12 +8,13 @@ import perfdata
 import pytest
 import tracedata
 from perfdata import BEGIN, END, LOST, MARK, TRACE_EVENT, traced
-from tools import ringside, squeezed
+from tools import ringside, run, squeezed
 from tracedata import comm, hit, kernel, lost, stream
-from traces import count, figure, left_out, lengths, traces
+from traces import count, figure, is_open, left_out, lengths, still_open, traces
 
 TEXT = 0xFFFFFFFF81000000
 SLEEPING = 1
+INHERIT = 2
 
 
 def latency(kind, records, *options, **more):
@@ -162,6 +164,101 @@ def test_a_span_whose_trace_lost_events_is_left_out():
     assert lengths(ringside("latency", "--name", "b", "span", "-i", "perf.data").stdout) == [1]
 
 
+def later(time=50_000):
+    """Shows that the recording went on."""
+    return [hit("cpu_idle", time, cpu=5, task=0, state=1)]
+
+
+STALLS = {
+    "irqsoff": (section("irq", 10, 30), [hit("irq_disable", 1000)], hit("irq_enable", 90_000)),
+    "preemptoff": (section("preempt", 10, 30), [hit("preempt_disable", 1000)], hit("preempt_enable", 90_000)),
+    "preemptirqsoff": (section("irq", 10, 30), [hit("preempt_disable", 1000)], hit("preempt_enable", 90_000)),
+    "irq": (
+        [hit("softirq_entry", 10), hit("softirq_exit", 30)],
+        [hit("irq_handler_entry", 1000)],
+        hit("irq_handler_exit", 90_000),
+    ),
+    "wakeup": ([wake(10, 8), switch(30, 7, 8)], [wake(1000, 9, by=8)], switch(90_000, 8, 9)),
+    "function work": ([hit("work", 10), hit("work__return", 30)], [hit("work", 1000)], hit("work__return", 90_000)),
+}
+
+
+@pytest.mark.parametrize("kind", STALLS)
+def test_an_open_interval_is_ranked_and_counted_but_is_in_no_percentile(kind):
+    finished, begun, end = STALLS[kind]
+    text = latency(kind, finished + begun + later(), "-o", "worst.data")
+    assert (count(text), figure(text, "max"), still_open(text), lengths(text)) == (1, 20, 1, [49000, 20])
+    assert [is_open(trace) for trace in traces(text)] == [True, False]
+    assert lengths(ringside("latency", *kind.split(), "-i", "worst.data").stdout) == [49000, 20]
+    text = latency(kind, finished + begun + later(), "--over", "1ms", "--worst", 0)
+    assert "1 over 1.000 ms" in text and "at least 49.00 ms" in text
+
+    text = latency(kind, finished + begun + [end], "--duration", "30ms")
+    assert (count(text), still_open(text), lengths(text)) == (1, 1, [29010, 20])
+
+
+@pytest.mark.parametrize("kind", STALLS)
+def test_an_interval_whose_end_may_be_lost_is_no_stall(kind):
+    finished, begun, _ = STALLS[kind]
+    text = latency(kind, finished + begun + [lost(2000)] + later())
+    assert (still_open(text), lengths(text), left_out(text, "spanned lost")) == (0, [20], 1)
+
+
+def test_an_open_wakeup_names_what_holds_the_cpu_that_it_waits_for():
+    records = [switch(1, 0, 5, cpu=1), wake(1000, 9, target_cpu=2), hit("sched_migrate_task", 1001, pid=9, dest_cpu=1)]
+    lines = squeezed(traces(latency("wakeup", records + [switch(2000, 5, 6, cpu=1)] + later()))[0])
+    held = [line.split("held by: ")[1] for line in lines if "held by" in line]
+    assert held == ["task6-6 (nice 0) for 48.00 ms", "task5-5 (nice 0) for 1.000 ms"]
+
+
+def test_what_is_known_to_be_over_is_no_stall():
+    still_running = [switch(1, 0, 9, cpu=1), wake(10, 9, target_cpu=1)]
+    unrecorded_cpu = [wake(20, 8, target_cpu=3)]
+    assert not still_open(latency("wakeup", still_running + unrecorded_cpu + later()))
+    switches_went_first = [switch(1, 0, 7), wake(10, 9), hit("softirq_entry", 5000, task=6)]
+    assert not still_open(latency("wakeup", switches_went_first))
+    of_one_task = stream([switch(1, 7, 0), wake(10, 9), switch(20, 7, 0)] + later(), flags=INHERIT)
+    assert not still_open(ringside("latency", "wakeup", "-i", "-", input=of_one_task).stdout)
+    handlers = [hit("softirq_entry", 10, flags=0x10), hit("irq_handler_entry", 20, flags=0x18), wake(30, 9)]
+    assert not still_open(latency("irq", handlers + later()))
+    assert not still_open(latency("irqsoff", [hit("irq_disable", 49_000)] + later()))
+
+
+def test_what_a_recording_of_windows_leaves_out_is_no_stall():
+    records = [hit("softirq_entry", 99), hit("irq_handler_entry", 100, name="a"), hit("irq_handler_exit", 200)]
+    records += [
+        hit("softirq_exit", 300),
+        hit("irq_handler_entry", 70_000, cpu=1, name="a"),
+        hit("irq_handler_exit", 70_050, cpu=1),
+    ]
+    latency("irq", records, "--name", "a", "-o", "worst.data")
+    text = ringside("latency", "irq", "-i", "worst.data").stdout
+    assert (lengths(text), still_open(text)) == ([100, 50], 0)
+
+
+def test_several_inputs_make_one_census_and_no_interval_crosses_them():
+    Path("runs").mkdir()
+    Path("runs/a.data").write_bytes(stream(section("irq", 10, 40) + [hit("irq_disable", 1000)] + later()))
+    Path("runs/b.data").write_bytes(stream([hit("irq_enable", 60_000)] + section("irq", 70_000, 70_500)))
+    piped = stream([lost(5)] + section("irq", 10, 110))
+    text = ringside("latency", "irqsoff", "-i", "runs", "-i", "-", "--worst", 9, input=piped).stdout
+    assert (count(text), still_open(text), lengths(text)) == (3, 1, [49000, 500, 100, 30])
+    assert re.findall(r"input: +(.*)", text) == ["runs/a.data", "runs/b.data", "standard input", "runs/a.data"]
+    assert all("irq_disable" in trace for trace in traces(text))
+
+    assert "-o takes the windows of one" in ringside("latency", "irqsoff", "-i", "runs", "-o", "out", status=1).stderr
+    Path("runs/c.data").write_text("damaged")
+    assert "runs/c.data" in ringside("latency", "irqsoff", "-i", "runs", status=1).stderr
+
+
+def test_a_failed_write_leaves_the_output_as_it_was():
+    Path("in.data").write_bytes(stream(section("irq", 10, 9000) + [hit("softirq_entry", 20 + n) for n in range(5000)]))
+    Path("out.data").write_text("precious")
+    run("prlimit", "--fsize=100000", "ringside", "latency", "irqsoff", "-i", "in.data", "-o", "out.data", status=1)
+    run("sh", "-c", "ringside latency irqsoff -i in.data -o out.data >/dev/full", status=1)
+    assert sorted(os.listdir()) == ["in.data", "out.data"] and Path("out.data").read_bytes() == b"precious"
+
+
 def test_a_long_window_is_shortened_in_the_trace_and_whole_in_the_output():
     inside = [hit("softirq_entry", 20 + n) for n in range(2000)]
     elsewhere = [hit("softirq_entry", 50, cpu=1), hit("softirq_entry", 9000)]
@@ -207,6 +304,9 @@ def test_tracepoints_without_their_formats_are_said_to_be(monkeypatch):
         ("irq --warmup soon", "not 'soon'"),
         ("irq -i a -e cycles", "--event"),
         ("irq -i a true", "no command"),
+        ("irq -i a -a", "with -a"),
+        ("irq --symfs b", "--symfs is for"),
+        ("irq -g --call-graph none", "-g cannot"),
         ("irq -o -", "-o needs a file"),
     ],
 )

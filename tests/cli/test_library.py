@@ -144,7 +144,7 @@ def test_attaching_turns_tracing_on_for_a_process_and_its_children_and_off_again
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL])
 @pytest.mark.parametrize("user", USERS)
 def test_the_last_committed_event_outlives_the_program(traced, user, number):
-    assert run(*user, "ringside", "record", "--", traced, "die", int(number), status=None).returncode
+    run(*user, "ringside", "record", "--", traced, "die", int(number), status=128 + number)
     assert texts() == [f"step value={step}" for step in range(1000)] + ["last value=42"]
 
 

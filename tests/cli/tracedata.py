@@ -22,9 +22,9 @@ TRACEPOINTS = {
     "irq:irq_handler_exit": {"irq": "i"},
     "irq:softirq_entry": {"vec": "I"},
     "irq:softirq_exit": {"vec": "I"},
-    "sched:sched_waking": TASK,
+    "sched:sched_waking": {**TASK, "target_cpu": "i"},
     "sched:sched_wakeup": TASK,
-    "sched:sched_migrate_task": {"pid": "i", "orig_cpu": "i"},
+    "sched:sched_migrate_task": {"pid": "i", "orig_cpu": "i", "dest_cpu": "i"},
     "sched:sched_switch": SWITCH,
     "probe_app:work": {},
     "probe_app:work__return": {},
@@ -89,10 +89,12 @@ def kernel(start):
     return record(1, body + trailer(0, 0, 0), KERNEL)
 
 
-def stream(records, systems=("preemptirq", "power", "irq", "sched", "probe_app"), period=1):
+def stream(records, systems=("preemptirq", "power", "irq", "sched", "probe_app"), period=1, flags=0):
     names = [name for name in TRACEPOINTS if name.split(":")[0] in systems]
     fields = IDENTIFIER | IP | TID | TIME | CPU | RAW
     numbers = [IDS[name.split(":")[1]] for name in names]
-    attrs = (struct.pack("IIQQQQQ", 2, 128, n, period, fields, 0, SAMPLE_ID_ALL).ljust(128, b"\0") for n in numbers)
+    attrs = (
+        struct.pack("IIQQQQQ", 2, 128, n, period, fields, 0, SAMPLE_ID_ALL | flags).ljust(128, b"\0") for n in numbers
+    )
     header = b"".join(record(64, attr + words(number)) for attr, number in zip(attrs, numbers))
     return b"PERFILE2" + words(16) + header + tracing_data(names) + b"".join(records)

@@ -23,6 +23,15 @@ def left_out(text, why):
     return int(found[1].replace(",", "")) if found else 0
 
 
+def still_open(text):
+    found = re.search(r"([\d,]+) still open, and", text)
+    return int(found[1].replace(",", "")) if found else 0
+
+
+def is_open(trace):
+    return "still open" in trace.splitlines()[0]
+
+
 def traces(text):
     return re.split(r"^# \w+ latency trace .*\n", text, flags=re.M)[1:]
 

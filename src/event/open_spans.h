@@ -1,8 +1,15 @@
 /* The spans that each thread is in, followed through its synthetic samples. One thread at a time. */
 #pragma once
 
-#include "capture/transcript.h"
 #include "event/event.h"
+#include "event/synthetic.h"
+
+struct open_span {
+    uint64_t time;
+    uint16_t depth;
+    uint8_t name_length;
+    char name[UINT8_MAX];
+};
 
 struct span_stack {
     struct sideband_stamp stamp;   /* of its latest event */

@@ -1,4 +1,4 @@
-#include "capture/open_spans.h"
+#include "event/open_spans.h"
 
 bool span_event_decode(const struct events *events, const struct record *record, struct span_event *out)
 {
