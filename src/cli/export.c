@@ -178,6 +178,8 @@ static bool check_event(struct settings *settings, struct error *err)
     struct reading *reading = &settings->reading;
     if (!settings->event || settings->event_shown)
         return true;
+    if (!reading_check_event_name(reading, settings->event, err))
+        return false;
     if (!settings->event_found)
         return error_set(err, "%s: it has no event '%s'", reading->name, settings->event);
     if (!reading->filter_option)

@@ -7,6 +7,7 @@
 #include "cli/progress.h"
 #include "pgo/unsymbolized.h"
 #include "recording/text_branches.h"
+#include "recording/text_limits.h"
 #include "recording/text_mappings.h"
 #include "view/output.h"
 
@@ -162,6 +163,8 @@ static bool read_unsymbolized(struct profgen *profgen, struct subject *subject, 
         char *text = buffer_terminate(&contents);
         if (!*text || strlen(text) != contents.size)
             return error_set(err, "%s: it is %s", *path, contents.size ? "not text" : "empty");
+        if (!text_limits_check_lines(text, err))
+            return error_prefix(err, "%s", *path);
         enum context_kind kind = kind_of_contexts(
             subject, unsymbolized_has_contexts(text) && takes_contexts(profgen) && !profgen->ignore_stacks);
         if (path > profgen->unsymbolized.items && kind != counts->kind)

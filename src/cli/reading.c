@@ -425,6 +425,19 @@ static const struct event *find_event(const struct reading *reading, const char 
     return best;
 }
 
+bool reading_check_event_name(const struct reading *reading, const char *name, struct error *err)
+{
+    for (enum synthetic_kind kind = SYNTHETIC_BEGIN; kind < SYNTHETIC_KINDS; kind++) {
+        if (kind == SYNTHETIC_WAIT || !reading->totals.synthetic[kind] ||
+            !text_equal(name, synthetic_name(kind)))
+            continue;
+        (void)error_set(err, "%s: %s cannot be chosen, since spans and marks are not samples", reading->name,
+                        name);
+        return error_hint(err, "`script` and `export --format trace` show them all");
+    }
+    return true;
+}
+
 static bool refuse_event(const struct reading *reading, const char *name, const char *others,
                          struct error *err)
 {
@@ -433,6 +446,8 @@ static bool refuse_event(const struct reading *reading, const char *name, const 
                         reading->name, name);
         return error_hint(err, "leave out --event; the stacks of waits end in [blocked] or [preempted]");
     }
+    if (!reading_check_event_name(reading, name, err))
+        return false;
     bool is_listed = false;
     vector_each (event, &reading->events->all)
         is_listed |= event_is_called(*event, name);

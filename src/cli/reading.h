@@ -76,6 +76,10 @@ const struct profile *reading_profile(struct reading *reading, unsigned details,
  */
 bool *reading_choose_event(struct reading *reading, const char *name, struct error *err);
 
+/* Once the inputs are read: fails if a name that `script` prints is that of spans or marks, and not of
+ * samples. */
+bool reading_check_event_name(const struct reading *reading, const char *name, struct error *err);
+
 /* output_create(), but not over an input. */
 bool reading_create_output(struct reading *reading, const char *path, struct output *output,
                            struct error *err);

@@ -5,6 +5,9 @@
 /* As in perf.data.2026013112000000, from --switch-output or a snapshot. */
 #define TIMESTAMP_DIGITS 16
 
+/* perf drains its rings one after another, so the files that it rotates overlap a little. */
+#define MAX_SEAM (10 * NS_PER_MS)
+
 struct run_file {
     char *name;
     uint32_t recorder;
@@ -113,7 +116,8 @@ static void note_overlap(struct runs *runs, struct notes *notes)
     vector_sort(&runs->files, compare_files);
     for (size_t i = 1; i < runs->files.count; i++) {
         const struct run_file *later = &runs->files.items[i], *earlier = later - 1;
-        if (later->recorder == earlier->recorder && later->times.first < earlier->times.last) {
+        if (later->recorder == earlier->recorder &&
+            saturating_add(later->times.first, MAX_SEAM) < earlier->times.last) {
             notes_add(notes, "%s and %s are of one run and overlap in time, so samples may count twice",
                       earlier->name, later->name);
             return;

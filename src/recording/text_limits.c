@@ -15,6 +15,17 @@ bool text_limits_check_frames(size_t count, struct error *err)
            error_set(err, "a stack is over the limit of %d frames", STACK_MOST_FRAMES);
 }
 
+bool text_limits_check_lines(const char *text, struct error *err)
+{
+    for (uint64_t line = 1; *text; line++) {
+        if (strcspn(text, "\r\n") > TEXT_MAX_SAMPLE)
+            return error_set(err, "line %" PRIu64 " is over the limit of 64 MiB", line);
+        text = strchrnul(text, '\n');
+        text += *text != '\0';
+    }
+    return true;
+}
+
 bool text_limits_check_block(struct bytes block, uint64_t line, struct error *err)
 {
     if (block.size <= TEXT_MAX_SAMPLE)

@@ -13,6 +13,9 @@
 bool text_limits_check_sample(size_t size, struct error *err);
 bool text_limits_check_frames(size_t count, struct error *err);
 
+/* For text that has no samples, and is read whole. */
+bool text_limits_check_lines(const char *text, struct error *err);
+
 /* For a block that starts at `line` and holds no whole sample yet: whether it is worth reading on. */
 bool text_limits_check_block(struct bytes block, uint64_t line, struct error *err);
 

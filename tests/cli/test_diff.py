@@ -151,6 +151,14 @@ def test_real_series_and_directories_are_one_run_each():
     assert len(list(Path("runs").iterdir())) > 3 and "; 3 runs\n" in done.stdout and "overlap" not in done.stderr
 
 
+def test_perfs_series_is_one_run():
+    Path("runs").mkdir()
+    for _ in range(2):
+        tools.perf_record("--switch-output=1s", "-o", "runs/perf.data", "--", program("split.c"), 1200)
+    done = ringside("diff", "runs", "runs")
+    assert len(list(Path("runs").iterdir())) > 2 and "; 2 runs\n" in done.stdout
+
+
 def test_the_ranks_of_a_job_are_one_run():
     command = "ringside", "record", "-o", "%h.%p.data", "--", "app"
     write_run("whole", 600)

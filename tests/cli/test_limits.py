@@ -77,6 +77,13 @@ def test_the_limits_of_branch_text(way):
     assert "over the limit of 8192 frames" in read(branch_text(8193), way, *command, status=1).stderr
 
 
+def test_a_line_of_an_unsymbolized_profile():
+    command = ["profgen", "--binary", program("split.c", "-no-pie"), "--unsymbolized-profile", "-"]
+    for size in 64 * MIB, 64 * MIB + 1:
+        said = ringside(*command, input=b"0\n" + b"x" * size, status=1).stderr
+        assert "line 2" in said and ("over the limit of 64 MiB" in said) == (size > 64 * MIB)
+
+
 @pytest.mark.parametrize(
     "text", [lambda depth: b"f;" * depth + b" 1\n", lambda depth: HEADER + b"\t1 f (app)\n" * depth]
 )

@@ -103,6 +103,13 @@ def test_an_event_gives_its_samples_or_says_why_not(command, count):
     assert "no sample of second that matches" in ringside(*arguments, "-e", "second", "--pid", 1).stderr
 
 
+@pytest.mark.parametrize("command", BY_EVENT)
+def test_marks_are_not_an_event_to_choose(command):
+    perfdata.write([perfdata.traced(1, 1, perfdata.MARK, b"here")], perfdata.TRACE_EVENT)
+    assert "ringside:mark" in ringside("script").stdout
+    assert "marks are not samples" in ringside(*command.split(), "-e", "ringside:mark", status=1).stderr
+
+
 def test_a_comparison_needs_its_event_on_one_side():
     write_events(["first", "second", "unused"], [0, 1])
     Path("perf.data").rename("perf.data.old")
