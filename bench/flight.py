@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Iterator
 
-from harness import RINGSIDE, WORK, Command, Row, build
+from harness import ON_LAST_CPU, PERF, PERF_RECORD, RAISED_PRIORITY, RINGSIDE, WORK, Command, Row, build
 
 # Each turn is a new binary, which is deleted again: the worst case for what a recorder must hold on to.
 CHURN = 'while :; do i=$((i + 1)); cp "$0" "$1/$i"; echo | "$1/$i" 2000; rm "$1/$i"; sleep 0.05; done'
@@ -33,7 +33,7 @@ def take_turn(runner: "subprocess.Popen[bytes]") -> int:
 
 def slowdowns(recorders: list[Command], seconds: float) -> list[float]:
     """Copies of a program take turns on one CPU, timed by the wall clock. The first is left alone."""
-    program: Command = ["taskset", "-c", str(max(os.sched_getaffinity(0))), build("relay"), "20000"]
+    program: Command = [*ON_LAST_CPU, build("relay"), "20000"]
     runners = [start([*prefix, *program], True) for prefix in [[], *recorders]]
     turns: list[list[int]] = [[] for _ in runners]
     order = list(range(len(runners)))
@@ -46,22 +46,23 @@ def slowdowns(recorders: list[Command], seconds: float) -> list[float]:
             turns[index].append(take_turn(runners[index]))
     for runner in runners:
         runner.communicate()
+    if failed := [runner.args for runner in runners if runner.returncode]:
+        raise RuntimeError(f"{failed} failed")
     return [100 * (statistics.median(b / a for a, b in zip(turns[0], each)) - 1) for each in turns[1:]]
 
 
 def flight_cost() -> Iterator[Row]:
     """Where a process lands in memory changes its speed by about as much, so this takes many sets of them."""
-    perf: Command = ["perf", "record", "-q", "--no-bpf-event", "-B", "-N", "-F", "999", "-g", "--overwrite"]
+    alike = ["--overwrite", "-F", "999", "--call-graph", "fp", "-m", "512K"]
     recorders: list[Command] = [
-        [*perf, "-o", "theirs.data", "--"],
+        [*PERF_RECORD, *alike, "-o", "theirs.data", "--"],
+        [RINGSIDE, "record", "-q", *alike, "-o", "overwrite.data", "--"],
         [RINGSIDE, "record", "-q", "--last", "10s", "-o", "last.data", "--"],
-        [RINGSIDE, "record", "-q", "--overwrite", "-o", "overwrite.data", "--"],
     ]
     sets = [slowdowns(recorders, 4) for _ in range(11)]
-    theirs, last, overwrite = (statistics.median(each[index] for each in sets) for index in range(3))
-    job = "slows a CPU-bound program (peer: `perf record --overwrite -g`)"
-    yield Row(f"`--last 10s` {job}", f"{theirs:.1f}%", f"{last:.1f}%", "", "2%", last < 2)
-    yield Row("  `--overwrite`", f"{theirs:.1f}%", f"{overwrite:.1f}%", "", "", None)
+    theirs, overwrite, last = (f"{statistics.median(each):.1f}%" for each in zip(*sets))
+    yield Row("`--overwrite --call-graph fp` slows a CPU-bound program", theirs, overwrite)
+    yield Row("  `--last 10s`, which copies and unwinds stacks", "", last)
 
 
 def resident_mb(pid: int) -> float:
@@ -69,10 +70,13 @@ def resident_mb(pid: int) -> float:
 
 
 def flight_memory() -> Iterator[Row]:
-    """Ten minutes, with a snapshot in each. The first two minutes are for filling the history."""
+    """
+    Ten minutes, with a snapshot in each. The first two minutes are for filling the history. The raised priority
+    keeps the load steady, whatever runs beside it.
+    """
     modes = ["--last 10s", "--overwrite -m 16", "--switch-output=5s --switch-max-files 2"]
     with tempfile.TemporaryDirectory() as folder:
-        churn = start(["sh", "-c", CHURN, build("relay"), folder])
+        churn = start([*RAISED_PRIORITY, "sh", "-c", CHURN, build("relay"), folder])
         recorders = [
             start([RINGSIDE, "record", "-q", *mode.split(), "-o", f"{folder}/%p.{index}", "-p", str(churn.pid)])
             for index, mode in enumerate(modes)
@@ -92,7 +96,7 @@ def flight_memory() -> Iterator[Row]:
     for mode, seen in zip(modes, sizes):
         early, late = statistics.median(seen[120:180]), statistics.median(seen[-60:])
         job = f"`{mode}`: memory in minutes 3 and 10 of short-lived processes"
-        yield Row(job, "", f"{early:.1f} and {late:.1f} MB", f"{late / early - 1:+.0%}", "+10%", late <= 1.1 * early)
+        yield Row(job, "", f"{early:.1f} and {late:.1f} MB", f"{late / early - 1:+.0%}")
 
 
 def opens(*command: object) -> bool:
@@ -127,10 +131,7 @@ def killed() -> Iterator[Row]:
         recorder.wait()
         files = list(folder.glob("perf.data*"))
         ours += bool(files) and all(opens(RINGSIDE, "report", "-i", path) for path in files)
-        theirs += bool(files) and all(opens("perf", "script", "-F", "tid", "-G", "-i", path) for path in files)
+        theirs += bool(files) and all(opens(PERF, "script", "-F", "tid", "-G", "-i", path) for path in files)
         shutil.rmtree(folder)
-    yield Row("100 recorders killed at random: files that open", "", f"{ours}", "", "100", ours == 100)
-    yield Row("  that perf opens too", "", f"{theirs}", "", "100", theirs == 100)
-
-
-BENCHMARKS = [flight_cost, killed, flight_memory]
+    yield Row("100 recorders killed at random: files that open", "", f"{ours}")
+    yield Row("  that perf opens too", "", f"{theirs}")

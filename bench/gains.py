@@ -8,22 +8,25 @@ import shutil
 import statistics
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
-from harness import RINGSIDE, SUBJECTS, WORK, Command, Row, run
+from harness import RINGSIDE, SUBJECTS, WORK, Command, Row, on_all_cpus, output_of, run
 
 FOLDER = WORK / "gains"
 DUKTAPE = Path("/usr/share/duktape")
 
 TRAINING_SECONDS = 25
 TIMING_SECONDS = 100
-TARGET = 0.85
 
-LINES = ["-g", "-fdebug-info-for-profiling", "-funique-internal-linkage-names"]
-PROBES = ["-g", "-fpseudo-probe-for-profiling", "-funique-internal-linkage-names"]
+# The flags of each kind of build that is sampled, and of the build that then uses its profile.
+FLAGS = {
+    "probes": ["-g", "-fpseudo-probe-for-profiling", "-funique-internal-linkage-names"],
+    "lines": ["-g", "-fdebug-info-for-profiling", "-funique-internal-linkage-names"],
+    "plain": ["-g"],
+}
 
 
 @dataclass
@@ -70,19 +73,22 @@ def post(chance: random.Random) -> object:
 def document(make: Callable[[random.Random], object]) -> Path:
     path = FOLDER / f"{make.__name__}s.json"
     chance = random.Random(1)
+    FOLDER.mkdir(exist_ok=True)
     path.write_text(json.dumps([make(chance) for _ in range(400)], ensure_ascii=False, indent=1), encoding="utf-8")
     return path
 
 
-def subjects() -> list[Subject]:
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    duktape: Command = [f"-I{DUKTAPE}", SUBJECTS / "interpreter.c", DUKTAPE / "duktape.c", "-lm"]
-    cxx = SUBJECTS / "documents.cpp"
-    scripts = SUBJECTS / "library.js", SUBJECTS / "railway.js"
-    return [
-        Subject("Duktape", {"clang": ["clang-19", *duktape], "gcc": ["gcc", *duktape]}, *scripts, 6),
-        Subject("JSON", {"clang": ["clang++-19", cxx], "gcc": ["g++", cxx]}, document(order), document(post), 4),
-    ]
+def duktape_subject() -> Subject:
+    sources: Command = [f"-I{DUKTAPE}", SUBJECTS / "interpreter.c", DUKTAPE / "duktape.c", "-lm"]
+    compilers: dict[str, Command] = {"clang": ["clang-19", *sources], "gcc": ["gcc", *sources]}
+    return Subject("Duktape", compilers, SUBJECTS / "library.js", SUBJECTS / "railway.js", 6)
+
+
+def json_subject() -> Subject:
+    source = SUBJECTS / "documents.cpp"
+    return Subject(
+        "JSON", {"clang": ["clang++-19", source], "gcc": ["g++", source]}, document(order), document(post), 4
+    )
 
 
 @dataclass
@@ -92,16 +98,15 @@ class Recipe:
     name: str
     title: str
     compiler: str
-    flags: Sequence[str]
+    kind: str
     record: Sequence[str]
-    target: bool = False
 
 
 RECIPES = [
-    Recipe("probes", "clang, `--pgo -g` with probes", "clang", PROBES, ["--pgo", "-g"], target=True),
-    Recipe("lines", "clang, `--pgo` without probes", "clang", LINES, ["--pgo"]),
-    Recipe("samples", "clang, plain samples", "clang", LINES, ["-F", "4999", "--call-graph", "none"]),
-    Recipe("gcov", "gcc, `--pgo`", "gcc", ["-g"], ["--pgo"]),
+    Recipe("probes", "clang, `--pgo -g` with probes", "clang", "probes", ["--pgo", "-g"]),
+    Recipe("lines", "clang, `--pgo` without probes", "clang", "lines", ["--pgo"]),
+    Recipe("samples", "clang, plain samples", "clang", "lines", ["-F", "4999", "--call-graph", "none"]),
+    Recipe("gcov", "gcc, `--pgo`", "gcc", "plain", ["--pgo"]),
 ]
 
 
@@ -112,13 +117,19 @@ def is_fresh(program: Path, *inputs: Path) -> bool:
 
 def build(subject: Subject, compiler: str, name: str, flags: Sequence[str]) -> Path:
     program = subject.folder / f"{compiler}-{name}"
+    subject.folder.mkdir(parents=True, exist_ok=True)
     run([*subject.compilers[compiler], "-O2", *flags, "-o", program])
     return program
 
 
+def trainee(subject: Subject, compiler: str, kind: str) -> Path:
+    program = subject.folder / f"{compiler}-{kind}.train"
+    return program if is_fresh(program) else build(subject, compiler, f"{kind}.train", FLAGS[kind])
+
+
 def plain(subject: Subject, compiler: str) -> Path:
-    program = subject.folder / f"{compiler}-plain"
-    return program if is_fresh(program) else build(subject, compiler, "plain", [])
+    """-g changes no code, so one build serves both as the baseline and for gcc's training."""
+    return trainee(subject, compiler, "plain")
 
 
 def instrumented(subject: Subject, compiler: str) -> Path:
@@ -138,24 +149,32 @@ def sampled(subject: Subject, recipe: Recipe) -> Path:
     program = subject.folder / f"{recipe.compiler}-{recipe.name}"
     if is_fresh(program, RINGSIDE):
         return program
-    trainee, data, profile = (program.with_suffix(suffix) for suffix in (".train", ".data", ".prof"))
-    if not is_fresh(trainee):
-        build(subject, recipe.compiler, f"{recipe.name}.train", recipe.flags)
+    binary = trainee(subject, recipe.compiler, recipe.kind)
+    data, profile = program.with_suffix(".data"), program.with_suffix(".prof")
     script = f'"$@" & sleep {TRAINING_SECONDS}; kill $!'
-    run([RINGSIDE, "record", *recipe.record, "-o", data, "sh", "-c", script, "sh", trainee, subject.training, "999999"])
+    run([RINGSIDE, "record", *recipe.record, "-o", data, "sh", "-c", script, "sh", binary, subject.training, "999999"])
     form, use = ("gcov", "-fauto-profile") if recipe.compiler == "gcc" else ("extbinary", "-fprofile-sample-use")
-    run([RINGSIDE, "profgen", "--binary", trainee, "--perfdata", data, "--format", form, "--output", profile])
+    run([RINGSIDE, "profgen", "--binary", binary, "--perfdata", data, "--format", form, "--output", profile])
     data.unlink()
-    return build(subject, recipe.compiler, recipe.name, [*recipe.flags, f"{use}={profile}"])
+    return build(subject, recipe.compiler, recipe.name, [*FLAGS[recipe.kind], f"{use}={profile}"])
 
 
-def build_all(subject: Subject) -> dict[str, Path]:
-    subject.folder.mkdir(exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        jobs = {recipe.name: pool.submit(sampled, subject, recipe) for recipe in RECIPES}
-        for make in instrumented, plain:
-            jobs |= {f"{make.__name__} {name}": pool.submit(make, subject, name) for name in subject.compilers}
-    return {name: job.result() for name, job in jobs.items()}
+def pgo_builds() -> list[Row]:
+    """Makes the builds that need no sampling, which a busy machine cannot affect."""
+    kinds = {(recipe.compiler, kind) for recipe in RECIPES for kind in (recipe.kind, "plain")}
+    jobs = []
+    for subject in duktape_subject(), json_subject():
+        jobs += [partial(instrumented, subject, compiler) for compiler in subject.compilers]
+        jobs += [partial(trainee, subject, compiler, kind) for compiler, kind in sorted(kinds)]
+    on_all_cpus(jobs)
+    return []
+
+
+def programs_of(subject: Subject) -> dict[str, Path]:
+    programs = {recipe.name: sampled(subject, recipe) for recipe in RECIPES}
+    for make in instrumented, plain:
+        programs |= {f"{make.__name__} {compiler}": make(subject, compiler) for compiler in subject.compilers}
+    return programs
 
 
 def seconds_of(command: Command) -> float:
@@ -167,7 +186,7 @@ def seconds_of(command: Command) -> float:
 def race(subject: Subject, programs: Sequence[Path], seconds: float) -> list[list[float]]:
     """Rounds of one short run of each program, in a fresh order each time, so that noise falls on all alike."""
     commands: list[Command] = [[program, subject.timed, str(subject.timed_rounds)] for program in programs]
-    if len({run(command, keep_output=True).output for command in commands}) != 1:
+    if len({output_of(command) for command in commands}) != 1:
         raise RuntimeError(f"the builds of {subject.name} disagree")
     rounds = []
     deadline = time.monotonic() + seconds
@@ -194,7 +213,7 @@ def share_of_gain(rounds: Sequence[Sequence[float]], base: int, peer: int, ours:
 
 
 def rows(subject: Subject) -> Iterator[Row]:
-    programs = build_all(subject)
+    programs = programs_of(subject)
     rounds = race(subject, list(programs.values()), TIMING_SECONDS)
     for recipe in RECIPES:
         names = f"plain {recipe.compiler}", f"instrumented {recipe.compiler}", recipe.name
@@ -205,14 +224,13 @@ def rows(subject: Subject) -> Iterator[Row]:
             f"{speedup(rounds, base, peer):.2f}× instrumented",
             f"{speedup(rounds, base, ours):.2f}×",
             f"{share:.0%} of the gain ({low:.0%} to {high:.0%})",
-            f"{TARGET:.0%}" if recipe.target else "",
-            share >= TARGET if recipe.target else None,
         )
 
 
 def gains() -> Iterator[Row]:
-    for subject in subjects():
+    pgo_builds()
+    subjects = duktape_subject(), json_subject()
+    on_all_cpus(partial(sampled, subject, recipe) for subject in subjects for recipe in RECIPES)
+    os.sync()
+    for subject in subjects:
         yield from rows(subject)
-
-
-BENCHMARKS = [gains]

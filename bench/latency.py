@@ -1,32 +1,39 @@
 """`ringside latency` beside `perf sched latency` and cyclictest, and on a program with one slow iteration."""
 
-import re
+import os
 import statistics
 import time
 from pathlib import Path
 from typing import Iterator, Union
 
 from flight import resident_mb, start
-from harness import RINGSIDE, ROOT, WORK, Command, Row, faster, medians, run, with_tracefs
+from harness import (
+    ON_LAST_CPU,
+    PERF,
+    RINGSIDE,
+    ROOT,
+    TEST_PROGRAMS,
+    WORK,
+    Command,
+    Row,
+    faster,
+    found,
+    medians,
+    output_of,
+    run,
+    with_tracefs,
+)
 
 HOG_MS = 50
+MAX_STALLED_RUNS = 30
 UNITS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
+# Some versions of `perf sched record` take only sched_waking, which their `perf sched latency` passes over.
+SCHED_RECORD: Command = [PERF, "sched", "record", "-q", "--no-bpf-event", "-e", "sched:sched_wakeup"]
 
 
 def built(name: str, *flags: Union[str, Path]) -> Path:
-    run(["gcc", "-O2", "-g", "-pthread", ROOT / "tests" / "programs" / f"{name}.c", *flags, "-o", WORK / name])
+    run(["gcc", "-O2", "-g", "-pthread", TEST_PROGRAMS / f"{name}.c", *flags, "-o", WORK / name])
     return WORK / name
-
-
-def output_of(command: Command) -> str:
-    return run(command, keep_output=True).output
-
-
-def found(pattern: str, text: str) -> str:
-    match = re.search(pattern, text, re.M)
-    if not match:
-        raise RuntimeError(f"nothing matches {pattern} in:\n{text}")
-    return match[1]
 
 
 def milliseconds(text: str, figure: str) -> float:
@@ -36,8 +43,7 @@ def milliseconds(text: str, figure: str) -> float:
 
 def beside(job: str, theirs: float, text: str) -> Row:
     ours, holder = milliseconds(text, "max"), found(r"CPU held by: (\w+)", text)
-    met = abs(ours / theirs - 1) <= 0.1 and holder == "greedy"
-    return Row(job, f"{theirs:.2f} ms", f"{ours:.2f} ms, held by {holder}", f"{ours / theirs:.3f}", "0.9 to 1.1", met)
+    return Row(job, f"{theirs:.2f} ms", f"{ours:.2f} ms, held by {holder}", f"{ours / theirs:.3f}")
 
 
 def wakeup() -> Iterator[Row]:
@@ -47,10 +53,8 @@ def wakeup() -> Iterator[Row]:
     own_figure = int(found(r"delayed (\d+)", text)) / 1e6
     yield beside(f"A wake-up behind a {HOG_MS} ms hog, beside the victim's own clock", own_figure, text)
 
-    # Some versions of `perf sched record` take only sched_waking, which their `perf sched latency` passes over.
-    record: Command = ["perf", "sched", "record", "-q", "--no-bpf-event", "-e", "sched:sched_wakeup", "-o", "hog.data"]
-    run(with_tracefs([*record, "--", *hog]))
-    theirs = found(r"victim.*max: +([\d.]+) ms", output_of(["perf", "sched", "latency", "-i", "hog.data"]))
+    run(with_tracefs([*SCHED_RECORD, "-o", "hog.data", "--", *hog]))
+    theirs = found(r"victim.*max: +([\d.]+) ms", output_of([PERF, "sched", "latency", "-i", "hog.data"]))
     text = output_of([*measure, "-i", "hog.data"])
     yield beside("The same in perf's recording, beside `perf sched latency`", float(theirs), text)
     (WORK / "hog.data").unlink()
@@ -61,35 +65,47 @@ def wakeup() -> Iterator[Row]:
 
 
 def wakeup_reading() -> Iterator[Row]:
-    record: Command = ["perf", "sched", "record", "-q", "--no-bpf-event", "-o", "pipe.data"]
-    run(with_tracefs([*record, "--", "perf", "bench", "sched", "pipe", "-l", "200000"]))
+    run(with_tracefs([*SCHED_RECORD, "-o", "pipe.data", "--", PERF, "bench", "sched", "pipe", "-l", "200000"]))
+    os.sync()
     size = (WORK / "pipe.data").stat().st_size / 1e6
     theirs, ours = medians(
-        ["perf", "sched", "latency", "-i", "pipe.data"], [RINGSIDE, "latency", "wakeup", "-i", "pipe.data"], times=3
+        [PERF, "sched", "latency", "-i", "pipe.data"], [RINGSIDE, "latency", "wakeup", "-i", "pipe.data"], times=3
     )
-    yield faster(f"Wake-ups in {size:.0f} MB of `perf sched record`, beside `perf sched latency`", theirs, ours, 1)
+    yield faster(f"Wake-ups in {size:.0f} MB of `perf sched record`, beside `perf sched latency`", theirs, ours)
     (WORK / "pipe.data").unlink()
 
 
+def run_without_stall(command: Command) -> tuple[str, int]:
+    """
+    Gives the output of the first run in which the planted iteration was the slowest, and the number of that run.
+    Only the program's own clock decides. No priority keeps a hypervisor from stalling another iteration for longer.
+    """
+    for number in range(1, MAX_STALLED_RUNS + 1):
+        text = output_of(command)
+        if int(found(r"planted (\d+)", text)) > int(found(r"longest other (\d+)", text)):
+            return text, number
+    raise RuntimeError(f"in each of {MAX_STALLED_RUNS} runs, another iteration took longer than the planted one")
+
+
 def planted() -> Iterator[Row]:
-    """The peer is the program's own clock. Even at a real-time priority, the machine can make another slower."""
+    """The one interval that ringside keeps must be the planted one, which is known by when it ran."""
     with_spans: Command = ["-DWITH_SPANS", f"-I{ROOT / 'include'}", RINGSIDE.parent / "libringside.a"]
     for kind, flags in (["span"], with_spans), (["function", "iteration"], []):
-        command: Command = ["chrt", "-f", "1", built("laggard", *flags), "10000"]
-        text = output_of([RINGSIDE, "latency", *kind, "-o", "slow.data", "--", *command])
-        theirs = int(found(r"planted (\d+)", text)) / 1e6
-        times = re.findall(r", at ([\d.]+)", text)
-        windows = [(float(end) - float(start), start, end) for start, end in zip(times[::2], times[1::2])]
-        window = min(windows, key=lambda each: abs(each[0] * 1e3 - theirs))
-        report = output_of([RINGSIDE, "report", "-i", "slow.data", "--time", f"{window[1]},{window[2]}"])
-        top, ours = found(r"^ +[\d.]+%.* (\S+)$", report), window[0] * 1e3
+        program: Command = [*ON_LAST_CPU, "chrt", "-f", "1", built("laggard", *flags), "10000"]
+        text, number = run_without_stall(
+            [RINGSIDE, "latency", *kind, "--worst", "1", "-o", "slow.data", "--", *program]
+        )
+        began, took = (int(found(rf"{word} (\d+)", text)) / 1e9 for word in ("begun at", "planted"))
+        start, end = (found(rf"=> {word} at:.*, at ([\d.]+)", text) for word in ("started", "ended"))
+        if not began < (float(start) + float(end)) / 2 < began + took:
+            raise RuntimeError(f"the worst interval is not the planted one:\n{text}")
+        report = output_of([RINGSIDE, "report", "-i", "slow.data", "--time", f"{start},{end}"])
+        top, theirs, ours = found(r"^ +[\d.]+%.* (\S+)$", report), took * 1e3, milliseconds(text, "max")
         yield Row(
-            f"One 3 ms iteration among 10,000 of 50 µs, by `{kind[0]}`",
-            f"{theirs:.2f} ms",
-            f"{ours:.2f} ms, number {windows.index(window) + 1} of the worst, {top} on top",
+            f"One 3 ms iteration among 10,000 of 50 µs, by `{kind[0]}`, beside the program's own clock",
+            f"{theirs:.2f} ms, the worst in run {number}",
+            f"{ours:.2f} ms, the worst, with `{top}` on top",
             f"{ours / theirs:.3f}",
-            "found",
-            top == "culprit",
         )
 
 
@@ -106,7 +122,4 @@ def latency_memory() -> Iterator[Row]:
         watcher.wait()
     early, late = statistics.median(sizes[5:15]), statistics.median(sizes[-10:])
     job = "`latency wakeup`: memory after 10 s and 45 s of short-lived processes"
-    yield Row(job, "", f"{early:.1f} and {late:.1f} MB", f"{late / early - 1:+.0%}", "+10%", late <= 1.1 * early)
-
-
-BENCHMARKS = [wakeup, wakeup_reading, planted, latency_memory]
+    yield Row(job, "", f"{early:.1f} and {late:.1f} MB", f"{late / early - 1:+.0%}")

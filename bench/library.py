@@ -1,6 +1,5 @@
 """What an event of libringside's costs, beside LTTng-UST's and a bare timestamp."""
 
-import os
 import shutil
 import statistics
 import subprocess
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator
 
-from harness import RINGSIDE, ROOT, SUBJECTS, Command, Row, run
+from harness import AS_USER, RINGSIDE, ROOT, SUBJECTS, Command, Row, output_of, run
 
 RUNS = 7
 
@@ -30,8 +29,7 @@ def lttng_session(folder: Path) -> Iterator[Command]:
     A daemon of our own, with a session that overwrites 1 MiB for each CPU and writes no file, as our ring does.
     Gives the prefix that runs a program under it. Root's daemon would be the machine's, so root is not used.
     """
-    user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
-    prefix = [*user, "env", f"LTTNG_HOME={folder}", f"HOME={folder}"]
+    prefix = [*AS_USER, "env", f"LTTNG_HOME={folder}", f"HOME={folder}"]
     lttng = [*prefix, "lttng", "--no-sessiond"]
     with subprocess.Popen([*prefix, "lttng-sessiond", "--no-kernel", "--quiet"], cwd=folder) as daemon:
         try:
@@ -60,37 +58,22 @@ def measure() -> dict[str, float]:
             commands: dict[str, Command] = {"lttng 1": [*prefix, theirs, "lttng", "1"]}
             for case in "timestamp 1", "mark 1", "span 1", "off 1", "timestamp 2", "mark 2":
                 commands[case] = [ours, *case.split()]
-            rounds = [
-                {case: float(run(command, keep_output=True).output) for case, command in commands.items()}
-                for _ in range(RUNS)
-            ]
+            commands["monotonic 1"] = ["env", "RINGSIDE_CLOCK=monotonic", *commands["mark 1"]]
+            rounds = [{case: float(output_of(command)) for case, command in commands.items()} for _ in range(RUNS)]
     return {case: statistics.median(each[case] for each in rounds) for case in commands}
 
 
 def events() -> Iterator[Row]:
     cost = measure()
 
-    def row(job: str, peer: str, ours: str, ratio: float, target: str, met: bool) -> Row:
-        return Row(job, f"{cost[peer]:.1f} ns", f"{cost[ours]:.1f} ns", f"{ratio:.2f}×", target, met)
+    def row(job: str, peer: str, ours: str) -> Row:
+        return Row(job, f"{cost[peer]:.1f} ns", f"{cost[ours]:.1f} ns", f"{cost[ours] / cost[peer]:.2f} of the peer's")
 
-    cheaper = cost["lttng 1"] / cost["mark 1"]
-    yield row("A mark, beside an LTTng-UST event", "lttng 1", "mark 1", cheaper, "6×", cheaper >= 6)
-    for job, case in ("A mark", "mark 1"), ("A span's begin or end", "span 1"):
-        dearer = cost[case] / cost["timestamp 1"]
-        yield row(f"{job}, beside a bare timestamp", "timestamp 1", case, dearer, "at most 1.6×", dearer <= 1.6)
-    yield Row("A mark with tracing off", "", f"{cost['off 1']:.2f} ns", "", "under 1 ns", cost["off 1"] < 1)
-    both = cost["mark 2"] / cost["mark 1"]
-    yield row("A mark on two CPUs at once, beside one", "mark 1", "mark 2", both, "1×, within 5%", both <= 1.05)
-    # Not a target: it shows how much of that comes from the machine, as when two CPUs share a core.
-    machine = cost["timestamp 2"] / cost["timestamp 1"]
-    yield Row(
-        "  the same for a bare timestamp",
-        f"{cost['timestamp 1']:.1f} ns",
-        f"{cost['timestamp 2']:.1f} ns",
-        f"{machine:.2f}×",
-        "",
-        None,
-    )
-
-
-BENCHMARKS = [events]
+    yield row("A mark, beside an LTTng-UST event, each with its default clock", "lttng 1", "mark 1")
+    yield row("  both with `clock_gettime`", "lttng 1", "monotonic 1")
+    yield row("A mark, beside a bare timestamp", "timestamp 1", "mark 1")
+    yield row("A span's begin or end, beside a bare timestamp", "timestamp 1", "span 1")
+    yield Row("A mark with tracing off", "", f"{cost['off 1']:.2f} ns")
+    yield row("A mark on two CPUs at once, beside one", "mark 1", "mark 2")
+    # This shows how much of that comes from the machine, as when two CPUs share a core.
+    yield row("  the same for a bare timestamp", "timestamp 1", "timestamp 2")

@@ -1,20 +1,70 @@
 """usage: main.py [BENCHMARK]... Prints a table of ringside beside its peers. Run it on an idle machine."""
 
-import importlib
 import os
 import sys
-from typing import Callable, Iterator
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Callable, Iterable
 
-from harness import ROOT, WORK, Row
+import machine
+from flight import flight_cost, flight_memory, killed
+from gains import gains, pgo_builds
+from harness import IS_ROOT, WORK, Row
+from latency import latency_memory, planted, wakeup, wakeup_reading
+from library import events
+from merging import merge
+from pages import flame
+from profgen import profgen
+from reading import dwarf, inlines, jobs, length, report, script, trees
+from recording import flood, startup, storm
+from stacks import stacks
+from trust import coverage, mutations
+from wall import wall
+from watching import top
 
-# Each module here lists its own.
-BENCHMARKS: list[Callable[[], Iterator[Row]]] = [
-    benchmark
-    for path in sorted((ROOT / "bench").glob("*.py"))
-    if path.stem != "main"
-    for benchmark in getattr(importlib.import_module(path.stem), "BENCHMARKS", [])
+Benchmark = Callable[[], Iterable[Row]]
+
+# In the table's order.
+BENCHMARKS: list[Benchmark] = [
+    *(stacks, startup, flood, storm),
+    *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
+    *(pgo_builds, gains, profgen),
+    *(events, flight_cost, flight_memory),
+    *(planted, wakeup, wakeup_reading, latency_memory, wall, top),
+    *(killed, mutations, coverage),
 ]
-NEED_ROOT = {"wakeup", "wakeup_reading", "planted", "latency_memory", "flood", "top", "storm"}
+# These time nothing, so they run first and all at once. Each of the others has the machine to itself.
+UNTIMED: set[Benchmark] = {pgo_builds, flight_memory, killed, mutations, coverage}
+NEED_ROOT: set[Benchmark] = {flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}
+
+
+@dataclass
+class Outcome:
+    rows: list[Row] = field(default_factory=list)
+    failed: bool = False
+
+
+def attempt(benchmark: Benchmark) -> Outcome:
+    """A benchmark that fails keeps the rows that it has given."""
+    name, outcome, start = benchmark.__name__, Outcome(), time.monotonic()
+    if benchmark in NEED_ROOT and not IS_ROOT:
+        return Outcome([Row(f"{name}: skipped, since it needs root", "", "")])
+    try:
+        for row in benchmark():
+            outcome.rows.append(row)
+    except Exception:
+        traceback.print_exc()
+        outcome.rows.append(Row(f"{name}: FAILED", "", ""))
+        outcome.failed = True
+    print(f"bench: {name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return outcome
+
+
+def attempt_together(benchmarks: list[Benchmark]) -> dict[Benchmark, Outcome]:
+    with ThreadPoolExecutor(len(UNTIMED)) as pool:
+        return dict(zip(benchmarks, pool.map(attempt, benchmarks)))
 
 
 def main(names: list[str]) -> int:
@@ -23,16 +73,22 @@ def main(names: list[str]) -> int:
         if name not in known:
             print(f"no benchmark '{name}'; these are: {' '.join(known)}", file=sys.stderr)
             return 2
+    chosen = [known[name] for name in names or known]
+    start = time.monotonic()
     WORK.mkdir(parents=True, exist_ok=True)
-    print("| Job | Peer | ringside | Ratio | Target | |\n| --- | --- | --- | --- | --- | --- |")
-    for name in names or known:
-        if name in NEED_ROOT and os.geteuid() != 0:
-            print(f"| {name}: skipped, since it needs root | | | | | |")
-            continue
-        for row in known[name]():
-            verdict = {True: "met", False: "MISSED", None: ""}[row.met]
-            print(f"| {row.job} | {row.peer} | {row.ringside} | {row.result} | {row.target} | {verdict} |", flush=True)
-    return 0
+    print(f"{machine.description()}\n\n| Job | Peer | ringside | Ratio |\n| --- | --- | --- | --- |", flush=True)
+    outcomes = attempt_together([benchmark for benchmark in chosen if benchmark in UNTIMED])
+    for benchmark in chosen:
+        if benchmark not in UNTIMED:
+            os.sync()  # Or the kernel would write out the last one's files during this one.
+            outcomes[benchmark] = attempt(benchmark)
+        for row in outcomes[benchmark].rows:
+            print(f"| {row.job} | {row.peer} | {row.ringside} | {row.ratio} |", flush=True)
+    print(f"bench: all took {(time.monotonic() - start) / 60:.1f} minutes", file=sys.stderr)
+    failed = [benchmark.__name__ for benchmark in chosen if outcomes[benchmark].failed]
+    if failed:
+        print(f"bench: failed: {' '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A folder of a thousand recordings as one profile, and the exports of a large one."""
+"""A folder of a thousand recordings as one profile."""
 
 import json
 import shutil
@@ -6,8 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Iterator
 
-from harness import RINGSIDE, WORK, Command, Row, build, faster, medians, run, seconds_text
-from reading import large_input
+from harness import PERF, RINGSIDE, WORK, Command, Row, build, output_of, run, sample_count, seconds_text
 
 RECORDINGS = 1000
 DISTINCT = 20
@@ -23,7 +22,7 @@ def fleet(name: str, recorder: Command) -> Path:
         for number in range(RECORDINGS):
             path = draft / f"{number}.data"
             if number < DISTINCT:
-                run([*recorder, "-o", path, "--", build("maze"), str(100 + number), "1"])
+                run([*recorder, "-o", path, "--", build("maze"), str(100 + number), "0.25"])
             else:
                 shutil.copy(draft / f"{number % DISTINCT}.data", path)
         draft.rename(folder)
@@ -34,37 +33,25 @@ def self_samples(document: str) -> Counter[str]:
     samples: Counter[str] = Counter()
     for row in json.loads(document)["events"][0]["rows"]:
         samples[row["symbol"]] += row["self"]["samples"]
-    return samples
+    return +samples
 
 
 def merge() -> Iterator[Row]:
     report: Command = [RINGSIDE, "report", "--json", "--sort", "symbol", "-i"]
     recorders: dict[str, Command] = {
-        "ringside": [RINGSIDE, "record"],
-        "perf": ["perf", "record", "-q", "--no-bpf-event", "-g", "-F", "999"],
+        "ringside": [RINGSIDE, "record", "-F", "4000"],
+        "perf": [PERF, "record", "-q", "--no-bpf-event", "-g", "-F", "4000"],
     }
     for name, recorder in recorders.items():
         folder = fleet(f"fleet-{name}", recorder)
         whole = run(["prlimit", f"--nofile={OPEN_FILES}", *report, folder], keep_output=True)
-        parts = [run([*report, folder / f"{number}.data"], keep_output=True) for number in range(DISTINCT)]
-        expected = sum((self_samples(part.output) for part in parts * (RECORDINGS // DISTINCT)), Counter[str]())
-        agrees = +self_samples(whole.output) == expected
+        merged = self_samples(whole.output)
+        parts = [folder / f"{number}.data" for number in range(DISTINCT)]
+        copies = RECORDINGS // DISTINCT
+        if merged != sum([self_samples(output_of([*report, part])) for part in parts] * copies, Counter[str]()):
+            raise RuntimeError(f"the report on {folder} is not the sum of its parts")
         yield Row(
-            f"{RECORDINGS:,} recordings by {name}, with {OPEN_FILES} open files",
-            "",
-            f"{sum(expected.values()):,} samples, {seconds_text(whole.seconds)}, {whole.peak_mb:.0f} MB",
-            "equal" if agrees else "different",
-            "the sum of the parts",
-            agrees,
+            f"{RECORDINGS:,} recordings by {name}, with {OPEN_FILES} open files, beside perf's counts of each",
+            f"{copies * sum(map(sample_count, parts)):,} samples",
+            f"{sum(merged.values()):,} samples, {seconds_text(whole.seconds)}, {whole.peak_mb:.0f} MB",
         )
-
-
-def exports() -> Iterator[Row]:
-    """Converters to these formats start from `perf script`, so that is the least that they take."""
-    theirs = run(["perf", "script", "-i", large_input()])
-    for form in "pprof", "trace", "jsonl":
-        ours = medians([RINGSIDE, "export", "--format", form, "-i", large_input()], times=3)[0]
-        yield faster(f"`export --format {form}`, against `perf script` alone", theirs, ours, 1)
-
-
-BENCHMARKS = [merge, exports]

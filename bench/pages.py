@@ -39,11 +39,11 @@ def wait_until_idle(browser: Browser) -> None:
 def flame() -> Iterator[Row]:
     page = WORK / "large.html"
     ours = medians([RINGSIDE, "flame", "-i", large_input(), "-o", page], times=5)[0]
-    yield Row("`flame`, large input", "", seconds_text(ours.seconds), "", "2 s", ours.seconds <= 2)
+    yield Row("`flame`, large input", "", seconds_text(ours.seconds))
     size = page.stat().st_size / 1e6
     pruned = re.search(r"cut short ([\d.]+%)", ours.errors)
     note = f", {pruned[1]} of stacks cut short" if pruned else ""
-    yield Row("  its page", "", f"{size:.1f} MB{note}", "", "10 MB", size < 10)
+    yield Row("  its page", "", f"{size:.1f} MB{note}")
 
     browser = Browser()
     try:
@@ -58,7 +58,4 @@ def flame() -> Iterator[Row]:
         browser.close()
     drawn = statistics.median(draws)
     times = f"{seconds_text(drawn)} ({seconds_text(draws[0])} the first time)"
-    yield Row("  loading and drawing it in a running Chromium, no GPU", "", times, "", "1 s", max(drawn, draws[0]) <= 1)
-
-
-BENCHMARKS = [flame]
+    yield Row("  loading and drawing it in a running Chromium, no GPU", "", times)

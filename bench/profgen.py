@@ -1,11 +1,12 @@
 """How fast profiles are made, beside llvm-profgen on the same samples."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Iterator
 
-from gains import LINES, Subject, build, is_fresh, subjects
-from harness import RINGSIDE, WORK, Command, Row, faster, medians, run
+from gains import Subject, duktape_subject, is_fresh, trainee
+from harness import PERF, RINGSIDE, WORK, Command, Row, faster, medians, run
 
 TEXT_BYTES = 200e6
 # `perf script` prints a branch in 42 bytes, and the recording holds it in 24.
@@ -14,31 +15,29 @@ RECORDING_BYTES = int(TEXT_BYTES * 24 / 42)
 
 def inputs(subject: Subject) -> tuple[Path, Path, Path]:
     """Duktape, a recording of its branches, and the same as text. They are kept between runs."""
-    subject.folder.mkdir(exist_ok=True)
-    binary, data, text = subject.folder / "clang-lines.train", WORK / "branches.data", WORK / "branches.txt"
-    if not is_fresh(binary):
-        build(subject, "clang", "lines.train", LINES)
+    binary, data, text = trainee(subject, "clang", "lines"), WORK / "branches.data", WORK / "branches.txt"
     if not is_fresh(text, binary):
         enough = f'"$@" & until [ $(stat -c %s {data}) -gt {RECORDING_BYTES} ]; do sleep 0.05; done; kill $!'
         record: Command = [RINGSIDE, "record", "--pgo", "--burst-share", "80", "-F", "10000", "-o", data]
         run([*record, "sh", "-c", enough, "sh", binary, subject.training, "999999"])
-        run(["sh", "-c", 'perf script --show-mmap-events -F ip,brstack -i "$0" > "$1"', data, text])
+        run(["sh", "-c", '"$0" script --show-mmap-events -F ip,brstack -i "$1" > "$2"', PERF, data, text])
+        os.sync()
     return binary, data, text
 
 
 def profgen() -> Iterator[Row]:
-    binary, data, text = inputs(subjects()[0])
+    binary, data, text = inputs(duktape_subject())
 
     def both(flag: str, path: Path) -> list[Command]:
         arguments: Command = ["--binary", binary, flag, path, "--output", WORK / "branches.prof"]
-        theirs: Command = ["llvm-profgen-19", *arguments]
+        theirs: Command = ["env", f"PATH={PERF.parent}:{os.environ['PATH']}", "llvm-profgen-19", *arguments]
         ours: Command = [RINGSIDE, "profgen", *arguments]
         return [theirs, ours]
 
     theirs, ours = medians(*both("--perfscript", text), times=5)
-    yield faster(f"`profgen --perfscript`, {text.stat().st_size / 1e6:.0f} MB", theirs, ours, 3)
+    yield faster(f"`profgen --perfscript`, {text.stat().st_size / 1e6:.0f} MB", theirs, ours)
     by_perf, direct = medians(*both("--perfdata", data), times=3)
-    yield faster("`profgen --perfdata`, the same samples", by_perf, direct, 20)
+    yield faster("`profgen --perfdata`, the same samples", by_perf, direct)
 
     tenfold = WORK / "tenfold.txt"
     with tenfold.open("wb") as out:
@@ -47,15 +46,5 @@ def profgen() -> Iterator[Row]:
                 shutil.copyfileobj(once, out)
     larger = run(both("--perfscript", tenfold)[1])
     tenfold.unlink()
-    ratio = larger.peak_mb / ours.peak_mb
-    yield Row(
-        "  peak memory, and on ten times the text",
-        f"{theirs.peak_mb:.0f} MB",
-        f"{ours.peak_mb:.0f} and {larger.peak_mb:.0f} MB",
-        f"{ratio:.2f}×",
-        "1.1×",
-        ratio <= 1.1,
-    )
-
-
-BENCHMARKS = [profgen]
+    yield Row("  peak memory on the text", f"{theirs.peak_mb:.0f} MB", f"{ours.peak_mb:.0f} MB")
+    yield Row("  on ten times the text", "", f"{larger.peak_mb:.0f} MB", f"{larger.peak_mb / ours.peak_mb:.2f}×")

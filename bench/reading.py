@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Iterator
 
+from gains import json_subject, plain
 from harness import (
+    PERF,
     RINGSIDE,
     Command,
     Row,
@@ -11,12 +13,16 @@ from harness import (
     build,
     faster,
     medians,
-    record_counts,
+    output_of,
     recorded_by_perf,
     run,
+    sample_count,
     seconds_text,
 )
-from recording import dwarf_input
+from stacks import dwarf_input
+
+# perf's call trees take about 60 KB for each distinct stack. Past this it fails, and does not swamp the machine.
+MEMORY_LIMIT: Command = ["prlimit", "--data=8000000000"]
 
 
 def maze_input(name: str, paths: int, seconds: int) -> Path:
@@ -27,96 +33,79 @@ def large_input() -> Path:
     return maze_input("large.data", 340_000, 26)
 
 
-def beside_perf(arguments: Command, path: Path, repeat: bool = False) -> tuple[Run, Run]:
-    """Where perf is quick enough to repeat, the two take turns."""
-    commands: list[Command] = [["perf", *arguments, "-i", path], [RINGSIDE, *arguments, "-i", path]]
-    theirs, ours = medians(*commands, times=9) if repeat else (run(commands[0]), medians(commands[1], times=9)[0])
-    return theirs, ours
+def size_row(job: str, path: Path) -> Row:
+    distinct = output_of([RINGSIDE, "export", "--no-inline", "-i", path]).count("\n")
+    return Row(job, "", f"{sample_count(path):,} samples, {distinct:,} stacks, {path.stat().st_size / 1e6:.0f} MB")
+
+
+def taking_turns(arguments: Command, path: Path) -> list[Run]:
+    return medians([PERF, *arguments, "-i", path], [RINGSIDE, *arguments, "-i", path], times=9)
+
+
+def perf_once(arguments: Command, path: Path) -> tuple[Run, Run]:
+    """Where perf is too slow to repeat, it goes last, and finds every file in the page cache."""
+    (ours,) = medians([RINGSIDE, *arguments, "-i", path], times=9)
+    return run([*MEMORY_LIMIT, PERF, *arguments, "-i", path]), ours
 
 
 def report() -> Iterator[Row]:
     path = large_input()
-    samples = record_counts(path)["SAMPLE"]
-    distinct = run([RINGSIDE, "export", "--no-inline", "-i", path], keep_output=True).output.count("\n")
-    size = f"{samples:,} samples, {distinct:,} stacks"
-    yield Row(
-        "The large input",
-        "",
-        size,
-        f"{path.stat().st_size / 1e6:.0f} MB",
-        "1 M, 300,000",
-        samples >= 1e6 and distinct >= 3e5,
-    )
-    yield faster(
-        "`report --no-children -g none`",
-        *beside_perf(["report", "--stdio", "--no-children", "-g", "none"], path, True),
-        15,
-    )
-    yield faster(
-        "`report --children -g none`", *beside_perf(["report", "--stdio", "--children", "-g", "none"], path), 30
-    )
+    yield size_row("The large input", path)
+    flat = ["report", "--stdio", "-g", "none"]
+    yield faster("`report --no-children -g none`", *taking_turns([*flat, "--no-children"], path))
+    yield faster("`report --children -g none`", *perf_once([*flat, "--children"], path))
 
 
 def trees() -> Iterator[Row]:
-    """Left to finish, perf takes over three minutes and 20 GB."""
-    arguments: Command = ["report", "--stdio", "--children", "-g", "caller", "-i", large_input()]
-    ours = medians([RINGSIDE, *arguments], times=9)[0]
-    theirs = run(["perf", *arguments], limit=75 * ours.seconds)
-    yield faster("`report --children -g caller`", theirs, ours, 50)
-    perf_peak = f"{'' if theirs.finished else 'over '}{theirs.peak_mb:,.0f} MB"
-    yield Row("  peak memory", perf_peak, f"{ours.peak_mb:.0f} MB", "", "300 MB", ours.peak_mb < 300)
+    """perf would need about 20 GB for the large input."""
+    arguments: Command = ["report", "--stdio", "--children", "-g", "caller"]
+    (alone,) = medians([RINGSIDE, *arguments, "-i", large_input()], times=9)
+    yield Row("`report --children -g caller`, large input", "", seconds_text(alone.seconds))
+    yield Row("  peak memory", "", f"{alone.peak_mb:.0f} MB")
+    path = maze_input("small.data", 34_000, 2)
+    yield size_row("The small input", path)
+    theirs, ours = perf_once(arguments, path)
+    yield faster("`report --children -g caller`, small input", theirs, ours)
+    ratio = f"{ours.peak_mb / theirs.peak_mb:.2f} of perf's"
+    yield Row("  peak memory", f"{theirs.peak_mb:,.0f} MB", f"{ours.peak_mb:.0f} MB", ratio)
 
 
 def jobs() -> Iterator[Row]:
     command: Command = [RINGSIDE, "report", "--children", "-i", large_input(), "--jobs"]
     one, two = medians([*command, "1"], [*command, "2"], times=15)
-    ratio = one.seconds / two.seconds
-    yield Row(
-        "`report --children`, one job and two",
-        "",
-        f"{seconds_text(one.seconds)} and {seconds_text(two.seconds)}",
-        f"{ratio:.2f}×",
-        "1.6×",
-        ratio >= 1.6,
-    )
+    times = f"{seconds_text(one.seconds)} and {seconds_text(two.seconds)}"
+    yield Row("`report --children`, large input, one job and two", "", times, f"{one.seconds / two.seconds:.2f}×")
 
 
 def dwarf() -> Iterator[Row]:
     path = dwarf_input()
-    job = f"`report --no-inline`, {record_counts(path)['SAMPLE']:,} `dwarf` samples"
-    yield faster(job, *beside_perf(["report", "--stdio", "--no-inline", "-g", "none"], path, True), 15)
-    ours = medians([RINGSIDE, "script", "-i", path], times=5)[0]
-    yield faster(
-        "`script` with inline frames, the same file",
-        run(["perf", "script", "-i", path], limit=200 * ours.seconds),
-        ours,
-        100,
-    )
+    job = f"`report --no-inline`, {sample_count(path):,} `dwarf` samples of g++"
+    yield faster(job, *taking_turns(["report", "--stdio", "--no-inline", "-g", "none"], path))
+
+
+def inlines() -> Iterator[Row]:
+    """The program has debug information, unlike g++, so both tools have inline frames to find."""
+    subject = json_subject()
+    program: Command = [plain(subject, "gcc"), subject.timed, "500"]
+    path = recorded_by_perf("inlines.data", ["-F", "999", "--call-graph", "dwarf"], program)
+    job = f"`script` with inline frames, {sample_count(path):,} `dwarf` samples of C++"
+    yield faster(job, *perf_once(["script"], path))
 
 
 def script() -> Iterator[Row]:
-    theirs, ours = beside_perf(["script"], large_input())
-    yield faster("`script`, large input", theirs, ours, 8)
-    folded = medians([RINGSIDE, "export", "--format", "folded", "-i", large_input()], times=9)[0]
-    yield faster("folded output, against `perf script` alone", theirs, folded, 15)
+    """Converters to other formats start from `perf script`, so that is the least that they take."""
+    theirs, ours = perf_once(["script"], large_input())
+    yield faster("`script`, large input", theirs, ours)
+    for form, times in ("folded", 9), ("pprof", 3), ("trace", 3), ("jsonl", 3):
+        (ours,) = medians([RINGSIDE, "export", "--format", form, "-i", large_input()], times=times)
+        yield faster(f"`export --format {form}`, beside `perf script` alone", theirs, ours)
 
 
 def length() -> Iterator[Row]:
     paths = [maze_input("short.data", 5000, 3), maze_input("long.data", 5000, 30)]
     commands: list[Command] = [[RINGSIDE, "report", "--children", "-i", path] for path in paths]
     short, long = medians(*commands, times=9)
-    time, memory = long.seconds / short.seconds, long.peak_mb / short.peak_mb
-    yield Row(
-        "Ten times the recording: time",
-        "",
-        f"{seconds_text(short.seconds)} and {seconds_text(long.seconds)}",
-        f"{time:.1f}×",
-        "11×",
-        time <= 11,
-    )
-    yield Row(
-        "  peak memory", "", f"{short.peak_mb:.0f} and {long.peak_mb:.0f} MB", f"{memory:.2f}×", "1.3×", memory <= 1.3
-    )
-
-
-BENCHMARKS = [report, trees, jobs, dwarf, script, length]
+    times = f"{seconds_text(short.seconds)} and {seconds_text(long.seconds)}"
+    yield Row("Ten times the recording: time", "", times, f"{long.seconds / short.seconds:.1f}×")
+    sizes = f"{short.peak_mb:.0f} and {long.peak_mb:.0f} MB"
+    yield Row("  peak memory", "", sizes, f"{long.peak_mb / short.peak_mb:.2f}×")

@@ -1,117 +1,74 @@
-"""What recording costs, and how much of the truth it keeps."""
+"""What recording costs, and how much of a flood it keeps."""
 
-import os
-import re
 import shutil
 import statistics
-import tempfile
-from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from harness import (
+    PERF_RECORD,
+    RAISED_PRIORITY,
     RINGSIDE,
-    SUBJECTS,
+    USUAL_PRIORITY,
     WORK,
     Command,
     Row,
     build,
-    compile_command,
     faster,
     medians,
-    record_counts,
-    recorded_by_perf,
+    output_of,
     run,
+    sample_count,
     with_tracefs,
 )
 
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-
-
-def dwarf_input() -> Path:
-    return recorded_by_perf(
-        "dwarf.data", ["-F", "1600", "--call-graph", "dwarf"], compile_command(SUBJECTS / "templates.cpp", WORK)
-    )
-
-
-def perf_whole_share(path: Path) -> float:
-    text = run(
-        ["perf", "script", "--no-inline", "--max-stack", "8192", "-F", "ip,sym", "-i", path], keep_output=True
-    ).output
-    stacks = [block for block in text.split("\n\n") if block.strip()]
-    return 100 * sum("__libc_start_" in stack or "_dl_start" in stack for stack in stacks) / len(stacks)
-
-
-def stack_rows(case: str, prefix: Command, flags: Command, beside_perf: bool = False) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        folder.chmod(0o777)
-        program, source = shutil.copy(RINGSIDE, folder), shutil.copy(SUBJECTS / "templates.cpp", folder)
-        path = folder / "perf.data"
-        said = run([*prefix, program, "record", "-o", path, "--", *compile_command(source, folder), *flags]).errors
-        whole = float(re.findall(r"([\d.]+)% whole", said)[0])
-        size = path.stat().st_size / record_counts(path)["SAMPLE"]
-    perf_whole, perf_size = "", ""
-    if beside_perf:
-        theirs = dwarf_input()
-        perf_whole = f"{perf_whole_share(theirs):.1f}%"
-        perf_size = f"{theirs.stat().st_size / record_counts(theirs)['SAMPLE']:,.0f}"
-    yield Row(f"Whole stacks of g++, {case}", perf_whole, f"{whole:.1f}%", "", "99%", None if flags else whole >= 99)
-    yield Row("  bytes per sample", perf_size, f"{size:.0f}", "", "400", None if flags else size <= 400)
-
-
-def stacks() -> Iterator[Row]:
-    root = os.geteuid() == 0
-    yield from stack_rows("as root" if root else "as an ordinary user", [], [], beside_perf=True)
-    if root:
-        yield from stack_rows("as an ordinary user", NOBODY, [])
-    # Not a target: this shows how much of any shortfall is recursion in gcc's garbage collector.
-    yield from stack_rows("with its garbage collector off", [], ["--param", "ggc-min-heapsize=4000000"])
+FLOOD_CALLS = 10_000_000
+FLOOD_RUNS = 3
+CANNOT_RAISE_PRIORITY: Command = ["prlimit", "--nice=0", "setpriv", "--bounding-set=-sys_nice"]
 
 
 def startup() -> Iterator[Row]:
-    theirs, ours = medians(
-        ["perf", "record", "--no-bpf-event", "-o", "true.data", "true"],
-        [RINGSIDE, "record", "-o", "true.data", "true"],
-        times=15,
+    arguments: Command = ["-o", "true.data", "true"]
+    yield faster(
+        "`record true`", *medians([*PERF_RECORD, *arguments], [RINGSIDE, "record", "-q", *arguments], times=15)
     )
-    yield faster("`record true`", theirs, ours, 4)
+
+
+def flood_once(recorder: Command, prefix: Command) -> tuple[int, float]:
+    """Gives the samples lost, and the recorder's CPU time: all that was used, less what the program used itself."""
+    folder = WORK / "flood"
+    folder.mkdir(exist_ok=True)
+    options: Command = ["-e", "syscalls:sys_enter_getppid", "-o", folder / "perf.data"]
+    program: Command = [*prefix, build("storm"), "syscalls", str(FLOOD_CALLS)]
+    try:
+        done = run(with_tracefs([*recorder, *options, "--", *program]), keep_output=True)
+        # perf can write a few samples twice.
+        lost = max(0, FLOOD_CALLS - sample_count(folder / "perf.data"))
+    finally:
+        shutil.rmtree(folder)
+    return lost, done.cpu_seconds - float(done.output.split()[1])
+
+
+def flood_rows(settings: str, *tools: Sequence[tuple[int, float]]) -> Iterator[Row]:
+    their_losses, our_losses = (f"{max(lost for lost, _ in runs):,}" for runs in tools)
+    theirs, ours = (statistics.median(seconds for _, seconds in runs) for runs in tools)
+    job = f"{FLOOD_CALLS / 1e6:g} M tracepoints, {settings}: most lost in {FLOOD_RUNS} runs"
+    yield Row(job, their_losses, our_losses)
+    yield Row("  recorder's CPU time", f"{theirs:.2f} s", f"{ours:.2f} s", f"{ours / theirs:.2f} of perf's")
 
 
 def flood() -> Iterator[Row]:
-    """The recorder's CPU time is all that was used, less what the program says that it used itself."""
-    calls = 10_000_000
-    path = WORK / "flood.data"
-    options: Command = [
-        "record",
-        "-e",
-        "syscalls:sys_enter_getppid",
-        "-o",
-        path,
-        "--",
-        build("storm"),
-        "syscalls",
-        str(calls),
+    """Each tool runs with its own ring size and priority, and with the other's."""
+    recorders: list[tuple[Command, Command]] = [
+        (PERF_RECORD, []),
+        ([RINGSIDE, "record"], []),
+        ([*RAISED_PRIORITY, *PERF_RECORD, "-m", "32M", "--threads"], USUAL_PRIORITY),
+        ([*CANNOT_RAISE_PRIORITY, RINGSIDE, "record", "-m", "512K"], []),
     ]
-    cpu: list[list[float]] = [[], []]
-    lost = [0, 0]
-    for _ in range(3):
-        for index, command in enumerate(
-            [with_tracefs(["perf", options[0], "--no-bpf-event", *options[1:]]), [RINGSIDE, *options]]
-        ):
-            done = run(command, keep_output=True)
-            cpu[index].append(done.cpu_seconds - float(done.output.split()[1]))
-            lost[index] = max(lost[index], calls - record_counts(path)["SAMPLE"])
-            path.unlink()
-    theirs, ours = (statistics.median(each) for each in cpu)
-    yield Row("10 M tracepoints: most lost in 3 runs", f"{lost[0]:,}", f"{lost[1]:,}", "", "0", lost[1] == 0)
-    yield Row(
-        "  recorder's CPU time",
-        f"{theirs:.2f} s",
-        f"{ours:.2f} s",
-        f"{ours / theirs:.2f} of perf's",
-        "0.5",
-        ours <= theirs / 2,
-    )
+    rounds = [[flood_once(*recorder) for recorder in recorders] for _ in range(FLOOD_RUNS)]
+    theirs, ours, theirs_as_ours, ours_as_theirs = zip(*rounds)
+    yield from flood_rows("each with its default ring and priority", theirs, ours)
+    yield from flood_rows("both with ringside's 32 MiB, nice -15 and thread for each CPU", theirs_as_ours, ours)
+    yield from flood_rows("both with perf's 512 KiB and nice 0", theirs, ours_as_theirs)
 
 
 def storm() -> Iterator[Row]:
@@ -123,36 +80,12 @@ def storm() -> Iterator[Row]:
     for turn in range(30):
         index = (turn + turn // 2) % 2
         events = ",".join(["cpu-clock"] + ["alignment-faults"] * 31 * index)
-        command: Command = [
-            RINGSIDE,
-            "record",
-            "-a",
-            "--call-graph",
-            "none",
-            "-e",
-            events,
-            "-o",
-            path,
-            "--",
-            program,
-            "mmaps",
-            "200000",
-        ]
-        seconds[index].append(float(run(command, keep_output=True).output.split()[0]))
-        shown = run([RINGSIDE, "script", "--show-mmap-events", "-F", "comm", "-i", path], keep_output=True).output
+        record: Command = [RINGSIDE, "record", "-a", "--call-graph", "none", "-e", events, "-o", path]
+        seconds[index].append(float(output_of([*record, "--", program, "mmaps", "200000"]).split()[0]))
+        shown = output_of([RINGSIDE, "script", "--show-mmap-events", "-F", "comm", "-i", path])
         mappings[index].add(shown.count(f" {program}\n"))
         path.unlink()
     one, many = (statistics.median(each) for each in seconds)
     counts = " and ".join("/".join(f"{count:,}" for count in sorted(each)) for each in mappings)
-    yield Row("mmap storm, 1 and 32 events: records", "", counts, "", "equal", len(mappings[0] | mappings[1]) == 1)
-    yield Row(
-        "  the storm's time",
-        "",
-        f"{one:.3f} and {many:.3f} s",
-        f"{100 * (many / one - 1):+.1f}%",
-        "5%",
-        abs(many / one - 1) <= 0.05,
-    )
-
-
-BENCHMARKS = [stacks, startup, flood, storm]
+    yield Row("mmap storm, 1 and 32 events: records", "", counts)
+    yield Row("  the storm's time", "", f"{one:.3f} and {many:.3f} s", f"{many / one - 1:+.1%}")

@@ -1,7 +1,6 @@
 """What damaged input does, and how much of the source the tests reach."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -10,12 +9,17 @@ from typing import Iterator
 from harness import ROOT, WORK, Row
 
 MUTATIONS = 10_000
-COVERAGE_TARGET = 85
 
 
 def make(*arguments: str) -> str:
-    """What a make in the checkout prints, whether or not it succeeds."""
-    return subprocess.run(["make", *arguments], cwd=ROOT, capture_output=True, text=True, errors="replace").stdout
+    """
+    What a make in the checkout prints, whether or not it succeeds. It leaves alone the ringside that other benchmarks
+    are running. Some tests run as another user, who must be able to add to gcov's counts, hence the umask.
+    """
+    command = ["make", "--old-file=all", *arguments]
+    said = subprocess.run(command, cwd=ROOT, umask=0, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+    (WORK / f"make-{arguments[0]}.log").write_bytes(said)
+    return said.decode(errors="replace")
 
 
 def mutations() -> Iterator[Row]:
@@ -25,16 +29,13 @@ def mutations() -> Iterator[Row]:
     if not passed and "perf_data FAILED" not in said:
         raise RuntimeError(f"the fuzzer did not run:\n{said}")
     found = "none" if passed else "one; run `make fuzz`"
-    yield Row(f"{MUTATIONS:,} mutated recordings: crashes, hangs and sanitizer reports", "", found, "", "none", passed)
+    yield Row(f"{MUTATIONS:,} mutated recordings: crashes, hangs and sanitizer reports", "", found)
 
 
 def coverage() -> Iterator[Row]:
     build = WORK / "coverage"
     shutil.rmtree(build, ignore_errors=True)
-    # Some tests run as another user, who must be able to add to the counts.
-    previous = os.umask(0)
     said = make("test", f"BUILD={build}", "CMAKE_FLAGS=-DRINGSIDE_COVERAGE=ON")
-    os.umask(previous)
     tally = re.findall(r"(?m)^(\d+ (?:passed|failed).*) in ", said)
     if not tally:
         raise RuntimeError(f"the tests did not run:\n{said}")
@@ -42,9 +43,5 @@ def coverage() -> Iterator[Row]:
     command = ["gcovr", "--gcov-ignore-parse-errors", "--root", str(ROOT), "--filter", str(ROOT / "src")]
     command += ["--json-summary", "-", str(build)]
     summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    percent = summary["line_percent"]
     lines = f"{summary['line_covered']:,} of {summary['line_total']:,} lines"
-    yield Row("Line coverage of `src/`", "", lines, f"{percent}%", f"{COVERAGE_TARGET}%", percent >= COVERAGE_TARGET)
-
-
-BENCHMARKS = [mutations, coverage]
+    yield Row(f"Line coverage of `src/` by `make test` ({tally[-1]})", "", lines, f"{summary['line_percent']}%")

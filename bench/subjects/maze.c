@@ -7,7 +7,7 @@
 typedef uint64_t room(uint64_t path, unsigned depth);
 static room *const rooms[256];
 static uint64_t path_count;
-static time_t duration;
+static double duration;
 
 static uint64_t scramble(uint64_t value)
 {
@@ -53,7 +53,7 @@ static double now(void)
 static void *wander(void *seed)
 {
     uint64_t *state = seed;
-    while (now() < (double)duration) {
+    while (now() < duration) {
         for (int i = 0; i < 1000; i++) {
             *state = scramble(*state);
             uint64_t path = scramble(*state % path_count);
@@ -68,7 +68,7 @@ int main(int argc, char **argv)
     if (argc != 3)
         return 2;
     path_count = strtoull(argv[1], NULL, 10);
-    duration = strtol(argv[2], NULL, 10);
+    duration = strtod(argv[2], NULL);
     static uint64_t seeds[32] = {1, [16] = 2};
     pthread_t threads[2];
     for (size_t i = 0; i < 2; i++)

@@ -61,7 +61,7 @@ void iteration(void (*odd)(void))
 int main(int argc, char **argv)
 {
     long count = argc > 1 ? strtol(argv[1], NULL, 10) : 10000;
-    uint64_t planted = 0, longest_other = 0;
+    uint64_t planted = 0, planted_at = 0, longest_other = 0;
     for (long i = 0; i < count; i++) {
         uint64_t start = now(CLOCK_MONOTONIC);
         RINGSIDE_BEGIN("iteration");
@@ -69,12 +69,15 @@ int main(int argc, char **argv)
         iteration(i != count * 7 / 10 ? NULL : argc > 2 ? doze : culprit);
         RINGSIDE_END();
         uint64_t took = now(CLOCK_MONOTONIC) - start;
-        if (i == count * 7 / 10)
+        if (i == count * 7 / 10) {
             planted = took;
-        else if (took > longest_other)
+            planted_at = start;
+        } else if (took > longest_other) {
             longest_other = took;
+        }
     }
     printf("planted %llu, longest other %llu\n", (unsigned long long)planted,
            (unsigned long long)longest_other);
+    printf("begun at %llu\n", (unsigned long long)planted_at);
     return 0;
 }
