@@ -56,9 +56,9 @@ lint:
 format:
 	scripts/lint --fix
 
-# BENCH="report script" runs only those.
+# BENCH="report script" runs only those. PERF names another perf to compare with.
 bench: all
-	@scripts/packages bench
+	@scripts/packages bench test package fuzz
 	$(PYTHON) bench/main.py $(BENCH)
 
 clean:
