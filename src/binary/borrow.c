@@ -43,6 +43,10 @@ void borrow_knowledge(struct object *object)
     pthread_mutex_unlock(&lent->lock);
     if (stored.count)
         object_store_symbols(object, &stored, lent->changes_over_time);
+    map_each (slot, &lent->stored_sources) {
+        const struct source_chain *source = slot->value;
+        object_store_source(object, slot->key, source->places, source->count);
+    }
     if (object->identity.kind == OBJECT_JIT)
         borrow_jit(object, lent);
 }

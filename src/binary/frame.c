@@ -59,7 +59,7 @@ struct frame *frames_intern(struct frames *frames, const struct frame_key *key)
     return frame;
 }
 
-static struct frame *frame_if_any(struct frames *frames, size_t id)
+struct frame *frames_find(struct frames *frames, size_t id)
 {
     WITH_BUSY_LOCK(&frames->lock);
     return id < frames->by_id.count ? frames->by_id.items[id] : NULL;
@@ -70,7 +70,7 @@ struct frames *frames_renewed(struct frames *frames)
 {
     struct frames *renewed = frames_new();
     const struct frame *frame;
-    for (size_t id = 0; (frame = frame_if_any(frames, id)); id++) {
+    for (size_t id = 0; (frame = frames_find(frames, id)); id++) {
         if (!(frame->known & KNOWN_RULE) || !frame->rule || object_is_stale(frame->key.object))
             continue;
         struct frame *copy = frames_intern(renewed, &frame->key);
@@ -78,11 +78,6 @@ struct frames *frames_renewed(struct frames *frames)
         copy->known = KNOWN_RULE;
     }
     return renewed;
-}
-
-bool frames_outnumber(struct frames *frames, size_t count)
-{
-    return frame_if_any(frames, count) != NULL;
 }
 
 struct object *frames_take_new_object(struct frames *frames)
@@ -196,6 +191,16 @@ struct frame **frames_sorted(const struct frames *frames)
     return sorted;
 }
 
+void frame_expect_jit_lookup(const struct frame *frame)
+{
+    struct object *object = frame->key.object, *parent = object->forked_from;
+    if (object->identity.kind != OBJECT_JIT)
+        return;
+    object_expect_lookup(object, frame_lookup_offset(frame));
+    if (parent)
+        object_expect_lookup(parent, frame_lookup_offset(frame));
+}
+
 struct naming {
     VECTOR(frame_vector) by_object;
     bool sources;
@@ -226,6 +231,7 @@ void frames_name_all(const struct frames *frames, bool sources, unsigned jobs)
         while (naming.by_object.count <= (*frame)->key.object->index)
             vector_push(&naming.by_object, (frame_vector){0});
         vector_push(&naming.by_object.items[(*frame)->key.object->index], *frame);
+        frame_expect_jit_lookup(*frame);
     }
     thread_for_each(jobs, naming.by_object.count, name_object, &naming);
     vector_free(&naming.by_object);

@@ -40,7 +40,8 @@ struct frame *frames_intern(struct frames *frames, const struct frame_key *key);
 /* A new set, with those frames that know an unwind rule and whose object is not stale. */
 struct frames *frames_renewed(struct frames *frames);
 
-bool frames_outnumber(struct frames *frames, size_t count);
+/* The frame with a number, or NULL if there are not so many yet. */
+struct frame *frames_find(struct frames *frames, size_t id);
 
 /* Returns an object that has frames and has not been returned before, or NULL. */
 struct object *frames_take_new_object(struct frames *frames);
@@ -72,6 +73,9 @@ void frame_give_names(struct frame *frame, const struct symbol *symbol, uint64_t
 
 /* How far the frame's address lies into its symbol. */
 uint64_t frame_into_symbol(struct frame *frame);
+
+/* For JIT code, calls object_expect_lookup() on each object that may name the frame. */
+void frame_expect_jit_lookup(const struct frame *frame);
 
 /* Works out the symbols, and the sources if asked, of every frame, on up to `jobs` threads. No frame may be
  * added afterwards. */

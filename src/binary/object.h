@@ -55,6 +55,7 @@ struct object_origin {
     bool same_host, other_host; /* neither, if the recording does not say */
     bool same_release;          /* of the kernel */
     bool monotonic_clock;
+    bool names_wait;         /* nothing is named until every sample has been seen */
     struct timespec written; /* when its file last changed, or 0 */
 };
 
@@ -77,8 +78,10 @@ struct object {
 
     _Atomic(struct object *) forked_from; /* JIT code that this process began with */
 
-    size_t mappings;    /* that refer to it; the process model counts them, under its own lock */
-    uint64_t last_used; /* the set's epoch, under the set's lock */
+    size_t mappings;              /* that refer to it; the process model counts them, under its own lock */
+    uint64_t last_used;           /* the set's epoch, under the set's lock */
+    _Atomic uint64_t last_mapped; /* the epoch in which it was last interned, or seen in a process */
+    bool was_sampled;             /* for the thread that tidies the set */
 
     /* The rest belongs to this folder, under the lock. */
     pthread_mutex_t lock;
@@ -89,6 +92,7 @@ struct object {
     struct object *reader; /* itself, or its twin in the library; NULL until its files are first needed */
     uint64_t shift;        /* for the kernel and modules: an address less the image's own */
     u64_vector wanted;     /* see object_limit_lookups() */
+    struct map expected;   /* see object_expect_lookup() */
     size_t copied_bytes;   /* its part of the set's */
     symbol_table symbols, ranges, stored_symbols;
     struct map stored_sources;
@@ -114,9 +118,13 @@ struct objects {
     uint64_t kernel_base;
     struct object *shared_kernel; /* of a library */
     atomic_size_t copied_bytes;   /* of binaries that running_capture() keeps in memory */
-    uint32_t next_index;
+    size_t max_copied_bytes;
+    uint64_t first_time, last_time; /* no name is wanted for a time outside these */
+    _Atomic uint32_t next_index;
     uint64_t epoch;
 };
+
+typedef VECTOR(struct object *) object_vector;
 
 struct objects *objects_new(const struct object_search *search, struct notes *notes);
 void objects_free(struct objects *objects);
@@ -127,6 +135,9 @@ struct object *objects_intern(struct objects *objects, const struct object_ident
 
 /* The object with this identity, or NULL. */
 struct object *objects_find(struct objects *objects, const struct object_identity *identity);
+
+/* Every object that there is now. The caller frees the vector. */
+object_vector objects_list(struct objects *objects);
 
 /*
  * Begins a new epoch. An object is stale once it has been neither interned nor `in_use` during the last two.
@@ -190,6 +201,15 @@ void object_prepare(struct object *object, bool sources);
  * over. */
 void object_limit_lookups(struct object *object, u64_vector offsets);
 
+/*
+ * Says that an offset will be named. A long JIT file is next read for such offsets alone, and an evicted
+ * binary leaves their names behind.
+ */
+void object_expect_lookup(struct object *object, uint64_t offset);
+
+/* Closes its files as if they had never been sought. Rules and stored names stay. The caller has the lock. */
+void object_close_files(struct object *object);
+
 /* Tells a process's JIT object where its jitdump file is. */
 void object_set_jit_dump(struct object *object, const char *path);
 
@@ -198,5 +218,6 @@ const struct symbol *object_name_symbol(struct object *object, const char *name)
 
 /* Gives an object the names that a recording stored for it, by offset. Everything is copied. */
 void object_store_symbols(struct object *object, const symbol_table *symbols, bool timed);
+void object_add_symbols(struct object *object, const symbol_table *symbols); /* even if it has some */
 void object_store_source(struct object *object, uint64_t offset, const struct source_place *places,
                          uint32_t count);

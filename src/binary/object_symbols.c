@@ -147,11 +147,14 @@ static void read_jit(struct object *object)
     if (set->origin.other_host && !set->search.symfs)
         return;
     struct error err;
+    struct jit_query query = {&object->expected, UINT64_MAX, UINT64_MAX};
+    if (set->origin.monotonic_clock)
+        query = (struct jit_query){&object->expected, set->first_time, set->last_time};
     const char *path = object->jit.dump_path;
     AUTO_CLOSE int fd = path ? open_jit_file(object, path) : -1;
     if (fd >= 0) {
         bool monotonic = false;
-        if (!jit_read_dump(fd, &object->symbols, &object->arena, &monotonic, &err))
+        if (!jit_read_dump(fd, &query, &object->symbols, &object->arena, &monotonic, &err))
             notes_add(set->notes, "%s: %s", path, err.message);
         object->changes_over_time = monotonic && set->origin.monotonic_clock;
         file_close(&fd);
@@ -160,7 +163,7 @@ static void read_jit(struct object *object)
         AUTO_FREE char *inner = memory_format("/tmp/perf-%d.map", object->jit.inner_pid);
         path = object->jit.inner_pid ? inner : object->identity.path;
         fd = open_jit_file(object, path);
-        if (fd >= 0 && !jit_read_map(fd, &object->symbols, &object->arena, &err))
+        if (fd >= 0 && !jit_read_map(fd, &query, &object->symbols, &object->arena, &err))
             notes_add(set->notes, "%s: %s", path, err.message);
         if (fd < 0 && !object->forked_from)
             notes_add(set->notes,
@@ -169,6 +172,7 @@ static void read_jit(struct object *object)
                       path);
     }
     symbols_finish(&object->symbols);
+    map_free(&object->expected);
 }
 
 void object_symbols_read(struct object *object)

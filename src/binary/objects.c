@@ -10,12 +10,15 @@
 #include <stdio.h>
 
 #define EPOCHS_UNTIL_STALE 3
+#define MAX_COPIED_BYTES (128 * MIB)
 
 struct objects *objects_new(const struct object_search *search, struct notes *notes)
 {
     struct objects *objects = memory_new(struct objects);
     objects->search = *search;
     objects->notes = notes;
+    objects->max_copied_bytes = MAX_COPIED_BYTES;
+    objects->last_time = UINT64_MAX;
     objects->by_identity = TABLE_OF(struct object *);
     objects->build_ids = TABLE_OF(struct build_id);
     objects_place_kernel(objects, "_text", 0);
@@ -24,7 +27,7 @@ struct objects *objects_new(const struct object_search *search, struct notes *no
     return objects;
 }
 
-static void object_free(struct object *object)
+void object_close_files(struct object *object)
 {
     debug_info_close(object->debug_info);
     rules_free(&object->rules);
@@ -34,6 +37,19 @@ static void object_free(struct object *object)
     image_close(object->image);
     vector_free(&object->symbols);
     vector_free(&object->ranges);
+    object->set->copied_bytes -= object->copied_bytes;
+    object->copied_bytes = 0;
+    object->debug_info = NULL;
+    object->rules = (struct rules){0};
+    object->image = object->debug = object->shared_debug = NULL;
+    object->captured = object->image_sought = object->debug_sought = false;
+    object->symbols_read = object->ranges_read = object->debug_info_read = false;
+}
+
+static void object_free(struct object *object)
+{
+    object_close_files(object);
+    map_free(&object->expected);
     vector_free(&object->wanted);
     vector_free(&object->stored_symbols);
     map_free(&object->stored_sources);
@@ -111,7 +127,7 @@ struct object *objects_intern(struct objects *objects, const struct object_ident
     pthread_mutex_lock(&objects->lock);
     struct object **slot = table_intern(&objects->by_identity, key.data, key.size, &added);
     struct object *object = *slot = added ? object_new(objects, identity, mapped_by) : *slot;
-    object->last_used = objects->epoch;
+    object->last_mapped = object->last_used = objects->epoch;
     pthread_mutex_unlock(&objects->lock);
     if (added && objects->lender)
         borrow_knowledge(object);
@@ -125,6 +141,15 @@ struct object *objects_find(struct objects *objects, const struct object_identit
     WITH_LOCK(&objects->lock);
     struct object **slot = table_find(&objects->by_identity, key.data, key.size);
     return slot ? *slot : NULL;
+}
+
+object_vector objects_list(struct objects *objects)
+{
+    object_vector all = {0};
+    WITH_LOCK(&objects->lock);
+    for (size_t i = 0; i < table_count(&objects->by_identity); i++)
+        vector_push(&all, object_at(objects, i));
+    return all;
 }
 
 static bool is_stale(const struct object *object)
@@ -155,7 +180,7 @@ bool objects_age(struct objects *objects, bool (*in_use)(void *context, const st
 
 void objects_free_stale(struct objects *objects)
 {
-    VECTOR(struct object *) stale = {0};
+    object_vector stale = {0};
     struct table kept = TABLE_OF(struct object *);
     pthread_mutex_lock(&objects->lock);
     for (size_t i = 0; i < table_count(&objects->by_identity); i++) {
@@ -171,10 +196,8 @@ void objects_free_stale(struct objects *objects)
     table_free(&objects->by_identity);
     objects->by_identity = kept;
     pthread_mutex_unlock(&objects->lock);
-    vector_each (object, &stale) {
-        objects->copied_bytes -= (*object)->copied_bytes;
+    vector_each (object, &stale)
         object_free(*object);
-    }
     vector_free(&stale);
 }
 
@@ -288,13 +311,19 @@ void object_limit_lookups(struct object *object, u64_vector offsets)
     object->wanted = offsets;
 }
 
+void object_expect_lookup(struct object *object, uint64_t offset)
+{
+    WITH_LOCK(&object->lock);
+    map_put(&object->expected, offset, object);
+}
+
 void object_set_jit_dump(struct object *object, const char *path)
 {
     WITH_LOCK(&object->lock);
     object->jit.dump_path = arena_string(&object->arena, path);
     const struct object_origin *origin = &object->set->origin;
     /* While recording, the file lags behind the samples, so names wait until the end. */
-    if (origin->monotonic_clock && !origin->live && !object->stored_symbols.count)
+    if (origin->monotonic_clock && !origin->live && !origin->names_wait && !object->stored_symbols.count)
         object->changes_over_time = true;
 }
 
@@ -307,11 +336,8 @@ const struct symbol *object_name_symbol(struct object *object, const char *name)
     return symbol;
 }
 
-void object_store_symbols(struct object *object, const symbol_table *symbols, bool timed)
+static void add_symbols(struct object *object, const symbol_table *symbols)
 {
-    WITH_LOCK(&object->lock);
-    if (object->stored_symbols.count)
-        return;
     vector_each (symbol, symbols) {
         struct symbol copy = *symbol;
         copy.name = arena_string(&object->arena, symbol->name);
@@ -319,7 +345,21 @@ void object_store_symbols(struct object *object, const symbol_table *symbols, bo
         vector_push(&object->stored_symbols, copy);
     }
     symbols_finish(&object->stored_symbols);
+}
+
+void object_store_symbols(struct object *object, const symbol_table *symbols, bool timed)
+{
+    WITH_LOCK(&object->lock);
+    if (object->stored_symbols.count)
+        return;
+    add_symbols(object, symbols);
     object->changes_over_time = timed;
+}
+
+void object_add_symbols(struct object *object, const symbol_table *symbols)
+{
+    WITH_LOCK(&object->lock);
+    add_symbols(object, symbols);
 }
 
 void object_store_source(struct object *object, uint64_t offset, const struct source_place *places,

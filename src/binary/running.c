@@ -13,7 +13,6 @@
 #define START_TIME_FIELD 19
 
 #define LARGEST_COPY (32 * MIB)
-#define ALL_COPIES (128 * MIB)
 
 struct image *running_open(const struct running_mapping *mapping)
 {
@@ -66,7 +65,8 @@ static struct image *keep_safe(struct object *object, struct image *image)
     struct objects *objects = object->set;
     const char *path = object->identity.path;
     bool installed = text_starts_with(path, "/usr/") || text_starts_with(path, "/lib");
-    if (!image->mapped || installed || image->size > LARGEST_COPY || objects->copied_bytes > ALL_COPIES)
+    if (!image->mapped || installed || image->size > LARGEST_COPY ||
+        objects->copied_bytes > objects->max_copied_bytes)
         return image;
     struct image *copy = image_from_memory(bytes_of(image->data, image->size), path);
     if (!copy || !image_is_intact(image)) {

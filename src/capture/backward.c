@@ -1,5 +1,7 @@
 #include "capture/backward.h"
 
+#include "unwind/stack.h"
+
 #include <sys/ioctl.h>
 
 #define GLANCE_INTERVAL (500 * NS_PER_MS)
@@ -36,9 +38,12 @@ void backward_open(struct backward *backward, struct capture *capture)
         (size_t)kernel_setting(capture->probes.kernel, "perf_event_max_stack", ABI_DEFAULT_MAX_STACK);
     vector_each (owner, &capture->rings.samples)
         vector_push(&backward->rings, (struct backward_ring){owner});
-    vector_each (event, &capture->probes.events.all)
-        if ((*event)->attr.write_backward)
-            backward->margin = MAX(backward->margin, largest_record(&(*event)->attr, deepest));
+    vector_each (event, &capture->probes.events.all) {
+        if (!(*event)->attr.write_backward)
+            continue;
+        backward->margin = MAX(backward->margin, largest_record(&(*event)->attr, deepest));
+        backward->copies_stacks |= event_copies_stacks(&(*event)->attr);
+    }
     backward->margin = MIN(backward->margin, capture->rings.sample_size / 2);
     capture->keep_from = 0;
 }
@@ -99,6 +104,26 @@ static struct ring_copy copy_ring(const struct backward *backward, const struct 
     return copy;
 }
 
+/* Makes a frame of each address in some samples, so that its name outlasts its binary: see process/tidy.h. */
+static void locate_samples(const struct capture *capture, struct bytes records)
+{
+    struct locator locator;
+    locator_open(&locator, capture->model);
+    AUTO_FREE struct stack *stack = memory_allocate(sizeof *stack);
+    for (struct record record; record_take(&records, &record);) {
+        const struct event *event = record.type == PERF_RECORD_SAMPLE
+                                        ? events_find_for_sample(&capture->probes.events, &record)
+                                        : NULL;
+        struct sample sample;
+        if (!event || !sample_decode(&event->attr, &record, &sample))
+            continue;
+        locator_choose(&locator, sample.identity.pid, sample.identity.tid, sample.identity.time);
+        locator_find(&locator, sample.ip, locator_kind_of_mode(sample.misc));
+        stack_build(stack, &locator, event, &sample, false);
+    }
+    locator_close(&locator);
+}
+
 /* Notes the copy's records that are new, but for the newest if the model may not know their threads yet. */
 static void note_records(struct capture *capture, struct backward_ring *ring, const struct ring_copy *copy,
                          uint64_t until)
@@ -119,6 +144,9 @@ static void note_records(struct capture *capture, struct backward_ring *ring, co
         block_release(sighting.block);
         return;
     }
+    if (capture->model->tidy.keeps_names)
+        locate_samples(capture,
+                       bytes_of(copy->records.data + (copy->newest - sighting.newest), sighting.size));
     block_seal(sighting.block);
     ring->noted = sighting.newest;
     vector_push(&ring->sightings, sighting);

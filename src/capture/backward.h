@@ -14,6 +14,7 @@ struct backward {
     struct capture *capture;
     VECTOR(struct backward_ring) rings;
     size_t margin; /* the most that an unfinished write can have spoilt */
+    bool copies_stacks;
     uint64_t glanced_at;
 };
 

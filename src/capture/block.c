@@ -54,7 +54,7 @@ void block_seal(struct block *block)
 size_t block_size(const struct block *block)
 {
     return sizeof *block + block->records.size + block->entries.count * sizeof(struct block_entry) +
-           block->portraits.all.count * sizeof(struct portrait);
+           block->portraits.all.count * sizeof(struct portrait) + block->portraits.mappings_size;
 }
 
 size_t block_count_up_to(const struct block *block, uint64_t time)

@@ -15,6 +15,7 @@
 #define MOST_ATTACH_PASSES 16
 #define ENOUGH_COUNTED 0.95
 #define PACING_RING (128 * KIB)
+#define TIDYING_INTERVAL (2 * NS_PER_SECOND)
 
 static bool choose_cpus(const struct capture_request *request, int_vector *online, struct error *err)
 {
@@ -252,6 +253,14 @@ bool capture_round_is_over(const struct capture *capture)
         if (capture->drained_rounds[i] != capture->round)
             return false;
     return true;
+}
+
+void capture_tidy_if_due(struct capture *capture)
+{
+    if (capture->settled - capture->tidied_at < TIDYING_INTERVAL && !tidy_is_urgent(capture->model))
+        return;
+    capture->tidied_at = capture->settled;
+    capture->wants_tidying = true;
 }
 
 void capture_begin_round(struct capture *capture)

@@ -44,8 +44,9 @@ struct capture {
     uint64_t round_began;
     uint64_t
         settled; /* every record up to this time has been consumed, unless it reached its ring very late */
-    uint64_t keep_from;      /* the model keeps its versions from here on, if that is earlier than it would */
-    bool wants_tidying;      /* set it to have the model tidied once: see process/tidy.h */
+    uint64_t keep_from; /* the model keeps its versions from here on, if that is earlier than it would */
+    bool wants_tidying; /* set it to have the model tidied once: see process/tidy.h */
+    uint64_t tidied_at;
     u64_vector lost_by_ring; /* as LOST records have said; each is its worker's */
 };
 
@@ -72,6 +73,9 @@ void capture_start(struct capture *capture);
 /* Whether every ring has been drained, and its records consumed, since the round began. */
 bool capture_round_is_over(const struct capture *capture);
 void capture_begin_round(struct capture *capture);
+
+/* Call this after each round to have the model tidied as often as it needs. */
+void capture_tidy_if_due(struct capture *capture);
 
 /* Stops the events. The workers drain what is left, and return. */
 void capture_stop(struct capture *capture);

@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "event/open_spans.h"
 #include "process/narrator.h"
+#include "process/tidy.h"
 
 #define BATCH_SIZE (256 * KIB)
 
@@ -221,7 +222,9 @@ bool clip_write(const struct clip *clip, struct model *live, struct clip_output 
     file.lanes = MIN(file.lanes, 1);
     struct features features = features_copy(output->features);
     struct ordered_sink sink = {{write_round}, writer_open(&file, output->stored, &features, err)};
+    tidy_prepare_loan(live);
     struct model *model = model_new_borrowing(live);
+    model->objects->origin.names_wait = true;
     struct encoder encoder;
     encoder_open(&encoder, events, output->stored, NULL, 1);
     encoder.sink = &sink.sink;

@@ -1,10 +1,9 @@
 #include "capture/flight.h"
 
+#include "process/tidy.h"
 #include "recording/destination.h"
 
 #include <malloc.h>
-
-#define TIDYING_INTERVAL (2 * NS_PER_SECOND)
 
 /* Records wait in memory for these, so a disk that cannot keep up gets fewer and larger files. */
 #define MOST_WAITING_CUTS 8
@@ -24,7 +23,11 @@ bool flight_open(struct flight *flight, struct error *err)
     if (capture->rings.backward)
         backward_open(&flight->backward, capture);
     encoder_open(&flight->encoder, live, overwrites(flight) ? NULL : flight->stored, NULL, capture->jobs);
+    /* Stack copies in a backward ring are unwound only for a snapshot, which then needs the binaries. */
+    if (!flight->backward.copies_stacks)
+        tidy_keep_names(capture->model, options->with_sources);
     if (!overwrites(flight) && !options->duration) {
+        tidy_keep_sampled_since(capture->model, 0);
         flight->encoder.sink = &flight->rotation.sink;
         return rotation_open(&flight->rotation, capture->model, flight->stored, flight->features,
                              capture_lanes(capture), &options->file, err);
@@ -57,7 +60,7 @@ static uint64_t intake(const struct flight *flight)
 static struct flight_cut cut_now(struct flight *flight)
 {
     ring_copy_vector copies = backward_save(&flight->backward);
-    return (struct flight_cut){capture_now(flight->capture), copies};
+    return (struct flight_cut){capture_now(flight->capture), copies, tidy_epoch(flight->capture->model)};
 }
 
 static bool is_due(struct flight *flight)
@@ -161,7 +164,7 @@ static bool switch_files(struct flight *flight, struct error *err)
     if (!published)
         (void)series_publish(&flight->series, writer_path(ended->writer), &(struct error){0});
     rotation_file_close(ended);
-    flight->capture->wants_tidying = true;
+    tidy_keep_sampled_since(flight->capture->model, flight->cuts.items[0].epoch);
     return writer_reveal(flight->rotation.file->writer, published ? err : &(struct error){0}) && published;
 }
 
@@ -186,6 +189,7 @@ bool flight_round_over(void *context, struct error *err)
 {
     struct flight *flight = context;
     struct capture *capture = flight->capture;
+    capture_tidy_if_due(capture);
     if (!flight->history)
         return writer_mark_round(flight->rotation.file->writer, err) && make_settled_cuts(flight, err);
     history_settle(flight->history, capture->settled);
@@ -194,10 +198,6 @@ bool flight_round_over(void *context, struct error *err)
     if (overwrites(flight) && !flight->cuts.count) {
         backward_glance(&flight->backward);
         history_forget(flight->history, backward_oldest(&flight->backward));
-    }
-    if (capture->settled - flight->tidied_at >= TIDYING_INTERVAL) {
-        flight->tidied_at = capture->settled;
-        capture->wants_tidying = true;
     }
     return true;
 }

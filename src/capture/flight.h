@@ -35,6 +35,7 @@ struct flight_file {
 struct flight_cut {
     uint64_t time;
     ring_copy_vector copies;
+    uint64_t epoch; /* see process/tidy.h */
 };
 
 struct flight {
@@ -52,7 +53,7 @@ struct flight {
     struct rotation rotation;
     struct series series;
     VECTOR(struct flight_cut) cuts;
-    uint64_t intake_at_cut, next_period, tidied_at;
+    uint64_t intake_at_cut, next_period;
     bool to_stream;
 };
 

@@ -7,7 +7,8 @@
 #define FULL_BLOCK (64 * KIB)
 #define LONGEST_BLOCK NS_PER_SECOND
 
-#define LEAST_INBOX (32 * MIB)
+#define MIN_INBOX (32 * MIB)
+#define MIN_COPIED_BYTES (32 * MIB)
 
 /* A span, with what it takes to announce it again. */
 struct past_span {
@@ -58,7 +59,9 @@ struct history *history_open(struct model *model, const struct events *events,
     history->sink.append = take_from_encoder;
     history->model = model;
     history->options = *options;
-    history->inbox = (struct inbox){events, MAX(options->memory / 4, LEAST_INBOX)};
+    history->inbox = (struct inbox){events, MAX(options->memory / 4, MIN_INBOX)};
+    struct objects *objects = model->objects;
+    objects->max_copied_bytes = MIN(objects->max_copied_bytes, MAX(options->memory, MIN_COPIED_BYTES));
     return history;
 }
 

@@ -19,7 +19,7 @@ static void add_path(struct program *program, const char *path)
 void libraries_add_process(struct program *program, int pid)
 {
     AUTO_BUFFER struct buffer records = {0};
-    procfs_describe_process(pid, false, (struct sideband_stamp){&(struct perf_event_attr){0}}, &records);
+    procfs_describe_mappings(pid, false, (struct sideband_stamp){&(struct perf_event_attr){0}}, &records);
     AUTO_FREE char *executable = memory_format("/proc/%d/exe", pid);
     struct stat status = {0};
     stat(executable, &status);

@@ -6,6 +6,7 @@
 #include "binary/object.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 static void list_numbers(const char *folder, int_vector *numbers)
 {
@@ -16,6 +17,13 @@ static void list_numbers(const char *folder, int_vector *numbers)
         if (text_to_signed(*name, &number))
             vector_push(numbers, (int)number);
     }
+}
+
+bool procfs_has_our_pids(void)
+{
+    char self[16] = "";
+    int64_t pid;
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && text_to_signed(self, &pid) && pid == getpid();
 }
 
 void procfs_processes(int_vector *pids)
@@ -103,6 +111,19 @@ static bool describe_mappings(int pid, int tid, bool data, const struct sideband
     return true;
 }
 
+void procfs_describe_mappings(int pid, bool data, struct sideband_stamp stamp, struct buffer *out)
+{
+    stamp.identity.pid = stamp.identity.tid = pid;
+    if (describe_mappings(pid, pid, data, &stamp, out))
+        return;
+    /* A thread that has exited shows no mappings, and the first one may have. */
+    int_vector tids = {0};
+    procfs_threads(pid, &tids);
+    for (size_t i = 0; i < tids.count && !describe_mappings(pid, tids.items[i], data, &stamp, out);)
+        i++;
+    vector_free(&tids);
+}
+
 void procfs_describe_process(int pid, bool data, struct sideband_stamp stamp, struct buffer *out)
 {
     int_vector tids = {0};
@@ -114,11 +135,8 @@ void procfs_describe_process(int pid, bool data, struct sideband_stamp stamp, st
         if (name)
             sideband_encode_comm(out, &(struct sideband_comm){pid, *tid, name, false}, &stamp);
     }
-    /* A thread that has exited shows no mappings, and the first one may have. */
-    stamp.identity.tid = pid;
-    for (size_t i = 0; i < tids.count && !describe_mappings(pid, tids.items[i], data, &stamp, out);)
-        i++;
     vector_free(&tids);
+    procfs_describe_mappings(pid, data, stamp, out);
 }
 
 static void add_kernel_mapping(const char *path, const char *module, struct sideband_mmap mmap,

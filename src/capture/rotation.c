@@ -2,6 +2,7 @@
 
 #include "binary/borrow.h"
 #include "process/narrator.h"
+#include "process/tidy.h"
 #include "recording/recording.h"
 
 /* The share of the CPUs that reads a file back, while the rest carry on with the program. */
@@ -181,7 +182,9 @@ bool rotation_complete(struct rotation *rotation, struct rotation_file *file, co
     struct recording *recording = recording_open(path, &rotation->model->objects->search, &unwanted, err);
     if (!recording)
         return false;
+    tidy_prepare_loan(rotation->model);
     borrow_from(recording->model->objects, rotation->model->objects);
+    recording->model->objects->origin.names_wait = true;
     recording->model->objects->notes = rotation->model->notes;
 
     struct encoder encoder;

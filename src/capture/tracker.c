@@ -50,6 +50,7 @@ void tracker_close(struct tracker *tracker)
     vector_free(&tracker->roots);
     buffer_free(&tracker->records);
     free(tracker->lost_by_ring);
+    sweep_free(&tracker->sweep);
     table_free(&tracker->file_marks);
 }
 
@@ -200,6 +201,8 @@ static void capture_mapping(struct tracker *tracker, uint8_t *bytes, struct reco
     struct sideband_mmap mmap;
     sideband_decode_mmap(record, &mmap);
     enum object_kind kind = classify_kind(&mmap);
+    if (!mmap.kernel)
+        sweep_note_mapping(&tracker->sweep, &mmap);
     if (mmap.kernel || !(mmap.protection & PROT_EXEC) || listener_look_at_mapping(tracker->listener, &mmap))
         return;
     if (kind == OBJECT_JIT || classify_is_jit_dump(&mmap)) {
@@ -310,6 +313,9 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
     if (tracker->began_at > asked_at)
         return true;
     tracker->began_at = thread_now();
+    bool has_data = probes_sideband_event(tracker->probes)->attr.mmap_data;
+    if (sweep_survey(&tracker->sweep, tracker->model, has_data))
+        tracker->latest = MAX(tracker->latest, time_now(tracker));
     take_records(tracker);
     if (tracker->needs_rescan && tracker->began_at >= tracker->rescan_after)
         rescan(tracker);
@@ -318,6 +324,7 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
     take_records(tracker);
     if (tracker->model->queued.count)
         model_advance(tracker->model, watermark);
+    sweep_finish(&tracker->sweep, tracker->model, watermark);
     return pass_on_records(tracker, worker, err);
 }
 

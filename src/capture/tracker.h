@@ -7,6 +7,7 @@
 #pragma once
 
 #include "capture/listener.h"
+#include "capture/sweep.h"
 
 struct tracker {
     struct model *model;
@@ -28,6 +29,7 @@ struct tracker {
     bool needs_rescan;      /* see capture/resync.h */
     uint64_t rescan_after;
 
+    struct sweep sweep;
     struct table file_marks; /* of files that the kernel gave no build ID for */
     struct build_id vdso;
 };

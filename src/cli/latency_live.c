@@ -7,12 +7,11 @@
 #include "cli/console.h"
 #include "cli/latency_sleepers.h"
 #include "cli/verdict.h"
+#include "process/tidy.h"
 #include "recording/destination.h"
 
 #include <inttypes.h>
 #include <sched.h>
-
-#define TIDYING_INTERVAL (2 * NS_PER_SECOND)
 
 struct live_run {
     struct keeper keeper;
@@ -31,7 +30,7 @@ struct live_run {
     struct history *history;
     size_t kept_size; /* the windows may take as much again as the history */
     struct sleepers sleepers;
-    uint64_t tidied_at, sleepers_updated_at;
+    uint64_t sleepers_updated_at;
     uint64_t watched_until; /* every event was still on then */
 };
 
@@ -122,10 +121,7 @@ static bool end_round(void *context, struct error *err)
     census_advance(&finder->census, run->capture.settled);
     update_sleepers(run);
     tick(run, false);
-    if (run->capture.settled - run->tidied_at >= TIDYING_INTERVAL) {
-        run->tidied_at = run->capture.settled;
-        run->capture.wants_tidying = true;
-    }
+    capture_tidy_if_due(&run->capture);
     if (run->watched_until > census_deadline(&finder->census) ||
         (!run->session.command && scope_has_ended(&finder->scope)))
         capture_stop(&run->capture);
@@ -215,6 +211,7 @@ static bool measure(struct live_run *run, struct error *err)
     uint64_t patience = census_patience(&latency->finder.census);
     struct history_options history = {saturating_add(latency->history_duration, patience),
                                       latency->history_memory, watch, run};
+    tidy_keep_names(run->model, true);
     run->history = history_open(run->model, &run->stored, &history);
     encoder_open(&run->encoder, &capture->probes.events, &run->stored, NULL, capture->jobs);
     run->encoder.sink = history_sink(run->history);
@@ -228,6 +225,7 @@ static bool measure(struct live_run *run, struct error *err)
     if (!session_run(&run->session, err))
         return false;
     history_settle(run->history, capture->settled);
+    tidy_prepare_loan(run->model);
     finder_finish(&latency->finder, run->watched_until);
     return true;
 }

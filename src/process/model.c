@@ -202,8 +202,8 @@ void model_free(struct model *model)
     if (!model)
         return;
     free_tasks(model);
-    frames_free(model->old_frames);
-    table_free(&model->old_comms);
+    frames_free(model->tidy.old_frames);
+    table_free(&model->tidy.old_comms);
     table_free(&model->span_paths);
     table_free(&model->comms);
     frames_free(model->frames);
@@ -247,9 +247,21 @@ void model_advance(struct model *model, uint64_t watermark)
     model->queued_bytes = later;
 }
 
+void model_unmap_others(struct model *model, int32_t pid, uint64_t time, const address_range_vector *mapped)
+{
+    WITH_LOCK(&model->lock);
+    struct space *before = timelines_latest(&model->processes, pid).space,
+                 *space = space_within(before, mapped);
+    if (space == before)
+        space_release(space);
+    else
+        set_space(model, pid, time, space);
+}
+
 void model_retire(struct model *model, uint64_t horizon)
 {
     WITH_LOCK(&model->lock);
+    model->horizon = horizon;
     timelines_retire(&model->threads, horizon);
     timelines_retire(&model->processes, horizon);
     timelines_retire(&model->spans, horizon);

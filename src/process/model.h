@@ -15,6 +15,19 @@ struct queued_record {
     size_t offset;
 };
 
+/* See process/tidy.h. */
+struct tidy {
+    bool keeps_names, keeps_sources, keeps_sampled;
+    uint64_t kept_epoch;
+
+    struct frames *old_frames;
+    struct table old_comms;
+    size_t frames_after, frames_noted, old_frames_noted;
+    uint32_t objects_made; /* by the time of the last pass */
+    bool holds_too_much;   /* of binaries that are not mapped */
+    uint64_t rested_at;
+};
+
 struct model {
     struct notes *notes;
     struct objects *objects;
@@ -31,15 +44,12 @@ struct model {
     struct timelines spans;              /* by thread; empty unless someone wants them */
     struct table span_paths;
     uint64_t serial;
+    uint64_t horizon; /* of the last model_retire() */
+    struct tidy tidy;
 
     /* Processes that ended between an exec and its first mapping: that is how the kernel drops its events. */
     uint64_t unmapped_execs;
     char unmapped_exec_name[16];
-
-    /* See process/tidy.h. */
-    struct frames *old_frames;
-    struct table old_comms;
-    size_t frames_after_tidying;
 };
 
 struct model *model_new(const struct object_search *search, struct notes *notes);
@@ -59,6 +69,9 @@ void model_queue(struct model *model, const struct record *record, uint64_t time
 
 /* Applies what is queued, in time order, up to and including `watermark`. */
 void model_advance(struct model *model, uint64_t watermark);
+
+/* From `time` on, a process has only the mappings that overlap these ranges, which are sorted by start. */
+void model_unmap_others(struct model *model, int32_t pid, uint64_t time, const address_range_vector *mapped);
 
 /* Frees the versions that no sample at or after `horizon` can need. */
 void model_retire(struct model *model, uint64_t horizon);

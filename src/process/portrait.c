@@ -58,6 +58,8 @@ uint32_t portraits_find(struct portraits *portraits, struct model *model,
         portrait_release(&taken, model);
         return (uint32_t)known - 1;
     }
+    if (latest)
+        portraits->mappings_size += space_size_beyond(taken.task.user, latest->task.user);
     vector_push(&portraits->all, taken);
     map_put(&portraits->latest, (uint32_t)identity->tid, (void *)(uintptr_t)portraits->all.count);
     return (uint32_t)portraits->all.count - 1;

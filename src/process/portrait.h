@@ -24,7 +24,8 @@ void portrait_release(struct portrait *portrait, struct model *model);
 /* All zeros is an empty set. */
 struct portraits {
     VECTOR(struct portrait) all;
-    struct map latest; /* by tid: an index plus one */
+    struct map latest;    /* by tid: an index plus one */
+    size_t mappings_size; /* of what changed from one portrait of a thread to its next */
 };
 
 /* The index of a thread's portrait, which is added if need be. The model is complete up to `settled`. */

@@ -1,6 +1,9 @@
 /* A treap: a search tree by start address, and a heap by a hash of it. */
 #include "process/space.h"
 
+/* An object that has given up its binary, with its path and a few names. */
+#define EVICTED_OBJECT_SIZE (2 * KIB)
+
 struct space {
     struct mapping mapping;
     struct space *left, *right;
@@ -118,6 +121,33 @@ struct space *space_without(struct space *space, uint64_t start, uint64_t end)
     return replace(space, start, end, NULL);
 }
 
+/* Removes the mappings that lie wholly within [start, end). */
+static struct space *clear_hole(struct space *space, uint64_t start, uint64_t end)
+{
+    const struct mapping *first = space_find(space, start), *last = space_find(space, end - 1);
+    if (first && first->start < start)
+        start = first->end;
+    if (last && last->end > end)
+        end = last->start;
+    if (start >= end || !space_first_in(space, start, end))
+        return space;
+    struct space *cleared = space_without(space, start, end);
+    space_release(space);
+    return cleared;
+}
+
+struct space *space_within(struct space *space, const address_range_vector *ranges)
+{
+    uint64_t covered = 0;
+    space_retain(space);
+    vector_each (range, ranges) {
+        if (covered < range->start)
+            space = clear_hole(space, covered, range->start);
+        covered = MAX(covered, range->end);
+    }
+    return clear_hole(space, covered, UINT64_MAX);
+}
+
 const struct mapping *space_first_in(const struct space *space, uint64_t start, uint64_t end)
 {
     const struct mapping *found = NULL;
@@ -152,4 +182,15 @@ void space_each_new(const struct space *space, const struct space *before,
     if (!old || !are_equal(old, &space->mapping))
         visit(context, &space->mapping);
     space_each_new(space->right, before, visit, context);
+}
+
+size_t space_size_beyond(const struct space *space, const struct space *before)
+{
+    const struct mapping *old = space ? space_find(before, space->mapping.start) : NULL;
+    if (!space || old == &space->mapping)
+        return 0;
+    const struct object *object = space->mapping.object;
+    bool is_new_file = object->identity.kind == OBJECT_FILE && (!old || old->object != object);
+    return sizeof *space + (is_new_file ? EVICTED_OBJECT_SIZE : 0) + space_size_beyond(space->left, before) +
+           space_size_beyond(space->right, before);
 }

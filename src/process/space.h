@@ -15,6 +15,12 @@ struct mapping {
     bool executable;
 };
 
+struct address_range {
+    uint64_t start, end;
+};
+
+typedef VECTOR(struct address_range) address_range_vector;
+
 struct space;
 
 struct space *space_retain(struct space *space);
@@ -23,6 +29,9 @@ void space_release(struct space *space);
 /* These return a new reference, and leave `space` as it was. What was in the range before is cut away. */
 struct space *space_with(struct space *space, const struct mapping *mapping);
 struct space *space_without(struct space *space, uint64_t start, uint64_t end);
+
+/* Likewise, with only the mappings that overlap one of some ranges, which are sorted by start. */
+struct space *space_within(struct space *space, const address_range_vector *ranges);
 
 const struct mapping *space_find(const struct space *space, uint64_t address);
 
@@ -35,3 +44,6 @@ const struct mapping *space_find_path(const struct space *space, const char *pat
 /* Visits, in order, the mappings that `before` does not have. */
 void space_each_new(const struct space *space, const struct space *before,
                     void (*visit)(void *context, const struct mapping *mapping), void *context);
+
+/* About how much memory it holds on to that `before` does not, with the objects of its new mappings. */
+size_t space_size_beyond(const struct space *space, const struct space *before);

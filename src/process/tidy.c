@@ -1,12 +1,128 @@
 #include "process/tidy.h"
 
+#include "binary/evict.h"
+#include "trace/ticks.h"
+
+#include <malloc.h>
+
 /* Less waste than this is not worth a pass. */
 #define SPARE_FRAMES 16384
 #define SPARE_NAMES 1024
+#define SPARE_BINARIES 32
+#define SPARE_BINARY_BYTES (8 * MIB)
+
+/* Urgent passes may take one part in this many of the time. */
+#define COST_SHARE 10
+
+/* By this long after its exit record, a process has left its own code for good. */
+#define EXIT_GRACE (200 * NS_PER_MS)
+
+void tidy_keep_names(struct model *model, bool with_sources)
+{
+    model->tidy.keeps_names = true;
+    model->tidy.keeps_sources = with_sources;
+}
+
+void tidy_keep_sampled_since(struct model *model, uint64_t epoch)
+{
+    model->tidy.keeps_sampled = true;
+    model->tidy.kept_epoch = epoch;
+}
+
+/* What is mapped now was marked in the last pass, or has been interned since. */
+uint64_t tidy_epoch(const struct model *model)
+{
+    return model->objects->epoch - MIN(model->objects->epoch, 1);
+}
+
+/* Tells the objects of the frames from `first` on that they were sampled. Returns the number of frames. */
+static size_t note_frames(struct frames *frames, size_t first)
+{
+    for (const struct frame *frame; (frame = frames_find(frames, first)); first++) {
+        struct object *object = frame->key.object, *parent = object->forked_from;
+        object->was_sampled = true;
+        if (parent)
+            parent->was_sampled = true;
+        if (object->identity.kind != OBJECT_FILE)
+            continue;
+        object_expect_lookup(object, frame_lookup_offset(frame));
+        object_expect_lookup(object, frame->key.offset);
+    }
+    return first;
+}
+
+static void note_samples(struct model *model)
+{
+    struct tidy *tidy = &model->tidy;
+    if (!tidy->keeps_names)
+        return;
+    if (tidy->old_frames)
+        tidy->old_frames_noted = note_frames(tidy->old_frames, tidy->old_frames_noted);
+    tidy->frames_noted = note_frames(model->frames, tidy->frames_noted);
+}
+
+void tidy_prepare_loan(struct model *model)
+{
+    note_samples(model);
+    object_vector all = objects_list(model->objects);
+    vector_each (object, &all)
+        evict_prepare_loan(*object, model->tidy.keeps_sources);
+    vector_free(&all);
+}
+
+bool tidy_is_urgent(struct model *model)
+{
+    const struct tidy *tidy = &model->tidy;
+    bool has_many_new = model->objects->next_index - tidy->objects_made > SPARE_BINARIES;
+    return (has_many_new || tidy->holds_too_much) && thread_now() >= tidy->rested_at;
+}
+
+static void mark_mapped(void *context, const struct mapping *mapping)
+{
+    (void)context;
+    mapping->object->last_mapped = mapping->object->set->epoch;
+}
+
+/* Marks what a sample that is yet to come can fall in. */
+static void mark_processes(struct model *model)
+{
+    WITH_LOCK(&model->lock);
+    map_each (slot, &model->processes.by_id) {
+        const struct timeline *process = slot->value;
+        if (process->ended && process->ended + EXIT_GRACE < model->horizon)
+            continue;
+        const struct space *before = NULL;
+        vector_each (version, &process->versions) {
+            space_each_new(version->space, before, mark_mapped, NULL);
+            before = version->space;
+        }
+    }
+}
+
+static void evict_unmapped(struct model *model)
+{
+    struct tidy *tidy = &model->tidy;
+    object_vector all = objects_list(model->objects), unmapped = {0};
+    size_t bytes = 0;
+    vector_each (object, &all) {
+        size_t size = (*object)->last_mapped < tidy_epoch(model) ? evict_held_size(*object) : 0;
+        bytes += size;
+        if (size)
+            vector_push(&unmapped, *object);
+    }
+    tidy->holds_too_much = unmapped.count > SPARE_BINARIES || bytes > SPARE_BINARY_BYTES;
+    if (tidy->holds_too_much && tidy->keeps_names)
+        vector_each (object, &unmapped)
+            evict_object(*object, tidy_epoch(model), tidy->keeps_sources);
+    vector_free(&unmapped);
+    vector_free(&all);
+}
 
 static bool is_in_use(void *context, const struct object *object)
 {
     const struct model *model = context;
+    if (model->tidy.keeps_sampled && object->was_sampled && object->last_mapped >= model->tidy.kept_epoch)
+        return true;
     /* A process may announce its jitdump file long before it maps any code. */
     return object->mappings || object->identity.kind == OBJECT_KERNEL ||
            (object->identity.kind == OBJECT_JIT &&
@@ -18,7 +134,7 @@ static void renew_names(struct model *model)
     if (table_count(&model->comms) < 2 * model->threads.by_id.count + SPARE_NAMES ||
         table_count(&model->span_paths))
         return;
-    model->old_comms = model->comms;
+    model->tidy.old_comms = model->comms;
     model->comms = (struct table){0};
     map_each (slot, &model->threads.by_id) {
         struct timeline *thread = slot->value;
@@ -28,27 +144,44 @@ static void renew_names(struct model *model)
     }
 }
 
+static void renew_frames(struct model *model)
+{
+    struct tidy *tidy = &model->tidy;
+    struct frames *renewed = frames_renewed(model->frames);
+    tidy->old_frames_noted = tidy->frames_noted;
+    tidy->frames_noted = tidy->frames_after = frames_count(renewed);
+    WITH_LOCK(&model->lock);
+    tidy->old_frames = model->frames;
+    model->frames = renewed;
+}
+
 void tidy_begin(struct model *model)
 {
+    struct tidy *tidy = &model->tidy;
+    uint64_t started = thread_now(), cpu_time = ticks_of_kernel_clock(CLOCK_THREAD_CPUTIME_ID);
+    tidy->objects_made = model->objects->next_index;
+    mark_processes(model);
+    note_samples(model);
     pthread_mutex_lock(&model->lock);
     renew_names(model);
     bool any_stale = objects_age(model->objects, is_in_use, model);
     pthread_mutex_unlock(&model->lock);
-    if (!any_stale && !frames_outnumber(model->frames, 2 * model->frames_after_tidying + SPARE_FRAMES))
-        return;
-    struct frames *renewed = frames_renewed(model->frames);
-    model->frames_after_tidying = frames_count(renewed);
-    WITH_LOCK(&model->lock);
-    model->old_frames = model->frames;
-    model->frames = renewed;
+    if (any_stale || frames_find(model->frames, 2 * tidy->frames_after + SPARE_FRAMES))
+        renew_frames(model);
+    uint64_t cost = ticks_of_kernel_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_time;
+    tidy->rested_at = started + cost * COST_SHARE;
+    evict_unmapped(model);
 }
 
 void tidy_finish(struct model *model)
 {
-    table_free(&model->old_comms);
-    if (!model->old_frames)
+    struct tidy *tidy = &model->tidy;
+    table_free(&tidy->old_comms);
+    if (!tidy->old_frames)
         return;
-    frames_free(model->old_frames);
-    model->old_frames = NULL;
+    note_samples(model);
+    frames_free(tidy->old_frames);
+    tidy->old_frames = NULL;
     objects_free_stale(model->objects);
+    malloc_trim(0);
 }

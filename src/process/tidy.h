@@ -2,11 +2,27 @@
  * Frees what piles up in a live model over days: binaries that nothing maps any more, frames, and the names
  * of threads that are gone. It is for a consumer that keeps no frame and no name from one batch to the next.
  *
- * One thread calls both functions in turn, while the workers run.
+ * One thread calls all of these, while the workers run.
  */
 #pragma once
 
 #include "process/model.h"
+
+/*
+ * Says that samples will be named later, by a borrower, and that each has passed through a locator. A binary
+ * that is no longer mapped may then give way to the names that were sampled in it: see binary/evict.h.
+ */
+void tidy_keep_names(struct model *model, bool with_sources);
+
+/* Keeps every object that has been sampled, if it was still mapped at a tidy_epoch(). */
+void tidy_keep_sampled_since(struct model *model, uint64_t epoch);
+uint64_t tidy_epoch(const struct model *model);
+
+/* Call this before a borrower names samples. */
+void tidy_prepare_loan(struct model *model);
+
+/* Whether binaries come and go so fast that tidying should not wait for its usual time. */
+bool tidy_is_urgent(struct model *model);
 
 /* Sets aside what has been out of use since the call before last. */
 void tidy_begin(struct model *model);

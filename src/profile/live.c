@@ -107,6 +107,18 @@ static uint32_t function_of(struct live *live, struct ledger *ledger, struct fra
     return id;
 }
 
+static void expect_jit_lookups(const struct table *stacks)
+{
+    for (size_t i = 0; i < table_count(stacks); i++) {
+        const void *counts = table_at(stacks, i);
+        const struct stack_head *head = table_key(stacks, counts);
+        struct frame *const *frames = (const void *)(head + 1);
+        frame_expect_jit_lookup(head->leaf);
+        for (size_t k = 0; k < (table_key_size(counts) - sizeof *head) / sizeof(struct frame *); k++)
+            frame_expect_jit_lookup(frames[k]);
+    }
+}
+
 static void enter_stacks(struct live *live, struct ledger *ledger, const struct table *stacks)
 {
     uint32_t truncated =
@@ -164,6 +176,8 @@ void live_harvest(struct live *live, struct ledger *ledger)
     AUTO_FREE struct table *taken = memory_zeroed(live->shard_count, sizeof *taken);
     for (unsigned i = 0; i < live->shard_count; i++)
         taken[i] = take_stacks(live, &live->shards[i]);
+    for (unsigned i = 0; ledger && i < live->shard_count; i++)
+        expect_jit_lookups(&taken[i]);
     for (struct table *stacks = taken; stacks < taken + live->shard_count; stacks++) {
         count_samples(live, stacks);
         if (ledger)

@@ -189,7 +189,10 @@ struct encoder_tally encoder_tally(const struct encoder *encoder)
 void encoder_conclude(const struct encoder *encoder, const struct model *model, bool with_sources,
                       struct features *features, struct buffer *names)
 {
-    features_set_sample_times(features, encoder_tally(encoder).times);
+    struct time_range times = encoder_tally(encoder).times;
+    model->objects->first_time = times.first;
+    model->objects->last_time = times.last;
+    features_set_sample_times(features, times);
     features_list_build_ids(features, model->frames);
     names_encode(model->frames, with_sources, names);
 }

@@ -1,5 +1,7 @@
 #include "view/watch.h"
 
+#include "process/tidy.h"
+
 /* So a sample's weight halves every two refreshes. */
 #define DECAY 0.70710678
 
@@ -78,7 +80,8 @@ static void tidy_model(struct watch *watch, uint64_t now)
 {
     if (watch->is_tidying)
         live_forget(&watch->live);
-    watch->is_tidying = watch->capture->wants_tidying = now - watch->tidied_at >= TIDYING_INTERVAL;
+    watch->is_tidying = watch->capture->wants_tidying =
+        now - watch->tidied_at >= TIDYING_INTERVAL || tidy_is_urgent(watch->capture->model);
     if (watch->is_tidying) {
         watch->tidied_at = now;
         shorten_notes(watch->capture->model->notes);
@@ -107,7 +110,8 @@ bool watch_advance(struct watch *watch, bool last)
     uint64_t now = thread_now();
     bool is_due = last || now + EARLINESS >= watch->due;
     /* The browser's rows are copies, so they stay as they are until the refresh. */
-    if (!is_due && !watch->is_tidying && now - watch->harvested_at < LONGEST_HARVEST_INTERVAL)
+    bool must_tidy = watch->is_tidying || tidy_is_urgent(watch->capture->model);
+    if (!is_due && !must_tidy && now - watch->harvested_at < LONGEST_HARVEST_INTERVAL)
         return false;
     WITH_LOCK(&watch->lock);
     harvest(watch);

@@ -11,8 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     symbol_table symbols = {0};
     struct error err;
     bool monotonic;
-    if (!jit_read_dump(fd, &symbols, &arena, &monotonic, &err))
-        (void)jit_read_map(fd, &symbols, &arena, &err);
+    if (!jit_read_dump(fd, NULL, &symbols, &arena, &monotonic, &err))
+        (void)jit_read_map(fd, NULL, &symbols, &arena, &err);
     vector_each (symbol, &symbols)
         if (symbol->end < symbol->start || strlen(symbol->name) > size)
             abort();

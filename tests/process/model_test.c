@@ -113,10 +113,39 @@ TEST(dead_processes_are_forgotten_and_live_ones_are_not)
     model_free(model);
 }
 
+static bool is_mapped(struct model *model, uint64_t address, uint64_t time)
+{
+    struct task task = model_hold_task(model, 1, 1, time);
+    bool found = space_find(task.user, address);
+    model_release_tasks(model, &task, 1);
+    return found;
+}
+
+TEST(an_unmap_removes_whole_mappings_and_only_from_its_time_on)
+{
+    CLEANUP(notes_free) struct notes notes = {0};
+    struct model *model = model_new(&(struct object_search){0}, &notes);
+    for (uint64_t start = 100; start <= 500; start += 100) {
+        struct buffer encoded = {0};
+        sideband_encode_mmap(&encoded, &(struct sideband_mmap){1, 1, start, 50, .path = "/lib"}, &stamp);
+        queue(model, &encoded, 1);
+    }
+    model_advance(model, 1);
+    struct address_range present[] = {{210, 220}, {349, 400}, {360, 370}};
+    model_unmap_others(model, 1, 10, &(address_range_vector){present, countof(present)});
+    for (uint64_t start = 100; start <= 500; start += 100) {
+        assert_true(is_mapped(model, start, 9));
+        assert_int_equal(is_mapped(model, start, 10), start == 200 || start == 300);
+        assert_int_equal(is_mapped(model, start + 49, 10), start == 200 || start == 300);
+    }
+    model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lookups_at_any_time_agree_with_a_naive_model_whatever_order_records_came_in),
+        cmocka_unit_test(an_unmap_removes_whole_mappings_and_only_from_its_time_on),
         cmocka_unit_test(dead_processes_are_forgotten_and_live_ones_are_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,10 @@
 #define WORK work
 #endif
 
+#ifdef PADDING
+char padding[PADDING] = {1};
+#endif
+
 void enter(double milliseconds);
 
 KEPT static void WORK(double milliseconds)
