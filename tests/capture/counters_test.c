@@ -149,6 +149,15 @@ TEST(a_memory_controller_is_counted_once_and_in_its_unit_whatever_the_target)
     }
 }
 
+TEST(an_event_keeps_its_unit_however_it_is_named)
+{
+    count(true, "uncore_imc/reads,name=mine/,uncore_imc/event=1/,reads,uncore_imc/event=2/", machine, csv);
+    assert_contains(printed, ",MiB,mine,");
+    assert_contains(printed, ",MiB,uncore_imc/event=1/,");
+    assert_contains(printed, ",MiB,uncore_imc/reads/,");
+    assert_contains(printed, ",,uncore_imc/event=2/,");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -158,6 +167,7 @@ int main(void)
         cmocka_unit_test(only_counts_of_the_same_modes_are_divided),
         cmocka_unit_test(each_kind_of_core_has_its_own_counts_and_figures),
         cmocka_unit_test(a_memory_controller_is_counted_once_and_in_its_unit_whatever_the_target),
+        cmocka_unit_test(an_event_keeps_its_unit_however_it_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

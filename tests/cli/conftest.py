@@ -65,7 +65,7 @@ def start(request):
 
     def starter(*command, **options):
         pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        started.append(subprocess.Popen(list(map(str, command)), start_new_session=True, **{**pipes, **options}))
+        started.append(subprocess.Popen(list(map(str, command)), **{"start_new_session": True, **pipes, **options}))
         return started[-1]
 
     yield starter

@@ -22,6 +22,7 @@ from tools import (
     run,
     share,
     wait_for_samples,
+    wait_until,
 )
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
@@ -197,3 +198,25 @@ def test_threads_that_may_not_be_traced_are_reported():
 def test_what_cannot_be_combined_is_refused_by_name(options, name):
     done = run(*RECORD, *options, "--", "true", status=None)
     assert done.returncode and name in done.stderr and not Path("perf.data").exists()
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU])
+def test_a_recorder_that_is_stopped_holds_no_thread(start, number):
+    subject = start(program("split.c"), 60000)
+    # The kernel drops these signals for a process group that has no parent in its session.
+    recorder = start(*OFTEN, "-p", subject.pid, start_new_session=False, preexec_fn=os.setpgrp)
+    wait_for_samples(1)
+    for _ in range(10):
+        wait_until(lambda: state_of(subject.pid) == "t", pause=0)
+        recorder.send_signal(number)
+        assert os.WSTOPSIG(os.waitpid(recorder.pid, os.WUNTRACED)[1]) == number
+        wait_until(lambda: "TracerPid:\t0\n" in Path(f"/proc/{subject.pid}/status").read_text())
+        assert state_of(subject.pid) == "R"
+        recorder.send_signal(signal.SIGCONT)
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait(30) == 0

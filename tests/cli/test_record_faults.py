@@ -156,3 +156,39 @@ def test_no_other_command_writes_through_a_link_as_root(precious):
             assert "symbolic link" in ringside(*command, "-o", link, *rest, status=1).stderr
     run("sh", "-c", "ringside export --format folded -o /dev/stdout >out")
     assert "main;parse" in Path("out").read_text()
+
+
+@pytest.mark.unsanitized
+def test_a_limit_on_address_space_is_not_blamed_on_another():
+    said = [
+        run("prlimit", f"--as={mb << 20}", *RECORD, "-m", "64M", "true", status=None).stderr for mb in (30, 60, 120)
+    ]
+    assert all("ulimit -v" in text or "out of memory" in text for text in said), said
+    assert not any("ulimit -l" in text or "temporarily unavailable" in text for text in said), said
+
+
+@needs_root
+@pytest.mark.parametrize("command", ["record", "stat"])
+def test_a_folder_that_is_no_cgroup_is_not_blamed_on_the_event(command):
+    said = ringside(command, "-e", "cpu-clock", "-G", f"../../../..{os.getcwd()}", "true", status=1).stderr
+    if "no cgroup file system" in said:
+        pytest.skip("needs a cgroup file system")
+    assert "not a cgroup with the perf_event controller" in said and "-e cpu-clock" not in said
+
+
+@pytest.mark.parametrize(
+    "event, name",
+    [
+        ("cycles", "cpu-clock"),
+        ("cycles:u", "cpu-clock:u"),
+        ("cpu-cycles:uppp", "cpu-clock:u"),
+        ("{cycles,faults}:u", "cpu-clock:u"),
+        ("cycles/freq=2000,name=mine/uP", "mine"),
+    ],
+)
+def test_cycles_fall_back_to_the_clock_with_their_modifiers(event, name):
+    if "cycles" in ringside("list", "hw").stdout:
+        pytest.skip("needs a machine without hardware counters")
+    assert "cpu-clock takes their place" in ringside("record", "-e", event, program("split.c"), 100).stderr
+    assert ringside("script", "-G", "-F", "event").stdout.count(f"{name}:") > 50
+    assert "<not supported>" in ringside("stat", "-e", event, "true").stderr

@@ -87,3 +87,13 @@ def test_a_failure_to_start_leaves_the_output_file_alone():
     assert "does not exist" in ringside("stat", "-o", "out", "-p", 2**22 + 1, status=1).stderr
     assert "cannot be combined" in ringside("stat", "-o", "out", "-r", 2, "-I", 9, "true", status=2).stderr
     assert Path("out").read_text() == "kept"
+
+
+@pytest.mark.parametrize("event", ["software/config=0/", "software/config=1,name=mine/", "cpu-clock/name=a/u"])
+def test_a_clock_is_in_milliseconds_however_it_is_named(event):
+    value, unit, *_, used, _ = ringside("stat", "-x;", "-e", event, program("split.c"), 100).stderr.split(";")
+    assert unit == "msec" and 99 < float(value) < 1000 and float(used) < 1.1
+
+
+def test_append_needs_a_file():
+    assert "--append needs -o" in ringside("stat", "--append", "true", status=2).stderr

@@ -34,7 +34,7 @@ def waits(*arguments):
 @pytest.fixture(scope="module")
 def exact(tmp_path_factory):
     path = tmp_path_factory.mktemp("exact") / "perf.data"
-    took = record_wall([], "-o", path, "--", program("waiter.c"), "split", 500).stdout
+    took = record_wall([], "-o", path, "--", program("waiter.c"), "split", 1000).stdout
     return path, list(map(int, took.split()))
 
 
@@ -69,16 +69,19 @@ def test_the_report_splits_wall_time_and_names_the_programs_own_functions(exact)
     assert waiting > 85 and running + waiting == pytest.approx(100, abs=0.2)
     assert re.search(r"^woken by: holder \(\d+\) ", text, re.M) and "estimated" not in text
     first = re.search(r"([\d.]+)%.* blocked .*\] (\w+)", text)
-    assert first[2] == "wait_on_lock" and float(first[1]) > 34, "of this thread's time, not of all three's"
+    assert first[2] == "wait_on_lock"
+    # The program's clock also counts the wait for a CPU after each wake-up, which is a row of its own.
+    on_lock = sum(map(float, re.findall(r"(?m)^ *([\d.]+)%.* (?:blocked|preempted) .*\] wait_on_lock$", text)))
+    assert on_lock == pytest.approx(100 * exact[1][0] / sum(exact[1]), abs=5), "of this thread's time alone"
     assert set(PLACES) <= set(re.findall(r" blocked .*\] (\w+)", text))
 
 
 @needs_root
 def test_root_is_told_each_waker(exact):
     rows = Counter({re.sub(r" \(\d+\)", "", row): n for row, n in counts("waker,symbol", "-i", exact[0]).items()})
-    assert rows["holder [.] wait_on_lock"] and rows["feeder [.] wait_on_pipe"]
-    assert rows["[interrupt] [.] wait_in_sleeps"] and not rows["feeder [.] wait_on_lock"]
-    assert any(text.startswith("blocked waker=feeder:") for *_, text in waits("-i", exact[0]))
+    assert rows["holder [.] wait_on_lock"] >= 5 and rows["feeder [.] wait_on_pipe"] == 5
+    assert rows["[interrupt] [.] wait_in_sleeps"] >= 5 and not rows["feeder [.] wait_on_lock"]
+    assert sum(text.startswith("blocked waker=feeder:") for *_, text in waits("-i", exact[0])) >= 5
 
 
 @needs_root

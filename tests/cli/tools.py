@@ -140,11 +140,11 @@ def squeezed(text):
     return [" ".join(line.split()) for line in text.splitlines()]
 
 
-def wait_until(condition):
+def wait_until(condition, pause=0.01):
     deadline = time.monotonic() + 30
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.01)
+        time.sleep(pause)
 
 
 def wait_for_recording(path="perf.data"):

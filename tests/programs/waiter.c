@@ -32,6 +32,17 @@ static long now_us(void)
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+/* However busy the machine is, a wake-up then finds the main thread waiting for it. */
+static void await_main_asleep(void)
+{
+    for (char state = 'R'; state != 'S'; usleep(100)) {
+        FILE *stat = fopen("/proc/self/stat", "r");
+        if (!stat || fscanf(stat, "%*s %*s %c", &state) != 1)
+            abort();
+        fclose(stat);
+    }
+}
+
 static void *hold(void *unused)
 {
     pthread_setname_np(pthread_self(), "holder");
@@ -40,6 +51,7 @@ static void *hold(void *unused)
         pthread_mutex_lock(&lock);
         sem_post(&has_locked);
         usleep((useconds_t)(round_us * 60 / 100));
+        await_main_asleep();
         pthread_mutex_unlock(&lock);
     }
     return unused;
@@ -51,6 +63,7 @@ static void *feed(void *unused)
     for (int i = 0; i < ROUNDS; i++) {
         sem_wait(&may_write);
         usleep((useconds_t)(round_us * 25 / 100));
+        await_main_asleep();
         if (write(ends[1], "", 1) != 1)
             abort();
     }
