@@ -27,9 +27,8 @@ static sigset_t watched_signals(void)
 void session_block_signals(void)
 {
     sigset_t set = watched_signals();
-    /* With these blocked, a closed pipe or a file size limit is an error from write(). */
+    /* With this blocked, a closed pipe is an error from write(). */
     sigaddset(&set, SIGPIPE);
-    sigaddset(&set, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &set, NULL);
     /* If our parent ignored this, the command's status would be thrown away. Its stops are no news. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <signal.h>
 #include <unistd.h>
 
 static const struct subcommand {
@@ -69,6 +70,8 @@ static int run(const struct subcommand *command, int argc, char **argv)
     inherited_save();
     occupy_standard_descriptors();
     file_survive_shrinking_maps();
+    /* A limit on the size of files is then an error from write(). */
+    signal(SIGXFSZ, SIG_IGN);
     /* Left to itself, glibc raises this as blocks are freed, and keeps every outgrown table in its heap. */
     mallopt(M_MMAP_THRESHOLD, (int)MIB);
     return command->run(argc, argv);

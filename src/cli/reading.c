@@ -266,7 +266,6 @@ bool reading_open(struct reading *reading, struct error *err)
         return true;
     /* A failed write must not cost the user our warnings, or leave half a file. */
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
     if (!reading_settle(reading, err) ||
         (!reading->paths.count &&
          !folder_list(is_piped_to() ? "-" : "perf.data", &reading->members, &reading->notes, err)))

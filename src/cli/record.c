@@ -194,6 +194,16 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
     return snapshots_are_wanted(&recorder->snapshots) ? open_flight(recorder, err) : open_file(recorder, err);
 }
 
+static void hint_at_what_is_left(struct recorder *recorder, struct error *err)
+{
+    const struct rotation_file *rotated = recorder->snapshots.flight.rotation.file;
+    if (err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG)
+        (void)error_hint(err, "what was written before can be read; `ringside repair` completes it");
+    /* A rotation cannot go on once its folder has been removed. */
+    if (err->code == ENOENT && rotated && writer_locate(rotated->writer, &(struct error){0}))
+        (void)error_hint(err, "the latest file was saved to %s", writer_path(rotated->writer));
+}
+
 static bool record(struct recorder *recorder, struct error *err)
 {
     struct capture *capture = &recorder->capture;
@@ -208,8 +218,8 @@ static bool record(struct recorder *recorder, struct error *err)
     probes_release(&capture->probes);
     done = done &&
            (recorder->writer ? finish_file(recorder, err) : flight_finish(&recorder->snapshots.flight, err));
-    if (!done && (err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG))
-        (void)error_hint(err, "what was written before can be read; `ringside repair` completes it");
+    if (!done)
+        hint_at_what_is_left(recorder, err);
     return done;
 }
 

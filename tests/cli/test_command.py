@@ -34,7 +34,7 @@ def odd_start():
     os.close(0)
 
 
-@pytest.mark.parametrize("prepare", [None, odd_start], ids=["plain", "odd"])
+@pytest.mark.parametrize("prepare", [os.getpid, odd_start], ids=["plain", "odd"])
 @pytest.mark.parametrize("how", STARTERS)
 def test_it_starts_with_the_signals_limits_and_descriptors_that_it_would_have_had(how, prepare):
     if "--base" in how:

@@ -189,7 +189,8 @@ def test_standard_output_by_name_is_not_emptied():
 def test_a_recording_that_is_removed_or_moved_is_saved_and_its_place_is_said(flags, harm):
     os.mkdir("out")
     script = f"{program('split.c')} 100; {harm}; {program('split.c')} 100"
-    done = record(*flags.split(), "-o", "out/x", "--", "sh", "-c", script)
+    has_nowhere_to_rotate = flags == "--switch-output" and harm == "rm -r out"
+    done = record(*flags.split(), "-o", "out/x", "--", "sh", "-c", script, status=int(has_nowhere_to_rotate))
     path = re.search(r" to (\S+)\n$", done.stderr)[1]
     assert counts("symbol", "-i", path)["[.] parse"] > 100 and perf_samples(path) == samples(path)
     assert not ringside("report", "-i", path).stderr and not list(Path().rglob(".ringside*"))
