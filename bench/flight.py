@@ -124,7 +124,7 @@ def killed() -> Iterator[Row]:
                 *work,
             ]
         )
-        while not os.listdir(folder) and recorder.poll() is None:
+        while not any(folder.glob("perf.data*")) and recorder.poll() is None:
             continue
         time.sleep(chance.uniform(0, 0.6) * chance.random())
         os.killpg(recorder.pid, signal.SIGKILL)

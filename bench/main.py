@@ -35,8 +35,10 @@ BENCHMARKS: list[Benchmark] = [
     *(planted, wakeup, wakeup_reading, latency_memory, wall, top),
     *(killed, mutations, coverage),
 ]
-# These time nothing, so they run first and all at once. Each of the others has the machine to itself.
-UNTIMED: set[Benchmark] = {pgo_builds, flight_memory, killed, mutations, coverage}
+# These time nothing, so they run first, side by side, the longest first. Each other one has the machine to itself.
+UNTIMED: list[Benchmark] = [flight_memory, coverage, pgo_builds, mutations, stacks, killed]
+# One mostly sleeps, and two keep the CPUs busy.
+UNTIMED_AT_ONCE = 3
 NEED_ROOT: set[Benchmark] = {flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}
 
 
@@ -63,7 +65,7 @@ def attempt(benchmark: Benchmark) -> Outcome:
 
 
 def attempt_together(benchmarks: list[Benchmark]) -> dict[Benchmark, Outcome]:
-    with ThreadPoolExecutor(len(UNTIMED)) as pool:
+    with ThreadPoolExecutor(UNTIMED_AT_ONCE) as pool:
         return dict(zip(benchmarks, pool.map(attempt, benchmarks)))
 
 
@@ -77,7 +79,7 @@ def main(names: list[str]) -> int:
     start = time.monotonic()
     WORK.mkdir(parents=True, exist_ok=True)
     print(f"{machine.description()}\n\n| Job | Peer | ringside | Ratio |\n| --- | --- | --- | --- |", flush=True)
-    outcomes = attempt_together([benchmark for benchmark in chosen if benchmark in UNTIMED])
+    outcomes = attempt_together([benchmark for benchmark in UNTIMED if benchmark in chosen])
     for benchmark in chosen:
         if benchmark not in UNTIMED:
             os.sync()  # Or the kernel would write out the last one's files during this one.
