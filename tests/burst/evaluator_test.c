@@ -43,8 +43,9 @@ static void use_libc(void)
     }
     qsort(lines, countof(lines), sizeof *lines, compare_strings);
     memmove(lines, lines[1], 5000);
+    /* A sanitizer's allocator reads the clock, which moves between the two runs. */
     regex_t pattern;
-    if (regcomp(&pattern, "[0-9]+\\.1", REG_EXTENDED) == 0)
+    if (!SANITIZED && regcomp(&pattern, "[0-9]+\\.1", REG_EXTENDED) == 0)
         sink = regexec(&pattern, lines[0], 0, NULL, 0);
 }
 
@@ -191,8 +192,6 @@ static struct counts follow(void (*work)(void))
 
 TEST(libc_is_evaluated_as_the_cpu_runs_it)
 {
-    if (SANITIZED)
-        skip_because("a sanitizer's allocator reads the clock, which moves between the two runs");
     struct counts counts = follow(use_libc);
     assert_true(counts.evaluated > 20000 && counts.left < counts.evaluated / 200);
 }
