@@ -221,6 +221,7 @@ bool clip_write(const struct clip *clip, struct model *live, struct clip_output 
     struct writer_options file = output->file;
     file.lanes = MIN(file.lanes, 1);
     struct features features = features_copy(output->features);
+    features_set_capture_time(&features, output->time);
     struct ordered_sink sink = {{write_round}, writer_open(&file, output->stored, &features, err)};
     tidy_prepare_loan(live);
     struct model *model = model_new_borrowing(live);

@@ -57,17 +57,26 @@ static uint64_t intake(const struct flight *flight)
                            : flight->rotation.intake;
 }
 
+static uint64_t read_clock(void *capture)
+{
+    return capture_now(capture);
+}
+
+/* Behind a cut that is planned already, every new record waits anyway. */
 static struct flight_cut cut_now(struct flight *flight)
 {
     ring_copy_vector copies = backward_save(&flight->backward);
-    return (struct flight_cut){capture_now(flight->capture), copies, tidy_epoch(flight->capture->model)};
+    uint64_t time = flight->history || flight->cuts.count
+                        ? capture_now(flight->capture)
+                        : rotation_plan(&flight->rotation, read_clock, flight->capture);
+    return (struct flight_cut){time, copies, tidy_epoch(flight->capture->model)};
 }
 
 static bool is_due(struct flight *flight)
 {
     const struct flight_options *options = &flight->options;
-    if (options->size)
-        return intake(flight) - flight->intake_at_cut >= options->size;
+    if (options->size && intake(flight) - flight->intake_at_cut >= options->size)
+        return true;
     uint64_t now = thread_now();
     if (!options->period || now < flight->next_period)
         return false;
@@ -90,9 +99,8 @@ void flight_tick(void *context, bool asked)
         return;
     flight->intake_at_cut = intake(flight);
     flight->capture->hurried = true;
-    vector_push(&flight->cuts, cut_now(flight));
-    if (!flight->history && flight->cuts.count == 1)
-        rotation_plan(&flight->rotation, flight->cuts.items[0].time);
+    struct flight_cut cut = cut_now(flight);
+    vector_push(&flight->cuts, cut);
 }
 
 static struct clip clip_for(struct flight *flight, const struct flight_cut *cut, struct flight_file *file)
@@ -113,9 +121,12 @@ static struct clip clip_for(struct flight *flight, const struct flight_cut *cut,
 static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, bool is_last,
                            struct error *err)
 {
-    struct clip_output output = {flight->options.file, flight->stored,
+    struct clip_output output = {flight->options.file,
+                                 flight->stored,
                                  overwrites(flight) ? &flight->capture->probes.events : NULL,
-                                 flight->features, flight->options.with_sources};
+                                 flight->features,
+                                 flight->options.with_sources,
+                                 cut->time};
     if (!is_last)
         output.file.path = flight->series.draft;
     struct flight_file file = {output.file.path, .is_snapshot = true};
@@ -136,9 +147,11 @@ static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, 
     return true;
 }
 
-static bool publish_rotated(struct flight *flight, struct rotation_file *ended, struct error *err)
+static bool publish_rotated(struct flight *flight, struct rotation_file *ended, uint64_t time,
+                            struct error *err)
 {
     struct flight_file file = {0};
+    features_set_capture_time(&ended->features, time);
     if (!writer_locate(ended->writer, err) ||
         !rotation_complete(&flight->rotation, ended, writer_path(ended->writer), flight->options.with_sources,
                            &file.tally, err))
@@ -159,7 +172,7 @@ static bool switch_files(struct flight *flight, struct error *err)
     struct rotation_file *ended = rotation_switch(&flight->rotation, &next, next_cut, err);
     if (!ended)
         return false;
-    bool published = publish_rotated(flight, ended, err);
+    bool published = publish_rotated(flight, ended, flight->cuts.items[0].time, err);
     /* The file that ended can be read even without its names. */
     if (!published)
         (void)series_publish(&flight->series, writer_path(ended->writer), &(struct error){0});
@@ -205,7 +218,8 @@ bool flight_round_over(void *context, struct error *err)
 bool flight_finish(struct flight *flight, struct error *err)
 {
     if (!flight->history)
-        return make_settled_cuts(flight, err) && publish_rotated(flight, flight->rotation.file, err);
+        return make_settled_cuts(flight, err) &&
+               publish_rotated(flight, flight->rotation.file, flight->capture->settled, err);
     history_settle(flight->history, flight->capture->settled);
     if (!make_settled_cuts(flight, err))
         return false;

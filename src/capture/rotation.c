@@ -17,14 +17,17 @@ static void follow_spans(struct rotation *rotation, struct bytes records)
             open_spans_take(&rotation->spans, &event);
 }
 
-/* Appends to `due` the records that belong in this file, and sets the others aside. */
-static void divide(struct rotation *rotation, unsigned lane, struct bytes records, struct buffer *due)
+/* If a cut is planned, appends to `due` the records that belong in this file, and sets the others aside. */
+static bool divide(struct rotation *rotation, unsigned lane, struct bytes records, struct buffer *due)
 {
     WITH_LOCK(&rotation->lock);
     uint64_t cut = rotation->cut;
+    if (cut == UINT64_MAX)
+        return false;
     for (struct record record; record_take(&records, &record);)
         buffer_add_bytes(events_time(rotation->events, &record) <= cut ? due : &rotation->waiting[lane],
                          record.bytes);
+    return true;
 }
 
 /* A record counts towards the intake once: when it comes, or else when its compressed size is known. */
@@ -33,11 +36,9 @@ static bool route(struct rotation *rotation, unsigned lane, struct bytes records
 {
     AUTO_BUFFER struct buffer due = {0};
     size_t size = records.size;
-    bool is_ending = rotation->cut != UINT64_MAX;
-    if (is_ending) {
-        divide(rotation, lane, records, &due);
+    bool is_ending = divide(rotation, lane, records, &due);
+    if (is_ending)
         records = buffer_bytes(&due);
-    }
     if (lane == rotation->lanes - 1)
         follow_spans(rotation, records);
     bool written = writer_append(rotation->file->writer, lane, records, scratch, err);
@@ -72,6 +73,8 @@ static struct rotation_file *file_open(const struct rotation *rotation, const st
 {
     struct rotation_file *file = memory_new(struct rotation_file);
     file->features = features_copy(rotation->features);
+    if (rotation->cut != UINT64_MAX)
+        features_set_capture_time(&file->features, rotation->cut);
     file->writer = writer_open(options, rotation->events, &file->features, err);
     if (file->writer)
         return file;
@@ -105,9 +108,12 @@ void rotation_close(struct rotation *rotation)
     open_spans_free(&rotation->spans);
 }
 
-void rotation_plan(struct rotation *rotation, uint64_t cut)
+/* Under the lock, a worker that found no cut had its records before the clock was read. */
+uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context), void *context)
 {
-    rotation->cut = cut;
+    WITH_LOCK(&rotation->lock);
+    rotation->cut = now(context);
+    return rotation->cut;
 }
 
 /* Threads that have gone, and spans that an exec has ended, are forgotten here. */

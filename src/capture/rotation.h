@@ -41,8 +41,8 @@ bool rotation_open(struct rotation *rotation, struct model *model, const struct 
                    struct error *err);
 void rotation_close(struct rotation *rotation);
 
-/* Plans to end the file at a time that is not past. No other cut may be planned. */
-void rotation_plan(struct rotation *rotation, uint64_t cut);
+/* Plans to end the file at the time that `now` gives, and returns that. No other cut may be planned. */
+uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context), void *context);
 
 /*
  * Makes the planned cut, once the capture has settled past it, and plans the next or UINT64_MAX. Returns the

@@ -52,12 +52,22 @@ static bool write_window_list(const struct census *census, struct writer *writer
     return writer_append(writer, 0, buffer_bytes(&annex), &(struct writer_scratch){0}, err);
 }
 
+static void date_by_last_window(const struct census *census, struct features *features)
+{
+    uint64_t last = 0;
+    vector_each (window, &census->worst)
+        last = MAX(last, (*window)->interval.end.time);
+    if (last)
+        features_set_capture_time(features, last);
+}
+
 bool latency_replay(struct latency *latency, struct replay *replay, struct error *err)
 {
     if (!latency->output_path)
         return tell_stories(latency, replay, NULL, err);
     struct writer_options options = {latency->output_path, .starts_hidden = true,
                                      .notes = &latency->reading.notes};
+    date_by_last_window(&latency->finder.census, replay->features);
     latency->writer = writer_open(&options, replay->events, replay->features, err);
     if (!latency->writer || !write_window_list(&latency->finder.census, latency->writer, err))
         return false;

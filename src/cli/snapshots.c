@@ -42,7 +42,6 @@ static bool take_switch(struct flight_options *flight, const char *value, struct
 {
     bool has_unit = false;
     flight->switches = true;
-    flight->size = flight->period = 0;
     if (!value || text_equal(value, "signal"))
         return true;
     if (text_to_duration(value, &flight->period))
@@ -73,6 +72,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         if (!options_number("--switch-max-files", value, 0, MOST_FILES, &number, err))
             return false;
         flight->most_files = number;
+        snapshots->limits_files = true;
         return true;
     default:
         snapshots->overwrite = true;
@@ -145,10 +145,12 @@ bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, 
     struct flight_options *flight = &snapshots->flight.options;
     if (flight->memory && !flight->duration && !snapshots->overwrite)
         return error_set(err, "--max-memory needs --last or --overwrite");
-    if (flight->most_files && !snapshots_are_wanted(snapshots))
+    if (snapshots->limits_files && !snapshots_are_wanted(snapshots))
         return error_set(err, "--switch-max-files needs --switch-output, --last or --overwrite");
     if (flight->switches && destination_is_stream(path))
         return error_set(err, "--switch-output makes files, so it cannot write to %s", path);
+    if (snapshots->limits_files && destination_is_stream(path))
+        return error_set(err, "--switch-max-files counts files, and none is made when writing to %s", path);
     vector_each (choice, &capturing->chosen)
         if (choice->reads_group && snapshots_are_wanted(snapshots))
             return error_set(err,

@@ -6,7 +6,7 @@
 
 struct snapshots {
     struct flight flight;
-    bool overwrite, quiet;
+    bool overwrite, limits_files, quiet;
     bool any_failed;
 };
 

@@ -235,6 +235,17 @@ void features_describe_compression(struct features *features, int level, size_t 
     buffer_u32(out, (uint32_t)largest_unpacked);
 }
 
+void features_set_capture_time(struct features *features, uint64_t timestamp)
+{
+    struct buffer *section = &features->sections[FEATURE_CLOCK_DATA];
+    uint64_t shift = features_wall_shift(features);
+    if (section->size < 2 * sizeof(uint32_t) + 2 * sizeof(uint64_t))
+        return;
+    section->size = 2 * sizeof(uint32_t); /* the section's version, and the clock */
+    buffer_u64(section, timestamp + shift);
+    buffer_u64(section, timestamp);
+}
+
 void features_set_sample_times(struct features *features, struct time_range times)
 {
     struct buffer *out = features_begin(features, FEATURE_SAMPLE_TIME);

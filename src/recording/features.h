@@ -44,5 +44,8 @@ void features_describe_events(struct features *features, const struct events *ev
 void features_describe_compression(struct features *features, int level, size_t largest_unpacked);
 void features_set_sample_times(struct features *features, struct time_range times);
 
+/* Moves the moment that a header gives as "captured on". Each timestamp keeps its time of day. */
+void features_set_capture_time(struct features *features, uint64_t timestamp);
+
 /* Lists the build ID of each object that has a frame. */
 void features_list_build_ids(struct features *features, const struct frames *frames);

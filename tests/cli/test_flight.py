@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -74,12 +75,15 @@ def test_each_sample_is_in_exactly_one_file(flags):
 
 
 def test_a_ring_that_has_wrapped_gives_its_newest_records_whole_and_once():
-    done = fly(f"{FAULTS} --overwrite -m 4", "pester 100 pages 10000 crash", status=134)
-    numbers = [number for path in files() for number in page_numbers(path, done.stdout, 10000)]
+    """On one CPU, since the faults of its start would stay in the ring of any other."""
+    one_cpu = dict(preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
+    done = fly(f"{FAULTS} --overwrite -m 4", "pages 1000 pester 100 pages 10000 crash", status=134, **one_cpu)
+    first = done.stdout.split()[1]
+    numbers = [number for path in files() for number in page_numbers(path, first, 10000)]
     assert len(numbers) == len(set(numbers)) < 5000 and max(numbers) == 9999
     assert re.search(r"the rings held [\d.]+ [mµu]s.*a larger -m", done.stderr)
     stacks = sum((folded("-i", path) for path in files() if samples(path)), Counter())
-    assert share(stacks, "^flier;.*main;.*pages$") > 0.1 and perf_samples() == samples()
+    assert share(stacks, "^flier;.*main;.*pages$") > 0.5 and perf_samples() == samples()
 
 
 def test_overwrite_follows_frame_pointers_unless_told_to_unwind():
@@ -172,6 +176,31 @@ def test_only_the_latest_files_are_kept(flags):
     assert len(said) > 2 and sorted(map(str, Path().glob("perf.data.2*"))) == ["perf.data.2000010100000000", *said[-2:]]
 
 
+@pytest.mark.parametrize("flags", ["=200K --switch-output=1h", "=100ms --switch-output=1G"])
+def test_a_size_and_a_time_both_end_a_file(flags):
+    fly(f"{FAULTS} --call-graph fp -m 4M --switch-output{flags}", "pages 20000")
+    assert len(files()) >= 2
+
+
+def captured_on(path):
+    header = ringside("report", "--header", "-i", path).stdout
+    return datetime.strptime(re.search("captured on : (.*)", header)[1], "%Y-%m-%d %H:%M:%S %z").timestamp()
+
+
+@pytest.mark.parametrize(
+    "command", ["record --last 1h", "record --overwrite", "record --switch-output", "latency span"]
+)
+def test_a_file_is_dated_by_its_end_and_not_by_the_start_of_the_recorder(command):
+    script = ["sh", "-c", 'sleep 1.1; date +%s > began; exec "$@"', "sh", flier(), "begin", "work", "late", 20, "end"]
+    ringside(*command.split(), "-o", "perf.data", "--", *script)
+    (path,) = files()
+    assert int(Path("began").read_text()) <= captured_on(path) <= datetime.now().timestamp()
+    reference = re.search(
+        r"reference time: .* = (\d+)\.\d+ \(TOD\)", perf("report", "--header-only", "-i", path).stdout
+    )
+    assert int(reference[1]) == captured_on(path)
+
+
 def test_a_plain_recording_ignores_the_signal_and_a_stream_holds_the_last_snapshot():
     fly("", "pester 10 late 50")
     assert os.listdir() == ["perf.data"]
@@ -188,6 +217,8 @@ def test_a_plain_recording_ignores_the_signal_and_a_stream_holds_the_last_snapsh
         ("--switch-output=10", 2, "'10'"),
         ("--switch-output=1ms", 2, "at least 100ms"),
         ("--switch-max-files 3", 2, "needs --switch-output"),
+        ("--switch-max-files 0", 2, "needs --switch-output"),
+        ("--last 1s --switch-max-files 3 -o -", 2, "--switch-max-files counts files"),
         ("--switch-output -o -", 2, "cannot write to -"),
         ("--overwrite --pgo=software", 2, "--overwrite"),
         ("--switch-output -i -e {cpu-clock,faults}:S", 2, ":S cannot be combined"),
