@@ -60,8 +60,14 @@ def test_script_shows_each_threads_events_in_order(served):
     assert all(int(text.split("ns=")[1]) >= 15e6 for *_, text in found if text.startswith("parsing ns="))
 
 
+@pytest.mark.statistical
+def test_a_span_gets_its_share_of_the_samples(traced):
+    record("--", traced, "serve", 40)
+    assert share(counts("span,symbol"), "^parsing") == pytest.approx(0.75, abs=0.06)
+
+
 def test_reports_split_samples_by_span(served):
-    assert share(assert_split_by_span("-i", served), "^parsing") == pytest.approx(0.75, abs=0.06)
+    assert_split_by_span("-i", served)
     assert share(folded("-i", served, "--span", "rendering"), ";render") > 0.97
     inside = counts("span", "-i", served, "--span", "request")
     assert {"parsing", "rendering"} <= set(inside) <= {"parsing", "rendering", "request"}

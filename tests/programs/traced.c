@@ -48,13 +48,14 @@ static void mark_times(void)
     }
 }
 
-static void mark_and_die(int signal)
+static void mark_and_die(int number)
 {
+    signal(number, SIG_DFL); /* or a sanitizer would report it */
     for (int i = 0; i < 1000; i++)
         RINGSIDE_MARK("step", i);
     ringside_trace_reserve("unfinished", 8);
     RINGSIDE_MARK("last", 42);
-    raise(signal);
+    raise(number);
 }
 
 /* Marks each number that it reads, from itself and from a child, and answers whether tracing was on. */
