@@ -249,15 +249,12 @@ static void note_repeats(struct reading *reading)
     }
 }
 
-static bool check_search(struct reading *reading, bool all_text, struct error *err)
+/* The result is right without it, and a wrapper may pass it for every input, so this is no error. */
+static void note_unused_search(struct reading *reading, bool all_text)
 {
-    if (!all_text || !reading->search_option)
-        return true;
-    (void)error_set(err, "%s: text brings its own names, so --%s does not apply to it", reading->name,
-                    reading->search_option);
-    if (reading->is_compared)
-        notes_add(&reading->notes, "%s", err->message);
-    return reading->is_compared;
+    if (all_text && reading->search_option)
+        notes_add(&reading->notes, "%s: text brings its own names, so --%s does not apply to it",
+                  reading->name, reading->search_option);
 }
 
 bool reading_open(struct reading *reading, struct error *err)
@@ -284,7 +281,9 @@ bool reading_open(struct reading *reading, struct error *err)
     }
     reading->recording = gathering_open(reading, reading->members.items, &reading->filter, err);
     reading->name = reading->recording ? memory_string(reading->recording->name) : NULL;
-    return reading->recording && check_search(reading, recording_is_text(reading->recording), err);
+    if (reading->recording)
+        note_unused_search(reading, recording_is_text(reading->recording));
+    return reading->recording;
 }
 
 static bool check_spans(const struct reading *reading, bool wanted, struct error *err)
@@ -311,8 +310,8 @@ static void note_emptiness(struct reading *reading)
 /* What can only be told once every input has been read. */
 static bool check_totals(struct reading *reading, bool wants_spans, struct error *err)
 {
-    return check_spans(reading, wants_spans, err) &&
-           check_search(reading, reading->totals.text_inputs == reading->totals.inputs, err);
+    note_unused_search(reading, reading->totals.text_inputs == reading->totals.inputs);
+    return check_spans(reading, wants_spans, err);
 }
 
 bool reading_run(struct reading *reading, struct consumer *consumer, bool ordered, struct error *err)

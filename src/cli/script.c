@@ -47,10 +47,10 @@ static bool take_option(void *context, int id, const char *value, struct error *
     return id != 'F' || fields_parse(&style->fields, value, err);
 }
 
-static bool check_fields(const struct settings *settings, struct error *err)
+static bool check_fields(struct settings *settings, struct error *err)
 {
     const struct recording *recording = settings->reading.recording;
-    return fields_check(&settings->style.fields, recording->events, err) ||
+    return fields_check(&settings->style.fields, recording->events, &settings->reading.notes, err) ||
            error_prefix(err, "%s", recording->name);
 }
 

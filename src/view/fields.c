@@ -107,7 +107,8 @@ static unsigned idle_fields(unsigned fields)
     return fields & FIELD_SYM ? idle : idle | FIELD_SYMOFF;
 }
 
-bool fields_check(const struct field_choice *choice, const struct events *events, struct error *err)
+bool fields_check(const struct field_choice *choice, const struct events *events, struct notes *notes,
+                  struct error *err)
 {
     unsigned wanted = 0, recorded = 0, idle = ~0U;
     vector_each (event, &events->all) {
@@ -119,9 +120,8 @@ bool fields_check(const struct field_choice *choice, const struct events *events
         return error_set(err, "cannot print the field '%s': its samples do not have it",
                          known[__builtin_ctz(wanted & ~recorded)].name);
     if (wanted & idle)
-        return error_set(err, "cannot print the field '%s' without %s",
-                         known[__builtin_ctz(wanted & idle)].name,
-                         (wanted & idle) == FIELD_SYMOFF ? "'ip' and 'sym'" : "'ip'");
+        notes_add(notes, "cannot print the field '%s' without %s", known[__builtin_ctz(wanted & idle)].name,
+                  (wanted & idle) == FIELD_SYMOFF ? "'ip' and 'sym'" : "'ip'");
     return true;
 }
 

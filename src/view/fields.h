@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/notes.h"
 #include "event/event.h"
 
 enum field {
@@ -45,8 +46,9 @@ struct field_choice {
 /* Takes one -F argument: "[hw:|sw:|trace:|raw:]FIELD,..." or "+FIELD,-FIELD". */
 bool fields_parse(struct field_choice *choice, const char *text, struct error *err);
 
-/* Fails if a field was asked for that no event has. */
-bool fields_check(const struct field_choice *choice, const struct events *events, struct error *err);
+/* Fails if a field was asked for that no event has. One that perf too would leave out gets a note. */
+bool fields_check(const struct field_choice *choice, const struct events *events, struct notes *notes,
+                  struct error *err);
 
 /* The FIELD_* bits to print for an event. `with_stacks` is false under -G. */
 unsigned fields_for(const struct field_choice *choice, const struct event *event, bool with_stacks);

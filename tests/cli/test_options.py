@@ -33,10 +33,10 @@ def test_modes_that_show_no_samples_refuse_what_is_for_samples(mode, count):
 
 @pytest.mark.parametrize("command", ["report", "script", "export"])
 @pytest.mark.parametrize("count", [1, 2])
-def test_text_refuses_places_to_look_for_names(command, count):
+def test_text_warns_of_places_to_look_for_names(command, count):
     write_script("text", ("app 1/1", "f", 1))
     for option in OF_NAMES:
-        assert option.split()[0] in ringside(command, *option.split(), *inputs(count, "text"), status=1).stderr
+        assert option.split()[0] in ringside(command, *option.split(), *inputs(count, "text")).stderr
 
 
 def test_one_side_of_a_comparison_may_be_text():
@@ -56,8 +56,8 @@ def test_one_side_of_a_comparison_may_be_text():
         ("report --time 0,1 --time 2,3", 2, "--time"),
         ("report --pid=", 2, "--pid"),
         ("report --symbols file://empty", 2, "holds no names"),
-        ("script -F comm,sym", 1, "'sym' without 'ip'"),
-        ("script -F ip,symoff", 1, "'symoff' without"),
+        ("script -F comm,sym", 0, "'sym' without 'ip'"),
+        ("script -F ip,symoff", 0, "'symoff' without"),
         ("script -F +span -i text", 1, "no spans"),
         ("script --show-switch-events", 0, "--show-switch-events"),
         ("export -e cpu-clock -e cycles", 2, "--event"),
