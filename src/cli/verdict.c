@@ -88,9 +88,14 @@ void verdict_say_command(const struct session *session)
                     model->unmapped_exec_name, model->unmapped_execs > 1 ? " and others" : "");
 }
 
+static uint64_t lost_samples(const struct encoder_tally *tally)
+{
+    return tally->lost - tally->lost_sideband;
+}
+
 void verdict_say_advice(const struct encoder_tally *tally)
 {
-    if (tally->lost > tally->samples / 100)
+    if (lost_samples(tally) > tally->samples / 100)
         console_say("many records were lost; try a larger -m, a lower rate, or a smaller stack copy "
                     "(--call-graph unwind,8192)");
     if (tally->lost_synthetic)
@@ -202,7 +207,8 @@ void verdict_say_coverage(const struct capture *capture, const struct capturing 
     add_reason(&reasons, !target->no_inherit && tally->forks * period > missing / 10, short_lived);
     add_reason(&reasons, target->no_inherit && tally->forks, "--no-inherit leaves out threads and children");
     add_reason(&reasons, capturing->delay, "-D leaves out the start");
-    add_reason(&reasons, tally->lost * period > missing / 10, "samples were lost (raise -m, or lower -F)");
+    add_reason(&reasons, lost_samples(tally) * period > missing / 10,
+               "samples were lost (raise -m, or lower -F)");
     add_reason(&reasons, tally->throttled, "the kernel throttled sampling (lower -F)");
     add_reason(&reasons, !reasons.size, "the timer may not be able to keep this rate");
     AUTO_BUFFER struct buffer line = {0};

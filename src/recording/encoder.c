@@ -107,9 +107,10 @@ static void take_synthetic(struct consumer *consumer, struct worker *worker,
 static void take_record(struct consumer *consumer, struct worker *worker, const struct batch *batch,
                         const struct record *record)
 {
-    (void)batch;
     struct encoder *encoder = container_of(consumer, struct encoder, consumer);
     struct encoder_worker *own = &encoder->workers[worker->index];
+    if (record->type == PERF_RECORD_LOST && events_find_for_other(batch->events, record)->attr.mmap)
+        own->tally.lost_sideband += sideband_lost_count(record);
     if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
         own->tally.lost += sideband_lost_count(record);
     own->tally.throttled += record->type == PERF_RECORD_THROTTLE;
@@ -170,6 +171,7 @@ struct encoder_tally encoder_tally(const struct encoder *encoder)
         const struct encoder_tally *part = &encoder->workers[i].tally;
         sum.samples += part->samples;
         sum.lost += part->lost;
+        sum.lost_sideband += part->lost_sideband;
         sum.unnamed += part->unnamed;
         sum.throttled += part->throttled;
         sum.forks += part->forks;

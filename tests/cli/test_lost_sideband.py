@@ -42,6 +42,7 @@ def check_swap(paths, said):
         rows = sum(rows, Counter())
         assert not rows["first.so [.] first"] and rows["second.so [.] second"] > 100
         assert sum(count for row, count in rows.items() if row.startswith("[unknown]")) > 100
+    assert "larger -m" not in said, "which would not help"
     assert TOLD in said and sum(map(int, re.findall(r"(\d+) left unnamed", said))) > 100
 
 
