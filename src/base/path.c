@@ -112,6 +112,13 @@ bool path_check_file(const struct path *path, struct error *err)
     return !text_ends_with(path->given, "/") || error_system(err, EISDIR, "cannot create %s", path->given);
 }
 
+bool path_is_descriptor(const struct path *path)
+{
+    struct stat link;
+    return fstatat(path->folder, path->name, &link, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(link.st_mode) &&
+           holds_descriptors(path->folder);
+}
+
 bool path_is_planted(const struct path *path)
 {
     struct stat link, target;

@@ -52,12 +52,13 @@ char *destination_expand(const char *pattern, int pid, struct error *err)
     return memory_string(buffer_terminate(&out));
 }
 
-/* The type of a FIFO or a device that the path may be followed to, or 0. */
+/* The type of a FIFO, a device or a descriptor's file that the path may be followed to, or 0. */
 static mode_t special_type(const struct path *path)
 {
     struct stat status;
-    if (fstatat(path->folder, path->name, &status, 0) != 0 || S_ISREG(status.st_mode) ||
-        S_ISDIR(status.st_mode) || path_is_planted(path))
+    if (fstatat(path->folder, path->name, &status, 0) != 0 || path_is_planted(path))
+        return 0;
+    if ((S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) && !path_is_descriptor(path))
         return 0;
     return status.st_mode & S_IFMT;
 }
@@ -129,7 +130,7 @@ static bool open_draft(struct destination *destination, unsigned parts, struct e
 static int open_special(const struct path *path, struct error *err)
 {
     if (special_type(path) != S_IFBLK)
-        return path_write(path, 0, err);
+        return path_write(path, O_APPEND, err);
     errno = ENOTSUP;
     return checked(-1, path->given, err);
 }

@@ -184,6 +184,11 @@ def test_standard_output_by_name_is_not_emptied():
     assert Path("log").read_text() == "first\na;b 1\n"
 
 
+def test_a_descriptor_by_name_takes_a_stream_and_its_link_stays():
+    run("sh", "-c", f"{' '.join(RECORD)} -o /dev/fd/3 -- {program('split.c')} 100 3>stream")
+    assert os.listdir() == ["stream"] and samples("stream") > 50
+
+
 @pytest.mark.parametrize("flags", ["", "--threads", "--switch-output"])
 @pytest.mark.parametrize("harm", ["rm -r out/x", "rm -r out/x; echo theirs >out/x", "mv out/x out/y", "rm -r out"])
 def test_a_recording_that_is_removed_or_moved_is_saved_and_its_place_is_said(flags, harm):
