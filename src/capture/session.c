@@ -109,6 +109,14 @@ static bool is_over(struct session *session)
     return !target->whole_cpus && !target->command_pid && probes_have_ended(&capture->probes);
 }
 
+static bool has_left_children(struct session *session)
+{
+    struct probes *probes = &session->capture->probes;
+    bool has_exited = session->command && !session->command->pid;
+    return has_exited && probes->target->command_pid && !probes->target->whole_cpus &&
+           !probes_have_ended(probes);
+}
+
 static bool control(struct session *session, struct error *err)
 {
     struct capture *capture = session->capture;
@@ -137,9 +145,7 @@ static bool control(struct session *session, struct error *err)
             capture_begin_round(capture);
         }
     }
-    const struct target *target = capture->probes.target;
-    if (target->command_pid && !target->whole_cpus && !session->command->pid)
-        session->left_children = !probes_have_ended(&capture->probes);
+    session->left_children = has_left_children(session);
     sigset_t pending;
     if (session->tick && sigpending(&pending) == 0 && sigismember(&pending, SIGUSR2))
         session->tick(session->context, true);
