@@ -49,6 +49,12 @@ find_library(ZYDIS Zydis REQUIRED)
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(REMOVE_ITEM core_sources ${cli_sources})
+if(RINGSIDE_SANITIZE)
+    # A sanitizer has its own malloc(), and stops the program when that fails.
+    list(FILTER cli_sources EXCLUDE REGEX "/allocator\\.c$")
+endif()
+# The compiler makes up calls to malloc() after link-time optimisation has chosen what to keep.
+set_source_files_properties(src/cli/allocator.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 list(FILTER core_sources EXCLUDE REGEX "/src/trace/[^/]*$")
 list(APPEND core_sources src/trace/layout.c src/trace/page.c src/trace/ticks.c)
 

@@ -2,14 +2,18 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "binary/debug_sections.h"
 #include "binary/demangle.h"
 #include "binary/line_table.h"
 
 #include <dwarf.h>
+#include <errno.h>
+#include <inttypes.h>
 
 #define NO_SCOPE UINT32_MAX
-#define DEEPEST_NESTING 1024
-#define MOST_ORIGINS 16
+#define MAX_NESTING 1024
+#define MAX_ORIGINS 16
+#define MAX_PADDING 8            /* after the last entry of a unit */
 #define GNU_DISCRIMINATOR 0x2136 /* an attribute that elfutils 0.188 has no name for */
 
 /* Addresses that belong to a unit or to a scope. */
@@ -33,6 +37,8 @@ struct scope {
 struct unit {
     Dwarf_Die entry; /* for a split unit, its skeleton */
     bool split, walked, lines_read;
+    Dwarf *dwo; /* once it is open; libdw owns it */
+    char *dwo_path;
     struct line_table lines;
     VECTOR(struct scope) scopes;
     range_vector ranges;
@@ -41,13 +47,42 @@ struct unit {
 struct debug_info {
     const struct image *image;
     struct notes *notes;
-    Dwarf *dwarf, *shared;
+    bool is_damaged; /* and that has been said */
+    struct debug_sections own, shared;
     struct line_sections line_sections;
     range_vector code; /* the executable sections */
     VECTOR(struct unit) units;
     range_vector ranges;
     struct map texts; /* our readable copies, by the address of the original */
 };
+
+static const char *path_of(const struct debug_info *info, const Dwarf_Die *entry)
+{
+    const Dwarf *dwarf = dwarf_cu_getdwarf(entry->cu);
+    vector_each (unit, &info->units)
+        if (unit->dwo == dwarf)
+            return unit->dwo_path;
+    return dwarf == info->shared.dwarf ? info->shared.image->path : info->image->path;
+}
+
+/* One fault often brings on many more, so only the first is told. `entry` may be NULL. */
+static void note_damage(struct debug_info *info, Dwarf_Die *entry, const char *cause)
+{
+    if (info->is_damaged)
+        return;
+    info->is_damaged = true;
+    AUTO_FREE char *place =
+        entry ? memory_format("the entry at %#" PRIx64, dwarf_dieoffset(entry)) : memory_string("a unit");
+    notes_add(
+        info->notes,
+        "%s: some lines or inline frames are missing, since %s of its debug information cannot be read: %s",
+        entry ? path_of(info, entry) : info->image->path, place, cause);
+}
+
+static void note_libdw_error(struct debug_info *info, Dwarf_Die *entry)
+{
+    note_damage(info, entry, dwarf_errmsg(-1));
+}
 
 static int compare_ranges(const void *left, const void *right)
 {
@@ -76,14 +111,17 @@ static uint32_t find_owner(const range_vector *ranges, uint64_t address, bool la
     return found;
 }
 
-static bool add_ranges(const struct debug_info *info, Dwarf_Die *entry, uint32_t owner, range_vector *ranges)
+static bool add_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner, range_vector *ranges)
 {
     size_t before = ranges->count;
     Dwarf_Addr base, start, end;
+    ptrdiff_t next = 0;
     /* Functions that the linker dropped keep their entries, at addresses outside the code. */
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(entry, next, &base, &start, &end)) > 0;)
+    while ((next = dwarf_ranges(entry, next, &base, &start, &end)) > 0)
         if (start < end && find_owner(&info->code, start, false) != NO_SCOPE)
             vector_push(ranges, (struct range){.start = start, .end = end, .owner = owner});
+    if (next < 0)
+        note_libdw_error(info, entry);
     return ranges->count > before;
 }
 
@@ -93,101 +131,189 @@ static bool may_hold_code(int tag)
            tag != DW_TAG_GNU_call_site;
 }
 
-static void walk_children(const struct debug_info *info, struct unit *unit, Dwarf_Die *outer, uint32_t parent,
-                          unsigned depth)
+/* Returns the scope that the entry's children are in. */
+static uint32_t add_scope(struct debug_info *info, struct unit *unit, Dwarf_Die *entry, int tag,
+                          uint32_t parent)
 {
-    Dwarf_Die entry;
-    if (depth > DEEPEST_NESTING || dwarf_child(outer, &entry) != 0)
-        return;
-    do {
+    uint32_t scope = (uint32_t)unit->scopes.count;
+    bool inlined = tag == DW_TAG_inlined_subroutine;
+    if (!inlined && tag != DW_TAG_subprogram)
+        return parent;
+    bool has_code = add_ranges(info, entry, scope, &unit->ranges);
+    /* An inlined call with no code of its own can still be the parent of one that has. */
+    if (!has_code && !inlined)
+        return parent;
+    vector_push(&unit->scopes, (struct scope){*entry, inlined ? parent : NO_SCOPE});
+    return scope;
+}
+
+/* Returns where the children end, or NULL if that is not known or is the end of the unit. */
+static const char *walk_children(struct debug_info *info, struct unit *unit, Dwarf_Die *outer,
+                                 uint32_t parent, unsigned depth)
+{
+    if (depth > MAX_NESTING) {
+        note_damage(info, outer, "it is nested too deeply");
+        return NULL;
+    }
+    Dwarf_Die next;
+    int result = dwarf_child(outer, &next);
+    if (result < 0)
+        note_libdw_error(info, outer);
+    if (result != 0)
+        return NULL;
+    while (result == 0) {
+        Dwarf_Die entry = next;
         int tag = dwarf_tag(&entry);
-        uint32_t scope = parent, next = (uint32_t)unit->scopes.count;
-        bool inlined = tag == DW_TAG_inlined_subroutine;
-        if (inlined || tag == DW_TAG_subprogram) {
-            /* An inlined call with no code of its own can still be the parent of one that has. */
-            if (add_ranges(info, &entry, next, &unit->ranges) || inlined) {
-                vector_push(&unit->scopes, (struct scope){entry, inlined ? parent : NO_SCOPE});
-                scope = next;
-            }
-        }
+        uint32_t scope = add_scope(info, unit, &entry, tag, parent);
         if (may_hold_code(tag))
             walk_children(info, unit, &entry, scope, depth + 1);
-    } while (dwarf_siblingof(&entry, &entry) == 0);
+        result = dwarf_siblingof(&entry, &next);
+        if (result < 0)
+            note_libdw_error(info, &entry);
+    }
+    return result > 0 ? next.addr : NULL;
+}
+
+/* libdw looks for an entry of a DWARF 5 supplementary file in the main one. */
+static bool follow_reference(const struct debug_info *info, Dwarf_Attribute *reference, Dwarf_Die *out)
+{
+    unsigned form = dwarf_whatform(reference);
+    if (form != DW_FORM_ref_sup4 && form != DW_FORM_ref_sup8)
+        return dwarf_formref_die(reference, out) != NULL;
+    Dwarf_Off offset = form == DW_FORM_ref_sup4 ? load_u32(reference->valp) : load_u64(reference->valp);
+    return info->shared.dwarf && dwarf_offdie(info->shared.dwarf, offset, out);
 }
 
 /* dwarf_attr_integrate() does this too, but opens a split unit's file if a reference leads to its skeleton.
  */
-static Dwarf_Attribute *inherited_attribute(Dwarf_Die *entry, unsigned name, Dwarf_Attribute *out)
+static Dwarf_Attribute *inherited_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name,
+                                            Dwarf_Attribute *out)
 {
-    Dwarf_Die origin;
-    for (int steps = 0; entry && steps < MOST_ORIGINS; steps++) {
-        if (dwarf_attr(entry, name, out))
+    Dwarf_Die at = *entry;
+    for (int steps = 0; steps < MAX_ORIGINS; steps++) {
+        if (dwarf_attr(&at, name, out))
             return out;
-        if (!dwarf_attr(entry, DW_AT_abstract_origin, out) && !dwarf_attr(entry, DW_AT_specification, out))
+        if (!dwarf_attr(&at, DW_AT_abstract_origin, out) && !dwarf_attr(&at, DW_AT_specification, out))
+            return NULL;
+        if (!follow_reference(info, out, &at) || dwarf_tag(&at) == DW_TAG_invalid)
             break;
-        entry = dwarf_formref_die(out, &origin);
     }
+    note_damage(info, entry, "its origin cannot be found");
     return NULL;
 }
 
-static const char *string_attribute(Dwarf_Die *entry, unsigned name)
+/* `attribute` is NULL if the entry has none. */
+static const char *string_of(struct debug_info *info, Dwarf_Die *entry, Dwarf_Attribute *attribute)
 {
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(inherited_attribute(entry, name, &attribute));
+    if (!attribute)
+        return NULL;
+    const char *string = dwarf_formstring(attribute);
+    if (!string)
+        note_libdw_error(info, entry);
+    return string;
 }
 
-static const char *own_string_attribute(Dwarf_Die *entry, unsigned name)
+static bool number_of(struct debug_info *info, Dwarf_Die *entry, Dwarf_Attribute *attribute,
+                      Dwarf_Word *value)
 {
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr(entry, name, &attribute));
+    if (!attribute)
+        return false;
+    if (dwarf_formudata(attribute, value) == 0)
+        return true;
+    note_libdw_error(info, entry);
+    return false;
 }
 
-static bool number_attribute(Dwarf_Die *entry, unsigned name, Dwarf_Word *value)
+static const char *string_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name)
 {
     Dwarf_Attribute attribute;
-    return dwarf_formudata(dwarf_attr(entry, name, &attribute), value) == 0;
+    return string_of(info, entry, inherited_attribute(info, entry, name, &attribute));
+}
+
+static const char *own_string_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return string_of(info, entry, dwarf_attr(entry, name, &attribute));
+}
+
+static bool number_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name, Dwarf_Word *value)
+{
+    Dwarf_Attribute attribute;
+    return number_of(info, entry, dwarf_attr(entry, name, &attribute), value);
 }
 
 /* A path as the compiler wrote it, made whole with the folder that it ran in. */
-static char *whole_path(struct unit *unit, const char *path)
+static char *whole_path(struct debug_info *info, struct unit *unit, const char *path)
 {
-    const char *folder = own_string_attribute(&unit->entry, DW_AT_comp_dir);
+    const char *folder = own_string_attribute(info, &unit->entry, DW_AT_comp_dir);
     return path[0] == '/' || !folder || folder[0] != '/' ? memory_string(path)
                                                          : memory_format("%s/%s", folder, path);
 }
 
-static bool open_split_unit(const struct debug_info *info, struct unit *unit, Dwarf_Die *root)
+/* `why` is what opening it gave. */
+static void note_missing_dwo(const struct debug_info *info, const char *path, int why)
 {
-    const char *name = own_string_attribute(&unit->entry, DW_AT_dwo_name);
-    if (!name)
-        name = own_string_attribute(&unit->entry, DW_AT_GNU_dwo_name);
-    AUTO_FREE char *path = whole_path(unit, name ? name : "");
-    /* libdw would open whatever is there, even a FIFO, and any file that it names in turn. */
-    struct image *image = image_open(path);
-    struct error err = {0};
-    bool is_safe = image && image_check_packing(image, &err);
-    image_close(image);
-    if (is_safe && dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->cu) {
-        dwarf_setalt(dwarf_cu_getdwarf(root->cu), info->shared ? info->shared : info->dwarf);
-        return true;
-    }
-    if (err.message[0]) {
-        notes_add(info->notes, "%s: inline frames are missing, since %s", path, err.message);
-        return false;
-    }
     AUTO_FREE char *package = memory_format("%s.dwp", info->image->path);
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, package, 0, NULL);
     if (fd >= 0)
         notes_add(info->notes,
                   "%s: .dwp files cannot be read, so inline frames are missing; keep the .dwo files",
                   package);
-    else
-        notes_add(info->notes, "%s: inline frames are missing, since %s is missing or from another build",
+    else if (why == ENOENT || why == EINVAL || why == ENOEXEC)
+        notes_add(info->notes, "%s: inline frames are missing, since %s is missing or is not an ELF file",
                   info->image->path, path);
-    return false;
+    else
+        notes_add(info->notes, "%s: inline frames are missing, since %s cannot be opened: %s",
+                  info->image->path, path, strerror(why));
 }
 
-static void walk_unit(const struct debug_info *info, struct unit *unit)
+/* libdw would open whatever is at the path, even a FIFO. So it is asked only once we have the file open. */
+static bool link_dwo(struct unit *unit, struct image *dwo, Dwarf_Die *root, struct error *err)
+{
+    if (!debug_sections_check_dwo(dwo, err))
+        return false;
+    bool is_linked =
+        dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr;
+    if (is_linked)
+        return true;
+    if (!debug_sections_try_libelf(dwo, err))
+        return false;
+    return error_set(err, "it is damaged or from another build");
+}
+
+static bool open_split_unit(struct debug_info *info, struct unit *unit, Dwarf_Die *root)
+{
+    const char *name = own_string_attribute(info, &unit->entry, DW_AT_dwo_name);
+    if (!name)
+        name = own_string_attribute(info, &unit->entry, DW_AT_GNU_dwo_name);
+    AUTO_FREE char *path = whole_path(info, unit, name ? name : "");
+    struct image *dwo = image_open(path);
+    if (!dwo) {
+        note_missing_dwo(info, path, errno);
+        return false;
+    }
+    struct error err;
+    bool is_linked = link_dwo(unit, dwo, root, &err);
+    image_close(dwo);
+    if (!is_linked) {
+        notes_add(info->notes, "%s: inline frames are missing, since %s", path, err.message);
+        return false;
+    }
+    unit->dwo = dwarf_cu_getdwarf(root->cu);
+    unit->dwo_path = memory_string(path);
+    return true;
+}
+
+/* Where the unit of this entry says that it ends, as an offset in .debug_info; or 0. */
+static Dwarf_Off unit_end(Dwarf_Die *entry)
+{
+    Dwarf_Off start = dwarf_dieoffset(entry) - dwarf_cuoffset(entry), end;
+    int result =
+        dwarf_next_unit(dwarf_cu_getdwarf(entry->cu), start, &end, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+    return result == 0 ? end : 0;
+}
+
+static void walk_unit(struct debug_info *info, struct unit *unit)
 {
     if (unit->walked)
         return;
@@ -196,8 +322,33 @@ static void walk_unit(const struct debug_info *info, struct unit *unit)
     /* A skeleton may hold the inlined calls itself (-fsplit-dwarf-inlining). */
     if (unit->split && !open_split_unit(info, unit, &root))
         root = unit->entry;
-    walk_children(info, unit, &root, NO_SCOPE, 0);
+    const char *last = walk_children(info, unit, &root, NO_SCOPE, 0);
     finish_ranges(&unit->ranges);
+
+    /* A zero ends a list of entries, so bytes that were wiped are no error to libdw. */
+    Dwarf_Die after;
+    if (!last && dwarf_child(&root, &after) > 0 && dwarf_siblingof(&root, &after) >= 0)
+        last = after.addr;
+    if (last &&
+        dwarf_dieoffset(&root) + (size_t)(last - (const char *)root.addr) + MAX_PADDING < unit_end(&root))
+        note_damage(info, &root, "its children end before the unit does");
+}
+
+/* Returns where the unit ends. `entry` is all zeros if libdw does not know the unit's version or type. */
+static Dwarf_Off index_unit(struct debug_info *info, Dwarf_Half version, uint8_t type, Dwarf_Die *entry)
+{
+    if (!entry->addr) {
+        AUTO_FREE char *cause = memory_format("version %u with unit type %u is unknown", version, type);
+        note_damage(info, NULL, cause);
+        return 0;
+    }
+    int tag = dwarf_tag(entry);
+    bool has_code = tag == DW_TAG_compile_unit || tag == DW_TAG_skeleton_unit;
+    if (!has_code && tag != DW_TAG_partial_unit && tag != DW_TAG_type_unit)
+        note_damage(info, entry, "it does not start a unit");
+    if (has_code && add_ranges(info, entry, (uint32_t)info->units.count, &info->ranges))
+        vector_push(&info->units, (struct unit){.entry = *entry, .split = type == DW_UT_skeleton});
+    return unit_end(entry);
 }
 
 /* Units are indexed by their own ranges, since clang writes no .debug_aranges. */
@@ -211,36 +362,47 @@ static void index_units(struct debug_info *info)
                         (struct range){.start = header.sh_addr, .end = header.sh_addr + header.sh_size});
     finish_ranges(&info->code);
 
+    Dwarf_CU *unit = NULL;
+    Dwarf_Half version;
     uint8_t type;
     Dwarf_Die entry;
-    for (Dwarf_CU *unit = NULL; dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &entry, NULL) == 0;)
-        if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
-            add_ranges(info, &entry, (uint32_t)info->units.count, &info->ranges))
-            vector_push(&info->units, (struct unit){.entry = entry, .split = type == DW_UT_skeleton});
+    Dwarf_Off end = 0;
+    int result;
+    while ((result = dwarf_get_units(info->own.dwarf, unit, &unit, &version, &type, &entry, NULL)) == 0)
+        end = index_unit(info, version, type, &entry);
     finish_ranges(&info->ranges);
+
+    size_t size = debug_sections_bytes(&info->own, ".debug_info").size;
+    if (result < 0)
+        note_libdw_error(info, NULL);
+    else if (end > size || end + MAX_PADDING < size)
+        note_damage(info, NULL, "its length is wrong");
+}
+
+static bool open_sections(struct debug_sections *sections, struct image *image, struct notes *notes)
+{
+    static const char *const needed[] = {
+        ".debug_info", ".debug_abbrev",      ".debug_addr",   ".debug_line",     ".debug_line_str",
+        ".debug_str",  ".debug_str_offsets", ".debug_ranges", ".debug_rnglists", NULL};
+    struct error err;
+    if (debug_sections_open(sections, image, needed, &err))
+        return true;
+    notes_add(notes, "%s: cannot read its debug information: %s", image->path, err.message);
+    return false;
 }
 
 struct debug_info *debug_info_open(struct image *image, struct image *shared, struct notes *notes)
 {
-    static const char *const needed[] = {"info", "abbrev",      "addr",   "line",     "line_str",
-                                         "str",  "str_offsets", "ranges", "rnglists", NULL};
-    struct error err;
-    Dwarf *dwarf = image_dwarf(image, needed, &err);
-    if (!dwarf) {
-        notes_add(notes, "%s: cannot read its debug information: %s", image->path, err.message);
+    struct debug_sections own;
+    if (!open_sections(&own, image, notes))
         return NULL;
-    }
     struct debug_info *info = memory_new(struct debug_info);
-    *info = (struct debug_info){.image = image, .notes = notes, .dwarf = dwarf};
-    info->line_sections = (struct line_sections){image_debug_bytes(image, ".debug_line"),
-                                                 image_debug_bytes(image, ".debug_line_str"),
-                                                 image_debug_bytes(image, ".debug_str")};
-    if (shared) {
-        info->shared = image_dwarf(shared, needed, &err);
-        if (!info->shared)
-            notes_add(notes, "%s: cannot read its debug information: %s", shared->path, err.message);
-        dwarf_setalt(dwarf, info->shared);
-    }
+    *info = (struct debug_info){.image = image, .notes = notes, .own = own};
+    info->line_sections = (struct line_sections){debug_sections_bytes(&own, ".debug_line"),
+                                                 debug_sections_bytes(&own, ".debug_line_str"),
+                                                 debug_sections_bytes(&own, ".debug_str")};
+    if (shared && open_sections(&info->shared, shared, notes))
+        dwarf_setalt(own.dwarf, info->shared.dwarf);
     index_units(info);
     return info;
 }
@@ -250,6 +412,7 @@ void debug_info_close(struct debug_info *info)
     if (!info)
         return;
     vector_each (unit, &info->units) {
+        free(unit->dwo_path);
         line_table_free(&unit->lines);
         vector_free(&unit->scopes);
         vector_free(&unit->ranges);
@@ -258,22 +421,22 @@ void debug_info_close(struct debug_info *info)
     vector_free(&info->ranges);
     vector_free(&info->code);
     map_free(&info->texts);
-    dwarf_end(info->dwarf);
-    dwarf_end(info->shared);
+    debug_sections_close(&info->own);
+    debug_sections_close(&info->shared);
     free(info);
 }
 
-static const char *linkage_name(Dwarf_Die *entry)
+static const char *linkage_name(struct debug_info *info, Dwarf_Die *entry)
 {
-    const char *name = string_attribute(entry, DW_AT_linkage_name);
+    const char *name = string_attribute(info, entry, DW_AT_linkage_name);
     if (!name)
-        name = string_attribute(entry, DW_AT_MIPS_linkage_name);
-    return name ? name : string_attribute(entry, DW_AT_name);
+        name = string_attribute(info, entry, DW_AT_MIPS_linkage_name);
+    return name ? name : string_attribute(info, entry, DW_AT_name);
 }
 
 static const char *function_name(struct debug_info *info, Dwarf_Die *entry, struct arena *arena)
 {
-    const char *name = linkage_name(entry);
+    const char *name = linkage_name(info, entry);
     if (!name)
         return "[unknown]";
     if (!map_get(&info->texts, (uintptr_t)name))
@@ -281,26 +444,39 @@ static const char *function_name(struct debug_info *info, Dwarf_Die *entry, stru
     return map_get(&info->texts, (uintptr_t)name);
 }
 
-static const char *file_name(struct debug_info *info, struct unit *unit, const char *path,
-                             struct arena *arena)
+static void note_damaged_lines(const struct debug_info *info)
 {
-    if (path && !map_get(&info->texts, (uintptr_t)path)) {
-        AUTO_FREE char *whole = whole_path(unit, path);
-        map_put(&info->texts, (uintptr_t)path, arena_string(arena, whole));
-    }
-    return path ? map_get(&info->texts, (uintptr_t)path) : NULL;
+    notes_add(info->notes, "%s: some lines are missing, since its line tables are damaged",
+              info->image->path);
 }
 
-static const struct line_table *lines_of(const struct debug_info *info, struct unit *unit)
+static const struct line_table *lines_of(struct debug_info *info, struct unit *unit)
 {
-    Dwarf_Word offset;
-    if (!unit->lines_read && number_attribute(&unit->entry, DW_AT_stmt_list, &offset) &&
-        !line_table_read(&unit->lines, &info->line_sections, offset,
-                         own_string_attribute(&unit->entry, DW_AT_comp_dir)))
-        notes_add(info->notes, "%s: some lines are missing, since its line tables are damaged",
-                  info->image->path);
+    if (unit->lines_read)
+        return &unit->lines;
     unit->lines_read = true;
+    Dwarf_Word offset;
+    if (!number_attribute(info, &unit->entry, DW_AT_stmt_list, &offset))
+        return &unit->lines;
+    const char *folder = own_string_attribute(info, &unit->entry, DW_AT_comp_dir);
+    if (!line_table_read(&unit->lines, &info->line_sections, offset, folder))
+        note_damaged_lines(info);
     return &unit->lines;
+}
+
+static const char *file_name(struct debug_info *info, struct unit *unit, uint64_t number, struct arena *arena)
+{
+    const char *path = line_table_file(lines_of(info, unit), number);
+    /* Before version 5, 0 stands for no file. */
+    if (!path && number)
+        note_damaged_lines(info);
+    if (!path)
+        return NULL;
+    if (!map_get(&info->texts, (uintptr_t)path)) {
+        AUTO_FREE char *whole = whole_path(info, unit, path);
+        map_put(&info->texts, (uintptr_t)path, arena_string(arena, whole));
+    }
+    return map_get(&info->texts, (uintptr_t)path);
 }
 
 static struct source_place line_of(struct debug_info *info, struct unit *unit, uint64_t address,
@@ -309,8 +485,7 @@ static struct source_place line_of(struct debug_info *info, struct unit *unit, u
     const struct line_row *row = line_table_find(lines_of(info, unit), address);
     if (!row)
         return (struct source_place){0};
-    return (struct source_place){
-        .file = file_name(info, unit, line_table_file(&unit->lines, row->file), arena), .line = row->line};
+    return (struct source_place){.file = file_name(info, unit, row->file, arena), .line = row->line};
 }
 
 static struct source_place call_site_of(struct debug_info *info, struct unit *unit, Dwarf_Die *call,
@@ -318,9 +493,9 @@ static struct source_place call_site_of(struct debug_info *info, struct unit *un
 {
     struct source_place place = {0};
     Dwarf_Word number;
-    if (number_attribute(call, DW_AT_call_file, &number))
-        place.file = file_name(info, unit, line_table_file(lines_of(info, unit), number), arena);
-    if (number_attribute(call, DW_AT_call_line, &number))
+    if (number_attribute(info, call, DW_AT_call_file, &number))
+        place.file = file_name(info, unit, number, arena);
+    if (number_attribute(info, call, DW_AT_call_line, &number))
         place.line = (uint32_t)number;
     return place;
 }
@@ -358,19 +533,20 @@ const struct source_chain *debug_info_source(struct debug_info *info, uint64_t a
     return source;
 }
 
-static const struct scope *describe_scope(struct scope *scope)
+static const struct scope *describe_scope(struct debug_info *info, struct scope *scope)
 {
     if (scope->described)
         return scope;
     Dwarf_Attribute attribute;
     Dwarf_Word number;
     scope->described = true;
-    scope->name = linkage_name(&scope->entry);
-    if (dwarf_formudata(inherited_attribute(&scope->entry, DW_AT_decl_line, &attribute), &number) == 0)
+    scope->name = linkage_name(info, &scope->entry);
+    if (number_of(info, &scope->entry, inherited_attribute(info, &scope->entry, DW_AT_decl_line, &attribute),
+                  &number))
         scope->first_line = (uint32_t)number;
-    if (number_attribute(&scope->entry, DW_AT_call_line, &number))
+    if (number_attribute(info, &scope->entry, DW_AT_call_line, &number))
         scope->call_line = (uint32_t)number;
-    if (number_attribute(&scope->entry, GNU_DISCRIMINATOR, &number))
+    if (number_attribute(info, &scope->entry, GNU_DISCRIMINATOR, &number))
         scope->call_discriminator = (uint32_t)number;
     return scope;
 }
@@ -385,7 +561,7 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_v
     const struct line_row *row = line_table_find(lines_of(info, unit), address);
     uint32_t line = row ? row->line : 0, discriminator = row ? row->discriminator : 0;
     for (; at != NO_SCOPE; at = unit->scopes.items[at].parent) {
-        const struct scope *scope = describe_scope(&unit->scopes.items[at]);
+        const struct scope *scope = describe_scope(info, &unit->scopes.items[at]);
         vector_push(out, (struct source_frame){scope->name, line, scope->first_line, discriminator});
         line = scope->call_line;
         discriminator = scope->call_discriminator;
@@ -401,7 +577,7 @@ void debug_info_each_function(struct debug_info *info,
         walk_unit(info, unit);
         vector_each (range, &unit->ranges) {
             struct scope *scope = &unit->scopes.items[range->owner];
-            if (scope->parent == NO_SCOPE && describe_scope(scope)->name)
+            if (scope->parent == NO_SCOPE && describe_scope(info, scope)->name)
                 visit(context, &(struct source_frame){scope->name, .first_line = scope->first_line},
                       range->start, range->end);
         }

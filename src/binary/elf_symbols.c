@@ -8,7 +8,7 @@
 
 #include <lzma.h>
 
-#define LARGEST_MINI_DEBUG_INFO (256 * MIB)
+#define MAX_MINI_DEBUG_INFO (256 * MIB)
 
 struct candidate {
     uint64_t start, size, section_end;
@@ -115,27 +115,39 @@ static void gather(const struct image *image, struct listing listing, candidate_
     vector_free(&bases);
 }
 
-static void gather_mini_debug_info(const struct image *image, candidate_vector *out, struct arena *arena)
+static struct image *unpack_mini_debug_info(struct bytes packed, const char *name)
 {
-    struct bytes packed = image_section_bytes(image, ".gnu_debugdata");
     lzma_stream stream = LZMA_STREAM_INIT;
-    if (!packed.size || lzma_stream_decoder(&stream, LARGEST_MINI_DEBUG_INFO, 0) != LZMA_OK)
-        return;
+    if (lzma_stream_decoder(&stream, MAX_MINI_DEBUG_INFO, 0) != LZMA_OK)
+        return NULL;
     AUTO_BUFFER struct buffer plain = {0};
     stream.next_in = packed.data;
     stream.avail_in = packed.size;
     lzma_ret result = LZMA_OK;
-    while (result == LZMA_OK && plain.size < LARGEST_MINI_DEBUG_INFO) {
+    while (result == LZMA_OK && plain.size < MAX_MINI_DEBUG_INFO) {
         stream.next_out = buffer_room(&plain, 64 * KIB);
         stream.avail_out = 64 * KIB;
         result = lzma_code(&stream, LZMA_FINISH);
         plain.size = stream.total_out;
     }
     lzma_end(&stream);
-    struct image *inner =
-        result == LZMA_STREAM_END ? image_from_memory(buffer_bytes(&plain), image->path) : NULL;
-    if (inner)
+    return result == LZMA_STREAM_END ? image_from_memory(buffer_bytes(&plain), name) : NULL;
+}
+
+static void gather_mini_debug_info(const struct image *image, candidate_vector *out, struct arena *arena,
+                                   struct notes *notes)
+{
+    GElf_Shdr header;
+    if (!image_section(image, ".gnu_debugdata", &header))
+        return;
+    struct image *inner = unpack_mini_debug_info(image_section_bytes(image, ".gnu_debugdata"), image->path);
+    if (inner && !image_is_cut_short(inner))
         gather(inner, find_listing(inner, ".symtab"), out, arena);
+    else
+        notes_add(
+            notes,
+            "%s: some names are missing, since its MiniDebugInfo is damaged or over the limit of 256 MiB",
+            image->path);
     image_close(inner);
 }
 
@@ -257,7 +269,7 @@ static void add_stubs(const struct image *image, symbol_table *symbols, struct a
 }
 
 void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
-                      struct arena *arena)
+                      struct arena *arena, struct notes *notes)
 {
     candidate_vector candidates = {0};
     if (debug && debug != image)
@@ -265,7 +277,7 @@ void elf_symbols_read(const struct image *image, const struct image *debug, symb
     if (!candidates.count)
         gather(image, find_listing(image, ".symtab"), &candidates, NULL);
     if (!candidates.count)
-        gather_mini_debug_info(image, &candidates, arena);
+        gather_mini_debug_info(image, &candidates, arena, notes);
     bool stripped = !candidates.count;
     gather(image, find_listing(image, ".dynsym"), &candidates, NULL);
 

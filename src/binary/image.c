@@ -3,21 +3,14 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "base/unpacking.h"
 
-#include <endian.h>
 #include <errno.h>
-#include <libdeflate.h>
 #include <linux/fs.h>
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <zstd.h>
 
-#define COMPRESSION_ZSTD 2
-
-#define GNU_PACKING_HEADER_SIZE 12 /* "ZLIB", and the unpacked size */
 #define TAIL_SIZE 256
 
 static void start_libelf(void)
@@ -39,6 +32,25 @@ static uint64_t take_fingerprint(const struct image *image)
            (tail_size ? table_hash(image->tail.data + image->tail.size - tail_size, tail_size) : 0);
 }
 
+enum supplement {
+    SUPPLEMENT_NONE,
+    SUPPLEMENT_NEEDED,
+    SUPPLEMENT_ITSELF,
+};
+
+/* In DWARF 5, a file and its supplementary file both have .debug_sup, with the same checksum. */
+static enum supplement read_supplement(const struct image *image, struct shared_link *link)
+{
+    struct cursor in = cursor_over(image_section_bytes(image, ".debug_sup"));
+    if (!cursor_left(&in))
+        return SUPPLEMENT_NONE;
+    cursor_u16(&in); /* the version */
+    bool is_supplementary = cursor_u8(&in);
+    link->path = cursor_string(&in);
+    link->id = build_id_from(cursor_bytes(&in, cursor_varint(&in)));
+    return is_supplementary ? SUPPLEMENT_ITSELF : SUPPLEMENT_NEEDED;
+}
+
 static void read_layout(struct image *image)
 {
     size_t count = 0;
@@ -58,6 +70,9 @@ static void read_layout(struct image *image)
          !image->build_id.size && (section = image_next_section(image, section, &header, &name));)
         if (header.sh_type == SHT_NOTE)
             image->build_id = build_id_from_notes(file_range(image, header.sh_offset, header.sh_size), 4);
+    struct shared_link link;
+    if (!image->build_id.size && read_supplement(image, &link) == SUPPLEMENT_ITSELF)
+        image->build_id = link.id;
 }
 
 /* Takes over `data`. */
@@ -67,13 +82,11 @@ static struct image *image_new(uint8_t *data, size_t size, bool mapped, const ch
     pthread_once(&once, start_libelf);
     struct image *image = memory_new(struct image);
     *image = (struct image){.path = memory_string(path), .data = data, .size = size, .mapped = mapped};
-    errno = 0;
     if (bytes_start_with(bytes_of(data, size), ELFMAG, SELFMAG))
         image->elf = elf_memory((char *)data, size);
     if (!image->elf || !gelf_getehdr(image->elf, &image->header)) {
-        int code = errno == ENOMEM ? ENOMEM : ENOEXEC;
         image_close(image);
-        errno = code;
+        errno = ENOEXEC;
         return NULL;
     }
     read_layout(image);
@@ -115,10 +128,15 @@ struct image *image_open(const char *path)
     return image;
 }
 
+struct image *image_adopt(uint8_t *data, size_t size, const char *name)
+{
+    return image_new(data, size, false, name);
+}
+
 struct image *image_from_memory(struct bytes contents, const char *name)
 {
-    return image_new(memcpy(memory_allocate(contents.size), contents.data, contents.size), contents.size,
-                     false, name);
+    return image_adopt(memcpy(memory_allocate(contents.size), contents.data, contents.size), contents.size,
+                       name);
 }
 
 struct image *image_of_vdso(void)
@@ -141,9 +159,6 @@ void image_close(struct image *image)
         munmap(image->data, image->size);
     else
         free(image->data);
-    vector_each (block, &image->inflated)
-        free(*block);
-    vector_free(&image->inflated);
     vector_free(&image->segments);
     free(image->path);
     free(image);
@@ -174,21 +189,26 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t *addr
     return found != NULL;
 }
 
+const char *image_section_name(const struct image *image, const GElf_Shdr *header)
+{
+    size_t names;
+    if (elf_getshdrstrndx(image->elf, &names) != 0)
+        return "";
+    const char *name = elf_strptr(image->elf, names, header->sh_name);
+    return name ? name : "";
+}
+
 Elf_Scn *image_next_section(const struct image *image, Elf_Scn *previous, GElf_Shdr *header,
                             const char **name)
 {
-    size_t names;
     Elf_Scn *section = elf_nextscn(image->elf, previous);
-    if (!section || !gelf_getshdr(section, header) || elf_getshdrstrndx(image->elf, &names) != 0)
+    if (!section || !gelf_getshdr(section, header))
         return NULL;
-    *name = elf_strptr(image->elf, names, header->sh_name);
-    if (!*name)
-        *name = "";
+    *name = image_section_name(image, header);
     return section;
 }
 
-/* What follows ".debug_" or ".zdebug_", or NULL. */
-static const char *debug_suffix(const char *name)
+const char *image_debug_suffix(const char *name)
 {
     if (text_starts_with(name, ".debug_"))
         return name + strlen(".debug_");
@@ -197,9 +217,9 @@ static const char *debug_suffix(const char *name)
 
 Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header)
 {
-    const char *found, *suffix = debug_suffix(name);
+    const char *found, *suffix = image_debug_suffix(name);
     for (Elf_Scn *section = NULL; (section = image_next_section(image, section, header, &found));) {
-        const char *found_suffix = suffix ? debug_suffix(found) : NULL;
+        const char *found_suffix = suffix ? image_debug_suffix(found) : NULL;
         if (header->sh_type != SHT_NOBITS &&
             (found_suffix ? text_equal(found_suffix, suffix) : text_equal(found, name)))
             return section;
@@ -214,109 +234,18 @@ struct bytes image_section_bytes(const struct image *image, const char *name)
                                                : bytes_of(NULL, 0);
 }
 
-static bool decompress(unsigned method, struct bytes from, void *to, size_t size)
+bool image_is_cut_short(const struct image *image)
 {
-    if (method == COMPRESSION_ZSTD)
-        return ZSTD_decompress(to, size, from.data, from.size) == size;
-    if (method != ELFCOMPRESS_ZLIB)
-        return false;
-    struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
-    if (!state)
-        memory_exhausted(size);
-    bool done = libdeflate_zlib_decompress(state, from.data, from.size, to, size, NULL) == LIBDEFLATE_SUCCESS;
-    libdeflate_free_decompressor(state);
-    return done;
+    const GElf_Ehdr *header = &image->header;
+    return !range_within(header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize, image->size);
 }
 
-/* libelf 0.188 cannot read zstd, and takes more than twice as long as libdeflate over zlib. */
-static bool inflate_section(struct image *image, Elf_Scn *section, GElf_Shdr *header)
+bool image_shared_link(const struct image *image, struct shared_link *link)
 {
-    GElf_Chdr compression;
-    Elf_Data *data = elf_getdata(section, NULL);
-    struct cursor in = cursor_over(file_range(image, header->sh_offset, header->sh_size));
-    cursor_skip(&in, gelf_fsize(image->elf, ELF_T_CHDR, 1, EV_CURRENT));
-    if (!data || !gelf_getchdr(section, &compression))
-        return false;
-    void *plain = memory_large(compression.ch_size);
-    vector_push(&image->inflated, plain);
-    if (!decompress(compression.ch_type, cursor_bytes(&in, cursor_left(&in)), plain, compression.ch_size))
-        return false;
-    *data = (Elf_Data){.d_buf = plain,
-                       .d_type = ELF_T_BYTE,
-                       .d_version = EV_CURRENT,
-                       .d_size = compression.ch_size,
-                       .d_align = 1};
-    header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
-    gelf_update_shdr(section, header);
+    struct cursor in = cursor_over(image_section_bytes(image, ".gnu_debugaltlink"));
+    if (!cursor_left(&in))
+        return read_supplement(image, link) == SUPPLEMENT_NEEDED;
+    link->path = cursor_string(&in);
+    link->id = build_id_from(cursor_bytes(&in, cursor_left(&in)));
     return true;
-}
-
-static bool is_listed(const char *suffix, const char *const *suffixes)
-{
-    while (*suffixes && !text_equal(*suffixes, suffix))
-        suffixes++;
-    return *suffixes != NULL;
-}
-
-static void set_type(Elf_Scn *section, uint32_t type)
-{
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header)) {
-        header.sh_type = type;
-        gelf_update_shdr(section, &header);
-    }
-}
-
-bool image_check_packing(const struct image *image, struct error *err)
-{
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
-        struct bytes packed = file_range(image, header.sh_offset, header.sh_size);
-        GElf_Chdr compression = {0};
-        if (header.sh_flags & SHF_COMPRESSED)
-            gelf_getchdr(section, &compression);
-        else if (text_starts_with(name, ".zdebug_") && packed.size >= GNU_PACKING_HEADER_SIZE)
-            compression.ch_size = be64toh(load_u64(packed.data + strlen("ZLIB")));
-        if (!unpacking_is_allowed(compression.ch_size, packed.size, UNPACKING_RATIO_OF_SECTIONS))
-            return error_set(err, "%s unpacks to " UNPACKING_LIMIT_TEXT, name, UNPACKING_RATIO_OF_SECTIONS);
-    }
-    return true;
-}
-
-Dwarf *image_dwarf(struct image *image, const char *const *suffixes, struct error *err)
-{
-    VECTOR(struct {
-        Elf_Scn *section;
-        uint32_t type;
-    })
-    hidden = {0};
-    GElf_Shdr header;
-    const char *name;
-    bool fine = image_check_packing(image, err);
-    for (Elf_Scn *section = NULL; fine && (section = image_next_section(image, section, &header, &name));) {
-        const char *suffix = debug_suffix(name);
-        /* libdw would open the file that the link names by itself, even a FIFO. */
-        if (suffix ? !is_listed(suffix, suffixes) : strstr(name, "gnu_debugaltlink") != NULL) {
-            set_type(section, SHT_NOBITS);
-            vector_push(&hidden, (__typeof__(*hidden.items)){section, header.sh_type});
-        } else if (suffix && header.sh_type != SHT_NOBITS && (header.sh_flags & SHF_COMPRESSED)) {
-            fine = inflate_section(image, section, &header) || error_set(err, "%s cannot be unpacked", name);
-        }
-    }
-    Dwarf *dwarf = fine ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
-    if (fine && !dwarf)
-        (void)error_set(err, "%s", dwarf_errmsg(-1));
-    vector_each (entry, &hidden)
-        set_type(entry->section, entry->type);
-    vector_free(&hidden);
-    return dwarf;
-}
-
-struct bytes image_debug_bytes(const struct image *image, const char *name)
-{
-    GElf_Shdr header;
-    Elf_Scn *section = image_section(image, name, &header);
-    Elf_Data *data = section && !(header.sh_flags & SHF_COMPRESSED) ? elf_getdata(section, NULL) : NULL;
-    return data && data->d_buf ? bytes_of(data->d_buf, data->d_size) : bytes_of(NULL, 0);
 }

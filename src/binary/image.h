@@ -8,7 +8,6 @@
 #include "base/memory.h"
 #include "binary/build_id.h"
 
-#include <elfutils/libdw.h>
 #include <gelf.h>
 #include <sys/stat.h>
 
@@ -28,12 +27,12 @@ struct image {
     uint64_t fingerprint;
     size_t fingerprint_size;
     struct bytes tail; /* a second mapping of its last bytes, which libelf cannot write to; or none */
-    VECTOR(void *) inflated;
 };
 
 /* These return NULL with errno set: EINVAL if the path is not a regular file, ENOEXEC if it is not ELF. */
 struct image *image_open(const char *path);
 struct image *image_from_memory(struct bytes contents, const char *name);
+struct image *image_adopt(uint8_t *data, size_t size, const char *name); /* which it will free() */
 
 /* The vDSO of this process, or NULL. */
 struct image *image_of_vdso(void);
@@ -57,17 +56,26 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t *addr
 Elf_Scn *image_next_section(const struct image *image, Elf_Scn *previous, GElf_Shdr *header,
                             const char **name);
 
+/* "" if it has none. */
+const char *image_section_name(const struct image *image, const GElf_Shdr *header);
+
+/* What follows ".debug_" or ".zdebug_" in a section's name, or NULL. */
+const char *image_debug_suffix(const char *name);
+
 /* A section that has contents, or NULL. A ".debug_" name also finds its ".zdebug_" form. */
 Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header);
 
 /* A section's bytes as stored, or none. */
 struct bytes image_section_bytes(const struct image *image, const char *name);
 
-/* Opens only the listed ".debug_" sections, so that no others are decompressed. The list ends in NULL. */
-Dwarf *image_dwarf(struct image *image, const char *const *suffixes, struct error *err);
+/* Whether the file ends before its section headers do. */
+bool image_is_cut_short(const struct image *image);
 
-/* Fails if a debug section would unpack to more than is allowed. */
-bool image_check_packing(const struct image *image, struct error *err);
+/* Names the file that dwz moved common debug information to. */
+struct shared_link {
+    const char *path;
+    struct build_id id;
+};
 
-/* The unpacked bytes of a section that image_dwarf() has opened, or none. */
-struct bytes image_debug_bytes(const struct image *image, const char *name);
+/* Returns false if the image needs no such file. */
+bool image_shared_link(const struct image *image, struct shared_link *link);

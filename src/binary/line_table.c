@@ -11,6 +11,7 @@ struct reader {
     struct cursor in;
     size_t offset_size;
     VECTOR(const char *) folders;
+    bool lacks_names; /* of some files or folders */
 
     uint8_t instruction_size, line_range, opcode_base;
     int8_t line_base;
@@ -108,6 +109,7 @@ static void read_list(struct reader *reader, bool of_files)
                 read_field(reader, cursor_varint(&fields), content == DW_LNCT_path ? &name : &other);
             folder = content == DW_LNCT_directory_index ? number : folder;
         }
+        reader->lacks_names |= !name;
         if (of_files)
             add_file(reader, name, folder);
         else
@@ -171,7 +173,9 @@ static void run_extended(struct reader *reader)
 {
     struct cursor operands = cursor_over(cursor_bytes(&reader->in, cursor_varint(&reader->in)));
     uint8_t opcode = cursor_u8(&operands);
-    if (opcode == DW_LNE_end_sequence)
+    if (cursor_overran(&operands))
+        cursor_fail(&reader->in);
+    else if (opcode == DW_LNE_end_sequence)
         end_sequence(reader);
     else if (opcode == DW_LNE_set_address)
         reader->row.address = read_sized(&operands, cursor_left(&operands));
@@ -223,7 +227,8 @@ bool line_table_read(struct line_table *table, const struct line_sections *secti
         run_opcode(&reader, cursor_u8(&reader.in));
     vector_sort(&table->sequences, compare_sequences);
     vector_free(&reader.folders);
-    return fine && !cursor_overran(&reader.in);
+    bool is_ended = reader.sequence_first == table->rows.count;
+    return fine && is_ended && !reader.lacks_names && !cursor_overran(&reader.in);
 }
 
 void line_table_free(struct line_table *table)

@@ -17,11 +17,35 @@ static const char *symfs(const struct object *object)
     return object->set->search.symfs ? object->set->search.symfs : "";
 }
 
-/* Takes over `path`, which may be NULL. */
-static struct image *open_with_id(char *path, const struct build_id *id)
+static struct image *open_or_explain(const char *path, struct error *why)
 {
-    struct image *image = path ? image_open(path) : NULL;
-    free(path);
+    struct image *image = image_open(path);
+    if (image)
+        return image;
+    int code = errno;
+    if (code == EINVAL || code == ENOEXEC)
+        (void)error_set(why, code == EINVAL ? "it is not a regular file" : "it is not an ELF file");
+    else
+        (void)error_system(why, code, "cannot open it");
+    why->code = code;
+    return NULL;
+}
+
+static void note_unused(const struct object *object, const char *path, const char *why)
+{
+    notes_add(object->set->notes, "%s: not used for %s: %s", path, object->identity.path, why);
+}
+
+/* Takes over `path`, which may be NULL. Most places that are tried hold nothing, and that gets no note. */
+static struct image *open_with_id(const struct object *object, char *path, const struct build_id *id)
+{
+    AUTO_FREE char *owned = path;
+    if (!path)
+        return NULL;
+    struct error why;
+    struct image *image = open_or_explain(path, &why);
+    if (!image && (why.code == ENOMEM || why.code == EMFILE || why.code == ENFILE || why.code == ENOEXEC))
+        note_unused(object, path, why.message);
     if (image && build_id_equal(&image->build_id, id))
         return image;
     image_close(image);
@@ -48,7 +72,7 @@ static struct image *fetch(const struct object *object, enum debuginfod_file fil
     char *path = debuginfod_fetch(file, id, &err);
     if (!path && err.code != ENOENT)
         notes_add(object->set->notes, "%s", err.message);
-    return open_with_id(path, id);
+    return open_with_id(object, path, id);
 }
 
 static bool is_later(struct timespec a, struct timespec b)
@@ -75,16 +99,6 @@ static bool plausible_without_id(const struct object *object, const struct image
         (origin->written.tv_sec && is_later(image->status.st_mtim, origin->written)))
         return error_set(why, "the file has changed since the recording, which gives no build ID for it");
     return true;
-}
-
-static struct image *open_or_explain(const char *path, struct error *why)
-{
-    struct image *image = image_open(path);
-    if (!image && (errno == EINVAL || errno == ENOEXEC))
-        (void)error_set(why, errno == EINVAL ? "it is not a regular file" : "it is not an ELF file");
-    else if (!image)
-        (void)error_system(why, errno, "cannot open it");
-    return image;
 }
 
 static struct image *open_by_path(const struct object *object, const char *path, const struct build_id *id,
@@ -130,14 +144,14 @@ static struct image *find_file(const struct object *object, const struct build_i
     if (image || !id->size)
         return image;
     if (object->set->search.symfs)
-        image = open_with_id(memory_format("%s/%s", symfs(object), text_base_name(plain)), id);
+        image = open_with_id(object, memory_format("%s/%s", symfs(object), text_base_name(plain)), id);
 
     if (!image)
-        image = open_with_id(locate_in_cache(object->set, id, "/elf"), id);
+        image = open_with_id(object, locate_in_cache(object->set, id, "/elf"), id);
     if (!image)
-        image = open_with_id(locate_in_cache(object->set, id, ""), id);
+        image = open_with_id(object, locate_in_cache(object->set, id, ""), id);
     if (!image && object->mapped_by > 0 && object->set->origin.same_host)
-        image = open_with_id(memory_format("/proc/%d/root%s", object->mapped_by, plain), id);
+        image = open_with_id(object, memory_format("/proc/%d/root%s", object->mapped_by, plain), id);
     return image ? image : fetch(object, DEBUGINFOD_EXECUTABLE, id);
 }
 
@@ -151,7 +165,7 @@ static struct image *find_vdso(const struct object *object, const struct build_i
         return own;
     image_close(own);
     (void)error_set(why, "it is not the one that this kernel gives 64-bit programs");
-    return object->identity.base ? NULL : open_with_id(locate_in_cache(object->set, id, "/vdso"), id);
+    return object->identity.base ? NULL : open_with_id(object, locate_in_cache(object->set, id, "/vdso"), id);
 }
 
 static struct image *find_kernel(const struct object *object, const struct build_id *id)
@@ -167,11 +181,11 @@ static struct image *find_kernel(const struct object *object, const struct build
     }
     if (!id->size)
         return NULL;
-    struct image *image = open_with_id(path_by_id(symfs(object), SYSTEM_DEBUG, id, ".debug"), id);
+    struct image *image = open_with_id(object, path_by_id(symfs(object), SYSTEM_DEBUG, id, ".debug"), id);
     if (!image && object->identity.path[0] == '/')
-        image = open_with_id(memory_format("%s%s", symfs(object), object->identity.path), id);
+        image = open_with_id(object, memory_format("%s%s", symfs(object), object->identity.path), id);
     if (!image)
-        image = open_with_id(locate_in_cache(object->set, id, "/elf"), id);
+        image = open_with_id(object, locate_in_cache(object->set, id, "/elf"), id);
     return image ? image : fetch(object, DEBUGINFOD_DEBUG, id);
 }
 
@@ -209,15 +223,15 @@ static struct image *open_debug(const struct object *object, const char *path, u
 {
     const struct image *image = object->image;
     struct stat status;
-    if (stat(path, &status) != 0 || status.st_ino == image->status.st_ino)
+    if (stat(path, &status) != 0 ||
+        (status.st_ino == image->status.st_ino && status.st_dev == image->status.st_dev))
         return NULL;
     struct error why;
     struct image *debug = open_or_explain(path, &why);
     if (debug && (image->build_id.size ? build_id_equal(&debug->build_id, &image->build_id)
                                        : libdeflate_crc32(0, debug->data, debug->size) == checksum))
         return debug;
-    notes_add(object->set->notes, "%s: not used for %s: %s", path, object->identity.path,
-              debug ? "it is from another build" : why.message);
+    note_unused(object, path, debug ? "it is from another build" : why.message);
     image_close(debug);
     return NULL;
 }
@@ -268,33 +282,38 @@ struct image *locate_debug(struct object *object)
         locate_debug_under(object, symfs(object));
     locate_debug_under(object, "");
     if (!object->debug)
-        object->debug = open_with_id(locate_in_cache(object->set, id, "/debug"), id);
+        object->debug = open_with_id(object, locate_in_cache(object->set, id, "/debug"), id);
     if (!object->debug && id->size)
         object->debug = fetch(object, DEBUGINFOD_DEBUG, id);
+    const struct image *last = object->debug ? object->debug : object->image;
+    if (image_is_cut_short(last))
+        notes_add(object->set->notes,
+                  "%s: cannot read its symbols or debug information: the file is cut short", last->path);
     return object->debug;
 }
 
 bool locate_shared_debug(struct object *object)
 {
     const struct image *debug = object->debug;
-    struct cursor link = cursor_over(image_section_bytes(debug, ".gnu_debugaltlink"));
-    if (!cursor_left(&link))
+    struct shared_link link;
+    if (!image_shared_link(debug, &link))
         return true;
-    const char *name = cursor_string(&link);
-    struct build_id id = build_id_from(cursor_bytes(&link, cursor_left(&link)));
+    const char *name = link.path;
 
     /* A relative link starts from where the debug file really is, and it is often reached by a symlink. */
     AUTO_FREE char *real = realpath(debug->path, NULL);
     const char *from = real ? real : object->identity.path;
     char *path = name[0] == '/' ? memory_format("%s%s", symfs(object), name)
                                 : memory_format("%.*s%s", (int)(text_base_name(from) - from), from, name);
-    object->shared_debug = open_with_id(path, &id);
+    object->shared_debug = open_with_id(object, path, &link.id);
     if (!object->shared_debug)
-        object->shared_debug = open_with_id(path_by_id(symfs(object), SYSTEM_DEBUG, &id, ".debug"), &id);
+        object->shared_debug =
+            open_with_id(object, path_by_id(symfs(object), SYSTEM_DEBUG, &link.id, ".debug"), &link.id);
     if (!object->shared_debug)
-        object->shared_debug = fetch(object, DEBUGINFOD_DEBUG, &id);
+        object->shared_debug = fetch(object, DEBUGINFOD_DEBUG, &link.id);
     if (!object->shared_debug)
-        notes_add(object->set->notes, "%s: no lines or inline frames, since its dwz file %s is missing",
+        notes_add(object->set->notes,
+                  "%s: no lines or inline frames, since its dwz file %s is missing or from another build",
                   object->identity.path, name);
     return object->shared_debug != NULL;
 }

@@ -214,7 +214,9 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
         GElf_Shdr header;
         struct image *holder =
             image_section(object->image, ".debug_frame", &header) ? object->image : locate_debug(object);
-        rule = holder ? rules_from_debug_frame(&object->rules, holder, address, &object->arena) : NULL;
+        rule = holder ? rules_from_debug_frame(&object->rules, holder, address, &object->arena,
+                                               object->set->notes)
+                      : NULL;
     }
     if (!rule)
         rule = rules_by_convention(object->image, address, &object->arena);

@@ -16,7 +16,7 @@ static bool read_from_image(struct object *object)
     if (!image)
         return false;
     if (image_is_intact(image))
-        elf_symbols_read(image, locate_debug(object), &object->symbols, &object->arena);
+        elf_symbols_read(image, locate_debug(object), &object->symbols, &object->arena, object->set->notes);
     return true;
 }
 

@@ -52,7 +52,7 @@ static void read_file(struct program_file *file)
     file->is_read = true;
     WITH_LOCK(&file->object->lock);
     const struct image *debug = locate_debug(file->object);
-    elf_symbols_read(file->image, debug, &file->functions, &file->arena);
+    elf_symbols_read(file->image, debug, &file->functions, &file->arena, file->object->set->notes);
     elf_symbols_read_slots(file->image, &file->functions, &file->slots);
     if (file->image->is_go)
         go_read_symbols(file->image, &file->go_functions);

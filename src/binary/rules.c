@@ -1,11 +1,14 @@
 #include "binary/rules.h"
 
 #include "binary/arch.h"
+#include "binary/unwind_ranges.h"
 
 #include <dwarf.h>
 
 /* The loader's and musl's entry points have no rules, and make their calls within this many bytes. */
 #define ENTRY_CODE_SIZE 64
+
+#define DAMAGED_DEBUG_FRAME ".debug_frame is damaged"
 
 const struct frame_rule rules_outermost = {.outermost = true};
 
@@ -62,12 +65,15 @@ static bool read_frame_address(Dwarf_Frame *frame, struct frame_rule *rule, stru
     return true;
 }
 
-static const struct frame_rule *read_rule(Dwarf_CFI *table, const struct image *image, uint64_t address,
-                                          struct arena *arena)
+/* The caller frees the result, which is NULL both if there is no entry and if it is damaged. */
+static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
 {
-    AUTO_FREE Dwarf_Frame *frame = NULL;
-    if (!table || dwarf_cfi_addrframe(table, address, &frame) != 0)
-        return NULL;
+    Dwarf_Frame *frame;
+    return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
+}
+
+static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image *image, struct arena *arena)
+{
     struct frame_rule rule = {0};
     int return_column = dwarf_frame_info(frame, NULL, NULL, &rule.signal_frame);
     enum register_state state = read_register(frame, return_column, &rule.return_address, arena);
@@ -102,19 +108,45 @@ const struct frame_rule *rules_from_eh_frame(struct rules *rules, struct image *
     if (!rules->tried_eh_frame)
         rules->eh_frame = dwarf_getcfi_elf(image->elf);
     rules->tried_eh_frame = true;
-    return read_rule(rules->eh_frame, image, address, arena);
+    AUTO_FREE Dwarf_Frame *frame = find_frame(rules->eh_frame, address);
+    return frame ? read_rule(frame, image, arena) : NULL;
+}
+
+static void note_unreadable(struct notes *notes, const struct image *image, const char *cause)
+{
+    notes_add(notes, "%s: stacks may end early, since its unwind rules cannot be read: %s", image->path,
+              cause);
+}
+
+static void open_debug_frame(struct rules *rules, struct image *image, struct notes *notes)
+{
+    static const char *const names[] = {".debug_frame", NULL};
+    GElf_Shdr header;
+    if (!image_section(image, names[0], &header) || !header.sh_size)
+        return;
+    struct error err;
+    if (!debug_sections_open(&rules->sections, image, names, &err)) {
+        note_unreadable(notes, image, err.message);
+        return;
+    }
+    rules->debug_frame = dwarf_getcfi(rules->sections.dwarf);
+    if (!unwind_ranges_read_debug(image, debug_sections_bytes(&rules->sections, names[0]),
+                                  &rules->debug_ranges))
+        note_unreadable(notes, image, DAMAGED_DEBUG_FRAME);
 }
 
 const struct frame_rule *rules_from_debug_frame(struct rules *rules, struct image *image, uint64_t address,
-                                                struct arena *arena)
+                                                struct arena *arena, struct notes *notes)
 {
-    GElf_Shdr header;
-    if (!rules->tried_debug_frame && image_section(image, ".debug_frame", &header)) {
-        rules->dwarf = image_dwarf(image, (const char *const[]){"frame", NULL}, &(struct error){0});
-        rules->debug_frame = dwarf_getcfi(rules->dwarf);
-    }
+    if (!rules->tried_debug_frame)
+        open_debug_frame(rules, image, notes);
     rules->tried_debug_frame = true;
-    return read_rule(rules->debug_frame, image, address, arena);
+    if (!symbols_find(&rules->debug_ranges, address))
+        return NULL;
+    AUTO_FREE Dwarf_Frame *frame = find_frame(rules->debug_frame, address);
+    if (!frame)
+        note_unreadable(notes, image, DAMAGED_DEBUG_FRAME);
+    return frame ? read_rule(frame, image, arena) : NULL;
 }
 
 static bool needs_libraries(const struct image *image)
@@ -152,6 +184,7 @@ const struct frame_rule *rules_by_convention(const struct image *image, uint64_t
 void rules_free(struct rules *rules)
 {
     dwarf_cfi_end(rules->eh_frame);
-    dwarf_end(rules->dwarf);
+    debug_sections_close(&rules->sections);
+    vector_free(&rules->debug_ranges);
     *rules = (struct rules){0};
 }

@@ -7,7 +7,9 @@
 #pragma once
 
 #include "base/arena.h"
-#include "binary/image.h"
+#include "base/notes.h"
+#include "binary/debug_sections.h"
+#include "binary/symbols.h"
 
 /* DWARF numbers the general registers and the return address below this, on the machines we unwind. */
 #define RULES_REGISTERS 17
@@ -43,14 +45,15 @@ struct frame_rule {
 struct rules {
     bool tried_eh_frame, tried_debug_frame;
     Dwarf_CFI *eh_frame, *debug_frame;
-    Dwarf *dwarf;
+    struct debug_sections sections;
+    symbol_table debug_ranges; /* what .debug_frame covers */
 };
 
 /* Each returns a rule in the arena, or NULL. Pass the same image every time. */
 const struct frame_rule *rules_from_eh_frame(struct rules *rules, struct image *image, uint64_t address,
                                              struct arena *arena);
 const struct frame_rule *rules_from_debug_frame(struct rules *rules, struct image *image, uint64_t address,
-                                                struct arena *arena);
+                                                struct arena *arena, struct notes *notes);
 
 /* A rule for code that has none but whose frame is known anyway: a stub, or the entry point. */
 const struct frame_rule *rules_by_convention(const struct image *image, uint64_t address,

@@ -3,6 +3,7 @@
 #include "base/map.h"
 
 #include <dwarf.h>
+#include <elfutils/libdw.h>
 
 #define ENCODING_FORMAT 0x0f
 #define ENCODING_BASE 0x70
@@ -40,17 +41,18 @@ static unsigned address_encoding(const Dwarf_CIE *common, bool is_64_bit)
     return DW_EH_PE_absptr;
 }
 
-void unwind_ranges_read(const struct image *image, symbol_table *out)
+/* `address` is the section's. Returns whether all of it could be read. */
+static bool read_ranges(const struct image *image, struct bytes section, bool is_eh_frame, uint64_t address,
+                        symbol_table *out)
 {
-    GElf_Shdr header;
-    Elf_Scn *section = image_section(image, ".eh_frame", &header);
-    Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
-    if (!data || !data->d_buf)
-        return;
+    Elf_Data data = {
+        .d_buf = (void *)section.data, .d_type = ELF_T_BYTE, .d_version = EV_CURRENT, .d_size = section.size};
     bool is_64_bit = image->header.e_ident[EI_CLASS] == ELFCLASS64;
     struct map encodings = {0}; /* by the header's offset, plus one so that none is NULL */
     Dwarf_CFI_Entry entry;
-    for (Dwarf_Off at = 0, next; dwarf_next_cfi(image->header.e_ident, data, true, at, &next, &entry) == 0;
+    Dwarf_Off at = 0;
+    bool is_whole = true;
+    for (Dwarf_Off next; dwarf_next_cfi(image->header.e_ident, &data, is_eh_frame, at, &next, &entry) == 0;
          at = next) {
         if (dwarf_cfi_cie_p(&entry)) {
             map_put(&encodings, at, (void *)(uintptr_t)(address_encoding(&entry.cie, is_64_bit) + 1));
@@ -60,8 +62,9 @@ void unwind_ranges_read(const struct image *image, symbol_table *out)
         struct cursor in = cursor_over(bytes_of(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start)));
         uint64_t start = read_encoded(&in, encoding, is_64_bit),
                  size = read_encoded(&in, encoding, is_64_bit);
+        is_whole &= !cursor_overran(&in);
         if ((encoding & ENCODING_BASE) == DW_EH_PE_pcrel)
-            start += header.sh_addr + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf);
+            start += address + (uint64_t)(entry.fde.start - section.data);
         else if (encoding & ENCODING_BASE)
             continue;
         if (!cursor_overran(&in) && size)
@@ -70,4 +73,19 @@ void unwind_ranges_read(const struct image *image, symbol_table *out)
     }
     map_free(&encodings);
     symbols_finish(out);
+    /* A length of zero may end the table. */
+    return is_whole && at + sizeof(uint32_t) >= section.size;
+}
+
+void unwind_ranges_read(const struct image *image, symbol_table *out)
+{
+    GElf_Shdr header;
+    struct bytes section = image_section_bytes(image, ".eh_frame");
+    if (section.size && image_section(image, ".eh_frame", &header))
+        read_ranges(image, section, true, header.sh_addr, out);
+}
+
+bool unwind_ranges_read_debug(const struct image *image, struct bytes debug_frame, symbol_table *out)
+{
+    return read_ranges(image, debug_frame, false, 0, out);
 }

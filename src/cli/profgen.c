@@ -267,6 +267,7 @@ static int run(struct profgen *profgen)
     for (size_t i = 0; ready && i < profgen->subjects.count; i++)
         if (!make_profile(profgen, i, &err))
             status = console_fail(&err);
+    console_notes(&profgen->notes, true);
     collector_close(&profgen->collector);
     return status;
 }

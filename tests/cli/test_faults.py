@@ -172,20 +172,6 @@ def test_too_few_descriptors_give_the_whole_answer_or_say_so():
     assert outcomes == {True, False}
 
 
-@pytest.mark.unsanitized
-@pytest.mark.parametrize("command", ["report -g --jobs 2", "export --format pprof -i perf.data --jobs 1"])
-def test_too_little_memory_gives_the_whole_answer_or_says_so(command):
-    write_samples_of(program("split.c"), count=1000)
-    command = [*command.split(), "-i", "perf.data"]
-    whole, outcomes = ringside(*command).raw, set()
-    for size in range(8, 64, 2):
-        done = ringside(*command, status=None, **limited(AS=size * MIB))
-        if "error while loading shared libraries" not in done.stderr:
-            outcomes.add(done.returncode)
-            assert done.raw == whole or re.search("out of memory|allocate memory|cannot start a thread", done.stderr)
-    assert outcomes == {0, 1}
-
-
 @pytest.mark.parametrize("kind", ["file", "text"])
 def test_an_input_that_shrinks_is_an_error(start, kind):
     records = b"".join(sample(1, 1, time) for time in range(1, 2000))

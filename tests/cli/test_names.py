@@ -221,17 +221,18 @@ def test_two_libraries_at_one_address_are_told_apart(recorder):
 
 @pytest.mark.parametrize("recorder", ["ringside", "perf"])
 def test_a_low_descriptor_limit_costs_no_names(recorder):
-    library = program("plugin.c", "-shared", "-fPIC")
-    command = [program("host.c"), "keep", 4, *(own_copy(library, f"lib{i}.so") for i in range(60))]
+    """Each library takes a page fault and every fault is a sample, so none can be missed as a tick can."""
+    library = program("toucher.c", "-shared", "-fPIC")
+    libraries = [own_copy(library, f"lib{i}.so") for i in range(60)]
+    command = ["-e", "page-faults:u", "-c", 1, "--call-graph", "fp", "--", program("host.c"), "keep", 0, *libraries]
     if recorder == "perf":
-        perf_record("-N", "--", *command)
+        perf_record("-N", *command)
     else:
-        run("prlimit", f"--nofile={16 + 4 * os.cpu_count()}", "ringside", "record", "--", *command)
+        run("prlimit", f"--nofile={16 + 4 * os.cpu_count()}", "ringside", "record", *command)
     text = run("prlimit", "--nofile=16", "ringside", "report", "--no-children", "--sort", "dso,srcline,sym").stdout
     assert text == ringside("report", "--no-children", "--sort", "dso,srcline,sym").stdout
-    # A stall of the machine can leave a library without a sample, but not without a name.
-    assert len(set(re.findall(r"(lib\d+).so +spin.h:\d+ +\[.\] work", text))) > 50
-    assert not re.search(r"lib\d+.so .*\[.\] (0x|lib\d+.so\+)", text)
+    named = re.findall(r"(lib\d+.so) +toucher.c:\d+ +\[.\] touch\b", text)
+    assert sorted(named) == sorted(path.name for path in libraries)
 
 
 def test_paths_that_are_not_regular_files_are_never_opened():
