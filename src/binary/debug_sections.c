@@ -33,8 +33,8 @@ static bool read_stored(const struct image *image, Elf_Scn *section, const GElf_
 {
     if (!range_within(header->sh_offset, header->sh_size, image->size))
         return error_set(err, "%s runs past the end of the file", name);
-    struct bytes whole = bytes_of(image->data + header->sh_offset, header->sh_size);
-    struct cursor in = cursor_over(whole);
+    struct cursor in = cursor_over(bytes_of(image->data + header->sh_offset, header->sh_size));
+    struct bytes whole = bytes_of(in.at, cursor_left(&in));
     *out = (struct stored){section, name, COMPRESSION_NONE, .size = whole.size};
     if (header->sh_flags & SHF_COMPRESSED) {
         GElf_Chdr compression;

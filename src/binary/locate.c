@@ -39,13 +39,13 @@ static void note_unused(const struct object *object, const char *path, const cha
 /* Takes over `path`, which may be NULL. Most places that are tried hold nothing, and that gets no note. */
 static struct image *open_with_id(const struct object *object, char *path, const struct build_id *id)
 {
-    AUTO_FREE char *owned = path;
     if (!path)
         return NULL;
     struct error why;
     struct image *image = open_or_explain(path, &why);
     if (!image && (why.code == ENOMEM || why.code == EMFILE || why.code == ENFILE || why.code == ENOEXEC))
         note_unused(object, path, why.message);
+    free(path);
     if (image && build_id_equal(&image->build_id, id))
         return image;
     image_close(image);
