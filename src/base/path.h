@@ -29,7 +29,7 @@ bool path_check_file(const struct path *path, struct error *err);
 /* Makes it the path that its name finally leads to, unless we are root or that is a descriptor. */
 bool path_follow_links(struct path *path, struct error *err);
 
-/* Whether it stands for a descriptor, as /dev/stderr and /dev/fd/3 do. */
+/* Whether it stands for a descriptor, as /dev/stdout and /dev/fd/3 do. */
 bool path_is_descriptor(const struct path *path);
 
 /* Whether the name is a link that must not be followed. */

@@ -21,10 +21,7 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    last_cases = {item.function: item for item in items}
     for item in items:
-        if item.get_closest_marker("repetitive") and item is not last_cases[item.function]:
-            item.add_marker("slow")
         if item.get_closest_marker("statistical"):
             item.add_marker(pytest.mark.flaky(reruns=1))
         if item.get_closest_marker("unsanitized") and library.sanitizer_flags():

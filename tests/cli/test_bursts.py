@@ -65,7 +65,6 @@ def assert_known_odds(calls):
         assert calls[name] / calls["every"] == pytest.approx(odds, abs=5 * error + 0.002), name
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("habit", [[], ["clock"], ["call"]], ids=["alone", "clock", "call"])
 def test_branches_have_their_known_odds(habit):
     run(*AS_USER, *RECORD, "--burst-share", "50", "--", odds_program(), 8_000_000, *habit)
@@ -132,7 +131,6 @@ def test_llvm_profgen_finds_the_odds():
     assert_known_odds({name: int(count) for name, count in heads})
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize(
     "habit",
     [

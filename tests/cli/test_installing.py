@@ -3,11 +3,8 @@
 import re
 from pathlib import Path
 
-import pytest
 from library import BUILD
 from tools import ROOT, need, program, run
-
-pytestmark = pytest.mark.slow
 
 
 def assert_works(prefix):

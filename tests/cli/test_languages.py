@@ -48,7 +48,6 @@ def test_node_is_named_from_its_map_which_the_recording_outlives():
     assert share(folded(), r"^node;_start;.*churnNumbers [^;]*hot.js[^;]*$") > 0.5
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("recorder, flags", [(record, []), (perf_record, ["-k", "mono"]), (perf_record, [])])
 def test_node_is_named_from_its_jitdump(recorder, flags):
     need("node")

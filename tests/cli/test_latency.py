@@ -179,7 +179,6 @@ def test_a_command_that_cannot_run_leaves_the_output_as_it_was():
     assert os.listdir() == ["slow.data"] and Path("slow.data").read_text() == "precious"
 
 
-@pytest.mark.repetitive
 @needs_root
 @pytest.mark.parametrize(
     "name, calls, abandoned, naps",

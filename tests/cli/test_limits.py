@@ -41,7 +41,6 @@ def read(text, way, *command, status=0):
     return ringside(*command, "-i", "text", status=status)
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("way, before, after", [("gzip", 1, 0), ("pipe", 0, 1), ("file", 1, 1)])
 @pytest.mark.parametrize("kind", TEXTS)
 def test_the_size_of_a_sample(kind, way, before, after):

@@ -32,7 +32,6 @@ def script(fields):
     return "".join(ringside("script", "-G", "-F", fields, "-i", path).stdout for path in Path().glob("perf.data*"))
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize(
     "flags", ["--overwrite", "--switch-output", "--switch-output=2s", "--last 1h --max-memory 16M --embed-lines"]
 )
@@ -47,7 +46,6 @@ def test_unloaded_plugins_leave_only_their_names(flags):
         assert len(re.findall(r"spin\.h:\d+", script("ip,srcline"))) > PLUGINS
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("command", ["top --stdio", "latency span"])
 def test_other_commands_forget_unloaded_plugins_too(command):
     memory, mappings, descriptors = growth(command, "", "plugins", PLUGINS, plugin(), "own", 1500)

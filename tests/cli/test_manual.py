@@ -12,7 +12,6 @@ import tools
 from library import traced_program
 from tools import IS_ROOT, ROOT, need, record, ringside, run, wait_until
 
-pytestmark = pytest.mark.slow
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = re.findall(r'(?m)^    \{"(\w+)", \w+_main', (ROOT / "src" / "cli" / "main.c").read_text())
 RECORDINGS = "perf other before after main branch recordings/a recordings/b".split()

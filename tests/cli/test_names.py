@@ -29,7 +29,6 @@ def record_without_names(binary):
     perf_record("-N", "-e", "cpu-clock:u", "--call-graph", "dwarf,4096", "-F", 500, "--", binary, 100)
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize(
     "compiler, flags",
     [("gcc", flags) for flags in ["-no-pie", "-static", "-static-pie", "-fuse-ld=gold", "-gdwarf-4", "-gz", "-flto"]]
@@ -133,7 +132,6 @@ def test_debuginfod_is_used_only_when_asked(monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("flags", ["", "-o -"])
 @pytest.mark.parametrize("build", [(), ("-Wl,--build-id=none",)])
 @pytest.mark.parametrize("in_place", [False, True])
@@ -150,7 +148,6 @@ def test_a_rebuilt_binary_is_never_used(flags, build, in_place):
     assert not re.search("impostor|render", report.stdout) and re.search("split: no names: ", report.stderr)
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("flags", ["", "-z", "--threads", "-o -", "--call-graph fp", "-d"])
 def test_a_recording_stands_alone(flags):
     binary = own_copy(program("awkward.c"))
@@ -284,7 +281,6 @@ def test_a_kernel_image_and_a_module_file_give_names():
     assert any(row.startswith("plugin.c:") for row in counts("srcline", "--vmlinux", image))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("compiler, flags", [("g++", []), ("clang++-19", ["-fpseudo-probe-for-profiling"])])
 def test_inline_stacks_and_lines_agree_with_llvm_symbolizer(compiler, flags):
     need("llvm-symbolizer-19")

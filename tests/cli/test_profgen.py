@@ -42,7 +42,6 @@ def as_text(path):
     return run("llvm-profdata-19", "merge", "--sample", "--text", path, "-o", "-").stdout
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("build", [*BUILDS, "gcc"])
 def test_profiles_equal_llvm_profgens(build):
     binary = built(build)
@@ -70,7 +69,6 @@ def flat_text(binary):
     return "flat.txt"
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("build", ["c", "c-probes"])
 def test_each_option_does_what_llvm_profgens_does(build):
     binary = built(build)
@@ -92,7 +90,6 @@ def test_a_tail_calls_frame_is_put_back():
     assert any(re.search(r"step:\d+ @ by_tail_call:\d+ @ often\]", name) for name in contexts)
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("build", ["c", "c-probes"])
 @pytest.mark.parametrize("options", [["--ignore-stack-samples"], PASSES_OFF, []])
 def test_llvm_reads_extbinary_and_clang_uses_it(build, options):

@@ -137,7 +137,6 @@ def test_a_recording_follows_each_process(app):
     assert heads(profgen(app, "--pid", 8).stdout) == {"often": 1}
 
 
-@pytest.mark.slow
 @pytest.mark.threaded
 def test_text_in_any_dress_and_on_any_number_of_threads_gives_the_recordings_profile():
     binary = program("optimisable.c")

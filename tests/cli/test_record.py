@@ -43,7 +43,6 @@ def test_a_known_split_is_reported_with_whole_stacks():
     assert os.stat("perf.data").st_size / samples() < 400
 
 
-@pytest.mark.repetitive
 @pytest.mark.threaded
 @pytest.mark.parametrize(
     "flags",
@@ -64,7 +63,6 @@ def test_perf_reads_every_kind_of_file_with_the_same_count(flags):
     assert share(folded(), "parse") > 0.5
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize(
     "flags, expected",
     [("", 400), ("-F 250", 100), ("-c 500000", 800), ("-F 250 -e cpu-clock/freq=2000/", 800), ("-m 16 -F 250", 100)],
@@ -195,7 +193,6 @@ def test_a_signal_ends_the_command_and_completes_the_file(start, send, number):
     assert ringside("report").stderr == "" and samples() == perf_samples()
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("flags", ["", "-z", "--threads", "--call-graph dwarf"])
 def test_a_killed_recorder_leaves_what_it_flushed(start, flags):
     recorder = start("ringside", "record", *flags.split(), "--", program("split.c"), 60000)

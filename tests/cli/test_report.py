@@ -22,7 +22,6 @@ def on_stacks(*arguments):
     return [line.rstrip() for line in lines if not line.startswith("#")]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "-g", "-g -z", "-g --threads", "--call-graph dwarf", "-g -o -"])
 def test_counts_equal_perfs_on_its_files(flags):
     busy = f"{program('split.c', *FRAME_POINTERS)} & {program('library_user.cpp', compiler='g++')}; wait"

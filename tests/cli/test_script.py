@@ -18,7 +18,6 @@ def assert_same_as_perf(flags):
     assert ours.splitlines() == theirs.splitlines() != []
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize(
     "flags",
     ["", "-G", "--ns", "-F +pid", "-F -period,-dso", "-F comm,pid,cpu,time", "-F ip,sym", "-F tid,event,ip,dso"]
@@ -84,7 +83,6 @@ FIELD_SETS += ["-F comm,tid,ip,sym,dso", "-F comm,ip,sym", "-F +srcline", SHOW_A
 FIELD_SETS += ["-G", "-G -F -time", "-G -F comm,pid,tid,ip,sym", "-G -F +srcline"]
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("name", ["[ET_NET 0]", "pool: 12 b", "dd"])
 def test_perfs_text_gives_the_profile_that_its_file_gives(name):
     command = [program("crowd.c", *FRAME_POINTERS), 2, name]

@@ -17,7 +17,6 @@ KINDS = {
 }
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "compiler, flags", [("gcc", ()), ("gcc", ("-O0",)), ("clang-19", ("-fuse-ld=lld",))], ids=["gcc", "O0", "lld"]

@@ -20,7 +20,6 @@ def test_threads_and_children_are_followed_unless_told_not_to():
     assert "awkward" not in counts("comm")
 
 
-@pytest.mark.repetitive
 @pytest.mark.parametrize("prefix", [[], AS_USER], ids=["self", "user"])
 def test_attaching_finds_all_200_threads_and_ends_with_them(start, prefix):
     crowd = start(*prefix, program("crowd.c"), 200)
