@@ -16,7 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = re.findall(r'(?m)^    \{"(\w+)", \w+_main', (ROOT / "src" / "cli" / "main.c").read_text())
 RECORDINGS = "perf other before after main branch recordings/a recordings/b".split()
 # Other tests build and install, and these tools are not needed otherwise.
-NOT_RUN = r"^(make|cc|git|sudo (apt|make)|duckdb|go|kill)\b"
+NOT_RUN = r"^(make|scripts|cc|git|sudo (apt|make)|duckdb|go|kill)\b"
 WHOLE_MACHINE = r"^sudo .*( -a\b|top *(#|$)|perf sched)"
 
 
