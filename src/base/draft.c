@@ -88,7 +88,8 @@ bool draft_rename(struct draft *draft)
     return true;
 }
 
-/* Whether the failure is of the kind that leaves the file itself writable, as in a folder that is not ours.
+/*
+ * Whether the failure is of the kind that leaves the file itself writable, as in a folder that is not ours.
  */
 static bool only_the_name_is_fixed(int code)
 {

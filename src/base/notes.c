@@ -3,27 +3,27 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void notes_add(struct notes *notes, const char *format, ...)
+void warnings_add(struct warnings *warnings, const char *format, ...)
 {
     char text[2048];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    WITH_LOCK(&notes->lock);
-    table_intern_text(&notes->texts, text, strlen(text));
+    WITH_LOCK(&warnings->lock);
+    table_intern_text(&warnings->texts, text, strlen(text));
 }
 
-void notes_take(struct notes *notes, string_vector *out)
+void warnings_take(struct warnings *warnings, string_vector *out)
 {
-    WITH_LOCK(&notes->lock);
-    for (size_t i = 0; i < table_count(&notes->texts); i++)
-        vector_push(out, memory_string(table_key(&notes->texts, table_at(&notes->texts, i))));
+    WITH_LOCK(&warnings->lock);
+    for (size_t i = 0; i < table_count(&warnings->texts); i++)
+        vector_push(out, memory_string(table_key(&warnings->texts, table_at(&warnings->texts, i))));
     string_vector_sort(out);
-    table_free(&notes->texts);
+    table_free(&warnings->texts);
 }
 
-void notes_free(struct notes *notes)
+void warnings_free(struct warnings *warnings)
 {
-    table_free(&notes->texts);
+    table_free(&warnings->texts);
 }

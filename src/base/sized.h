@@ -1,5 +1,7 @@
-/* Structs that start with their own size, so that callers built against any version of a header can pass
- * them. */
+/*
+ * Structs that start with their own size, so that callers built against any version of a header can pass
+ * them.
+ */
 #pragma once
 
 #include "base/macros.h"

@@ -6,7 +6,7 @@
 
 #define LONGEST_WORD 127
 #define SHORTEST_PREFIX 3
-#define MOST_EDITS 3
+#define MAX_EDITS 3
 
 static bool is_same_letter(char a, char b)
 {
@@ -39,7 +39,7 @@ void spelling_consider(struct spelling *spelling, const char *candidate)
         return;
     size_t distance = count_edits(spelling->typed, typed, candidate, length);
     bool is_prefix = typed >= SHORTEST_PREFIX && strncasecmp(spelling->typed, candidate, typed) == 0;
-    bool is_near = is_prefix || distance <= MIN((MAX(typed, length) + 1) / 3, MOST_EDITS);
+    bool is_near = is_prefix || distance <= MIN((MAX(typed, length) + 1) / 3, MAX_EDITS);
     if (is_near && (!spelling->nearest || distance < spelling->distance))
         *spelling = (struct spelling){spelling->typed, candidate, distance};
 }

@@ -37,8 +37,10 @@ void *table_find(const struct table *table, const void *key, size_t size);
 /* Returns the table's own copy of the text, as a string. */
 const char *table_intern_text(struct table *table, const char *text, size_t length);
 
-/* For callers that work on several keys at once: these start to fetch the slot for a hash, and then its
- * entry. */
+/*
+ * For callers that work on several keys at once: these start to fetch the slot for a hash, and then its
+ * entry.
+ */
 void table_prefetch(const struct table *table, uint64_t hash);
 void table_prefetch_entry(const struct table *table, uint64_t hash);
 

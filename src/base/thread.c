@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define STACK_SIZE (8 * MIB)
-#define MOST_CPUS 8192
+#define MAX_CPUS 8192
 
 /* About what it costs to put a virtual CPU to sleep and wake it again. */
 #define LONGEST_SPIN_NS 200000
@@ -39,7 +39,7 @@ pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex)
 
 unsigned thread_usable_cpus(void)
 {
-    cpu_set_t sets[MOST_CPUS / CPU_SETSIZE];
+    cpu_set_t sets[MAX_CPUS / CPU_SETSIZE];
     long count = sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets)
                                                               : sysconf(_SC_NPROCESSORS_ONLN);
     return (unsigned)MAX(count, 1);

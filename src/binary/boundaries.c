@@ -6,9 +6,9 @@
 #include <inttypes.h>
 
 /* Each probe takes the kernel some milliseconds to set. */
-#define MOST_BOUNDARIES 1024
-#define MOST_FOLLOWED 48
-#define MOST_RESUMPTIONS 128
+#define MAX_BOUNDARIES 1024
+#define MAX_FOLLOWED 48
+#define MAX_RESUMPTIONS 128
 
 #define CALL_SIZE 5
 
@@ -29,7 +29,7 @@ struct search {
     struct program_file *home;
     VECTOR(struct entry) entries;
     VECTOR(struct body) bodies;
-    size_t most_bodies;
+    size_t max_bodies;
     boundary_vector *found;
     bool escapes;
 };
@@ -64,7 +64,7 @@ static bool add_body(struct search *search, struct program_file *file, uint64_t 
         if (body->file == file && address >= body->start && address < body->end)
             return true;
     const struct symbol *code = program_code_around(file, address);
-    if (!code || search->bodies.count >= search->most_bodies)
+    if (!code || search->bodies.count >= search->max_bodies)
         return false;
     vector_push(&search->bodies, (struct body){file, code->start, code->end});
     return true;
@@ -188,7 +188,7 @@ static void mark_resumptions(struct search *search, struct program_file *file)
     vector_each (segment, &file->image->segments)
         if (targets.count && file->image->header.e_ident[EI_CLASS] == ELFCLASS64)
             find_calls(file, segment->p_vaddr, segment->p_vaddr + segment->p_filesz, &targets, &calls);
-    for (size_t i = 0; i < MIN(calls.count, MOST_RESUMPTIONS); i++)
+    for (size_t i = 0; i < MIN(calls.count, MAX_RESUMPTIONS); i++)
         mark(search, file, calls.items[i] + CALL_SIZE, BOUNDARY_RESUME);
     vector_free(&targets);
     vector_free(&calls);
@@ -255,16 +255,16 @@ bool boundaries_find(struct program *program, const char *name, boundary_vector 
 {
     piece_vector pieces = {0};
     struct search search = {program, program_find(program, name, &pieces, err), .found = out};
-    search.most_bodies = pieces.count + MOST_FOLLOWED;
+    search.max_bodies = pieces.count + MAX_FOLLOWED;
     bool fine = search.home && add_pieces(&search, &pieces, err);
     for (size_t i = 0; fine && i < search.bodies.count; i++)
         fine = scan_body(&search, search.bodies.items[i], err);
     vector_each (file, &program->files)
         if (fine && search.escapes && (*file)->is_read)
             mark_resumptions(&search, *file);
-    if (fine && out->count > MOST_BOUNDARIES)
+    if (fine && out->count > MAX_BOUNDARIES)
         fine = error_set(err, "it needs %zu probes, and the limit is %d; name one overload or instance",
-                         out->count, MOST_BOUNDARIES);
+                         out->count, MAX_BOUNDARIES);
     vector_free(&pieces);
     vector_free(&search.entries);
     vector_free(&search.bodies);

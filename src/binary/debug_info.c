@@ -26,7 +26,7 @@ struct range {
 typedef VECTOR(struct range) range_vector;
 
 /* A function, or a call that was inlined into the scope `parent`. */
-struct scope {
+struct die_scope {
     Dwarf_Die entry;
     uint32_t parent;
     bool described; /* the rest is known */
@@ -40,13 +40,13 @@ struct unit {
     Dwarf *dwo; /* once it is open; libdw owns it */
     char *dwo_path;
     struct line_table lines;
-    VECTOR(struct scope) scopes;
+    VECTOR(struct die_scope) scopes;
     range_vector ranges;
 };
 
 struct debug_info {
     const struct image *image;
-    struct notes *notes;
+    struct warnings *warnings;
     bool is_damaged; /* and that has been said */
     struct debug_sections own, shared;
     struct line_sections line_sections;
@@ -73,8 +73,8 @@ static void note_damage(struct debug_info *info, Dwarf_Die *entry, const char *c
     info->is_damaged = true;
     AUTO_FREE char *place =
         entry ? memory_format("the entry at %#" PRIx64, dwarf_dieoffset(entry)) : memory_string("a unit");
-    notes_add(
-        info->notes,
+    warnings_add(
+        info->warnings,
         "%s: some lines or inline frames are missing, since %s of its debug information cannot be read: %s",
         entry ? path_of(info, entry) : info->image->path, place, cause);
 }
@@ -143,7 +143,7 @@ static uint32_t add_scope(struct debug_info *info, struct unit *unit, Dwarf_Die 
     /* An inlined call with no code of its own can still be the parent of one that has. */
     if (!has_code && !inlined)
         return parent;
-    vector_push(&unit->scopes, (struct scope){*entry, inlined ? parent : NO_SCOPE});
+    vector_push(&unit->scopes, (struct die_scope){*entry, inlined ? parent : NO_SCOPE});
     return scope;
 }
 
@@ -184,7 +184,8 @@ static bool follow_reference(const struct debug_info *info, Dwarf_Attribute *ref
     return info->shared.dwarf && dwarf_offdie(info->shared.dwarf, offset, out);
 }
 
-/* dwarf_attr_integrate() does this too, but opens a split unit's file if a reference leads to its skeleton.
+/*
+ * dwarf_attr_integrate() does this too, but opens a split unit's file if a reference leads to its skeleton.
  */
 static Dwarf_Attribute *inherited_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name,
                                             Dwarf_Attribute *out)
@@ -256,15 +257,16 @@ static void note_missing_dwo(const struct debug_info *info, const char *path, in
     AUTO_FREE char *package = memory_format("%s.dwp", info->image->path);
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, package, 0, NULL);
     if (fd >= 0)
-        notes_add(info->notes,
-                  "%s: .dwp files cannot be read, so inline frames are missing; keep the .dwo files",
-                  package);
+        warnings_add(info->warnings,
+                     "%s: .dwp files cannot be read, so inline frames are missing; keep the .dwo files",
+                     package);
     else if (why == ENOENT || why == EINVAL || why == ENOEXEC)
-        notes_add(info->notes, "%s: inline frames are missing, since %s is missing or is not an ELF file",
-                  info->image->path, path);
+        warnings_add(info->warnings,
+                     "%s: inline frames are missing, since %s is missing or is not an ELF file",
+                     info->image->path, path);
     else
-        notes_add(info->notes, "%s: inline frames are missing, since %s cannot be opened: %s",
-                  info->image->path, path, strerror(why));
+        warnings_add(info->warnings, "%s: inline frames are missing, since %s cannot be opened: %s",
+                     info->image->path, path, strerror(why));
 }
 
 /* libdw would open whatever is at the path, even a FIFO. So it is asked only once we have the file open. */
@@ -296,7 +298,7 @@ static bool open_split_unit(struct debug_info *info, struct unit *unit, Dwarf_Di
     bool is_linked = link_dwo(unit, dwo, root, &err);
     image_close(dwo);
     if (!is_linked) {
-        notes_add(info->notes, "%s: inline frames are missing, since %s", path, err.message);
+        warnings_add(info->warnings, "%s: inline frames are missing, since %s", path, err.message);
         return false;
     }
     unit->dwo = dwarf_cu_getdwarf(root->cu);
@@ -379,7 +381,7 @@ static void index_units(struct debug_info *info)
         note_damage(info, NULL, "its length is wrong");
 }
 
-static bool open_sections(struct debug_sections *sections, struct image *image, struct notes *notes)
+static bool open_sections(struct debug_sections *sections, struct image *image, struct warnings *warnings)
 {
     static const char *const needed[] = {
         ".debug_info", ".debug_abbrev",      ".debug_addr",   ".debug_line",     ".debug_line_str",
@@ -387,21 +389,21 @@ static bool open_sections(struct debug_sections *sections, struct image *image, 
     struct error err;
     if (debug_sections_open(sections, image, needed, &err))
         return true;
-    notes_add(notes, "%s: cannot read its debug information: %s", image->path, err.message);
+    warnings_add(warnings, "%s: cannot read its debug information: %s", image->path, err.message);
     return false;
 }
 
-struct debug_info *debug_info_open(struct image *image, struct image *shared, struct notes *notes)
+struct debug_info *debug_info_open(struct image *image, struct image *shared, struct warnings *warnings)
 {
     struct debug_sections own;
-    if (!open_sections(&own, image, notes))
+    if (!open_sections(&own, image, warnings))
         return NULL;
     struct debug_info *info = memory_new(struct debug_info);
-    *info = (struct debug_info){.image = image, .notes = notes, .own = own};
+    *info = (struct debug_info){.image = image, .warnings = warnings, .own = own};
     info->line_sections = (struct line_sections){debug_sections_bytes(&own, ".debug_line"),
                                                  debug_sections_bytes(&own, ".debug_line_str"),
                                                  debug_sections_bytes(&own, ".debug_str")};
-    if (shared && open_sections(&info->shared, shared, notes))
+    if (shared && open_sections(&info->shared, shared, warnings))
         dwarf_setalt(own.dwarf, info->shared.dwarf);
     index_units(info);
     return info;
@@ -446,8 +448,8 @@ static const char *function_name(struct debug_info *info, Dwarf_Die *entry, stru
 
 static void note_damaged_lines(const struct debug_info *info)
 {
-    notes_add(info->notes, "%s: some lines are missing, since its line tables are damaged",
-              info->image->path);
+    warnings_add(info->warnings, "%s: some lines are missing, since its line tables are damaged",
+                 info->image->path);
 }
 
 static const struct line_table *lines_of(struct debug_info *info, struct unit *unit)
@@ -533,7 +535,7 @@ const struct source_chain *debug_info_source(struct debug_info *info, uint64_t a
     return source;
 }
 
-static const struct scope *describe_scope(struct debug_info *info, struct scope *scope)
+static const struct die_scope *describe_scope(struct debug_info *info, struct die_scope *scope)
 {
     if (scope->described)
         return scope;
@@ -561,7 +563,7 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_v
     const struct line_row *row = line_table_find(lines_of(info, unit), address);
     uint32_t line = row ? row->line : 0, discriminator = row ? row->discriminator : 0;
     for (; at != NO_SCOPE; at = unit->scopes.items[at].parent) {
-        const struct scope *scope = describe_scope(info, &unit->scopes.items[at]);
+        const struct die_scope *scope = describe_scope(info, &unit->scopes.items[at]);
         vector_push(out, (struct source_frame){scope->name, line, scope->first_line, discriminator});
         line = scope->call_line;
         discriminator = scope->call_discriminator;
@@ -576,7 +578,7 @@ void debug_info_each_function(struct debug_info *info,
     vector_each (unit, &info->units) {
         walk_unit(info, unit);
         vector_each (range, &unit->ranges) {
-            struct scope *scope = &unit->scopes.items[range->owner];
+            struct die_scope *scope = &unit->scopes.items[range->owner];
             if (scope->parent == NO_SCOPE && describe_scope(info, scope)->name)
                 visit(context, &(struct source_frame){scope->name, .first_line = scope->first_line},
                       range->start, range->end);

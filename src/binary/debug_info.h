@@ -26,7 +26,7 @@ struct source_chain {
 struct debug_info;
 
 /* `shared` is the file that dwz moved common parts to, or NULL. Both must outlive the result. */
-struct debug_info *debug_info_open(struct image *image, struct image *shared, struct notes *notes);
+struct debug_info *debug_info_open(struct image *image, struct image *shared, struct warnings *warnings);
 void debug_info_close(struct debug_info *info);
 
 /* Returns the source in the arena, or NULL if the address has none. */

@@ -11,20 +11,20 @@
 /* Back references let a short name expand without bound. */
 #define LONGEST_RESULT (1 * MIB)
 
-struct output {
+struct demangled {
     struct buffer text;
     jmp_buf too_long;
 };
 
 static void collect(const char *piece, size_t length, void *context)
 {
-    struct output *out = context;
+    struct demangled *out = context;
     if (out->text.size + length > LONGEST_RESULT)
         longjmp(out->too_long, 1);
     buffer_add(&out->text, piece, length);
 }
 
-static bool run_demanglers(const char *mangled, struct output *out)
+static bool run_demanglers(const char *mangled, struct demangled *out)
 {
     if (setjmp(out->too_long))
         return false;
@@ -42,7 +42,7 @@ const char *demangle(const char *name, struct arena *arena)
         return arena_string(arena, name);
     const char *suffix = strchrnul(name, '@'); /* a version, or "@plt" */
     AUTO_FREE char *mangled = memory_format("%.*s", (int)(suffix - name), name);
-    struct output out = {0};
+    struct demangled out = {0};
     bool done = run_demanglers(mangled, &out);
     buffer_text(&out.text, suffix);
     const char *result = arena_string(arena, done ? buffer_terminate(&out.text) : name);

@@ -20,34 +20,34 @@ struct candidate {
 typedef VECTOR(struct candidate) candidate_vector;
 
 /* One symbol table, opened for reading. */
-struct listing {
+struct symbol_listing {
     Elf_Data *entries;
     struct bytes names;
     size_t count;
 };
 
-static struct listing open_listing(const struct image *image, Elf_Scn *section)
+static struct symbol_listing open_listing(const struct image *image, Elf_Scn *section)
 {
     GElf_Shdr header;
     if (!section || !gelf_getshdr(section, &header))
-        return (struct listing){0};
+        return (struct symbol_listing){0};
     Elf_Data *entries = elf_getdata(section, NULL),
              *names = elf_getdata(elf_getscn(image->elf, header.sh_link), NULL);
     if (!entries || !names || !names->d_buf || !names->d_size ||
         ((const char *)names->d_buf)[names->d_size - 1])
-        return (struct listing){0};
-    return (struct listing){entries, bytes_of(names->d_buf, names->d_size),
-                            entries->d_size / gelf_fsize(image->elf, ELF_T_SYM, 1, EV_CURRENT)};
+        return (struct symbol_listing){0};
+    return (struct symbol_listing){entries, bytes_of(names->d_buf, names->d_size),
+                                   entries->d_size / gelf_fsize(image->elf, ELF_T_SYM, 1, EV_CURRENT)};
 }
 
-static struct listing find_listing(const struct image *image, const char *name)
+static struct symbol_listing find_listing(const struct image *image, const char *name)
 {
     GElf_Shdr header;
     return open_listing(image, image_section(image, name, &header));
 }
 
 /* Returns the symbol's name, or NULL if it has none. */
-static const char *listing_get(const struct listing *listing, size_t index, GElf_Sym *symbol)
+static const char *listing_get(const struct symbol_listing *listing, size_t index, GElf_Sym *symbol)
 {
     if (index >= listing->count || !gelf_getsym(listing->entries, (int)index, symbol) ||
         symbol->st_name >= listing->names.size || !listing->names.data[symbol->st_name])
@@ -87,7 +87,7 @@ static bool names_code_or_data(const GElf_Sym *symbol, const char *name, const G
 }
 
 /* With `copies`, the names outlive the image. */
-static void gather(const struct image *image, struct listing listing, candidate_vector *out,
+static void gather(const struct image *image, struct symbol_listing listing, candidate_vector *out,
                    struct arena *copies)
 {
     u64_vector bases = {0};
@@ -135,7 +135,7 @@ static struct image *unpack_mini_debug_info(struct bytes packed, const char *nam
 }
 
 static void gather_mini_debug_info(const struct image *image, candidate_vector *out, struct arena *arena,
-                                   struct notes *notes)
+                                   struct warnings *warnings)
 {
     GElf_Shdr header;
     if (!image_section(image, ".gnu_debugdata", &header))
@@ -144,8 +144,8 @@ static void gather_mini_debug_info(const struct image *image, candidate_vector *
     if (inner && !image_is_cut_short(inner))
         gather(inner, find_listing(inner, ".symtab"), out, arena);
     else
-        notes_add(
-            notes,
+        warnings_add(
+            warnings,
             "%s: some names are missing, since its MiniDebugInfo is damaged or over the limit of 256 MiB",
             image->path);
     image_close(inner);
@@ -223,7 +223,7 @@ void elf_symbols_read_slots(const struct image *image, const symbol_table *symbo
             header.sh_type == SHT_RELA || header.sh_type == SHT_REL ? elf_getdata(section, NULL) : NULL;
         if (!data || !(header.sh_flags & SHF_ALLOC))
             continue;
-        struct listing listing =
+        struct symbol_listing listing =
             open_listing(image, header.sh_link ? elf_getscn(image->elf, header.sh_link) : NULL);
         GElf_Rela with = {0};
         GElf_Rel without;
@@ -269,7 +269,7 @@ static void add_stubs(const struct image *image, symbol_table *symbols, struct a
 }
 
 void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
-                      struct arena *arena, struct notes *notes)
+                      struct arena *arena, struct warnings *warnings)
 {
     candidate_vector candidates = {0};
     if (debug && debug != image)
@@ -277,7 +277,7 @@ void elf_symbols_read(const struct image *image, const struct image *debug, symb
     if (!candidates.count)
         gather(image, find_listing(image, ".symtab"), &candidates, NULL);
     if (!candidates.count)
-        gather_mini_debug_info(image, &candidates, arena, notes);
+        gather_mini_debug_info(image, &candidates, arena, warnings);
     bool stripped = !candidates.count;
     gather(image, find_listing(image, ".dynsym"), &candidates, NULL);
 
@@ -297,7 +297,7 @@ static int compare_entries(const void *left, const void *right)
     return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->index, b->index);
 }
 
-static bool list_entries(struct listing listing, elf_symbol_vector *out)
+static bool list_entries(struct symbol_listing listing, elf_symbol_vector *out)
 {
     for (uint32_t i = 0; i < listing.count; i++) {
         GElf_Sym symbol;
@@ -323,7 +323,7 @@ bool elf_symbols_list_dynamic(const struct image *image, elf_symbol_vector *out)
 
 uint64_t elf_symbols_value(const struct image *image, const char *name)
 {
-    struct listing listing = find_listing(image, ".symtab");
+    struct symbol_listing listing = find_listing(image, ".symtab");
     for (size_t i = 0; i < listing.count; i++) {
         GElf_Sym symbol;
         const char *found = listing_get(&listing, i, &symbol);

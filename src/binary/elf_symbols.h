@@ -12,7 +12,7 @@
  * its stubs. Names point into the images or the arena. A module's symbols are offsets into its code.
  */
 void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
-                      struct arena *arena, struct notes *notes);
+                      struct arena *arena, struct warnings *warnings);
 
 /* Maps each slot that the loader fills with a function's address to that function's name. */
 void elf_symbols_read_slots(const struct image *image, const symbol_table *symbols, struct map *slots);

@@ -26,7 +26,7 @@ static void store_names(struct object *object, bool with_sources)
 {
     if (!object->expected.count)
         return;
-    struct objects *borrower = objects_new(&object->set->search, object->set->notes);
+    struct objects *borrower = objects_new(&object->set->search, object->set->warnings);
     borrow_from(borrower, object->set);
     struct object *reader = objects_intern(borrower, &object->identity, 0);
     /* With any of these it would look for no others. */

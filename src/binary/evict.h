@@ -1,6 +1,6 @@
 /*
  * Lets a live object give up its binary, and keep only the names of the offsets that were sampled. A borrower
- * gets those in place of the file. For the thread that tidies the set.
+ * gets those in place of the file. For the thread that collects the set's garbage.
  */
 #pragma once
 

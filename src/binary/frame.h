@@ -77,8 +77,10 @@ uint64_t frame_into_symbol(struct frame *frame);
 /* For JIT code, calls object_expect_lookup() on each object that may name the frame. */
 void frame_expect_jit_lookup(const struct frame *frame);
 
-/* Works out the symbols, and the sources if asked, of every frame, on up to `jobs` threads. No frame may be
- * added afterwards. */
+/*
+ * Works out the symbols, and the sources if asked, of every frame, on up to `jobs` threads. No frame may be
+ * added afterwards.
+ */
 void frames_name_all(const struct frames *frames, bool sources, unsigned jobs);
 
 /* Every frame, sorted by object and then by offset. The caller frees the array. */

@@ -34,7 +34,7 @@ const struct frame_rule *go_correct_rule(const struct frame_rule *rule, const ch
                                          const struct image *image, struct arena *arena)
 {
     if (is_among(function, outermost))
-        return &rules_outermost;
+        return &cfi_outermost;
     if (!rule || is_among(function, stack_switchers))
         return NULL;
     /* Every function with a frame saves the frame pointer just under its return address. */

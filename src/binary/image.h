@@ -39,8 +39,10 @@ struct image *image_of_vdso(void);
 
 void image_close(struct image *image);
 
-/* Whether the file under the mapping is still what it was. Copying over a file changes it in place, and
- * what is cut off its end reads as zeros. */
+/*
+ * Whether the file under the mapping is still what it was. Copying over a file changes it in place, and what
+ * is cut off its end reads as zeros.
+ */
 bool image_is_intact(const struct image *image);
 
 /*

@@ -6,17 +6,17 @@
 #include <unistd.h>
 
 #define LARGEST_IMAGE (256 * MIB)
-#define MOST_SEGMENTS 32
+#define MAX_SEGMENTS 32
 
 /* lld puts each segment a page further in memory than in the file. */
-#define MOST_PAGES_OF_DRIFT 4
+#define MAX_PAGES_OF_DRIFT 4
 
 /* Section headers are not loaded, so these are made up. */
 enum {
     SECTION_TEXT = 1,
     SECTION_SYMBOLS,
     SECTION_STRINGS,
-    SECTION_RULES,
+    SECTION_CFI,
     SECTION_NAMES,
     SECTION_COUNT
 };
@@ -26,7 +26,7 @@ static const char *const section_names[SECTION_COUNT] = {"",        ".text",    
 struct loaded {
     uint64_t bias; /* an address in the process, less the file's own */
     Elf64_Ehdr header;
-    Elf64_Phdr segments[MOST_SEGMENTS];
+    Elf64_Phdr segments[MAX_SEGMENTS];
     struct buffer file;
     Elf64_Shdr sections[SECTION_COUNT];
 };
@@ -46,7 +46,7 @@ static bool read_headers(struct loaded *loaded, int memory, uint64_t address, ui
     const Elf64_Ehdr *header = &loaded->header;
     if (!read_exactly(memory, &loaded->header, sizeof *header, address) ||
         memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-        header->e_type != ET_DYN || header->e_phnum > MOST_SEGMENTS ||
+        header->e_type != ET_DYN || header->e_phnum > MAX_SEGMENTS ||
         !read_exactly(memory, loaded->segments, header->e_phnum * sizeof(Elf64_Phdr),
                       address + header->e_phoff))
         return false;
@@ -96,13 +96,13 @@ static struct cursor cursor_at(const struct loaded *loaded, uint64_t address)
     return cursor_over(bytes_of(loaded->file.data + rest.sh_offset, rest.sh_size));
 }
 
-static void find_rules(struct loaded *loaded, uint64_t index_address)
+static void find_cfi(struct loaded *loaded, uint64_t index_address)
 {
     struct cursor in = cursor_at(loaded, index_address);
     unsigned encoding = cursor_u32(&in) >> 8 & 0xff;
     int64_t distance = (int32_t)cursor_u32(&in);
     if (encoding == (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
-        loaded->sections[SECTION_RULES] =
+        loaded->sections[SECTION_CFI] =
             section_from(loaded, SHT_PROGBITS, index_address + 4 + (uint64_t)distance);
 }
 
@@ -166,14 +166,14 @@ struct image *loaded_image(int32_t pid, uint64_t start, uint64_t offset, const c
     AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
     struct loaded loaded = {0};
     bool found = false;
-    for (uint64_t pages = 0; memory >= 0 && !found && pages <= MOST_PAGES_OF_DRIFT; pages++)
+    for (uint64_t pages = 0; memory >= 0 && !found && pages <= MAX_PAGES_OF_DRIFT; pages++)
         found =
             read_headers(&loaded, memory, start - offset - pages * (uint64_t)getpagesize(), start, offset);
     struct image *image = NULL;
     if (found && read_segments(&loaded, memory)) {
         each_segment (segment, &loaded) {
             if (segment->p_type == PT_GNU_EH_FRAME)
-                find_rules(&loaded, segment->p_vaddr);
+                find_cfi(&loaded, segment->p_vaddr);
             else if (segment->p_type == PT_DYNAMIC)
                 find_symbols(&loaded, segment->p_vaddr);
             else if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))

@@ -33,7 +33,7 @@ static struct image *open_or_explain(const char *path, struct error *why)
 
 static void note_unused(const struct object *object, const char *path, const char *why)
 {
-    notes_add(object->set->notes, "%s: not used for %s: %s", path, object->identity.path, why);
+    warnings_add(object->set->warnings, "%s: not used for %s: %s", path, object->identity.path, why);
 }
 
 /* Takes over `path`, which may be NULL. Most places that are tried hold nothing, and that gets no note. */
@@ -71,7 +71,7 @@ static struct image *fetch(const struct object *object, enum debuginfod_file fil
     struct error err;
     char *path = debuginfod_fetch(file, id, &err);
     if (!path && err.code != ENOENT)
-        notes_add(object->set->notes, "%s", err.message);
+        warnings_add(object->set->warnings, "%s", err.message);
     return open_with_id(object, path, id);
 }
 
@@ -175,8 +175,9 @@ static struct image *find_kernel(const struct object *object, const struct build
         struct image *image = image_open(given);
         if (image && (!id->size || build_id_equal(&image->build_id, id)))
             return image;
-        notes_add(object->set->notes, "%s: not used, since %s", given,
-                  image ? "its build ID is not the recorded kernel's" : "it cannot be opened as an ELF file");
+        warnings_add(object->set->warnings, "%s: not used, since %s", given,
+                     image ? "its build ID is not the recorded kernel's"
+                           : "it cannot be opened as an ELF file");
         image_close(image);
     }
     if (!id->size)
@@ -206,9 +207,9 @@ struct image *locate_image(struct object *object)
         object->image = find_kernel(object, &id);
 
     if (!object->image && why.message[0])
-        notes_add(object->set->notes, "%s: %s: %s", object->identity.path,
-                  object->stored_symbols.count ? "only the recording's own names are shown" : "no names",
-                  why.message);
+        warnings_add(object->set->warnings, "%s: %s: %s", object->identity.path,
+                     object->stored_symbols.count ? "only the recording's own names are shown" : "no names",
+                     why.message);
     return object->image;
 }
 
@@ -287,8 +288,8 @@ struct image *locate_debug(struct object *object)
         object->debug = fetch(object, DEBUGINFOD_DEBUG, id);
     const struct image *last = object->debug ? object->debug : object->image;
     if (image_is_cut_short(last))
-        notes_add(object->set->notes,
-                  "%s: cannot read its symbols or debug information: the file is cut short", last->path);
+        warnings_add(object->set->warnings,
+                     "%s: cannot read its symbols or debug information: the file is cut short", last->path);
     return object->debug;
 }
 
@@ -312,9 +313,9 @@ bool locate_shared_debug(struct object *object)
     if (!object->shared_debug)
         object->shared_debug = fetch(object, DEBUGINFOD_DEBUG, &link.id);
     if (!object->shared_debug)
-        notes_add(object->set->notes,
-                  "%s: no lines or inline frames, since its dwz file %s is missing or from another build",
-                  object->identity.path, name);
+        warnings_add(object->set->warnings,
+                     "%s: no lines or inline frames, since its dwz file %s is missing or from another build",
+                     object->identity.path, name);
     return object->shared_debug != NULL;
 }
 

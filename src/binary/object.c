@@ -57,8 +57,8 @@ static bool still_intact(const struct object *object)
         (!object->debug || object->debug == object->image || image_is_intact(object->debug)) &&
         (!object->shared_debug || image_is_intact(object->shared_debug)))
         return true;
-    notes_add(object->set->notes, "%s: no names: the file was overwritten or cut short while in use",
-              object->identity.path);
+    warnings_add(object->set->warnings, "%s: no names: the file was overwritten or cut short while in use",
+                 object->identity.path);
     return false;
 }
 
@@ -92,8 +92,8 @@ static const struct symbol *symbol_from_files(struct object *object, uint64_t of
         object->ranges_read = true;
         symbol = symbols_find(&object->ranges, address);
         if (!object->symbols.count && !object->ranges.count)
-            notes_add(object->set->notes, "%s: no names: it has neither symbols nor unwind ranges",
-                      object->identity.path);
+            warnings_add(object->set->warnings, "%s: no names: it has neither symbols nor unwind ranges",
+                         object->identity.path);
     }
     if (symbol)
         *into = address - symbol->start;
@@ -169,7 +169,7 @@ struct debug_info *object_debug_info(struct object *object)
     struct image *debug = locate_debug(object);
     if (debug && still_intact(object) && image_section(debug, ".debug_info", &header) &&
         locate_shared_debug(object))
-        object->debug_info = debug_info_open(debug, object->shared_debug, object->set->notes);
+        object->debug_info = debug_info_open(debug, object->shared_debug, object->set->warnings);
     return object->debug_info;
 }
 
@@ -192,10 +192,9 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
 static bool is_in_entry_function(struct object *object, uint64_t offset, uint64_t address)
 {
     uint64_t entry = object->image->header.e_entry, into = 0;
-    if (!rules_is_near_entry(object->image, address, LONGEST_ENTRY_FUNCTION))
+    if (!cfi_is_near_entry(object->image, address, LONGEST_ENTRY_FUNCTION))
         return false;
-    const struct frame_rule *at_entry =
-        rules_from_eh_frame(&object->rules, object->image, entry, &object->arena);
+    const struct frame_rule *at_entry = cfi_from_eh_frame(&object->cfi, object->image, entry, &object->arena);
     return at_entry && !at_entry->outermost && symbol_from_files(object, offset, &into) &&
            address - into == entry;
 }
@@ -208,20 +207,19 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
     uint64_t address;
     if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object))
         return NULL;
-    const struct frame_rule *rule =
-        rules_from_eh_frame(&object->rules, object->image, address, &object->arena);
+    const struct frame_rule *rule = cfi_from_eh_frame(&object->cfi, object->image, address, &object->arena);
     if (!rule) {
         GElf_Shdr header;
         struct image *holder =
             image_section(object->image, ".debug_frame", &header) ? object->image : locate_debug(object);
-        rule = holder ? rules_from_debug_frame(&object->rules, holder, address, &object->arena,
-                                               object->set->notes)
+        rule = holder ? cfi_from_debug_frame(&object->cfi, holder, address, &object->arena,
+                                             object->set->warnings)
                       : NULL;
     }
     if (!rule)
-        rule = rules_by_convention(object->image, address, &object->arena);
+        rule = cfi_by_convention(object->image, address, &object->arena);
     else if (!rule->outermost && is_in_entry_function(object, offset, address))
-        return &rules_outermost;
+        return &cfi_outermost;
     if (!object->image->is_go)
         return rule;
     uint64_t into;
@@ -231,7 +229,8 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
 
 void object_prepare(struct object *object, bool sources)
 {
-    /* JIT files may be named later in the recording. Among several recordings, no thread has time to spare.
+    /*
+     * JIT files may be named later in the recording. Among several recordings, no thread has time to spare.
      */
     if (object->identity.kind == OBJECT_JIT || object->set->library)
         return;

@@ -37,8 +37,10 @@ struct object_identity {
     struct build_id build_id;
     uint64_t device, inode; /* of a file that came without a build ID, or 0 */
 
-    /* A file's inode generation, 1 for a 32-bit vDSO, the kernel's reference address, a module's start, or
-     * the pid of JIT code. */
+    /*
+     * A file's inode generation, 1 for a 32-bit vDSO, the kernel's reference address, a module's start, or
+     * the pid of JIT code.
+     */
     uint64_t base;
 };
 
@@ -81,7 +83,7 @@ struct object {
     size_t mappings;              /* that refer to it; the process model counts them, under its own lock */
     uint64_t last_used;           /* the set's epoch, under the set's lock */
     _Atomic uint64_t last_mapped; /* the epoch in which it was last interned, or seen in a process */
-    bool was_sampled;             /* for the thread that tidies the set */
+    bool was_sampled;             /* for the thread that collects the set's garbage */
 
     /* The rest belongs to this folder, under the lock. */
     pthread_mutex_t lock;
@@ -97,7 +99,7 @@ struct object {
     symbol_table symbols, ranges, stored_symbols;
     struct map stored_sources;
     struct table named_symbols;
-    struct rules rules;
+    struct cfi cfi;
     struct debug_info *debug_info;
     struct jit_files jit;
 };
@@ -106,7 +108,7 @@ struct object {
 struct objects {
     struct object_search search;
     struct object_origin origin;
-    struct notes *notes;
+    struct warnings *warnings;
     struct objects *library; /* may be NULL; where several recordings read each binary once for all */
     struct object *unknown;  /* stands for addresses that nothing maps */
     struct objects *lender;  /* see binary/borrow.h; or NULL */
@@ -126,7 +128,7 @@ struct objects {
 
 typedef VECTOR(struct object *) object_vector;
 
-struct objects *objects_new(const struct object_search *search, struct notes *notes);
+struct objects *objects_new(const struct object_search *search, struct warnings *warnings);
 void objects_free(struct objects *objects);
 
 /* `mapped_by` is a process that has it mapped, or 0. */
@@ -168,8 +170,10 @@ void objects_place_kernel(struct objects *objects, const char *reference, uint64
 /* The build ID that the recording gives the object, if any. */
 struct build_id object_build_id(struct object *object);
 
-/* The same, or else that of the file that has been found for it. perf lists only objects that samples fell
- * in. */
+/*
+ * The same, or else that of the file that has been found for it. perf lists only objects that samples fell
+ * in.
+ */
 struct build_id object_known_build_id(struct object *object);
 
 bool object_is_kernel(const struct object *object);
@@ -197,8 +201,10 @@ struct object *object_with_files(struct object *object);
 /* Does the slow part of naming now, for a caller with time to spare. */
 void object_prepare(struct object *object, bool sources);
 
-/* Promises that only these offsets will be named, which saves reading all the kernel's names. Takes them
- * over. */
+/*
+ * Promises that only these offsets will be named, which saves reading all the kernel's names. Takes them
+ * over.
+ */
 void object_limit_lookups(struct object *object, u64_vector offsets);
 
 /*

@@ -16,7 +16,8 @@ static bool read_from_image(struct object *object)
     if (!image)
         return false;
     if (image_is_intact(image))
-        elf_symbols_read(image, locate_debug(object), &object->symbols, &object->arena, object->set->notes);
+        elf_symbols_read(image, locate_debug(object), &object->symbols, &object->arena,
+                         object->set->warnings);
     return true;
 }
 
@@ -116,7 +117,7 @@ static void read_kernel(struct object *object)
         (is_module && !set->search.kallsyms && read_cached_list(object, &query)))
         return;
     if (!object->stored_symbols.count)
-        notes_add(set->notes, "%s: no names: %s", object->name, why.message);
+        warnings_add(set->warnings, "%s: no names: %s", object->name, why.message);
 }
 
 /* Anyone can plant a file in /tmp, so it must belong to us, to root or to the process. */
@@ -135,7 +136,7 @@ static int open_jit_file(const struct object *object, const char *path)
     else if (status.st_mtime < jit->not_before)
         fault = "it is older than the process";
     if (fault) {
-        notes_add(object->set->notes, "%s: not used, since %s", path, fault);
+        warnings_add(object->set->warnings, "%s: not used, since %s", path, fault);
         file_close(&fd);
     }
     return fd;
@@ -155,7 +156,7 @@ static void read_jit(struct object *object)
     if (fd >= 0) {
         bool monotonic = false;
         if (!jit_read_dump(fd, &query, &object->symbols, &object->arena, &monotonic, &err))
-            notes_add(set->notes, "%s: %s", path, err.message);
+            warnings_add(set->warnings, "%s: %s", path, err.message);
         object->changes_over_time = monotonic && set->origin.monotonic_clock;
         file_close(&fd);
     }
@@ -164,12 +165,12 @@ static void read_jit(struct object *object)
         path = object->jit.inner_pid ? inner : object->identity.path;
         fd = open_jit_file(object, path);
         if (fd >= 0 && !jit_read_map(fd, &query, &object->symbols, &object->arena, &err))
-            notes_add(set->notes, "%s: %s", path, err.message);
+            warnings_add(set->warnings, "%s: %s", path, err.message);
         if (fd < 0 && !object->forked_from)
-            notes_add(set->notes,
-                      "%s: no names for JIT code; try node --perf-basic-prof, or java "
-                      "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-                      path);
+            warnings_add(set->warnings,
+                         "%s: no names for JIT code; try node --perf-basic-prof, or java "
+                         "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+                         path);
     }
     symbols_finish(&object->symbols);
     map_free(&object->expected);

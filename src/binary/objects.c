@@ -12,11 +12,11 @@
 #define EPOCHS_UNTIL_STALE 3
 #define MAX_COPIED_BYTES (128 * MIB)
 
-struct objects *objects_new(const struct object_search *search, struct notes *notes)
+struct objects *objects_new(const struct object_search *search, struct warnings *warnings)
 {
     struct objects *objects = memory_new(struct objects);
     objects->search = *search;
-    objects->notes = notes;
+    objects->warnings = warnings;
     objects->max_copied_bytes = MAX_COPIED_BYTES;
     objects->last_time = UINT64_MAX;
     objects->by_identity = TABLE_OF(struct object *);
@@ -30,7 +30,7 @@ struct objects *objects_new(const struct object_search *search, struct notes *no
 void object_close_files(struct object *object)
 {
     debug_info_close(object->debug_info);
-    rules_free(&object->rules);
+    cfi_free(&object->cfi);
     image_close(object->shared_debug);
     if (object->debug != object->image)
         image_close(object->debug);
@@ -40,7 +40,7 @@ void object_close_files(struct object *object)
     object->set->copied_bytes -= object->copied_bytes;
     object->copied_bytes = 0;
     object->debug_info = NULL;
-    object->rules = (struct rules){0};
+    object->cfi = (struct cfi){0};
     object->image = object->debug = object->shared_debug = NULL;
     object->captured = object->image_sought = object->debug_sought = false;
     object->symbols_read = object->ranges_read = object->debug_info_read = false;

@@ -10,9 +10,9 @@
 #include <ctype.h>
 #include <libiberty/demangle.h>
 
-void program_open(struct program *program, struct notes *notes)
+void program_open(struct program *program, struct warnings *warnings)
 {
-    *program = (struct program){objects_new(&(struct object_search){0}, notes)};
+    *program = (struct program){objects_new(&(struct object_search){0}, warnings)};
 }
 
 void program_close(struct program *program)
@@ -52,7 +52,7 @@ static void read_file(struct program_file *file)
     file->is_read = true;
     WITH_LOCK(&file->object->lock);
     const struct image *debug = locate_debug(file->object);
-    elf_symbols_read(file->image, debug, &file->functions, &file->arena, file->object->set->notes);
+    elf_symbols_read(file->image, debug, &file->functions, &file->arena, file->object->set->warnings);
     elf_symbols_read_slots(file->image, &file->functions, &file->slots);
     if (file->image->is_go)
         go_read_symbols(file->image, &file->go_functions);

@@ -23,7 +23,7 @@ struct program {
     VECTOR(struct program_file *) files;
 };
 
-void program_open(struct program *program, struct notes *notes);
+void program_open(struct program *program, struct warnings *warnings);
 void program_close(struct program *program);
 
 /* Takes over the image, and passes over one that it has already. */

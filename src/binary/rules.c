@@ -10,7 +10,7 @@
 
 #define DAMAGED_DEBUG_FRAME ".debug_frame is damaged"
 
-const struct frame_rule rules_outermost = {.outermost = true};
+const struct frame_rule cfi_outermost = {.outermost = true};
 
 static const struct rule_expression *keep_expression(const Dwarf_Op *operations, size_t count,
                                                      struct arena *arena)
@@ -55,7 +55,7 @@ static bool read_frame_address(Dwarf_Frame *frame, struct frame_rule *rule, stru
     size_t count;
     if (dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
         return false;
-    if (count == 1 && operations->atom == DW_OP_bregx && operations->number < RULES_REGISTERS &&
+    if (count == 1 && operations->atom == DW_OP_bregx && operations->number < CFI_REGISTERS &&
         fits_offset(operations->number2)) {
         rule->frame_register = (uint8_t)operations->number;
         rule->frame_offset = (int32_t)operations->number2;
@@ -89,8 +89,8 @@ static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image
                                          rule.frame_offset == -2 * rule.return_address.offset;
 
     /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
-    struct register_rule saved[RULES_REGISTERS];
-    for (int number = 0; number < RULES_REGISTERS; number++) {
+    struct register_rule saved[CFI_REGISTERS];
+    for (int number = 0; number < CFI_REGISTERS; number++) {
         bool implied =
             number == return_column || ((unsigned)number == arch_stack_register(image) && !rule.signal_frame);
         if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
@@ -102,50 +102,49 @@ static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image
     return kept;
 }
 
-const struct frame_rule *rules_from_eh_frame(struct rules *rules, struct image *image, uint64_t address,
-                                             struct arena *arena)
+const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image, uint64_t address,
+                                           struct arena *arena)
 {
-    if (!rules->tried_eh_frame)
-        rules->eh_frame = dwarf_getcfi_elf(image->elf);
-    rules->tried_eh_frame = true;
-    AUTO_FREE Dwarf_Frame *frame = find_frame(rules->eh_frame, address);
+    if (!cfi->tried_eh_frame)
+        cfi->eh_frame = dwarf_getcfi_elf(image->elf);
+    cfi->tried_eh_frame = true;
+    AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->eh_frame, address);
     return frame ? read_rule(frame, image, arena) : NULL;
 }
 
-static void note_unreadable(struct notes *notes, const struct image *image, const char *cause)
+static void note_unreadable(struct warnings *warnings, const struct image *image, const char *cause)
 {
-    notes_add(notes, "%s: stacks may end early, since its unwind rules cannot be read: %s", image->path,
-              cause);
+    warnings_add(warnings, "%s: stacks may end early, since its unwind rules cannot be read: %s", image->path,
+                 cause);
 }
 
-static void open_debug_frame(struct rules *rules, struct image *image, struct notes *notes)
+static void open_debug_frame(struct cfi *cfi, struct image *image, struct warnings *warnings)
 {
     static const char *const names[] = {".debug_frame", NULL};
     GElf_Shdr header;
     if (!image_section(image, names[0], &header) || !header.sh_size)
         return;
     struct error err;
-    if (!debug_sections_open(&rules->sections, image, names, &err)) {
-        note_unreadable(notes, image, err.message);
+    if (!debug_sections_open(&cfi->sections, image, names, &err)) {
+        note_unreadable(warnings, image, err.message);
         return;
     }
-    rules->debug_frame = dwarf_getcfi(rules->sections.dwarf);
-    if (!unwind_ranges_read_debug(image, debug_sections_bytes(&rules->sections, names[0]),
-                                  &rules->debug_ranges))
-        note_unreadable(notes, image, DAMAGED_DEBUG_FRAME);
+    cfi->debug_frame = dwarf_getcfi(cfi->sections.dwarf);
+    if (!unwind_ranges_read_debug(image, debug_sections_bytes(&cfi->sections, names[0]), &cfi->debug_ranges))
+        note_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
 }
 
-const struct frame_rule *rules_from_debug_frame(struct rules *rules, struct image *image, uint64_t address,
-                                                struct arena *arena, struct notes *notes)
+const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *image, uint64_t address,
+                                              struct arena *arena, struct warnings *warnings)
 {
-    if (!rules->tried_debug_frame)
-        open_debug_frame(rules, image, notes);
-    rules->tried_debug_frame = true;
-    if (!symbols_find(&rules->debug_ranges, address))
+    if (!cfi->tried_debug_frame)
+        open_debug_frame(cfi, image, warnings);
+    cfi->tried_debug_frame = true;
+    if (!symbols_find(&cfi->debug_ranges, address))
         return NULL;
-    AUTO_FREE Dwarf_Frame *frame = find_frame(rules->debug_frame, address);
+    AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->debug_frame, address);
     if (!frame)
-        note_unreadable(notes, image, DAMAGED_DEBUG_FRAME);
+        note_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
     return frame ? read_rule(frame, image, arena) : NULL;
 }
 
@@ -161,7 +160,7 @@ static bool needs_libraries(const struct image *image)
     return false;
 }
 
-bool rules_is_near_entry(const struct image *image, uint64_t address, uint64_t reach)
+bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t reach)
 {
     if (!image->header.e_entry || address - image->header.e_entry >= reach)
         return false;
@@ -170,21 +169,21 @@ bool rules_is_near_entry(const struct image *image, uint64_t address, uint64_t r
     return image_section(image, ".interp", &header) || !needs_libraries(image);
 }
 
-const struct frame_rule *rules_by_convention(const struct image *image, uint64_t address, struct arena *arena)
+const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena)
 {
     struct frame_rule rule = {
         .frame_register = (uint8_t)arch_stack_register(image),
         .frame_offset = (int32_t)arch_stub_frame_size(image, address),
         .return_address.offset = image->header.e_ident[EI_CLASS] == ELFCLASS64 ? -8 : -4,
     };
-    rule.outermost = !rule.frame_offset && rules_is_near_entry(image, address, ENTRY_CODE_SIZE);
+    rule.outermost = !rule.frame_offset && cfi_is_near_entry(image, address, ENTRY_CODE_SIZE);
     return rule.frame_offset || rule.outermost ? arena_copy(arena, &rule, sizeof rule) : NULL;
 }
 
-void rules_free(struct rules *rules)
+void cfi_free(struct cfi *cfi)
 {
-    dwarf_cfi_end(rules->eh_frame);
-    debug_sections_close(&rules->sections);
-    vector_free(&rules->debug_ranges);
-    *rules = (struct rules){0};
+    dwarf_cfi_end(cfi->eh_frame);
+    debug_sections_close(&cfi->sections);
+    vector_free(&cfi->debug_ranges);
+    *cfi = (struct cfi){0};
 }

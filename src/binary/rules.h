@@ -12,7 +12,7 @@
 #include "binary/symbols.h"
 
 /* DWARF numbers the general registers and the return address below this, on the machines we unwind. */
-#define RULES_REGISTERS 17
+#define CFI_REGISTERS 17
 
 struct rule_expression {
     const Dwarf_Op *operations;
@@ -42,7 +42,7 @@ struct frame_rule {
 };
 
 /* All zeros is ready for use. */
-struct rules {
+struct cfi {
     bool tried_eh_frame, tried_debug_frame;
     Dwarf_CFI *eh_frame, *debug_frame;
     struct debug_sections sections;
@@ -50,18 +50,17 @@ struct rules {
 };
 
 /* Each returns a rule in the arena, or NULL. Pass the same image every time. */
-const struct frame_rule *rules_from_eh_frame(struct rules *rules, struct image *image, uint64_t address,
-                                             struct arena *arena);
-const struct frame_rule *rules_from_debug_frame(struct rules *rules, struct image *image, uint64_t address,
-                                                struct arena *arena, struct notes *notes);
+const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image, uint64_t address,
+                                           struct arena *arena);
+const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *image, uint64_t address,
+                                              struct arena *arena, struct warnings *warnings);
 
 /* A rule for code that has none but whose frame is known anyway: a stub, or the entry point. */
-const struct frame_rule *rules_by_convention(const struct image *image, uint64_t address,
-                                             struct arena *arena);
+const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena);
 
 /* Whether the image is one that a process starts in, and the address is within `reach` after that start. */
-bool rules_is_near_entry(const struct image *image, uint64_t address, uint64_t reach);
+bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t reach);
 
-extern const struct frame_rule rules_outermost;
+extern const struct frame_rule cfi_outermost;
 
-void rules_free(struct rules *rules);
+void cfi_free(struct cfi *cfi);

@@ -19,7 +19,7 @@
 #define LONGEST_BLOCK (32 * KIB)
 
 /* An address that has been evaluated, in any process. Its bytes say whether the instruction still holds. */
-struct site {
+struct decoded_site {
     struct x86_instruction instruction;
     uint64_t address, code_version;
     uint32_t leg, arrivals;
@@ -30,8 +30,8 @@ struct evaluator {
     struct x86_cpu cpu;
     struct shadow memory;
     struct x86_stubs stubs;
-    struct site *sites; /* each has the stub of the same index */
-    uint16_t *guess;    /* at the next site */
+    struct decoded_site *sites; /* each has the stub of the same index */
+    uint16_t *guess;            /* at the next site */
     struct map by_address;
 
     /* A leg is what is evaluated from one arch_load(). */
@@ -48,7 +48,7 @@ struct evaluator *arch_evaluator_new(struct error *err)
         return NULL;
     }
     struct evaluator *evaluator = memory_aligned(1, sizeof *evaluator);
-    evaluator->sites = memory_zeroed(X86_MOST_STUBS, sizeof *evaluator->sites);
+    evaluator->sites = memory_zeroed(X86_MAX_STUBS, sizeof *evaluator->sites);
     evaluator->guess = evaluator->sites->followed_by;
     if (x86_stubs_open(&evaluator->stubs, err))
         return evaluator;
@@ -94,25 +94,26 @@ bool arch_load(struct evaluator *evaluator, int tid)
 
 static size_t stub_offset(const struct evaluator *evaluator, const struct x86_instruction *instruction)
 {
-    return (size_t)(container_of(instruction, struct site, instruction) - evaluator->sites) * X86_STUB_SIZE;
+    return (size_t)(container_of(instruction, struct decoded_site, instruction) - evaluator->sites) *
+           X86_STUB_SIZE;
 }
 
-static struct site *find_site(struct evaluator *evaluator, uint64_t address)
+static struct decoded_site *find_site(struct evaluator *evaluator, uint64_t address)
 {
-    struct site *site = map_get(&evaluator->by_address, address);
+    struct decoded_site *site = map_get(&evaluator->by_address, address);
     if (site)
         return site;
-    if (evaluator->by_address.count == X86_MOST_STUBS) {
+    if (evaluator->by_address.count == X86_MAX_STUBS) {
         map_free(&evaluator->by_address);
-        memset(evaluator->sites, 0, X86_MOST_STUBS * sizeof *evaluator->sites);
+        memset(evaluator->sites, 0, X86_MAX_STUBS * sizeof *evaluator->sites);
     }
     site = &evaluator->sites[evaluator->by_address.count];
-    *site = (struct site){.address = address};
+    *site = (struct decoded_site){.address = address};
     map_put(&evaluator->by_address, address, site);
     return site;
 }
 
-static void check_code(struct evaluator *evaluator, struct site *site)
+static void check_code(struct evaluator *evaluator, struct decoded_site *site)
 {
     struct x86_instruction *instruction = &site->instruction;
     uint8_t bytes[X86_LONGEST];
@@ -124,9 +125,9 @@ static void check_code(struct evaluator *evaluator, struct site *site)
     site->code_version = evaluator->memory.code_version;
 }
 
-static inline struct site *site_at(struct evaluator *evaluator, uint64_t address, uint16_t *guess)
+static inline struct decoded_site *site_at(struct evaluator *evaluator, uint64_t address, uint16_t *guess)
 {
-    struct site *site = &evaluator->sites[*guess];
+    struct decoded_site *site = &evaluator->sites[*guess];
     if (unlikely(site->address != address)) {
         site = find_site(evaluator, address);
         *guess = (uint16_t)(site - evaluator->sites);
@@ -138,7 +139,7 @@ static inline struct site *site_at(struct evaluator *evaluator, uint64_t address
 
 static enum arch_outcome meet_at(struct evaluator *evaluator, uint64_t address, bool skips_branches)
 {
-    const struct site *there = map_get(&evaluator->by_address, address);
+    const struct decoded_site *there = map_get(&evaluator->by_address, address);
     uint64_t earlier = there && there->leg == evaluator->leg ? there->arrivals : 0;
     if (earlier && address == evaluator->passed_already)
         earlier--;
@@ -155,7 +156,7 @@ static enum arch_outcome leave_to_thread(struct evaluator *evaluator,
 /* The vDSO's clock is memory that only its own process can read, many times a call. Skip the whole call. */
 static enum arch_outcome lack_memory(struct evaluator *evaluator, const struct x86_instruction *instruction)
 {
-    return evaluator->returns_to && evaluator->memory.count < SHADOW_MOST_PAGES
+    return evaluator->returns_to && evaluator->memory.count < SHADOW_MAX_PAGES
                ? meet_at(evaluator, evaluator->returns_to, true)
                : leave_to_thread(evaluator, instruction);
 }
@@ -355,7 +356,7 @@ static enum arch_outcome evaluate(struct evaluator *evaluator, const struct x86_
 
 enum arch_outcome arch_step(struct evaluator *evaluator)
 {
-    struct site *site = site_at(evaluator, evaluator->cpu.ip, evaluator->guess);
+    struct decoded_site *site = site_at(evaluator, evaluator->cpu.ip, evaluator->guess);
     site->arrivals = site->leg == evaluator->leg ? site->arrivals + 1 : 1;
     site->leg = evaluator->leg;
     enum arch_outcome outcome = evaluate(evaluator, &site->instruction);
@@ -399,7 +400,7 @@ uint64_t arch_save_registers(const struct evaluator *evaluator, struct arch_regi
 
 bool arch_is_in_epilogue(struct evaluator *evaluator)
 {
-    struct site *site = site_at(evaluator, evaluator->cpu.ip, evaluator->guess);
+    struct decoded_site *site = site_at(evaluator, evaluator->cpu.ip, evaluator->guess);
     if (site->instruction.action != X86_RETURN)
         site = site_at(evaluator, site->address + site->instruction.length, site->followed_by);
     return site->instruction.action == X86_RETURN;

@@ -15,7 +15,7 @@
 #define X86_LONGEST 15
 #define X86_WIDEST_OPERAND 64
 #define X86_STUB_SIZE 16
-#define X86_MOST_STUBS (UINT16_MAX + 1)
+#define X86_MAX_STUBS (UINT16_MAX + 1)
 
 /* In the order of their encoding. X86_ZERO stands for no register, and always holds 0. */
 enum x86_register {

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define STUBS_SIZE ((size_t)X86_MOST_STUBS * X86_STUB_SIZE)
+#define STUBS_SIZE ((size_t)X86_MAX_STUBS * X86_STUB_SIZE)
 #define ARITHMETIC_FLAGS UINT64_C(0x8d5)
 
 static const int faults[] = {SIGILL, SIGFPE, SIGSEGV};

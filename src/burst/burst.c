@@ -9,8 +9,8 @@
  * long, since its start is chosen by time, which favours slow code.
  */
 #define BURST_BRANCHES 2048
-#define MOST_INSTRUCTIONS (256 * BURST_BRANCHES)
-#define MOST_MEETINGS 128
+#define MAX_INSTRUCTIONS (256 * BURST_BRANCHES)
+#define MAX_MEETINGS 128
 
 /* A sample ends at the first good place after the usual depth. */
 #define USUAL_DEPTH 128
@@ -99,7 +99,7 @@ static bool add_branch(struct trail *trail, uint64_t from, enum arch_outcome how
 static bool run_ahead(struct trail *trail)
 {
     struct evaluator *evaluator = trail->burst->evaluator;
-    while (trail->instructions++ < MOST_INSTRUCTIONS) {
+    while (trail->instructions++ < MAX_INSTRUCTIONS) {
         uint64_t from = arch_instruction_pointer(evaluator);
         enum arch_outcome outcome = arch_step(evaluator);
         if (outcome == ARCH_NEEDS_THREAD || outcome == ARCH_ENDED)
@@ -127,7 +127,7 @@ static void follow(struct trail *trail, struct hold *hold)
         if (arch_instruction_pointer(evaluator) != meeting.address)
             end_sample(trail);
         note_time(burst);
-        if (!run_ahead(trail) || meetings == MOST_MEETINGS)
+        if (!run_ahead(trail) || meetings == MAX_MEETINGS)
             break;
         meeting = arch_meeting(evaluator);
         /* If the thread does not come, it will be too late to copy the stack for the last sample. */

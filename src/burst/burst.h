@@ -12,8 +12,10 @@
 #define BURST_STACK_COPY (56 * KIB)
 
 struct burst {
-    /* What to follow. Samples have the identifier, ip, tid, time, cpu, period and branch stack of `attr`,
-     * and if it copies stacks, an empty callchain and the user's registers and stack. */
+    /*
+     * What to follow. Samples have the identifier, ip, tid, time, cpu, period and branch stack of `attr`, and
+     * if it copies stacks, an empty callchain and the user's registers and stack.
+     */
     const struct kernel *kernel;
     const struct perf_event_attr *attr;
     const atomic_bool *stopping;
@@ -30,7 +32,8 @@ struct burst {
 
 void burst_take(struct burst *burst);
 
-/* Waits until no burst holds a thread, and keeps new ones from starting until the same thread resumes them.
+/*
+ * Waits until no burst holds a thread, and keeps new ones from starting until the same thread resumes them.
  */
 void burst_pause_all(void);
 void burst_resume_all(void);

@@ -29,8 +29,10 @@ struct hold {
     int event, guards[4];
 };
 
-/* Returns 0, ESRCH if the thread has gone or another hold has it, or why it cannot be traced. Close it either
- * way. */
+/*
+ * Returns 0, ESRCH if the thread has gone or another hold has it, or why it cannot be traced. Close it either
+ * way.
+ */
 int hold_open(struct hold *hold);
 void hold_close(struct hold *hold);
 

@@ -9,8 +9,8 @@ void shadow_reset(struct shadow *shadow, int tid)
 {
     if (!shadow->store) {
         /* It is aligned, so a copy keeps the alignment that vector instructions demand. */
-        shadow->store = memory_large(SHADOW_MOST_PAGES * SHADOW_PAGE);
-        shadow->pages = memory_zeroed(SHADOW_MOST_PAGES, sizeof *shadow->pages);
+        shadow->store = memory_large(SHADOW_MAX_PAGES * SHADOW_PAGE);
+        shadow->pages = memory_zeroed(SHADOW_MAX_PAGES, sizeof *shadow->pages);
     }
     shadow->tid = tid;
     shadow->count = 0;
@@ -30,7 +30,7 @@ struct shadow_page *shadow_load_page(struct shadow *shadow, uint64_t number)
 {
     struct shadow_page *page = map_get(&shadow->by_number, number);
     if (!page) {
-        if (shadow->count == SHADOW_MOST_PAGES)
+        if (shadow->count == SHADOW_MAX_PAGES)
             return NULL;
         struct iovec here = {shadow->store + shadow->count * SHADOW_PAGE, SHADOW_PAGE},
                      there = {(void *)(uintptr_t)(number * SHADOW_PAGE), SHADOW_PAGE};

@@ -7,7 +7,7 @@
 #include "base/map.h"
 
 #define SHADOW_PAGE ((size_t)4096)
-#define SHADOW_MOST_PAGES 4096
+#define SHADOW_MAX_PAGES 4096
 #define SHADOW_RECENT_PAGES 64
 
 struct shadow_page {

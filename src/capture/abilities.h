@@ -3,15 +3,15 @@
 
 #include "event/kernel.h"
 
-struct ability {
+struct kernel_feature {
     const char *name, *use;
     bool present;
     char *detail; /* how much there is, or why there is none; may be NULL */
     char *remedy; /* the step that unlocks it; may be NULL */
 };
 
-typedef VECTOR(struct ability) ability_vector;
+typedef VECTOR(struct kernel_feature) kernel_feature_vector;
 
 /* The first is sampling one's own programs, without which nothing can be recorded. */
-void abilities_find(const struct kernel *kernel, ability_vector *abilities);
-void abilities_free(ability_vector *abilities);
+void kernel_features_probe(const struct kernel *kernel, kernel_feature_vector *kernel_features);
+void kernel_features_free(kernel_feature_vector *kernel_features);

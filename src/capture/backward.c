@@ -35,10 +35,10 @@ void backward_open(struct backward *backward, struct capture *capture)
 {
     *backward = (struct backward){capture};
     size_t deepest =
-        (size_t)kernel_setting(capture->probes.kernel, "perf_event_max_stack", ABI_DEFAULT_MAX_STACK);
+        (size_t)kernel_setting(capture->event_fds.kernel, "perf_event_max_stack", ABI_DEFAULT_MAX_STACK);
     vector_each (owner, &capture->rings.samples)
         vector_push(&backward->rings, (struct backward_ring){owner});
-    vector_each (event, &capture->probes.events.all) {
+    vector_each (event, &capture->event_fds.events.all) {
         if (!(*event)->attr.write_backward)
             continue;
         backward->margin = MAX(backward->margin, largest_record(&(*event)->attr, deepest));
@@ -112,7 +112,7 @@ static void locate_samples(const struct capture *capture, struct bytes records)
     AUTO_FREE struct stack *stack = memory_allocate(sizeof *stack);
     for (struct record record; record_take(&records, &record);) {
         const struct event *event = record.type == PERF_RECORD_SAMPLE
-                                        ? events_find_for_sample(&capture->probes.events, &record)
+                                        ? events_find_for_sample(&capture->event_fds.events, &record)
                                         : NULL;
         struct sample sample;
         if (!event || !sample_decode(&event->attr, &record, &sample))
@@ -133,7 +133,7 @@ static void note_records(struct capture *capture, struct backward_ring *ring, co
     uint64_t position = copy->newest;
     for (struct record record; record_take(&rest, &record); position -= record.bytes.size) {
         struct sample_identity identity;
-        if (!events_identity(&capture->probes.events, &record, &identity) ||
+        if (!events_identity(&capture->event_fds.events, &record, &identity) ||
             (!sighting.size && identity.time > until))
             continue;
         sighting.newest = MAX(sighting.newest, position);
@@ -144,7 +144,7 @@ static void note_records(struct capture *capture, struct backward_ring *ring, co
         block_release(sighting.block);
         return;
     }
-    if (capture->model->tidy.keeps_names)
+    if (capture->model->gc.keeps_names)
         locate_samples(capture,
                        bytes_of(copy->records.data + (copy->newest - sighting.newest), sighting.size));
     block_seal(sighting.block);
@@ -203,7 +203,7 @@ struct backward_start backward_start_of(const struct backward *backward, const r
             continue;
         if (!oldest.bytes.size)
             continue;
-        uint64_t time = events_time(&backward->capture->probes.events, &oldest);
+        uint64_t time = events_time(&backward->capture->event_fds.events, &oldest);
         start = (struct backward_start){MIN(start.some, time), MAX(start.all, copy->overrun ? time : 0)};
     }
     start.some = MIN(start.some, start.all);

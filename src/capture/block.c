@@ -13,7 +13,7 @@ void block_release(struct block *block)
 {
     if (--block->references)
         return;
-    portraits_free(&block->portraits, block->model);
+    thread_snapshots_free(&block->thread_snapshots, block->model);
     vector_free(&block->entries);
     buffer_free(&block->records);
     free(block);
@@ -21,8 +21,9 @@ void block_release(struct block *block)
 
 void block_note(struct block *block, const struct sample_identity *identity, size_t offset, uint64_t settled)
 {
-    uint32_t portrait = portraits_find(&block->portraits, block->model, identity, settled);
-    vector_push(&block->entries, (struct block_entry){identity->time, (uint32_t)offset, portrait});
+    uint32_t thread_snapshot =
+        thread_snapshots_find(&block->thread_snapshots, block->model, identity, settled);
+    vector_push(&block->entries, (struct block_entry){identity->time, (uint32_t)offset, thread_snapshot});
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -44,8 +45,8 @@ void block_sort(struct block *block)
 
 void block_seal(struct block *block)
 {
-    map_free(&block->portraits.latest);
-    vector_trim(&block->portraits.all);
+    map_free(&block->thread_snapshots.latest);
+    vector_trim(&block->thread_snapshots.all);
     vector_trim(&block->entries);
     block->records.capacity = block->records.size + 1;
     block->records.data = memory_resize(block->records.data, block->records.capacity, 1);
@@ -54,7 +55,8 @@ void block_seal(struct block *block)
 size_t block_size(const struct block *block)
 {
     return sizeof *block + block->records.size + block->entries.count * sizeof(struct block_entry) +
-           block->portraits.all.count * sizeof(struct portrait) + block->portraits.mappings_size;
+           block->thread_snapshots.all.count * sizeof(struct thread_snapshot) +
+           block->thread_snapshots.mappings_size;
 }
 
 size_t block_count_up_to(const struct block *block, uint64_t time)

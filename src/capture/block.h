@@ -1,4 +1,4 @@
-/* A run of records in time order, each with a portrait of its thread. Histories and clips share these. */
+/* A run of records in time order, each with a snapshot of its thread. Histories and clips share these. */
 #pragma once
 
 #include "event/event.h"
@@ -6,7 +6,7 @@
 
 struct block_entry {
     uint64_t time;
-    uint32_t offset, portrait;
+    uint32_t offset, thread_snapshot;
 };
 
 struct block {
@@ -14,7 +14,7 @@ struct block {
     struct model *model;
     struct buffer records;
     VECTOR(struct block_entry) entries;
-    struct portraits portraits;
+    struct thread_snapshots thread_snapshots;
     uint32_t serial;         /* orders records of equal time in different blocks */
     uint32_t forgotten;      /* the first so many entries are no longer in the history */
     uint64_t earliest_begin; /* of the spans that end here */

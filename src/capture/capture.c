@@ -12,10 +12,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define MOST_ATTACH_PASSES 16
+#define MAX_ATTACH_PASSES 16
 #define ENOUGH_COUNTED 0.95
 #define PACING_RING (128 * KIB)
-#define TIDYING_INTERVAL (2 * NS_PER_SECOND)
+#define GC_INTERVAL (2 * NS_PER_SECOND)
 
 static bool choose_cpus(const struct capture_request *request, int_vector *online, struct error *err)
 {
@@ -29,13 +29,14 @@ static bool choose_cpus(const struct capture_request *request, int_vector *onlin
 
 static void limit_frequencies(struct capture *capture)
 {
-    uint64_t most = (uint64_t)kernel_setting(capture->probes.kernel, "perf_event_max_sample_rate", INT64_MAX);
-    vector_each (event, &capture->probes.events.all) {
+    uint64_t most =
+        (uint64_t)kernel_setting(capture->event_fds.kernel, "perf_event_max_sample_rate", INT64_MAX);
+    vector_each (event, &capture->event_fds.events.all) {
         struct perf_event_attr *attr = &(*event)->attr;
         if (attr->freq && attr->sample_freq > most) {
-            notes_add(capture->model->notes,
-                      "sampling at %" PRIu64 " Hz, the most that kernel.perf_event_max_sample_rate allows",
-                      most);
+            warnings_add(capture->model->warnings,
+                         "sampling at %" PRIu64 " Hz, the most that kernel.perf_event_max_sample_rate allows",
+                         most);
             attr->sample_freq = most;
         }
     }
@@ -43,10 +44,10 @@ static void limit_frequencies(struct capture *capture)
 
 static size_t choose_ring_size(const struct capture *capture, size_t ring_count)
 {
-    if (capture->probes.plans.items[0].by_bursts)
+    if (capture->event_fds.plans.items[0].by_bursts)
         return PACING_RING;
     size_t size = 0;
-    vector_each (event, &capture->probes.events.all)
+    vector_each (event, &capture->event_fds.events.all)
         size = MAX(size, sampling_ring_wanted(&(*event)->attr));
     return rings_fit_memory(size, ring_count);
 }
@@ -69,7 +70,7 @@ static bool open_rings(struct capture *capture, const struct capture_request *re
     if (!opened || request->sampling->burst_share)
         return opened;
     size_t size = capture->rings.sample_size;
-    vector_each (event, &capture->probes.events.all) {
+    vector_each (event, &capture->event_fds.events.all) {
         sampling_fit_stack_copy(&(*event)->attr, size);
         if ((*event)->attr.sample_stack_user + KIB > size)
             return error_set(err,
@@ -91,7 +92,7 @@ static bool is_sampled(const struct target *target, int pid, int tid)
 /* One look at the target's threads. Sets *found if any of them was new. */
 static bool attach_new_threads(struct capture *capture, struct map *attached, bool *found, struct error *err)
 {
-    const struct target *target = capture->probes.target;
+    const struct target *target = capture->event_fds.target;
     int_vector tids = {0}, born = {0};
     bool fine = true;
     vector_each (pid, &capture->tracker.roots) {
@@ -106,7 +107,8 @@ static bool attach_new_threads(struct capture *capture, struct map *attached, bo
                 continue;
             map_put(attached, (uint32_t)*tid, attached);
             *found = true;
-            fine = probes_open(&capture->probes, &capture->rings, *tid, is_sampled(target, *pid, *tid), err);
+            fine = event_fds_open(&capture->event_fds, &capture->rings, *tid, is_sampled(target, *pid, *tid),
+                                  err);
         }
     }
     vector_free(&tids);
@@ -116,14 +118,14 @@ static bool attach_new_threads(struct capture *capture, struct map *attached, bo
 
 static bool attach(struct capture *capture, struct error *err)
 {
-    const struct target *target = capture->probes.target;
+    const struct target *target = capture->event_fds.target;
     if (target->whole_cpus || target->command_pid)
-        return probes_open(&capture->probes, &capture->rings, target->whole_cpus ? -1 : target->command_pid,
-                           true, err);
+        return event_fds_open(&capture->event_fds, &capture->rings,
+                              target->whole_cpus ? -1 : target->command_pid, true, err);
     struct map attached = {0};
     bool fine = target_processes(target, &capture->tracker.roots, err), found = true;
     /* Threads start others while we attach, so look again until there is none that we lack. */
-    for (int pass = 0; fine && found && pass < MOST_ATTACH_PASSES; pass++) {
+    for (int pass = 0; fine && found && pass < MAX_ATTACH_PASSES; pass++) {
         found = false;
         fine = attach_new_threads(capture, &attached, &found, err);
     }
@@ -133,22 +135,23 @@ static bool attach(struct capture *capture, struct error *err)
 
 static bool check_something_is_sampled(const struct capture *capture, struct error *err)
 {
-    const struct probes *probes = &capture->probes;
-    if (!probes_sideband_event(probes)->ids.count)
+    const struct event_fds *event_fds = &capture->event_fds;
+    if (!event_fds_sideband_event(event_fds)->ids.count)
         return error_set(err, "cannot record: the target exited before it could be attached");
-    vector_each (event, &probes->events.all)
-        if ((*event)->ids.count && probes->plans.items[(*event)->index].choice)
+    vector_each (event, &event_fds->events.all)
+        if ((*event)->ids.count && event_fds->plans.items[(*event)->index].choice)
             return true;
     return error_set(err, "cannot record %s: the target has exited, or none of the chosen CPUs counts it",
-                     probes->events.all.items[0]->name);
+                     event_fds->events.all.items[0]->name);
 }
 
 static bool open_pacers(struct capture *capture, const struct capture_request *request, struct error *err)
 {
     while (request->sampling->burst_share && capture->pacers.count < capture->jobs - 1) {
         vector_push(&capture->pacers, (struct pacer){0});
-        if (!pacer_open(vector_last(&capture->pacers), request->kernel, capture->probes.events.all.items[0],
-                        request->sampling->burst_share, &capture->stopping, err))
+        if (!pacer_open(vector_last(&capture->pacers), request->kernel,
+                        capture->event_fds.events.all.items[0], request->sampling->burst_share,
+                        &capture->stopping, err))
             return false;
     }
     return true;
@@ -161,7 +164,7 @@ bool capture_open(struct capture *capture, const struct capture_request *request
     *capture =
         (struct capture){.source = drain_source,
                          .model = model,
-                         .probes = {request->kernel, target},
+                         .event_fds = {request->kernel, target},
                          .round = 1,
                          .keep_from = UINT64_MAX,
                          .starts_on_exec = target->command_pid && !target->whole_cpus && !request->delayed};
@@ -173,15 +176,16 @@ bool capture_open(struct capture *capture, const struct capture_request *request
     capture->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (capture->stop_fd < 0)
         return error_system(err, errno, "cannot start recording");
-    if (!wall_plan(&capture->wall, &capture->probes, request->sampling, request->catalog, err) ||
-        !probes_plan(&capture->probes, request->chosen, request->sampling, capture->starts_on_exec, err))
+    if (!wall_plan(&capture->wall, &capture->event_fds, request->sampling, request->catalog, err) ||
+        !event_fds_plan(&capture->event_fds, request->chosen, request->sampling, capture->starts_on_exec,
+                        err))
         return false;
     limit_frequencies(capture);
     if (!open_rings(capture, request, err))
         return false;
-    tracker_open(&capture->tracker, model, &capture->probes, &capture->rings, &capture->listener);
-    listener_open(&capture->listener, request->doorway, &capture->probes, capture->tracker.lane,
-                  model->notes);
+    tracker_open(&capture->tracker, model, &capture->event_fds, &capture->rings, &capture->listener);
+    listener_open(&capture->listener, request->trace_socket, &capture->event_fds, capture->tracker.lane,
+                  model->warnings);
     if (!attach(capture, err) || !check_something_is_sampled(capture, err))
         return false;
     /* A security module may have denied a program its beacon. */
@@ -206,7 +210,7 @@ void capture_close(struct capture *capture)
     vector_free(&capture->pacers);
     listener_close(&capture->listener);
     tracker_close(&capture->tracker);
-    probes_close(&capture->probes);
+    event_fds_close(&capture->event_fds);
     rings_close(&capture->rings);
     wall_close(&capture->wall);
     file_close(&capture->stop_fd);
@@ -216,10 +220,10 @@ void capture_close(struct capture *capture)
 
 void capture_describe_events(const struct capture *capture, struct events *stored)
 {
-    const struct probes *probes = &capture->probes;
-    vector_each (live, &probes->events.all) {
+    const struct event_fds *event_fds = &capture->event_fds;
+    vector_each (live, &event_fds->events.all) {
         struct perf_event_attr attr = (*live)->attr;
-        if (probes->plans.items[(*live)->index].unwinds)
+        if (event_fds->plans.items[(*live)->index].unwinds)
             attr = encoder_unwound_attr(attr);
         /* It changes nothing in the file, and older readers refuse it. */
         if (!(attr.sample_type & PERF_SAMPLE_READ))
@@ -236,14 +240,14 @@ void capture_describe_events(const struct capture *capture, struct events *store
 
 uint64_t capture_now(const struct capture *capture)
 {
-    return ticks_of_kernel_clock(probes_sideband_event(&capture->probes)->attr.clockid);
+    return ticks_of_kernel_clock(event_fds_sideband_event(&capture->event_fds)->attr.clockid);
 }
 
 void capture_start(struct capture *capture)
 {
     listener_start(&capture->listener);
     if (!capture->starts_on_exec)
-        probes_start(&capture->probes);
+        event_fds_start(&capture->event_fds);
     wall_start(&capture->wall, &capture->tracker, capture->starts_on_exec);
 }
 
@@ -255,21 +259,21 @@ bool capture_round_is_over(const struct capture *capture)
     return true;
 }
 
-void capture_tidy_if_due(struct capture *capture)
+void capture_gc_if_due(struct capture *capture)
 {
-    if (capture->settled - capture->tidied_at < TIDYING_INTERVAL && !tidy_is_urgent(capture->model))
+    if (capture->settled - capture->last_gc < GC_INTERVAL && !gc_is_urgent(capture->model))
         return;
-    capture->tidied_at = capture->settled;
-    capture->wants_tidying = true;
+    capture->last_gc = capture->settled;
+    capture->wants_gc = true;
 }
 
 void capture_begin_round(struct capture *capture)
 {
     model_retire(capture->model, MIN(capture->settled, capture->keep_from));
-    tidy_finish(capture->model);
-    if (capture->wants_tidying)
-        tidy_begin(capture->model);
-    capture->wants_tidying = false;
+    gc_finish(capture->model);
+    if (capture->wants_gc)
+        gc_begin(capture->model);
+    capture->wants_gc = false;
     /* When this round is over, a record from before the last began will have had a whole round to arrive. */
     capture->settled = MAX(capture->settled, capture->round_began);
     capture->round_began = capture_now(capture);
@@ -279,7 +283,7 @@ void capture_begin_round(struct capture *capture)
 void capture_stop(struct capture *capture)
 {
     wall_stop(&capture->wall);
-    probes_stop(&capture->probes);
+    event_fds_stop(&capture->event_fds);
     capture->source.interrupt(&capture->source);
 }
 
@@ -288,21 +292,21 @@ static void note_new_cpus(const struct capture *capture)
     int_vector online = {0}, known = {0};
     vector_each (ring, &capture->rings.sideband)
         vector_push(&known, ring->cpu);
-    kernel_online_cpus(capture->probes.kernel, &online, &(struct error){0});
+    kernel_online_cpus(capture->event_fds.kernel, &online, &(struct error){0});
     vector_each (cpu, &online)
         if (!int_vector_has(&known, *cpu))
-            notes_add(capture->model->notes, "CPU %d came online during the recording, and was not recorded",
-                      *cpu);
+            warnings_add(capture->model->warnings,
+                         "CPU %d came online during the recording, and was not recorded", *cpu);
     vector_free(&online);
     vector_free(&known);
 }
 
 void capture_conclude(struct capture *capture)
 {
-    double counted = probes_share_counted(&capture->probes, capture->rings.samples.count);
+    double counted = event_fds_share_counted(&capture->event_fds, capture->rings.samples.count);
     if (counted < ENOUGH_COUNTED)
-        notes_add(
-            capture->model->notes,
+        warnings_add(
+            capture->model->warnings,
             "hardware events were sampled for only %.0f%% of the time: they took turns at the counters, or "
             "ran on CPUs that lack them; try fewer events",
             100 * counted);

@@ -17,7 +17,7 @@ struct capture_request {
     const selection *chosen;
     const struct sampling *sampling;
     const struct target *target;
-    struct doorway *doorway;
+    struct trace_socket *trace_socket;
     size_t ring_size;        /* 0 to choose one */
     bool delayed;            /* sampling waits for capture_start(), even for a command */
     struct catalog *catalog; /* for wall time */
@@ -26,7 +26,7 @@ struct capture_request {
 struct capture {
     struct source source;
     struct model *model;
-    struct probes probes;
+    struct event_fds event_fds;
     struct rings rings;
     struct tracker tracker;
     struct listener listener;
@@ -45,8 +45,8 @@ struct capture {
     uint64_t
         settled; /* every record up to this time has been consumed, unless it reached its ring very late */
     uint64_t keep_from; /* the model keeps its versions from here on, if that is earlier than it would */
-    bool wants_tidying; /* set it to have the model tidied once: see process/tidy.h */
-    uint64_t tidied_at;
+    bool wants_gc;      /* set it to have the model's garbage collected once: see process/tidy.h */
+    uint64_t last_gc;
     u64_vector lost_by_ring; /* as LOST records have said; each is its worker's */
 };
 
@@ -74,8 +74,8 @@ void capture_start(struct capture *capture);
 bool capture_round_is_over(const struct capture *capture);
 void capture_begin_round(struct capture *capture);
 
-/* Call this after each round to have the model tidied as often as it needs. */
-void capture_tidy_if_due(struct capture *capture);
+/* Call this after each round to have the model's garbage collected as often as it needs. */
+void capture_gc_if_due(struct capture *capture);
 
 /* Stops the events. The workers drain what is left, and return. */
 void capture_stop(struct capture *capture);

@@ -70,7 +70,7 @@ struct player {
     struct source source;
     const struct events *events;
     VECTOR(struct stretch *) stretches; /* by their starts */
-    struct narrator narrator;
+    struct synthesizer synthesizer;
     struct open_spans spans;
     struct buffer records; /* of the next batch */
     uint64_t sequence, latest;
@@ -100,8 +100,8 @@ static void add_entry(struct player *player, const struct block *block, const st
 {
     struct record record = block_record(block, entry);
     struct span_event event;
-    narrator_tell(&player->narrator, &block->portraits.all.items[entry->portrait],
-                  entry->time - MIN(entry->time, 1), &player->records);
+    synthesize_thread(&player->synthesizer, &block->thread_snapshots.all.items[entry->thread_snapshot],
+                      entry->time - MIN(entry->time, 1), &player->records);
     buffer_add_bytes(&player->records, record.bytes);
     player->latest = entry->time;
     if (player->stretches.count > 1 && span_event_decode(player->events, &record, &event))
@@ -188,7 +188,7 @@ bool clip_play(const struct clip *clip, const struct events *events, struct mode
                struct consumer *consumer, struct error *err)
 {
     struct player player = {{feed}, events};
-    narrator_open(&player.narrator, events);
+    synthesizer_open(&player.synthesizer, events);
     vector_each (stretch, &clip->stretches)
         vector_push(&player.stretches, *stretch);
     vector_sort(&player.stretches, compare_stretches);
@@ -197,7 +197,7 @@ bool clip_play(const struct clip *clip, const struct events *events, struct mode
     bool played = pipeline_run(&pipeline, err);
     buffer_free(&player.records);
     open_spans_free(&player.spans);
-    narrator_free(&player.narrator);
+    synthesizer_free(&player.synthesizer);
     vector_free(&player.stretches);
     return played;
 }
@@ -223,7 +223,7 @@ bool clip_write(const struct clip *clip, struct model *live, struct clip_output 
     struct features features = features_copy(output->features);
     features_set_capture_time(&features, output->time);
     struct ordered_sink sink = {{write_round}, writer_open(&file, output->stored, &features, err)};
-    tidy_prepare_loan(live);
+    gc_prepare_loan(live);
     struct model *model = model_new_borrowing(live);
     model->objects->origin.names_wait = true;
     struct encoder encoder;

@@ -39,7 +39,8 @@ static bool fail_to_run(struct command *command, int code, struct error *err)
 static _Noreturn void run_child(char *const *argv, int go, int failure, bool output_to_stderr)
 {
     char byte;
-    /* Before the wait, so that none of this is sampled. A signal that comes meanwhile acts as on the command.
+    /*
+     * Before the wait, so that none of this is sampled. A signal that comes meanwhile acts as on the command.
      */
     inherited_restore();
     if (read(go, &byte, 1) == 1) {

@@ -10,44 +10,45 @@
 #include <unistd.h>
 
 /* Anyone may connect, so those who never send are not kept for ever. */
-#define MOST_CALLERS 256
+#define MAX_CALLERS 256
 
-void doorway_open(struct doorway *doorway, size_t buffer_size)
+void trace_socket_open(struct trace_socket *trace_socket, size_t buffer_size)
 {
     uint64_t random[2];
     if (getrandom(random, sizeof random, GRND_NONBLOCK) != sizeof random)
         random[0] = random[1] = 0;
-    *doorway = (struct doorway){{random[0], random[1], buffer_size}};
+    *trace_socket = (struct trace_socket){{random[0], random[1], buffer_size}};
     struct sockaddr_un address;
-    socklen_t length = layout_socket_address(&doorway->invitation, &address);
-    doorway->fd = random[1] ? socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
-    doorway->is_open = doorway->fd >= 0 && bind(doorway->fd, (struct sockaddr *)&address, length) == 0 &&
-                       listen(doorway->fd, SOMAXCONN) == 0;
-    if (!doorway->is_open)
-        file_close(&doorway->fd);
+    socklen_t length = layout_socket_address(&trace_socket->invitation, &address);
+    trace_socket->fd = random[1] ? socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
+    trace_socket->is_open = trace_socket->fd >= 0 &&
+                            bind(trace_socket->fd, (struct sockaddr *)&address, length) == 0 &&
+                            listen(trace_socket->fd, SOMAXCONN) == 0;
+    if (!trace_socket->is_open)
+        file_close(&trace_socket->fd);
 }
 
-void doorway_close(struct doorway *doorway)
+void trace_socket_close(struct trace_socket *trace_socket)
 {
-    if (doorway->is_open)
-        close(doorway->fd);
-    vector_each (caller, &doorway->callers)
+    if (trace_socket->is_open)
+        close(trace_socket->fd);
+    vector_each (caller, &trace_socket->callers)
         close(*caller);
-    vector_free(&doorway->callers);
-    doorway->is_open = false;
+    vector_free(&trace_socket->callers);
+    trace_socket->is_open = false;
 }
 
-void doorway_invite_children(const struct doorway *doorway)
+void trace_socket_invite_children(const struct trace_socket *trace_socket)
 {
-    const struct layout_invitation *invitation = &doorway->invitation;
+    const struct layout_invitation *invitation = &trace_socket->invitation;
     AUTO_FREE char *value = memory_format("%016" PRIx64 ":%016" PRIx64 ":%" PRIx64, invitation->address,
                                           invitation->token, invitation->buffer_size);
-    if (doorway->is_open)
+    if (trace_socket->is_open)
         setenv(LAYOUT_VARIABLE, value, 1);
 }
 
 /* Returns false if the caller has yet to send. Otherwise *file is its file, or -1 if it was not invited. */
-static bool receive(const struct doorway *doorway, int caller, int *file, int *pid)
+static bool receive(const struct trace_socket *trace_socket, int caller, int *file, int *pid)
 {
     uint64_t token = 0;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *file)];
@@ -66,28 +67,29 @@ static bool receive(const struct doorway *doorway, int caller, int *file, int *p
         memcpy(file, CMSG_DATA(rights), sizeof *file);
     struct ucred peer = {0};
     socklen_t peer_size = sizeof peer;
-    if (token != doorway->invitation.token ||
+    if (token != trace_socket->invitation.token ||
         getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0)
         file_close(file);
     *pid = peer.pid;
     return true;
 }
 
-bool doorway_take(struct doorway *doorway, int *file, int *pid)
+bool trace_socket_take(struct trace_socket *trace_socket, int *file, int *pid)
 {
-    int_vector *callers = &doorway->callers;
-    if (callers->count == MOST_CALLERS) {
+    int_vector *callers = &trace_socket->callers;
+    if (callers->count == MAX_CALLERS) {
         close(callers->items[0]);
         vector_drop_front(callers, 1);
     }
-    for (size_t i = 0, turns = 0; doorway->is_open && i < MOST_CALLERS && turns < 2 * MOST_CALLERS; turns++) {
+    for (size_t i = 0, turns = 0; trace_socket->is_open && i < MAX_CALLERS && turns < 2 * MAX_CALLERS;
+         turns++) {
         if (i == callers->count) {
-            int caller = accept4(doorway->fd, NULL, NULL, SOCK_CLOEXEC);
+            int caller = accept4(trace_socket->fd, NULL, NULL, SOCK_CLOEXEC);
             if (caller < 0)
                 break;
             vector_push(callers, caller);
         }
-        if (!receive(doorway, callers->items[i], file, pid)) {
+        if (!receive(trace_socket, callers->items[i], file, pid)) {
             i++;
             continue;
         }

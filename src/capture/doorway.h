@@ -8,8 +8,8 @@
 #include "base/memory.h"
 #include "trace/layout.h"
 
-/* All zeros is a closed doorway, at which nothing arrives. */
-struct doorway {
+/* All zeros is a closed socket, at which nothing arrives. */
+struct trace_socket {
     struct layout_invitation invitation;
     bool is_open;
     bool is_unwanted; /* no trace is looked for by other means either */
@@ -18,12 +18,13 @@ struct doorway {
 };
 
 /* Where sockets are forbidden it stays closed, and programs are found by their mappings instead. */
-void doorway_open(struct doorway *doorway, size_t buffer_size);
-void doorway_close(struct doorway *doorway);
+void trace_socket_open(struct trace_socket *trace_socket, size_t buffer_size);
+void trace_socket_close(struct trace_socket *trace_socket);
 
 /* Puts the invitation in our environment, for a command to inherit. Call it before starting threads. */
-void doorway_invite_children(const struct doorway *doorway);
+void trace_socket_invite_children(const struct trace_socket *trace_socket);
 
-/* Takes one file that has arrived, for the caller to close, and its sender's pid. Returns false if none has.
+/*
+ * Takes one file that has arrived, for the caller to close, and its sender's pid. Returns false if none has.
  */
-bool doorway_take(struct doorway *doorway, int *file, int *pid);
+bool trace_socket_take(struct trace_socket *trace_socket, int *file, int *pid);

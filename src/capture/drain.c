@@ -29,7 +29,7 @@ static bool drain_for_burst(struct capture *capture, struct worker *worker, uint
     for (struct bytes ticks; (ticks = ring_acquire(ring, head, BATCH_SIZE)).size; ring_release(ring, ticks))
         pacer_note(pacer, ticks);
     struct batch batch = {.records = pacer_take_burst(pacer),
-                          .events = &capture->probes.events,
+                          .events = &capture->event_fds.events,
                           .lane = index,
                           .file = "a burst"};
     return !batch.records.size ||
@@ -47,7 +47,7 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
     /* Whatever these samples depend on reached a side-band ring before they reached this one. */
     if (!tracker_catch_up(&capture->tracker, worker, err))
         return false;
-    struct batch batch = {.events = &capture->probes.events, .lane = index, .file = "a sample ring"};
+    struct batch batch = {.events = &capture->event_fds.events, .lane = index, .file = "a sample ring"};
     uint64_t lost_before = worker->lost, *drained_from = capture->rings.samples.items[index].drained_from;
     drained_from[0] = drained_from[1];
     drained_from[1] = ring->tail;
@@ -64,10 +64,11 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
  */
 static bool tell_last_loss(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
 {
-    uint64_t lost = probes_lost_in_ring(&capture->probes, index), told = capture->lost_by_ring.items[index];
+    uint64_t lost = event_fds_lost_in_ring(&capture->event_fds, index),
+             told = capture->lost_by_ring.items[index];
     if (lost <= told)
         return true;
-    const struct event *event = probes_sideband_event(&capture->probes);
+    const struct event *event = event_fds_sideband_event(&capture->event_fds);
     struct sample_identity identity = {.cpu = capture->rings.samples.items[index].cpu,
                                        .id = event->ids.items[0],
                                        .time = capture_now(capture)};
@@ -76,10 +77,11 @@ static bool tell_last_loss(struct capture *capture, struct worker *worker, uint3
     bool was_full = owner->ring.tail - owner->drained_from[0] + ABI_LARGEST_RECORD > owner->ring.size;
     (was_full ? sideband_encode_lost : sideband_encode_lost_samples)(
         &record, lost - told, &(struct sideband_stamp){&event->attr, identity});
-    return worker_take_batch(
-        worker,
-        &(struct batch){.records = buffer_bytes(&record), .events = &capture->probes.events, .lane = index},
-        err);
+    return worker_take_batch(worker,
+                             &(struct batch){.records = buffer_bytes(&record),
+                                             .events = &capture->event_fds.events,
+                                             .lane = index},
+                             err);
 }
 
 static bool drain_own_rings(struct capture *capture, struct worker *worker, bool last, struct error *err)
@@ -105,8 +107,8 @@ static void list_own_rings(const struct capture *capture, unsigned worker, poll_
     for (size_t i = 0; worker == 0 && i < WALL_EVENTS; i++)
         vector_each (owner, &capture->wall.rings[i])
             vector_push(waits, (struct pollfd){owner->fd, POLLIN, 0});
-    if (worker == 0 && capture->listener.doorway->is_open)
-        vector_push(waits, (struct pollfd){capture->listener.doorway->fd, POLLIN, 0});
+    if (worker == 0 && capture->listener.trace_socket->is_open)
+        vector_push(waits, (struct pollfd){capture->listener.trace_socket->fd, POLLIN, 0});
     vector_push(waits, (struct pollfd){capture->stop_fd, POLLIN, 0});
 }
 

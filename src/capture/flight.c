@@ -6,7 +6,7 @@
 #include <malloc.h>
 
 /* Records wait in memory for these, so a disk that cannot keep up gets fewer and larger files. */
-#define MOST_WAITING_CUTS 8
+#define MAX_WAITING_CUTS 8
 
 static bool overwrites(const struct flight *flight)
 {
@@ -17,17 +17,17 @@ bool flight_open(struct flight *flight, struct error *err)
 {
     struct capture *capture = flight->capture;
     const struct flight_options *options = &flight->options;
-    const struct events *live = &capture->probes.events;
-    series_open(&flight->series, options->file.path, options->most_files);
+    const struct events *live = &capture->event_fds.events;
+    series_open(&flight->series, options->file.path, options->max_files);
     flight->to_stream = destination_is_stream(options->file.path);
     if (capture->rings.backward)
         backward_open(&flight->backward, capture);
     encoder_open(&flight->encoder, live, overwrites(flight) ? NULL : flight->stored, NULL, capture->jobs);
     /* Stack copies in a backward ring are unwound only for a snapshot, which then needs the binaries. */
     if (!flight->backward.copies_stacks)
-        tidy_keep_names(capture->model, options->with_sources);
+        gc_keep_names(capture->model, options->with_sources);
     if (!overwrites(flight) && !options->duration) {
-        tidy_keep_sampled_since(capture->model, 0);
+        gc_keep_sampled_since(capture->model, 0);
         flight->encoder.sink = &flight->rotation.sink;
         return rotation_open(&flight->rotation, capture->model, flight->stored, flight->features,
                              capture_lanes(capture), &options->file, err);
@@ -69,7 +69,7 @@ static struct flight_cut cut_now(struct flight *flight)
     uint64_t time = flight->history || flight->cuts.count
                         ? capture_now(flight->capture)
                         : rotation_plan(&flight->rotation, read_clock, flight->capture);
-    return (struct flight_cut){time, copies, tidy_epoch(flight->capture->model)};
+    return (struct flight_cut){time, copies, gc_epoch(flight->capture->model)};
 }
 
 static bool is_due(struct flight *flight)
@@ -95,7 +95,7 @@ void flight_tick(void *context, bool asked)
         flight->written(flight->context, &(struct flight_file){.failure = &err});
         return;
     }
-    if (!asked && (flight->cuts.count >= MOST_WAITING_CUTS || !is_due(flight)))
+    if (!asked && (flight->cuts.count >= MAX_WAITING_CUTS || !is_due(flight)))
         return;
     flight->intake_at_cut = intake(flight);
     flight->capture->hurried = true;
@@ -123,7 +123,7 @@ static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, 
 {
     struct clip_output output = {flight->options.file,
                                  flight->stored,
-                                 overwrites(flight) ? &flight->capture->probes.events : NULL,
+                                 overwrites(flight) ? &flight->capture->event_fds.events : NULL,
                                  flight->features,
                                  flight->options.with_sources,
                                  cut->time};
@@ -177,7 +177,7 @@ static bool switch_files(struct flight *flight, struct error *err)
     if (!published)
         (void)series_publish(&flight->series, writer_path(ended->writer), &(struct error){0});
     rotation_file_close(ended);
-    tidy_keep_sampled_since(flight->capture->model, flight->cuts.items[0].epoch);
+    gc_keep_sampled_since(flight->capture->model, flight->cuts.items[0].epoch);
     return writer_reveal(flight->rotation.file->writer, published ? err : &(struct error){0}) && published;
 }
 
@@ -202,7 +202,7 @@ bool flight_round_over(void *context, struct error *err)
 {
     struct flight *flight = context;
     struct capture *capture = flight->capture;
-    capture_tidy_if_due(capture);
+    capture_gc_if_due(capture);
     if (!flight->history)
         return writer_mark_round(flight->rotation.file->writer, err) && make_settled_cuts(flight, err);
     history_settle(flight->history, capture->settled);

@@ -16,7 +16,7 @@ struct flight_options {
     size_t memory;
     bool switches;         /* each file takes up where the one before ended */
     uint64_t size, period; /* after which it switches unasked; or 0 */
-    size_t most_files;     /* or 0 */
+    size_t max_files;      /* or 0 */
     bool with_sources;
     struct writer_options file;
 };

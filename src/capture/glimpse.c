@@ -11,7 +11,7 @@
 
 #define WORD sizeof(uint64_t)
 #define LINE_SIZE 256
-#define MOST_GUESSES 64
+#define MAX_GUESSES 64
 
 /* The kernel gives no more of a blocked thread's registers than these two. */
 struct stopped {
@@ -76,7 +76,7 @@ static uint64_t guess_frame_pointer(const struct stopped *stopped)
     size_t known = stack->count, guesses = 0;
     const struct symbol *stuck_in = frame_symbol(stack->frames[known - 1].frame);
     uint64_t plausible = 0;
-    for (size_t at = 0; at + 2 * WORD <= stopped->copy.size && guesses < MOST_GUESSES; at += WORD) {
+    for (size_t at = 0; at + 2 * WORD <= stopped->copy.size && guesses < MAX_GUESSES; at += WORD) {
         uint64_t place = stopped->stack_pointer + at, address = load_u64(stopped->copy.data + at + WORD);
         const struct mapping *mapping = locator_mapping(stopped->locator, address, ADDRESS_USER);
         if (!mapping || !mapping->executable)
@@ -106,39 +106,39 @@ static bool parse_registers(char *line, struct stopped *stopped)
     return stopped->ip != 0;
 }
 
-static enum glimpse_result read_state(struct glimpse *glimpse, int32_t pid, int32_t tid)
+static enum remote_stack_result read_state(struct remote_stack *remote_stack, int32_t pid, int32_t tid)
 {
     AUTO_FREE char *line = file_read_line(AT_FDCWD, "/proc/%d/task/%d/stat", pid, tid);
-    glimpse->ended = ticks_of_kernel_clock(glimpse->clock);
+    remote_stack->ended = ticks_of_kernel_clock(remote_stack->clock);
     const char *state = line ? strrchr(line, ')') : NULL;
     if (!state || !state[1] || strchr("ZX", state[2]))
-        return GLIMPSE_GONE;
-    return state[2] == 'R' ? GLIMPSE_AWAKE : GLIMPSE_BLOCKED;
+        return REMOTE_STACK_GONE;
+    return state[2] == 'R' ? REMOTE_STACK_AWAKE : REMOTE_STACK_BLOCKED;
 }
 
-enum glimpse_result glimpse_take(struct glimpse *glimpse, int32_t pid, int32_t tid, struct locator *locator,
-                                 struct stack *stack)
+enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, int32_t pid, int32_t tid,
+                                           struct locator *locator, struct stack *stack)
 {
     AUTO_FREE char *path = memory_format("/proc/%d/task/%d/syscall", pid, tid);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     char line[LINE_SIZE] = "", again[LINE_SIZE] = "";
     stack->count = 0;
-    glimpse->began = ticks_of_kernel_clock(glimpse->clock);
+    remote_stack->began = ticks_of_kernel_clock(remote_stack->clock);
     bool readable = fd >= 0 && pread(fd, line, sizeof line - 1, 0) > 0;
-    glimpse->ended = ticks_of_kernel_clock(glimpse->clock);
+    remote_stack->ended = ticks_of_kernel_clock(remote_stack->clock);
     if (text_starts_with(line, "running"))
-        return GLIMPSE_AWAKE;
+        return REMOTE_STACK_AWAKE;
     struct stopped stopped = {tid, .locator = locator, .stack = stack};
     /* A zombie and a kernel thread have no registers to show. */
     if (!parse_registers(line, &stopped)) {
-        enum glimpse_result result = read_state(glimpse, pid, tid);
-        return result == GLIMPSE_BLOCKED && !readable ? GLIMPSE_FORBIDDEN : result;
+        enum remote_stack_result result = read_state(remote_stack, pid, tid);
+        return result == REMOTE_STACK_BLOCKED && !readable ? REMOTE_STACK_FORBIDDEN : result;
     }
-    stopped.copy =
-        bytes_of(glimpse->copy, read_memory(tid, stopped.stack_pointer, glimpse->copy, sizeof glimpse->copy));
+    stopped.copy = bytes_of(remote_stack->copy, read_memory(tid, stopped.stack_pointer, remote_stack->copy,
+                                                            sizeof remote_stack->copy));
     if (pread(fd, again, sizeof again - 1, 0) <= 0 || !text_equal(line, again))
-        return GLIMPSE_BLOCKED;
-    locator_choose(locator, pid, tid, glimpse->ended);
+        return REMOTE_STACK_BLOCKED;
+    locator_choose(locator, pid, tid, remote_stack->ended);
     unwind(&stopped, 0);
     if (stack->count && stack->extent != STACK_WHOLE)
         unwind(&stopped, guess_frame_pointer(&stopped));
@@ -146,5 +146,5 @@ enum glimpse_result glimpse_take(struct glimpse *glimpse, int32_t pid, int32_t t
         stack_push(stack, locator_find(locator, stopped.ip, ADDRESS_USER), ADDRESS_USER);
         stack->extent = STACK_TRUNCATED;
     }
-    return GLIMPSE_BLOCKED;
+    return REMOTE_STACK_BLOCKED;
 }

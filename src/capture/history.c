@@ -7,14 +7,14 @@
 #define FULL_BLOCK (64 * KIB)
 #define LONGEST_BLOCK NS_PER_SECOND
 
-#define MIN_INBOX (32 * MIB)
+#define MIN_REORDER_SIZE (32 * MIB)
 #define MIN_COPIED_BYTES (32 * MIB)
 
 /* A span, with what it takes to announce it again. */
 struct past_span {
     struct open_span span;
     struct sideband_stamp stamp;
-    struct portrait thread; /* without mappings */
+    struct thread_snapshot thread; /* without mappings */
     uint64_t ended;
 };
 
@@ -24,7 +24,7 @@ struct history {
     struct sink sink;
     struct model *model;
     struct history_options options;
-    struct inbox inbox;
+    struct reorder reorder;
     _Atomic uint64_t intake;
 
     VECTOR(struct block *) blocks; /* the oldest first; the last is open */
@@ -41,7 +41,7 @@ struct history {
 void history_append(struct history *history, struct bytes records)
 {
     history->intake += records.size;
-    inbox_add(&history->inbox, records);
+    reorder_add(&history->reorder, records);
 }
 
 static bool take_from_encoder(struct sink *sink, unsigned lane, struct bytes records,
@@ -59,7 +59,7 @@ struct history *history_open(struct model *model, const struct events *events,
     history->sink.append = take_from_encoder;
     history->model = model;
     history->options = *options;
-    history->inbox = (struct inbox){events, MAX(options->memory / 4, MIN_INBOX)};
+    history->reorder = (struct reorder){events, MAX(options->memory / 4, MIN_REORDER_SIZE)};
     struct objects *objects = model->objects;
     objects->max_copied_bytes = MIN(objects->max_copied_bytes, MAX(options->memory, MIN_COPIED_BYTES));
     return history;
@@ -72,7 +72,7 @@ void history_close(struct history *history)
     vector_each (block, &history->blocks)
         block_release(*block);
     vector_free(&history->blocks);
-    inbox_free(&history->inbox);
+    reorder_free(&history->reorder);
     open_spans_free(&history->spans);
     vector_free(&history->abandoned);
     free(history);
@@ -155,8 +155,10 @@ static struct block *block_for(struct history *history, uint64_t time)
     return block;
 }
 
-/* Appends those of a thread's spans that are at least this deep and began before `time`. The thread is shown
- * as of `seen`. */
+/*
+ * Appends those of a thread's spans that are at least this deep and began before `time`. The thread is shown
+ * as of `seen`.
+ */
 static void describe_stack(struct history *history, const struct span_stack *stack, uint16_t depth,
                            uint64_t time, uint64_t seen, past_span_vector *out)
 {
@@ -164,8 +166,9 @@ static void describe_stack(struct history *history, const struct span_stack *sta
     vector_each (span, &stack->open) {
         if (span->depth < depth || span->time >= time)
             continue;
-        struct portrait thread = portrait_take(history->model, identity->pid, identity->tid, seen);
-        portrait_release(&thread, history->model);
+        struct thread_snapshot thread =
+            thread_snapshot_take(history->model, identity->pid, identity->tid, seen);
+        thread_snapshot_release(&thread, history->model);
         vector_push(out, (struct past_span){*span, stack->stamp, thread, time});
     }
 }
@@ -195,14 +198,14 @@ static void take_sideband(struct history *history, const struct record *record, 
 static void keep(struct history *history, const struct record *record, uint64_t settled)
 {
     struct sample_identity identity;
-    if (!events_identity(history->inbox.events, record, &identity))
+    if (!events_identity(history->reorder.events, record, &identity))
         return;
     struct block *block = block_for(history, identity.time);
     block_note(block, &identity, block->records.size, settled);
     buffer_add_bytes(&block->records, record->bytes);
 
     struct span_event event;
-    if (!span_event_decode(history->inbox.events, record, &event))
+    if (!span_event_decode(history->reorder.events, record, &event))
         return;
     if (event.synthetic.kind == SYNTHETIC_END && event.synthetic.value >= 0) {
         uint64_t begun = identity.time - MIN(identity.time, (uint64_t)event.synthetic.value);
@@ -214,10 +217,10 @@ static void keep(struct history *history, const struct record *record, uint64_t 
 }
 
 /* The history must have no hole, so it starts again after the last record that was dropped. */
-static void take_loss(struct history *history, struct inbox_loss loss)
+static void take_loss(struct history *history, struct reorder_loss loss)
 {
     history->starved = MAX(history->starved, loss.latest + 1);
-    struct sideband_stamp stamp = events_sideband_stamp(history->inbox.events);
+    struct sideband_stamp stamp = events_sideband_stamp(history->reorder.events);
     stamp.identity.time = loss.latest;
     stamp.identity.cpu = -1;
     AUTO_BUFFER struct buffer lost = {0};
@@ -231,9 +234,9 @@ static void take_loss(struct history *history, struct inbox_loss loss)
 void history_settle(struct history *history, uint64_t settled)
 {
     drop_old_blocks(history);
-    struct inbox_loss loss = inbox_collect(&history->inbox);
+    struct reorder_loss loss = reorder_collect(&history->reorder);
     struct record record;
-    for (uint64_t time; inbox_take(&history->inbox, settled, &record, &time);) {
+    for (uint64_t time; reorder_take(&history->reorder, settled, &record, &time);) {
         if (loss.records && time > loss.latest) {
             open_spans_free(&history->spans);
             take_loss(history, loss);
@@ -259,10 +262,11 @@ static void find_ended_spans(const struct history *history, const struct block *
         const struct block_entry *entry = &block->entries.items[i];
         struct record record = block_record(block, entry);
         struct span_event event;
-        if (!span_event_decode(history->inbox.events, &record, &event) ||
+        if (!span_event_decode(history->reorder.events, &record, &event) ||
             event.synthetic.kind != SYNTHETIC_END || event.synthetic.value <= (int64_t)(entry->time - time))
             continue;
-        struct portrait thread = portrait_without_mappings(block->portraits.all.items[entry->portrait]);
+        struct thread_snapshot thread =
+            thread_snapshot_without_mappings(block->thread_snapshots.all.items[entry->thread_snapshot]);
         vector_push(out, (struct past_span){span_event_span(&event), event.stamp, thread});
     }
 }
@@ -288,8 +292,8 @@ static struct block *announce_spans(struct history *history, uint64_t time)
         past->stamp.identity.time = MAX(time - 1 - deepest + past->span.depth, past->span.time);
         vector_push(&block->entries,
                     (struct block_entry){past->stamp.identity.time, (uint32_t)block->records.size,
-                                         (uint32_t)block->portraits.all.count});
-        vector_push(&block->portraits.all, past->thread);
+                                         (uint32_t)block->thread_snapshots.all.count});
+        vector_push(&block->thread_snapshots.all, past->thread);
         open_span_encode(&block->records, &past->span, &past->stamp);
     }
     block_sort(block);

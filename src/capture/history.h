@@ -10,7 +10,7 @@
 #include "capture/clip.h"
 
 #define HISTORY_DEFAULT_MEMORY (256 * MIB)
-#define HISTORY_LEAST_MEMORY MIB
+#define HISTORY_MIN_MEMORY MIB
 
 struct history_options {
     uint64_t duration; /* nanoseconds to keep */
@@ -54,7 +54,8 @@ bool history_is_short(const struct history *history);
 /* Whether some records from a time on were dropped for lack of memory. */
 bool history_lacks(const struct history *history, uint64_t time);
 
-/* Adds what it has of a range, both ends included, to a clip. This shares memory, and copies next to nothing.
+/*
+ * Adds what it has of a range, both ends included, to a clip. This shares memory, and copies next to nothing.
  */
 void history_cut(struct history *history, struct time_range range, struct clip *clip);
 

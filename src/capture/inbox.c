@@ -29,51 +29,51 @@ static struct arrival *take_arrival(const struct events *events, struct bytes *r
     return arrival;
 }
 
-static void drop_oldest(struct inbox *inbox)
+static void drop_oldest(struct reorder *reorder)
 {
     size_t dropped = 0;
     /* Well below the limit, so that the rest is seldom moved. */
-    while (inbox->arrived_size > inbox->limit / 4 * 3 && dropped + 1 < inbox->arrived.count) {
-        struct arrival *arrival = inbox->arrived.items[dropped++];
-        inbox->arrived_size -= sizeof *arrival + arrival->size;
-        inbox->loss.records += arrival->count;
-        inbox->loss.latest = MAX(inbox->loss.latest, arrival->last_time);
+    while (reorder->arrived_size > reorder->limit / 4 * 3 && dropped + 1 < reorder->arrived.count) {
+        struct arrival *arrival = reorder->arrived.items[dropped++];
+        reorder->arrived_size -= sizeof *arrival + arrival->size;
+        reorder->loss.records += arrival->count;
+        reorder->loss.latest = MAX(reorder->loss.latest, arrival->last_time);
         free(arrival);
     }
-    vector_drop_front(&inbox->arrived, dropped);
+    vector_drop_front(&reorder->arrived, dropped);
 }
 
-void inbox_add(struct inbox *inbox, struct bytes records)
+void reorder_add(struct reorder *reorder, struct bytes records)
 {
     while (records.size) {
-        struct arrival *arrival = take_arrival(inbox->events, &records);
-        WITH_LOCK(&inbox->lock);
-        vector_push(&inbox->arrived, arrival);
-        inbox->arrived_size += sizeof *arrival + arrival->size;
-        if (inbox->arrived_size > inbox->limit)
-            drop_oldest(inbox);
+        struct arrival *arrival = take_arrival(reorder->events, &records);
+        WITH_LOCK(&reorder->lock);
+        vector_push(&reorder->arrived, arrival);
+        reorder->arrived_size += sizeof *arrival + arrival->size;
+        if (reorder->arrived_size > reorder->limit)
+            drop_oldest(reorder);
     }
 }
 
-struct inbox_loss inbox_collect(struct inbox *inbox)
+struct reorder_loss reorder_collect(struct reorder *reorder)
 {
-    WITH_LOCK(&inbox->lock);
-    vector_each (arrival, &inbox->arrived)
-        heap_push(&inbox->waiting, (struct heap_item){(*arrival)->first_time, inbox->serial++, *arrival});
-    inbox->waiting_size += inbox->arrived_size;
-    inbox->arrived.count = inbox->arrived_size = 0;
-    struct inbox_loss loss = inbox->loss;
-    inbox->loss = (struct inbox_loss){0};
+    WITH_LOCK(&reorder->lock);
+    vector_each (arrival, &reorder->arrived)
+        heap_push(&reorder->waiting, (struct heap_item){(*arrival)->first_time, reorder->serial++, *arrival});
+    reorder->waiting_size += reorder->arrived_size;
+    reorder->arrived.count = reorder->arrived_size = 0;
+    struct reorder_loss loss = reorder->loss;
+    reorder->loss = (struct reorder_loss){0};
     return loss;
 }
 
-bool inbox_take(struct inbox *inbox, uint64_t until, struct record *record, uint64_t *time)
+bool reorder_take(struct reorder *reorder, uint64_t until, struct record *record, uint64_t *time)
 {
-    free(inbox->spent);
-    inbox->spent = NULL;
-    if (!inbox->waiting.count || heap_first_time(&inbox->waiting) > until)
+    free(reorder->spent);
+    reorder->spent = NULL;
+    if (!reorder->waiting.count || heap_first_time(&reorder->waiting) > until)
         return false;
-    struct heap_item *first = &inbox->waiting.items[0];
+    struct heap_item *first = &reorder->waiting.items[0];
     struct arrival *arrival = first->value;
     struct bytes rest = bytes_of(arrival->data + arrival->taken, arrival->size - arrival->taken);
     *time = first->time;
@@ -82,22 +82,22 @@ bool inbox_take(struct inbox *inbox, uint64_t until, struct record *record, uint
     arrival->taken += record->bytes.size;
     struct record next;
     if (record_take(&rest, &next)) {
-        first->time = events_time(inbox->events, &next);
-        heap_sink_first(&inbox->waiting);
+        first->time = events_time(reorder->events, &next);
+        heap_sink_first(&reorder->waiting);
     } else {
-        heap_pop(&inbox->waiting);
-        inbox->waiting_size -= sizeof *arrival + arrival->size;
-        inbox->spent = arrival;
+        heap_pop(&reorder->waiting);
+        reorder->waiting_size -= sizeof *arrival + arrival->size;
+        reorder->spent = arrival;
     }
     return true;
 }
 
-void inbox_free(struct inbox *inbox)
+void reorder_free(struct reorder *reorder)
 {
-    inbox_collect(inbox);
-    vector_each (item, &inbox->waiting)
+    reorder_collect(reorder);
+    vector_each (item, &reorder->waiting)
         free(item->value);
-    vector_free(&inbox->waiting);
-    vector_free(&inbox->arrived);
-    free(inbox->spent);
+    vector_free(&reorder->waiting);
+    vector_free(&reorder->arrived);
+    free(reorder->spent);
 }

@@ -5,14 +5,14 @@
 #include "base/thread.h"
 #include "event/event.h"
 
-struct inbox {
+struct reorder {
     const struct events *events;
     size_t limit; /* of what has arrived since the last collection; beyond it, the oldest is dropped */
 
     pthread_mutex_t lock;
     VECTOR(struct arrival *) arrived;
     size_t arrived_size;
-    struct inbox_loss {
+    struct reorder_loss {
         uint64_t records, latest;
     } loss;
 
@@ -23,12 +23,12 @@ struct inbox {
     struct arrival *spent;
 };
 
-void inbox_add(struct inbox *inbox, struct bytes records);
+void reorder_add(struct reorder *reorder, struct bytes records);
 
 /* Makes what has arrived ready for taking, and tells what was dropped since the last time. */
-struct inbox_loss inbox_collect(struct inbox *inbox);
+struct reorder_loss reorder_collect(struct reorder *reorder);
 
 /* Takes the earliest record, if it is dated at or before `until`. It is valid until the next call. */
-bool inbox_take(struct inbox *inbox, uint64_t until, struct record *record, uint64_t *time);
+bool reorder_take(struct reorder *reorder, uint64_t until, struct record *record, uint64_t *time);
 
-void inbox_free(struct inbox *inbox);
+void reorder_free(struct reorder *reorder);

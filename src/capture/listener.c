@@ -13,12 +13,12 @@
 
 #define LIFE_CHECK_NS (50 * NS_PER_MS)
 
-void listener_open(struct listener *listener, struct doorway *doorway, const struct probes *probes,
-                   uint32_t lane, struct notes *notes)
+void listener_open(struct listener *listener, struct trace_socket *trace_socket,
+                   const struct event_fds *event_fds, uint32_t lane, struct warnings *warnings)
 {
-    *listener = (struct listener){doorway, probes, notes, lane, UINT64_MAX};
+    *listener = (struct listener){trace_socket, event_fds, warnings, lane, UINT64_MAX};
     for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
-        ticks_scale_open(&listener->scales[clock], clock, probes_sideband_event(probes)->attr.clockid);
+        ticks_scale_open(&listener->scales[clock], clock, event_fds_sideband_event(event_fds)->attr.clockid);
 }
 
 void listener_close(struct listener *listener)
@@ -32,13 +32,13 @@ void listener_close(struct listener *listener)
 
 void listener_start(struct listener *listener)
 {
-    listener->since = ticks_of_kernel_clock(probes_sideband_event(listener->probes)->attr.clockid);
+    listener->since = ticks_of_kernel_clock(event_fds_sideband_event(listener->event_fds)->attr.clockid);
 }
 
 static void add_beacon(struct listener *listener, struct beacon beacon)
 {
     WITH_LOCK(&listener->lock);
-    if (!listener->doorway->is_unwanted)
+    if (!listener->trace_socket->is_unwanted)
         vector_push(&listener->beacons, beacon);
 }
 
@@ -52,7 +52,7 @@ bool listener_look_at_mapping(struct listener *listener, const struct sideband_m
     if (!text_equal(mmap->path, LAYOUT_PATH))
         return false;
     /* Recording whole CPUs must not change what every program on them does. */
-    if (!listener->probes->target->whole_cpus)
+    if (!listener->event_fds->target->whole_cpus)
         add_beacon(listener, (struct beacon){mmap->pid, mmap->start, mmap->start + mmap->size, mmap->inode});
     return true;
 }
@@ -70,7 +70,8 @@ static void admit(struct listener *listener, int file, int pid, bool invited)
     struct stat status;
     if (fstat(file, &status) != 0 || is_known(listener, status.st_ino))
         return;
-    struct traced *program = traced_open(file, pid, &listener->doorway->invitation, invited, listener->notes);
+    struct traced *program =
+        traced_open(file, pid, &listener->trace_socket->invitation, invited, listener->warnings);
     if (program)
         vector_push(&listener->programs, program);
     listener->active_at = thread_now();
@@ -104,9 +105,10 @@ static void follow(struct listener *listener, const struct beacon *beacon)
     }
     struct stat status;
     if (!found && beacon->inode && lstat(mapping, &status) == 0)
-        notes_add(listener->notes,
-                  "process %d: its trace is left out: it has closed the descriptor, so only root can open it",
-                  beacon->pid);
+        warnings_add(
+            listener->warnings,
+            "process %d: its trace is left out: it has closed the descriptor, so only root can open it",
+            beacon->pid);
 }
 
 static beacon_vector take_beacons(struct listener *listener)
@@ -117,11 +119,11 @@ static beacon_vector take_beacons(struct listener *listener)
     return beacons;
 }
 
-/* A program comes to the doorway before it maps its beacon, so in this order the doorway wins. */
+/* A program connects to the trace socket before it maps its beacon, so in this order the socket wins. */
 static void find_programs(struct listener *listener)
 {
     beacon_vector beacons = take_beacons(listener);
-    for (int file, pid; doorway_take(listener->doorway, &file, &pid); close(file))
+    for (int file, pid; trace_socket_take(listener->trace_socket, &file, &pid); close(file))
         admit(listener, file, pid, true);
     vector_each (beacon, &beacons)
         follow(listener, beacon);
@@ -140,7 +142,7 @@ static bool deliver(void *context)
     struct delivery *delivery = context;
     struct listener *listener = delivery->listener;
     struct batch batch = {.records = buffer_bytes(&listener->samples),
-                          .events = &listener->probes->events,
+                          .events = &listener->event_fds->events,
                           .lane = listener->lane,
                           .file = "a program's trace"};
     listener->samples.size = 0;
@@ -158,7 +160,8 @@ static void find_the_dead(struct listener *listener)
         (*program)->dead = !traced_is_alive(*program);
 }
 
-/* Programs stay in the order that they came in, so a thread's events before an exec precede those after it.
+/*
+ * Programs stay in the order that they came in, so a thread's events before an exec precede those after it.
  */
 static void close_finished(struct listener *listener, bool all)
 {
@@ -178,10 +181,10 @@ bool listener_drain(struct listener *listener, struct worker *worker, bool last,
     if (!listener->programs.count)
         return true;
     find_the_dead(listener);
-    const struct event *event = probes_sideband_event(listener->probes);
+    const struct event *event = event_fds_sideband_event(listener->event_fds);
     struct transcript_pass pass = {.out = &listener->samples,
                                    .stamp = {&event->attr, {.id = event->ids.items[0]}},
-                                   .target = listener->probes->target,
+                                   .target = listener->event_fds->target,
                                    .since = listener->since};
     for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
         ticks_scale_update(&listener->scales[clock]);
@@ -204,7 +207,7 @@ bool listener_drain(struct listener *listener, struct worker *worker, bool last,
 
 int listener_patience(const struct listener *listener, int longest)
 {
-    if (listener->doorway->callers.count)
+    if (listener->trace_socket->callers.count)
         longest = MIN(longest, IDLE_INTERVAL_MS);
     if (!listener->programs.count)
         return longest;

@@ -1,8 +1,9 @@
 /*
  * Finds the recorded programs that use libringside, and hands their events to a worker as synthetic samples.
  *
- * A program comes to the doorway if it has an invitation. Otherwise it is found by its beacon: an executable
- * mapping of its trace memory, of which side-band tells. One worker drains; any thread may call the rest.
+ * A program connects to the trace socket if it has an invitation. Otherwise it is found by its beacon: an
+ * executable mapping of its trace memory, of which side-band tells. One worker drains; any thread may call
+ * the rest.
  */
 #pragma once
 
@@ -21,9 +22,9 @@ struct beacon {
 typedef VECTOR(struct beacon) beacon_vector;
 
 struct listener {
-    struct doorway *doorway;
-    const struct probes *probes;
-    struct notes *notes;
+    struct trace_socket *trace_socket;
+    const struct event_fds *event_fds;
+    struct warnings *warnings;
     uint32_t lane;          /* for its batches */
     _Atomic uint64_t since; /* when sampling began */
 
@@ -37,8 +38,8 @@ struct listener {
     bool flooded;
 };
 
-void listener_open(struct listener *listener, struct doorway *doorway, const struct probes *probes,
-                   uint32_t lane, struct notes *notes);
+void listener_open(struct listener *listener, struct trace_socket *trace_socket,
+                   const struct event_fds *event_fds, uint32_t lane, struct warnings *warnings);
 void listener_close(struct listener *listener);
 
 /* Events count from now on. */

@@ -5,12 +5,14 @@
 #define CLOCK_FIELDS \
     (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD)
 
-/* The first bursts decode everything afresh. A guess at the cost of a few more keeps them from setting the
- * pace. */
+/*
+ * The first bursts decode everything afresh. A guess at the cost of a few more keeps them from setting the
+ * pace.
+ */
 #define GUESSED_BURSTS 16
 #define GUESSED_COST 1000000
 
-#define MOST_BURSTS_OWED 16
+#define MAX_BURSTS_OWED 16
 
 struct perf_event_attr pacer_clock_attr(struct perf_event_attr attr)
 {
@@ -70,7 +72,7 @@ struct bytes pacer_take_burst(struct pacer *pacer)
         pacer->tally.refusals++;
         pacer->tally.refusal = burst->refusal;
     }
-    pacer->credit = MIN(pacer->credit - MIN(pacer->credit, price), MOST_BURSTS_OWED * price);
+    pacer->credit = MIN(pacer->credit - MIN(pacer->credit, price), MAX_BURSTS_OWED * price);
     pacer->tally.cost += burst->cost;
     if (burst->branches) {
         pacer->tally.bursts++;

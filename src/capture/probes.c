@@ -12,19 +12,19 @@
 /* For the output, and for the binaries that are opened as they are mapped. */
 #define SPARE_DESCRIPTORS 8
 
-static void add_event(struct probes *probes, struct perf_event_attr attr, const char *name,
-                      struct probe_plan plan)
+static void add_event(struct event_fds *event_fds, struct perf_event_attr attr, const char *name,
+                      struct event_fd_plan plan)
 {
-    attr.inherit = !probes->target->whole_cpus && !probes->target->no_inherit;
-    event_set_name(events_add(&probes->events, &attr), name);
-    vector_push(&probes->plans, plan);
+    attr.inherit = !event_fds->target->whole_cpus && !event_fds->target->no_inherit;
+    event_set_name(events_add(&event_fds->events, &attr), name);
+    vector_push(&event_fds->plans, plan);
 }
 
-static bool plan_choice(struct probes *probes, const selection *chosen, size_t index,
+static bool plan_choice(struct event_fds *event_fds, const selection *chosen, size_t index,
                         const struct sampling *sampling, bool start_on_exec, struct error *err)
 {
     const struct choice *choice = &chosen->items[index];
-    struct probe_plan plan = {.choice = choice, .cgroup = -1, .by_bursts = sampling->burst_share};
+    struct event_fd_plan plan = {.choice = choice, .cgroup = -1, .by_bursts = sampling->burst_share};
     struct perf_event_attr attr;
     if (!sampling_make_attr(sampling, choice, &attr, &plan.unwinds, err))
         return false;
@@ -38,26 +38,27 @@ static bool plan_choice(struct probes *probes, const selection *chosen, size_t i
     }
     if (choice->cgroup && (plan.cgroup = target_open_cgroup(choice->cgroup, err)) < 0)
         return false;
-    add_event(probes, attr, choice->name, plan);
-    probes->events.all.items[index]->leader = (uint32_t)choice->leader;
+    add_event(event_fds, attr, choice->name, plan);
+    event_fds->events.all.items[index]->leader = (uint32_t)choice->leader;
     return true;
 }
 
-static void plan_extra(struct probes *probes, struct probe_extra *extra, bool start_on_exec)
+static void plan_extra(struct event_fds *event_fds, struct event_fd_extra *extra, bool start_on_exec)
 {
-    extra->index = (uint32_t)probes->events.all.count;
-    add_event(probes, extra->listed, extra->name,
-              (struct probe_plan){.cgroup = -1, .extra = extra, .unwinds = event_has_stacks(&extra->listed)});
-    extra->opened.inherit = probes->events.all.items[extra->index]->attr.inherit;
+    extra->index = (uint32_t)event_fds->events.all.count;
+    add_event(
+        event_fds, extra->listed, extra->name,
+        (struct event_fd_plan){.cgroup = -1, .extra = extra, .unwinds = event_has_stacks(&extra->listed)});
+    extra->opened.inherit = event_fds->events.all.items[extra->index]->attr.inherit;
     extra->opened.disabled = 1;
     extra->opened.enable_on_exec = start_on_exec;
 }
 
-bool probes_plan(struct probes *probes, const selection *chosen, const struct sampling *sampling,
-                 bool start_on_exec, struct error *err)
+bool event_fds_plan(struct event_fds *event_fds, const selection *chosen, const struct sampling *sampling,
+                    bool start_on_exec, struct error *err)
 {
     for (size_t i = 0; i < chosen->count; i++)
-        if (!plan_choice(probes, chosen, i, sampling, start_on_exec, err))
+        if (!plan_choice(event_fds, chosen, i, sampling, start_on_exec, err))
             return false;
 
     struct perf_event_attr attr = sampling_dummy_attr(sampling);
@@ -66,45 +67,45 @@ bool probes_plan(struct probes *probes, const selection *chosen, const struct sa
         switches.context_switch = switches.disabled = 1;
         switches.enable_on_exec = start_on_exec;
         const char *cgroup = chosen->items[0].cgroup;
-        add_event(probes, switches, "dummy:u",
-                  (struct probe_plan){.cgroup = cgroup ? target_open_cgroup(cgroup, err) : -1});
+        add_event(event_fds, switches, "dummy:u",
+                  (struct event_fd_plan){.cgroup = cgroup ? target_open_cgroup(cgroup, err) : -1});
     }
-    vector_each (event, &probes->events.all)
+    vector_each (event, &event_fds->events.all)
         (*event)->attr.write_backward = sampling->overwrite;
-    for (size_t i = 0; i < probes->extra_count; i++)
-        plan_extra(probes, &probes->extras[i], start_on_exec);
+    for (size_t i = 0; i < event_fds->extra_count; i++)
+        plan_extra(event_fds, &event_fds->extras[i], start_on_exec);
     attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
     attr.mmap_data = sampling->data_addresses;
     attr.sample_type |= PERF_SAMPLE_RAW;
-    add_event(probes, attr, "dummy:u", (struct probe_plan){.cgroup = -1});
+    add_event(event_fds, attr, "dummy:u", (struct event_fd_plan){.cgroup = -1});
     /* A thread that is not sampled can still map code for one that is. */
-    (*vector_last(&probes->events.all))->attr.inherit = !probes->target->whole_cpus;
+    (*vector_last(&event_fds->events.all))->attr.inherit = !event_fds->target->whole_cpus;
     return true;
 }
 
-static bool explain_refusal(const struct probes *probes, const struct event *event, struct kernel_place place,
-                            struct error *err)
+static bool explain_refusal(const struct event_fds *event_fds, const struct event *event,
+                            struct kernel_place place, struct error *err)
 {
-    if (probes->target->whole_cpus)
-        return rings_explain_refusal(probes->kernel, "whole CPUs and cgroups need", 0, err);
+    if (event_fds->target->whole_cpus)
+        return rings_explain_refusal(event_fds->kernel, "whole CPUs and cgroups need", 0, err);
     if (event->attr.type == PERF_TYPE_TRACEPOINT)
-        return rings_explain_refusal(probes->kernel, "tracepoints need", -1, err);
-    if (!event->attr.exclude_kernel && probes->plans.items[event->index].choice->chose_modes)
-        return rings_explain_refusal(probes->kernel, "samples in the kernel need", 1, err);
-    if (place.pid == probes->target->command_pid)
-        return rings_explain_refusal(probes->kernel, "this event needs", 1, err);
+        return rings_explain_refusal(event_fds->kernel, "tracepoints need", -1, err);
+    if (!event->attr.exclude_kernel && event_fds->plans.items[event->index].choice->chose_modes)
+        return rings_explain_refusal(event_fds->kernel, "samples in the kernel need", 1, err);
+    if (place.pid == event_fds->target->command_pid)
+        return rings_explain_refusal(event_fds->kernel, "this event needs", 1, err);
     (void)error_set(err, "thread %d belongs to another user, or may not be traced", place.pid);
     err->code = EACCES;
     return false;
 }
 
-static bool explain_failure(const struct probes *probes, const struct event *event, struct kernel_place place,
-                            int code, struct error *err)
+static bool explain_failure(const struct event_fds *event_fds, const struct event *event,
+                            struct kernel_place place, int code, struct error *err)
 {
     const struct perf_event_attr *attr = &event->attr;
     bool unsupported = code == ENOENT || code == ENODEV || code == EOPNOTSUPP || code == ENXIO;
     if (code == EACCES || code == EPERM) {
-        explain_refusal(probes, event, place, err);
+        explain_refusal(event_fds, event, place, err);
     } else if (code == EMFILE || code == ENFILE) {
         rings_explain_exhaustion(err);
     } else if (code != ENOENT && (unsupported || code == EINVAL) &&
@@ -129,30 +130,30 @@ static bool explain_failure(const struct probes *probes, const struct event *eve
     } else {
         (void)error_system(err, code, "the kernel refused it");
     }
-    return probes->plans.items[event->index].choice ? error_prefix(err, "cannot record %s", event->name)
-                                                    : error_prefix(err, "cannot record");
+    return event_fds->plans.items[event->index].choice ? error_prefix(err, "cannot record %s", event->name)
+                                                       : error_prefix(err, "cannot record");
 }
 
-static int open_descriptor(struct probes *probes, struct event *event, struct kernel_place place)
+static int open_descriptor(struct event_fds *event_fds, struct event *event, struct kernel_place place)
 {
-    struct probe_plan *plan = &probes->plans.items[event->index];
+    struct event_fd_plan *plan = &event_fds->plans.items[event->index];
     if (plan->by_bursts) {
         struct perf_event_attr clock = pacer_clock_attr(event->attr);
-        return kernel_open_adapting(probes->kernel, &clock, place, (struct kernel_leeway){0});
+        return kernel_open_adapting(event_fds->kernel, &clock, place, (struct kernel_leeway){0});
     }
     if (plan->extra)
-        return probes->kernel->open_event(&plan->extra->opened, place);
+        return event_fds->kernel->open_event(&plan->extra->opened, place);
     if (plan->adapted)
-        return probes->kernel->open_event(&event->attr, place);
+        return event_fds->kernel->open_event(&event->attr, place);
     const struct choice *choice = plan->choice;
     struct kernel_leeway leeway = {.kernel_mode = choice && !choice->chose_modes &&
                                                   event->attr.type != PERF_TYPE_TRACEPOINT,
                                    .precision = choice && choice->most_precise};
     bool had_kernel = !event->attr.exclude_kernel;
-    int fd = kernel_open_adapting(probes->kernel, &event->attr, place, leeway);
+    int fd = kernel_open_adapting(event_fds->kernel, &event->attr, place, leeway);
     plan->adapted = fd >= 0;
     if (had_kernel && event->attr.exclude_kernel) {
-        probes->without_kernel_mode = true;
+        event_fds->without_kernel_mode = true;
         bool has_modifiers = strpbrk(event->name, ":/");
         AUTO_FREE char *name = memory_format("%s%su", event->name, has_modifiers ? "" : ":");
         event_set_name(event, name);
@@ -160,17 +161,17 @@ static int open_descriptor(struct probes *probes, struct event *event, struct ke
     return fd;
 }
 
-static bool connect_ring(struct probes *probes, struct event *event, const struct cpu_ring *ring,
+static bool connect_ring(struct event_fds *event_fds, struct event *event, const struct cpu_ring *ring,
                          struct error *err)
 {
-    struct probe *probe = vector_last(&probes->open);
-    const struct choice *choice = probes->plans.items[event->index].choice;
-    if (ioctl(probe->fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0 ||
-        ioctl(probe->fd, PERF_EVENT_IOC_ID, &probe->id) != 0)
+    struct event_fd *event_fd = vector_last(&event_fds->open);
+    const struct choice *choice = event_fds->plans.items[event->index].choice;
+    if (ioctl(event_fd->fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0 ||
+        ioctl(event_fd->fd, PERF_EVENT_IOC_ID, &event_fd->id) != 0)
         return error_system(err, errno, "cannot connect %s to its ring", event->name);
-    if (choice && choice->filter && ioctl(probe->fd, PERF_EVENT_IOC_SET_FILTER, choice->filter) != 0)
+    if (choice && choice->filter && ioctl(event_fd->fd, PERF_EVENT_IOC_SET_FILTER, choice->filter) != 0)
         return error_system(err, errno, "cannot filter %s by '%s'", event->name, choice->filter);
-    events_add_id(&probes->events, event, probe->id);
+    events_add_id(&event_fds->events, event, event_fd->id);
     return true;
 }
 
@@ -190,14 +191,14 @@ static bool has_gone_offline(const struct kernel *kernel, int cpu)
 }
 
 /* Opens the events [first, end) on each of the rings' CPUs. Sets *gone if the thread has exited. */
-static bool open_events(struct probes *probes, size_t first, size_t end, const ring_vector *rings, int tid,
-                        bool *gone, struct error *err)
+static bool open_events(struct event_fds *event_fds, size_t first, size_t end, const ring_vector *rings,
+                        int tid, bool *gone, struct error *err)
 {
     vector_each (ring, rings) {
         int leader_fd = -1;
         for (size_t index = first; index < end; index++) {
-            struct event *event = probes->events.all.items[index];
-            const struct probe_plan *plan = &probes->plans.items[index];
+            struct event *event = event_fds->events.all.items[index];
+            const struct event_fd_plan *plan = &event_fds->plans.items[index];
             const struct pmu *pmu = plan->choice ? plan->choice->pmu : NULL;
             if (event->leader == index)
                 leader_fd = -1;
@@ -205,16 +206,17 @@ static bool open_events(struct probes *probes, size_t first, size_t end, const r
                 continue;
             struct kernel_place place = {plan->cgroup >= 0 ? plan->cgroup : tid, ring->cpu, leader_fd,
                                          plan->cgroup >= 0};
-            int fd = open_descriptor(probes, event, place);
+            int fd = open_descriptor(event_fds, event, place);
             *gone = fd == -ESRCH;
-            if (fd == -ENODEV && has_gone_offline(probes->kernel, ring->cpu))
+            if (fd == -ENODEV && has_gone_offline(event_fds->kernel, ring->cpu))
                 break;
             if (fd < 0)
-                return *gone || explain_failure(probes, event, place, -fd, err);
-            vector_push(&probes->open, (struct probe){fd, (uint32_t)index, (uint32_t)(ring - rings->items)});
+                return *gone || explain_failure(event_fds, event, place, -fd, err);
+            vector_push(&event_fds->open,
+                        (struct event_fd){fd, (uint32_t)index, (uint32_t)(ring - rings->items)});
             if (leaves_too_few(fd))
-                return explain_failure(probes, event, place, EMFILE, err);
-            if (!connect_ring(probes, event, ring, err))
+                return explain_failure(event_fds, event, place, EMFILE, err);
+            if (!connect_ring(event_fds, event, ring, err))
                 return false;
             if (event->leader == index)
                 leader_fd = fd;
@@ -223,69 +225,70 @@ static bool open_events(struct probes *probes, size_t first, size_t end, const r
     return true;
 }
 
-static bool open_sampling(struct probes *probes, const struct rings *rings, int tid, bool *gone,
+static bool open_sampling(struct event_fds *event_fds, const struct rings *rings, int tid, bool *gone,
                           struct error *err)
 {
-    size_t first_extra = probes_sideband_event(probes)->index - probes->extra_count;
-    vector_push(&probes->sampled_tids, tid);
-    bool fine = open_events(probes, 0, first_extra, &rings->samples, tid, gone, err);
-    for (size_t i = 0; fine && !*gone && i < probes->extra_count; i++)
-        fine = open_events(probes, first_extra + i, first_extra + i + 1, probes->extras[i].rings, tid, gone,
-                           err);
+    size_t first_extra = event_fds_sideband_event(event_fds)->index - event_fds->extra_count;
+    vector_push(&event_fds->sampled_tids, tid);
+    bool fine = open_events(event_fds, 0, first_extra, &rings->samples, tid, gone, err);
+    for (size_t i = 0; fine && !*gone && i < event_fds->extra_count; i++)
+        fine = open_events(event_fds, first_extra + i, first_extra + i + 1, event_fds->extras[i].rings, tid,
+                           gone, err);
     return fine;
 }
 
-bool probes_open(struct probes *probes, const struct rings *rings, int tid, bool sampled, struct error *err)
+bool event_fds_open(struct event_fds *event_fds, const struct rings *rings, int tid, bool sampled,
+                    struct error *err)
 {
-    size_t sideband = probes_sideband_event(probes)->index;
+    size_t sideband = event_fds_sideband_event(event_fds)->index;
     bool gone = false;
     /* Side-band comes last, so that a new thread whose FORK is seen has inherited everything. */
-    return (!sampled || open_sampling(probes, rings, tid, &gone, err)) &&
-           (gone || open_events(probes, sideband, sideband + 1, &rings->sideband, tid, &gone, err));
+    return (!sampled || open_sampling(event_fds, rings, tid, &gone, err)) &&
+           (gone || open_events(event_fds, sideband, sideband + 1, &rings->sideband, tid, &gone, err));
 }
 
-void probes_release(struct probes *probes)
+void event_fds_release(struct event_fds *event_fds)
 {
-    vector_each (probe, &probes->open)
-        file_close(&probe->fd);
-    vector_free(&probes->open);
+    vector_each (event_fd, &event_fds->open)
+        file_close(&event_fd->fd);
+    vector_free(&event_fds->open);
 }
 
-void probes_close(struct probes *probes)
+void event_fds_close(struct event_fds *event_fds)
 {
-    probes_release(probes);
-    vector_each (plan, &probes->plans)
+    event_fds_release(event_fds);
+    vector_each (plan, &event_fds->plans)
         file_close(&plan->cgroup);
-    vector_free(&probes->plans);
-    vector_free(&probes->sampled_tids);
-    events_free(&probes->events);
+    vector_free(&event_fds->plans);
+    vector_free(&event_fds->sampled_tids);
+    events_free(&event_fds->events);
 }
 
-static void control_leaders(const struct probes *probes, bool sideband, unsigned long request)
+static void control_leaders(const struct event_fds *event_fds, bool sideband, unsigned long request)
 {
-    vector_each (probe, &probes->open)
-        if (probes->events.all.items[probe->event]->leader == probe->event &&
-            (probe->event == probes_sideband_event(probes)->index) == sideband)
-            ioctl(probe->fd, request, 0);
+    vector_each (event_fd, &event_fds->open)
+        if (event_fds->events.all.items[event_fd->event]->leader == event_fd->event &&
+            (event_fd->event == event_fds_sideband_event(event_fds)->index) == sideband)
+            ioctl(event_fd->fd, request, 0);
 }
 
-void probes_start(const struct probes *probes)
+void event_fds_start(const struct event_fds *event_fds)
 {
-    control_leaders(probes, false, PERF_EVENT_IOC_ENABLE);
+    control_leaders(event_fds, false, PERF_EVENT_IOC_ENABLE);
 }
 
-void probes_stop(const struct probes *probes)
+void event_fds_stop(const struct event_fds *event_fds)
 {
-    control_leaders(probes, false, PERF_EVENT_IOC_DISABLE);
-    control_leaders(probes, true, PERF_EVENT_IOC_DISABLE);
+    control_leaders(event_fds, false, PERF_EVENT_IOC_DISABLE);
+    control_leaders(event_fds, true, PERF_EVENT_IOC_DISABLE);
 }
 
-bool probes_have_ended(struct probes *probes)
+bool event_fds_have_ended(struct event_fds *event_fds)
 {
-    for (; probes->next_alive < probes->open.count; probes->next_alive++) {
-        const struct probe *probe = &probes->open.items[probes->next_alive];
-        struct pollfd state = {.fd = probe->fd};
-        if (probe->event != probes_sideband_event(probes)->index &&
+    for (; event_fds->next_alive < event_fds->open.count; event_fds->next_alive++) {
+        const struct event_fd *event_fd = &event_fds->open.items[event_fds->next_alive];
+        struct pollfd state = {.fd = event_fd->fd};
+        if (event_fd->event != event_fds_sideband_event(event_fds)->index &&
             !(poll(&state, 1, 0) > 0 && (state.revents & POLLHUP)))
             return false;
     }
@@ -297,14 +300,14 @@ struct reading {
 };
 
 /* What the event was not asked for reads as 0. */
-static struct reading read_probe(const struct probes *probes, const struct probe *probe)
+static struct reading read_event_fd(const struct event_fds *event_fds, const struct event_fd *event_fd)
 {
-    uint64_t format = probes->events.all.items[probe->event]->attr.read_format, values[5];
+    uint64_t format = event_fds->events.all.items[event_fd->event]->attr.read_format, values[5];
     struct reading reading = {0};
-    if (probes->plans.items[probe->event].extra || (format & PERF_FORMAT_GROUP) ||
+    if (event_fds->plans.items[event_fd->event].extra || (format & PERF_FORMAT_GROUP) ||
         !(format & (SAMPLING_READ_TIMES | ABI_FORMAT_LOST)))
         return reading;
-    ssize_t size = read(probe->fd, values, sizeof values);
+    ssize_t size = read(event_fd->fd, values, sizeof values);
     struct cursor in = cursor_over(bytes_of(values, (size_t)MAX(size, 0)));
     cursor_u64(&in); /* the count */
     if (format & SAMPLING_READ_TIMES) {
@@ -316,37 +319,37 @@ static struct reading read_probe(const struct probes *probes, const struct probe
     return reading;
 }
 
-uint64_t probes_lost_in_ring(const struct probes *probes, uint32_t ring)
+uint64_t event_fds_lost_in_ring(const struct event_fds *event_fds, uint32_t ring)
 {
     uint64_t lost = 0;
-    vector_each (probe, &probes->open)
-        if (probe->ring == ring && probe->event != probes_sideband_event(probes)->index)
-            lost += read_probe(probes, probe).lost;
+    vector_each (event_fd, &event_fds->open)
+        if (event_fd->ring == ring && event_fd->event != event_fds_sideband_event(event_fds)->index)
+            lost += read_event_fd(event_fds, event_fd).lost;
     return lost;
 }
 
-uint64_t probes_lost_sideband(const struct probes *probes, uint32_t ring)
+uint64_t event_fds_lost_sideband(const struct event_fds *event_fds, uint32_t ring)
 {
     uint64_t lost = 0;
-    vector_each (probe, &probes->open)
-        if (probe->ring == ring && probe->event == probes_sideband_event(probes)->index)
-            lost += read_probe(probes, probe).lost;
+    vector_each (event_fd, &event_fds->open)
+        if (event_fd->ring == ring && event_fd->event == event_fds_sideband_event(event_fds)->index)
+            lost += read_event_fd(event_fds, event_fd).lost;
     return lost;
 }
 
-double probes_share_counted(const struct probes *probes, size_t cpu_count)
+double event_fds_share_counted(const struct event_fds *event_fds, size_t cpu_count)
 {
-    if (!probes->target->whole_cpus && probes->target->cpus.count)
+    if (!event_fds->target->whole_cpus && event_fds->target->cpus.count)
         return 1;
     double enabled = 0, running = 0;
-    vector_each (probe, &probes->open) {
-        if (!(probes->events.all.items[probe->event]->attr.read_format & SAMPLING_READ_TIMES))
+    vector_each (event_fd, &event_fds->open) {
+        if (!(event_fds->events.all.items[event_fd->event]->attr.read_format & SAMPLING_READ_TIMES))
             continue;
-        struct reading reading = read_probe(probes, probe);
+        struct reading reading = read_event_fd(event_fds, event_fd);
         enabled += (double)reading.enabled;
         running += (double)reading.running;
     }
     /* A thread's event is enabled on every CPU whenever the thread runs on any. */
-    enabled /= probes->target->whole_cpus ? 1 : (double)cpu_count;
+    enabled /= event_fds->target->whole_cpus ? 1 : (double)cpu_count;
     return running < enabled ? running / enabled : 1;
 }

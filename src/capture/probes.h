@@ -11,7 +11,7 @@
 #include "capture/target.h"
 #include "event/event.h"
 
-struct probe {
+struct event_fd {
     int fd;
     uint32_t event;
     uint32_t ring; /* its index among the sample rings, or the side-band rings */
@@ -19,29 +19,29 @@ struct probe {
 };
 
 /* An event whose records go to rings of its own, and never to the file. The list has a dummy in its place. */
-struct probe_extra {
+struct event_fd_extra {
     struct perf_event_attr opened, listed;
     const char *name;
     const ring_vector *rings;
     uint32_t index; /* in the list, once it is planned */
 };
 
-/* What probes_open() needs to know about an event, besides its attr. */
-struct probe_plan {
-    const struct choice *choice;     /* NULL for our dummies */
-    int cgroup;                      /* a descriptor, or -1 */
-    const struct probe_extra *extra; /* or NULL */
+/* What event_fds_open() needs to know about an event, besides its attr. */
+struct event_fd_plan {
+    const struct choice *choice;        /* NULL for our dummies */
+    int cgroup;                         /* a descriptor, or -1 */
+    const struct event_fd_extra *extra; /* or NULL */
     bool unwinds, adapted;
     bool by_bursts; /* the kernel's event only sets the pace */
 };
 
-struct probes {
+struct event_fds {
     const struct kernel *kernel;
     const struct target *target;
     struct events events;
-    VECTOR(struct probe_plan) plans; /* by event */
-    VECTOR(struct probe) open;
-    struct probe_extra *extras; /* set these before planning */
+    VECTOR(struct event_fd_plan) plans; /* by event */
+    VECTOR(struct event_fd) open;
+    struct event_fd_extra *extras; /* set these before planning */
     size_t extra_count;
     int_vector sampled_tids;  /* those that events were opened on */
     size_t next_alive;        /* no earlier probe's thread is */
@@ -49,36 +49,37 @@ struct probes {
 };
 
 /* Works out the attrs. With `start_on_exec`, sampling starts by itself when the command does. */
-bool probes_plan(struct probes *probes, const selection *chosen, const struct sampling *sampling,
-                 bool start_on_exec, struct error *err);
+bool event_fds_plan(struct event_fds *event_fds, const selection *chosen, const struct sampling *sampling,
+                    bool start_on_exec, struct error *err);
 
 /*
  * Opens every event on one thread, or on all with a tid of -1; or only the side-band event. A thread that has
  * gone is not an error.
  */
-bool probes_open(struct probes *probes, const struct rings *rings, int tid, bool sampled, struct error *err);
+bool event_fds_open(struct event_fds *event_fds, const struct rings *rings, int tid, bool sampled,
+                    struct error *err);
 
 /* Closes the descriptors, and keeps the list of events. */
-void probes_release(struct probes *probes);
-void probes_close(struct probes *probes);
+void event_fds_release(struct event_fds *event_fds);
+void event_fds_close(struct event_fds *event_fds);
 
-static inline const struct event *probes_sideband_event(const struct probes *probes)
+static inline const struct event *event_fds_sideband_event(const struct event_fds *event_fds)
 {
-    return *vector_last(&probes->events.all);
+    return *vector_last(&event_fds->events.all);
 }
 
 /* Side-band flows from the moment of opening. This starts the samples; stopping ends both. */
-void probes_start(const struct probes *probes);
-void probes_stop(const struct probes *probes);
+void event_fds_start(const struct event_fds *event_fds);
+void event_fds_stop(const struct event_fds *event_fds);
 
 /* Whether every sampled thread, and all that it started, has exited. */
-bool probes_have_ended(struct probes *probes);
+bool event_fds_have_ended(struct event_fds *event_fds);
 
 /* The kernel's own count of records that did not fit a sample ring, or 0 before Linux 6.0. */
-uint64_t probes_lost_in_ring(const struct probes *probes, uint32_t ring);
+uint64_t event_fds_lost_in_ring(const struct event_fds *event_fds, uint32_t ring);
 
 /* The same for a side-band ring. */
-uint64_t probes_lost_sideband(const struct probes *probes, uint32_t ring);
+uint64_t event_fds_lost_sideband(const struct event_fds *event_fds, uint32_t ring);
 
 /* The share of the time for which the hardware events had a counter, or 1 if that cannot be told. */
-double probes_share_counted(const struct probes *probes, size_t cpu_count);
+double event_fds_share_counted(const struct event_fds *event_fds, size_t cpu_count);

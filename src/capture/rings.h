@@ -41,8 +41,10 @@ void rings_close(struct rings *rings);
 bool rings_open_set(ring_vector *rings, const struct rings_request *request, size_t size, struct error *err);
 void rings_close_set(ring_vector *rings);
 
-/* Explains why the kernel refused us, from perf_event_paranoid. `needed` is the highest setting that would
- * do. */
+/*
+ * Explains why the kernel refused us, from perf_event_paranoid. `needed` is the highest setting that would
+ * do.
+ */
 bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err);
 
 /* The same, for having no descriptor left. */

@@ -117,12 +117,13 @@ uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context)
 }
 
 /* Threads that have gone, and spans that an exec has ended, are forgotten here. */
-static void announce_spans(struct rotation *rotation, const struct narrator *narrator, struct buffer *out)
+static void announce_spans(struct rotation *rotation, const struct synthesizer *synthesizer,
+                           struct buffer *out)
 {
     int_vector gone = {0};
     map_each (slot, &rotation->spans.by_thread) {
         const struct span_stack *stack = slot->value;
-        const struct portrait *thread = map_get(&narrator->threads, slot->key);
+        const struct thread_snapshot *thread = map_get(&synthesizer->threads, slot->key);
         if (!thread || !stack->open.count || stack->stamp.identity.time < thread->task.born) {
             vector_push(&gone, (int)slot->key);
             continue;
@@ -156,17 +157,17 @@ struct rotation_file *rotation_switch(struct rotation *rotation, const struct wr
     struct rotation_file *ended = rotation->file, *file = file_open(rotation, next, err);
     if (!file)
         return NULL;
-    struct portraits threads = {0};
-    struct narrator narrator;
+    struct thread_snapshots threads = {0};
+    struct synthesizer synthesizer;
     AUTO_BUFFER struct buffer opening = {0};
-    portraits_add_all(&threads, rotation->model, rotation->cut);
-    narrator_open(&narrator, rotation->events);
+    thread_snapshots_add_all(&threads, rotation->model, rotation->cut);
+    synthesizer_open(&synthesizer, rotation->events);
     vector_each (thread, &threads.all)
-        narrator_tell(&narrator, thread, rotation->cut - SYNTHETIC_DEEPEST - 1, &opening);
+        synthesize_thread(&synthesizer, thread, rotation->cut - SYNTHETIC_DEEPEST - 1, &opening);
 
     struct writer_scratch scratch = {0};
     pthread_rwlock_wrlock(&rotation->file_lock);
-    announce_spans(rotation, &narrator, &opening);
+    announce_spans(rotation, &synthesizer, &opening);
     rotation->file = file;
     rotation->cut = next_cut;
     /* If this fails, so does the next append, and that ends the recording. */
@@ -175,8 +176,8 @@ struct rotation_file *rotation_switch(struct rotation *rotation, const struct wr
     pthread_rwlock_unlock(&rotation->file_lock);
 
     writer_scratch_free(&scratch);
-    narrator_free(&narrator);
-    portraits_free(&threads, rotation->model);
+    synthesizer_free(&synthesizer);
+    thread_snapshots_free(&threads, rotation->model);
     return ended;
 }
 
@@ -184,14 +185,14 @@ bool rotation_complete(struct rotation *rotation, struct rotation_file *file, co
                        bool with_sources, struct encoder_tally *tally, struct error *err)
 {
     /* That the file is unfinished is no news. */
-    CLEANUP(notes_free) struct notes unwanted = {0};
+    CLEANUP(warnings_free) struct warnings unwanted = {0};
     struct recording *recording = recording_open(path, &rotation->model->objects->search, &unwanted, err);
     if (!recording)
         return false;
-    tidy_prepare_loan(rotation->model);
+    gc_prepare_loan(rotation->model);
     borrow_from(recording->model->objects, rotation->model->objects);
     recording->model->objects->origin.names_wait = true;
-    recording->model->objects->notes = rotation->model->notes;
+    recording->model->objects->warnings = rotation->model->warnings;
 
     struct encoder encoder;
     struct recording_pass pass = {&encoder.consumer, NULL, MAX(thread_usable_cpus() / READING_SHARE, 1),

@@ -51,7 +51,8 @@ uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context)
 struct rotation_file *rotation_switch(struct rotation *rotation, const struct writer_options *next,
                                       uint64_t next_cut, struct error *err);
 
-/* Adds the names to a file that has ended, or to the last one. It reads the file back from `path` to do so.
+/*
+ * Adds the names to a file that has ended, or to the last one. It reads the file back from `path` to do so.
  */
 bool rotation_complete(struct rotation *rotation, struct rotation_file *file, const char *path,
                        bool with_sources, struct encoder_tally *tally, struct error *err);

@@ -16,9 +16,11 @@
 #define SMALLEST_WANTED_RING (512 * KIB)
 #define LARGEST_WANTED_RING (32 * MIB)
 
-/* When the ring is too small for that, stack copies shrink to keep some slack. An unknown rate comes in
- * bursts. */
-#define LEAST_SLACK_SAMPLES 8
+/*
+ * When the ring is too small for that, stack copies shrink to keep some slack. An unknown rate comes in
+ * bursts.
+ */
+#define MIN_SLACK_SAMPLES 8
 #define BURST_SAMPLES 512
 
 struct named_number {
@@ -262,7 +264,7 @@ void sampling_fit_stack_copy(struct perf_event_attr *attr, size_t ring_size)
                         : ring_size >= 2 * MIB ? 30
                                                : 15,
              rate = MIN(known_rate(attr), 1000000);
-    uint64_t samples = rate ? MAX(rate * slack_ms / 1000, LEAST_SLACK_SAMPLES) : BURST_SAMPLES;
+    uint64_t samples = rate ? MAX(rate * slack_ms / 1000, MIN_SLACK_SAMPLES) : BURST_SAMPLES;
     size_t size = rate ? 64 * KIB : 32 * KIB;
     while (size > SMALLEST_STACK_COPY && size * samples > ring_size)
         size /= 2;

@@ -103,18 +103,18 @@ static void take_deferred_stop(void)
 static bool is_over(struct session *session)
 {
     struct capture *capture = session->capture;
-    const struct target *target = capture->probes.target;
+    const struct target *target = capture->event_fds.target;
     if (capture->stopping || (session->command && command_reap(session->command, false)))
         return true;
-    return !target->whole_cpus && !target->command_pid && probes_have_ended(&capture->probes);
+    return !target->whole_cpus && !target->command_pid && event_fds_have_ended(&capture->event_fds);
 }
 
 static bool has_left_children(struct session *session)
 {
-    struct probes *probes = &session->capture->probes;
+    struct event_fds *event_fds = &session->capture->event_fds;
     bool has_exited = session->command && !session->command->pid;
-    return has_exited && probes->target->command_pid && !probes->target->whole_cpus &&
-           !probes_have_ended(probes);
+    return has_exited && event_fds->target->command_pid && !event_fds->target->whole_cpus &&
+           !event_fds_have_ended(event_fds);
 }
 
 static bool control(struct session *session, struct error *err)

@@ -52,15 +52,15 @@ static struct traced_lane *map_lane(const struct traced *traced, uint64_t entry,
     uint64_t offset = entry & ~(uint64_t)(LAYOUT_UNIT - 1);
     unsigned bits = (unsigned)(entry - offset);
     struct traced_lane *lane = memory_new(struct traced_lane);
-    bool valid = bits >= LAYOUT_LEAST_BUFFER_BITS && bits <= LAYOUT_MOST_BUFFER_BITS &&
+    bool valid = bits >= LAYOUT_MIN_BUFFER_BITS && bits <= LAYOUT_MAX_BUFFER_BITS &&
                  offset >= LAYOUT_FIRST_LANE_OFFSET &&
                  range_within(offset, layout_lane_size(bits), traced->size);
     void *memory = valid
                        ? mmap(NULL, layout_lane_size(bits), PROT_READ, MAP_SHARED, traced->fd, (off_t)offset)
                        : MAP_FAILED;
     if (memory == MAP_FAILED) {
-        notes_add(traced->notes, "process %d: a lane of its trace is left out: %s", traced->pid,
-                  valid ? strerror(errno) : "its place in the file is damaged");
+        warnings_add(traced->warnings, "process %d: a lane of its trace is left out: %s", traced->pid,
+                     valid ? strerror(errno) : "its place in the file is damaged");
         lane->transcript.damaged = true;
         return lane;
     }
@@ -73,7 +73,7 @@ static struct traced_lane *map_lane(const struct traced *traced, uint64_t entry,
 static void map_new_lanes(struct traced *traced, bool from_now)
 {
     uint32_t count = load_acquire(&traced->header->lane_count);
-    while (traced->lanes.count < MIN(count, LAYOUT_MOST_LANES))
+    while (traced->lanes.count < MIN(count, LAYOUT_MAX_LANES))
         vector_push(&traced->lanes, NULL);
     for (size_t i = 0; i < traced->lanes.count; i++) {
         uint64_t entry = traced->lanes.items[i] ? 0 : load_acquire(&traced->header->lanes[i]);
@@ -106,13 +106,13 @@ static void release(struct traced *traced)
 }
 
 struct traced *traced_open(int file, int pid, const struct layout_invitation *invitation, bool invited,
-                           struct notes *notes)
+                           struct warnings *warnings)
 {
     struct traced *traced = memory_new(struct traced);
-    *traced = (struct traced){.pid = pid, .fd = -1, .notes = notes};
+    *traced = (struct traced){.pid = pid, .fd = -1, .warnings = warnings};
     struct error why;
     if (!map_header(traced, file, &why)) {
-        notes_add(notes, "process %d: its trace is left out: %s", pid, why.message);
+        warnings_add(warnings, "process %d: its trace is left out: %s", pid, why.message);
         release(traced);
         return NULL;
     }
@@ -170,12 +170,12 @@ bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flus
             if (!flush(context))
                 return false;
         if (transcript->damaged)
-            notes_add(traced->notes, "process %d: a lane of its trace is damaged, and was read no further",
-                      traced->pid);
+            warnings_add(traced->warnings,
+                         "process %d: a lane of its trace is damaged, and was read no further", traced->pid);
     }
     tell_laneless(traced, &pass);
     if (load_relaxed(&traced->header->corrupt))
-        notes_add(traced->notes, "process %d: it found its trace corrupt, and stopped writing it",
-                  traced->pid);
+        warnings_add(traced->warnings, "process %d: it found its trace corrupt, and stopped writing it",
+                     traced->pid);
     return true;
 }

@@ -27,7 +27,7 @@ struct traced {
     VECTOR(struct traced_lane *) lanes; /* NULL where the program has none */
     uint64_t laneless;
     bool dead; /* as its reader last found */
-    struct notes *notes;
+    struct warnings *warnings;
 };
 
 /*
@@ -35,7 +35,7 @@ struct traced {
  * are there already are left out. Returns NULL, with a note, if it cannot be read.
  */
 struct traced *traced_open(int file, int pid, const struct layout_invitation *invitation, bool invited,
-                           struct notes *notes);
+                           struct warnings *warnings);
 
 /* Turns tracing off again, unless another recorder wants it. */
 void traced_close(struct traced *traced);

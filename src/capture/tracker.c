@@ -15,7 +15,7 @@
 /* Reading /proc again may take one part in this many of the time. */
 #define RESCAN_COST_SHARE 5
 
-#define MOST_FILE_MARKS 4096
+#define MAX_FILE_MARKS 4096
 
 /* A file can be rewritten in place, so its inode alone does not tell that it is the same. */
 struct file_version {
@@ -29,11 +29,11 @@ struct file_mark {
     uint32_t stamp;
 };
 
-void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings,
-                  struct listener *listener)
+void tracker_open(struct tracker *tracker, struct model *model, struct event_fds *event_fds,
+                  struct rings *rings, struct listener *listener)
 {
     *tracker = (struct tracker){model,
-                                probes,
+                                event_fds,
                                 &rings->sideband,
                                 listener,
                                 (uint32_t)rings->samples.count,
@@ -56,7 +56,7 @@ void tracker_close(struct tracker *tracker)
 
 static uint64_t time_now(const struct tracker *tracker)
 {
-    return ticks_of_kernel_clock(probes_sideband_event(tracker->probes)->attr.clockid);
+    return ticks_of_kernel_clock(event_fds_sideband_event(tracker->event_fds)->attr.clockid);
 }
 
 static void copy_records(struct ring *ring, struct buffer *out)
@@ -67,14 +67,16 @@ static void copy_records(struct ring *ring, struct buffer *out)
         buffer_add_bytes(out, records);
 }
 
-/* Before Linux 6.0 the kernel keeps no count, and a ring that was nearly full must be taken to have lost
- * some. */
+/*
+ * Before Linux 6.0 the kernel keeps no count, and a ring that was nearly full must be taken to have lost
+ * some.
+ */
 static bool confirm_loss(struct tracker *tracker, uint32_t ring)
 {
-    if (!(probes_sideband_event(tracker->probes)->attr.read_format & ABI_FORMAT_LOST))
+    if (!(event_fds_sideband_event(tracker->event_fds)->attr.read_format & ABI_FORMAT_LOST))
         return true;
     uint64_t before = tracker->lost_by_ring[ring];
-    tracker->lost_by_ring[ring] = probes_lost_sideband(tracker->probes, ring);
+    tracker->lost_by_ring[ring] = event_fds_lost_sideband(tracker->event_fds, ring);
     return tracker->lost_by_ring[ring] != before;
 }
 
@@ -96,7 +98,7 @@ static uint64_t drain_ring(struct tracker *tracker, uint32_t index)
     struct record record = {0};
     for (size_t used = 0; used <= room && record_take(&rest, &record);)
         used += record.bytes.size;
-    return events_other_time(&tracker->probes->events, &record);
+    return events_other_time(&tracker->event_fds->events, &record);
 }
 
 /* After a loss it goes round again, so that it has every record that is dated within the gap. */
@@ -127,7 +129,7 @@ void tracker_new_threads(struct tracker *tracker, int_vector *tids)
 
 static struct sideband_stamp stamp_at(const struct tracker *tracker, uint64_t time)
 {
-    const struct event *event = probes_sideband_event(tracker->probes);
+    const struct event *event = event_fds_sideband_event(tracker->event_fds);
     return (struct sideband_stamp){&event->attr, {.time = time, .id = event->ids.items[0]}};
 }
 
@@ -136,7 +138,7 @@ static void scan_processes(struct tracker *tracker)
     int_vector pids = {0};
     vector_each (pid, &tracker->roots)
         vector_push(&pids, *pid);
-    if (tracker->probes->target->whole_cpus)
+    if (tracker->event_fds->target->whole_cpus)
         procfs_processes(&pids);
     struct sideband_stamp stamp = stamp_at(tracker, 0);
     vector_each (pid, &pids)
@@ -146,11 +148,11 @@ static void scan_processes(struct tracker *tracker)
 
 void tracker_describe_start(struct tracker *tracker)
 {
-    const struct target *target = tracker->probes->target;
+    const struct target *target = tracker->event_fds->target;
     struct buffer drained = tracker->records;
     tracker->records = (struct buffer){0};
     bool samples_kernel = false;
-    vector_each (event, &tracker->probes->events.all)
+    vector_each (event, &tracker->event_fds->events.all)
         samples_kernel |= !(*event)->attr.exclude_kernel;
     struct sideband_stamp stamp = stamp_at(tracker, 0);
     if (samples_kernel)
@@ -184,7 +186,7 @@ static struct file_mark read_mark(struct tracker *tracker, const struct sideband
     struct stat status;
     if (stat(mmap->path, &status) == 0 && status.st_ino == mmap->inode)
         version.changed = status.st_ctim;
-    if (table_count(&tracker->file_marks) == MOST_FILE_MARKS)
+    if (table_count(&tracker->file_marks) == MAX_FILE_MARKS)
         table_free(&tracker->file_marks);
     bool added;
     struct file_mark *mark = table_intern(&tracker->file_marks, &version, sizeof version, &added);
@@ -237,7 +239,7 @@ static void queue_new_records(struct tracker *tracker)
         return;
     struct bytes rest = bytes_of(records->data + tracker->queued, records->size - tracker->queued);
     for (struct record record; record_take(&rest, &record); tracker->queued += record.bytes.size) {
-        uint64_t time = events_other_time(&tracker->probes->events, &record);
+        uint64_t time = events_other_time(&tracker->event_fds->events, &record);
         tracker->latest = MAX(tracker->latest, time);
         if (record.type == PERF_RECORD_LOST)
             tracker->told_lost += sideband_lost_count(&record);
@@ -261,7 +263,7 @@ static void retract_gap(struct tracker *tracker)
     AUTO_BUFFER struct buffer retractions = {0};
     model_advance(tracker->model, tracker->gap.first);
     resync_retract_all(tracker->model, stamp_at(tracker, tracker->gap.first + 1), &retractions);
-    resync_retract_records(&tracker->probes->events, buffer_bytes(&tracker->records), tracker->gap,
+    resync_retract_records(&tracker->event_fds->events, buffer_bytes(&tracker->records), tracker->gap,
                            stamp_at(tracker, 0), &retractions);
     add_records(tracker, &retractions);
     model_advance(tracker->model, tracker->gap.last);
@@ -285,12 +287,12 @@ static void rescan(struct tracker *tracker)
 {
     uint64_t started = thread_now(), time = time_now(tracker);
     AUTO_BUFFER struct buffer scan = {0};
-    resync_describe(tracker->model, tracker->probes->target->whole_cpus, stamp_at(tracker, time), &scan);
+    resync_describe(tracker->model, tracker->event_fds->target->whole_cpus, stamp_at(tracker, time), &scan);
     struct time_range during = {time, time_now(tracker)};
     tracker->rescan_after = started + (thread_now() - started) * RESCAN_COST_SHARE;
     if (!take_records(tracker))
         return;
-    resync_retract_records(&tracker->probes->events, buffer_bytes(&tracker->records), during,
+    resync_retract_records(&tracker->event_fds->events, buffer_bytes(&tracker->records), during,
                            stamp_at(tracker, time + 1), &scan);
     add_records(tracker, &scan);
     tracker->needs_rescan = false;
@@ -299,7 +301,7 @@ static void rescan(struct tracker *tracker)
 static bool pass_on_records(struct tracker *tracker, struct worker *worker, struct error *err)
 {
     struct batch batch = {.records = buffer_bytes(&tracker->records),
-                          .events = &tracker->probes->events,
+                          .events = &tracker->event_fds->events,
                           .lane = tracker->lane,
                           .file = "the side-band ring"};
     tracker->records.size = tracker->queued = 0;
@@ -313,7 +315,7 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
     if (tracker->began_at > asked_at)
         return true;
     tracker->began_at = thread_now();
-    bool has_data = probes_sideband_event(tracker->probes)->attr.mmap_data;
+    bool has_data = event_fds_sideband_event(tracker->event_fds)->attr.mmap_data;
     if (sweep_survey(&tracker->sweep, tracker->model, has_data))
         tracker->latest = MAX(tracker->latest, time_now(tracker));
     take_records(tracker);

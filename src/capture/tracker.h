@@ -11,7 +11,7 @@
 
 struct tracker {
     struct model *model;
-    struct probes *probes;
+    struct event_fds *event_fds;
     ring_vector *rings;
     struct listener *listener;
     uint32_t lane;
@@ -34,8 +34,8 @@ struct tracker {
     struct build_id vdso;
 };
 
-void tracker_open(struct tracker *tracker, struct model *model, struct probes *probes, struct rings *rings,
-                  struct listener *listener);
+void tracker_open(struct tracker *tracker, struct model *model, struct event_fds *event_fds,
+                  struct rings *rings, struct listener *listener);
 void tracker_close(struct tracker *tracker);
 
 /* Appends the threads whose births have been seen so far. */

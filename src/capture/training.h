@@ -12,7 +12,8 @@ enum training_source {
     TRAINING_SOFTWARE,
 };
 
-/* Adds the event to an empty selection, and adjusts the sampling. Its `burst_share` is left 0 for hardware.
+/*
+ * Adds the event to an empty selection, and adjusts the sampling. Its `burst_share` is left 0 for hardware.
  */
 bool training_choose(enum training_source source, struct catalog *catalog, selection *chosen,
                      struct sampling *sampling, struct error *err);

@@ -13,8 +13,8 @@ struct chain {
 };
 
 /*
- * The latest stack that was seen in each class of wait. A glimpse is as likely to fall in one wait of a class
- * as in another, so lending these to the waits that had none is fair.
+ * The latest stack that was seen in each class of wait. A remote read is as likely to fall in one wait of a
+ * class as in another, so lending these to the waits that had none is fair.
  */
 struct likeness {
     struct chain *by_class[CLASSES];
@@ -87,8 +87,10 @@ static struct chain *find_like(const struct likeness *likeness, int class)
     return chain;
 }
 
-/* A new thread has nothing of its own to go by, so its process's waits serve for those that are easily
- * missed. */
+/*
+ * A new thread has nothing of its own to go by, so its process's waits serve for those that are easily
+ * missed.
+ */
 static struct chain *estimate(const struct waits *waits, const struct thread *thread, uint64_t duration)
 {
     if (thread->state == WAIT_PREEMPTED)
@@ -147,8 +149,10 @@ static void write_wait(struct waits *waits, struct thread *thread, uint64_t end)
     thread->since = end;
 }
 
-/* A tick is due once in each period on a CPU, but comes only in user code. Those that are missing are the
- * kernel's. */
+/*
+ * A tick is due once in each period on a CPU, but comes only in user code. Those that are missing are the
+ * kernel's.
+ */
 static void account_running(struct waits *waits, struct thread *thread, uint64_t time, uint64_t ticks)
 {
     int64_t period = (int64_t)waits->tick_period;
@@ -204,14 +208,14 @@ static void switch_in(struct waits *waits, struct thread *thread, uint64_t time)
     thread->woken_at = 0;
 }
 
-static void take_glimpse(struct waits *waits, struct thread *thread, const struct moment *moment)
+static void take_remote_stack(struct waits *waits, struct thread *thread, const struct moment *moment)
 {
     if (thread->phase == PHASE_UNKNOWN)
         begin_wait(thread, WAIT_BLOCKED, waits->since);
     if (thread->phase == PHASE_WAITING && thread->state == WAIT_BLOCKED && thread->left_at <= moment->began &&
         !thread->chain) {
         set_chain(&thread->chain, moment->chain);
-        thread->origin = WAIT_STACK_GLIMPSED;
+        thread->origin = WAIT_STACK_REMOTE;
     }
 }
 
@@ -297,8 +301,8 @@ static void take_moment(struct waits *waits, const struct moment *moment)
     case MOMENT_OUT:
         switch_out(waits, thread, moment);
         break;
-    case MOMENT_GLIMPSE:
-        take_glimpse(waits, thread, moment);
+    case MOMENT_REMOTE_STACK:
+        take_remote_stack(waits, thread, moment);
         break;
     case MOMENT_AWAKE:
         thread->phase = thread->phase == PHASE_UNKNOWN ? PHASE_AWAKE : thread->phase;
@@ -310,8 +314,10 @@ static void take_moment(struct waits *waits, const struct moment *moment)
     }
 }
 
-/* Writes what has gone on for `longest`, so that a recording that is cut off lacks little; and forgets the
- * dead. */
+/*
+ * Writes what has gone on for `longest`, so that a recording that is cut off lacks little; and forgets the
+ * dead.
+ */
 static void sweep(struct waits *waits, uint64_t time, uint64_t longest)
 {
     VECTOR(struct thread *) dead = {0};

@@ -27,8 +27,8 @@ enum moment_kind {
     MOMENT_STACK,  /* just before a switch out */
     MOMENT_WAKING, /* `tid` is the tracepoints' */
     MOMENT_OUT,
-    MOMENT_GLIMPSE, /* it was blocked at some time from `began` on; perhaps with its stack */
-    MOMENT_AWAKE,   /* it was not blocked when sampling began */
+    MOMENT_REMOTE_STACK, /* it was blocked at some time from `began` on; perhaps with its stack */
+    MOMENT_AWAKE,        /* it was not blocked when sampling began */
     MOMENT_EXIT,
 };
 
@@ -80,5 +80,5 @@ void waits_settle(struct waits *waits, uint64_t before);
 /* Ends the waits that still go on. */
 void waits_finish(struct waits *waits, uint64_t time);
 
-/* Gives the next thread whose stack is worth a glimpse. Returns false if there is none. */
+/* Gives the next thread whose stack is worth reading remotely. Returns false if there is none. */
 bool waits_take_curious(struct waits *waits, int32_t *pid, int32_t *tid);

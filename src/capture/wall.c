@@ -32,7 +32,8 @@ static bool may_open(const struct kernel *kernel, struct perf_event_attr attr)
     return fd >= 0;
 }
 
-/* Tracepoints know threads by the first pid namespace's numbers, and only sched_switch's samples have both.
+/*
+ * Tracepoints know threads by the first pid namespace's numbers, and only sched_switch's samples have both.
  */
 static void plan_renumbering(struct wall *wall)
 {
@@ -68,7 +69,7 @@ static bool plan_stacks(struct wall *wall, const struct sampling *sampling, cons
     return true;
 }
 
-bool wall_plan(struct wall *wall, struct probes *probes, const struct sampling *sampling,
+bool wall_plan(struct wall *wall, struct event_fds *event_fds, const struct sampling *sampling,
                struct catalog *catalog, struct error *err)
 {
     if (!sampling->longest_wait)
@@ -79,19 +80,19 @@ bool wall_plan(struct wall *wall, struct probes *probes, const struct sampling *
     waits.sample_type |= WAIT_FIELDS;
     switches.read_format = 0;
     switches.context_switch = switches.task = switches.comm = switches.comm_exec = 1;
-    *wall = (struct wall){probes,
+    *wall = (struct wall){event_fds,
                           {{switches, waits, synthetic_name(SYNTHETIC_WAIT), &wall->rings[WALL_SWITCHES]},
                            {.listed = dummy, "dummy:u", &wall->rings[WALL_STACKS]}},
                           .waits.longest = sampling->longest_wait,
-                          .glimpse = memory_new(struct glimpse)};
-    wall->glimpse->clock = sampling->clock;
-    if (!plan_stacks(wall, sampling, probes->kernel, err))
+                          .remote_stack = memory_new(struct remote_stack)};
+    wall->remote_stack->clock = sampling->clock;
+    if (!plan_stacks(wall, sampling, event_fds->kernel, err))
         return false;
     wall->names_wakers = wall->exact && wakers_plan(&wall->wakers, catalog, sampling);
     if (wall->names_wakers)
         plan_renumbering(wall);
-    probes->extras = wall->extras;
-    probes->extra_count = countof(wall->extras);
+    event_fds->extras = wall->extras;
+    event_fds->extra_count = countof(wall->extras);
     return true;
 }
 
@@ -124,7 +125,7 @@ bool wall_open_rings(struct wall *wall, const struct rings_request *request, str
 {
     size_t switches = MAX(SWITCH_RING, request->size / 8),
            stacks = MAX(request->size ? request->size : STACK_RING, SMALLEST_RING);
-    if (!wall->probes)
+    if (!wall->event_fds)
         return true;
     if (!open_set(wall, WALL_SWITCHES, request, &switches, err) ||
         !open_set(wall, WALL_STACKS, request, &stacks, err))
@@ -144,26 +145,26 @@ void wall_close(struct wall *wall)
         rings_close_set(&wall->rings[i]);
     waits_free(&wall->waits);
     vector_free(&wall->present);
-    free(wall->glimpse);
+    free(wall->remote_stack);
     wakers_close(&wall->wakers);
     buffer_free(&wall->scratch);
 }
 
 /* A thread that we list but do not follow would seem blocked for ever. */
-static bool is_followed(const struct probes *probes, int pid, int tid)
+static bool is_followed(const struct event_fds *event_fds, int pid, int tid)
 {
-    const struct target *target = probes->target;
+    const struct target *target = event_fds->target;
     if (target->no_inherit)
-        return int_vector_has(&probes->sampled_tids, tid);
+        return int_vector_has(&event_fds->sampled_tids, tid);
     bool named_whole = false;
     vector_each (named, &target->pids)
         named_whole |= *named == pid || procfs_process_of(*named) == pid;
-    return named_whole || target->command_pid || int_vector_has(&probes->sampled_tids, tid);
+    return named_whole || target->command_pid || int_vector_has(&event_fds->sampled_tids, tid);
 }
 
 static void list_present(struct wall *wall, const struct tracker *tracker)
 {
-    const struct target *target = wall->probes->target;
+    const struct target *target = wall->event_fds->target;
     int_vector pids = {0}, tids = {0};
     vector_each (pid, &tracker->roots)
         vector_push(&pids, *pid);
@@ -173,7 +174,7 @@ static void list_present(struct wall *wall, const struct tracker *tracker)
         tids.count = 0;
         procfs_threads(*pid, &tids);
         vector_each (tid, &tids) {
-            if (is_followed(wall->probes, *pid, *tid)) {
+            if (is_followed(wall->event_fds, *pid, *tid)) {
                 vector_push(&wall->present, *pid);
                 vector_push(&wall->present, *tid);
             }
@@ -185,18 +186,18 @@ static void list_present(struct wall *wall, const struct tracker *tracker)
 
 void wall_start(struct wall *wall, const struct tracker *tracker, bool by_exec)
 {
-    if (!wall->probes)
+    if (!wall->event_fds)
         return;
-    uint64_t now = ticks_of_kernel_clock(wall->glimpse->clock);
+    uint64_t now = ticks_of_kernel_clock(wall->remote_stack->clock);
     wakers_start(&wall->wakers);
     /* Recording whole CPUs must not read the memory of every program on the machine. */
-    if (!by_exec && !wall->probes->target->whole_cpus)
+    if (!by_exec && !wall->event_fds->target->whole_cpus)
         list_present(wall, tracker);
     wall->started_at = now;
 }
 
 void wall_stop(struct wall *wall)
 {
-    if (wall->probes)
-        wall->stopped_at = ticks_of_kernel_clock(wall->glimpse->clock);
+    if (wall->event_fds)
+        wall->stopped_at = ticks_of_kernel_clock(wall->remote_stack->clock);
 }

@@ -4,7 +4,7 @@
  *
  * They have two rings of their own on each CPU. Switches and wake-ups go to one and stacks to the other, so a
  * flood of stacks costs no wait its duration, and no CPU sample. Where the kernel may be sampled, there is a
- * stack at each switch. Elsewhere the second event is a slow clock, and blocked threads are glimpsed from
+ * stack at each switch. Elsewhere the second event is a slow clock, and blocked threads are read from
  * outside.
  *
  * Worker 0 drains. The other functions are for the controlling thread. All zeros is a wall that does nothing.
@@ -25,8 +25,8 @@ enum {
 };
 
 struct wall {
-    struct probes *probes; /* NULL if wall time was not asked for */
-    struct probe_extra extras[WALL_EVENTS];
+    struct event_fds *event_fds; /* NULL if wall time was not asked for */
+    struct event_fd_extra extras[WALL_EVENTS];
     ring_vector rings[WALL_EVENTS];
     struct event stack_event; /* to decode them by */
     bool exact, names_wakers;
@@ -36,17 +36,19 @@ struct wall {
     /* The worker's. */
     struct waits waits;
     int_vector present; /* the pid and tid of each thread that there was at the start */
-    struct glimpse *glimpse;
+    struct remote_stack *remote_stack;
     uint64_t active_at, lost_switches;
     struct buffer scratch;
 };
 
 /* Chooses the events, and gives them to `probes`, which is yet to be planned. */
-bool wall_plan(struct wall *wall, struct probes *probes, const struct sampling *sampling,
+bool wall_plan(struct wall *wall, struct event_fds *event_fds, const struct sampling *sampling,
                struct catalog *catalog, struct error *err);
 
-/* Before the other rings, which take what is left of the locked memory. A size of 0 in the request is ours to
- * choose. */
+/*
+ * Before the other rings, which take what is left of the locked memory. A size of 0 in the request is ours to
+ * choose.
+ */
 bool wall_open_rings(struct wall *wall, const struct rings_request *request, struct error *err);
 void wall_close(struct wall *wall);
 

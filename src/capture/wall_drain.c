@@ -1,4 +1,6 @@
-/* From the records in wall time's rings, and from glimpses, to moments; and their waits to the worker. */
+/*
+ * From the records in wall time's rings, and from remote stacks, to moments; and their waits to the worker.
+ */
 #include "base/text.h"
 #include "capture/wall.h"
 #include "trace/ticks.h"
@@ -10,9 +12,11 @@
 /* Leaves a wait's other fields room in its record. */
 #define CHAIN_ROOM (ABI_LARGEST_RECORD - 256)
 
-/* Glimpses take no more than about a fifth of a CPU. An uneven interval keeps out of step with the program.
+/*
+ * Remote reads take no more than about a fifth of a CPU. An uneven interval keeps out of step with the
+ * program.
  */
-#define GLIMPSING_NS 400000
+#define REMOTE_STACK_BUDGET_NS 400000
 #define LONGEST_BUSY_INTERVAL_MS 3
 #define IDLE_INTERVAL_MS 10
 #define BUSY_FOR_NS (100 * NS_PER_MS)
@@ -27,8 +31,10 @@ static bool is_in_runtime(const struct stack_frame *frame)
     return false;
 }
 
-/* Every thread blocks in the same few functions of the C library, so a wait belongs to the call that led
- * there. */
+/*
+ * Every thread blocks in the same few functions of the C library, so a wait belongs to the call that led
+ * there.
+ */
 static struct chain *take_chain(struct wall *wall, const struct stack *stack)
 {
     if (!stack->count)
@@ -92,7 +98,7 @@ static void take_other(struct wall *wall, size_t which, const struct record *rec
         return;
     }
     /* A thread that is not followed is born too, but leaves no other trace. */
-    if (moment.tid > 0 && !(record->type == PERF_RECORD_FORK && wall->probes->target->no_inherit))
+    if (moment.tid > 0 && !(record->type == PERF_RECORD_FORK && wall->event_fds->target->no_inherit))
         waits_add(&wall->waits, moment);
 }
 
@@ -122,30 +128,33 @@ static bool read_rings(struct wall *wall, struct tracker *tracker, struct worker
 
 static void look_at(struct wall *wall, int32_t pid, int32_t tid, struct worker *worker, bool first)
 {
-    struct glimpse *glimpse = wall->glimpse;
-    enum glimpse_result result = glimpse_take(glimpse, pid, tid, &worker->locator, &worker->stack);
-    if (result == GLIMPSE_FORBIDDEN)
-        notes_add(worker->pipeline->model->notes, "some waits have no stack: reading a blocked thread takes "
-                                                  "the right to trace it (see kernel.yama.ptrace_scope)");
-    if (result != GLIMPSE_GONE && (first || worker->stack.count))
+    struct remote_stack *remote_stack = wall->remote_stack;
+    enum remote_stack_result result =
+        remote_stack_read(remote_stack, pid, tid, &worker->locator, &worker->stack);
+    if (result == REMOTE_STACK_FORBIDDEN)
+        warnings_add(worker->pipeline->model->warnings,
+                     "some waits have no stack: reading a blocked thread takes "
+                     "the right to trace it (see kernel.yama.ptrace_scope)");
+    if (result != REMOTE_STACK_GONE && (first || worker->stack.count))
         waits_add(&wall->waits,
-                  (struct moment){glimpse->ended, result == GLIMPSE_AWAKE ? MOMENT_AWAKE : MOMENT_GLIMPSE,
-                                  pid, tid, -1, take_chain(wall, &worker->stack), .began = glimpse->began});
+                  (struct moment){remote_stack->ended,
+                                  result == REMOTE_STACK_AWAKE ? MOMENT_AWAKE : MOMENT_REMOTE_STACK, pid, tid,
+                                  -1, take_chain(wall, &worker->stack), .began = remote_stack->began});
 }
 
 /* Threads that were blocked before we came make no switch to tell us so. */
-static void take_census(struct wall *wall, struct worker *worker)
+static void take_stats(struct wall *wall, struct worker *worker)
 {
     for (size_t i = 0; i < wall->present.count; i += 2)
         look_at(wall, wall->present.items[i], wall->present.items[i + 1], worker, true);
     vector_free(&wall->present);
 }
 
-static void glimpse_some(struct wall *wall, struct worker *worker)
+static void read_remote_stacks(struct wall *wall, struct worker *worker)
 {
     uint64_t now = thread_now();
     for (int32_t pid, tid;
-         thread_now() - now < GLIMPSING_NS && waits_take_curious(&wall->waits, &pid, &tid);) {
+         thread_now() - now < REMOTE_STACK_BUDGET_NS && waits_take_curious(&wall->waits, &pid, &tid);) {
         look_at(wall, pid, tid, worker, false);
         wall->active_at = now;
     }
@@ -159,12 +168,14 @@ bool wall_drain(struct wall *wall, struct tracker *tracker, struct worker *worke
         return true;
     if (!waits->since) {
         waits->since = wall->started_at;
-        waits->id = wall->probes->events.all.items[wall->extras[WALL_SWITCHES].index]->ids.items[0];
-        take_census(wall, worker);
+        waits->id = wall->event_fds->events.all.items[wall->extras[WALL_SWITCHES].index]->ids.items[0];
+        take_stats(wall, worker);
     }
-    /* Each of a thread's records is in its ring before the next is made, so none before this is still to
-     * come. */
-    uint64_t now = ticks_of_kernel_clock(wall->glimpse->clock), stopped_at = wall->stopped_at;
+    /*
+     * Each of a thread's records is in its ring before the next is made, so none before this is still to
+     * come.
+     */
+    uint64_t now = ticks_of_kernel_clock(wall->remote_stack->clock), stopped_at = wall->stopped_at;
     if (!read_rings(wall, tracker, worker, err))
         return false;
     wakers_name_outsiders(&wall->wakers, waits, now);
@@ -173,15 +184,15 @@ bool wall_drain(struct wall *wall, struct tracker *tracker, struct worker *worke
     if (last)
         waits_finish(waits, now);
     else
-        glimpse_some(wall, worker);
+        read_remote_stacks(wall, worker);
     if (last && wall->lost_switches)
-        notes_add(worker->pipeline->model->notes,
-                  "%" PRIu64 " context switches and wake-ups were lost, so some waits are missing or too "
-                  "long; try a larger -m",
-                  wall->lost_switches);
+        warnings_add(worker->pipeline->model->warnings,
+                     "%" PRIu64 " context switches and wake-ups were lost, so some waits are missing or too "
+                     "long; try a larger -m",
+                     wall->lost_switches);
     locator_forget_tasks(&worker->locator);
     struct batch batch = {.records = buffer_bytes(&waits->samples),
-                          .events = &wall->probes->events,
+                          .events = &wall->event_fds->events,
                           .lane = tracker->lane,
                           .file = "the waits"};
     waits->samples.size = 0;
@@ -190,7 +201,7 @@ bool wall_drain(struct wall *wall, struct tracker *tracker, struct worker *worke
 
 int wall_patience(const struct wall *wall, int longest)
 {
-    if (!wall->probes)
+    if (!wall->event_fds)
         return longest;
     uint64_t now = thread_now();
     if (!wall->waits.since || (!wall->exact && now - wall->active_at < BUSY_FOR_NS))

@@ -9,7 +9,7 @@
 
 /* libtraceevent's parser takes a frame of the stack for each bracket. */
 #define LONGEST_FORMAT (32 * KIB)
-#define MOST_WIDTH_DIGITS 3
+#define MAX_WIDTH_DIGITS 3
 
 /* libtraceevent goes through all of a parser's formats to add one. No kernel has this many. */
 #define MAX_FORMATS_OF_PARSER 4096
@@ -200,7 +200,7 @@ static bool has_modest_widths(const char *print_format)
         bool is_length = at[length] == 'p' || text_starts_with(at, ".*s");
         for (size_t digits = 0; length; length--, at++) {
             digits = text_is_digit(*at) ? digits + 1 : 0;
-            if (digits > MOST_WIDTH_DIGITS || (*at == '*' && !is_length))
+            if (digits > MAX_WIDTH_DIGITS || (*at == '*' && !is_length))
                 return false;
         }
         at += *at == '%';

@@ -15,7 +15,7 @@
 
 /* A killed recorder's events can outlast its end of the lifeline. */
 #define RETRY_US 20000
-#define MOST_TRIES 3000
+#define MAX_TRIES 3000
 
 /* The kernel spells "system:name" with a slash. The caller frees the result. */
 static char *command_for(char verb, const char *name, const char *rest)
@@ -54,8 +54,7 @@ static _Noreturn void run_janitor(const struct uprobes *uprobes, int lifeline)
     while (read(lifeline, &byte, 1) < 0 && errno == EINTR)
         continue;
     for (int tries = 0;
-         tries < MOST_TRIES && !remove_tracepoint(uprobes->commands, uprobes->name) && errno == EBUSY;
-         tries++)
+         tries < MAX_TRIES && !remove_tracepoint(uprobes->commands, uprobes->name) && errno == EBUSY; tries++)
         usleep(RETRY_US);
     _exit(EXIT_SUCCESS);
 }

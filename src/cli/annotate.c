@@ -27,7 +27,7 @@ static const struct option options[] = {
 };
 
 struct settings {
-    struct reading reading;
+    struct inputs inputs;
     const char *symbol, *event;
     struct source_files sources;
     bool show_samples, intel, no_source;
@@ -43,7 +43,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         settings->symbol = value;
         return true;
     case OPTION_EVENT:
-        return reading_take_event(&settings->event, value, err);
+        return inputs_take_event(&settings->event, value, err);
     case 'M':
         settings->intel = text_equal(value, "intel");
         return settings->intel || text_equal(value, "att") ||
@@ -93,7 +93,7 @@ static bool has_lines(const struct hot_function *function)
 static bool print_functions(struct settings *settings, const struct hotspots *hotspots, const char *event,
                             struct error *err)
 {
-    struct notes *notes = &settings->reading.notes;
+    struct warnings *warnings = &settings->inputs.warnings;
     struct output output = output_standard();
     const char *no_colour = getenv("NO_COLOR");
     struct annotation annotation = {.event = event,
@@ -108,10 +108,10 @@ static bool print_functions(struct settings *settings, const struct hotspots *ho
         bool has_code = read_code(settings, function, &code, err);
         any_code |= has_code;
         if (!has_code && (any_code || function != vector_last(&hotspots->functions)))
-            notes_add(notes, "%s", err->message);
+            warnings_add(warnings, "%s", err->message);
         if (has_code && annotation.sources && !has_lines(function))
-            notes_add(notes, "%s: no source lines; build it with -g, or install its debug package",
-                      function->object->identity.path);
+            warnings_add(warnings, "%s: no source lines; build it with -g, or install its debug package",
+                         function->object->identity.path);
         /* Text may not even say where in a function each sample fell. */
         if (!is_placed(function))
             continue;
@@ -127,23 +127,22 @@ static bool print_functions(struct settings *settings, const struct hotspots *ho
 
 static bool run(struct settings *settings, struct error *err)
 {
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     if (settings->no_source && settings->sources.folder)
         return error_set(err, "--source-dir does not go with --no-source");
-    const struct profile *profile =
-        reading_open(reading, err) ? reading_profile(reading, 0, true, err) : NULL;
-    AUTO_FREE bool *chosen = profile ? reading_choose_event(reading, settings->event, err) : NULL;
+    const struct profile *profile = inputs_open(inputs, err) ? inputs_profile(inputs, 0, true, err) : NULL;
+    AUTO_FREE bool *chosen = profile ? inputs_choose_event(inputs, settings->event, err) : NULL;
     if (!chosen)
         return false;
     const char *event = "";
-    vector_each (each, &reading->events->all)
+    vector_each (each, &inputs->events->all)
         if (!*event && chosen[(*each)->index])
             event = (*each)->name;
-    settings->sources.symfs = reading->search.symfs;
-    settings->sources.notes = &reading->notes;
+    settings->sources.symfs = inputs->search.symfs;
+    settings->sources.warnings = &inputs->warnings;
     CLEANUP(hotspots_free) struct hotspots hotspots = {0};
-    if (!hotspots_find(&hotspots, profile, chosen, settings->symbol, !reading->no_inline, err))
-        return error_prefix(err, "%s", reading->name);
+    if (!hotspots_find(&hotspots, profile, chosen, settings->symbol, !inputs->no_inline, err))
+        return error_prefix(err, "%s", inputs->name);
     return print_functions(settings, &hotspots, event, err);
 }
 
@@ -166,7 +165,7 @@ int annotate_main(int argc, char **argv)
 {
     struct settings settings = {0};
     const struct option_group groups[] = {{options, take_option, &settings},
-                                          READING_OPTIONS(&settings.reading)};
+                                          INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {
         "annotate",
         " [SYMBOL]",
@@ -182,5 +181,5 @@ int annotate_main(int argc, char **argv)
     struct error err;
     bool done = !parse(&settings, &usage, argc, argv, &status) || run(&settings, &err);
     source_files_close(&settings.sources);
-    return reading_finish(&settings.reading, done ? NULL : &err) | status;
+    return inputs_finish(&settings.inputs, done ? NULL : &err) | status;
 }

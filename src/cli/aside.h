@@ -4,19 +4,19 @@
 #include "base/buffer.h"
 #include "capture/command.h"
 
-struct aside {
+struct child_output {
     int fd; /* -1 if there is none, or it has ended */
     struct buffer text;
     bool is_cut;
 };
 
 /* command_prepare(), for a command that neither reads from the terminal nor writes to it. */
-bool aside_prepare_command(struct aside *aside, struct command *command, char *const *argv,
-                           struct error *err);
+bool child_output_prepare_command(struct child_output *child_output, struct command *command,
+                                  char *const *argv, struct error *err);
 
 /* Takes what is waiting. */
-void aside_take(struct aside *aside);
+void child_output_take(struct child_output *child_output);
 
 /* Prints what has been kept since the last call. */
-void aside_show(struct aside *aside);
-void aside_close(struct aside *aside);
+void child_output_show(struct child_output *child_output);
+void child_output_close(struct child_output *child_output);

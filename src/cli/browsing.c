@@ -29,23 +29,23 @@ static bool browse(struct browser *browser, struct error *err)
     return true;
 }
 
-bool browsing_run(struct reading *reading, struct ranking_style style, struct error *err)
+bool report_tui_run(struct inputs *inputs, struct ranking_style style, struct error *err)
 {
     if (!terminal_is_usable()) {
         (void)error_set(err, "--tui needs a terminal on standard output, and its kind in $TERM");
         return error_hint(err, "leave it out, or give --stdio");
     }
-    bool with_inlines = reading_has_stacks(reading) && !reading->no_inline;
-    const struct profile *profile = reading_profile(
-        reading, PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID, with_inlines, err);
+    bool with_inlines = inputs_has_stacks(inputs) && !inputs->no_inline;
+    const struct profile *profile =
+        inputs_profile(inputs, PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID, with_inlines, err);
     if (!profile)
         return false;
     struct ledger ledger;
     ledger_open(&ledger);
     ledger_add_profile(&ledger, profile, with_inlines);
-    struct ranking_source source = {reading->name, .has_stacks = reading_has_stacks(reading),
-                                    .lost = reading->totals.lost};
-    list_events(&source, &ledger, reading->events);
+    struct ranking_source source = {inputs->name, .has_stacks = inputs_has_stacks(inputs),
+                                    .lost = inputs->totals.lost};
+    list_events(&source, &ledger, inputs->events);
     struct browser browser = {&ledger, &source, style};
     /* If there is nothing to show, a note says why. */
     bool done = !source.events.count || browse(&browser, err);

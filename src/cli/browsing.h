@@ -5,4 +5,4 @@
 #include "view/ranking_text.h"
 
 /* The reading is open. This reads it, and returns when the user quits. */
-bool browsing_run(struct reading *reading, struct ranking_style style, struct error *err);
+bool report_tui_run(struct inputs *inputs, struct ranking_style style, struct error *err);

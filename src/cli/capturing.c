@@ -52,25 +52,26 @@ static const struct option options[] = {
     {0},
 };
 
-void capturing_open(struct capturing *capturing)
+void capture_options_open(struct capture_options *capture_options)
 {
-    *capturing = (struct capturing){.sampling.clock = CLOCK_MONOTONIC};
-    catalog_open(&capturing->catalog, &kernel_real);
+    *capture_options = (struct capture_options){.sampling.clock = CLOCK_MONOTONIC};
+    catalog_open(&capture_options->catalog, &kernel_real);
 }
 
-void capturing_close(struct capturing *capturing)
+void capture_options_close(struct capture_options *capture_options)
 {
-    selection_free(&capturing->chosen);
-    target_free(&capturing->target);
-    doorway_close(&capturing->doorway);
-    catalog_close(&capturing->catalog);
+    selection_free(&capture_options->chosen);
+    target_free(&capture_options->target);
+    trace_socket_close(&capture_options->trace_socket);
+    catalog_close(&capture_options->catalog);
 }
 
-bool capturing_add_filter(struct capturing *capturing, const char *filter, struct error *err)
+bool capture_options_add_filter(struct capture_options *capture_options, const char *filter,
+                                struct error *err)
 {
-    const selection *chosen = &capturing->chosen;
+    const selection *chosen = &capture_options->chosen;
     bool any = false;
-    for (size_t i = capturing->last_added; i < chosen->count; i++) {
+    for (size_t i = capture_options->last_added; i < chosen->count; i++) {
         struct choice *choice = &chosen->items[i];
         if (choice->attr.type != PERF_TYPE_TRACEPOINT)
             continue;
@@ -94,22 +95,23 @@ static bool parse_ring_size(const char *text, size_t *out, struct error *err)
     return true;
 }
 
-static bool take_sampling_option(struct capturing *capturing, int id, const char *value, struct error *err)
+static bool take_sampling_option(struct capture_options *capture_options, int id, const char *value,
+                                 struct error *err)
 {
-    struct sampling *sampling = &capturing->sampling;
+    struct sampling *sampling = &capture_options->sampling;
     switch (id) {
     case 'F':
         if (!text_equal(value, "max"))
             return options_number("-F", value, 1, UINT32_MAX, &sampling->frequency, err);
         sampling->frequency =
-            (uint64_t)kernel_setting(capturing->catalog.kernel, "perf_event_max_sample_rate", 100000);
+            (uint64_t)kernel_setting(capture_options->catalog.kernel, "perf_event_max_sample_rate", 100000);
         return true;
     case 'c':
         return options_number("-c", value, 1, INT64_MAX, &sampling->period, err);
     case OPTION_CALL_GRAPH:
         return sampling_parse_call_graph(value, &sampling->call_graph, err);
     case 'g':
-        capturing->wants_stacks = true;
+        capture_options->wants_stacks = true;
         return true;
     case 'b':
     case 'j':
@@ -125,8 +127,8 @@ static bool take_sampling_option(struct capturing *capturing, int id, const char
 
 static bool take_option(void *settings, int id, const char *value, struct error *err)
 {
-    struct capturing *capturing = settings;
-    struct target *target = &capturing->target;
+    struct capture_options *capture_options = settings;
+    struct target *target = &capture_options->target;
     switch (id) {
     case 'p':
     case 't':
@@ -139,42 +141,42 @@ static bool take_option(void *settings, int id, const char *value, struct error 
         target->whole_cpus = true;
         return true;
     case 'G':
-        capturing->cgroups = value;
+        capture_options->cgroups = value;
         return true;
     case 'i':
     case OPTION_INHERIT:
         target->no_inherit = id == 'i';
-        capturing->chose_inherit = true;
+        capture_options->chose_inherit = true;
         return true;
     case 'e':
-        capturing->last_added = capturing->chosen.count;
-        return selection_parse(&capturing->chosen, &capturing->catalog, value, err);
+        capture_options->last_added = capture_options->chosen.count;
+        return selection_parse(&capture_options->chosen, &capture_options->catalog, value, err);
     case OPTION_FILTER:
-        return capturing_add_filter(capturing, value, err);
+        return capture_options_add_filter(capture_options, value, err);
     case 'm':
-        return parse_ring_size(value, &capturing->ring_size, err);
+        return parse_ring_size(value, &capture_options->ring_size, err);
     case 'D':
-        if (!options_number("-D", value, 0, UINT32_MAX, &capturing->delay, err))
+        if (!options_number("-D", value, 0, UINT32_MAX, &capture_options->delay, err))
             return false;
-        capturing->delay *= NS_PER_MS;
+        capture_options->delay *= NS_PER_MS;
         return true;
     default:
-        return take_sampling_option(capturing, id, value, err);
+        return take_sampling_option(capture_options, id, value, err);
     }
 }
 
-struct option_group capturing_options(struct capturing *capturing)
+struct option_group capture_options_group(struct capture_options *capture_options)
 {
-    return (struct option_group){options, take_option, capturing};
+    return (struct option_group){options, take_option, capture_options};
 }
 
 /* One name is for all events. Several go to the events in order, and an empty one means no cgroup. */
-static bool assign_cgroups(struct capturing *capturing, struct error *err)
+static bool assign_cgroups(struct capture_options *capture_options, struct error *err)
 {
-    AUTO_FREE char *list = memory_string(capturing->cgroups);
+    AUTO_FREE char *list = memory_string(capture_options->cgroups);
     char *rest = list;
     bool for_all = !strchr(list, ',');
-    vector_each (choice, &capturing->chosen) {
+    vector_each (choice, &capture_options->chosen) {
         const char *name = for_all ? list : strsep(&rest, ",");
         if (name && *name)
             choice->cgroup = memory_string(name);
@@ -186,12 +188,12 @@ static bool assign_cgroups(struct capturing *capturing, struct error *err)
 }
 
 /* The first option given that bursts cannot honour, or NULL. */
-static const char *unfit_for_bursts(const struct capturing *capturing)
+static const char *unfit_for_bursts(const struct capture_options *capture_options)
 {
-    const struct sampling *sampling = &capturing->sampling;
+    const struct sampling *sampling = &capture_options->sampling;
     struct call_graph graph = sampling->call_graph;
-    if (capturing->target.whole_cpus)
-        return capturing->cgroups ? "-G" : capturing->target.cpus.count ? "-C" : "-a";
+    if (capture_options->target.whole_cpus)
+        return capture_options->cgroups ? "-G" : capture_options->target.cpus.count ? "-C" : "-a";
     if (sampling->overwrite)
         return "--overwrite (use --last)";
     if (graph.size || (graph.mode != CALL_GRAPH_NONE && graph.mode != CALL_GRAPH_UNWIND))
@@ -201,41 +203,42 @@ static const char *unfit_for_bursts(const struct capturing *capturing)
     return sampling->data_addresses ? "-d" : sampling->switch_events ? "--switch-events" : NULL;
 }
 
-static bool settle_training(struct capturing *capturing, struct error *err)
+static bool resolve_training(struct capture_options *capture_options, struct error *err)
 {
-    struct sampling *sampling = &capturing->sampling;
-    const char *unfit = capturing->chosen.count                            ? "-e"
+    struct sampling *sampling = &capture_options->sampling;
+    const char *unfit = capture_options->chosen.count                      ? "-e"
                         : sampling->branch_filter                          ? "-b or -j"
                         : sampling->call_graph.mode == CALL_GRAPH_BRANCHES ? "--call-graph lbr"
                                                                            : NULL;
     if (unfit)
         return error_set(err, "--pgo chooses the event and its branches, so it cannot be combined with %s",
                          unfit);
-    if (capturing->training == TRAINING_HARDWARE && sampling->burst_share)
+    if (capture_options->training == TRAINING_HARDWARE && sampling->burst_share)
         return error_set(err, "--pgo=hardware takes no bursts, so it cannot be combined with --burst-share");
-    if (!training_choose(capturing->training, &capturing->catalog, &capturing->chosen, sampling, err))
+    if (!training_choose(capture_options->training, &capture_options->catalog, &capture_options->chosen,
+                         sampling, err))
         return false;
-    unfit = sampling->burst_share ? unfit_for_bursts(capturing) : NULL;
+    unfit = sampling->burst_share ? unfit_for_bursts(capture_options) : NULL;
     return !unfit ||
            error_set(err, "without a hardware branch record, --pgo cannot be combined with %s", unfit);
 }
 
-static bool settle_wall(struct capturing *capturing, struct error *err)
+static bool resolve_wall(struct capture_options *capture_options, struct error *err)
 {
-    const char *unfit = capturing->training                                      ? "--pgo"
-                        : capturing->cgroups                                     ? "-G"
-                        : capturing->target.cpus.count                           ? "-C"
-                        : capturing->sampling.call_graph.mode == CALL_GRAPH_NONE ? "--call-graph none"
-                                                                                 : NULL;
+    const char *unfit = capture_options->training                                      ? "--pgo"
+                        : capture_options->cgroups                                     ? "-G"
+                        : capture_options->target.cpus.count                           ? "-C"
+                        : capture_options->sampling.call_graph.mode == CALL_GRAPH_NONE ? "--call-graph none"
+                                                                                       : NULL;
     if (unfit)
         return error_set(
             err, "--wall follows the stacks of threads on every CPU, so it cannot be combined with %s",
             unfit);
-    if (!capturing->chosen.count &&
-        !selection_parse(&capturing->chosen, &capturing->catalog, "cpu-clock", err))
+    if (!capture_options->chosen.count &&
+        !selection_parse(&capture_options->chosen, &capture_options->catalog, "cpu-clock", err))
         return false;
-    struct choice *clock = capturing->chosen.items;
-    clock->attr.exclude_idle |= capturing->target.whole_cpus;
+    struct choice *clock = capture_options->chosen.items;
+    clock->attr.exclude_idle |= capture_options->target.whole_cpus;
     return (event_is_clock(&clock->attr) && !clock->reads_group) ||
            error_set(err,
                      "--wall measures running time with the first event, so that must be cpu-clock or "
@@ -243,42 +246,45 @@ static bool settle_wall(struct capturing *capturing, struct error *err)
                      clock->name);
 }
 
-bool capturing_settle(struct capturing *capturing, bool has_command, struct error *err)
+bool capture_options_resolve(struct capture_options *capture_options, bool has_command, struct error *err)
 {
-    struct target *target = &capturing->target;
-    bool attaches = !capturing_follows_command(capturing);
+    struct target *target = &capture_options->target;
+    bool attaches = !capture_options_follows_command(capture_options);
     /* As in perf, -g does not undo a --call-graph. */
-    if (capturing->wants_stacks && capturing->sampling.call_graph.mode == CALL_GRAPH_DEFAULT)
-        capturing->sampling.call_graph.mode = sampling_usual_call_graph(&capturing->sampling);
-    if (attaches && (target->whole_cpus || capturing->cgroups))
+    if (capture_options->wants_stacks && capture_options->sampling.call_graph.mode == CALL_GRAPH_DEFAULT)
+        capture_options->sampling.call_graph.mode = sampling_usual_call_graph(&capture_options->sampling);
+    if (attaches && (target->whole_cpus || capture_options->cgroups))
         return error_set(err, "-p and -t cannot be combined with -a or -G");
-    if (capturing->sampling.frequency && capturing->sampling.period)
+    if (capture_options->sampling.frequency && capture_options->sampling.period)
         return error_set(err, "-F and -c cannot be combined");
-    target->whole_cpus |= !attaches && (capturing->cgroups || target->cpus.count);
+    target->whole_cpus |= !attaches && (capture_options->cgroups || target->cpus.count);
     if (!attaches && !target->whole_cpus && !has_command)
         return error_set(err, "nothing to record: give a command, -p PID or -a");
     /* As in perf, -t means those threads and no others. */
-    if (target->tids.count && !target->pids.count && !capturing->chose_inherit)
+    if (target->tids.count && !target->pids.count && !capture_options->chose_inherit)
         target->no_inherit = true;
-    if (!capturing->training && capturing->sampling.burst_share)
+    if (!capture_options->training && capture_options->sampling.burst_share)
         return error_set(err, "--burst-share needs --pgo");
-    if (!capturing->only_counts && selection_fall_back_to_clock(&capturing->chosen, &capturing->catalog) &&
-        !capturing->is_quiet)
+    if (!capture_options->only_counts &&
+        selection_fall_back_to_clock(&capture_options->chosen, &capture_options->catalog) &&
+        !capture_options->is_quiet)
         console_say("this machine cannot sample cycles, so cpu-clock takes their place");
-    if (capturing->sampling.longest_wait && !settle_wall(capturing, err))
+    if (capture_options->sampling.longest_wait && !resolve_wall(capture_options, err))
         return false;
-    if (capturing->training && !settle_training(capturing, err))
+    if (capture_options->training && !resolve_training(capture_options, err))
         return false;
-    if (!capturing->chosen.count && !selection_add_default(&capturing->chosen, &capturing->catalog, err))
+    if (!capture_options->chosen.count &&
+        !selection_add_default(&capture_options->chosen, &capture_options->catalog, err))
         return false;
-    if (!capturing->doorway.is_unwanted)
-        doorway_open(&capturing->doorway, capturing->ring_size ? capturing->ring_size : LISTENER_BUFFER_SIZE);
+    if (!capture_options->trace_socket.is_unwanted)
+        trace_socket_open(&capture_options->trace_socket,
+                          capture_options->ring_size ? capture_options->ring_size : LISTENER_BUFFER_SIZE);
     if (!attaches)
-        doorway_invite_children(&capturing->doorway);
-    return !capturing->cgroups || assign_cgroups(capturing, err);
+        trace_socket_invite_children(&capture_options->trace_socket);
+    return !capture_options->cgroups || assign_cgroups(capture_options, err);
 }
 
-void capturing_fail(struct session *session, const struct error *err)
+void capture_fail(struct session *session, const struct error *err)
 {
     struct command *command = session->command;
     console_fail(err);
@@ -288,14 +294,15 @@ void capturing_fail(struct session *session, const struct error *err)
     session_await_command(session);
 }
 
-struct capture_request capturing_request(struct capturing *capturing)
+struct capture_request capture_options_request(struct capture_options *capture_options)
 {
-    return (struct capture_request){capturing->catalog.kernel, &capturing->chosen,  &capturing->sampling,
-                                    &capturing->target,        &capturing->doorway, capturing->ring_size,
-                                    capturing->delay != 0,     &capturing->catalog};
+    return (struct capture_request){capture_options->catalog.kernel, &capture_options->chosen,
+                                    &capture_options->sampling,      &capture_options->target,
+                                    &capture_options->trace_socket,  capture_options->ring_size,
+                                    capture_options->delay != 0,     &capture_options->catalog};
 }
 
-void capturing_raise_descriptor_limit(void)
+void capture_raise_descriptor_limit(void)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
@@ -304,14 +311,14 @@ void capturing_raise_descriptor_limit(void)
     }
 }
 
-bool capturing_describe(struct capturing *capturing, const struct events *stored, int argc, char **argv,
-                        struct features *features, struct error *err)
+bool capture_options_describe(struct capture_options *capture_options, const struct events *stored, int argc,
+                              char **argv, struct features *features, struct error *err)
 {
     CLEANUP(string_vector_free) string_vector names = {0};
-    vector_each (choice, &capturing->chosen)
+    vector_each (choice, &capture_options->chosen)
         if (choice->tracepoint && !string_vector_has(&names, choice->tracepoint))
             vector_push(&names, memory_string(choice->tracepoint));
-    if (names.count && !tracefs_describe(capturing->catalog.tracefs, &names,
+    if (names.count && !tracefs_describe(capture_options->catalog.tracefs, &names,
                                          features_begin(features, FEATURE_TRACING_DATA), err))
         return false;
     features_describe_machine(features, argc, argv);

@@ -6,7 +6,7 @@
 #include "cli/options.h"
 #include "recording/features.h"
 
-struct capturing {
+struct capture_options {
     struct catalog catalog;
     selection chosen;
     size_t last_added; /* where the events of the latest -e start */
@@ -14,7 +14,7 @@ struct capturing {
     struct sampling sampling;
     enum training_source training; /* for the command to set */
     struct target target;
-    struct doorway doorway;
+    struct trace_socket trace_socket;
     size_t ring_size;
     uint64_t delay;    /* nanoseconds */
     bool wants_stacks; /* -g */
@@ -23,31 +23,33 @@ struct capturing {
     bool is_quiet;    /* likewise */
 };
 
-void capturing_open(struct capturing *capturing);
-void capturing_close(struct capturing *capturing);
-struct option_group capturing_options(struct capturing *capturing);
+void capture_options_open(struct capture_options *capture_options);
+void capture_options_close(struct capture_options *capture_options);
+struct option_group capture_options_group(struct capture_options *capture_options);
 
 /* Does what --filter does. */
-bool capturing_add_filter(struct capturing *capturing, const char *filter, struct error *err);
+bool capture_options_add_filter(struct capture_options *capture_options, const char *filter,
+                                struct error *err);
 
 /* Each event takes one for each thread and CPU. */
-void capturing_raise_descriptor_limit(void);
+void capture_raise_descriptor_limit(void);
 
 /* Fills in the defaults, refuses options that contradict each other, and invites a command's trace. */
-bool capturing_settle(struct capturing *capturing, bool has_command, struct error *err);
+bool capture_options_resolve(struct capture_options *capture_options, bool has_command, struct error *err);
 
 /* Whether a command, if there is one, is what gets sampled. Otherwise it only says for how long. */
-static inline bool capturing_follows_command(const struct capturing *capturing)
+static inline bool capture_options_follows_command(const struct capture_options *capture_options)
 {
-    return !capturing->target.pids.count && !capturing->target.tids.count;
+    return !capture_options->target.pids.count && !capture_options->target.tids.count;
 }
 
 /* Reports our own failure, which is no reason to end the user's command, and waits for that. */
-void capturing_fail(struct session *session, const struct error *err);
+void capture_fail(struct session *session, const struct error *err);
 
-struct capture_request capturing_request(struct capturing *capturing);
+struct capture_request capture_options_request(struct capture_options *capture_options);
 
-/* Fills in what a file's header says of the machine, the events and the command line, which argv is all of.
+/*
+ * Fills in what a file's header says of the machine, the events and the command line, which argv is all of.
  */
-bool capturing_describe(struct capturing *capturing, const struct events *stored, int argc, char **argv,
-                        struct features *features, struct error *err);
+bool capture_options_describe(struct capture_options *capture_options, const struct events *stored, int argc,
+                              char **argv, struct features *features, struct error *err);

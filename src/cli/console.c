@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define MOST_NOTES 12
+#define MAX_WARNINGS 12
 
 static int failure_status = EXIT_FAILURE;
 
@@ -64,21 +64,21 @@ void console_suggest_sudo(int argc, char **argv, struct error *err)
     (void)error_hint(err, "try: sudo ringside%s", buffer_terminate(&line));
 }
 
-void console_notes(struct notes *notes, bool all)
+void console_warnings(struct warnings *warnings, bool all)
 {
     CLEANUP(string_vector_free) string_vector texts = {0};
-    notes_take(notes, &texts);
+    warnings_take(warnings, &texts);
     /* A recording from another machine can lack a hundred binaries. Those must not bury other warnings. */
     size_t nameless = 0;
     vector_each (text, &texts) {
         bool is_about_names =
             strstr(*text, ": no names") || strstr(*text, ": only the recording's own names");
-        if (!is_about_names || all || ++nameless <= MOST_NOTES)
+        if (!is_about_names || all || ++nameless <= MAX_WARNINGS)
             console_say("%s", *text);
     }
-    if (nameless > MOST_NOTES)
-        console_say("%zu more objects lack names; -v lists them all", nameless - MOST_NOTES);
-    notes_free(notes);
+    if (nameless > MAX_WARNINGS)
+        console_say("%zu more objects lack names; -v lists them all", nameless - MAX_WARNINGS);
+    warnings_free(warnings);
 }
 
 void memory_exhausted(size_t size)

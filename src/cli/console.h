@@ -6,8 +6,10 @@
 
 #define EXIT_USAGE 2
 
-/* What a failure exits with, running out of memory included. It is 1 unless a command needs that for a
- * result. */
+/*
+ * What a failure exits with, running out of memory included. It is 1 unless a command needs that for a
+ * result.
+ */
 void console_set_failure_status(int status);
 
 /* One line, after "ringside: ". Names from a recording cannot break out of it. */
@@ -23,4 +25,4 @@ int console_fail_unless_unread(const struct error *err);
 void console_suggest_sudo(int argc, char **argv, struct error *err);
 
 /* Prints and frees the notes: all of them, or the first few and how many more there are. */
-void console_notes(struct notes *notes, bool all);
+void console_warnings(struct warnings *warnings, bool all);

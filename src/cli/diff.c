@@ -30,11 +30,11 @@ static const struct option options[] = {
 };
 
 struct settings {
-    struct reading reading;
+    struct inputs inputs;
     struct diff_style style;
     const char *event, *paths[2];
     size_t path_count;
-    double most_growth; /* a share, or -1 */
+    double max_growth; /* a share, or -1 */
 };
 
 static bool parse_percent(const char *option, const char *text, double *share, struct error *err)
@@ -59,11 +59,11 @@ static bool take_option(void *context, int id, const char *value, struct error *
     struct settings *settings = context;
     switch (id) {
     case OPTION_FAIL_ABOVE:
-        return parse_percent("--fail-above", value, &settings->most_growth, err);
+        return parse_percent("--fail-above", value, &settings->max_growth, err);
     case OPTION_PERCENT_LIMIT:
-        return parse_percent("--percent-limit", value, &settings->style.least_share, err);
+        return parse_percent("--percent-limit", value, &settings->style.min_share, err);
     case 'e':
-        return reading_take_event(&settings->event, value, err);
+        return inputs_take_event(&settings->event, value, err);
     case 'i':
         return add_path(settings, value, err);
     default:
@@ -74,7 +74,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
 }
 
 /* As in perf, the inputs default to the last two recordings. */
-static bool settle_paths(struct settings *settings, struct error *err)
+static bool resolve_paths(struct settings *settings, struct error *err)
 {
     const char **paths = settings->paths;
     if (!settings->path_count)
@@ -98,7 +98,7 @@ static bool parse_arguments(const struct usage *usage, int argc, char **argv, in
             break;
         fine = add_path(settings, argv[operand], &err);
     }
-    if (fine && settle_paths(settings, &err))
+    if (fine && resolve_paths(settings, &err))
         return true;
     *status = options_refuse(usage, &err);
     return false;
@@ -107,13 +107,13 @@ static bool parse_arguments(const struct usage *usage, int argc, char **argv, in
 /* A recording that went wrong must not pass for a program that got faster. */
 static bool check_judgeable(const struct settings *settings, const struct calls *calls, struct error *err)
 {
-    if (settings->most_growth < 0)
+    if (settings->max_growth < 0)
         return true;
     for (const struct calls_side *side = calls->sides; side < calls->sides + SIDES; side++) {
         if (!side->counts.samples)
             return error_set(err, "%s: --fail-above has no samples to judge", side->name);
         /* A filter may well keep nothing of one run. */
-        if (side->empty_run && !settings->reading.filter_option)
+        if (side->empty_run && !settings->inputs.filter_option)
             return error_set(err, "%s: --fail-above has no samples to judge in this run", side->empty_run);
     }
     return true;
@@ -121,12 +121,12 @@ static bool check_judgeable(const struct settings *settings, const struct calls 
 
 static bool compare(struct settings *settings, struct calls *calls, struct error *err)
 {
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     struct output output = output_standard();
-    return comparing_read_old(reading, settings->paths[0], settings->event, calls, err) &&
-           reading_add_input(reading, settings->paths[1], err) &&
-           comparing_read(reading, settings->event, SIDE_NEW, calls, err) &&
-           check_judgeable(settings, calls, err) && matching_apply(calls, &reading->notes, err) &&
+    return comparison_read_old(inputs, settings->paths[0], settings->event, calls, err) &&
+           inputs_add(inputs, settings->paths[1], err) &&
+           comparison_read(inputs, settings->event, SIDE_NEW, calls, err) &&
+           check_judgeable(settings, calls, err) && matching_apply(calls, &inputs->warnings, err) &&
            diff_print(calls, settings->style, &output, err);
 }
 
@@ -135,25 +135,25 @@ static int run(struct settings *settings)
     CLEANUP(calls_free) struct calls calls = {0};
     struct error err;
     bool done = compare(settings, &calls, &err);
-    reading_finish(&settings->reading, done ? NULL : &err);
+    inputs_finish(&settings->inputs, done ? NULL : &err);
     if (!done)
         return EXIT_TROUBLE;
     struct change whole = change_of_whole(&calls);
-    if (settings->most_growth < 0 || change_direction(whole) <= 0)
+    if (settings->max_growth < 0 || change_direction(whole) <= 0)
         return EXIT_SUCCESS;
     double growth = (whole.new - whole.old) / whole.old;
-    if (growth <= settings->most_growth)
+    if (growth <= settings->max_growth)
         return EXIT_SUCCESS;
     console_say("the total grew by %.1f%%, which is above the limit of %g%%", 100 * growth,
-                100 * settings->most_growth);
+                100 * settings->max_growth);
     return EXIT_GREW;
 }
 
 int diff_main(int argc, char **argv)
 {
-    struct settings settings = {.style = {true, true, -1}, .most_growth = -1};
+    struct settings settings = {.style = {true, true, -1}, .max_growth = -1};
     const struct option_group groups[] = {{options, take_option, &settings},
-                                          READING_OPTIONS(&settings.reading)};
+                                          INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {
         "diff",
         " [OLD [NEW]]",
@@ -168,6 +168,6 @@ int diff_main(int argc, char **argv)
     int status = EXIT_SUCCESS;
     if (parse_arguments(&usage, argc, argv, &status))
         return run(&settings);
-    reading_finish(&settings.reading, NULL);
+    inputs_finish(&settings.inputs, NULL);
     return status ? EXIT_TROUBLE : EXIT_SUCCESS;
 }

@@ -9,15 +9,15 @@
 
 #define NAME_WIDTH 24
 
-static void add_ability(struct buffer *out, const struct ability *ability)
+static void add_feature(struct buffer *out, const struct kernel_feature *feature)
 {
-    buffer_format(out, "  %-4s %-*s %s", ability->present ? "yes" : "no", NAME_WIDTH, ability->name,
-                  ability->use);
-    if (ability->present && ability->detail)
-        buffer_format(out, " (%s)", ability->detail);
+    buffer_format(out, "  %-4s %-*s %s", feature->present ? "yes" : "no", NAME_WIDTH, feature->name,
+                  feature->use);
+    if (feature->present && feature->detail)
+        buffer_format(out, " (%s)", feature->detail);
     buffer_char(out, '\n');
-    if (!ability->present)
-        buffer_format(out, "         why: %s\n         fix: %s\n", ability->detail, ability->remedy);
+    if (!feature->present)
+        buffer_format(out, "         why: %s\n         fix: %s\n", feature->detail, feature->remedy);
 }
 
 int doctor_main(int argc, char **argv)
@@ -30,18 +30,18 @@ int doctor_main(int argc, char **argv)
     int status;
     if (options_parse(&usage, argc, argv, &status) < 0)
         return status;
-    CLEANUP(abilities_free) ability_vector abilities = {0};
-    abilities_find(&kernel_real, &abilities);
+    CLEANUP(kernel_features_free) kernel_feature_vector kernel_features = {0};
+    kernel_features_probe(&kernel_real, &kernel_features);
     struct utsname machine = {0};
     uname(&machine);
     AUTO_BUFFER struct buffer out = {0};
     buffer_format(&out, "ringside " RINGSIDE_VERSION " on Linux %s (%s), as %s\n\n", machine.release,
                   machine.machine, geteuid() == 0 ? "root" : "an ordinary user");
-    vector_each (ability, &abilities)
-        add_ability(&out, ability);
+    vector_each (feature, &kernel_features)
+        add_feature(&out, feature);
     struct output output = output_standard();
     struct error err;
     if (!output_write(&output, &out, &err))
         return console_fail(&err);
-    return abilities.items[0].present ? EXIT_SUCCESS : EXIT_FAILURE;
+    return kernel_features.items[0].present ? EXIT_SUCCESS : EXIT_FAILURE;
 }

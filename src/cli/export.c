@@ -33,7 +33,7 @@ enum format {
 };
 
 struct settings {
-    struct reading reading;
+    struct inputs inputs;
     enum format format;
     const char *event, *path, *weight, *rows;
     bool event_found, event_shown; /* an input lists it; a sample of it was written */
@@ -67,7 +67,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return text_equal(value, "stacks") || text_equal(value, "samples") ||
                error_set(err, "--rows takes stacks or samples, not '%s'", value);
     case 'e':
-        return reading_take_event(&settings->event, value, err);
+        return inputs_take_event(&settings->event, value, err);
     default:
         settings->path = text_equal(value, "-") ? NULL : value;
         return true;
@@ -81,7 +81,7 @@ static bool print_folded(struct settings *settings, const struct profile *profil
     slots_open(&slots, profile->model->frames, profile->wants_sources);
     struct folded_style style = {
         chosen, settings->weight && text_equal(settings->weight, "period") ? FOLDED_PERIOD : FOLDED_SAMPLES};
-    vector_each (event, &settings->reading.events->all)
+    vector_each (event, &settings->inputs.events->all)
         if ((*event)->wall && chosen[(*event)->index] && !settings->weight)
             style.weight = FOLDED_MICROSECONDS;
     bool printed = folded_print(profile, &slots, style, &settings->output, err);
@@ -92,15 +92,14 @@ static bool print_folded(struct settings *settings, const struct profile *profil
 static bool print_stacks(struct settings *settings, const struct profile *profile, const bool *chosen,
                          struct error *err)
 {
-    const struct reading *reading = &settings->reading;
+    const struct inputs *inputs = &settings->inputs;
     CLEANUP(ordered_close) struct ordered ordered;
     ordered_open(&ordered, profile,
                  settings->format == FORMAT_JSONL ? ORDERED_BY_FUNCTION : ORDERED_BY_ADDRESS, chosen);
     if (settings->format == FORMAT_JSONL)
-        return jsonl_print_stacks(&ordered, reading->events, !reading->no_inline, &settings->output, err);
-    struct pprof_style style = {NULL, !reading->no_inline, reading->totals.wall.first,
-                                reading->totals.duration};
-    vector_each (event, &reading->events->all)
+        return jsonl_print_stacks(&ordered, inputs->events, !inputs->no_inline, &settings->output, err);
+    struct pprof_style style = {NULL, !inputs->no_inline, inputs->totals.wall.first, inputs->totals.duration};
+    vector_each (event, &inputs->events->all)
         if (!style.event && chosen[(*event)->index])
             style.event = *event;
     return pprof_print(&ordered, &style, &settings->output, err);
@@ -108,10 +107,10 @@ static bool print_stacks(struct settings *settings, const struct profile *profil
 
 static bool *choose_events(struct settings *settings, struct error *err)
 {
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     if (settings->event || settings->format != FORMAT_JSONL)
-        return reading_choose_event(reading, settings->event, err);
-    return memset(memory_allocate(reading->events->all.count), true, reading->events->all.count);
+        return inputs_choose_event(inputs, settings->event, err);
+    return memset(memory_allocate(inputs->events->all.count), true, inputs->events->all.count);
 }
 
 static bool export_profile(struct settings *settings, struct error *err)
@@ -119,12 +118,12 @@ static bool export_profile(struct settings *settings, struct error *err)
     static const unsigned details[] = {[FORMAT_FOLDED] = PROFILE_STACKS | PROFILE_COMM | PROFILE_STATE,
                                        [FORMAT_PPROF] = PPROF_DETAILS,
                                        [FORMAT_JSONL] = JSONL_DETAILS};
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     bool is_folded = settings->format == FORMAT_FOLDED;
-    const struct profile *profile = reading_profile(
-        reading, details[settings->format], settings->format == FORMAT_PPROF || !reading->no_inline, err);
+    const struct profile *profile = inputs_profile(
+        inputs, details[settings->format], settings->format == FORMAT_PPROF || !inputs->no_inline, err);
     AUTO_FREE bool *chosen = profile ? choose_events(settings, err) : NULL;
-    if (!chosen || !reading_create_output(reading, settings->path, &settings->output, err))
+    if (!chosen || !inputs_create_output(inputs, settings->path, &settings->output, err))
         return false;
     return output_finish(&settings->output,
                          (is_folded ? print_folded : print_stacks)(settings, profile, chosen, err), err);
@@ -138,23 +137,22 @@ static bool check_times(const struct recording *recording, struct error *err)
 
 static bool add_to_trace(struct settings *settings, struct error *err)
 {
-    struct reading *reading = &settings->reading;
-    if (!check_times(reading->recording, err) ||
-        !chrome_trace_begin(&settings->trace, reading->recording, err))
+    struct inputs *inputs = &settings->inputs;
+    if (!check_times(inputs->recording, err) || !chrome_trace_begin(&settings->trace, inputs->recording, err))
         return false;
-    bool read = reading_run(reading, &settings->trace.consumer, true, err);
+    bool read = inputs_run(inputs, &settings->trace.consumer, true, err);
     chrome_trace_end(&settings->trace);
     settings->event_shown = settings->trace.event_shown;
-    return read && check_times(reading->recording, err);
+    return read && check_times(inputs->recording, err);
 }
 
 static bool print_rows(struct settings *settings, struct error *err)
 {
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     CLEANUP(jsonl_close) struct jsonl jsonl;
-    jsonl_open(&jsonl, reading->recording, settings->event, !reading->no_inline, &settings->output,
-               reading->jobs);
-    bool read = reading_run(reading, &jsonl.consumer, true, err);
+    jsonl_open(&jsonl, inputs->recording, settings->event, !inputs->no_inline, &settings->output,
+               inputs->jobs);
+    bool read = inputs_run(inputs, &jsonl.consumer, true, err);
     settings->event_shown |= jsonl.event_shown;
     return read;
 }
@@ -162,7 +160,7 @@ static bool print_rows(struct settings *settings, struct error *err)
 static bool export_input(void *context, struct error *err)
 {
     struct settings *settings = context;
-    const struct recording *recording = settings->reading.recording;
+    const struct recording *recording = settings->inputs.recording;
     if (recording->format == RECORDING_FOLDED)
         return error_set(err, "%s: folded stacks hold only totals, so there are no samples to export",
                          recording->name);
@@ -175,31 +173,30 @@ static bool export_input(void *context, struct error *err)
 
 static bool check_event(struct settings *settings, struct error *err)
 {
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     if (!settings->event || settings->event_shown)
         return true;
-    if (!reading_check_event_name(reading, settings->event, err))
+    if (!inputs_check_event_name(inputs, settings->event, err))
         return false;
     if (!settings->event_found)
-        return error_set(err, "%s: it has no event '%s'", reading->name, settings->event);
-    if (!reading->filter_option)
-        return error_set(err, "%s: it has no samples of the event '%s'", reading->name, settings->event);
-    if (reading->any_taken)
-        notes_add(&reading->notes, "%s: it has no sample of %s that matches the filters", reading->name,
-                  settings->event);
+        return error_set(err, "%s: it has no event '%s'", inputs->name, settings->event);
+    if (!inputs->filter_option)
+        return error_set(err, "%s: it has no samples of the event '%s'", inputs->name, settings->event);
+    if (inputs->any_taken)
+        warnings_add(&inputs->warnings, "%s: it has no sample of %s that matches the filters", inputs->name,
+                     settings->event);
     return true;
 }
 
 static bool export_samples(struct settings *settings, struct error *err)
 {
-    struct reading *reading = &settings->reading;
-    if (!reading_open(reading, err) ||
-        !reading_create_output(reading, settings->path, &settings->output, err))
+    struct inputs *inputs = &settings->inputs;
+    if (!inputs_open(inputs, err) || !inputs_create_output(inputs, settings->path, &settings->output, err))
         return false;
-    struct chrome_style style = {settings->event, !reading->no_inline, reading->members.count > 1};
+    struct chrome_style style = {settings->event, !inputs->no_inline, inputs->members.count > 1};
     if (settings->format == FORMAT_TRACE)
-        chrome_trace_open(&settings->trace, style, &settings->output, reading->jobs);
-    bool done = reading_each(reading, export_input, settings, err) && check_event(settings, err);
+        chrome_trace_open(&settings->trace, style, &settings->output, inputs->jobs);
+    bool done = inputs_each(inputs, export_input, settings, err) && check_event(settings, err);
     if (settings->format == FORMAT_TRACE)
         done = chrome_trace_close(&settings->trace, done, err);
     return output_finish(&settings->output, done, err);
@@ -222,9 +219,9 @@ static bool run(void *context, struct error *err)
 
 int export_main(int argc, char **argv)
 {
-    struct settings settings = {.reading.spans_optional = true};
+    struct settings settings = {.inputs.spans_optional = true};
     const struct option_group groups[] = {{options, take_option, &settings},
-                                          READING_OPTIONS(&settings.reading)};
+                                          INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {"export",
                                 "",
                                 "Writes a profile in a format that other tools read.",
@@ -234,5 +231,5 @@ int export_main(int argc, char **argv)
                                 "  ringside export --format jsonl -i recordings/ -o stacks.jsonl\n",
                                 groups,
                                 countof(groups)};
-    return reading_main(&settings.reading, &usage, argc, argv, run);
+    return inputs_main(&settings.inputs, &usage, argc, argv, run);
 }

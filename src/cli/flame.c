@@ -42,7 +42,7 @@ static const struct option record_options[] = {
 };
 
 struct settings {
-    struct reading reading;
+    struct inputs inputs;
     const char *output, *base, *title, *event;
     string_vector for_record;
     char *recorded; /* the file that the command was recorded to */
@@ -95,7 +95,7 @@ static bool check_arguments(const struct settings *settings, char **command, str
     if (!text_equal(command[-1], "--") && stat(*command, &status) == 0 &&
         (S_ISDIR(status.st_mode) || !(status.st_mode & S_IXUSR)))
         return error_set(err, "%s is not a program; give an input with -i", *command);
-    if (settings->reading.paths.count)
+    if (settings->inputs.paths.count)
         return error_set(err, "give either -i or a command to record, not both");
     return !text_equal(settings->output, "-") ||
            error_set(err, "-o - cannot be combined with a command, which has standard output");
@@ -138,20 +138,20 @@ static void say_written(const struct output *output, size_t size, double pruned_
 
 static bool draw(struct settings *settings, struct calls *calls, struct error *err)
 {
-    struct reading *reading = &settings->reading;
-    if (!comparing_read(reading, settings->event, SIDE_NEW, calls, err))
+    struct inputs *inputs = &settings->inputs;
+    if (!comparison_read(inputs, settings->event, SIDE_NEW, calls, err))
         return false;
     if (!settings->base) {
         calls_root_in_processes(calls);
         calls_renumber(calls, NULL);
-    } else if (!matching_apply(calls, &reading->notes, err)) {
+    } else if (!matching_apply(calls, &inputs->warnings, err)) {
         return false;
     }
-    if (calls->stacks.count && !reading_has_stacks(reading))
-        notes_add(&reading->notes, "%s: it has no call stacks, so the graph is flat", reading->name);
+    if (calls->stacks.count && !inputs_has_stacks(inputs))
+        warnings_add(&inputs->warnings, "%s: it has no call stacks, so the graph is flat", inputs->name);
     const char *title = settings->title ? settings->title : threads_main_name(calls);
-    title = title ? title : text_base_name(reading->name);
-    threads_group(calls, FLAME_MOST_THREADS);
+    title = title ? title : text_base_name(inputs->name);
+    threads_group(calls, FLAME_MAX_THREADS);
 
     AUTO_BUFFER struct buffer text = {0};
     double pruned_share = 0;
@@ -161,7 +161,7 @@ static bool draw(struct settings *settings, struct calls *calls, struct error *e
         pruned_share = flame_add_page(&text, calls, title);
     size_t size = text.size;
     struct output output;
-    if (!reading_create_output(reading, settings->output, &output, err) ||
+    if (!inputs_create_output(inputs, settings->output, &output, err) ||
         !output_finish(&output, output_write(&output, &text, err), err))
         return false;
     if (output.fd != STDOUT_FILENO)
@@ -174,11 +174,11 @@ static bool run(struct settings *settings, char **command, int *status, struct e
 {
     CLEANUP(calls_free) struct calls calls = {0};
     if (settings->base &&
-        !comparing_read_old(&settings->reading, settings->base, settings->event, &calls, err))
+        !comparison_read_old(&settings->inputs, settings->base, settings->event, &calls, err))
         return false;
     if (*command && !record(settings, command, status))
         return true;
-    return (!*command || reading_add_input(&settings->reading, settings->recorded, err)) &&
+    return (!*command || inputs_add(&settings->inputs, settings->recorded, err)) &&
            draw(settings, &calls, err);
 }
 
@@ -187,7 +187,7 @@ int flame_main(int argc, char **argv)
     struct settings settings = {.output = "flame.html"};
     const struct option_group groups[] = {{options, take_option, &settings},
                                           {record_options, take_record_option, &settings.for_record},
-                                          READING_OPTIONS(&settings.reading)};
+                                          INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {
         "flame",
         " [-- COMMAND [ARGUMENT]...]",
@@ -207,7 +207,7 @@ int flame_main(int argc, char **argv)
     else if (first >= 0)
         done = run(&settings, argv + first, &status, &err);
     string_vector_free(&settings.for_record);
-    int own_status = reading_finish(&settings.reading, done ? NULL : &err);
+    int own_status = inputs_finish(&settings.inputs, done ? NULL : &err);
     free(settings.recorded);
     return own_status ? own_status : status;
 }

@@ -75,39 +75,40 @@ static bool take_option(void *context, int id, const char *value, struct error *
 {
     struct settings *settings = context;
     struct latency *latency = &settings->latency;
-    struct census_options *census = &latency->finding.census;
+    struct latency_stats_options *stats = &latency->finding.stats;
     uint64_t count;
     switch (id) {
     case OPTION_WORST:
         settings->chose_worst = true;
-        if (!options_number("--worst", value, 0, CENSUS_MAX_WINDOWS, &count, err))
+        if (!options_number("--worst", value, 0, LATENCY_STATS_MAX_WINDOWS, &count, err))
             return false;
-        census->most_windows = (size_t)count;
+        stats->max_windows = (size_t)count;
         return true;
     case OPTION_OVER:
         /* Seconds, which a bare number means elsewhere, are the least likely here. */
         if (*value && text_is_digit(value[strlen(value) - 1]) && !text_equal(value, "0"))
             return error_set(err, "--over needs a unit, as in %sus or %sms", value, value);
-        return parse_time("--over", value, &census->over, err);
+        return parse_time("--over", value, &stats->over, err);
     case OPTION_WARMUP:
-        return parse_time("--warmup", value, &census->warmup, err);
+        return parse_time("--warmup", value, &stats->warmup, err);
     case OPTION_DURATION:
-        return parse_time("--duration", value, &census->duration, err) &&
-               (census->duration || error_set(err, "--duration must be more than 0"));
+        return parse_time("--duration", value, &stats->duration, err) &&
+               (stats->duration || error_set(err, "--duration must be more than 0"));
     case OPTION_NAME:
-        census->name = value;
+        stats->name = value;
         return true;
     case OPTION_REAL_TIME:
         latency->finding.real_time_only = true;
         return true;
     case 'i':
-        return reading_add_input(&latency->reading, value, err);
+        return inputs_add(&latency->inputs, value, err);
     case 'o':
         latency->output_path = value;
         return !destination_is_standard_output(value) ||
                error_set(err, "-o needs a file: standard output has the text");
     default:
-        return capturing_options(&latency->capturing).take(&latency->capturing, id, value, err);
+        return capture_options_group(&latency->capture_options)
+            .take(&latency->capture_options, id, value, err);
     }
 }
 
@@ -115,7 +116,7 @@ static bool take_live_option(void *context, int id, const char *value, struct er
 {
     struct settings *settings = context;
     struct latency *latency = &settings->latency;
-    struct capturing *capturing = &latency->capturing;
+    struct capture_options *capture_options = &latency->capture_options;
     for (settings->live_option = live_options; settings->live_option->id != id;)
         settings->live_option++;
     switch (id) {
@@ -127,22 +128,22 @@ static bool take_live_option(void *context, int id, const char *value, struct er
         vector_push(&latency->extra_events, (struct extra_event){id == OPTION_FILTER, value});
         return true;
     case OPTION_CALL_GRAPH:
-        return sampling_parse_call_graph(value, &capturing->sampling.call_graph, err);
+        return sampling_parse_call_graph(value, &capture_options->sampling.call_graph, err);
     case OPTION_LAST:
         return parse_time("--last", value, &latency->history_duration, err);
     case OPTION_MAX_MEMORY:
         return (text_to_size(value, &latency->history_memory, NULL) &&
-                latency->history_memory >= HISTORY_LEAST_MEMORY) ||
+                latency->history_memory >= HISTORY_MIN_MEMORY) ||
                error_set(err, "--max-memory needs a size of at least 1M, not '%s'", value);
     default:
-        return capturing_options(capturing).take(capturing, id, value, err);
+        return capture_options_group(capture_options).take(capture_options, id, value, err);
     }
 }
 
 static bool take_input_option(void *context, int id, const char *value, struct error *err)
 {
     struct settings *settings = context;
-    struct option_group group = reading_input_options(&settings->latency.reading);
+    struct option_group group = inputs_source_options(&settings->latency.inputs);
     for (const struct option *option = group.table; option->id; option++)
         if (option->id == id && id != 'v')
             settings->input_option = option;
@@ -153,7 +154,7 @@ static bool take_kind(struct latency *latency, const char *word, struct error *e
 {
     AUTO_BUFFER struct buffer known = {0};
     for (enum interval_kind kind = 0; kind < INTERVAL_KINDS; kind++) {
-        latency->finding.census.kind = kind;
+        latency->finding.stats.kind = kind;
         if (word && text_equal(word, interval_kind_name(kind)))
             return true;
         buffer_format(&known, "%s%s",
@@ -170,10 +171,10 @@ static bool check_input(const struct settings *settings, struct error *err)
 {
     const struct latency *latency = &settings->latency;
     const struct option *live = settings->live_option;
-    if (!latency->reading.paths.count)
+    if (!latency->inputs.paths.count)
         return !settings->input_option || error_set(err, "--%s is for reading a recording, so it needs -i",
                                                     settings->input_option->name);
-    if (latency->capturing.target.whole_cpus)
+    if (latency->capture_options.target.whole_cpus)
         return error_set(err, "-i reads what was recorded, so it cannot be combined with -a");
     if (*latency->command)
         return error_set(err, "-i reads a recording, so it takes no command, but '%s' follows",
@@ -182,30 +183,32 @@ static bool check_input(const struct settings *settings, struct error *err)
                               live->name ? "-" : "", live->name ? live->name : "g");
 }
 
-static bool settle(struct settings *settings, struct error *err)
+static bool resolve_options(struct settings *settings, struct error *err)
 {
     struct latency *latency = &settings->latency;
-    struct census_options *census = &latency->finding.census;
-    enum interval_kind kind = census->kind;
+    struct latency_stats_options *stats = &latency->finding.stats;
+    enum interval_kind kind = stats->kind;
     if (latency->finding.real_time_only && kind != INTERVAL_WAKEUP)
         return error_set(err, "--rt is only for wakeup");
     if (latency->binaries.count && kind != INTERVAL_FUNCTION)
         return error_set(err, "-x is only for function");
-    if (census->name && kind != INTERVAL_SPAN && kind != INTERVAL_WAKEUP && kind != INTERVAL_IRQ)
+    if (stats->name && kind != INTERVAL_SPAN && kind != INTERVAL_WAKEUP && kind != INTERVAL_IRQ)
         return error_set(err, "--name is only for span, wakeup and irq");
     if (kind == INTERVAL_FUNCTION && !(settings->function && *settings->function))
         return error_set(err, "function needs the function's name");
-    if (latency->capturing.target.whole_cpus && !capturing_follows_command(&latency->capturing))
+    if (latency->capture_options.target.whole_cpus &&
+        !capture_options_follows_command(&latency->capture_options))
         return error_set(err, "-p and -t cannot be combined with -a");
-    if (latency->capturing.wants_stacks && latency->capturing.sampling.call_graph.mode == CALL_GRAPH_NONE)
+    if (latency->capture_options.wants_stacks &&
+        latency->capture_options.sampling.call_graph.mode == CALL_GRAPH_NONE)
         return error_set(err, "-g cannot be combined with --call-graph none");
     if (kind == INTERVAL_FUNCTION)
-        census->name = settings->function;
+        stats->name = settings->function;
     if (!settings->chose_worst)
-        census->most_windows = census->over ? DEFAULT_WINDOWS_OVER : DEFAULT_WINDOWS;
+        stats->max_windows = stats->over ? DEFAULT_WINDOWS_OVER : DEFAULT_WINDOWS;
     /* For record, -F applies to tracepoints too. */
-    latency->frequency = latency->capturing.sampling.frequency;
-    latency->capturing.sampling.frequency = 0;
+    latency->frequency = latency->capture_options.sampling.frequency;
+    latency->capture_options.sampling.frequency = 0;
     return check_input(settings, err);
 }
 
@@ -224,13 +227,13 @@ static bool parse(struct settings *settings, const struct usage *usage, int argc
         const char *word = text_equal(argv[at - 1], "--") ? NULL : argv[at];
         if (operand == 0)
             fine = take_kind(latency, word, &err);
-        else if (operand == 1 && latency->finding.census.kind == INTERVAL_FUNCTION && word)
+        else if (operand == 1 && latency->finding.stats.kind == INTERVAL_FUNCTION && word)
             settings->function = word;
         else
             break;
     }
     latency->command = argv + at;
-    if (fine && settle(settings, &err))
+    if (fine && resolve_options(settings, &err))
         return true;
     *status = options_refuse(usage, &err);
     return false;
@@ -241,9 +244,9 @@ int latency_main(int argc, char **argv)
     struct settings settings = {
         {.history_duration = DEFAULT_HISTORY, .history_memory = HISTORY_DEFAULT_MEMORY}};
     struct latency *latency = &settings.latency;
-    capturing_open(&latency->capturing);
+    capture_options_open(&latency->capture_options);
     /* The first is an -i that has a default. */
-    const struct option *input_options = reading_input_options(&latency->reading).table + 1;
+    const struct option *input_options = inputs_source_options(&latency->inputs).table + 1;
     const struct option_group groups[] = {{options, take_option, &settings},
                                           {live_options, take_live_option, &settings},
                                           {input_options, take_input_option, &settings}};
@@ -271,7 +274,7 @@ int latency_main(int argc, char **argv)
     struct error err;
     bool done = true;
     if (parse(&settings, &usage, argc, argv, &status)) {
-        if (latency->reading.paths.count)
+        if (latency->inputs.paths.count)
             done = latency_run_file(latency, &err);
         else
             status = latency_run_live(latency, argc, argv);
@@ -281,6 +284,6 @@ int latency_main(int argc, char **argv)
     vector_each (trace, &latency->traces)
         buffer_free(trace);
     vector_free(&latency->traces);
-    capturing_close(&latency->capturing);
-    return reading_finish(&latency->reading, done ? NULL : &err) | status;
+    capture_options_close(&latency->capture_options);
+    return inputs_finish(&latency->inputs, done ? NULL : &err) | status;
 }

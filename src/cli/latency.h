@@ -19,13 +19,13 @@ struct latency {
     const char *output_path;
 
     /* For a live source. */
-    struct capturing capturing;
+    struct capture_options capture_options;
     VECTOR(struct extra_event) extra_events;
     VECTOR(const char *) binaries;
     uint64_t frequency, history_duration, history_memory;
     char **command; /* empty if there is none */
 
-    struct reading reading; /* a live source uses its notes */
+    struct inputs inputs; /* a live source uses its notes */
     struct finder finder;
     VECTOR(struct buffer) traces; /* the text of each window, by rank */
     struct writer *writer;        /* from the replay until the conclusion, like the next */
@@ -53,6 +53,8 @@ struct replay {
 /* Makes the traces of one run's windows, and writes the windows to the output if there is one. */
 bool latency_replay(struct latency *latency, struct replay *replay, struct error *err);
 
-/* Prints the summary and the traces that were made, and finishes the output. Unless every replay succeeded,
- * it keeps their error. */
+/*
+ * Prints the summary and the traces that were made, and finishes the output. Unless every replay succeeded,
+ * it keeps their error.
+ */
 bool latency_conclude(struct latency *latency, bool replayed, struct error *err);

@@ -18,46 +18,46 @@
 /* Samples share their rings with the probes, and a call is left out if one overflows. */
 #define FUNCTION_STACK "unwind,16384"
 
-static bool unwinds_by_default(const struct capturing *capturing)
+static bool unwinds_by_default(const struct capture_options *capture_options)
 {
-    return capturing->sampling.call_graph.mode == CALL_GRAPH_DEFAULT &&
+    return capture_options->sampling.call_graph.mode == CALL_GRAPH_DEFAULT &&
            sampling_best_call_graph() == CALL_GRAPH_UNWIND;
 }
 
 /* `call_graph` may be NULL, to do as --call-graph says. */
-static void add_tracepoint(struct capturing *capturing, const char *name, const char *call_graph)
+static void add_tracepoint(struct capture_options *capture_options, const char *name, const char *call_graph)
 {
-    int64_t id = tracefs_id(capturing->catalog.tracefs, name);
-    vector_each (choice, &capturing->chosen)
+    int64_t id = tracefs_id(capture_options->catalog.tracefs, name);
+    vector_each (choice, &capture_options->chosen)
         if (choice->tracepoint && text_equal(choice->tracepoint, name))
             return;
     if (id >= 0)
-        vector_push(&capturing->chosen,
+        vector_push(&capture_options->chosen,
                     (struct choice){
                         .attr = {.type = PERF_TYPE_TRACEPOINT, .config = (uint64_t)id, .sample_period = 1},
                         .name = memory_string(name),
                         .tracepoint = memory_string(name),
                         .call_graph = call_graph ? memory_string(call_graph) : NULL,
-                        .leader = capturing->chosen.count});
+                        .leader = capture_options->chosen.count});
 }
 
 static void add_scheduler(struct latency *latency)
 {
-    struct capturing *capturing = &latency->capturing;
-    enum interval_kind kind = latency->finding.census.kind;
-    bool unwinds = unwinds_by_default(capturing) && !capturing->target.whole_cpus;
-    add_tracepoint(capturing, "sched:sched_switch",
+    struct capture_options *capture_options = &latency->capture_options;
+    enum interval_kind kind = latency->finding.stats.kind;
+    bool unwinds = unwinds_by_default(capture_options) && !capture_options->target.whole_cpus;
+    add_tracepoint(capture_options, "sched:sched_switch",
                    !interval_is_of_thread(kind) ? "none"
                    : unwinds                    ? SWITCH_STACK
                                                 : NULL);
-    add_tracepoint(capturing, "sched:sched_waking", NULL);
+    add_tracepoint(capture_options, "sched:sched_waking", NULL);
     if (kind == INTERVAL_WAKEUP) {
-        add_tracepoint(capturing, "sched:sched_wakeup_new", NULL);
-        add_tracepoint(capturing, "sched:sched_migrate_task", "none");
+        add_tracepoint(capture_options, "sched:sched_wakeup_new", NULL);
+        add_tracepoint(capture_options, "sched:sched_migrate_task", "none");
     }
 }
 
-static void add_interrupts(struct capturing *capturing)
+static void add_interrupts(struct capture_options *capture_options)
 {
     /* irq_work is missing because perf itself uses it, and refuses to sample its exit. */
     static const char *const handlers[] = {"irq:irq_handler",
@@ -69,17 +69,18 @@ static void add_interrupts(struct capturing *capturing)
                                            "ipi:ipi"};
     for (size_t i = 0; i < 2 * countof(handlers); i++) {
         AUTO_FREE char *name = memory_format("%s_%s", handlers[i / 2], i % 2 ? "exit" : "entry");
-        add_tracepoint(capturing, name, "none");
+        add_tracepoint(capture_options, name, "none");
     }
 }
 
-static bool add_toggles(struct capturing *capturing, const char *what, const char *option, struct error *err)
+static bool add_toggles(struct capture_options *capture_options, const char *what, const char *option,
+                        struct error *err)
 {
     AUTO_FREE char *off = memory_format("preemptirq:%s_disable", what);
     AUTO_FREE char *on = memory_format("preemptirq:%s_enable", what);
-    bool exists = tracefs_id(capturing->catalog.tracefs, off) >= 0;
-    add_tracepoint(capturing, off, "none");
-    add_tracepoint(capturing, on, NULL);
+    bool exists = tracefs_id(capture_options->catalog.tracefs, off) >= 0;
+    add_tracepoint(capture_options, off, "none");
+    add_tracepoint(capture_options, on, NULL);
     if (exists)
         return true;
     (void)error_set(err, "this kernel lacks the tracepoint %s: it was built without %s", off, option);
@@ -87,17 +88,18 @@ static bool add_toggles(struct capturing *capturing, const char *what, const cha
                       "`ringside latency irq` works on any kernel, and -i reads a recording from another");
 }
 
-static bool add_critical_sections(struct capturing *capturing, enum interval_kind kind, struct error *err)
+static bool add_critical_sections(struct capture_options *capture_options, enum interval_kind kind,
+                                  struct error *err)
 {
     const char *irqs = "CONFIG_TRACE_IRQFLAGS (set CONFIG_IRQSOFF_TRACER)",
                *preemption = "CONFIG_TRACE_PREEMPT_TOGGLE (set CONFIG_PREEMPT_TRACER)";
-    int tracefs = capturing->catalog.tracefs;
+    int tracefs = capture_options->catalog.tracefs;
     AUTO_FREE char *both = memory_format("%s and %s", irqs, preemption);
     if (kind == INTERVAL_PREEMPTIRQSOFF && tracefs_id(tracefs, "preemptirq:preempt_disable") < 0)
         irqs = both;
-    add_tracepoint(capturing, "power:cpu_idle", "none");
-    return (kind == INTERVAL_PREEMPTOFF || add_toggles(capturing, "irq", irqs, err)) &&
-           (kind == INTERVAL_IRQSOFF || add_toggles(capturing, "preempt", preemption, err));
+    add_tracepoint(capture_options, "power:cpu_idle", "none");
+    return (kind == INTERVAL_PREEMPTOFF || add_toggles(capture_options, "irq", irqs, err)) &&
+           (kind == INTERVAL_IRQSOFF || add_toggles(capture_options, "preempt", preemption, err));
 }
 
 static bool gather_program(const struct latency *latency, struct program *program, struct error *err)
@@ -110,16 +112,16 @@ static bool gather_program(const struct latency *latency, struct program *progra
         program_add(program, image);
     }
     int_vector pids = {0};
-    bool exist = target_processes(&latency->capturing.target, &pids, err);
+    bool exist = target_processes(&latency->capture_options.target, &pids, err);
     vector_each (pid, &pids)
         libraries_add_process(program, *pid);
     vector_free(&pids);
-    if (exist && capturing_follows_command(&latency->capturing))
+    if (exist && capture_options_follows_command(&latency->capture_options))
         libraries_add_command(program, latency->command);
     if (!exist || program->files.count)
         return exist;
-    const char *name = latency->finding.census.name;
-    if (*latency->command && capturing_follows_command(&latency->capturing))
+    const char *name = latency->finding.stats.name;
+    if (*latency->command && capture_options_follows_command(&latency->capture_options))
         (void)error_set(err, "cannot look for %s in %s: it is missing, or is no ELF executable", name,
                         *latency->command);
     else
@@ -144,12 +146,12 @@ static bool add_probe(struct uprobes *uprobes, const struct boundary *boundary, 
 
 static bool add_function(struct latency *latency, struct uprobes *uprobes, struct error *err)
 {
-    struct capturing *capturing = &latency->capturing;
-    const char *name = latency->finding.census.name;
+    struct capture_options *capture_options = &latency->capture_options;
+    const char *name = latency->finding.stats.name;
     struct program program;
     boundary_vector boundaries = {0};
-    program_open(&program, &latency->reading.notes);
-    bool added = uprobes_open(uprobes, capturing->catalog.tracefs, "function", err) &&
+    program_open(&program, &latency->inputs.warnings);
+    bool added = uprobes_open(uprobes, capture_options->catalog.tracefs, "function", err) &&
                  gather_program(latency, &program, err) && boundaries_find(&program, name, &boundaries, err);
     vector_each (boundary, &boundaries)
         added = added && add_probe(uprobes, boundary, err);
@@ -160,37 +162,39 @@ static bool add_function(struct latency *latency, struct uprobes *uprobes, struc
     program_close(&program);
     if (!added)
         return false;
-    add_tracepoint(capturing, uprobes->name, "none");
-    struct choice *choice = vector_last(&capturing->chosen);
+    add_tracepoint(capture_options, uprobes->name, "none");
+    struct choice *choice = vector_last(&capture_options->chosen);
     free(choice->name);
-    choice->name = memory_format(MEANING_PROBE_PREFIX "%s", name);
+    choice->name = memory_format(SCHEMA_PROBE_PREFIX "%s", name);
     return true;
 }
 
 /* Spans need no tracepoint, so they go without the ones that this user may not have. */
-static bool may_trace(struct capturing *capturing)
+static bool may_trace(struct capture_options *capture_options)
 {
-    int tracefs = catalog_tracefs(&capturing->catalog, &(struct error){0});
+    int tracefs = catalog_tracefs(&capture_options->catalog, &(struct error){0});
     int64_t id = tracefs < 0 ? -1 : tracefs_id(tracefs, "sched:sched_switch");
-    return id >= 0 &&
-           catalog_can_count(&capturing->catalog, &(struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
-                                                                            .config = (uint64_t)id,
-                                                                            .sample_period = 1,
-                                                                            .sample_type = PERF_SAMPLE_RAW});
+    return id >= 0 && catalog_can_count(&capture_options->catalog,
+                                        &(struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
+                                                                  .config = (uint64_t)id,
+                                                                  .sample_period = 1,
+                                                                  .sample_type = PERF_SAMPLE_RAW});
 }
 
-/* These come after ours, and give way to them: a second copy would count twice, and a filter would drop ends.
+/*
+ * These come after ours, and give way to them: a second copy would count twice, and a filter would drop ends.
  */
 static bool add_extras(struct latency *latency, struct error *err)
 {
-    struct capturing *capturing = &latency->capturing;
-    size_t ours = capturing->chosen.count;
-    capturing->last_added = ours;
+    struct capture_options *capture_options = &latency->capture_options;
+    size_t ours = capture_options->chosen.count;
+    capture_options->last_added = ours;
     vector_each (extra, &latency->extra_events)
-        if (!(extra->is_filter ? capturing_add_filter(capturing, extra->text, err)
-                               : capturing_options(capturing).take(capturing, 'e', extra->text, err)))
+        if (!(extra->is_filter
+                  ? capture_options_add_filter(capture_options, extra->text, err)
+                  : capture_options_group(capture_options).take(capture_options, 'e', extra->text, err)))
             return false;
-    selection *chosen = &capturing->chosen;
+    selection *chosen = &capture_options->chosen;
     for (size_t i = chosen->count; i-- > ours;) {
         struct choice *extra = &chosen->items[i];
         bool is_known = false;
@@ -210,27 +214,28 @@ static bool add_extras(struct latency *latency, struct error *err)
 
 bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, struct error *err)
 {
-    struct capturing *capturing = &latency->capturing;
-    enum interval_kind kind = latency->finding.census.kind;
+    struct capture_options *capture_options = &latency->capture_options;
+    enum interval_kind kind = latency->finding.stats.kind;
     if (interval_is_of_thread(kind) || latency->frequency) {
-        if (!selection_parse(&capturing->chosen, &capturing->catalog, "cpu-clock", err))
+        if (!selection_parse(&capture_options->chosen, &capture_options->catalog, "cpu-clock", err))
             return false;
-        capturing->chosen.items[0].attr.freq = 1;
-        capturing->chosen.items[0].attr.sample_freq =
+        capture_options->chosen.items[0].attr.freq = 1;
+        capture_options->chosen.items[0].attr.sample_freq =
             latency->frequency ? latency->frequency : DEFAULT_FREQUENCY;
     }
-    if (kind == INTERVAL_FUNCTION && unwinds_by_default(capturing))
-        capturing->chosen.items[0].call_graph = memory_string(FUNCTION_STACK);
-    capturing->sampling.switch_events = interval_is_of_thread(kind);
-    if (kind == INTERVAL_SPAN && !may_trace(capturing))
+    if (kind == INTERVAL_FUNCTION && unwinds_by_default(capture_options))
+        capture_options->chosen.items[0].call_graph = memory_string(FUNCTION_STACK);
+    capture_options->sampling.switch_events = interval_is_of_thread(kind);
+    if (kind == INTERVAL_SPAN && !may_trace(capture_options))
         return add_extras(latency, err);
-    if (catalog_tracefs(&capturing->catalog, err) < 0)
+    if (catalog_tracefs(&capture_options->catalog, err) < 0)
         return error_prefix(err, "cannot measure %s", interval_kind_name(kind));
     if (kind == INTERVAL_FUNCTION && !add_function(latency, uprobes, err))
         return false;
-    if (interval_is_of_cpu(kind) && kind != INTERVAL_IRQ && !add_critical_sections(capturing, kind, err))
+    if (interval_is_of_cpu(kind) && kind != INTERVAL_IRQ &&
+        !add_critical_sections(capture_options, kind, err))
         return false;
     add_scheduler(latency);
-    add_interrupts(capturing);
+    add_interrupts(capture_options);
     return add_extras(latency, err);
 }

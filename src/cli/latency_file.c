@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* A filter lets most of the input be skipped, but tries every range on the rest. */
-#define MOST_RANGES 100
+#define MAX_RANGES 100
 
 struct input_file {
     const struct member *member;
@@ -43,21 +43,21 @@ static bool spool_stream(struct input_file *file, struct error *err)
         (!text_equal(path, "-") &&
          (stat(path, &status) != 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))))
         return true;
-    struct input input = {0};
-    bool spooled = input_open(&input, path, err) && (input.seekable || input_make_seekable(&input, err));
+    struct stream input = {0};
+    bool spooled = stream_open(&input, path, err) && (input.seekable || stream_make_seekable(&input, err));
     if (spooled && (file->spool = fcntl(input.fd, F_DUPFD_CLOEXEC, 0)) < 0)
         spooled = error_system(err, errno, "cannot keep it open");
-    input_close(&input);
+    stream_close(&input);
     return spooled || error_prefix(err, "%s", path);
 }
 
-static struct recording *open_recording(struct reading *reading, const struct input_file *file,
+static struct recording *open_recording(struct inputs *inputs, const struct input_file *file,
                                         struct error *err)
 {
     if (file->spool < 0)
-        return recording_open_member(file->member, &reading->search, &reading->notes, err);
+        return recording_open_member(file->member, &inputs->search, &inputs->warnings, err);
     AUTO_FREE char *path = memory_format("/proc/self/fd/%d", file->spool);
-    struct recording *recording = recording_open(path, &reading->search, &reading->notes, err);
+    struct recording *recording = recording_open(path, &inputs->search, &inputs->warnings, err);
     if (recording) {
         free(recording->name);
         recording->name = memory_string(name_of(file));
@@ -76,7 +76,7 @@ static bool check_events(struct finder *finder, const struct recording *recordin
         [INTERVAL_WAKEUP] = "record with `perf sched record`, or `ringside record -a -e 'sched:sched_*'`",
         [INTERVAL_IRQ] = "record with `ringside record -a -e 'irq:*'`",
     };
-    enum interval_kind kind = finder->census.options.kind;
+    enum interval_kind kind = finder->stats.options.kind;
     if (finder_check_events(finder, recording->events, err))
         return true;
     if (kind == INTERVAL_SPAN)
@@ -89,7 +89,7 @@ static bool check_events(struct finder *finder, const struct recording *recordin
 
 static bool check_spans(const struct file_run *run, struct error *err)
 {
-    if (run->has_spans || run->latency->finding.census.kind != INTERVAL_SPAN)
+    if (run->has_spans || run->latency->finding.stats.kind != INTERVAL_SPAN)
         return true;
     if (run->files.count == 1)
         (void)error_set(err, "%s: it has no spans", name_of(run->files.items));
@@ -134,7 +134,7 @@ static bool continues(const struct recording *earlier, const struct recording *l
 static void turn_to(struct file_run *run, struct recording *recording)
 {
     struct finder *finder = &run->latency->finder;
-    const struct target *target = &run->latency->capturing.target;
+    const struct target *target = &run->latency->capture_options.target;
     bool begins_run = !run->latest || !continues(run->latest, recording);
     if (begins_run && run->latest) {
         finder_finish(finder, 0);
@@ -152,7 +152,7 @@ static bool find_in_file(struct file_run *run, struct input_file *file, struct e
 {
     struct finder *finder = &run->latency->finder;
     struct recording *recording =
-        spool_stream(file, err) ? open_recording(&run->latency->reading, file, err) : NULL;
+        spool_stream(file, err) ? open_recording(&run->latency->inputs, file, err) : NULL;
     if (!recording)
         return false;
     if (recording_is_text(recording)) {
@@ -160,7 +160,7 @@ static bool find_in_file(struct file_run *run, struct input_file *file, struct e
         return error_set(err, "%s: it is text, and latency needs the records of perf.data", name_of(file));
     }
     turn_to(run, recording);
-    file->run = finder->census.run;
+    file->run = finder->stats.run;
     file->times.first = finder->latest;
     if (!recording_run(recording, &(struct recording_pass){&finder->consumer, .jobs = 1, .ordered = true},
                        err))
@@ -168,7 +168,7 @@ static bool find_in_file(struct file_run *run, struct input_file *file, struct e
     file->times.last = finder->latest;
     run->has_spans |=
         recording->counts.synthetic[SYNTHETIC_BEGIN] || recording->counts.synthetic[SYNTHETIC_END];
-    return (finder->census.options.kind == INTERVAL_SPAN && !run->has_spans) ||
+    return (finder->stats.options.kind == INTERVAL_SPAN && !run->has_spans) ||
            check_events(finder, recording, err);
 }
 
@@ -195,34 +195,34 @@ static void describe_output(struct file_run *run)
     run->features.present &= ~(UINT64_C(1) << FEATURE_COMPRESSED | UINT64_C(1) << FEATURE_DIRECTORY);
 }
 
-static bool has_windows(const struct census *census, const struct input_file *file)
+static bool has_windows(const struct latency_stats *stats, const struct input_file *file)
 {
-    vector_each (window, &census->worst)
+    vector_each (window, &stats->worst)
         if ((*window)->run == file->run && (*window)->from <= file->times.last &&
             (*window)->interval.end.time >= file->times.first)
             return true;
     return false;
 }
 
-/* The stories point into the recordings, which therefore stay, though without their descriptors. */
+/* The traces point into the recordings, which therefore stay, though without their descriptors. */
 static bool play(struct replay *replay, struct consumer *consumer, struct error *err)
 {
     struct file_run *run = container_of(replay, struct file_run, replay);
-    const struct census *census = &run->latency->finder.census;
+    const struct latency_stats *stats = &run->latency->finder.stats;
     CLEANUP(filter_free) struct filter filter = {0};
-    vector_each (window, &census->worst)
-        if ((*window)->run == replay->run && census->worst.count <= MOST_RANGES)
+    vector_each (window, &stats->worst)
+        if ((*window)->run == replay->run && stats->worst.count <= MAX_RANGES)
             vector_push(&filter.times, (struct time_range){(*window)->from, (*window)->interval.end.time});
     vector_each (file, &run->files) {
-        if (file->run != replay->run || !has_windows(census, file))
+        if (file->run != replay->run || !has_windows(stats, file))
             continue;
         if (!file->again)
-            file->again = open_recording(&run->latency->reading, file, err);
+            file->again = open_recording(&run->latency->inputs, file, err);
         if (!file->again ||
             !recording_run(file->again,
                            &(struct recording_pass){consumer, &filter, .jobs = 1, .ordered = true}, err))
             return false;
-        input_close(&file->again->input);
+        stream_close(&file->again->input);
     }
     return true;
 }
@@ -230,7 +230,7 @@ static bool play(struct replay *replay, struct consumer *consumer, struct error 
 /* Replays the run whose first file with a window is this one. */
 static bool replay_run(struct file_run *run, struct input_file *first, struct error *err)
 {
-    first->again = open_recording(&run->latency->reading, first, err);
+    first->again = open_recording(&run->latency->inputs, first, err);
     if (!first->again)
         return false;
     run->replay = (struct replay){play, &run->stored, &run->features, first->again->model, first->run};
@@ -254,7 +254,7 @@ static bool replay_all(struct file_run *run, struct error *err)
     }
     size_t next_run = 0;
     vector_each (file, &run->files) {
-        if (file->run < next_run || !has_windows(&run->latency->finder.census, file))
+        if (file->run < next_run || !has_windows(&run->latency->finder.stats, file))
             continue;
         if (!replay_run(run, file, err))
             return false;
@@ -278,15 +278,15 @@ static bool check_output(const char *path, const member_vector *members, struct 
 
 static bool list_inputs(struct file_run *run, struct error *err)
 {
-    struct reading *reading = &run->latency->reading;
-    if (!reading_settle(reading, err))
+    struct inputs *inputs = &run->latency->inputs;
+    if (!inputs_resolve(inputs, err))
         return false;
-    vector_each (path, &reading->paths)
-        if (!folder_list(*path, &reading->members, &reading->notes, err))
+    vector_each (path, &inputs->paths)
+        if (!folder_list(*path, &inputs->members, &inputs->warnings, err))
             return false;
-    vector_each (member, &reading->members)
+    vector_each (member, &inputs->members)
         vector_push(&run->files, (struct input_file){member, -1});
-    return !run->latency->output_path || check_output(run->latency->output_path, &reading->members, err);
+    return !run->latency->output_path || check_output(run->latency->output_path, &inputs->members, err);
 }
 
 bool latency_run_file(struct latency *latency, struct error *err)

@@ -65,7 +65,7 @@ static void keep_window(struct keeper *keeper, struct window *window)
     kept->size = clip_size(&kept->clip);
     run->kept_size += kept->size;
 
-    const window_vector *worst = &run->latency->finder.census.worst;
+    const window_vector *worst = &run->latency->finder.stats.worst;
     for (size_t i = worst->count - 1; i && run->kept_size > run->latency->history_memory; i--) {
         release_window(keeper, worst->items[i]);
         worst->items[i]->gaps |= GAP_DROPPED;
@@ -76,7 +76,7 @@ static bool play(struct replay *replay, struct consumer *consumer, struct error 
 {
     struct live_run *run = container_of(replay, struct live_run, replay);
     CLEANUP(clip_free) struct clip all = {0};
-    vector_each (window, &run->latency->finder.census.worst)
+    vector_each (window, &run->latency->finder.stats.worst)
         if ((*window)->kept)
             clip_add(&all, &((const struct kept_window *)(*window)->kept)->clip);
     return clip_play(&all, &run->stored, replay->model, consumer, err);
@@ -88,7 +88,7 @@ static void watch(void *context, const struct record *record, uint64_t time)
     struct live_run *run = context;
     finder_take(&run->latency->finder, &run->stored, record);
     struct sample_identity identity;
-    if (interval_is_of_thread(run->latency->finding.census.kind) && !record_is_in(record, SIDEBAND_TYPES) &&
+    if (interval_is_of_thread(run->latency->finding.stats.kind) && !record_is_in(record, SIDEBAND_TYPES) &&
         events_identity(&run->stored, record, &identity))
         sleepers_hear(&run->sleepers, &identity);
 }
@@ -118,24 +118,24 @@ static bool end_round(void *context, struct error *err)
     struct live_run *run = context;
     struct finder *finder = &run->latency->finder;
     history_settle(run->history, run->capture.settled);
-    census_advance(&finder->census, run->capture.settled);
+    latency_stats_advance(&finder->stats, run->capture.settled);
     update_sleepers(run);
     tick(run, false);
-    capture_tidy_if_due(&run->capture);
-    if (run->watched_until > census_deadline(&finder->census) ||
+    capture_gc_if_due(&run->capture);
+    if (run->watched_until > latency_stats_deadline(&finder->stats) ||
         (!run->session.command && scope_has_ended(&finder->scope)))
         capture_stop(&run->capture);
     return true;
 }
 
 /* Anything on any CPU can wake a task or hold it up, so those kinds record whole CPUs and then pick. */
-static bool settle_target(struct live_run *run, struct error *err)
+static bool resolve_target(struct live_run *run, struct error *err)
 {
     struct latency *latency = run->latency;
-    struct target *target = &latency->capturing.target, *watched = &run->watched;
-    enum interval_kind kind = latency->finding.census.kind;
-    bool has_tasks = !capturing_follows_command(&latency->capturing) || *latency->command;
-    latency->capturing.doorway.is_unwanted = kind != INTERVAL_SPAN && kind != INTERVAL_FUNCTION;
+    struct target *target = &latency->capture_options.target, *watched = &run->watched;
+    enum interval_kind kind = latency->finding.stats.kind;
+    bool has_tasks = !capture_options_follows_command(&latency->capture_options) || *latency->command;
+    latency->capture_options.trace_socket.is_unwanted = kind != INTERVAL_SPAN && kind != INTERVAL_FUNCTION;
     if (kind == INTERVAL_SPAN && !has_tasks)
         return error_set(err, "span needs a command, -p PID or -i FILE");
     if (kind == INTERVAL_FUNCTION && !has_tasks && !target->whole_cpus && !target->cpus.count)
@@ -143,8 +143,9 @@ static bool settle_target(struct live_run *run, struct error *err)
     /* An interval can start on one CPU and end on another. */
     if (!interval_is_of_cpu(kind)) {
         watched->cpus = target->cpus;
-        target->whole_cpus |=
-            target->cpus.count && capturing_follows_command(&latency->capturing) && kind != INTERVAL_SPAN;
+        target->whole_cpus |= target->cpus.count &&
+                              capture_options_follows_command(&latency->capture_options) &&
+                              kind != INTERVAL_SPAN;
         target->cpus = (int_vector){0};
     }
     if (!interval_is_of_thread(kind)) {
@@ -162,7 +163,7 @@ static bool open_finder(struct live_run *run, struct error *err)
     struct finder *finder = &latency->finder;
     struct target *watched = &run->watched;
     finder_open(finder, &latency->finding, run->model, &run->features.sections[FEATURE_TRACING_DATA]);
-    finder->census.keeper = &run->keeper;
+    finder->stats.keeper = &run->keeper;
     int_vector known = {0};
     bool exist = target_processes(watched, &known, err);
     known.count = 0;
@@ -172,7 +173,7 @@ static bool open_finder(struct live_run *run, struct error *err)
                           error_set(err, "cannot watch CPU %d: it is offline, or does not exist", *cpu));
     vector_free(&known);
     scope_choose(&finder->scope, &watched->pids, &watched->tids, &watched->cpus);
-    if (latency->finding.census.kind == INTERVAL_WAKEUP && !watched->whole_cpus && !finder->scope.has_tasks)
+    if (latency->finding.stats.kind == INTERVAL_WAKEUP && !watched->whole_cpus && !finder->scope.has_tasks)
         scope_await_command(&finder->scope, run->command.pid);
     return exist;
 }
@@ -180,25 +181,26 @@ static bool open_finder(struct live_run *run, struct error *err)
 static bool prepare(struct live_run *run, int argc, char **argv, struct error *err)
 {
     struct latency *latency = run->latency;
-    struct capturing *capturing = &latency->capturing;
+    struct capture_options *capture_options = &latency->capture_options;
     if (!latency_choose_events(latency, &run->uprobes, err) ||
-        !capturing_settle(capturing, *latency->command, err))
+        !capture_options_resolve(capture_options, *latency->command, err))
         return false;
     session_block_signals();
     if (*latency->command) {
         if (!command_prepare(&run->command, latency->command, false, err))
             return false;
         run->session.command = &run->command;
-        capturing->target.command_pid = capturing_follows_command(capturing) ? run->command.pid : 0;
-        capturing->target.command_name = text_base_name(*latency->command);
+        capture_options->target.command_pid =
+            capture_options_follows_command(capture_options) ? run->command.pid : 0;
+        capture_options->target.command_name = text_base_name(*latency->command);
     }
-    capturing_raise_descriptor_limit();
-    run->model = model_new(&(struct object_search){0}, &latency->reading.notes);
-    struct capture_request request = capturing_request(capturing);
+    capture_raise_descriptor_limit();
+    run->model = model_new(&(struct object_search){0}, &latency->inputs.warnings);
+    struct capture_request request = capture_options_request(capture_options);
     if (!open_finder(run, err) || !capture_open(&run->capture, &request, run->model, err))
         return false;
     capture_describe_events(&run->capture, &run->stored);
-    return capturing_describe(capturing, &run->stored, argc + 1, argv - 1, &run->features, err);
+    return capture_options_describe(capture_options, &run->stored, argc + 1, argv - 1, &run->features, err);
 }
 
 static bool measure(struct live_run *run, struct error *err)
@@ -206,42 +208,43 @@ static bool measure(struct live_run *run, struct error *err)
     struct latency *latency = run->latency;
     struct capture *capture = &run->capture;
     verdict_say_limits(capture);
-    if (!*latency->command && !latency->finding.census.duration)
+    if (!*latency->command && !latency->finding.stats.duration)
         console_say("measuring; press Ctrl-C to see the results");
-    uint64_t patience = census_patience(&latency->finder.census);
+    uint64_t patience = latency_stats_patience(&latency->finder.stats);
     struct history_options history = {saturating_add(latency->history_duration, patience),
                                       latency->history_memory, watch, run};
-    tidy_keep_names(run->model, true);
+    gc_keep_names(run->model, true);
     run->history = history_open(run->model, &run->stored, &history);
-    encoder_open(&run->encoder, &capture->probes.events, &run->stored, NULL, capture->jobs);
+    encoder_open(&run->encoder, &capture->event_fds.events, &run->stored, NULL, capture->jobs);
     run->encoder.sink = history_sink(run->history);
     run->session =
         (struct session){capture, &run->encoder.consumer, run->session.command, 0, end_round, run, tick};
     run->sleepers.max_size = latency->history_memory / 4;
-    /* Our threads inherit this, and then wait for a free CPU or the next tick before they displace what we
-     * measure. */
+    /*
+     * Our threads inherit this, and then wait for a free CPU or the next tick before they displace what we
+     * measure.
+     */
     (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-    latency->finder.census.origin = run->watched_until = capture_now(capture);
+    latency->finder.stats.origin = run->watched_until = capture_now(capture);
     if (!session_run(&run->session, err))
         return false;
     history_settle(run->history, capture->settled);
-    tidy_prepare_loan(run->model);
+    gc_prepare_loan(run->model);
     finder_finish(&latency->finder, run->watched_until);
     return true;
 }
 
 static void explain_emptiness(const struct live_run *run, const struct encoder_tally *tally)
 {
-    const struct census *census = &run->latency->finder.census;
-    enum interval_kind kind = census->options.kind;
-    if (census->named_otherwise || census->open_count)
+    const struct latency_stats *stats = &run->latency->finder.stats;
+    enum interval_kind kind = stats->options.kind;
+    if (stats->named_otherwise || stats->open_count)
         return;
     if (kind == INTERVAL_SPAN && !tally->synthetic)
         console_say("the program wrote no spans; use RINGSIDE_BEGIN() from <ringside/trace.h>, or try "
                     "`latency function`");
-    else if (kind == INTERVAL_FUNCTION && !census->unfinished && !census->warming_up &&
-             !census->spanning_losses)
-        console_say("%s was never called, except where it may have been inlined", census->options.name);
+    else if (kind == INTERVAL_FUNCTION && !stats->unfinished && !stats->warming_up && !stats->spanning_losses)
+        console_say("%s was never called, except where it may have been inlined", stats->options.name);
     else if (kind == INTERVAL_WAKEUP && run->latency->finder.scope.has_tasks)
         console_say("only the target's own wake-ups count; -a measures every task's");
 }
@@ -254,7 +257,7 @@ static void say_outcome(const struct live_run *run)
     if (lost)
         console_say("%" PRIu64 " events were lost, so some intervals may be missing; raise -m, or lower -F",
                     lost);
-    if (!run->latency->finder.census.all->count)
+    if (!run->latency->finder.stats.all->count)
         explain_emptiness(run, &tally);
 }
 
@@ -277,7 +280,7 @@ int latency_run_live(struct latency *latency, int argc, char **argv)
 {
     struct live_run run = {{keep_window, release_window}, .latency = latency};
     struct error err;
-    if (!settle_target(&run, &err))
+    if (!resolve_target(&run, &err))
         return options_refuse(&(struct usage){"latency"}, &err);
     if (latency->output_path && !destination_check(latency->output_path, false, &err))
         return console_fail(&err);
@@ -287,7 +290,7 @@ int latency_run_live(struct latency *latency, int argc, char **argv)
     bool done = prepared && measure(&run, &err);
     int own_failure = run.command.pid || !run.command.status ? EXIT_FAILURE : run.command.status;
     if (!done) {
-        capturing_fail(&run.session, &err);
+        capture_fail(&run.session, &err);
         live_run_close(&run);
         return own_failure;
     }

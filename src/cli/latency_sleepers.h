@@ -16,7 +16,8 @@ struct sleepers {
 /* Takes the identity of every record but side-band, in time order. */
 void sleepers_hear(struct sleepers *sleepers, const struct sample_identity *identity);
 
-/* Cuts clips for those whose last event is older than `before`. Call it before the history drops that event.
+/*
+ * Cuts clips for those whose last event is older than `before`. Call it before the history drops that event.
  */
 void sleepers_update(struct sleepers *sleepers, struct history *history, const struct finder *finder,
                      uint64_t before);

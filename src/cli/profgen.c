@@ -100,8 +100,10 @@ static bool run_recording(struct profgen *profgen, struct recording *recording, 
 {
     struct branch_consumer *consumer = &profgen->collector.consumer;
     consumer->needs_whole_stacks = takes_contexts(profgen) && !profgen->ignore_stacks;
-    /* In text, llvm-profgen drops samples with doubtful stacks even when it ignores stacks, and we agree with
-     * it. */
+    /*
+     * In text, llvm-profgen drops samples with doubtful stacks even when it ignores stacks, and we agree with
+     * it.
+     */
     consumer->wants_stacks =
         recording_is_text(recording) ? takes_contexts(profgen) : consumer->needs_whole_stacks;
     vector_each (list, &profgen->build_id_lists)
@@ -123,14 +125,14 @@ static bool run_recording(struct profgen *profgen, struct recording *recording, 
 static bool read_inputs(struct profgen *profgen, struct error *err)
 {
     vector_each (path, &profgen->inputs)
-        if (!folder_list(*path, &profgen->members, &profgen->notes, err))
+        if (!folder_list(*path, &profgen->members, &profgen->warnings, err))
             return false;
     bool any_text = false;
     CLEANUP(progress_stop) struct progress progress;
     progress_start(&progress, &profgen->members, "counting");
     vector_each (member, &profgen->members) {
         struct recording *recording =
-            recording_open_member(member, &(struct object_search){0}, &profgen->notes, err);
+            recording_open_member(member, &(struct object_search){0}, &profgen->warnings, err);
         if (!recording && err->code == ENOENT && text_equal(member->path, "perf.data"))
             return error_hint(err,
                               "make one with `ringside record --pgo -- PROGRAM`, or give --perfdata FILE");
@@ -152,7 +154,7 @@ static enum context_kind kind_of_contexts(const struct subject *subject, bool an
     return !any ? CONTEXTS_NONE : subject->has_probes ? CONTEXTS_OF_CALLS : CONTEXTS_OF_SITES;
 }
 
-static bool read_unsymbolized(struct profgen *profgen, struct subject *subject, struct counts *counts,
+static bool read_unsymbolized(struct profgen *profgen, struct subject *subject, struct pgo_counts *counts,
                               struct error *err)
 {
     vector_each (path, &profgen->unsymbolized) {
@@ -177,7 +179,7 @@ static bool read_unsymbolized(struct profgen *profgen, struct subject *subject, 
     return true;
 }
 
-static bool gather_counts(struct profgen *profgen, size_t index, struct counts *counts, struct error *err)
+static bool gather_counts(struct profgen *profgen, size_t index, struct pgo_counts *counts, struct error *err)
 {
     struct subject *subject = &profgen->subjects.items[index];
     if (profgen->unsymbolized.count)
@@ -238,7 +240,7 @@ static bool save(const struct profgen *profgen, const char *path, struct buffer 
 static bool make_profile(struct profgen *profgen, size_t index, struct error *err)
 {
     struct subject *subject = &profgen->subjects.items[index];
-    CLEANUP(counts_close) struct counts counts;
+    CLEANUP(counts_close) struct pgo_counts counts;
     counts_open(&counts, CONTEXTS_NONE);
     AUTO_BUFFER struct buffer contents = {0};
     size_t functions;
@@ -261,13 +263,13 @@ static int run(struct profgen *profgen)
     bool ready = open_subjects(profgen, &err);
     collector_open(&profgen->collector, profgen->subjects.items, profgen->subjects.count, profgen->jobs);
     ready = ready && read_inputs(profgen, &err);
-    console_notes(&profgen->notes, true);
+    console_warnings(&profgen->warnings, true);
     int status = ready ? EXIT_SUCCESS : console_fail(&err);
     /* One binary without samples does not cost the others their profiles. */
     for (size_t i = 0; ready && i < profgen->subjects.count; i++)
         if (!make_profile(profgen, i, &err))
             status = console_fail(&err);
-    console_notes(&profgen->notes, true);
+    console_warnings(&profgen->warnings, true);
     collector_close(&profgen->collector);
     return status;
 }
@@ -275,7 +277,7 @@ static int run(struct profgen *profgen)
 int profgen_main(int argc, char **argv)
 {
     struct profgen profgen = {0};
-    profgen.objects = objects_new(&(struct object_search){0}, &profgen.notes);
+    profgen.objects = objects_new(&(struct object_search){0}, &profgen.warnings);
     int status = EXIT_SUCCESS;
     if (profgen_parse(&profgen, argc, argv, &status))
         status = run(&profgen);
@@ -283,7 +285,7 @@ int profgen_main(int argc, char **argv)
         subject_close(subject);
     vector_free(&profgen.subjects);
     objects_free(profgen.objects);
-    notes_free(&profgen.notes);
+    warnings_free(&profgen.warnings);
     vector_free(&profgen.binaries);
     vector_free(&profgen.debug_binaries);
     vector_free(&profgen.inputs);

@@ -17,7 +17,7 @@ struct profgen {
     struct recipe recipe;
     int_vector tuning; /* the options that were given to tune a pass, other than to turn it off */
 
-    struct notes notes;
+    struct warnings warnings;
     member_vector members; /* what the inputs stand for */
     struct objects *objects;
     VECTOR(struct subject) subjects;

@@ -2,8 +2,8 @@
 #include "cli/console.h"
 #include "cli/profgen.h"
 
-#define MOST_JOBS 1024
-#define DEFAULT_MOST_JOBS 16
+#define MAX_JOBS 1024
+#define DEFAULT_MAX_JOBS 16
 
 enum {
     OPTION_BINARY = OPTION_LONG_ONLY,
@@ -160,7 +160,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return text_to_numbers(value, &profgen->pids) ||
                error_set(err, "--pid needs a list of numbers, not '%s'", value);
     case OPTION_JOBS:
-        if (!options_number("--jobs", value, 1, MOST_JOBS, &jobs, err))
+        if (!options_number("--jobs", value, 1, MAX_JOBS, &jobs, err))
             return false;
         profgen->jobs = (unsigned)jobs;
         return true;
@@ -170,7 +170,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
-static bool settle(const struct parsing *parsing, struct error *err)
+static bool resolve_options(const struct parsing *parsing, struct error *err)
 {
     struct profgen *profgen = parsing->profgen;
     struct recipe *recipe = &profgen->recipe;
@@ -230,7 +230,7 @@ void profgen_say_idle_options(const struct profgen *profgen, const struct subjec
 
 bool profgen_parse(struct profgen *profgen, int argc, char **argv, int *status)
 {
-    profgen->jobs = MIN(thread_usable_cpus(), DEFAULT_MOST_JOBS);
+    profgen->jobs = MIN(thread_usable_cpus(), DEFAULT_MAX_JOBS);
     profgen->recipe = (struct recipe){.limits = {-1, -1},
                                       .infer_tail_calls = true,
                                       .preinline = true,
@@ -253,7 +253,7 @@ bool profgen_parse(struct profgen *profgen, int argc, char **argv, int *status)
     struct error err;
     if (options_parse(&usage, argc, argv, status) < 0)
         return false;
-    if (settle(&parsing, &err))
+    if (resolve_options(&parsing, &err))
         return true;
     *status = options_refuse(&usage, &err);
     return false;

@@ -11,13 +11,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define MOST_JOBS 1024
+#define MAX_JOBS 1024
 
 /* An input, a part of it, a temporary file and a binary. */
 #define DESCRIPTORS_PER_JOB 4
 
 /* One thread at a time reads the input, and it cannot keep many more than this busy. */
-#define DEFAULT_MOST_JOBS 16
+#define DEFAULT_MAX_JOBS 16
 
 enum {
     OPTION_SYMFS = OPTION_LONG_ONLY,
@@ -67,7 +67,8 @@ static const struct option view_options[] = {
     {0},
 };
 
-/* A C++ name can hold commas, so only those outside brackets divide a list. "file://PATH" has a name a line.
+/*
+ * A C++ name can hold commas, so only those outside brackets divide a list. "file://PATH" has a name a line.
  */
 static bool add_names(string_vector *names, const char *list, struct error *err)
 {
@@ -98,16 +99,16 @@ static bool add_numbers(int_vector *numbers, const char *name, const char *list,
            error_set(err, "%s needs a list of numbers, not '%s'", name, list);
 }
 
-bool reading_add_input(struct reading *reading, const char *path, struct error *err)
+bool inputs_add(struct inputs *inputs, const char *path, struct error *err)
 {
-    vector_each (earlier, &reading->paths)
+    vector_each (earlier, &inputs->paths)
         if (text_equal(path, "-") && text_equal(*earlier, "-"))
             return error_set(err, "standard input can be read only once");
-    vector_push(&reading->paths, path);
+    vector_push(&inputs->paths, path);
     return true;
 }
 
-bool reading_take_event(const char **event, const char *name, struct error *err)
+bool inputs_take_event(const char **event, const char *name, struct error *err)
 {
     if (*event && !text_equal(*event, name))
         return error_set(err, "--event can be given only once");
@@ -117,51 +118,51 @@ bool reading_take_event(const char **event, const char *name, struct error *err)
 
 static bool take_input_option(void *settings, int id, const char *value, struct error *err)
 {
-    struct reading *reading = settings;
+    struct inputs *inputs = settings;
     if (id != 'i' && id != 'f' && id != 'v')
-        reading->search_option = options_name(input_options, id);
+        inputs->search_option = options_name(input_options, id);
     switch (id) {
     case 'i':
-        return reading_add_input(reading, value, err);
+        return inputs_add(inputs, value, err);
     case OPTION_SYMFS:
-        reading->search.symfs = value;
+        inputs->search.symfs = value;
         break;
     case OPTION_KALLSYMS:
-        reading->search.kallsyms = value;
+        inputs->search.kallsyms = value;
         break;
     case 'k':
-        reading->search.vmlinux = value;
+        inputs->search.vmlinux = value;
         break;
     case OPTION_BUILD_ID_DIR:
-        reading->search.build_id_cache = value;
+        inputs->search.build_id_cache = value;
         break;
     case OPTION_DEBUGINFOD:
-        reading->search.debuginfod = true;
+        inputs->search.debuginfod = true;
         if (value)
             setenv("DEBUGINFOD_URLS", value, 1);
         value = getenv("DEBUGINFOD_URLS");
         return (value && *value) ||
                error_set(err, "--debuginfod needs a server: give --debuginfod=URL, or set DEBUGINFOD_URLS");
     default:
-        reading->verbose |= id == 'v';
+        inputs->verbose |= id == 'v';
     }
     return true;
 }
 
 static bool take_view_option(void *settings, int id, const char *value, struct error *err)
 {
-    struct reading *reading = settings;
-    struct filter *filter = &reading->filter;
+    struct inputs *inputs = settings;
+    struct filter *filter = &inputs->filter;
     uint64_t jobs;
     if (id == OPTION_INLINE || id == OPTION_NO_INLINE)
-        reading->inline_option = options_name(view_options, id);
+        inputs->inline_option = options_name(view_options, id);
     else if (id != OPTION_JOBS)
-        reading->filter_option = options_name(view_options, id);
+        inputs->filter_option = options_name(view_options, id);
     switch (id) {
     case OPTION_JOBS:
-        if (!options_number("--jobs", value, 1, MOST_JOBS, &jobs, err))
+        if (!options_number("--jobs", value, 1, MAX_JOBS, &jobs, err))
             return false;
-        reading->jobs = (unsigned)jobs;
+        inputs->jobs = (unsigned)jobs;
         return true;
     case 'c':
         return add_names(&filter->comms, value, err);
@@ -178,25 +179,25 @@ static bool take_view_option(void *settings, int id, const char *value, struct e
     case OPTION_SPAN:
         return add_names(&filter->spans, value, err);
     case OPTION_TIME:
-        if (reading->times && !text_equal(reading->times, value))
+        if (inputs->times && !text_equal(inputs->times, value))
             return error_set(err,
                              "--time can be given only once; it takes several ranges, with spaces between");
-        reading->times = value;
+        inputs->times = value;
         return value[strspn(value, " ,")] || text_equal(value, ",") || error_set(err, "--time needs a range");
     default:
-        reading->no_inline = id == OPTION_NO_INLINE;
+        inputs->no_inline = id == OPTION_NO_INLINE;
         return true;
     }
 }
 
-struct option_group reading_input_options(struct reading *reading)
+struct option_group inputs_source_options(struct inputs *inputs)
 {
-    return (struct option_group){input_options, take_input_option, reading};
+    return (struct option_group){input_options, take_input_option, inputs};
 }
 
-struct option_group reading_view_options(struct reading *reading)
+struct option_group inputs_view_options(struct inputs *inputs)
 {
-    return (struct option_group){view_options, take_view_option, reading};
+    return (struct option_group){view_options, take_view_option, inputs};
 }
 
 static bool check_exists(const char *option, const char *path, struct error *err)
@@ -204,7 +205,8 @@ static bool check_exists(const char *option, const char *path, struct error *err
     return !path || access(path, R_OK) == 0 || error_system(err, errno, "%s %s", option, path);
 }
 
-/* As in perf, a pipe on standard input is the default input. One that has closed with nothing in it is not.
+/*
+ * As in perf, a pipe on standard input is the default input. One that has closed with nothing in it is not.
  */
 static bool is_piped_to(void)
 {
@@ -214,15 +216,15 @@ static bool is_piped_to(void)
            (input.revents & POLLIN);
 }
 
-bool reading_settle(struct reading *reading, struct error *err)
+bool inputs_resolve(struct inputs *inputs, struct error *err)
 {
-    struct object_search *search = &reading->search;
-    if (!reading->jobs)
-        reading->jobs = MIN(thread_usable_cpus(), DEFAULT_MOST_JOBS);
+    struct object_search *search = &inputs->search;
+    if (!inputs->jobs)
+        inputs->jobs = MIN(thread_usable_cpus(), DEFAULT_MAX_JOBS);
     /* One job's share is left for the standard streams and the output. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        reading->jobs = (unsigned)MIN(reading->jobs, MAX(limit.rlim_cur / DESCRIPTORS_PER_JOB, 2) - 1);
+        inputs->jobs = (unsigned)MIN(inputs->jobs, MAX(limit.rlim_cur / DESCRIPTORS_PER_JOB, 2) - 1);
     if (!check_exists("--symfs", search->symfs, err) || !check_exists("--kallsyms", search->kallsyms, err) ||
         !check_exists("--vmlinux", search->vmlinux, err) ||
         !check_exists("--buildid-dir", search->build_id_cache, err))
@@ -230,19 +232,19 @@ bool reading_settle(struct reading *reading, struct error *err)
     if (!search->build_id_cache)
         search->build_id_cache = getenv("PERF_BUILDID_DIR");
     if (!search->build_id_cache && getenv("HOME"))
-        search->build_id_cache = reading->default_cache = memory_format("%s/.debug", getenv("HOME"));
+        search->build_id_cache = inputs->default_cache = memory_format("%s/.debug", getenv("HOME"));
     return true;
 }
 
-static void note_repeats(struct reading *reading)
+static void note_repeats(struct inputs *inputs)
 {
     CLEANUP(table_free) struct table seen = TABLE_OF(const char *);
-    vector_each (member, &reading->members) {
+    vector_each (member, &inputs->members) {
         const uint64_t key[] = {member->device, member->inode};
         const char **first = table_intern(&seen, key, sizeof key, NULL);
         if (*first && member->inode) {
-            notes_add(&reading->notes, "%s and %s are one file; a file counts as often as it is given",
-                      *first, member->path);
+            warnings_add(&inputs->warnings, "%s and %s are one file; a file counts as often as it is given",
+                         *first, member->path);
             return;
         }
         *first = member->path;
@@ -250,121 +252,120 @@ static void note_repeats(struct reading *reading)
 }
 
 /* The result is right without it, and a wrapper may pass it for every input, so this is no error. */
-static void note_unused_search(struct reading *reading, bool all_text)
+static void note_unused_search(struct inputs *inputs, bool all_text)
 {
-    if (all_text && reading->search_option)
-        notes_add(&reading->notes, "%s: text brings its own names, so --%s does not apply to it",
-                  reading->name, reading->search_option);
+    if (all_text && inputs->search_option)
+        warnings_add(&inputs->warnings, "%s: text brings its own names, so --%s does not apply to it",
+                     inputs->name, inputs->search_option);
 }
 
-bool reading_open(struct reading *reading, struct error *err)
+bool inputs_open(struct inputs *inputs, struct error *err)
 {
-    if (reading->name)
+    if (inputs->name)
         return true;
     /* A failed write must not cost the user our warnings, or leave half a file. */
     signal(SIGPIPE, SIG_IGN);
-    if (!reading_settle(reading, err) ||
-        (!reading->paths.count &&
-         !folder_list(is_piped_to() ? "-" : "perf.data", &reading->members, &reading->notes, err)))
+    if (!inputs_resolve(inputs, err) ||
+        (!inputs->paths.count &&
+         !folder_list(is_piped_to() ? "-" : "perf.data", &inputs->members, &inputs->warnings, err)))
         return false;
-    vector_each (path, &reading->paths)
-        if (!folder_list(*path, &reading->members, &reading->notes, err))
+    vector_each (path, &inputs->paths)
+        if (!folder_list(*path, &inputs->members, &inputs->warnings, err))
             return false;
-    if (reading->members.count > 1) {
-        note_repeats(reading);
-        reading->library = model_new(&reading->search, &reading->notes);
-        reading->name = memory_format("%zu inputs", reading->members.count);
+    if (inputs->members.count > 1) {
+        note_repeats(inputs);
+        inputs->library = model_new(&inputs->search, &inputs->warnings);
+        inputs->name = memory_format("%zu inputs", inputs->members.count);
         /* A mistake in this would otherwise be reported for every input. */
         CLEANUP(filter_free) struct filter trial = {0};
-        return !reading->times ||
-               filter_parse_times(&trial, reading->times, (struct time_range){0, NS_PER_SECOND}, err);
+        return !inputs->times ||
+               filter_parse_times(&trial, inputs->times, (struct time_range){0, NS_PER_SECOND}, err);
     }
-    reading->recording = gathering_open(reading, reading->members.items, &reading->filter, err);
-    reading->name = reading->recording ? memory_string(reading->recording->name) : NULL;
-    if (reading->recording)
-        note_unused_search(reading, recording_is_text(reading->recording));
-    return reading->recording;
+    inputs->recording = input_pass_open(inputs, inputs->members.items, &inputs->filter, err);
+    inputs->name = inputs->recording ? memory_string(inputs->recording->name) : NULL;
+    if (inputs->recording)
+        note_unused_search(inputs, recording_is_text(inputs->recording));
+    return inputs->recording;
 }
 
-static bool check_spans(const struct reading *reading, bool wanted, struct error *err)
+static bool check_spans(const struct inputs *inputs, bool wanted, struct error *err)
 {
-    if (reading->totals.synthetic[SYNTHETIC_BEGIN] ||
-        !((wanted && !reading->spans_optional) || reading->filter.spans.count))
+    if (inputs->totals.synthetic[SYNTHETIC_BEGIN] ||
+        !((wanted && !inputs->spans_optional) || inputs->filter.spans.count))
         return true;
-    (void)error_set(err, "%s: it has no spans to tell samples apart by", reading->name);
+    (void)error_set(err, "%s: it has no spans to tell samples apart by", inputs->name);
     return error_hint(err, "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`");
 }
 
-static void note_emptiness(struct reading *reading)
+static void note_emptiness(struct inputs *inputs)
 {
-    bool has_samples =
-        reading->totals.records[PERF_RECORD_SAMPLE] || reading->totals.synthetic[SYNTHETIC_WAIT];
-    if (reading->filter_option && (has_samples || reading->totals.synthetic[SYNTHETIC_BEGIN]))
-        notes_add(&reading->notes, "%s: no sample matches the filters", reading->name);
+    bool has_samples = inputs->totals.records[PERF_RECORD_SAMPLE] || inputs->totals.synthetic[SYNTHETIC_WAIT];
+    if (inputs->filter_option && (has_samples || inputs->totals.synthetic[SYNTHETIC_BEGIN]))
+        warnings_add(&inputs->warnings, "%s: no sample matches the filters", inputs->name);
     else if (!has_samples)
-        notes_add(&reading->notes, "%s: it holds no samples", reading->name);
+        warnings_add(&inputs->warnings, "%s: it holds no samples", inputs->name);
     else
-        notes_add(&reading->notes, "%s: none of its samples has anything to count", reading->name);
+        warnings_add(&inputs->warnings, "%s: none of its samples has anything to count", inputs->name);
 }
 
 /* What can only be told once every input has been read. */
-static bool check_totals(struct reading *reading, bool wants_spans, struct error *err)
+static bool check_totals(struct inputs *inputs, bool wants_spans, struct error *err)
 {
-    note_unused_search(reading, reading->totals.text_inputs == reading->totals.inputs);
-    return check_spans(reading, wants_spans, err);
+    note_unused_search(inputs, inputs->totals.text_inputs == inputs->totals.inputs);
+    return check_spans(inputs, wants_spans, err);
 }
 
-bool reading_run(struct reading *reading, struct consumer *consumer, bool ordered, struct error *err)
+bool inputs_run(struct inputs *inputs, struct consumer *consumer, bool ordered, struct error *err)
 {
-    if (!gathering_run(reading->recording,
-                       &(struct recording_pass){consumer, &reading->filter, reading->jobs, ordered}, err))
+    if (!input_pass_run(inputs->recording,
+                        &(struct recording_pass){consumer, &inputs->filter, inputs->jobs, ordered}, err))
         return false;
-    totals_add(&reading->totals, reading->recording, NULL);
-    reading->any_taken |= reading->recording->counts.any_taken;
-    if (reading->totals.inputs < reading->members.count)
+    totals_add(&inputs->totals, inputs->recording, NULL);
+    inputs->any_taken |= inputs->recording->counts.any_taken;
+    if (inputs->totals.inputs < inputs->members.count)
         return true;
-    if (!check_totals(reading, consumer->wants_spans, err))
+    if (!check_totals(inputs, consumer->wants_spans, err))
         return false;
-    if (reading->filter_option && !reading->any_taken)
-        note_emptiness(reading);
+    if (inputs->filter_option && !inputs->any_taken)
+        note_emptiness(inputs);
     return true;
 }
 
-static bool visit_each(struct reading *reading, bool (*visit)(void *context, struct error *err),
-                       void *context, struct error *err)
+static bool visit_each(struct inputs *inputs, bool (*visit)(void *context, struct error *err), void *context,
+                       struct error *err)
 {
-    if (reading->members.count == 1)
+    if (inputs->members.count == 1)
         return visit(context, err);
-    vector_each (member, &reading->members) {
-        reading->recording = gathering_open(reading, member, &reading->filter, err);
-        bool done = reading->recording && visit(context, err);
-        recording_close(reading->recording);
-        reading->recording = NULL;
+    vector_each (member, &inputs->members) {
+        inputs->recording = input_pass_open(inputs, member, &inputs->filter, err);
+        bool done = inputs->recording && visit(context, err);
+        recording_close(inputs->recording);
+        inputs->recording = NULL;
         if (!done)
             return false;
     }
     return true;
 }
 
-bool reading_each(struct reading *reading, bool (*visit)(void *context, struct error *err), void *context,
-                  struct error *err)
+bool inputs_each(struct inputs *inputs, bool (*visit)(void *context, struct error *err), void *context,
+                 struct error *err)
 {
-    if (!reading_open(reading, err))
+    if (!inputs_open(inputs, err))
         return false;
     /* Output comes as the input is read, and a terminal or a pager shows that itself. */
     struct stat status;
-    if (reading->has_output_file || (!isatty(STDOUT_FILENO) && fstat(STDOUT_FILENO, &status) == 0 &&
-                                     !S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode)))
-        progress_start(&reading->progress, &reading->members, "writing");
-    bool visited = visit_each(reading, visit, context, err);
-    progress_stop(&reading->progress);
+    if (inputs->has_output_file || (!isatty(STDOUT_FILENO) && fstat(STDOUT_FILENO, &status) == 0 &&
+                                    !S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode)))
+        progress_start(&inputs->progress, &inputs->members, "writing");
+    bool visited = visit_each(inputs, visit, context, err);
+    progress_stop(&inputs->progress);
     return visited;
 }
 
-bool reading_has_stacks(const struct reading *reading)
+bool inputs_has_stacks(const struct inputs *inputs)
 {
-    const struct recording *only = reading->recording;
-    const struct events *events = only ? only->events : reading->events;
+    const struct recording *only = inputs->recording;
+    const struct events *events = only ? only->events : inputs->events;
     if (!events || !events->all.count)
         return true;
     bool any = false;
@@ -373,23 +374,23 @@ bool reading_has_stacks(const struct reading *reading)
     return any;
 }
 
-bool reading_count(struct reading *reading, struct error *err)
+bool inputs_count(struct inputs *inputs, struct error *err)
 {
-    return reading_open(reading, err) && gathering_sum(reading, false, 0, false, err);
+    return inputs_open(inputs, err) && input_pass_sum(inputs, false, 0, false, err);
 }
 
-const struct profile *reading_profile(struct reading *reading, unsigned details, bool wants_sources,
-                                      struct error *err)
+const struct profile *inputs_profile(struct inputs *inputs, unsigned details, bool wants_sources,
+                                     struct error *err)
 {
-    if (!reading_open(reading, err) || !gathering_sum(reading, true, details, wants_sources, err) ||
-        !check_totals(reading, details & PROFILE_SPAN, err))
+    if (!inputs_open(inputs, err) || !input_pass_sum(inputs, true, details, wants_sources, err) ||
+        !check_totals(inputs, details & PROFILE_SPAN, err))
         return NULL;
-    const struct profile *profile = &reading->profile;
+    const struct profile *profile = &inputs->profile;
     size_t stacks = 0;
     for (unsigned i = 0; i < profile->shard_count; i++)
         stacks += table_count(&profile->shards[i].stacks);
     if (!stacks)
-        note_emptiness(reading);
+        note_emptiness(inputs);
     return profile;
 }
 
@@ -400,21 +401,21 @@ static bool are_twins(const struct perf_event_attr *a, const struct perf_event_a
            a->config != b->config && (uint32_t)a->config == (uint32_t)b->config;
 }
 
-static bool has_samples(const struct reading *reading, const struct event *event)
+static bool has_samples(const struct inputs *inputs, const struct event *event)
 {
-    return totals_samples(&reading->totals, event) || event->wall;
+    return totals_samples(&inputs->totals, event) || event->wall;
 }
 
 /* Without a name, the first with samples. A whole name goes before one that leaves out the modifiers. */
-static const struct event *find_event(const struct reading *reading, const char *name)
+static const struct event *find_event(const struct inputs *inputs, const char *name)
 {
     const struct event *best = NULL;
     int best_rank = name ? -1 : 0;
-    vector_each (item, &reading->events->all) {
+    vector_each (item, &inputs->events->all) {
         const struct event *event = *item;
         if (event->synthetic || (name && !event_is_called(event, name)))
             continue;
-        int rank = has_samples(reading, event) + (name && text_equal(event->name, name) ? 2 : 0);
+        int rank = has_samples(inputs, event) + (name && text_equal(event->name, name) ? 2 : 0);
         if (rank > best_rank) {
             best = event;
             best_rank = rank;
@@ -423,39 +424,38 @@ static const struct event *find_event(const struct reading *reading, const char 
     return best;
 }
 
-bool reading_check_event_name(const struct reading *reading, const char *name, struct error *err)
+bool inputs_check_event_name(const struct inputs *inputs, const char *name, struct error *err)
 {
     for (enum synthetic_kind kind = SYNTHETIC_BEGIN; kind < SYNTHETIC_KINDS; kind++) {
-        if (kind == SYNTHETIC_WAIT || !reading->totals.synthetic[kind] ||
+        if (kind == SYNTHETIC_WAIT || !inputs->totals.synthetic[kind] ||
             !text_equal(name, synthetic_name(kind)))
             continue;
-        (void)error_set(err, "%s: %s cannot be chosen, since spans and marks are not samples", reading->name,
+        (void)error_set(err, "%s: %s cannot be chosen, since spans and marks are not samples", inputs->name,
                         name);
         return error_hint(err, "`script` and `export --format trace` show them all");
     }
     return true;
 }
 
-static bool refuse_event(const struct reading *reading, const char *name, const char *others,
-                         struct error *err)
+static bool refuse_event(const struct inputs *inputs, const char *name, const char *others, struct error *err)
 {
-    if (events_tell_wall_time(reading->events) && text_equal(name, synthetic_name(SYNTHETIC_WAIT))) {
+    if (events_tell_wall_time(inputs->events) && text_equal(name, synthetic_name(SYNTHETIC_WAIT))) {
         (void)error_set(err, "%s: %s cannot be chosen, since waits count as samples of the clock",
-                        reading->name, name);
+                        inputs->name, name);
         return error_hint(err, "leave out --event; the stacks of waits end in [blocked] or [preempted]");
     }
-    if (!reading_check_event_name(reading, name, err))
+    if (!inputs_check_event_name(inputs, name, err))
         return false;
     bool is_listed = false;
-    vector_each (event, &reading->events->all)
+    vector_each (event, &inputs->events->all)
         is_listed |= event_is_called(*event, name);
-    return error_set(err, "%s: it has no %s '%s'; it has: %s", reading->name,
+    return error_set(err, "%s: it has no %s '%s'; it has: %s", inputs->name,
                      is_listed ? "samples of the event" : "event", name, *others ? others : "no samples");
 }
 
-static void note_unmatched_event(struct reading *reading, const bool *chosen, const char *name)
+static void note_unmatched_event(struct inputs *inputs, const bool *chosen, const char *name)
 {
-    const struct profile *profile = &reading->profile;
+    const struct profile *profile = &inputs->profile;
     bool has_others = false;
     for (const struct profile_shard *shard = profile->shards; shard < profile->shards + profile->shard_count;
          shard++) {
@@ -466,20 +466,20 @@ static void note_unmatched_event(struct reading *reading, const bool *chosen, co
         }
     }
     if (has_others)
-        notes_add(&reading->notes, "%s: it has no sample of %s%s", reading->name, name,
-                  reading->filter_option ? " that matches the filters" : "");
+        warnings_add(&inputs->warnings, "%s: it has no sample of %s%s", inputs->name, name,
+                     inputs->filter_option ? " that matches the filters" : "");
 }
 
-bool *reading_choose_event(struct reading *reading, const char *name, struct error *err)
+bool *inputs_choose_event(struct inputs *inputs, const char *name, struct error *err)
 {
-    bool *chosen = memory_zeroed(reading->events->all.count, sizeof *chosen);
-    const struct event *first = find_event(reading, name);
+    bool *chosen = memory_zeroed(inputs->events->all.count, sizeof *chosen);
+    const struct event *first = find_event(inputs, name);
     bool any_sampled = false, is_ambiguous = false;
     AUTO_BUFFER struct buffer others = {0};
-    vector_each (item, &reading->events->all) {
+    vector_each (item, &inputs->events->all) {
         const struct event *event = *item;
         chosen[event->index] = first && (event == first || are_twins(&first->attr, &event->attr));
-        if (!has_samples(reading, event))
+        if (!has_samples(inputs, event))
             continue;
         any_sampled |= chosen[event->index];
         if (chosen[event->index])
@@ -487,63 +487,62 @@ bool *reading_choose_event(struct reading *reading, const char *name, struct err
         is_ambiguous |= !name || event_is_called(event, name);
         buffer_format(&others, "%s%s", others.size ? ", " : "", event->name);
     }
-    if (name && !any_sampled && !(first && reading->is_compared)) {
+    if (name && !any_sampled && !(first && inputs->is_compared)) {
         free(chosen);
-        (void)refuse_event(reading, name, buffer_terminate(&others), err);
+        (void)refuse_event(inputs, name, buffer_terminate(&others), err);
         return NULL;
     }
     if (first && is_ambiguous)
-        notes_add(&reading->notes, "%s: took %s only; --event chooses another: %s", reading->name,
-                  first->name, buffer_terminate(&others));
+        warnings_add(&inputs->warnings, "%s: took %s only; --event chooses another: %s", inputs->name,
+                     first->name, buffer_terminate(&others));
     if (first)
-        note_unmatched_event(reading, chosen, first->name);
+        note_unmatched_event(inputs, chosen, first->name);
     return chosen;
 }
 
-bool reading_create_output(struct reading *reading, const char *path, struct output *output,
-                           struct error *err)
+bool inputs_create_output(struct inputs *inputs, const char *path, struct output *output, struct error *err)
 {
-    if (path && folder_holds(&reading->members, path))
+    if (path && folder_holds(&inputs->members, path))
         return error_set(err, "will not write over the input, %s", path);
-    reading->has_output_file = path && !text_equal(path, "-");
+    inputs->has_output_file = path && !text_equal(path, "-");
     return output_create(output, path, err);
 }
 
-struct reading reading_alike(const struct reading *reading)
+struct inputs inputs_alike(const struct inputs *inputs)
 {
-    return (struct reading){.times = reading->times,
-                            .search = reading->search,
-                            .filter = filter_copy(&reading->filter),
-                            .jobs = reading->jobs,
-                            .no_inline = reading->no_inline,
-                            .verbose = reading->verbose,
-                            .filter_option = reading->filter_option,
-                            .search_option = reading->search_option};
+    return (struct inputs){.times = inputs->times,
+                           .search = inputs->search,
+                           .filter = filter_copy(&inputs->filter),
+                           .jobs = inputs->jobs,
+                           .no_inline = inputs->no_inline,
+                           .verbose = inputs->verbose,
+                           .filter_option = inputs->filter_option,
+                           .search_option = inputs->search_option};
 }
 
-int reading_main(struct reading *reading, const struct usage *usage, int argc, char **argv,
-                 bool (*run)(void *settings, struct error *err))
+int inputs_main(struct inputs *inputs, const struct usage *usage, int argc, char **argv,
+                bool (*run)(void *settings, struct error *err))
 {
     int status = EXIT_SUCCESS;
     struct error err;
     bool done = options_parse(usage, argc, argv, &status) < 0 || run(usage->groups[0].settings, &err);
-    return reading_finish(reading, done ? NULL : &err) | status;
+    return inputs_finish(inputs, done ? NULL : &err) | status;
 }
 
-int reading_finish(struct reading *reading, const struct error *err)
+int inputs_finish(struct inputs *inputs, const struct error *err)
 {
-    console_notes(&reading->notes, reading->verbose);
+    console_warnings(&inputs->warnings, inputs->verbose);
     int status = err ? console_fail_unless_unread(err) : EXIT_SUCCESS;
-    profile_close(&reading->profile);
-    recording_close(reading->recording);
-    merger_close(&reading->merger);
-    model_free(reading->library);
-    vector_free(&reading->totals.samples);
-    runs_free(&reading->runs);
-    vector_free(&reading->paths);
-    folder_free(&reading->members);
-    free(reading->name);
-    filter_free(&reading->filter);
-    free(reading->default_cache);
+    profile_close(&inputs->profile);
+    recording_close(inputs->recording);
+    merger_close(&inputs->merger);
+    model_free(inputs->library);
+    vector_free(&inputs->totals.samples);
+    runs_free(&inputs->runs);
+    vector_free(&inputs->paths);
+    folder_free(&inputs->members);
+    free(inputs->name);
+    filter_free(&inputs->filter);
+    free(inputs->default_cache);
     return status;
 }

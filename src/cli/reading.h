@@ -9,7 +9,7 @@
 #include "view/output.h"
 
 /* All zeros is the defaults. */
-struct reading {
+struct inputs {
     VECTOR(const char *) paths; /* as given */
     const char *times;
     struct object_search search;
@@ -22,12 +22,12 @@ struct reading {
     /* The name of an option of each kind that was given, or NULL; for the modes that cannot apply it. */
     const char *filter_option, *search_option, *inline_option;
 
-    struct notes notes;
+    struct warnings warnings;
     struct progress progress;
     bool has_output_file;
     char *default_cache;
 
-    /* From reading_open() on. */
+    /* From inputs_open() on. */
     member_vector members;
     char *name;                  /* of the input, or such as "12 inputs" */
     struct recording *recording; /* the only input, or the one whose turn it is; or else NULL */
@@ -38,70 +38,75 @@ struct reading {
     struct merger merger;
     const struct events *events;
     struct totals totals;
-    bool any_taken;   /* reading_run() has had a sample that the filters keep */
+    bool any_taken;   /* inputs_run() has had a sample that the filters keep */
     struct runs runs; /* of several inputs that were summed; not yet finished */
 };
 
-struct option_group reading_input_options(struct reading *reading);
-struct option_group reading_view_options(struct reading *reading);
+struct option_group inputs_source_options(struct inputs *inputs);
+struct option_group inputs_view_options(struct inputs *inputs);
 
 /* Both, as the last of a command's groups. */
-#define READING_OPTIONS(reading) reading_view_options(reading), reading_input_options(reading)
+#define INPUTS_OPTIONS(inputs) inputs_view_options(inputs), inputs_source_options(inputs)
 
-/* The whole of a command without operands: parses its options, calls run() with the first group's settings,
- * and finishes. */
-int reading_main(struct reading *reading, const struct usage *usage, int argc, char **argv,
-                 bool (*run)(void *settings, struct error *err));
+/*
+ * The whole of a command without operands: parses its options, calls run() with the first group's settings,
+ * and finishes.
+ */
+int inputs_main(struct inputs *inputs, const struct usage *usage, int argc, char **argv,
+                bool (*run)(void *settings, struct error *err));
 
 /* Does what -i does. */
-bool reading_add_input(struct reading *reading, const char *path, struct error *err);
+bool inputs_add(struct inputs *inputs, const char *path, struct error *err);
 
 /* For an option that names the one event to show. */
-bool reading_take_event(const char **event, const char *name, struct error *err);
+bool inputs_take_event(const char **event, const char *name, struct error *err);
 
 /* A second reading, with the same options and no input yet. Make it before the first is read. */
-struct reading reading_alike(const struct reading *reading);
+struct inputs inputs_alike(const struct inputs *inputs);
 
 /*
  * Reads every input through the filters, and names the frames in profile->model->frames. `details` are
- * PROFILE_*, and `wants_sources` asks for lines and inline frames. The result lasts until reading_finish().
+ * PROFILE_*, and `wants_sources` asks for lines and inline frames. The result lasts until inputs_finish().
  */
-const struct profile *reading_profile(struct reading *reading, unsigned details, bool wants_sources,
-                                      struct error *err);
+const struct profile *inputs_profile(struct inputs *inputs, unsigned details, bool wants_sources,
+                                     struct error *err);
 
 /*
  * Weights of different events do not add up, so some views hold one: the named one, or else the first with
- * samples. After reading_profile(), this returns a flag for each event, to be freed. Naming one that has no
+ * samples. After inputs_profile(), this returns a flag for each event, to be freed. Naming one that has no
  * samples is an error.
  */
-bool *reading_choose_event(struct reading *reading, const char *name, struct error *err);
+bool *inputs_choose_event(struct inputs *inputs, const char *name, struct error *err);
 
-/* Once the inputs are read: fails if a name that `script` prints is that of spans or marks, and not of
- * samples. */
-bool reading_check_event_name(const struct reading *reading, const char *name, struct error *err);
+/*
+ * Once the inputs are read: fails if a name that `script` prints is that of spans or marks, and not of
+ * samples.
+ */
+bool inputs_check_event_name(const struct inputs *inputs, const char *name, struct error *err);
 
 /* output_create(), but not over an input. */
-bool reading_create_output(struct reading *reading, const char *path, struct output *output,
-                           struct error *err);
+bool inputs_create_output(struct inputs *inputs, const char *path, struct output *output, struct error *err);
 
 /* Reads every input, for the totals alone. */
-bool reading_count(struct reading *reading, struct error *err);
+bool inputs_count(struct inputs *inputs, struct error *err);
 
-/* Calls `visit` with each input in turn as reading->recording, which it may reading_run(). */
-bool reading_each(struct reading *reading, bool (*visit)(void *context, struct error *err), void *context,
-                  struct error *err);
-bool reading_run(struct reading *reading, struct consumer *consumer, bool ordered, struct error *err);
+/* Calls `visit` with each input in turn as inputs->recording, which it may inputs_run(). */
+bool inputs_each(struct inputs *inputs, bool (*visit)(void *context, struct error *err), void *context,
+                 struct error *err);
+bool inputs_run(struct inputs *inputs, struct consumer *consumer, bool ordered, struct error *err);
 
-/* Fills in the defaults for the search. reading_open() does this itself. */
-bool reading_settle(struct reading *reading, struct error *err);
+/* Fills in the defaults for the search. inputs_open() does this itself. */
+bool inputs_resolve(struct inputs *inputs, struct error *err);
 
-/* Lists the inputs, and opens the input if there is only one. The functions above do this if it is not done.
+/*
+ * Lists the inputs, and opens the input if there is only one. The functions above do this if it is not done.
  */
-bool reading_open(struct reading *reading, struct error *err);
+bool inputs_open(struct inputs *inputs, struct error *err);
 
-/* Whether the samples have call stacks. It is true of text, or of several inputs, that have yet to be read.
+/*
+ * Whether the samples have call stacks. It is true of text, or of several inputs, that have yet to be read.
  */
-bool reading_has_stacks(const struct reading *reading);
+bool inputs_has_stacks(const struct inputs *inputs);
 
 /* Prints the notes, and the error unless it is NULL; frees everything; and returns the exit status. */
-int reading_finish(struct reading *reading, const struct error *err);
+int inputs_finish(struct inputs *inputs, const struct error *err);

@@ -44,14 +44,14 @@ static const struct option options[] = {
 };
 
 struct recorder {
-    struct capturing capturing;
+    struct capture_options capture_options;
     struct snapshots snapshots;
     struct writer_options output;
     char *expanded_path;
     char *written_path; /* set on success */
     bool threads, embed_lines;
 
-    struct notes notes;
+    struct warnings warnings;
     struct model *model;
     struct command command;
     struct capture capture;
@@ -62,19 +62,21 @@ struct recorder {
     struct session session;
 };
 
-static bool take_training_option(struct capturing *capturing, int id, const char *value, struct error *err)
+static bool take_training_option(struct capture_options *capture_options, int id, const char *value,
+                                 struct error *err)
 {
     uint64_t share;
     if (id == OPTION_PGO) {
-        capturing->training = !value                          ? TRAINING_BEST
-                              : text_equal(value, "hardware") ? TRAINING_HARDWARE
-                              : text_equal(value, "software") ? TRAINING_SOFTWARE
-                                                              : TRAINING_NONE;
-        return capturing->training || error_set(err, "--pgo takes hardware or software, not '%s'", value);
+        capture_options->training = !value                          ? TRAINING_BEST
+                                    : text_equal(value, "hardware") ? TRAINING_HARDWARE
+                                    : text_equal(value, "software") ? TRAINING_SOFTWARE
+                                                                    : TRAINING_NONE;
+        return capture_options->training ||
+               error_set(err, "--pgo takes hardware or software, not '%s'", value);
     }
     if (!options_number("--burst-share", value, 1, HIGHEST_BURST_SHARE, &share, err))
         return false;
-    capturing->sampling.burst_share = (unsigned)share;
+    capture_options->sampling.burst_share = (unsigned)share;
     return true;
 }
 
@@ -93,9 +95,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return true;
     case OPTION_PGO:
     case OPTION_BURST_SHARE:
-        return take_training_option(&recorder->capturing, id, value, err);
+        return take_training_option(&recorder->capture_options, id, value, err);
     case OPTION_WALL:
-        recorder->capturing.sampling.longest_wait = WALL_LONGEST_WAIT;
+        recorder->capture_options.sampling.longest_wait = WALL_LONGEST_WAIT;
         return true;
     case OPTION_THREADS:
         recorder->threads = true;
@@ -103,7 +105,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
                error_set(err, "--threads=%s is not supported; there is always a thread for each CPU", value);
     default:
         recorder->embed_lines |= id == OPTION_EMBED_LINES;
-        recorder->capturing.is_quiet |= id == 'q';
+        recorder->capture_options.is_quiet |= id == 'q';
         return true;
     }
 }
@@ -125,7 +127,7 @@ static bool open_file(struct recorder *recorder, struct error *err)
     struct capture *capture = &recorder->capture;
     struct session *session = &recorder->session;
     recorder->writer = writer_open(&recorder->output, &recorder->stored, &recorder->features, err);
-    encoder_open(&recorder->encoder, &capture->probes.events, &recorder->stored, recorder->writer,
+    encoder_open(&recorder->encoder, &capture->event_fds.events, &recorder->stored, recorder->writer,
                  capture->jobs);
     session->consumer = &recorder->encoder.consumer;
     session->round_over = mark_round;
@@ -151,7 +153,7 @@ static bool open_flight(struct recorder *recorder, struct error *err)
 {
     struct flight *flight = &recorder->snapshots.flight;
     struct session *session = &recorder->session;
-    recorder->snapshots.quiet = recorder->capturing.is_quiet;
+    recorder->snapshots.quiet = recorder->capture_options.is_quiet;
     flight->options.file = recorder->output;
     flight->options.with_sources = recorder->embed_lines;
     flight->capture = &recorder->capture;
@@ -167,28 +169,30 @@ static bool open_flight(struct recorder *recorder, struct error *err)
 /* The previous recording is touched last, once nothing else can fail. */
 static bool prepare(struct recorder *recorder, int argc, char **argv, char **command, struct error *err)
 {
-    struct target *target = &recorder->capturing.target;
+    struct target *target = &recorder->capture_options.target;
     session_block_signals();
     if (*command) {
         if (!command_prepare(&recorder->command, command,
                              destination_is_standard_output(recorder->output.path), err))
             return false;
         recorder->session.command = &recorder->command;
-        target->command_pid = capturing_follows_command(&recorder->capturing) ? recorder->command.pid : 0;
+        target->command_pid =
+            capture_options_follows_command(&recorder->capture_options) ? recorder->command.pid : 0;
         target->command_name = text_base_name(*command);
     }
     recorder->expanded_path = destination_expand(recorder->output.path, recorded_pid(target), err);
     if (!recorder->expanded_path)
         return false;
     recorder->output.path = recorder->expanded_path;
-    recorder->output.notes = &recorder->notes;
-    capturing_raise_descriptor_limit();
-    recorder->model = model_new(&(struct object_search){0}, &recorder->notes);
-    struct capture_request request = capturing_request(&recorder->capturing);
+    recorder->output.warnings = &recorder->warnings;
+    capture_raise_descriptor_limit();
+    recorder->model = model_new(&(struct object_search){0}, &recorder->warnings);
+    struct capture_request request = capture_options_request(&recorder->capture_options);
     if (!capture_open(&recorder->capture, &request, recorder->model, err))
         return false;
     capture_describe_events(&recorder->capture, &recorder->stored);
-    if (!capturing_describe(&recorder->capturing, &recorder->stored, argc, argv, &recorder->features, err))
+    if (!capture_options_describe(&recorder->capture_options, &recorder->stored, argc, argv,
+                                  &recorder->features, err))
         return false;
     recorder->output.lanes = recorder->threads ? capture_lanes(&recorder->capture) : 0;
     return snapshots_are_wanted(&recorder->snapshots) ? open_flight(recorder, err) : open_file(recorder, err);
@@ -207,15 +211,15 @@ static void hint_at_what_is_left(struct recorder *recorder, struct error *err)
 static bool record(struct recorder *recorder, struct error *err)
 {
     struct capture *capture = &recorder->capture;
-    if (!recorder->capturing.is_quiet) {
+    if (!recorder->capture_options.is_quiet) {
         verdict_say_limits(capture);
         snapshots_say_plan(&recorder->snapshots);
     }
     recorder->session.capture = capture;
-    recorder->session.delay = recorder->capturing.delay;
+    recorder->session.delay = recorder->capture_options.delay;
     bool done = session_run(&recorder->session, err);
     /* Naming opens files, and the events may be holding every descriptor that we are allowed. */
-    probes_release(&capture->probes);
+    event_fds_release(&capture->event_fds);
     done = done &&
            (recorder->writer ? finish_file(recorder, err) : flight_finish(&recorder->snapshots.flight, err));
     if (!done)
@@ -227,10 +231,10 @@ static void say_verdict(struct recorder *recorder)
 {
     struct encoder_tally tally =
         encoder_tally(recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder);
-    console_notes(&recorder->notes, false);
+    console_warnings(&recorder->warnings, false);
     verdict_say_command(&recorder->session);
     if (!recorder->snapshots.overwrite)
-        verdict_say_coverage(&recorder->capture, &recorder->capturing, &tally, &recorder->command);
+        verdict_say_coverage(&recorder->capture, &recorder->capture_options, &tally, &recorder->command);
     verdict_say_bursts(&recorder->capture);
     verdict_say_advice(&tally);
     if (recorder->writer)
@@ -248,11 +252,11 @@ static int run(struct recorder *recorder, int argc, char **argv, char **command)
     int own_failure =
         recorder->command.pid || !recorder->command.status ? EXIT_FAILURE : recorder->command.status;
     if (!done) {
-        capturing_fail(&recorder->session, &err);
+        capture_fail(&recorder->session, &err);
         return own_failure;
     }
     session_end_command(&recorder->session);
-    if (!recorder->capturing.is_quiet)
+    if (!recorder->capture_options.is_quiet)
         say_verdict(recorder);
     if (recorder->snapshots.any_failed)
         return EXIT_FAILURE;
@@ -269,16 +273,16 @@ static void recorder_close(struct recorder *recorder)
     events_free(&recorder->stored);
     capture_close(&recorder->capture);
     model_free(recorder->model);
-    notes_free(&recorder->notes);
-    capturing_close(&recorder->capturing);
+    warnings_free(&recorder->warnings);
+    capture_options_close(&recorder->capture_options);
     free(recorder->expanded_path);
 }
 
 int record_run(int argc, char **argv, char **written_path)
 {
     struct recorder recorder = {.output.path = "perf.data"};
-    capturing_open(&recorder.capturing);
-    const struct option_group groups[] = {capturing_options(&recorder.capturing),
+    capture_options_open(&recorder.capture_options);
+    const struct option_group groups[] = {capture_options_group(&recorder.capture_options),
                                           {options, take_option, &recorder},
                                           snapshots_options(&recorder.snapshots)};
     const struct usage usage = {
@@ -299,10 +303,11 @@ int record_run(int argc, char **argv, char **written_path)
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
     struct error err;
     if (first >= 0)
-        status = snapshots_settle(&recorder.snapshots, &recorder.capturing, recorder.output.path, &err) &&
-                         capturing_settle(&recorder.capturing, first < argc, &err)
-                     ? run(&recorder, argc, argv, argv + first)
-                     : options_refuse(&usage, &err);
+        status =
+            snapshots_resolve(&recorder.snapshots, &recorder.capture_options, recorder.output.path, &err) &&
+                    capture_options_resolve(&recorder.capture_options, first < argc, &err)
+                ? run(&recorder, argc, argv, argv + first)
+                : options_refuse(&usage, &err);
     *written_path = recorder.written_path;
     recorder_close(&recorder);
     return status;

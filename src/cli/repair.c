@@ -5,16 +5,16 @@
 
 #include <inttypes.h>
 
-static bool run(struct reading *reading, char **files, int count, struct error *err)
+static bool run(struct inputs *inputs, char **files, int count, struct error *err)
 {
-    if (count + reading->paths.count > 1)
+    if (count + inputs->paths.count > 1)
         return error_set(err, "repair takes one recording at a time");
-    const char *path = count ? files[0] : reading->paths.count ? reading->paths.items[0] : "perf.data";
+    const char *path = count ? files[0] : inputs->paths.count ? inputs->paths.items[0] : "perf.data";
     struct repair_result result;
-    if (!reading_settle(reading, err) ||
-        !repair_recording(path, &reading->search, &reading->notes, &result, err))
+    if (!inputs_resolve(inputs, err) ||
+        !repair_recording(path, &inputs->search, &inputs->warnings, &result, err))
         return false;
-    console_notes(&reading->notes, reading->verbose);
+    console_warnings(&inputs->warnings, inputs->verbose);
     console_say("%s %s, with %" PRIu64 " samples", path,
                 result.was_needed ? "is now complete" : "was complete already", result.samples);
     return true;
@@ -22,8 +22,8 @@ static bool run(struct reading *reading, char **files, int count, struct error *
 
 int repair_main(int argc, char **argv)
 {
-    struct reading reading = {0};
-    const struct option_group groups[] = {reading_input_options(&reading)};
+    struct inputs inputs = {0};
+    const struct option_group groups[] = {inputs_source_options(&inputs)};
     const struct usage usage = {
         "repair",
         " [FILE]",
@@ -35,6 +35,6 @@ int repair_main(int argc, char **argv)
         countof(groups)};
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
     struct error err;
-    bool done = first < 0 || run(&reading, argv + first, argc - first, &err);
-    return reading_finish(&reading, done ? NULL : &err) | status;
+    bool done = first < 0 || run(&inputs, argv + first, argc - first, &err);
+    return inputs_finish(&inputs, done ? NULL : &err) | status;
 }

@@ -49,7 +49,7 @@ enum choice {
 };
 
 struct settings {
-    struct reading reading;
+    struct inputs inputs;
     struct columns columns;
     struct report_style style;
     bool shaped; /* the user has said what the table should hold */
@@ -105,26 +105,26 @@ static bool take_option(void *context, int id, const char *value, struct error *
     settings->header_only |= id == OPTION_HEADER_ONLY;
     if (id == OPTION_CHILDREN || id == OPTION_NO_CHILDREN)
         settings->cumulative = id == OPTION_CHILDREN ? CHOICE_YES : CHOICE_NO;
-    if (id == OPTION_PERCENT_LIMIT && !parse_percent(value, &settings->style.least_share))
+    if (id == OPTION_PERCENT_LIMIT && !parse_percent(value, &settings->style.min_share))
         return error_set(err, "--percent-limit needs a number from 0 to 100, not '%s'", value);
     if (id == 's')
         return columns_parse(&settings->columns, value, err);
     return id != 'g' || parse_call_graph(settings, value, err);
 }
 
-static bool print_stats(struct reading *reading, const struct output *output, struct error *err)
+static bool print_stats(struct inputs *inputs, const struct output *output, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (!reading_count(reading, err))
+    if (!inputs_count(inputs, err))
         return false;
-    summary_add_stats(&text, &reading->totals, reading->events);
+    summary_add_stats(&text, &inputs->totals, inputs->events);
     return output_write(output, &text, err);
 }
 
 static struct tree_options tree_options(const struct settings *settings)
 {
     const struct report_style *style = &settings->style;
-    double by_default = style->least_share > 0 ? style->least_share : DEFAULT_TREE_THRESHOLD;
+    double by_default = style->min_share > 0 ? style->min_share : DEFAULT_TREE_THRESHOLD;
     return (struct tree_options){
         .callers_first = settings->callers_first == CHOICE_DEFAULT ? style->cumulative
                                                                    : settings->callers_first == CHOICE_YES,
@@ -136,7 +136,7 @@ static struct tree_options tree_options(const struct settings *settings)
 static bool print_profile(struct settings *settings, const struct profile *profile, bool with_inlines,
                           const struct output *output, struct error *err)
 {
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     struct slots slots;
     struct rows rows;
     struct forest forest = {0};
@@ -145,8 +145,8 @@ static bool print_profile(struct settings *settings, const struct profile *profi
     if (settings->trees)
         forest_open(&forest, &rows, tree_options(settings));
 
-    struct report report = {&rows,           &settings->columns,   settings->trees ? &forest : NULL,
-                            reading->events, reading->totals.lost, settings->style};
+    struct report report = {&rows,          &settings->columns,  settings->trees ? &forest : NULL,
+                            inputs->events, inputs->totals.lost, settings->style};
     bool printed = (settings->json ? report_json_print : report_print)(&report, output, err);
     forest_close(&forest);
     rows_close(&rows);
@@ -157,22 +157,22 @@ static bool print_profile(struct settings *settings, const struct profile *profi
 /* Text, and several inputs, only show what they have once they have been read. */
 static bool check_input(const struct settings *settings, struct error *err)
 {
-    const struct reading *reading = &settings->reading;
-    const struct events *events = reading->recording ? reading->recording->events : reading->events;
-    if (settings->trees && (!reading_has_stacks(reading) || (settings->columns.details & PROFILE_BRANCHES)))
-        return error_set(err, "%s: -g needs call stacks, and there are none to show", reading->name);
+    const struct inputs *inputs = &settings->inputs;
+    const struct events *events = inputs->recording ? inputs->recording->events : inputs->events;
+    if (settings->trees && (!inputs_has_stacks(inputs) || (settings->columns.details & PROFILE_BRANCHES)))
+        return error_set(err, "%s: -g needs call stacks, and there are none to show", inputs->name);
     if (!events || !events->all.count)
         return true;
     if (!columns_check(&settings->columns, events, err))
-        return error_prefix(err, "%s", reading->name);
+        return error_prefix(err, "%s", inputs->name);
     if (settings->branches && !(events_sample_fields(events) & PERF_SAMPLE_BRANCH_STACK))
-        return error_set(err, "%s: -b has no branches to count; record with -b", reading->name);
+        return error_set(err, "%s: -b has no branches to count; record with -b", inputs->name);
     return true;
 }
 
 static bool print_report(struct settings *settings, const struct output *output, struct error *err)
 {
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     struct columns *columns = &settings->columns;
     struct report_style *style = &settings->style;
     bool by_default = !columns->list.count;
@@ -185,27 +185,26 @@ static bool print_report(struct settings *settings, const struct output *output,
         columns->details |= PROFILE_BRANCHES;
     if (!check_input(settings, err))
         return false;
-    bool may_have_stacks = reading_has_stacks(reading) && !(columns->details & PROFILE_BRANCHES);
+    bool may_have_stacks = inputs_has_stacks(inputs) && !(columns->details & PROFILE_BRANCHES);
     style->cumulative = may_have_stacks && settings->cumulative != CHOICE_NO;
     if (style->brief)
-        style->most_rows = output->lines ? output->lines - 1 : settings->shaped ? 0 : LINES_WITHOUT_TERMINAL;
+        style->max_rows = output->lines ? output->lines - 1 : settings->shaped ? 0 : LINES_WITHOUT_TERMINAL;
 
-    bool with_stacks = style->cumulative || settings->trees,
-         with_inlines = with_stacks && !reading->no_inline;
+    bool with_stacks = style->cumulative || settings->trees, with_inlines = with_stacks && !inputs->no_inline;
     const struct profile *profile =
-        reading_profile(reading, columns->details | (with_stacks ? PROFILE_STACKS : 0),
-                        with_inlines || columns_need_sources(columns), err);
+        inputs_profile(inputs, columns->details | (with_stacks ? PROFILE_STACKS : 0),
+                       with_inlines || columns_need_sources(columns), err);
     if (!profile || !check_input(settings, err))
         return false;
-    if (by_default && !settings->branches && !events_tell_wall_time(reading->events))
+    if (by_default && !settings->branches && !events_tell_wall_time(inputs->events))
         vector_remove(&columns->list, 0);
     /* Folded stacks have nothing to show in the columns before the symbol. */
-    while (by_default && reading->totals.folded_inputs == reading->totals.inputs && columns->list.count > 1)
+    while (by_default && inputs->totals.folded_inputs == inputs->totals.inputs && columns->list.count > 1)
         vector_remove(&columns->list, 0);
-    style->cumulative &= reading_has_stacks(reading);
+    style->cumulative &= inputs_has_stacks(inputs);
     if (settings->cumulative == CHOICE_YES && !style->cumulative)
-        notes_add(&reading->notes, "%s: --children needs call stacks, so only self time is shown",
-                  reading->name);
+        warnings_add(&inputs->warnings, "%s: --children needs call stacks, so only self time is shown",
+                     inputs->name);
     return print_profile(settings, profile, with_inlines, output, err);
 }
 
@@ -214,11 +213,11 @@ static bool print_header(void *context, struct error *err)
     const struct settings *settings = context;
     struct output output = output_standard();
     AUTO_BUFFER struct buffer header = {0};
-    const struct reading *reading = &settings->reading;
-    if (reading->members.count > 1 && !reading->recording->input.size && !settings->header_only)
+    const struct inputs *inputs = &settings->inputs;
+    if (inputs->members.count > 1 && !inputs->recording->input.size && !settings->header_only)
         return error_set(err, "%s: among several inputs, --header takes only plain files",
-                         reading->recording->name);
-    summary_add_header(&header, reading->recording);
+                         inputs->recording->name);
+    summary_add_header(&header, inputs->recording);
     return output_write(&output, &header, err);
 }
 
@@ -228,21 +227,21 @@ static bool browse(struct settings *settings, struct error *err)
                                       settings->cumulative == CHOICE_YES ? RANKING_BY_TOTAL : RANKING_BY_SELF,
                                   .self_only = settings->cumulative == CHOICE_NO,
                                   .show_samples = settings->style.show_samples,
-                                  .least_share = settings->style.least_share};
+                                  .min_share = settings->style.min_share};
     AUTO_BUFFER struct buffer keys = {0};
     vector_each (column, &settings->columns.list)
         buffer_format(&keys, "%s%s", keys.size ? "," : "", (*column)->key);
     return (!keys.size || ranking_text_parse_keys(&style, buffer_terminate(&keys), err)) &&
-           browsing_run(&settings->reading, style, err);
+           report_tui_run(&settings->inputs, style, err);
 }
 
 /* For the modes that look at no sample. */
 static bool refuse_sample_options(const struct settings *settings, const char *mode, struct error *err)
 {
-    const struct reading *reading = &settings->reading;
-    if (reading->filter_option)
-        return error_set(err, "%s, so it takes no filter such as --%s", mode, reading->filter_option);
-    const char *given[] = {settings->table_option, reading->search_option, reading->inline_option};
+    const struct inputs *inputs = &settings->inputs;
+    if (inputs->filter_option)
+        return error_set(err, "%s, so it takes no filter such as --%s", mode, inputs->filter_option);
+    const char *given[] = {settings->table_option, inputs->search_option, inputs->inline_option};
     for (size_t i = 0; i < countof(given); i++)
         if (given[i])
             return error_set(err, "%s, so it does not go with --%s", mode, given[i]);
@@ -271,12 +270,12 @@ static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
     struct output output = output_standard();
-    if (!check_options(settings, err) || !reading_open(&settings->reading, err) ||
-        (settings->header && !reading_each(&settings->reading, print_header, settings, err)))
+    if (!check_options(settings, err) || !inputs_open(&settings->inputs, err) ||
+        (settings->header && !inputs_each(&settings->inputs, print_header, settings, err)))
         return false;
     if (settings->browses)
         return browse(settings, err);
-    return settings->header_only || (settings->stats ? print_stats(&settings->reading, &output, err)
+    return settings->header_only || (settings->stats ? print_stats(&settings->inputs, &output, err)
                                                      : print_report(settings, &output, err));
 }
 
@@ -284,7 +283,7 @@ int report_main(int argc, char **argv)
 {
     struct settings settings = {.style.brief = true, .tree_threshold = -1};
     const struct option_group groups[] = {{options, take_option, &settings},
-                                          READING_OPTIONS(&settings.reading)};
+                                          INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {
         "report",
         "",
@@ -297,7 +296,7 @@ int report_main(int argc, char **argv)
         "  ringside report -i recordings/ --sort host,symbol\n",
         groups,
         countof(groups)};
-    int status = reading_main(&settings.reading, &usage, argc, argv, run);
+    int status = inputs_main(&settings.inputs, &usage, argc, argv, run);
     vector_free(&settings.columns.list);
     return status;
 }

@@ -28,7 +28,7 @@ static const struct option options[] = {
 };
 
 struct settings {
-    struct reading reading;
+    struct inputs inputs;
     struct script_style style;
     bool header;
 };
@@ -49,18 +49,18 @@ static bool take_option(void *context, int id, const char *value, struct error *
 
 static bool check_fields(struct settings *settings, struct error *err)
 {
-    const struct recording *recording = settings->reading.recording;
-    return fields_check(&settings->style.fields, recording->events, &settings->reading.notes, err) ||
+    const struct recording *recording = settings->inputs.recording;
+    return fields_check(&settings->style.fields, recording->events, &settings->inputs.warnings, err) ||
            error_prefix(err, "%s", recording->name);
 }
 
 static bool print_input(void *context, struct error *err)
 {
     struct settings *settings = context;
-    struct reading *reading = &settings->reading;
+    struct inputs *inputs = &settings->inputs;
     if (!check_fields(settings, err))
         return false;
-    const struct recording *recording = reading->recording;
+    const struct recording *recording = inputs->recording;
     if (recording->format == RECORDING_FOLDED)
         return error_set(
             err, "%s: folded stacks hold only totals, so there are no samples to print; try report or export",
@@ -73,10 +73,10 @@ static bool print_input(void *context, struct error *err)
     AUTO_BUFFER struct buffer header = {0};
     if (settings->header)
         summary_add_header(&header, recording);
-    settings->style.with_inlines = !reading->no_inline;
+    settings->style.with_inlines = !inputs->no_inline;
     struct script script;
-    script_open(&script, recording, &settings->style, &output, reading->jobs);
-    bool printed = output_write(&output, &header, err) && reading_run(reading, &script.consumer, true, err) &&
+    script_open(&script, recording, &settings->style, &output, inputs->jobs);
+    bool printed = output_write(&output, &header, err) && inputs_run(inputs, &script.consumer, true, err) &&
                    check_fields(settings, err);
     script_close(&script);
     return printed;
@@ -85,14 +85,14 @@ static bool print_input(void *context, struct error *err)
 static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
-    struct reading *reading = &settings->reading;
-    if (!reading_each(reading, print_input, settings, err))
+    struct inputs *inputs = &settings->inputs;
+    if (!inputs_each(inputs, print_input, settings, err))
         return false;
-    const uint64_t *records = reading->totals.records;
+    const uint64_t *records = inputs->totals.records;
     if ((settings->style.record_types & RECORD_TEXT_SWITCHES) && !records[PERF_RECORD_SWITCH] &&
         !records[PERF_RECORD_SWITCH_CPU_WIDE])
-        notes_add(&reading->notes, "%s: --show-switch-events found none; record with --switch-events",
-                  reading->name);
+        warnings_add(&inputs->warnings, "%s: --show-switch-events found none; record with --switch-events",
+                     inputs->name);
     return true;
 }
 
@@ -100,7 +100,7 @@ int script_main(int argc, char **argv)
 {
     struct settings settings = {.style.with_stacks = true};
     const struct option_group groups[] = {{options, take_option, &settings},
-                                          READING_OPTIONS(&settings.reading)};
+                                          INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {"script",
                                 "",
                                 "Prints every sample in time order, in the format of `perf script`. Several\n"
@@ -110,5 +110,5 @@ int script_main(int argc, char **argv)
                                 "  ringside script -F +srcline --symbols parse\n",
                                 groups,
                                 countof(groups)};
-    return reading_main(&settings.reading, &usage, argc, argv, run);
+    return inputs_main(&settings.inputs, &usage, argc, argv, run);
 }

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define SHORTEST_PERIOD (100 * NS_PER_MS)
-#define MOST_FILES 1000000
+#define MAX_FILES 1000000
 
 enum {
     OPTION_LAST = OPTION_LONG_ONLY,
@@ -62,16 +62,16 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return (text_to_duration(value, &flight->duration) && flight->duration) ||
                error_set(err, "--last needs a time such as 500ms, 10s or 5m, not '%s'", value);
     case OPTION_MAX_MEMORY:
-        if (!text_to_size(value, &number, NULL) || number < HISTORY_LEAST_MEMORY)
+        if (!text_to_size(value, &number, NULL) || number < HISTORY_MIN_MEMORY)
             return error_set(err, "--max-memory needs a size of at least 1M, not '%s'", value);
         flight->memory = number;
         return true;
     case OPTION_SWITCH_OUTPUT:
         return take_switch(flight, value, err);
     case OPTION_SWITCH_MAX_FILES:
-        if (!options_number("--switch-max-files", value, 0, MOST_FILES, &number, err))
+        if (!options_number("--switch-max-files", value, 0, MAX_FILES, &number, err))
             return false;
-        flight->most_files = number;
+        flight->max_files = number;
         snapshots->limits_files = true;
         return true;
     default:
@@ -120,13 +120,13 @@ static void say_file(void *context, const struct flight_file *file)
         return;
     }
     /* Notes are about single processes and binaries, and would pile up. */
-    struct notes *notes = snapshots->flight.capture->model->notes;
+    struct warnings *warnings = snapshots->flight.capture->model->warnings;
     if (snapshots->quiet) {
         CLEANUP(string_vector_free) string_vector unwanted = {0};
-        notes_take(notes, &unwanted);
+        warnings_take(warnings, &unwanted);
         return;
     }
-    console_notes(notes, false);
+    console_warnings(warnings, false);
     if (file->is_snapshot)
         say_time_held(snapshots, file);
     verdict_say_totals(&file->tally, file->path, file->size);
@@ -139,8 +139,8 @@ static uint64_t longest_wait(const struct flight_options *flight)
     return MIN(MAX(length / 50, SHORTEST_PERIOD), NS_PER_SECOND);
 }
 
-bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, const char *path,
-                      struct error *err)
+bool snapshots_resolve(struct snapshots *snapshots, struct capture_options *capture_options, const char *path,
+                       struct error *err)
 {
     struct flight_options *flight = &snapshots->flight.options;
     if (flight->memory && !flight->duration && !snapshots->overwrite)
@@ -151,16 +151,16 @@ bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, 
         return error_set(err, "--switch-output makes files, so it cannot write to %s", path);
     if (snapshots->limits_files && destination_is_stream(path))
         return error_set(err, "--switch-max-files counts files, and none is made when writing to %s", path);
-    vector_each (choice, &capturing->chosen)
+    vector_each (choice, &capture_options->chosen)
         if (choice->reads_group && snapshots_are_wanted(snapshots))
             return error_set(err,
                              ":S cannot be combined with --last, --overwrite or --switch-output: a file's "
                              "first sample would weigh as much as all the time before it");
     if (!flight->memory)
         flight->memory = HISTORY_DEFAULT_MEMORY;
-    if (capturing->sampling.longest_wait && snapshots_are_wanted(snapshots))
-        capturing->sampling.longest_wait = longest_wait(flight);
-    capturing->sampling.overwrite = snapshots->overwrite;
+    if (capture_options->sampling.longest_wait && snapshots_are_wanted(snapshots))
+        capture_options->sampling.longest_wait = longest_wait(flight);
+    capture_options->sampling.overwrite = snapshots->overwrite;
     snapshots->flight.written = say_file;
     snapshots->flight.context = snapshots;
     return true;

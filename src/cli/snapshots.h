@@ -15,9 +15,9 @@ struct option_group snapshots_options(struct snapshots *snapshots);
 /* Whether any option asked for a flight. */
 bool snapshots_are_wanted(const struct snapshots *snapshots);
 
-/* Call this before capturing_settle(). It refuses options that contradict each other. */
-bool snapshots_settle(struct snapshots *snapshots, struct capturing *capturing, const char *path,
-                      struct error *err);
+/* Call this before capture_options_resolve(). It refuses options that contradict each other. */
+bool snapshots_resolve(struct snapshots *snapshots, struct capture_options *capture_options, const char *path,
+                       struct error *err);
 
 /* One line on what is kept in memory, if anything is. */
 void snapshots_say_plan(const struct snapshots *snapshots);

@@ -105,7 +105,7 @@ static bool print_interval(struct counting *counting, uint64_t now, struct error
 /* Returns false if counting should end before that time. */
 static bool wait_until(struct counting *counting, uint64_t time)
 {
-    const struct target *target = &counting->settings.capturing.target;
+    const struct target *target = &counting->settings.capture_options.target;
     bool attaches = target->pids.count || target->tids.count;
     for (;;) {
         if ((counting->session.command && command_reap(&counting->command, false)) ||
@@ -122,13 +122,13 @@ static bool wait_until(struct counting *counting, uint64_t time)
 
 static bool has_all_intervals(const struct counting *counting)
 {
-    return counting->settings.most_intervals && counting->intervals == counting->settings.most_intervals;
+    return counting->settings.max_intervals && counting->intervals == counting->settings.max_intervals;
 }
 
 static bool count_until_end(struct counting *counting, struct error *err)
 {
     const struct stat_settings *settings = &counting->settings;
-    uint64_t delay = settings->capturing.delay;
+    uint64_t delay = settings->capture_options.delay;
     if (!delay)
         counters_start(&counting->counters);
     counting->started_at = counting->read_at = thread_now();
@@ -154,18 +154,18 @@ static bool count_until_end(struct counting *counting, struct error *err)
 
 static bool prepare_run(struct counting *counting, struct error *err)
 {
-    struct capturing *capturing = &counting->settings.capturing;
-    struct target *target = &capturing->target;
+    struct capture_options *capture_options = &counting->settings.capture_options;
+    struct target *target = &capture_options->target;
     counters_close(&counting->counters);
     if (*counting->argv) {
         if (!command_prepare(&counting->command, counting->argv, false, err))
             return false;
         counting->session.command = &counting->command;
-        target->command_pid = capturing_follows_command(capturing) ? counting->command.pid : 0;
+        target->command_pid = capture_options_follows_command(capture_options) ? counting->command.pid : 0;
     }
-    capturing_raise_descriptor_limit();
-    struct counters_request request = {&capturing->catalog, &capturing->chosen, target,
-                                       target->command_pid && !target->whole_cpus && !capturing->delay};
+    capture_raise_descriptor_limit();
+    struct counters_request request = {&capture_options->catalog, &capture_options->chosen, target,
+                                       target->command_pid && !target->whole_cpus && !capture_options->delay};
     return counters_open(&counting->counters, &request, err);
 }
 
@@ -194,7 +194,7 @@ static bool run_once(struct counting *counting, struct error *err)
     session_end_command(&counting->session);
 
     struct stat_results *results = &counting->results;
-    const struct target *target = &counting->settings.capturing.target;
+    const struct target *target = &counting->settings.capture_options.target;
     results->has_usage = target->command_pid && !target->whole_cpus;
     results->user_seconds = seconds_of(counting->command.usage.ru_utime);
     results->system_seconds = seconds_of(counting->command.usage.ru_stime);
@@ -228,7 +228,7 @@ static bool print_summary(struct counting *counting, struct error *err)
 {
     const struct stat_style *style = &counting->settings.style;
     AUTO_BUFFER struct buffer subject = {0}, text = {0};
-    describe_subject(&subject, &counting->settings.capturing.target, counting->argv);
+    describe_subject(&subject, &counting->settings.capture_options.target, counting->argv);
     counting->results.subject = buffer_terminate(&subject);
     stat_text_summary(&text, &counting->results, style);
     counting->results.subject = NULL;
@@ -239,8 +239,8 @@ static bool print_summary(struct counting *counting, struct error *err)
 static void say_uncounted_time(const struct counting *counting)
 {
     const struct stat_results *results = &counting->results;
-    const struct capturing *capturing = &counting->settings.capturing;
-    if (!results->has_usage || capturing->delay || capturing->target.no_inherit ||
+    const struct capture_options *capture_options = &counting->settings.capture_options;
+    if (!results->has_usage || capture_options->delay || capture_options->target.no_inherit ||
         counting->session.ended_command)
         return;
     uint64_t enabled = 0;
@@ -277,7 +277,7 @@ static int run(struct counting *counting, int argc, char **argv)
     }
     if (!counting->started_at && !status)
         console_suggest_sudo(argc, argv, &err);
-    capturing_fail(&counting->session, &err);
+    capture_fail(&counting->session, &err);
     return status ? status : EXIT_FAILURE;
 }
 
@@ -294,6 +294,6 @@ int stat_main(int argc, char **argv)
     draft_close(&counting.output.draft);
     vector_free(&counting.results.lines);
     counters_close(&counting.counters);
-    capturing_close(&counting.settings.capturing);
+    capture_options_close(&counting.settings.capture_options);
     return status;
 }

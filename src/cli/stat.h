@@ -5,12 +5,12 @@
 #include "view/stat_text.h"
 
 struct stat_settings {
-    struct capturing capturing;
+    struct capture_options capture_options;
     struct stat_style style;
     const char *path; /* NULL for standard error */
     bool has_output, appends, counts_nothing;
     unsigned details;
-    uint64_t runs, most_intervals;
+    uint64_t runs, max_intervals;
     uint64_t interval, timeout; /* nanoseconds, or 0 */
 };
 

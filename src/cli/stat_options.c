@@ -55,13 +55,13 @@ static bool take_milliseconds(const char *name, const char *value, uint64_t *out
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct stat_settings *settings = context;
-    struct capturing *capturing = &settings->capturing;
+    struct capture_options *capture_options = &settings->capture_options;
     switch (id) {
     case 'e':
-        capturing->last_added = capturing->chosen.count;
-        return counted_events_parse(&capturing->chosen, &capturing->catalog, value, err);
+        capture_options->last_added = capture_options->chosen.count;
+        return counted_events_parse(&capture_options->chosen, &capture_options->catalog, value, err);
     case OPTION_FILTER:
-        return capturing_add_filter(capturing, value, err);
+        return capture_options_add_filter(capture_options, value, err);
     case 'r':
         return options_number("-r", value, 1, INT32_MAX, &settings->runs, err);
     case 'I':
@@ -69,7 +69,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_TIMEOUT:
         return take_milliseconds("--timeout", value, &settings->timeout, err);
     case OPTION_INTERVAL_COUNT:
-        return options_number("--interval-count", value, 1, INT64_MAX, &settings->most_intervals, err);
+        return options_number("--interval-count", value, 1, INT64_MAX, &settings->max_intervals, err);
     case 'x':
         settings->style.separator = text_equal(value, "\\t") ? "\t" : value;
         return true;
@@ -99,41 +99,44 @@ static const char *contradiction(const struct stat_settings *settings, bool has_
         return "-r and -I cannot be combined";
     if (settings->runs > 1 && !has_command)
         return "-r needs a command to repeat";
-    if (settings->most_intervals && !settings->interval)
+    if (settings->max_intervals && !settings->interval)
         return "--interval-count needs -I";
     if (settings->appends && !settings->has_output)
         return "--append needs -o";
-    if (settings->counts_nothing && (settings->capturing.chosen.count || settings->details))
+    if (settings->counts_nothing && (settings->capture_options.chosen.count || settings->details))
         return "-n cannot be combined with -e or -d";
-    return settings->style.by_cpu && !settings->capturing.target.whole_cpus ? "-A needs -a or -C" : NULL;
+    return settings->style.by_cpu && !settings->capture_options.target.whole_cpus ? "-A needs -a or -C"
+                                                                                  : NULL;
 }
 
-static bool settle(struct stat_settings *settings, bool has_command, struct error *err)
+static bool resolve_options(struct stat_settings *settings, bool has_command, struct error *err)
 {
-    struct capturing *capturing = &settings->capturing;
-    struct target *target = &capturing->target;
+    struct capture_options *capture_options = &settings->capture_options;
+    struct target *target = &capture_options->target;
     /* As in perf, with nothing else to count it counts the machine. */
-    target->whole_cpus |=
-        capturing_follows_command(capturing) && (!has_command || capturing->cgroups || target->cpus.count);
+    target->whole_cpus |= capture_options_follows_command(capture_options) &&
+                          (!has_command || capture_options->cgroups || target->cpus.count);
     const char *fault = contradiction(settings, has_command);
     if (fault)
         return error_set(err, "%s", fault);
-    capturing->doorway.is_unwanted = capturing->only_counts = true;
-    if ((!capturing->chosen.count &&
-         !counted_events_add_default(&capturing->chosen, &capturing->catalog, target->whole_cpus, err)) ||
-        !counted_events_add_details(&capturing->chosen, &capturing->catalog, settings->details, err) ||
-        !capturing_settle(capturing, has_command, err))
+    capture_options->trace_socket.is_unwanted = capture_options->only_counts = true;
+    if ((!capture_options->chosen.count &&
+         !counted_events_add_default(&capture_options->chosen, &capture_options->catalog, target->whole_cpus,
+                                     err)) ||
+        !counted_events_add_details(&capture_options->chosen, &capture_options->catalog, settings->details,
+                                    err) ||
+        !capture_options_resolve(capture_options, has_command, err))
         return false;
     if (settings->counts_nothing)
-        selection_free(&capturing->chosen);
+        selection_free(&capture_options->chosen);
     return true;
 }
 
 int stat_options_parse(struct stat_settings *settings, int argc, char **argv, int *status)
 {
     *settings = (struct stat_settings){.runs = 1, .style.grouped = true};
-    capturing_open(&settings->capturing);
-    struct option_group targets = capturing_options(&settings->capturing);
+    capture_options_open(&settings->capture_options);
+    struct option_group targets = capture_options_group(&settings->capture_options);
     targets.table = target_options;
     const struct option_group groups[] = {{options, take_option, settings}, targets};
     const struct usage usage = {
@@ -149,7 +152,7 @@ int stat_options_parse(struct stat_settings *settings, int argc, char **argv, in
         countof(groups)};
     int first = options_parse(&usage, argc, argv, status);
     struct error err;
-    if (first < 0 || settle(settings, first < argc, &err))
+    if (first < 0 || resolve_options(settings, first < argc, &err))
         return first;
     *status = options_refuse(&usage, &err);
     return -1;

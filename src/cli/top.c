@@ -69,11 +69,11 @@ static const struct option sampling_options[] = {
 };
 
 struct top {
-    struct capturing capturing;
+    struct capture_options capture_options;
     bool plain, wants_screen, chose_target, has_counted, verbose;
     uint64_t refreshes_left, rows;
 
-    struct notes notes;
+    struct warnings warnings;
     struct command command;
     struct capture capture;
     struct session session;
@@ -82,23 +82,23 @@ struct top {
     struct output output;
 
     struct terminal terminal;
-    struct aside aside;
+    struct child_output child_output;
     int redraw_fd;
     atomic_bool has_quit, has_ended;
 };
 
 static bool take_sampling_option(void *context, int id, const char *value, struct error *err)
 {
-    struct capturing *capturing = context;
+    struct capture_options *capture_options = context;
     if (id == OPTION_INHERIT) {
-        capturing->target.no_inherit = false;
-        capturing->chose_inherit = true;
+        capture_options->target.no_inherit = false;
+        capture_options->chose_inherit = true;
         return true;
     }
     if (id == OPTION_CALL_GRAPH)
-        return sampling_parse_call_graph(value, &capturing->sampling.call_graph, err);
-    return id == OPTION_FILTER ? capturing_add_filter(capturing, value, err)
-                               : capturing_options(capturing).take(capturing, id, value, err);
+        return sampling_parse_call_graph(value, &capture_options->sampling.call_graph, err);
+    return id == OPTION_FILTER ? capture_options_add_filter(capture_options, value, err)
+                               : capture_options_group(capture_options).take(capture_options, id, value, err);
 }
 
 static bool take_option(void *context, int id, const char *value, struct error *err)
@@ -120,9 +120,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case 's':
         return ranking_text_parse_keys(style, value, err);
     case OPTION_PERCENT_LIMIT:
-        if (!text_to_double(value, &style->least_share) || style->least_share < 0 || style->least_share > 100)
+        if (!text_to_double(value, &style->min_share) || style->min_share < 0 || style->min_share > 100)
             return error_set(err, "--percent-limit needs a number from 0 to 100, not '%s'", value);
-        style->least_share /= 100;
+        style->min_share /= 100;
         return true;
     case OPTION_CHILDREN:
     case OPTION_NO_CHILDREN:
@@ -142,25 +142,26 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
-static bool settle(struct top *top, bool has_command, struct error *err)
+static bool resolve_options(struct top *top, bool has_command, struct error *err)
 {
-    struct capturing *capturing = &top->capturing;
-    struct target *target = &capturing->target;
-    top->chose_target = has_command || !capturing_follows_command(capturing) || target->whole_cpus ||
-                        target->cpus.count || capturing->cgroups;
+    struct capture_options *capture_options = &top->capture_options;
+    struct target *target = &capture_options->target;
+    top->chose_target = has_command || !capture_options_follows_command(capture_options) ||
+                        target->whole_cpus || target->cpus.count || capture_options->cgroups;
     target->whole_cpus |= !top->chose_target;
-    capturing->doorway.is_unwanted = true;
-    return capturing_settle(capturing, has_command, err);
+    capture_options->trace_socket.is_unwanted = true;
+    return capture_options_resolve(capture_options, has_command, err);
 }
 
 static bool start_command(struct top *top, char **command, struct error *err)
 {
     if (!(top->plain ? command_prepare(&top->command, command, false, err)
-                     : aside_prepare_command(&top->aside, &top->command, command, err)))
+                     : child_output_prepare_command(&top->child_output, &top->command, command, err)))
         return false;
     top->session.command = &top->command;
-    top->capturing.target.command_pid = capturing_follows_command(&top->capturing) ? top->command.pid : 0;
-    top->capturing.target.command_name = text_base_name(*command);
+    top->capture_options.target.command_pid =
+        capture_options_follows_command(&top->capture_options) ? top->command.pid : 0;
+    top->capture_options.target.command_name = text_base_name(*command);
     return true;
 }
 
@@ -169,16 +170,16 @@ static bool prepare(struct top *top, char **command, struct error *err)
     session_block_signals();
     if (*command && !start_command(top, command, err))
         return false;
-    capturing_raise_descriptor_limit();
-    struct capture_request request = capturing_request(&top->capturing);
-    if (!capture_open(&top->capture, &request, model_new(&(struct object_search){0}, &top->notes), err))
+    capture_raise_descriptor_limit();
+    struct capture_request request = capture_options_request(&top->capture_options);
+    if (!capture_open(&top->capture, &request, model_new(&(struct object_search){0}, &top->warnings), err))
         return false;
     verdict_say_limits(&top->capture);
-    target_describe(&top->name, &top->capturing.target, top->capturing.cgroups);
+    target_describe(&top->name, &top->capture_options.target, top->capture_options.cgroups);
     uint64_t period = top->watch.period;
     bool may_hurry = !top->plain && !top->refreshes_left;
     watch_open(&top->watch, &top->capture, buffer_terminate(&top->name),
-               top->capturing.delay + (may_hurry ? MIN(period, FIRST_SCREEN_AFTER) : period));
+               top->capture_options.delay + (may_hurry ? MIN(period, FIRST_SCREEN_AFTER) : period));
     return true;
 }
 
@@ -229,13 +230,13 @@ static void *browse(void *context)
         if (waits[0].revents)
             eventfd_read(top->redraw_fd, &ignored);
         if (waits[1].revents)
-            aside_take(&top->aside);
+            child_output_take(&top->child_output);
         if (key != TERMINAL_NO_KEY || waits[0].revents) {
             WITH_LOCK(&top->watch.lock);
             top->has_quit = !browser_take_key(&top->watch.browser, key);
             browser_screen_draw(&top->watch.browser, &top->terminal);
         }
-        waits[1] = (struct pollfd){top->aside.fd, POLLIN};
+        waits[1] = (struct pollfd){top->child_output.fd, POLLIN};
         if (!top->has_ended && !top->has_quit)
             key = terminal_wait(&top->terminal, waits, countof(waits));
     }
@@ -267,7 +268,7 @@ static bool show(struct top *top, struct error *err)
     *session = (struct session){.capture = &top->capture,
                                 .consumer = &top->watch.live.consumer,
                                 .command = session->command,
-                                .delay = top->capturing.delay,
+                                .delay = top->capture_options.delay,
                                 .round_over = refresh_if_due,
                                 .context = top};
     top->output = output_standard();
@@ -276,7 +277,7 @@ static bool show(struct top *top, struct error *err)
     if (top->has_quit || (top->plain ? top->has_counted : session->interrupted_by))
         return true;
     /* It ended by itself, so leave its last state behind. */
-    aside_show(&top->aside);
+    child_output_show(&top->child_output);
     if (!top->has_counted)
         watch_advance(&top->watch, true);
     return print_tables(top, err) || err->code == EPIPE;
@@ -298,12 +299,12 @@ static int run(struct top *top, int argc, char **argv, char **command)
     bool done = prepared && show(top, &err);
     bool has_own_status = top->command.name && !top->command.pid && top->command.status;
     if (!done)
-        capturing_fail(&top->session, &err);
+        capture_fail(&top->session, &err);
     else
         session_end_command(&top->session);
-    aside_show(&top->aside);
+    child_output_show(&top->child_output);
     if (done) {
-        console_notes(&top->notes, top->verbose);
+        console_warnings(&top->warnings, top->verbose);
         verdict_say_command(&top->session);
     }
     return has_own_status ? top->command.status : done ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -311,9 +312,9 @@ static int run(struct top *top, int argc, char **argv, char **command)
 
 int top_main(int argc, char **argv)
 {
-    struct top top = {.watch = {.period = NS_PER_SECOND}, .aside.fd = -1};
-    capturing_open(&top.capturing);
-    const struct option_group groups[] = {{sampling_options, take_sampling_option, &top.capturing},
+    struct top top = {.watch = {.period = NS_PER_SECOND}, .child_output.fd = -1};
+    capture_options_open(&top.capture_options);
+    const struct option_group groups[] = {{sampling_options, take_sampling_option, &top.capture_options},
                                           {options, take_option, &top}};
     const struct usage usage = {
         "top",
@@ -330,15 +331,15 @@ int top_main(int argc, char **argv)
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
     struct error err;
     if (first >= 0)
-        status = settle(&top, first < argc, &err) ? run(&top, argc, argv, argv + first)
-                                                  : options_refuse(&usage, &err);
+        status = resolve_options(&top, first < argc, &err) ? run(&top, argc, argv, argv + first)
+                                                           : options_refuse(&usage, &err);
     struct model *model = top.capture.model;
     watch_close(&top.watch);
     capture_close(&top.capture);
     model_free(model);
-    aside_close(&top.aside);
+    child_output_close(&top.child_output);
     buffer_free(&top.name);
-    notes_free(&top.notes);
-    capturing_close(&top.capturing);
+    warnings_free(&top.warnings);
+    capture_options_close(&top.capture_options);
     return status;
 }

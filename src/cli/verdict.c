@@ -11,7 +11,7 @@
 #define ENOUGH_COVERAGE 0.75
 
 /* A gap that so few samples would fill can be chance. */
-#define LEAST_MISSING_SAMPLES 20
+#define MIN_MISSING_SAMPLES 20
 
 /* The kernel's clock events fire no faster than this. */
 #define SHORTEST_TIMER_NS 10000
@@ -19,26 +19,26 @@
 void verdict_say_limits(const struct capture *capture)
 {
     AUTO_BUFFER struct buffer line = {0};
-    const struct probes *probes = &capture->probes;
-    if (probes->without_kernel_mode)
+    const struct event_fds *event_fds = &capture->event_fds;
+    if (event_fds->without_kernel_mode)
         buffer_format(&line, "time in the kernel %s (perf_event_paranoid is %" PRId64 ")",
-                      capture->wall.probes ? "has no stacks" : "is left out",
-                      kernel_setting(probes->kernel, "perf_event_paranoid", 2));
+                      capture->wall.event_fds ? "has no stacks" : "is left out",
+                      kernel_setting(event_fds->kernel, "perf_event_paranoid", 2));
     if (capture->rings.sample_size < capture->wanted_ring_size) {
         buffer_format(&line, "%srings are cut to %zu KiB", line.size ? "; " : "",
                       capture->rings.sample_size / KIB);
-        uint32_t copied = probes->events.all.items[0]->attr.sample_stack_user;
-        if (probes->plans.items[0].unwinds && copied < ABI_LARGEST_RECORD)
+        uint32_t copied = event_fds->events.all.items[0]->attr.sample_stack_user;
+        if (event_fds->plans.items[0].unwinds && copied < ABI_LARGEST_RECORD)
             buffer_format(&line, " and stacks to %zu KiB", copied / KIB);
         buffer_text(&line,
                     capture->rings.lacked_memory ? " (too little memory; see ulimit -v)" : " (ulimit -l)");
     }
     if (line.size)
         console_say("%s", buffer_terminate(&line));
-    if (capture->wall.probes && !capture->wall.exact)
+    if (capture->wall.event_fds && !capture->wall.exact)
         console_say(
             "waits have exact durations, but estimated stacks and no wakers; root gets those exactly");
-    else if (capture->wall.probes && !capture->wall.names_wakers)
+    else if (capture->wall.event_fds && !capture->wall.names_wakers)
         console_say("waits will not name their wakers, since sched:sched_waking cannot be recorded");
 }
 
@@ -53,15 +53,15 @@ void verdict_say_signal(const struct session *session)
 /* The kernel takes its events off a task that executes a program which it may not dump. */
 static bool ran_privileged_program(const struct capture *capture)
 {
-    return capture->model->unmapped_execs && !capture->probes.target->whole_cpus;
+    return capture->model->unmapped_execs && !capture->event_fds.target->whole_cpus;
 }
 
 static void say_left_children(const struct session *session)
 {
     struct model *model = session->capture->model;
-    struct portraits threads = {0};
-    portraits_add_all(&threads, model, session->capture->settled);
-    const struct portrait *latest = NULL;
+    struct thread_snapshots threads = {0};
+    thread_snapshots_add_all(&threads, model, session->capture->settled);
+    const struct thread_snapshot *latest = NULL;
     vector_each (thread, &threads.all) {
         bool is_process = thread->task.pid > 0 && thread->task.pid == thread->task.tid;
         if (is_process && kill(thread->task.pid, 0) == 0 &&
@@ -73,7 +73,7 @@ static void say_left_children(const struct session *session)
             "%s exited and left %s running, as a daemon does, and recording ended there; keep it in the "
             "foreground, or use -p %d",
             session->command->name, latest->name, latest->task.pid);
-    portraits_free(&threads, model);
+    thread_snapshots_free(&threads, model);
 }
 
 void verdict_say_command(const struct session *session)
@@ -101,7 +101,7 @@ void verdict_say_advice(const struct encoder_tally *tally)
     if (tally->lost_synthetic)
         console_say(
             "the program's trace lost events, so its spans have gaps; if they came too fast, try -m 64M");
-    if (tally->unwound - tally->whole > MAX(tally->unwound / 10, LEAST_MISSING_SAMPLES))
+    if (tally->unwound - tally->whole > MAX(tally->unwound / 10, MIN_MISSING_SAMPLES))
         console_say(
             "many stacks end early: they may be deeper than the copy, cross a large unused array, or run in "
             "a coroutine or JIT code; frame pointers (-fno-omit-frame-pointer) carry most of these further");
@@ -157,10 +157,10 @@ static uint64_t nanoseconds_of(struct timeval time)
 }
 
 /* The one event whose samples add up to CPU time, or NULL. On a hybrid CPU, its twins cover other cores. */
-static const struct perf_event_attr *timing_event(const struct probes *probes)
+static const struct perf_event_attr *timing_event(const struct event_fds *event_fds)
 {
     const struct perf_event_attr *found = NULL;
-    vector_each (event, &probes->events.all) {
+    vector_each (event, &event_fds->events.all) {
         const struct perf_event_attr *attr = &(*event)->attr;
         if (!event_tells_cpu_time(attr))
             continue;
@@ -177,20 +177,20 @@ static void add_reason(struct buffer *reasons, bool applies, const char *text)
         buffer_format(reasons, "%s%s", reasons->size ? "; " : "", text);
 }
 
-void verdict_say_coverage(const struct capture *capture, const struct capturing *capturing,
+void verdict_say_coverage(const struct capture *capture, const struct capture_options *capture_options,
                           const struct encoder_tally *tally, const struct command *command)
 {
-    const struct perf_event_attr *attr = timing_event(&capture->probes);
-    const struct target *target = &capturing->target;
-    if (!attr || capturing->training || capture->wall.probes || target->whole_cpus || !target->command_pid ||
-        command->pid)
+    const struct perf_event_attr *attr = timing_event(&capture->event_fds);
+    const struct target *target = &capture_options->target;
+    if (!attr || capture_options->training || capture->wall.event_fds || target->whole_cpus ||
+        !target->command_pid || command->pid)
         return;
     uint64_t in_user = nanoseconds_of(command->usage.ru_utime),
              in_kernel = nanoseconds_of(command->usage.ru_stime), used = in_user + in_kernel;
     uint64_t period =
                  MAX(attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period, SHORTEST_TIMER_NS),
              missing = used - MIN(used, tally->cpu_time);
-    if ((double)tally->cpu_time >= ENOUGH_COVERAGE * (double)used || missing < LEAST_MISSING_SAMPLES * period)
+    if ((double)tally->cpu_time >= ENOUGH_COVERAGE * (double)used || missing < MIN_MISSING_SAMPLES * period)
         return;
 
     /* Give each cause that could explain a tenth of the gap. */
@@ -206,7 +206,7 @@ void verdict_say_coverage(const struct capture *capture, const struct capturing 
     add_reason(&reasons, attr->exclude_user && in_user > missing / 10, "time in user code is not sampled");
     add_reason(&reasons, !target->no_inherit && tally->forks * period > missing / 10, short_lived);
     add_reason(&reasons, target->no_inherit && tally->forks, "--no-inherit leaves out threads and children");
-    add_reason(&reasons, capturing->delay, "-D leaves out the start");
+    add_reason(&reasons, capture_options->delay, "-D leaves out the start");
     add_reason(&reasons, lost_samples(tally) * period > missing / 10,
                "samples were lost (raise -m, or lower -F)");
     add_reason(&reasons, tally->throttled, "the kernel throttled sampling (lower -F)");

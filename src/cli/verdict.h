@@ -24,5 +24,5 @@ void verdict_say_bursts(const struct capture *capture);
 void verdict_say_totals(const struct encoder_tally *tally, const char *path, uint64_t size);
 
 /* If the samples cover much less CPU time than the command used, says so and why. */
-void verdict_say_coverage(const struct capture *capture, const struct capturing *capturing,
+void verdict_say_coverage(const struct capture *capture, const struct capture_options *capture_options,
                           const struct encoder_tally *tally, const struct command *command);

@@ -31,8 +31,10 @@ static inline bool record_take(struct bytes *records, struct record *record)
     return true;
 }
 
-/* Walking records is a chain of dependent loads. This keeps the cache ahead of it, for records of a usual
- * size. */
+/*
+ * Walking records is a chain of dependent loads. This keeps the cache ahead of it, for records of a usual
+ * size.
+ */
 static inline void record_prefetch_after(const struct record *record)
 {
     const uint8_t *ahead = record->bytes.data + 2 * KIB;

@@ -48,6 +48,7 @@ void synthetic_encode(struct buffer *out, const struct synthetic *synthetic,
 /* Appends only the raw field, with its size and padding. */
 void synthetic_add_payload(struct buffer *out, const struct synthetic *synthetic);
 
-/* The result points into `raw`. Returns false for a payload that is damaged, or of a later version or kind.
+/*
+ * The result points into `raw`. Returns false for a payload that is damaged, or of a later version or kind.
  */
 bool synthetic_decode(struct bytes raw, struct synthetic *out);

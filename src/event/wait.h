@@ -18,7 +18,7 @@ enum wait_state {
 
 enum wait_origin {
     WAIT_STACK_EXACT,     /* the kernel sampled it at the switch */
-    WAIT_STACK_GLIMPSED,  /* it was read from outside, during this wait */
+    WAIT_STACK_REMOTE,    /* it was read from outside, during this wait */
     WAIT_STACK_ESTIMATED, /* it is that of a like wait or a recent sample; or there is none */
     WAIT_ORIGINS
 };

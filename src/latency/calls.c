@@ -13,30 +13,30 @@
 #include "base/text.h"
 #include "binary/boundaries.h"
 
-#define MOST_OPEN_CALLS ((size_t)1 << 18)
+#define MAX_OPEN_CALLS ((size_t)1 << 18)
 
 /* Go moves stacks, and goroutines move between threads, so there it is a depth in a goroutine. */
 struct stack_place {
     uint64_t pid, goroutine, depth;
 };
 
-struct call {
+struct open_call {
     struct stack_place place;
     struct instant start, jumped; /* the latest jump that may have left the probed code, or zeros */
     uint64_t caller;
     bool repeats; /* it has jumped to the entry, which is no new call */
 
     bool left;
-    uint64_t seen_at;           /* when its thread's latest stack had it, or 0 */
-    struct call *outer, *inner; /* unless it was left */
+    uint64_t seen_at;                /* when its thread's latest stack had it, or 0 */
+    struct open_call *outer, *inner; /* unless it was left */
 };
 
-typedef VECTOR(struct call *) call_vector;
+typedef VECTOR(struct open_call *) call_vector;
 
 /* A thread or a goroutine that is in a call. */
 struct caller {
-    struct call *innermost;
-    struct call *latest; /* to begin, even if it was left since: a coroutine may come back to it */
+    struct open_call *innermost;
+    struct open_call *latest; /* to begin, even if it was left since: a coroutine may come back to it */
 };
 
 static uint64_t key_of(struct stack_place place)
@@ -44,9 +44,9 @@ static uint64_t key_of(struct stack_place place)
     return table_hash(&place, sizeof place);
 }
 
-static struct call *find_call(struct finder *finder, struct stack_place place, uint64_t caller)
+static struct open_call *find_call(struct finder *finder, struct stack_place place, uint64_t caller)
 {
-    struct call *call = map_get(&finder->open, key_of(place));
+    struct open_call *call = map_get(&finder->open, key_of(place));
     return call && call->caller == caller && memcmp(&call->place, &place, sizeof place) == 0 ? call : NULL;
 }
 
@@ -55,7 +55,7 @@ static uint64_t caller_key(struct instant at, uint64_t goroutine)
     return goroutine ? key_of((struct stack_place){(uint32_t)at.pid, goroutine}) : (uint32_t)at.tid;
 }
 
-static void link_call(struct caller *caller, struct call *call)
+static void link_call(struct caller *caller, struct open_call *call)
 {
     call->left = false;
     call->inner = NULL;
@@ -65,7 +65,7 @@ static void link_call(struct caller *caller, struct call *call)
     caller->innermost = caller->latest = call;
 }
 
-static void leave_call(struct caller *caller, struct call *call)
+static void leave_call(struct caller *caller, struct open_call *call)
 {
     if (call->outer)
         call->outer->inner = call->inner;
@@ -73,7 +73,7 @@ static void leave_call(struct caller *caller, struct call *call)
     call->left = true;
 }
 
-static void free_call(struct finder *finder, struct call *call)
+static void free_call(struct finder *finder, struct open_call *call)
 {
     uint64_t key = caller_key(call->start, call->place.goroutine);
     struct caller *caller = map_get(&finder->callers, key);
@@ -89,27 +89,29 @@ static void free_call(struct finder *finder, struct call *call)
     free(call);
 }
 
-static struct interval interval_of(const struct finder *finder, const struct call *call, struct instant end)
+static struct interval interval_of(const struct finder *finder, const struct open_call *call,
+                                   struct instant end)
 {
-    const char *name = finder->census.options.name;
+    const char *name = finder->stats.options.name;
     return (struct interval){call->start, end, bytes_of(name, strlen(name))};
 }
 
 /* Frees the call. Without an end, it was abandoned, unless it left by a jump. */
-static void close_call(struct finder *finder, struct call *call, const struct instant *end)
+static void close_call(struct finder *finder, struct open_call *call, const struct instant *end)
 {
-    struct census *census = &finder->census;
+    struct latency_stats *stats = &finder->stats;
     struct interval interval = interval_of(finder, call, end ? *end : call->jumped);
     interval.ends_at_jump = !end;
     if (interval.end.time)
         finder_enter(finder, &interval, finder->lost_at);
     else if (scope_has(&finder->scope, &call->start))
-        ++*(finder->lost_at >= call->start.time ? &census->spanning_losses : &census->unfinished);
+        ++*(finder->lost_at >= call->start.time ? &stats->spanning_losses : &stats->unfinished);
     free_call(finder, call);
 }
 
 /* After a jump, it may have returned unseen. */
-static void close_at_departure(struct finder *finder, struct call *call, const struct departure *departure)
+static void close_at_departure(struct finder *finder, struct open_call *call,
+                               const struct departure *departure)
 {
     if (call->left || (call->jumped.time && call->seen_at < call->jumped.time)) {
         close_call(finder, call, NULL);
@@ -124,7 +126,7 @@ static void close_at_departure(struct finder *finder, struct call *call, const s
 }
 
 /* Goroutines outlive every thread but the first. */
-static bool departs(const struct call *call, const struct departure *departure)
+static bool departs(const struct open_call *call, const struct departure *departure)
 {
     if (departure->ending != ENDING_EXIT)
         return departure->ending == ENDING_WATCH || call->start.pid == departure->pid;
@@ -169,9 +171,9 @@ void calls_check_stack(struct finder *finder, const struct event *event, const s
         return;
     if (caller->latest && caller->latest->left && find_address(sample, caller->latest->caller, &index))
         link_call(caller, caller->latest);
-    bool is_whole = event->attr.sample_max_stack == STACK_MOST_FRAMES &&
+    bool is_whole = event->attr.sample_max_stack == STACK_MAX_FRAMES &&
                     !abi_is_context(sample_callchain_entry(sample, sample_callchain_length(sample) - 1));
-    for (struct call *call = caller->innermost; call && call->caller; call = call->outer) {
+    for (struct open_call *call = caller->innermost; call && call->caller; call = call->outer) {
         call->seen_at = find_address(sample, call->caller, &index) ? sample->identity.time : 0;
         if (!call->seen_at && !is_whole)
             return;
@@ -193,13 +195,13 @@ static void make_room(struct finder *finder)
     uint64_t mean = 0;
     size_t left = 0;
     map_each (slot, &finder->open) {
-        const struct call *call = slot->value;
+        const struct open_call *call = slot->value;
         mean += call->start.time / finder->open.count + 1;
         left += call->left;
     }
     call_vector chosen = {0};
     map_each (slot, &finder->open) {
-        struct call *call = slot->value;
+        struct open_call *call = slot->value;
         if (left > finder->open.count / 2 ? call->left : call->start.time <= mean)
             vector_push(&chosen, call);
     }
@@ -210,13 +212,13 @@ static void make_room(struct finder *finder)
 
 static void open_call(struct finder *finder, struct stack_place place, uint64_t caller, struct instant start)
 {
-    struct call *call = map_get(&finder->open, key_of(place));
+    struct open_call *call = map_get(&finder->open, key_of(place));
     if (call)
         close_call(finder, call, NULL);
-    if (finder->open.count >= MOST_OPEN_CALLS)
+    if (finder->open.count >= MAX_OPEN_CALLS)
         make_room(finder);
     call = memory_allocate(sizeof *call);
-    *call = (struct call){place, start, .caller = caller};
+    *call = (struct open_call){place, start, .caller = caller};
     map_put(&finder->open, key_of(place), call);
     uint64_t key = caller_key(start, place.goroutine);
     if (!map_get(&finder->callers, key))
@@ -233,7 +235,7 @@ static void take_probe(struct finder *finder, const struct happening *happening)
                                 (uint64_t)happening_number(happening, DETAIL_GOROUTINE),
                                 (uint64_t)happening_number(happening, DETAIL_STACK_TOP) -
                                     (uint64_t)happening_number(happening, DETAIL_STACK)};
-    struct call *call;
+    struct open_call *call;
     if (steps & BOUNDARY_RESUME) {
         struct stack_place inner = {place.pid, place.goroutine, place.depth + sizeof(uint64_t)};
         if ((call = find_call(finder, inner, happening->ip)) && call->jumped.time)
@@ -260,8 +262,8 @@ static void take_counted(struct finder *finder, const struct happening *happenin
 {
     uint32_t tid = (uint32_t)happening->at.tid;
     uintptr_t depth = (uintptr_t)map_get(&finder->depths, tid);
-    struct call *call;
-    if (happening->meaning->role == ROLE_CALL)
+    struct open_call *call;
+    if (happening->schema->role == ROLE_CALL)
         open_call(finder, (struct stack_place){tid, 0, ++depth}, 0, happening->at);
     else if (depth && (call = find_call(finder, (struct stack_place){tid, 0, depth--}, 0)))
         close_call(finder, call, &happening->at);
@@ -273,10 +275,10 @@ static void take_counted(struct finder *finder, const struct happening *happenin
 
 void calls_take(struct finder *finder, const struct happening *happening)
 {
-    const struct meaning *meaning = happening->meaning;
-    bool is_ours = meaning->role == ROLE_PROBE;
-    if ((!is_ours && meaning->role != ROLE_CALL && meaning->role != ROLE_RETURN) ||
-        !text_equal(meaning->subject, finder->census.options.name))
+    const struct tracepoint_schema *schema = happening->schema;
+    bool is_ours = schema->role == ROLE_PROBE;
+    if ((!is_ours && schema->role != ROLE_CALL && schema->role != ROLE_RETURN) ||
+        !text_equal(schema->subject, finder->stats.options.name))
         return;
     if (is_ours)
         take_probe(finder, happening);

@@ -12,8 +12,8 @@
 #include "latency/interval.h"
 #include "process/model.h"
 
-#define CENSUS_MAX_WINDOWS 1000
-#define CENSUS_PATIENCE (500 * NS_PER_MS)
+#define LATENCY_STATS_MAX_WINDOWS 1000
+#define LATENCY_STATS_PATIENCE (500 * NS_PER_MS)
 
 /* Why a window is not whole. */
 enum {
@@ -43,16 +43,16 @@ struct keeper {
     void (*release)(struct keeper *keeper, struct window *window);
 };
 
-struct census_options {
+struct latency_stats_options {
     enum interval_kind kind;
     const char *name; /* only intervals with this one, or NULL */
-    size_t most_windows;
+    size_t max_windows;
     uint64_t over;             /* a window is longer than this */
     uint64_t warmup, duration; /* from the origin; a duration of 0 has no end */
 };
 
-struct census {
-    struct census_options options;
+struct latency_stats {
+    struct latency_stats_options options;
     struct model *model;
     struct keeper *keeper; /* may be NULL */
     uint64_t origin;
@@ -75,26 +75,27 @@ struct census {
     size_t next_waiting;
 };
 
-void census_open(struct census *census, const struct census_options *options, struct model *model);
-void census_close(struct census *census);
+void latency_stats_open(struct latency_stats *stats, const struct latency_stats_options *options,
+                        struct model *model);
+void latency_stats_close(struct latency_stats *stats);
 
 /* `lost_at` is the latest time at which events that bear on it are known to have been lost, or 0. */
-void census_add(struct census *census, const struct interval *interval, uint64_t lost_at);
+void latency_stats_add(struct latency_stats *stats, const struct interval *interval, uint64_t lost_at);
 
 /* Says that events may be missing from `since` until now, for intervals on one CPU or with -1 on any. */
-void census_note_loss(struct census *census, uint64_t since, int32_t cpu);
+void latency_stats_note_loss(struct latency_stats *stats, uint64_t since, int32_t cpu);
 
 /* Counts those that have waited long enough by now. At the end, give UINT64_MAX. */
-void census_advance(struct census *census, uint64_t now);
+void latency_stats_advance(struct latency_stats *stats, uint64_t now);
 
 /* Appends what a recording of the windows says of them: which were open, and until when. */
-void census_encode_windows(const struct census *census, struct buffer *out);
+void latency_stats_encode_windows(const struct latency_stats *stats, struct buffer *out);
 
 /* If that lists an interval with this start as open, gives it the listed end and returns true. */
-bool census_find_open(struct bytes windows, struct interval *interval);
+bool latency_stats_find_open(struct bytes windows, struct interval *interval);
 
 /* How long after its end a window may be kept. */
-uint64_t census_patience(const struct census *census);
+uint64_t latency_stats_patience(const struct latency_stats *stats);
 
 /* The time after which nothing counts. */
-uint64_t census_deadline(const struct census *census);
+uint64_t latency_stats_deadline(const struct latency_stats *stats);

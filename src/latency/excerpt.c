@@ -1,6 +1,6 @@
 #include "latency/excerpt.h"
 
-#define STORY_TYPES                                                             \
+#define WINDOW_TRACE_TYPES                                                      \
     (RECORD_BIT(PERF_RECORD_SWITCH) | RECORD_BIT(PERF_RECORD_SWITCH_CPU_WIDE) | \
      RECORD_BIT(PERF_RECORD_LOST) | RECORD_BIT(PERF_RECORD_THROTTLE) | RECORD_BIT(PERF_RECORD_UNTHROTTLE))
 
@@ -19,54 +19,53 @@ static bool move_to(struct excerpt *excerpt, uint64_t time)
 }
 
 /* Stacks are built here, for the few samples that are wanted. */
-static bool pick(struct excerpt *excerpt, struct worker *worker, const struct observation *observation)
+static bool pick(struct excerpt *excerpt, struct worker *worker, const struct resolved_sample *resolved)
 {
-    const struct sample *sample = observation->sample;
+    const struct sample *sample = resolved->sample;
     if (!move_to(excerpt, sample->identity.time))
         return false;
-    struct happening happening = happening_of(&excerpt->meanings, observation->event, sample);
-    if (observation->event->synthetic)
-        happening.meaning = NULL;
+    struct happening happening = happening_of(&excerpt->schemas, resolved->event, sample);
+    if (resolved->event->synthetic)
+        happening.schema = NULL;
     bool picked = false;
-    vector_each (story, &excerpt->current) {
-        if (!story_wants(*story, &happening))
+    vector_each (trace, &excerpt->current) {
+        if (!window_trace_wants(*trace, &happening))
             continue;
         if (!picked)
-            stack_build(&worker->stack, &worker->locator, observation->event, sample,
+            stack_build(&worker->stack, &worker->locator, resolved->event, sample,
                         worker->pipeline->may_unwind);
         picked = true;
-        story_add_sample(*story, worker, observation, &happening);
+        window_trace_add_sample(*trace, worker, resolved, &happening);
     }
     return picked;
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
-    if (pick(excerpt, worker, observation) && excerpt->copy)
-        excerpt->copy->sample(excerpt->copy, worker, observation);
+    if (pick(excerpt, worker, resolved) && excerpt->copy)
+        excerpt->copy->sample(excerpt->copy, worker, resolved);
 }
 
 /* A history announces the spans that are open where a window starts, with begins dated a moment before. */
 static bool announces_span(const struct excerpt *excerpt, const struct sample *sample,
                            const struct synthetic *synthetic)
 {
-    const struct story *next =
+    const struct window_trace *next =
         excerpt->next < excerpt->by_start.count ? excerpt->by_start.items[excerpt->next] : NULL;
     return synthetic->kind == SYNTHETIC_BEGIN && next &&
            next->window->from - sample->identity.time <= ANNOUNCEMENT_NS &&
-           story_wants(next, &(struct happening){.at = instant_of(&sample->identity)});
+           window_trace_wants(next, &(struct happening){.at = instant_of(&sample->identity)});
 }
 
 static void take_synthetic(struct consumer *consumer, struct worker *worker,
-                           const struct observation *observation, const struct synthetic *synthetic)
+                           const struct resolved_sample *resolved, const struct synthetic *synthetic)
 {
     struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
-    bool picked =
-        pick(excerpt, worker, observation) || announces_span(excerpt, observation->sample, synthetic);
+    bool picked = pick(excerpt, worker, resolved) || announces_span(excerpt, resolved->sample, synthetic);
     if (picked && excerpt->copy)
-        excerpt->copy->synthetic(excerpt->copy, worker, observation, synthetic);
+        excerpt->copy->synthetic(excerpt->copy, worker, resolved, synthetic);
 }
 
 static bool pick_record(struct excerpt *excerpt, struct worker *worker, const struct events *events,
@@ -79,10 +78,10 @@ static bool pick_record(struct excerpt *excerpt, struct worker *worker, const st
     struct happening happening = {.at = instant_of(&identity)};
     const char *comm = locator_choose(&worker->locator, identity.pid, identity.tid, identity.time)->comm;
     bool picked = false;
-    vector_each (story, &excerpt->current) {
-        bool is_any_loss = record->type == PERF_RECORD_LOST && !interval_is_of_cpu((*story)->kind);
-        if (is_any_loss || story_wants(*story, &happening)) {
-            story_add_record(*story, record, happening.at, comm);
+    vector_each (trace, &excerpt->current) {
+        bool is_any_loss = record->type == PERF_RECORD_LOST && !interval_is_of_cpu((*trace)->kind);
+        if (is_any_loss || window_trace_wants(*trace, &happening)) {
+            window_trace_add_record(*trace, record, happening.at, comm);
             picked = true;
         }
     }
@@ -109,43 +108,43 @@ static bool finish_batch(struct consumer *consumer, struct worker *worker, const
 
 static int compare_starts(const void *left, const void *right)
 {
-    const struct story *const *a = left, *const *b = right;
+    const struct window_trace *const *a = left, *const *b = right;
     return COMPARE((*a)->window->from, (*b)->window->from);
 }
 
-void excerpt_open(struct excerpt *excerpt, const struct census *census, size_t run,
+void excerpt_open(struct excerpt *excerpt, const struct latency_stats *stats, size_t run,
                   const struct buffer *formats, struct consumer *copy)
 {
-    *excerpt = (struct excerpt){.consumer = {.record_types = STORY_TYPES | (copy ? SIDEBAND_TYPES : 0),
+    *excerpt = (struct excerpt){.consumer = {.record_types = WINDOW_TRACE_TYPES | (copy ? SIDEBAND_TYPES : 0),
                                              .sample = take_sample,
                                              .synthetic = take_synthetic,
                                              .record = take_record,
                                              .batch_done = finish_batch},
                                 .copy = copy,
-                                .meanings.formats = formats};
-    vector_each (window, &census->worst) {
+                                .schemas.formats = formats};
+    vector_each (window, &stats->worst) {
         if ((*window)->run != run)
             continue;
-        vector_push(&excerpt->stories, (struct story){*window, census->options.kind});
+        vector_push(&excerpt->traces, (struct window_trace){*window, stats->options.kind});
         excerpt->last_end = MAX(excerpt->last_end, (*window)->interval.end.time);
     }
-    vector_each (story, &excerpt->stories)
-        vector_push(&excerpt->by_start, story);
+    vector_each (trace, &excerpt->traces)
+        vector_push(&excerpt->by_start, trace);
     vector_sort(&excerpt->by_start, compare_starts);
 }
 
 void excerpt_finish(struct excerpt *excerpt)
 {
-    vector_each (story, &excerpt->stories)
-        story_finish(story);
+    vector_each (trace, &excerpt->traces)
+        window_trace_finish(trace);
 }
 
 void excerpt_close(struct excerpt *excerpt)
 {
-    vector_each (story, &excerpt->stories)
-        story_free(story);
-    vector_free(&excerpt->stories);
+    vector_each (trace, &excerpt->traces)
+        window_trace_free(trace);
+    vector_free(&excerpt->traces);
     vector_free(&excerpt->by_start);
     vector_free(&excerpt->current);
-    meanings_free(&excerpt->meanings);
+    tracepoint_schemas_free(&excerpt->schemas);
 }

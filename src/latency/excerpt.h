@@ -8,17 +8,17 @@
 
 struct excerpt {
     struct consumer consumer;
-    struct consumer *copy;        /* gets the side-band, and each picked record once; may be NULL */
-    VECTOR(struct story) stories; /* in the windows' order */
-    struct meanings meanings;
+    struct consumer *copy;              /* gets the side-band, and each picked record once; may be NULL */
+    VECTOR(struct window_trace) traces; /* in the windows' order */
+    struct tracepoint_schemas schemas;
 
-    VECTOR(struct story *) by_start, current;
+    VECTOR(struct window_trace *) by_start, current;
     size_t next;
     uint64_t last_end;
 };
 
-/* For the windows of one run, which must outlive it. `formats` is as for struct meanings. */
-void excerpt_open(struct excerpt *excerpt, const struct census *census, size_t run,
+/* For the windows of one run, which must outlive it. `formats` is as for struct tracepoint_schemas. */
+void excerpt_open(struct excerpt *excerpt, const struct latency_stats *stats, size_t run,
                   const struct buffer *formats, struct consumer *copy);
 
 /* After the pass. */

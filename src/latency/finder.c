@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#define MOST_CPUS 65536
+#define MAX_CPUS 65536
 
 /* Some kernels stamp a LOST record just after the sample that follows it in the ring. */
 #define LATE_LOSS_NS 3000
@@ -11,7 +11,7 @@
 
 struct finder_cpu *finder_cpu(struct finder *finder, int32_t cpu)
 {
-    size_t index = cpu >= 0 && cpu < MOST_CPUS ? (size_t)cpu + 1 : 0;
+    size_t index = cpu >= 0 && cpu < MAX_CPUS ? (size_t)cpu + 1 : 0;
     while (unlikely(finder->cpus.count <= index))
         vector_push(&finder->cpus, (struct finder_cpu){.current = {-1, INTERVAL_NO_PRIORITY}, .running = -1});
     return &finder->cpus.items[index];
@@ -20,7 +20,7 @@ struct finder_cpu *finder_cpu(struct finder *finder, int32_t cpu)
 void finder_enter(struct finder *finder, const struct interval *interval, uint64_t lost_at)
 {
     if (scope_has(&finder->scope, &interval->end))
-        census_add(&finder->census, interval, lost_at);
+        latency_stats_add(&finder->stats, interval, lost_at);
 }
 
 void finder_enter_open(struct finder *finder, const struct interval *interval, uint64_t lost_at)
@@ -28,21 +28,21 @@ void finder_enter_open(struct finder *finder, const struct interval *interval, u
     struct interval open = *interval;
     if (finder_reads_windows(finder)) {
         /* The ends of the others may lie between the windows. */
-        if (!census_find_open(buffer_bytes(finder->windows), &open))
+        if (!latency_stats_find_open(buffer_bytes(finder->windows), &open))
             return;
-        open.end.time = MIN(open.end.time, census_deadline(&finder->census));
-    } else if (finder->stopped_gradually && !interval_is_of_thread(finder->census.options.kind)) {
+        open.end.time = MIN(open.end.time, latency_stats_deadline(&finder->stats));
+    } else if (finder->stopped_gradually && !interval_is_of_thread(finder->stats.options.kind)) {
         uint64_t heard_at = finder_cpu(finder, open.end.cpu)->heard_at;
         if (open.end.time - heard_at < STOPPING_NS)
             open.end.time = heard_at;
     }
-    if (open.end.time > open.start.time || interval_is_of_thread(finder->census.options.kind))
+    if (open.end.time > open.start.time || interval_is_of_thread(finder->stats.options.kind))
         finder_enter(finder, &open, lost_at);
 }
 
 static void depart(struct finder *finder, struct departure departure)
 {
-    enum interval_kind kind = finder->census.options.kind;
+    enum interval_kind kind = finder->stats.options.kind;
     if (finder->has_ended)
         return;
     finder->has_ended = departure.ending == ENDING_WATCH;
@@ -62,29 +62,29 @@ static void depart(struct finder *finder, struct departure departure)
 
 static void move_to(struct finder *finder, uint64_t time)
 {
-    uint64_t deadline = census_deadline(&finder->census);
+    uint64_t deadline = latency_stats_deadline(&finder->stats);
     finder->latest = MAX(finder->latest, time);
-    if (unlikely(time > deadline) && finder->census.origin)
+    if (unlikely(time > deadline) && finder->stats.origin)
         depart(finder, (struct departure){ENDING_WATCH, deadline});
 }
 
 static void move_to_sample(struct finder *finder, uint64_t time)
 {
-    if (unlikely(!finder->census.origin))
-        finder->census.origin = time;
+    if (unlikely(!finder->stats.origin))
+        finder->stats.origin = time;
     move_to(finder, time);
 }
 
 static void take_synthetic(struct finder *finder, const struct sample *sample, const struct synthetic *event)
 {
     move_to_sample(finder, sample->identity.time);
-    if (finder->census.options.kind == INTERVAL_SPAN && !finder->has_ended)
+    if (finder->stats.options.kind == INTERVAL_SPAN && !finder->has_ended)
         spans_take(finder, &sample->identity, event);
 }
 
 static void take_sample(struct finder *finder, const struct event *event, const struct sample *sample)
 {
-    struct happening happening = happening_of(&finder->meanings, event, sample);
+    struct happening happening = happening_of(&finder->schemas, event, sample);
     move_to_sample(finder, happening.at.time);
     struct finder_cpu *cpu = finder_cpu(finder, happening.at.cpu);
     cpu->heard_before = cpu->heard_at;
@@ -93,9 +93,9 @@ static void take_sample(struct finder *finder, const struct event *event, const 
         return;
     if (finder->callers.count && sample->callchain.size)
         calls_check_stack(finder, event, sample);
-    if (happening.meaning->role == ROLE_PROFILE)
+    if (happening.schema->role == ROLE_PROFILE)
         return;
-    switch (finder->census.options.kind) {
+    switch (finder->stats.options.kind) {
     case INTERVAL_SPAN:
         return;
     case INTERVAL_FUNCTION:
@@ -110,7 +110,7 @@ static void take_sample(struct finder *finder, const struct event *event, const 
     default:
         critical_sections_take(finder, &happening);
     }
-    census_advance(&finder->census, happening.at.time);
+    latency_stats_advance(&finder->stats, happening.at.time);
 }
 
 /* The lost records came after the last that their ring took. Those of no CPU found no room in a history. */
@@ -120,9 +120,9 @@ static void take_loss(struct finder *finder, const struct sample_identity *ident
     finder->lost_at = MAX(finder->lost_at, identity->time);
     uint64_t since = identity->time - cpu->heard_at < LATE_LOSS_NS ? cpu->heard_before : cpu->heard_at;
     if (!since)
-        since = identity->time - (identity->cpu < 0 ? MIN(identity->time, CENSUS_PATIENCE) : 0);
-    census_note_loss(&finder->census, since,
-                     interval_is_of_cpu(finder->census.options.kind) ? identity->cpu : -1);
+        since = identity->time - (identity->cpu < 0 ? MIN(identity->time, LATENCY_STATS_PATIENCE) : 0);
+    latency_stats_note_loss(&finder->stats, since,
+                            interval_is_of_cpu(finder->stats.options.kind) ? identity->cpu : -1);
     vector_each (other, &finder->cpus)
         if (other == cpu || identity->cpu < 0)
             other->lost_at = MAX(other->lost_at, identity->time);
@@ -176,17 +176,17 @@ void finder_take(struct finder *finder, const struct events *events, const struc
 }
 
 static void consume_sample(struct consumer *consumer, struct worker *worker,
-                           const struct observation *observation)
+                           const struct resolved_sample *resolved)
 {
     (void)worker;
-    take_sample(container_of(consumer, struct finder, consumer), observation->event, observation->sample);
+    take_sample(container_of(consumer, struct finder, consumer), resolved->event, resolved->sample);
 }
 
 static void consume_synthetic(struct consumer *consumer, struct worker *worker,
-                              const struct observation *observation, const struct synthetic *synthetic)
+                              const struct resolved_sample *resolved, const struct synthetic *synthetic)
 {
     (void)worker;
-    take_synthetic(container_of(consumer, struct finder, consumer), observation->sample, synthetic);
+    take_synthetic(container_of(consumer, struct finder, consumer), resolved->sample, synthetic);
 }
 
 static void consume_record(struct consumer *consumer, struct worker *worker, const struct batch *batch,
@@ -206,10 +206,10 @@ void finder_open(struct finder *finder, const struct finder_options *options, st
                      .sample = consume_sample,
                      .synthetic = consume_synthetic,
                      .record = consume_record},
-        .meanings.formats = formats,
+        .schemas.formats = formats,
         .real_time_only = options->real_time_only,
     };
-    census_open(&finder->census, &options->census, model);
+    latency_stats_open(&finder->stats, &options->stats, model);
 }
 
 static void free_run(struct finder *finder)
@@ -223,27 +223,27 @@ static void free_run(struct finder *finder)
     map_free(&finder->depths);
     open_spans_free(&finder->spans);
     vector_free(&finder->cpus);
-    meanings_free(&finder->meanings);
+    tracepoint_schemas_free(&finder->schemas);
     scope_free(&finder->scope);
 }
 
 void finder_close(struct finder *finder)
 {
     free_run(finder);
-    census_close(&finder->census);
+    latency_stats_close(&finder->stats);
 }
 
 void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats)
 {
-    meanings_free(&finder->meanings);
-    finder->meanings.formats = formats;
-    finder->census.model = model;
+    tracepoint_schemas_free(&finder->schemas);
+    finder->schemas.formats = formats;
+    finder->stats.model = model;
 }
 
 /* Side-band is the last to be turned off, so it says nothing of what the scheduler and the interrupts did. */
 static uint64_t last_time(const struct finder *finder)
 {
-    if (interval_is_of_thread(finder->census.options.kind))
+    if (interval_is_of_thread(finder->stats.options.kind))
         return finder->latest;
     uint64_t time = 0;
     vector_each (cpu, &finder->cpus)
@@ -255,16 +255,16 @@ void finder_finish(struct finder *finder, uint64_t time)
 {
     finder->stopped_gradually = !time;
     uint64_t end = time ? time : last_time(finder);
-    depart(finder, (struct departure){ENDING_WATCH, MIN(end, census_deadline(&finder->census))});
-    census_advance(&finder->census, UINT64_MAX);
+    depart(finder, (struct departure){ENDING_WATCH, MIN(end, latency_stats_deadline(&finder->stats))});
+    latency_stats_advance(&finder->stats, UINT64_MAX);
 }
 
 void finder_restart(struct finder *finder)
 {
     free_run(finder);
-    *finder = (struct finder){finder->consumer, finder->census, .real_time_only = finder->real_time_only};
-    finder->census.origin = 0;
-    finder->census.run++;
+    *finder = (struct finder){finder->consumer, finder->stats, .real_time_only = finder->real_time_only};
+    finder->stats.origin = 0;
+    finder->stats.run++;
 }
 
 bool finder_is_inside(const struct finder *finder, int32_t tid)
@@ -306,16 +306,16 @@ static bool has_every_hit(const struct event *event)
 
 bool finder_check_events(struct finder *finder, const struct events *events, struct error *err)
 {
-    const struct census_options *options = &finder->census.options;
+    const struct latency_stats_options *options = &finder->stats.options;
     uint32_t roles = 0, sampled_roles = 0;
     const struct event *undescribed = NULL;
     vector_each (event, &events->all) {
-        const struct meaning *meaning = meanings_of(&finder->meanings, *event);
-        if (meaning->undescribed)
+        const struct tracepoint_schema *schema = tracepoint_schemas_of(&finder->schemas, *event);
+        if (schema->undescribed)
             undescribed = *event;
         if (options->kind != INTERVAL_FUNCTION ||
-            (meaning->subject && text_equal(meaning->subject, options->name)))
-            *(has_every_hit(*event) ? &roles : &sampled_roles) |= ROLE_BIT(meaning->role);
+            (schema->subject && text_equal(schema->subject, options->name)))
+            *(has_every_hit(*event) ? &roles : &sampled_roles) |= ROLE_BIT(schema->role);
     }
     const char *missing = find_missing(options->kind, roles), *kind = interval_kind_name(options->kind);
     if (missing && !find_missing(options->kind, roles | sampled_roles))

@@ -1,6 +1,6 @@
 /*
- * Finds the intervals of one kind in records that come in time order, and enters them in a census. One thread
- * at a time.
+ * Finds the intervals of one kind in records that come in time order, and enters them in the statistics. One
+ * thread at a time.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "pipeline/pipeline.h"
 
 struct finder_options {
-    struct census_options census;
+    struct latency_stats_options stats;
     bool real_time_only;
 };
 
@@ -36,9 +36,9 @@ struct finder_cpu {
 
 struct finder {
     struct consumer consumer; /* for an ordered pass with one job */
-    struct census census;
+    struct latency_stats stats;
     struct scope scope;
-    struct meanings meanings;
+    struct tracepoint_schemas schemas;
     bool real_time_only;
     const struct buffer *windows; /* a recording's list, which is empty unless it holds only those; or NULL */
 
@@ -56,7 +56,10 @@ struct finder {
     struct map depths;  /* by thread */
 };
 
-/* `formats` is as for struct meanings. Set the scope, and the census's origin and keeper, afterwards. */
+/*
+ * `formats` is as for struct tracepoint_schemas. Set the scope, and the statistics' origin and keeper,
+ * afterwards.
+ */
 void finder_open(struct finder *finder, const struct finder_options *options, struct model *model,
                  const struct buffer *formats);
 void finder_close(struct finder *finder);
@@ -70,7 +73,7 @@ void finder_continue(struct finder *finder, struct model *model, const struct bu
 /* After a run's last record. Every event was on until `time`, which is 0 if that is not known. */
 void finder_finish(struct finder *finder, uint64_t time);
 
-/* Then makes it ready for another run, with the same census. Set the scope again. */
+/* Then makes it ready for another run, with the same statistics. Set the scope again. */
 void finder_restart(struct finder *finder);
 
 /* Whether a thread is in a span or a call. */

@@ -17,8 +17,8 @@ static void name_handler(struct open_handler *handler, const struct happening *e
 {
     static const char *const soft_names[] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
                                              "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
-    struct bytes name = tracepoint_field_text(entry->meaning->fields[DETAIL_NAME], entry->raw);
-    bool is_soft = entry->meaning->role == ROLE_SOFT_ENTRY;
+    struct bytes name = tracepoint_field_text(entry->schema->fields[DETAIL_NAME], entry->raw);
+    bool is_soft = entry->schema->role == ROLE_SOFT_ENTRY;
     const char *known = is_soft && (uint64_t)handler->number < countof(soft_names)
                             ? soft_names[handler->number]
                             : handler->subject;
@@ -34,23 +34,23 @@ static void name_handler(struct open_handler *handler, const struct happening *e
 static void enter_handler(struct open_handler *handler, const struct happening *entry)
 {
     *handler =
-        (struct open_handler){entry->at, entry->meaning->subject, happening_number(entry, DETAIL_NUMBER)};
+        (struct open_handler){entry->at, entry->schema->subject, happening_number(entry, DETAIL_NUMBER)};
     handler->context = happening_number(entry, DETAIL_FLAGS) &
-                       (entry->meaning->role == ROLE_HARD_ENTRY ? FLAG_HARD_IRQ : FLAG_SOFT_IRQ);
+                       (entry->schema->role == ROLE_HARD_ENTRY ? FLAG_HARD_IRQ : FLAG_SOFT_IRQ);
     name_handler(handler, entry);
 }
 
 /* An event outside the handler's context shows that it has returned, though its exit was not recorded. */
 static void check_context(struct open_handler *handler, const struct happening *happening)
 {
-    if (handler && happening->meaning->fields[DETAIL_FLAGS].size &&
+    if (handler && happening->schema->fields[DETAIL_FLAGS].size &&
         (handler->context & ~happening_number(happening, DETAIL_FLAGS)))
         handler->start.time = 0;
 }
 
 static void leave_handler(struct finder *finder, struct open_handler *handler, const struct happening *exit)
 {
-    if (!handler->start.time || !handler->subject != !exit->meaning->subject ||
+    if (!handler->start.time || !handler->subject != !exit->schema->subject ||
         handler->number != happening_number(exit, DETAIL_NUMBER))
         return;
     struct interval interval = {handler->start, exit->at, bytes_of(handler->name, strlen(handler->name))};
@@ -64,7 +64,7 @@ static void leave_handler(struct finder *finder, struct open_handler *handler, c
  */
 void handlers_take(struct finder *finder, const struct happening *happening)
 {
-    enum role role = happening->meaning->role;
+    enum role role = happening->schema->role;
     uint64_t key = (uint64_t)(uint32_t)happening->at.cpu << 32 | (uint32_t)happening->at.tid;
     struct open_handler *soft = map_get(&finder->open, key);
     if (role == ROLE_HARD_ENTRY) {
@@ -110,7 +110,7 @@ void handlers_end(struct finder *finder, uint64_t time)
 
 static void follow_state(struct finder_cpu *cpu, const struct happening *happening)
 {
-    enum role role = happening->meaning->role;
+    enum role role = happening->schema->role;
     unsigned bit = role == ROLE_IRQS_OFF || role == ROLE_IRQS_ON ? DISABLED_IRQS : DISABLED_PREEMPTION;
     if (role == ROLE_IRQS_OFF || role == ROLE_PREEMPT_OFF)
         cpu->disabled |= bit;
@@ -122,18 +122,20 @@ static void follow_state(struct finder_cpu *cpu, const struct happening *happeni
     cpu->idle &= happening->at.tid <= 0;
 }
 
-/* A CPU goes idle with both off, and yet wakes at once for an interrupt. As in ftrace, that time is no
- * section. */
+/*
+ * A CPU goes idle with both off, and yet wakes at once for an interrupt. As in ftrace, that time is no
+ * section.
+ */
 void critical_sections_take(struct finder *finder, const struct happening *happening)
 {
-    enum interval_kind kind = finder->census.options.kind;
+    enum interval_kind kind = finder->stats.options.kind;
     unsigned watched = (kind != INTERVAL_PREEMPTOFF ? DISABLED_IRQS : 0) |
                        (kind != INTERVAL_IRQSOFF ? DISABLED_PREEMPTION : 0);
     struct finder_cpu *cpu = finder_cpu(finder, happening->at.cpu);
     follow_state(cpu, happening);
     bool is_critical = (cpu->disabled & watched) && !cpu->idle;
     struct instant since = cpu->critical_since;
-    enum role role = happening->meaning->role;
+    enum role role = happening->schema->role;
     if (is_critical && !since.time) {
         cpu->critical_since = happening->at;
     } else if (!is_critical && since.time) {
@@ -142,7 +144,7 @@ void critical_sections_take(struct finder *finder, const struct happening *happe
     } else if (is_critical && since.time <= cpu->lost_at && kind != INTERVAL_PREEMPTIRQSOFF &&
                role == (kind == INTERVAL_IRQSOFF ? ROLE_IRQS_OFF : ROLE_PREEMPT_OFF)) {
         /* The end of the last section was lost, and this is a new one. */
-        finder->census.spanning_losses++;
+        finder->stats.spanning_losses++;
         cpu->critical_since = happening->at;
     }
 }

@@ -48,7 +48,7 @@ struct scheduled {
 };
 
 #define INTERVAL_NO_PRIORITY INT32_MAX
-#define INTERVAL_LEAST_ORDINARY_PRIORITY 100
+#define INTERVAL_MIN_ORDINARY_PRIORITY 100
 
 /* Why an interval was followed no further. These numbers are stored in recordings. */
 enum interval_ending {

@@ -59,14 +59,14 @@ static const struct known known_tracepoints[] = {
 };
 
 static bool find_fields(struct tracepoints *tracepoints, uint64_t id, const struct known *known,
-                        struct meaning *meaning)
+                        struct tracepoint_schema *schema)
 {
     for (enum detail field = 0; field < DETAIL_COUNT; field++) {
         const char *name = known->fields[field];
         if (!name)
             continue;
-        meaning->fields[field] = tracepoints_field(tracepoints, id, name + (*name == '?'));
-        if (!meaning->fields[field].size && *name != '?')
+        schema->fields[field] = tracepoints_field(tracepoints, id, name + (*name == '?'));
+        if (!schema->fields[field].size && *name != '?')
             return false;
     }
     return true;
@@ -75,8 +75,8 @@ static bool find_fields(struct tracepoints *tracepoints, uint64_t id, const stru
 static char *find_subject(enum role role, const char *tracepoint, const struct event *event)
 {
     const char *name = strchr(tracepoint, ':') + 1;
-    if (role == ROLE_PROBE && event->name && text_starts_with(event->name, MEANING_PROBE_PREFIX))
-        return memory_string(event->name + strlen(MEANING_PROBE_PREFIX));
+    if (role == ROLE_PROBE && event->name && text_starts_with(event->name, SCHEMA_PROBE_PREFIX))
+        return memory_string(event->name + strlen(SCHEMA_PROBE_PREFIX));
     if (role == ROLE_PROBE || role == ROLE_CALL)
         return memory_string(name);
     if (role == ROLE_RETURN)
@@ -86,68 +86,70 @@ static char *find_subject(enum role role, const char *tracepoint, const struct e
     return is_vector ? memory_format("%.*s", (int)(strrchr(name, '_') - name), name) : NULL;
 }
 
-static void read_tracepoint(struct meanings *meanings, const struct event *event, struct meaning *meaning)
+static void read_tracepoint(struct tracepoint_schemas *schemas, const struct event *event,
+                            struct tracepoint_schema *schema)
 {
-    meaning->role = ROLE_OTHER;
-    if (!meanings->tracepoints)
-        meanings->tracepoints =
-            tracepoints_parse(buffer_bytes(meanings->formats), NULL, NULL, &(struct error){0});
-    struct tracepoints *tracepoints = meanings->tracepoints;
+    schema->role = ROLE_OTHER;
+    if (!schemas->tracepoints)
+        schemas->tracepoints =
+            tracepoints_parse(buffer_bytes(schemas->formats), NULL, NULL, &(struct error){0});
+    struct tracepoints *tracepoints = schemas->tracepoints;
     uint64_t id = event->attr.config;
     AUTO_FREE char *name = tracepoints ? tracepoints_name(tracepoints, id) : NULL;
-    meaning->undescribed = !name || !(event->attr.sample_type & PERF_SAMPLE_RAW);
-    if (meaning->undescribed)
+    schema->undescribed = !name || !(event->attr.sample_type & PERF_SAMPLE_RAW);
+    if (schema->undescribed)
         return;
-    meaning->fields[DETAIL_FLAGS] = tracepoints_field(tracepoints, id, "common_flags");
-    meaning->fields[DETAIL_PREEMPT_COUNT] = tracepoints_field(tracepoints, id, "common_preempt_count");
-    meaning->fields[DETAIL_CURRENT] = tracepoints_field(tracepoints, id, "common_pid");
+    schema->fields[DETAIL_FLAGS] = tracepoints_field(tracepoints, id, "common_flags");
+    schema->fields[DETAIL_PREEMPT_COUNT] = tracepoints_field(tracepoints, id, "common_preempt_count");
+    schema->fields[DETAIL_CURRENT] = tracepoints_field(tracepoints, id, "common_pid");
     for (const struct known *known = known_tracepoints;
          known < known_tracepoints + countof(known_tracepoints); known++) {
         if (fnmatch(known->pattern, name, 0) != 0)
             continue;
-        if (find_fields(tracepoints, id, known, meaning)) {
-            meaning->role = known->role;
-            meaning->subject = find_subject(known->role, name, event);
+        if (find_fields(tracepoints, id, known, schema)) {
+            schema->role = known->role;
+            schema->subject = find_subject(known->role, name, event);
         }
         return;
     }
 }
 
-const struct meaning *meanings_of(struct meanings *meanings, const struct event *event)
+const struct tracepoint_schema *tracepoint_schemas_of(struct tracepoint_schemas *schemas,
+                                                      const struct event *event)
 {
-    while (unlikely(meanings->by_event.count <= event->index))
-        vector_push(&meanings->by_event, NULL);
-    struct meaning **meaning = &meanings->by_event.items[event->index];
-    if (unlikely(!*meaning)) {
-        *meaning = memory_new(struct meaning);
+    while (unlikely(schemas->by_event.count <= event->index))
+        vector_push(&schemas->by_event, NULL);
+    struct tracepoint_schema **schema = &schemas->by_event.items[event->index];
+    if (unlikely(!*schema)) {
+        *schema = memory_new(struct tracepoint_schema);
         if (event->attr.type == PERF_TYPE_TRACEPOINT)
-            read_tracepoint(meanings, event, *meaning);
+            read_tracepoint(schemas, event, *schema);
     }
-    return *meaning;
+    return *schema;
 }
 
-void meanings_free(struct meanings *meanings)
+void tracepoint_schemas_free(struct tracepoint_schemas *schemas)
 {
-    vector_each (meaning, &meanings->by_event) {
-        if (*meaning)
-            free((*meaning)->subject);
-        free(*meaning);
+    vector_each (schema, &schemas->by_event) {
+        if (*schema)
+            free((*schema)->subject);
+        free(*schema);
     }
-    vector_free(&meanings->by_event);
-    tracepoints_free(meanings->tracepoints);
-    meanings->tracepoints = NULL;
+    vector_free(&schemas->by_event);
+    tracepoints_free(schemas->tracepoints);
+    schemas->tracepoints = NULL;
 }
 
 struct scheduled happening_task(const struct happening *happening, enum detail first)
 {
     struct scheduled task = {(int32_t)happening_number(happening, first),
                              (int32_t)happening_number(happening, first + 1)};
-    struct bytes comm = tracepoint_field_text(happening->meaning->fields[first + 2], happening->raw);
+    struct bytes comm = tracepoint_field_text(happening->schema->fields[first + 2], happening->raw);
     memcpy(task.comm, comm.data, MIN(comm.size, sizeof task.comm - 1));
     return task;
 }
 
 bool happening_concerns(const struct happening *happening, int32_t task_id)
 {
-    return happening->meaning->fields[DETAIL_ID].size && happening_number(happening, DETAIL_ID) == task_id;
+    return happening->schema->fields[DETAIL_ID].size && happening_number(happening, DETAIL_ID) == task_id;
 }

@@ -6,7 +6,7 @@
 #include "latency/interval.h"
 
 /* Our probes on a function are one tracepoint. It has the function's name after this. */
-#define MEANING_PROBE_PREFIX "function:"
+#define SCHEMA_PROBE_PREFIX "function:"
 
 enum role {
     ROLE_PROFILE, /* no tracepoint: a sample of the clock or of a counter */
@@ -68,7 +68,7 @@ enum {
     FLAG_SOFT_IRQS_OFF = 0x80,
 };
 
-struct meaning {
+struct tracepoint_schema {
     enum role role;
     bool undescribed; /* a tracepoint without its format, or without raw data */
     char *subject;    /* the function, or the interrupt vector; or NULL */
@@ -76,20 +76,21 @@ struct meaning {
 };
 
 /* All zeros but for `formats` is ready for use. */
-struct meanings {
+struct tracepoint_schemas {
     const struct buffer
         *formats; /* perf's "tracing data". A pipe's need only come before its first sample. */
     struct tracepoints *tracepoints;
-    VECTOR(struct meaning *) by_event;
+    VECTOR(struct tracepoint_schema *) by_event;
 };
 
 /* A tracepoint whose format is missing, or lacks a field that its role needs, has ROLE_OTHER. */
-const struct meaning *meanings_of(struct meanings *meanings, const struct event *event);
-void meanings_free(struct meanings *meanings);
+const struct tracepoint_schema *tracepoint_schemas_of(struct tracepoint_schemas *schemas,
+                                                      const struct event *event);
+void tracepoint_schemas_free(struct tracepoint_schemas *schemas);
 
 /* A sample, and what it means. */
 struct happening {
-    const struct meaning *meaning;
+    const struct tracepoint_schema *schema;
     struct instant at;
     uint64_t ip;
     struct bytes raw;
@@ -100,16 +101,16 @@ static inline struct instant instant_of(const struct sample_identity *identity)
     return (struct instant){identity->time, identity->cpu, identity->pid, identity->tid};
 }
 
-static inline struct happening happening_of(struct meanings *meanings, const struct event *event,
+static inline struct happening happening_of(struct tracepoint_schemas *schemas, const struct event *event,
                                             const struct sample *sample)
 {
-    return (struct happening){meanings_of(meanings, event), instant_of(&sample->identity), sample->ip,
-                              sample->raw};
+    return (struct happening){tracepoint_schemas_of(schemas, event), instant_of(&sample->identity),
+                              sample->ip, sample->raw};
 }
 
 static inline int64_t happening_number(const struct happening *happening, enum detail field)
 {
-    return tracepoint_field_number(happening->meaning->fields[field], happening->raw);
+    return tracepoint_field_number(happening->schema->fields[field], happening->raw);
 }
 
 /* Reads the task that starts at DETAIL_ID or DETAIL_PREVIOUS_ID. */

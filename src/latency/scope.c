@@ -82,7 +82,7 @@ void scope_learn(struct scope *scope, const struct happening *happening)
         return;
     scope->in_namespace |= tid >= 0;
     bool dies =
-        happening->meaning->role == ROLE_SWITCH && (happening_number(happening, DETAIL_STATE) & DEAD_STATES);
+        happening->schema->role == ROLE_SWITCH && (happening_number(happening, DETAIL_STATE) & DEAD_STATES);
     if (dies)
         map_remove(&scope->local_ids, (uint32_t)id);
     else if (tid > 0)

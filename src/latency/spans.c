@@ -50,7 +50,7 @@ static void take_end(struct finder *finder, struct instant at, const struct synt
     if (end->value >= 0 && !(lost_at && *lost_at >= interval.start.time))
         finder_enter(finder, &interval, finder->lost_at);
     else if (lost_at && scope_has(&finder->scope, &at))
-        finder->census.spanning_losses++;
+        finder->stats.spanning_losses++;
 }
 
 void spans_take(struct finder *finder, const struct sample_identity *identity, const struct synthetic *event)

@@ -5,9 +5,9 @@
 #include "latency/meaning.h"
 #include "pipeline/pipeline.h"
 
-#define STORY_FRAMES 5
+#define WINDOW_TRACE_FRAMES 5
 
-enum story_line_kind {
+enum window_trace_line_kind {
     LINE_SAMPLE,
     LINE_SYNTHETIC,
     LINE_SWITCH_IN,
@@ -17,37 +17,37 @@ enum story_line_kind {
 };
 
 /* Its pointers last as long as the events, their meanings and the model. */
-struct story_line {
-    enum story_line_kind kind;
+struct window_trace_line {
+    enum window_trace_line_kind kind;
     struct happening happening; /* has no meaning unless it is a sample */
     const struct event *event;
     const char *comm;
     uint64_t period;
-    uint64_t count, until;              /* of lost records, or of like samples in a row */
-    struct frame *frames[STORY_FRAMES]; /* the innermost first; NULL after the last */
+    uint64_t count, until;                     /* of lost records, or of like samples in a row */
+    struct frame *frames[WINDOW_TRACE_FRAMES]; /* the innermost first; NULL after the last */
     uint8_t raw[];
 };
 
 /* A function with its samples, or a task with its nanoseconds on the CPU. */
-struct story_share {
+struct window_trace_share {
     const char *name;
     struct scheduled task;
     uint64_t amount;
 };
 
-typedef VECTOR(struct story_share) share_vector;
+typedef VECTOR(struct window_trace_share) share_vector;
 
-struct story {
+struct window_trace {
     struct window *window;
     enum interval_kind kind;
 
-    VECTOR(struct story_line *) lines;
-    const struct story_line *opening, *closing; /* the interval's own two events, or NULL */
+    VECTOR(struct window_trace_line *) lines;
+    const struct window_trace_line *opening, *closing; /* the interval's own two events, or NULL */
     uint64_t event_count;
     uint64_t left_out; /* events that would stand before lines.items[gap_at] */
     size_t gap_at;
 
-    /* Of the interval alone. The shares are sorted, the largest first, by story_finish(). */
+    /* Of the interval alone. The shares are sorted, the largest first, by window_trace_finish(). */
     const struct event *profiled;
     uint64_t samples, blocked, preempted;
     share_vector functions, holders;
@@ -58,11 +58,12 @@ struct story {
 };
 
 /* Whether an event between the window's start and end belongs in it. `happening` need have no meaning. */
-bool story_wants(const struct story *story, const struct happening *happening);
+bool window_trace_wants(const struct window_trace *trace, const struct happening *happening);
 
 /* Events come in time order. */
-void story_add_sample(struct story *story, struct worker *worker, const struct observation *observation,
-                      const struct happening *happening);
-void story_add_record(struct story *story, const struct record *record, struct instant at, const char *comm);
-void story_finish(struct story *story);
-void story_free(struct story *story);
+void window_trace_add_sample(struct window_trace *trace, struct worker *worker,
+                             const struct resolved_sample *resolved, const struct happening *happening);
+void window_trace_add_record(struct window_trace *trace, const struct record *record, struct instant at,
+                             const char *comm);
+void window_trace_finish(struct window_trace *trace);
+void window_trace_free(struct window_trace *trace);

@@ -20,7 +20,7 @@ struct waiter {
 
 static void choose_cpu(struct interval *interval, const struct happening *happening)
 {
-    if (happening->meaning->fields[DETAIL_TO_CPU].size)
+    if (happening->schema->fields[DETAIL_TO_CPU].size)
         interval->end.cpu = (int32_t)happening_number(happening, DETAIL_TO_CPU);
 }
 
@@ -75,7 +75,7 @@ static void leave_cpu(struct finder *finder, const struct happening *happening)
 static bool is_chosen(const struct finder *finder, const struct interval *interval)
 {
     return interval->task_id &&
-           (!finder->real_time_only || interval->priority < INTERVAL_LEAST_ORDINARY_PRIORITY);
+           (!finder->real_time_only || interval->priority < INTERVAL_MIN_ORDINARY_PRIORITY);
 }
 
 static void take_switch(struct finder *finder, const struct event *event, const struct happening *happening)
@@ -103,13 +103,13 @@ static void take_switch(struct finder *finder, const struct event *event, const 
 
 void wakeups_take(struct finder *finder, const struct event *event, const struct happening *happening)
 {
-    enum role role = happening->meaning->role;
+    enum role role = happening->schema->role;
     scope_learn(&finder->scope, happening);
     /* A task that has had its CPU since before the recording is known only by what interrupts it. */
     struct finder_cpu *cpu = finder_cpu(finder, happening->at.cpu);
     if (cpu->current.id < 0)
         cpu->current.id = happening->at.tid;
-    if (happening->meaning->fields[DETAIL_CURRENT].size)
+    if (happening->schema->fields[DETAIL_CURRENT].size)
         cpu->running = (int32_t)happening_number(happening, DETAIL_CURRENT);
 
     finder->sees_waking |= role == ROLE_WAKING;

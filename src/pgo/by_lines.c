@@ -23,8 +23,8 @@ void by_lines_count_calls(struct node *node)
 }
 
 /* Returns a scope's node, and adds `weight` to its total and to those that it was inlined into. */
-static struct node *enter_scope(struct tree *tree, const struct subject *subject, const struct scope *scope,
-                                uint64_t weight)
+static struct node *enter_scope(struct tree *tree, const struct subject *subject,
+                                const struct inline_scope *scope, uint64_t weight)
 {
     struct node *parent = scope->caller ? enter_scope(tree, subject, scope->caller, weight) : &tree->root;
     struct node *node =
@@ -61,7 +61,7 @@ static void build_flat(struct tree *tree, struct subject *subject, struct contex
             line_add_target(
                 node_line(enter_scope(tree, subject, spot.scope, 0), subject_base_location(subject, spot.at)),
                 callee, branch->count);
-        struct node *node = enter_scope(tree, subject, &(struct scope){callee}, 0);
+        struct node *node = enter_scope(tree, subject, &(struct inline_scope){callee}, 0);
         node->head = saturating_add(node->head, branch->count);
     }
     vector_each (function, &tree->root.children)
@@ -120,7 +120,7 @@ static void infer_calls(struct tree *tree)
     vector_free(&nodes);
 }
 
-void by_lines_build(struct tree *tree, struct subject *subject, struct counts *counts)
+void by_lines_build(struct tree *tree, struct subject *subject, struct pgo_counts *counts)
 {
     if (counts->kind == CONTEXTS_NONE) {
         build_flat(tree, subject, counts_context(counts, NULL, 0));

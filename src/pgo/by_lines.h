@@ -4,7 +4,7 @@
 #include "pgo/counts.h"
 #include "pgo/tree.h"
 
-void by_lines_build(struct tree *tree, struct subject *subject, struct counts *counts);
+void by_lines_build(struct tree *tree, struct subject *subject, struct pgo_counts *counts);
 
 /* Raises each of a node's lines to the number of calls that were made from it. */
 void by_lines_count_calls(struct node *node);

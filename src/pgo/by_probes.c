@@ -80,12 +80,13 @@ static void push_sites(struct builder *builder, u32_vector *sites, const struct 
         push_sites(builder, sites, scope->caller, scope->call);
     if (index)
         vector_push(sites, names_site_number(&builder->subject->names,
-                                             (struct site){scope->function, location_of(index, 0)}));
+                                             (struct pgo_site){scope->function, location_of(index, 0)}));
     else
         sites->count = 0;
 }
 
-/* The sites of the calls that led to a position. A call without a probe, as after merging, ends the context.
+/*
+ * The sites of the calls that led to a position. A call without a probe, as after merging, ends the context.
  */
 static void find_prefix(struct builder *builder, uint32_t position)
 {
@@ -124,7 +125,7 @@ static struct node *node_of(struct builder *builder, const struct probe *probe)
     if (scope->caller)
         push_sites(builder, sites, scope->caller, scope->call);
     context_shorten(sites, builder->limits);
-    vector_push(sites, names_site_number(&builder->subject->names, (struct site){scope->function}));
+    vector_push(sites, names_site_number(&builder->subject->names, (struct pgo_site){scope->function}));
     node = tree_context(builder->tree, &builder->subject->names, sites->items, sites->count);
     node->checksum = scope->checksum;
     node->attributes |= scope->caller ? ATTRIBUTE_WAS_INLINED : 0;
@@ -177,7 +178,7 @@ static void add_context(struct builder *builder, const struct context_counts *co
 }
 
 void by_probes_build(struct tree *tree, struct subject *subject, const struct probes *probes,
-                     struct counts *counts, const struct context_limits *limits, bool infer_tail_calls)
+                     struct pgo_counts *counts, const struct context_limits *limits, bool infer_tail_calls)
 {
     if (counts->kind == CONTEXTS_NONE) {
         build_flat(tree, subject, probes, counts_context(counts, NULL, 0));

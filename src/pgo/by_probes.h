@@ -6,4 +6,4 @@
 #include "pgo/tree.h"
 
 void by_probes_build(struct tree *tree, struct subject *subject, const struct probes *probes,
-                     struct counts *counts, const struct context_limits *limits, bool infer_tail_calls);
+                     struct pgo_counts *counts, const struct context_limits *limits, bool infer_tail_calls);

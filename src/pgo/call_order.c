@@ -4,14 +4,14 @@
  */
 #include "pgo/call_order.h"
 
-struct call {
+struct call_edge {
     struct vertex *from, *to;
     uint64_t weight;
     size_t order;
     bool spans;
 };
 
-typedef VECTOR(struct call *) call_vector;
+typedef VECTOR(struct call_edge *) call_vector;
 
 struct vertex {
     const struct name *name;
@@ -50,13 +50,13 @@ static void build(struct graph *graph, const struct tree *tree, uint64_t cold)
         if (node->parent == &tree->root)
             continue;
         ends[0] = vertex_of(graph, node->parent->function);
-        struct call *call = table_intern(&graph->calls, ends, sizeof ends, NULL);
+        struct call_edge *call = table_intern(&graph->calls, ends, sizeof ends, NULL);
         uint64_t weight = node->present && node->parent->present ? node_calls(node) : 0;
-        *call = (struct call){ends[0], ends[1], saturating_add(call->weight, weight)};
+        *call = (struct call_edge){ends[0], ends[1], saturating_add(call->weight, weight)};
     }
     vector_free(&nodes);
     for (size_t i = 0; i < table_count(&graph->calls); i++) {
-        struct call *call = table_at(&graph->calls, i);
+        struct call_edge *call = table_at(&graph->calls, i);
         if (!cold || call->weight > cold)
             vector_push(&call->from->calls, call);
     }
@@ -69,12 +69,13 @@ static int compare_vertices(const void *left, const void *right)
 
 static int compare_callees(const void *left, const void *right)
 {
-    return compare_vertices(&(*(struct call *const *)left)->to, &(*(struct call *const *)right)->to);
+    return compare_vertices(&(*(struct call_edge *const *)left)->to,
+                            &(*(struct call_edge *const *)right)->to);
 }
 
 static int compare_weights(const void *left, const void *right)
 {
-    const struct call *a = *(struct call *const *)left, *b = *(struct call *const *)right;
+    const struct call_edge *a = *(struct call_edge *const *)left, *b = *(struct call_edge *const *)right;
     return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->order, b->order);
 }
 
@@ -168,7 +169,7 @@ static void search(struct graph *graph, struct vertex *start)
 
 void call_order_find(const struct tree *tree, uint64_t cold, name_vector *out)
 {
-    struct graph graph = {TABLE_OF(struct vertex), TABLE_OF(struct call), .out = out};
+    struct graph graph = {TABLE_OF(struct vertex), TABLE_OF(struct call_edge), .out = out};
     build(&graph, tree, cold);
     vertex_vector all = {0};
     for (size_t i = 0; i < table_count(&graph.vertices); i++)

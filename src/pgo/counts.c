@@ -1,11 +1,11 @@
 #include "pgo/counts.h"
 
-void counts_open(struct counts *counts, enum context_kind kind)
+void counts_open(struct pgo_counts *counts, enum context_kind kind)
 {
-    *counts = (struct counts){kind, TABLE_OF(struct context_counts)};
+    *counts = (struct pgo_counts){kind, TABLE_OF(struct context_counts)};
 }
 
-void counts_close(struct counts *counts)
+void counts_close(struct pgo_counts *counts)
 {
     counts_each (context, counts) {
         vector_free(&context->ranges);
@@ -16,7 +16,7 @@ void counts_close(struct counts *counts)
     vector_free(&counts->addresses);
 }
 
-struct context_counts *counts_context(struct counts *counts, const uint32_t *key, size_t length)
+struct context_counts *counts_context(struct pgo_counts *counts, const uint32_t *key, size_t length)
 {
     return table_intern(&counts->contexts, length ? (const void *)key : "", length * sizeof *key, NULL);
 }
@@ -59,7 +59,7 @@ void context_shorten(u32_vector *frames, const struct context_limits *limits)
 
 /* Turns one worker's stacks into contexts. */
 struct expansion {
-    struct counts *counts;
+    struct pgo_counts *counts;
     struct subject *subject;
     const struct tally *tally;
     const struct context_limits *limits;
@@ -67,23 +67,25 @@ struct expansion {
     u32_vector key;
 };
 
-static void push_sites(struct subject *subject, u32_vector *key, const struct scope *scope, location at)
+static void push_sites(struct subject *subject, u32_vector *key, const struct inline_scope *scope,
+                       location at)
 {
     if (!scope)
         return;
     push_sites(subject, key, scope->caller, scope->call);
-    struct site site = {scope->function, subject_base_location(subject, at)};
+    struct pgo_site site = {scope->function, subject_base_location(subject, at)};
     vector_push(key, names_site_number(&subject->names, site));
 }
 
-/* A compiler cannot inline through foreign code, or code that it has no lines for, so a context stops there.
+/*
+ * A compiler cannot inline through foreign code, or code that it has no lines for, so a context stops there.
  */
 static void push_calls(struct expansion *expansion, uint32_t stack)
 {
     struct subject *subject = expansion->subject;
     bool as_sites = expansion->counts->kind == CONTEXTS_OF_SITES;
     u32_vector calls = {0};
-    for (const struct call_stack *top = &expansion->tally->stacks.items[stack];
+    for (const struct context_stack *top = &expansion->tally->stacks.items[stack];
          top->call != CODE_OUTSIDE && (!as_sites || subject_spot(subject, top->call).scope);
          top = &expansion->tally->stacks.items[top->below])
         vector_push(&calls, top->call);
@@ -100,7 +102,7 @@ static void push_calls(struct expansion *expansion, uint32_t stack)
 
 /* `scope` is that of the code that ran, for contexts of sites. */
 static struct context_counts *find_context(struct expansion *expansion, uint32_t stack,
-                                           const struct scope *scope)
+                                           const struct inline_scope *scope)
 {
     struct subject *subject = expansion->subject;
     if (!scope && expansion->counts->kind != CONTEXTS_OF_CALLS)
@@ -116,31 +118,31 @@ static struct context_counts *find_context(struct expansion *expansion, uint32_t
         push_sites(subject, key, scope->caller, scope->call);
     context_shorten(key, expansion->limits);
     if (scope)
-        vector_push(key, names_site_number(&subject->names, (struct site){scope->function}));
+        vector_push(key, names_site_number(&subject->names, (struct pgo_site){scope->function}));
     context = counts_context(expansion->counts, key->items, key->count);
     context->was_inlined |= scope && scope->caller;
     map_put(&expansion->known, both, context);
     return context;
 }
 
-static const struct scope *scope_at(const struct expansion *expansion, uint32_t position)
+static const struct inline_scope *scope_at(const struct expansion *expansion, uint32_t position)
 {
     return expansion->counts->kind == CONTEXTS_OF_SITES ? subject_spot(expansion->subject, position).scope
                                                         : NULL;
 }
 
-static bool has_same_caller(const struct scope *a, const struct scope *b)
+static bool has_same_caller(const struct inline_scope *a, const struct inline_scope *b)
 {
     return a && b && a->caller == b->caller && a->call == b->call;
 }
 
 /* A range that runs into or out of inlined code is in another context there. */
-static void add_range(struct expansion *expansion, const struct counter *range)
+static void add_range(struct expansion *expansion, const struct tally_counter *range)
 {
     const struct code *code = &expansion->subject->code;
     bool as_sites = expansion->counts->kind == CONTEXTS_OF_SITES;
     for (uint32_t first = range->from, last; first <= range->to; first = code_next(code, last)) {
-        const struct scope *scope = scope_at(expansion, first);
+        const struct inline_scope *scope = scope_at(expansion, first);
         last = as_sites ? first : range->to;
         while (last < range->to && has_same_caller(scope, scope_at(expansion, code_next(code, last))))
             last = code_next(code, last);
@@ -149,9 +151,9 @@ static void add_range(struct expansion *expansion, const struct counter *range)
     }
 }
 
-static void add_counter(struct expansion *expansion, const struct counter *counter)
+static void add_counter(struct expansion *expansion, const struct tally_counter *counter)
 {
-    struct counts *counts = expansion->counts;
+    struct pgo_counts *counts = expansion->counts;
     struct pair_count pair = {counter->from, counter->to, counter->count};
     if (counter->kind == COUNTER_RANGE) {
         add_range(expansion, counter);
@@ -166,7 +168,7 @@ static void add_counter(struct expansion *expansion, const struct counter *count
     }
 }
 
-void counts_add(struct counts *counts, struct subject *subject, const struct tally *tally,
+void counts_add(struct pgo_counts *counts, struct subject *subject, const struct tally *tally,
                 const struct context_limits *limits)
 {
     struct expansion expansion = {counts, subject, tally, limits};
@@ -185,7 +187,7 @@ static int compare_pairs(const void *left, const void *right)
     return a->from != b->from ? COMPARE(a->from, b->from) : COMPARE(a->to, b->to);
 }
 
-void pairs_settle(pair_vector *pairs)
+void pairs_coalesce(pair_vector *pairs)
 {
     vector_sort(pairs, compare_pairs);
     size_t kept = 0;
@@ -198,14 +200,14 @@ void pairs_settle(pair_vector *pairs)
     pairs->count = kept;
 }
 
-void counts_settle(struct counts *counts)
+void counts_coalesce(struct pgo_counts *counts)
 {
     counts_each (context, counts) {
-        pairs_settle(&context->ranges);
-        pairs_settle(&context->branches);
+        pairs_coalesce(&context->ranges);
+        pairs_coalesce(&context->branches);
     }
-    pairs_settle(&counts->mispredicted);
-    pairs_settle(&counts->addresses);
+    pairs_coalesce(&counts->mispredicted);
+    pairs_coalesce(&counts->addresses);
 }
 
 void ranges_make_disjoint(const pair_vector *ranges, pair_vector *out)
@@ -234,7 +236,7 @@ void ranges_make_disjoint(const pair_vector *ranges, pair_vector *out)
 
 void ranges_cover_functions(const struct subject *subject, pair_vector *ranges)
 {
-    const struct function *previous = NULL;
+    const struct subject_function *previous = NULL;
     for (size_t i = 0, count = ranges->count; i < count; i++) {
         const struct part *part = subject_part(subject, ranges->items[i].from);
         if (!part || part->function == previous)

@@ -29,20 +29,20 @@ struct context_limits {
     int64_t deepest;       /* or -1 */
 };
 
-struct counts {
+struct pgo_counts {
     enum context_kind kind;
     struct table contexts; /* of struct context_counts */
     pair_vector mispredicted;
     pair_vector addresses; /* of samples without branches */
 };
 
-void counts_open(struct counts *counts, enum context_kind kind);
-void counts_close(struct counts *counts);
+void counts_open(struct pgo_counts *counts, enum context_kind kind);
+void counts_close(struct pgo_counts *counts);
 
-struct context_counts *counts_context(struct counts *counts, const uint32_t *key, size_t length);
+struct context_counts *counts_context(struct pgo_counts *counts, const uint32_t *key, size_t length);
 
-static inline const uint32_t *counts_key(const struct counts *counts, const struct context_counts *context,
-                                         size_t *length)
+static inline const uint32_t *counts_key(const struct pgo_counts *counts,
+                                         const struct context_counts *context, size_t *length)
 {
     *length = table_key_size(context) / sizeof(uint32_t);
     return table_key(&counts->contexts, context);
@@ -57,12 +57,12 @@ static inline const uint32_t *counts_key(const struct counts *counts, const stru
          at_++)
 
 /* Adds a worker's counts. With contexts, those from samples that had no stack are left out. */
-void counts_add(struct counts *counts, struct subject *subject, const struct tally *tally,
+void counts_add(struct pgo_counts *counts, struct subject *subject, const struct tally *tally,
                 const struct context_limits *limits);
 
 /* Call this after the last addition. */
-void counts_settle(struct counts *counts);
-void pairs_settle(pair_vector *pairs);
+void counts_coalesce(struct pgo_counts *counts);
+void pairs_coalesce(pair_vector *pairs);
 
 /* Folds repeats, and then keeps only the innermost frames. */
 void context_shorten(u32_vector *frames, const struct context_limits *limits);
@@ -70,6 +70,7 @@ void context_shorten(u32_vector *frames, const struct context_limits *limits);
 /* Cuts ranges where they overlap, and sums their counts. What lies only in ranges that count 0 is kept. */
 void ranges_make_disjoint(const pair_vector *ranges, pair_vector *out);
 
-/* Adds ranges that count 0 over every function that ran, which tells a compiler that the rest of it is cold.
+/*
+ * Adds ranges that count 0 over every function that ran, which tells a compiler that the rest of it is cold.
  */
 void ranges_cover_functions(const struct subject *subject, pair_vector *ranges);

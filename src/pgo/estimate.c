@@ -76,7 +76,7 @@ static void add_unseen_calls(struct estimate *estimate)
             vector_push(branches, (struct pair_count){CODE_OUTSIDE, entry->from, entry->count});
 }
 
-void estimate_from_addresses(struct counts *counts, const struct subject *subject)
+void estimate_from_addresses(struct pgo_counts *counts, const struct subject *subject)
 {
     struct estimate estimate = {subject, counts_context(counts, NULL, 0)};
     u32_vector starts = {0};
@@ -104,7 +104,7 @@ void estimate_from_addresses(struct counts *counts, const struct subject *subjec
         add_block(&estimate, (struct extent){starts.items[next - 1], starts.items[next]}, samples);
     }
     add_unseen_calls(&estimate);
-    counts_settle(counts);
+    counts_coalesce(counts);
     vector_free(&starts);
     vector_free(&estimate.entries);
 }

@@ -141,7 +141,7 @@ static void add_fall_throughs(struct writer *writer, const struct context_counts
     vector_free(&onward);
 }
 
-size_t format_bolt(const struct subject *subject, struct counts *counts, struct buffer *out)
+size_t format_bolt(const struct subject *subject, struct pgo_counts *counts, struct buffer *out)
 {
     struct writer writer = {&subject->code, .out = out};
     find_routines(&writer, subject);

@@ -13,7 +13,7 @@ void format_extbinary(const struct tree *tree, const struct listing *listing, bo
 void format_gcov(const struct listing *listing, struct buffer *out);
 
 /* The counts have no contexts. Returns the number of functions. */
-size_t format_bolt(const struct subject *subject, struct counts *counts, struct buffer *out);
+size_t format_bolt(const struct subject *subject, struct pgo_counts *counts, struct buffer *out);
 
 /* "LINE" or "LINE.DISCRIMINATOR". */
 void format_location(struct buffer *out, location at);

@@ -17,7 +17,7 @@ static void mark_sampled(const struct subject *subject, uint32_t position)
         part->function->sampled = true;
 }
 
-static void mark_functions(struct subject *subject, const struct counts *counts)
+static void mark_functions(struct subject *subject, const struct pgo_counts *counts)
 {
     counts_each (context, counts) {
         size_t length;
@@ -53,7 +53,7 @@ static void refine(struct tree *tree, struct subject *subject, const struct prob
     reshape_drop_namesakes(tree);
 }
 
-static bool build_tree(struct tree *tree, struct subject *subject, struct counts *counts,
+static bool build_tree(struct tree *tree, struct subject *subject, struct pgo_counts *counts,
                        const struct recipe *recipe, struct error *err)
 {
     CLEANUP(probes_free) struct probes probes = {0};
@@ -71,7 +71,7 @@ static bool build_tree(struct tree *tree, struct subject *subject, struct counts
     return true;
 }
 
-static bool write_tree(struct subject *subject, struct counts *counts, const struct recipe *recipe,
+static bool write_tree(struct subject *subject, struct pgo_counts *counts, const struct recipe *recipe,
                        struct buffer *out, size_t *functions, struct error *err)
 {
     CLEANUP(tree_free) struct tree tree = {0};
@@ -95,11 +95,11 @@ static bool write_tree(struct subject *subject, struct counts *counts, const str
     return true;
 }
 
-bool generate_profile(struct subject *subject, struct counts *counts, const struct recipe *recipe,
+bool generate_profile(struct subject *subject, struct pgo_counts *counts, const struct recipe *recipe,
                       struct buffer *out, size_t *functions, struct error *err)
 {
     *functions = 0;
-    counts_settle(counts);
+    counts_coalesce(counts);
     if (recipe->format == PROFILE_BOLT) {
         *functions = format_bolt(subject, counts, out);
         if (*functions)

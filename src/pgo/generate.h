@@ -22,5 +22,5 @@ struct recipe {
 };
 
 /* Sets *functions to how many the profile describes. One that would describe none is an error. */
-bool generate_profile(struct subject *subject, struct counts *counts, const struct recipe *recipe,
+bool generate_profile(struct subject *subject, struct pgo_counts *counts, const struct recipe *recipe,
                       struct buffer *out, size_t *functions, struct error *err);

@@ -1,4 +1,5 @@
-/* The order that profiles are written in, and the names that they use. It never depends on the input's order.
+/*
+ * The order that profiles are written in, and the names that they use. It never depends on the input's order.
  */
 #pragma once
 
@@ -11,8 +12,10 @@ struct listing {
     struct map numbers;
 };
 
-/* Sorts each node's children by location and each line's targets by count. No child can be looked up
- * afterwards. */
+/*
+ * Sorts each node's children by location and each line's targets by count. No child can be looked up
+ * afterwards.
+ */
 void listing_open(struct listing *listing, struct tree *tree);
 void listing_close(struct listing *listing);
 

@@ -32,7 +32,7 @@ const struct name *names_intern(struct names *names, const char *text, size_t le
     return name;
 }
 
-uint32_t names_site_number(struct names *names, struct site site)
+uint32_t names_site_number(struct names *names, struct pgo_site site)
 {
     return table_index(table_intern(&names->sites, &site, sizeof site, NULL));
 }

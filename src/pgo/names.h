@@ -27,7 +27,7 @@ static inline uint32_t location_discriminator(location at)
 }
 
 /* One frame of a calling context. The last frame's location is 0. */
-struct site {
+struct pgo_site {
     const struct name *function;
     location at;
 };
@@ -42,11 +42,11 @@ const struct name *names_intern(struct names *names, const char *text, size_t le
 uint64_t names_guid(const char *text, size_t length);
 
 /* Sites are numbered, so that a context is an array of numbers. */
-uint32_t names_site_number(struct names *names, struct site site);
+uint32_t names_site_number(struct names *names, struct pgo_site site);
 
-static inline struct site names_site(const struct names *names, uint32_t number)
+static inline struct pgo_site names_site(const struct names *names, uint32_t number)
 {
-    return *(const struct site *)table_key(&names->sites, table_at(&names->sites, number));
+    return *(const struct pgo_site *)table_key(&names->sites, table_at(&names->sites, number));
 }
 
 /* The length of a name without the endings that LLVM's optimisations add. */

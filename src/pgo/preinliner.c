@@ -8,8 +8,8 @@
 #define HOTTEST_CALL_ALLOWANCE 150000
 #define INLINED_BEFORE_FACTOR 100
 #define GROWTH_FACTOR 12
-#define LEAST_LIMIT 100
-#define MOST_LIMIT 50000
+#define MIN_LIMIT 100
+#define MAX_LIMIT 50000
 
 struct candidate {
     struct node *node;
@@ -92,7 +92,7 @@ static void gather_contexts(struct tree *tree, const node_vector *contexts)
 static void inline_into(struct preinliner *preinliner, const struct node *function)
 {
     uint64_t size = sizes_find(preinliner->sizes, function);
-    uint64_t limit = MAX(MIN(size * GROWTH_FACTOR, MOST_LIMIT), LEAST_LIMIT);
+    uint64_t limit = MAX(MIN(size * GROWTH_FACTOR, MAX_LIMIT), MIN_LIMIT);
     preinliner->queue.count = 0;
     consider_callees(preinliner, function);
     while (preinliner->queue.count && size < limit) {

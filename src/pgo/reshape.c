@@ -17,31 +17,31 @@ static void trim_functions(struct tree *tree, uint64_t threshold)
             tree_detach(tree->root.children.items[i]);
 }
 
-void reshape_cold(struct tree *tree, const struct cold_rules *rules)
+void reshape_cold(struct tree *tree, const struct cold_rules *cfi)
 {
     if (!tree->has_contexts) {
-        trim_functions(tree, rules->trim ? rules->threshold : 0);
+        trim_functions(tree, cfi->trim ? cfi->threshold : 0);
         return;
     }
-    if (!rules->merge && !rules->trim)
+    if (!cfi->merge && !cfi->trim)
         return;
     CLEANUP(tree_free) struct tree merged = {0};
     node_vector nodes = {0};
     tree_list(tree, &nodes);
     vector_each (each, &nodes) {
         struct node *node = *each;
-        bool will_be_inlined = tree->is_preinlined && !rules->merge && node->parent != &tree->root;
-        if (!node->present || node->total >= rules->threshold || will_be_inlined)
+        bool will_be_inlined = tree->is_preinlined && !cfi->merge && node->parent != &tree->root;
+        if (!node->present || node->total >= cfi->threshold || will_be_inlined)
             continue;
         node->attributes = 0;
-        if (rules->merge)
-            node_merge(counterpart(&merged, node, rules->depth), node);
+        if (cfi->merge)
+            node_merge(counterpart(&merged, node, cfi->depth), node);
         node_clear(node);
     }
     tree_list(&merged, &nodes);
     vector_each (sum, &nodes) {
         struct node *node = counterpart(tree, *sum, UINT64_MAX);
-        if ((*sum)->present && (node->present || !rules->trim || (*sum)->total >= rules->threshold))
+        if ((*sum)->present && (node->present || !cfi->trim || (*sum)->total >= cfi->threshold))
             node_merge(node, *sum);
     }
     vector_free(&nodes);

@@ -10,7 +10,7 @@ struct cold_rules {
     uint64_t depth;
 };
 
-void reshape_cold(struct tree *tree, const struct cold_rules *rules);
+void reshape_cold(struct tree *tree, const struct cold_rules *cfi);
 
 /* Turns contexts into inlined callees. One whose caller has no counts joins its function's own profile. */
 void reshape_nest(struct tree *tree);

@@ -1,12 +1,13 @@
 #include "pgo/sizes.h"
 
-static void measure_function(struct tree *sizes, struct subject *subject, const struct function *function)
+static void measure_function(struct tree *sizes, struct subject *subject,
+                             const struct subject_function *function)
 {
     vector_each (extent, &function->extents) {
-        const struct scope *previous = NULL;
+        const struct inline_scope *previous = NULL;
         struct node *node = NULL;
         code_each (at, &subject->code, extent->start, extent->end - 1) {
-            const struct scope *scope = subject_spot(subject, at).scope;
+            const struct inline_scope *scope = subject_spot(subject, at).scope;
             if (!scope)
                 continue;
             if (scope != previous) {
@@ -27,7 +28,7 @@ static void measure_function(struct tree *sizes, struct subject *subject, const 
 void sizes_measure(struct tree *sizes, struct subject *subject, const struct probes *probes)
 {
     for (size_t i = 0; i < table_count(&subject->functions); i++) {
-        const struct function *function = table_at(&subject->functions, i);
+        const struct subject_function *function = table_at(&subject->functions, i);
         if (function->sampled)
             measure_function(sizes, subject, function);
     }

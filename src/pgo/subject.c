@@ -13,7 +13,7 @@ static void add_part(void *context, const struct source_frame *source, uint64_t 
         return;
     subject->parts_with_lines += source->first_line != 0;
     const struct name *name = names_intern(&subject->names, source->function, strlen(source->function));
-    struct function *function = table_intern(&subject->functions, &name, sizeof name, NULL);
+    struct subject_function *function = table_intern(&subject->functions, &name, sizeof name, NULL);
     struct extent extent = {(uint32_t)(start - code->base), (uint32_t)MIN(end - code->base, code->end)};
     function->name = name;
     vector_push(&function->extents, extent);
@@ -71,7 +71,7 @@ bool subject_open(struct subject *subject, struct objects *objects, struct image
     *subject = (struct subject){.path = image->path,
                                 .object = locate_given(objects, image, debug),
                                 .dialect = dialect,
-                                .functions = TABLE_OF(struct function)};
+                                .functions = TABLE_OF(struct subject_function)};
     names_open(&subject->names);
     if (image->header.e_type != ET_EXEC && image->header.e_type != ET_DYN)
         return error_set(err, "%s: it is not a linked program or shared library", subject->path);
@@ -101,7 +101,7 @@ bool subject_open(struct subject *subject, struct objects *objects, struct image
 void subject_close(struct subject *subject)
 {
     for (size_t i = 0; i < table_count(&subject->functions); i++)
-        vector_free(&((struct function *)table_at(&subject->functions, i))->extents);
+        vector_free(&((struct subject_function *)table_at(&subject->functions, i))->extents);
     table_free(&subject->functions);
     table_free(&subject->scopes);
     names_close(&subject->names);
@@ -147,8 +147,8 @@ static struct spot find_spot(struct subject *subject, uint32_t position)
         debug_info_frames(subject->debug_info, subject->code.base + position, &subject->frames);
     for (size_t i = subject->frames.count; i-- && subject->frames.items[i].function;) {
         const struct source_frame *frame = &subject->frames.items[i];
-        struct scope scope = {names_intern(&subject->names, frame->function, strlen(frame->function)),
-                              spot.scope, spot.at};
+        struct inline_scope scope = {names_intern(&subject->names, frame->function, strlen(frame->function)),
+                                     spot.scope, spot.at};
         spot.scope = table_key(&subject->scopes, table_intern(&subject->scopes, &scope, sizeof scope, NULL));
         spot.at = location_of((frame->line - frame->first_line) & LINE_MASK, frame->discriminator);
     }

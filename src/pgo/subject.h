@@ -21,7 +21,7 @@ struct extent {
 };
 
 /* All the code that goes by one name. */
-struct function {
+struct subject_function {
     const struct name *name;
     VECTOR(struct extent) extents;
     bool sampled;
@@ -32,19 +32,19 @@ struct part {
     uint32_t start, end;
     uint32_t order;
     bool is_entry;
-    struct function *function;
+    struct subject_function *function;
 };
 
 /* A function, or one copy of it that was inlined. */
-struct scope {
+struct inline_scope {
     const struct name *function;
-    const struct scope *caller; /* NULL unless it was inlined */
+    const struct inline_scope *caller; /* NULL unless it was inlined */
     location call;
 };
 
 /* The scope is NULL for an instruction without debug information. Discriminators are as written. */
 struct spot {
-    const struct scope *scope;
+    const struct inline_scope *scope;
     location at;
 };
 

@@ -13,10 +13,10 @@ struct search {
     bool running, done;
     unsigned chains;
     uint32_t jump; /* the first of the only chain */
-    const struct function *next;
+    const struct subject_function *next;
 };
 
-static const struct function *function_at(const struct tail_calls *tails, uint32_t position)
+static const struct subject_function *function_at(const struct tail_calls *tails, uint32_t position)
 {
     const struct part *part = subject_part(tails->subject, position);
     return part ? part->function : NULL;
@@ -38,14 +38,14 @@ static void add_branch(struct tail_calls *tails, const struct pair_count *branch
         vector_push(&tails->jumps, edge);
 }
 
-void tail_calls_open(struct tail_calls *tails, const struct subject *subject, const struct counts *counts)
+void tail_calls_open(struct tail_calls *tails, const struct subject *subject, const struct pgo_counts *counts)
 {
     *tails = (struct tail_calls){subject, .searches = TABLE_OF(struct search)};
     counts_each (context, counts)
         vector_each (branch, &context->branches)
             add_branch(tails, branch);
-    pairs_settle(&tails->calls);
-    pairs_settle(&tails->jumps);
+    pairs_coalesce(&tails->calls);
+    pairs_coalesce(&tails->jumps);
 }
 
 void tail_calls_close(struct tail_calls *tails)
@@ -62,20 +62,20 @@ static size_t first_edge(const pair_vector *edges, uint32_t position)
     return count;
 }
 
-static const struct function *target_of(const struct tail_calls *tails, const struct pair_count *edge)
+static const struct subject_function *target_of(const struct tail_calls *tails, const struct pair_count *edge)
 {
     return table_at(&tails->subject->functions, edge->to);
 }
 
-static struct search *search_of(struct tail_calls *tails, const struct function *from,
-                                const struct function *goal)
+static struct search *search_of(struct tail_calls *tails, const struct subject_function *from,
+                                const struct subject_function *goal)
 {
-    const struct function *key[] = {from, goal};
+    const struct subject_function *key[] = {from, goal};
     return table_intern(&tails->searches, key, sizeof key, NULL);
 }
 
-static unsigned count_chains(struct tail_calls *tails, const struct function *from,
-                             const struct function *goal, unsigned depth)
+static unsigned count_chains(struct tail_calls *tails, const struct subject_function *from,
+                             const struct subject_function *goal, unsigned depth)
 {
     if (from == goal)
         return ONE_CHAIN;
@@ -90,7 +90,7 @@ static unsigned count_chains(struct tail_calls *tails, const struct function *fr
             continue;
         for (size_t i = first_edge(jumps, extent->start);
              i < jumps->count && jumps->items[i].from < extent->end; i++) {
-            const struct function *next = target_of(tails, &jumps->items[i]);
+            const struct subject_function *next = target_of(tails, &jumps->items[i]);
             unsigned chains =
                 search->chains < SEVERAL_CHAINS ? count_chains(tails, next, goal, depth + 1) : NO_CHAIN;
             if (chains)
@@ -103,7 +103,8 @@ static unsigned count_chains(struct tail_calls *tails, const struct function *fr
 
 void tail_calls_between(struct tail_calls *tails, uint32_t call, uint32_t reached, u32_vector *out)
 {
-    const struct function *goal = tails->jumps.count ? function_at(tails, reached) : NULL, *start = NULL;
+    const struct subject_function *goal = tails->jumps.count ? function_at(tails, reached) : NULL,
+                                  *start = NULL;
     const pair_vector *calls = &tails->calls;
     size_t first = first_edge(calls, call), end = first;
     for (; goal && end < calls->count && calls->items[end].from == call; end++)
@@ -115,7 +116,7 @@ void tail_calls_between(struct tail_calls *tails, uint32_t call, uint32_t reache
         start = found ? target_of(tails, &calls->items[i]) : start;
         chains += found;
     }
-    for (const struct function *at = start; chains == ONE_CHAIN && at != goal;) {
+    for (const struct subject_function *at = start; chains == ONE_CHAIN && at != goal;) {
         const struct search *search = search_of(tails, at, goal);
         vector_push(out, search->jump);
         at = search->next;

@@ -12,9 +12,12 @@ struct tail_calls {
     struct table searches;    /* by the two functions */
 };
 
-void tail_calls_open(struct tail_calls *tails, const struct subject *subject, const struct counts *counts);
+void tail_calls_open(struct tail_calls *tails, const struct subject *subject,
+                     const struct pgo_counts *counts);
 void tail_calls_close(struct tail_calls *tails);
 
-/* Appends the positions of the jumps that led from a call to the function around `reached`, if they are
- * certain. */
+/*
+ * Appends the positions of the jumps that led from a call to the function around `reached`, if they are
+ * certain.
+ */
 void tail_calls_between(struct tail_calls *tails, uint32_t call, uint32_t reached, u32_vector *out);

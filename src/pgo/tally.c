@@ -2,12 +2,12 @@
 
 #define FIRST_SLOT_COUNT 1024
 
-static inline struct counter *probe(const struct counters *counters, struct counter key)
+static inline struct tally_counter *probe(const struct tally_counters *counters, struct tally_counter key)
 {
     uint64_t hash =
         hash_u64(((uint64_t)key.from << 32 | key.to) + hash_u64((uint64_t)key.stack << 3 | key.kind));
     for (size_t i = hash >> 32;; i++) {
-        struct counter *slot = &counters->slots[i & (counters->slot_count - 1)];
+        struct tally_counter *slot = &counters->slots[i & (counters->slot_count - 1)];
         if ((slot->from == key.from && slot->to == key.to && slot->stack == key.stack &&
              slot->kind == key.kind) ||
             slot->kind == COUNTER_FREE)
@@ -15,9 +15,9 @@ static inline struct counter *probe(const struct counters *counters, struct coun
     }
 }
 
-static void grow(struct counters *counters)
+static void grow(struct tally_counters *counters)
 {
-    struct counters old = *counters;
+    struct tally_counters old = *counters;
     counters->slot_count = MAX(2 * old.slot_count, FIRST_SLOT_COUNT);
     size_t size = counters->slot_count * sizeof *counters->slots;
     counters->slots = memset(memory_large(size), 0, size);
@@ -28,12 +28,12 @@ static void grow(struct counters *counters)
 }
 
 /* A new counter's count is 0. */
-static inline struct counter *find(struct counters *counters, uint8_t kind, uint32_t stack, uint32_t from,
-                                   uint32_t to)
+static inline struct tally_counter *find(struct tally_counters *counters, uint8_t kind, uint32_t stack,
+                                         uint32_t from, uint32_t to)
 {
     if (unlikely(2 * counters->count >= counters->slot_count))
         grow(counters);
-    struct counter key = {stack, from, to, kind}, *slot = probe(counters, key);
+    struct tally_counter key = {stack, from, to, kind}, *slot = probe(counters, key);
     if (unlikely(slot->kind == COUNTER_FREE)) {
         *slot = key;
         counters->count++;
@@ -41,18 +41,18 @@ static inline struct counter *find(struct counters *counters, uint8_t kind, uint
     return slot;
 }
 
-static inline void add(struct counter *counter, uint64_t count)
+static inline void add(struct tally_counter *counter, uint64_t count)
 {
     counter->count = saturating_add(counter->count, count);
 }
 
 /* Hardware repeats entries, and an interrupt can leave a gap, so a range may be impossible. */
-static inline bool count_range(struct counters *counters, const struct code *code, uint32_t stack,
+static inline bool count_range(struct tally_counters *counters, const struct code *code, uint32_t stack,
                                uint32_t first, uint32_t last, uint64_t count)
 {
     if (first == CODE_OUTSIDE || first > last)
         return false;
-    struct counter *range = find(counters, COUNTER_RANGE, stack, first, last);
+    struct tally_counter *range = find(counters, COUNTER_RANGE, stack, first, last);
     if (unlikely(!range->count))
         range->impossible = !code_falls_through(code, first, last);
     add(range, count);
@@ -78,10 +78,10 @@ void tally_branches(struct tally *tally, const struct code *code, const edge_vec
 
 static uint32_t push_call(struct tally *tally, uint32_t stack, uint32_t call)
 {
-    struct counter *pushed = find(&tally->stacked, COUNTER_CALLER, stack, call, 0);
+    struct tally_counter *pushed = find(&tally->stacked, COUNTER_CALLER, stack, call, 0);
     if (!pushed->count) {
         pushed->count = tally->stacks.count;
-        vector_push(&tally->stacks, (struct call_stack){stack, call});
+        vector_push(&tally->stacks, (struct context_stack){stack, call});
     }
     return (uint32_t)pushed->count;
 }
@@ -96,7 +96,7 @@ static uint32_t undo_branch(struct tally *tally, const struct code *code, uint32
     if (kind == INSTRUCTION_RETURN)
         return push_call(tally, stack, code_call_before(code, edge->to));
     /* If the call is not on top, the stack was taken before its callee had set up a frame. */
-    const struct call_stack *top = &tally->stacks.items[stack];
+    const struct context_stack *top = &tally->stacks.items[stack];
     return kind == INSTRUCTION_CALL && top->call == edge->from ? top->below : stack;
 }
 
@@ -104,7 +104,7 @@ void tally_in_stacks(struct tally *tally, const struct code *code, const u32_vec
                      const edge_vector *edges, uint64_t count)
 {
     if (!tally->stacks.count)
-        vector_push(&tally->stacks, (struct call_stack){0});
+        vector_push(&tally->stacks, (struct context_stack){0});
     uint32_t stack = 0;
     for (size_t i = calls->count; i--;)
         stack = push_call(tally, stack, calls->items[i]);

@@ -15,26 +15,27 @@ enum counter_kind {
     COUNTER_CALLER,  /* `count` is the number of the stack that is `stack` and then the call at `from` */
 };
 
-struct counter {
+struct tally_counter {
     uint32_t stack, from, to;
     uint8_t kind;
     bool impossible; /* a range that no execution can have run through */
     uint64_t count;
 };
 
-struct counters {
-    struct counter *slots;
+struct tally_counters {
+    struct tally_counter *slots;
     size_t slot_count, count;
 };
 
 #define counters_each(counter, counters)                                             \
-    for (const struct counter *counter = (counters)->slots;                          \
+    for (const struct tally_counter *counter = (counters)->slots;                    \
          counter && counter < (counters)->slots + (counters)->slot_count; counter++) \
         if (counter->kind != COUNTER_FREE && !counter->impossible)
 
-/* A stack of calls. Number 0 is the empty one. One call of CODE_OUTSIDE stands for any run of foreign frames.
+/*
+ * A stack of calls. Number 0 is the empty one. One call of CODE_OUTSIDE stands for any run of foreign frames.
  */
-struct call_stack {
+struct context_stack {
     uint32_t below, call;
 };
 
@@ -49,15 +50,17 @@ typedef VECTOR(struct edge) edge_vector;
 
 /* All zeros is an empty tally. */
 struct tally {
-    struct counters flat, stacked;
-    VECTOR(struct call_stack) stacks;
+    struct tally_counters flat, stacked;
+    VECTOR(struct context_stack) stacks;
 };
 
 void tally_address(struct tally *tally, uint32_t position, uint64_t count);
 void tally_branches(struct tally *tally, const struct code *code, const edge_vector *edges, uint64_t count);
 
-/* `calls` is the stack after the latest branch, the innermost first. Each range counts under the stack that
- * it ran in. */
+/*
+ * `calls` is the stack after the latest branch, the innermost first. Each range counts under the stack that
+ * it ran in.
+ */
 void tally_in_stacks(struct tally *tally, const struct code *code, const u32_vector *calls,
                      const edge_vector *edges, uint64_t count);
 

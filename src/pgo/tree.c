@@ -75,7 +75,7 @@ struct node *tree_context(struct tree *tree, const struct names *names, const ui
     struct node *node = &tree->root;
     location call = 0;
     for (size_t i = 0; i < count; i++) {
-        struct site site = names_site(names, sites[i]);
+        struct pgo_site site = names_site(names, sites[i]);
         node = tree_child(tree, node, call, site.function);
         call = site.at;
     }

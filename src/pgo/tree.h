@@ -61,7 +61,8 @@ struct node *tree_context(struct tree *tree, const struct names *names, const ui
 /* Takes a node and all below it out of the tree. They last until the tree is freed. */
 void tree_detach(struct node *node);
 
-/* Puts a detached node under a parent, merging it with what is there, and returns the node that stands there.
+/*
+ * Puts a detached node under a parent, merging it with what is there, and returns the node that stands there.
  */
 struct node *tree_graft(struct node *parent, location call, struct node *node);
 

@@ -27,7 +27,7 @@ struct labelled {
     const struct context_counts *counts;
 };
 
-static char *label_of(const struct subject *subject, const struct counts *counts,
+static char *label_of(const struct subject *subject, const struct pgo_counts *counts,
                       const struct context_counts *context)
 {
     struct buffer out = {0};
@@ -39,7 +39,7 @@ static char *label_of(const struct subject *subject, const struct counts *counts
             buffer_format(&out, "0x%" PRIx64, offset_of(subject, key[i]));
             continue;
         }
-        struct site site = names_site(&subject->names, key[i]);
+        struct pgo_site site = names_site(&subject->names, key[i]);
         buffer_text(&out, site.function->text);
         if (i + 1 < length) {
             buffer_char(&out, ':');
@@ -68,7 +68,7 @@ static void write_pairs(const struct subject *subject, const pair_vector *pairs,
                           pair->count);
 }
 
-void unsymbolized_write(const struct subject *subject, const struct counts *counts, struct buffer *out)
+void unsymbolized_write(const struct subject *subject, const struct pgo_counts *counts, struct buffer *out)
 {
     VECTOR(struct labelled) contexts = {0};
     counts_each (context, counts)
@@ -87,7 +87,7 @@ void unsymbolized_write(const struct subject *subject, const struct counts *coun
 
 struct reader {
     struct subject *subject;
-    struct counts *counts;
+    struct pgo_counts *counts;
     char *rest;
     size_t line;
     u32_vector key;
@@ -131,8 +131,8 @@ static bool read_site(struct reader *reader, char *frame, bool is_last, struct e
         (dot && !text_to_unsigned(dot + 1, &discriminator)))
         return error_set(err, "'%.60s' is not a frame, which is written FUNCTION:LINE", frame);
     struct names *names = &reader->subject->names;
-    struct site site = {names_intern(names, frame, (size_t)(colon - frame)),
-                        location_of((uint32_t)line, (uint32_t)discriminator)};
+    struct pgo_site site = {names_intern(names, frame, (size_t)(colon - frame)),
+                            location_of((uint32_t)line, (uint32_t)discriminator)};
     vector_push(&reader->key, names_site_number(names, site));
     return true;
 }
@@ -209,7 +209,7 @@ bool unsymbolized_has_contexts(const char *text)
     return text[strspn(text, " \t\r\n")] == '[';
 }
 
-bool unsymbolized_read(struct subject *subject, char *text, struct counts *counts, struct error *err)
+bool unsymbolized_read(struct subject *subject, char *text, struct pgo_counts *counts, struct error *err)
 {
     struct reader reader = {subject, counts, text + mark_size(text)};
     bool fine = true;

@@ -59,23 +59,23 @@ static struct code_place place_of_frame(const struct stack_frame *frame)
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     struct branch_adapter *adapter = container_of(consumer, struct branch_adapter, consumer);
-    const struct perf_event_attr *attr = &observation->event->attr;
+    const struct perf_event_attr *attr = &resolved->event->attr;
     struct branch_sample *out = &adapter->scratch[worker->index].sample;
-    size_t branch_count = records_every_branch(attr) ? sample_branch_count(observation->sample) : 0;
-    out->count = observation->count;
+    size_t branch_count = records_every_branch(attr) ? sample_branch_count(resolved->sample) : 0;
+    out->count = resolved->count;
     out->other_event = !branch_count && !is_timing(adapter, attr);
     out->has_stack = consumer->wants_stacks && event_has_stacks(attr);
-    out->ip = place_of_frame(&observation->leaf);
+    out->ip = place_of_frame(&resolved->leaf);
     out->frames.count = out->branches.count = 0;
-    for (size_t i = 0; branch_count && out->has_stack && i < observation->stack->count; i++)
-        vector_push(&out->frames, place_of_frame(&observation->stack->frames[i]));
+    for (size_t i = 0; branch_count && out->has_stack && i < resolved->stack->count; i++)
+        vector_push(&out->frames, place_of_frame(&resolved->stack->frames[i]));
 
     struct place_finder finder = {.first = worker->locator.task->user};
     for (size_t i = 0; i < branch_count; i++) {
-        struct sample_branch branch = sample_branch(observation->sample, i);
+        struct sample_branch branch = sample_branch(resolved->sample, i);
         vector_push(&out->branches,
                     (struct taken_branch){place_find(&finder, branch.from), place_find(&finder, branch.to),
                                           branch.mispredicted});
@@ -84,11 +84,11 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
 }
 
 static void take_refused(struct consumer *consumer, struct worker *worker,
-                         const struct observation *observation)
+                         const struct resolved_sample *resolved)
 {
     struct branch_consumer *target = container_of(consumer, struct branch_adapter, consumer)->target;
     target->take(target, worker->index,
-                 &(struct branch_sample){.count = observation->count, .other_process = true});
+                 &(struct branch_sample){.count = resolved->count, .other_process = true});
 }
 
 void branch_adapter_open(struct branch_adapter *adapter, struct branch_consumer *target,

@@ -28,7 +28,7 @@ struct batch {
 };
 
 /* One sample, with what the model knows of it. Valid during the consumer's call. */
-struct observation {
+struct resolved_sample {
     const struct event *event;
     const struct sample *sample;
     const struct record *record; /* NULL for text input */
@@ -50,12 +50,12 @@ struct consumer {
     uint64_t record_types; /* those that record() subscribes to, as RECORD_BIT()s */
 
     /* All but sample() may be NULL. */
-    void (*sample)(struct consumer *consumer, struct worker *worker, const struct observation *observation);
+    void (*sample)(struct consumer *consumer, struct worker *worker, const struct resolved_sample *resolved);
     void (*filtered_out)(struct consumer *consumer, struct worker *worker,
-                         const struct observation *observation);
+                         const struct resolved_sample *resolved);
     /* Spans, marks and the like come here, with no stack, and never to sample(). */
-    void (*synthetic)(struct consumer *consumer, struct worker *worker, const struct observation *observation,
-                      const struct synthetic *synthetic);
+    void (*synthetic)(struct consumer *consumer, struct worker *worker,
+                      const struct resolved_sample *resolved, const struct synthetic *synthetic);
     void (*record)(struct consumer *consumer, struct worker *worker, const struct batch *batch,
                    const struct record *record);
     bool (*batch_done)(struct consumer *consumer, struct worker *worker, const struct batch *batch,
@@ -93,7 +93,7 @@ struct worker {
     bool wants_spans, any_taken;
     struct locator locator;
     struct sample sample;
-    struct observation observation;
+    struct resolved_sample resolved;
     struct stack stack;
     uint64_t lost;          /* the sum of the LOST records that it has seen */
     struct buffer verdicts; /* the filter's, by frame id */
@@ -109,7 +109,7 @@ bool pipeline_run(struct pipeline *pipeline, struct error *err);
 
 /* For sources. */
 bool worker_take_batch(struct worker *worker, const struct batch *batch, struct error *err);
-void worker_take_observation(struct worker *worker, const struct observation *observation);
+void worker_take_resolved_sample(struct worker *worker, const struct resolved_sample *resolved);
 bool worker_finish_batch(struct worker *worker, const struct batch *batch, struct error *err);
 
 /* Sets the error for a record of a batch that is too short for its fields. */

@@ -24,42 +24,43 @@ static bool is_wanted_wait(const struct consumer *consumer, const struct event *
     return consumer->wants_waits && event_carries_waits(event);
 }
 
-static bool passes_filter(struct worker *worker, const struct observation *observation)
+static bool passes_filter(struct worker *worker, const struct resolved_sample *resolved)
 {
     const struct filter *filter = worker->pipeline->filter;
     struct consumer *consumer = worker->pipeline->consumer;
-    const struct sample_identity *identity = &observation->sample->identity;
+    const struct sample_identity *identity = &resolved->sample->identity;
     if (!filter_covers(filter, identity))
         return false;
-    if (filter_takes_task(filter, identity, observation->comm) &&
-        filter_takes_span(filter, observation->span) && takes_leaf(worker, &observation->leaf)) {
+    if (filter_takes_task(filter, identity, resolved->comm) && filter_takes_span(filter, resolved->span) &&
+        takes_leaf(worker, &resolved->leaf)) {
         worker->any_taken = true;
         return true;
     }
-    if (consumer->filtered_out && !observation->event->synthetic)
-        consumer->filtered_out(consumer, worker, observation);
+    if (consumer->filtered_out && !resolved->event->synthetic)
+        consumer->filtered_out(consumer, worker, resolved);
     return false;
 }
 
-void worker_take_observation(struct worker *worker, const struct observation *observation)
+void worker_take_resolved_sample(struct worker *worker, const struct resolved_sample *resolved)
 {
     struct consumer *consumer = worker->pipeline->consumer;
-    if (!worker->pipeline->filter || passes_filter(worker, observation))
-        consumer->sample(consumer, worker, observation);
+    if (!worker->pipeline->filter || passes_filter(worker, resolved))
+        consumer->sample(consumer, worker, resolved);
 }
 
 /* A group's leader samples for all its members: each that has grown gets a sample of that weight. */
-static void take_counters(struct worker *worker, const struct batch *batch, const struct observation *leader)
+static void take_counters(struct worker *worker, const struct batch *batch,
+                          const struct resolved_sample *leader)
 {
     struct sample sample = *leader->sample;
-    struct observation member = *leader;
+    struct resolved_sample member = *leader;
     member.sample = &sample;
     struct sample_counter counter;
     for (size_t i = 0; sample_counter(&leader->event->attr, &sample, i, &counter); i++) {
         member.event = map_get(&batch->events->by_id, counter.id);
         sample.period = counter.value;
         if (member.event && counter.value)
-            worker_take_observation(worker, &member);
+            worker_take_resolved_sample(worker, &member);
     }
 }
 
@@ -83,41 +84,41 @@ static struct stack_frame stand_in_for_stack(const struct locator *locator, enum
     return (struct stack_frame){0, frame, frame->id, ADDRESS_USER};
 }
 
-static void take_wait(struct worker *worker, struct observation *observation, uint64_t time)
+static void take_wait(struct worker *worker, struct resolved_sample *resolved, uint64_t time)
 {
     const struct pipeline *pipeline = worker->pipeline;
     if (!worker->sample.ip)
-        observation->leaf = stand_in_for_stack(&worker->locator, observation->wait.state);
+        resolved->leaf = stand_in_for_stack(&worker->locator, resolved->wait.state);
     if (worker->wants_spans)
-        observation->span = locator_span(&worker->locator, time);
+        resolved->span = locator_span(&worker->locator, time);
     if (pipeline->filter) {
         filter_cut_stretch(pipeline->filter, &worker->sample.identity.time, &worker->sample.period);
-        if (!passes_filter(worker, observation))
+        if (!passes_filter(worker, resolved))
             return;
     }
     if (pipeline->consumer->wants_stacks)
-        stack_build(&worker->stack, &worker->locator, observation->event, observation->sample, false);
-    pipeline->consumer->sample(pipeline->consumer, worker, observation);
+        stack_build(&worker->stack, &worker->locator, resolved->event, resolved->sample, false);
+    pipeline->consumer->sample(pipeline->consumer, worker, resolved);
 }
 
 /* The source has counted those that do not decode, and says so. */
-static void take_synthetic(struct worker *worker, struct observation *observation, uint64_t time)
+static void take_synthetic(struct worker *worker, struct resolved_sample *resolved, uint64_t time)
 {
     struct consumer *consumer = worker->pipeline->consumer;
     struct synthetic synthetic;
-    if (!synthetic_decode(observation->sample->raw, &synthetic))
+    if (!synthetic_decode(resolved->sample->raw, &synthetic))
         return;
-    if (is_wanted_wait(consumer, observation->event)) {
-        if (wait_decode(&synthetic, &observation->wait))
-            take_wait(worker, observation, time);
+    if (is_wanted_wait(consumer, resolved->event)) {
+        if (wait_decode(&synthetic, &resolved->wait))
+            take_wait(worker, resolved, time);
         return;
     }
     if (worker->wants_spans)
-        observation->span = locator_span(
+        resolved->span = locator_span(
             &worker->locator, time - (synthetic.kind == SYNTHETIC_END || synthetic.kind == SYNTHETIC_LOST));
     worker->stack.count = 0;
-    if (!worker->pipeline->filter || passes_filter(worker, observation))
-        consumer->synthetic(consumer, worker, observation, &synthetic);
+    if (!worker->pipeline->filter || passes_filter(worker, resolved))
+        consumer->synthetic(consumer, worker, resolved, &synthetic);
 }
 
 static inline bool take_sample(struct worker *worker, const struct batch *batch, const struct record *record,
@@ -131,11 +132,11 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
         !is_wanted_wait(pipeline->consumer, event))
         return true;
     struct sample *sample = &worker->sample;
-    struct observation *observation = &worker->observation;
-    if (unlikely(event != observation->event)) {
+    struct resolved_sample *resolved = &worker->resolved;
+    if (unlikely(event != resolved->event)) {
         *sample = (struct sample){0};
-        *observation =
-            (struct observation){.event = event, .sample = sample, .count = 1, .stack = &worker->stack};
+        *resolved =
+            (struct resolved_sample){.event = event, .sample = sample, .count = 1, .stack = &worker->stack};
     }
     if (unlikely(!sample_decode_next(&event->attr, record, sample)))
         return batch_fail(batch, record, err);
@@ -143,28 +144,28 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
     struct locator *locator = &worker->locator;
     uint64_t time =
         batch_time_of(batch, record, event->time_offset ? sample->identity.time : batch->position);
-    observation->record = record;
-    observation->comm = locator_choose(locator, sample->identity.pid, sample->identity.tid, time)->comm;
+    resolved->record = record;
+    resolved->comm = locator_choose(locator, sample->identity.pid, sample->identity.tid, time)->comm;
     enum address_kind kind = locator_kind_of_mode(sample->misc);
-    observation->leaf = stack_frame_of(locator_find(locator, sample->ip, kind), kind);
+    resolved->leaf = stack_frame_of(locator_find(locator, sample->ip, kind), kind);
 
     if (unlikely(event->synthetic)) {
-        take_synthetic(worker, observation, time);
+        take_synthetic(worker, resolved, time);
         return true;
     }
     if (unlikely(worker->wants_spans))
-        observation->span = locator_span(locator, time);
+        resolved->span = locator_span(locator, time);
 
     bool for_group = (event->attr.sample_type & PERF_SAMPLE_READ) && batch->counter_steps &&
                      event_samples_counters(&event->attr);
-    if (pipeline->filter && !for_group && !passes_filter(worker, observation))
+    if (pipeline->filter && !for_group && !passes_filter(worker, resolved))
         return true;
     if (pipeline->consumer->wants_stacks)
         stack_build(&worker->stack, locator, event, sample, pipeline->may_unwind);
     if (for_group)
-        take_counters(worker, batch, observation);
+        take_counters(worker, batch, resolved);
     else
-        pipeline->consumer->sample(pipeline->consumer, worker, observation);
+        pipeline->consumer->sample(pipeline->consumer, worker, resolved);
     return true;
 }
 

@@ -44,7 +44,7 @@ void locator_close(struct locator *locator);
 /* Call this after each batch, since the model may have moved on by the next. */
 void locator_forget_tasks(struct locator *locator);
 
-/* Between batches: moves on to the model's new frames, if it has been tidied. */
+/* Between batches: moves on to the model's new frames, if garbage has been collected. */
 void locator_refresh(struct locator *locator);
 
 void locator_switch_task(struct locator *locator, int32_t pid, int32_t tid, uint64_t time);

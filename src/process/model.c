@@ -132,9 +132,9 @@ static void apply_mmap(struct model *model, const struct record *record, uint64_
     struct mapping mapping = classify_mapping(model->objects, &mmap);
     /* This is how a recorder retracts a process's mappings. */
     if (mapping.object == model->objects->unknown && !mapping.start)
-        notes_add(model->notes,
-                  "mmap and task records were lost, so code and threads have no names from then "
-                  "until /proc was read again");
+        warnings_add(model->warnings,
+                     "mmap and task records were lost, so code and threads have no names from then "
+                     "until /proc was read again");
     if (mapping.object->identity.kind == OBJECT_KERNEL)
         place_kernel(model, &mmap, &mapping, time);
     else
@@ -165,11 +165,11 @@ static void (*const appliers[])(struct model *, const struct record *, uint64_t)
     [PERF_RECORD_FORK] = apply_fork, [PERF_RECORD_EXIT] = apply_exit,  [PERF_RECORD_KSYMBOL] = apply_ksymbol,
 };
 
-struct model *model_new(const struct object_search *search, struct notes *notes)
+struct model *model_new(const struct object_search *search, struct warnings *warnings)
 {
     struct model *model = memory_new(struct model);
-    model->notes = notes;
-    model->objects = objects_new(search, notes);
+    model->warnings = warnings;
+    model->objects = objects_new(search, warnings);
     model->frames = frames_new();
     model_restart(model);
     return model;
@@ -177,7 +177,7 @@ struct model *model_new(const struct object_search *search, struct notes *notes)
 
 struct model *model_new_borrowing(struct model *lender)
 {
-    struct model *model = model_new(&lender->objects->search, lender->notes);
+    struct model *model = model_new(&lender->objects->search, lender->warnings);
     borrow_from(model->objects, lender->objects);
     return model;
 }
@@ -202,8 +202,8 @@ void model_free(struct model *model)
     if (!model)
         return;
     free_tasks(model);
-    frames_free(model->tidy.old_frames);
-    table_free(&model->tidy.old_comms);
+    frames_free(model->gc.old_frames);
+    table_free(&model->gc.old_comms);
     table_free(&model->span_paths);
     table_free(&model->comms);
     frames_free(model->frames);

@@ -16,7 +16,7 @@ struct queued_record {
 };
 
 /* See process/tidy.h. */
-struct tidy {
+struct gc {
     bool keeps_names, keeps_sources, keeps_sampled;
     uint64_t kept_epoch;
 
@@ -29,7 +29,7 @@ struct tidy {
 };
 
 struct model {
-    struct notes *notes;
+    struct warnings *warnings;
     struct objects *objects;
     struct frames *frames;
 
@@ -45,14 +45,14 @@ struct model {
     struct table span_paths;
     uint64_t serial;
     uint64_t horizon; /* of the last model_retire() */
-    struct tidy tidy;
+    struct gc gc;
 
     /* Processes that ended between an exec and its first mapping: that is how the kernel drops its events. */
     uint64_t unmapped_execs;
     char unmapped_exec_name[16];
 };
 
-struct model *model_new(const struct object_search *search, struct notes *notes);
+struct model *model_new(const struct object_search *search, struct warnings *warnings);
 void model_free(struct model *model);
 
 /*

@@ -11,9 +11,9 @@ struct telling {
     struct buffer *out;
 };
 
-void narrator_open(struct narrator *narrator, const struct events *events)
+void synthesizer_open(struct synthesizer *synthesizer, const struct events *events)
 {
-    *narrator = (struct narrator){events_sideband_stamp(events)};
+    *synthesizer = (struct synthesizer){events_sideband_stamp(events)};
 }
 
 static struct sideband_mmap mmap_of(const struct mapping *mapping)
@@ -87,16 +87,18 @@ static void tell_kernel_mapping(void *context, const struct mapping *mapping)
     sideband_encode_mmap(telling->out, &mmap, &telling->stamp);
 }
 
-static void tell_kernel(struct narrator *narrator, const struct portrait *portrait, struct telling telling)
+static void tell_kernel(struct synthesizer *synthesizer, const struct thread_snapshot *thread_snapshot,
+                        struct telling telling)
 {
-    const struct task *now = &portrait->task, *before = narrator->kernel ? &narrator->kernel->task : NULL;
+    const struct task *now = &thread_snapshot->task,
+                      *before = synthesizer->kernel ? &synthesizer->kernel->task : NULL;
     telling.stamp.identity.pid = telling.stamp.identity.tid = 0;
     if (!before && now->kernel.object)
         tell_kernel_mapping(&telling, &now->kernel);
     if (before)
         space_each_new(before->modules, now->modules, tell_removal, &telling);
     space_each_new(now->modules, before ? before->modules : NULL, tell_kernel_mapping, &telling);
-    narrator->kernel = portrait;
+    synthesizer->kernel = thread_snapshot;
 }
 
 /* A made-up fork makes readers forget whoever had the id before, and inherit no mappings. */
@@ -113,53 +115,55 @@ static void tell_name(const struct telling *telling, int32_t tid, const char *na
                          &telling->stamp);
 }
 
-static bool are_one_process(const struct portrait *a, const struct portrait *b)
+static bool are_one_process(const struct thread_snapshot *a, const struct thread_snapshot *b)
 {
     return a && a->task.pid == b->task.pid && a->task.process_born == b->task.process_born;
 }
 
-static void tell_process(struct narrator *narrator, const struct portrait *portrait, struct telling *telling)
+static void tell_process(struct synthesizer *synthesizer, const struct thread_snapshot *thread_snapshot,
+                         struct telling *telling)
 {
-    const struct task *task = &portrait->task;
-    const struct portrait *before = map_get(&narrator->processes, (uint32_t)task->pid);
-    if (!are_one_process(before, portrait)) {
+    const struct task *task = &thread_snapshot->task;
+    const struct thread_snapshot *before = map_get(&synthesizer->processes, (uint32_t)task->pid);
+    if (!are_one_process(before, thread_snapshot)) {
         before = NULL;
         tell_birth(telling, task->pid);
         if (task->tid != task->pid)
-            tell_name(telling, task->pid, *portrait->process_name ? portrait->process_name : portrait->name);
+            tell_name(telling, task->pid,
+                      *thread_snapshot->process_name ? thread_snapshot->process_name : thread_snapshot->name);
     } else if (!task->user_serial) {
         return;
     }
     space_each_new(task->user, before ? before->task.user : NULL, tell_user_mapping, telling);
-    map_put(&narrator->processes, (uint32_t)task->pid, (void *)portrait);
+    map_put(&synthesizer->processes, (uint32_t)task->pid, (void *)thread_snapshot);
 }
 
-void narrator_tell(struct narrator *narrator, const struct portrait *portrait, uint64_t time,
-                   struct buffer *out)
+void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread_snapshot,
+                       uint64_t time, struct buffer *out)
 {
-    const struct task *task = &portrait->task;
-    const struct portrait *before = map_get(&narrator->threads, (uint32_t)task->tid);
-    if (before == portrait)
+    const struct task *task = &thread_snapshot->task;
+    const struct thread_snapshot *before = map_get(&synthesizer->threads, (uint32_t)task->tid);
+    if (before == thread_snapshot)
         return;
-    struct telling telling = {task, narrator->stamp, out};
+    struct telling telling = {task, synthesizer->stamp, out};
     telling.stamp.identity =
-        (struct sample_identity){task->pid, task->tid, 0, time, narrator->stamp.identity.id};
-    if (task->kernel_serial > (narrator->kernel ? narrator->kernel->task.kernel_serial : 0))
-        tell_kernel(narrator, portrait, telling);
-    map_put(&narrator->threads, (uint32_t)task->tid, (void *)portrait);
+        (struct sample_identity){task->pid, task->tid, 0, time, synthesizer->stamp.identity.id};
+    if (task->kernel_serial > (synthesizer->kernel ? synthesizer->kernel->task.kernel_serial : 0))
+        tell_kernel(synthesizer, thread_snapshot, telling);
+    map_put(&synthesizer->threads, (uint32_t)task->tid, (void *)thread_snapshot);
     /* Readers know the idle task, and nothing is known of one that has lost its id. */
     if (task->pid <= 0 || task->tid <= 0)
         return;
-    tell_process(narrator, portrait, &telling);
-    bool is_new = !are_one_process(before, portrait) || before->task.born != task->born;
+    tell_process(synthesizer, thread_snapshot, &telling);
+    bool is_new = !are_one_process(before, thread_snapshot) || before->task.born != task->born;
     if (is_new && task->tid != task->pid)
         tell_birth(&telling, task->tid);
-    if (is_new || !text_equal(before->name, portrait->name))
-        tell_name(&telling, task->tid, portrait->name);
+    if (is_new || !text_equal(before->name, thread_snapshot->name))
+        tell_name(&telling, task->tid, thread_snapshot->name);
 }
 
-void narrator_free(struct narrator *narrator)
+void synthesizer_free(struct synthesizer *synthesizer)
 {
-    map_free(&narrator->threads);
-    map_free(&narrator->processes);
+    map_free(&synthesizer->threads);
+    map_free(&synthesizer->processes);
 }

@@ -1,22 +1,22 @@
 /*
- * Makes up the side-band that brings a reader up to date with a portrait, saying only what it has not said
- * yet. One thread at a time.
+ * Synthesizes the FORK, COMM and MMAP2 records that describe a thread. Records already emitted are skipped.
+ * One thread at a time.
  */
 #pragma once
 
 #include "event/event.h"
 #include "process/portrait.h"
 
-struct narrator {
+struct synthesizer {
     struct sideband_stamp stamp;
-    struct map threads, processes; /* the portrait that each was last told with */
-    const struct portrait *kernel;
+    struct map threads, processes; /* the snapshot that each was last described from */
+    const struct thread_snapshot *kernel;
 };
 
-void narrator_open(struct narrator *narrator, const struct events *events);
+void synthesizer_open(struct synthesizer *synthesizer, const struct events *events);
 
-/* Appends records dated `time`, which must not go back. The portrait must outlive the narrator. */
-void narrator_tell(struct narrator *narrator, const struct portrait *portrait, uint64_t time,
-                   struct buffer *out);
+/* Appends records dated `time`, which must not go back. The snapshot must outlive the synthesizer. */
+void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread_snapshot,
+                       uint64_t time, struct buffer *out);
 
-void narrator_free(struct narrator *narrator);
+void synthesizer_free(struct synthesizer *synthesizer);

@@ -4,7 +4,8 @@
 #include "event/synthetic.h"
 #include "process/model.h"
 
-/* A span's name within the spans around it. These last as long as the model, and equal ones are one pointer.
+/*
+ * A span's name within the spans around it. These last as long as the model, and equal ones are one pointer.
  */
 struct span {
     const struct span *outer;
@@ -12,7 +13,8 @@ struct span {
     size_t depth;     /* its outer span's need not be one less, where a begin was not seen */
 };
 
-/* For the model's feeder. Each thread's events must come in order, and before the model advances past them.
+/*
+ * For the model's feeder. Each thread's events must come in order, and before the model advances past them.
  */
 void spans_apply(struct model *model, int32_t tid, uint64_t time, const struct synthetic *event);
 

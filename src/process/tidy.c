@@ -17,20 +17,20 @@
 /* By this long after its exit record, a process has left its own code for good. */
 #define EXIT_GRACE (200 * NS_PER_MS)
 
-void tidy_keep_names(struct model *model, bool with_sources)
+void gc_keep_names(struct model *model, bool with_sources)
 {
-    model->tidy.keeps_names = true;
-    model->tidy.keeps_sources = with_sources;
+    model->gc.keeps_names = true;
+    model->gc.keeps_sources = with_sources;
 }
 
-void tidy_keep_sampled_since(struct model *model, uint64_t epoch)
+void gc_keep_sampled_since(struct model *model, uint64_t epoch)
 {
-    model->tidy.keeps_sampled = true;
-    model->tidy.kept_epoch = epoch;
+    model->gc.keeps_sampled = true;
+    model->gc.kept_epoch = epoch;
 }
 
 /* What is mapped now was marked in the last pass, or has been interned since. */
-uint64_t tidy_epoch(const struct model *model)
+uint64_t gc_epoch(const struct model *model)
 {
     return model->objects->epoch - MIN(model->objects->epoch, 1);
 }
@@ -53,28 +53,28 @@ static size_t note_frames(struct frames *frames, size_t first)
 
 static void note_samples(struct model *model)
 {
-    struct tidy *tidy = &model->tidy;
-    if (!tidy->keeps_names)
+    struct gc *gc = &model->gc;
+    if (!gc->keeps_names)
         return;
-    if (tidy->old_frames)
-        tidy->old_frames_noted = note_frames(tidy->old_frames, tidy->old_frames_noted);
-    tidy->frames_noted = note_frames(model->frames, tidy->frames_noted);
+    if (gc->old_frames)
+        gc->old_frames_noted = note_frames(gc->old_frames, gc->old_frames_noted);
+    gc->frames_noted = note_frames(model->frames, gc->frames_noted);
 }
 
-void tidy_prepare_loan(struct model *model)
+void gc_prepare_loan(struct model *model)
 {
     note_samples(model);
     object_vector all = objects_list(model->objects);
     vector_each (object, &all)
-        evict_prepare_loan(*object, model->tidy.keeps_sources);
+        evict_prepare_loan(*object, model->gc.keeps_sources);
     vector_free(&all);
 }
 
-bool tidy_is_urgent(struct model *model)
+bool gc_is_urgent(struct model *model)
 {
-    const struct tidy *tidy = &model->tidy;
-    bool has_many_new = model->objects->next_index - tidy->objects_made > SPARE_BINARIES;
-    return (has_many_new || tidy->holds_too_much) && thread_now() >= tidy->rested_at;
+    const struct gc *gc = &model->gc;
+    bool has_many_new = model->objects->next_index - gc->objects_made > SPARE_BINARIES;
+    return (has_many_new || gc->holds_too_much) && thread_now() >= gc->rested_at;
 }
 
 static void mark_mapped(void *context, const struct mapping *mapping)
@@ -101,19 +101,19 @@ static void mark_processes(struct model *model)
 
 static void evict_unmapped(struct model *model)
 {
-    struct tidy *tidy = &model->tidy;
+    struct gc *gc = &model->gc;
     object_vector all = objects_list(model->objects), unmapped = {0};
     size_t bytes = 0;
     vector_each (object, &all) {
-        size_t size = (*object)->last_mapped < tidy_epoch(model) ? evict_held_size(*object) : 0;
+        size_t size = (*object)->last_mapped < gc_epoch(model) ? evict_held_size(*object) : 0;
         bytes += size;
         if (size)
             vector_push(&unmapped, *object);
     }
-    tidy->holds_too_much = unmapped.count > SPARE_BINARIES || bytes > SPARE_BINARY_BYTES;
-    if (tidy->holds_too_much && tidy->keeps_names)
+    gc->holds_too_much = unmapped.count > SPARE_BINARIES || bytes > SPARE_BINARY_BYTES;
+    if (gc->holds_too_much && gc->keeps_names)
         vector_each (object, &unmapped)
-            evict_object(*object, tidy_epoch(model), tidy->keeps_sources);
+            evict_object(*object, gc_epoch(model), gc->keeps_sources);
     vector_free(&unmapped);
     vector_free(&all);
 }
@@ -121,7 +121,7 @@ static void evict_unmapped(struct model *model)
 static bool is_in_use(void *context, const struct object *object)
 {
     const struct model *model = context;
-    if (model->tidy.keeps_sampled && object->was_sampled && object->last_mapped >= model->tidy.kept_epoch)
+    if (model->gc.keeps_sampled && object->was_sampled && object->last_mapped >= model->gc.kept_epoch)
         return true;
     /* A process may announce its jitdump file long before it maps any code. */
     return object->mappings || object->identity.kind == OBJECT_KERNEL ||
@@ -134,7 +134,7 @@ static void renew_names(struct model *model)
     if (table_count(&model->comms) < 2 * model->threads.by_id.count + SPARE_NAMES ||
         table_count(&model->span_paths))
         return;
-    model->tidy.old_comms = model->comms;
+    model->gc.old_comms = model->comms;
     model->comms = (struct table){0};
     map_each (slot, &model->threads.by_id) {
         struct timeline *thread = slot->value;
@@ -146,42 +146,42 @@ static void renew_names(struct model *model)
 
 static void renew_frames(struct model *model)
 {
-    struct tidy *tidy = &model->tidy;
+    struct gc *gc = &model->gc;
     struct frames *renewed = frames_renewed(model->frames);
-    tidy->old_frames_noted = tidy->frames_noted;
-    tidy->frames_noted = tidy->frames_after = frames_count(renewed);
+    gc->old_frames_noted = gc->frames_noted;
+    gc->frames_noted = gc->frames_after = frames_count(renewed);
     WITH_LOCK(&model->lock);
-    tidy->old_frames = model->frames;
+    gc->old_frames = model->frames;
     model->frames = renewed;
 }
 
-void tidy_begin(struct model *model)
+void gc_begin(struct model *model)
 {
-    struct tidy *tidy = &model->tidy;
+    struct gc *gc = &model->gc;
     uint64_t started = thread_now(), cpu_time = ticks_of_kernel_clock(CLOCK_THREAD_CPUTIME_ID);
-    tidy->objects_made = model->objects->next_index;
+    gc->objects_made = model->objects->next_index;
     mark_processes(model);
     note_samples(model);
     pthread_mutex_lock(&model->lock);
     renew_names(model);
     bool any_stale = objects_age(model->objects, is_in_use, model);
     pthread_mutex_unlock(&model->lock);
-    if (any_stale || frames_find(model->frames, 2 * tidy->frames_after + SPARE_FRAMES))
+    if (any_stale || frames_find(model->frames, 2 * gc->frames_after + SPARE_FRAMES))
         renew_frames(model);
     uint64_t cost = ticks_of_kernel_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_time;
-    tidy->rested_at = started + cost * COST_SHARE;
+    gc->rested_at = started + cost * COST_SHARE;
     evict_unmapped(model);
 }
 
-void tidy_finish(struct model *model)
+void gc_finish(struct model *model)
 {
-    struct tidy *tidy = &model->tidy;
-    table_free(&tidy->old_comms);
-    if (!tidy->old_frames)
+    struct gc *gc = &model->gc;
+    table_free(&gc->old_comms);
+    if (!gc->old_frames)
         return;
     note_samples(model);
-    frames_free(tidy->old_frames);
-    tidy->old_frames = NULL;
+    frames_free(gc->old_frames);
+    gc->old_frames = NULL;
     objects_free_stale(model->objects);
     malloc_trim(0);
 }

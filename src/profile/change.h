@@ -13,7 +13,8 @@ struct change {
     bool is_spread; /* that comes from how the runs vary, and not from sampling */
 };
 
-/* The standard error of a difference between the sides, going by how their runs vary; or 0 for single runs.
+/*
+ * The standard error of a difference between the sides, going by how their runs vary; or 0 for single runs.
  */
 double change_standard_error(const struct calls *calls, const struct spread *spread);
 

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "binary/demangle.h"
 
-#define MOST_SUGGESTIONS 3
+#define MAX_SUGGESTIONS 3
 
 enum likeness {
     LIKENESS_NONE,
@@ -178,9 +178,9 @@ static bool refuse(struct search *search, const char *name, struct error *err)
     vector_each (function, &search->hotspots->functions) {
         const char *other = function->symbol->name;
         spelling_consider(&spelling, other);
-        if (strcasestr(other, name) && alike_count++ < MOST_SUGGESTIONS)
+        if (strcasestr(other, name) && alike_count++ < MAX_SUGGESTIONS)
             buffer_format(&alike, "%s'%.150s'", alike.size ? " or " : "", other);
-        if (count++ < MOST_SUGGESTIONS)
+        if (count++ < MAX_SUGGESTIONS)
             buffer_format(&hottest, "%s'%.150s'", hottest.size ? ", " : "", other);
     }
     if (alike.size)

@@ -14,14 +14,14 @@ struct subject_key {
     uint8_t in_kernel, inlined;
 };
 
-static struct subject *intern_subject(struct ledger *ledger, struct subject_key key)
+static struct ledger_subject *intern_subject(struct ledger *ledger, struct subject_key key)
 {
     if (key.name)
         key.name = table_intern_text(&ledger->texts, key.name, strlen(key.name));
     bool added;
-    struct subject *subject = table_intern(&ledger->subjects, &key, sizeof key, &added);
+    struct ledger_subject *subject = table_intern(&ledger->subjects, &key, sizeof key, &added);
     if (added) {
-        *subject = (struct subject){key.kind, key.name, key.number, key.in_kernel, key.inlined};
+        *subject = (struct ledger_subject){key.kind, key.name, key.number, key.in_kernel, key.inlined};
         subject->part_of[key.kind] = table_index(subject);
     }
     return subject;
@@ -29,7 +29,7 @@ static struct subject *intern_subject(struct ledger *ledger, struct subject_key 
 
 void ledger_open(struct ledger *ledger)
 {
-    *ledger = (struct ledger){.subjects = TABLE_OF(struct subject), .stacks = TABLE_OF(struct weight)};
+    *ledger = (struct ledger){.subjects = TABLE_OF(struct ledger_subject), .stacks = TABLE_OF(struct weight)};
     intern_subject(ledger, (struct subject_key){.name = ""});
 }
 
@@ -47,10 +47,10 @@ static uint32_t intern_library(struct ledger *ledger, const char *name, bool in_
         ledger, (struct subject_key){.name = name, .kind = SUBJECT_LIBRARY, .in_kernel = in_kernel}));
 }
 
-static uint32_t intern_function(struct ledger *ledger, const struct subject *like, const char *object)
+static uint32_t intern_function(struct ledger *ledger, const struct ledger_subject *like, const char *object)
 {
     uint32_t library = intern_library(ledger, object, like->in_kernel);
-    struct subject *function =
+    struct ledger_subject *function =
         intern_subject(ledger, (struct subject_key){like->name, like->number, library, SUBJECT_FUNCTION,
                                                     like->in_kernel, like->inlined});
     function->part_of[SUBJECT_LIBRARY] = library;
@@ -59,12 +59,12 @@ static uint32_t intern_function(struct ledger *ledger, const struct subject *lik
 
 uint32_t ledger_function(struct ledger *ledger, const struct site *site)
 {
-    struct subject like = {SUBJECT_FUNCTION, site->function ? site->function : UNKNOWN_NAME,
-                           site->symbol ? site->symbol->start : 0, site->in_kernel, site->inlined};
+    struct ledger_subject like = {SUBJECT_FUNCTION, site->function ? site->function : UNKNOWN_NAME,
+                                  site->symbol ? site->symbol->start : 0, site->in_kernel, site->inlined};
     return intern_function(ledger, &like, site->object);
 }
 
-static struct subject *intern_command(struct ledger *ledger, const char *name)
+static struct ledger_subject *intern_command(struct ledger *ledger, const char *name)
 {
     return intern_subject(ledger, (struct subject_key){.name = name, .kind = SUBJECT_COMMAND});
 }
@@ -72,7 +72,7 @@ static struct subject *intern_command(struct ledger *ledger, const char *name)
 /* A process goes by the name of its first thread, or else of any. */
 static uint32_t intern_process(struct ledger *ledger, uint64_t pid, const char *name, bool is_its_own)
 {
-    struct subject *process =
+    struct ledger_subject *process =
         intern_subject(ledger, (struct subject_key){.number = pid, .kind = SUBJECT_PROCESS});
     if (!process->name || is_its_own)
         process->name = intern_command(ledger, name)->name;
@@ -82,7 +82,7 @@ static uint32_t intern_process(struct ledger *ledger, uint64_t pid, const char *
 uint32_t ledger_thread(struct ledger *ledger, int32_t pid, int32_t tid, const char *comm)
 {
     comm = comm ? comm : UNKNOWN_NAME;
-    struct subject *thread =
+    struct ledger_subject *thread =
         intern_subject(ledger, (struct subject_key){comm, (uint32_t)tid, (uint32_t)pid, SUBJECT_THREAD});
     if (!thread->part_of[SUBJECT_COMMAND]) {
         thread->part_of[SUBJECT_COMMAND] = table_index(intern_command(ledger, comm));
@@ -166,7 +166,7 @@ void ledger_fade(struct ledger *ledger, double factor)
 
 uint32_t ledger_copy_subject(struct ledger *to, const struct ledger *from, uint32_t id)
 {
-    const struct subject *subject = ledger_subject(from, id);
+    const struct ledger_subject *subject = ledger_subject(from, id);
     if (id == SUBJECT_NONE)
         return id;
     switch (subject->kind) {

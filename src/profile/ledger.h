@@ -21,7 +21,7 @@ enum subject_kind {
 /* Subjects are known by number, and none has this one. */
 #define SUBJECT_NONE 0
 
-struct subject {
+struct ledger_subject {
     enum subject_kind kind;
     const char *name;
     uint64_t number; /* a pid, a tid, or an address that tells functions of one name apart */
@@ -65,7 +65,7 @@ void ledger_fade(struct ledger *ledger, double factor);
 void ledger_copy_stacks(struct ledger *to, const struct ledger *from);
 uint32_t ledger_copy_subject(struct ledger *to, const struct ledger *from, uint32_t id);
 
-static inline const struct subject *ledger_subject(const struct ledger *ledger, uint32_t id)
+static inline const struct ledger_subject *ledger_subject(const struct ledger *ledger, uint32_t id)
 {
     return table_at(&ledger->subjects, id);
 }

@@ -19,16 +19,16 @@ static struct live_shard *shard_of(struct consumer *consumer, const struct worke
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     struct live_shard *shard = shard_of(consumer, worker);
-    const struct sample *sample = observation->sample;
-    const struct stack *stack = observation->stack;
+    const struct sample *sample = resolved->sample;
+    const struct stack *stack = resolved->stack;
     size_t size = sizeof(struct stack_head) + stack->count * sizeof(struct frame *);
     struct stack_head *head = (void *)buffer_room(&shard->key, size);
-    *head = (struct stack_head){observation->comm,         observation->leaf.frame,
-                                sample->identity.pid,      sample->identity.tid,
-                                observation->event->index, stack->extent == STACK_TRUNCATED};
+    *head =
+        (struct stack_head){resolved->comm,       resolved->leaf.frame,   sample->identity.pid,
+                            sample->identity.tid, resolved->event->index, stack->extent == STACK_TRUNCATED};
     struct frame **frames = (void *)(head + 1);
     for (size_t i = 0; i < stack->count; i++)
         frames[i] = stack->frames[i].frame;

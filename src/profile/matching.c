@@ -218,23 +218,23 @@ static bool have_same_event(const struct calls_side *a, const struct calls_side 
     return text_equal(a->event, b->event);
 }
 
-static bool match_units(struct calls *calls, struct notes *notes, struct error *err)
+static bool match_units(struct calls *calls, struct warnings *warnings, struct error *err)
 {
     const struct calls_side *old = &calls->sides[SIDE_OLD], *new = &calls->sides[SIDE_NEW];
     if (old->wall != new->wall)
         return error_set(err, "cannot compare the wall time of %s with %s, which was recorded without --wall",
                          old->wall ? old->name : new->name, old->wall ? new->name : old->name);
     if ((old->unit == UNIT_SAMPLES) != (new->unit == UNIT_SAMPLES)) {
-        notes_add(notes, "%s: it has only counts, so samples are compared, as if taken at one rate",
-                  old->unit == UNIT_SAMPLES ? old->name : new->name);
+        warnings_add(warnings, "%s: it has only counts, so samples are compared, as if taken at one rate",
+                     old->unit == UNIT_SAMPLES ? old->name : new->name);
         weigh_samples(calls, old->unit == UNIT_SAMPLES ? SIDE_NEW : SIDE_OLD, 1, UNIT_SAMPLES);
         return true;
     }
     if (is_generic(&old->attr) && is_generic(&new->attr) && old->attr.size && new->attr.size &&
         old->attr.exclude_kernel != new->attr.exclude_kernel)
-        notes_add(notes, "%s: it leaves out the kernel, and %s does not",
-                  old->attr.exclude_kernel ? old->name : new->name,
-                  old->attr.exclude_kernel ? new->name : old->name);
+        warnings_add(warnings, "%s: it leaves out the kernel, and %s does not",
+                     old->attr.exclude_kernel ? old->name : new->name,
+                     old->attr.exclude_kernel ? new->name : old->name);
     if (old->unit == UNIT_SAMPLES || have_same_event(old, new))
         return true;
     if (!event_tells_cpu_time(&old->attr) || !event_tells_cpu_time(&new->attr)) {
@@ -248,9 +248,9 @@ static bool match_units(struct calls *calls, struct notes *notes, struct error *
     return true;
 }
 
-bool matching_apply(struct calls *calls, struct notes *notes, struct error *err)
+bool matching_apply(struct calls *calls, struct warnings *warnings, struct error *err)
 {
-    if (!match_units(calls, notes, err))
+    if (!match_units(calls, warnings, err))
         return false;
     match_functions(calls);
     return true;

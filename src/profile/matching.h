@@ -7,4 +7,4 @@
  * Merges the functions that differ only by what a build does to their names, or by their binary's name. Fails
  * if the sides measure different things.
  */
-bool matching_apply(struct calls *calls, struct notes *notes, struct error *err);
+bool matching_apply(struct calls *calls, struct warnings *warnings, struct error *err);

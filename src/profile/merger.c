@@ -220,8 +220,7 @@ static const struct symbol **namesake_of(struct merger *merger, const struct fra
     return table_intern(&merger->namesakes, key.data, key.size, NULL);
 }
 
-/* A function without a build ID, as in text, joins the one of its name in an object of the same name.
- */
+/* A function without a build ID, as in text, joins the one of its name in an object of the same name. */
 void merger_finish(struct merger *merger)
 {
     const struct frames *frames = merger->sum->model->frames;

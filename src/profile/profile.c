@@ -11,7 +11,7 @@ struct profile_backlog {
     } stacks[BACKLOG_STACKS];
     size_t count;
     uint32_t used;
-    uint32_t words[2 * (STACK_MOST_FRAMES + 2)];
+    uint32_t words[2 * (STACK_MAX_FRAMES + 2)];
 };
 
 void counts_add_at(counts_vector *by_event, uint32_t event, struct counts more)
@@ -21,7 +21,7 @@ void counts_add_at(counts_vector *by_event, uint32_t event, struct counts more)
     counts_add(&by_event->items[event], more);
 }
 
-static void settle_backlog(struct profile_shard *shard)
+static void flush_backlog(struct profile_shard *shard)
 {
     struct profile_backlog *backlog = shard->backlog;
     for (size_t i = 0; i < backlog->count; i++) {
@@ -65,8 +65,8 @@ static inline void add_to_backlog(struct profile_shard *shard, uint32_t length, 
     struct profile_backlog *backlog = shard->backlog;
     backlog->stacks[backlog->count++] = (__typeof__(backlog->stacks[0])){0, counts, backlog->used, length};
     backlog->used += length;
-    if (backlog->count == BACKLOG_STACKS || backlog->used > STACK_MOST_FRAMES)
-        settle_backlog(shard);
+    if (backlog->count == BACKLOG_STACKS || backlog->used > STACK_MAX_FRAMES)
+        flush_backlog(shard);
 }
 
 /* The key is the context and a bit for truncation, the leaf, and the stack. */
@@ -95,7 +95,7 @@ void profile_add_stacks(struct profile_shard *shard, const struct profile_shard 
             key[2 + i] = frames[stack.frames[i]];
         add_to_backlog(shard, (uint32_t)stack.depth + 2, stack.counts);
     }
-    settle_backlog(shard);
+    flush_backlog(shard);
 }
 
 static uint32_t frame_at(struct locator *locator, uint64_t address)
@@ -128,19 +128,19 @@ static const char *waker_of(struct model *model, const struct wait *wait)
 }
 
 static struct context context_of(const struct profile *profile, struct worker *worker,
-                                 const struct observation *observation)
+                                 const struct resolved_sample *resolved)
 {
-    const struct sample *sample = observation->sample;
+    const struct sample *sample = resolved->sample;
     unsigned details = profile->details;
     return (struct context){
-        .comm = details & PROFILE_COMM ? observation->comm : NULL,
-        .span = details & PROFILE_SPAN && observation->span ? observation->span->name : NULL,
+        .comm = details & PROFILE_COMM ? resolved->comm : NULL,
+        .span = details & PROFILE_SPAN && resolved->span ? resolved->span->name : NULL,
         .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
-        .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &observation->wait) : NULL,
+        .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &resolved->wait) : NULL,
         .host = details & PROFILE_HOST ? profile->host : NULL,
         .file = details & PROFILE_FILE ? profile->file : NULL,
-        .event = observation->event->counted_as,
-        .state = details & PROFILE_STATE ? (uint16_t)observation->wait.state : 0,
+        .event = resolved->event->counted_as,
+        .state = details & PROFILE_STATE ? (uint16_t)resolved->wait.state : 0,
         .pid = details & PROFILE_PID ? sample->identity.pid : 0,
         .tid = details & PROFILE_TID ? sample->identity.tid : 0,
         .cpu = details & PROFILE_CPU ? sample->identity.cpu : 0,
@@ -153,53 +153,53 @@ static struct context context_of(const struct profile *profile, struct worker *w
  * never has the last context, since it is counted as another event than its own.
  */
 static inline bool has_last_context(const struct profile_shard *shard, unsigned details,
-                                    const struct observation *observation)
+                                    const struct resolved_sample *resolved)
 {
     const struct context *last = &shard->last_context;
-    const struct sample_identity *identity = &observation->sample->identity;
-    return last->event == observation->event->index && !last->state &&
+    const struct sample_identity *identity = &resolved->sample->identity;
+    return last->event == resolved->event->index && !last->state &&
            !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER)) &&
-           (!(details & PROFILE_COMM) || last->comm == observation->comm) &&
+           (!(details & PROFILE_COMM) || last->comm == resolved->comm) &&
            (!(details & PROFILE_PID) || last->pid == identity->pid) &&
            (!(details & PROFILE_TID) || last->tid == identity->tid) &&
            (!(details & PROFILE_CPU) || last->cpu == identity->cpu);
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     const struct profile *profile = container_of(consumer, struct profile, consumer);
     struct profile_shard *shard = &profile->shards[worker->index];
     unsigned details = profile->details;
     if (unlikely(details & PROFILE_BRANCHES)) {
-        count_branches(profile, worker, observation->sample, context_of(profile, worker, observation));
+        count_branches(profile, worker, resolved->sample, context_of(profile, worker, resolved));
         return;
     }
-    if (unlikely(!has_last_context(shard, details, observation))) {
-        if (event_carries_waits(observation->event))
-            wall_tally_add(&shard->wall, &observation->wait, observation->sample->period);
-        shard->last_context = context_of(profile, worker, observation);
+    if (unlikely(!has_last_context(shard, details, resolved))) {
+        if (event_carries_waits(resolved->event))
+            wall_tally_add(&shard->wall, &resolved->wait, resolved->sample->period);
+        shard->last_context = context_of(profile, worker, resolved);
         shard->last_context_index = profile_add_context(shard, &shard->last_context);
     }
-    struct counts counts = {observation->count, observation->sample->period};
-    if ((details & PROFILE_STACKS) && observation->stack->count)
-        count_stack(shard, shard->last_context_index, observation->leaf.frame_id, observation->stack, counts);
+    struct counts counts = {resolved->count, resolved->sample->period};
+    if ((details & PROFILE_STACKS) && resolved->stack->count)
+        count_stack(shard, shard->last_context_index, resolved->leaf.frame_id, resolved->stack, counts);
     else
-        count_leaf(shard, shard->last_context_index, observation->leaf.frame_id, counts);
+        count_leaf(shard, shard->last_context_index, resolved->leaf.frame_id, counts);
 }
 
 static void take_filtered_out(struct consumer *consumer, struct worker *worker,
-                              const struct observation *observation)
+                              const struct resolved_sample *resolved)
 {
     const struct profile *profile = container_of(consumer, struct profile, consumer);
     /* Idle threads can add any amount of wall time, so its shares are of what the filters keep. */
-    if (observation->event->wall)
+    if (resolved->event->wall)
         return;
-    uint64_t branches = sample_branch_count(observation->sample);
+    uint64_t branches = sample_branch_count(resolved->sample);
     struct counts counts = profile->details & PROFILE_BRANCHES
                                ? (struct counts){branches, branches}
-                               : (struct counts){observation->count, observation->sample->period};
-    counts_add_at(&profile->shards[worker->index].filtered_out, observation->event->index, counts);
+                               : (struct counts){resolved->count, resolved->sample->period};
+    counts_add_at(&profile->shards[worker->index].filtered_out, resolved->event->index, counts);
 }
 
 static bool finish_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,
@@ -208,7 +208,7 @@ static bool finish_batch(struct consumer *consumer, struct worker *worker, const
     (void)batch;
     (void)err;
     const struct profile *profile = container_of(consumer, struct profile, consumer);
-    settle_backlog(&profile->shards[worker->index]);
+    flush_backlog(&profile->shards[worker->index]);
     /* One object's names can take longer to load than all else, so start while other workers still count. */
     struct object *object = profile->shard_count > 1 && !worker->pipeline->filter
                                 ? frames_take_new_object(profile->model->frames)

@@ -3,15 +3,15 @@
 struct summing {
     struct ranking *ranking;
     const struct ledger *ledger;
-    struct scope scope;
+    struct ranking_scope scope;
     uint32_t *places; /* by subject: one more than the index of its rank, or 0 */
 
     struct ledger_stack stack;
     size_t stacks_taken;
-    const struct subject *thread;
+    const struct ledger_subject *thread;
 };
 
-static struct summing begin(struct ranking *ranking, const struct ledger *ledger, struct scope scope)
+static struct summing begin(struct ranking *ranking, const struct ledger *ledger, struct ranking_scope scope)
 {
     ranking->ranks.count = 0;
     ranking->of_task = ranking->of_event = (struct weight){0};
@@ -31,7 +31,7 @@ static bool passes_through(const struct ledger_stack *stack, uint32_t function)
 static bool take_stack(struct summing *summing)
 {
     const struct ledger *ledger = summing->ledger;
-    const struct scope *scope = &summing->scope;
+    const struct ranking_scope *scope = &summing->scope;
     while (summing->stacks_taken < table_count(&ledger->stacks)) {
         struct ledger_stack stack = summing->stack = ledger_stack(ledger, summing->stacks_taken++);
         if (stack.event != scope->event || stack.weight.samples == 0)
@@ -97,7 +97,7 @@ static void charge_code(struct summing *summing, enum subject_kind kind)
     }
 }
 
-void ranking_of_kind(struct ranking *ranking, const struct ledger *ledger, struct scope scope,
+void ranking_of_kind(struct ranking *ranking, const struct ledger *ledger, struct ranking_scope scope,
                      enum subject_kind kind)
 {
     struct summing summing = begin(ranking, ledger, scope);
@@ -110,7 +110,7 @@ void ranking_of_kind(struct ranking *ranking, const struct ledger *ledger, struc
     free(summing.places);
 }
 
-void ranking_of_neighbours(struct ranking *ranking, const struct ledger *ledger, struct scope scope,
+void ranking_of_neighbours(struct ranking *ranking, const struct ledger *ledger, struct ranking_scope scope,
                            bool callers)
 {
     struct summing summing = begin(ranking, ledger, scope);

@@ -4,7 +4,7 @@
 #include "profile/ledger.h"
 
 /* Which samples count. A subject that is SUBJECT_NONE lets all through. */
-struct scope {
+struct ranking_scope {
     uint32_t event;
     uint32_t task;     /* a command, a process or a thread; shares are of its samples */
     uint32_t library;  /* functions of others are left out, and a task counts only its time in this one */
@@ -13,7 +13,7 @@ struct scope {
 
 struct rank {
     uint32_t id;
-    const struct subject *subject;
+    const struct ledger_subject *subject;
     struct weight self, total;
 
     /* The command that ran it. If several did, and one has most of the weight, it is that one. */
@@ -37,11 +37,11 @@ struct ranking {
 };
 
 /* These replace what was there, and leave it unsorted. */
-void ranking_of_kind(struct ranking *ranking, const struct ledger *ledger, struct scope scope,
+void ranking_of_kind(struct ranking *ranking, const struct ledger *ledger, struct ranking_scope scope,
                      enum subject_kind kind);
 
 /* What called the scope's function, or what it called. Their weights are those of these calls alone. */
-void ranking_of_neighbours(struct ranking *ranking, const struct ledger *ledger, struct scope scope,
+void ranking_of_neighbours(struct ranking *ranking, const struct ledger *ledger, struct ranking_scope scope,
                            bool callers);
 
 void ranking_sort(struct ranking *ranking, enum ranking_order order);

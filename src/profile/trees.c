@@ -18,8 +18,10 @@ struct walker {
 
 typedef VECTOR(struct walker) walker_vector;
 
-/* The positions at which one shard's stacks enter a tree, in order. Growing vectors would take twice the
- * memory. */
+/*
+ * The positions at which one shard's stacks enter a tree, in order. Growing vectors would take twice the
+ * memory.
+ */
 struct entry_block {
     struct entry_block *next;
     uint32_t count, positions[125];
@@ -54,7 +56,7 @@ struct planting {
     atomic_size_t next_tree;
 };
 
-static uint64_t least_period(const struct planting *planting, const struct row *row)
+static uint64_t min_period(const struct planting *planting, const struct row *row)
 {
     uint64_t total = planting->rows->overall.items[rows_context(planting->rows, row)->event].period;
     double exact = planting->options.threshold * (double)total;
@@ -147,7 +149,7 @@ struct branch {
     size_t levels_left;
 };
 
-struct tally {
+struct tree_tally {
     struct counts counts;
     size_t walkers, next_place;
 };
@@ -157,7 +159,7 @@ struct grower {
     struct arena *arena;
     uint64_t least;
     walker_vector walkers, spare;
-    struct tally *tallies; /* by site; all zero between splits */
+    struct tree_tally *tallies; /* by site; all zero between splits */
     u32_vector touched;
     VECTOR(struct branch) branches;
 };
@@ -182,9 +184,9 @@ static struct counts keep_heavy_sites(struct grower *grower)
     struct counts sum = {0};
     size_t count = 0;
     vector_each (site, &grower->touched) {
-        struct tally *tally = &grower->tallies[*site];
+        struct tree_tally *tally = &grower->tallies[*site];
         if (tally->counts.period < grower->least) {
-            *tally = (struct tally){0};
+            *tally = (struct tree_tally){0};
             continue;
         }
         counts_add(&sum, tally->counts);
@@ -201,7 +203,7 @@ static void split(struct grower *grower, struct branch branch)
 {
     const struct planting *planting = grower->planting;
     struct walker *walkers = grower->walkers.items + branch.first;
-    struct tally *tallies = grower->tallies;
+    struct tree_tally *tallies = grower->tallies;
     grower->touched.count = 0;
     for (size_t i = 0; i < branch.count; i++) {
         __builtin_prefetch(&planting->paths[walkers[MIN(i + 16, branch.count - 1)].position]);
@@ -218,7 +220,7 @@ static void split(struct grower *grower, struct branch branch)
         *branch.children = new_node(grower, TREE_CUT, heavy);
     size_t kept = 0;
     for (size_t i = 0; branch.levels_left && i < grower->touched.count; i++) {
-        struct tally *tally = &tallies[grower->touched.items[i]];
+        struct tree_tally *tally = &tallies[grower->touched.items[i]];
         struct tree_node *node = *branch.children = new_node(grower, grower->touched.items[i], tally->counts);
         branch.children = &node->next;
         vector_push(&grower->branches, (struct branch){branch.first + kept, tally->walkers, &node->children,
@@ -235,7 +237,7 @@ static void split(struct grower *grower, struct branch branch)
     if (kept)
         memcpy(walkers, grower->spare.items, kept * sizeof *walkers);
     vector_each (site, &grower->touched)
-        tallies[*site] = (struct tally){0};
+        tallies[*site] = (struct tree_tally){0};
 }
 
 /* The stack that holds a position, which is `stack` or a later one; and most often a near one. */
@@ -253,7 +255,7 @@ static void grow_tree(struct grower *grower, size_t tree)
 {
     const struct planting *planting = grower->planting;
     const struct row *row = table_at(&planting->rows->all, planting->row_of_tree.items[tree]);
-    grower->least = least_period(planting, row);
+    grower->least = min_period(planting, row);
     grower->walkers.count = 0;
     uint32_t stack = 0;
     for (size_t i = 0; i < planting->rows->profile->shard_count; i++) {
@@ -295,7 +297,7 @@ static void choose_rows(struct planting *planting)
     for (uint32_t i = 0; i < table_count(&planting->rows->all); i++) {
         const struct row *row = table_at(&planting->rows->all, i);
         struct counts counts = planting->options.cumulative ? row->total : row->self;
-        bool heavy = counts.samples && counts.period >= least_period(planting, row);
+        bool heavy = counts.samples && counts.period >= min_period(planting, row);
         vector_push(&planting->tree_of_row, heavy ? (uint32_t)planting->row_of_tree.count : NO_TREE);
         if (heavy)
             vector_push(&planting->row_of_tree, i);

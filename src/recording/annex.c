@@ -12,7 +12,7 @@
 #define DAMAGED "ringside's own section is damaged, or over the limit of its unpacked size"
 #define LARGEST_PIECE (60 * KIB)
 
-/* The header, the magic, a kind, a piece size of 0, and the size of the annex. */
+/* The header, the magic, a kind, a piece size of 0, and the size of the extension. */
 #define LAST_RECORD_SIZE 32
 
 static size_t begin_record(struct buffer *out, uint32_t kind, size_t piece_size)
@@ -24,9 +24,9 @@ static size_t begin_record(struct buffer *out, uint32_t kind, size_t piece_size)
     return start;
 }
 
-void annex_encode(enum annex_kind kind, struct bytes contents, struct buffer *out)
+void extension_encode(enum extension_kind kind, struct bytes contents, struct buffer *out)
 {
-    size_t bound = ZSTD_compressBound(contents.size), annex_start = out->size;
+    size_t bound = ZSTD_compressBound(contents.size), extension_start = out->size;
     AUTO_FREE uint8_t *packed = memory_allocate(bound);
     ZSTD_CCtx *context = ZSTD_createCCtx();
     if (!context)
@@ -44,11 +44,11 @@ void annex_encode(enum annex_kind kind, struct bytes contents, struct buffer *ou
         sideband_end(out, start);
     }
     size_t start = begin_record(out, kind, 0);
-    buffer_u64(out, out->size + sizeof(uint64_t) - annex_start);
+    buffer_u64(out, out->size + sizeof(uint64_t) - extension_start);
     sideband_end(out, start);
 }
 
-bool annex_owns(const struct record *record)
+bool extension_owns(const struct record *record)
 {
     struct cursor in = record_body(record);
     return record->type == FORMAT_RECORD_EVENT_TYPE &&
@@ -68,8 +68,8 @@ static bool unpack(struct bytes packed, struct buffer *contents)
     return true;
 }
 
-bool annex_take(struct annex_reader *reader, const struct record *record, uint32_t *kind,
-                struct buffer *contents, struct error *err)
+bool extension_take(struct extension_reader *reader, const struct record *record, uint32_t *kind,
+                    struct buffer *contents, struct error *err)
 {
     struct cursor in = record_body(record);
     cursor_skip(&in, MAGIC_SIZE);
@@ -84,13 +84,14 @@ bool annex_take(struct annex_reader *reader, const struct record *record, uint32
     return valid || error_set(err, DAMAGED);
 }
 
-bool annex_read_before(int fd, uint64_t end, enum annex_kind kind, struct buffer *contents, struct error *err)
+bool extension_read_before(int fd, uint64_t end, enum extension_kind kind, struct buffer *contents,
+                           struct error *err)
 {
     uint8_t last[LAST_RECORD_SIZE] = {0};
     struct bytes rest = bytes_of(last, sizeof last);
     struct record record;
     if (end < sizeof last || file_read_at(fd, last, sizeof last, end - sizeof last) != sizeof last ||
-        !record_take(&rest, &record) || !annex_owns(&record) || load_u32(last + 16) != kind)
+        !record_take(&rest, &record) || !extension_owns(&record) || load_u32(last + 16) != kind)
         return true;
     uint64_t size = load_u64(last + 24);
     if (size <= end && size > FORMAT_LARGEST_SECTION)
@@ -101,11 +102,11 @@ bool annex_read_before(int fd, uint64_t end, enum annex_kind kind, struct buffer
 
     AUTO_FREE uint8_t *whole = memory_allocate(size);
     ssize_t got = file_read_at(fd, whole, size, end - size);
-    struct annex_reader reader = {0};
+    struct extension_reader reader = {0};
     uint32_t finished = 0;
     for (rest = bytes_of(whole, (size_t)MAX(got, 0));
-         !finished && record_take(&rest, &record) && annex_owns(&record);)
-        if (!annex_take(&reader, &record, &finished, contents, err))
+         !finished && record_take(&rest, &record) && extension_owns(&record);)
+        if (!extension_take(&reader, &record, &finished, contents, err))
             break;
     buffer_free(&reader.packed);
     return (finished == kind && contents->data) || error_at(err, end - size, DAMAGED);

@@ -156,7 +156,7 @@ bool destination_open(struct destination *destination, const char *given, unsign
 }
 
 /* NAME.old, or if that must stay, the first of NAME.1.old, NAME.2.old and so on that need not. */
-static char *choose_old_name(const struct path *path, struct notes *notes)
+static char *choose_old_name(const struct path *path, struct warnings *warnings)
 {
     for (unsigned number = 0;; number++) {
         char *name =
@@ -166,9 +166,10 @@ static char *choose_old_name(const struct path *path, struct notes *notes)
             free(name);
             continue;
         }
-        if (number && notes)
-            notes_add(notes, "%s.old is not a finished recording, so it stays; the previous %s is now %s",
-                      path->name, path->name, name);
+        if (number && warnings)
+            warnings_add(warnings,
+                         "%s.old is not a finished recording, so it stays; the previous %s is now %s",
+                         path->name, path->name, name);
         return name;
     }
 }
@@ -199,7 +200,7 @@ static bool make_way(struct destination *destination, struct error *err)
         return displace(destination, path->name, err);
     if (!check_occupant(path, occupant, err))
         return false;
-    const char *old = destination->old = choose_old_name(path, destination->notes);
+    const char *old = destination->old = choose_old_name(path, destination->warnings);
     if (occupant_of(path->folder, old) == OCCUPANT_RECORDING && !displace(destination, old, err))
         return false;
     return move(path, path->name, old, err);

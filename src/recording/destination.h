@@ -8,8 +8,10 @@
 #include "base/draft.h"
 #include "base/notes.h"
 
-/* Expands %h, %p, %r and %%: the host, a pid, and the rank of an MPI or Slurm job. The caller frees the
- * result. */
+/*
+ * Expands %h, %p, %r and %%: the host, a pid, and the rank of an MPI or Slurm job. The caller frees the
+ * result.
+ */
 char *destination_expand(const char *pattern, int pid, struct error *err);
 
 bool destination_is_standard_output(const char *path);
@@ -18,10 +20,11 @@ bool destination_is_standard_output(const char *path);
 bool destination_is_stream(const char *path);
 
 struct destination {
-    struct draft draft;  /* the file, the stream or the directory */
-    int_vector files;    /* that take the records: the draft's own descriptor, or the directory's parts */
-    char *location;      /* the path at which it was last seen */
-    struct notes *notes; /* for the caller to set, if it wants to know of an unusual name for the old file */
+    struct draft draft; /* the file, the stream or the directory */
+    int_vector files;   /* that take the records: the draft's own descriptor, or the directory's parts */
+    char *location;     /* the path at which it was last seen */
+    struct warnings
+        *warnings; /* for the caller to set, if it wants to know of an unusual name for the old file */
     bool is_stream, is_directory, is_kept;
     char *old;       /* the name that the previous file was given */
     char *displaced; /* the hidden name of what had to go, until it is removed */

@@ -13,7 +13,7 @@ struct perf_event_attr encoder_unwound_attr(struct perf_event_attr attr)
     attr.sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
     attr.sample_regs_user = 0;
     attr.sample_stack_user = 0;
-    attr.sample_max_stack = STACK_MOST_FRAMES;
+    attr.sample_max_stack = STACK_MAX_FRAMES;
     return attr;
 }
 
@@ -28,13 +28,13 @@ static void add_span(struct buffer *out, const uint8_t *from, const uint8_t *to)
     buffer_add(out, from, (size_t)(to - from));
 }
 
-static void add_unwound(struct buffer *out, const struct observation *observation)
+static void add_unwound(struct buffer *out, const struct resolved_sample *resolved)
 {
-    const struct sample *sample = observation->sample;
-    struct bytes whole = observation->record->bytes, chain = sample->callchain, user = sample->user_fields;
+    const struct sample *sample = resolved->sample;
+    struct bytes whole = resolved->record->bytes, chain = sample->callchain, user = sample->user_fields;
     size_t start = out->size, kept = whole.size - user.size - chain.size - sizeof(uint64_t);
     add_span(out, whole.data, chain.data - sizeof(uint64_t));
-    stack_encode(observation->stack, ABI_LARGEST_RECORD - kept, out);
+    stack_encode(resolved->stack, ABI_LARGEST_RECORD - kept, out);
     add_span(out, chain.data + chain.size, user.data);
     add_span(out, user.data + user.size, whole.data + whole.size);
     sideband_end(out, start);
@@ -61,22 +61,22 @@ static bool is_in_retracted_code(const struct locator *locator, const struct sta
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     struct encoder *encoder = container_of(consumer, struct encoder, consumer);
     struct encoder_worker *own = &encoder->workers[worker->index];
     struct encoder_tally *tally = &own->tally;
-    const struct sample *sample = observation->sample;
-    const struct perf_event_attr *attr = &observation->event->attr;
-    bool is_wait = event_carries_waits(observation->event);
+    const struct sample *sample = resolved->sample;
+    const struct perf_event_attr *attr = &resolved->event->attr;
+    bool is_wait = event_carries_waits(resolved->event);
     tally->waits += is_wait;
     tally->samples += !is_wait;
-    tally->unnamed += !is_wait && is_in_retracted_code(&worker->locator, &observation->leaf);
+    tally->unnamed += !is_wait && is_in_retracted_code(&worker->locator, &resolved->leaf);
     tally->times.first = MIN(tally->times.first, sample->identity.time);
     tally->times.last = MAX(tally->times.last, sample->identity.time);
     if (event_copies_stacks(attr)) {
         tally->unwound++;
-        tally->whole += observation->stack->extent == STACK_WHOLE;
+        tally->whole += resolved->stack->extent == STACK_WHOLE;
     }
     if (event_tells_cpu_time(attr))
         tally->cpu_time += event_is_clock(attr) ? sample->period : NS_PER_SECOND / attr->sample_freq;
@@ -85,14 +85,14 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
 
     if (!encoder->rewrites)
         return;
-    if (is_unwound_in_file(encoder, observation->event))
-        add_unwound(&own->records, observation);
+    if (is_unwound_in_file(encoder, resolved->event))
+        add_unwound(&own->records, resolved);
     else
-        buffer_add_bytes(&own->records, observation->record->bytes);
+        buffer_add_bytes(&own->records, resolved->record->bytes);
 }
 
 static void take_synthetic(struct consumer *consumer, struct worker *worker,
-                           const struct observation *observation, const struct synthetic *synthetic)
+                           const struct resolved_sample *resolved, const struct synthetic *synthetic)
 {
     struct encoder *encoder = container_of(consumer, struct encoder, consumer);
     struct encoder_worker *own = &encoder->workers[worker->index];
@@ -101,7 +101,7 @@ static void take_synthetic(struct consumer *consumer, struct worker *worker,
     else
         own->tally.synthetic++;
     if (encoder->rewrites)
-        buffer_add_bytes(&own->records, observation->record->bytes);
+        buffer_add_bytes(&own->records, resolved->record->bytes);
 }
 
 static void take_record(struct consumer *consumer, struct worker *worker, const struct batch *batch,

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-#define MOST_NAMES_IN_NOTE 5
+#define MAX_NAMES_IN_WARNING 5
 
 enum content {
     CONTENT_OTHER,
@@ -33,11 +33,11 @@ static bool is_regular(const char *path)
 
 static enum content content_of_file(const char *path)
 {
-    CLEANUP(input_close) struct input input = {0};
+    CLEANUP(stream_close) struct stream input = {0};
     struct bytes start;
     struct error err;
-    if (!input_open_regular(&input, path, &err) ||
-        !input_peek(&input, sizeof(struct file_header), &start, &err))
+    if (!stream_open_regular(&input, path, &err) ||
+        !stream_peek(&input, sizeof(struct file_header), &start, &err))
         return is_regular(path) ? CONTENT_UNREADABLE : CONTENT_OTHER;
     if (!format_has_magic(start))
         return text_source_has_samples(&input) ? CONTENT_TEXT : CONTENT_OTHER;
@@ -53,8 +53,10 @@ static enum content content_of_header(const char *directory)
     return content_of_file(path);
 }
 
-/* What is named like a recording, or cannot be looked into, is read as one whatever it holds, so that damage
- * cannot pass for a stray file. */
+/*
+ * What is named like a recording, or cannot be looked into, is read as one whatever it holds, so that damage
+ * cannot pass for a stray file.
+ */
 static enum content content_of_member(const char *path)
 {
     static const char *const patterns[] = {"*.@(data|folded|collapsed)?(.gz|.zst|.xz|.bz2)",
@@ -93,19 +95,20 @@ static void add_member(member_vector *members, const char *path, bool found)
 }
 
 /* Frees the names. */
-static void note_names(struct notes *notes, const char *folder, const char *what, string_vector *names)
+static void note_names(struct warnings *warnings, const char *folder, const char *what, string_vector *names)
 {
     AUTO_BUFFER struct buffer list = {0};
-    for (size_t i = 0; i < MIN(names->count, MOST_NAMES_IN_NOTE); i++)
+    for (size_t i = 0; i < MIN(names->count, MAX_NAMES_IN_WARNING); i++)
         buffer_format(&list, "%s%s", i ? ", " : "", names->items[i]);
-    if (names->count > MOST_NAMES_IN_NOTE)
-        buffer_format(&list, " and %zu more", names->count - MOST_NAMES_IN_NOTE);
+    if (names->count > MAX_NAMES_IN_WARNING)
+        buffer_format(&list, " and %zu more", names->count - MAX_NAMES_IN_WARNING);
     if (names->count)
-        notes_add(notes, "%s: %s: %s", folder, what, buffer_terminate(&list));
+        warnings_add(warnings, "%s: %s: %s", folder, what, buffer_terminate(&list));
     string_vector_free(names);
 }
 
-static bool add_folder(const char *folder, member_vector *members, struct notes *notes, struct error *err)
+static bool add_folder(const char *folder, member_vector *members, struct warnings *warnings,
+                       struct error *err)
 {
     CLEANUP(string_vector_free) string_vector names = {0};
     if (!file_list(AT_FDCWD, folder, &names))
@@ -121,9 +124,9 @@ static bool add_folder(const char *folder, member_vector *members, struct notes 
     }
     /* Text beside recordings may well have been made from them. */
     if (by_content[CONTENT_RECORDING].count)
-        note_names(notes, folder, "text is counted as well as the recordings", &by_content[CONTENT_TEXT]);
-    note_names(notes, folder, "passed over what is not a recording", &by_content[CONTENT_OTHER]);
-    note_names(notes, folder, "passed over what a later recording replaced", &by_content[CONTENT_OLD]);
+        note_names(warnings, folder, "text is counted as well as the recordings", &by_content[CONTENT_TEXT]);
+    note_names(warnings, folder, "passed over what is not a recording", &by_content[CONTENT_OTHER]);
+    note_names(warnings, folder, "passed over what a later recording replaced", &by_content[CONTENT_OLD]);
     string_vector_free(&by_content[CONTENT_TEXT]);
     string_vector_free(&by_content[CONTENT_RECORDING]);
     return members->count > before || error_set(err, "%s: it is a directory, and holds no recording", folder);
@@ -139,10 +142,10 @@ static bool is_one_recording(const char *directory)
            (stat(part, &status) == 0 && content_of_file(part) != CONTENT_RECORDING);
 }
 
-bool folder_list(const char *path, member_vector *members, struct notes *notes, struct error *err)
+bool folder_list(const char *path, member_vector *members, struct warnings *warnings, struct error *err)
 {
     if (!text_equal(path, "-") && is_directory(path) && !is_one_recording(path))
-        return add_folder(path, members, notes, err);
+        return add_folder(path, members, warnings, err);
     add_member(members, path, false);
     return true;
 }

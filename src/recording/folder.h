@@ -13,7 +13,7 @@ struct member {
 typedef VECTOR(struct member) member_vector;
 
 /* Appends them in the order of their names. What is passed over in a folder is noted. */
-bool folder_list(const char *path, member_vector *members, struct notes *notes, struct error *err);
+bool folder_list(const char *path, member_vector *members, struct warnings *warnings, struct error *err);
 void folder_free(member_vector *members);
 
 /* Whether writing to a path would harm one of them. */

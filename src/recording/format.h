@@ -71,8 +71,8 @@ enum {
 #define FORMAT_EVENT_UPDATE_NAME 2
 
 /* Limits on what a file may claim, far above real use. */
-#define FORMAT_MOST_EVENTS 65536
-#define FORMAT_MOST_LATE_EVENTS 64 /* that a stream announces after its first samples */
+#define FORMAT_MAX_EVENTS 65536
+#define FORMAT_MAX_LATE_EVENTS 64 /* that a stream announces after its first samples */
 #define FORMAT_LARGEST_SECTION (1024 * MIB)
 
 /* Whether it starts as perf.data of any kind does, even one that is refused. */

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-static bool read_section(const struct input *input, struct file_section section, const char *what,
+static bool read_section(const struct stream *input, struct file_section section, const char *what,
                          struct buffer *out, struct error *err)
 {
     if (!range_within(section.offset, section.size, input->size))
@@ -34,8 +34,8 @@ static struct file_section take_section(struct cursor *in)
 
 static bool add_event(struct events *events, struct bytes attr_bytes, struct bytes ids, struct error *err)
 {
-    if (events->all.count == FORMAT_MOST_EVENTS)
-        return error_set(err, "it has more than the limit of %d events", FORMAT_MOST_EVENTS);
+    if (events->all.count == FORMAT_MAX_EVENTS)
+        return error_set(err, "it has more than the limit of %d events", FORMAT_MAX_EVENTS);
     struct perf_event_attr attr = format_read_attr(attr_bytes);
     struct event *event = events_add(events, &attr);
     for (struct cursor in = cursor_over(ids); cursor_left(&in) >= sizeof(uint64_t);)
@@ -51,8 +51,8 @@ static bool read_attrs(struct recording *recording, struct error *err)
         return error_at(err, offsetof(struct file_header, attr_size),
                         "events of %" PRIu64 " bytes each cannot fill a list of %" PRIu64, header->attr_size,
                         header->attrs.size);
-    if (header->attrs.size / header->attr_size > FORMAT_MOST_EVENTS)
-        return error_set(err, "it has more than the limit of %d events", FORMAT_MOST_EVENTS);
+    if (header->attrs.size / header->attr_size > FORMAT_MAX_EVENTS)
+        return error_set(err, "it has more than the limit of %d events", FORMAT_MAX_EVENTS);
     AUTO_BUFFER struct buffer attrs = {0};
     AUTO_BUFFER struct buffer ids = {0};
     if (!read_section(&recording->input, header->attrs, "the list of events", &attrs, err))
@@ -86,8 +86,9 @@ static bool read_features(struct recording *recording, struct error *err)
         if (!found || !read_section(&recording->input, section, "a header section", &bytes, err)) {
             if (range_within(section.offset, section.size, recording->input.size))
                 return false;
-            notes_add(recording->model->notes, "%s: %s; its samples are whole, but names may be missing",
-                      recording->name, err->message);
+            warnings_add(recording->model->warnings,
+                         "%s: %s; its samples are whole, but names may be missing", recording->name,
+                         err->message);
             recording->unfinished = true;
             return true;
         }
@@ -109,7 +110,8 @@ static bool take_names(struct recording *recording, const struct buffer *content
 static bool read_stored_names(struct recording *recording, struct error *err)
 {
     AUTO_BUFFER struct buffer contents = {0};
-    return annex_read_before(recording->input.fd, recording->input.size, ANNEX_NAMES, &contents, err) &&
+    return extension_read_before(recording->input.fd, recording->input.size, EXTENSION_NAMES, &contents,
+                                 err) &&
            take_names(recording, &contents, err);
 }
 
@@ -130,12 +132,12 @@ static uint64_t find_data_end(struct recording *recording)
 
 static bool read_file_header(struct recording *recording, uint64_t size, struct error *err)
 {
-    struct input *input = &recording->input;
+    struct stream *input = &recording->input;
     struct file_header *header = &recording->header;
     if (size < offsetof(struct file_header, features))
         return error_at(err, FORMAT_MAGIC_SIZE, "the header claims a size of %" PRIu64 " bytes", size);
     AUTO_BUFFER struct buffer bytes = {0};
-    if (!input_make_seekable(input, err) ||
+    if (!stream_make_seekable(input, err) ||
         !read_section(input, (struct file_section){0, MIN(size, sizeof *header)}, "the header", &bytes, err))
         return false;
     memcpy(header, bytes.data, bytes.size);
@@ -148,11 +150,11 @@ static bool read_file_header(struct recording *recording, uint64_t size, struct 
 
     uint64_t end = find_data_end(recording);
     if (recording->unfinished)
-        notes_add(recording->model->notes, "%s: the recording is unfinished: %s; using every whole record",
-                  recording->name,
-                  header->data.size > end - header->data.offset
-                      ? "its tail is cut off"
-                      : "its writer was killed or is still running");
+        warnings_add(recording->model->warnings,
+                     "%s: the recording is unfinished: %s; using every whole record", recording->name,
+                     header->data.size > end - header->data.offset
+                         ? "its tail is cut off"
+                         : "its writer was killed or is still running");
     else if (!read_features(recording, err))
         return false;
     if (features_has(&recording->features, FEATURE_DIRECTORY) && recording->format != RECORDING_DIRECTORY)
@@ -161,15 +163,15 @@ static bool read_file_header(struct recording *recording, uint64_t size, struct 
         !features_has(&recording->features, FEATURE_SAMPLE_TIME) && !recording->unfinished &&
         !features_has(&recording->features, FEATURE_BUILD_ID)) {
         recording->unfinished = true;
-        notes_add(recording->model->notes, "%s: the recording may be unfinished; using every whole record",
-                  recording->name);
+        warnings_add(recording->model->warnings,
+                     "%s: the recording may be unfinished; using every whole record", recording->name);
     }
-    input_seek(input, header->data.offset, end);
+    stream_seek(input, header->data.offset, end);
     if (!recording->unfinished)
         return read_stored_names(recording, err);
 
     bytes.size = 0;
-    if (!annex_read_before(input->fd, header->data.offset, ANNEX_FEATURES, &bytes, err))
+    if (!extension_read_before(input->fd, header->data.offset, EXTENSION_FEATURES, &bytes, err))
         return false;
     features_unpack(&recording->features, buffer_bytes(&bytes));
     return true;
@@ -214,9 +216,9 @@ static bool check_events(struct recording *recording, struct error *err)
 
 static bool take_late_attr(struct recording *recording, const struct record *record, struct error *err)
 {
-    if (recording->earlier_events.count == FORMAT_MOST_LATE_EVENTS)
+    if (recording->earlier_events.count == FORMAT_MAX_LATE_EVENTS)
         return error_set(err, "it announces more than the limit of %d events after its start",
-                         FORMAT_MOST_LATE_EVENTS);
+                         FORMAT_MAX_LATE_EVENTS);
     struct events *longer = memory_new(struct events);
     vector_each (event, &recording->events->all)
         vector_push(&longer->all, *event);
@@ -233,15 +235,15 @@ bool header_take_late_record(struct recording *recording, const struct record *r
         return take_late_attr(recording, record, err);
     if (record->type == FORMAT_RECORD_BUILD_ID)
         features_read_build_ids(record->bytes, recording->model->objects);
-    if (!annex_owns(record))
+    if (!extension_owns(record))
         return true;
     AUTO_BUFFER struct buffer contents = {0};
     uint32_t kind;
-    if (!annex_take(&recording->annex, record, &kind, &contents, err))
+    if (!extension_take(&recording->extension, record, &kind, &contents, err))
         return false;
-    if (kind == ANNEX_WINDOWS)
+    if (kind == EXTENSION_WINDOWS)
         buffer_add_bytes(&recording->windows, buffer_bytes(&contents));
-    return kind != ANNEX_NAMES || take_names(recording, &contents, err);
+    return kind != EXTENSION_NAMES || take_names(recording, &contents, err);
 }
 
 static bool take_opening_record(struct recording *recording, const struct record *record, struct error *err)
@@ -269,7 +271,7 @@ static bool read_tracing_data(struct recording *recording, uint64_t size, struct
         return error_at(err, recording->input.offset, "the tracepoint formats are over the limit of 1 GiB");
     /* In steps, so that memory is taken for what is there, and not for what is claimed. */
     for (size_t step, got; (step = MIN(size - data->size, MIB)); data->size += got) {
-        if (!input_read(&recording->input, buffer_room(data, step), step, step, &got, err))
+        if (!stream_read(&recording->input, buffer_room(data, step), step, step, &got, err))
             return false;
         if (got < step)
             return error_at(err, recording->input.offset, "it ends inside the tracepoint formats");
@@ -285,16 +287,16 @@ static bool opens_pipe(uint32_t type)
 
 static bool read_pipe_opening(struct recording *recording, struct error *err)
 {
-    struct input *input = &recording->input;
+    struct stream *input = &recording->input;
     recording->format = RECORDING_PIPE;
     bool complete;
-    for (uint64_t size = FORMAT_PIPE_HEADER_SIZE; input_skip(input, size, &complete, err);) {
+    for (uint64_t size = FORMAT_PIPE_HEADER_SIZE; stream_skip(input, size, &complete, err);) {
         struct bytes next;
         struct record record;
-        if (!input_peek(input, RECORD_HEADER_SIZE, &next, err))
+        if (!stream_peek(input, RECORD_HEADER_SIZE, &next, err))
             return false;
         bool opening = next.size == RECORD_HEADER_SIZE && opens_pipe(load_u32(next.data));
-        if (opening && !input_peek(input, record_size(next.data), &next, err))
+        if (opening && !stream_peek(input, record_size(next.data), &next, err))
             return false;
         if (!opening || !record_take(&next, &record))
             return !input->seekable || read_stored_names(recording, err);
@@ -305,7 +307,7 @@ static bool read_pipe_opening(struct recording *recording, struct error *err)
         size = record.bytes.size;
         if (record.type == FORMAT_RECORD_TRACING_DATA) {
             uint64_t payload = format_payload_size(&record);
-            if (!input_skip(input, size, &complete, err) || !read_tracing_data(recording, payload, err))
+            if (!stream_skip(input, size, &complete, err) || !read_tracing_data(recording, payload, err))
                 return false;
             size = 0;
         }
@@ -316,7 +318,7 @@ static bool read_pipe_opening(struct recording *recording, struct error *err)
 bool header_read(struct recording *recording, struct error *err)
 {
     struct bytes start;
-    if (!input_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))
+    if (!stream_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))
         return false;
     if (start.size < FORMAT_PIPE_HEADER_SIZE)
         return error_at(err, start.size, "it ends inside its header");

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-struct input {
+struct stream {
     char *name;
     int fd;
     bool seekable;   /* a regular file, whose offsets are the stream's */
@@ -21,32 +21,32 @@ struct input {
 };
 
 /* "-" is standard input. Gzipped data is recognised and unpacked. */
-bool input_open(struct input *input, const char *path, struct error *err);
+bool stream_open(struct stream *stream, const char *path, struct error *err);
 
 /* The same for a path that the user did not name, which must be a regular file. */
-bool input_open_regular(struct input *input, const char *path, struct error *err);
+bool stream_open_regular(struct stream *stream, const char *path, struct error *err);
 
 /* Takes over an open regular file, and reads it as it is. */
-void input_adopt(struct input *input, int fd, const char *name);
+void stream_adopt(struct stream *stream, int fd, const char *name);
 
-void input_close(struct input *input);
+void stream_close(struct stream *stream);
 
 /*
  * Reads `most` bytes, or fewer at the end. Once it has `least`, it does not wait long for a pipe to give
  * more.
  */
-bool input_read(struct input *input, void *to, size_t least, size_t most, size_t *got, struct error *err);
+bool stream_read(struct stream *stream, void *to, size_t least, size_t most, size_t *got, struct error *err);
 
 /* Puts back the last bytes that were read. */
-void input_unread(struct input *input, struct bytes bytes);
+void stream_unread(struct stream *stream, struct bytes bytes);
 
 /* Looks at the next `size` bytes, or fewer at the end. They stay valid until the next peek or read. */
-bool input_peek(struct input *input, size_t size, struct bytes *out, struct error *err);
+bool stream_peek(struct stream *stream, size_t size, struct bytes *out, struct error *err);
 
 /* Sets *complete to whether there were that many. */
-bool input_skip(struct input *input, uint64_t size, bool *complete, struct error *err);
+bool stream_skip(struct stream *stream, uint64_t size, bool *complete, struct error *err);
 
 /* Copies a stream that has not been read from into a temporary file, so that it can seek. */
-bool input_make_seekable(struct input *input, struct error *err);
+bool stream_make_seekable(struct stream *stream, struct error *err);
 
-void input_seek(struct input *input, uint64_t offset, uint64_t limit);
+void stream_seek(struct stream *stream, uint64_t offset, uint64_t limit);

@@ -141,7 +141,7 @@ void names_encode(const struct frames *frames, bool with_sources, struct buffer 
         buffer_string(&contents, table_key(&encoding.strings, table_at(&encoding.strings, i)));
     buffer_varint(&contents, encoding.object_count);
     buffer_add_bytes(&contents, buffer_bytes(&encoding.objects));
-    annex_encode(ANNEX_NAMES, buffer_bytes(&contents), out);
+    extension_encode(EXTENSION_NAMES, buffer_bytes(&contents), out);
 
     table_free(&encoding.strings);
     buffer_free(&encoding.objects);

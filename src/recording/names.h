@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "binary/frame.h"
 
-/* Names every frame, and appends the result as an annex. No thread may be adding frames. */
+/* Names every frame, and appends the result as an extension. No thread may be adding frames. */
 void names_encode(const struct frames *frames, bool with_sources, struct buffer *out);
 
-/* Gives the objects the names in an annex's contents. */
+/* Gives the objects the names in an extension's contents. */
 bool names_decode(struct bytes contents, struct objects *objects, struct error *err);

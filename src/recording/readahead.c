@@ -34,10 +34,10 @@ static bool find_next(struct readahead *readahead, size_t *found)
 
 struct readahead_block *readahead_claim(struct readahead *readahead)
 {
-    const struct input *input = readahead->input;
+    const struct stream *input = readahead->input;
     uint64_t offset = MAX(readahead->next_offset, input->offset), end = MIN(input->limit, input->size);
     size_t index;
-    if (find_next(readahead, &index) || readahead->blocks.count >= readahead->most_blocks || offset >= end)
+    if (find_next(readahead, &index) || readahead->blocks.count >= readahead->max_blocks || offset >= end)
         return NULL;
     struct readahead_block *block = memory_new(struct readahead_block);
     struct chunk *chunk = block->chunk = chunk_new(readahead->store);
@@ -63,7 +63,7 @@ struct chunk *readahead_take(struct readahead *readahead)
     size_t index;
     if (!find_next(readahead, &index))
         return NULL;
-    struct input *input = readahead->input;
+    struct stream *input = readahead->input;
     struct chunk *chunk = remove_block(readahead, index);
     uint64_t end = chunk->file_offset + chunk->size;
     ssize_t missing = (ssize_t)(chunk->file_offset - input->offset);
@@ -74,7 +74,7 @@ struct chunk *readahead_take(struct readahead *readahead)
     }
     chunk->file_offset = input->offset;
     chunk->size = end - input->offset;
-    input_seek(input, end, input->limit);
+    stream_seek(input, end, input->limit);
     return chunk;
 }
 

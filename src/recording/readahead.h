@@ -15,9 +15,9 @@ struct readahead_block {
 };
 
 struct readahead {
-    struct input *input; /* seekable */
+    struct stream *input; /* seekable */
     struct chunk_store *store;
-    size_t most_blocks; /* 0 turns it off */
+    size_t max_blocks; /* 0 turns it off */
     uint64_t next_offset;
     VECTOR(struct readahead_block *) blocks;
 };

@@ -20,7 +20,7 @@ static bool open_directory(struct recording *recording, struct error *err)
         return error_system(err, errno,
                             "it is a directory, but not a recording: cannot open " FORMAT_DIRECTORY_HEADER
                             " in it");
-    input_adopt(&recording->input, fd, header);
+    stream_adopt(&recording->input, fd, header);
     CLEANUP(string_vector_free) string_vector names = {0};
     if (!file_list(AT_FDCWD, recording->name, &names))
         return error_system(err, errno, "cannot list it");
@@ -40,10 +40,10 @@ static bool read_start(struct recording *recording, const struct member *member,
     struct stat status;
     bool is_directory = !text_equal(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
     if (!(is_directory ? open_directory(recording, err)
-                       : (member->found ? input_open_regular : input_open)(&recording->input, path, err)))
+                       : (member->found ? stream_open_regular : stream_open)(&recording->input, path, err)))
         return false;
     struct bytes start;
-    if (!input_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))
+    if (!stream_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))
         return false;
     if (!start.size)
         return error_set(err, "it is empty");
@@ -78,20 +78,20 @@ static void work_out_origin(struct recording *recording)
         recording->model->objects->origin.written = status.st_mtim;
 }
 
-struct recording *recording_open(const char *path, const struct object_search *search, struct notes *notes,
-                                 struct error *err)
+struct recording *recording_open(const char *path, const struct object_search *search,
+                                 struct warnings *warnings, struct error *err)
 {
-    return recording_open_member(&(struct member){(char *)path}, search, notes, err);
+    return recording_open_member(&(struct member){(char *)path}, search, warnings, err);
 }
 
 struct recording *recording_open_member(const struct member *member, const struct object_search *search,
-                                        struct notes *notes, struct error *err)
+                                        struct warnings *warnings, struct error *err)
 {
     const char *path = member->path;
     struct recording *recording = memory_new(struct recording);
     recording->name = memory_string(text_equal(path, "-") ? "standard input" : path);
     recording->events = memory_new(struct events);
-    recording->model = model_new(search, notes);
+    recording->model = model_new(search, warnings);
     recording->counts.times.first = UINT64_MAX;
     if (!read_start(recording, member, err)) {
         (void)error_prefix(err, "%s", recording->name);
@@ -116,10 +116,10 @@ void recording_close(struct recording *recording)
     events_free(recording->events);
     free(recording->events);
     model_free(recording->model);
-    input_close(&recording->input);
+    stream_close(&recording->input);
     string_vector_free(&recording->parts);
     features_free(&recording->features);
-    buffer_free(&recording->annex.packed);
+    buffer_free(&recording->extension.packed);
     buffer_free(&recording->windows);
     vector_free(&recording->counts.samples);
     vector_free(&recording->counts.whole_sizes);
@@ -142,33 +142,34 @@ static bool may_unwind(const struct recording *recording, const struct consumer 
         return true;
     vector_each (event, &recording->events->all)
         if (consumer->wants_stacks && event_copies_stacks(&(*event)->attr))
-            notes_add(recording->model->notes,
-                      "%s: stack copies from %s cannot be unwound, so callers are missing", recording->name,
-                      machine);
+            warnings_add(recording->model->warnings,
+                         "%s: stack copies from %s cannot be unwound, so callers are missing",
+                         recording->name, machine);
     return false;
 }
 
 static void note_omissions(const struct recording *recording)
 {
-    struct notes *notes = recording->model->notes;
+    struct warnings *warnings = recording->model->warnings;
     const struct recording_counts *counts = &recording->counts;
     const char *name = recording->name;
     uint64_t lost = recording_lost(recording);
     if (lost)
-        notes_add(notes, "%s: %" PRIu64 " records were lost while recording", name, lost);
+        warnings_add(warnings, "%s: %" PRIu64 " records were lost while recording", name, lost);
     if (counts->unmatched_samples)
-        notes_add(notes, "%s: %" PRIu64 " samples belong to no event in the header, and were left out", name,
-                  counts->unmatched_samples);
+        warnings_add(warnings, "%s: %" PRIu64 " samples belong to no event in the header, and were left out",
+                     name, counts->unmatched_samples);
     if (counts->lost_synthetic)
-        notes_add(notes, "%s: %" PRIu64 " trace events were lost while recording, so spans have gaps", name,
-                  counts->lost_synthetic);
+        warnings_add(warnings, "%s: %" PRIu64 " trace events were lost while recording, so spans have gaps",
+                     name, counts->lost_synthetic);
     if (counts->synthetic[0])
-        notes_add(notes,
-                  "%s: %" PRIu64 " trace events are damaged or from a later ringside, and were left out",
-                  name, counts->synthetic[0]);
+        warnings_add(warnings,
+                     "%s: %" PRIu64 " trace events are damaged or from a later ringside, and were left out",
+                     name, counts->synthetic[0]);
     if (counts->trace_bytes)
-        notes_add(notes, "%s: skipped %" PRIu64 " bytes of hardware trace (AUXTRACE), which is not decoded",
-                  name, counts->trace_bytes);
+        warnings_add(warnings,
+                     "%s: skipped %" PRIu64 " bytes of hardware trace (AUXTRACE), which is not decoded", name,
+                     counts->trace_bytes);
 }
 
 bool recording_run(struct recording *recording, const struct recording_pass *pass, struct error *err)

@@ -35,7 +35,7 @@ struct recording_counts {
 struct recording {
     char *name;
     enum recording_format format;
-    struct input input;
+    struct stream input;
     string_vector parts; /* a directory's files of records */
     struct file_header header;
     struct features features;
@@ -46,17 +46,17 @@ struct recording {
     struct events *events;
     VECTOR(struct events *) earlier_events;
 
-    struct annex_reader annex;
-    struct buffer windows; /* that annex, once the first record has been read; usually empty */
+    struct extension_reader extension;
+    struct buffer windows; /* that extension, once the first record has been read; usually empty */
     struct model *model;
     struct recording_counts counts;
 };
 
 /* Errors and notes from here on start with the input's name. */
-struct recording *recording_open(const char *path, const struct object_search *search, struct notes *notes,
-                                 struct error *err);
+struct recording *recording_open(const char *path, const struct object_search *search,
+                                 struct warnings *warnings, struct error *err);
 struct recording *recording_open_member(const struct member *member, const struct object_search *search,
-                                        struct notes *notes, struct error *err);
+                                        struct warnings *warnings, struct error *err);
 void recording_close(struct recording *recording);
 
 struct recording_pass {

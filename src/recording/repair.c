@@ -92,10 +92,10 @@ static bool repair(struct recording *recording, const char *path, struct repair_
     return done;
 }
 
-bool repair_recording(const char *path, const struct object_search *search, struct notes *notes,
+bool repair_recording(const char *path, const struct object_search *search, struct warnings *warnings,
                       struct repair_result *result, struct error *err)
 {
-    struct recording *recording = recording_open(path, search, notes, err);
+    struct recording *recording = recording_open(path, search, warnings, err);
     bool done = recording && repair(recording, path, result, err);
     recording_close(recording);
     return done;

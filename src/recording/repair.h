@@ -9,5 +9,5 @@ struct repair_result {
 };
 
 /* Cuts off any torn record, and adds the header sections and names that closing would have written. */
-bool repair_recording(const char *path, const struct object_search *search, struct notes *notes,
+bool repair_recording(const char *path, const struct object_search *search, struct warnings *warnings,
                       struct repair_result *result, struct error *err);

@@ -111,21 +111,21 @@ static int compare_files(const void *left, const void *right)
                                       : COMPARE(a->times.first, b->times.first);
 }
 
-static void note_overlap(struct runs *runs, struct notes *notes)
+static void note_overlap(struct runs *runs, struct warnings *warnings)
 {
     vector_sort(&runs->files, compare_files);
     for (size_t i = 1; i < runs->files.count; i++) {
         const struct run_file *later = &runs->files.items[i], *earlier = later - 1;
         if (later->recorder == earlier->recorder &&
             saturating_add(later->times.first, MAX_SEAM) < earlier->times.last) {
-            notes_add(notes, "%s and %s are of one run and overlap in time, so samples may count twice",
-                      earlier->name, later->name);
+            warnings_add(warnings, "%s and %s are of one run and overlap in time, so samples may count twice",
+                         earlier->name, later->name);
             return;
         }
     }
 }
 
-void runs_finish(struct runs *runs, struct notes *notes)
+void runs_finish(struct runs *runs, struct warnings *warnings)
 {
     for (uint32_t count = number_runs(runs); runs->names.count < count;)
         vector_push(&runs->names, NULL);
@@ -136,7 +136,7 @@ void runs_finish(struct runs *runs, struct notes *notes)
         if (!runs->names.items[recorder->run])
             runs->names.items[recorder->run] = memory_string(file->name);
     }
-    note_overlap(runs, notes);
+    note_overlap(runs, warnings);
 }
 
 void runs_free(struct runs *runs)

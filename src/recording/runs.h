@@ -20,6 +20,6 @@ struct runs {
 void runs_add(struct runs *runs, const struct recording *recording);
 
 /* Numbers the runs from 0. Files of one recorder that hold the same samples are noted. */
-void runs_finish(struct runs *runs, struct notes *notes);
+void runs_finish(struct runs *runs, struct warnings *warnings);
 
 void runs_free(struct runs *runs);

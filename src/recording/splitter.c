@@ -14,7 +14,7 @@ void splitter_open(struct splitter *splitter, struct recording *recording, struc
     *splitter = (struct splitter){.recording = recording, .store = store, .input = &recording->input};
     splitter->readahead = (struct readahead){&recording->input, store};
     if (jobs > 1 && recording->input.seekable && !recording->parts.count)
-        splitter->readahead.most_blocks = 2 * (size_t)jobs;
+        splitter->readahead.max_blocks = 2 * (size_t)jobs;
     splitter->by_position = !events_are_timed(recording->events);
     splitter->copying = splitter->stitching = stitch_is_needed(recording->events);
     /* Rounds say nothing across a directory's files, nor of rings that were saved newest first. */
@@ -34,7 +34,7 @@ void splitter_close(struct splitter *splitter)
     buffer_free(&splitter->unpacked);
     ZSTD_freeDCtx(splitter->unpacker);
     readahead_free(&splitter->readahead);
-    input_close(&splitter->part);
+    stream_close(&splitter->part);
 }
 
 struct readahead_block *splitter_claim_block(struct splitter *splitter)
@@ -141,8 +141,10 @@ static bool note_other(struct splitter *splitter, const struct record *record, s
     struct recording_counts *counts = &recording->counts;
     counts->records[format_record_name(record->type) ? record->type : 0]++;
     if (record->type == FORMAT_RECORD_FINISHED_ROUND && splitter->trusts_rounds) {
-        /* Every ring has been drained since the last mark, so nothing older than what came before it can
-         * follow. */
+        /*
+         * Every ring has been drained since the last mark, so nothing older than what came before it can
+         * follow.
+         */
         splitter->settled = splitter->latest_at_last_round;
         splitter->latest_at_last_round = splitter->latest;
     }
@@ -246,9 +248,9 @@ static bool decompress(struct splitter *splitter, const struct record *outer, st
 static bool open_next_part(struct splitter *splitter, struct error *err)
 {
     const char *path = splitter->recording->parts.items[splitter->parts_opened++];
-    input_close(&splitter->part);
+    stream_close(&splitter->part);
     int fd = file_open_regular(AT_FDCWD, path, 0, NULL), code = errno;
-    input_adopt(&splitter->part, fd, path);
+    stream_adopt(&splitter->part, fd, path);
     splitter->part.progress = splitter->recording->input.progress;
     splitter->input = &splitter->part;
     if (splitter->unpacker)
@@ -260,7 +262,7 @@ static bool open_next_part(struct splitter *splitter, struct error *err)
 static bool end_input(struct splitter *splitter, struct bytes left, struct error *err)
 {
     struct recording *recording = splitter->recording;
-    const struct input *input = splitter->input;
+    const struct stream *input = splitter->input;
     bool bad_size = left.size >= RECORD_HEADER_SIZE && record_size(left.data) < RECORD_HEADER_SIZE;
     bool length_is_known =
         input == &recording->input && recording->format != RECORDING_PIPE && !recording->unfinished;
@@ -271,9 +273,9 @@ static bool end_input(struct splitter *splitter, struct bytes left, struct error
         return error_at(err, input->offset, "a record runs past the end of the data");
     if (left.size || splitter->unpacked.size) {
         recording->unfinished = true;
-        notes_add(recording->model->notes,
-                  "%s: cut short: the record at offset %" PRIu64 " is not whole; using those before it",
-                  input->name, input->offset);
+        warnings_add(recording->model->warnings,
+                     "%s: cut short: the record at offset %" PRIu64 " is not whole; using those before it",
+                     input->name, input->offset);
     }
     vector_push(&recording->counts.whole_sizes, input->offset);
     splitter->unpacked.size = 0;
@@ -296,11 +298,11 @@ static bool is_plain(uint32_t type)
 /* The slow way, for any record at all. */
 static bool copy_one_record(struct splitter *splitter, struct error *err)
 {
-    struct input *input = splitter->input;
+    struct stream *input = splitter->input;
     struct bytes next;
-    if (!input_peek(input, RECORD_HEADER_SIZE, &next, err) ||
+    if (!stream_peek(input, RECORD_HEADER_SIZE, &next, err) ||
         (next.size == RECORD_HEADER_SIZE &&
-         !input_peek(input, MAX(record_size(next.data), RECORD_HEADER_SIZE), &next, err)))
+         !stream_peek(input, MAX(record_size(next.data), RECORD_HEADER_SIZE), &next, err)))
         return false;
     struct record record;
     if (!record_take(&next, &record))
@@ -313,7 +315,7 @@ static bool copy_one_record(struct splitter *splitter, struct error *err)
         return error_prefix(err, "at offset %" PRIu64, offset);
     if (record.type == FORMAT_RECORD_AUXTRACE)
         splitter->recording->counts.trace_bytes += payload;
-    if (!input_skip(input, saturating_add(record.bytes.size, payload), &complete, err))
+    if (!stream_skip(input, saturating_add(record.bytes.size, payload), &complete, err))
         return false;
     if (complete)
         return true;
@@ -324,7 +326,7 @@ static bool copy_one_record(struct splitter *splitter, struct error *err)
 /* The quick way: read straight into a chunk, and leave the records where they land. */
 static bool read_plain_records(struct splitter *splitter, bool *stuck, struct error *err)
 {
-    struct input *input = splitter->input;
+    struct stream *input = splitter->input;
     uint64_t offset = input->offset;
     struct chunk *arrived = readahead_take(&splitter->readahead),
                  *chunk = arrived ? arrived : chunk_new(splitter->store);
@@ -332,7 +334,7 @@ static bool read_plain_records(struct splitter *splitter, bool *stuck, struct er
     begin_chunk(splitter, chunk, offset);
     chunk->reopen = input == &splitter->part;
     chunk->fd = input->seekable && !chunk->reopen ? input->fd : -1;
-    if (!arrived && !input_read(input, chunk->data, RECORD_HEADER_SIZE, CHUNK_CAPACITY, &rest.size, err))
+    if (!arrived && !stream_read(input, chunk->data, RECORD_HEADER_SIZE, CHUNK_CAPACITY, &rest.size, err))
         return false;
     for (struct record record;
          rest.size >= RECORD_HEADER_SIZE && is_plain(load_u32(rest.data)) && record_take(&rest, &record);) {
@@ -340,7 +342,7 @@ static bool read_plain_records(struct splitter *splitter, bool *stuck, struct er
         if (!add_record(splitter, &record, err))
             return error_prefix(err, "at offset %" PRIu64, chunk->file_offset + chunk->size);
     }
-    input_unread(input, rest);
+    stream_unread(input, rest);
     *stuck = !chunk->size;
     finish_chunk(splitter);
     return true;
@@ -352,7 +354,7 @@ static bool read_some(struct splitter *splitter, struct error *err)
     if (!splitter->copying)
         return read_plain_records(splitter, &stuck, err) && (!stuck || copy_one_record(splitter, err));
     /* Stop at a chunk's worth, or when a pipe has nothing more to give at once. */
-    for (const struct input *input = splitter->input; !splitter->finished && !splitter->made.count;) {
+    for (const struct stream *input = splitter->input; !splitter->finished && !splitter->made.count;) {
         if (!copy_one_record(splitter, err))
             return false;
         if (!input->seekable && input->ahead_used == input->ahead.size &&

@@ -18,7 +18,7 @@ struct splitter {
     bool finished;
     bool follows_spans; /* for the caller to set */
 
-    struct input *input, part;
+    struct stream *input, part;
     struct readahead readahead;
     size_t parts_opened;
     uint64_t position;

@@ -72,7 +72,7 @@ static const struct event *shared_event(const struct text_reader *reader, const 
         pthread_cond_wait(&names->block_done, &names->lock);
     if (*known)
         return *known;
-    if (events->all.count == FORMAT_MOST_EVENTS)
+    if (events->all.count == FORMAT_MAX_EVENTS)
         return NULL;
     struct perf_event_attr attr = {.type = PERF_TYPE_MAX, .sample_type = fields};
     AUTO_FREE char *bare = memory_format("%.*s", (int)strcspn(name, ":/"), name);
@@ -128,7 +128,7 @@ static const struct stack_frame *find_frame(struct text_reader *reader, const ch
 static bool push_frame(struct text_reader *reader, const struct stack_frame *frame, struct error *err)
 {
     struct stack *stack = &reader->worker->stack;
-    if (stack->count == STACK_MOST_FRAMES)
+    if (stack->count == STACK_MAX_FRAMES)
         return text_limits_check_frames(stack->count + 1, err);
     stack->frames[stack->count++] = *frame;
     return true;
@@ -160,7 +160,7 @@ static bool deliver(struct text_reader *reader, const struct pending *pending, u
     uint64_t fields = header->fields | (stack->count ? PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_IP : 0);
     if (!known->event && !(known->event = shared_event(reader, name, fields))) {
         reader->events.values.count--;
-        return error_set(err, "there are more than the limit of %d events", FORMAT_MOST_EVENTS);
+        return error_set(err, "there are more than the limit of %d events", FORMAT_MAX_EVENTS);
     }
     known->samples += count;
 
@@ -173,8 +173,8 @@ static bool deliver(struct text_reader *reader, const struct pending *pending, u
         leaf = *find_frame(reader, "0", 1, false);
     struct sample sample = {.identity = header->identity, .ip = leaf.address, .period = header->period};
     const char *comm = header->comm ? find_comm(reader, header->comm) : NULL;
-    worker_take_observation(reader->worker, &(struct observation){known->event, &sample, NULL, count, comm,
-                                                                  leaf, stack, header->trace});
+    worker_take_resolved_sample(reader->worker, &(struct resolved_sample){known->event, &sample, NULL, count,
+                                                                          comm, leaf, stack, header->trace});
     stack->count = 0;
     return true;
 }

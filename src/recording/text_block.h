@@ -1,4 +1,4 @@
-/* Turns a block of text samples into observations. Each worker has a reader; they share the names. */
+/* Turns a block of text samples into resolved samples. Each worker has a reader; they share the names. */
 #pragma once
 
 #include "recording/recording.h"

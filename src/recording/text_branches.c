@@ -10,7 +10,7 @@
 
 #define BLOCK_SIZE (256 * KIB)
 
-struct stream {
+struct branch_stream {
     struct recording *recording;
     struct text_mappings mappings;
     const int_vector *pids;
@@ -57,7 +57,7 @@ static size_t whole_part(char *block, size_t size)
 }
 
 /* perf ends every line, so a last line without an end may have lost digits. */
-static void finish_input(struct stream *stream, struct buffer *block)
+static void finish_input(struct branch_stream *stream, struct buffer *block)
 {
     const char *text = buffer_terminate(block), *newline = memrchr(text, '\n', block->size);
     size_t whole = newline ? (size_t)(newline + 1 - text) : 0;
@@ -65,22 +65,22 @@ static void finish_input(struct stream *stream, struct buffer *block)
                *word = blank ? blank + 1 : text + whole;
     const char *slash = strchr(word, '/');
     if (word[0] == '0' && (!word[1] || word[1] == 'x') && (!slash || !strchr(slash + 1, '/'))) {
-        notes_add(stream->recording->model->notes, "%s: its last line is cut short, and was left out",
-                  stream->recording->name);
+        warnings_add(stream->recording->model->warnings, "%s: its last line is cut short, and was left out",
+                     stream->recording->name);
         block->size = whole;
     }
     if (block->size > whole)
         buffer_char(block, '\n');
 }
 
-static bool read_block(struct stream *stream, struct buffer *block, struct error *err)
+static bool read_block(struct branch_stream *stream, struct buffer *block, struct error *err)
 {
-    struct input *input = &stream->recording->input;
+    struct stream *input = &stream->recording->input;
     for (size_t got;;) {
         if (!text_limits_check_block(buffer_bytes(block), stream->lines + 1, err))
             return false;
         size_t wanted = text_limits_next_read(block->size, BLOCK_SIZE);
-        if (!input_read(input, buffer_room(block, wanted), wanted, wanted, &got, err))
+        if (!stream_read(input, buffer_room(block, wanted), wanted, wanted, &got, err))
             return false;
         block->size += got;
         if (!got) {
@@ -90,14 +90,14 @@ static bool read_block(struct stream *stream, struct buffer *block, struct error
         }
         size_t whole = whole_part(buffer_terminate(block), block->size);
         if (whole) {
-            input_unread(input, bytes_of(block->data + whole, block->size - whole));
+            stream_unread(input, bytes_of(block->data + whole, block->size - whole));
             block->size = whole;
             return true;
         }
     }
 }
 
-static void fail(struct stream *stream, uint64_t line, const struct error *err)
+static void fail(struct branch_stream *stream, uint64_t line, const struct error *err)
 {
     stream->ended = true;
     if (!stream->failed_at || line < stream->failed_at) {
@@ -107,7 +107,7 @@ static void fail(struct stream *stream, uint64_t line, const struct error *err)
 }
 
 /* On success the caller holds the lock on the mappings. */
-static bool take_block(struct stream *stream, struct buffer *block, uint64_t *first_line)
+static bool take_block(struct branch_stream *stream, struct buffer *block, uint64_t *first_line)
 {
     WITH_BUSY_LOCK(&stream->lock);
     struct error err;
@@ -131,7 +131,7 @@ static bool take_block(struct stream *stream, struct buffer *block, uint64_t *fi
 
 static void work(void *context, size_t index)
 {
-    struct stream *stream = context;
+    struct branch_stream *stream = context;
     AUTO_BUFFER struct buffer block = {0};
     CLEANUP(branch_reader_free)
     struct branch_reader reader = {&stream->mappings, stream->pids, (unsigned)index};
@@ -149,18 +149,19 @@ static void work(void *context, size_t index)
     stream->with_stray_stack += reader.with_stray_stack;
 }
 
-static void note_doubts(const struct stream *stream)
+static void note_doubts(const struct branch_stream *stream)
 {
-    struct notes *notes = stream->recording->model->notes;
+    struct warnings *warnings = stream->recording->model->warnings;
     const char *name = stream->recording->name;
     if (stream->without_pid && stream->mappings.contested && !stream->pids->count)
-        notes_add(notes,
-                  "%s: samples have no pid, so where %s and other processes' code lie is ambiguous, and the "
-                  "latest mapping wins; add pid to `perf script -F`",
-                  name, stream->mappings.contested->name);
+        warnings_add(
+            warnings,
+            "%s: samples have no pid, so where %s and other processes' code lie is ambiguous, and the "
+            "latest mapping wins; add pid to `perf script -F`",
+            name, stream->mappings.contested->name);
     if (stream->with_stray_stack > stream->with_stack / 2 && stream->mappings.consumer->needs_whole_stacks)
-        notes_add(
-            notes,
+        warnings_add(
+            warnings,
             "%s: its stacks hold offsets into objects that it does not name, so contexts reach only as far "
             "as each branch record; add dso to `perf script -F`, or use --perfdata",
             name);
@@ -171,7 +172,7 @@ bool text_branches_run(struct recording *recording, struct branch_consumer *cons
 {
     if (recording->format == RECORDING_FOLDED)
         return error_set(err, "%s: folded stacks hold no addresses", recording->name);
-    struct stream stream = {
+    struct branch_stream stream = {
         recording, {recording->model->objects, consumer}, pids, PTHREAD_RWLOCK_INITIALIZER};
     thread_for_each(jobs, jobs, work, &stream);
     if (!stream.failed_at)

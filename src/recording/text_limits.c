@@ -11,8 +11,8 @@ bool text_limits_check_sample(size_t size, struct error *err)
 
 bool text_limits_check_frames(size_t count, struct error *err)
 {
-    return count <= STACK_MOST_FRAMES ||
-           error_set(err, "a stack is over the limit of %d frames", STACK_MOST_FRAMES);
+    return count <= STACK_MAX_FRAMES ||
+           error_set(err, "a stack is over the limit of %d frames", STACK_MAX_FRAMES);
 }
 
 bool text_limits_check_lines(const char *text, struct error *err)

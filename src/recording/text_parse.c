@@ -5,7 +5,7 @@
 #define BLANKS " \t"
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdefABCDEF"
-#define MOST_WORDS 32
+#define MAX_WORDS 32
 
 /* perf's columns, each with the blank before it. */
 #define TID_WIDTH 6
@@ -19,13 +19,13 @@ struct word {
 };
 
 struct words {
-    struct word items[MOST_WORDS];
+    struct word items[MAX_WORDS];
     size_t count;
 };
 
 static void split_words(char *line, struct words *words)
 {
-    for (words->count = 0; words->count < MOST_WORDS; words->count++) {
+    for (words->count = 0; words->count < MAX_WORDS; words->count++) {
         size_t blanks = strspn(line, BLANKS), length = strcspn(line + blanks, BLANKS);
         if (!length)
             break;

@@ -53,11 +53,11 @@ static const char *next_content_line(char **rest)
 }
 
 /* Copies the start of the text: enough to hold the first line with content, and the start of the next. */
-static bool peek_first_lines(struct input *input, struct buffer *text, struct error *err)
+static bool peek_first_lines(struct stream *input, struct buffer *text, struct error *err)
 {
     for (size_t size = 2 * BLOCK_SIZE;; size += text_limits_next_read(size, BLOCK_SIZE)) {
         struct bytes start;
-        if (!input_peek(input, size, &start, err))
+        if (!stream_peek(input, size, &start, err))
             return false;
         text->size = 0;
         buffer_add_bytes(text, start);
@@ -74,11 +74,11 @@ bool text_source_detect(struct recording *recording, struct error *err)
 {
     struct bytes start;
     bool complete;
-    if (!input_peek(&recording->input, 2 * BLOCK_SIZE, &start, err) || !refuse_other_formats(start, err))
+    if (!stream_peek(&recording->input, 2 * BLOCK_SIZE, &start, err) || !refuse_other_formats(start, err))
         return false;
     size_t mark = bytes_start_with(start, TEXT_BYTE_ORDER_MARK, 3) ? 3 : 0;
     AUTO_BUFFER struct buffer text = {0};
-    if (!input_skip(&recording->input, mark, &complete, err) ||
+    if (!stream_skip(&recording->input, mark, &complete, err) ||
         !peek_first_lines(&recording->input, &text, err))
         return false;
     char *rest = buffer_terminate(&text);
@@ -95,10 +95,10 @@ bool text_source_detect(struct recording *recording, struct error *err)
     return true;
 }
 
-bool text_source_has_samples(struct input *input)
+bool text_source_has_samples(struct stream *input)
 {
     struct bytes start;
-    if (!input_peek(input, BLOCK_SIZE, &start, &(struct error){0}) || memchr(start.data, 0, start.size))
+    if (!stream_peek(input, BLOCK_SIZE, &start, &(struct error){0}) || memchr(start.data, 0, start.size))
         return false;
     AUTO_BUFFER struct buffer text = {0};
     if (!peek_first_lines(input, &text, &(struct error){0}))
@@ -137,8 +137,10 @@ static size_t whole_part(char *block, size_t size, bool folded)
             return (size_t)(newline + 1 - block);
         indented |= newline[1] == '\t';
     }
-    /* A whole block with no blank lines, times or stacks has a sample on each line. A stack may yet follow
-     * the last. */
+    /*
+     * A whole block with no blank lines, times or stacks has a sample on each line. A stack may yet follow
+     * the last.
+     */
     const char *before_last = memrchr(block, '\n', (size_t)(last_end - block));
     return indented || size < BLOCK_SIZE || !before_last ? 0 : (size_t)(before_last + 1 - block);
 }
@@ -153,17 +155,18 @@ static bool read_block(struct text_source *text, struct buffer *block, struct ba
         text->ended = true;
         if (!text_limits_check_block(buffer_bytes(block), text->lines + 1, err))
             return false;
-        /* A slow pipe's samples are taken as they come, but a huge one is not searched again for each piece.
+        /*
+         * A slow pipe's samples are taken as they come, but a huge one is not searched again for each piece.
          */
         size_t wanted = text_limits_next_read(block->size, BLOCK_SIZE),
                least = block->size < BLOCK_SIZE ? 1 : wanted;
-        if (!input_read(&recording->input, buffer_room(block, wanted), least, wanted, &got, err))
+        if (!stream_read(&recording->input, buffer_room(block, wanted), least, wanted, &got, err))
             return false;
         block->size += got;
         text->ended = !got;
         whole = got ? whole_part((char *)block->data, block->size, recording->format == RECORDING_FOLDED) : 0;
         if (whole) {
-            input_unread(&recording->input, bytes_of(block->data + whole, block->size - whole));
+            stream_unread(&recording->input, bytes_of(block->data + whole, block->size - whole));
             block->size = whole;
         }
     }

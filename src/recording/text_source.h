@@ -10,4 +10,4 @@ bool text_source_detect(struct recording *recording, struct error *err);
 bool text_source_run(struct recording *recording, struct pipeline *pipeline, struct error *err);
 
 /* Whether its first line can hardly be anything but a sample or a folded stack. */
-bool text_source_has_samples(struct input *input);
+bool text_source_has_samples(struct stream *input);

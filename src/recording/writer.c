@@ -15,7 +15,7 @@
 /* Even if it does not shrink, this much fits in one record as a whole frame. */
 #define COMPRESSION_SLICE (60 * KIB)
 
-struct lane {
+struct writer_lane {
     pthread_mutex_t lock;
     int fd;
     uint64_t end;
@@ -31,8 +31,8 @@ struct writer {
     const struct events *events;
     struct features *features;
     struct file_header header;
-    VECTOR(struct lane) lanes; /* a file or a pipe has one */
-    atomic_int failure;        /* the errno value of the first write that failed */
+    VECTOR(struct writer_lane) lanes; /* a file or a pipe has one */
+    atomic_int failure;               /* the errno value of the first write that failed */
 };
 
 /* A failure that has no errno value. */
@@ -110,8 +110,10 @@ static bool encode_pipe_opening(const struct writer *writer, struct buffer *out,
     return true;
 }
 
-/* The header, the ids, the attrs, our copy of the features, and a first record so that the data is never
- * empty. */
+/*
+ * The header, the ids, the attrs, our copy of the features, and a first record so that the data is never
+ * empty.
+ */
 static void encode_file_opening(struct writer *writer, struct buffer *out)
 {
     struct file_header *header = &writer->header;
@@ -131,7 +133,7 @@ static void encode_file_opening(struct writer *writer, struct buffer *out)
 
     AUTO_BUFFER struct buffer packed = {0};
     features_pack(writer->features, &packed);
-    annex_encode(ANNEX_FEATURES, buffer_bytes(&packed), out);
+    extension_encode(EXTENSION_FEATURES, buffer_bytes(&packed), out);
 
     header->data.offset = out->size;
     /* perf must learn of compression from the data, if the features are never written. */
@@ -209,11 +211,11 @@ static bool start(struct writer *writer, const struct writer_options *options, s
     struct destination *destination = &writer->destination;
     if (!destination_open(destination, writer->path, options->lanes, err))
         return false;
-    destination->notes = options->notes;
+    destination->warnings = options->warnings;
     writer->directory = destination->is_directory ? destination->draft.fd : -1;
     writer->is_pipe = destination->is_stream;
     vector_each (fd, &destination->files)
-        vector_push(&writer->lanes, (struct lane){.fd = *fd});
+        vector_push(&writer->lanes, (struct writer_lane){.fd = *fd});
     if (options->compression_level)
         features_describe_compression(writer->features, options->compression_level, 4 * COMPRESSION_SLICE);
     if (!(options->lanes ? start_directory(writer, err) : start_stream(writer, err)))
@@ -236,13 +238,13 @@ struct writer *writer_open(const struct writer_options *options, const struct ev
     return NULL;
 }
 
-static bool is_as_we_left_it(const struct lane *lane)
+static bool is_as_we_left_it(const struct writer_lane *lane)
 {
     struct stat status;
     return fstat(lane->fd, &status) != 0 || (uint64_t)status.st_size == lane->end;
 }
 
-static bool append(struct writer *writer, struct lane *lane, struct bytes bytes, struct error *err)
+static bool append(struct writer *writer, struct writer_lane *lane, struct bytes bytes, struct error *err)
 {
     WITH_LOCK(&lane->lock);
     if (writer->failure)

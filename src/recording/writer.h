@@ -11,11 +11,11 @@
 #include "recording/features.h"
 
 struct writer_options {
-    const char *path;      /* "-" is standard output */
-    unsigned lanes;        /* if not 0, write a directory with this many files of records */
-    int compression_level; /* 0 for none */
-    bool starts_hidden;    /* it takes the path only when it is revealed or finished */
-    struct notes *notes;   /* or NULL */
+    const char *path;          /* "-" is standard output */
+    unsigned lanes;            /* if not 0, write a directory with this many files of records */
+    int compression_level;     /* 0 for none */
+    bool starts_hidden;        /* it takes the path only when it is revealed or finished */
+    struct warnings *warnings; /* or NULL */
 };
 
 struct writer;
@@ -42,7 +42,7 @@ bool writer_append(struct writer *writer, unsigned lane, struct bytes records, s
 /* Says that every ring has been drained since the last mark. */
 bool writer_mark_round(struct writer *writer, struct error *err);
 
-/* Writes the features as they are now, and `names`, which is an annex. */
+/* Writes the features as they are now, and `names`, which is an extension. */
 bool writer_finish(struct writer *writer, struct bytes names, struct error *err);
 
 bool writer_reveal(struct writer *writer, struct error *err);

@@ -1,5 +1,7 @@
-/* Keeps a thread from being cancelled while libringside holds something. A request waits for the end of the
- * scope. */
+/*
+ * Keeps a thread from being cancelled while libringside holds something. A request waits for the end of the
+ * scope.
+ */
 #pragma once
 
 #include "base/macros.h"

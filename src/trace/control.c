@@ -16,11 +16,11 @@ int ringside_trace_start(const struct ringside_trace_options *given)
 {
     struct ringside_trace_options options;
     if (!sized_take_options(&options, sizeof options, (const size_t *)given) ||
-        options.when_full > RINGSIDE_DROP || options.buffer_size > (size_t)1 << LAYOUT_MOST_BUFFER_BITS)
+        options.when_full > RINGSIDE_DROP || options.buffer_size > (size_t)1 << LAYOUT_MAX_BUFFER_BITS)
         return -EINVAL;
     if (!tracer.region.header)
         return tracer.failure ? -tracer.failure : -EAGAIN;
-    unsigned bits = options.buffer_size ? LAYOUT_LEAST_BUFFER_BITS : 0;
+    unsigned bits = options.buffer_size ? LAYOUT_MIN_BUFFER_BITS : 0;
     while (bits && (size_t)1 << bits < options.buffer_size)
         bits++;
     store_relaxed(&tracer.buffer_bits, bits);
@@ -112,8 +112,10 @@ static bool wait_for_writers(void)
     return true;
 }
 
-/* Positions and counts go on from where they were, on a new page, so an outside reader can tell what it
- * missed. */
+/*
+ * Positions and counts go on from where they were, on a new page, so an outside reader can tell what it
+ * missed.
+ */
 static void reset_buffer(struct lane_buffer *buffer)
 {
     struct layout_buffer *shared = buffer->source.shared;

@@ -22,10 +22,10 @@
 #define LAYOUT_BEACON_OFFSET LAYOUT_UNIT
 #define LAYOUT_FIRST_LANE_OFFSET (2 * LAYOUT_UNIT)
 
-#define LAYOUT_MOST_LANES 4096
+#define LAYOUT_MAX_LANES 4096
 #define LAYOUT_PAGE UINT64_C(4096)
-#define LAYOUT_LEAST_BUFFER_BITS 14
-#define LAYOUT_MOST_BUFFER_BITS 26
+#define LAYOUT_MIN_BUFFER_BITS 14
+#define LAYOUT_MAX_BUFFER_BITS 26
 
 /* Bytes of the file that are locked for reading: by the program while it lives, and by each recorder. */
 #define LAYOUT_LOCK_PROGRAM 0
@@ -64,10 +64,11 @@ struct layout_header {
     struct layout_invitation invitation;
     _Alignas(64) uint64_t laneless; /* events dropped for want of a lane */
     /* Each lane's offset in the file, plus the log2 of its buffers' size; or 0. */
-    _Alignas(4096) uint64_t lanes[LAYOUT_MOST_LANES];
+    _Alignas(4096) uint64_t lanes[LAYOUT_MAX_LANES];
 };
 
-/* A lane is two of these, padded to a unit, and then the pages of each. Positions are bytes, and only grow.
+/*
+ * A lane is two of these, padded to a unit, and then the pages of each. Positions are bytes, and only grow.
  */
 struct layout_buffer {
     _Alignas(64) uint64_t reserved;

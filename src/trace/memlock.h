@@ -9,7 +9,8 @@ enum memlock_mode {
     MEMLOCK_RESIDENT  /* MCL_FUTURE */
 };
 
-/* Maps private zeros, of at most a page, or returns NULL. That shows how the program has new mappings locked.
+/*
+ * Maps private zeros, of at most a page, or returns NULL. That shows how the program has new mappings locked.
  */
 void *memlock_map_private(size_t size, enum memlock_mode *mode);
 

@@ -7,7 +7,7 @@
 #define EVENT_WORDS (sizeof(struct layout_event) / WORD)
 
 /* A writer that laps us this often in a row is left alone until the next call. */
-#define MOST_TRIES 16
+#define MAX_TRIES 16
 
 /* No buffer gets this far in centuries, and below it no sum overflows. */
 #define LARGEST_COUNT (UINT64_C(1) << 62)
@@ -103,7 +103,7 @@ enum page_result page_fetch(const struct page_source *source, struct page_cursor
                             struct page_copy *out)
 {
     const struct layout_buffer *shared = source->shared;
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
         uint64_t committed = load_acquire(&shared->committed), floor = load_relaxed(&shared->floor),
                  reserved = load_relaxed(&shared->reserved);
         if (MAX(reserved, floor) > LARGEST_COUNT || committed > reserved || (committed | reserved) % WORD ||

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define MOST_EVENTS_IN_PAGE (LAYOUT_PAGE / sizeof(struct layout_event))
+#define MAX_EVENTS_IN_PAGE (LAYOUT_PAGE / sizeof(struct layout_event))
 
 /* What a reader has fetched from one lane, and not yet handed out. */
 struct stash {
@@ -20,13 +20,13 @@ struct ringside_reader {
     enum ringside_trace_part part;
     pid_t pid;
     struct ticks_scale scale;
-    struct stash *stashes[LAYOUT_MOST_LANES];
+    struct stash *stashes[LAYOUT_MAX_LANES];
     size_t stash_count;
     bool needs_refill;
 
     struct ringside_page page;
-    struct ringside_event events[MOST_EVENTS_IN_PAGE];
-    const struct ringside_event *pointers[MOST_EVENTS_IN_PAGE];
+    struct ringside_event events[MAX_EVENTS_IN_PAGE];
+    const struct ringside_event *pointers[MAX_EVENTS_IN_PAGE];
 };
 
 /* Outside the lock, which a handler that interrupted malloc() may be waiting for. */
@@ -76,7 +76,7 @@ int ringside_reader_open(struct ringside_reader **out, enum ringside_trace_part 
     reader->part = part;
     reader->pid = getpid();
     reader->page.events = reader->pointers;
-    for (size_t i = 0; i < MOST_EVENTS_IN_PAGE; i++)
+    for (size_t i = 0; i < MAX_EVENTS_IN_PAGE; i++)
         reader->pointers[i] = &reader->events[i];
     int result = add_stashes(reader) ? admit(&reader, out) : -ENOMEM;
     free_reader(reader);

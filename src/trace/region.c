@@ -18,7 +18,7 @@
 static uint64_t choose_size(void)
 {
     uint64_t size =
-        LAYOUT_FIRST_LANE_OFFSET + (uint64_t)LAYOUT_MOST_LANES * layout_lane_size(LAYOUT_MOST_BUFFER_BITS);
+        LAYOUT_FIRST_LANE_OFFSET + (uint64_t)LAYOUT_MAX_LANES * layout_lane_size(LAYOUT_MAX_BUFFER_BITS);
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? MIN(size, limit.rlim_cur) : size;
 }
@@ -97,7 +97,8 @@ int region_open(struct region *region, enum layout_clock clock, const struct lay
     memcpy(header->magic, LAYOUT_MAGIC, sizeof header->magic);
     if (invitation && hand_over(fd, *invitation))
         __atomic_fetch_or(&header->gate, LAYOUT_GATE_RECORDER, __ATOMIC_RELAXED);
-    /* The kernel tells recorders of executable mappings. This one is of a hole that nothing maps for writing.
+    /*
+     * The kernel tells recorders of executable mappings. This one is of a hole that nothing maps for writing.
      */
     region->beacon = mmap(NULL, LAYOUT_PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, LAYOUT_BEACON_OFFSET);
     return 0;
@@ -129,7 +130,8 @@ uint64_t region_allot(struct region *region, size_t size)
     return range_within(offset, size, region->size) ? offset : 0;
 }
 
-/* Under MCL_FUTURE a new mapping is locked and filled whole, but one that grows from an unlocked page is not.
+/*
+ * Under MCL_FUTURE a new mapping is locked and filled whole, but one that grows from an unlocked page is not.
  */
 static uint8_t *grow_unlocked(void *page, size_t size)
 {

@@ -17,12 +17,13 @@ extern const unsigned rseq_size __asm__("__rseq_size") __attribute__((weak));
 /* A smaller buffer may share one of the machine's pages with its spare. */
 #define MIN_SEPARATE_BITS 16
 
-/* Of an address space that has to fit RLIMIT_MEMLOCK, a recorder takes one part in this many for each thread.
+/*
+ * Of an address space that has to fit RLIMIT_MEMLOCK, a recorder takes one part in this many for each thread.
  */
 #define LOCKABLE_SHARES 128
 
 /* A new thread asks after this many owners before it makes a new lane. */
-#define MOST_PROBES 64
+#define MAX_PROBES 64
 
 /* A thread that got no lane drops events for this long before it tries again. */
 #define RETRY_NS (100 * NS_PER_MS)
@@ -63,12 +64,12 @@ void tracer_report_corrupt(const struct lane *lane)
  * Lanes are taken from the dead rather than handed back at thread exit: a destructor cannot be registered
  * from a signal handler, and would run before others that still write events.
  */
-static struct lane *take_dead_lane(int32_t tid, uint32_t most_probes)
+static struct lane *take_dead_lane(int32_t tid, uint32_t max_probes)
 {
     uint32_t count = load_relaxed(&tracer.lane_count);
     pid_t pid = getpid();
-    for (uint32_t probes = 0; probes < MIN(count, most_probes); probes++) {
-        uint32_t index = count <= most_probes ? probes : add_relaxed(&tracer.next_to_probe, 1) % count;
+    for (uint32_t probes = 0; probes < MIN(count, max_probes); probes++) {
+        uint32_t index = count <= max_probes ? probes : add_relaxed(&tracer.next_to_probe, 1) % count;
         struct lane *lane = tracer_lane(index);
         if (!lane)
             continue;
@@ -89,7 +90,8 @@ static bool program_traces(void)
     return load_relaxed(&tracer.region.header->gate) & LAYOUT_GATE_PROGRAM;
 }
 
-/* A recorder's default is large because untouched pages cost nothing, which does not hold for locked memory.
+/*
+ * A recorder's default is large because untouched pages cost nothing, which does not hold for locked memory.
  */
 static uint64_t afford(uint64_t size, enum memlock_mode memlock)
 {
@@ -106,7 +108,7 @@ static unsigned bits_for_recorder(enum memlock_mode memlock)
     if (asked & LAYOUT_SIZE_IS_DEFAULT)
         asked = afford(asked, memlock);
     unsigned bits = asked ? 63 - (unsigned)__builtin_clzll(asked) : DEFAULT_BUFFER_BITS;
-    return MIN(MAX(bits, LAYOUT_LEAST_BUFFER_BITS), LAYOUT_MOST_BUFFER_BITS);
+    return MIN(MAX(bits, LAYOUT_MIN_BUFFER_BITS), LAYOUT_MAX_BUFFER_BITS);
 }
 
 /* A recorder never swaps. So the spare waits for the first swap, unless the program would have it anyway. */
@@ -155,7 +157,7 @@ static void free_lane(struct lane *lane)
 static bool take_index(uint32_t *index)
 {
     *index = load_relaxed(&tracer.lane_count);
-    while (*index < LAYOUT_MOST_LANES)
+    while (*index < LAYOUT_MAX_LANES)
         if (__atomic_compare_exchange_n(&tracer.lane_count, index, *index + 1, true, __ATOMIC_SEQ_CST,
                                         __ATOMIC_RELAXED))
             return true;
@@ -164,7 +166,7 @@ static bool take_index(uint32_t *index)
 
 static struct lane *make_lane(int32_t tid)
 {
-    if (load_relaxed(&tracer.lane_count) == LAYOUT_MOST_LANES)
+    if (load_relaxed(&tracer.lane_count) == LAYOUT_MAX_LANES)
         return NULL;
     enum memlock_mode memlock;
     struct lane *lane = memlock_map_private(sizeof *lane, &memlock);
@@ -199,8 +201,8 @@ static void find_lane(void)
 {
     WITHOUT_CANCELLATION;
     int32_t tid = (int32_t)syscall(SYS_gettid);
-    struct lane *lane = take_dead_lane(tid, MOST_PROBES);
-    if (!lane && !(lane = make_lane(tid)) && !(lane = take_dead_lane(tid, LAYOUT_MOST_LANES)))
+    struct lane *lane = take_dead_lane(tid, MAX_PROBES);
+    if (!lane && !(lane = make_lane(tid)) && !(lane = take_dead_lane(tid, LAYOUT_MAX_LANES)))
         return;
     store_relaxed(&lane->tid_field, layout_put((uint64_t)tid, LAYOUT_TID));
     store_relaxed(&lane->cpu, find_own_cpu());

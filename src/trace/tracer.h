@@ -66,7 +66,7 @@ struct tracer {
     uint64_t worst_ticks, worst_start, worst_end;
     int refused;
 
-    struct lane *lanes[LAYOUT_MOST_LANES]; /* NULL until ready */
+    struct lane *lanes[LAYOUT_MAX_LANES]; /* NULL until ready */
 };
 
 #pragma GCC visibility push(hidden)

@@ -3,7 +3,7 @@
 #include <dwarf.h>
 
 #define DEEPEST_STACK 32
-#define MOST_STEPS 1000
+#define MAX_STEPS 1000
 
 struct operands {
     uint64_t items[DEEPEST_STACK];
@@ -129,7 +129,7 @@ enum expression_result expression_evaluate(const struct rule_expression *express
     for (size_t next = 0, steps = 0; next < expression->count && !stack.invalid; steps++) {
         const Dwarf_Op *operation = &expression->operations[next++];
         unsigned atom = operation->atom;
-        stack.invalid = steps > MOST_STEPS;
+        stack.invalid = steps > MAX_STEPS;
         if (atom == DW_OP_call_frame_cfa) {
             push(&stack, frame_address);
         } else if (atom == DW_OP_stack_value) {

@@ -11,7 +11,7 @@ struct architecture {
 };
 
 struct registers {
-    uint64_t values[RULES_REGISTERS];
+    uint64_t values[CFI_REGISTERS];
     uint32_t known; /* a bit for each */
 };
 
@@ -23,7 +23,7 @@ struct stack_copy {
 
 static inline bool registers_get(const struct registers *registers, uint64_t number, uint64_t *value)
 {
-    if (number >= RULES_REGISTERS || !(registers->known >> number & 1))
+    if (number >= CFI_REGISTERS || !(registers->known >> number & 1))
         return false;
     *value = registers->values[number];
     return true;
@@ -56,8 +56,10 @@ const struct architecture *arch_read_registers(const struct sample_registers *sa
 
 #define ARCH_FRAME_REGISTERS 3
 
-/* These registers as this machine's samples hold them, in `values`, with their mask. A frame pointer of 0 is
- * left out. */
+/*
+ * These registers as this machine's samples hold them, in `values`, with their mask. A frame pointer of 0 is
+ * left out.
+ */
 struct sample_registers arch_frame_registers(uint64_t frame_pointer, uint64_t stack_pointer, uint64_t ip,
                                              uint64_t values[ARCH_FRAME_REGISTERS], __u64 *mask);
 

@@ -12,7 +12,7 @@
 #include "process/locator.h"
 
 /* As many as a record has room for. */
-#define STACK_MOST_FRAMES 8192
+#define STACK_MAX_FRAMES 8192
 
 struct stack_frame {
     uint64_t address;
@@ -30,7 +30,7 @@ enum stack_extent {
 struct stack {
     size_t count;
     enum stack_extent extent;
-    struct stack_frame frames[STACK_MOST_FRAMES]; /* the innermost first */
+    struct stack_frame frames[STACK_MAX_FRAMES]; /* the innermost first */
 };
 
 /* The locator has chosen the sample's task. `may_unwind` is false for a machine that we cannot unwind. */

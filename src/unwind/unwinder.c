@@ -99,7 +99,7 @@ static bool push_code(struct unwinder *unwinder, uint64_t address, enum address_
 {
     struct locator *locator = unwinder->locator;
     const struct located *located = locator_find(locator, address, kind);
-    if (!located->executable || unwinder->stack->count == STACK_MOST_FRAMES)
+    if (!located->executable || unwinder->stack->count == STACK_MAX_FRAMES)
         return false;
     stack_push(unwinder->stack, located, kind);
     return true;

@@ -23,26 +23,26 @@
 #define PLAIN "\033[m"
 
 /* An instruction, or a place that has samples. */
-struct row {
+struct annotation_row {
     struct disassembled code;
     struct counts counts;
     int depth; /* in its source, of the annotated function's own line; those before were inlined into it */
 };
 
-struct line {
+struct annotation_line {
     struct source_place place;
     struct counts counts;
 };
 
-typedef VECTOR(struct line) line_vector;
+typedef VECTOR(struct annotation_line) line_vector;
 
 struct page {
     struct buffer *out;
     const struct annotation *annotation;
-    VECTOR(struct row) rows;
+    VECTOR(struct annotation_row) rows;
 };
 
-static void add_row(struct page *page, struct row row)
+static void add_row(struct page *page, struct annotation_row row)
 {
     const struct source_chain *source = row.code.source;
     const char *inlined = page->annotation->function->inlined;
@@ -59,14 +59,14 @@ static void gather_rows(struct page *page)
     const struct hotspot *spot = function->spots.items, *end = spot + function->spots.count;
     const struct disassembly *code = page->annotation->code;
     vector_each (instruction, &code->instructions) {
-        struct row row = {*instruction};
+        struct annotation_row row = {*instruction};
         bool is_last = instruction == vector_last(&code->instructions);
         for (; spot < end && (is_last || spot->into < instruction[1].into); spot++)
             counts_add(&row.counts, spot->counts);
         add_row(page, row);
     }
     while (spot < end) {
-        struct row row = {{spot->into, "", .source = spot->source}};
+        struct annotation_row row = {{spot->into, "", .source = spot->source}};
         for (; spot < end && spot->into == row.code.into; spot++)
             counts_add(&row.counts, spot->counts);
         add_row(page, row);
@@ -168,12 +168,13 @@ static int compare_places(const void *left, const void *right)
 
 static int compare_heat(const void *left, const void *right)
 {
-    const struct line *a = left, *b = right;
+    const struct annotation_line *a = left, *b = right;
     return a->counts.period != b->counts.period ? COMPARE(b->counts.period, a->counts.period)
                                                 : compare_places(a, b);
 }
 
-/* The function's own lines, or the innermost of those that were inlined into it and have samples. In order.
+/*
+ * The function's own lines, or the innermost of those that were inlined into it and have samples. In order.
  */
 static line_vector sum_lines(const struct page *page, bool inlined)
 {
@@ -182,7 +183,7 @@ static line_vector sum_lines(const struct page *page, bool inlined)
         const struct source_place *place =
             row->code.source ? &row->code.source->places[inlined ? 0 : row->depth] : NULL;
         if (place && place->file && place->line && (!inlined || (row->depth && row->counts.samples)))
-            vector_push(&lines, (struct line){*place, row->counts});
+            vector_push(&lines, (struct annotation_line){*place, row->counts});
     }
     vector_sort(&lines, compare_places);
     size_t kept = 0;
@@ -196,7 +197,7 @@ static line_vector sum_lines(const struct page *page, bool inlined)
     return lines;
 }
 
-static void add_numbered_line(const struct page *page, struct line line)
+static void add_numbered_line(const struct page *page, struct annotation_line line)
 {
     const char *text = text_of(page, line.place);
     if (!text && !line.counts.samples)
@@ -216,7 +217,7 @@ static void add_own_lines(const struct page *page)
             add_heading(page, "  Line  ", line->place.file);
         } else if (line->place.line - before.line <= LONGEST_GAP + 1) {
             while (++before.line < line->place.line)
-                add_numbered_line(page, (struct line){before});
+                add_numbered_line(page, (struct annotation_line){before});
         } else if (text_of(page, before)) {
             add_share(page, (struct counts){0});
             buffer_text(page->out, "   ...");

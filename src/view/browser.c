@@ -11,12 +11,12 @@ void browser_close(struct browser *browser)
     ranking_free(&browser->ranking);
 }
 
-static const struct subject *subject_of(const struct browser *browser, uint32_t id)
+static const struct ledger_subject *subject_of(const struct browser *browser, uint32_t id)
 {
     return ledger_subject(browser->ledger, id);
 }
 
-static bool matches_search(const struct browser *browser, const struct subject *subject)
+static bool matches_search(const struct browser *browser, const struct ledger_subject *subject)
 {
     if (!browser->search[0])
         return true;
@@ -40,7 +40,7 @@ static void list_subjects(struct browser *browser)
             vector_push(&browser->rows, (struct browser_row){*rank, BROWSER_LIST});
 }
 
-static void list_neighbours(struct browser *browser, struct scope scope, enum browser_part part)
+static void list_neighbours(struct browser *browser, struct ranking_scope scope, enum browser_part part)
 {
     struct ranking *ranking = &browser->ranking;
     ranking_of_neighbours(ranking, browser->ledger, scope, part == BROWSER_CALLERS);
@@ -57,7 +57,7 @@ static void list_neighbours(struct browser *browser, struct scope scope, enum br
 static void list_calls(struct browser *browser)
 {
     uint32_t function = browser->page.function;
-    struct scope scope = {browser->scope.event, browser->scope.task, SUBJECT_NONE, function};
+    struct ranking_scope scope = {browser->scope.event, browser->scope.task, SUBJECT_NONE, function};
     struct rank own = {function, subject_of(browser, function)};
     ranking_of_kind(&browser->ranking, browser->ledger, scope, SUBJECT_FUNCTION);
     vector_each (rank, &browser->ranking.ranks)
@@ -180,12 +180,12 @@ static void go_back(struct browser *browser)
 /* The thread or library that has most of a subject's time. */
 static uint32_t heaviest_within(struct browser *browser, const struct rank *rank, enum subject_kind kind)
 {
-    const struct subject *subject = rank->subject;
+    const struct ledger_subject *subject = rank->subject;
     if (subject->part_of[kind])
         return subject->part_of[kind];
-    struct scope scope = browser->scope;
+    struct ranking_scope scope = browser->scope;
     if (subject->kind == SUBJECT_FUNCTION)
-        scope = (struct scope){scope.event, scope.task, SUBJECT_NONE, rank->id};
+        scope = (struct ranking_scope){scope.event, scope.task, SUBJECT_NONE, rank->id};
     else
         *(subject->kind == SUBJECT_LIBRARY ? &scope.library : &scope.task) = rank->id;
     ranking_of_kind(&browser->ranking, browser->ledger, scope, kind);

@@ -34,7 +34,7 @@ struct browser {
     char search[BROWSER_LONGEST_SEARCH];
     const char *message; /* shown until the next key */
     size_t event;        /* among the source's */
-    struct scope scope;
+    struct ranking_scope scope;
     struct browser_page page;
     VECTOR(struct browser_page) earlier_pages;
     size_t page_height, help_scroll;

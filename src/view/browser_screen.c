@@ -104,7 +104,7 @@ static int draw_zoom(const struct browser *browser, int line, int columns)
                               browser->page.function ? SUBJECT_NONE : browser->scope.library};
     AUTO_BUFFER struct buffer text = {0};
     for (size_t i = 0; i < countof(zooms); i++) {
-        const struct subject *subject = ledger_subject(browser->ledger, zooms[i]);
+        const struct ledger_subject *subject = ledger_subject(browser->ledger, zooms[i]);
         if (!zooms[i])
             continue;
         buffer_format(&text, "%s%s: ", text.size ? "   " : "", ranking_text_heading(subject->kind));
@@ -186,7 +186,7 @@ static void put_bar(struct pen *pen, int width, double share)
 
 static void put_name(struct pen *pen, const struct layout *layout, const struct browser_row *row)
 {
-    struct subject subject = *row->rank.subject;
+    struct ledger_subject subject = *row->rank.subject;
     AUTO_BUFFER struct buffer shortened = {0}, text = {0};
     if (layout->terminal->unicode && terminal_measure(subject.name) > layout->name) {
         short_name_add(&shortened, subject.name);

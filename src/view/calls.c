@@ -2,7 +2,7 @@
 
 #include "profile/sites.h"
 
-bool calls_get(struct frame *frame, bool with_inlines, uint32_t index, struct call *out)
+bool frame_calls_get(struct frame *frame, bool with_inlines, uint32_t index, struct call *out)
 {
     const struct source_chain *source = frame_source(frame);
     uint32_t last = source ? source->count - 1 : 0;
@@ -17,7 +17,8 @@ bool calls_get(struct frame *frame, bool with_inlines, uint32_t index, struct ca
     return true;
 }
 
-void calls_add_name(struct json *json, const char *key, const char *function, const struct object *object)
+void frame_calls_add_name(struct json *json, const char *key, const char *function,
+                          const struct object *object)
 {
     AUTO_FREE char *bracketed =
         function || object->name[0] == '[' ? NULL : memory_format("[%s]", object->name);
@@ -32,10 +33,10 @@ void call_names_add(struct call_names *names, struct json *json, struct frame *f
     if (unlikely(!text->data)) {
         AUTO_JSON struct json values = {0};
         struct call call;
-        for (uint32_t i = 0; names->with_inlines && calls_get(frame, true, i, &call); i++)
-            calls_add_name(&values, NULL, call.function, frame->key.object);
+        for (uint32_t i = 0; names->with_inlines && frame_calls_get(frame, true, i, &call); i++)
+            frame_calls_add_name(&values, NULL, call.function, frame->key.object);
         if (!names->with_inlines && !(frame->key.flags & FRAME_INLINED))
-            calls_add_name(&values, NULL, frame_name(frame), frame->key.object);
+            frame_calls_add_name(&values, NULL, frame_name(frame), frame->key.object);
         *text = bytes_of(arena_string(&names->arena, buffer_terminate(&values.text)), values.text.size);
     }
     if (text->size)
@@ -48,12 +49,12 @@ void call_names_free(struct call_names *names)
     arena_free(&names->arena);
 }
 
-void call_names_add_stack(struct call_names *names, struct json *json, const struct observation *observation)
+void call_names_add_stack(struct call_names *names, struct json *json, const struct resolved_sample *resolved)
 {
-    const struct stack *stack = observation->stack;
+    const struct stack *stack = resolved->stack;
     json_open(json, "stack", '[');
     for (size_t i = 0; i < MAX(stack->count, 1); i++)
-        call_names_add(names, json, stack->count ? stack->frames[i].frame : observation->leaf.frame);
+        call_names_add(names, json, stack->count ? stack->frames[i].frame : resolved->leaf.frame);
     if (stack->count && stack->extent == STACK_TRUNCATED)
         json_string(json, NULL, SITE_TRUNCATED);
     json_close(json, ']');

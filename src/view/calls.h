@@ -11,13 +11,16 @@ struct call {
 };
 
 /* Gets one, counting from the innermost. Returns false past the last. */
-bool calls_get(struct frame *frame, bool with_inlines, uint32_t index, struct call *out);
+bool frame_calls_get(struct frame *frame, bool with_inlines, uint32_t index, struct call *out);
 
 /* A function's name as a JSON string. Its object in brackets stands in for NULL. */
-void calls_add_name(struct json *json, const char *key, const char *function, const struct object *object);
+void frame_calls_add_name(struct json *json, const char *key, const char *function,
+                          const struct object *object);
 
-/* Writes the names of each frame's calls as JSON strings once, and then copies the text. One thread at a
- * time. */
+/*
+ * Writes the names of each frame's calls as JSON strings once, and then copies the text. One thread at a
+ * time.
+ */
 struct call_names {
     bool with_inlines;
     VECTOR(struct bytes) by_frame;
@@ -28,4 +31,5 @@ void call_names_add(struct call_names *names, struct json *json, struct frame *f
 void call_names_free(struct call_names *names);
 
 /* Writes a sample's "stack", the innermost first. One without a stack has its leaf. */
-void call_names_add_stack(struct call_names *names, struct json *json, const struct observation *observation);
+void call_names_add_stack(struct call_names *names, struct json *json,
+                          const struct resolved_sample *resolved);

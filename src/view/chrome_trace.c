@@ -4,7 +4,7 @@
 
 /* Each host's process and thread ids get a range of their own, within the 32 bits that Perfetto keeps. */
 #define IDS_PER_HOST 10000000
-#define MOST_HOSTS (INT32_MAX / IDS_PER_HOST)
+#define MAX_HOSTS (INT32_MAX / IDS_PER_HOST)
 
 enum step_kind {
     STEP_SEEN,
@@ -87,9 +87,9 @@ static void begin_slice(const struct chrome_trace *trace, struct json *json, con
 }
 
 /* Of a run of samples in one thread, only the last has anything to tell. */
-static void note_thread(struct chrome_worker *own, const struct observation *observation)
+static void note_thread(struct chrome_worker *own, const struct resolved_sample *resolved)
 {
-    struct step seen = {STEP_SEEN, 0, observation->sample->identity, observation->comm};
+    struct step seen = {STEP_SEEN, 0, resolved->sample->identity, resolved->comm};
     vector_push(&own->steps, seen);
     if (own->steps.count < 2)
         return;
@@ -102,11 +102,11 @@ static void note_thread(struct chrome_worker *own, const struct observation *obs
 }
 
 static void begin_wait(const struct chrome_trace *trace, struct json *json,
-                       const struct observation *observation)
+                       const struct resolved_sample *resolved)
 {
-    const struct wait *wait = &observation->wait;
-    begin_slice(trace, json, "wait", wait_state_name(wait->state), &observation->sample->identity,
-                observation->sample->period);
+    const struct wait *wait = &resolved->wait;
+    begin_slice(trace, json, "wait", wait_state_name(wait->state), &resolved->sample->identity,
+                resolved->sample->period);
     if (wait->waker.size) {
         json_bytes(json, "waker", wait->waker);
         json_signed(json, "waker_tid", wait->waker_tid);
@@ -114,20 +114,20 @@ static void begin_wait(const struct chrome_trace *trace, struct json *json,
 }
 
 static void begin_sample(const struct chrome_trace *trace, struct json *json,
-                         const struct observation *observation)
+                         const struct resolved_sample *resolved)
 {
-    const struct event *event = observation->event;
-    struct frame *leaf = observation->leaf.frame;
-    begin_instant(trace, json, "sample", &observation->sample->identity);
+    const struct event *event = resolved->event;
+    struct frame *leaf = resolved->leaf.frame;
+    begin_instant(trace, json, "sample", &resolved->sample->identity);
     if (event->attr.type == PERF_TYPE_TRACEPOINT)
         json_string(json, "name", event->name);
     else
-        calls_add_name(json, "name", frame_name(leaf), leaf->key.object);
+        frame_calls_add_name(json, "name", frame_name(leaf), leaf->key.object);
     json_open(json, "args", '{');
     json_string(json, "event", event->name);
-    json_unsigned(json, "period", observation->sample->period);
-    if (observation->sample->identity.cpu >= 0)
-        json_signed(json, "cpu", observation->sample->identity.cpu);
+    json_unsigned(json, "period", resolved->sample->period);
+    if (resolved->sample->identity.cpu >= 0)
+        json_signed(json, "cpu", resolved->sample->identity.cpu);
 }
 
 static bool is_chosen(const struct chrome_trace *trace, const struct event *event)
@@ -138,24 +138,24 @@ static bool is_chosen(const struct chrome_trace *trace, const struct event *even
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     struct chrome_trace *trace = container_of(consumer, struct chrome_trace, consumer);
     struct chrome_worker *own = &trace->workers[worker->index];
     struct json *json = &own->json;
-    bool chosen = is_chosen(trace, observation->event);
+    bool chosen = is_chosen(trace, resolved->event);
     if (chosen && !trace->event_shown)
         trace->event_shown = true;
     /* A wait in the running state is a sum of many short stretches, so it has no extent. */
-    if (observation->wait.state != WAIT_RUNNING)
-        begin_wait(trace, json, observation);
+    if (resolved->wait.state != WAIT_RUNNING)
+        begin_wait(trace, json, resolved);
     else if (chosen)
-        begin_sample(trace, json, observation);
+        begin_sample(trace, json, resolved);
     else
         return;
-    call_names_add_stack(&own->calls, json, observation);
+    call_names_add_stack(&own->calls, json, resolved);
     end_event(json);
-    note_thread(own, observation);
+    note_thread(own, resolved);
 }
 
 static void add_mark(const struct chrome_trace *trace, struct json *json,
@@ -185,14 +185,14 @@ static void add_mark(const struct chrome_trace *trace, struct json *json,
 }
 
 static void take_synthetic(struct consumer *consumer, struct worker *worker,
-                           const struct observation *observation, const struct synthetic *synthetic)
+                           const struct resolved_sample *resolved, const struct synthetic *synthetic)
 {
     static const enum step_kind kinds[SYNTHETIC_KINDS] = {
         [SYNTHETIC_BEGIN] = STEP_BEGIN, [SYNTHETIC_END] = STEP_END, [SYNTHETIC_LOST] = STEP_LOST};
     const struct chrome_trace *trace = container_of(consumer, struct chrome_trace, consumer);
     struct chrome_worker *own = &trace->workers[worker->index];
-    struct step step = {kinds[synthetic->kind], synthetic->depth, observation->sample->identity,
-                        observation->comm, .duration = synthetic->value};
+    struct step step = {kinds[synthetic->kind], synthetic->depth, resolved->sample->identity, resolved->comm,
+                        .duration = synthetic->value};
     if (step.kind == STEP_BEGIN || step.kind == STEP_END)
         step.span = model_intern_comm(worker->pipeline->model, (const char *)synthetic->name.data,
                                       synthetic->name.size);
@@ -219,7 +219,8 @@ static void take_switch(struct consumer *consumer, struct worker *worker, const 
     bool shown =
         !filter || (filter_covers(filter, identity) && filter_takes_task(filter, identity, step.comm) &&
                     filter_takes_span(filter, locator_span(&worker->locator, identity->time)));
-    /* A thread may return on a CPU or at a time that is out of view, and its slice ends there all the same.
+    /*
+     * A thread may return on a CPU or at a time that is out of view, and its slice ends there all the same.
      */
     if (shown || step.kind == STEP_RETURN)
         vector_push(&trace->workers[worker->index].steps, step);
@@ -326,9 +327,9 @@ bool chrome_trace_begin(struct chrome_trace *trace, const struct recording *reco
 {
     trace->host = recording_host(recording) ? recording_host(recording) : recording->name;
     uint32_t number = table_index(table_intern(&trace->hosts, trace->host, strlen(trace->host), NULL));
-    if (number >= MOST_HOSTS)
+    if (number >= MAX_HOSTS)
         return error_set(err, "%s: a timeline has room for %d hosts, and that limit is reached",
-                         recording->name, MOST_HOSTS);
+                         recording->name, MAX_HOSTS);
     if (!output_write(trace->output, &trace->json.text, err))
         return false;
     trace->id_shift = (int64_t)number * IDS_PER_HOST;

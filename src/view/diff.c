@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-#define LEAST_SHARE_OF_NOISE 0.005
-#define MOST_CALLERS 15
+#define MIN_SHARE_OF_NOISE 0.005
+#define MAX_CALLERS 15
 #define NEARLY_ALL 0.98
 #define WIDEST_OBJECT 24
 
@@ -22,7 +22,7 @@ enum {
     CELLS
 };
 
-struct line {
+struct diff_line {
     uint32_t function;
     struct change change;
     bool is_aside; /* it goes after the others */
@@ -33,7 +33,7 @@ struct diff_table {
     const struct calls *calls;
     const struct function_spread *spreads;
     bool shortens;
-    VECTOR(struct line) lines;
+    VECTOR(struct diff_line) lines;
     size_t hidden;
     struct arena arena;
 };
@@ -41,7 +41,7 @@ struct diff_table {
 /* Real changes by their size, and then the rest by theirs. */
 static int compare_lines(const void *left, const void *right)
 {
-    const struct line *first = left, *second = right;
+    const struct diff_line *first = left, *second = right;
     struct change a = first->change, b = second->change;
     int order = COMPARE(first->is_aside, second->is_aside);
     if (!order)
@@ -66,8 +66,7 @@ static void gather_lines(struct diff_table *table, struct function_sum *const su
 {
     const struct calls *calls = table->calls;
     struct change whole = change_of_whole(calls);
-    double least =
-        (style.least_share < 0 ? LEAST_SHARE_OF_NOISE : style.least_share) * MAX(whole.old, whole.new);
+    double least = (style.min_share < 0 ? MIN_SHARE_OF_NOISE : style.min_share) * MAX(whole.old, whole.new);
     bool only_callers = totals && style.self;
     for (uint32_t id = 0; id < table_count(&calls->functions); id++) {
         const struct function_sum *old = &sums[SIDE_OLD][id], *new = &sums[SIDE_NEW][id];
@@ -82,15 +81,15 @@ static void gather_lines(struct diff_table *table, struct function_sum *const su
         if (size <= 0 || (only_callers && !tells_more(total, self, whole)))
             continue;
         bool is_aside = only_callers && calls_function(calls, id)->kind != FUNCTION_PROGRAM;
-        if (size >= least || (style.least_share < 0 && change_direction(change)))
-            vector_push(&table->lines, (struct line){id, change, is_aside});
+        if (size >= least || (style.min_share < 0 && change_direction(change)))
+            vector_push(&table->lines, (struct diff_line){id, change, is_aside});
         else
             table->hidden++;
     }
     vector_sort(&table->lines, compare_lines);
-    if (only_callers && style.least_share < 0 && table->lines.count > MOST_CALLERS) {
-        table->hidden += table->lines.count - MOST_CALLERS;
-        table->lines.count = MOST_CALLERS;
+    if (only_callers && style.min_share < 0 && table->lines.count > MAX_CALLERS) {
+        table->hidden += table->lines.count - MAX_CALLERS;
+        table->lines.count = MAX_CALLERS;
     }
 }
 
@@ -101,7 +100,7 @@ static const char *take_cell(struct diff_table *table, struct buffer *text)
     return cell;
 }
 
-static void fill_cells(struct diff_table *table, struct line *line)
+static void fill_cells(struct diff_table *table, struct diff_line *line)
 {
     const struct function *function = calls_function(table->calls, line->function);
     AUTO_BUFFER struct buffer text = {0};

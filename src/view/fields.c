@@ -107,7 +107,7 @@ static unsigned idle_fields(unsigned fields)
     return fields & FIELD_SYM ? idle : idle | FIELD_SYMOFF;
 }
 
-bool fields_check(const struct field_choice *choice, const struct events *events, struct notes *notes,
+bool fields_check(const struct field_choice *choice, const struct events *events, struct warnings *warnings,
                   struct error *err)
 {
     unsigned wanted = 0, recorded = 0, idle = ~0U;
@@ -120,8 +120,9 @@ bool fields_check(const struct field_choice *choice, const struct events *events
         return error_set(err, "cannot print the field '%s': its samples do not have it",
                          known[__builtin_ctz(wanted & ~recorded)].name);
     if (wanted & idle)
-        notes_add(notes, "cannot print the field '%s' without %s", known[__builtin_ctz(wanted & idle)].name,
-                  (wanted & idle) == FIELD_SYMOFF ? "'ip' and 'sym'" : "'ip'");
+        warnings_add(warnings, "cannot print the field '%s' without %s",
+                     known[__builtin_ctz(wanted & idle)].name,
+                     (wanted & idle) == FIELD_SYMOFF ? "'ip' and 'sym'" : "'ip'");
     return true;
 }
 

@@ -47,7 +47,7 @@ struct field_choice {
 bool fields_parse(struct field_choice *choice, const char *text, struct error *err);
 
 /* Fails if a field was asked for that no event has. One that perf too would leave out gets a note. */
-bool fields_check(const struct field_choice *choice, const struct events *events, struct notes *notes,
+bool fields_check(const struct field_choice *choice, const struct events *events, struct warnings *warnings,
                   struct error *err);
 
 /* The FIELD_* bits to print for an event. `with_stacks` is false under -G. */

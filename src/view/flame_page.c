@@ -11,9 +11,9 @@
 #include <math.h>
 
 #define ERROR_STEPS 32
-#define MOST_BOXES 300000
-#define MOST_BYTES_OF_TREE 2800000
-#define MOST_BYTES_OF_FUNCTIONS 4000000
+#define MAX_BOXES 300000
+#define MAX_BYTES_OF_TREE 2800000
+#define MAX_BYTES_OF_FUNCTIONS 4000000
 
 struct lane_sum {
     uint32_t lane, function;
@@ -153,8 +153,8 @@ static void add_functions(struct json *json, struct page *page, size_t most)
 static void add_heaviest_functions(struct json *json, struct page *page)
 {
     for (size_t start = json->text.size;; json->text.size = start) {
-        add_functions(json, page, start + MOST_BYTES_OF_FUNCTIONS);
-        if (json->text.size - start <= MOST_BYTES_OF_FUNCTIONS || page->least == UINT64_MAX)
+        add_functions(json, page, start + MAX_BYTES_OF_FUNCTIONS);
+        if (json->text.size - start <= MAX_BYTES_OF_FUNCTIONS || page->least == UINT64_MAX)
             return;
         uint64_t lightest = UINT64_MAX;
         for (size_t id = 0; id < table_count(&page->calls->functions); id++)
@@ -200,10 +200,10 @@ static void make_tree(void *context, size_t inverted)
     struct page *page = context;
     struct json *json = &page->trees[inverted];
     struct flame flame;
-    flame_open(&flame, page->calls, inverted, (struct flame_limits){MOST_BOXES, UINT32_MAX, page->least});
+    flame_open(&flame, page->calls, inverted, (struct flame_limits){MAX_BOXES, UINT32_MAX, page->least});
     for (uint64_t least = MAX(flame.heaviest_pruned, page->least);; least = raise_limit(least)) {
         add_tree(json, page, &flame);
-        if (json->text.size <= MOST_BYTES_OF_TREE)
+        if (json->text.size <= MAX_BYTES_OF_TREE)
             break;
         *json = (struct json){{json->text.data, 0, json->text.capacity}};
         flame_prune(&flame, raise_limit(least));

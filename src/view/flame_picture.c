@@ -18,15 +18,16 @@
 #define PADDING 4
 #define CHARACTER_WIDTH 6.65
 
-#define MOST_BOXES 50000
+#define MAX_BOXES 50000
 #define FEWEST_CHARACTERS 4
 #define NEARLY_ALL 0.95
 
-/* A picture cannot scroll away a thin tower of recursion, so rows beyond the first need a share to be drawn.
+/*
+ * A picture cannot scroll away a thin tower of recursion, so rows beyond the first need a share to be drawn.
  */
 #define FREE_ROWS 48
-#define MOST_ROWS 1024
-#define LEAST_SHARE_OF_ROW 0.1
+#define MAX_ROWS 1024
+#define MIN_SHARE_OF_ROW 0.1
 
 struct placed {
     struct counts counts[SIDES];
@@ -74,11 +75,11 @@ static double width_of(const struct picture *picture, size_t box)
 
 static uint32_t deepest_row(const struct calls *calls)
 {
-    uint64_t ending[MOST_ROWS + 1] = {0}, reaching = 0;
+    uint64_t ending[MAX_ROWS + 1] = {0}, reaching = 0;
     vector_each (stack, &calls->stacks)
-        ending[MIN(stack->depth, MOST_ROWS)] += stack->side == SIDE_NEW ? stack->counts.period : 0;
-    double enough = LEAST_SHARE_OF_ROW * (double)calls->sides[SIDE_NEW].counts.period;
-    uint32_t depth = MOST_ROWS;
+        ending[MIN(stack->depth, MAX_ROWS)] += stack->side == SIDE_NEW ? stack->counts.period : 0;
+    double enough = MIN_SHARE_OF_ROW * (double)calls->sides[SIDE_NEW].counts.period;
+    uint32_t depth = MAX_ROWS;
     while (depth > FREE_ROWS && (double)(reaching += ending[depth]) <= enough)
         depth--;
     return depth;
@@ -242,7 +243,7 @@ void flame_add_picture(struct buffer *out, const struct calls *calls, const char
     uint64_t whole = calls->sides[SIDE_NEW].counts.period;
     struct picture picture = {out, calls, .scale = whole ? GRAPH_WIDTH / (double)whole : 0};
     flame_open(&picture.flame, calls, false,
-               (struct flame_limits){MOST_BOXES, deepest_row(calls), whole / GRAPH_WIDTH});
+               (struct flame_limits){MAX_BOXES, deepest_row(calls), whole / GRAPH_WIDTH});
     picture.places = memory_zeroed(picture.flame.boxes.count, sizeof *picture.places);
     picture.bottom = TITLE_HEIGHT + place_boxes(&picture) * ROW_HEIGHT;
     unsigned height = picture.bottom + LEGEND_HEIGHT;

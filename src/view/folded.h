@@ -1,5 +1,7 @@
-/* Folded stacks: a sorted line of "comm;root;...;leaf WEIGHT" for each distinct stack. If the profile tells
- * states apart, a wait ends in "[blocked]" or "[preempted]". */
+/*
+ * Folded stacks: a sorted line of "comm;root;...;leaf WEIGHT" for each distinct stack. If the profile tells
+ * states apart, a wait ends in "[blocked]" or "[preempted]".
+ */
 #pragma once
 
 #include "profile/sites.h"

@@ -82,32 +82,32 @@ bool jsonl_print_stacks(const struct ordered *ordered, const struct events *even
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     struct jsonl *jsonl = container_of(consumer, struct jsonl, consumer);
-    const struct event *event = event_carries_waits(observation->event) ? jsonl->clock : observation->event;
+    const struct event *event = event_carries_waits(resolved->event) ? jsonl->clock : resolved->event;
     if (jsonl->event && !event_is_called(event, jsonl->event) &&
-        !event_is_called(observation->event, jsonl->event))
+        !event_is_called(resolved->event, jsonl->event))
         return;
     if (!jsonl->event_shown)
         jsonl->event_shown = true;
     struct jsonl_worker *own = &jsonl->workers[worker->index];
     struct json *json = &own->json;
-    const struct sample_identity *identity = &observation->sample->identity;
-    struct context context = {.comm = observation->comm,
-                              .span = observation->span ? observation->span->name : NULL,
+    const struct sample_identity *identity = &resolved->sample->identity;
+    struct context context = {.comm = resolved->comm,
+                              .span = resolved->span ? resolved->span->name : NULL,
                               .host = jsonl->host,
                               .file = jsonl->file,
                               .pid = identity->pid,
                               .tid = identity->tid,
-                              .state = (uint16_t)observation->wait.state};
-    begin_row(json, &context, event, (struct counts){observation->count, observation->sample->period});
+                              .state = (uint16_t)resolved->wait.state};
+    begin_row(json, &context, event, (struct counts){resolved->count, resolved->sample->period});
     add_known(json, "time", identity->time, identity->time);
     add_known(json, "unix_time", identity->time && jsonl->wall_shift, identity->time + jsonl->wall_shift);
     add_known(json, "cpu", identity->cpu >= 0, (uint64_t)identity->cpu);
-    add_leaf(json, observation->leaf.frame);
-    add_place(json, observation->leaf.frame);
-    call_names_add_stack(&own->calls, json, observation);
+    add_leaf(json, resolved->leaf.frame);
+    add_place(json, resolved->leaf.frame);
+    call_names_add_stack(&own->calls, json, resolved);
     end_row(json);
 }
 

@@ -1,5 +1,7 @@
-/* JSON Lines for databases: a row for each distinct stack, or for each sample. docs/exports.md lists the
- * keys. */
+/*
+ * JSON Lines for databases: a row for each distinct stack, or for each sample. docs/exports.md lists the
+ * keys.
+ */
 #pragma once
 
 #include "profile/ordered.h"

@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-#define MOST_FUNCTIONS 6
+#define MAX_FUNCTIONS 6
 
 static struct frame *kernel_frame(struct latency_names *names, uint64_t address)
 {
@@ -59,15 +59,15 @@ static void add_line_number(struct buffer *out, struct frame *frame)
     buffer_format(out, ":%" PRIu32 ")", place->line);
 }
 
-static void add_stack(struct buffer *out, const struct story_line *line)
+static void add_stack(struct buffer *out, const struct window_trace_line *line)
 {
     size_t shown = 0;
-    for (size_t i = 0; i < STORY_FRAMES && line->frames[i] && shown < MOST_FUNCTIONS; i++) {
+    for (size_t i = 0; i < WINDOW_TRACE_FRAMES && line->frames[i] && shown < MAX_FUNCTIONS; i++) {
         struct frame *frame = line->frames[i];
         const struct source_chain *source = frame_source(frame);
         const struct symbol *symbol = frame_symbol(frame);
         for (uint32_t level = 0, last = source ? source->count - 1 : 0;
-             level <= last && shown < MOST_FUNCTIONS; level++) {
+             level <= last && shown < MAX_FUNCTIONS; level++) {
             buffer_text(out, shown++ ? " <-" : " ");
             if (level < last || symbol)
                 text_add_printable(out, level < last ? source->places[level].function : symbol->name);
@@ -95,10 +95,10 @@ static void add_text_offset(struct latency_names *names, struct buffer *out,
                       (uint64_t)(offset < 0 ? -offset : offset));
 }
 
-static bool has_callers(const struct meaning *meaning)
+static bool has_callers(const struct tracepoint_schema *schema)
 {
-    return meaning->role >= ROLE_IRQS_OFF && meaning->role <= ROLE_PREEMPT_ON &&
-           meaning->fields[DETAIL_CALLER].size;
+    return schema->role >= ROLE_IRQS_OFF && schema->role <= ROLE_PREEMPT_ON &&
+           schema->fields[DETAIL_CALLER].size;
 }
 
 static void add_callers(struct latency_names *names, struct buffer *out, const struct happening *happening)
@@ -110,7 +110,7 @@ static void add_callers(struct latency_names *names, struct buffer *out, const s
     add_text_offset(names, out, happening, DETAIL_PARENT);
 }
 
-static void add_probe(struct buffer *out, const struct story_line *line)
+static void add_probe(struct buffer *out, const struct window_trace_line *line)
 {
     int64_t steps = happening_number(&line->happening, DETAIL_STEPS);
     buffer_text(out, steps & BOUNDARY_ENTER    ? "call: "
@@ -133,10 +133,10 @@ static void add_event_name(struct latency_names *names, struct buffer *out, cons
     text_add_printable(out, known ? strchr(known, ':') + 1 : event->name ? event->name : "sample");
 }
 
-static void add_sample(struct latency_names *names, struct buffer *out, const struct story_line *line)
+static void add_sample(struct latency_names *names, struct buffer *out, const struct window_trace_line *line)
 {
     const struct happening *happening = &line->happening;
-    if (happening->meaning->role == ROLE_PROBE) {
+    if (happening->schema->role == ROLE_PROBE) {
         add_probe(out, line);
         return;
     }
@@ -144,9 +144,9 @@ static void add_sample(struct latency_names *names, struct buffer *out, const st
     if (line->count > 1)
         buffer_format(out, " x%" PRIu64, line->count);
     buffer_char(out, ':');
-    if (happening->meaning->role != ROLE_PROFILE) {
+    if (happening->schema->role != ROLE_PROFILE) {
         buffer_char(out, ' ');
-        if (has_callers(happening->meaning))
+        if (has_callers(happening->schema))
             add_callers(names, out, happening);
         else if (!names->tracepoints ||
                  !tracepoints_format(names->tracepoints, line->event->attr.config, happening->raw, out))
@@ -157,7 +157,7 @@ static void add_sample(struct latency_names *names, struct buffer *out, const st
     add_stack(out, line);
 }
 
-static void add_synthetic(struct buffer *out, const struct story_line *line)
+static void add_synthetic(struct buffer *out, const struct window_trace_line *line)
 {
     struct synthetic synthetic;
     struct wait wait;
@@ -175,7 +175,7 @@ static void add_synthetic(struct buffer *out, const struct story_line *line)
     add_stack(out, line);
 }
 
-void latency_event_add(struct latency_names *names, struct buffer *out, const struct story_line *line)
+void latency_event_add(struct latency_names *names, struct buffer *out, const struct window_trace_line *line)
 {
     switch (line->kind) {
     case LINE_SAMPLE:
@@ -194,15 +194,16 @@ void latency_event_add(struct latency_names *names, struct buffer *out, const st
     }
 }
 
-void latency_event_add_place(struct latency_names *names, struct buffer *out, const struct story_line *line)
+void latency_event_add_place(struct latency_names *names, struct buffer *out,
+                             const struct window_trace_line *line)
 {
-    const struct meaning *meaning = line->happening.meaning;
-    if (!meaning || meaning->role == ROLE_CALL || meaning->role == ROLE_RETURN ||
-        (meaning->role >= ROLE_HARD_ENTRY && meaning->role <= ROLE_SOFT_EXIT))
+    const struct tracepoint_schema *schema = line->happening.schema;
+    if (!schema || schema->role == ROLE_CALL || schema->role == ROLE_RETURN ||
+        (schema->role >= ROLE_HARD_ENTRY && schema->role <= ROLE_SOFT_EXIT))
         return;
-    if (has_callers(meaning)) {
+    if (has_callers(schema)) {
         add_callers(names, out, &line->happening);
-    } else if (meaning->role != ROLE_PROBE) {
+    } else if (schema->role != ROLE_PROBE) {
         add_event_name(names, out, line->event);
     } else {
         add_address(out, line->frames[0]);

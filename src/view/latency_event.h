@@ -11,7 +11,7 @@ struct latency_names {
 };
 
 /*
- * `model` is the one that the stories were told with, and `machine` is the recording's, as uname gives it.
+ * `model` is the one that the traces were made with, and `machine` is the recording's, as uname gives it.
  * The struct must not move until it is closed.
  */
 void latency_names_open(struct latency_names *names, struct model *model, struct bytes formats,
@@ -19,7 +19,8 @@ void latency_names_open(struct latency_names *names, struct model *model, struct
 void latency_names_close(struct latency_names *names);
 
 /* Its name, its fields and the top of its stack. */
-void latency_event_add(struct latency_names *names, struct buffer *out, const struct story_line *line);
+void latency_event_add(struct latency_names *names, struct buffer *out, const struct window_trace_line *line);
 
 /* Where in the code it happened, or nothing if it does not say. */
-void latency_event_add_place(struct latency_names *names, struct buffer *out, const struct story_line *line);
+void latency_event_add_place(struct latency_names *names, struct buffer *out,
+                             const struct window_trace_line *line);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #define BAR_WIDTH 40
-#define MOST_ROWS 20
+#define MAX_ROWS 20
 
 struct named {
     const char *name;
@@ -45,25 +45,25 @@ static void add_count(struct buffer *out, uint64_t count, size_t width)
     buffer_format(out, "%*s", (int)width, buffer_terminate(&text));
 }
 
-static void add_title(struct buffer *out, const struct census *census)
+static void add_title(struct buffer *out, const struct latency_stats *stats)
 {
-    const struct census_options *options = &census->options;
+    const struct latency_stats_options *options = &stats->options;
     buffer_text(out, interval_kind_name(options->kind));
     if (options->name) {
         buffer_char(out, ' ');
         text_add_printable(out, options->name);
     }
     buffer_text(out, ": ");
-    buffer_grouped(out, census->all->count);
-    buffer_text(out, census->all->count == 1 ? " interval" : " intervals");
+    buffer_grouped(out, stats->all->count);
+    buffer_text(out, stats->all->count == 1 ? " interval" : " intervals");
     if (options->over) {
         buffer_text(out, ", ");
-        buffer_grouped(out, census->over_count);
+        buffer_grouped(out, stats->over_count);
         buffer_format(out, " over %s", latency_text(options->over).text);
     }
-    if (census->open_count) {
+    if (stats->open_count) {
         buffer_text(out, "; ");
-        buffer_grouped(out, census->open_count);
+        buffer_grouped(out, stats->open_count);
         buffer_text(out, " more still open");
     }
     buffer_char(out, '\n');
@@ -107,23 +107,23 @@ static int compare_named(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
-static void add_names(struct buffer *out, const struct census *census)
+static void add_names(struct buffer *out, const struct latency_stats *stats)
 {
     VECTOR(struct named) rows = {0};
-    for (size_t i = 0; i < table_count(&census->by_name); i++) {
-        struct histogram **histogram = table_at(&census->by_name, i);
-        const char *name = table_key(&census->by_name, histogram);
+    for (size_t i = 0; i < table_count(&stats->by_name); i++) {
+        struct histogram **histogram = table_at(&stats->by_name, i);
+        const char *name = table_key(&stats->by_name, histogram);
         if ((*histogram)->count && *name)
             vector_push(&rows, (struct named){name, *histogram});
     }
     vector_sort(&rows, compare_named);
-    uint64_t rest = census->all->count;
+    uint64_t rest = stats->all->count;
     if (rows.count)
         buffer_format(out, "\n  %13s %10s %10s %10s %10s  %s\n", "count", "mean", "p50", "p99", "max",
-                      census->options.kind == INTERVAL_WAKEUP ? "task"
-                      : census->options.kind == INTERVAL_IRQ  ? "handler"
-                                                              : "span");
-    for (size_t i = 0; i < MIN(rows.count, MOST_ROWS); i++) {
+                      stats->options.kind == INTERVAL_WAKEUP ? "task"
+                      : stats->options.kind == INTERVAL_IRQ  ? "handler"
+                                                             : "span");
+    for (size_t i = 0; i < MIN(rows.count, MAX_ROWS); i++) {
         const struct histogram *histogram = rows.items[i].histogram;
         add_count(out, histogram->count, 15);
         buffer_format(out, " %10s %10s %10s %10s  ", latency_text(histogram->sum / histogram->count).text,
@@ -169,21 +169,21 @@ static void add_longest_open(struct buffer *out, const struct window *window)
     buffer_char(out, '\n');
 }
 
-void latency_summary_add(struct buffer *out, const struct census *census)
+void latency_summary_add(struct buffer *out, const struct latency_stats *stats)
 {
-    add_title(out, census);
-    if (census->all->count) {
-        add_percentiles(out, census->all);
-        add_bars(out, census->all);
-        if (!census->options.name)
-            add_names(out, census);
+    add_title(out, stats);
+    if (stats->all->count) {
+        add_percentiles(out, stats->all);
+        add_bars(out, stats->all);
+        if (!stats->options.name)
+            add_names(out, stats);
     }
     bool first = true;
-    add_remark(out, &first, census->open_count, "still open, and so in no percentile");
-    if (census->longest_open)
-        add_longest_open(out, census->longest_open);
-    add_remark(out, &first, census->spanning_losses, "left out: spanned lost events");
-    add_remark(out, &first, census->unfinished, "left out: never returned (an exception or a longjmp)");
-    add_remark(out, &first, census->warming_up, "left out: began during the warm-up");
-    add_remark(out, &first, census->ended_at_jumps, "timed only up to a jump to code without probes");
+    add_remark(out, &first, stats->open_count, "still open, and so in no percentile");
+    if (stats->longest_open)
+        add_longest_open(out, stats->longest_open);
+    add_remark(out, &first, stats->spanning_losses, "left out: spanned lost events");
+    add_remark(out, &first, stats->unfinished, "left out: never returned (an exception or a longjmp)");
+    add_remark(out, &first, stats->warming_up, "left out: began during the warm-up");
+    add_remark(out, &first, stats->ended_at_jumps, "timed only up to a jump to code without probes");
 }

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "latency/census.h"
 
-void latency_summary_add(struct buffer *out, const struct census *census);
+void latency_summary_add(struct buffer *out, const struct latency_stats *stats);
 
 /* Such as "when its thread exited", for an open interval. */
 const char *latency_ending_text(enum interval_ending ending);

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-#define MOST_SHARES 5
+#define MAX_SHARES 5
 #define COMM_WIDTH 15
 #define NS_PER_US 1000
 
@@ -28,16 +28,17 @@ static void add_priority(struct buffer *out, int32_t priority)
 {
     if (priority < 0)
         buffer_text(out, " (deadline)");
-    else if (priority < INTERVAL_LEAST_ORDINARY_PRIORITY)
-        buffer_format(out, " (rt_prio %d)", INTERVAL_LEAST_ORDINARY_PRIORITY - 1 - priority);
+    else if (priority < INTERVAL_MIN_ORDINARY_PRIORITY)
+        buffer_format(out, " (rt_prio %d)", INTERVAL_MIN_ORDINARY_PRIORITY - 1 - priority);
     else if (priority != INTERVAL_NO_PRIORITY)
-        buffer_format(out, " (nice %d)", priority - INTERVAL_LEAST_ORDINARY_PRIORITY - 20);
+        buffer_format(out, " (nice %d)", priority - INTERVAL_MIN_ORDINARY_PRIORITY - 20);
 }
 
-static void add_end(struct latency_names *names, struct buffer *out, const struct story *story, bool is_start)
+static void add_end(struct latency_names *names, struct buffer *out, const struct window_trace *trace,
+                    bool is_start)
 {
-    const struct interval *interval = &story->window->interval;
-    const struct story_line *line = is_start ? story->opening : story->closing;
+    const struct interval *interval = &trace->window->interval;
+    const struct window_trace_line *line = is_start ? trace->opening : trace->closing;
     const struct instant *at = line ? &line->happening.at : is_start ? &interval->start : &interval->end;
     buffer_text(out, is_start ? "#  => started at: " : "#  => ended at:   ");
     size_t before = out->size;
@@ -46,7 +47,7 @@ static void add_end(struct latency_names *names, struct buffer *out, const struc
     if (!is_start && interval_is_open(interval))
         buffer_format(out, "(still open %s)", latency_ending_text(interval->ending));
     if (out->size == before)
-        text_add_printable(out, *story->window->name ? story->window->name : "?");
+        text_add_printable(out, *trace->window->name ? trace->window->name : "?");
     buffer_format(out, ", at %" PRIu64 ".%06" PRIu64, at->time / NS_PER_SECOND,
                   at->time % NS_PER_SECOND / NS_PER_US);
     if (at->cpu >= 0 && (is_start || !interval_is_open(interval)))
@@ -54,37 +55,37 @@ static void add_end(struct latency_names *names, struct buffer *out, const struc
     buffer_char(out, '\n');
 }
 
-static void add_waker(struct buffer *out, const struct story *story)
+static void add_waker(struct buffer *out, const struct window_trace *trace)
 {
-    const struct story_line *line = story->opening;
+    const struct window_trace_line *line = trace->opening;
     int64_t flags = line ? happening_number(&line->happening, DETAIL_FLAGS) : 0;
     buffer_text(out, "#  => woken by:   ");
     if (flags & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ | FLAG_NMI))
         buffer_text(out, flags & (FLAG_HARD_IRQ | FLAG_NMI) ? "an interrupt, during "
                                                             : "a soft interrupt, during ");
-    add_task(out, line ? line->comm : "?", story->window->interval.start.tid);
+    add_task(out, line ? line->comm : "?", trace->window->interval.start.tid);
     buffer_char(out, '\n');
 }
 
-static void add_shares(struct buffer *out, const struct story *story)
+static void add_shares(struct buffer *out, const struct window_trace *trace)
 {
-    for (size_t i = 0; i < MIN(story->holders.count, MOST_SHARES); i++) {
-        const struct story_share *holder = &story->holders.items[i];
+    for (size_t i = 0; i < MIN(trace->holders.count, MAX_SHARES); i++) {
+        const struct window_trace_share *holder = &trace->holders.items[i];
         buffer_format(out, "#  => CPU held by: ");
         add_task(out, *holder->task.comm ? holder->task.comm : "?", holder->task.id);
         if (holder->task.id)
             add_priority(out, holder->task.priority);
         buffer_format(out, " for %s\n", latency_text(holder->amount).text);
     }
-    if (story->blocked)
-        buffer_format(out, "#  => blocked for %s\n", latency_text(story->blocked).text);
-    if (story->preempted)
-        buffer_format(out, "#  => preempted for %s\n", latency_text(story->preempted).text);
-    if (story->samples)
-        buffer_format(out, "#  => %" PRIu64 " sample%s:\n", story->samples, story->samples == 1 ? "" : "s");
-    for (size_t i = 0; i < MIN(story->functions.count, MOST_SHARES); i++) {
-        const struct story_share *function = &story->functions.items[i];
-        buffer_format(out, "#     %5.1f%%  ", 100 * (double)function->amount / (double)story->samples);
+    if (trace->blocked)
+        buffer_format(out, "#  => blocked for %s\n", latency_text(trace->blocked).text);
+    if (trace->preempted)
+        buffer_format(out, "#  => preempted for %s\n", latency_text(trace->preempted).text);
+    if (trace->samples)
+        buffer_format(out, "#  => %" PRIu64 " sample%s:\n", trace->samples, trace->samples == 1 ? "" : "s");
+    for (size_t i = 0; i < MIN(trace->functions.count, MAX_SHARES); i++) {
+        const struct window_trace_share *function = &trace->functions.items[i];
+        buffer_format(out, "#     %5.1f%%  ", 100 * (double)function->amount / (double)trace->samples);
         text_add_printable(out, function->name);
         buffer_char(out, '\n');
     }
@@ -112,12 +113,12 @@ static void add_gaps(struct buffer *out, const struct window *window)
         buffer_text(out, "#  => no stack shows the call, so an exception or a longjmp may have left it\n");
 }
 
-static void add_header(struct latency_names *names, struct buffer *out, const struct story *story)
+static void add_header(struct latency_names *names, struct buffer *out, const struct window_trace *trace)
 {
-    const struct window *window = story->window;
+    const struct window *window = trace->window;
     const struct interval *interval = &window->interval;
     buffer_format(out, "# latency: %s, %" PRIu64 " events", latency_text(interval_length(interval)).text,
-                  story->event_count);
+                  trace->event_count);
     if (interval->end.cpu >= 0)
         buffer_format(out, ", CPU#%d", interval->end.cpu);
     if (interval_is_open(interval))
@@ -125,14 +126,14 @@ static void add_header(struct latency_names *names, struct buffer *out, const st
     buffer_text(out, "\n#  => task:       ");
     add_task(out, window->comm,
              interval->end.tid < 0 && interval->task_id ? interval->task_id : interval->end.tid);
-    if (story->kind == INTERVAL_WAKEUP)
+    if (trace->kind == INTERVAL_WAKEUP)
         add_priority(out, interval->priority);
     buffer_char(out, '\n');
-    add_end(names, out, story, true);
-    add_end(names, out, story, false);
-    if (story->kind == INTERVAL_WAKEUP)
-        add_waker(out, story);
-    add_shares(out, story);
+    add_end(names, out, trace, true);
+    add_end(names, out, trace, false);
+    if (trace->kind == INTERVAL_WAKEUP)
+        add_waker(out, trace);
+    add_shares(out, trace);
     add_gaps(out, window);
 }
 
@@ -146,8 +147,8 @@ static char resched_letter(int64_t flags)
 /* Only a tracepoint knows these. */
 static void add_flags(struct buffer *out, const struct happening *happening)
 {
-    int64_t flags = happening->meaning ? happening_number(happening, DETAIL_FLAGS) : 0,
-            depths = happening->meaning ? happening_number(happening, DETAIL_PREEMPT_COUNT) : 0;
+    int64_t flags = happening->schema ? happening_number(happening, DETAIL_FLAGS) : 0,
+            depths = happening->schema ? happening_number(happening, DETAIL_PREEMPT_COUNT) : 0;
     bool hard = flags & FLAG_HARD_IRQ, soft = flags & FLAG_SOFT_IRQ;
     buffer_char(out, ".dbD"[(flags & FLAG_IRQS_OFF ? 1 : 0) | (flags & FLAG_SOFT_IRQS_OFF ? 2 : 0)]);
     buffer_char(out, resched_letter(flags));
@@ -165,12 +166,13 @@ static char delay_mark(uint64_t delay)
     return *mark;
 }
 
-static void add_line(struct latency_names *names, struct buffer *out, const struct story *story, size_t index)
+static void add_line(struct latency_names *names, struct buffer *out, const struct window_trace *trace,
+                     size_t index)
 {
-    const struct story_line *line = story->lines.items[index];
+    const struct window_trace_line *line = trace->lines.items[index];
     const struct instant *at = &line->happening.at;
-    uint64_t next = index + 1 < story->lines.count && !(story->left_out && index + 1 == story->gap_at)
-                        ? story->lines.items[index + 1]->happening.at.time
+    uint64_t next = index + 1 < trace->lines.count && !(trace->left_out && index + 1 == trace->gap_at)
+                        ? trace->lines.items[index + 1]->happening.at.time
                         : line->until;
     AUTO_BUFFER struct buffer comm = {0};
     text_add_printable(&comm, at->tid ? line->comm : "<idle>");
@@ -179,31 +181,31 @@ static void add_line(struct latency_names *names, struct buffer *out, const stru
     buffer_format(out, "%s-%-7d ", buffer_terminate(&comm), at->tid);
     buffer_format(out, at->cpu < 0 ? "%c" : "%d", at->cpu < 0 ? '?' : at->cpu);
     add_flags(out, &line->happening);
-    int64_t offset = (int64_t)(at->time - story->window->interval.start.time);
+    int64_t offset = (int64_t)(at->time - trace->window->interval.start.time);
     buffer_format(out, " %5" PRId64 "us%c: ", offset / NS_PER_US - (offset % NS_PER_US < 0),
                   delay_mark(next > line->until ? next - line->until : 0));
     latency_event_add(names, out, line);
     buffer_char(out, '\n');
 }
 
-void latency_trace_add(struct latency_names *names, struct buffer *out, const struct story *story,
+void latency_trace_add(struct latency_names *names, struct buffer *out, const struct window_trace *trace,
                        size_t rank, size_t count, const char *input)
 {
-    buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(story->kind), rank, count);
-    add_header(names, out, story);
+    buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(trace->kind), rank, count);
+    add_header(names, out, trace);
     if (input) {
         buffer_text(out, "#  => input:      ");
         text_add_printable(out, input);
         buffer_char(out, '\n');
     }
-    if (story->lines.count) {
+    if (trace->lines.count) {
         buffer_text(out, "#\n");
         buffer_text(out, rank == 1 ? legend : strrchr(legend, '#'));
     }
-    for (size_t i = 0; i < story->lines.count; i++) {
-        if (story->left_out && i == story->gap_at)
+    for (size_t i = 0; i < trace->lines.count; i++) {
+        if (trace->left_out && i == trace->gap_at)
             buffer_format(out, "# ... %" PRIu64 " events are not shown; -o FILE keeps them all\n",
-                          story->left_out);
-        add_line(names, out, story, i);
+                          trace->left_out);
+        add_line(names, out, trace, i);
     }
 }

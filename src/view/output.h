@@ -16,7 +16,8 @@ struct output output_standard(void);
 /* Starts a draft of a file. With no path, or "-", it is standard output. */
 bool output_create(struct output *output, const char *path, struct error *err);
 
-/* If it was `written`, puts the draft in the file's place; otherwise drops it. Returns whether all went well.
+/*
+ * If it was `written`, puts the draft in the file's place; otherwise drops it. Returns whether all went well.
  */
 bool output_finish(struct output *output, bool written, struct error *err);
 

@@ -9,7 +9,8 @@
 #define COMPRESSION_LEVEL 1
 #define PAGE 4096
 
-/* Frames hold offsets, so each file is given a place of its own from here up, with its offset 0 at the start.
+/*
+ * Frames hold offsets, so each file is given a place of its own from here up, with its offset 0 at the start.
  */
 #define FIRST_MAPPING UINT64_C(0x100000000)
 
@@ -230,7 +231,7 @@ static void add_object(struct encoding *encoding, const struct stretch *stretch,
         add_number(message, LOCATION_ADDRESS, address);
         struct call call;
         for (uint32_t i = 0;
-             calls_get(places[place], encoding->style->with_inlines, i, &call) && call.function; i++) {
+             frame_calls_get(places[place], encoding->style->with_inlines, i, &call) && call.function; i++) {
             add_line(encoding, &call);
             has_functions = true;
             has_lines |= call.line != 0;
@@ -263,14 +264,14 @@ static void add_objects(struct encoding *encoding)
     struct frame **places = encoding->ordered->places.items;
     VECTOR(struct stretch) stretches = {0};
     size_t main = 0;
-    uint64_t most_samples = 0;
+    uint64_t max_samples = 0;
     for (size_t first = 0, end, count = encoding->ordered->places.count; first < count; first = end) {
         struct object *object = places[first]->key.object;
         uint64_t samples = 0;
         for (end = first; end < count && ordered_compare_objects(object, places[end]->key.object) == 0; end++)
             samples = saturating_add(samples, encoding->samples_at[end]);
-        if (is_program(object) && samples > most_samples) {
-            most_samples = samples;
+        if (is_program(object) && samples > max_samples) {
+            max_samples = samples;
             main = stretches.count;
         }
         if (samples)

@@ -41,7 +41,7 @@ const char *ranking_text_heading(enum subject_kind kind)
     return headings[kind];
 }
 
-void ranking_text_name(struct buffer *out, const struct subject *subject)
+void ranking_text_name(struct buffer *out, const struct ledger_subject *subject)
 {
     buffer_text(out, subject->name);
     if (subject->inlined)
@@ -81,7 +81,7 @@ bool ranking_text_shows(const struct ranking *ranking, const struct rank *rank,
                         const struct ranking_style *style)
 {
     struct weight weight = style->order == RANKING_BY_TOTAL ? rank->total : rank->self;
-    return ranking_share(ranking, weight) >= style->least_share &&
+    return ranking_share(ranking, weight) >= style->min_share &&
            (!style->self_only || rank->self.samples > 0);
 }
 
@@ -96,7 +96,7 @@ static void add_cell(struct buffer *out, const char *text, size_t width)
 
 static void add_names(struct buffer *out, const struct ledger *ledger, const struct rank *rank)
 {
-    const struct subject *subject = rank->subject;
+    const struct ledger_subject *subject = rank->subject;
     AUTO_BUFFER struct buffer text = {0};
     if (subject->kind == SUBJECT_FUNCTION) {
         ranking_text_command(&text, ledger, rank);
@@ -110,7 +110,7 @@ static void add_names(struct buffer *out, const struct ledger *ledger, const str
 }
 
 static void add_table(struct buffer *out, const struct ledger *ledger, const struct ranking *ranking,
-                      const struct ranking_style *style, bool with_total, size_t most_rows)
+                      const struct ranking_style *style, bool with_total, size_t max_rows)
 {
     buffer_format(out, "%8s%s%s", "Self", with_total ? "    Total" : "",
                   style->show_samples ? "   Samples" : "");
@@ -122,7 +122,7 @@ static void add_table(struct buffer *out, const struct ledger *ledger, const str
     vector_each (rank, &ranking->ranks) {
         if (!ranking_text_shows(ranking, rank, style))
             continue;
-        if (!most_rows--)
+        if (!max_rows--)
             break;
         buffer_format(out, "%7.2f%%", 100 * ranking_share(ranking, rank->self));
         if (with_total)
@@ -136,12 +136,12 @@ static void add_table(struct buffer *out, const struct ledger *ledger, const str
 }
 
 void ranking_text_tables(struct buffer *out, const struct ledger *ledger, const struct ranking_source *source,
-                         const struct ranking_style *style, size_t most_rows)
+                         const struct ranking_style *style, size_t max_rows)
 {
     struct ranking ranking = {0};
     for (size_t i = 0; i < source->events.count; i++) {
         const struct event *event = source->events.items[i].event;
-        ranking_of_kind(&ranking, ledger, (struct scope){event->index}, style->kind);
+        ranking_of_kind(&ranking, ledger, (struct ranking_scope){event->index}, style->kind);
         ranking_sort(&ranking, style->order);
         text_add_printable(out, event->name);
         buffer_text(out, " of ");
@@ -149,7 +149,7 @@ void ranking_text_tables(struct buffer *out, const struct ledger *ledger, const 
         buffer_text(out, ": ");
         ranking_text_counts(out, source, i);
         buffer_char(out, '\n');
-        add_table(out, ledger, &ranking, style, ranking_text_has_total(source, style), most_rows);
+        add_table(out, ledger, &ranking, style, ranking_text_has_total(source, style), max_rows);
     }
     ranking_free(&ranking);
 }

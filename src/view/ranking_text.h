@@ -20,7 +20,7 @@ struct ranking_style {
     enum subject_kind kind;
     enum ranking_order order;
     bool self_only, show_samples;
-    double least_share;
+    double min_share;
 };
 
 /* Takes the kind from perf's --sort keys. */
@@ -30,7 +30,7 @@ bool ranking_text_parse_keys(struct ranking_style *style, const char *keys, stru
 const char *ranking_text_heading(enum subject_kind kind);
 
 /* This is untrusted text. */
-void ranking_text_name(struct buffer *out, const struct subject *subject);
+void ranking_text_name(struct buffer *out, const struct ledger_subject *subject);
 void ranking_text_command(struct buffer *out, const struct ledger *ledger, const struct rank *rank);
 
 /* "1,998 samples/s, 0 lost" */
@@ -40,6 +40,6 @@ bool ranking_text_has_total(const struct ranking_source *source, const struct ra
 bool ranking_text_shows(const struct ranking *ranking, const struct rank *rank,
                         const struct ranking_style *style);
 
-/* A table of at most `most_rows` rows for each event. It is safe to print. */
+/* A table of at most `max_rows` rows for each event. It is safe to print. */
 void ranking_text_tables(struct buffer *out, const struct ledger *ledger, const struct ranking_source *source,
-                         const struct ranking_style *style, size_t most_rows);
+                         const struct ranking_style *style, size_t max_rows);

@@ -13,11 +13,11 @@
 #define BRIEF_LINES_AROUND_TABLE 4
 
 /* A mostly idle program runs a little in many places, which matter less than the callers of its waits. */
-#define LEAST_WALL_SHARE 0.005
+#define MIN_WALL_SHARE 0.005
 
 #define ELLIPSIS "\xe2\x80\xa6"
 
-struct line {
+struct report_line {
     const struct row *row;
     uint64_t first_weight, second_weight;
     const char *cells; /* each ends in NUL */
@@ -29,7 +29,7 @@ struct table_text {
     const struct event *event;
     struct counts shown, overall;
     bool of_waits; /* it is the brief table of wall time */
-    VECTOR(struct line) lines;
+    VECTOR(struct report_line) lines;
     size_t visible;
     VECTOR(size_t) widths;
     struct arena arena;
@@ -37,7 +37,7 @@ struct table_text {
 
 static int compare_lines(const void *left, const void *right)
 {
-    const struct line *a = left, *b = right;
+    const struct report_line *a = left, *b = right;
     int order = COMPARE(b->first_weight, a->first_weight);
     if (!order)
         order = COMPARE(b->second_weight, a->second_weight);
@@ -69,7 +69,7 @@ static void gather_lines(struct table_text *table)
     vector_each (index, &rows->of_event[table->event->index]) {
         const struct row *row = table_at(&rows->all, *index);
         struct counts weight = by_total ? row->total : row->self;
-        if (share(table, weight) < report->style.least_share ||
+        if (share(table, weight) < report->style.min_share ||
             (!report->style.cumulative && !row->self.samples) || is_clutter(table, row))
             continue;
         cells.size = 0;
@@ -77,12 +77,12 @@ static void gather_lines(struct table_text *table)
             (*column)->add_cell(&cells, rows, row);
             buffer_char(&cells, '\0');
         }
-        if (table->of_waits && share(table, weight) < LEAST_WALL_SHARE)
+        if (table->of_waits && share(table, weight) < MIN_WALL_SHARE)
             weight.period = 0;
         /* Among equal totals, a caller stands above its callee. */
         vector_push(&table->lines,
-                    (struct line){row, weight.period, by_total ? ~row->self.period : row->total.period,
-                                  arena_copy(&table->arena, cells.data, cells.size), cells.size});
+                    (struct report_line){row, weight.period, by_total ? ~row->self.period : row->total.period,
+                                         arena_copy(&table->arena, cells.data, cells.size), cells.size});
     }
     vector_sort(&table->lines, compare_lines);
 }
@@ -232,7 +232,8 @@ static void add_brief_table(struct buffer *out, struct table_text *table, unsign
     add_cells(out, table, NULL, terminal_width);
 
     struct counts rest = table->shown;
-    for (const struct line *line = table->lines.items; line < table->lines.items + table->visible; line++) {
+    for (const struct report_line *line = table->lines.items; line < table->lines.items + table->visible;
+         line++) {
         add_brief_weight(out, table, line->row->self, with_time);
         if (style->cumulative) {
             buffer_char(out, ' ');
@@ -305,10 +306,10 @@ bool report_print(const struct report *report, const struct output *output, stru
     vector_each (event, &report->events->all)
         if (has_samples(rows, (*event)->index))
             vector_push(&events, *event);
-    size_t lines_each = report->style.most_rows / MAX(events.count, 1);
-    size_t most_rows = report->style.most_rows
-                           ? MAX(lines_each, BRIEF_LINES_AROUND_TABLE + 3) - BRIEF_LINES_AROUND_TABLE
-                           : SIZE_MAX;
+    size_t lines_each = report->style.max_rows / MAX(events.count, 1);
+    size_t max_rows = report->style.max_rows
+                          ? MAX(lines_each, BRIEF_LINES_AROUND_TABLE + 3) - BRIEF_LINES_AROUND_TABLE
+                          : SIZE_MAX;
 
     AUTO_BUFFER struct buffer out = {0};
     if (!report->style.brief)
@@ -321,8 +322,8 @@ bool report_print(const struct report *report, const struct output *output, stru
         if (index < rows->shown.count)
             table.shown = rows->shown.items[index];
         gather_lines(&table);
-        size_t taken = table.of_waits ? MIN(WALL_TEXT_MORE_LINES, most_rows - 1) : 0;
-        table.visible = MIN(table.lines.count, most_rows - taken);
+        size_t taken = table.of_waits ? MIN(WALL_TEXT_MORE_LINES, max_rows - 1) : 0;
+        table.visible = MIN(table.lines.count, max_rows - taken);
         measure_columns(&table);
         if (i)
             buffer_char(&out, '\n');

@@ -6,11 +6,11 @@
 #include "view/output.h"
 
 struct report_style {
-    bool brief;       /* self and total time by self, for people; or else perf's --stdio layout */
-    size_t most_rows; /* for all tables together, or 0 for no limit */
-    bool cumulative;  /* perf's --children */
+    bool brief;      /* self and total time by self, for people; or else perf's --stdio layout */
+    size_t max_rows; /* for all tables together, or 0 for no limit */
+    bool cumulative; /* perf's --children */
     bool show_samples;
-    double least_share; /* rows below it are left out */
+    double min_share; /* rows below it are left out */
 };
 
 struct report {

@@ -156,13 +156,13 @@ static struct frame_lines *find_style(struct script_worker *own, unsigned fields
 }
 
 static void add_stack(const struct script *script, struct script_worker *own, unsigned fields,
-                      const struct observation *observation)
+                      const struct resolved_sample *resolved)
 {
     /* Where perf unwinds, it prints the address of the call, and not the return address. */
     struct frame_lines *style =
-        find_style(own, fields & FRAME_FIELDS, event_copies_stacks(&observation->event->attr));
+        find_style(own, fields & FRAME_FIELDS, event_copies_stacks(&resolved->event->attr));
     struct buffer *out = &own->text;
-    const struct stack *stack = observation->stack;
+    const struct stack *stack = resolved->stack;
     for (const struct stack_frame *at = stack->frames; at < stack->frames + stack->count; at++) {
         while (unlikely(at->frame_id >= style->by_frame.count))
             vector_push(&style->by_frame, (struct bytes){0});
@@ -188,12 +188,12 @@ static const char *name_kernel_address(void *context, uint64_t address, uint64_t
 }
 
 static void add_trace(const struct script *script, struct worker *worker,
-                      const struct observation *observation)
+                      const struct resolved_sample *resolved)
 {
     struct script_worker *own = &script->workers[worker->index];
     const struct recording *recording = script->recording;
-    if (!observation->record) {
-        text_add_printable(&own->text, observation->trace ? observation->trace : "");
+    if (!resolved->record) {
+        text_add_printable(&own->text, resolved->trace ? resolved->trace : "");
         return;
     }
     struct error err;
@@ -202,12 +202,12 @@ static void add_trace(const struct script *script, struct worker *worker,
             tracepoints_parse(buffer_bytes(&recording->features.sections[FEATURE_TRACING_DATA]),
                               name_kernel_address, worker, &err);
     own->tracepoints_tried = true;
-    struct bytes raw = observation->sample->raw;
+    struct bytes raw = resolved->sample->raw;
     if (raw.size && !(own->tracepoints &&
-                      tracepoints_format(own->tracepoints, observation->event->attr.config, raw, &own->text)))
-        notes_add(recording->model->notes,
-                  "%s: the fields of %s are left out, since its format is missing or damaged",
-                  recording->name, observation->event->name);
+                      tracepoints_format(own->tracepoints, resolved->event->attr.config, raw, &own->text)))
+        warnings_add(recording->model->warnings,
+                     "%s: the fields of %s are left out, since its format is missing or damaged",
+                     recording->name, resolved->event->name);
 }
 
 static struct frame *frame_at(struct worker *worker, uint64_t address)
@@ -216,10 +216,10 @@ static struct frame *frame_at(struct worker *worker, uint64_t address)
 }
 
 static void add_data_fields(struct buffer *out, unsigned fields, struct worker *worker,
-                            const struct observation *observation)
+                            const struct resolved_sample *resolved)
 {
-    const struct sample *sample = observation->sample;
-    const struct perf_event_attr *attr = &observation->event->attr;
+    const struct sample *sample = resolved->sample;
+    const struct perf_event_attr *attr = &resolved->event->attr;
     if (fields & FIELD_ADDR) {
         buffer_hex(out, sample->address, 16);
         bool is_fault = attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
@@ -269,35 +269,35 @@ static void add_span(struct buffer *out, unsigned fields, const struct span *spa
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     const struct script *script = container_of(consumer, struct script, consumer);
     struct script_worker *own = &script->workers[worker->index];
     struct buffer *out = &own->text;
-    const struct sample *sample = observation->sample;
-    unsigned fields = fields_of(script, own, observation->event);
-    bool with_stack = prints_stack(script, observation->event, fields);
+    const struct sample *sample = resolved->sample;
+    unsigned fields = fields_of(script, own, resolved->event);
+    bool with_stack = prints_stack(script, resolved->event, fields);
 
-    add_start(out, script, fields, with_stack, observation->comm, &sample->identity);
+    add_start(out, script, fields, with_stack, resolved->comm, &sample->identity);
     if (fields & FIELD_PERIOD) {
         buffer_decimal(out, (int64_t)sample->period, 10, ' ');
         buffer_char(out, ' ');
     }
     if (fields & FIELD_EVENT) {
-        add_padded(out, observation->event->name, script->name_width);
+        add_padded(out, resolved->event->name, script->name_width);
         buffer_text(out, ": ");
     }
-    add_span(out, fields, observation->span);
-    if ((fields & FIELD_TRACE) && event_carries_waits(observation->event))
-        wall_text_add_wait(out, &observation->wait);
+    add_span(out, fields, resolved->span);
+    if ((fields & FIELD_TRACE) && event_carries_waits(resolved->event))
+        wall_text_add_wait(out, &resolved->wait);
     else if (fields & FIELD_TRACE)
-        add_trace(script, worker, observation);
-    add_data_fields(out, fields, worker, observation);
+        add_trace(script, worker, resolved);
+    add_data_fields(out, fields, worker, resolved);
     if (with_stack) {
         buffer_char(out, '\n');
-        add_stack(script, own, fields, observation);
+        add_stack(script, own, fields, resolved);
     } else if (fields & FIELD_IP) {
-        struct frame *leaf = observation->leaf.frame;
+        struct frame *leaf = resolved->leaf.frame;
         buffer_char(out, ' ');
         buffer_hex(out, sample->ip, 16);
         add_symbol_and_object(out, fields, leaf);
@@ -310,21 +310,21 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
 }
 
 static void take_synthetic(struct consumer *consumer, struct worker *worker,
-                           const struct observation *observation, const struct synthetic *synthetic)
+                           const struct resolved_sample *resolved, const struct synthetic *synthetic)
 {
     const struct script *script = container_of(consumer, struct script, consumer);
     struct script_worker *own = &script->workers[worker->index];
     struct buffer *out = &own->text;
-    unsigned fields = fields_of(script, own, observation->event);
+    unsigned fields = fields_of(script, own, resolved->event);
     /* With neither, it would pass for a sample. */
     if (!(fields & (FIELD_EVENT | FIELD_TRACE)))
         return;
-    add_start(out, script, fields, consumer->wants_stacks, observation->comm, &observation->sample->identity);
+    add_start(out, script, fields, consumer->wants_stacks, resolved->comm, &resolved->sample->identity);
     if (fields & FIELD_EVENT) {
         add_padded(out, synthetic_name(synthetic->kind), script->name_width);
         buffer_text(out, ": ");
     }
-    add_span(out, fields, observation->span);
+    add_span(out, fields, resolved->span);
     if (fields & FIELD_TRACE)
         synthetic_text_add(out, synthetic);
     /* Where samples have stacks, a blank line ends each. */

@@ -47,14 +47,14 @@ static void read_source(struct source_files *files, const char *path, struct tim
     size_t size = fd < 0 ? 0 : MIN((size_t)status.st_size, LARGEST_SOURCE);
     ssize_t got = fd < 0 ? -1 : file_read_at(fd, buffer_room(&file->text, size), size, 0);
     if (got < 0) {
-        notes_add(files->notes, "%s: no source: %s", path,
-                  errno == ENOENT   ? "it is not here; --source-dir says where it is"
-                  : errno == EINVAL ? "it is not a regular file"
-                                    : strerror(errno));
+        warnings_add(files->warnings, "%s: no source: %s", path,
+                     errno == ENOENT   ? "it is not here; --source-dir says where it is"
+                     : errno == EINVAL ? "it is not a regular file"
+                                       : strerror(errno));
         return;
     }
     if (built.tv_sec && status.st_mtime > built.tv_sec)
-        notes_add(files->notes, "%s: it is newer than the program, so its lines may not match", path);
+        warnings_add(files->warnings, "%s: it is newer than the program, so its lines may not match", path);
     file->text.size = (size_t)got;
     for (char *rest = buffer_terminate(&file->text), *line; (line = text_take_line(&rest));)
         vector_push(&file->lines, line);

@@ -8,7 +8,7 @@
 
 struct source_files {
     const char *folder, *symfs; /* where else to look; either may be NULL */
-    struct notes *notes;
+    struct warnings *warnings;
     struct table by_path;
 };
 

@@ -11,7 +11,7 @@
 #define DERIVED_WIDTH 35
 #define INTERVALS_PER_HEADING 25
 
-struct row {
+struct stat_row {
     const struct stat_line *line;
     const struct stat_style *style;
     const char *time;    /* of an interval, or NULL */
@@ -42,7 +42,7 @@ static void pad_from(struct buffer *out, size_t start, size_t width)
     buffer_fill(out, ' ', width - MIN(out->size - start, width));
 }
 
-static void add_table_row(struct buffer *out, const struct row *row)
+static void add_table_row(struct buffer *out, const struct stat_row *row)
 {
     const struct stat_line *line = row->line;
     if (row->time)
@@ -76,7 +76,7 @@ static void add_table_row(struct buffer *out, const struct row *row)
     buffer_char(out, '\n');
 }
 
-static void add_csv_row(struct buffer *out, const struct row *row)
+static void add_csv_row(struct buffer *out, const struct stat_row *row)
 {
     const struct stat_line *line = row->line;
     const char *separator = row->style->separator;
@@ -111,7 +111,7 @@ static void add_json_string(struct buffer *out, const char *key, const char *tex
     buffer_format(out, "\"%s\" : %s", key, buffer_terminate(&value.text));
 }
 
-static void add_json_row(struct buffer *out, const struct row *row)
+static void add_json_row(struct buffer *out, const struct stat_row *row)
 {
     const struct stat_line *line = row->line;
     buffer_char(out, '{');
@@ -143,7 +143,7 @@ static bool is_table(const struct stat_style *style)
 static void add_rows(struct buffer *out, const struct stat_results *results, const struct stat_style *style,
                      const char *time)
 {
-    struct row row = {.style = style, .time = time, .has_noise = results->seconds.count > 1};
+    struct stat_row row = {.style = style, .time = time, .has_noise = results->seconds.count > 1};
     bool has_cgroups = false;
     row.unit_width = (int)strlen("msec");
     vector_each (line, &results->lines) {

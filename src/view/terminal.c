@@ -17,7 +17,7 @@
 #include <curses.h>
 
 #define ESCAPE_DELAY_MS 25
-#define MOST_OTHERS 2
+#define MAX_OTHERS 2
 
 /* From here on, characters without width steer the layout of their neighbours. */
 #define FIRST_INVISIBLE 0x2000
@@ -191,8 +191,7 @@ static int next_key(void)
 int terminal_wait(struct terminal *terminal, struct pollfd *others, size_t count)
 {
     refresh();
-    struct pollfd waits[2 + MOST_OTHERS] = {{fileno(terminal->keyboard), POLLIN},
-                                            {terminal->signals, POLLIN}};
+    struct pollfd waits[2 + MAX_OTHERS] = {{fileno(terminal->keyboard), POLLIN}, {terminal->signals, POLLIN}};
     for (size_t i = 0; i < count; i++)
         waits[2 + i] = others[i];
     /* curses may have read ahead. */

@@ -6,8 +6,10 @@
 /* The most lines that a heading has after its first. */
 #define WALL_TEXT_MORE_LINES 2
 
-/* How `total` nanoseconds divide, who ended the waits, and how far to trust their stacks. Each line gets the
- * prefix. */
+/*
+ * How `total` nanoseconds divide, who ended the waits, and how far to trust their stacks. Each line gets the
+ * prefix.
+ */
 void wall_text_add_heading(struct buffer *out, const struct profile *profile, const struct event *event,
                            uint64_t total, const char *prefix);
 

@@ -11,9 +11,9 @@
 /* Workers' stacks are raw addresses, of which there are far more than there are stacks of functions. */
 #define LONGEST_HARVEST_INTERVAL (2 * NS_PER_SECOND)
 
-#define TIDYING_INTERVAL (10 * NS_PER_SECOND)
+#define GC_INTERVAL (10 * NS_PER_SECOND)
 #define SPARE_SUBJECTS 8192
-#define MOST_OLD_NOTES 100
+#define MAX_OLD_NOTES 100
 
 void watch_open(struct watch *watch, struct capture *capture, const char *name, uint64_t wait)
 {
@@ -23,7 +23,7 @@ void watch_open(struct watch *watch, struct capture *capture, const char *name, 
     live_open(&watch->live, capture->jobs);
     ledger_open(&watch->ledger);
     watch->source = (struct ranking_source){name, .is_live = true};
-    vector_each (event, &capture->probes.events.all) {
+    vector_each (event, &capture->event_fds.events.all) {
         if (event_is_dummy(&(*event)->attr))
             continue;
         vector_push(&watch->source.events, (struct ranking_event){*event});
@@ -32,7 +32,7 @@ void watch_open(struct watch *watch, struct capture *capture, const char *name, 
     }
     watch->browser.ledger = &watch->ledger;
     watch->browser.source = &watch->source;
-    watch->refreshed_at = watch->harvested_at = watch->tidied_at = thread_now();
+    watch->refreshed_at = watch->harvested_at = watch->last_gc = thread_now();
     watch->due = watch->refreshed_at + wait;
 }
 
@@ -45,12 +45,12 @@ void watch_close(struct watch *watch)
     vector_free(&watch->counted);
 }
 
-static void shorten_notes(struct notes *notes)
+static void shorten_notes(struct warnings *warnings)
 {
     CLEANUP(string_vector_free) string_vector texts = {0};
-    notes_take(notes, &texts);
-    for (size_t i = 0; i < MIN(texts.count, MOST_OLD_NOTES); i++)
-        notes_add(notes, "%s", texts.items[i]);
+    warnings_take(warnings, &texts);
+    for (size_t i = 0; i < MIN(texts.count, MAX_OLD_NOTES); i++)
+        warnings_add(warnings, "%s", texts.items[i]);
 }
 
 static void harvest(struct watch *watch)
@@ -76,15 +76,15 @@ static void renew_ledger(struct watch *watch)
 }
 
 /* What one round sets aside is freed after the next. By then no stack or cache of ours may point to it. */
-static void tidy_model(struct watch *watch, uint64_t now)
+static void collect_garbage(struct watch *watch, uint64_t now)
 {
-    if (watch->is_tidying)
+    if (watch->is_in_gc)
         live_forget(&watch->live);
-    watch->is_tidying = watch->capture->wants_tidying =
-        now - watch->tidied_at >= TIDYING_INTERVAL || tidy_is_urgent(watch->capture->model);
-    if (watch->is_tidying) {
-        watch->tidied_at = now;
-        shorten_notes(watch->capture->model->notes);
+    watch->is_in_gc = watch->capture->wants_gc =
+        now - watch->last_gc >= GC_INTERVAL || gc_is_urgent(watch->capture->model);
+    if (watch->is_in_gc) {
+        watch->last_gc = now;
+        shorten_notes(watch->capture->model->warnings);
     }
 }
 
@@ -110,13 +110,13 @@ bool watch_advance(struct watch *watch, bool last)
     uint64_t now = thread_now();
     bool is_due = last || now + EARLINESS >= watch->due;
     /* The browser's rows are copies, so they stay as they are until the refresh. */
-    bool must_tidy = watch->is_tidying || tidy_is_urgent(watch->capture->model);
-    if (!is_due && !must_tidy && now - watch->harvested_at < LONGEST_HARVEST_INTERVAL)
+    bool needs_gc = watch->is_in_gc || gc_is_urgent(watch->capture->model);
+    if (!is_due && !needs_gc && now - watch->harvested_at < LONGEST_HARVEST_INTERVAL)
         return false;
     WITH_LOCK(&watch->lock);
     harvest(watch);
     watch->harvested_at = now;
-    tidy_model(watch, now);
+    collect_garbage(watch, now);
     if (table_count(&watch->ledger.subjects) > 2 * watch->subjects_in_use + SPARE_SUBJECTS)
         renew_ledger(watch);
     if (!is_due)

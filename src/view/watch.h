@@ -22,8 +22,8 @@ struct watch {
     struct capture *capture;
     struct live live;
     u64_vector counted; /* by event, at the last refresh */
-    uint64_t refreshed_at, harvested_at, tidied_at, due;
-    bool has_faded, is_tidying;
+    uint64_t refreshed_at, harvested_at, last_gc, due;
+    bool has_faded, is_in_gc;
     size_t subjects_in_use; /* when the ledger was last renewed */
 };
 

@@ -154,17 +154,17 @@ static void compare_memory(const struct shadow *ours, struct shadow *real)
             assert_memory_equal(page->bytes, shadow_at(real, page->number * SHADOW_PAGE, false), SHADOW_PAGE);
 }
 
-struct counts {
+struct step_counts {
     unsigned evaluated, left;
 };
 
-static struct counts follow(void (*work)(void))
+static struct step_counts follow(void (*work)(void))
 {
     static struct state expected[LEG];
     struct error err;
     struct evaluator *ours = arch_evaluator_new(&err), *real = arch_evaluator_new(&err);
     assert_true(ours && real);
-    struct counts counts = {0};
+    struct step_counts counts = {0};
     int child = start_child(work);
     for (bool alive = arch_load(real, child); alive;) {
         unsigned count = 0;
@@ -192,13 +192,13 @@ static struct counts follow(void (*work)(void))
 
 TEST(libc_is_evaluated_as_the_cpu_runs_it)
 {
-    struct counts counts = follow(use_libc);
+    struct step_counts counts = follow(use_libc);
     assert_true(counts.evaluated > 20000 && counts.left < counts.evaluated / 200);
 }
 
 TEST(libm_is_evaluated_as_the_cpu_runs_it)
 {
-    struct counts counts = follow(use_libm);
+    struct step_counts counts = follow(use_libm);
     assert_true(counts.evaluated > 20000 && counts.left < counts.evaluated / 200);
 }
 

@@ -55,7 +55,7 @@ static struct error err;
 static bool try_capture(struct kernel kernel, const char *events, struct sampling sampling)
 {
     struct catalog catalog;
-    struct notes notes = {0};
+    struct warnings warnings = {0};
     selection chosen = {0};
     struct target target = {0};
     struct capture capture = {0};
@@ -63,19 +63,19 @@ static bool try_capture(struct kernel kernel, const char *events, struct samplin
     accepted_count = 0;
     catalog_open(&catalog, &kernel);
     vector_push(&target.tids, getpid());
-    struct model *model = model_new(&(struct object_search){0}, &notes);
+    struct model *model = model_new(&(struct object_search){0}, &warnings);
     bool opened = (events ? selection_parse(&chosen, &catalog, events, &err)
                           : selection_add_default(&chosen, &catalog, &err)) &&
                   capture_open(&capture,
                                &(struct capture_request){&kernel, &chosen, &sampling, &target,
-                                                         &(struct doorway){}, 128 * KIB},
+                                                         &(struct trace_socket){}, 128 * KIB},
                                model, &err);
     capture_close(&capture);
     model_free(model);
     target_free(&target);
     selection_free(&chosen);
     catalog_close(&catalog);
-    notes_free(&notes);
+    warnings_free(&warnings);
     return opened;
 }
 

@@ -11,7 +11,7 @@
 
 static struct {
     struct events events;
-    struct notes notes;
+    struct warnings warnings;
     struct model *model;
     struct history *history;
     struct buffer played;
@@ -26,7 +26,7 @@ static int set_up(__attribute__((unused)) void **state)
                                    .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                                                   PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_RAW};
     events_add(&run.events, &attr);
-    run.model = model_new(&(struct object_search){0}, &run.notes);
+    run.model = model_new(&(struct object_search){0}, &run.warnings);
     run.history = history_open(run.model, &run.events, &(struct history_options){100 * SECOND, MIB});
     return 0;
 }
@@ -36,7 +36,7 @@ static int tear_down(__attribute__((unused)) void **state)
     history_close(run.history);
     model_free(run.model);
     events_free(&run.events);
-    notes_free(&run.notes);
+    warnings_free(&run.warnings);
     buffer_free(&run.played);
     return 0;
 }
@@ -95,11 +95,11 @@ static void settle(uint64_t time)
 {
     history_settle(run.history, time);
     model_retire(run.model, time);
-    tidy_begin(run.model);
-    tidy_finish(run.model);
+    gc_begin(run.model);
+    gc_finish(run.model);
 }
 
-static void show_mark(struct consumer *consumer, struct worker *worker, const struct observation *seen,
+static void show_mark(struct consumer *consumer, struct worker *worker, const struct resolved_sample *seen,
                       const struct synthetic *synthetic)
 {
     (void)consumer, (void)worker;

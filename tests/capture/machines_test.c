@@ -61,11 +61,11 @@ static int open_event(const struct perf_event_attr *attr, struct kernel_place pl
 static struct {
     struct kernel kernel;
     struct catalog catalog;
-    struct notes notes;
+    struct warnings warnings;
     selection chosen;
     struct target target;
     struct sampling sampling;
-    struct doorway doorway;
+    struct trace_socket trace_socket;
     struct model *model;
     struct capture capture;
     struct error err;
@@ -83,7 +83,7 @@ static int set_up(__attribute__((unused)) void **state)
     run.kernel = (struct kernel){open_event, hybrid_root()};
     run.sampling.clock = CLOCK_MONOTONIC;
     run.target = (struct target){.command_pid = getpid(), .command_name = "test"};
-    run.model = model_new(&(struct object_search){0}, &run.notes);
+    run.model = model_new(&(struct object_search){0}, &run.warnings);
     catalog_open(&run.catalog, &run.kernel);
     set_online("0-1");
     return 0;
@@ -96,22 +96,23 @@ static int tear_down(__attribute__((unused)) void **state)
     target_free(&run.target);
     selection_free(&run.chosen);
     catalog_close(&run.catalog);
-    notes_free(&run.notes);
+    warnings_free(&run.warnings);
     return 0;
 }
 
 static bool open_capture(const char *events, size_t ring_size)
 {
     assert_true(selection_parse(&run.chosen, &run.catalog, events, &run.err));
-    struct capture_request request = {&run.kernel, &run.chosen,  &run.sampling,
-                                      &run.target, &run.doorway, ring_size};
+    struct capture_request request = {&run.kernel, &run.chosen,       &run.sampling,
+                                      &run.target, &run.trace_socket, ring_size};
     return capture_open(&run.capture, &request, run.model, &run.err);
 }
 
 static const char *closing_note(void)
 {
     capture_conclude(&run.capture);
-    return table_count(&run.notes.texts) ? table_key(&run.notes.texts, table_at(&run.notes.texts, 0)) : "";
+    return table_count(&run.warnings.texts) ? table_key(&run.warnings.texts, table_at(&run.warnings.texts, 0))
+                                            : "";
 }
 
 static void set_descriptor_limit(rlim_t most)
@@ -135,7 +136,7 @@ TEST(a_thousand_cpus_each_get_their_events_in_a_bounded_share_of_memory)
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize();
     assert_true((rings->sample_size + rings->sideband.items[0].ring.size) * MANY_CPUS <=
                 MAX(memory / 32, 1024 * MIB));
-    assert_true(run.capture.probes.events.all.items[0]->attr.sample_stack_user * 8 <= rings->sample_size);
+    assert_true(run.capture.event_fds.events.all.items[0]->attr.sample_stack_user * 8 <= rings->sample_size);
     assert_int_equal(run.capture.jobs, 1 + MIN(thread_usable_cpus(), MANY_CPUS));
 }
 
@@ -194,7 +195,7 @@ TEST(with_large_pages_rings_are_whole_pages_and_follow_the_control_page)
         assert_int_equal(both[i]->size % (64 * KIB), 0);
         assert_int_equal(both[i]->data - (const uint8_t *)both[i]->control, 64 * KIB);
     }
-    assert_in_range(run.capture.probes.events.all.items[0]->attr.sample_stack_user, 4 * KIB, 8 * KIB);
+    assert_in_range(run.capture.event_fds.events.all.items[0]->attr.sample_stack_user, 4 * KIB, 8 * KIB);
 }
 
 TEST(a_thread_that_moves_between_kinds_of_core_is_not_taken_for_multiplexed)
@@ -231,9 +232,9 @@ TEST(linux_5_4_takes_everything_that_a_flight_asks_for)
     machine.refuse = as_linux_5_4;
     run.sampling.overwrite = run.sampling.switch_events = run.sampling.data_addresses = true;
     assert_true(open_capture("cycles,cpu-clock/call-graph=unwind/", 0));
-    assert_true(run.capture.probes.events.all.items[0]->attr.write_backward);
-    assert_false(probes_sideband_event(&run.capture.probes)->attr.write_backward);
-    assert_int_equal(probes_lost_in_ring(&run.capture.probes, 0), 0);
+    assert_true(run.capture.event_fds.events.all.items[0]->attr.write_backward);
+    assert_false(event_fds_sideband_event(&run.capture.event_fds)->attr.write_backward);
+    assert_int_equal(event_fds_lost_in_ring(&run.capture.event_fds, 0), 0);
 }
 
 TEST(linux_5_4_cannot_read_a_group_in_children_and_says_so)

@@ -18,16 +18,16 @@ static struct moment with_stack(struct moment moment, uint64_t ip)
 {
     const uint64_t words[] = {2, (uint64_t)PERF_CONTEXT_USER, ip};
     moment.chain = chain_new(bytes_of(words, sizeof words), ip, ip);
-    moment.began = moment.kind == MOMENT_GLIMPSE ? moment.time : 0;
+    moment.began = moment.kind == MOMENT_REMOTE_STACK ? moment.time : 0;
     return moment;
 }
 
-static void add_wait(struct waits *waits, uint64_t from, uint64_t to, uint64_t glimpsed_ip)
+static void add_wait(struct waits *waits, uint64_t from, uint64_t to, uint64_t remote_ip)
 {
     waits_add(waits, at(from, MOMENT_OUT));
     waits_add(waits, at(to, MOMENT_IN));
-    if (glimpsed_ip)
-        waits_add(waits, with_stack(at(from, MOMENT_GLIMPSE), glimpsed_ip));
+    if (remote_ip)
+        waits_add(waits, with_stack(at(from, MOMENT_REMOTE_STACK), remote_ip));
 }
 
 /* Each wait that settling gives, as "STATE FROM-TO@IP ", with a ~ if its stack is estimated and then its

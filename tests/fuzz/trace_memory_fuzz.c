@@ -38,8 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     struct cursor in = cursor_over(bytes_of(data, size));
     apply_patches(fd, &in);
-    struct notes notes = {0};
-    struct traced *traced = traced_open(fd, getpid(), &(struct layout_invitation){0}, size % 4, &notes);
+    struct warnings warnings = {0};
+    struct traced *traced = traced_open(fd, getpid(), &(struct layout_invitation){0}, size % 4, &warnings);
     AUTO_BUFFER struct buffer samples = {0};
     /* No event is then too new to be taken. */
     const struct ticks_scale scale = {.latest = {INT64_MAX, INT64_MAX}, .slope = 1};
@@ -50,6 +50,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     if (traced)
         traced_close(traced);
-    notes_free(&notes);
+    warnings_free(&warnings);
     return 0;
 }

@@ -123,8 +123,8 @@ static bool is_mapped(struct model *model, uint64_t address, uint64_t time)
 
 TEST(an_unmap_removes_whole_mappings_and_only_from_its_time_on)
 {
-    CLEANUP(notes_free) struct notes notes = {0};
-    struct model *model = model_new(&(struct object_search){0}, &notes);
+    CLEANUP(warnings_free) struct warnings warnings = {0};
+    struct model *model = model_new(&(struct object_search){0}, &warnings);
     for (uint64_t start = 100; start <= 500; start += 100) {
         struct buffer encoded = {0};
         sideband_encode_mmap(&encoded, &(struct sideband_mmap){1, 1, start, 50, .path = "/lib"}, &stamp);

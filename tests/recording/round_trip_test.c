@@ -33,7 +33,7 @@ static void add_sample(struct buffer *out, uint64_t *seed, uint64_t time, uint64
 }
 
 /* Returns the samples that it wrote, in time order. */
-static struct buffer write_random(enum form form, uint64_t seed, int appends, uint64_t most_each,
+static struct buffer write_random(enum form form, uint64_t seed, int appends, uint64_t max_each,
                                   uint64_t deepest)
 {
     CLEANUP(events_free) struct events events = {0};
@@ -61,7 +61,7 @@ static struct buffer write_random(enum form form, uint64_t seed, int appends, ui
     CLEANUP(writer_scratch_free) struct writer_scratch scratch = {0};
     for (uint64_t time = 0; appends--;) {
         size_t start = all.size;
-        for (uint64_t count = 1 + random_below(&seed, most_each); count; count--)
+        for (uint64_t count = 1 + random_below(&seed, max_each); count; count--)
             add_sample(&all, &seed, time += 1 + random_below(&seed, 1000), deepest);
         assert_true(writer_append(writer, (unsigned)random_below(&seed, MAX(options.lanes, 1)),
                                   bytes_of(all.data + start, all.size - start), &scratch, &err));
@@ -86,10 +86,10 @@ struct copier {
 };
 
 static void copy_sample(struct consumer *consumer, struct worker *worker,
-                        const struct observation *observation)
+                        const struct resolved_sample *resolved)
 {
     buffer_add_bytes(&container_of(consumer, struct copier, consumer)->by_worker[worker->index],
-                     observation->record->bytes);
+                     resolved->record->bytes);
 }
 
 static bool copy_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,
@@ -107,9 +107,9 @@ static bool copy_batch(struct consumer *consumer, struct worker *worker, const s
 
 static bool read_back(unsigned jobs, struct buffer *samples, struct error *err)
 {
-    CLEANUP(notes_free) struct notes notes = {0};
+    CLEANUP(warnings_free) struct warnings warnings = {0};
     struct copier copier = {{.sample = copy_sample, .batch_done = copy_batch}};
-    struct recording *recording = recording_open("out", &(struct object_search){0}, &notes, err);
+    struct recording *recording = recording_open("out", &(struct object_search){0}, &warnings, err);
     bool read = recording &&
                 recording_run(recording, &(struct recording_pass){&copier.consumer, NULL, jobs, true}, err);
     recording_close(recording);

@@ -84,7 +84,7 @@ static inline struct layout_header *shared_header(void)
 /* Another view of the first lane, which is the main thread's. */
 static inline uint8_t *map_first_lane(void)
 {
-    uint8_t *lane = mmap(NULL, layout_lane_size(LAYOUT_LEAST_BUFFER_BITS), PROT_READ | PROT_WRITE, MAP_SHARED,
+    uint8_t *lane = mmap(NULL, layout_lane_size(LAYOUT_MIN_BUFFER_BITS), PROT_READ | PROT_WRITE, MAP_SHARED,
                          find_trace_file(), LAYOUT_FIRST_LANE_OFFSET);
     assert_true(lane != MAP_FAILED);
     return lane;

@@ -479,8 +479,7 @@ TEST(rule_7_no_damage_to_a_lane_crashes_the_program)
         for (int step = 0; step < 20; step++) {
             void *data = ringside_trace_reserve("data", random_below(&seed, 900));
             RINGSIDE_MARK("nested", step);
-            struct page_source source =
-                page_source_of(lane, LAYOUT_LEAST_BUFFER_BITS, random_below(&seed, 2));
+            struct page_source source = page_source_of(lane, LAYOUT_MIN_BUFFER_BITS, random_below(&seed, 2));
             uint8_t *victim = random_below(&seed, 30)
                                   ? source.pages + (random_below(&seed, BUFFER_SIZE) & ~UINT64_C(6))
                                   : (uint8_t *)source.shared + random_below(&seed, 32);

@@ -174,10 +174,11 @@ struct outside {
     struct buffer samples;
 };
 
-static struct outside outside_open(struct notes *notes)
+static struct outside outside_open(struct warnings *warnings)
 {
     return (struct outside){
-        {"outside"}, traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, notes)};
+        {"outside"},
+        traced_open(find_trace_file(), getpid(), &(struct layout_invitation){0}, false, warnings)};
 }
 
 static void outside_close(struct outside *outside)
@@ -249,9 +250,9 @@ static void stress(enum ringside_when_full when_full)
     signals_over = outside_over = false;
     for (size_t i = 0; i < STREAMS; i++)
         times_read[i] = memory_zeroed(events_each, 1);
-    struct notes notes = {0};
+    struct warnings warnings = {0};
     struct checker live = {"live", .consumes = true}, snapshots = {"snapshot", .consumes = true};
-    struct outside outside = outside_open(&notes);
+    struct outside outside = outside_open(&warnings);
     run_threads(&live, &snapshots, &outside);
 
     struct ringside_reader *reader = open_reader(RINGSIDE_LIVE);
@@ -263,7 +264,7 @@ static void stress(enum ringside_when_full when_full)
                   "snapshots, %lu outside\n",
                   first_seed, offered, nested, swaps, resets, live.read, snapshots.read,
                   outside.checker.read);
-    assert_int_equal(faults + table_count(&notes.texts), 0);
+    assert_int_equal(faults + table_count(&warnings.texts), 0);
     assert_int_equal(stats.written + stats.dropped, offered);
     assert_int_equal(live.read + snapshots.read + stats.overwritten + stats.cleared, stats.written);
     assert_int_equal(outside.checker.read + outside.checker.lost, offered);
@@ -299,8 +300,8 @@ TEST(the_outside_reader_keeps_the_order_of_a_write_that_a_swap_overtakes)
 {
     start_afresh(RINGSIDE_OVERWRITE);
     faults = 0;
-    struct notes notes = {0};
-    struct outside outside = outside_open(&notes);
+    struct warnings warnings = {0};
+    struct outside outside = outside_open(&warnings);
     void *unfinished = ringside_trace_reserve("data", 8);
     RINGSIDE_MARK("behind it", 1);
     assert_int_equal(ringside_trace_swap(RINGSIDE_ALL_LANES), 0);
@@ -349,7 +350,7 @@ TEST(rule_7_the_outside_reader_trusts_nothing)
     start_afresh(RINGSIDE_OVERWRITE);
     for (int i = 0; i < 2; i++, ringside_trace_swap(RINGSIDE_ALL_LANES))
         write_something(NULL);
-    size_t size = LAYOUT_FIRST_LANE_OFFSET + layout_lane_size(LAYOUT_LEAST_BUFFER_BITS), refused = 0;
+    size_t size = LAYOUT_FIRST_LANE_OFFSET + layout_lane_size(LAYOUT_MIN_BUFFER_BITS), refused = 0;
     AUTO_FREE uint8_t *bytes = memory_allocate(size);
     AUTO_BUFFER struct buffer samples = {0};
     struct ticks_scale scale;
@@ -358,16 +359,16 @@ TEST(rule_7_the_outside_reader_trusts_nothing)
         AUTO_CLOSE int fd = damaged_copy(bytes, size, &seed);
         if (round)
             fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK);
-        struct notes notes = {0};
-        struct traced *traced = traced_open(fd, getpid(), &(struct layout_invitation){0}, true, &notes);
+        struct warnings warnings = {0};
+        struct traced *traced = traced_open(fd, getpid(), &(struct layout_invitation){0}, true, &warnings);
         assert_true(round || !traced); /* a file that could shrink under us */
         struct transcript_pass pass = {&samples, {&carrier}, &(struct target){}, &scale, .last = round % 2};
         if (traced) {
             assert_true(traced_read(traced, pass, forget_samples, &samples));
             traced_close(traced);
         }
-        refused += table_count(&notes.texts) != 0;
-        notes_free(&notes);
+        refused += table_count(&warnings.texts) != 0;
+        warnings_free(&warnings);
     }
     assert_true(refused > 500);
 }
