@@ -45,9 +45,9 @@ find_library(IBERTY iberty REQUIRED)
 find_library(PFM pfm REQUIRED)
 find_library(ZYDIS Zydis REQUIRED)
 
-# The program takes only the part of src/trace that reads from outside, so it has no trace of its own.
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+# The program takes only the part of src/lib/trace that reads from outside, so it has no trace of its own.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(REMOVE_ITEM core_sources ${cli_sources})
 if(RINGSIDE_SANITIZE)
     # A sanitizer has its own malloc(), and stops the program when that fails.
@@ -55,12 +55,12 @@ if(RINGSIDE_SANITIZE)
 endif()
 # The compiler makes up calls to malloc() after link-time optimisation has chosen what to keep.
 set_source_files_properties(src/cli/allocator.c PROPERTIES COMPILE_OPTIONS -fno-lto)
-list(FILTER core_sources EXCLUDE REGEX "/src/trace/[^/]*$")
-list(APPEND core_sources src/trace/layout.c src/trace/page.c src/trace/ticks.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/lib/trace/[^/]*$")
+list(APPEND core_sources src/lib/trace/layout.c src/lib/trace/page.c src/lib/trace/ticks.c)
 
-file(GLOB page_files CONFIGURE_DEPENDS src/view/page/*)
+file(GLOB page_files CONFIGURE_DEPENDS src/view/web/page/*)
 add_custom_command(OUTPUT embedded.c DEPENDS ${page_files} cmake/embed.cmake VERBATIM
-    COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/src/view/page -DOUTPUT=embedded.c
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/src/view/web/page -DOUTPUT=embedded.c
             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
 add_library(core OBJECT ${core_sources} embedded.c)
@@ -75,7 +75,7 @@ include(cmake/package.cmake)
 if(RINGSIDE_TESTS)
     enable_testing()
     pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-    file(GLOB test_sources CONFIGURE_DEPENDS tests/*/*_test.c)
+    file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/*_test.c)
     add_library(test_support OBJECT tests/support.c)
     target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA)
     target_include_directories(test_support PUBLIC tests)

@@ -1,5 +1,5 @@
-# usage: cmake -DFOLDER=src/view/page -DOUTPUT=FILE.c -P embed.cmake
-# Writes the definitions that src/view/embedded.h declares.
+# usage: cmake -DFOLDER=src/view/web/page -DOUTPUT=FILE.c -P embed.cmake
+# Writes the definitions that src/view/web/embedded.h declares.
 
 function(add_array name text)
     string(HEX "${text}" digits)
@@ -18,7 +18,7 @@ foreach(name ${scripts})
 endforeach()
 file(READ ${FOLDER}/picture.css picture_style)
 
-set(source "#include \"view/embedded.h\"\n")
+set(source "#include \"view/web/embedded.h\"\n")
 add_array(embedded_page "${page}")
 add_array(embedded_picture_style "${picture_style}")
 file(WRITE ${OUTPUT} "${source}")

@@ -2,8 +2,8 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-file(GLOB trace_sources CONFIGURE_DEPENDS src/trace/*.c)
-file(GLOB sampler_sources CONFIGURE_DEPENDS src/sampler/*.c)
+file(GLOB trace_sources CONFIGURE_DEPENDS src/lib/trace/*.c)
+file(GLOB sampler_sources CONFIGURE_DEPENDS src/lib/sampler/*.c)
 list(APPEND sampler_sources src/event/kernel.c src/event/ring.c src/event/sample.c)
 
 # Hidden symbols still clash in an archive. So each half becomes one object, in which they are made local.

@@ -9,13 +9,6 @@
 
 #define DEVICES "sys/bus/event_source/devices/"
 
-/* The fuzzers have the commands' own. */
-__attribute__((weak)) void memory_exhausted(size_t size)
-{
-    fprintf(stderr, "out of memory, asking for %zu bytes\n", size);
-    abort();
-}
-
 uint64_t random_below(uint64_t *seed, uint64_t limit)
 {
     *seed = *seed * 6364136223846793005 + 1442695040888963407;

@@ -7,6 +7,20 @@
 
 #define HUGE_PAGE_SIZE (2 * MIB)
 
+static void (*exhaustion_handler)(size_t size);
+
+void memory_set_exhaustion_handler(void (*handler)(size_t size))
+{
+    exhaustion_handler = handler;
+}
+
+void memory_exhausted(size_t size)
+{
+    if (exhaustion_handler)
+        exhaustion_handler(size);
+    abort();
+}
+
 static void *checked(void *block, size_t size)
 {
     if (!block)

@@ -10,8 +10,11 @@
 
 #include <stdlib.h>
 
-/* The program defines this: it reports the failure and ends the process. */
+/*
+ * Calls the handler, which reports the failure and ends the process without allocating. The default aborts.
+ */
 _Noreturn void memory_exhausted(size_t size);
+void memory_set_exhaustion_handler(void (*handler)(size_t size));
 
 /* Everything returned here is released with free(). */
 __attribute__((malloc, returns_nonnull)) void *memory_allocate(size_t size);

@@ -1,11 +1,11 @@
 /* Answers questions about an offset in an object, from the recording's own names or from its files. */
 #include "binary/object.h"
 
-#include "binary/demangle.h"
-#include "binary/go.h"
-#include "binary/locate.h"
-#include "binary/object_symbols.h"
-#include "binary/unwind_ranges.h"
+#include "binary/dwarf/unwind_ranges.h"
+#include "binary/elf/locate.h"
+#include "binary/symbols/demangle.h"
+#include "binary/symbols/go.h"
+#include "binary/symbols/object_symbols.h"
 
 #include <inttypes.h>
 

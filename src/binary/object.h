@@ -7,10 +7,10 @@
 #pragma once
 
 #include "base/map.h"
-#include "base/notes.h"
-#include "binary/debug_info.h"
-#include "binary/rules.h"
-#include "binary/symbols.h"
+#include "base/warnings.h"
+#include "binary/dwarf/cfi.h"
+#include "binary/dwarf/debug_info.h"
+#include "binary/symbols/symbols.h"
 
 #include <stdatomic.h>
 

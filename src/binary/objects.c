@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/borrow.h"
-#include "binary/demangle.h"
+#include "binary/symbols/demangle.h"
 
 #include <inttypes.h>
 #include <stdio.h>

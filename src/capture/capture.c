@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "capture/drain.h"
 #include "capture/procfs.h"
-#include "process/tidy.h"
-#include "recording/encoder.h"
+#include "perfdata/write/encoder.h"
+#include "process/gc.h"
 
 #include <errno.h>
 #include <inttypes.h>

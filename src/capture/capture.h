@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "capture/pacer.h"
-#include "capture/wall.h"
+#include "capture/off_cpu/wall.h"
+#include "capture/soft_lbr/pacer.h"
 
 #define CAPTURE_HURRIED_MS 10
 
@@ -45,7 +45,7 @@ struct capture {
     uint64_t
         settled; /* every record up to this time has been consumed, unless it reached its ring very late */
     uint64_t keep_from; /* the model keeps its versions from here on, if that is earlier than it would */
-    bool wants_gc;      /* set it to have the model's garbage collected once: see process/tidy.h */
+    bool wants_gc;      /* set it to have the model's garbage collected once: see process/gc.h */
     uint64_t last_gc;
     u64_vector lost_by_ring; /* as LOST records have said; each is its worker's */
 };

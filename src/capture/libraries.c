@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "binary/running.h"
+#include "binary/elf/running.h"
 #include "capture/procfs.h"
 
 #include <spawn.h>

@@ -1,7 +1,7 @@
 /* The files of code that a target runs, or is about to. Call from one thread. */
 #pragma once
 
-#include "binary/program.h"
+#include "binary/code/program.h"
 
 /* What a running process has mapped, its executable first. */
 void libraries_add_process(struct program *program, int pid);

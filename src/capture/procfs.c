@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "binary/kallsyms.h"
 #include "binary/object.h"
+#include "binary/symbols/kallsyms.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "capture/resync.h"
 
 #include "capture/procfs.h"
-#include "trace/ticks.h"
+#include "lib/trace/ticks.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

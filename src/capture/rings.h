@@ -21,7 +21,7 @@ struct rings {
     ring_vector samples, sideband;
     size_t sample_size;
     bool lacked_memory; /* if they were cut, it was not by the limit on locked memory */
-    bool backward;      /* the sample rings are: see capture/backward.h */
+    bool backward;      /* the sample rings are: see flight/backward.h */
 };
 
 struct rings_request {

@@ -1,7 +1,7 @@
 #include "capture/sampling.h"
 
 #include "base/text.h"
-#include "burst/burst.h"
+#include "capture/soft_lbr/burst.h"
 #include "event/event.h"
 #include "unwind/machine.h"
 

@@ -1,6 +1,6 @@
 #include "capture/session.h"
 
-#include "burst/burst.h"
+#include "capture/soft_lbr/burst.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 #include "capture/sweep.h"
 
 #include "capture/procfs.h"
-#include "trace/ticks.h"
+#include "lib/trace/ticks.h"
 
 #define MIN_INTERVAL (200 * NS_PER_MS)
 

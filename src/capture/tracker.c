@@ -1,10 +1,10 @@
 #include "capture/tracker.h"
 
-#include "binary/running.h"
+#include "binary/elf/running.h"
 #include "capture/procfs.h"
 #include "capture/resync.h"
+#include "lib/trace/ticks.h"
 #include "process/classify.h"
-#include "trace/ticks.h"
 
 #include <limits.h>
 #include <sys/mman.h>

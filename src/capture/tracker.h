@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "capture/listener.h"
 #include "capture/sweep.h"
+#include "capture/usertrace/listener.h"
 
 struct tracker {
     struct model *model;

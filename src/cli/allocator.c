@@ -1,11 +1,11 @@
 /*
- * Makes a failed allocation in any library end in memory_exhausted(), as one of our own does.
+ * Makes a failed allocation in any library end the program, as one of our own does.
  *
  * libdw uses some blocks unchecked, and reports other failures just as it does a missing entry. libtraceevent
  * prints less, and qsort() changes to an unstable sort. The program's own malloc() comes first in the
  * loader's search, so all of them call these, which pass each request on to the next definition.
  */
-#include "base/memory.h"
+#include "cli/console.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,7 +38,7 @@ static bool find_next(void)
 static void *checked(void *block, size_t size)
 {
     if (!block && size && size <= PTRDIFF_MAX)
-        memory_exhausted(size);
+        console_out_of_memory(size);
     return block;
 }
 

@@ -81,7 +81,7 @@ void console_warnings(struct warnings *warnings, bool all)
     warnings_free(warnings);
 }
 
-void memory_exhausted(size_t size)
+void console_out_of_memory(size_t size)
 {
     fatal_run_cleanups();
     char text[96];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/notes.h"
+#include "base/warnings.h"
 
 #define EXIT_USAGE 2
 
@@ -26,3 +26,6 @@ void console_suggest_sudo(int argc, char **argv, struct error *err);
 
 /* Prints and frees the notes: all of them, or the first few and how many more there are. */
 void console_warnings(struct warnings *warnings, bool all);
+
+/* Says so and exits, without allocating. */
+_Noreturn void console_out_of_memory(size_t size);

@@ -2,7 +2,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "capture/inherited.h"
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "cli/console.h"
 
 #include <errno.h>
@@ -80,6 +80,7 @@ static int run(const struct subcommand *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
     static const char version[] = "ringside " RINGSIDE_VERSION "\n";
+    memory_set_exhaustion_handler(console_out_of_memory);
     if (argc < 2)
         return print_overview(STDERR_FILENO, EXIT_USAGE);
     const char *name = argv[1];

@@ -1,9 +1,9 @@
 #include "cli/options.h"
 
+#include "base/output.h"
 #include "base/spelling.h"
 #include "base/text.h"
 #include "cli/console.h"
-#include "view/output.h"
 
 #include <inttypes.h>
 

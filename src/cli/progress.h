@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/thread.h"
-#include "recording/folder.h"
+#include "input/folder.h"
 
 #include <stdatomic.h>
 

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/verdict.h"
-#include "recording/destination.h"
+#include "perfdata/write/destination.h"
 #include "view/describe.h"
 
 #include <unistd.h>

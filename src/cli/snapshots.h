@@ -1,8 +1,8 @@
 /* The part of `record` that is for flight recording: its options, and what it says of each file. */
 #pragma once
 
-#include "capture/flight.h"
-#include "cli/capturing.h"
+#include "cli/capture_options.h"
+#include "flight/flight.h"
 
 struct snapshots {
     struct flight flight;

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/console.h"
-#include "process/portrait.h"
+#include "process/thread_snapshot.h"
 #include "view/describe.h"
 
 #include <errno.h>

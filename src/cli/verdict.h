@@ -2,8 +2,8 @@
 #pragma once
 
 #include "capture/command.h"
-#include "cli/capturing.h"
-#include "recording/encoder.h"
+#include "cli/capture_options.h"
+#include "perfdata/write/encoder.h"
 
 /* One line on what this user's rights and limits leave out, if anything. */
 void verdict_say_limits(const struct capture *capture);

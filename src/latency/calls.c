@@ -11,7 +11,7 @@
 #include "latency/pairing.h"
 
 #include "base/text.h"
-#include "binary/boundaries.h"
+#include "binary/code/boundaries.h"
 
 #define MAX_OPEN_CALLS ((size_t)1 << 18)
 

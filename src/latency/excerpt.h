@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "latency/story.h"
+#include "latency/window_trace.h"
 
 struct excerpt {
     struct consumer consumer;

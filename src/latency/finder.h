@@ -5,7 +5,7 @@
 #pragma once
 
 #include "event/open_spans.h"
-#include "latency/census.h"
+#include "latency/latency_stats.h"
 #include "latency/scope.h"
 #include "pipeline/pipeline.h"
 

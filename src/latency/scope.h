@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "latency/meaning.h"
+#include "latency/tracepoint_schema.h"
 
 /* All zeros is everything. */
 struct scope {

@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "pgo/by_lines.h"
-#include "pgo/tail_calls.h"
+#include "pgo/context/tail_calls.h"
 
 static location without_discriminator(location at)
 {

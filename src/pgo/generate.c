@@ -2,13 +2,13 @@
 
 #include "pgo/by_lines.h"
 #include "pgo/by_probes.h"
+#include "pgo/context/preinliner.h"
+#include "pgo/context/reshape.h"
+#include "pgo/context/sizes.h"
 #include "pgo/estimate.h"
-#include "pgo/formats.h"
-#include "pgo/preinliner.h"
-#include "pgo/reshape.h"
-#include "pgo/sizes.h"
-#include "pgo/summary.h"
-#include "pgo/unsymbolized.h"
+#include "pgo/format/formats.h"
+#include "pgo/format/summary.h"
+#include "pgo/format/unsymbolized.h"
 
 static void mark_sampled(const struct subject *subject, uint32_t position)
 {

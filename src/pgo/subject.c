@@ -1,7 +1,7 @@
 #include "pgo/subject.h"
 
 #include "base/text.h"
-#include "binary/locate.h"
+#include "binary/elf/locate.h"
 
 #define LINE_MASK 0xffff
 

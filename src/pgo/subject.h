@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "binary/code.h"
+#include "binary/code/code.h"
 #include "binary/object.h"
 #include "pgo/names.h"
 

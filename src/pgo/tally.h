@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "binary/code.h"
+#include "binary/code/code.h"
 
 enum counter_kind {
     COUNTER_FREE,

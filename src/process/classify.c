@@ -1,7 +1,7 @@
 #include "process/classify.h"
 
 #include "base/text.h"
-#include "trace/layout.h"
+#include "lib/trace/layout.h"
 
 #include <fnmatch.h>
 #include <sys/mman.h>

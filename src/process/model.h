@@ -15,7 +15,7 @@ struct queued_record {
     size_t offset;
 };
 
-/* See process/tidy.h. */
+/* See process/gc.h. */
 struct gc {
     bool keeps_names, keeps_sources, keeps_sampled;
     uint64_t kept_epoch;

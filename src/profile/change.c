@@ -29,7 +29,7 @@ double change_standard_error(const struct calls *calls, const struct spread *spr
 /*
  * Sample counts are taken as Poisson. Each side's own variance says nothing when it has few samples, and the
  * variance that both would have if nothing had changed is too low for a lone heavy sample; so take the
- * larger. view/page/profile.js does the same for the threads that the reader picks.
+ * larger. view/web/page/profile.js does the same for the threads that the reader picks.
  */
 struct change change_between(const struct calls *calls, const struct counts counts[SIDES],
                              double standard_error, double deviations)

@@ -2,7 +2,7 @@
 
 #include "base/spelling.h"
 #include "base/text.h"
-#include "binary/demangle.h"
+#include "binary/symbols/demangle.h"
 
 #define MAX_SUGGESTIONS 3
 

@@ -1,6 +1,6 @@
 #include "profile/live.h"
 
-#include "binary/object_symbols.h"
+#include "binary/symbols/object_symbols.h"
 
 /* A JIT compiler keeps adding names. Reading them again may take one part in this many of our time. */
 #define JIT_COST_SHARE 50

@@ -1,7 +1,7 @@
 /* A stopped thread as the unwinder sees it: its registers, and a copy of the top of its stack. */
 #pragma once
 
-#include "binary/rules.h"
+#include "binary/dwarf/cfi.h"
 #include "event/sample.h"
 
 /* Register numbers are DWARF's. */

@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "capture/capture.h"
-#include "capture/training.h"
+#include "capture/soft_lbr/training.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "capture/counted_events.h"
-#include "view/stat_text.h"
+#include "view/text/stat_text.h"
 
 #include <errno.h>
 #include <unistd.h>

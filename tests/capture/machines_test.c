@@ -4,7 +4,7 @@
  */
 #include "support.h"
 
-#include "capture/backward.h"
+#include "flight/backward.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

@@ -2,7 +2,7 @@
 #include "fuzzing.h"
 
 #include "base/file.h"
-#include "binary/jit.h"
+#include "binary/symbols/jit.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

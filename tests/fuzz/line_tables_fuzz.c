@@ -1,7 +1,7 @@
 /* DWARF line tables. The input stands for the string sections too. */
 #include "fuzzing.h"
 
-#include "binary/line_table.h"
+#include "binary/dwarf/line_table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

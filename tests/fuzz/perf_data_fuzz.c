@@ -1,7 +1,7 @@
 /* perf.data, as a file or a stream, through every command that reads it. */
 #include "fuzzing.h"
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 static const struct fuzz_command commands[] = {
     {script_main, "script -i @ --jobs 1 --header --show-mmap-events --show-task-events --show-switch-events"},

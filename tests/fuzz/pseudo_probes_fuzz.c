@@ -3,8 +3,8 @@
 #include "fuzzing.h"
 
 #include "base/buffer.h"
-#include "binary/image.h"
-#include "cli/commands.h"
+#include "binary/elf/image.h"
+#include "cli/commands/commands.h"
 
 static const struct fuzz_command commands[] = {
     {profgen_main, "profgen --binary @ --unsymbolized-profile probed.raw --jobs 1 -o -"},

@@ -1,7 +1,7 @@
 /* `perf script` text, folded stacks, and profgen's other text inputs. */
 #include "fuzzing.h"
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 static const struct fuzz_command commands[] = {
     {script_main, "script -i @ --jobs 1"},

@@ -3,7 +3,7 @@
 #include "fuzzing.h"
 
 #include "base/file.h"
-#include "capture/traced.h"
+#include "capture/usertrace/traced.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "support.h"
 
-#include "view/browser.h"
-#include "view/terminal.h"
+#include "view/tui/browser.h"
+#include "view/tui/terminal.h"
 
 /* `path` has a letter for each function, the innermost first. */
 static void add(struct ledger *ledger, int32_t tid, const char *path, double samples)

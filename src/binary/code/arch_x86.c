@@ -1,0 +1,234 @@
+#include "binary/code/arch.h"
+
+#include "base/text.h"
+
+#include <Zydis/Zydis.h>
+#include <stdio.h>
+
+#define LOCK_PREFIX 0xf0
+
+#define LAZY_STUB_SIZE 16
+#define PREFIX_BND 0xf2
+
+static bool is_64_bit(const struct image *image)
+{
+    return image->header.e_machine == EM_X86_64;
+}
+
+static bool starts_with_endbr(struct bytes code)
+{
+    return bytes_start_with(code, "\xf3\x0f\x1e", 3);
+}
+
+bool arch_is_stub_section(const char *name)
+{
+    return text_equal(name, ".plt") || text_starts_with(name, ".plt.") || text_equal(name, ".iplt");
+}
+
+size_t arch_stub_size(const struct image *image, const char *name, const GElf_Shdr *section)
+{
+    if (!is_64_bit(image) && image->header.e_machine != EM_386)
+        return 0;
+    if (section->sh_entsize == 8 || section->sh_entsize == LAZY_STUB_SIZE)
+        return section->sh_entsize;
+    /* A stub that is only a jump, padded with a two-byte no-op. */
+    struct bytes code = image_section_bytes(image, name);
+    return code.size >= 8 && load_u16(code.data + 6) == 0x9066 ? 8 : LAZY_STUB_SIZE;
+}
+
+uint64_t arch_stub_slot(const struct image *image, struct bytes stub, uint64_t address)
+{
+    struct cursor in = cursor_over(stub);
+    cursor_skip(&in, starts_with_endbr(stub) ? 4 : 0);
+    uint8_t opcode = cursor_u8(&in);
+    if (opcode == PREFIX_BND)
+        opcode = cursor_u8(&in);
+    uint8_t operand = cursor_u8(&in);
+    int64_t displacement = (int32_t)cursor_u32(&in);
+    if (opcode != 0xff || cursor_overran(&in))
+        return 0;
+    if (operand == 0x25) /* jmp *slot(%rip), or jmp *slot */
+        return is_64_bit(image) ? address + cursor_offset(&in) + (uint64_t)displacement
+                                : (uint32_t)displacement;
+    GElf_Shdr table;
+    if (operand == 0xa3 && (image_section(image, ".got.plt", &table) || image_section(image, ".got", &table)))
+        return table.sh_addr + (uint64_t)displacement; /* jmp *slot(%ebx) */
+    return 0;
+}
+
+/* A lazy stub pushes its number and jumps to the section's first stub, which pushes once more. */
+static uint32_t words_pushed(struct bytes code, uint64_t into)
+{
+    bool has_first_stub = bytes_start_with(code, "\xff\x35", 2) || bytes_start_with(code, "\xff\xb3", 2);
+    if (!has_first_stub || into >= code.size)
+        return 0;
+    if (into < LAZY_STUB_SIZE)
+        return into < 6 ? 1 : 2;
+    size_t start = into - into % LAZY_STUB_SIZE;
+    return into - start >= (starts_with_endbr(bytes_of(code.data + start, code.size - start)) ? 9U : 11U);
+}
+
+uint32_t arch_stub_frame_size(const struct image *image, uint64_t address)
+{
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));)
+        if (address - header.sh_addr < header.sh_size && arch_is_stub_section(name) &&
+            arch_stub_size(image, name, &header))
+            return (1 + words_pushed(image_section_bytes(image, name), address - header.sh_addr)) *
+                   (is_64_bit(image) ? 8 : 4);
+    return 0;
+}
+
+unsigned arch_stack_register(const struct image *image)
+{
+    return is_64_bit(image) ? 7 : 4;
+}
+
+unsigned arch_frame_register(const struct image *image)
+{
+    return is_64_bit(image) ? 6 : 5;
+}
+
+bool arch_can_decode(const struct image *image)
+{
+    return is_64_bit(image) || image->header.e_machine == EM_386;
+}
+
+static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, bool direct)
+{
+    switch (decoded->meta.category) {
+    case ZYDIS_CATEGORY_CALL:
+        return INSTRUCTION_CALL;
+    case ZYDIS_CATEGORY_RET:
+        return INSTRUCTION_RETURN;
+    case ZYDIS_CATEGORY_UNCOND_BR:
+        if (decoded->mnemonic != ZYDIS_MNEMONIC_JMP)
+            return INSTRUCTION_PLAIN;
+        return direct ? INSTRUCTION_JUMP : INSTRUCTION_INDIRECT_JUMP;
+    case ZYDIS_CATEGORY_COND_BR:
+        return direct ? INSTRUCTION_CONDITIONAL : INSTRUCTION_PLAIN;
+    default:
+        return INSTRUCTION_PLAIN;
+    }
+}
+
+static void set_up_decoder(ZydisDecoder *decoder, const struct image *image)
+{
+    ZydisDecoderInit(decoder, is_64_bit(image) ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+                     is_64_bit(image) ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+}
+
+struct instruction arch_decode(const struct image *image, struct bytes code, uint64_t address)
+{
+    /* A lock prefix counts as an instruction, as it does for LLVM. glibc has jumps over one. */
+    if (code.size && code.data[0] == LOCK_PREFIX)
+        return (struct instruction){.size = 1};
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction decoded;
+    set_up_decoder(&decoder, image);
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
+        return (struct instruction){0};
+    bool direct = decoded.raw.imm[0].is_relative;
+    return (struct instruction){decoded.length, kind_of(&decoded, direct),
+                                direct ? address + decoded.length + (uint64_t)decoded.raw.imm[0].value.s : 0};
+}
+
+static void set_up_formatter(ZydisFormatter *formatter, bool intel)
+{
+    static const struct {
+        ZydisFormatterProperty property;
+        ZyanUPointer value;
+    } settings[] = {
+        {ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, ZYAN_TRUE},
+        {ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE},
+        {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED},
+    };
+    ZydisFormatterInit(formatter, intel ? ZYDIS_FORMATTER_STYLE_INTEL : ZYDIS_FORMATTER_STYLE_ATT);
+    for (size_t i = 0; i < countof(settings); i++)
+        ZydisFormatterSetProperty(formatter, settings[i].property, settings[i].value);
+}
+
+static bool uses_vectors(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands)
+{
+    for (size_t i = 0; i < decoded->operand_count_visible; i++)
+        if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER && operands[i].reg.value >= ZYDIS_REGISTER_XMM0 &&
+            operands[i].reg.value <= ZYDIS_REGISTER_ZMM31)
+            return true;
+    return false;
+}
+
+/* Zydis has its own names for conditions, and sizes on vector instructions. People know those of objdump. */
+static void respell(struct instruction_text *out, const ZydisDecodedInstruction *decoded,
+                    const ZydisDecodedOperand *operands, bool intel)
+{
+    static const char *const conditions[][2] = {{"z", "e"},   {"nz", "ne"}, {"nb", "ae"},
+                                                {"nbe", "a"}, {"nl", "ge"}, {"nle", "g"}};
+    const char *mnemonic = ZydisMnemonicGetString(decoded->mnemonic), *start = strstr(out->text, mnemonic);
+    ZydisInstructionCategory category = decoded->meta.category;
+    int stem = category == ZYDIS_CATEGORY_COND_BR ? 1
+               : category == ZYDIS_CATEGORY_SETCC ? 3
+               : category == ZYDIS_CATEGORY_CMOV  ? 4
+                                                  : 0;
+    bool is_indirect = !intel && kind_of(decoded, false) != INSTRUCTION_PLAIN &&
+                       category != ZYDIS_CATEGORY_RET && !decoded->raw.imm[0].is_relative;
+    if (start && decoded->mnemonic == ZYDIS_MNEMONIC_NOP)
+        out->text[start - out->text + strlen(mnemonic)] = '\0';
+    if (!start || !(stem || is_indirect || uses_vectors(decoded, operands)))
+        return;
+    const char *ending = mnemonic + stem, *rest = strchrnul(start, ' ');
+    for (size_t i = 0; stem && i < countof(conditions); i++)
+        if (text_equal(ending, conditions[i][0]))
+            ending = conditions[i][1];
+    AUTO_FREE char *text = memory_format("%.*s%s%s%s", (int)(start - out->text) + stem, out->text, ending,
+                                         is_indirect ? " *" : "", rest + (is_indirect && *rest));
+    snprintf(out->text, sizeof out->text, "%s", text);
+}
+
+void arch_describe(const struct image *image, struct bytes code, uint64_t address, bool intel,
+                   struct instruction_text *out)
+{
+    ZydisDecoder decoder;
+    ZydisFormatter formatter;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    set_up_decoder(&decoder, image);
+    set_up_formatter(&formatter, intel);
+    *out = (struct instruction_text){0};
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &decoded, operands)) ||
+        !ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
+                                                      decoded.operand_count_visible, out->text,
+                                                      sizeof out->text, address, NULL))) {
+        snprintf(out->text, sizeof out->text, ".byte 0x%02x", code.data[0]);
+        out->size = 1;
+        return;
+    }
+    out->size = decoded.length;
+    respell(out, &decoded, operands, intel);
+    for (const ZydisDecodedOperand *operand = operands; operand < operands + decoded.operand_count_visible;
+         operand++) {
+        if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+            out->target = address + decoded.length + (uint64_t)operand->imm.value.s;
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
+            out->datum = address + decoded.length + (uint64_t)operand->mem.disp.value;
+    }
+}
+
+bool arch_can_probe(struct bytes code)
+{
+    static const uint8_t harmless_prefixes[] = {0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
+    /* The other segments (one of which is notrack), the lock, and VEX and EVEX. */
+    static const uint8_t refused_prefixes[] = {0x26, 0x2e, 0x36, 0x3e, LOCK_PREFIX, 0xc4, 0xc5, 0x62};
+    size_t at = 0;
+    while (at < code.size && memchr(harmless_prefixes, code.data[at], sizeof harmless_prefixes))
+        at++;
+    return at < code.size && !memchr(refused_prefixes, code.data[at], sizeof refused_prefixes);
+}
+
+size_t arch_find_call(struct bytes code)
+{
+    const uint8_t *found = memchr(code.data, 0xe8, code.size);
+    return found ? (size_t)(found - code.data) : code.size;
+}

@@ -1,0 +1,272 @@
+#include "binary/code/boundaries.h"
+
+#include "base/text.h"
+#include "binary/code/arch.h"
+
+#include <inttypes.h>
+
+/* Each probe takes the kernel some milliseconds to set. */
+#define MAX_BOUNDARIES 1024
+#define MAX_FOLLOWED 48
+#define MAX_RESUMPTIONS 128
+
+#define CALL_SIZE 5
+
+/* Code that a call can run without returning or calling. */
+struct body {
+    struct program_file *file;
+    uint64_t start, end;
+};
+
+/* Execution comes to `start`, and the probe is on the first instruction from there that takes one. */
+struct entry {
+    const char *name;
+    uint64_t start, probe;
+};
+
+struct search {
+    struct program *program;
+    struct program_file *home;
+    VECTOR(struct entry) entries;
+    VECTOR(struct body) bodies;
+    size_t max_bodies;
+    boundary_vector *found;
+    bool escapes;
+};
+
+static struct instruction decode(const struct program_file *file, uint64_t address)
+{
+    return arch_decode(file->image, program_code_at(file, address, NULL), address);
+}
+
+/* Returns false if the instruction takes no probe. */
+static bool mark(struct search *search, const struct program_file *file, uint64_t address, unsigned step)
+{
+    uint64_t offset = 0;
+    if (!arch_can_probe(program_code_at(file, address, &offset)))
+        return false;
+    search->escapes |= step == BOUNDARY_JUMP;
+    vector_each (known, search->found) {
+        if (known->file == file && known->offset == offset) {
+            known->steps |= step;
+            return true;
+        }
+    }
+    vector_push(search->found,
+                (struct boundary){file, offset, step, symbols_find(&file->go_functions, address)});
+    return true;
+}
+
+/* Returns false if its extent is unknown, or there are too many. */
+static bool add_body(struct search *search, struct program_file *file, uint64_t address)
+{
+    vector_each (body, &search->bodies)
+        if (body->file == file && address >= body->start && address < body->end)
+            return true;
+    const struct symbol *code = program_code_around(file, address);
+    if (!code || search->bodies.count >= search->max_bodies)
+        return false;
+    vector_push(&search->bodies, (struct body){file, code->start, code->end});
+    return true;
+}
+
+static bool is_entry(const struct search *search, const struct program_file *file, uint64_t address)
+{
+    vector_each (entry, &search->entries)
+        if (file == search->home && address >= entry->start && address <= entry->probe)
+            return true;
+    return false;
+}
+
+/* These return the step that a jump is, or 0 if the code that it leads to will be probed. */
+static unsigned follow_import(struct search *search, const char *name)
+{
+    piece_vector pieces = {0};
+    struct program_file *library = program_find_export(search->program, name, strcspn(name, "@"), &pieces);
+    unsigned step = library ? 0 : BOUNDARY_JUMP;
+    vector_each (piece, &pieces) {
+        if (is_entry(search, library, piece->address))
+            step = BOUNDARY_REPEAT;
+        else if (piece->kind == PIECE_RESOLVER || !add_body(search, library, piece->address))
+            step = BOUNDARY_JUMP;
+    }
+    vector_free(&pieces);
+    return step;
+}
+
+static unsigned follow(struct search *search, struct program_file *file, uint64_t target)
+{
+    if (is_entry(search, file, target))
+        return BOUNDARY_REPEAT;
+    const struct symbol *code = program_code_around(file, target);
+    if (code && code->name && text_ends_with(code->name, "@plt"))
+        return follow_import(search, code->name);
+    return add_body(search, file, target) ? 0 : BOUNDARY_JUMP;
+}
+
+/* Code that was built without stubs jumps through the loader's slot itself. */
+static unsigned follow_indirect(struct search *search, const struct program_file *file, uint64_t jump)
+{
+    const char *name =
+        map_get(&file->slots, arch_stub_slot(file->image, program_code_at(file, jump, NULL), jump));
+    return name ? follow_import(search, name) : BOUNDARY_JUMP;
+}
+
+/* With more than the return address on the stack, an indirect jump is a switch and no tail call. */
+static bool has_frame(const struct program_file *file, uint64_t address)
+{
+    uint64_t offset = 0;
+    program_code_at(file, address, &offset);
+    const struct frame_rule *rule = object_rule(file->object, offset);
+    return rule && !rule->outermost && !rule->frame_expression &&
+           (rule->frame_register != arch_stack_register(file->image) ||
+            rule->frame_offset > (int32_t)sizeof(uint64_t));
+}
+
+static bool scan_body(struct search *search, struct body body, struct error *err)
+{
+    struct instruction instruction;
+    for (uint64_t at = body.start; at < body.end; at += instruction.size) {
+        instruction = decode(body.file, at);
+        unsigned step = 0;
+        if (instruction.kind == INSTRUCTION_RETURN)
+            step = BOUNDARY_RETURN;
+        else if (instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_CONDITIONAL)
+            step = follow(search, body.file, instruction.target);
+        else if (instruction.kind == INSTRUCTION_INDIRECT_JUMP && !has_frame(body.file, at))
+            step = follow_indirect(search, body.file, at);
+        /* A probe in data, or in the middle of an instruction, would damage the program. */
+        if (!instruction.size || at + instruction.size > body.end)
+            return error_set(err, "what is at 0x%" PRIx64 " in %s is no instruction", at,
+                             body.file->image->path);
+        if (step && !mark(search, body.file, at, step) && instruction.kind != INSTRUCTION_INDIRECT_JUMP)
+            return error_set(err, "the instruction at 0x%" PRIx64 " in %s takes no probe", at,
+                             body.file->image->path);
+    }
+    return true;
+}
+
+/* Whether decoding from the start of its function arrives at the address. */
+static bool starts_instruction(struct program_file *file, uint64_t address)
+{
+    const struct symbol *code = program_code_around(file, address);
+    if (!code)
+        return false;
+    uint64_t at = code->start;
+    for (uint8_t size = 1; at < address && size; at += size)
+        size = decode(file, at).size;
+    return at == address && address + CALL_SIZE < code->end;
+}
+
+/* Appends the direct calls in [start, end) of any of the targets. */
+static void find_calls(struct program_file *file, uint64_t start, uint64_t end, const u64_vector *targets,
+                       u64_vector *calls)
+{
+    struct bytes code = program_code_at(file, start, NULL);
+    size_t size = MIN(code.size, end - start);
+    for (size_t at = 0; (at += arch_find_call(bytes_of(code.data + at, size - at))) + CALL_SIZE <= size;
+         at++) {
+        uint64_t called = start + at + CALL_SIZE + (uint64_t)(int32_t)load_u32(code.data + at + 1);
+        vector_each (target, targets)
+            if (*target == called && starts_instruction(file, start + at))
+                vector_push(calls, start + at);
+    }
+}
+
+/* Where a call's last jump leads cannot be known, but where it comes back to can. */
+static void mark_resumptions(struct search *search, struct program_file *file)
+{
+    u64_vector targets = {0}, calls = {0};
+    vector_each (entry, &search->entries) {
+        AUTO_FREE char *stub = memory_format("%.*s@plt", (int)strcspn(entry->name, "@"), entry->name);
+        if (file == search->home)
+            vector_push(&targets, entry->start);
+        vector_each (function, &file->functions)
+            if (text_equal(function->name, stub))
+                vector_push(&targets, function->start);
+    }
+    vector_each (segment, &file->image->segments)
+        if (targets.count && file->image->header.e_ident[EI_CLASS] == ELFCLASS64)
+            find_calls(file, segment->p_vaddr, segment->p_vaddr + segment->p_filesz, &targets, &calls);
+    for (size_t i = 0; i < MIN(calls.count, MAX_RESUMPTIONS); i++)
+        mark(search, file, calls.items[i] + CALL_SIZE, BOUNDARY_RESUME);
+    vector_free(&targets);
+    vector_free(&calls);
+}
+
+/* If the function calls its rest, an entry there would count each call twice. */
+static bool is_called_by_whole(const struct search *search, const piece_vector *pieces, uint64_t address)
+{
+    u64_vector calls = {0};
+    vector_each (piece, pieces) {
+        const struct symbol *code = program_code_around(search->home, piece->address);
+        if (piece->kind == PIECE_WHOLE && code)
+            find_calls(search->home, code->start, code->end, &(u64_vector){&address, 1, 1}, &calls);
+    }
+    bool is_called = calls.count;
+    vector_free(&calls);
+    return is_called;
+}
+
+/* The instructions that take no probe leave the stack pointer alone. */
+static bool add_entry(struct search *search, const struct piece *piece, struct error *err)
+{
+    struct program_file *file = search->home;
+    if (file->image->is_go && !file->go_functions.count)
+        return error_set(err, "Go programs must be built with Go 1.18 or later");
+    if (symbols_find(&file->go_functions, piece->address) &&
+        (file->image->header.e_ident[EI_CLASS] != ELFCLASS64 || text_ends_with(piece->name, ".abi0")))
+        return error_set(
+            err, "Go code that is 32-bit, or written in assembly, does not say which goroutine it is in");
+    uint64_t at = piece->address;
+    while (!mark(search, file, at, BOUNDARY_ENTER)) {
+        struct instruction instruction = decode(file, at);
+        if (!instruction.size || instruction.kind != INSTRUCTION_PLAIN)
+            return error_set(err, "its first instruction takes no probe");
+        at += instruction.size;
+        if (instruction.size == 1) /* a lock prefix */
+            at += decode(file, at).size;
+    }
+    vector_push(&search->entries, (struct entry){piece->name, piece->address, at});
+    return true;
+}
+
+static bool add_pieces(struct search *search, const piece_vector *pieces, struct error *err)
+{
+    if (!arch_can_decode(search->home->image))
+        return error_set(err, "%s is not x86 code, which is all that can be decoded",
+                         search->home->image->path);
+    vector_each (piece, pieces) {
+        if (piece->kind == PIECE_RESOLVER) {
+            (void)error_set(err, "it only chooses, when the program starts, which function does the work");
+            return error_hint(err, "give the name that `ringside report` shows for that one");
+        }
+        if (!add_body(search, search->home, piece->address))
+            return error_set(err, "%s does not say where it ends", search->home->image->path);
+        bool is_entered = piece->kind == PIECE_WHOLE ||
+                          (piece->kind == PIECE_REST && !is_called_by_whole(search, pieces, piece->address));
+        if (is_entered && !is_entry(search, search->home, piece->address) && !add_entry(search, piece, err))
+            return false;
+    }
+    return search->entries.count || error_set(err, "it is only a piece of a function, and is never called");
+}
+
+bool boundaries_find(struct program *program, const char *name, boundary_vector *out, struct error *err)
+{
+    piece_vector pieces = {0};
+    struct search search = {program, program_find(program, name, &pieces, err), .found = out};
+    search.max_bodies = pieces.count + MAX_FOLLOWED;
+    bool fine = search.home && add_pieces(&search, &pieces, err);
+    for (size_t i = 0; fine && i < search.bodies.count; i++)
+        fine = scan_body(&search, search.bodies.items[i], err);
+    vector_each (file, &program->files)
+        if (fine && search.escapes && (*file)->is_read)
+            mark_resumptions(&search, *file);
+    if (fine && out->count > MAX_BOUNDARIES)
+        fine = error_set(err, "it needs %zu probes, and the limit is %d; name one overload or instance",
+                         out->count, MAX_BOUNDARIES);
+    vector_free(&pieces);
+    vector_free(&search.entries);
+    vector_free(&search.bodies);
+    return fine || (search.home && error_prefix(err, "cannot probe %s", name));
+}

@@ -1,0 +1,138 @@
+#include "binary/code/code.h"
+
+#include "base/thread.h"
+
+/* Room below the first instruction, so that looking backwards needs no check. */
+#define MARGIN (CODE_LONGEST + 1)
+
+/* Bytes that are decoded from their start. */
+struct stretch {
+    uint32_t start, end;
+    const uint8_t *bytes;
+};
+
+struct decoding {
+    struct code *code;
+    VECTOR(struct stretch) stretches;
+};
+
+static bool holds_code(const struct image *image, const GElf_Shdr *header, const char *name)
+{
+    return header->sh_type == SHT_PROGBITS && (header->sh_flags & SHF_EXECINSTR) && header->sh_size &&
+           !arch_is_stub_section(name) && range_within(header->sh_offset, header->sh_size, image->size);
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    const struct code_section *a = left, *b = right;
+    return COMPARE(b->end - b->start, a->end - a->start);
+}
+
+static const uint8_t *bytes_at(const struct code *code, const struct code_section *section, uint32_t position)
+{
+    return code->image->data + section->offset + (position - section->start);
+}
+
+static bool find_sections(struct code *code, struct error *err)
+{
+    const struct image *image = code->image;
+    uint64_t low = UINT64_MAX, high = 0;
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
+        if (holds_code(image, &header, name)) {
+            low = MIN(low, header.sh_addr);
+            high = MAX(high, saturating_add(header.sh_addr, header.sh_size));
+        }
+    }
+    if (low >= high)
+        return error_set(err, "it holds no code; a file of debug information goes with --debug-binary");
+    if (high - low > INT32_MAX || high == UINT64_MAX)
+        return error_set(err, "its code spans more than the limit of 2 GiB");
+    code->base = low - MARGIN;
+    code->end = (uint32_t)(high - code->base);
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
+        uint32_t start = (uint32_t)(header.sh_addr - code->base);
+        if (holds_code(image, &header, name))
+            vector_push(&code->sections,
+                        (struct code_section){start, start + (uint32_t)header.sh_size, header.sh_offset});
+    }
+    vector_sort(&code->sections, compare_sizes);
+    return true;
+}
+
+static void cut_at_symbols(struct decoding *decoding, const struct code_section *section,
+                           const elf_symbol_vector *symbols)
+{
+    uint64_t base = decoding->code->base;
+    size_t next;
+    vector_count_up_to(next, symbols, address, base + section->start);
+    for (uint32_t start = section->start, end; start < section->end; start = end) {
+        uint64_t limit = next < symbols->count ? symbols->items[next++].address - base : section->end;
+        end = (uint32_t)MIN(limit, section->end);
+        if (start < end)
+            vector_push(&decoding->stretches,
+                        (struct stretch){start, end, bytes_at(decoding->code, section, start)});
+    }
+}
+
+static void decode_stretch(void *context, size_t index)
+{
+    const struct decoding *decoding = context;
+    const struct stretch *stretch = &decoding->stretches.items[index];
+    struct code *code = decoding->code;
+    for (uint32_t at = stretch->start; at < stretch->end;) {
+        struct instruction instruction =
+            arch_decode(code->image, bytes_of(stretch->bytes + (at - stretch->start), stretch->end - at),
+                        code->base + at);
+        code->marks[at] = (uint8_t)(instruction.kind << 4 | instruction.size);
+        at += MAX(instruction.size, 1);
+    }
+}
+
+bool code_open(struct code *code, const struct image *image, const elf_symbol_vector *symbols, unsigned jobs,
+               struct error *err)
+{
+    *code = (struct code){.image = image};
+    if (!arch_can_decode(image))
+        return error_set(err, "it is not x86 code, which is all that can be decoded");
+    if (!find_sections(code, err))
+        return false;
+    code->marks = memory_zeroed((size_t)code->end + 1, 1);
+    struct decoding decoding = {code};
+    vector_each (section, &code->sections)
+        cut_at_symbols(&decoding, section, symbols);
+    thread_for_each(jobs, decoding.stretches.count, decode_stretch, &decoding);
+    vector_free(&decoding.stretches);
+    return true;
+}
+
+void code_close(struct code *code)
+{
+    vector_free(&code->sections);
+    free(code->marks);
+}
+
+uint32_t code_target(const struct code *code, uint32_t position)
+{
+    vector_each (section, &code->sections) {
+        if (position < section->start || position >= section->end)
+            continue;
+        struct bytes rest = bytes_of(bytes_at(code, section, position), section->end - position);
+        uint64_t target = arch_decode(code->image, rest, code->base + position).target;
+        return target ? code_position(code, target) : CODE_OUTSIDE;
+    }
+    return CODE_OUTSIDE;
+}
+
+bool code_falls_through(const struct code *code, uint32_t first, uint32_t last)
+{
+    if (first == CODE_OUTSIDE || first > last)
+        return false;
+    for (uint32_t at = first; at < last; at = code_next(code, at)) {
+        enum instruction_kind kind = code_kind(code, at);
+        if (kind == INSTRUCTION_CALL || kind == INSTRUCTION_RETURN || kind == INSTRUCTION_JUMP)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,178 @@
+#include "binary/code/disassembly.h"
+
+#include "base/buffer.h"
+#include "binary/code/arch.h"
+#include "binary/elf/locate.h"
+#include "binary/symbols/demangle.h"
+
+#include <inttypes.h>
+
+#define MNEMONIC_WIDTH 7
+
+struct reader {
+    struct disassembly *out;
+    struct object *object;
+    const struct image *image;
+    struct debug_info *debug_info;
+    struct map slots; /* from the address of a word that the loader fills in, to its struct slot */
+    bool slots_read;
+};
+
+/* What the word will point to. */
+struct slot {
+    const char *name; /* in another library; or NULL */
+    uint64_t address;
+};
+
+static bool file_offset_of(const struct image *image, uint64_t address, uint64_t size, uint64_t *offset)
+{
+    vector_each (segment, &image->segments) {
+        *offset = address - segment->p_vaddr + segment->p_offset;
+        if (range_within(address - segment->p_vaddr, size, segment->p_filesz) &&
+            range_within(*offset, size, image->size))
+            return true;
+    }
+    return false;
+}
+
+static bool refuse_kind(const struct object *object, struct error *err)
+{
+    switch (object->identity.kind) {
+    case OBJECT_JIT:
+        return error_set(err, "it was compiled at run time, and a recording does not keep such code");
+    case OBJECT_KERNEL:
+        (void)error_set(err, "a recording does not keep the kernel's code");
+        return error_hint(err, "give the kernel's image with --vmlinux FILE, or install its debug package");
+    case OBJECT_MODULE:
+        return error_set(err, "the code of kernel modules and BPF programs cannot be read");
+    case OBJECT_PLAIN:
+        return error_set(err, "no file holds its code");
+    default:
+        (void)error_set(err, "%s is missing, or is not the file that was recorded", object->identity.path);
+        return error_hint(err, "put that build under a folder, and give it with --symfs DIR");
+    }
+}
+
+static bool find_code(struct reader *reader, uint64_t start, uint64_t size, struct bytes *code,
+                      struct error *err)
+{
+    struct object *object = reader->object;
+    enum object_kind kind = object->identity.kind;
+    WITH_LOCK(&object->lock);
+    const struct image *image = reader->image = kind <= OBJECT_KERNEL ? locate_image(object) : NULL;
+    if (!image || !image_is_intact(image))
+        return refuse_kind(object, err);
+    if (!arch_can_decode(image))
+        return error_set(err, "%s is for another architecture, and only x86 code can be decoded",
+                         image->path);
+    uint64_t *address = &reader->out->address, offset;
+    *address = start - object->shift;
+    if ((kind != OBJECT_KERNEL && !image_address_of(image, start, address)) ||
+        !file_offset_of(image, *address, size, &offset))
+        return error_set(err, "%s does not hold its code", image->path);
+    *code = bytes_of(image->data + offset, size);
+    reader->debug_info = object_debug_info(object);
+    reader->out->built = image->status.st_mtim;
+    return true;
+}
+
+static void read_slots_of(struct reader *reader, Elf_Scn *section, const GElf_Shdr *header)
+{
+    Elf *elf = reader->image->elf;
+    Elf_Scn *table = elf_getscn(elf, header->sh_link);
+    Elf_Data *relocations = elf_getdata(section, NULL), *symbols = elf_getdata(table, NULL);
+    GElf_Shdr table_header;
+    GElf_Rela relocation;
+    for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
+        struct slot slot = {.address = (uint64_t)relocation.r_addend};
+        GElf_Sym symbol;
+        int index = (int)GELF_R_SYM(relocation.r_info);
+        if (index && gelf_getsym(symbols, index, &symbol) && gelf_getshdr(table, &table_header))
+            slot = (struct slot){elf_strptr(elf, table_header.sh_link, symbol.st_name)};
+        map_put(&reader->slots, relocation.r_offset, arena_copy(&reader->out->arena, &slot, sizeof slot));
+    }
+}
+
+/* Code built with -fno-plt, and all of Rust's, calls through these. */
+static const struct slot *find_slot(struct reader *reader, uint64_t address)
+{
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL;
+         !reader->slots_read && (section = image_next_section(reader->image, section, &header, &name));)
+        if (header.sh_type == SHT_RELA && (header.sh_flags & SHF_ALLOC))
+            read_slots_of(reader, section, &header);
+    reader->slots_read = true;
+    GElf_Shdr table;
+    bool is_in_table =
+        image_section(reader->image, ".got", &table) && address - table.sh_addr < table.sh_size;
+    return is_in_table ? map_get(&reader->slots, address) : NULL;
+}
+
+static void name_address(struct reader *reader, uint64_t address, struct disassembled *instruction)
+{
+    uint64_t offset = address + reader->object->shift;
+    if (reader->object->identity.kind != OBJECT_KERNEL && !file_offset_of(reader->image, address, 1, &offset))
+        return;
+    const struct symbol *symbol = object_symbol(reader->object, offset, &instruction->into_name);
+    instruction->name = symbol ? symbol->name : NULL;
+}
+
+static void describe(struct reader *reader, const struct instruction_text *decoded,
+                     struct disassembled *instruction)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    int length = (int)strcspn(decoded->text, " ");
+    buffer_format(&text, "%-*.*s%s", decoded->text[length] ? MNEMONIC_WIDTH : 0, length, decoded->text,
+                  decoded->text + length);
+    if (decoded->datum)
+        buffer_format(&text, "  # %" PRIx64, decoded->datum);
+    instruction->text = arena_string(&reader->out->arena, buffer_terminate(&text));
+
+    const struct slot *slot = decoded->datum ? find_slot(reader, decoded->datum) : NULL;
+    if (slot && slot->name)
+        instruction->name = demangle(slot->name, &reader->out->arena);
+    else if (decoded->datum || decoded->target)
+        name_address(reader, slot ? slot->address : MAX(decoded->datum, decoded->target), instruction);
+}
+
+static const struct source_chain *source_at(struct reader *reader, uint64_t address, uint64_t offset)
+{
+    struct object *object = reader->object;
+    if (!reader->debug_info)
+        return object_source(object, offset);
+    /* What the recording stored, which that would prefer, covers only the sampled instructions. */
+    WITH_LOCK(&object->lock);
+    return debug_info_source(reader->debug_info, address, &object->arena);
+}
+
+bool disassembly_read(struct disassembly *out, struct object *object, uint64_t start, uint64_t size,
+                      bool intel, struct error *err)
+{
+    struct reader reader = {out, object_with_files(object)};
+    struct bytes code = {0};
+    if (!find_code(&reader, start, size, &code, err))
+        return false;
+    AUTO_FREE bool *is_jumped_to = memory_zeroed(size, sizeof *is_jumped_to);
+    for (uint64_t into = 0; into < size;) {
+        uint64_t address = out->address + into;
+        struct instruction_text decoded;
+        arch_describe(reader.image, bytes_of(code.data + into, size - into), address, intel, &decoded);
+        struct disassembled instruction = {into, .source = source_at(&reader, address, start + into)};
+        describe(&reader, &decoded, &instruction);
+        vector_push(&out->instructions, instruction);
+        if (decoded.target && decoded.target - out->address < size)
+            is_jumped_to[decoded.target - out->address] = true;
+        into += decoded.size;
+    }
+    vector_each (instruction, &out->instructions)
+        instruction->is_jumped_to = is_jumped_to[instruction->into];
+    map_free(&reader.slots);
+    return true;
+}
+
+void disassembly_free(struct disassembly *disassembly)
+{
+    vector_free(&disassembly->instructions);
+    arena_free(&disassembly->arena);
+}

@@ -1,0 +1,252 @@
+#include "binary/code/program.h"
+
+#include "base/spelling.h"
+#include "base/text.h"
+#include "binary/dwarf/unwind_ranges.h"
+#include "binary/elf/locate.h"
+#include "binary/symbols/demangle.h"
+#include "binary/symbols/go.h"
+
+#include <ctype.h>
+#include <libiberty/demangle.h>
+
+void program_open(struct program *program, struct warnings *warnings)
+{
+    *program = (struct program){objects_new(&(struct object_search){0}, warnings)};
+}
+
+void program_close(struct program *program)
+{
+    vector_each (item, &program->files) {
+        struct program_file *file = *item;
+        vector_free(&file->functions);
+        vector_free(&file->ranges);
+        vector_free(&file->go_functions);
+        vector_free(&file->names);
+        map_free(&file->slots);
+        arena_free(&file->arena);
+        free(file);
+    }
+    vector_free(&program->files);
+    objects_free(program->objects);
+}
+
+void program_add(struct program *program, struct image *image)
+{
+    vector_each (file, &program->files) {
+        const struct stat *known = &(*file)->image->status;
+        if (known->st_ino == image->status.st_ino && known->st_dev == image->status.st_dev) {
+            image_close(image);
+            return;
+        }
+    }
+    struct program_file *file = memory_new(struct program_file);
+    *file = (struct program_file){image, locate_given(program->objects, image, NULL)};
+    vector_push(&program->files, file);
+}
+
+static void read_file(struct program_file *file)
+{
+    if (file->is_read)
+        return;
+    file->is_read = true;
+    WITH_LOCK(&file->object->lock);
+    const struct image *debug = locate_debug(file->object);
+    elf_symbols_read(file->image, debug, &file->functions, &file->arena, file->object->set->warnings);
+    elf_symbols_read_slots(file->image, &file->functions, &file->slots);
+    if (file->image->is_go)
+        go_read_symbols(file->image, &file->go_functions);
+    symbols_finish(&file->go_functions);
+    bool is_stripped =
+        !elf_symbols_list(file->image, &file->names) && !(debug && elf_symbols_list(debug, &file->names));
+    elf_symbols_list_dynamic(file->image, &file->names);
+    /* Go's own table and MiniDebugInfo outlive stripping. */
+    vector_each (function, &file->functions)
+        if (is_stripped && !text_ends_with(function->name, "@plt"))
+            vector_push(&file->names, (struct elf_symbol){function->name, function->start, .type = STT_FUNC});
+}
+
+const struct symbol *program_code_around(struct program_file *file, uint64_t address)
+{
+    read_file(file);
+    const struct symbol *function = symbols_find(&file->functions, address);
+    if (!function && !file->ranges.count)
+        unwind_ranges_read(file->image, &file->ranges);
+    return function ? function : symbols_find(&file->ranges, address);
+}
+
+struct bytes program_code_at(const struct program_file *file, uint64_t address, uint64_t *offset)
+{
+    const struct image *image = file->image;
+    vector_each (segment, &image->segments) {
+        uint64_t into = address - segment->p_vaddr;
+        if (!(segment->p_flags & PF_X) || into >= segment->p_filesz ||
+            !range_within(segment->p_offset, segment->p_filesz, image->size))
+            continue;
+        if (offset)
+            *offset = segment->p_offset + into;
+        return bytes_of(image->data + segment->p_offset + into, segment->p_filesz - into);
+    }
+    return bytes_of("", 0);
+}
+
+/* Returns the length of the name without a version, or what a compiler appended. */
+static size_t split_suffix(const char *name, bool is_go, enum piece_kind *kind)
+{
+    static const struct {
+        const char *text;
+        enum piece_kind kind;
+    } suffixes[] = {{".cold", PIECE_COLD},   {".__part.", PIECE_COLD},     {".part.", PIECE_REST},
+                    {".isra.", PIECE_WHOLE}, {".constprop.", PIECE_WHOLE}, {".lto_priv.", PIECE_WHOLE},
+                    {".llvm.", PIECE_WHOLE}, {".__uniq.", PIECE_WHOLE},    {".specialized.", PIECE_WHOLE},
+                    {"@", PIECE_WHOLE}};
+    size_t length = strlen(name);
+    *kind = PIECE_WHOLE;
+    for (size_t i = 0; i < countof(suffixes) && !is_go; i++) {
+        const char *found = strstr(name, suffixes[i].text);
+        length = found ? MIN(length, (size_t)(found - name)) : length;
+        *kind = found ? MAX(*kind, suffixes[i].kind) : *kind;
+    }
+    return length;
+}
+
+/* Leaves out spaces, and if asked what stands in angle and square brackets. The caller frees the result. */
+static char *simplify(const char *name, bool without_brackets)
+{
+    char *simple = memory_string(name), *out = simple;
+    without_brackets &= !strstr(name, "operator");
+    for (int depth = 0; *name; name++) {
+        depth += without_brackets && (*name == '<' || *name == '[');
+        if (!depth && *name != ' ')
+            *out++ = *name;
+        depth -= depth && (*name == '>' || *name == ']');
+    }
+    *out = '\0';
+    return simple;
+}
+
+struct query {
+    const char *typed;
+    char *simple;
+    char *word; /* every spelling of the function has this in it */
+    bool has_parameters, has_brackets;
+};
+
+static bool is_in_word(char c)
+{
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+static struct query query_of(const char *name)
+{
+    AUTO_FREE char *bare = simplify(name, true);
+    size_t start = 0, length = 0;
+    for (size_t at = 0; bare[at] && !(bare[at] == '(' && at && is_in_word(bare[at - 1])); at++) {
+        if (!is_in_word(bare[at]))
+            continue;
+        start = at && is_in_word(bare[at - 1]) ? start : at;
+        length = at + 1 - start;
+    }
+    return (struct query){name, simplify(name, false),
+                          memory_format("%.*s", strstr(name, "operator") ? 0 : (int)length, bare + start),
+                          text_ends_with(bare, ")") || text_ends_with(bare, ")const"), strpbrk(name, "<[")};
+}
+
+/* The function's name, as far as the query spells such things out. The caller frees it. */
+static char *spell_like(const struct query *query, const char *mangled, struct arena *arena)
+{
+    if (text_equal(mangled, query->typed))
+        return memory_string(query->simple);
+    bool with_parameters = query->has_parameters && !text_ends_with(query->simple, "operator()");
+    AUTO_FREE char *full = with_parameters ? cplus_demangle_v3(mangled, DMGL_PARAMS | DMGL_ANSI) : NULL;
+    return simplify(full ? full : demangle(mangled, arena), !query->has_brackets);
+}
+
+static bool matches(const struct query *query, const char *spelled, bool in_any_scope)
+{
+    if (!in_any_scope || !text_ends_with(spelled, query->simple) || text_equal(spelled, query->simple))
+        return text_equal(spelled, query->simple);
+    return strchr(":./", spelled[strlen(spelled) - strlen(query->simple) - 1]);
+}
+
+static bool is_function(const struct program_file *file, const struct elf_symbol *symbol)
+{
+    return symbol->type != STT_OBJECT && program_code_at(file, symbol->address, NULL).size;
+}
+
+/* Appends the pieces, and each different name that they have. */
+static void search_file(struct program_file *file, const struct query *query, bool in_any_scope,
+                        piece_vector *pieces, string_vector *spellings)
+{
+    read_file(file);
+    vector_each (symbol, &file->names) {
+        if (!strstr(symbol->name, query->word) || !is_function(file, symbol))
+            continue;
+        struct piece piece = {symbol->name, symbol->address};
+        bool is_go = symbols_find(&file->go_functions, symbol->address);
+        size_t length = split_suffix(symbol->name, is_go, &piece.kind);
+        bool is_as_typed = text_equal(symbol->name, query->typed);
+        AUTO_FREE char *stem = memory_format("%.*s", is_as_typed ? INT32_MAX : (int)length, symbol->name);
+        AUTO_FREE char *spelled = spell_like(query, stem, &file->arena);
+        if (!matches(query, spelled, in_any_scope))
+            continue;
+        if (symbol->type == STT_GNU_IFUNC)
+            piece.kind = PIECE_RESOLVER;
+        vector_push(pieces, piece);
+        if (!string_vector_has(spellings, spelled))
+            vector_push(spellings, memory_string(spelled));
+    }
+}
+
+static void explain_absence(const struct program *program, const char *name, struct error *err)
+{
+    struct program_file *first = program->files.items[0];
+    struct spelling spelling = {name};
+    vector_each (symbol, &first->names)
+        if (is_function(first, symbol))
+            spelling_consider(&spelling, demangle(symbol->name, &first->arena));
+    (void)error_set(err, "there is no function '%s' in %s%s", name, first->image->path,
+                    program->files.count > 1 ? " or its libraries" : "");
+    if (spelling.nearest)
+        (void)error_hint(err, "did you mean '%s'?", spelling.nearest);
+    else
+        (void)error_hint(err,
+                         "it may have been inlined or stripped; if it is in another file, give that with -x");
+}
+
+struct program_file *program_find(struct program *program, const char *name, piece_vector *pieces,
+                                  struct error *err)
+{
+    struct query query = query_of(name);
+    CLEANUP(string_vector_free) string_vector spellings = {0};
+    struct program_file *found = NULL;
+    /* The program's own Cache::flush is more likely meant than some library's flush. */
+    for (size_t i = 0; i < 2 * program->files.count && !spellings.count; i++)
+        search_file(found = program->files.items[i / 2], &query, i % 2, pieces, &spellings);
+    free(query.simple);
+    free(query.word);
+    if (!spellings.count)
+        explain_absence(program, name, err);
+    else if (spellings.count > 1)
+        (void)error_set(err, "'%s' could be %s or %s%s; give more of its name", name, spellings.items[0],
+                        spellings.items[1], spellings.count > 2 ? ", among others" : "");
+    return spellings.count == 1 ? found : NULL;
+}
+
+struct program_file *program_find_export(struct program *program, const char *name, size_t length,
+                                         piece_vector *pieces)
+{
+    vector_each (file, &program->files) {
+        elf_symbol_vector exports = {0};
+        elf_symbols_list_dynamic((*file)->image, &exports);
+        vector_each (symbol, &exports)
+            if (strncmp(symbol->name, name, length) == 0 && !symbol->name[length])
+                vector_push(pieces,
+                            (struct piece){symbol->name, symbol->address,
+                                           symbol->type == STT_GNU_IFUNC ? PIECE_RESOLVER : PIECE_WHOLE});
+        vector_free(&exports);
+        if (pieces->count)
+            return *file;
+    }
+    return NULL;
+}

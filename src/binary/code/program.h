@@ -1,0 +1,63 @@
+/* An executable and its libraries, in which to find functions by name. One thread at a time. */
+#pragma once
+
+#include "base/error.h"
+#include "binary/object.h"
+#include "binary/symbols/elf_symbols.h"
+
+struct program_file {
+    struct image *image;
+    struct object *object; /* owns the image */
+
+    /* Once it has been read. */
+    bool is_read;
+    symbol_table functions, ranges, go_functions;
+    elf_symbol_vector names; /* with every alias */
+    struct map slots;        /* see elf_symbols_read_slots() */
+    struct arena arena;
+};
+
+/* Its files are in the order in which the loader looks for a name. */
+struct program {
+    struct objects *objects;
+    VECTOR(struct program_file *) files;
+};
+
+void program_open(struct program *program, struct warnings *warnings);
+void program_close(struct program *program);
+
+/* Takes over the image, and passes over one that it has already. */
+void program_add(struct program *program, struct image *image);
+
+/* The function or the unwind range around an address, or NULL. */
+const struct symbol *program_code_around(struct program_file *file, uint64_t address);
+
+/* The file's bytes from an address to the end of its segment of code, or none. `offset` may be NULL. */
+struct bytes program_code_at(const struct program_file *file, uint64_t address, uint64_t *offset);
+
+/* A compiler makes several pieces of one function. */
+enum piece_kind {
+    PIECE_WHOLE,    /* the function, or a copy of it for some callers */
+    PIECE_REST,     /* what is left once its first few tests have been inlined */
+    PIECE_COLD,     /* only jumped to, from within */
+    PIECE_RESOLVER, /* chooses the real function when the program starts */
+};
+
+struct piece {
+    const char *name; /* as the file has it */
+    uint64_t address;
+    enum piece_kind kind;
+};
+
+typedef VECTOR(struct piece) piece_vector;
+
+/*
+ * Finds the first file that defines a function, and appends its pieces, of every overload and instance. The
+ * name may be mangled, or lack its parameters, its template arguments, or its scope if that leaves no doubt.
+ */
+struct program_file *program_find(struct program *program, const char *name, piece_vector *pieces,
+                                  struct error *err);
+
+/* The same for the exact name of an exported function, without an error. */
+struct program_file *program_find_export(struct program *program, const char *name, size_t length,
+                                         piece_vector *pieces);

@@ -1,0 +1,189 @@
+#include "binary/dwarf/cfi.h"
+
+#include "binary/code/arch.h"
+#include "binary/dwarf/unwind_ranges.h"
+
+#include <dwarf.h>
+
+/* The loader's and musl's entry points have no rules, and make their calls within this many bytes. */
+#define ENTRY_CODE_SIZE 64
+
+#define DAMAGED_DEBUG_FRAME ".debug_frame is damaged"
+
+const struct frame_rule cfi_outermost = {.outermost = true};
+
+static const struct rule_expression *keep_expression(const Dwarf_Op *operations, size_t count,
+                                                     struct arena *arena)
+{
+    struct rule_expression expression = {arena_copy(arena, operations, count * sizeof *operations), count};
+    return arena_copy(arena, &expression, sizeof expression);
+}
+
+static bool fits_offset(Dwarf_Word value)
+{
+    return (int64_t)value == (int32_t)value;
+}
+
+enum register_state {
+    REGISTER_SAVED,
+    REGISTER_SAME,
+    REGISTER_UNDEFINED
+};
+
+static enum register_state read_register(Dwarf_Frame *frame, int number, struct register_rule *out,
+                                         struct arena *arena)
+{
+    Dwarf_Op room[3], *operations;
+    size_t count;
+    if (dwarf_frame_register(frame, number, room, &operations, &count) != 0 || !operations)
+        return REGISTER_SAME;
+    if (!count)
+        return REGISTER_UNDEFINED;
+    *out = (struct register_rule){.number = (uint8_t)number};
+    bool from_frame = operations[0].atom == DW_OP_call_frame_cfa;
+    if (from_frame && count == 2 && operations[1].atom == DW_OP_plus_uconst &&
+        fits_offset(operations[1].number))
+        out->offset = (int32_t)operations[1].number;
+    else if (!from_frame || count > 1)
+        out->expression = keep_expression(operations, count, arena);
+    return REGISTER_SAVED;
+}
+
+static bool read_frame_address(Dwarf_Frame *frame, struct frame_rule *rule, struct arena *arena)
+{
+    Dwarf_Op *operations;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
+        return false;
+    if (count == 1 && operations->atom == DW_OP_bregx && operations->number < CFI_REGISTERS &&
+        fits_offset(operations->number2)) {
+        rule->frame_register = (uint8_t)operations->number;
+        rule->frame_offset = (int32_t)operations->number2;
+    } else {
+        rule->frame_expression = keep_expression(operations, count, arena);
+    }
+    return true;
+}
+
+/* The caller frees the result, which is NULL both if there is no entry and if it is damaged. */
+static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
+{
+    Dwarf_Frame *frame;
+    return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
+}
+
+static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image *image, struct arena *arena)
+{
+    struct frame_rule rule = {0};
+    int return_column = dwarf_frame_info(frame, NULL, NULL, &rule.signal_frame);
+    enum register_state state = read_register(frame, return_column, &rule.return_address, arena);
+    rule.outermost = state == REGISTER_UNDEFINED;
+    if (!rule.outermost && (state == REGISTER_SAME || !read_frame_address(frame, &rule, arena)))
+        return NULL;
+
+    /* A realigned frame is described by an expression, and is built around its frame pointer. */
+    rule.keeps_frame_pointer = rule.frame_expression
+                                   ? !rule.signal_frame && rule.frame_expression->operations->atom ==
+                                                               DW_OP_breg0 + arch_frame_register(image)
+                                   : rule.frame_register == arch_frame_register(image) &&
+                                         rule.frame_offset == -2 * rule.return_address.offset;
+
+    /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
+    struct register_rule saved[CFI_REGISTERS];
+    for (int number = 0; number < CFI_REGISTERS; number++) {
+        bool implied =
+            number == return_column || ((unsigned)number == arch_stack_register(image) && !rule.signal_frame);
+        if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
+            rule.saved_count++;
+    }
+    struct frame_rule *kept = arena_allocate(arena, sizeof rule + rule.saved_count * sizeof *saved);
+    *kept = rule;
+    memcpy(kept->saved, saved, rule.saved_count * sizeof *saved);
+    return kept;
+}
+
+const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image, uint64_t address,
+                                           struct arena *arena)
+{
+    if (!cfi->tried_eh_frame)
+        cfi->eh_frame = dwarf_getcfi_elf(image->elf);
+    cfi->tried_eh_frame = true;
+    AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->eh_frame, address);
+    return frame ? read_rule(frame, image, arena) : NULL;
+}
+
+static void note_unreadable(struct warnings *warnings, const struct image *image, const char *cause)
+{
+    warnings_add(warnings, "%s: stacks may end early, since its unwind rules cannot be read: %s", image->path,
+                 cause);
+}
+
+static void open_debug_frame(struct cfi *cfi, struct image *image, struct warnings *warnings)
+{
+    static const char *const names[] = {".debug_frame", NULL};
+    GElf_Shdr header;
+    if (!image_section(image, names[0], &header) || !header.sh_size)
+        return;
+    struct error err;
+    if (!debug_sections_open(&cfi->sections, image, names, &err)) {
+        note_unreadable(warnings, image, err.message);
+        return;
+    }
+    cfi->debug_frame = dwarf_getcfi(cfi->sections.dwarf);
+    if (!unwind_ranges_read_debug(image, debug_sections_bytes(&cfi->sections, names[0]), &cfi->debug_ranges))
+        note_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
+}
+
+const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *image, uint64_t address,
+                                              struct arena *arena, struct warnings *warnings)
+{
+    if (!cfi->tried_debug_frame)
+        open_debug_frame(cfi, image, warnings);
+    cfi->tried_debug_frame = true;
+    if (!symbols_find(&cfi->debug_ranges, address))
+        return NULL;
+    AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->debug_frame, address);
+    if (!frame)
+        note_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
+    return frame ? read_rule(frame, image, arena) : NULL;
+}
+
+static bool needs_libraries(const struct image *image)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = image_section(image, ".dynamic", &header);
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    GElf_Dyn entry;
+    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
+        if (entry.d_tag == DT_NEEDED)
+            return true;
+    return false;
+}
+
+bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t reach)
+{
+    if (!image->header.e_entry || address - image->header.e_entry >= reach)
+        return false;
+    /* Some linkers give a library an entry point too. Only a program's or the loader's is ever run. */
+    GElf_Shdr header;
+    return image_section(image, ".interp", &header) || !needs_libraries(image);
+}
+
+const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena)
+{
+    struct frame_rule rule = {
+        .frame_register = (uint8_t)arch_stack_register(image),
+        .frame_offset = (int32_t)arch_stub_frame_size(image, address),
+        .return_address.offset = image->header.e_ident[EI_CLASS] == ELFCLASS64 ? -8 : -4,
+    };
+    rule.outermost = !rule.frame_offset && cfi_is_near_entry(image, address, ENTRY_CODE_SIZE);
+    return rule.frame_offset || rule.outermost ? arena_copy(arena, &rule, sizeof rule) : NULL;
+}
+
+void cfi_free(struct cfi *cfi)
+{
+    dwarf_cfi_end(cfi->eh_frame);
+    debug_sections_close(&cfi->sections);
+    vector_free(&cfi->debug_ranges);
+    *cfi = (struct cfi){0};
+}

@@ -1,0 +1,66 @@
+/*
+ * Call-frame information: how to get from a function's registers to its caller's.
+ *
+ * libdw is asked once for each address, and its answer is kept as a plain struct frame_rule that any
+ * thread may read. A struct rules itself is for one thread at a time.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/warnings.h"
+#include "binary/dwarf/debug_sections.h"
+#include "binary/symbols/symbols.h"
+
+/* DWARF numbers the general registers and the return address below this, on the machines we unwind. */
+#define CFI_REGISTERS 17
+
+struct rule_expression {
+    const Dwarf_Op *operations;
+    size_t count;
+};
+
+struct register_rule {
+    uint8_t number;
+    int32_t offset; /* without an expression, it is saved this far from the frame address */
+    const struct rule_expression *expression; /* gives where it is saved, or its value */
+};
+
+struct frame_rule {
+    bool outermost;           /* this is a thread's entry frame */
+    bool signal_frame;        /* its caller was interrupted, and did not make a call */
+    bool keeps_frame_pointer; /* following that from here reaches the very next caller */
+
+    /* The frame address is the caller's stack pointer: a register plus an offset, or an expression. */
+    uint8_t frame_register;
+    int32_t frame_offset;
+    const struct rule_expression *frame_expression;
+
+    /* Registers that are not listed keep their values. */
+    struct register_rule return_address;
+    uint8_t saved_count;
+    struct register_rule saved[];
+};
+
+/* All zeros is ready for use. */
+struct cfi {
+    bool tried_eh_frame, tried_debug_frame;
+    Dwarf_CFI *eh_frame, *debug_frame;
+    struct debug_sections sections;
+    symbol_table debug_ranges; /* what .debug_frame covers */
+};
+
+/* Each returns a rule in the arena, or NULL. Pass the same image every time. */
+const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image, uint64_t address,
+                                           struct arena *arena);
+const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *image, uint64_t address,
+                                              struct arena *arena, struct warnings *warnings);
+
+/* A rule for code that has none but whose frame is known anyway: a stub, or the entry point. */
+const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena);
+
+/* Whether the image is one that a process starts in, and the address is within `reach` after that start. */
+bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t reach);
+
+extern const struct frame_rule cfi_outermost;
+
+void cfi_free(struct cfi *cfi);

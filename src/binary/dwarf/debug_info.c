@@ -1,0 +1,587 @@
+#include "binary/dwarf/debug_info.h"
+
+#include "base/file.h"
+#include "base/map.h"
+#include "binary/dwarf/debug_sections.h"
+#include "binary/dwarf/line_table.h"
+#include "binary/symbols/demangle.h"
+
+#include <dwarf.h>
+#include <errno.h>
+#include <inttypes.h>
+
+#define NO_SCOPE UINT32_MAX
+#define MAX_NESTING 1024
+#define MAX_ORIGINS 16
+#define MAX_PADDING 8            /* after the last entry of a unit */
+#define GNU_DISCRIMINATOR 0x2136 /* an attribute that elfutils 0.188 has no name for */
+
+/* Addresses that belong to a unit or to a scope. */
+struct range {
+    uint64_t start, end;
+    uint64_t reach; /* the furthest end of this range and all before it */
+    uint32_t owner;
+};
+
+typedef VECTOR(struct range) range_vector;
+
+/* A function, or a call that was inlined into the scope `parent`. */
+struct die_scope {
+    Dwarf_Die entry;
+    uint32_t parent;
+    bool described; /* the rest is known */
+    uint32_t first_line, call_line, call_discriminator;
+    const char *name;
+};
+
+struct unit {
+    Dwarf_Die entry; /* for a split unit, its skeleton */
+    bool split, walked, lines_read;
+    Dwarf *dwo; /* once it is open; libdw owns it */
+    char *dwo_path;
+    struct line_table lines;
+    VECTOR(struct die_scope) scopes;
+    range_vector ranges;
+};
+
+struct debug_info {
+    const struct image *image;
+    struct warnings *warnings;
+    bool is_damaged; /* and that has been said */
+    struct debug_sections own, shared;
+    struct line_sections line_sections;
+    range_vector code; /* the executable sections */
+    VECTOR(struct unit) units;
+    range_vector ranges;
+    struct map texts; /* our readable copies, by the address of the original */
+};
+
+static const char *path_of(const struct debug_info *info, const Dwarf_Die *entry)
+{
+    const Dwarf *dwarf = dwarf_cu_getdwarf(entry->cu);
+    vector_each (unit, &info->units)
+        if (unit->dwo == dwarf)
+            return unit->dwo_path;
+    return dwarf == info->shared.dwarf ? info->shared.image->path : info->image->path;
+}
+
+/* One fault often brings on many more, so only the first is told. `entry` may be NULL. */
+static void note_damage(struct debug_info *info, Dwarf_Die *entry, const char *cause)
+{
+    if (info->is_damaged)
+        return;
+    info->is_damaged = true;
+    AUTO_FREE char *place =
+        entry ? memory_format("the entry at %#" PRIx64, dwarf_dieoffset(entry)) : memory_string("a unit");
+    warnings_add(
+        info->warnings,
+        "%s: some lines or inline frames are missing, since %s of its debug information cannot be read: %s",
+        entry ? path_of(info, entry) : info->image->path, place, cause);
+}
+
+static void note_libdw_error(struct debug_info *info, Dwarf_Die *entry)
+{
+    note_damage(info, entry, dwarf_errmsg(-1));
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
+}
+
+static void finish_ranges(range_vector *ranges)
+{
+    vector_sort(ranges, compare_ranges);
+    uint64_t reach = 0;
+    vector_each (range, ranges)
+        range->reach = reach = MAX(reach, range->end);
+}
+
+/* The first or the last owner whose range holds the address. */
+static uint32_t find_owner(const range_vector *ranges, uint64_t address, bool last)
+{
+    uint32_t found = NO_SCOPE;
+    size_t i;
+    vector_count_up_to(i, ranges, start, address);
+    while (i-- && ranges->items[i].reach > address) {
+        const struct range *range = &ranges->items[i];
+        if (range->end > address && (found == NO_SCOPE || (range->owner > found) == last))
+            found = range->owner;
+    }
+    return found;
+}
+
+static bool add_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner, range_vector *ranges)
+{
+    size_t before = ranges->count;
+    Dwarf_Addr base, start, end;
+    ptrdiff_t next = 0;
+    /* Functions that the linker dropped keep their entries, at addresses outside the code. */
+    while ((next = dwarf_ranges(entry, next, &base, &start, &end)) > 0)
+        if (start < end && find_owner(&info->code, start, false) != NO_SCOPE)
+            vector_push(ranges, (struct range){.start = start, .end = end, .owner = owner});
+    if (next < 0)
+        note_libdw_error(info, entry);
+    return ranges->count > before;
+}
+
+static bool may_hold_code(int tag)
+{
+    return tag != DW_TAG_subroutine_type && tag != DW_TAG_array_type && tag != DW_TAG_call_site &&
+           tag != DW_TAG_GNU_call_site;
+}
+
+/* Returns the scope that the entry's children are in. */
+static uint32_t add_scope(struct debug_info *info, struct unit *unit, Dwarf_Die *entry, int tag,
+                          uint32_t parent)
+{
+    uint32_t scope = (uint32_t)unit->scopes.count;
+    bool inlined = tag == DW_TAG_inlined_subroutine;
+    if (!inlined && tag != DW_TAG_subprogram)
+        return parent;
+    bool has_code = add_ranges(info, entry, scope, &unit->ranges);
+    /* An inlined call with no code of its own can still be the parent of one that has. */
+    if (!has_code && !inlined)
+        return parent;
+    vector_push(&unit->scopes, (struct die_scope){*entry, inlined ? parent : NO_SCOPE});
+    return scope;
+}
+
+/* Returns where the children end, or NULL if that is not known or is the end of the unit. */
+static const char *walk_children(struct debug_info *info, struct unit *unit, Dwarf_Die *outer,
+                                 uint32_t parent, unsigned depth)
+{
+    if (depth > MAX_NESTING) {
+        note_damage(info, outer, "it is nested too deeply");
+        return NULL;
+    }
+    Dwarf_Die next;
+    int result = dwarf_child(outer, &next);
+    if (result < 0)
+        note_libdw_error(info, outer);
+    if (result != 0)
+        return NULL;
+    while (result == 0) {
+        Dwarf_Die entry = next;
+        int tag = dwarf_tag(&entry);
+        uint32_t scope = add_scope(info, unit, &entry, tag, parent);
+        if (may_hold_code(tag))
+            walk_children(info, unit, &entry, scope, depth + 1);
+        result = dwarf_siblingof(&entry, &next);
+        if (result < 0)
+            note_libdw_error(info, &entry);
+    }
+    return result > 0 ? next.addr : NULL;
+}
+
+/* libdw looks for an entry of a DWARF 5 supplementary file in the main one. */
+static bool follow_reference(const struct debug_info *info, Dwarf_Attribute *reference, Dwarf_Die *out)
+{
+    unsigned form = dwarf_whatform(reference);
+    if (form != DW_FORM_ref_sup4 && form != DW_FORM_ref_sup8)
+        return dwarf_formref_die(reference, out) != NULL;
+    Dwarf_Off offset = form == DW_FORM_ref_sup4 ? load_u32(reference->valp) : load_u64(reference->valp);
+    return info->shared.dwarf && dwarf_offdie(info->shared.dwarf, offset, out);
+}
+
+/*
+ * dwarf_attr_integrate() does this too, but opens a split unit's file if a reference leads to its skeleton.
+ */
+static Dwarf_Attribute *inherited_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name,
+                                            Dwarf_Attribute *out)
+{
+    Dwarf_Die at = *entry;
+    for (int steps = 0; steps < MAX_ORIGINS; steps++) {
+        if (dwarf_attr(&at, name, out))
+            return out;
+        if (!dwarf_attr(&at, DW_AT_abstract_origin, out) && !dwarf_attr(&at, DW_AT_specification, out))
+            return NULL;
+        if (!follow_reference(info, out, &at) || dwarf_tag(&at) == DW_TAG_invalid)
+            break;
+    }
+    note_damage(info, entry, "its origin cannot be found");
+    return NULL;
+}
+
+/* `attribute` is NULL if the entry has none. */
+static const char *string_of(struct debug_info *info, Dwarf_Die *entry, Dwarf_Attribute *attribute)
+{
+    if (!attribute)
+        return NULL;
+    const char *string = dwarf_formstring(attribute);
+    if (!string)
+        note_libdw_error(info, entry);
+    return string;
+}
+
+static bool number_of(struct debug_info *info, Dwarf_Die *entry, Dwarf_Attribute *attribute,
+                      Dwarf_Word *value)
+{
+    if (!attribute)
+        return false;
+    if (dwarf_formudata(attribute, value) == 0)
+        return true;
+    note_libdw_error(info, entry);
+    return false;
+}
+
+static const char *string_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return string_of(info, entry, inherited_attribute(info, entry, name, &attribute));
+}
+
+static const char *own_string_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return string_of(info, entry, dwarf_attr(entry, name, &attribute));
+}
+
+static bool number_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name, Dwarf_Word *value)
+{
+    Dwarf_Attribute attribute;
+    return number_of(info, entry, dwarf_attr(entry, name, &attribute), value);
+}
+
+/* A path as the compiler wrote it, made whole with the folder that it ran in. */
+static char *whole_path(struct debug_info *info, struct unit *unit, const char *path)
+{
+    const char *folder = own_string_attribute(info, &unit->entry, DW_AT_comp_dir);
+    return path[0] == '/' || !folder || folder[0] != '/' ? memory_string(path)
+                                                         : memory_format("%s/%s", folder, path);
+}
+
+/* `why` is what opening it gave. */
+static void note_missing_dwo(const struct debug_info *info, const char *path, int why)
+{
+    AUTO_FREE char *package = memory_format("%s.dwp", info->image->path);
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, package, 0, NULL);
+    if (fd >= 0)
+        warnings_add(info->warnings,
+                     "%s: .dwp files cannot be read, so inline frames are missing; keep the .dwo files",
+                     package);
+    else if (why == ENOENT || why == EINVAL || why == ENOEXEC)
+        warnings_add(info->warnings,
+                     "%s: inline frames are missing, since %s is missing or is not an ELF file",
+                     info->image->path, path);
+    else
+        warnings_add(info->warnings, "%s: inline frames are missing, since %s cannot be opened: %s",
+                     info->image->path, path, strerror(why));
+}
+
+/* libdw would open whatever is at the path, even a FIFO. So it is asked only once we have the file open. */
+static bool link_dwo(struct unit *unit, struct image *dwo, Dwarf_Die *root, struct error *err)
+{
+    if (!debug_sections_check_dwo(dwo, err))
+        return false;
+    bool is_linked =
+        dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr;
+    if (is_linked)
+        return true;
+    if (!debug_sections_try_libelf(dwo, err))
+        return false;
+    return error_set(err, "it is damaged or from another build");
+}
+
+static bool open_split_unit(struct debug_info *info, struct unit *unit, Dwarf_Die *root)
+{
+    const char *name = own_string_attribute(info, &unit->entry, DW_AT_dwo_name);
+    if (!name)
+        name = own_string_attribute(info, &unit->entry, DW_AT_GNU_dwo_name);
+    AUTO_FREE char *path = whole_path(info, unit, name ? name : "");
+    struct image *dwo = image_open(path);
+    if (!dwo) {
+        note_missing_dwo(info, path, errno);
+        return false;
+    }
+    struct error err;
+    bool is_linked = link_dwo(unit, dwo, root, &err);
+    image_close(dwo);
+    if (!is_linked) {
+        warnings_add(info->warnings, "%s: inline frames are missing, since %s", path, err.message);
+        return false;
+    }
+    unit->dwo = dwarf_cu_getdwarf(root->cu);
+    unit->dwo_path = memory_string(path);
+    return true;
+}
+
+/* Where the unit of this entry says that it ends, as an offset in .debug_info; or 0. */
+static Dwarf_Off unit_end(Dwarf_Die *entry)
+{
+    Dwarf_Off start = dwarf_dieoffset(entry) - dwarf_cuoffset(entry), end;
+    int result =
+        dwarf_next_unit(dwarf_cu_getdwarf(entry->cu), start, &end, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+    return result == 0 ? end : 0;
+}
+
+static void walk_unit(struct debug_info *info, struct unit *unit)
+{
+    if (unit->walked)
+        return;
+    unit->walked = true;
+    Dwarf_Die root = unit->entry;
+    /* A skeleton may hold the inlined calls itself (-fsplit-dwarf-inlining). */
+    if (unit->split && !open_split_unit(info, unit, &root))
+        root = unit->entry;
+    const char *last = walk_children(info, unit, &root, NO_SCOPE, 0);
+    finish_ranges(&unit->ranges);
+
+    /* A zero ends a list of entries, so bytes that were wiped are no error to libdw. */
+    Dwarf_Die after;
+    if (!last && dwarf_child(&root, &after) > 0 && dwarf_siblingof(&root, &after) >= 0)
+        last = after.addr;
+    if (last &&
+        dwarf_dieoffset(&root) + (size_t)(last - (const char *)root.addr) + MAX_PADDING < unit_end(&root))
+        note_damage(info, &root, "its children end before the unit does");
+}
+
+/* Returns where the unit ends. `entry` is all zeros if libdw does not know the unit's version or type. */
+static Dwarf_Off index_unit(struct debug_info *info, Dwarf_Half version, uint8_t type, Dwarf_Die *entry)
+{
+    if (!entry->addr) {
+        AUTO_FREE char *cause = memory_format("version %u with unit type %u is unknown", version, type);
+        note_damage(info, NULL, cause);
+        return 0;
+    }
+    int tag = dwarf_tag(entry);
+    bool has_code = tag == DW_TAG_compile_unit || tag == DW_TAG_skeleton_unit;
+    if (!has_code && tag != DW_TAG_partial_unit && tag != DW_TAG_type_unit)
+        note_damage(info, entry, "it does not start a unit");
+    if (has_code && add_ranges(info, entry, (uint32_t)info->units.count, &info->ranges))
+        vector_push(&info->units, (struct unit){.entry = *entry, .split = type == DW_UT_skeleton});
+    return unit_end(entry);
+}
+
+/* Units are indexed by their own ranges, since clang writes no .debug_aranges. */
+static void index_units(struct debug_info *info)
+{
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL; (section = image_next_section(info->image, section, &header, &name));)
+        if (header.sh_flags & SHF_EXECINSTR)
+            vector_push(&info->code,
+                        (struct range){.start = header.sh_addr, .end = header.sh_addr + header.sh_size});
+    finish_ranges(&info->code);
+
+    Dwarf_CU *unit = NULL;
+    Dwarf_Half version;
+    uint8_t type;
+    Dwarf_Die entry;
+    Dwarf_Off end = 0;
+    int result;
+    while ((result = dwarf_get_units(info->own.dwarf, unit, &unit, &version, &type, &entry, NULL)) == 0)
+        end = index_unit(info, version, type, &entry);
+    finish_ranges(&info->ranges);
+
+    size_t size = debug_sections_bytes(&info->own, ".debug_info").size;
+    if (result < 0)
+        note_libdw_error(info, NULL);
+    else if (end > size || end + MAX_PADDING < size)
+        note_damage(info, NULL, "its length is wrong");
+}
+
+static bool open_sections(struct debug_sections *sections, struct image *image, struct warnings *warnings)
+{
+    static const char *const needed[] = {
+        ".debug_info", ".debug_abbrev",      ".debug_addr",   ".debug_line",     ".debug_line_str",
+        ".debug_str",  ".debug_str_offsets", ".debug_ranges", ".debug_rnglists", NULL};
+    struct error err;
+    if (debug_sections_open(sections, image, needed, &err))
+        return true;
+    warnings_add(warnings, "%s: cannot read its debug information: %s", image->path, err.message);
+    return false;
+}
+
+struct debug_info *debug_info_open(struct image *image, struct image *shared, struct warnings *warnings)
+{
+    struct debug_sections own;
+    if (!open_sections(&own, image, warnings))
+        return NULL;
+    struct debug_info *info = memory_new(struct debug_info);
+    *info = (struct debug_info){.image = image, .warnings = warnings, .own = own};
+    info->line_sections = (struct line_sections){debug_sections_bytes(&own, ".debug_line"),
+                                                 debug_sections_bytes(&own, ".debug_line_str"),
+                                                 debug_sections_bytes(&own, ".debug_str")};
+    if (shared && open_sections(&info->shared, shared, warnings))
+        dwarf_setalt(own.dwarf, info->shared.dwarf);
+    index_units(info);
+    return info;
+}
+
+void debug_info_close(struct debug_info *info)
+{
+    if (!info)
+        return;
+    vector_each (unit, &info->units) {
+        free(unit->dwo_path);
+        line_table_free(&unit->lines);
+        vector_free(&unit->scopes);
+        vector_free(&unit->ranges);
+    }
+    vector_free(&info->units);
+    vector_free(&info->ranges);
+    vector_free(&info->code);
+    map_free(&info->texts);
+    debug_sections_close(&info->own);
+    debug_sections_close(&info->shared);
+    free(info);
+}
+
+static const char *linkage_name(struct debug_info *info, Dwarf_Die *entry)
+{
+    const char *name = string_attribute(info, entry, DW_AT_linkage_name);
+    if (!name)
+        name = string_attribute(info, entry, DW_AT_MIPS_linkage_name);
+    return name ? name : string_attribute(info, entry, DW_AT_name);
+}
+
+static const char *function_name(struct debug_info *info, Dwarf_Die *entry, struct arena *arena)
+{
+    const char *name = linkage_name(info, entry);
+    if (!name)
+        return "[unknown]";
+    if (!map_get(&info->texts, (uintptr_t)name))
+        map_put(&info->texts, (uintptr_t)name, (void *)demangle(name, arena));
+    return map_get(&info->texts, (uintptr_t)name);
+}
+
+static void note_damaged_lines(const struct debug_info *info)
+{
+    warnings_add(info->warnings, "%s: some lines are missing, since its line tables are damaged",
+                 info->image->path);
+}
+
+static const struct line_table *lines_of(struct debug_info *info, struct unit *unit)
+{
+    if (unit->lines_read)
+        return &unit->lines;
+    unit->lines_read = true;
+    Dwarf_Word offset;
+    if (!number_attribute(info, &unit->entry, DW_AT_stmt_list, &offset))
+        return &unit->lines;
+    const char *folder = own_string_attribute(info, &unit->entry, DW_AT_comp_dir);
+    if (!line_table_read(&unit->lines, &info->line_sections, offset, folder))
+        note_damaged_lines(info);
+    return &unit->lines;
+}
+
+static const char *file_name(struct debug_info *info, struct unit *unit, uint64_t number, struct arena *arena)
+{
+    const char *path = line_table_file(lines_of(info, unit), number);
+    /* Before version 5, 0 stands for no file. */
+    if (!path && number)
+        note_damaged_lines(info);
+    if (!path)
+        return NULL;
+    if (!map_get(&info->texts, (uintptr_t)path)) {
+        AUTO_FREE char *whole = whole_path(info, unit, path);
+        map_put(&info->texts, (uintptr_t)path, arena_string(arena, whole));
+    }
+    return map_get(&info->texts, (uintptr_t)path);
+}
+
+static struct source_place line_of(struct debug_info *info, struct unit *unit, uint64_t address,
+                                   struct arena *arena)
+{
+    const struct line_row *row = line_table_find(lines_of(info, unit), address);
+    if (!row)
+        return (struct source_place){0};
+    return (struct source_place){.file = file_name(info, unit, row->file, arena), .line = row->line};
+}
+
+static struct source_place call_site_of(struct debug_info *info, struct unit *unit, Dwarf_Die *call,
+                                        struct arena *arena)
+{
+    struct source_place place = {0};
+    Dwarf_Word number;
+    if (number_attribute(info, call, DW_AT_call_file, &number))
+        place.file = file_name(info, unit, number, arena);
+    if (number_attribute(info, call, DW_AT_call_line, &number))
+        place.line = (uint32_t)number;
+    return place;
+}
+
+/* Returns the unit around an address, or NULL, and its innermost scope there, which may be NO_SCOPE. */
+static struct unit *find_unit(struct debug_info *info, uint64_t address, uint32_t *innermost)
+{
+    uint32_t owner = find_owner(&info->ranges, address, false);
+    if (owner == NO_SCOPE)
+        return NULL;
+    struct unit *unit = &info->units.items[owner];
+    walk_unit(info, unit);
+    /* Scopes are numbered outside in, so the last one around an address is the innermost. */
+    *innermost = find_owner(&unit->ranges, address, true);
+    return unit;
+}
+
+const struct source_chain *debug_info_source(struct debug_info *info, uint64_t address, struct arena *arena)
+{
+    uint32_t innermost, count = 1;
+    struct unit *unit = find_unit(info, address, &innermost);
+    if (!unit)
+        return NULL;
+    for (uint32_t at = innermost; at != NO_SCOPE && unit->scopes.items[at].parent != NO_SCOPE;
+         at = unit->scopes.items[at].parent)
+        count++;
+    struct source_chain *source = arena_allocate(arena, sizeof *source + count * sizeof *source->places);
+    source->count = count;
+    source->places[0] = line_of(info, unit, address, arena);
+    for (uint32_t i = 1, at = innermost; i < count; i++, at = unit->scopes.items[at].parent) {
+        Dwarf_Die *call = &unit->scopes.items[at].entry;
+        source->places[i - 1].function = function_name(info, call, arena);
+        source->places[i] = call_site_of(info, unit, call, arena);
+    }
+    return source;
+}
+
+static const struct die_scope *describe_scope(struct debug_info *info, struct die_scope *scope)
+{
+    if (scope->described)
+        return scope;
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    scope->described = true;
+    scope->name = linkage_name(info, &scope->entry);
+    if (number_of(info, &scope->entry, inherited_attribute(info, &scope->entry, DW_AT_decl_line, &attribute),
+                  &number))
+        scope->first_line = (uint32_t)number;
+    if (number_attribute(info, &scope->entry, DW_AT_call_line, &number))
+        scope->call_line = (uint32_t)number;
+    if (number_attribute(info, &scope->entry, GNU_DISCRIMINATOR, &number))
+        scope->call_discriminator = (uint32_t)number;
+    return scope;
+}
+
+void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_vector *out)
+{
+    out->count = 0;
+    uint32_t at;
+    struct unit *unit = find_unit(info, address, &at);
+    if (!unit)
+        return;
+    const struct line_row *row = line_table_find(lines_of(info, unit), address);
+    uint32_t line = row ? row->line : 0, discriminator = row ? row->discriminator : 0;
+    for (; at != NO_SCOPE; at = unit->scopes.items[at].parent) {
+        const struct die_scope *scope = describe_scope(info, &unit->scopes.items[at]);
+        vector_push(out, (struct source_frame){scope->name, line, scope->first_line, discriminator});
+        line = scope->call_line;
+        discriminator = scope->call_discriminator;
+    }
+}
+
+void debug_info_each_function(struct debug_info *info,
+                              void (*visit)(void *context, const struct source_frame *function,
+                                            uint64_t start, uint64_t end),
+                              void *context)
+{
+    vector_each (unit, &info->units) {
+        walk_unit(info, unit);
+        vector_each (range, &unit->ranges) {
+            struct die_scope *scope = &unit->scopes.items[range->owner];
+            if (scope->parent == NO_SCOPE && describe_scope(info, scope)->name)
+                visit(context, &(struct source_frame){scope->name, .first_line = scope->first_line},
+                      range->start, range->end);
+        }
+    }
+}

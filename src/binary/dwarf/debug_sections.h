@@ -1,0 +1,35 @@
+/*
+ * Some of an image's DWARF sections, decompressed and opened with libdw. One thread at a time.
+ *
+ * libelf cannot read zstd before 0.189, and takes twice as long as libdeflate over zlib. So compressed
+ * sections are unpacked here, into a new ELF file in memory, and libdw is given that.
+ */
+#pragma once
+
+#include "binary/elf/image.h"
+
+#include <elfutils/libdw.h>
+
+/* All zeros is closed. */
+struct debug_sections {
+    Dwarf *dwarf;
+    struct image *image; /* what libdw reads: the original, or `unpacked` */
+    struct image *unpacked;
+};
+
+/*
+ * Opens the named ".debug_" sections, and no others. The list ends in NULL. The image must outlive the
+ * result. A failure leaves it closed.
+ */
+bool debug_sections_open(struct debug_sections *sections, struct image *image, const char *const *names,
+                         struct error *err);
+void debug_sections_close(struct debug_sections *sections);
+
+/* The plain contents of one of the open sections, or none. */
+struct bytes debug_sections_bytes(const struct debug_sections *sections, const char *name);
+
+/* libdw opens and unpacks a .dwo file by itself. This fails if it should not be let near this one. */
+bool debug_sections_check_dwo(const struct image *image, struct error *err);
+
+/* Fails if the installed libelf cannot unpack one of its sections. The image is then only fit to close. */
+bool debug_sections_try_libelf(struct image *image, struct error *err);

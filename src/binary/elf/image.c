@@ -1,0 +1,251 @@
+#include "binary/elf/image.h"
+
+#include "base/file.h"
+#include "base/table.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <linux/fs.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#define TAIL_SIZE 256
+
+static void start_libelf(void)
+{
+    elf_version(EV_CURRENT);
+}
+
+static struct bytes file_range(const struct image *image, uint64_t offset, uint64_t size)
+{
+    return range_within(offset, size, image->size) ? bytes_of(image->data + offset, size) : bytes_of(NULL, 0);
+}
+
+/* The start of a file holds its layout and its build ID, and libelf never writes there. */
+static uint64_t take_fingerprint(const struct image *image)
+{
+    uint64_t before_sections = image->header.e_shoff ? image->header.e_shoff : image->size;
+    size_t tail_size = MIN(image->tail.size, TAIL_SIZE);
+    return table_hash(image->data, MIN(MIN(image->size, before_sections), image->fingerprint_size)) ^
+           (tail_size ? table_hash(image->tail.data + image->tail.size - tail_size, tail_size) : 0);
+}
+
+enum supplement {
+    SUPPLEMENT_NONE,
+    SUPPLEMENT_NEEDED,
+    SUPPLEMENT_ITSELF,
+};
+
+/* In DWARF 5, a file and its supplementary file both have .debug_sup, with the same checksum. */
+static enum supplement read_supplement(const struct image *image, struct shared_link *link)
+{
+    struct cursor in = cursor_over(image_section_bytes(image, ".debug_sup"));
+    if (!cursor_left(&in))
+        return SUPPLEMENT_NONE;
+    cursor_u16(&in); /* the version */
+    bool is_supplementary = cursor_u8(&in);
+    link->path = cursor_string(&in);
+    link->id = build_id_from(cursor_bytes(&in, cursor_varint(&in)));
+    return is_supplementary ? SUPPLEMENT_ITSELF : SUPPLEMENT_NEEDED;
+}
+
+static void read_layout(struct image *image)
+{
+    size_t count = 0;
+    elf_getphdrnum(image->elf, &count);
+    GElf_Phdr segment;
+    for (size_t i = 0; i < count && gelf_getphdr(image->elf, (int)i, &segment); i++) {
+        if (segment.p_type == PT_LOAD)
+            vector_push(&image->segments, segment);
+        else if (segment.p_type == PT_NOTE && !image->build_id.size)
+            image->build_id = build_id_from_notes(file_range(image, segment.p_offset, segment.p_filesz),
+                                                  segment.p_align == 8 ? 8 : 4);
+    }
+    /* Modules have no segments, and those of a debug file may not match what it holds. */
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL;
+         !image->build_id.size && (section = image_next_section(image, section, &header, &name));)
+        if (header.sh_type == SHT_NOTE)
+            image->build_id = build_id_from_notes(file_range(image, header.sh_offset, header.sh_size), 4);
+    struct shared_link link;
+    if (!image->build_id.size && read_supplement(image, &link) == SUPPLEMENT_ITSELF)
+        image->build_id = link.id;
+}
+
+/* Takes over `data`. */
+static struct image *image_new(uint8_t *data, size_t size, bool mapped, const char *path)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_libelf);
+    struct image *image = memory_new(struct image);
+    *image = (struct image){.path = memory_string(path), .data = data, .size = size, .mapped = mapped};
+    if (bytes_start_with(bytes_of(data, size), ELFMAG, SELFMAG))
+        image->elf = elf_memory((char *)data, size);
+    if (!image->elf || !gelf_getehdr(image->elf, &image->header)) {
+        image_close(image);
+        errno = ENOEXEC;
+        return NULL;
+    }
+    read_layout(image);
+    image->is_go = image_section(image, ".note.go.buildid", &(GElf_Shdr){0}) != NULL;
+    image->fingerprint_size = image->build_id.size ? KIB : 4 * KIB;
+    image->fingerprint = take_fingerprint(image);
+    return image;
+}
+
+static void watch_tail(struct image *image, int fd)
+{
+    size_t start = (image->size - MIN(image->size, TAIL_SIZE)) & ~(getauxval(AT_PAGESZ) - 1);
+    void *tail = mmap(NULL, image->size - start, PROT_READ, MAP_PRIVATE, fd, (off_t)start);
+    if (tail != MAP_FAILED)
+        image->tail = bytes_of(tail, image->size - start);
+    image->fingerprint = take_fingerprint(image);
+}
+
+struct image *image_open(const char *path)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path, 0, &status);
+    if (fd < 0)
+        return NULL;
+    if (status.st_size < EI_NIDENT) {
+        errno = ENOEXEC;
+        return NULL;
+    }
+    /* Writable, because libelf updates section headers in place. */
+    void *data =
+        mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    struct image *image = data == MAP_FAILED ? NULL : image_new(data, (size_t)status.st_size, true, path);
+    if (!image)
+        return NULL;
+    watch_tail(image, fd);
+    long generation = 0;
+    image->generation = ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 ? (uint32_t)generation : 0;
+    image->status = status;
+    return image;
+}
+
+struct image *image_adopt(uint8_t *data, size_t size, const char *name)
+{
+    return image_new(data, size, false, name);
+}
+
+struct image *image_from_memory(struct bytes contents, const char *name)
+{
+    return image_adopt(memcpy(memory_allocate(contents.size), contents.data, contents.size), contents.size,
+                       name);
+}
+
+struct image *image_of_vdso(void)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)
+        return NULL;
+    return image_from_memory(
+        bytes_of(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize), "[vdso]");
+}
+
+void image_close(struct image *image)
+{
+    if (!image)
+        return;
+    elf_end(image->elf);
+    if (image->tail.size)
+        munmap((void *)image->tail.data, image->tail.size);
+    if (image->mapped)
+        munmap(image->data, image->size);
+    else
+        free(image->data);
+    vector_free(&image->segments);
+    free(image->path);
+    free(image);
+}
+
+bool image_is_intact(const struct image *image)
+{
+    return take_fingerprint(image) == image->fingerprint;
+}
+
+uint32_t image_stamp(const struct image *image)
+{
+    const uint64_t facts[] = {image->status.st_mtim.tv_sec, image->status.st_mtim.tv_nsec, image->size};
+    return (uint32_t)table_hash(facts, sizeof facts) | 1;
+}
+
+bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address)
+{
+    /* lld packs several segments into one page of the file, so only exact ranges tell them apart. */
+    const GElf_Phdr *found = NULL;
+    vector_each (segment, &image->segments) {
+        uint64_t into = offset - segment->p_offset;
+        if (into < segment->p_filesz || (!found && into < segment->p_memsz))
+            found = segment;
+    }
+    if (found)
+        *address = offset - found->p_offset + found->p_vaddr;
+    return found != NULL;
+}
+
+const char *image_section_name(const struct image *image, const GElf_Shdr *header)
+{
+    size_t names;
+    if (elf_getshdrstrndx(image->elf, &names) != 0)
+        return "";
+    const char *name = elf_strptr(image->elf, names, header->sh_name);
+    return name ? name : "";
+}
+
+Elf_Scn *image_next_section(const struct image *image, Elf_Scn *previous, GElf_Shdr *header,
+                            const char **name)
+{
+    Elf_Scn *section = elf_nextscn(image->elf, previous);
+    if (!section || !gelf_getshdr(section, header))
+        return NULL;
+    *name = image_section_name(image, header);
+    return section;
+}
+
+const char *image_debug_suffix(const char *name)
+{
+    if (text_starts_with(name, ".debug_"))
+        return name + strlen(".debug_");
+    return text_starts_with(name, ".zdebug_") ? name + strlen(".zdebug_") : NULL;
+}
+
+Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header)
+{
+    const char *found, *suffix = image_debug_suffix(name);
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, header, &found));) {
+        const char *found_suffix = suffix ? image_debug_suffix(found) : NULL;
+        if (header->sh_type != SHT_NOBITS &&
+            (found_suffix ? text_equal(found_suffix, suffix) : text_equal(found, name)))
+            return section;
+    }
+    return NULL;
+}
+
+struct bytes image_section_bytes(const struct image *image, const char *name)
+{
+    GElf_Shdr header;
+    return image_section(image, name, &header) ? file_range(image, header.sh_offset, header.sh_size)
+                                               : bytes_of(NULL, 0);
+}
+
+bool image_is_cut_short(const struct image *image)
+{
+    const GElf_Ehdr *header = &image->header;
+    return !range_within(header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize, image->size);
+}
+
+bool image_shared_link(const struct image *image, struct shared_link *link)
+{
+    struct cursor in = cursor_over(image_section_bytes(image, ".gnu_debugaltlink"));
+    if (!cursor_left(&in))
+        return read_supplement(image, link) == SUPPLEMENT_NEEDED;
+    link->path = cursor_string(&in);
+    link->id = build_id_from(cursor_bytes(&in, cursor_left(&in)));
+    return true;
+}

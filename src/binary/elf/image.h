@@ -1,0 +1,83 @@
+/*
+ * One ELF file in memory. It holds no descriptor, so any number can be open under a low `ulimit -n`,
+ * and it outlives the file's deletion. One thread at a time.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "binary/elf/build_id.h"
+
+#include <gelf.h>
+#include <sys/stat.h>
+
+struct image {
+    Elf *elf;
+    GElf_Ehdr header;
+    struct build_id build_id;
+    bool is_go;
+    char *path;
+    uint32_t generation;        /* of its inode, or 0 if the file system does not say */
+    struct stat status;         /* of the file, if it came from one */
+    VECTOR(GElf_Phdr) segments; /* the loadable ones */
+
+    uint8_t *data;
+    size_t size;
+    bool mapped;
+    uint64_t fingerprint;
+    size_t fingerprint_size;
+    struct bytes tail; /* a second mapping of its last bytes, which libelf cannot write to; or none */
+};
+
+/* These return NULL with errno set: EINVAL if the path is not a regular file, ENOEXEC if it is not ELF. */
+struct image *image_open(const char *path);
+struct image *image_from_memory(struct bytes contents, const char *name);
+struct image *image_adopt(uint8_t *data, size_t size, const char *name); /* which it will free() */
+
+/* The vDSO of this process, or NULL. */
+struct image *image_of_vdso(void);
+
+void image_close(struct image *image);
+
+/*
+ * Whether the file under the mapping is still what it was. Copying over a file changes it in place, and what
+ * is cut off its end reads as zeros.
+ */
+bool image_is_intact(const struct image *image);
+
+/*
+ * For a file without a build ID: a number that changes when it is rewritten in place, and is never 0.
+ * `record` keeps it in the unused upper half of a mapping's inode generation.
+ */
+uint32_t image_stamp(const struct image *image);
+
+/* Turns an offset in the file into the address that its symbols use. */
+bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
+
+/* Steps through the sections, starting from NULL. */
+Elf_Scn *image_next_section(const struct image *image, Elf_Scn *previous, GElf_Shdr *header,
+                            const char **name);
+
+/* "" if it has none. */
+const char *image_section_name(const struct image *image, const GElf_Shdr *header);
+
+/* What follows ".debug_" or ".zdebug_" in a section's name, or NULL. */
+const char *image_debug_suffix(const char *name);
+
+/* A section that has contents, or NULL. A ".debug_" name also finds its ".zdebug_" form. */
+Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header);
+
+/* A section's bytes as stored, or none. */
+struct bytes image_section_bytes(const struct image *image, const char *name);
+
+/* Whether the file ends before its section headers do. */
+bool image_is_cut_short(const struct image *image);
+
+/* Names the file that dwz moved common debug information to. */
+struct shared_link {
+    const char *path;
+    struct build_id id;
+};
+
+/* Returns false if the image needs no such file. */
+bool image_shared_link(const struct image *image, struct shared_link *link);

@@ -1,0 +1,331 @@
+#include "binary/elf/locate.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "binary/borrow.h"
+#include "binary/elf/debuginfod.h"
+
+#include <errno.h>
+#include <libdeflate.h>
+#include <sys/sysmacros.h>
+
+#define SYSTEM_DEBUG "/usr/lib/debug"
+#define DELETED_ADVICE "it was deleted, and this user may not read it from the process; root can"
+
+static const char *symfs(const struct object *object)
+{
+    return object->set->search.symfs ? object->set->search.symfs : "";
+}
+
+static struct image *open_or_explain(const char *path, struct error *why)
+{
+    struct image *image = image_open(path);
+    if (image)
+        return image;
+    int code = errno;
+    if (code == EINVAL || code == ENOEXEC)
+        (void)error_set(why, code == EINVAL ? "it is not a regular file" : "it is not an ELF file");
+    else
+        (void)error_system(why, code, "cannot open it");
+    why->code = code;
+    return NULL;
+}
+
+static void note_unused(const struct object *object, const char *path, const char *why)
+{
+    warnings_add(object->set->warnings, "%s: not used for %s: %s", path, object->identity.path, why);
+}
+
+/* Takes over `path`, which may be NULL. Most places that are tried hold nothing, and that gets no note. */
+static struct image *open_with_id(const struct object *object, char *path, const struct build_id *id)
+{
+    if (!path)
+        return NULL;
+    struct error why;
+    struct image *image = open_or_explain(path, &why);
+    if (!image && (why.code == ENOMEM || why.code == EMFILE || why.code == ENFILE || why.code == ENOEXEC))
+        note_unused(object, path, why.message);
+    free(path);
+    if (image && build_id_equal(&image->build_id, id))
+        return image;
+    image_close(image);
+    return NULL;
+}
+
+static char *path_by_id(const char *root, const char *folder, const struct build_id *id, const char *ending)
+{
+    struct build_id_text hex = build_id_text(id);
+    return memory_format("%s%s/.build-id/%.2s/%s%s", root, folder, hex.text, hex.text + 2, ending);
+}
+
+char *locate_in_cache(const struct objects *objects, const struct build_id *id, const char *file)
+{
+    const char *cache = objects->search.build_id_cache;
+    return cache && id->size ? path_by_id("", cache, id, file) : NULL;
+}
+
+static struct image *fetch(const struct object *object, enum debuginfod_file file, const struct build_id *id)
+{
+    if (!object->set->search.debuginfod)
+        return NULL;
+    struct error err;
+    char *path = debuginfod_fetch(file, id, &err);
+    if (!path && err.code != ENOENT)
+        warnings_add(object->set->warnings, "%s", err.message);
+    return open_with_id(object, path, id);
+}
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/* Whether a file may stand for a mapping that has no build ID. If not, says why. */
+static bool plausible_without_id(const struct object *object, const struct image *image, struct error *why)
+{
+    const struct object_identity *identity = &object->identity;
+    const struct object_origin *origin = &object->set->origin;
+    bool same_number = identity->inode && identity->inode == image->status.st_ino;
+    if (!same_number && !origin->same_host)
+        return error_set(why,
+                         "the recording gives no build ID for it and %s from another machine (--symfs / "
+                         "trusts the file here)",
+                         origin->other_host ? "is" : "may be");
+    /* A linker deletes its output first, and the new file often gets the old one's number. */
+    uint32_t generation = (uint32_t)identity->base, stamp = (uint32_t)(identity->base >> 32);
+    bool replaced = same_number ? generation && image->generation && generation != image->generation
+                                : identity->inode && identity->device == image->status.st_dev;
+    if (replaced || (stamp && stamp != image_stamp(image)) ||
+        (origin->written.tv_sec && is_later(image->status.st_mtim, origin->written)))
+        return error_set(why, "the file has changed since the recording, which gives no build ID for it");
+    return true;
+}
+
+static struct image *open_by_path(const struct object *object, const char *path, const struct build_id *id,
+                                  bool trusted, struct error *why)
+{
+    struct image *image = open_or_explain(path, why);
+    if (!image)
+        return NULL;
+    if (id->size && !build_id_equal(&image->build_id, id))
+        (void)error_set(why, "its build ID is %s, but the recording has %s",
+                        image->build_id.size ? build_id_text(&image->build_id).text : "missing",
+                        build_id_text(id).text);
+    else if (id->size || trusted || plausible_without_id(object, image, why))
+        return image;
+    image_close(image);
+    return NULL;
+}
+
+static char *path_on_disk(const struct object *object)
+{
+    const char *path = object->identity.path;
+    size_t length =
+        strlen(path) - (text_ends_with(path, OBJECT_DELETED_SUFFIX) ? strlen(OBJECT_DELETED_SUFFIX) : 0);
+    return memory_format("%.*s", (int)length, path);
+}
+
+static struct image *find_file(const struct object *object, const struct build_id *id, struct error *why)
+{
+    AUTO_FREE char *plain = path_on_disk(object);
+    AUTO_FREE char *path = memory_format("%s%s", symfs(object), plain);
+    if (!id->size && !text_equal(plain, object->identity.path)) {
+        (void)error_set(why, object->set->origin.live
+                                 ? DELETED_ADVICE
+                                 : "it was deleted, and the recording gives no build ID for it");
+        return NULL;
+    }
+    struct image *image = open_by_path(object, path, id, object->set->search.symfs, why);
+    if (!image && object->set->origin.live && !text_equal(plain, object->identity.path))
+        (void)error_set(why, DELETED_ADVICE);
+    /* What --symfs lacks may be here all the same, if it is provably the same. */
+    if (!image && object->set->search.symfs && (id->size || object->identity.inode))
+        image = open_by_path(object, plain, id, false, &(struct error){0});
+    if (image || !id->size)
+        return image;
+    if (object->set->search.symfs)
+        image = open_with_id(object, memory_format("%s/%s", symfs(object), text_base_name(plain)), id);
+
+    if (!image)
+        image = open_with_id(object, locate_in_cache(object->set, id, "/elf"), id);
+    if (!image)
+        image = open_with_id(object, locate_in_cache(object->set, id, ""), id);
+    if (!image && object->mapped_by > 0 && object->set->origin.same_host)
+        image = open_with_id(object, memory_format("/proc/%d/root%s", object->mapped_by, plain), id);
+    return image ? image : fetch(object, DEBUGINFOD_EXECUTABLE, id);
+}
+
+static struct image *find_vdso(const struct object *object, const struct build_id *id, struct error *why)
+{
+    const struct object_origin *origin = &object->set->origin;
+    struct image *own = image_of_vdso();
+    /* The identity's base is set for a 32-bit process, whose vDSO is not ours. */
+    if (own && !object->identity.base &&
+        (id->size ? build_id_equal(&own->build_id, id) : origin->same_release))
+        return own;
+    image_close(own);
+    (void)error_set(why, "it is not the one that this kernel gives 64-bit programs");
+    return object->identity.base ? NULL : open_with_id(object, locate_in_cache(object->set, id, "/vdso"), id);
+}
+
+static struct image *find_kernel(const struct object *object, const struct build_id *id)
+{
+    const char *given = object->set->search.vmlinux;
+    if (given && object->identity.kind == OBJECT_KERNEL) {
+        struct image *image = image_open(given);
+        if (image && (!id->size || build_id_equal(&image->build_id, id)))
+            return image;
+        warnings_add(object->set->warnings, "%s: not used, since %s", given,
+                     image ? "its build ID is not the recorded kernel's"
+                           : "it cannot be opened as an ELF file");
+        image_close(image);
+    }
+    if (!id->size)
+        return NULL;
+    struct image *image = open_with_id(object, path_by_id(symfs(object), SYSTEM_DEBUG, id, ".debug"), id);
+    if (!image && object->identity.path[0] == '/')
+        image = open_with_id(object, memory_format("%s%s", symfs(object), object->identity.path), id);
+    if (!image)
+        image = open_with_id(object, locate_in_cache(object->set, id, "/elf"), id);
+    return image ? image : fetch(object, DEBUGINFOD_DEBUG, id);
+}
+
+struct image *locate_image(struct object *object)
+{
+    if (object->image_sought || object->image)
+        return object->image;
+    object->image_sought = true;
+    if (object->set->lender && borrow_images(object))
+        return object->image;
+    struct build_id id = object_build_id(object);
+    struct error why = {0};
+    if (object->identity.kind == OBJECT_FILE)
+        object->image = find_file(object, &id, &why);
+    else if (object->identity.kind == OBJECT_VDSO)
+        object->image = find_vdso(object, &id, &why);
+    else if (object_is_kernel(object))
+        object->image = find_kernel(object, &id);
+
+    if (!object->image && why.message[0])
+        warnings_add(object->set->warnings, "%s: %s: %s", object->identity.path,
+                     object->stored_symbols.count ? "only the recording's own names are shown" : "no names",
+                     why.message);
+    return object->image;
+}
+
+static bool has_debug_sections(const struct image *image)
+{
+    GElf_Shdr header;
+    return image_section(image, ".debug_info", &header) != NULL;
+}
+
+/* The checksum counts when there is no build ID. A file that is there and of no use gets a note. */
+static struct image *open_debug(const struct object *object, const char *path, uint32_t checksum)
+{
+    const struct image *image = object->image;
+    struct stat status;
+    if (stat(path, &status) != 0 ||
+        (status.st_ino == image->status.st_ino && status.st_dev == image->status.st_dev))
+        return NULL;
+    struct error why;
+    struct image *debug = open_or_explain(path, &why);
+    if (debug && (image->build_id.size ? build_id_equal(&debug->build_id, &image->build_id)
+                                       : libdeflate_crc32(0, debug->data, debug->size) == checksum))
+        return debug;
+    note_unused(object, path, debug ? "it is from another build" : why.message);
+    image_close(debug);
+    return NULL;
+}
+
+/* .gnu_debuglink holds a file's name and its checksum. */
+static struct image *follow_debug_link(const struct object *object, const char *root)
+{
+    struct cursor link = cursor_over(image_section_bytes(object->image, ".gnu_debuglink"));
+    const char *name = cursor_string(&link);
+    cursor_skip(&link, -cursor_offset(&link) % 4);
+    uint32_t checksum = cursor_u32(&link);
+    if (cursor_overran(&link))
+        return NULL;
+
+    AUTO_FREE char *folder = path_on_disk(object);
+    folder[text_base_name(folder) - folder] = '\0';
+    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG, ""}};
+    for (size_t i = 0; i < countof(places); i++) {
+        AUTO_FREE char *path = memory_format("%s%s%s%s%s", root, places[i][0], folder, places[i][1], name);
+        struct image *debug = open_debug(object, path, checksum);
+        if (debug)
+            return debug;
+    }
+    return NULL;
+}
+
+void locate_debug_under(struct object *object, const char *root)
+{
+    if (object->debug || has_debug_sections(object->image))
+        return;
+    const struct build_id *id = &object->image->build_id;
+    AUTO_FREE char *path = id->size ? path_by_id(root, SYSTEM_DEBUG, id, ".debug") : NULL;
+    if (path)
+        object->debug = open_debug(object, path, 0);
+    if (!object->debug)
+        object->debug = follow_debug_link(object, root);
+}
+
+struct image *locate_debug(struct object *object)
+{
+    if (object->debug_sought || !locate_image(object))
+        return object->debug;
+    object->debug_sought = true;
+    if (has_debug_sections(object->image))
+        return object->debug = object->image;
+    const struct build_id *id = &object->image->build_id;
+    if (object->set->search.symfs)
+        locate_debug_under(object, symfs(object));
+    locate_debug_under(object, "");
+    if (!object->debug)
+        object->debug = open_with_id(object, locate_in_cache(object->set, id, "/debug"), id);
+    if (!object->debug && id->size)
+        object->debug = fetch(object, DEBUGINFOD_DEBUG, id);
+    const struct image *last = object->debug ? object->debug : object->image;
+    if (image_is_cut_short(last))
+        warnings_add(object->set->warnings,
+                     "%s: cannot read its symbols or debug information: the file is cut short", last->path);
+    return object->debug;
+}
+
+bool locate_shared_debug(struct object *object)
+{
+    const struct image *debug = object->debug;
+    struct shared_link link;
+    if (!image_shared_link(debug, &link))
+        return true;
+    const char *name = link.path;
+
+    /* A relative link starts from where the debug file really is, and it is often reached by a symlink. */
+    AUTO_FREE char *real = realpath(debug->path, NULL);
+    const char *from = real ? real : object->identity.path;
+    char *path = name[0] == '/' ? memory_format("%s%s", symfs(object), name)
+                                : memory_format("%.*s%s", (int)(text_base_name(from) - from), from, name);
+    object->shared_debug = open_with_id(object, path, &link.id);
+    if (!object->shared_debug)
+        object->shared_debug =
+            open_with_id(object, path_by_id(symfs(object), SYSTEM_DEBUG, &link.id, ".debug"), &link.id);
+    if (!object->shared_debug)
+        object->shared_debug = fetch(object, DEBUGINFOD_DEBUG, &link.id);
+    if (!object->shared_debug)
+        warnings_add(object->set->warnings,
+                     "%s: no lines or inline frames, since its dwz file %s is missing or from another build",
+                     object->identity.path, name);
+    return object->shared_debug != NULL;
+}
+
+struct object *locate_given(struct objects *objects, struct image *image, struct image *debug)
+{
+    AUTO_FREE char *real = realpath(image->path, NULL);
+    struct object *object = objects_intern(
+        objects, &(struct object_identity){OBJECT_FILE, real ? real : image->path, image->build_id}, 0);
+    object->image = image;
+    object->debug = debug;
+    object->debug_sought = debug != NULL;
+    return object;
+}

@@ -1,0 +1,334 @@
+#include "binary/symbols/elf_symbols.h"
+
+#include "base/map.h"
+#include "base/text.h"
+#include "binary/code/arch.h"
+#include "binary/dwarf/unwind_ranges.h"
+#include "binary/symbols/go.h"
+
+#include <lzma.h>
+
+#define MAX_MINI_DEBUG_INFO (256 * MIB)
+
+struct candidate {
+    uint64_t start, size, section_end;
+    const char *name;
+    uint32_t order;
+    uint8_t binding;
+};
+
+typedef VECTOR(struct candidate) candidate_vector;
+
+/* One symbol table, opened for reading. */
+struct symbol_listing {
+    Elf_Data *entries;
+    struct bytes names;
+    size_t count;
+};
+
+static struct symbol_listing open_listing(const struct image *image, Elf_Scn *section)
+{
+    GElf_Shdr header;
+    if (!section || !gelf_getshdr(section, &header))
+        return (struct symbol_listing){0};
+    Elf_Data *entries = elf_getdata(section, NULL),
+             *names = elf_getdata(elf_getscn(image->elf, header.sh_link), NULL);
+    if (!entries || !names || !names->d_buf || !names->d_size ||
+        ((const char *)names->d_buf)[names->d_size - 1])
+        return (struct symbol_listing){0};
+    return (struct symbol_listing){entries, bytes_of(names->d_buf, names->d_size),
+                                   entries->d_size / gelf_fsize(image->elf, ELF_T_SYM, 1, EV_CURRENT)};
+}
+
+static struct symbol_listing find_listing(const struct image *image, const char *name)
+{
+    GElf_Shdr header;
+    return open_listing(image, image_section(image, name, &header));
+}
+
+/* Returns the symbol's name, or NULL if it has none. */
+static const char *listing_get(const struct symbol_listing *listing, size_t index, GElf_Sym *symbol)
+{
+    if (index >= listing->count || !gelf_getsym(listing->entries, (int)index, symbol) ||
+        symbol->st_name >= listing->names.size || !listing->names.data[symbol->st_name])
+        return NULL;
+    return (const char *)listing->names.data + symbol->st_name;
+}
+
+/* The kernel packs a module's lasting code sections together, in order. Others get UINT64_MAX. */
+static void lay_out_module(const struct image *image, u64_vector *bases)
+{
+    uint64_t next = 0;
+    GElf_Shdr header;
+    const char *name;
+    vector_push(bases, UINT64_MAX);
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
+        bool lasting_code = (header.sh_flags & SHF_EXECINSTR) && !text_starts_with(name, ".init");
+        if (lasting_code)
+            next = align_up(next, MAX(header.sh_addralign, 1));
+        vector_push(bases, lasting_code ? next : UINT64_MAX);
+        next += lasting_code ? header.sh_size : 0;
+    }
+}
+
+static bool names_code_or_data(const GElf_Sym *symbol, const char *name, const GElf_Shdr *section)
+{
+    switch (GELF_ST_TYPE(symbol->st_info)) {
+    case STT_FUNC:
+    case STT_GNU_IFUNC:
+        return true;
+    case STT_OBJECT:
+        return symbol->st_size != 0;
+    case STT_NOTYPE: /* an assembler's label, but not Arm's "$x" markers */
+        return (section->sh_flags & SHF_EXECINSTR) && name[0] != '$' && !text_starts_with(name, ".L");
+    default:
+        return false;
+    }
+}
+
+/* With `copies`, the names outlive the image. */
+static void gather(const struct image *image, struct symbol_listing listing, candidate_vector *out,
+                   struct arena *copies)
+{
+    u64_vector bases = {0};
+    if (image->header.e_type == ET_REL)
+        lay_out_module(image, &bases);
+    for (size_t i = 0; i < listing.count; i++) {
+        GElf_Sym symbol;
+        GElf_Shdr section;
+        const char *name = listing_get(&listing, i, &symbol);
+        if (!name || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= SHN_LORESERVE ||
+            !gelf_getshdr(elf_getscn(image->elf, symbol.st_shndx), &section) ||
+            !(section.sh_flags & SHF_ALLOC) || !names_code_or_data(&symbol, name, &section))
+            continue;
+        uint64_t base = symbol.st_shndx < bases.count ? bases.items[symbol.st_shndx] : 0;
+        if (base == UINT64_MAX)
+            continue;
+        /* On 32-bit Arm, the low bit of a function's value says that it is Thumb code. */
+        if (image->header.e_machine == EM_ARM && GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
+            symbol.st_value &= ~UINT64_C(1);
+        vector_push(out, (struct candidate){base + symbol.st_value, symbol.st_size,
+                                            base + section.sh_addr + section.sh_size,
+                                            copies ? arena_string(copies, name) : name, (uint32_t)out->count,
+                                            GELF_ST_BIND(symbol.st_info)});
+    }
+    vector_free(&bases);
+}
+
+static struct image *unpack_mini_debug_info(struct bytes packed, const char *name)
+{
+    lzma_stream stream = LZMA_STREAM_INIT;
+    if (lzma_stream_decoder(&stream, MAX_MINI_DEBUG_INFO, 0) != LZMA_OK)
+        return NULL;
+    AUTO_BUFFER struct buffer plain = {0};
+    stream.next_in = packed.data;
+    stream.avail_in = packed.size;
+    lzma_ret result = LZMA_OK;
+    while (result == LZMA_OK && plain.size < MAX_MINI_DEBUG_INFO) {
+        stream.next_out = buffer_room(&plain, 64 * KIB);
+        stream.avail_out = 64 * KIB;
+        result = lzma_code(&stream, LZMA_FINISH);
+        plain.size = stream.total_out;
+    }
+    lzma_end(&stream);
+    return result == LZMA_STREAM_END ? image_from_memory(buffer_bytes(&plain), name) : NULL;
+}
+
+static void gather_mini_debug_info(const struct image *image, candidate_vector *out, struct arena *arena,
+                                   struct warnings *warnings)
+{
+    GElf_Shdr header;
+    if (!image_section(image, ".gnu_debugdata", &header))
+        return;
+    struct image *inner = unpack_mini_debug_info(image_section_bytes(image, ".gnu_debugdata"), image->path);
+    if (inner && !image_is_cut_short(inner))
+        gather(inner, find_listing(inner, ".symtab"), out, arena);
+    else
+        warnings_add(
+            warnings,
+            "%s: some names are missing, since its MiniDebugInfo is damaged or over the limit of 256 MiB",
+            image->path);
+    image_close(inner);
+}
+
+/* By address, with the alias that perf would choose first, so that reports agree. */
+static int compare_candidates(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    int order = COMPARE(a->start, b->start);
+    if (!order)
+        order = COMPARE(a->size == 0, b->size == 0);
+    if (!order)
+        order = COMPARE(a->binding == STB_WEAK, b->binding == STB_WEAK);
+    if (!order)
+        order = COMPARE(a->binding != STB_GLOBAL, b->binding != STB_GLOBAL);
+    if (!order)
+        order = COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+    if (!order)
+        order = COMPARE(strlen(b->name), strlen(a->name));
+    return order ? order : COMPARE(a->order, b->order);
+}
+
+/*
+ * A symbol without a size runs to the next symbol or unwind range. In a stripped binary the next symbol
+ * says nothing, so there it must start an unwind range.
+ */
+static uint64_t guess_end(const struct candidate *candidate, uint64_t next_start, const symbol_table *ranges,
+                          bool stripped)
+{
+    uint64_t end = MIN(next_start, candidate->section_end);
+    size_t before;
+    vector_count_up_to(before, ranges, start, candidate->start);
+    const struct symbol *around = symbols_find(ranges, candidate->start);
+    if (around)
+        return MIN(end, around->end);
+    if (stripped)
+        return candidate->start;
+    return before < ranges->count ? MIN(end, ranges->items[before].start) : end;
+}
+
+static void choose(const struct image *image, const candidate_vector *candidates, bool stripped,
+                   symbol_table *out)
+{
+    symbol_table ranges = {0};
+    bool have_ranges = false;
+    uint64_t covered = 0;
+    for (size_t i = 0, next; i < candidates->count; i = next) {
+        const struct candidate *best = &candidates->items[i];
+        for (next = i + 1; next < candidates->count && candidates->items[next].start == best->start;)
+            next++;
+        uint64_t end = saturating_add(best->start, best->size);
+        if (!best->size) {
+            if (best->start < covered)
+                continue;
+            if (!have_ranges)
+                unwind_ranges_read(image, &ranges);
+            have_ranges = true;
+            end = guess_end(best, next < candidates->count ? candidates->items[next].start : UINT64_MAX,
+                            &ranges, stripped);
+        }
+        if (end > best->start)
+            vector_push(out, (struct symbol){.start = best->start, .end = end, .name = best->name});
+        covered = MAX(covered, end);
+    }
+    vector_free(&ranges);
+}
+
+void elf_symbols_read_slots(const struct image *image, const symbol_table *symbols, struct map *slots)
+{
+    GElf_Shdr header;
+    const char *section_name;
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &section_name));) {
+        Elf_Data *data =
+            header.sh_type == SHT_RELA || header.sh_type == SHT_REL ? elf_getdata(section, NULL) : NULL;
+        if (!data || !(header.sh_flags & SHF_ALLOC))
+            continue;
+        struct symbol_listing listing =
+            open_listing(image, header.sh_link ? elf_getscn(image->elf, header.sh_link) : NULL);
+        GElf_Rela with = {0};
+        GElf_Rel without;
+        for (int i = 0;
+             header.sh_type == SHT_RELA ? !!gelf_getrela(data, i, &with) : !!gelf_getrel(data, i, &without);
+             i++) {
+            if (header.sh_type == SHT_REL)
+                with = (GElf_Rela){without.r_offset, without.r_info, 0};
+            GElf_Sym symbol;
+            const char *name = listing_get(&listing, GELF_R_SYM(with.r_info), &symbol);
+            /* An indirect function is known by the address of its resolver. */
+            if (!name && strstr(section_name, "plt")) {
+                const struct symbol *resolver = symbols_find(symbols, (uint64_t)with.r_addend);
+                name = resolver && resolver->start == (uint64_t)with.r_addend ? resolver->name : NULL;
+            }
+            if (name)
+                map_put(slots, with.r_offset, (void *)name);
+        }
+    }
+}
+
+static void add_stubs(const struct image *image, symbol_table *symbols, struct arena *arena)
+{
+    struct map slots = {0};
+    elf_symbols_read_slots(image, symbols, &slots);
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
+        size_t size = arch_is_stub_section(name) ? arch_stub_size(image, name, &header) : 0;
+        struct bytes code = size ? image_section_bytes(image, name) : bytes_of(NULL, 0);
+        for (size_t at = 0; size && at + size <= code.size; at += size) {
+            uint64_t start = header.sh_addr + at;
+            const char *target =
+                map_get(&slots, arch_stub_slot(image, bytes_of(code.data + at, size), start));
+            if (!target)
+                continue;
+            AUTO_FREE char *stub = memory_format("%.*s@plt", (int)strcspn(target, "@"), target);
+            vector_push(symbols, (struct symbol){
+                                     .start = start, .end = start + size, .name = arena_string(arena, stub)});
+        }
+    }
+    map_free(&slots);
+}
+
+void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
+                      struct arena *arena, struct warnings *warnings)
+{
+    candidate_vector candidates = {0};
+    if (debug && debug != image)
+        gather(debug, find_listing(debug, ".symtab"), &candidates, NULL);
+    if (!candidates.count)
+        gather(image, find_listing(image, ".symtab"), &candidates, NULL);
+    if (!candidates.count)
+        gather_mini_debug_info(image, &candidates, arena, warnings);
+    bool stripped = !candidates.count;
+    gather(image, find_listing(image, ".dynsym"), &candidates, NULL);
+
+    vector_sort(&candidates, compare_candidates);
+    choose(image, &candidates, stripped, out);
+    if (stripped && image->is_go)
+        go_read_symbols(image, out);
+    vector_free(&candidates);
+    symbols_finish(out);
+    add_stubs(image, out, arena);
+    symbols_finish(out);
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct elf_symbol *a = left, *b = right;
+    return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->index, b->index);
+}
+
+static bool list_entries(struct symbol_listing listing, elf_symbol_vector *out)
+{
+    for (uint32_t i = 0; i < listing.count; i++) {
+        GElf_Sym symbol;
+        const char *name = listing_get(&listing, i, &symbol);
+        if (name && symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS &&
+            GELF_ST_TYPE(symbol.st_info) != STT_TLS)
+            vector_push(out, (struct elf_symbol){name, symbol.st_value, symbol.st_size, i,
+                                                 GELF_ST_TYPE(symbol.st_info), GELF_ST_BIND(symbol.st_info)});
+    }
+    vector_sort(out, compare_entries);
+    return listing.count != 0;
+}
+
+bool elf_symbols_list(const struct image *image, elf_symbol_vector *out)
+{
+    return list_entries(find_listing(image, ".symtab"), out);
+}
+
+bool elf_symbols_list_dynamic(const struct image *image, elf_symbol_vector *out)
+{
+    return list_entries(find_listing(image, ".dynsym"), out);
+}
+
+uint64_t elf_symbols_value(const struct image *image, const char *name)
+{
+    struct symbol_listing listing = find_listing(image, ".symtab");
+    for (size_t i = 0; i < listing.count; i++) {
+        GElf_Sym symbol;
+        const char *found = listing_get(&listing, i, &symbol);
+        if (found && text_equal(found, name))
+            return symbol.st_value;
+    }
+    return 0;
+}

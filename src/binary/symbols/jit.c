@@ -1,0 +1,206 @@
+#include "binary/symbols/jit.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+
+#define DUMP_MAGIC 0x4A695444
+#define DUMP_HEADER_SIZE 40
+#define DUMP_FLAG_CPU_COUNTER 1
+#define ENTRY_HEADER_SIZE 16
+#define LARGEST_MAP (2048 * MIB)
+#define LONGEST_ENTRY_START (64 * KIB)
+#define MAX_UNFILTERED_SIZE (8 * MIB)
+#define MAP_CHUNK_SIZE (256 * KIB)
+
+enum {
+    ENTRY_LOAD,
+    ENTRY_MOVE
+};
+
+struct wanted_address {
+    uint64_t address;
+    uint64_t since; /* of the code that was there at the first time; older code is not wanted */
+};
+
+/* With wanted addresses, a file is read twice: the survey finds their `since`, and keeps nothing. */
+struct reading {
+    int fd;
+    symbol_table *out;
+    struct arena *arena;
+    VECTOR(struct wanted_address) wanted; /* sorted */
+    uint64_t first_time, last_time;
+    uint64_t start; /* of a dump's entries */
+    bool is_survey;
+    struct map
+        names; /* of a dump's code, by its index; the survey marks those that are moved to a wanted address */
+};
+
+static int compare_wanted(const void *left, const void *right)
+{
+    return COMPARE(((const struct wanted_address *)left)->address,
+                   ((const struct wanted_address *)right)->address);
+}
+
+static bool read_filtered(struct reading *reading, const struct jit_query *query,
+                          bool (*read_once)(struct reading *reading, struct error *err), struct error *err)
+{
+    struct stat status;
+    if (query && fstat(reading->fd, &status) == 0 && (uint64_t)status.st_size > MAX_UNFILTERED_SIZE)
+        map_each (slot, query->addresses)
+            vector_push(&reading->wanted, (struct wanted_address){slot->key});
+    vector_sort(&reading->wanted, compare_wanted);
+    reading->is_survey = true;
+    if (reading->wanted.count)
+        read_once(reading, err);
+    reading->is_survey = false;
+    bool valid = read_once(reading, err);
+    vector_free(&reading->wanted);
+    map_free(&reading->names);
+    return valid;
+}
+
+static bool is_wanted(struct reading *reading, const struct symbol *code)
+{
+    if (!reading->wanted.count)
+        return true;
+    if (code->since > reading->last_time || code->start == code->end)
+        return false;
+    bool found = false;
+    size_t i;
+    vector_count_up_to(i, &reading->wanted, address, code->end - 1);
+    while (i-- && reading->wanted.items[i].address >= code->start) {
+        struct wanted_address *wanted = &reading->wanted.items[i];
+        found |= code->since >= wanted->since;
+        if (reading->is_survey && code->since <= reading->first_time)
+            wanted->since = MAX(wanted->since, code->since);
+    }
+    return found;
+}
+
+/* "START SIZE name", in hexadecimal. Returns false if it is neither that nor blank. */
+static bool read_line(struct reading *reading, const char *line, size_t number)
+{
+    uint64_t start, size;
+    if (!line)
+        return true;
+    if (number == 1 && text_starts_with(line, "\xef\xbb\xbf"))
+        line += 3;
+    line += strspn(line, " \t");
+    if (!*line)
+        return true;
+    if (!text_take_hex(&line, &start))
+        return false;
+    line += strspn(line, " \t");
+    if (!text_take_hex(&line, &size) || (*line != ' ' && *line != '\t') || !line[1])
+        return false;
+    struct symbol code = {.start = start, .end = saturating_add(start, size), .since = number};
+    if (is_wanted(reading, &code) && !reading->is_survey) {
+        code.name = arena_string(reading->arena, line + 1);
+        vector_push(reading->out, code);
+    }
+    return true;
+}
+
+static bool read_map_once(struct reading *reading, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    size_t number = 0, first_bad = 0;
+    for (uint64_t offset = 0;;) {
+        /* Without a newline so far, take as much again. */
+        size_t room = MAX(MAP_CHUNK_SIZE, text.size);
+        ssize_t got = file_read_at(reading->fd, buffer_room(&text, room), room, offset);
+        if (got < 0)
+            return error_system(err, errno, "cannot read it");
+        if (!got)
+            break;
+        offset += (uint64_t)got;
+        text.size += (size_t)got;
+        size_t used = 0;
+        for (uint8_t *end; (end = memchr(text.data + used, '\n', text.size - used));) {
+            char *line = (char *)text.data + used;
+            used = (size_t)(end + 1 - text.data);
+            if (!read_line(reading, text_take_line(&line), ++number) && !first_bad)
+                first_bad = number;
+        }
+        text.size -= used;
+        memmove(text.data, text.data + used, text.size);
+    }
+    char *last = buffer_terminate(&text);
+    read_line(reading, text_take_line(&last), number + 1);
+    return !first_bad ||
+           error_set(err, "line %zu is not \"START SIZE name\", and such lines were skipped", first_bad);
+}
+
+bool jit_read_map(int fd, const struct jit_query *query, symbol_table *out, struct arena *arena,
+                  struct error *err)
+{
+    struct stat status;
+    if (fstat(fd, &status) == 0 && (uint64_t)status.st_size > LARGEST_MAP)
+        return error_set(err, "not used, since it is over the limit of 2 GiB");
+    struct reading reading = {fd, out, arena, .first_time = UINT64_MAX, .last_time = UINT64_MAX};
+    return read_filtered(&reading, query, read_map_once, err);
+}
+
+static void read_entry(struct reading *reading, uint32_t kind, uint64_t time, struct cursor *in)
+{
+    cursor_skip(in, 2 * sizeof(uint32_t) + sizeof(uint64_t)); /* pid, tid and the mapping's address */
+    if (kind == ENTRY_MOVE)
+        cursor_u64(in); /* where it was */
+    uint64_t start = cursor_u64(in), size = cursor_u64(in), index = cursor_u64(in);
+    const char *known = map_get(&reading->names, index),
+               *name = kind == ENTRY_MOVE ? known : cursor_string(in);
+    if (cursor_overran(in))
+        return;
+    struct symbol code = {.start = start, .end = saturating_add(start, size), .since = time, .name = name};
+    bool wanted = is_wanted(reading, &code);
+    if (reading->is_survey) {
+        if (wanted && kind == ENTRY_MOVE)
+            map_put(&reading->names, index, "");
+        return;
+    }
+    if (kind == ENTRY_LOAD && (wanted || known)) {
+        code.name = arena_string(reading->arena, name);
+        map_put(&reading->names, index, (void *)code.name);
+    }
+    if (wanted && code.name && *code.name)
+        vector_push(reading->out, code);
+}
+
+static bool read_dump_once(struct reading *reading, struct error *err)
+{
+    /* Most of the file is copies of the code, so read only the start of each entry. */
+    AUTO_FREE uint8_t *body = memory_allocate(LONGEST_ENTRY_START);
+    uint8_t header[ENTRY_HEADER_SIZE];
+    for (uint64_t at = reading->start;
+         file_read_at(reading->fd, header, sizeof header, at) == sizeof header;) {
+        uint32_t kind = load_u32(header), size = load_u32(header + 4);
+        if (size < ENTRY_HEADER_SIZE)
+            return error_at(err, at, "an entry claims a size of %u bytes, and the rest was skipped", size);
+        if (kind == ENTRY_LOAD || kind == ENTRY_MOVE) {
+            ssize_t got = file_read_at(reading->fd, body, MIN(size - ENTRY_HEADER_SIZE, LONGEST_ENTRY_START),
+                                       at + ENTRY_HEADER_SIZE);
+            struct cursor in = cursor_over(bytes_of(body, (size_t)MAX(got, 0)));
+            read_entry(reading, kind, load_u64(header + 8), &in);
+        }
+        at += size;
+    }
+    return true;
+}
+
+bool jit_read_dump(int fd, const struct jit_query *query, symbol_table *out, struct arena *arena,
+                   bool *monotonic, struct error *err)
+{
+    uint8_t header[DUMP_HEADER_SIZE];
+    if (file_read_at(fd, header, sizeof header, 0) != sizeof header || load_u32(header) != DUMP_MAGIC)
+        return error_set(err, "it is not a jitdump file in this machine's byte order");
+    *monotonic = !(load_u64(header + 32) & DUMP_FLAG_CPU_COUNTER);
+    struct reading reading = {
+        fd, out, arena, .first_time = UINT64_MAX, .last_time = UINT64_MAX, .start = load_u32(header + 8)};
+    if (query && *monotonic) {
+        reading.first_time = query->first_time;
+        reading.last_time = query->last_time;
+    }
+    return read_filtered(&reading, query, read_dump_once, err);
+}

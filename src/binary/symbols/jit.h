@@ -1,0 +1,25 @@
+/* The names that a JIT compiler publishes for its code: perf-PID.map and jitdump files. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/map.h"
+#include "binary/symbols/symbols.h"
+
+/* These files only grow. Of a long one, only the code that a query can find is kept. */
+struct jit_query {
+    const struct map *addresses; /* its keys; with none, everything is kept */
+    uint64_t first_time, last_time;
+};
+
+/*
+ * These append to `out`. A map has no times, so its entries get their line numbers as `since`, and a
+ * later line wins. Both files are often still being written, so a cut last entry is not an error. `query`
+ * may be NULL.
+ */
+bool jit_read_map(int fd, const struct jit_query *query, symbol_table *out, struct arena *arena,
+                  struct error *err);
+
+/* Sets *monotonic if the times are CLOCK_MONOTONIC's, and not the CPU's own counter. */
+bool jit_read_dump(int fd, const struct jit_query *query, symbol_table *out, struct arena *arena,
+                   bool *monotonic, struct error *err);

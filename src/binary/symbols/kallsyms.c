@@ -1,0 +1,252 @@
+#include "binary/symbols/kallsyms.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <unistd.h>
+
+/* The last symbol of a run has no neighbour to end it, so it gets the rest of its page and one more. */
+#define LAST_SYMBOL_PAGE UINT64_C(4096)
+
+struct entry {
+    uint64_t address;
+    char type;
+    const char *name, *module;
+    size_t name_length;
+};
+
+/* All at once: each byte becomes its digit's value, and then neighbours are packed together. */
+static uint64_t eight_hex_digits(const char *text)
+{
+    uint64_t bytes = be64toh(load_u64(text));
+    bytes = (bytes & 0x0f0f0f0f0f0f0f0f) + 9 * (bytes >> 6 & 0x0101010101010101);
+    bytes = (bytes | bytes >> 4) & 0x00ff00ff00ff00ff;
+    bytes = (bytes | bytes >> 8) & 0x0000ffff0000ffff;
+    return (bytes | bytes >> 16) & 0xffffffff;
+}
+
+/* "ffffffffc0a01000 t name\t[module]". There are over 100,000 of these, so this is written for speed. */
+static bool parse_entry(char *line, char *end, struct entry *entry)
+{
+    size_t digits = end - line > 8 && line[8] == ' ' ? 8 : 16;
+    char *at = line + digits;
+    if (end - line < (ptrdiff_t)digits + 4 || at[0] != ' ' || at[2] != ' ')
+        return false;
+    entry->address =
+        digits == 8 ? eight_hex_digits(line) : eight_hex_digits(line) << 32 | eight_hex_digits(line + 8);
+    entry->type = at[1];
+    entry->name = at + 3;
+    entry->module = NULL;
+    char *tag = end[-1] == ']' ? memrchr(at + 3, '[', (size_t)(end - at - 3)) : NULL;
+    if (tag) {
+        entry->module = tag + 1;
+        end[-1] = '\0';
+        for (end = tag; end > entry->name && (end[-1] == '\t' || end[-1] == ' ');)
+            end--;
+    }
+    *end = '\0';
+    entry->name_length = (size_t)(end - entry->name);
+    return true;
+}
+
+/* The kernel spends 40 ms formatting the whole list, so a visitor may stop it by returning false. */
+static bool visit_entries(const char *path, bool (*visit)(void *context, const struct entry *entry),
+                          void *context)
+{
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path, 0, NULL);
+    AUTO_BUFFER struct buffer text = {0};
+    while (fd >= 0) {
+        ssize_t got = read(fd, buffer_room(&text, 64 * KIB), 64 * KIB);
+        if (got <= 0)
+            return got == 0;
+        text.size += (size_t)got;
+        char *start = buffer_terminate(&text), *line = start;
+        for (char *end; (end = memchr(line, '\n', text.size - (size_t)(line - start))); line = end + 1) {
+
+            struct entry entry;
+            if (parse_entry(line, end - (end > line && end[-1] == '\r'), &entry) && !visit(context, &entry))
+                return true;
+        }
+        buffer_drop_front(&text, (size_t)(line - start));
+    }
+    return false;
+}
+
+struct reading {
+    const struct kallsyms_query *query;
+    symbol_table *symbols;
+    struct arena *arena;
+    uint64_t reference; /* its address in this list */
+    bool hidden, unsorted;
+
+    /* With a list of wanted addresses, a symbol waits here until the next one shows where it ends. */
+    const uint64_t *wanted, *wanted_end;
+    uint64_t waiting_start;
+    struct buffer waiting_name;
+};
+
+static bool is_code_or_data(char type)
+{
+    type |= 0x20;
+    return type == 't' || type == 'w' || type == 'd' || type == 'b' || type == 'r';
+}
+
+static uint64_t shift_of(const struct reading *reading)
+{
+    return reading->query->recorded_reference && reading->reference
+               ? reading->query->recorded_reference - reading->reference
+               : 0;
+}
+
+static void add_symbol(struct reading *reading, uint64_t start, uint64_t end, const char *name, size_t length)
+{
+    vector_push(reading->symbols, (struct symbol){.start = start,
+                                                  .end = end,
+                                                  .since = reading->symbols->count,
+                                                  .name = arena_text(reading->arena, name, length)});
+}
+
+static void settle_waiting(struct reading *reading, uint64_t end)
+{
+    bool needed = false;
+    for (uint64_t shift = shift_of(reading);
+         reading->wanted < reading->wanted_end && *reading->wanted - shift < end; reading->wanted++)
+        needed |= *reading->wanted - shift >= reading->waiting_start;
+    if (needed && reading->waiting_name.size)
+        add_symbol(reading, reading->waiting_start, end, (const char *)reading->waiting_name.data,
+                   reading->waiting_name.size);
+    reading->waiting_name.size = 0;
+}
+
+/* The kernel's own symbols come first, in order. Returns false once no more are needed. */
+static bool sift_entry(struct reading *reading, const struct entry *entry)
+{
+    reading->unsorted = entry->address < reading->waiting_start;
+    settle_waiting(reading, entry->address);
+    reading->waiting_start = entry->address;
+    buffer_add(&reading->waiting_name, entry->name, entry->name_length);
+    return !reading->unsorted && reading->wanted < reading->wanted_end;
+}
+
+static bool read_entry(void *context, const struct entry *entry)
+{
+    struct reading *reading = context;
+    const struct kallsyms_query *query = reading->query;
+    if (!reading->reference && !entry->module && text_equal(entry->name, query->reference)) {
+        reading->reference = entry->address;
+        reading->hidden = !entry->address;
+        if (reading->hidden)
+            return false;
+    }
+    /* Code that the kernel made at run time is listed like a module, and is only there in the same boot. */
+    bool belongs = query->module ? entry->module && text_equal(entry->module, query->module)
+                                 : !entry->module || (!shift_of(reading) &&
+                                                      (text_equal(entry->module, "bpf") ||
+                                                       text_starts_with(entry->module, "__builtin__")));
+    if (!belongs || !is_code_or_data(entry->type) || entry->name[0] == '$')
+        return true;
+    if (reading->wanted && reading->reference && !entry->module)
+        return sift_entry(reading, entry);
+    add_symbol(reading, entry->address, 0, entry->name, entry->name_length);
+    return true;
+}
+
+static int compare_listed(const void *left, const void *right)
+{
+    const struct symbol *a = left, *b = right;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->since, b->since);
+}
+
+/* Ends each symbol at the next. Of several at one address the last stays, as in perf. */
+static void give_sizes(symbol_table *symbols, uint64_t shift)
+{
+    for (size_t i = 1; i < symbols->count; i++) {
+        if (symbols->items[i - 1].start > symbols->items[i].start) {
+            vector_sort(symbols, compare_listed);
+            break;
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < symbols->count; i++) {
+        struct symbol symbol = symbols->items[i];
+        uint64_t next = i + 1 < symbols->count ? symbols->items[i + 1].start : UINT64_MAX;
+        if (next == symbol.start)
+            continue;
+        next = symbol.end ? MIN(symbol.end, next) : next;
+        bool last_of_run = next - symbol.start > MIB;
+        symbol.end =
+            (last_of_run ? align_up(symbol.start, LAST_SYMBOL_PAGE) + LAST_SYMBOL_PAGE : next) + shift;
+        symbol.start += shift;
+        symbol.since = 0;
+        symbols->items[kept++] = symbol;
+    }
+    symbols->count = kept;
+    symbols_finish(symbols);
+}
+
+enum kallsyms_result kallsyms_read(const char *path, const struct kallsyms_query *query, symbol_table *out,
+                                   struct arena *arena)
+{
+    struct reading reading = {query, out, arena};
+    if (query->wanted && !query->module) {
+        reading.wanted = query->wanted->items;
+        reading.wanted_end = reading.wanted + query->wanted->count;
+    }
+    enum kallsyms_result result = KALLSYMS_READ;
+    if (!visit_entries(path, read_entry, &reading))
+        result = KALLSYMS_UNREADABLE;
+    else if (reading.hidden)
+        result = KALLSYMS_HIDDEN;
+    settle_waiting(&reading, UINT64_MAX);
+    buffer_free(&reading.waiting_name);
+    if (reading.unsorted) {
+        out->count = 0;
+        return kallsyms_read(
+            path, &(struct kallsyms_query){query->module, query->reference, query->recorded_reference}, out,
+            arena);
+    }
+    uint64_t shift = shift_of(&reading);
+    if (shift && query->module)
+        result = KALLSYMS_MOVED;
+    if (result == KALLSYMS_READ)
+        give_sizes(out, shift);
+    else
+        out->count = 0;
+    return result;
+}
+
+static bool match_name(void *context, const struct entry *entry)
+{
+    struct entry *wanted = context;
+    if (!text_equal(entry->name, wanted->name))
+        return true;
+    wanted->address = entry->address;
+    return false;
+}
+
+uint64_t kallsyms_address(const char *name)
+{
+    struct entry wanted = {.name = name};
+    visit_entries(KALLSYMS_PATH, match_name, &wanted);
+    return wanted.address;
+}
+
+void kallsyms_modules(module_vector *modules)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    file_read(AT_FDCWD, "/proc/modules", &text);
+    /* "name size users dependencies state address" */
+    for (char *rest = buffer_terminate(&text), *line; (line = text_take_line(&rest));) {
+        CLEANUP(string_vector_free) string_vector words = {0};
+        struct kallsyms_module module = {0};
+        text_split(line, " ", &words);
+        if (words.count >= 6 && strlen(words.items[0]) < sizeof module.name &&
+            text_to_unsigned(words.items[1], &module.size) &&
+            text_to_unsigned(words.items[5], &module.start) && module.start) {
+            memcpy(module.name, words.items[0], strlen(words.items[0]));
+            vector_push(modules, module);
+        }
+    }
+}

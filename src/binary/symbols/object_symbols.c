@@ -1,0 +1,208 @@
+#include "binary/symbols/object_symbols.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/elf/locate.h"
+#include "binary/symbols/elf_symbols.h"
+#include "binary/symbols/jit.h"
+#include "binary/symbols/kallsyms.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static bool read_from_image(struct object *object)
+{
+    const struct image *image = locate_image(object);
+    if (!image)
+        return false;
+    if (image_is_intact(image))
+        elf_symbols_read(image, locate_debug(object), &object->symbols, &object->arena,
+                         object->set->warnings);
+    return true;
+}
+
+static bool read_kernel_image(struct object *object, const struct kallsyms_query *query)
+{
+    if (!read_from_image(object))
+        return false;
+    uint64_t linked_at = query->module ? 0 : elf_symbols_value(object->image, query->reference);
+    object->shift =
+        query->module || (linked_at && object->identity.base) ? object->identity.base - linked_at : 0;
+    return true;
+}
+
+static bool is_running_kernel(struct object *object, const struct kallsyms_query *query)
+{
+    const struct object_origin *origin = &object->set->origin;
+    if (origin->live)
+        return true;
+    struct build_id recorded = object_build_id(object), running = build_id_of_kernel(query->module);
+    if (recorded.size ? !build_id_equal(&recorded, &running) : !origin->same_release || origin->other_host)
+        return false;
+    if (!query->module)
+        return true;
+    /* A module that has been loaded again is somewhere else. */
+    module_vector modules = {0};
+    kallsyms_modules(&modules);
+    bool in_place = false;
+    vector_each (module, &modules)
+        in_place |= module->start == object->identity.base && text_equal(module->name, query->module);
+    vector_free(&modules);
+    return in_place;
+}
+
+static bool read_list(struct object *object, const char *path, const struct kallsyms_query *query,
+                      struct error *why)
+{
+    switch (kallsyms_read(path, query, &object->symbols, &object->arena)) {
+    case KALLSYMS_READ:
+        return object->symbols.count || (query->wanted && !query->module) ||
+               error_set(why, "%s has no symbols for it", path);
+    case KALLSYMS_UNREADABLE:
+        return error_system(why, errno, "cannot read %s", path);
+    case KALLSYMS_HIDDEN:
+        return error_set(
+            why, "%s hides addresses from this user; run as root, or give --kallsyms or --vmlinux", path);
+    default:
+        return error_set(why, "%s is from another boot", path);
+    }
+}
+
+bool object_symbols_are_cached(struct object *kernel)
+{
+    struct build_id id = object_build_id(kernel);
+    AUTO_FREE char *path = locate_in_cache(kernel->set, &id, "/kallsyms");
+    return path && access(path, R_OK) == 0;
+}
+
+static bool read_cached_list(struct object *object, const struct kallsyms_query *query)
+{
+    const char *kernel = OBJECT_KERNEL_PATH;
+    struct object *core =
+        query->module
+            ? objects_intern(object->set, &(struct object_identity){.kind = OBJECT_KERNEL, .path = kernel}, 0)
+            : object;
+    struct build_id id = object_build_id(core);
+    AUTO_FREE char *path = locate_in_cache(object->set, &id, "/kallsyms");
+    return path && read_list(object, path, query, &(struct error){0});
+}
+
+static void read_kernel(struct object *object)
+{
+    struct objects *set = object->set;
+    bool is_module = object->identity.kind == OBJECT_MODULE;
+    AUTO_FREE char *module =
+        is_module ? memory_format("%.*s", (int)strcspn(object->name + 1, "]"), object->name + 1) : NULL;
+    pthread_mutex_lock(&set->lock);
+    AUTO_FREE char *reference = memory_string(set->kernel_reference);
+    struct kallsyms_query query = {module, reference, is_module ? set->kernel_base : object->identity.base,
+                                   object->wanted.count ? &object->wanted : NULL};
+    pthread_mutex_unlock(&set->lock);
+
+    struct error why;
+    (void)error_set(&why, "it is not running here; give --kallsyms or --vmlinux");
+    if (set->search.vmlinux && !is_module && read_kernel_image(object, &query))
+        return;
+    if (set->search.kallsyms) {
+        if (read_list(object, set->search.kallsyms, &query, &why))
+            return;
+    } else {
+        /* perf's copy is quicker to read than the kernel's own, but its modules may have moved since. */
+        if (!is_module && read_cached_list(object, &query))
+            return;
+        if (is_running_kernel(object, &query) && read_list(object, KALLSYMS_PATH, &query, &why))
+            return;
+    }
+    if (read_kernel_image(object, &query) ||
+        (is_module && !set->search.kallsyms && read_cached_list(object, &query)))
+        return;
+    if (!object->stored_symbols.count)
+        warnings_add(set->warnings, "%s: no names: %s", object->name, why.message);
+}
+
+/* Anyone can plant a file in /tmp, so it must belong to us, to root or to the process. */
+static int open_jit_file(const struct object *object, const char *path)
+{
+    const struct jit_files *jit = &object->jit;
+    const char *symfs = object->set->search.symfs;
+    AUTO_FREE char *whole = memory_format("%s%s", jit->root >= 0 ? "." : symfs ? symfs : "", path);
+    struct stat status;
+    int fd = file_open_regular(jit->root >= 0 ? jit->root : AT_FDCWD, whole, O_NOFOLLOW, &status);
+    const char *fault = NULL;
+    if (fd < 0)
+        fault = errno == ENOENT ? NULL : errno == EINVAL ? "it is not a regular file" : "it cannot be opened";
+    else if (status.st_uid != 0 && status.st_uid != geteuid() && status.st_uid != jit->owner)
+        fault = "it belongs to another user";
+    else if (status.st_mtime < jit->not_before)
+        fault = "it is older than the process";
+    if (fault) {
+        warnings_add(object->set->warnings, "%s: not used, since %s", path, fault);
+        file_close(&fd);
+    }
+    return fd;
+}
+
+static void read_jit(struct object *object)
+{
+    struct objects *set = object->set;
+    if (set->origin.other_host && !set->search.symfs)
+        return;
+    struct error err;
+    struct jit_query query = {&object->expected, UINT64_MAX, UINT64_MAX};
+    if (set->origin.monotonic_clock)
+        query = (struct jit_query){&object->expected, set->first_time, set->last_time};
+    const char *path = object->jit.dump_path;
+    AUTO_CLOSE int fd = path ? open_jit_file(object, path) : -1;
+    if (fd >= 0) {
+        bool monotonic = false;
+        if (!jit_read_dump(fd, &query, &object->symbols, &object->arena, &monotonic, &err))
+            warnings_add(set->warnings, "%s: %s", path, err.message);
+        object->changes_over_time = monotonic && set->origin.monotonic_clock;
+        file_close(&fd);
+    }
+    if (!object->symbols.count) {
+        AUTO_FREE char *inner = memory_format("/tmp/perf-%d.map", object->jit.inner_pid);
+        path = object->jit.inner_pid ? inner : object->identity.path;
+        fd = open_jit_file(object, path);
+        if (fd >= 0 && !jit_read_map(fd, &query, &object->symbols, &object->arena, &err))
+            warnings_add(set->warnings, "%s: %s", path, err.message);
+        if (fd < 0 && !object->forked_from)
+            warnings_add(set->warnings,
+                         "%s: no names for JIT code; try node --perf-basic-prof, or java "
+                         "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+                         path);
+    }
+    symbols_finish(&object->symbols);
+    map_free(&object->expected);
+}
+
+void object_symbols_read(struct object *object)
+{
+    if (object->symbols_read)
+        return;
+    object->symbols_read = true;
+    if (object_is_kernel(object))
+        read_kernel(object);
+    else if (object->identity.kind == OBJECT_JIT)
+        read_jit(object);
+    else
+        read_from_image(object);
+}
+
+static void forget_own_symbols(struct object *object)
+{
+    WITH_LOCK(&object->lock);
+    AUTO_FREE char *dump_path = object->jit.dump_path ? memory_string(object->jit.dump_path) : NULL;
+    vector_free(&object->symbols);
+    arena_free(&object->arena);
+    object->jit.dump_path = dump_path ? arena_string(&object->arena, dump_path) : NULL;
+    object->symbols_read = false;
+}
+
+void object_symbols_forget_jit(struct object *object)
+{
+    struct object *parent = object->forked_from;
+    forget_own_symbols(object);
+    if (parent)
+        forget_own_symbols(parent);
+}

@@ -1,0 +1,150 @@
+#include "capture/off_cpu/remote_stack.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "lib/trace/ticks.h"
+#include "unwind/machine.h"
+#include "unwind/unwinder.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define WORD sizeof(uint64_t)
+#define LINE_SIZE 256
+#define MAX_GUESSES 64
+
+/* The kernel gives no more of a blocked thread's registers than these two. */
+struct stopped {
+    int32_t tid;
+    uint64_t stack_pointer, ip;
+    struct bytes copy;
+    struct locator *locator;
+    struct stack *stack;
+};
+
+static size_t read_memory(int32_t tid, uint64_t address, void *to, size_t size)
+{
+    ssize_t done = process_vm_readv(tid, &(struct iovec){to, size}, 1,
+                                    &(struct iovec){(void *)(uintptr_t)address, size}, 1, 0);
+    return (size_t)MAX(done, 0);
+}
+
+/* `frame_pointer` is 0 if it is not known. */
+static void unwind(const struct stopped *stopped, uint64_t frame_pointer)
+{
+    uint64_t values[ARCH_FRAME_REGISTERS];
+    struct perf_event_attr attr = {0};
+    struct sample sample = {.user_stack = stopped->copy};
+    sample.user_registers = arch_frame_registers(frame_pointer, stopped->stack_pointer, stopped->ip, values,
+                                                 &attr.sample_regs_user);
+    stopped->stack->count = 0;
+    unwinder_run(stopped->stack, stopped->locator, &attr, &sample, bytes_of(NULL, 0));
+}
+
+enum call_match {
+    CALL_ELSEWHERE,
+    CALL_INDIRECT,
+    CALL_MATCHES
+};
+
+/* Whether the call before a return address goes to a function, or to its stub. */
+static enum call_match match_call(const struct stopped *stopped, uint64_t return_address,
+                                  const struct symbol *callee)
+{
+    uint8_t code[ARCH_CALL_SIZE];
+    if (read_memory(stopped->tid, return_address - sizeof code, code, sizeof code) != sizeof code)
+        return CALL_ELSEWHERE;
+    uint64_t target = arch_direct_call_target(code, return_address);
+    const struct located *located = target ? locator_find(stopped->locator, target, ADDRESS_USER) : NULL;
+    if (!located || !located->executable || !callee)
+        return CALL_INDIRECT;
+    const struct symbol *called = frame_symbol(located->frame);
+    return called == callee || (called && text_starts_with(called->name, callee->name) &&
+                                called->name[strlen(callee->name)] == '@')
+               ? CALL_MATCHES
+               : CALL_ELSEWHERE;
+}
+
+/*
+ * The walk has stopped in a function that finds its caller by the frame pointer, and nothing below has saved
+ * that. Its frame starts with a saved frame pointer and a return address. Such pairs also linger from earlier
+ * calls, so take one only if the call leads here, or could, and the rest of the stack is then whole.
+ */
+static uint64_t guess_frame_pointer(const struct stopped *stopped)
+{
+    struct stack *stack = stopped->stack;
+    size_t known = stack->count, guesses = 0;
+    const struct symbol *stuck_in = frame_symbol(stack->frames[known - 1].frame);
+    uint64_t plausible = 0;
+    for (size_t at = 0; at + 2 * WORD <= stopped->copy.size && guesses < MAX_GUESSES; at += WORD) {
+        uint64_t place = stopped->stack_pointer + at, address = load_u64(stopped->copy.data + at + WORD);
+        const struct mapping *mapping = locator_mapping(stopped->locator, address, ADDRESS_USER);
+        if (!mapping || !mapping->executable)
+            continue;
+        guesses++;
+        enum call_match match = match_call(stopped, address, stuck_in);
+        if (match == CALL_ELSEWHERE || (match == CALL_INDIRECT && plausible))
+            continue;
+        unwind(stopped, place);
+        if (stack->extent != STACK_WHOLE || stack->count <= known)
+            continue;
+        if (match == CALL_MATCHES)
+            return place;
+        plausible = place;
+    }
+    return plausible;
+}
+
+/* "NUMBER ARGUMENT... SP PC" */
+static bool parse_registers(char *line, struct stopped *stopped)
+{
+    char *last = strrchr(line, ' '), *before = last ? memrchr(line, ' ', (size_t)(last - line)) : NULL;
+    if (!before)
+        return false;
+    stopped->stack_pointer = strtoull(before, NULL, 16);
+    stopped->ip = strtoull(last, NULL, 16);
+    return stopped->ip != 0;
+}
+
+static enum remote_stack_result read_state(struct remote_stack *remote_stack, int32_t pid, int32_t tid)
+{
+    AUTO_FREE char *line = file_read_line(AT_FDCWD, "/proc/%d/task/%d/stat", pid, tid);
+    remote_stack->ended = ticks_of_kernel_clock(remote_stack->clock);
+    const char *state = line ? strrchr(line, ')') : NULL;
+    if (!state || !state[1] || strchr("ZX", state[2]))
+        return REMOTE_STACK_GONE;
+    return state[2] == 'R' ? REMOTE_STACK_AWAKE : REMOTE_STACK_BLOCKED;
+}
+
+enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, int32_t pid, int32_t tid,
+                                           struct locator *locator, struct stack *stack)
+{
+    AUTO_FREE char *path = memory_format("/proc/%d/task/%d/syscall", pid, tid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char line[LINE_SIZE] = "", again[LINE_SIZE] = "";
+    stack->count = 0;
+    remote_stack->began = ticks_of_kernel_clock(remote_stack->clock);
+    bool readable = fd >= 0 && pread(fd, line, sizeof line - 1, 0) > 0;
+    remote_stack->ended = ticks_of_kernel_clock(remote_stack->clock);
+    if (text_starts_with(line, "running"))
+        return REMOTE_STACK_AWAKE;
+    struct stopped stopped = {tid, .locator = locator, .stack = stack};
+    /* A zombie and a kernel thread have no registers to show. */
+    if (!parse_registers(line, &stopped)) {
+        enum remote_stack_result result = read_state(remote_stack, pid, tid);
+        return result == REMOTE_STACK_BLOCKED && !readable ? REMOTE_STACK_FORBIDDEN : result;
+    }
+    stopped.copy = bytes_of(remote_stack->copy, read_memory(tid, stopped.stack_pointer, remote_stack->copy,
+                                                            sizeof remote_stack->copy));
+    if (pread(fd, again, sizeof again - 1, 0) <= 0 || !text_equal(line, again))
+        return REMOTE_STACK_BLOCKED;
+    locator_choose(locator, pid, tid, remote_stack->ended);
+    unwind(&stopped, 0);
+    if (stack->count && stack->extent != STACK_WHOLE)
+        unwind(&stopped, guess_frame_pointer(&stopped));
+    if (!stack->count) {
+        stack_push(stack, locator_find(locator, stopped.ip, ADDRESS_USER), ADDRESS_USER);
+        stack->extent = STACK_TRUNCATED;
+    }
+    return REMOTE_STACK_BLOCKED;
+}

@@ -1,0 +1,118 @@
+/* Running one instruction of another program on this CPU. */
+#include "base/file.h"
+#include "capture/soft_lbr/arch_x86.h"
+
+#ifdef __x86_64__
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define STUBS_SIZE ((size_t)X86_MAX_STUBS * X86_STUB_SIZE)
+#define ARITHMETIC_FLAGS UINT64_C(0x8d5)
+
+static const int faults[] = {SIGILL, SIGFPE, SIGSEGV};
+static struct sigaction earlier_handlers[countof(faults)];
+
+/* The stub that this thread is in. A fault there clears it. */
+static _Thread_local const uint8_t *volatile running;
+
+static void take_fault(int number, siginfo_t *info, void *context)
+{
+    greg_t *ip = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    if (running && *ip == (greg_t)running) {
+        *ip += X86_STUB_SIZE - 1; /* every stub ends in a return */
+        running = NULL;
+        return;
+    }
+    for (size_t i = 0; i < countof(faults); i++)
+        if (faults[i] == number)
+            sigaction(number, &earlier_handlers[i], NULL);
+    /* A fault of our own comes again by itself. */
+    if (info->si_code <= 0)
+        raise(number);
+}
+
+static void catch_faults(void)
+{
+    struct sigaction action = {.sa_sigaction = take_fault, .sa_flags = SA_SIGINFO};
+    for (size_t i = 0; i < countof(faults); i++)
+        sigaction(faults[i], &action, &earlier_handlers[i]);
+}
+
+bool x86_stubs_open(struct x86_stubs *stubs, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, catch_faults);
+    AUTO_CLOSE int fd = memfd_create("ringside-stubs", MFD_CLOEXEC);
+    bool sized = fd >= 0 && ftruncate(fd, STUBS_SIZE) == 0;
+    stubs->writable = sized ? mmap(NULL, STUBS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
+    stubs->executable = sized ? mmap(NULL, STUBS_SIZE, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0) : MAP_FAILED;
+    return (stubs->writable != MAP_FAILED && stubs->executable != MAP_FAILED) ||
+           error_system(err, errno, "cannot map executable memory");
+}
+
+void x86_stubs_close(struct x86_stubs *stubs)
+{
+    if (stubs->writable != MAP_FAILED)
+        munmap(stubs->writable, STUBS_SIZE);
+    if (stubs->executable != MAP_FAILED)
+        munmap(stubs->executable, STUBS_SIZE);
+}
+
+/* Calls the stub with these registers and flags, stores the registers back, and returns the flags. */
+uint64_t x86_call_with(uint64_t *registers, uint64_t flags, const uint8_t *stub);
+
+/* The same, inside the XSAVE components `state` of `saved`. */
+uint64_t x86_call_within(uint64_t *registers, uint64_t flags, const uint8_t *stub, uint8_t *saved,
+                         uint64_t state);
+
+#define BEGIN(name) ".pushsection .text; .p2align 4; .globl " name "; .type " name ", @function; " name ":\n"
+#define END(name) "\n.size " name ", . - " name "; .popsection"
+
+// clang-format off
+__asm__(BEGIN("x86_call_with")
+        "push %rbx; push %rbp; push %r12; push %r13; push %r14; push %r15\n"
+        "push %rdi; push %rdx\n"
+        /* sahf loads all but the overflow flag, which the addition sets. popf would be far slower. */
+        "mov %esi, %eax; shr $11, %eax; and $1, %eax; shl $8, %esi; or %esi, %eax\n"
+        "add $0x7f, %al; sahf\n"
+        "mov 0(%rdi), %rax; mov 8(%rdi), %rcx; mov 16(%rdi), %rdx; mov 24(%rdi), %rbx\n"
+        "mov 40(%rdi), %rbp; mov 48(%rdi), %rsi\n"
+        ".irp n, 8, 9, 10, 11, 12, 13, 14, 15; mov 8*\\n(%rdi), %r\\n; .endr\n"
+        "mov 56(%rdi), %rdi\n"
+        "call *(%rsp)\n"
+        "mov %rdi, (%rsp); mov 8(%rsp), %rdi\n"
+        "mov %rax, 0(%rdi); mov %rcx, 8(%rdi); mov %rdx, 16(%rdi); mov %rbx, 24(%rdi)\n"
+        "mov %rbp, 40(%rdi); mov %rsi, 48(%rdi)\n"
+        ".irp n, 8, 9, 10, 11, 12, 13, 14, 15; mov %r\\n, 8*\\n(%rdi); .endr\n"
+        "pop %rax; mov %rax, 56(%rdi); pop %rdi\n"
+        "lahf; seto %cl; movzbl %ah, %eax; movzbl %cl, %ecx; shl $11, %ecx; or %ecx, %eax\n"
+        "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx; ret"
+        END("x86_call_with"));
+
+__asm__(BEGIN("x86_call_within")
+        "push %rcx; push %r8; push %rax; stmxcsr (%rsp)\n"
+        "mov %rdx, %r9; mov %r8d, %eax; xor %edx, %edx; xrstor64 (%rcx); mov %r9, %rdx\n"
+        "call x86_call_with\n"
+        "mov %rax, %r9; mov 8(%rsp), %eax; mov 16(%rsp), %rcx; xor %edx, %edx; xsave64 (%rcx)\n"
+        /* Leave the unit as C code expects it. */
+        "test $1, %al; jz 1f; fninit\n"
+        "1: test $4, %al; jz 2f; vzeroupper\n"
+        "2: ldmxcsr (%rsp); mov %r9, %rax; add $24, %rsp; ret"
+        END("x86_call_within"));
+// clang-format on
+
+bool x86_run_stub(struct x86_cpu *cpu, const uint8_t *stub, unsigned state)
+{
+    uint64_t flags = cpu->flags & ARITHMETIC_FLAGS;
+    running = stub;
+    flags = state ? x86_call_within(cpu->registers, flags, stub, cpu->saved, state)
+                  : x86_call_with(cpu->registers, flags, stub);
+    cpu->flags = (cpu->flags & ~ARITHMETIC_FLAGS) | (flags & ARITHMETIC_FLAGS);
+    return running != NULL;
+}
+
+#endif

@@ -1,0 +1,256 @@
+#include "capture/usertrace/transcript.h"
+
+#include "base/file.h"
+#include "capture/procfs.h"
+
+#include <signal.h>
+
+_Static_assert((int)SYNTHETIC_BEGIN == RINGSIDE_EVENT_BEGIN && (int)SYNTHETIC_NOTE == RINGSIDE_EVENT_NOTE,
+               "the kinds are numbered alike");
+
+/* An event that claims to be this much later than the clock is not one. */
+#define LATEST_PLAUSIBLE (3600 * NS_PER_SECOND)
+
+void transcript_open(struct transcript *transcript, uint8_t *lane, unsigned buffer_bits, bool from_now)
+{
+    *transcript = (struct transcript){0};
+    for (size_t i = 0; i < countof(transcript->buffers); i++) {
+        struct transcript_buffer *buffer = &transcript->buffers[i];
+        buffer->source = page_source_of(lane, buffer_bits, i);
+        if (!from_now)
+            continue;
+        page_fetch(&buffer->source, &buffer->cursor, PAGE_LATEST, &buffer->copy);
+        buffer->cursor.dropped = load_relaxed(&buffer->source.shared->dropped);
+        buffer->copy.end = 0;
+    }
+}
+
+void transcript_close(struct transcript *transcript)
+{
+    vector_free(&transcript->open);
+}
+
+static void emit(struct transcript *transcript, const struct transcript_pass *pass,
+                 const struct synthetic *synthetic)
+{
+    struct sideband_stamp stamp = pass->stamp;
+    stamp.identity.tid = transcript->tid;
+    stamp.identity.cpu = transcript->cpu;
+    stamp.identity.time = transcript->last_time;
+    if (transcript->started && transcript->tid > 0)
+        synthetic_encode(pass->out, synthetic, &stamp);
+}
+
+/* Spans that were open when sampling began are given a begin there. */
+static void start(struct transcript *transcript, const struct transcript_pass *pass)
+{
+    transcript->started = true;
+    transcript->last_time = MAX(transcript->last_time, pass->since);
+    vector_each (span, &transcript->open) {
+        transcript->last_time++;
+        emit(transcript, pass,
+             &(struct synthetic){SYNTHETIC_BEGIN, span->depth,
+                                 .name = bytes_of(span->name, span->name_length)});
+    }
+}
+
+static void tell_loss(struct transcript *transcript, const struct transcript_pass *pass)
+{
+    struct synthetic loss = {SYNTHETIC_LOST, .value = (int64_t)MIN(transcript->lost, INT64_MAX)};
+    int32_t tid = transcript->tid;
+    if (!tid) {
+        transcript->tid = pass->stamp.identity.pid;
+        loss.depth = SYNTHETIC_DEEPEST;
+    }
+    /* Right after the last good event, since the spans that were open then may have ended at once. */
+    transcript->last_time++;
+    emit(transcript, pass, &loss);
+    transcript->tid = tid;
+    transcript->lost = transcript->open.count = 0;
+}
+
+/* A program in a pid namespace knows its threads by other numbers. Returns 0 for one that has gone. */
+static int32_t find_thread(const struct transcript_pass *pass, int32_t inner_tid)
+{
+    int32_t pid = pass->stamp.identity.pid, found = 0;
+    if (pass->inner_pid == pid || pass->inner_pid == inner_tid)
+        return pass->inner_pid == pid ? inner_tid : pid;
+    int_vector tids = {0};
+    procfs_threads(pid, &tids);
+    for (size_t i = tids.count; i-- && !found;) {
+        AUTO_FREE char *status = file_read_line(AT_FDCWD, "/proc/%d/task/%d/status", pid, tids.items[i]);
+        char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
+        if (!line)
+            continue;
+        *strchrnul(line + 1, '\n') = 0;
+        if (strtol(strrchr(line, '\t'), NULL, 10) == inner_tid)
+            found = tids.items[i];
+    }
+    vector_free(&tids);
+    return found;
+}
+
+static bool is_recorded(const struct target *target, int32_t pid, int32_t tid)
+{
+    return target->whole_cpus || !target->no_inherit || tid == target->command_pid ||
+           int_vector_has(&target->tids, tid) || int_vector_has(&target->pids, pid);
+}
+
+static void change_thread(struct transcript *transcript, const struct transcript_pass *pass,
+                          int32_t inner_tid)
+{
+    int32_t tid = find_thread(pass, inner_tid);
+    transcript->inner_tid = inner_tid;
+    transcript->tid = is_recorded(pass->target, pass->stamp.identity.pid, tid) ? tid : -1;
+    transcript->open.count = 0;
+}
+
+static void pair_up(struct transcript *transcript, struct synthetic *event)
+{
+    const struct open_span *begun = NULL;
+    for (; transcript->open.count && vector_last(&transcript->open)->depth >= event->depth;
+         transcript->open.count--)
+        begun = vector_last(&transcript->open);
+    if (event->kind == SYNTHETIC_BEGIN) {
+        vector_reserve(&transcript->open, transcript->open.count + 1);
+        struct open_span *span = &transcript->open.items[transcript->open.count++];
+        span->time = transcript->last_time;
+        span->depth = event->depth;
+        span->name_length = (uint8_t)event->name.size;
+        memcpy(span->name, event->name.data, event->name.size);
+    } else if (begun && begun->depth == event->depth && event->depth < LAYOUT_DEEPEST) {
+        event->name = bytes_of(begun->name, begun->name_length);
+        event->value = (int64_t)(transcript->last_time - begun->time);
+    } else {
+        event->value = -1;
+    }
+}
+
+static void take_event(struct transcript *transcript, const struct transcript_pass *pass,
+                       struct transcript_buffer *buffer)
+{
+    struct ringside_event event;
+    page_take(&buffer->copy, &event);
+    /* Behind a write that was cut short lies what the page held a lap ago. */
+    if (pass->last && event.time < buffer->last_ticks &&
+        buffer->cursor.position > load_relaxed(&buffer->source.shared->committed))
+        return;
+    buffer->last_ticks = event.time;
+    uint64_t time = ticks_to_time(pass->scale, event.time);
+    if (!transcript->inner_tid) {
+        change_thread(transcript, pass, event.tid);
+        transcript->last_time = time - 2;
+    }
+    transcript->cpu = event.cpu;
+    if (!transcript->started && time >= pass->since) {
+        if (transcript->lost)
+            transcript->open.count = 0;
+        start(transcript, pass);
+    }
+    if (transcript->lost && (transcript->tid || event.tid != transcript->inner_tid))
+        tell_loss(transcript, pass);
+    if (event.tid != transcript->inner_tid)
+        change_thread(transcript, pass, event.tid);
+    transcript->lost += !transcript->tid;
+
+    /* No two events of a thread share a time, so any sort by time keeps their order. */
+    transcript->last_time = MAX(time, transcript->last_time + 1);
+    struct synthetic synthetic = {(enum synthetic_kind)event.kind, (uint16_t)event.depth, event.value,
+                                  bytes_of(event.name, event.name_length),
+                                  bytes_of(event.data, event.data_size)};
+    if (synthetic.kind == SYNTHETIC_BEGIN || synthetic.kind == SYNTHETIC_END)
+        pair_up(transcript, &synthetic);
+    emit(transcript, pass, &synthetic);
+}
+
+/* Whether the buffer has an event for this pass. */
+static bool fill(struct transcript *transcript, const struct transcript_pass *pass,
+                 struct transcript_buffer *buffer)
+{
+    struct page_copy *copy = &buffer->copy;
+    while (!page_has_event(copy) && buffer->pages_left) {
+        enum page_result result =
+            page_fetch(&buffer->source, &buffer->cursor, pass->last ? PAGE_ABANDONED : PAGE_RACING, copy);
+        transcript->damaged |= result == PAGE_DAMAGED;
+        buffer->pages_left = result == PAGE_COPIED ? buffer->pages_left - 1 : 0;
+        if (result == PAGE_COPIED)
+            transcript->lost += copy->overwritten + copy->dropped;
+    }
+    if (!page_has_event(copy) || page_next_ticks(copy) <= pass->scale->latest.ticks)
+        return page_has_event(copy);
+    bool plausible =
+        ticks_to_time(pass->scale, page_next_ticks(copy)) - pass->scale->latest.time < LATEST_PLAUSIBLE;
+    transcript->damaged |= !plausible;
+    return false;
+}
+
+/* A page's header tells of the drops before it, but no page may follow the last ones. */
+static void count_last_drops(struct transcript *transcript, struct transcript_buffer *buffer, bool last)
+{
+    uint64_t dropped = load_acquire(&buffer->source.shared->dropped);
+    bool caught_up = !page_has_event(&buffer->copy) &&
+                     load_relaxed(&buffer->source.shared->reserved) == buffer->cursor.position;
+    if ((caught_up || last) && dropped > buffer->cursor.dropped) {
+        transcript->lost = saturating_add(transcript->lost, dropped - buffer->cursor.dropped);
+        buffer->cursor.dropped = dropped;
+    }
+}
+
+/* A blocked thread leaves no other sign of how long the recording went on. */
+static void note_open_span(struct transcript *transcript, const struct transcript_pass *pass)
+{
+    static const char text[] = "the recording ended inside this span";
+    if (!transcript->open.count || tgkill(pass->stamp.identity.pid, transcript->tid, 0) != 0)
+        return;
+    transcript->last_time = MAX(transcript->last_time + 1, pass->scale->latest.time);
+    uint16_t depth = vector_last(&transcript->open)->depth + 1;
+    emit(transcript, pass, &(struct synthetic){SYNTHETIC_NOTE, depth, .name = bytes_of(text, strlen(text))});
+}
+
+static void end_pass(struct transcript *transcript, const struct transcript_pass *pass)
+{
+    for (size_t i = 0; i < countof(transcript->buffers) && !transcript->damaged; i++)
+        count_last_drops(transcript, &transcript->buffers[i], pass->last);
+    if (!transcript->started && pass->since <= pass->scale->latest.time)
+        start(transcript, pass);
+    if (transcript->lost || transcript->damaged) {
+        /* What is dated before the last round would reach readers too late. */
+        transcript->last_time = MAX(transcript->last_time, pass->scale->latest.time);
+        tell_loss(transcript, pass);
+    }
+    if (pass->runs_on)
+        note_open_span(transcript, pass);
+}
+
+void transcript_begin_pass(struct transcript *transcript)
+{
+    /* A bufferful and the page that was cut in two hold all that was there when the pass began. */
+    for (size_t i = 0; i < countof(transcript->buffers); i++) {
+        struct transcript_buffer *buffer = &transcript->buffers[i];
+        buffer->pages_left = buffer->source.size / LAYOUT_PAGE + 2;
+        buffer->reserved = load_relaxed(&buffer->source.shared->reserved);
+    }
+}
+
+/* A write that a swap has overtaken is older than what the other buffer holds, which must wait for it. */
+static bool is_awaited(const struct transcript_buffer *buffer, const struct transcript_pass *pass)
+{
+    return !pass->last && !page_has_event(&buffer->copy) && buffer->cursor.position < buffer->reserved;
+}
+
+bool transcript_continue(struct transcript *transcript, const struct transcript_pass *pass, size_t enough)
+{
+    struct transcript_buffer *one = &transcript->buffers[0], *other = &transcript->buffers[1];
+    while (pass->out->size < enough) {
+        bool in_one = fill(transcript, pass, one), in_other = fill(transcript, pass, other);
+        if (transcript->damaged || !(in_one || in_other) || is_awaited(one, pass) ||
+            is_awaited(other, pass)) {
+            end_pass(transcript, pass);
+            return false;
+        }
+        bool takes_one =
+            !in_other || (in_one && page_next_ticks(&one->copy) <= page_next_ticks(&other->copy));
+        take_event(transcript, pass, takes_one ? one : other);
+    }
+    return true;
+}

@@ -1,0 +1,185 @@
+#include "base/text.h"
+#include "cli/commands/commands.h"
+#include "cli/inputs.h"
+#include "view/text/annotation.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+enum {
+    OPTION_EVENT = OPTION_LONG_ONLY,
+    OPTION_SOURCE_DIR,
+    OPTION_SOURCE,
+    OPTION_NO_SOURCE,
+    OPTION_STDIO,
+};
+
+static const struct option options[] = {
+    {'s', "symbol", ARGUMENT_REQUIRED},
+    {OPTION_EVENT, "event", ARGUMENT_REQUIRED, "NAME", "the event to show (the first with samples)"},
+    {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
+    {'M', "disassembler-style", ARGUMENT_REQUIRED, "STYLE", "att (the default) or intel"},
+    {OPTION_SOURCE_DIR, "source-dir", ARGUMENT_REQUIRED, "DIR", "look for source files under DIR"},
+    {OPTION_NO_SOURCE, "no-source", ARGUMENT_NONE, NULL, "show instructions only"},
+    {OPTION_SOURCE, "source"},
+    {OPTION_STDIO, "stdio"},
+    {0},
+};
+
+struct settings {
+    struct inputs inputs;
+    const char *symbol, *event;
+    struct source_files sources;
+    bool show_samples, intel, no_source;
+};
+
+static bool take_option(void *context, int id, const char *value, struct error *err)
+{
+    struct settings *settings = context;
+    switch (id) {
+    case 's':
+        if (settings->symbol || !*value)
+            return error_set(err, "give one function's name, not '%s'%s", value, *value ? " as well" : "");
+        settings->symbol = value;
+        return true;
+    case OPTION_EVENT:
+        return inputs_take_event(&settings->event, value, err);
+    case 'M':
+        settings->intel = text_equal(value, "intel");
+        return settings->intel || text_equal(value, "att") ||
+               error_set(err, "-M takes att or intel, not '%s'", value);
+    case OPTION_SOURCE_DIR:
+        settings->sources.folder = value;
+        return access(value, X_OK) == 0 || error_system(err, errno, "--source-dir %s", value);
+    case OPTION_SOURCE:
+    case OPTION_NO_SOURCE:
+        settings->no_source = id == OPTION_NO_SOURCE;
+        return true;
+    default:
+        settings->show_samples |= id == 'n';
+        return true;
+    }
+}
+
+static bool is_placed(const struct hot_function *function)
+{
+    return function->symbol->end > function->symbol->start;
+}
+
+static bool read_code(const struct settings *settings, const struct hot_function *function,
+                      struct disassembly *code, struct error *err)
+{
+    const struct symbol *symbol = function->symbol;
+    if (!is_placed(function)) {
+        (void)error_set(err,
+                        "text input does not say which build of a program ran, or where its functions lie");
+        (void)error_hint(err, "annotate the perf.data that the text was made from");
+    } else if (disassembly_read(code, function->object, function->start, symbol->end - symbol->start,
+                                settings->intel, err)) {
+        return true;
+    }
+    return error_prefix(err, "cannot show the instructions of %.400s", symbol->name);
+}
+
+static bool has_lines(const struct hot_function *function)
+{
+    vector_each (spot, &function->spots)
+        if (spot->source && spot->source->places[0].file)
+            return true;
+    return false;
+}
+
+/* It fails if none has code to show. Where their samples fell is printed all the same. */
+static bool print_functions(struct settings *settings, const struct hotspots *hotspots, const char *event,
+                            struct error *err)
+{
+    struct warnings *warnings = &settings->inputs.warnings;
+    struct output output = output_standard();
+    const char *no_colour = getenv("NO_COLOR");
+    struct annotation annotation = {.event = event,
+                                    .overall = hotspots->overall,
+                                    .sources = settings->no_source ? NULL : &settings->sources,
+                                    .show_samples = settings->show_samples,
+                                    .coloured = output.columns && !(no_colour && *no_colour)};
+    AUTO_BUFFER struct buffer text = {0};
+    bool any_code = false;
+    vector_each (function, &hotspots->functions) {
+        CLEANUP(disassembly_free) struct disassembly code = {0};
+        bool has_code = read_code(settings, function, &code, err);
+        any_code |= has_code;
+        if (!has_code && (any_code || function != vector_last(&hotspots->functions)))
+            warnings_add(warnings, "%s", err->message);
+        if (has_code && annotation.sources && !has_lines(function))
+            warnings_add(warnings, "%s: no source lines; build it with -g, or install its debug package",
+                         function->object->identity.path);
+        /* Text may not even say where in a function each sample fell. */
+        if (!is_placed(function))
+            continue;
+        annotation.function = function;
+        annotation.code = &code;
+        buffer_text(&text, function == hotspots->functions.items ? "" : "\n\n");
+        annotation_add(&text, &annotation);
+        if (!output_write(&output, &text, err))
+            return false;
+    }
+    return any_code;
+}
+
+static bool run(struct settings *settings, struct error *err)
+{
+    struct inputs *inputs = &settings->inputs;
+    if (settings->no_source && settings->sources.folder)
+        return error_set(err, "--source-dir does not go with --no-source");
+    const struct profile *profile = inputs_open(inputs, err) ? inputs_profile(inputs, 0, true, err) : NULL;
+    AUTO_FREE bool *chosen = profile ? inputs_choose_event(inputs, settings->event, err) : NULL;
+    if (!chosen)
+        return false;
+    const char *event = "";
+    vector_each (each, &inputs->events->all)
+        if (!*event && chosen[(*each)->index])
+            event = (*each)->name;
+    settings->sources.symfs = inputs->search.symfs;
+    settings->sources.warnings = &inputs->warnings;
+    CLEANUP(hotspots_free) struct hotspots hotspots = {0};
+    if (!hotspots_find(&hotspots, profile, chosen, settings->symbol, !inputs->no_inline, err))
+        return error_prefix(err, "%s", inputs->name);
+    return print_functions(settings, &hotspots, event, err);
+}
+
+/* Options may follow the name. Returns false, with the status set, if the command should exit. */
+static bool parse(struct settings *settings, const struct usage *usage, int argc, char **argv, int *status)
+{
+    struct error err;
+    for (int next; (next = options_parse(usage, argc, argv, status)) >= 0; argc -= next, argv += next) {
+        if (next == argc)
+            return true;
+        if (!take_option(settings, 's', argv[next], &err)) {
+            *status = options_refuse(usage, &err);
+            break;
+        }
+    }
+    return false;
+}
+
+int annotate_main(int argc, char **argv)
+{
+    struct settings settings = {0};
+    const struct option_group groups[] = {{options, take_option, &settings},
+                                          INPUTS_OPTIONS(&settings.inputs)};
+    const struct usage usage = {
+        "annotate",
+        " [SYMBOL]",
+        "Shows a function's source and instructions, each with its share of the function's\n"
+        "samples. SYMBOL may be an inlined function, and a C++ name may lack its namespace.\n"
+        "Every function of that name is shown. Without one, the hottest is.",
+        "  ringside annotate parse\n"
+        "  ringside annotate -i other.data -M intel Parser::next\n"
+        "  ringside annotate --dsos libc.so.6 --no-source\n",
+        groups,
+        countof(groups)};
+    int status = EXIT_SUCCESS;
+    struct error err;
+    bool done = !parse(&settings, &usage, argc, argv, &status) || run(&settings, &err);
+    source_files_close(&settings.sources);
+    return inputs_finish(&settings.inputs, done ? NULL : &err) | status;
+}

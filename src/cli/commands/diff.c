@@ -1,0 +1,173 @@
+#include "view/text/diff.h"
+#include "base/text.h"
+#include "cli/commands/commands.h"
+#include "cli/comparison.h"
+#include "cli/console.h"
+#include "profile/change.h"
+#include "profile/matching.h"
+
+/* As in diff(1), 1 is a finding, and so trouble is 2. */
+#define EXIT_GREW 1
+#define EXIT_TROUBLE 2
+
+enum {
+    OPTION_FAIL_ABOVE = OPTION_LONG_ONLY,
+    OPTION_CHILDREN,
+    OPTION_NO_CHILDREN,
+    OPTION_PERCENT_LIMIT,
+};
+
+static const struct option options[] = {
+    {OPTION_FAIL_ABOVE, "fail-above", ARGUMENT_REQUIRED, "PERCENT",
+     "exit with 1 if the total grew by more than this,\nand by more than noise; errors exit with 2"},
+    {OPTION_CHILDREN, "children", ARGUMENT_NONE, NULL, "only compare functions with what they call"},
+    {OPTION_NO_CHILDREN, "no-children", ARGUMENT_NONE, NULL, "only compare self time"},
+    {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT",
+     "leave out smaller rows (those under 0.5 that are noise)"},
+    {'e', "event", ARGUMENT_REQUIRED, "NAME", "the event to compare (the first with samples)"},
+    {'i', "input", ARGUMENT_REQUIRED},
+    {0},
+};
+
+struct settings {
+    struct inputs inputs;
+    struct diff_style style;
+    const char *event, *paths[2];
+    size_t path_count;
+    double max_growth; /* a share, or -1 */
+};
+
+static bool parse_percent(const char *option, const char *text, double *share, struct error *err)
+{
+    AUTO_FREE char *number = memory_format("%.*s", (int)strlen(text) - text_ends_with(text, "%"), text);
+    if (!text_to_double(number, share) || !(*share >= 0))
+        return error_set(err, "%s needs a percentage of 0 or more, not '%s'", option, text);
+    *share /= 100;
+    return true;
+}
+
+static bool add_path(struct settings *settings, const char *path, struct error *err)
+{
+    if (settings->path_count == countof(settings->paths))
+        return error_set(err, "unexpected argument '%s'; to merge recordings, put them in a folder", path);
+    settings->paths[settings->path_count++] = path;
+    return true;
+}
+
+static bool take_option(void *context, int id, const char *value, struct error *err)
+{
+    struct settings *settings = context;
+    switch (id) {
+    case OPTION_FAIL_ABOVE:
+        return parse_percent("--fail-above", value, &settings->max_growth, err);
+    case OPTION_PERCENT_LIMIT:
+        return parse_percent("--percent-limit", value, &settings->style.min_share, err);
+    case 'e':
+        return inputs_take_event(&settings->event, value, err);
+    case 'i':
+        return add_path(settings, value, err);
+    default:
+        settings->style.total = id == OPTION_CHILDREN;
+        settings->style.self = id == OPTION_NO_CHILDREN;
+        return true;
+    }
+}
+
+/* As in perf, the inputs default to the last two recordings. */
+static bool resolve_paths(struct settings *settings, struct error *err)
+{
+    const char **paths = settings->paths;
+    if (!settings->path_count)
+        paths[0] = "perf.data.old";
+    if (settings->path_count < 2)
+        paths[1] = "perf.data";
+    return !text_equal(paths[0], "-") || !text_equal(paths[1], "-") ||
+           error_set(err, "only one of OLD and NEW can be standard input");
+}
+
+/* Options may follow the operands. Returns false if the command should exit with *status. */
+static bool parse_arguments(const struct usage *usage, int argc, char **argv, int *status)
+{
+    struct settings *settings = usage->groups[0].settings;
+    struct error err;
+    bool fine = true;
+    for (int operand; fine; argc -= operand, argv += operand) {
+        if ((operand = options_parse(usage, argc, argv, status)) < 0)
+            return false;
+        if (operand == argc)
+            break;
+        fine = add_path(settings, argv[operand], &err);
+    }
+    if (fine && resolve_paths(settings, &err))
+        return true;
+    *status = options_refuse(usage, &err);
+    return false;
+}
+
+/* A recording that went wrong must not pass for a program that got faster. */
+static bool check_judgeable(const struct settings *settings, const struct calls *calls, struct error *err)
+{
+    if (settings->max_growth < 0)
+        return true;
+    for (const struct calls_side *side = calls->sides; side < calls->sides + SIDES; side++) {
+        if (!side->counts.samples)
+            return error_set(err, "%s: --fail-above has no samples to judge", side->name);
+        /* A filter may well keep nothing of one run. */
+        if (side->empty_run && !settings->inputs.filter_option)
+            return error_set(err, "%s: --fail-above has no samples to judge in this run", side->empty_run);
+    }
+    return true;
+}
+
+static bool compare(struct settings *settings, struct calls *calls, struct error *err)
+{
+    struct inputs *inputs = &settings->inputs;
+    struct output output = output_standard();
+    return comparison_read_old(inputs, settings->paths[0], settings->event, calls, err) &&
+           inputs_add(inputs, settings->paths[1], err) &&
+           comparison_read(inputs, settings->event, SIDE_NEW, calls, err) &&
+           check_judgeable(settings, calls, err) && matching_apply(calls, &inputs->warnings, err) &&
+           diff_print(calls, settings->style, &output, err);
+}
+
+static int run(struct settings *settings)
+{
+    CLEANUP(calls_free) struct calls calls = {0};
+    struct error err;
+    bool done = compare(settings, &calls, &err);
+    inputs_finish(&settings->inputs, done ? NULL : &err);
+    if (!done)
+        return EXIT_TROUBLE;
+    struct change whole = change_of_whole(&calls);
+    if (settings->max_growth < 0 || change_direction(whole) <= 0)
+        return EXIT_SUCCESS;
+    double growth = (whole.new - whole.old) / whole.old;
+    if (growth <= settings->max_growth)
+        return EXIT_SUCCESS;
+    console_say("the total grew by %.1f%%, which is above the limit of %g%%", 100 * growth,
+                100 * settings->max_growth);
+    return EXIT_GREW;
+}
+
+int diff_main(int argc, char **argv)
+{
+    struct settings settings = {.style = {true, true, -1}, .max_growth = -1};
+    const struct option_group groups[] = {{options, take_option, &settings},
+                                          INPUTS_OPTIONS(&settings.inputs)};
+    const struct usage usage = {
+        "diff",
+        " [OLD [NEW]]",
+        "Compares the time of each function in two profiles, which may come from different\n"
+        "builds, and marks the changes that chance could cause as noise. OLD and NEW are\n"
+        "anything that `report` reads (perf.data.old and perf.data). A folder may hold several\n"
+        "runs; where their numbers differ, the mean run is compared.",
+        "  ringside diff before.data after.data\n"
+        "  ringside diff --fail-above 5 main.data branch.data\n",
+        groups,
+        countof(groups)};
+    int status = EXIT_SUCCESS;
+    if (parse_arguments(&usage, argc, argv, &status))
+        return run(&settings);
+    inputs_finish(&settings.inputs, NULL);
+    return status ? EXIT_TROUBLE : EXIT_SUCCESS;
+}

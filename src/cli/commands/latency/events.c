@@ -1,0 +1,241 @@
+/* The events that a live run of each kind records. */
+#include "cli/commands/latency/latency.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/code/boundaries.h"
+#include "capture/libraries.h"
+#include "catalog/tracefs.h"
+#include "cli/console.h"
+
+#include <errno.h>
+
+#define DEFAULT_FREQUENCY 10000
+
+/* Enough for the few frames that say where a thread blocked. A switch is too frequent for more. */
+#define SWITCH_STACK "unwind,4096"
+
+/* Samples share their rings with the probes, and a call is left out if one overflows. */
+#define FUNCTION_STACK "unwind,16384"
+
+static bool unwinds_by_default(const struct capture_options *capture_options)
+{
+    return capture_options->sampling.call_graph.mode == CALL_GRAPH_DEFAULT &&
+           sampling_best_call_graph() == CALL_GRAPH_UNWIND;
+}
+
+/* `call_graph` may be NULL, to do as --call-graph says. */
+static void add_tracepoint(struct capture_options *capture_options, const char *name, const char *call_graph)
+{
+    int64_t id = tracefs_id(capture_options->catalog.tracefs, name);
+    vector_each (choice, &capture_options->chosen)
+        if (choice->tracepoint && text_equal(choice->tracepoint, name))
+            return;
+    if (id >= 0)
+        vector_push(&capture_options->chosen,
+                    (struct choice){
+                        .attr = {.type = PERF_TYPE_TRACEPOINT, .config = (uint64_t)id, .sample_period = 1},
+                        .name = memory_string(name),
+                        .tracepoint = memory_string(name),
+                        .call_graph = call_graph ? memory_string(call_graph) : NULL,
+                        .leader = capture_options->chosen.count});
+}
+
+static void add_scheduler(struct latency *latency)
+{
+    struct capture_options *capture_options = &latency->capture_options;
+    enum interval_kind kind = latency->finding.stats.kind;
+    bool unwinds = unwinds_by_default(capture_options) && !capture_options->target.whole_cpus;
+    add_tracepoint(capture_options, "sched:sched_switch",
+                   !interval_is_of_thread(kind) ? "none"
+                   : unwinds                    ? SWITCH_STACK
+                                                : NULL);
+    add_tracepoint(capture_options, "sched:sched_waking", NULL);
+    if (kind == INTERVAL_WAKEUP) {
+        add_tracepoint(capture_options, "sched:sched_wakeup_new", NULL);
+        add_tracepoint(capture_options, "sched:sched_migrate_task", "none");
+    }
+}
+
+static void add_interrupts(struct capture_options *capture_options)
+{
+    /* irq_work is missing because perf itself uses it, and refuses to sample its exit. */
+    static const char *const handlers[] = {"irq:irq_handler",
+                                           "irq:softirq",
+                                           "irq_vectors:local_timer",
+                                           "irq_vectors:reschedule",
+                                           "irq_vectors:call_function",
+                                           "irq_vectors:call_function_single",
+                                           "ipi:ipi"};
+    for (size_t i = 0; i < 2 * countof(handlers); i++) {
+        AUTO_FREE char *name = memory_format("%s_%s", handlers[i / 2], i % 2 ? "exit" : "entry");
+        add_tracepoint(capture_options, name, "none");
+    }
+}
+
+static bool add_toggles(struct capture_options *capture_options, const char *what, const char *option,
+                        struct error *err)
+{
+    AUTO_FREE char *off = memory_format("preemptirq:%s_disable", what);
+    AUTO_FREE char *on = memory_format("preemptirq:%s_enable", what);
+    bool exists = tracefs_id(capture_options->catalog.tracefs, off) >= 0;
+    add_tracepoint(capture_options, off, "none");
+    add_tracepoint(capture_options, on, NULL);
+    if (exists)
+        return true;
+    (void)error_set(err, "this kernel lacks the tracepoint %s: it was built without %s", off, option);
+    return error_hint(err,
+                      "`ringside latency irq` works on any kernel, and -i reads a recording from another");
+}
+
+static bool add_critical_sections(struct capture_options *capture_options, enum interval_kind kind,
+                                  struct error *err)
+{
+    const char *irqs = "CONFIG_TRACE_IRQFLAGS (set CONFIG_IRQSOFF_TRACER)",
+               *preemption = "CONFIG_TRACE_PREEMPT_TOGGLE (set CONFIG_PREEMPT_TRACER)";
+    int tracefs = capture_options->catalog.tracefs;
+    AUTO_FREE char *both = memory_format("%s and %s", irqs, preemption);
+    if (kind == INTERVAL_PREEMPTIRQSOFF && tracefs_id(tracefs, "preemptirq:preempt_disable") < 0)
+        irqs = both;
+    add_tracepoint(capture_options, "power:cpu_idle", "none");
+    return (kind == INTERVAL_PREEMPTOFF || add_toggles(capture_options, "irq", irqs, err)) &&
+           (kind == INTERVAL_IRQSOFF || add_toggles(capture_options, "preempt", preemption, err));
+}
+
+static bool gather_program(const struct latency *latency, struct program *program, struct error *err)
+{
+    vector_each (path, &latency->binaries) {
+        struct image *image = image_open(*path);
+        if (!image)
+            return errno == ENOEXEC || errno == EINVAL ? error_set(err, "-x %s: it is not an ELF file", *path)
+                                                       : error_system(err, errno, "-x %s", *path);
+        program_add(program, image);
+    }
+    int_vector pids = {0};
+    bool exist = target_processes(&latency->capture_options.target, &pids, err);
+    vector_each (pid, &pids)
+        libraries_add_process(program, *pid);
+    vector_free(&pids);
+    if (exist && capture_options_follows_command(&latency->capture_options))
+        libraries_add_command(program, latency->command);
+    if (!exist || program->files.count)
+        return exist;
+    const char *name = latency->finding.stats.name;
+    if (*latency->command && capture_options_follows_command(&latency->capture_options))
+        (void)error_set(err, "cannot look for %s in %s: it is missing, or is no ELF executable", name,
+                        *latency->command);
+    else
+        (void)error_set(err, "there is no program in which to look for %s", name);
+    return error_hint(err, "name the program or the library with -x FILE");
+}
+
+static bool add_probe(struct uprobes *uprobes, const struct boundary *boundary, struct error *err)
+{
+    const struct image *image = boundary->file->image;
+    struct stat status;
+    AUTO_CLOSE int file = file_open_regular(AT_FDCWD, image->path, 0, &status);
+    if (file < 0 || status.st_ino != image->status.st_ino)
+        return error_set(err, "cannot probe %s: it has been deleted or replaced", image->path);
+    /* Go keeps the goroutine in r14, and the top of its stack in the goroutine's second word. */
+    AUTO_FREE char *fields = memory_format(
+        "steps=\\%u:u8 stack=%%sp:x64 caller=+0(%%sp):x64 goroutine=%s:x64 top=%s:x64", boundary->steps,
+        boundary->is_go ? "%r14" : "\\0", boundary->is_go ? "+8(%r14)" : "\\0");
+    return uprobes_add(uprobes, file, boundary->offset, fields, err) ||
+           error_prefix(err, "cannot probe %s", image->path);
+}
+
+static bool add_function(struct latency *latency, struct uprobes *uprobes, struct error *err)
+{
+    struct capture_options *capture_options = &latency->capture_options;
+    const char *name = latency->finding.stats.name;
+    struct program program;
+    boundary_vector boundaries = {0};
+    program_open(&program, &latency->inputs.warnings);
+    bool added = uprobes_open(uprobes, capture_options->catalog.tracefs, "function", err) &&
+                 gather_program(latency, &program, err) && boundaries_find(&program, name, &boundaries, err);
+    vector_each (boundary, &boundaries)
+        added = added && add_probe(uprobes, boundary, err);
+    if (added)
+        console_say("probing %s in %s, at %zu instructions", name,
+                    boundaries.items[0].file->object->identity.path, boundaries.count);
+    vector_free(&boundaries);
+    program_close(&program);
+    if (!added)
+        return false;
+    add_tracepoint(capture_options, uprobes->name, "none");
+    struct choice *choice = vector_last(&capture_options->chosen);
+    free(choice->name);
+    choice->name = memory_format(SCHEMA_PROBE_PREFIX "%s", name);
+    return true;
+}
+
+/* Spans need no tracepoint, so they go without the ones that this user may not have. */
+static bool may_trace(struct capture_options *capture_options)
+{
+    int tracefs = catalog_tracefs(&capture_options->catalog, &(struct error){0});
+    int64_t id = tracefs < 0 ? -1 : tracefs_id(tracefs, "sched:sched_switch");
+    return id >= 0 && catalog_can_count(&capture_options->catalog,
+                                        &(struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
+                                                                  .config = (uint64_t)id,
+                                                                  .sample_period = 1,
+                                                                  .sample_type = PERF_SAMPLE_RAW});
+}
+
+/*
+ * These come after ours, and give way to them: a second copy would count twice, and a filter would drop ends.
+ */
+static bool add_extras(struct latency *latency, struct error *err)
+{
+    struct capture_options *capture_options = &latency->capture_options;
+    size_t ours = capture_options->chosen.count;
+    capture_options->last_added = ours;
+    vector_each (extra, &latency->extra_events)
+        if (!(extra->is_filter
+                  ? capture_options_add_filter(capture_options, extra->text, err)
+                  : capture_options_group(capture_options).take(capture_options, 'e', extra->text, err)))
+            return false;
+    selection *chosen = &capture_options->chosen;
+    for (size_t i = chosen->count; i-- > ours;) {
+        struct choice *extra = &chosen->items[i];
+        bool is_known = false;
+        for (const struct choice *known = chosen->items; known < extra; known++)
+            is_known |=
+                text_equal(known->name, extra->name) ||
+                (known->tracepoint && extra->tracepoint && text_equal(known->tracepoint, extra->tracepoint));
+        if (!is_known)
+            continue;
+        if (extra->filter || extra->leader != i || (i + 1 < chosen->count && extra[1].leader == i))
+            return error_set(err, "%s is recorded already, so it cannot be filtered or put in a group",
+                             extra->name);
+        selection_remove(chosen, i);
+    }
+    return true;
+}
+
+bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, struct error *err)
+{
+    struct capture_options *capture_options = &latency->capture_options;
+    enum interval_kind kind = latency->finding.stats.kind;
+    if (interval_is_of_thread(kind) || latency->frequency) {
+        if (!selection_parse(&capture_options->chosen, &capture_options->catalog, "cpu-clock", err))
+            return false;
+        capture_options->chosen.items[0].attr.freq = 1;
+        capture_options->chosen.items[0].attr.sample_freq =
+            latency->frequency ? latency->frequency : DEFAULT_FREQUENCY;
+    }
+    if (kind == INTERVAL_FUNCTION && unwinds_by_default(capture_options))
+        capture_options->chosen.items[0].call_graph = memory_string(FUNCTION_STACK);
+    capture_options->sampling.switch_events = interval_is_of_thread(kind);
+    if (kind == INTERVAL_SPAN && !may_trace(capture_options))
+        return add_extras(latency, err);
+    if (catalog_tracefs(&capture_options->catalog, err) < 0)
+        return error_prefix(err, "cannot measure %s", interval_kind_name(kind));
+    if (kind == INTERVAL_FUNCTION && !add_function(latency, uprobes, err))
+        return false;
+    if (interval_is_of_cpu(kind) && kind != INTERVAL_IRQ &&
+        !add_critical_sections(capture_options, kind, err))
+        return false;
+    add_scheduler(latency);
+    add_interrupts(capture_options);
+    return add_extras(latency, err);
+}

@@ -1,0 +1,117 @@
+/* The end of every run: the summary, the traces, and the recording of the windows. */
+#include "cli/commands/latency/latency.h"
+
+#include "cli/console.h"
+#include "latency/excerpt.h"
+#include "perfdata/extension.h"
+#include "perfdata/write/encoder.h"
+#include "view/text/latency_summary.h"
+#include "view/text/latency_trace.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+static void add_traces(struct latency *latency, const struct excerpt *excerpt, const struct replay *replay)
+{
+    const window_vector *worst = &latency->finder.stats.worst;
+    while (latency->traces.count < worst->count)
+        vector_push(&latency->traces, (struct buffer){0});
+    struct latency_names names;
+    latency_names_open(&names, replay->model, buffer_bytes(excerpt->schemas.formats),
+                       features_string(replay->features, FEATURE_ARCH));
+    size_t rank = 0;
+    vector_each (trace, &excerpt->traces) {
+        while (worst->items[rank] != trace->window)
+            rank++;
+        latency_trace_add(&names, &latency->traces.items[rank], trace, rank + 1, worst->count, replay->name);
+    }
+    latency_names_close(&names);
+}
+
+/* `copy` is as for an excerpt. */
+static bool make_traces(struct latency *latency, struct replay *replay, struct consumer *copy,
+                        struct error *err)
+{
+    struct excerpt excerpt;
+    excerpt_open(&excerpt, &latency->finder.stats, replay->run,
+                 &replay->features->sections[FEATURE_TRACING_DATA], copy);
+    bool played = !excerpt.traces.count || replay->play(replay, &excerpt.consumer, err);
+    excerpt_finish(&excerpt);
+    if (played)
+        add_traces(latency, &excerpt, replay);
+    excerpt_close(&excerpt);
+    return played;
+}
+
+static bool write_window_list(const struct latency_stats *stats, struct writer *writer, struct error *err)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    AUTO_BUFFER struct buffer extension = {0};
+    latency_stats_encode_windows(stats, &list);
+    extension_encode(EXTENSION_WINDOWS, buffer_bytes(&list), &extension);
+    return writer_append(writer, 0, buffer_bytes(&extension), &(struct writer_scratch){0}, err);
+}
+
+static void date_by_last_window(const struct latency_stats *stats, struct features *features)
+{
+    uint64_t last = 0;
+    vector_each (window, &stats->worst)
+        last = MAX(last, (*window)->interval.end.time);
+    if (last)
+        features_set_capture_time(features, last);
+}
+
+bool latency_replay(struct latency *latency, struct replay *replay, struct error *err)
+{
+    if (!latency->output_path)
+        return make_traces(latency, replay, NULL, err);
+    struct writer_options options = {latency->output_path, .starts_hidden = true,
+                                     .warnings = &latency->inputs.warnings};
+    date_by_last_window(&latency->finder.stats, replay->features);
+    latency->writer = writer_open(&options, replay->events, replay->features, err);
+    if (!latency->writer || !write_window_list(&latency->finder.stats, latency->writer, err))
+        return false;
+    CLEANUP(encoder_close) struct encoder encoder;
+    encoder_open(&encoder, replay->events, replay->events, latency->writer, 1);
+    encoder.rewrites = true; /* it is given only some of each batch */
+    if (!make_traces(latency, replay, &encoder.consumer, err))
+        return false;
+    encoder_conclude(&encoder, replay->model, false, replay->features, &latency->names);
+    return true;
+}
+
+static bool print(struct latency *latency, struct error *err)
+{
+    const struct latency_stats *stats = &latency->finder.stats;
+    struct output output = output_standard();
+    AUTO_BUFFER struct buffer text = {0};
+    latency_summary_add(&text, stats);
+    bool printed = output_write(&output, &text, err);
+    for (size_t i = 0; printed && i < latency->traces.count; i++)
+        printed = output_write(&output, &latency->traces.items[i], err);
+    return printed;
+}
+
+static bool finish_output(struct latency *latency, struct error *err)
+{
+    size_t count = latency->finder.stats.worst.count;
+    if (!writer_finish(latency->writer, buffer_bytes(&latency->names), err))
+        return false;
+    console_say("wrote %zu window%s to %s", count, count == 1 ? "" : "s", writer_path(latency->writer));
+    return true;
+}
+
+bool latency_conclude(struct latency *latency, bool replayed, struct error *err)
+{
+    const struct latency_stats *stats = &latency->finder.stats;
+    bool printed = print(latency, replayed ? err : &(struct error){0}), written = replayed;
+    /* A reader that has seen enough is no failure, and what was watched live cannot be had again. */
+    if (replayed && latency->writer && (printed || err->code == EPIPE || !latency->inputs.paths.count))
+        written = finish_output(latency, err);
+    writer_close(latency->writer);
+    buffer_free(&latency->names);
+    if (!stats->all->count && !stats->open_count && stats->named_otherwise)
+        console_say("none of %" PRIu64 " has that name; leave out --name to see the names",
+                    stats->named_otherwise);
+    return written && printed;
+}

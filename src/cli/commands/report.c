@@ -1,0 +1,302 @@
+#include "view/text/report.h"
+#include "base/text.h"
+#include "cli/commands/commands.h"
+#include "cli/inputs.h"
+#include "cli/report_tui.h"
+#include "view/text/report_json.h"
+#include "view/text/summary.h"
+
+#define DEFAULT_TREE_THRESHOLD 0.005
+#define LINES_WITHOUT_TERMINAL 30
+
+enum {
+    OPTION_STDIO = OPTION_LONG_ONLY,
+    OPTION_TUI,
+    OPTION_JSON,
+    OPTION_CHILDREN,
+    OPTION_NO_CHILDREN,
+    OPTION_PERCENT_LIMIT,
+    OPTION_STATS,
+    OPTION_HEADER,
+    OPTION_HEADER_ONLY,
+};
+
+static const struct option options[] = {
+    {OPTION_STDIO, "stdio", ARGUMENT_NONE, NULL, "print every row, in perf's layout"},
+    {OPTION_CHILDREN, "children", ARGUMENT_NONE, NULL, "the same, ordered by total time"},
+    {OPTION_NO_CHILDREN, "no-children", ARGUMENT_NONE, NULL, "the same, with self time only"},
+    {OPTION_TUI, "tui", ARGUMENT_NONE, NULL, "browse it, with the keys of `ringside top`"},
+    {OPTION_JSON, "json", ARGUMENT_NONE, NULL, "print every row as JSON"},
+    {'g', "call-graph", ARGUMENT_LOOSE, "HOW",
+     "trees under the rows: caller, callee or none, and\nthe percentage to prune at (0.5)"},
+    {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
+     "what makes a row (comm,dso,symbol); also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
+     "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span, state, waker, host, "
+     "file"},
+    {'b', "branch-stack", ARGUMENT_NONE, NULL, "count taken branches, by source and target"},
+    {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
+    {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
+    {OPTION_STATS, "stats", ARGUMENT_NONE, NULL, "only count the records of each type"},
+    {OPTION_HEADER, "header", ARGUMENT_NONE, NULL, "first say how the recording was made"},
+    {OPTION_HEADER_ONLY, "header-only", ARGUMENT_NONE, NULL, "say only that"},
+    {0},
+};
+
+enum choice {
+    CHOICE_DEFAULT,
+    CHOICE_YES,
+    CHOICE_NO
+};
+
+struct settings {
+    struct inputs inputs;
+    struct columns columns;
+    struct report_style style;
+    bool shaped; /* the user has said what the table should hold */
+    enum choice cumulative, callers_first;
+    bool browses, json, trees, branches, stats, header, header_only;
+    double tree_threshold;    /* or -1 */
+    const char *table_option; /* the name of one that was given and shapes the table, or NULL */
+};
+
+static bool parse_percent(const char *text, double *share)
+{
+    if (!text_to_double(text, share) || *share < 0 || *share > 100)
+        return false;
+    *share /= 100;
+    return true;
+}
+
+static bool parse_call_graph(struct settings *settings, const char *text, struct error *err)
+{
+    CLEANUP(string_vector_free) string_vector words = {0};
+    text_split(text ? text : "", ",", &words);
+    settings->trees = true;
+    bool has_threshold = false;
+    vector_each (word, &words) {
+        if (text_equal(*word, "none"))
+            settings->trees = false;
+        else if (text_equal(*word, "caller") || text_equal(*word, "callee"))
+            settings->callers_first = text_equal(*word, "caller") ? CHOICE_YES : CHOICE_NO;
+        else if (!has_threshold && parse_percent(*word, &settings->tree_threshold))
+            has_threshold = true;
+        else if (!text_equal(*word, "graph") && !text_equal(*word, "function") &&
+                 !text_equal(*word, "percent"))
+            return error_set(
+                err, "-g %s is not supported; -g takes caller, callee, none, graph and a percentage", *word);
+    }
+    return true;
+}
+
+static bool take_option(void *context, int id, const char *value, struct error *err)
+{
+    struct settings *settings = context;
+    if (id != OPTION_STDIO && id != OPTION_STATS && id != OPTION_HEADER && id != OPTION_HEADER_ONLY)
+        settings->table_option = options_name(options, id);
+    settings->shaped |= id == 's' || id == OPTION_PERCENT_LIMIT;
+    settings->style.brief &=
+        id != OPTION_STDIO && id != OPTION_CHILDREN && id != OPTION_NO_CHILDREN && id != 'g';
+    settings->style.show_samples |= id == 'n';
+    settings->browses = id == OPTION_TUI || (settings->browses && id != OPTION_STDIO);
+    settings->json |= id == OPTION_JSON;
+    settings->branches |= id == 'b';
+    settings->stats |= id == OPTION_STATS;
+    settings->header |= id == OPTION_HEADER || id == OPTION_HEADER_ONLY;
+    settings->header_only |= id == OPTION_HEADER_ONLY;
+    if (id == OPTION_CHILDREN || id == OPTION_NO_CHILDREN)
+        settings->cumulative = id == OPTION_CHILDREN ? CHOICE_YES : CHOICE_NO;
+    if (id == OPTION_PERCENT_LIMIT && !parse_percent(value, &settings->style.min_share))
+        return error_set(err, "--percent-limit needs a number from 0 to 100, not '%s'", value);
+    if (id == 's')
+        return columns_parse(&settings->columns, value, err);
+    return id != 'g' || parse_call_graph(settings, value, err);
+}
+
+static bool print_stats(struct inputs *inputs, const struct output *output, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (!inputs_count(inputs, err))
+        return false;
+    summary_add_stats(&text, &inputs->totals, inputs->events);
+    return output_write(output, &text, err);
+}
+
+static struct tree_options tree_options(const struct settings *settings)
+{
+    const struct report_style *style = &settings->style;
+    double by_default = style->min_share > 0 ? style->min_share : DEFAULT_TREE_THRESHOLD;
+    return (struct tree_options){
+        .callers_first = settings->callers_first == CHOICE_DEFAULT ? style->cumulative
+                                                                   : settings->callers_first == CHOICE_YES,
+        .cumulative = style->cumulative,
+        .threshold = settings->tree_threshold < 0 ? by_default : settings->tree_threshold,
+    };
+}
+
+static bool print_profile(struct settings *settings, const struct profile *profile, bool with_inlines,
+                          const struct output *output, struct error *err)
+{
+    struct inputs *inputs = &settings->inputs;
+    struct slots slots;
+    struct rows rows;
+    struct forest forest = {0};
+    slots_open(&slots, profile->model->frames, with_inlines);
+    rows_open(&rows, profile, &slots, settings->columns.fields);
+    if (settings->trees)
+        forest_open(&forest, &rows, tree_options(settings));
+
+    struct report report = {&rows,          &settings->columns,  settings->trees ? &forest : NULL,
+                            inputs->events, inputs->totals.lost, settings->style};
+    bool printed = (settings->json ? report_json_print : report_print)(&report, output, err);
+    forest_close(&forest);
+    rows_close(&rows);
+    slots_close(&slots);
+    return printed;
+}
+
+/* Text, and several inputs, only show what they have once they have been read. */
+static bool check_input(const struct settings *settings, struct error *err)
+{
+    const struct inputs *inputs = &settings->inputs;
+    const struct events *events = inputs->recording ? inputs->recording->events : inputs->events;
+    if (settings->trees && (!inputs_has_stacks(inputs) || (settings->columns.details & PROFILE_BRANCHES)))
+        return error_set(err, "%s: -g needs call stacks, and there are none to show", inputs->name);
+    if (!events || !events->all.count)
+        return true;
+    if (!columns_check(&settings->columns, events, err))
+        return error_prefix(err, "%s", inputs->name);
+    if (settings->branches && !(events_sample_fields(events) & PERF_SAMPLE_BRANCH_STACK))
+        return error_set(err, "%s: -b has no branches to count; record with -b", inputs->name);
+    return true;
+}
+
+static bool print_report(struct settings *settings, const struct output *output, struct error *err)
+{
+    struct inputs *inputs = &settings->inputs;
+    struct columns *columns = &settings->columns;
+    struct report_style *style = &settings->style;
+    bool by_default = !columns->list.count;
+    if (by_default &&
+        !columns_parse(columns,
+                       settings->branches ? "comm,dso_from,symbol_from,symbol_to" : "state,comm,dso,symbol",
+                       err))
+        return false;
+    if (settings->branches)
+        columns->details |= PROFILE_BRANCHES;
+    if (!check_input(settings, err))
+        return false;
+    bool may_have_stacks = inputs_has_stacks(inputs) && !(columns->details & PROFILE_BRANCHES);
+    style->cumulative = may_have_stacks && settings->cumulative != CHOICE_NO;
+    if (style->brief)
+        style->max_rows = output->lines ? output->lines - 1 : settings->shaped ? 0 : LINES_WITHOUT_TERMINAL;
+
+    bool with_stacks = style->cumulative || settings->trees, with_inlines = with_stacks && !inputs->no_inline;
+    const struct profile *profile =
+        inputs_profile(inputs, columns->details | (with_stacks ? PROFILE_STACKS : 0),
+                       with_inlines || columns_need_sources(columns), err);
+    if (!profile || !check_input(settings, err))
+        return false;
+    if (by_default && !settings->branches && !events_tell_wall_time(inputs->events))
+        vector_remove(&columns->list, 0);
+    /* Folded stacks have nothing to show in the columns before the symbol. */
+    while (by_default && inputs->totals.folded_inputs == inputs->totals.inputs && columns->list.count > 1)
+        vector_remove(&columns->list, 0);
+    style->cumulative &= inputs_has_stacks(inputs);
+    if (settings->cumulative == CHOICE_YES && !style->cumulative)
+        warnings_add(&inputs->warnings, "%s: --children needs call stacks, so only self time is shown",
+                     inputs->name);
+    return print_profile(settings, profile, with_inlines, output, err);
+}
+
+static bool print_header(void *context, struct error *err)
+{
+    const struct settings *settings = context;
+    struct output output = output_standard();
+    AUTO_BUFFER struct buffer header = {0};
+    const struct inputs *inputs = &settings->inputs;
+    if (inputs->members.count > 1 && !inputs->recording->input.size && !settings->header_only)
+        return error_set(err, "%s: among several inputs, --header takes only plain files",
+                         inputs->recording->name);
+    summary_add_header(&header, inputs->recording);
+    return output_write(&output, &header, err);
+}
+
+static bool browse(struct settings *settings, struct error *err)
+{
+    struct ranking_style style = {.order =
+                                      settings->cumulative == CHOICE_YES ? RANKING_BY_TOTAL : RANKING_BY_SELF,
+                                  .self_only = settings->cumulative == CHOICE_NO,
+                                  .show_samples = settings->style.show_samples,
+                                  .min_share = settings->style.min_share};
+    AUTO_BUFFER struct buffer keys = {0};
+    vector_each (column, &settings->columns.list)
+        buffer_format(&keys, "%s%s", keys.size ? "," : "", (*column)->key);
+    return (!keys.size || ranking_text_parse_keys(&style, buffer_terminate(&keys), err)) &&
+           report_tui_run(&settings->inputs, style, err);
+}
+
+/* For the modes that look at no sample. */
+static bool refuse_sample_options(const struct settings *settings, const char *mode, struct error *err)
+{
+    const struct inputs *inputs = &settings->inputs;
+    if (inputs->filter_option)
+        return error_set(err, "%s, so it takes no filter such as --%s", mode, inputs->filter_option);
+    const char *given[] = {settings->table_option, inputs->search_option, inputs->inline_option};
+    for (size_t i = 0; i < countof(given); i++)
+        if (given[i])
+            return error_set(err, "%s, so it does not go with --%s", mode, given[i]);
+    return true;
+}
+
+static bool check_options(const struct settings *settings, struct error *err)
+{
+    if (settings->json && settings->trees)
+        return error_set(
+            err,
+            "--json prints only the rows, so it does not go with -g; export --format jsonl gives the stacks");
+    if (settings->json && (settings->header || settings->browses))
+        return error_set(err, "--json prints only the rows, so it does not go with %s",
+                         settings->header ? "--header" : "--tui");
+    if (settings->browses && (settings->branches || settings->trees))
+        return error_set(err, "--tui cannot be combined with %s", settings->branches ? "-b" : "-g");
+    if (settings->header_only && settings->stats)
+        return error_set(err, "--header-only does not go with --stats; give --header");
+    if (settings->header_only)
+        return refuse_sample_options(settings, "--header-only reads no samples", err);
+    return !settings->stats || refuse_sample_options(settings, "--stats counts every record", err);
+}
+
+static bool run(void *context, struct error *err)
+{
+    struct settings *settings = context;
+    struct output output = output_standard();
+    if (!check_options(settings, err) || !inputs_open(&settings->inputs, err) ||
+        (settings->header && !inputs_each(&settings->inputs, print_header, settings, err)))
+        return false;
+    if (settings->browses)
+        return browse(settings, err);
+    return settings->header_only || (settings->stats ? print_stats(&settings->inputs, &output, err)
+                                                     : print_report(settings, &output, err));
+}
+
+int report_main(int argc, char **argv)
+{
+    struct settings settings = {.style.brief = true, .tree_threshold = -1};
+    const struct option_group groups[] = {{options, take_option, &settings},
+                                          INPUTS_OPTIONS(&settings.inputs)};
+    const struct usage usage = {
+        "report",
+        "",
+        "Shows where the samples fell, with a table for each event. Self is the time in a\n"
+        "function itself, and total includes what it called. The input is perf.data from\n"
+        "ringside or perf, `perf script` text, or folded stacks.",
+        "  ringside report\n"
+        "  ringside report --children -g caller\n"
+        "  ringside report --no-children --sort dso,srcline -i other.data\n"
+        "  ringside report -i recordings/ --sort host,symbol\n",
+        groups,
+        countof(groups)};
+    int status = inputs_main(&settings.inputs, &usage, argc, argv, run);
+    vector_free(&settings.columns.list);
+    return status;
+}

@@ -1,0 +1,299 @@
+#include "cli/commands/stat.h"
+
+#include "base/output.h"
+#include "base/text.h"
+#include "capture/counted_events.h"
+#include "capture/session.h"
+#include "cli/commands/commands.h"
+#include "cli/console.h"
+#include "cli/verdict.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* How often to look whether a target that is not our child has ended. */
+#define LIFE_CHECK_NS (20 * NS_PER_MS)
+#define LONGEST_SLEEP_NS (3600 * NS_PER_SECOND)
+
+/* Starting and ending a process take time that no event counts. */
+#define UNCOUNTED_SLACK_SECONDS 0.02
+
+struct counting {
+    struct stat_settings settings;
+    char **argv; /* the command, which may be empty */
+    struct output output;
+    bool has_printed;
+    time_t start_date;
+    struct stat_results results;
+
+    /* Of the latest run. */
+    struct command command;
+    struct session session;
+    struct counters counters;
+    uint64_t started_at, read_at, intervals;
+};
+
+static double seconds_of(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+static struct count read_time(const struct counting *counting, enum counted_time time, uint64_t elapsed)
+{
+    const struct stat_results *results = &counting->results;
+    if (time == COUNTED_DURATION)
+        return (struct count){(double)elapsed, elapsed, elapsed};
+    double seconds = time == COUNTED_USER_TIME ? results->user_seconds : results->system_seconds;
+    bool is_known = results->has_usage && !counting->settings.interval;
+    return is_known ? (struct count){seconds * (double)NS_PER_SECOND, elapsed, elapsed} : (struct count){0};
+}
+
+/* Each run opens counters of its own, but they come in the same order. */
+static void read_counters(struct counting *counting, uint64_t now)
+{
+    stat_line_vector *lines = &counting->results.lines;
+    const int_vector all = {(int[]){-1}, 1},
+                     *cpus = counting->settings.style.by_cpu ? &counting->counters.cpus : &all;
+    uint64_t elapsed = now - counting->read_at;
+    size_t next = 0;
+    vector_each (counter, &counting->counters.all) {
+        enum counted_time time = counted_events_time(counter->choice);
+        vector_each (cpu, cpus) {
+            if (!counter_is_on(counter, *cpu))
+                continue;
+            if (next == lines->count)
+                vector_push(lines, (struct stat_line){.cpu = *cpu});
+            struct stat_line *line = &lines->items[next++];
+            line->counter = counter;
+            line->unit = time ? "ns" : counter->unit ? counter->unit : "";
+            stat_line_add(line, time ? read_time(counting, time, elapsed) : counter_read(counter, *cpu));
+        }
+    }
+    lines->count = next;
+    mean_add(&counting->results.seconds, (double)elapsed / (double)NS_PER_SECOND);
+    counting->read_at = now;
+}
+
+/* The first results put the draft of -o in place, so that intervals can be read as they come. */
+static bool print(struct counting *counting, struct buffer *text, struct error *err)
+{
+    const struct stat_settings *settings = &counting->settings;
+    struct output *output = &counting->output;
+    if (counting->has_printed || !settings->path)
+        return output_write(output, text, err);
+    counting->has_printed = true;
+    AUTO_BUFFER struct buffer first = {0};
+    char date[32];
+    if (!settings->style.json && ctime_r(&counting->start_date, date))
+        buffer_format(&first, "# started on %s\n", date);
+    buffer_add_bytes(&first, buffer_bytes(text));
+    return output_write(output, &first, err) && (settings->appends || draft_commit(&output->draft, err));
+}
+
+static bool print_interval(struct counting *counting, uint64_t now, struct error *err)
+{
+    counting->results.lines.count = 0;
+    counting->results.seconds = (struct mean){0};
+    read_counters(counting, now);
+    AUTO_BUFFER struct buffer text = {0};
+    stat_text_interval(&text, &counting->results, &counting->settings.style, counting->intervals++,
+                       now - counting->started_at);
+    return print(counting, &text, err);
+}
+
+/* Returns false if counting should end before that time. */
+static bool wait_until(struct counting *counting, uint64_t time)
+{
+    const struct target *target = &counting->settings.capture_options.target;
+    bool attaches = target->pids.count || target->tids.count;
+    for (;;) {
+        if ((counting->session.command && command_reap(&counting->command, false)) ||
+            (attaches && target_has_ended(target)))
+            return false;
+        uint64_t now = thread_now();
+        if (now >= time)
+            return true;
+        if (session_await_interruption(&counting->session,
+                                       MIN(time - now, attaches ? LIFE_CHECK_NS : LONGEST_SLEEP_NS)))
+            return false;
+    }
+}
+
+static bool has_all_intervals(const struct counting *counting)
+{
+    return counting->settings.max_intervals && counting->intervals == counting->settings.max_intervals;
+}
+
+static bool count_until_end(struct counting *counting, struct error *err)
+{
+    const struct stat_settings *settings = &counting->settings;
+    uint64_t delay = settings->capture_options.delay;
+    if (!delay)
+        counters_start(&counting->counters);
+    counting->started_at = counting->read_at = thread_now();
+    if (counting->session.command && !command_start(&counting->command, err))
+        return false;
+    if (delay) {
+        if (!wait_until(counting, counting->started_at + delay))
+            return true;
+        counters_start(&counting->counters);
+        counting->started_at = counting->read_at = thread_now();
+    }
+    uint64_t start = counting->started_at, end = settings->timeout ? start + settings->timeout : UINT64_MAX;
+    while (!has_all_intervals(counting)) {
+        uint64_t period = settings->interval;
+        uint64_t next = period ? start + ((thread_now() - start) / period + 1) * period : UINT64_MAX;
+        if (!wait_until(counting, MIN(next, end)) || next >= end)
+            break;
+        if (!print_interval(counting, thread_now(), err))
+            return false;
+    }
+    return true;
+}
+
+static bool prepare_run(struct counting *counting, struct error *err)
+{
+    struct capture_options *capture_options = &counting->settings.capture_options;
+    struct target *target = &capture_options->target;
+    counters_close(&counting->counters);
+    if (*counting->argv) {
+        if (!command_prepare(&counting->command, counting->argv, false, err))
+            return false;
+        counting->session.command = &counting->command;
+        target->command_pid = capture_options_follows_command(capture_options) ? counting->command.pid : 0;
+    }
+    capture_raise_descriptor_limit();
+    struct counters_request request = {&capture_options->catalog, &capture_options->chosen, target,
+                                       target->command_pid && !target->whole_cpus && !capture_options->delay};
+    return counters_open(&counting->counters, &request, err);
+}
+
+static bool open_output(struct counting *counting, struct error *err)
+{
+    const struct stat_settings *settings = &counting->settings;
+    struct output *output = &counting->output;
+    if (!settings->path || output->fd != STDERR_FILENO)
+        return true;
+    counting->start_date = time(NULL);
+    if (!settings->appends)
+        return output_create(output, settings->path, err);
+    *output = (struct output){path_create(settings->path, O_APPEND, err), settings->path};
+    return output->fd >= 0;
+}
+
+static bool run_once(struct counting *counting, struct error *err)
+{
+    if (!prepare_run(counting, err) || !open_output(counting, err) || !count_until_end(counting, err))
+        return false;
+    /* What an interrupted command does on its way out is part of it. */
+    if (counting->session.interrupted_by)
+        session_end_command(&counting->session);
+    uint64_t now = thread_now();
+    counters_stop(&counting->counters);
+    session_end_command(&counting->session);
+
+    struct stat_results *results = &counting->results;
+    const struct target *target = &counting->settings.capture_options.target;
+    results->has_usage = target->command_pid && !target->whole_cpus;
+    results->user_seconds = seconds_of(counting->command.usage.ru_utime);
+    results->system_seconds = seconds_of(counting->command.usage.ru_stime);
+    if (counting->settings.interval)
+        return has_all_intervals(counting) || print_interval(counting, now, err);
+    read_counters(counting, now);
+    return true;
+}
+
+static void add_list(struct buffer *out, const char *before, const int_vector *numbers)
+{
+    buffer_text(out, before);
+    vector_each (number, numbers)
+        buffer_format(out, "%s%d", number == numbers->items ? "" : ",", *number);
+}
+
+static void describe_subject(struct buffer *out, const struct target *target, char **argv)
+{
+    if (target->pids.count || target->tids.count)
+        add_list(out, target->pids.count ? "process id '" : "thread id '",
+                 target->pids.count ? &target->pids : &target->tids);
+    else if (target->whole_cpus)
+        add_list(out, target->cpus.count ? "'CPU(s) " : "'system wide", &target->cpus);
+    else
+        for (char **word = argv; *word; word++)
+            buffer_format(out, "%c%s", word == argv ? '\'' : ' ', *word);
+    buffer_char(out, '\'');
+}
+
+static bool print_summary(struct counting *counting, struct error *err)
+{
+    const struct stat_style *style = &counting->settings.style;
+    AUTO_BUFFER struct buffer subject = {0}, text = {0};
+    describe_subject(&subject, &counting->settings.capture_options.target, counting->argv);
+    counting->results.subject = buffer_terminate(&subject);
+    stat_text_summary(&text, &counting->results, style);
+    counting->results.subject = NULL;
+    return print(counting, &text, err);
+}
+
+/* An event is enabled for as long as its tasks run, in any mode, unless the kernel takes it off them. */
+static void say_uncounted_time(const struct counting *counting)
+{
+    const struct stat_results *results = &counting->results;
+    const struct capture_options *capture_options = &counting->settings.capture_options;
+    if (!results->has_usage || capture_options->delay || capture_options->target.no_inherit ||
+        counting->session.ended_command)
+        return;
+    uint64_t enabled = 0;
+    vector_each (counter, &counting->counters.all)
+        vector_each (descriptor, &counter->descriptors)
+            enabled = MAX(enabled, descriptor->last[1]);
+    double used = results->user_seconds + results->system_seconds,
+           counted = (double)enabled / (double)NS_PER_SECOND;
+    if (enabled && counted < used / 2 - UNCOUNTED_SLACK_SECONDS)
+        console_say(
+            "the counts cover only %.2f s of the %.2f s of CPU time that the command used; the kernel "
+            "does not follow a program that is set-uid, has capabilities or cannot be read",
+            counted, used);
+}
+
+static int run(struct counting *counting, int argc, char **argv)
+{
+    const struct stat_settings *settings = &counting->settings;
+    const struct command *command = &counting->command;
+    struct error err;
+    session_block_signals();
+    bool done = true;
+    int status = EXIT_SUCCESS;
+    for (uint64_t i = 0; done && i < settings->runs && !counting->session.interrupted_by; i++) {
+        done = run_once(counting, &err);
+        /* A command has no say if we ended it. */
+        if (!status && !command->pid && !counting->session.ended_command)
+            status = command->status;
+        verdict_say_signal(&counting->session);
+    }
+    if (done && (settings->interval || print_summary(counting, &err))) {
+        say_uncounted_time(counting);
+        return status;
+    }
+    if (!counting->started_at && !status)
+        console_suggest_sudo(argc, argv, &err);
+    capture_fail(&counting->session, &err);
+    return status ? status : EXIT_FAILURE;
+}
+
+int stat_main(int argc, char **argv)
+{
+    struct counting counting = {.output = {STDERR_FILENO, "standard error"}};
+    int status = EXIT_SUCCESS, first = stat_options_parse(&counting.settings, argc, argv, &status);
+    if (first >= 0) {
+        counting.argv = argv + first;
+        status = run(&counting, argc, argv);
+    }
+    if (counting.settings.appends && counting.output.fd > STDERR_FILENO)
+        close(counting.output.fd);
+    draft_close(&counting.output.draft);
+    vector_free(&counting.results.lines);
+    counters_close(&counting.counters);
+    capture_options_close(&counting.settings.capture_options);
+    return status;
+}

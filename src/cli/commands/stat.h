@@ -1,0 +1,18 @@
+/* What the two halves of `stat` share: stat_options.c fills this in, and stat.c runs it. */
+#pragma once
+
+#include "cli/capture_options.h"
+#include "view/text/stat_text.h"
+
+struct stat_settings {
+    struct capture_options capture_options;
+    struct stat_style style;
+    const char *path; /* NULL for standard error */
+    bool has_output, appends, counts_nothing;
+    unsigned details;
+    uint64_t runs, max_intervals;
+    uint64_t interval, timeout; /* nanoseconds, or 0 */
+};
+
+/* As options_parse(). The capturing is open, whatever the result. */
+int stat_options_parse(struct stat_settings *settings, int argc, char **argv, int *status);

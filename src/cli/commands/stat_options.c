@@ -1,0 +1,159 @@
+#include "cli/commands/stat.h"
+
+#include "base/text.h"
+#include "capture/counted_events.h"
+
+enum {
+    OPTION_FILTER = OPTION_LONG_ONLY,
+    OPTION_APPEND,
+    OPTION_INTERVAL_COUNT,
+    OPTION_TIMEOUT,
+    OPTION_NO_BIG_NUMBERS,
+};
+
+/* These mean what they do for record. */
+static const struct option target_options[] = {
+    {'p', "pid", ARGUMENT_REQUIRED, "LIST", "count in running processes, with all their threads"},
+    {'t', "tid", ARGUMENT_REQUIRED, "LIST", "count in running threads"},
+    {'a', "all-cpus", ARGUMENT_NONE, NULL, "count everything on every CPU"},
+    {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "count everything on these CPUs, such as 0-3,8"},
+    {'G', "cgroup", ARGUMENT_REQUIRED, "LIST", "count in a cgroup, or one for each event"},
+    {'i', "no-inherit", ARGUMENT_NONE, NULL, "leave out new threads and children"},
+    {'D', "delay", ARGUMENT_REQUIRED, "MS", "start counting after this many milliseconds"},
+    {0},
+};
+
+static const struct option options[] = {
+    {'e', "event", ARGUMENT_REQUIRED, "EVENTS", "what to count, with groups in {}; see `ringside list`"},
+    {OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
+     "count only matching hits of the tracepoints before it"},
+    {'d', "detailed", ARGUMENT_NONE, NULL, "add cache events; up to three times for more"},
+    {'n', "null", ARGUMENT_NONE, NULL, "count nothing but time"},
+    {'r', "repeat", ARGUMENT_REQUIRED, "N", "run the command N times, and give means and their errors"},
+    {'I', "interval-print", ARGUMENT_REQUIRED, "MS", "print the counts of each interval"},
+    {OPTION_INTERVAL_COUNT, "interval-count", ARGUMENT_REQUIRED, "N", "stop after N intervals"},
+    {OPTION_TIMEOUT, "timeout", ARGUMENT_REQUIRED, "MS", "stop after this many milliseconds"},
+    {'A', "no-aggr", ARGUMENT_NONE, NULL, "with -a or -C, a line for each CPU"},
+    {'x', "field-separator", ARGUMENT_REQUIRED, "TEXT", "print CSV, with this between the fields"},
+    {'j', "json", ARGUMENT_NONE, NULL, "print a JSON object for each line"},
+    {'j', "json-output"},
+    {'B', "big-num"},
+    {OPTION_NO_BIG_NUMBERS, "no-big-num", ARGUMENT_NONE, NULL, "do not group digits as the locale does"},
+    {'o', "output", ARGUMENT_REQUIRED, "FILE", "where to print (standard error)"},
+    {OPTION_APPEND, "append", ARGUMENT_NONE, NULL, "add to that file"},
+    {0},
+};
+
+static bool take_milliseconds(const char *name, const char *value, uint64_t *out, struct error *err)
+{
+    if (!options_number(name, value, 1, UINT32_MAX, out, err))
+        return false;
+    *out *= NS_PER_MS;
+    return true;
+}
+
+static bool take_option(void *context, int id, const char *value, struct error *err)
+{
+    struct stat_settings *settings = context;
+    struct capture_options *capture_options = &settings->capture_options;
+    switch (id) {
+    case 'e':
+        capture_options->last_added = capture_options->chosen.count;
+        return counted_events_parse(&capture_options->chosen, &capture_options->catalog, value, err);
+    case OPTION_FILTER:
+        return capture_options_add_filter(capture_options, value, err);
+    case 'r':
+        return options_number("-r", value, 1, INT32_MAX, &settings->runs, err);
+    case 'I':
+        return take_milliseconds("-I", value, &settings->interval, err);
+    case OPTION_TIMEOUT:
+        return take_milliseconds("--timeout", value, &settings->timeout, err);
+    case OPTION_INTERVAL_COUNT:
+        return options_number("--interval-count", value, 1, INT64_MAX, &settings->max_intervals, err);
+    case 'x':
+        settings->style.separator = text_equal(value, "\\t") ? "\t" : value;
+        return true;
+    case 'o':
+        settings->has_output = true;
+        settings->path = text_equal(value, "-") ? NULL : value;
+        return true;
+    case 'B':
+    case OPTION_NO_BIG_NUMBERS:
+        settings->style.grouped = id == 'B';
+        return true;
+    default:
+        settings->details += id == 'd';
+        settings->counts_nothing |= id == 'n';
+        settings->appends |= id == OPTION_APPEND;
+        settings->style.json |= id == 'j';
+        settings->style.by_cpu |= id == 'A';
+        return true;
+    }
+}
+
+static const char *contradiction(const struct stat_settings *settings, bool has_command)
+{
+    if (settings->style.json && settings->style.separator)
+        return "-x and --json cannot be combined";
+    if (settings->runs > 1 && settings->interval)
+        return "-r and -I cannot be combined";
+    if (settings->runs > 1 && !has_command)
+        return "-r needs a command to repeat";
+    if (settings->max_intervals && !settings->interval)
+        return "--interval-count needs -I";
+    if (settings->appends && !settings->has_output)
+        return "--append needs -o";
+    if (settings->counts_nothing && (settings->capture_options.chosen.count || settings->details))
+        return "-n cannot be combined with -e or -d";
+    return settings->style.by_cpu && !settings->capture_options.target.whole_cpus ? "-A needs -a or -C"
+                                                                                  : NULL;
+}
+
+static bool resolve_options(struct stat_settings *settings, bool has_command, struct error *err)
+{
+    struct capture_options *capture_options = &settings->capture_options;
+    struct target *target = &capture_options->target;
+    /* As in perf, with nothing else to count it counts the machine. */
+    target->whole_cpus |= capture_options_follows_command(capture_options) &&
+                          (!has_command || capture_options->cgroups || target->cpus.count);
+    const char *fault = contradiction(settings, has_command);
+    if (fault)
+        return error_set(err, "%s", fault);
+    capture_options->trace_socket.is_unwanted = capture_options->only_counts = true;
+    if ((!capture_options->chosen.count &&
+         !counted_events_add_default(&capture_options->chosen, &capture_options->catalog, target->whole_cpus,
+                                     err)) ||
+        !counted_events_add_details(&capture_options->chosen, &capture_options->catalog, settings->details,
+                                    err) ||
+        !capture_options_resolve(capture_options, has_command, err))
+        return false;
+    if (settings->counts_nothing)
+        selection_free(&capture_options->chosen);
+    return true;
+}
+
+int stat_options_parse(struct stat_settings *settings, int argc, char **argv, int *status)
+{
+    *settings = (struct stat_settings){.runs = 1, .style.grouped = true};
+    capture_options_open(&settings->capture_options);
+    struct option_group targets = capture_options_group(&settings->capture_options);
+    targets.table = target_options;
+    const struct option_group groups[] = {{options, take_option, settings}, targets};
+    const struct usage usage = {
+        "stat",
+        " [-- COMMAND [ARGUMENT]...]",
+        "Counts events in a command, running processes or whole CPUs, and prints them to\n"
+        "standard error as `perf stat` does. With -p, -t, -a, -C or -G, a command only says\n"
+        "when to stop. It exits with the command's status.",
+        "  ringside stat -- make\n"
+        "  ringside stat -r 10 -e '{cycles,instructions}' -- ./app\n"
+        "  ringside stat -I 1000 -x, -p 1234\n",
+        groups,
+        countof(groups)};
+    int first = options_parse(&usage, argc, argv, status);
+    struct error err;
+    if (first < 0 || resolve_options(settings, first < argc, &err))
+        return first;
+    *status = options_refuse(&usage, &err);
+    return -1;
+}

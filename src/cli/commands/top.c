@@ -1,0 +1,345 @@
+#include "base/file.h"
+#include "base/output.h"
+#include "base/text.h"
+#include "capture/session.h"
+#include "cli/child_output.h"
+#include "cli/commands/commands.h"
+#include "cli/console.h"
+#include "cli/verdict.h"
+#include "view/tui/browser_screen.h"
+#include "view/tui/watch.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define SHORTEST_PERIOD 0.1
+#define FIRST_SCREEN_AFTER (250 * NS_PER_MS)
+#define DEFAULT_ROWS 20
+#define LINES_AROUND_TABLE 4
+
+enum {
+    OPTION_STDIO = OPTION_LONG_ONLY,
+    OPTION_TUI,
+    OPTION_COUNT,
+    OPTION_CHILDREN,
+    OPTION_NO_CHILDREN,
+    OPTION_PERCENT_LIMIT,
+    OPTION_CALL_GRAPH,
+    OPTION_FILTER,
+    OPTION_INHERIT,
+};
+
+static const struct option options[] = {
+    {OPTION_STDIO, "stdio", ARGUMENT_NONE, NULL, "print plain tables, as it does without a terminal"},
+    {OPTION_TUI, "tui"},
+    {'d', "delay", ARGUMENT_REQUIRED, "SECONDS", "the time between refreshes (1)"},
+    {OPTION_COUNT, "count", ARGUMENT_REQUIRED, "N", "stop after N refreshes"},
+    {'z', "zero", ARGUMENT_NONE, NULL, "show only the samples since the last refresh"},
+    {'s', "sort", ARGUMENT_REQUIRED, "KEY", "what makes a row: symbol, dso, comm, tgid or tid"},
+    {OPTION_CHILDREN, "children", ARGUMENT_NONE, NULL, "order by total time"},
+    {OPTION_NO_CHILDREN, "no-children", ARGUMENT_NONE, NULL, "show self time only"},
+    {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
+    {'E', "entries", ARGUMENT_REQUIRED, "N", "the rows in a plain table (20, or what fits)"},
+    {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
+    {'v', "verbose", ARGUMENT_NONE, NULL, "at the end, list the objects that lack names"},
+    {0},
+};
+
+/* These mean what they do for record. */
+static const struct option sampling_options[] = {
+    {'p', "pid", ARGUMENT_REQUIRED, "LIST", "sample running processes, with all their threads"},
+    {'t', "tid", ARGUMENT_REQUIRED, "LIST", "sample running threads"},
+    {'a', "all-cpus", ARGUMENT_NONE, NULL, "sample everything on every CPU (the default)"},
+    {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "sample everything on these CPUs, such as 0-3,8"},
+    {'G', "cgroup", ARGUMENT_REQUIRED, "LIST", "sample a cgroup, or one for each event"},
+    {'i', "no-inherit", ARGUMENT_NONE, NULL, "leave out new threads and children"},
+    {OPTION_INHERIT, "inherit"},
+    {'e', "event", ARGUMENT_REQUIRED, "EVENTS", "what to sample (cycles, or else cpu-clock)"},
+    {OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
+     "keep only matching hits of the tracepoints before it"},
+    {'F', "freq", ARGUMENT_REQUIRED, "HZ", "samples a second, or max (999)"},
+    {'c', "period", ARGUMENT_REQUIRED, "N", "sample once in every N events"},
+    {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE",
+     "unwind[,BYTES] (the default), fp[,DEPTH], dwarf, lbr\nor none; fp and none cost least"},
+    {'g', NULL, ARGUMENT_NONE, NULL, "the same as --call-graph unwind"},
+    {'m', "mmap-pages", ARGUMENT_REQUIRED, "SIZE", "each CPU's ring, in pages or as 512K or 8M"},
+    {'D', "initial-delay", ARGUMENT_REQUIRED, "MS", "start sampling after this many milliseconds"},
+    {0},
+};
+
+struct top {
+    struct capture_options capture_options;
+    bool plain, wants_screen, chose_target, has_counted, verbose;
+    uint64_t refreshes_left, rows;
+
+    struct warnings warnings;
+    struct command command;
+    struct capture capture;
+    struct session session;
+    struct buffer name;
+    struct watch watch;
+    struct output output;
+
+    struct terminal terminal;
+    struct child_output child_output;
+    int redraw_fd;
+    atomic_bool has_quit, has_ended;
+};
+
+static bool take_sampling_option(void *context, int id, const char *value, struct error *err)
+{
+    struct capture_options *capture_options = context;
+    if (id == OPTION_INHERIT) {
+        capture_options->target.no_inherit = false;
+        capture_options->chose_inherit = true;
+        return true;
+    }
+    if (id == OPTION_CALL_GRAPH)
+        return sampling_parse_call_graph(value, &capture_options->sampling.call_graph, err);
+    return id == OPTION_FILTER ? capture_options_add_filter(capture_options, value, err)
+                               : capture_options_group(capture_options).take(capture_options, id, value, err);
+}
+
+static bool take_option(void *context, int id, const char *value, struct error *err)
+{
+    struct top *top = context;
+    struct watch *watch = &top->watch;
+    struct ranking_style *style = &watch->browser.style;
+    double seconds;
+    switch (id) {
+    case 'd':
+        if (!text_to_double(value, &seconds) || seconds < SHORTEST_PERIOD || seconds > INT32_MAX)
+            return error_set(err, "-d needs a number of seconds, at least 0.1, not '%s'", value);
+        watch->period = (uint64_t)(seconds * (double)NS_PER_SECOND);
+        return true;
+    case OPTION_COUNT:
+        return options_number("--count", value, 1, INT64_MAX, &top->refreshes_left, err);
+    case 'E':
+        return options_number("-E", value, 1, INT32_MAX, &top->rows, err);
+    case 's':
+        return ranking_text_parse_keys(style, value, err);
+    case OPTION_PERCENT_LIMIT:
+        if (!text_to_double(value, &style->min_share) || style->min_share < 0 || style->min_share > 100)
+            return error_set(err, "--percent-limit needs a number from 0 to 100, not '%s'", value);
+        style->min_share /= 100;
+        return true;
+    case OPTION_CHILDREN:
+    case OPTION_NO_CHILDREN:
+        style->self_only = id == OPTION_NO_CHILDREN;
+        style->order = style->self_only ? RANKING_BY_SELF : RANKING_BY_TOTAL;
+        return true;
+    case OPTION_STDIO:
+    case OPTION_TUI:
+        top->plain = id == OPTION_STDIO;
+        top->wants_screen = id == OPTION_TUI;
+        return true;
+    default:
+        top->verbose |= id == 'v';
+        watch->forgets |= id == 'z';
+        style->show_samples |= id == 'n';
+        return true;
+    }
+}
+
+static bool resolve_options(struct top *top, bool has_command, struct error *err)
+{
+    struct capture_options *capture_options = &top->capture_options;
+    struct target *target = &capture_options->target;
+    top->chose_target = has_command || !capture_options_follows_command(capture_options) ||
+                        target->whole_cpus || target->cpus.count || capture_options->cgroups;
+    target->whole_cpus |= !top->chose_target;
+    capture_options->trace_socket.is_unwanted = true;
+    return capture_options_resolve(capture_options, has_command, err);
+}
+
+static bool start_command(struct top *top, char **command, struct error *err)
+{
+    if (!(top->plain ? command_prepare(&top->command, command, false, err)
+                     : child_output_prepare_command(&top->child_output, &top->command, command, err)))
+        return false;
+    top->session.command = &top->command;
+    top->capture_options.target.command_pid =
+        capture_options_follows_command(&top->capture_options) ? top->command.pid : 0;
+    top->capture_options.target.command_name = text_base_name(*command);
+    return true;
+}
+
+static bool prepare(struct top *top, char **command, struct error *err)
+{
+    session_block_signals();
+    if (*command && !start_command(top, command, err))
+        return false;
+    capture_raise_descriptor_limit();
+    struct capture_request request = capture_options_request(&top->capture_options);
+    if (!capture_open(&top->capture, &request, model_new(&(struct object_search){0}, &top->warnings), err))
+        return false;
+    verdict_say_limits(&top->capture);
+    target_describe(&top->name, &top->capture_options.target, top->capture_options.cgroups);
+    uint64_t period = top->watch.period;
+    bool may_hurry = !top->plain && !top->refreshes_left;
+    watch_open(&top->watch, &top->capture, buffer_terminate(&top->name),
+               top->capture_options.delay + (may_hurry ? MIN(period, FIRST_SCREEN_AFTER) : period));
+    return true;
+}
+
+static bool print_tables(struct top *top, struct error *err)
+{
+    const struct watch *watch = &top->watch;
+    size_t lines = top->output.lines / MAX(watch->source.events.count, 1);
+    size_t fitting = lines > LINES_AROUND_TABLE ? lines - LINES_AROUND_TABLE : DEFAULT_ROWS;
+    AUTO_BUFFER struct buffer text = {0};
+    ranking_text_tables(&text, &watch->ledger, &watch->source, &watch->browser.style,
+                        top->rows    ? top->rows
+                        : top->plain ? fitting
+                                     : MIN(fitting, DEFAULT_ROWS));
+    return output_write(&top->output, &text, err);
+}
+
+static void stop(struct top *top)
+{
+    top->capture.source.interrupt(&top->capture.source);
+}
+
+static bool refresh_if_due(void *context, struct error *err)
+{
+    struct top *top = context;
+    if (!watch_advance(&top->watch, false))
+        return true;
+    WITH_LOCK(&top->watch.lock);
+    if (top->watch.browser.paused)
+        return true;
+    if (top->refreshes_left && --top->refreshes_left == 0) {
+        top->has_counted = true;
+        stop(top);
+    }
+    if (top->plain)
+        return print_tables(top, err);
+    browser_update(&top->watch.browser);
+    eventfd_write(top->redraw_fd, 1);
+    return true;
+}
+
+/* The terminal is written to outside the lock, so that a slow one holds up no counting. */
+static void *browse(void *context)
+{
+    struct top *top = context;
+    struct pollfd waits[2] = {{top->redraw_fd, POLLIN, POLLIN}};
+    for (int key = TERMINAL_NO_KEY; !top->has_ended && !top->has_quit;) {
+        eventfd_t ignored;
+        if (waits[0].revents)
+            eventfd_read(top->redraw_fd, &ignored);
+        if (waits[1].revents)
+            child_output_take(&top->child_output);
+        if (key != TERMINAL_NO_KEY || waits[0].revents) {
+            WITH_LOCK(&top->watch.lock);
+            top->has_quit = !browser_take_key(&top->watch.browser, key);
+            browser_screen_draw(&top->watch.browser, &top->terminal);
+        }
+        waits[1] = (struct pollfd){top->child_output.fd, POLLIN};
+        if (!top->has_ended && !top->has_quit)
+            key = terminal_wait(&top->terminal, waits, countof(waits));
+    }
+    stop(top);
+    return NULL;
+}
+
+static bool run_with_screen(struct top *top, struct error *err)
+{
+    AUTO_CLOSE int redraw_fd = top->redraw_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (redraw_fd < 0)
+        return error_system(err, errno, "cannot start the browser");
+    if (!terminal_open(&top->terminal, err))
+        return false;
+    pthread_t thread;
+    int code = thread_start(&thread, browse, top);
+    bool done = code ? thread_explain_failure(code, err) : session_run(&top->session, err);
+    top->has_ended = true;
+    eventfd_write(redraw_fd, 1);
+    if (!code)
+        pthread_join(thread, NULL);
+    terminal_close(&top->terminal);
+    return done;
+}
+
+static bool show(struct top *top, struct error *err)
+{
+    struct session *session = &top->session;
+    *session = (struct session){.capture = &top->capture,
+                                .consumer = &top->watch.live.consumer,
+                                .command = session->command,
+                                .delay = top->capture_options.delay,
+                                .round_over = refresh_if_due,
+                                .context = top};
+    top->output = output_standard();
+    if (!(top->plain ? session_run(session, err) : run_with_screen(top, err)))
+        return err->code == EPIPE;
+    if (top->has_quit || (top->plain ? top->has_counted : session->interrupted_by))
+        return true;
+    /* It ended by itself, so leave its last state behind. */
+    child_output_show(&top->child_output);
+    if (!top->has_counted)
+        watch_advance(&top->watch, true);
+    return print_tables(top, err) || err->code == EPIPE;
+}
+
+static int run(struct top *top, int argc, char **argv, char **command)
+{
+    struct error err;
+    top->plain |= !terminal_is_usable();
+    if (top->plain && top->wants_screen)
+        console_say("--tui needs a terminal, so these are plain tables");
+    bool prepared = prepare(top, command, &err);
+    if (!prepared && !top->chose_target && err.code == EACCES)
+        (void)error_hint(&err,
+                         "try: sudo ringside top; or, for a program of your own: ringside top -p PID, or "
+                         "ringside top -- COMMAND");
+    else if (!prepared && top->capture.model)
+        console_suggest_sudo(argc, argv, &err);
+    bool done = prepared && show(top, &err);
+    bool has_own_status = top->command.name && !top->command.pid && top->command.status;
+    if (!done)
+        capture_fail(&top->session, &err);
+    else
+        session_end_command(&top->session);
+    child_output_show(&top->child_output);
+    if (done) {
+        console_warnings(&top->warnings, top->verbose);
+        verdict_say_command(&top->session);
+    }
+    return has_own_status ? top->command.status : done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int top_main(int argc, char **argv)
+{
+    struct top top = {.watch = {.period = NS_PER_SECOND}, .child_output.fd = -1};
+    capture_options_open(&top.capture_options);
+    const struct option_group groups[] = {{sampling_options, take_sampling_option, &top.capture_options},
+                                          {options, take_option, &top}};
+    const struct usage usage = {
+        "top",
+        " [-- COMMAND [ARGUMENT]...]",
+        "Shows where time is going now: on the whole machine, in running processes, or in a\n"
+        "command. A sample's weight halves every two refreshes. Keys sort, search, zoom and\n"
+        "open callers and callees; ? lists them, and q quits.",
+        "  sudo ringside top\n"
+        "  ringside top -p 1234\n"
+        "  ringside top -- ./server --port 8080\n"
+        "  ringside top --stdio -d 5 --count 12 -p 1234 > minute.txt\n",
+        groups,
+        countof(groups)};
+    int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
+    struct error err;
+    if (first >= 0)
+        status = resolve_options(&top, first < argc, &err) ? run(&top, argc, argv, argv + first)
+                                                           : options_refuse(&usage, &err);
+    struct model *model = top.capture.model;
+    watch_close(&top.watch);
+    capture_close(&top.capture);
+    model_free(model);
+    child_output_close(&top.child_output);
+    buffer_free(&top.name);
+    warnings_free(&top.warnings);
+    capture_options_close(&top.capture_options);
+    return status;
+}

@@ -1,0 +1,191 @@
+#include "cli/input_pass.h"
+
+#include "cli/console.h"
+
+#include <errno.h>
+
+struct input_pass {
+    struct inputs *inputs;
+    bool count_stacks, wants_sources;
+    unsigned details;
+    uint64_t total_size;
+    atomic_size_t next;
+
+    /* Inputs join the sum in their own order, so that it does not depend on which was read first. */
+    pthread_mutex_t lock;
+    pthread_cond_t turn_changed;
+    size_t turn, failures;
+    struct error error;
+};
+
+static bool check_recorded(const struct recording *recording, bool wanted, uint64_t field, const char *option,
+                           struct error *err)
+{
+    uint64_t recorded = events_sample_fields(recording->events);
+    return !wanted || (recorded & field) || !recording->events->all.count ||
+           error_set(err, "%s: cannot filter by %s: its samples do not say", recording->name, option);
+}
+
+static bool check_filter(const struct recording *recording, const struct filter *filter, struct error *err)
+{
+    return check_recorded(recording, filter->cpus.count, PERF_SAMPLE_CPU, "--cpu", err) &&
+           check_recorded(recording, filter->times.count, PERF_SAMPLE_TIME, "--time", err) &&
+           check_recorded(recording, filter->pids.count || filter->tids.count, PERF_SAMPLE_TID,
+                          "--pid or --tid", err);
+}
+
+struct recording *input_pass_open(struct inputs *inputs, const struct member *member, struct filter *filter,
+                                  struct error *err)
+{
+    struct recording *recording = recording_open_member(member, &inputs->search, &inputs->warnings, err);
+    if (!recording) {
+        if (!inputs->paths.count && err->code == ENOENT)
+            (void)error_hint(err, "make one with `ringside record -- PROGRAM`, or give -i FILE");
+        return NULL;
+    }
+    filter->times.count = 0;
+    if (inputs->times &&
+        !filter_parse_times(filter, inputs->times, features_sample_times(&recording->features), err)) {
+        (void)error_prefix(err, "%s", recording->name);
+    } else if (check_filter(recording, filter, err)) {
+        recording->input.progress = &inputs->progress.done;
+        recording->model->objects->library = inputs->library ? inputs->library->objects : NULL;
+        return recording;
+    }
+    recording_close(recording);
+    return NULL;
+}
+
+bool input_pass_run(struct recording *recording, const struct recording_pass *pass, struct error *err)
+{
+    /* Text only shows what its samples have once it has been read. */
+    return recording_run(recording, pass, err) && check_filter(recording, pass->filter, err);
+}
+
+static void ignore_sample(struct consumer *consumer, struct worker *worker,
+                          const struct resolved_sample *resolved)
+{
+    (void)consumer;
+    (void)worker;
+    (void)resolved;
+}
+
+static bool read_profile(const struct input_pass *input_pass, struct recording *recording,
+                         const struct filter *filter, unsigned jobs, struct profile *profile,
+                         struct error *err)
+{
+    profile_open(profile, recording->model, input_pass->details, input_pass->wants_sources, jobs);
+    profile->host = recording_host(recording);
+    profile->file = recording->name;
+    struct consumer *consumer =
+        input_pass->count_stacks ? &profile->consumer : &(struct consumer){.sample = ignore_sample};
+    if (!input_pass_run(recording, &(struct recording_pass){consumer, filter, jobs}, err))
+        return false;
+    if (input_pass->count_stacks)
+        frames_name_all(recording->model->frames, input_pass->wants_sources, jobs);
+    return true;
+}
+
+static void await_turn(struct input_pass *input_pass, size_t index)
+{
+    WITH_LOCK(&input_pass->lock);
+    while (input_pass->turn != index)
+        pthread_cond_wait(&input_pass->turn_changed, &input_pass->lock);
+}
+
+static void pass_turn(struct input_pass *input_pass)
+{
+    WITH_LOCK(&input_pass->lock);
+    input_pass->turn++;
+    pthread_cond_broadcast(&input_pass->turn_changed);
+}
+
+/* The rest are still read, so that one run names every bad input. */
+static void note_failure(struct input_pass *input_pass, const struct error *err)
+{
+    if (input_pass->failures++)
+        console_fail(&input_pass->error);
+    input_pass->error = *err;
+}
+
+static void add_input(struct input_pass *input_pass, size_t index, struct filter *filter, unsigned lane)
+{
+    struct inputs *inputs = input_pass->inputs;
+    const struct member *member = &inputs->members.items[index];
+    /* One large input among small ones must not be left with one thread. */
+    unsigned jobs =
+        1 + (unsigned)((double)inputs->jobs * (double)member->size / (double)(input_pass->total_size + 1));
+    struct error err;
+    struct profile part = {0};
+    struct recording *recording = input_pass_open(inputs, member, filter, &err);
+    bool read =
+        recording && read_profile(input_pass, recording, filter, MIN(jobs, inputs->jobs), &part, &err);
+
+    await_turn(input_pass, index);
+    struct matches matches;
+    if (!read)
+        note_failure(input_pass, &err);
+    bool adding = !input_pass->failures;
+    if (adding) {
+        merger_match(&inputs->merger, &part, recording->events, &matches);
+        totals_add(&inputs->totals, recording, matches.events.items);
+        runs_add(&inputs->runs, recording);
+    }
+    pass_turn(input_pass);
+    if (adding)
+        merger_add(&inputs->merger, &part, &matches, lane);
+    profile_close(&part);
+    recording_close(recording);
+}
+
+static void run_lane(void *context, size_t lane)
+{
+    struct input_pass *input_pass = context;
+    CLEANUP(filter_free) struct filter filter = filter_copy(&input_pass->inputs->filter);
+    for (size_t index; (index = input_pass->next++) < input_pass->inputs->members.count;)
+        add_input(input_pass, index, &filter, (unsigned)lane);
+}
+
+static bool sum_several(struct input_pass *input_pass, struct error *err)
+{
+    struct inputs *inputs = input_pass->inputs;
+    vector_each (member, &inputs->members)
+        input_pass->total_size += member->size;
+    unsigned lanes = (unsigned)MIN(inputs->jobs, inputs->members.count);
+    profile_open(&inputs->profile, inputs->library, input_pass->details, input_pass->wants_sources, lanes);
+    merger_open(&inputs->merger, &inputs->profile);
+    thread_for_each(lanes, lanes, run_lane, input_pass);
+    if (input_pass->failures == 1) {
+        *err = input_pass->error;
+        return false;
+    }
+    if (input_pass->failures) {
+        console_fail(&input_pass->error);
+        return error_set(err, "%zu of the %zu inputs cannot be read", input_pass->failures,
+                         inputs->members.count);
+    }
+    merger_finish(&inputs->merger);
+    inputs->events = &inputs->merger.events;
+    return true;
+}
+
+static bool sum_one(struct input_pass *input_pass, struct error *err)
+{
+    struct inputs *inputs = input_pass->inputs;
+    struct recording *recording = inputs->recording;
+    if (!read_profile(input_pass, recording, &inputs->filter, inputs->jobs, &inputs->profile, err))
+        return false;
+    totals_add(&inputs->totals, recording, NULL);
+    inputs->events = recording->events;
+    return true;
+}
+
+bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details, bool wants_sources,
+                    struct error *err)
+{
+    struct input_pass input_pass = {inputs, count_stacks, wants_sources, details};
+    progress_start(&inputs->progress, &inputs->members, "naming frames");
+    bool summed = inputs->recording ? sum_one(&input_pass, err) : sum_several(&input_pass, err);
+    progress_stop(&inputs->progress);
+    return summed;
+}

@@ -1,0 +1,112 @@
+/* What every command that reads a recording shares: the inputs, the filters, and where names come from. */
+#pragma once
+
+#include "base/output.h"
+#include "cli/options.h"
+#include "cli/progress.h"
+#include "input/runs.h"
+#include "input/totals.h"
+#include "profile/merger.h"
+
+/* All zeros is the defaults. */
+struct inputs {
+    VECTOR(const char *) paths; /* as given */
+    const char *times;
+    struct object_search search;
+    struct filter filter;
+    unsigned jobs;
+    bool no_inline, verbose;
+    bool spans_optional; /* the command shows spans if there are any, and does not need them */
+    bool is_compared;    /* so what means nothing for these inputs may still do so for the other side */
+
+    /* The name of an option of each kind that was given, or NULL; for the modes that cannot apply it. */
+    const char *filter_option, *search_option, *inline_option;
+
+    struct warnings warnings;
+    struct progress progress;
+    bool has_output_file;
+    char *default_cache;
+
+    /* From inputs_open() on. */
+    member_vector members;
+    char *name;                  /* of the input, or such as "12 inputs" */
+    struct recording *recording; /* the only input, or the one whose turn it is; or else NULL */
+    struct model *library;       /* what several inputs share */
+
+    /* Of all the inputs together, once they have been read. */
+    struct profile profile;
+    struct merger merger;
+    const struct events *events;
+    struct totals totals;
+    bool any_taken;   /* inputs_run() has had a sample that the filters keep */
+    struct runs runs; /* of several inputs that were summed; not yet finished */
+};
+
+struct option_group inputs_source_options(struct inputs *inputs);
+struct option_group inputs_view_options(struct inputs *inputs);
+
+/* Both, as the last of a command's groups. */
+#define INPUTS_OPTIONS(inputs) inputs_view_options(inputs), inputs_source_options(inputs)
+
+/*
+ * The whole of a command without operands: parses its options, calls run() with the first group's settings,
+ * and finishes.
+ */
+int inputs_main(struct inputs *inputs, const struct usage *usage, int argc, char **argv,
+                bool (*run)(void *settings, struct error *err));
+
+/* Does what -i does. */
+bool inputs_add(struct inputs *inputs, const char *path, struct error *err);
+
+/* For an option that names the one event to show. */
+bool inputs_take_event(const char **event, const char *name, struct error *err);
+
+/* A second reading, with the same options and no input yet. Make it before the first is read. */
+struct inputs inputs_alike(const struct inputs *inputs);
+
+/*
+ * Reads every input through the filters, and names the frames in profile->model->frames. `details` are
+ * PROFILE_*, and `wants_sources` asks for lines and inline frames. The result lasts until inputs_finish().
+ */
+const struct profile *inputs_profile(struct inputs *inputs, unsigned details, bool wants_sources,
+                                     struct error *err);
+
+/*
+ * Weights of different events do not add up, so some views hold one: the named one, or else the first with
+ * samples. After inputs_profile(), this returns a flag for each event, to be freed. Naming one that has no
+ * samples is an error.
+ */
+bool *inputs_choose_event(struct inputs *inputs, const char *name, struct error *err);
+
+/*
+ * Once the inputs are read: fails if a name that `script` prints is that of spans or marks, and not of
+ * samples.
+ */
+bool inputs_check_event_name(const struct inputs *inputs, const char *name, struct error *err);
+
+/* output_create(), but not over an input. */
+bool inputs_create_output(struct inputs *inputs, const char *path, struct output *output, struct error *err);
+
+/* Reads every input, for the totals alone. */
+bool inputs_count(struct inputs *inputs, struct error *err);
+
+/* Calls `visit` with each input in turn as inputs->recording, which it may inputs_run(). */
+bool inputs_each(struct inputs *inputs, bool (*visit)(void *context, struct error *err), void *context,
+                 struct error *err);
+bool inputs_run(struct inputs *inputs, struct consumer *consumer, bool ordered, struct error *err);
+
+/* Fills in the defaults for the search. inputs_open() does this itself. */
+bool inputs_resolve(struct inputs *inputs, struct error *err);
+
+/*
+ * Lists the inputs, and opens the input if there is only one. The functions above do this if it is not done.
+ */
+bool inputs_open(struct inputs *inputs, struct error *err);
+
+/*
+ * Whether the samples have call stacks. It is true of text, or of several inputs, that have yet to be read.
+ */
+bool inputs_has_stacks(const struct inputs *inputs);
+
+/* Prints the notes, and the error unless it is NULL; frees everything; and returns the exit status. */
+int inputs_finish(struct inputs *inputs, const struct error *err);

@@ -1,0 +1,322 @@
+#include "export/pprof.h"
+
+#include "base/text.h"
+#include "profile/frame_calls.h"
+#include "profile/sites.h"
+
+#include <libdeflate.h>
+
+#define COMPRESSION_LEVEL 1
+#define PAGE 4096
+
+/*
+ * Frames hold offsets, so each file is given a place of its own from here up, with its offset 0 at the start.
+ */
+#define FIRST_MAPPING UINT64_C(0x100000000)
+
+/* The field numbers of profile.proto. */
+enum {
+    FIELD_SAMPLE_TYPE = 1,
+    FIELD_SAMPLE,
+    FIELD_MAPPING,
+    FIELD_LOCATION,
+    FIELD_FUNCTION,
+    FIELD_STRING,
+    FIELD_TIME = 9,
+    FIELD_DURATION,
+    FIELD_PERIOD_TYPE,
+    FIELD_PERIOD
+};
+enum {
+    TYPE_NAME = 1,
+    TYPE_UNIT
+};
+enum {
+    SAMPLE_LOCATIONS = 1,
+    SAMPLE_VALUES,
+    SAMPLE_LABEL
+};
+enum {
+    LABEL_KEY = 1,
+    LABEL_TEXT,
+    LABEL_NUMBER
+};
+enum {
+    MAPPING_ID = 1,
+    MAPPING_START,
+    MAPPING_LIMIT,
+    MAPPING_OFFSET,
+    MAPPING_PATH,
+    MAPPING_BUILD_ID,
+    MAPPING_HAS_FUNCTIONS,
+    MAPPING_HAS_FILES,
+    MAPPING_HAS_LINES,
+    MAPPING_HAS_INLINES
+};
+enum {
+    LOCATION_ID = 1,
+    LOCATION_MAPPING,
+    LOCATION_ADDRESS,
+    LOCATION_LINE
+};
+enum {
+    LINE_FUNCTION = 1,
+    LINE_NUMBER
+};
+enum {
+    FUNCTION_ID = 1,
+    FUNCTION_NAME,
+    FUNCTION_FILE = 4
+};
+
+struct encoding {
+    const struct ordered *ordered;
+    const struct pprof_style *style;
+    struct buffer out, message, inner, name;
+    struct table strings, functions;
+    uint64_t *samples_at; /* by place: how many samples pass through it, and at least 1 if any stack does */
+    bool any_truncated;
+    uint64_t next_start;
+};
+
+/* The places of one object. */
+struct stretch {
+    size_t first, end;
+};
+
+static void add_number(struct buffer *out, unsigned field, uint64_t value)
+{
+    if (value) {
+        buffer_varint(out, field << 3);
+        buffer_varint(out, value);
+    }
+}
+
+static void add_bytes(struct buffer *out, unsigned field, struct bytes bytes)
+{
+    buffer_varint(out, field << 3 | 2);
+    buffer_varint(out, bytes.size);
+    buffer_add_bytes(out, bytes);
+}
+
+/* Empties the message. */
+static void add_message(struct buffer *out, unsigned field, struct buffer *message)
+{
+    add_bytes(out, field, buffer_bytes(message));
+    message->size = 0;
+}
+
+/* Protocol buffers demand UTF-8, and pprof prints names as they are. */
+static uint32_t string_number(struct encoding *encoding, const char *text)
+{
+    encoding->name.size = 0;
+    text_add_printable(&encoding->name, text ? text : "");
+    return table_index(
+        table_intern(&encoding->strings, buffer_terminate(&encoding->name), encoding->name.size, NULL));
+}
+
+static void add_type(struct encoding *encoding, unsigned field, const char *name, const char *unit)
+{
+    add_number(&encoding->message, TYPE_NAME, string_number(encoding, name));
+    add_number(&encoding->message, TYPE_UNIT, string_number(encoding, unit));
+    add_message(&encoding->out, field, &encoding->message);
+}
+
+/* Pyroscope and Parca know a CPU profile by these very words. */
+static void add_types(struct encoding *encoding, struct counts total)
+{
+    const struct event *event = encoding->style->event;
+    bool is_time = !event || event_is_clock(&event->attr);
+    AUTO_FREE char *name = is_time ? memory_string(event && event->wall ? "wall" : "cpu")
+                           : text_equal(event->name, "samples")
+                               ? memory_string("events")
+                               : memory_format("%.*s", (int)event_bare_length(event), event->name);
+    const char *unit = is_time ? "nanoseconds" : "count";
+    add_type(encoding, FIELD_SAMPLE_TYPE, "samples", "count");
+    add_type(encoding, FIELD_SAMPLE_TYPE, name, unit);
+    add_type(encoding, FIELD_PERIOD_TYPE, name, unit);
+    add_number(&encoding->out, FIELD_PERIOD, MIN(total.period / MAX(total.samples, 1), INT64_MAX));
+    add_number(&encoding->out, FIELD_TIME, encoding->style->start);
+    add_number(&encoding->out, FIELD_DURATION, encoding->style->duration);
+}
+
+static void add_label(struct encoding *encoding, struct buffer *labels, const char *key, const char *text,
+                      int32_t number)
+{
+    if (text ? !*text : number <= 0)
+        return;
+    add_number(&encoding->inner, LABEL_KEY, string_number(encoding, key));
+    add_number(&encoding->inner, text ? LABEL_TEXT : LABEL_NUMBER,
+               text ? string_number(encoding, text) : (uint32_t)number);
+    add_message(labels, SAMPLE_LABEL, &encoding->inner);
+}
+
+static void add_labels(struct encoding *encoding, struct buffer *labels, const struct context *context)
+{
+    add_label(encoding, labels, "host", context->host, 0);
+    add_label(encoding, labels, "comm", context->comm, 0);
+    add_label(encoding, labels, "pid", NULL, context->pid);
+    add_label(encoding, labels, "tid", NULL, context->tid);
+    add_label(encoding, labels, "span", context->span, 0);
+    if (encoding->style->event->wall)
+        add_label(encoding, labels, "state", wait_state_name(context->state), 0);
+}
+
+/* A place's location is its number plus one, and that of a stack's missing part comes after them all. */
+static struct counts add_samples(struct encoding *encoding)
+{
+    const struct ordered *ordered = encoding->ordered;
+    struct buffer *packed = &encoding->inner;
+    AUTO_BUFFER struct buffer labels = {0};
+    struct counts total = {0};
+    vector_each (stack, &ordered->stacks) {
+        if (stack == ordered->stacks.items || stack->context != stack[-1].context) {
+            labels.size = 0;
+            add_labels(encoding, &labels, &ordered->contexts.items[stack->context]);
+        }
+        for (const uint32_t *place = stack->places + 1; place <= stack->places + stack->depth; place++) {
+            if (!encoding->style->with_inlines && (ordered->places.items[*place]->key.flags & FRAME_INLINED))
+                continue;
+            buffer_varint(packed, *place + 1);
+            encoding->samples_at[*place] =
+                saturating_add(encoding->samples_at[*place], MAX(stack->counts.samples, 1));
+        }
+        if (stack->truncated)
+            buffer_varint(packed, ordered->places.count + 1);
+        encoding->any_truncated |= stack->truncated;
+        add_message(&encoding->message, SAMPLE_LOCATIONS, packed);
+        buffer_varint(packed, MIN(stack->counts.samples, INT64_MAX));
+        buffer_varint(packed, MIN(stack->counts.period, INT64_MAX));
+        add_message(&encoding->message, SAMPLE_VALUES, packed);
+        buffer_add_bytes(&encoding->message, buffer_bytes(&labels));
+        add_message(&encoding->out, FIELD_SAMPLE, &encoding->message);
+        counts_add(&total, stack->counts);
+    }
+    return total;
+}
+
+/* With no system name, pprof leaves the name alone, and does not strip a C++ function to its namesakes. */
+static void add_line(struct encoding *encoding, const struct call *call)
+{
+    const uint32_t key[] = {string_number(encoding, call->function), string_number(encoding, call->file)};
+    bool added;
+    uint32_t id = table_index(table_intern(&encoding->functions, key, sizeof key, &added)) + 1;
+    if (added) {
+        add_number(&encoding->inner, FUNCTION_ID, id);
+        add_number(&encoding->inner, FUNCTION_NAME, key[0]);
+        add_number(&encoding->inner, FUNCTION_FILE, key[1]);
+        add_message(&encoding->out, FIELD_FUNCTION, &encoding->inner);
+    }
+    add_number(&encoding->inner, LINE_FUNCTION, id);
+    add_number(&encoding->inner, LINE_NUMBER, call->line);
+    add_message(&encoding->message, LOCATION_LINE, &encoding->inner);
+}
+
+static void add_object(struct encoding *encoding, const struct stretch *stretch, uint64_t id)
+{
+    struct frame **places = encoding->ordered->places.items;
+    struct object *object = places[stretch->first]->key.object;
+    bool is_file = object->identity.kind == OBJECT_FILE || object->identity.kind == OBJECT_VDSO;
+    uint64_t shift = is_file ? encoding->next_start : 0, lowest = UINT64_MAX, highest = 0;
+    bool has_functions = false, has_lines = false;
+    struct buffer *message = &encoding->message;
+    for (size_t place = stretch->first; place < stretch->end; place++) {
+        if (!encoding->samples_at[place])
+            continue;
+        uint64_t address = shift + frame_lookup_offset(places[place]);
+        lowest = MIN(lowest, address);
+        highest = MAX(highest, address);
+        add_number(message, LOCATION_ID, place + 1);
+        add_number(message, LOCATION_MAPPING, id);
+        add_number(message, LOCATION_ADDRESS, address);
+        struct call call;
+        for (uint32_t i = 0;
+             frame_calls_get(places[place], encoding->style->with_inlines, i, &call) && call.function; i++) {
+            add_line(encoding, &call);
+            has_functions = true;
+            has_lines |= call.line != 0;
+        }
+        add_message(&encoding->out, FIELD_LOCATION, message);
+    }
+    struct build_id build_id = object_known_build_id(object);
+    add_number(message, MAPPING_ID, id);
+    add_number(message, MAPPING_START, is_file ? shift : lowest);
+    add_number(message, MAPPING_LIMIT, saturating_add(highest, PAGE - highest % PAGE));
+    add_number(message, MAPPING_PATH, string_number(encoding, object->identity.path));
+    add_number(message, MAPPING_BUILD_ID, string_number(encoding, build_id_text(&build_id).text));
+    add_number(message, MAPPING_HAS_FUNCTIONS, has_functions);
+    add_number(message, MAPPING_HAS_FILES, has_lines);
+    add_number(message, MAPPING_HAS_LINES, has_lines);
+    add_number(message, MAPPING_HAS_INLINES, has_lines && encoding->style->with_inlines);
+    add_message(&encoding->out, FIELD_MAPPING, message);
+    if (is_file)
+        encoding->next_start = align_up(highest + PAGE, FIRST_MAPPING) + FIRST_MAPPING;
+}
+
+static bool is_program(const struct object *object)
+{
+    return object->identity.kind == OBJECT_FILE && !strstr(object->name, ".so");
+}
+
+/* pprof takes the first mapping for the program, so that is the busiest one. */
+static void add_objects(struct encoding *encoding)
+{
+    struct frame **places = encoding->ordered->places.items;
+    VECTOR(struct stretch) stretches = {0};
+    size_t main = 0;
+    uint64_t max_samples = 0;
+    for (size_t first = 0, end, count = encoding->ordered->places.count; first < count; first = end) {
+        struct object *object = places[first]->key.object;
+        uint64_t samples = 0;
+        for (end = first; end < count && ordered_compare_objects(object, places[end]->key.object) == 0; end++)
+            samples = saturating_add(samples, encoding->samples_at[end]);
+        if (is_program(object) && samples > max_samples) {
+            max_samples = samples;
+            main = stretches.count;
+        }
+        if (samples)
+            vector_push(&stretches, (struct stretch){first, end});
+    }
+    for (size_t i = 0; i < stretches.count; i++)
+        add_object(encoding, &stretches.items[(main + i) % stretches.count], i + 1);
+    vector_free(&stretches);
+    if (encoding->any_truncated) {
+        add_number(&encoding->message, LOCATION_ID, encoding->ordered->places.count + 1);
+        add_line(encoding, &(struct call){SITE_TRUNCATED});
+        add_message(&encoding->out, FIELD_LOCATION, &encoding->message);
+    }
+}
+
+static void gzip(struct bytes plain, struct buffer *out)
+{
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
+    if (!compressor)
+        memory_exhausted(MIB);
+    size_t room = libdeflate_gzip_compress_bound(compressor, plain.size);
+    out->size = libdeflate_gzip_compress(compressor, plain.data, plain.size, buffer_room(out, room), room);
+    libdeflate_free_compressor(compressor);
+}
+
+bool pprof_print(const struct ordered *ordered, const struct pprof_style *style, const struct output *output,
+                 struct error *err)
+{
+    AUTO_FREE uint64_t *samples_at = memory_zeroed(ordered->places.count, sizeof *samples_at);
+    struct encoding encoding = {ordered, style, .samples_at = samples_at, .next_start = FIRST_MAPPING};
+    string_number(&encoding, "");
+    add_types(&encoding, add_samples(&encoding));
+    add_objects(&encoding);
+    for (size_t i = 0; i < table_count(&encoding.strings); i++) {
+        const void *entry = table_at(&encoding.strings, i);
+        add_bytes(&encoding.out, FIELD_STRING,
+                  bytes_of(table_key(&encoding.strings, entry), table_key_size(entry)));
+    }
+    AUTO_BUFFER struct buffer packed = {0};
+    gzip(buffer_bytes(&encoding.out), &packed);
+    buffer_free(&encoding.out);
+    buffer_free(&encoding.message);
+    buffer_free(&encoding.inner);
+    buffer_free(&encoding.name);
+    table_free(&encoding.strings);
+    table_free(&encoding.functions);
+    return output_write(output, &packed, err);
+}

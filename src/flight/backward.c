@@ -1,0 +1,249 @@
+#include "flight/backward.h"
+
+#include "unwind/stack.h"
+
+#include <sys/ioctl.h>
+
+#define GLANCE_INTERVAL (500 * NS_PER_MS)
+
+/* Generous, for all of a sample but its stacks; and for a tracepoint's fields or a branch record. */
+#define FIXED_FIELDS 512
+#define LONG_FIELD (2 * KIB)
+
+/* The records that one glance found. The block has entries for them, and none of their bytes. */
+struct sighting {
+    uint64_t newest; /* the position of the record at offset 0 */
+    size_t size;
+    struct block *block;
+};
+
+struct backward_ring {
+    const struct cpu_ring *owner;
+    uint64_t noted, saved;             /* positions */
+    VECTOR(struct sighting) sightings; /* the oldest first */
+};
+
+static size_t largest_record(const struct perf_event_attr *attr, size_t deepest)
+{
+    size_t frames = attr->sample_max_stack ? attr->sample_max_stack : deepest;
+    return FIXED_FIELDS + attr->sample_stack_user +
+           (attr->sample_type & PERF_SAMPLE_CALLCHAIN ? frames * sizeof(uint64_t) : 0) +
+           (attr->sample_type & (PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK) ? LONG_FIELD : 0);
+}
+
+void backward_open(struct backward *backward, struct capture *capture)
+{
+    *backward = (struct backward){capture};
+    size_t deepest =
+        (size_t)kernel_setting(capture->event_fds.kernel, "perf_event_max_stack", ABI_DEFAULT_MAX_STACK);
+    vector_each (owner, &capture->rings.samples)
+        vector_push(&backward->rings, (struct backward_ring){owner});
+    vector_each (event, &capture->event_fds.events.all) {
+        if (!(*event)->attr.write_backward)
+            continue;
+        backward->margin = MAX(backward->margin, largest_record(&(*event)->attr, deepest));
+        backward->copies_stacks |= event_copies_stacks(&(*event)->attr);
+    }
+    backward->margin = MIN(backward->margin, capture->rings.sample_size / 2);
+    capture->keep_from = 0;
+}
+
+static void drop_sightings(struct backward_ring *ring, uint64_t position)
+{
+    size_t dropped = 0;
+    while (dropped < ring->sightings.count && ring->sightings.items[dropped].newest <= position)
+        block_release(ring->sightings.items[dropped++].block);
+    vector_drop_front(&ring->sightings, dropped);
+}
+
+void backward_close(struct backward *backward)
+{
+    vector_each (ring, &backward->rings) {
+        drop_sightings(ring, UINT64_MAX);
+        vector_free(&ring->sightings);
+    }
+    vector_free(&backward->rings);
+}
+
+/* The head counts down from 0. */
+static uint64_t position_of(const struct backward_ring *ring)
+{
+    return -ring_head(&ring->owner->ring);
+}
+
+uint64_t backward_intake(const struct backward *backward)
+{
+    uint64_t bytes = 0;
+    vector_each (ring, &backward->rings)
+        bytes += position_of(ring);
+    return bytes;
+}
+
+/*
+ * The kernel may write meanwhile, even to a paused ring if it had begun. It spoils the oldest bytes first, so
+ * where its head stands afterwards tells how much of the copy is good.
+ */
+static struct ring_copy copy_ring(const struct backward *backward, const struct backward_ring *ring,
+                                  uint64_t since)
+{
+    const struct ring *source = &ring->owner->ring;
+    struct ring_copy copy = {position_of(ring)};
+    size_t size = MIN(copy.newest - since, source->size), start = -copy.newest & (source->size - 1),
+           before_end = MIN(size, source->size - start);
+    buffer_room(&copy.records, size);
+    buffer_add(&copy.records, source->data + start, before_end);
+    buffer_add(&copy.records, source->data, size - before_end);
+
+    ring_fence();
+    uint64_t spoilt = position_of(ring) - copy.newest + (backward->capture->stopping ? 0 : backward->margin);
+    struct bytes rest = bytes_of(copy.records.data, MIN(size, source->size - MIN(spoilt, source->size)));
+    copy.records.size = 0;
+    for (struct record record; record_take(&rest, &record);)
+        copy.records.size += record.bytes.size;
+    copy.overrun = copy.records.size < copy.newest - since;
+    return copy;
+}
+
+/* Makes a frame of each address in some samples, so that its name outlasts its binary: see process/gc.h. */
+static void locate_samples(const struct capture *capture, struct bytes records)
+{
+    struct locator locator;
+    locator_open(&locator, capture->model);
+    AUTO_FREE struct stack *stack = memory_allocate(sizeof *stack);
+    for (struct record record; record_take(&records, &record);) {
+        const struct event *event = record.type == PERF_RECORD_SAMPLE
+                                        ? events_find_for_sample(&capture->event_fds.events, &record)
+                                        : NULL;
+        struct sample sample;
+        if (!event || !sample_decode(&event->attr, &record, &sample))
+            continue;
+        locator_choose(&locator, sample.identity.pid, sample.identity.tid, sample.identity.time);
+        locator_find(&locator, sample.ip, locator_kind_of_mode(sample.misc));
+        stack_build(stack, &locator, event, &sample, false);
+    }
+    locator_close(&locator);
+}
+
+/* Notes the copy's records that are new, but for the newest if the model may not know their threads yet. */
+static void note_records(struct capture *capture, struct backward_ring *ring, const struct ring_copy *copy,
+                         uint64_t until)
+{
+    struct sighting sighting = {.block = block_new(capture->model)};
+    struct bytes rest = bytes_of(copy->records.data, MIN(copy->records.size, copy->newest - ring->noted));
+    uint64_t position = copy->newest;
+    for (struct record record; record_take(&rest, &record); position -= record.bytes.size) {
+        struct sample_identity identity;
+        if (!events_identity(&capture->event_fds.events, &record, &identity) ||
+            (!sighting.size && identity.time > until))
+            continue;
+        sighting.newest = MAX(sighting.newest, position);
+        block_note(sighting.block, &identity, sighting.newest - position, capture->settled);
+        sighting.size = sighting.newest - position + record.bytes.size;
+    }
+    if (!sighting.size) {
+        block_release(sighting.block);
+        return;
+    }
+    if (capture->model->gc.keeps_names)
+        locate_samples(capture,
+                       bytes_of(copy->records.data + (copy->newest - sighting.newest), sighting.size));
+    block_seal(sighting.block);
+    ring->noted = sighting.newest;
+    vector_push(&ring->sightings, sighting);
+}
+
+void backward_glance(struct backward *backward)
+{
+    struct capture *capture = backward->capture;
+    if (capture->settled - backward->glanced_at < GLANCE_INTERVAL)
+        return;
+    vector_each (ring, &backward->rings) {
+        struct ring_copy copy = copy_ring(backward, ring, ring->noted);
+        note_records(capture, ring, &copy, capture->settled);
+        drop_sightings(ring, copy.newest - MIN(copy.newest, ring->owner->ring.size));
+        buffer_free(&copy.records);
+    }
+    capture->keep_from = backward->glanced_at = capture->settled;
+}
+
+uint64_t backward_oldest(const struct backward *backward)
+{
+    uint64_t oldest = backward->glanced_at;
+    bool overrun = false;
+    vector_each (ring, &backward->rings) {
+        overrun |= position_of(ring) - ring->saved > ring->owner->ring.size;
+        if (ring->sightings.count)
+            oldest = MIN(oldest, vector_last(&ring->sightings.items[0].block->entries)->time);
+    }
+    return overrun ? oldest : 0;
+}
+
+ring_copy_vector backward_save(struct backward *backward)
+{
+    ring_copy_vector copies = {0};
+    vector_each (ring, &backward->rings) {
+        /* A paused ring drops new records, so one that has room to spare is left running. */
+        bool pauses = position_of(ring) - ring->saved > ring->owner->ring.size / 8 * 7;
+        if (pauses)
+            ioctl(ring->owner->fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 1);
+        vector_push(&copies, copy_ring(backward, ring, ring->saved));
+        if (pauses)
+            ioctl(ring->owner->fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 0);
+        ring->saved = vector_last(&copies)->newest;
+    }
+    return copies;
+}
+
+struct backward_start backward_start_of(const struct backward *backward, const ring_copy_vector *copies)
+{
+    struct backward_start start = {UINT64_MAX, 0};
+    vector_each (copy, copies) {
+        struct record oldest = {0};
+        for (struct bytes rest = buffer_bytes(&copy->records); record_take(&rest, &oldest);)
+            continue;
+        if (!oldest.bytes.size)
+            continue;
+        uint64_t time = events_time(&backward->capture->event_fds.events, &oldest);
+        start = (struct backward_start){MIN(start.some, time), MAX(start.all, copy->overrun ? time : 0)};
+    }
+    start.some = MIN(start.some, start.all);
+    return start;
+}
+
+/* Gives a sighting's block its bytes, and keeps the entries of those that had not been overwritten. */
+static void fill_block(const struct sighting *sighting, const struct ring_copy *copy)
+{
+    struct block *block = sighting->block;
+    size_t start = MIN(copy->newest - sighting->newest, copy->records.size), kept = 0;
+    buffer_add(&block->records, copy->records.data + start, MIN(sighting->size, copy->records.size - start));
+    for (size_t i = 0; i < block->entries.count; i++)
+        if (block->entries.items[i].offset < block->records.size)
+            block->entries.items[kept++] = block->entries.items[i];
+    block->entries.count = kept;
+    block_sort(block);
+}
+
+void backward_cut(struct backward *backward, const ring_copy_vector *copies, uint64_t since,
+                  struct clip *clip)
+{
+    for (size_t i = 0; i < copies->count; i++) {
+        struct backward_ring *ring = &backward->rings.items[i];
+        const struct ring_copy *copy = &copies->items[i];
+        note_records(backward->capture, ring, copy, UINT64_MAX);
+        vector_each (sighting, &ring->sightings) {
+            struct block *block = sighting->block;
+            fill_block(sighting, copy);
+            clip_add_slice(clip, block, since ? block_count_up_to(block, since - 1) : 0,
+                           block->entries.count);
+        }
+        drop_sightings(ring, UINT64_MAX);
+        ring->noted = copy->newest;
+    }
+}
+
+void ring_copies_free(ring_copy_vector *copies)
+{
+    vector_each (copy, copies)
+        buffer_free(&copy->records);
+    vector_free(copies);
+}

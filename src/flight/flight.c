@@ -1,0 +1,230 @@
+#include "flight/flight.h"
+
+#include "perfdata/write/destination.h"
+#include "process/gc.h"
+
+#include <malloc.h>
+
+/* Records wait in memory for these, so a disk that cannot keep up gets fewer and larger files. */
+#define MAX_WAITING_CUTS 8
+
+static bool overwrites(const struct flight *flight)
+{
+    return flight->backward.capture != NULL;
+}
+
+bool flight_open(struct flight *flight, struct error *err)
+{
+    struct capture *capture = flight->capture;
+    const struct flight_options *options = &flight->options;
+    const struct events *live = &capture->event_fds.events;
+    series_open(&flight->series, options->file.path, options->max_files);
+    flight->to_stream = destination_is_stream(options->file.path);
+    if (capture->rings.backward)
+        backward_open(&flight->backward, capture);
+    encoder_open(&flight->encoder, live, overwrites(flight) ? NULL : flight->stored, NULL, capture->jobs);
+    /* Stack copies in a backward ring are unwound only for a snapshot, which then needs the binaries. */
+    if (!flight->backward.copies_stacks)
+        gc_keep_names(capture->model, options->with_sources);
+    if (!overwrites(flight) && !options->duration) {
+        gc_keep_sampled_since(capture->model, 0);
+        flight->encoder.sink = &flight->rotation.sink;
+        return rotation_open(&flight->rotation, capture->model, flight->stored, flight->features,
+                             capture_lanes(capture), &options->file, err);
+    }
+    struct history_options history = {options->duration ? options->duration : UINT64_MAX, options->memory};
+    flight->history = history_open(capture->model, overwrites(flight) ? live : flight->stored, &history);
+    flight->encoder.sink = history_sink(flight->history);
+    /* Nothing is written for a long time, and by then it is too late to learn that nothing can be. */
+    return destination_check(options->file.path, options->file.lanes, err);
+}
+
+void flight_close(struct flight *flight)
+{
+    vector_each (cut, &flight->cuts)
+        ring_copies_free(&cut->copies);
+    vector_free(&flight->cuts);
+    history_close(flight->history);
+    backward_close(&flight->backward);
+    rotation_close(&flight->rotation);
+    encoder_close(&flight->encoder);
+    series_close(&flight->series);
+}
+
+static uint64_t intake(const struct flight *flight)
+{
+    return flight->history ? history_intake(flight->history) + backward_intake(&flight->backward)
+                           : flight->rotation.intake;
+}
+
+static uint64_t read_clock(void *capture)
+{
+    return capture_now(capture);
+}
+
+/* Behind a cut that is planned already, every new record waits anyway. */
+static struct flight_cut cut_now(struct flight *flight)
+{
+    ring_copy_vector copies = backward_save(&flight->backward);
+    uint64_t time = flight->history || flight->cuts.count
+                        ? capture_now(flight->capture)
+                        : rotation_plan(&flight->rotation, read_clock, flight->capture);
+    return (struct flight_cut){time, copies, gc_epoch(flight->capture->model)};
+}
+
+static bool is_due(struct flight *flight)
+{
+    const struct flight_options *options = &flight->options;
+    if (options->size && intake(flight) - flight->intake_at_cut >= options->size)
+        return true;
+    uint64_t now = thread_now();
+    if (!options->period || now < flight->next_period)
+        return false;
+    bool starts = !flight->next_period;
+    flight->next_period =
+        now + options->period - (starts ? 0 : (now - flight->next_period) % options->period);
+    return !starts;
+}
+
+void flight_tick(void *context, bool asked)
+{
+    struct flight *flight = context;
+    if (asked && flight->to_stream) {
+        struct error err;
+        (void)error_set(&err, "no snapshot was taken: a stream can hold only the last; give -o FILE");
+        flight->written(flight->context, &(struct flight_file){.failure = &err});
+        return;
+    }
+    if (!asked && (flight->cuts.count >= MAX_WAITING_CUTS || !is_due(flight)))
+        return;
+    flight->intake_at_cut = intake(flight);
+    flight->capture->hurried = true;
+    struct flight_cut cut = cut_now(flight);
+    vector_push(&flight->cuts, cut);
+}
+
+static struct clip clip_for(struct flight *flight, const struct flight_cut *cut, struct flight_file *file)
+{
+    uint64_t duration = flight->options.duration, since = duration ? cut->time - MIN(cut->time, duration) : 0;
+    struct backward_start start = backward_start_of(&flight->backward, &cut->copies);
+    struct time_range range = {MAX(since, start.some), cut->time};
+    struct clip clip = {0};
+    file->starved = history_lacks(flight->history, range.first);
+    file->whole_time = start.all > since ? cut->time - MIN(cut->time, start.all) : 0;
+    history_cut(flight->history, range, &clip);
+    backward_cut(&flight->backward, &cut->copies, since, &clip);
+    if (flight->options.switches || overwrites(flight))
+        history_forget(flight->history, cut->time);
+    return clip;
+}
+
+static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, bool is_last,
+                           struct error *err)
+{
+    struct clip_output output = {flight->options.file,
+                                 flight->stored,
+                                 overwrites(flight) ? &flight->capture->event_fds.events : NULL,
+                                 flight->features,
+                                 flight->options.with_sources,
+                                 cut->time};
+    if (!is_last)
+        output.file.path = flight->series.draft;
+    struct flight_file file = {output.file.path, .is_snapshot = true};
+    struct clip clip = clip_for(flight, cut, &file);
+    bool done = clip_write(&clip, flight->capture->model, &output, err);
+    clip_free(&clip);
+    /* What fitted of the last is all that there will be. A part of another would only keep the disk full. */
+    if (!done && !is_last) {
+        destination_remove(output.file.path);
+        return error_prefix(err, "no snapshot was taken");
+    }
+    bool in_series = !is_last || flight->options.switches;
+    if (!done || (in_series && !(file.path = series_publish(&flight->series, output.file.path, err))))
+        return false;
+    file.tally = output.tally;
+    file.size = output.size;
+    flight->written(flight->context, &file);
+    return true;
+}
+
+static bool publish_rotated(struct flight *flight, struct rotation_file *ended, uint64_t time,
+                            struct error *err)
+{
+    struct flight_file file = {0};
+    features_set_capture_time(&ended->features, time);
+    if (!writer_locate(ended->writer, err) ||
+        !rotation_complete(&flight->rotation, ended, writer_path(ended->writer), flight->options.with_sources,
+                           &file.tally, err))
+        return false;
+    file.path = series_publish(&flight->series, writer_path(ended->writer), err);
+    if (!file.path)
+        return false;
+    file.size = writer_size(ended->writer);
+    flight->written(flight->context, &file);
+    return true;
+}
+
+static bool switch_files(struct flight *flight, struct error *err)
+{
+    struct writer_options next = flight->options.file;
+    next.starts_hidden = true;
+    uint64_t next_cut = flight->cuts.count > 1 ? flight->cuts.items[1].time : UINT64_MAX;
+    struct rotation_file *ended = rotation_switch(&flight->rotation, &next, next_cut, err);
+    if (!ended)
+        return false;
+    bool published = publish_rotated(flight, ended, flight->cuts.items[0].time, err);
+    /* The file that ended can be read even without its names. */
+    if (!published)
+        (void)series_publish(&flight->series, writer_path(ended->writer), &(struct error){0});
+    rotation_file_close(ended);
+    gc_keep_sampled_since(flight->capture->model, flight->cuts.items[0].epoch);
+    return writer_reveal(flight->rotation.file->writer, published ? err : &(struct error){0}) && published;
+}
+
+static bool make_settled_cuts(struct flight *flight, struct error *err)
+{
+    while (flight->cuts.count && flight->cuts.items[0].time <= flight->capture->settled) {
+        struct flight_cut *cut = &flight->cuts.items[0];
+        if (!flight->history && !switch_files(flight, err))
+            return false;
+        if (flight->history && !write_snapshot(flight, cut, false, err))
+            flight->written(flight->context, &(struct flight_file){.failure = err});
+        ring_copies_free(&cut->copies);
+        vector_drop_front(&flight->cuts, 1);
+        /* Naming takes much memory, and none of it is needed again soon. */
+        malloc_trim(0);
+    }
+    flight->capture->hurried = flight->cuts.count;
+    return true;
+}
+
+bool flight_round_over(void *context, struct error *err)
+{
+    struct flight *flight = context;
+    struct capture *capture = flight->capture;
+    capture_gc_if_due(capture);
+    if (!flight->history)
+        return writer_mark_round(flight->rotation.file->writer, err) && make_settled_cuts(flight, err);
+    history_settle(flight->history, capture->settled);
+    if (!make_settled_cuts(flight, err))
+        return false;
+    if (overwrites(flight) && !flight->cuts.count) {
+        backward_glance(&flight->backward);
+        history_forget(flight->history, backward_oldest(&flight->backward));
+    }
+    return true;
+}
+
+bool flight_finish(struct flight *flight, struct error *err)
+{
+    if (!flight->history)
+        return make_settled_cuts(flight, err) &&
+               publish_rotated(flight, flight->rotation.file, flight->capture->settled, err);
+    history_settle(flight->history, flight->capture->settled);
+    if (!make_settled_cuts(flight, err))
+        return false;
+    struct flight_cut last = {flight->capture->settled, backward_save(&flight->backward)};
+    bool done = write_snapshot(flight, &last, true, err);
+    ring_copies_free(&last.copies);
+    return done;
+}

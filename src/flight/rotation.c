@@ -1,0 +1,211 @@
+#include "flight/rotation.h"
+
+#include "binary/borrow.h"
+#include "input/input.h"
+#include "process/gc.h"
+#include "process/synthesize.h"
+
+/* The share of the CPUs that reads a file back, while the rest carry on with the program. */
+#define READING_SHARE 4
+
+static void follow_spans(struct rotation *rotation, struct bytes records)
+{
+    WITH_LOCK(&rotation->lock);
+    struct span_event event;
+    for (struct record record; record_take(&records, &record);)
+        if (span_event_decode(rotation->events, &record, &event))
+            open_spans_take(&rotation->spans, &event);
+}
+
+/* If a cut is planned, appends to `due` the records that belong in this file, and sets the others aside. */
+static bool divide(struct rotation *rotation, unsigned lane, struct bytes records, struct buffer *due)
+{
+    WITH_LOCK(&rotation->lock);
+    uint64_t cut = rotation->cut;
+    if (cut == UINT64_MAX)
+        return false;
+    for (struct record record; record_take(&records, &record);)
+        buffer_add_bytes(events_time(rotation->events, &record) <= cut ? due : &rotation->waiting[lane],
+                         record.bytes);
+    return true;
+}
+
+/* A record counts towards the intake once: when it comes, or else when its compressed size is known. */
+static bool route(struct rotation *rotation, unsigned lane, struct bytes records, bool is_new,
+                  struct writer_scratch *scratch, struct error *err)
+{
+    AUTO_BUFFER struct buffer due = {0};
+    size_t size = records.size;
+    bool is_ending = divide(rotation, lane, records, &due);
+    if (is_ending)
+        records = buffer_bytes(&due);
+    if (lane == rotation->lanes - 1)
+        follow_spans(rotation, records);
+    bool written = writer_append(rotation->file->writer, lane, records, scratch, err);
+    if (rotation->compresses)
+        rotation->intake += is_ending ? 0 : scratch->packed.size;
+    else if (is_new)
+        rotation->intake += size - due.size;
+    return written;
+}
+
+static bool take_from_encoder(struct sink *sink, unsigned lane, struct bytes records,
+                              struct writer_scratch *scratch, struct error *err)
+{
+    struct rotation *rotation = container_of(sink, struct rotation, sink);
+    pthread_rwlock_rdlock(&rotation->file_lock);
+    bool routed = route(rotation, lane, records, true, scratch, err);
+    pthread_rwlock_unlock(&rotation->file_lock);
+    return routed;
+}
+
+void rotation_file_close(struct rotation_file *file)
+{
+    if (!file)
+        return;
+    writer_close(file->writer);
+    features_free(&file->features);
+    free(file);
+}
+
+static struct rotation_file *file_open(const struct rotation *rotation, const struct writer_options *options,
+                                       struct error *err)
+{
+    struct rotation_file *file = memory_new(struct rotation_file);
+    file->features = features_copy(rotation->features);
+    if (rotation->cut != UINT64_MAX)
+        features_set_capture_time(&file->features, rotation->cut);
+    file->writer = writer_open(options, rotation->events, &file->features, err);
+    if (file->writer)
+        return file;
+    rotation_file_close(file);
+    return NULL;
+}
+
+bool rotation_open(struct rotation *rotation, struct model *model, const struct events *stored,
+                   const struct features *features, unsigned lanes, const struct writer_options *first,
+                   struct error *err)
+{
+    *rotation = (struct rotation){{take_from_encoder},
+                                  model,
+                                  stored,
+                                  features,
+                                  lanes,
+                                  first->compression_level,
+                                  PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                                  .cut = UINT64_MAX,
+                                  .waiting = memory_zeroed(lanes, sizeof *rotation->waiting)};
+    rotation->file = file_open(rotation, first, err);
+    return rotation->file != NULL;
+}
+
+void rotation_close(struct rotation *rotation)
+{
+    rotation_file_close(rotation->file);
+    for (unsigned lane = 0; lane < rotation->lanes; lane++)
+        buffer_free(&rotation->waiting[lane]);
+    free(rotation->waiting);
+    open_spans_free(&rotation->spans);
+}
+
+/* Under the lock, a worker that found no cut had its records before the clock was read. */
+uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context), void *context)
+{
+    WITH_LOCK(&rotation->lock);
+    rotation->cut = now(context);
+    return rotation->cut;
+}
+
+/* Threads that have gone, and spans that an exec has ended, are forgotten here. */
+static void announce_spans(struct rotation *rotation, const struct synthesizer *synthesizer,
+                           struct buffer *out)
+{
+    int_vector gone = {0};
+    map_each (slot, &rotation->spans.by_thread) {
+        const struct span_stack *stack = slot->value;
+        const struct thread_snapshot *thread = map_get(&synthesizer->threads, slot->key);
+        if (!thread || !stack->open.count || stack->stamp.identity.time < thread->task.born) {
+            vector_push(&gone, (int)slot->key);
+            continue;
+        }
+        struct sideband_stamp stamp = stack->stamp;
+        stamp.identity.time = rotation->cut - stack->open.count;
+        vector_each (span, &stack->open) {
+            stamp.identity.time++;
+            open_span_encode(out, span, &stamp);
+        }
+    }
+    vector_each (tid, &gone)
+        open_spans_forget(&rotation->spans, *tid);
+    vector_free(&gone);
+}
+
+static bool pass_on_waiting(struct rotation *rotation, struct writer_scratch *scratch, struct error *err)
+{
+    for (unsigned lane = 0; lane < rotation->lanes; lane++) {
+        AUTO_BUFFER struct buffer records = rotation->waiting[lane];
+        rotation->waiting[lane] = (struct buffer){0};
+        if (!route(rotation, lane, buffer_bytes(&records), false, scratch, err))
+            return false;
+    }
+    return true;
+}
+
+struct rotation_file *rotation_switch(struct rotation *rotation, const struct writer_options *next,
+                                      uint64_t next_cut, struct error *err)
+{
+    struct rotation_file *ended = rotation->file, *file = file_open(rotation, next, err);
+    if (!file)
+        return NULL;
+    struct thread_snapshots threads = {0};
+    struct synthesizer synthesizer;
+    AUTO_BUFFER struct buffer opening = {0};
+    thread_snapshots_add_all(&threads, rotation->model, rotation->cut);
+    synthesizer_open(&synthesizer, rotation->events);
+    vector_each (thread, &threads.all)
+        synthesize_thread(&synthesizer, thread, rotation->cut - SYNTHETIC_DEEPEST - 1, &opening);
+
+    struct writer_scratch scratch = {0};
+    pthread_rwlock_wrlock(&rotation->file_lock);
+    announce_spans(rotation, &synthesizer, &opening);
+    rotation->file = file;
+    rotation->cut = next_cut;
+    /* If this fails, so does the next append, and that ends the recording. */
+    if (writer_append(file->writer, rotation->lanes - 1, buffer_bytes(&opening), &scratch, err))
+        (void)pass_on_waiting(rotation, &scratch, err);
+    pthread_rwlock_unlock(&rotation->file_lock);
+
+    writer_scratch_free(&scratch);
+    synthesizer_free(&synthesizer);
+    thread_snapshots_free(&threads, rotation->model);
+    return ended;
+}
+
+bool rotation_complete(struct rotation *rotation, struct rotation_file *file, const char *path,
+                       bool with_sources, struct encoder_tally *tally, struct error *err)
+{
+    /* That the file is unfinished is no news. */
+    CLEANUP(warnings_free) struct warnings unwanted = {0};
+    struct recording *recording = recording_open(path, &rotation->model->objects->search, &unwanted, err);
+    if (!recording)
+        return false;
+    gc_prepare_loan(rotation->model);
+    borrow_from(recording->model->objects, rotation->model->objects);
+    recording->model->objects->origin.names_wait = true;
+    recording->model->objects->warnings = rotation->model->warnings;
+
+    struct encoder encoder;
+    struct recording_pass pass = {&encoder.consumer, NULL, MAX(thread_usable_cpus() / READING_SHARE, 1),
+                                  false};
+    encoder_open(&encoder, recording->events, NULL, NULL, pass.jobs);
+    AUTO_BUFFER struct buffer names = {0};
+    bool done = recording_run(recording, &pass, err);
+    if (done) {
+        encoder_conclude(&encoder, recording->model, with_sources, &file->features, &names);
+        done = writer_finish(file->writer, buffer_bytes(&names), err);
+    }
+    *tally = encoder_tally(&encoder);
+    encoder_close(&encoder);
+    recording_close(recording);
+    return done;
+}

@@ -1,0 +1,60 @@
+/*
+ * One recording written as a run of files, each of which stands alone.
+ *
+ * Files are divided by timestamp, so each record is in exactly one. From the moment that a cut is planned,
+ * later records wait in memory; once every earlier one has been written, the next file begins with the
+ * threads, mappings and open spans of that moment. Workers append through the sink. The rest is for the
+ * controlling thread.
+ */
+#pragma once
+
+#include "event/open_spans.h"
+#include "perfdata/write/encoder.h"
+#include "process/model.h"
+
+struct rotation_file {
+    struct writer *writer;
+    struct features features;
+};
+
+struct rotation {
+    struct sink sink;
+    struct model *model;
+    const struct events *events;
+    const struct features *features;
+    unsigned lanes; /* the last is that of side-band and traces */
+    bool compresses;
+
+    pthread_rwlock_t file_lock; /* held for writing only to change files */
+    struct rotation_file *file;
+    _Atomic uint64_t cut;    /* the last time that belongs in it */
+    _Atomic uint64_t intake; /* the bytes for files that had no cut planned when they came */
+
+    pthread_mutex_t lock;
+    struct buffer *waiting; /* by lane */
+    struct open_spans spans;
+};
+
+/* Everything must outlive the rotation. On failure, close it all the same. */
+bool rotation_open(struct rotation *rotation, struct model *model, const struct events *stored,
+                   const struct features *features, unsigned lanes, const struct writer_options *first,
+                   struct error *err);
+void rotation_close(struct rotation *rotation);
+
+/* Plans to end the file at the time that `now` gives, and returns that. No other cut may be planned. */
+uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context), void *context);
+
+/*
+ * Makes the planned cut, once the capture has settled past it, and plans the next or UINT64_MAX. Returns the
+ * file that has ended, or NULL.
+ */
+struct rotation_file *rotation_switch(struct rotation *rotation, const struct writer_options *next,
+                                      uint64_t next_cut, struct error *err);
+
+/*
+ * Adds the names to a file that has ended, or to the last one. It reads the file back from `path` to do so.
+ */
+bool rotation_complete(struct rotation *rotation, struct rotation_file *file, const char *path,
+                       bool with_sources, struct encoder_tally *tally, struct error *err);
+
+void rotation_file_close(struct rotation_file *file);

@@ -1,0 +1,173 @@
+#include "input/folder.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "input/input.h"
+#include "input/text/source.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+
+#define MAX_NAMES_IN_WARNING 5
+
+enum content {
+    CONTENT_OTHER,
+    CONTENT_UNREADABLE,
+    CONTENT_TEXT,
+    CONTENT_RECORDING,
+    CONTENT_DIRECTORY_HEADER,
+    CONTENT_OLD,
+};
+
+static bool is_directory(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_regular(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static enum content content_of_file(const char *path)
+{
+    CLEANUP(stream_close) struct stream input = {0};
+    struct bytes start;
+    struct error err;
+    if (!stream_open_regular(&input, path, &err) ||
+        !stream_peek(&input, sizeof(struct file_header), &start, &err))
+        return is_regular(path) ? CONTENT_UNREADABLE : CONTENT_OTHER;
+    if (!format_has_magic(start))
+        return text_source_has_samples(&input) ? CONTENT_TEXT : CONTENT_OTHER;
+    bool has_parts = start.size == sizeof(struct file_header) &&
+                     load_u64(start.data + offsetof(struct file_header, size)) != FORMAT_PIPE_HEADER_SIZE &&
+                     (load_u64(start.data + offsetof(struct file_header, features)) >> FEATURE_DIRECTORY & 1);
+    return has_parts ? CONTENT_DIRECTORY_HEADER : CONTENT_RECORDING;
+}
+
+static enum content content_of_header(const char *directory)
+{
+    AUTO_FREE char *path = memory_format("%s/" FORMAT_DIRECTORY_HEADER, directory);
+    return content_of_file(path);
+}
+
+/*
+ * What is named like a recording, or cannot be looked into, is read as one whatever it holds, so that damage
+ * cannot pass for a stray file.
+ */
+static enum content content_of_member(const char *path)
+{
+    static const char *const patterns[] = {"*.@(data|folded|collapsed)?(.gz|.zst|.xz|.bz2)",
+                                           "*.data.+([0-9])?(.gz)"};
+    if (text_ends_with(path, ".old"))
+        return CONTENT_OLD;
+    enum content content = is_directory(path) ? content_of_header(path) : content_of_file(path);
+    for (size_t i = 0; content == CONTENT_OTHER && i < countof(patterns); i++)
+        if (fnmatch(patterns[i], text_base_name(path), FNM_EXTMATCH) == 0)
+            return CONTENT_RECORDING;
+    return content == CONTENT_DIRECTORY_HEADER || content == CONTENT_UNREADABLE ? CONTENT_RECORDING : content;
+}
+
+static uint64_t size_of_parts(const char *directory)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    uint64_t size = 0;
+    file_list(AT_FDCWD, directory, &names);
+    vector_each (name, &names) {
+        AUTO_FREE char *path = memory_format("%s/%s", directory, *name);
+        struct stat status;
+        size += stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    }
+    return size;
+}
+
+static void add_member(member_vector *members, const char *path, bool found)
+{
+    struct stat status;
+    if (text_equal(path, "-") || stat(path, &status) != 0)
+        status = (struct stat){0};
+    vector_push(members,
+                (struct member){memory_string(path), found,
+                                S_ISDIR(status.st_mode) ? size_of_parts(path) : (uint64_t)status.st_size,
+                                status.st_dev, status.st_ino});
+}
+
+/* Frees the names. */
+static void note_names(struct warnings *warnings, const char *folder, const char *what, string_vector *names)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    for (size_t i = 0; i < MIN(names->count, MAX_NAMES_IN_WARNING); i++)
+        buffer_format(&list, "%s%s", i ? ", " : "", names->items[i]);
+    if (names->count > MAX_NAMES_IN_WARNING)
+        buffer_format(&list, " and %zu more", names->count - MAX_NAMES_IN_WARNING);
+    if (names->count)
+        warnings_add(warnings, "%s: %s: %s", folder, what, buffer_terminate(&list));
+    string_vector_free(names);
+}
+
+static bool add_folder(const char *folder, member_vector *members, struct warnings *warnings,
+                       struct error *err)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    if (!file_list(AT_FDCWD, folder, &names))
+        return error_system(err, errno, "%s: cannot list it", folder);
+    string_vector by_content[CONTENT_OLD + 1] = {0};
+    size_t before = members->count;
+    vector_each (name, &names) {
+        AUTO_FREE char *path = memory_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", *name);
+        enum content content = content_of_member(path);
+        vector_push(&by_content[content], memory_string(*name));
+        if (content == CONTENT_TEXT || content == CONTENT_RECORDING)
+            add_member(members, path, true);
+    }
+    /* Text beside recordings may well have been made from them. */
+    if (by_content[CONTENT_RECORDING].count)
+        note_names(warnings, folder, "text is counted as well as the recordings", &by_content[CONTENT_TEXT]);
+    note_names(warnings, folder, "passed over what is not a recording", &by_content[CONTENT_OTHER]);
+    note_names(warnings, folder, "passed over what a later recording replaced", &by_content[CONTENT_OLD]);
+    string_vector_free(&by_content[CONTENT_TEXT]);
+    string_vector_free(&by_content[CONTENT_RECORDING]);
+    return members->count > before || error_set(err, "%s: it is a directory, and holds no recording", folder);
+}
+
+/* The parts of a recording have no header of their own, which tells "data.1" from another recording. */
+static bool is_one_recording(const char *directory)
+{
+    enum content header = content_of_header(directory);
+    AUTO_FREE char *part = memory_format("%s/" FORMAT_DIRECTORY_HEADER ".0", directory);
+    struct stat status;
+    return header == CONTENT_DIRECTORY_HEADER ||
+           (stat(part, &status) == 0 && content_of_file(part) != CONTENT_RECORDING);
+}
+
+bool folder_list(const char *path, member_vector *members, struct warnings *warnings, struct error *err)
+{
+    if (!text_equal(path, "-") && is_directory(path) && !is_one_recording(path))
+        return add_folder(path, members, warnings, err);
+    add_member(members, path, false);
+    return true;
+}
+
+void folder_free(member_vector *members)
+{
+    vector_each (member, members)
+        free(member->path);
+    vector_free(members);
+}
+
+bool folder_holds(const member_vector *members, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    const char *name = text_base_name(path);
+    AUTO_FREE char *parent = memory_format("%.*s.", (int)(name - path), path);
+    bool like_a_part = fnmatch(FORMAT_DIRECTORY_HEADER "?(.+([0-9]))", name, FNM_EXTMATCH) == 0;
+    vector_each (member, members)
+        if (file_is_same(text_equal(member->path, "-") ? "/dev/stdin" : member->path, path) ||
+            (like_a_part && file_is_same(member->path, parent)))
+            return true;
+    return false;
+}

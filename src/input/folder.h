@@ -1,0 +1,20 @@
+/* From a path that the user gave to the recordings that it stands for: itself, or those in a folder. */
+#pragma once
+
+#include "base/error.h"
+#include "base/warnings.h"
+
+struct member {
+    char *path;
+    bool found; /* in a folder, and not named by the user, so it may only be a regular file or a directory */
+    uint64_t size, device, inode; /* 0 if unknown */
+};
+
+typedef VECTOR(struct member) member_vector;
+
+/* Appends them in the order of their names. What is passed over in a folder is noted. */
+bool folder_list(const char *path, member_vector *members, struct warnings *warnings, struct error *err);
+void folder_free(member_vector *members);
+
+/* Whether writing to a path would harm one of them. */
+bool folder_holds(const member_vector *members, const char *path);

@@ -1,0 +1,179 @@
+#include "input/input.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "input/text/source.h"
+#include "perfdata/read/dispatch.h"
+#include "perfdata/read/header.h"
+#include "unwind/machine.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+static bool open_directory(struct recording *recording, struct error *err)
+{
+    AUTO_FREE char *header = memory_format("%s/" FORMAT_DIRECTORY_HEADER, recording->name);
+    int fd = file_open_regular(AT_FDCWD, header, 0, NULL);
+    if (fd < 0)
+        return error_system(err, errno,
+                            "it is a directory, but not a recording: cannot open " FORMAT_DIRECTORY_HEADER
+                            " in it");
+    stream_adopt(&recording->input, fd, header);
+    CLEANUP(string_vector_free) string_vector names = {0};
+    if (!file_list(AT_FDCWD, recording->name, &names))
+        return error_system(err, errno, "cannot list it");
+    vector_each (name, &names) {
+        uint64_t number;
+        if (text_starts_with(*name, FORMAT_DIRECTORY_HEADER ".") &&
+            text_to_unsigned(*name + sizeof FORMAT_DIRECTORY_HEADER, &number))
+            vector_push(&recording->parts, memory_format("%s/%s", recording->name, *name));
+    }
+    recording->format = RECORDING_DIRECTORY;
+    return true;
+}
+
+static bool read_start(struct recording *recording, const struct member *member, struct error *err)
+{
+    const char *path = member->path;
+    struct stat status;
+    bool is_directory = !text_equal(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    if (!(is_directory ? open_directory(recording, err)
+                       : (member->found ? stream_open_regular : stream_open)(&recording->input, path, err)))
+        return false;
+    struct bytes start;
+    if (!stream_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))
+        return false;
+    if (!start.size)
+        return error_set(err, "it is empty");
+    if (bytes_start_with(start, FORMAT_MAGIC_SWAPPED, FORMAT_MAGIC_SIZE))
+        return error_set(err,
+                         "it was recorded on a %s-endian machine, and the other byte order is not supported",
+                         __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? "big" : "little");
+    if (bytes_start_with(start, FORMAT_MAGIC_ANCIENT, FORMAT_MAGIC_SIZE))
+        return error_set(err,
+                         "it is in perf's first format (" FORMAT_MAGIC_ANCIENT "), which is not supported");
+    if (bytes_start_with(start, FORMAT_MAGIC, FORMAT_MAGIC_SIZE))
+        return header_read(recording, err);
+    if (is_directory)
+        return error_at(err, 0, "its file '" FORMAT_DIRECTORY_HEADER "' is not perf.data");
+    return text_source_detect(recording, err);
+}
+
+static void work_out_origin(struct recording *recording)
+{
+    struct utsname here;
+    uname(&here);
+    const char *host = features_string(&recording->features, FEATURE_HOSTNAME);
+    const struct perf_event_attr *attr = &recording->events->all.items[0]->attr;
+    recording->model->objects->origin = (struct object_origin){
+        .same_host = text_equal(host, here.nodename),
+        .other_host = *host && !text_equal(host, here.nodename),
+        .same_release = text_equal(features_string(&recording->features, FEATURE_OS_RELEASE), here.release),
+        .monotonic_clock = attr->use_clockid && attr->clockid == CLOCK_MONOTONIC,
+    };
+    struct stat status;
+    if (recording->input.seekable && fstat(recording->input.fd, &status) == 0)
+        recording->model->objects->origin.written = status.st_mtim;
+}
+
+struct recording *recording_open(const char *path, const struct object_search *search,
+                                 struct warnings *warnings, struct error *err)
+{
+    return recording_open_member(&(struct member){(char *)path}, search, warnings, err);
+}
+
+struct recording *recording_open_member(const struct member *member, const struct object_search *search,
+                                        struct warnings *warnings, struct error *err)
+{
+    const char *path = member->path;
+    struct recording *recording = memory_new(struct recording);
+    recording->name = memory_string(text_equal(path, "-") ? "standard input" : path);
+    recording->events = memory_new(struct events);
+    recording->model = model_new(search, warnings);
+    recording->counts.times.first = UINT64_MAX;
+    if (!read_start(recording, member, err)) {
+        (void)error_prefix(err, "%s", recording->name);
+        recording_close(recording);
+        return NULL;
+    }
+    if (!recording_is_text(recording))
+        work_out_origin(recording);
+    return recording;
+}
+
+void recording_close(struct recording *recording)
+{
+    if (!recording)
+        return;
+    vector_each (list, &recording->earlier_events) {
+        (*list)->all.count = 0; /* the latest list owns the events */
+        events_free(*list);
+        free(*list);
+    }
+    vector_free(&recording->earlier_events);
+    events_free(recording->events);
+    free(recording->events);
+    model_free(recording->model);
+    stream_close(&recording->input);
+    string_vector_free(&recording->parts);
+    features_free(&recording->features);
+    buffer_free(&recording->extension.packed);
+    buffer_free(&recording->windows);
+    vector_free(&recording->counts.samples);
+    vector_free(&recording->counts.whole_sizes);
+    free(recording->name);
+    free(recording);
+}
+
+static bool may_unwind(const struct recording *recording, const struct consumer *consumer)
+{
+    const char *machine = features_string(&recording->features, FEATURE_ARCH);
+    if (*machine ? arch_can_unwind(machine) : arch_registers_to_sample() != 0)
+        return true;
+    vector_each (event, &recording->events->all)
+        if (consumer->wants_stacks && event_copies_stacks(&(*event)->attr))
+            warnings_add(recording->model->warnings,
+                         "%s: stack copies from %s cannot be unwound, so callers are missing",
+                         recording->name, machine);
+    return false;
+}
+
+static void note_omissions(const struct recording *recording)
+{
+    struct warnings *warnings = recording->model->warnings;
+    const struct recording_counts *counts = &recording->counts;
+    const char *name = recording->name;
+    uint64_t lost = recording_lost(recording);
+    if (lost)
+        warnings_add(warnings, "%s: %" PRIu64 " records were lost while recording", name, lost);
+    if (counts->unmatched_samples)
+        warnings_add(warnings, "%s: %" PRIu64 " samples belong to no event in the header, and were left out",
+                     name, counts->unmatched_samples);
+    if (counts->lost_synthetic)
+        warnings_add(warnings, "%s: %" PRIu64 " trace events were lost while recording, so spans have gaps",
+                     name, counts->lost_synthetic);
+    if (counts->synthetic[0])
+        warnings_add(warnings,
+                     "%s: %" PRIu64 " trace events are damaged or from a later ringside, and were left out",
+                     name, counts->synthetic[0]);
+    if (counts->trace_bytes)
+        warnings_add(warnings,
+                     "%s: skipped %" PRIu64 " bytes of hardware trace (AUXTRACE), which is not decoded", name,
+                     counts->trace_bytes);
+}
+
+bool recording_run(struct recording *recording, const struct recording_pass *pass, struct error *err)
+{
+    struct pipeline pipeline = {
+        .consumer = pass->consumer, .model = recording->model, .filter = pass->filter, .jobs = pass->jobs};
+    bool is_text = recording_is_text(recording);
+    pipeline.may_unwind = !is_text && may_unwind(recording, pass->consumer);
+    if (!(is_text ? text_source_run(recording, &pipeline, err)
+                  : dispatch_run(recording, &pipeline, pass->ordered, err)))
+        return false;
+    recording->counts.any_taken = pipeline.any_taken;
+    note_omissions(recording);
+    return true;
+}

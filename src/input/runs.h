@@ -1,0 +1,25 @@
+/*
+ * Sorts recordings into runs of a program. Each is a run of its own, except that the files of one recorder's
+ * series are one run, and so are the ranks of one job. One thread at a time.
+ */
+#pragma once
+
+#include "input/input.h"
+
+/* All zeros is no recording. */
+struct runs {
+    struct table recorders, jobs;
+    VECTOR(struct run_file) files;
+
+    /* From runs_finish() on. */
+    string_vector names;  /* by run: that of one of its files */
+    struct table by_file; /* the run, a uint32_t, by the name of each recording */
+};
+
+/* Adds a recording that has been read. */
+void runs_add(struct runs *runs, const struct recording *recording);
+
+/* Numbers the runs from 0. Files of one recorder that hold the same samples are noted. */
+void runs_finish(struct runs *runs, struct warnings *warnings);
+
+void runs_free(struct runs *runs);

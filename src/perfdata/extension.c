@@ -1,0 +1,113 @@
+#include "perfdata/extension.h"
+
+#include "base/file.h"
+#include "base/unpacking.h"
+#include "event/sideband.h"
+#include "perfdata/format.h"
+
+#include <zstd.h>
+
+#define MAGIC "RINGSIDE"
+#define MAGIC_SIZE 8
+#define DAMAGED "ringside's own section is damaged, or over the limit of its unpacked size"
+#define LARGEST_PIECE (60 * KIB)
+
+/* The header, the magic, a kind, a piece size of 0, and the size of the extension. */
+#define LAST_RECORD_SIZE 32
+
+static size_t begin_record(struct buffer *out, uint32_t kind, size_t piece_size)
+{
+    size_t start = sideband_begin(out, FORMAT_RECORD_EVENT_TYPE, 0);
+    buffer_add(out, MAGIC, MAGIC_SIZE);
+    buffer_u32(out, kind);
+    buffer_u32(out, (uint32_t)piece_size);
+    return start;
+}
+
+void extension_encode(enum extension_kind kind, struct bytes contents, struct buffer *out)
+{
+    size_t bound = ZSTD_compressBound(contents.size), extension_start = out->size;
+    AUTO_FREE uint8_t *packed = memory_allocate(bound);
+    ZSTD_CCtx *context = ZSTD_createCCtx();
+    if (!context)
+        memory_exhausted(bound);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+    size_t size = ZSTD_compress2(context, packed, bound, contents.data, contents.size);
+    ZSTD_freeCCtx(context);
+    if (ZSTD_isError(size))
+        memory_exhausted(bound);
+
+    for (size_t at = 0; at < size; at += LARGEST_PIECE) {
+        size_t piece = MIN(size - at, LARGEST_PIECE), start = begin_record(out, kind, piece);
+        buffer_add(out, packed + at, piece);
+        buffer_fill(out, 0, align_up(piece, 8) - piece);
+        sideband_end(out, start);
+    }
+    size_t start = begin_record(out, kind, 0);
+    buffer_u64(out, out->size + sizeof(uint64_t) - extension_start);
+    sideband_end(out, start);
+}
+
+bool extension_owns(const struct record *record)
+{
+    struct cursor in = record_body(record);
+    return record->type == FORMAT_RECORD_EVENT_TYPE &&
+           bytes_start_with(cursor_bytes(&in, MAGIC_SIZE), MAGIC, MAGIC_SIZE);
+}
+
+static bool unpack(struct bytes packed, struct buffer *contents)
+{
+    uint64_t size = ZSTD_getFrameContentSize(packed.data, packed.size);
+    if (size > FORMAT_LARGEST_SECTION ||
+        !unpacking_is_allowed(size, packed.size, UNPACKING_RATIO_OF_SECTIONS))
+        return false;
+    contents->size = 0;
+    if (ZSTD_decompress(buffer_room(contents, size), size, packed.data, packed.size) != size)
+        return false;
+    contents->size = size;
+    return true;
+}
+
+bool extension_take(struct extension_reader *reader, const struct record *record, uint32_t *kind,
+                    struct buffer *contents, struct error *err)
+{
+    struct cursor in = record_body(record);
+    cursor_skip(&in, MAGIC_SIZE);
+    uint32_t claimed = cursor_u32(&in);
+    struct bytes piece = cursor_bytes(&in, cursor_u32(&in));
+    *kind = piece.size ? 0 : claimed;
+    buffer_add_bytes(&reader->packed, piece);
+    bool valid = !cursor_overran(&in) && reader->packed.size <= FORMAT_LARGEST_SECTION &&
+                 (piece.size || unpack(buffer_bytes(&reader->packed), contents));
+    if (!piece.size || !valid)
+        buffer_free(&reader->packed);
+    return valid || error_set(err, DAMAGED);
+}
+
+bool extension_read_before(int fd, uint64_t end, enum extension_kind kind, struct buffer *contents,
+                           struct error *err)
+{
+    uint8_t last[LAST_RECORD_SIZE] = {0};
+    struct bytes rest = bytes_of(last, sizeof last);
+    struct record record;
+    if (end < sizeof last || file_read_at(fd, last, sizeof last, end - sizeof last) != sizeof last ||
+        !record_take(&rest, &record) || !extension_owns(&record) || load_u32(last + 16) != kind)
+        return true;
+    uint64_t size = load_u64(last + 24);
+    if (size <= end && size > FORMAT_LARGEST_SECTION)
+        return error_at(err, end - size, "ringside's own section is over the limit of 1 GiB");
+    if (size > end)
+        return error_at(err, end - sizeof last, "ringside's own section claims %llu bytes",
+                        (unsigned long long)size);
+
+    AUTO_FREE uint8_t *whole = memory_allocate(size);
+    ssize_t got = file_read_at(fd, whole, size, end - size);
+    struct extension_reader reader = {0};
+    uint32_t finished = 0;
+    for (rest = bytes_of(whole, (size_t)MAX(got, 0));
+         !finished && record_take(&rest, &record) && extension_owns(&record);)
+        if (!extension_take(&reader, &record, &finished, contents, err))
+            break;
+    buffer_free(&reader.packed);
+    return (finished == kind && contents->data) || error_at(err, end - size, DAMAGED);
+}

@@ -1,0 +1,59 @@
+#include "perfdata/format.h"
+
+static const char *const kernel_names[] = {
+    NULL,
+    "MMAP",
+    "LOST",
+    "COMM",
+    "EXIT",
+    "THROTTLE",
+    "UNTHROTTLE",
+    "FORK",
+    "READ",
+    "SAMPLE",
+    "MMAP2",
+    "AUX",
+    "ITRACE_START",
+    "LOST_SAMPLES",
+    "SWITCH",
+    "SWITCH_CPU_WIDE",
+    "NAMESPACES",
+    "KSYMBOL",
+    "BPF_EVENT",
+    "CGROUP",
+    "TEXT_POKE",
+    "AUX_OUTPUT_HW_ID",
+    "CALLCHAIN_DEFERRED",
+};
+
+static const char *const tool_names[] = {
+    "ATTR",          "EVENT_TYPE",  "TRACING_DATA",   "BUILD_ID",   "FINISHED_ROUND", "ID_INDEX",
+    "AUXTRACE_INFO", "AUXTRACE",    "AUXTRACE_ERROR", "THREAD_MAP", "CPU_MAP",        "STAT_CONFIG",
+    "STAT",          "STAT_ROUND",  "EVENT_UPDATE",   "TIME_CONV",  "FEATURE",        "COMPRESSED",
+    "FINISHED_INIT", "COMPRESSED2", "BPF_METADATA",
+};
+
+const char *format_record_name(uint32_t type)
+{
+    if (type < countof(kernel_names))
+        return kernel_names[type];
+    return type - FORMAT_FIRST_TOOL_RECORD < countof(tool_names) ? tool_names[type - FORMAT_FIRST_TOOL_RECORD]
+                                                                 : NULL;
+}
+
+uint64_t format_payload_size(const struct record *record)
+{
+    struct cursor in = record_body(record);
+    if (record->type == FORMAT_RECORD_TRACING_DATA)
+        return cursor_u32(&in);
+    return record->type == FORMAT_RECORD_AUXTRACE ? cursor_u64(&in) : 0;
+}
+
+struct perf_event_attr format_read_attr(struct bytes bytes)
+{
+    struct perf_event_attr attr = {0};
+    if (bytes.size)
+        memcpy(&attr, bytes.data, MIN(bytes.size, sizeof attr));
+    attr.size = sizeof attr;
+    return attr;
+}

@@ -1,0 +1,58 @@
+#include "perfdata/write/series.h"
+
+#include "base/text.h"
+#include "perfdata/write/destination.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+void series_open(struct series *series, const char *path, size_t most)
+{
+    *series = (struct series){memory_string(path), .most = most};
+    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
+        series->path[--length] = '\0';
+    const char *name = text_base_name(series->path);
+    series->draft = memory_format("%.*s.%s.%d.new", (int)(name - series->path), series->path, name, getpid());
+}
+
+void series_close(struct series *series)
+{
+    free(series->path);
+    free(series->draft);
+    string_vector_free(&series->kept);
+}
+
+static char *next_name(struct series *series)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    series->stamp =
+        MAX(series->stamp + 1, (uint64_t)now.tv_sec * 100 + (uint64_t)now.tv_nsec / (10 * NS_PER_MS));
+    time_t seconds = (time_t)(series->stamp / 100);
+    struct tm local;
+    char date[32] = "";
+    if (localtime_r(&seconds, &local))
+        strftime(date, sizeof date, "%Y%m%d%H%M%S", &local);
+    return memory_format("%s.%s%02u", series->path, date, (unsigned)(series->stamp % 100));
+}
+
+const char *series_publish(struct series *series, const char *from, struct error *err)
+{
+    char *name = next_name(series);
+    for (struct stat taken; lstat(name, &taken) == 0; name = next_name(series))
+        free(name);
+    if (!destination_rename(from, name, err)) {
+        free(name);
+        return NULL;
+    }
+    vector_push(&series->kept, name);
+    if (series->kept.count > MAX(series->most, 1)) {
+        AUTO_FREE char *oldest = series->kept.items[0];
+        vector_drop_front(&series->kept, 1);
+        if (series->most)
+            destination_remove(oldest);
+    }
+    return name;
+}

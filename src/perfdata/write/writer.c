@@ -1,0 +1,379 @@
+#include "perfdata/write/writer.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "event/sideband.h"
+#include "perfdata/extension.h"
+#include "perfdata/write/destination.h"
+#include "perfdata/write/rescue.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <zstd.h>
+
+/* Even if it does not shrink, this much fits in one record as a whole frame. */
+#define COMPRESSION_SLICE (60 * KIB)
+
+struct writer_lane {
+    pthread_mutex_t lock;
+    int fd;
+    uint64_t end;
+};
+
+struct writer {
+    char *path;
+    const char *name; /* for messages */
+    struct destination destination;
+    int compression_level;
+    bool is_pipe;
+    int directory; /* the destination's descriptor, or -1 */
+    const struct events *events;
+    struct features *features;
+    struct file_header header;
+    VECTOR(struct writer_lane) lanes; /* a file or a pipe has one */
+    atomic_int failure;               /* the errno value of the first write that failed */
+};
+
+/* A failure that has no errno value. */
+#define CHANGED_BY_ANOTHER (-1)
+
+static bool fail(struct writer *writer, int code, struct error *err)
+{
+    int none = 0;
+    atomic_compare_exchange_strong(&writer->failure, &none, code);
+    if (writer->failure == CHANGED_BY_ANOTHER)
+        return error_set(err, "cannot write %s: another program has truncated it or written to it",
+                         writer->name);
+    return error_system(err, writer->failure, "cannot write %s", writer->name);
+}
+
+static void add_bare_record(struct buffer *out, uint32_t type)
+{
+    sideband_end(out, sideband_begin(out, type, 0));
+}
+
+static bool add_feature_record(struct buffer *out, const struct features *features, unsigned number)
+{
+    size_t start = sideband_begin(out, FORMAT_RECORD_FEATURE, 0), size = features->sections[number].size;
+    buffer_u64(out, number);
+    buffer_add_bytes(out, buffer_bytes(&features->sections[number]));
+    buffer_fill(out, 0, align_up(size, 8) - size);
+    if (sideband_end(out, start))
+        return true;
+    out->size = start;
+    return false;
+}
+
+static void add_name_record(struct buffer *out, const struct event *event)
+{
+    if (!event->ids.count)
+        return;
+    size_t start = sideband_begin(out, FORMAT_RECORD_EVENT_UPDATE, 0), length = strnlen(event->name, KIB);
+    buffer_u64(out, FORMAT_EVENT_UPDATE_NAME);
+    buffer_u64(out, event->ids.items[0]);
+    buffer_add(out, event->name, length);
+    buffer_fill(out, 0, 8 - length % 8);
+    sideband_end(out, start);
+}
+
+static bool encode_pipe_opening(const struct writer *writer, struct buffer *out, struct error *err)
+{
+    const struct features *features = writer->features;
+    buffer_add(out, FORMAT_MAGIC, FORMAT_MAGIC_SIZE);
+    buffer_u64(out, FORMAT_PIPE_HEADER_SIZE);
+    vector_each (event, &writer->events->all) {
+        size_t start = sideband_begin(out, FORMAT_RECORD_ATTR, 0);
+        buffer_add(out, &(*event)->attr, sizeof(*event)->attr);
+        buffer_add(out, (*event)->ids.items, (*event)->ids.count * sizeof(uint64_t));
+        if (!sideband_end(out, start))
+            return error_set(
+                err, "cannot write %s: %zu threads times CPUs are too many for a pipe stream; write a file",
+                writer->name, (*event)->ids.count);
+    }
+    for (unsigned number = FEATURE_HOSTNAME; number < FEATURE_COUNT; number++) {
+        /* A section can outgrow a record. Only the events' names are then worth saying another way. */
+        if (features_has(features, number) && !add_feature_record(out, features, number) &&
+            number == FEATURE_EVENT_DESCRIPTIONS)
+            vector_each (event, &writer->events->all)
+                add_name_record(out, *event);
+    }
+    if (features_has(features, FEATURE_TRACING_DATA)) {
+        struct bytes formats = buffer_bytes(&features->sections[FEATURE_TRACING_DATA]);
+        size_t start = sideband_begin(out, FORMAT_RECORD_TRACING_DATA, 0), padded = align_up(formats.size, 8);
+        buffer_u32(out, (uint32_t)padded);
+        buffer_u32(out, 0);
+        sideband_end(out, start);
+        buffer_add_bytes(out, formats);
+        buffer_fill(out, 0, padded - formats.size);
+    }
+    return true;
+}
+
+/*
+ * The header, the ids, the attrs, our copy of the features, and a first record so that the data is never
+ * empty.
+ */
+static void encode_file_opening(struct writer *writer, struct buffer *out)
+{
+    struct file_header *header = &writer->header;
+    *header = (struct file_header){.size = sizeof *header,
+                                   .attr_size = sizeof(struct perf_event_attr) + sizeof(struct file_section)};
+    memcpy(header->magic, FORMAT_MAGIC, FORMAT_MAGIC_SIZE);
+    buffer_fill(out, 0, sizeof *header);
+    vector_each (event, &writer->events->all)
+        buffer_add(out, (*event)->ids.items, (*event)->ids.count * sizeof(uint64_t));
+    header->attrs = (struct file_section){out->size, writer->events->all.count * header->attr_size};
+    struct file_section ids = {sizeof *header, 0};
+    vector_each (event, &writer->events->all) {
+        ids = (struct file_section){ids.offset + ids.size, (*event)->ids.count * sizeof(uint64_t)};
+        buffer_add(out, &(*event)->attr, sizeof(*event)->attr);
+        buffer_add(out, &ids, sizeof ids);
+    }
+
+    AUTO_BUFFER struct buffer packed = {0};
+    features_pack(writer->features, &packed);
+    extension_encode(EXTENSION_FEATURES, buffer_bytes(&packed), out);
+
+    header->data.offset = out->size;
+    /* perf must learn of compression from the data, if the features are never written. */
+    if (writer->compression_level && writer->directory < 0)
+        add_feature_record(out, writer->features, FEATURE_COMPRESSED);
+    else
+        add_bare_record(out, FORMAT_RECORD_FINISHED_ROUND);
+    header->data.size = out->size - header->data.offset;
+    memcpy(out->data, header, sizeof *header);
+}
+
+bool writer_complete_file(int fd, struct file_header *header, const struct features *features,
+                          struct bytes names)
+{
+    uint64_t end = header->data.offset + header->data.size;
+    AUTO_BUFFER struct buffer tail = {0};
+    struct file_section section = {end + (uint64_t)__builtin_popcountll(features->present) * sizeof section,
+                                   0};
+    for (unsigned number = 0; number < FEATURE_COUNT; number++) {
+        if (features_has(features, number)) {
+            section = (struct file_section){section.offset + section.size, features->sections[number].size};
+            buffer_add(&tail, &section, sizeof section);
+        }
+    }
+    for (unsigned number = 0; number < FEATURE_COUNT; number++)
+        if (features_has(features, number))
+            buffer_add_bytes(&tail, buffer_bytes(&features->sections[number]));
+    buffer_add_bytes(&tail, names);
+
+    /* The header must not point at the tail until all of it is there. */
+    struct bytes header_bytes = bytes_of(header, MIN(header->size, sizeof *header));
+    memset(header->features, 0, sizeof header->features);
+    if (!file_write_at(fd, header_bytes, 0) || ftruncate(fd, (off_t)end) != 0 ||
+        !file_write_at(fd, buffer_bytes(&tail), end))
+        return false;
+    header->features[0] = features->present;
+    return file_write_at(fd, header_bytes, 0);
+}
+
+/* perf finds no samples in a directory whose header has no features, so it is only ever replaced whole. */
+static bool write_directory_header(struct writer *writer, struct bytes names, struct error *err)
+{
+    const char *draft = FORMAT_DIRECTORY_HEADER_DRAFT;
+    AUTO_BUFFER struct buffer opening = {0};
+    encode_file_opening(writer, &opening);
+    AUTO_CLOSE int fd = destination_create_in(writer->directory, draft);
+    if (fd >= 0 && file_write(fd, buffer_bytes(&opening)) &&
+        writer_complete_file(fd, &writer->header, writer->features, names) &&
+        renameat(writer->directory, draft, writer->directory, FORMAT_DIRECTORY_HEADER) == 0)
+        return true;
+    int code = errno;
+    unlinkat(writer->directory, draft, 0);
+    return fail(writer, code, err);
+}
+
+static bool start_directory(struct writer *writer, struct error *err)
+{
+    buffer_u64(features_begin(writer->features, FEATURE_DIRECTORY), 1); /* the layout's version */
+    return write_directory_header(writer, bytes_of(NULL, 0), err);
+}
+
+static bool start_stream(struct writer *writer, struct error *err)
+{
+    AUTO_BUFFER struct buffer opening = {0};
+    if (!writer->is_pipe)
+        encode_file_opening(writer, &opening);
+    else if (!encode_pipe_opening(writer, &opening, err))
+        return false;
+    writer->lanes.items[0].end = opening.size;
+    return file_write(writer->lanes.items[0].fd, buffer_bytes(&opening)) || fail(writer, errno, err);
+}
+
+static bool start(struct writer *writer, const struct writer_options *options, struct error *err)
+{
+    struct destination *destination = &writer->destination;
+    if (!destination_open(destination, writer->path, options->lanes, err))
+        return false;
+    destination->warnings = options->warnings;
+    writer->directory = destination->is_directory ? destination->draft.fd : -1;
+    writer->is_pipe = destination->is_stream;
+    vector_each (fd, &destination->files)
+        vector_push(&writer->lanes, (struct writer_lane){.fd = *fd});
+    if (options->compression_level)
+        features_describe_compression(writer->features, options->compression_level, 4 * COMPRESSION_SLICE);
+    if (!(options->lanes ? start_directory(writer, err) : start_stream(writer, err)))
+        return false;
+    return options->starts_hidden || destination_commit(destination, err);
+}
+
+struct writer *writer_open(const struct writer_options *options, const struct events *events,
+                           struct features *features, struct error *err)
+{
+    struct writer *writer = memory_new(struct writer);
+    writer->path = memory_string(options->path);
+    writer->name = text_equal(writer->path, "-") ? "standard output" : writer->path;
+    writer->compression_level = options->compression_level;
+    writer->events = events;
+    writer->features = features;
+    if (start(writer, options, err))
+        return writer;
+    writer_close(writer);
+    return NULL;
+}
+
+static bool is_as_we_left_it(const struct writer_lane *lane)
+{
+    struct stat status;
+    return fstat(lane->fd, &status) != 0 || (uint64_t)status.st_size == lane->end;
+}
+
+static bool append(struct writer *writer, struct writer_lane *lane, struct bytes bytes, struct error *err)
+{
+    WITH_LOCK(&lane->lock);
+    if (writer->failure)
+        return fail(writer, 0, err);
+    if (!writer->is_pipe && !is_as_we_left_it(lane))
+        return fail(writer, CHANGED_BY_ANOTHER, err);
+    if (!file_write(lane->fd, bytes)) {
+        int code = errno;
+        /* Take back a torn record, which a directory's files have no header to hide. */
+        if (!writer->is_pipe && ftruncate(lane->fd, (off_t)lane->end) != 0)
+            code = errno;
+        return fail(writer, code, err);
+    }
+    lane->end += bytes.size;
+    if (writer->is_pipe || writer->directory >= 0)
+        return true;
+    struct file_section *data = &writer->header.data;
+    data->size = lane->end - data->offset;
+    return file_write_at(lane->fd, bytes_of(data, sizeof *data), offsetof(struct file_header, data)) ||
+           fail(writer, errno, err);
+}
+
+static struct bytes compress(struct writer_scratch *scratch, struct bytes records, int level)
+{
+    if (!scratch->packer && !(scratch->packer = ZSTD_createCCtx()))
+        memory_exhausted(COMPRESSION_SLICE);
+    struct buffer *out = &scratch->packed;
+    out->size = 0;
+    for (size_t at = 0; at < records.size; at += COMPRESSION_SLICE) {
+        size_t start = sideband_begin(out, FORMAT_RECORD_COMPRESSED, 0),
+               room = UINT16_MAX - RECORD_HEADER_SIZE;
+        size_t size = ZSTD_compressCCtx(scratch->packer, buffer_room(out, room), room, records.data + at,
+                                        MIN(records.size - at, COMPRESSION_SLICE), level);
+        if (ZSTD_isError(size))
+            memory_exhausted(COMPRESSION_SLICE);
+        out->size += size;
+        sideband_end(out, start);
+    }
+    return buffer_bytes(out);
+}
+
+bool writer_append(struct writer *writer, unsigned lane, struct bytes records, struct writer_scratch *scratch,
+                   struct error *err)
+{
+    if (writer->compression_level)
+        records = compress(scratch, records, writer->compression_level);
+    return !records.size || append(writer, &writer->lanes.items[lane % writer->lanes.count], records, err);
+}
+
+void writer_scratch_free(struct writer_scratch *scratch)
+{
+    ZSTD_freeCCtx(scratch->packer);
+    buffer_free(&scratch->packed);
+}
+
+bool writer_mark_round(struct writer *writer, struct error *err)
+{
+    const struct perf_event_header mark = {.type = FORMAT_RECORD_FINISHED_ROUND, .size = sizeof mark};
+    if (!writer->destination.draft.is_pending)
+        destination_keep(&writer->destination);
+    return writer->directory >= 0 ||
+           append(writer, &writer->lanes.items[0], bytes_of(&mark, sizeof mark), err);
+}
+
+bool writer_reveal(struct writer *writer, struct error *err)
+{
+    if (!destination_commit(&writer->destination, err))
+        return false;
+    destination_keep(&writer->destination);
+    return true;
+}
+
+bool writer_locate(struct writer *writer, struct error *err)
+{
+    if (!rescue_recording(&writer->destination, err))
+        return false;
+    bool lacks_header =
+        writer->directory >= 0 && faccessat(writer->directory, FORMAT_DIRECTORY_HEADER, F_OK, 0) != 0;
+    return !lacks_header || write_directory_header(writer, bytes_of(NULL, 0), err);
+}
+
+const char *writer_path(const struct writer *writer)
+{
+    return writer->destination.location;
+}
+
+static bool complete(struct writer *writer, struct bytes names, struct error *err)
+{
+    vector_each (lane, &writer->lanes)
+        if (!is_as_we_left_it(lane))
+            return fail(writer, CHANGED_BY_ANOTHER, err);
+    if (writer->directory >= 0)
+        return write_directory_header(writer, names, err);
+    return writer_complete_file(writer->lanes.items[0].fd, &writer->header, writer->features, names) ||
+           fail(writer, errno, err);
+}
+
+bool writer_finish(struct writer *writer, struct bytes names, struct error *err)
+{
+    if (writer->failure)
+        return fail(writer, 0, err);
+    if (writer->is_pipe)
+        return append(writer, &writer->lanes.items[0], names, err);
+    /* A directory that has been removed cannot take its new header. */
+    if (writer->directory >= 0 && !writer_locate(writer, err))
+        return false;
+    return complete(writer, names, err) && writer_locate(writer, err);
+}
+
+uint64_t writer_size(struct writer *writer)
+{
+    struct stat status;
+    uint64_t size = 0;
+    vector_each (lane, &writer->lanes)
+        size += !writer->is_pipe && fstat(lane->fd, &status) == 0 ? (uint64_t)status.st_size : lane->end;
+    if (writer->directory >= 0 && fstatat(writer->directory, FORMAT_DIRECTORY_HEADER, &status, 0) == 0)
+        size += (uint64_t)status.st_size;
+    return size;
+}
+
+void writer_close(struct writer *writer)
+{
+    if (!writer)
+        return;
+    /* What was written before a write failed is all that there will be. */
+    if (writer->failure && !writer->destination.draft.is_pending)
+        destination_keep(&writer->destination);
+    vector_free(&writer->lanes);
+    destination_close(&writer->destination);
+    free(writer->path);
+    free(writer);
+}

@@ -1,0 +1,65 @@
+#include "pgo/format/summary.h"
+
+#define MILLION 1000000
+
+static int compare_descending(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
+}
+
+static void find_cutoffs(struct summary *summary, const u64_vector *counts)
+{
+    static const uint32_t shares[SUMMARY_CUTOFFS] = {10000,  100000, 200000, 300000, 400000, 500000,
+                                                     600000, 700000, 800000, 900000, 950000, 990000,
+                                                     999000, 999900, 999990, 999999};
+    uint64_t sum = 0, least = 0;
+    size_t seen = 0;
+    for (size_t i = 0; i < SUMMARY_CUTOFFS; i++) {
+        uint64_t wanted =
+            summary->total / MILLION * shares[i] + summary->total % MILLION * shares[i] / MILLION;
+        while (seen < counts->count && (sum < wanted || (seen && counts->items[seen] == least))) {
+            least = counts->items[seen++];
+            sum = saturating_add(sum, least);
+        }
+        summary->cutoffs[i] = (struct cutoff){shares[i], least, seen};
+    }
+}
+
+struct summary summary_of(const struct tree *tree)
+{
+    CLEANUP(tree_free) struct tree merged = {0};
+    node_vector nodes = {0};
+    tree_list(tree, &nodes);
+    if (tree->has_contexts) {
+        vector_each (node, &nodes)
+            if ((*node)->present)
+                node_merge(tree_child(&merged, &merged.root, 0, (*node)->function), *node);
+        tree = &merged;
+        tree_list(tree, &nodes);
+    }
+    struct summary summary = {.functions = tree->root.children.count};
+    vector_each (function, &tree->root.children)
+        summary.largest_head = MAX(summary.largest_head, (*function)->head);
+    u64_vector counts = {0};
+    vector_each (node, &nodes) {
+        vector_each (line, &(*node)->lines) {
+            vector_push(&counts, line->count);
+            summary.total = saturating_add(summary.total, line->count);
+        }
+    }
+    vector_sort(&counts, compare_descending);
+    summary.lines = counts.count;
+    summary.largest = counts.count ? counts.items[0] : 0;
+    find_cutoffs(&summary, &counts);
+    vector_free(&counts);
+    vector_free(&nodes);
+    return summary;
+}
+
+uint64_t summary_threshold(const struct summary *summary, uint32_t share)
+{
+    const struct cutoff *cutoff = summary->cutoffs;
+    while (cutoff->share < share)
+        cutoff++;
+    return cutoff->least;
+}

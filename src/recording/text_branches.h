@@ -1,9 +1,0 @@
-/* `perf script` text as a source of branch samples. It streams, on several threads. */
-#pragma once
-
-#include "pipeline/branches.h"
-#include "recording/recording.h"
-
-/* `pids` lists the processes to take, or is empty. */
-bool text_branches_run(struct recording *recording, struct branch_consumer *consumer, const int_vector *pids,
-                       unsigned jobs, struct error *err);

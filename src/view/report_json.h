@@ -1,6 +1,0 @@
-/* The report as one JSON document. docs/exports.md lists the keys. */
-#pragma once
-
-#include "view/report.h"
-
-bool report_json_print(const struct report *report, const struct output *output, struct error *err);

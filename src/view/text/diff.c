@@ -1,0 +1,205 @@
+#include "view/text/diff.h"
+
+#include "base/text.h"
+#include "view/amounts.h"
+#include "view/short_name.h"
+
+#include <math.h>
+
+#define MIN_SHARE_OF_NOISE 0.005
+#define MAX_CALLERS 15
+#define NEARLY_ALL 0.98
+#define WIDEST_OBJECT 24
+
+enum {
+    CELL_OLD,
+    CELL_NEW,
+    CELL_DIFFERENCE,
+    CELL_RATIO,
+    CELL_VERDICT,
+    CELL_OBJECT,
+    CELL_FUNCTION,
+    CELLS
+};
+
+struct diff_line {
+    uint32_t function;
+    struct change change;
+    bool is_aside; /* it goes after the others */
+    const char *cells[CELLS];
+};
+
+struct diff_table {
+    const struct calls *calls;
+    const struct function_spread *spreads;
+    bool shortens;
+    VECTOR(struct diff_line) lines;
+    size_t hidden;
+    struct arena arena;
+};
+
+/* Real changes by their size, and then the rest by theirs. */
+static int compare_lines(const void *left, const void *right)
+{
+    const struct diff_line *first = left, *second = right;
+    struct change a = first->change, b = second->change;
+    int order = COMPARE(first->is_aside, second->is_aside);
+    if (!order)
+        order = COMPARE(abs(change_direction(b)), abs(change_direction(a)));
+    if (!order)
+        order = change_direction(a) ? COMPARE(fabs(b.new - b.old), fabs(a.new - a.old))
+                                    : COMPARE(b.new + b.old, a.new + a.old);
+    return order ? order : COMPARE(first->function, second->function);
+}
+
+/* Whether a function's total changed in a way that neither its self time nor the whole already shows. */
+static bool tells_more(struct change total, struct change self, struct change whole)
+{
+    bool is_self =
+        change_direction(self) && fabs(total.new - total.old - (self.new - self.old)) <= total.noise;
+    bool is_whole = total.old >= NEARLY_ALL * whole.old && total.new >= NEARLY_ALL *whole.new;
+    return change_direction(total) && !is_self && !is_whole;
+}
+
+static void gather_lines(struct diff_table *table, struct function_sum *const sums[SIDES], bool totals,
+                         struct diff_style style)
+{
+    const struct calls *calls = table->calls;
+    struct change whole = change_of_whole(calls);
+    double least = (style.min_share < 0 ? MIN_SHARE_OF_NOISE : style.min_share) * MAX(whole.old, whole.new);
+    bool only_callers = totals && style.self;
+    for (uint32_t id = 0; id < table_count(&calls->functions); id++) {
+        const struct function_sum *old = &sums[SIDE_OLD][id], *new = &sums[SIDE_NEW][id];
+        struct change self =
+            change_between(calls, (struct counts[]){new->self, old->self},
+                           change_standard_error(calls, &table->spreads[id].self), CHANGE_NOISE_OF_PART);
+        struct change total =
+            change_between(calls, (struct counts[]){new->total, old->total},
+                           change_standard_error(calls, &table->spreads[id].total), CHANGE_NOISE_OF_PART);
+        struct change change = totals ? total : self;
+        double size = MAX(change.old, change.new);
+        if (size <= 0 || (only_callers && !tells_more(total, self, whole)))
+            continue;
+        bool is_aside = only_callers && calls_function(calls, id)->kind != FUNCTION_PROGRAM;
+        if (size >= least || (style.min_share < 0 && change_direction(change)))
+            vector_push(&table->lines, (struct diff_line){id, change, is_aside});
+        else
+            table->hidden++;
+    }
+    vector_sort(&table->lines, compare_lines);
+    if (only_callers && style.min_share < 0 && table->lines.count > MAX_CALLERS) {
+        table->hidden += table->lines.count - MAX_CALLERS;
+        table->lines.count = MAX_CALLERS;
+    }
+}
+
+static const char *take_cell(struct diff_table *table, struct buffer *text)
+{
+    const char *cell = arena_string(&table->arena, buffer_terminate(text));
+    text->size = 0;
+    return cell;
+}
+
+static void fill_cells(struct diff_table *table, struct diff_line *line)
+{
+    const struct function *function = calls_function(table->calls, line->function);
+    AUTO_BUFFER struct buffer text = {0};
+    amounts_add(&text, table->calls, line->change.old);
+    line->cells[CELL_OLD] = take_cell(table, &text);
+    amounts_add(&text, table->calls, line->change.new);
+    line->cells[CELL_NEW] = take_cell(table, &text);
+    amounts_add_difference(&text, table->calls, line->change);
+    line->cells[CELL_DIFFERENCE] = take_cell(table, &text);
+    amounts_add_ratio(&text, line->change);
+    line->cells[CELL_RATIO] = take_cell(table, &text);
+    line->cells[CELL_VERDICT] = amounts_verdict(table->calls, change_direction(line->change));
+    text_add_printable(&text, function->object);
+    line->cells[CELL_OBJECT] = take_cell(table, &text);
+    text_add_printable(&text, function->name);
+    line->cells[CELL_FUNCTION] = take_cell(table, &text);
+    if (table->shortens) {
+        short_name_add(&text, line->cells[CELL_FUNCTION]);
+        line->cells[CELL_FUNCTION] = take_cell(table, &text);
+    }
+}
+
+static void add_cells(struct buffer *out, const char *const cells[CELLS], const size_t widths[CELLS])
+{
+    for (size_t i = 0; i < CELLS; i++) {
+        if (!widths[i])
+            continue;
+        size_t padding = widths[i] - MIN(text_width(cells[i]), widths[i]);
+        buffer_fill(out, ' ', 2 + (i < CELL_VERDICT ? padding : 0));
+        buffer_text(out, cells[i]);
+        buffer_fill(out, ' ', i == CELL_VERDICT || i == CELL_OBJECT ? padding : 0);
+    }
+    buffer_char(out, '\n');
+}
+
+static void add_table(struct buffer *out, struct diff_table *table, const char *title)
+{
+    static const char *const headings[CELLS] = {"Old", "New", "Change", "%", "Verdict", "Object", "Function"};
+    size_t widths[CELLS] = {0};
+    vector_each (line, &table->lines) {
+        fill_cells(table, line);
+        for (size_t i = 0; i < CELLS; i++)
+            if (line->cells[i][0])
+                widths[i] = MAX(widths[i], MAX(text_width(line->cells[i]), strlen(headings[i])));
+    }
+    widths[CELL_OBJECT] = MIN(widths[CELL_OBJECT], WIDEST_OBJECT);
+    buffer_format(out, "\n%s\n", title);
+    if (table->lines.count)
+        add_cells(out, headings, widths);
+    vector_each (line, &table->lines)
+        add_cells(out, line->cells, widths);
+    if (table->hidden) {
+        buffer_text(out, "  and ");
+        buffer_grouped(out, table->hidden);
+        buffer_text(out, " smaller; --percent-limit 0 shows all\n");
+    }
+}
+
+static void add_summary(struct buffer *out, const struct calls *calls)
+{
+    struct change whole = change_of_whole(calls);
+    buffer_text(out, "Old    ");
+    amounts_add_side(out, calls, SIDE_OLD);
+    buffer_text(out, "\nNew    ");
+    amounts_add_side(out, calls, SIDE_NEW);
+    buffer_text(out, "\nTotal  ");
+    amounts_add_change(out, calls, whole);
+    if (change_direction(whole))
+        buffer_format(out, "; %s explains up to ", whole.is_spread ? "the spread of the runs" : "sampling");
+    else
+        buffer_text(out, " of up to ");
+    amounts_add(out, calls, whole.noise);
+    buffer_char(out, '\n');
+}
+
+bool diff_print(const struct calls *calls, struct diff_style style, const struct output *output,
+                struct error *err)
+{
+    struct function_sum *sums[SIDES];
+    for (size_t side = 0; side < SIDES; side++)
+        sums[side] = memory_zeroed(table_count(&calls->functions), sizeof **sums);
+    vector_each (stack, &calls->stacks)
+        calls_sum(stack, sums[stack->side]);
+
+    AUTO_FREE struct function_spread *spreads = calls_spread(calls);
+    AUTO_BUFFER struct buffer out = {0};
+    add_summary(&out, calls);
+    for (int totals = !style.self; totals <= style.total; totals++) {
+        struct diff_table table = {calls, spreads, .shortens = output->columns != 0};
+        gather_lines(&table, sums, totals, style);
+        if (table.lines.count || table.hidden)
+            add_table(&out, &table,
+                      !totals      ? "In each function itself"
+                      : style.self ? "Changes that include what a function calls"
+                                   : "In each function and what it calls");
+        vector_free(&table.lines);
+        arena_free(&table.arena);
+    }
+    for (size_t side = 0; side < SIDES; side++)
+        free(sums[side]);
+    return output_write(output, &out, err);
+}

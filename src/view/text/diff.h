@@ -1,0 +1,13 @@
+/* Two profiles side by side, as text: the whole, and then each function. */
+#pragma once
+
+#include "base/output.h"
+#include "profile/calls.h"
+
+struct diff_style {
+    bool self, total; /* which tables to print; with both, the second has only what adds to the first */
+    double min_share; /* of the larger side, for a row; or -1 for every real change and the main others */
+};
+
+bool diff_print(const struct calls *calls, struct diff_style style, const struct output *output,
+                struct error *err);

@@ -1,0 +1,26 @@
+/* The words for one event of a window. One thread at a time. */
+#pragma once
+
+#include "latency/window_trace.h"
+
+/* Names the kernel addresses in tracepoints' fields. */
+struct latency_names {
+    struct locator locator;
+    struct tracepoints *tracepoints;
+    bool knows_text_start;
+};
+
+/*
+ * `model` is the one that the traces were made with, and `machine` is the recording's, as uname gives it.
+ * The struct must not move until it is closed.
+ */
+void latency_names_open(struct latency_names *names, struct model *model, struct bytes formats,
+                        const char *machine);
+void latency_names_close(struct latency_names *names);
+
+/* Its name, its fields and the top of its stack. */
+void latency_event_add(struct latency_names *names, struct buffer *out, const struct window_trace_line *line);
+
+/* Where in the code it happened, or nothing if it does not say. */
+void latency_event_add_place(struct latency_names *names, struct buffer *out,
+                             const struct window_trace_line *line);

@@ -1,0 +1,340 @@
+#include "view/text/report.h"
+
+#include "base/text.h"
+#include "view/describe.h"
+#include "view/text/tree_text.h"
+#include "view/text/wall_text.h"
+
+#include <inttypes.h>
+
+/* A long name in the middle of a row may push its own row out of line, but not every other. */
+#define WIDEST_PADDING 80
+#define NARROWEST_CUT_COLUMN 12
+#define BRIEF_LINES_AROUND_TABLE 4
+
+/* A mostly idle program runs a little in many places, which matter less than the callers of its waits. */
+#define MIN_WALL_SHARE 0.005
+
+#define ELLIPSIS "\xe2\x80\xa6"
+
+struct report_line {
+    const struct row *row;
+    uint64_t first_weight, second_weight;
+    const char *cells; /* each ends in NUL */
+    size_t cells_size;
+};
+
+struct table_text {
+    const struct report *report;
+    const struct event *event;
+    struct counts shown, overall;
+    bool of_waits; /* it is the brief table of wall time */
+    VECTOR(struct report_line) lines;
+    size_t visible;
+    VECTOR(size_t) widths;
+    struct arena arena;
+};
+
+static int compare_lines(const void *left, const void *right)
+{
+    const struct report_line *a = left, *b = right;
+    int order = COMPARE(b->first_weight, a->first_weight);
+    if (!order)
+        order = COMPARE(b->second_weight, a->second_weight);
+    if (!order)
+        order = memcmp(a->cells, b->cells, MIN(a->cells_size, b->cells_size));
+    return order ? order : COMPARE(b->row->self.samples, a->row->self.samples);
+}
+
+static double share(const struct table_text *table, struct counts counts)
+{
+    return table->overall.period ? (double)counts.period / (double)table->overall.period : 0;
+}
+
+/* Every wait passes through the same dozen functions of the kernel's, which would crowd out the program's. */
+static bool is_clutter(const struct table_text *table, const struct row *row)
+{
+    return table->of_waits && !row->self.samples &&
+           sites_at(&table->report->rows->places, row->key.site)->in_kernel;
+}
+
+static void gather_lines(struct table_text *table)
+{
+    const struct report *report = table->report;
+    const struct rows *rows = report->rows;
+    bool by_total = report->style.cumulative && !report->style.brief;
+    if (table->event->index >= rows->shown.count)
+        return;
+    AUTO_BUFFER struct buffer cells = {0};
+    vector_each (index, &rows->of_event[table->event->index]) {
+        const struct row *row = table_at(&rows->all, *index);
+        struct counts weight = by_total ? row->total : row->self;
+        if (share(table, weight) < report->style.min_share ||
+            (!report->style.cumulative && !row->self.samples) || is_clutter(table, row))
+            continue;
+        cells.size = 0;
+        vector_each (column, &report->columns->list) {
+            (*column)->add_cell(&cells, rows, row);
+            buffer_char(&cells, '\0');
+        }
+        if (table->of_waits && share(table, weight) < MIN_WALL_SHARE)
+            weight.period = 0;
+        /* Among equal totals, a caller stands above its callee. */
+        vector_push(&table->lines,
+                    (struct report_line){row, weight.period, by_total ? ~row->self.period : row->total.period,
+                                         arena_copy(&table->arena, cells.data, cells.size), cells.size});
+    }
+    vector_sort(&table->lines, compare_lines);
+}
+
+const struct row **report_order_rows(const struct report *report, const struct event *event, size_t *count)
+{
+    struct table_text table = {report, event, .overall = report->rows->overall.items[event->index]};
+    gather_lines(&table);
+    *count = table.lines.count;
+    const struct row **rows = memory_zeroed(*count, sizeof(struct row *));
+    for (size_t i = 0; i < *count; i++)
+        rows[i] = table.lines.items[i].row;
+    vector_free(&table.lines);
+    arena_free(&table.arena);
+    return rows;
+}
+
+static void measure_columns(struct table_text *table)
+{
+    vector_each (column, &table->report->columns->list)
+        vector_push(&table->widths, strlen((*column)->heading));
+    for (size_t i = 0; i < table->visible; i++) {
+        const char *cell = table->lines.items[i].cells;
+        vector_each (width, &table->widths) {
+            *width = MAX(*width, text_width(cell));
+            cell += strlen(cell) + 1;
+        }
+    }
+}
+
+static size_t *widest_column(const struct table_text *table)
+{
+    size_t *widest = table->widths.items;
+    /* The last column is usually the symbol, which deserves three times the room of another. */
+    vector_each (width, &table->widths)
+        if (*width / (width == vector_last(&table->widths) ? 3 : 1) > *widest)
+            widest = width;
+    return *widest > NARROWEST_CUT_COLUMN ? widest : vector_last(&table->widths);
+}
+
+static void fit_columns(struct table_text *table, size_t room)
+{
+    size_t needed = 0;
+    vector_each (width, &table->widths) {
+        *width = MIN(*width, room);
+        needed += 2 + *width;
+    }
+    for (size_t *widest; needed > room && *(widest = widest_column(table)) > 4; needed--)
+        --*widest;
+}
+
+static const char *after_characters(const char *text, size_t count)
+{
+    for (; *text && (count || (*text & 0xc0) == 0x80); text++)
+        count -= (*text & 0xc0) != 0x80;
+    return text;
+}
+
+/* Cuts from the middle: a C++ name starts with its namespace, and ends with the function itself. */
+static void add_cell(struct buffer *out, const char *cell, size_t width, bool may_cut, bool last)
+{
+    size_t length = text_width(cell);
+    buffer_text(out, "  ");
+    if (length > width && may_cut) {
+        size_t head = width / 2;
+        buffer_add(out, cell, (size_t)(after_characters(cell, head) - cell));
+        buffer_text(out, ELLIPSIS);
+        buffer_text(out, after_characters(cell, length - (width - head - 1)));
+        return;
+    }
+    buffer_text(out, cell);
+    if (!last && length < MIN(width, may_cut ? width : WIDEST_PADDING))
+        buffer_fill(out, ' ', MIN(width, may_cut ? width : WIDEST_PADDING) - length);
+}
+
+/* With `cells` NULL, the headings. */
+static void add_cells(struct buffer *out, const struct table_text *table, const char *cells, bool may_cut)
+{
+    for (size_t i = 0; i < table->widths.count; i++) {
+        add_cell(out, cells ? cells : table->report->columns->list.items[i]->heading, table->widths.items[i],
+                 may_cut, i + 1 == table->widths.count);
+        if (cells)
+            cells += strlen(cells) + 1;
+    }
+    buffer_char(out, '\n');
+}
+
+static bool counts_time(const struct table_text *table)
+{
+    return event_is_clock(&table->event->attr) && !(table->report->columns->details & PROFILE_BRANCHES);
+}
+
+static void add_brief_weight(struct buffer *out, const struct table_text *table, struct counts counts,
+                             bool with_time)
+{
+    buffer_format(out, "%6.1f%%", 100 * share(table, counts));
+    if (with_time) {
+        AUTO_BUFFER struct buffer time = {0};
+        describe_duration(&time, counts.period);
+        buffer_format(out, " %7s", buffer_terminate(&time));
+    }
+}
+
+static void add_wall_heading(struct buffer *out, const struct table_text *table, const char *prefix)
+{
+    wall_text_add_heading(out, table->report->rows->profile, table->event, table->shown.period, prefix);
+}
+
+static void add_brief_title(struct buffer *out, const struct table_text *table)
+{
+    if (table->event->wall) {
+        add_wall_heading(out, table, "");
+        return;
+    }
+    text_add_printable(out, table->event->name);
+    buffer_text(out, ": ");
+    buffer_grouped(out, table->shown.samples);
+    if (table->shown.samples != table->overall.samples) {
+        buffer_text(out, " of ");
+        buffer_grouped(out, table->overall.samples);
+    }
+    buffer_text(out, table->report->columns->details & PROFILE_BRANCHES ? " branches"
+                     : table->overall.samples == 1                      ? " sample"
+                                                                        : " samples");
+    if (counts_time(table)) {
+        buffer_text(out, ", ");
+        describe_duration(out, table->shown.period);
+        buffer_text(out, " of CPU time");
+    }
+    buffer_char(out, '\n');
+}
+
+static void add_brief_table(struct buffer *out, struct table_text *table, unsigned terminal_width)
+{
+    const struct report_style *style = &table->report->style;
+    bool with_time = counts_time(table) && (!terminal_width || terminal_width >= 100);
+    int weight_width = with_time ? 15 : 7;
+    add_brief_title(out, table);
+    size_t start = out->size;
+    buffer_format(out, "%*s", weight_width, "Self");
+    if (style->cumulative)
+        buffer_format(out, " %*s", weight_width, "Total");
+    if (style->show_samples)
+        buffer_format(out, " %9s", "Samples");
+    if (terminal_width)
+        fit_columns(table, terminal_width - MIN(out->size - start, terminal_width));
+    add_cells(out, table, NULL, terminal_width);
+
+    struct counts rest = table->shown;
+    for (const struct report_line *line = table->lines.items; line < table->lines.items + table->visible;
+         line++) {
+        add_brief_weight(out, table, line->row->self, with_time);
+        if (style->cumulative) {
+            buffer_char(out, ' ');
+            add_brief_weight(out, table, line->row->total, with_time);
+        }
+        if (style->show_samples)
+            buffer_format(out, " %9" PRIu64, line->row->self.samples);
+        add_cells(out, table, line->cells, terminal_width);
+        rest.period -= line->row->self.period;
+    }
+    if (table->visible < table->lines.count) {
+        add_brief_weight(out, table, rest, with_time);
+        buffer_text(out, "  in ");
+        buffer_grouped(out, table->lines.count - table->visible);
+        buffer_text(out, " more rows; --stdio shows all\n");
+    }
+}
+
+static void add_perf_heading(struct buffer *out, const struct table_text *table)
+{
+    const struct report_style *style = &table->report->style;
+    buffer_format(out, "# Samples: %" PRIu64 " of event '", table->shown.samples);
+    text_add_printable(out, table->event->name);
+    buffer_format(out, "'\n# Event count (approx.): %" PRIu64 "\n#\n", table->shown.period);
+    if (table->event->wall) {
+        add_wall_heading(out, table, "# ");
+        buffer_text(out, "#\n");
+    }
+    buffer_format(out, "# %s%s", style->cumulative ? "Children      Self" : "Overhead",
+                  style->show_samples ? "       Samples" : "");
+    add_cells(out, table, NULL, false);
+    buffer_format(out, "# ........%s%s", style->cumulative ? "  ........" : "",
+                  style->show_samples ? "  ............" : "");
+    vector_each (width, &table->widths) {
+        buffer_text(out, "  ");
+        buffer_fill(out, '.', MIN(*width, WIDEST_PADDING));
+    }
+    buffer_text(out, "\n#\n");
+}
+
+static bool add_perf_table(struct buffer *out, const struct table_text *table, const struct output *output,
+                           struct error *err)
+{
+    const struct report *report = table->report;
+    add_perf_heading(out, table);
+    vector_each (line, &table->lines) {
+        if (report->style.cumulative)
+            buffer_format(out, "%9.2f%%", 100 * share(table, line->row->total));
+        buffer_format(out, "%9.2f%%", 100 * share(table, line->row->self));
+        if (report->style.show_samples)
+            buffer_format(out, "%14" PRIu64, line->row->self.samples);
+        add_cells(out, table, line->cells, false);
+        if (report->forest)
+            tree_text_add(out, report->forest, line->row, line->first_weight, table->overall.period);
+        if (!output_write_some(output, out, err))
+            return false;
+    }
+    return true;
+}
+
+static bool has_samples(const struct rows *rows, uint32_t event)
+{
+    return event < rows->overall.count && rows->overall.items[event].samples;
+}
+
+bool report_print(const struct report *report, const struct output *output, struct error *err)
+{
+    const struct rows *rows = report->rows;
+    VECTOR(const struct event *) events = {0};
+    vector_each (event, &report->events->all)
+        if (has_samples(rows, (*event)->index))
+            vector_push(&events, *event);
+    size_t lines_each = report->style.max_rows / MAX(events.count, 1);
+    size_t max_rows = report->style.max_rows
+                          ? MAX(lines_each, BRIEF_LINES_AROUND_TABLE + 3) - BRIEF_LINES_AROUND_TABLE
+                          : SIZE_MAX;
+
+    AUTO_BUFFER struct buffer out = {0};
+    if (!report->style.brief)
+        buffer_format(&out, "# Total Lost Samples: %" PRIu64 "\n#\n", report->lost);
+    bool fine = true;
+    for (size_t i = 0; fine && i < events.count; i++) {
+        uint32_t index = events.items[i]->index;
+        struct table_text table = {report, events.items[i], .overall = rows->overall.items[index],
+                                   .of_waits = report->style.brief && events.items[i]->wall};
+        if (index < rows->shown.count)
+            table.shown = rows->shown.items[index];
+        gather_lines(&table);
+        size_t taken = table.of_waits ? MIN(WALL_TEXT_MORE_LINES, max_rows - 1) : 0;
+        table.visible = MIN(table.lines.count, max_rows - taken);
+        measure_columns(&table);
+        if (i)
+            buffer_char(&out, '\n');
+        if (report->style.brief)
+            add_brief_table(&out, &table, output->columns);
+        else
+            fine = add_perf_table(&out, &table, output, err);
+        vector_free(&table.lines);
+        vector_free(&table.widths);
+        arena_free(&table.arena);
+    }
+    vector_free(&events);
+    return fine && output_write(output, &out, err);
+}

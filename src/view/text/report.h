@@ -1,0 +1,28 @@
+/* The text report: a table for each event, short for a terminal or whole in perf's layout. */
+#pragma once
+
+#include "base/output.h"
+#include "profile/trees.h"
+#include "view/text/columns.h"
+
+struct report_style {
+    bool brief;      /* self and total time by self, for people; or else perf's --stdio layout */
+    size_t max_rows; /* for all tables together, or 0 for no limit */
+    bool cumulative; /* perf's --children */
+    bool show_samples;
+    double min_share; /* rows below it are left out */
+};
+
+struct report {
+    const struct rows *rows;
+    const struct columns *columns;
+    const struct forest *forest; /* may be NULL */
+    const struct events *events;
+    uint64_t lost;
+    struct report_style style;
+};
+
+bool report_print(const struct report *report, const struct output *output, struct error *err);
+
+/* An event's rows as the report would list them. The caller frees the array. */
+const struct row **report_order_rows(const struct report *report, const struct event *event, size_t *count);

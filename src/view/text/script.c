@@ -1,0 +1,413 @@
+#include "view/text/script.h"
+
+#include "base/text.h"
+#include "catalog/tracepoints.h"
+#include "view/describe.h"
+#include "view/text/record_text.h"
+#include "view/text/synthetic_text.h"
+#include "view/text/wall_text.h"
+
+#include <inttypes.h>
+
+#define FRAME_FIELDS (FIELD_SYM | FIELD_SYMOFF | FIELD_DSO | FIELD_SRCLINE)
+
+/* A stack's lines depend only on the frame, so each frame is formatted once for each style. */
+struct frame_lines {
+    unsigned fields;
+    bool at_call;
+    VECTOR(struct bytes) by_frame;
+};
+
+struct script_worker {
+    _Alignas(CACHE_LINE) struct buffer text;
+    VECTOR(struct frame_lines) styles;
+    struct arena arena;
+    const struct event *event;
+    unsigned fields; /* of `event` */
+    struct tracepoints *tracepoints;
+    bool tracepoints_tried;
+};
+
+static unsigned fields_of(const struct script *script, struct script_worker *own, const struct event *event)
+{
+    if (own->event != event)
+        own->fields = fields_for(&script->style.fields, event, script->style.with_stacks);
+    own->event = event;
+    return own->fields;
+}
+
+static bool prints_stack(const struct script *script, const struct event *event, unsigned fields)
+{
+    return (fields & FIELD_IP) && script->style.with_stacks && event_has_stacks(&event->attr);
+}
+
+static void add_padded(struct buffer *out, const char *text, size_t width)
+{
+    size_t length = strlen(text);
+    buffer_fill(out, ' ', width - MIN(width, length));
+    text_add_printable(out, text);
+}
+
+static void add_start(struct buffer *out, const struct script *script, unsigned fields, bool with_stack,
+                      const char *comm, const struct sample_identity *identity)
+{
+    if ((fields & FIELD_COMM) && comm) {
+        add_padded(out, comm, with_stack ? 0 : 16);
+        buffer_char(out, ' ');
+    }
+    if ((fields & FIELD_PID) && (fields & FIELD_TID)) {
+        buffer_format(out, "%5d/%-5d ", identity->pid, identity->tid);
+    } else if (fields & (FIELD_PID | FIELD_TID)) {
+        buffer_decimal(out, fields & FIELD_PID ? identity->pid : identity->tid, 5, ' ');
+        buffer_char(out, ' ');
+    }
+    if (fields & FIELD_CPU) {
+        buffer_char(out, '[');
+        buffer_decimal(out, identity->cpu, 3, identity->cpu < 0 ? ' ' : '0');
+        buffer_text(out, "] ");
+    }
+    if (fields & FIELD_TIME) {
+        bool exact = script->style.nanoseconds;
+        buffer_decimal(out, (int64_t)(identity->time / NS_PER_SECOND), 5, ' ');
+        buffer_char(out, '.');
+        buffer_decimal(out, (int64_t)(identity->time % NS_PER_SECOND / (exact ? 1 : 1000)), exact ? 9 : 6,
+                       '0');
+        buffer_text(out, ": ");
+    }
+}
+
+static void add_symbol(struct buffer *out, unsigned fields, struct frame *frame, const char *inlined,
+                       bool at_call)
+{
+    if (!(fields & FIELD_SYM))
+        return;
+    const struct symbol *symbol = frame_symbol(frame);
+    buffer_char(out, ' ');
+    text_add_printable(out, inlined ? inlined : symbol ? symbol->name : "[unknown]");
+    if (symbol && (fields & FIELD_SYMOFF)) {
+        buffer_text(out, "+0x");
+        buffer_hex(out, frame_into_symbol(frame) - (at_call && frame_into_symbol(frame)), 0);
+    }
+}
+
+static void add_object(struct buffer *out, const struct frame *frame)
+{
+    /* perf shows a module's path only if the recording lists a build ID for it. */
+    struct object *object = frame->key.object;
+    bool by_name = object->identity.kind == OBJECT_MODULE && !object_build_id(object).size;
+    buffer_char(out, '(');
+    text_add_printable(out, by_name ? object->name : object->identity.path);
+    buffer_char(out, ')');
+}
+
+static void add_symbol_and_object(struct buffer *out, unsigned fields, struct frame *frame)
+{
+    add_symbol(out, fields, frame, NULL, false);
+    if (fields & FIELD_DSO) {
+        buffer_char(out, ' ');
+        add_object(out, frame);
+    }
+}
+
+static void add_source_line(struct buffer *out, const struct frame *frame, const struct source_place *place)
+{
+    buffer_text(out, "\n  ");
+    if (place && place->file) {
+        text_add_printable(out, text_base_name(place->file));
+        buffer_format(out, ":%u", place->line);
+    } else {
+        text_add_printable(out, frame->key.object->name);
+        buffer_format(out, "[%" PRIx64 "]", frame->key.offset);
+    }
+}
+
+/* A line for the frame, and one before it for each function that was inlined there. */
+static void add_frame_lines(struct buffer *out, const struct script *script, unsigned fields,
+                            struct frame *frame, bool at_call)
+{
+    bool with_inlines = script->style.with_inlines && (fields & FIELD_SYM),
+         given_inlined = frame->key.flags & FRAME_INLINED;
+    if (given_inlined && !script->style.with_inlines)
+        return;
+    const struct source_chain *source = with_inlines || (fields & FIELD_SRCLINE) ? frame_source(frame) : NULL;
+    uint32_t count = source && with_inlines ? source->count : 1;
+    for (uint32_t i = 0; i < count; i++) {
+        const char *function = source && i + 1 < count ? source->places[i].function : NULL;
+        buffer_char(out, '\t');
+        buffer_hex(out, frame->key.offset - at_call, 16);
+        add_symbol(out, fields, frame, function, at_call);
+        if ((fields & FIELD_DSO) && !function && !given_inlined) {
+            buffer_char(out, ' ');
+            add_object(out, frame);
+        }
+        if (fields & FIELD_SRCLINE)
+            add_source_line(out, frame, source ? &source->places[i] : NULL);
+        buffer_text(out, function || given_inlined ? " (inlined)\n" : "\n");
+    }
+}
+
+static struct frame_lines *find_style(struct script_worker *own, unsigned fields, bool at_call)
+{
+    vector_each (style, &own->styles)
+        if (style->fields == fields && style->at_call == at_call)
+            return style;
+    vector_push(&own->styles, (struct frame_lines){fields, at_call});
+    return vector_last(&own->styles);
+}
+
+static void add_stack(const struct script *script, struct script_worker *own, unsigned fields,
+                      const struct resolved_sample *resolved)
+{
+    /* Where perf unwinds, it prints the address of the call, and not the return address. */
+    struct frame_lines *style =
+        find_style(own, fields & FRAME_FIELDS, event_copies_stacks(&resolved->event->attr));
+    struct buffer *out = &own->text;
+    const struct stack *stack = resolved->stack;
+    for (const struct stack_frame *at = stack->frames; at < stack->frames + stack->count; at++) {
+        while (unlikely(at->frame_id >= style->by_frame.count))
+            vector_push(&style->by_frame, (struct bytes){0});
+        struct bytes *lines = &style->by_frame.items[at->frame_id];
+        if (likely(lines->data)) {
+            buffer_add_bytes(out, *lines);
+            continue;
+        }
+        size_t start = out->size;
+        add_frame_lines(out, script, fields, at->frame,
+                        style->at_call && (at->frame->key.flags & FRAME_RETURN));
+        *lines = bytes_of(arena_copy(&own->arena, out->data + start, out->size - start), out->size - start);
+    }
+}
+
+static const char *name_kernel_address(void *context, uint64_t address, uint64_t *start)
+{
+    struct worker *worker = context;
+    struct frame *frame = locator_find(&worker->locator, address, ADDRESS_KERNEL)->frame;
+    const struct symbol *symbol = frame_symbol(frame);
+    *start = address - frame_into_symbol(frame);
+    return symbol ? symbol->name : NULL;
+}
+
+static void add_trace(const struct script *script, struct worker *worker,
+                      const struct resolved_sample *resolved)
+{
+    struct script_worker *own = &script->workers[worker->index];
+    const struct recording *recording = script->recording;
+    if (!resolved->record) {
+        text_add_printable(&own->text, resolved->trace ? resolved->trace : "");
+        return;
+    }
+    struct error err;
+    if (!own->tracepoints_tried)
+        own->tracepoints =
+            tracepoints_parse(buffer_bytes(&recording->features.sections[FEATURE_TRACING_DATA]),
+                              name_kernel_address, worker, &err);
+    own->tracepoints_tried = true;
+    struct bytes raw = resolved->sample->raw;
+    if (raw.size && !(own->tracepoints &&
+                      tracepoints_format(own->tracepoints, resolved->event->attr.config, raw, &own->text)))
+        warnings_add(recording->model->warnings,
+                     "%s: the fields of %s are left out, since its format is missing or damaged",
+                     recording->name, resolved->event->name);
+}
+
+static struct frame *frame_at(struct worker *worker, uint64_t address)
+{
+    return locator_find(&worker->locator, address, locator_guess_kind(&worker->locator, address))->frame;
+}
+
+static void add_data_fields(struct buffer *out, unsigned fields, struct worker *worker,
+                            const struct resolved_sample *resolved)
+{
+    const struct sample *sample = resolved->sample;
+    const struct perf_event_attr *attr = &resolved->event->attr;
+    if (fields & FIELD_ADDR) {
+        buffer_hex(out, sample->address, 16);
+        bool is_fault = attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+                        attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+                        attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ;
+        if (attr->type == PERF_TYPE_SOFTWARE && is_fault && (fields & (FIELD_SYM | FIELD_DSO)))
+            add_symbol_and_object(out, fields, frame_at(worker, sample->address));
+    }
+    if (fields & FIELD_DATA_SRC) {
+        buffer_hex(out, sample->data_source, 16);
+        buffer_char(out, ' ');
+        describe_data_source(out, sample->data_source);
+    }
+    if (fields & FIELD_WEIGHT)
+        buffer_decimal(out, (int64_t)sample->weight, 16, ' ');
+    if (fields & FIELD_INS_LAT)
+        buffer_decimal(out, sample->instruction_latency, 16, ' ');
+}
+
+static void add_branches(struct buffer *out, unsigned fields, struct worker *worker,
+                         const struct sample *sample)
+{
+    for (size_t i = 0; i < sample_branch_count(sample); i++) {
+        struct sample_branch branch = sample_branch(sample, i);
+        const uint64_t ends[] = {branch.from, branch.to};
+        for (size_t end = 0; end < countof(ends); end++) {
+            buffer_text(out, end ? "/0x" : " 0x");
+            buffer_hex(out, ends[end], 0);
+            if (fields & FIELD_DSO)
+                add_object(out, frame_at(worker, ends[end]));
+        }
+        buffer_text(out, branch.mispredicted ? "/M" : branch.predicted ? "/P" : "/-");
+        buffer_text(out, branch.in_transaction ? "/X" : "/-");
+        buffer_text(out, branch.aborted ? "/A/" : "/-/");
+        buffer_decimal(out, branch.cycles, 0, ' ');
+        buffer_format(out, "/%s ", record_text_branch_type(branch.type));
+    }
+}
+
+static void add_span(struct buffer *out, unsigned fields, const struct span *span)
+{
+    if (!(fields & FIELD_SPAN))
+        return;
+    buffer_char(out, '{');
+    text_add_printable(out, span ? span->name : "");
+    buffer_text(out, "} ");
+}
+
+static void take_sample(struct consumer *consumer, struct worker *worker,
+                        const struct resolved_sample *resolved)
+{
+    const struct script *script = container_of(consumer, struct script, consumer);
+    struct script_worker *own = &script->workers[worker->index];
+    struct buffer *out = &own->text;
+    const struct sample *sample = resolved->sample;
+    unsigned fields = fields_of(script, own, resolved->event);
+    bool with_stack = prints_stack(script, resolved->event, fields);
+
+    add_start(out, script, fields, with_stack, resolved->comm, &sample->identity);
+    if (fields & FIELD_PERIOD) {
+        buffer_decimal(out, (int64_t)sample->period, 10, ' ');
+        buffer_char(out, ' ');
+    }
+    if (fields & FIELD_EVENT) {
+        add_padded(out, resolved->event->name, script->name_width);
+        buffer_text(out, ": ");
+    }
+    add_span(out, fields, resolved->span);
+    if ((fields & FIELD_TRACE) && event_carries_waits(resolved->event))
+        wall_text_add_wait(out, &resolved->wait);
+    else if (fields & FIELD_TRACE)
+        add_trace(script, worker, resolved);
+    add_data_fields(out, fields, worker, resolved);
+    if (with_stack) {
+        buffer_char(out, '\n');
+        add_stack(script, own, fields, resolved);
+    } else if (fields & FIELD_IP) {
+        struct frame *leaf = resolved->leaf.frame;
+        buffer_char(out, ' ');
+        buffer_hex(out, sample->ip, 16);
+        add_symbol_and_object(out, fields, leaf);
+        if (fields & FIELD_SRCLINE)
+            add_source_line(out, leaf, frame_source(leaf) ? &frame_source(leaf)->places[0] : NULL);
+    }
+    if (fields & FIELD_BRSTACK)
+        add_branches(out, fields, worker, sample);
+    buffer_char(out, '\n');
+}
+
+static void take_synthetic(struct consumer *consumer, struct worker *worker,
+                           const struct resolved_sample *resolved, const struct synthetic *synthetic)
+{
+    const struct script *script = container_of(consumer, struct script, consumer);
+    struct script_worker *own = &script->workers[worker->index];
+    struct buffer *out = &own->text;
+    unsigned fields = fields_of(script, own, resolved->event);
+    /* With neither, it would pass for a sample. */
+    if (!(fields & (FIELD_EVENT | FIELD_TRACE)))
+        return;
+    add_start(out, script, fields, consumer->wants_stacks, resolved->comm, &resolved->sample->identity);
+    if (fields & FIELD_EVENT) {
+        add_padded(out, synthetic_name(synthetic->kind), script->name_width);
+        buffer_text(out, ": ");
+    }
+    add_span(out, fields, resolved->span);
+    if (fields & FIELD_TRACE)
+        synthetic_text_add(out, synthetic);
+    /* Where samples have stacks, a blank line ends each. */
+    buffer_text(out, consumer->wants_stacks ? "\n\n" : "\n");
+}
+
+static void take_record(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                        const struct record *record)
+{
+    const struct script *script = container_of(consumer, struct script, consumer);
+    struct script_worker *own = &script->workers[worker->index];
+    const struct event *event = events_find_for_other(batch->events, record);
+    struct sample_identity identity;
+    if (!sample_decode_trailer(&event->attr, record, &identity))
+        identity = (struct sample_identity){-1, -1, -1};
+    /* A made-up record has an empty trailer, but says whose it is itself. */
+    struct sample_identity subject = identity;
+    if (!identity.time)
+        record_text_subject(record, &subject);
+    const char *comm = locator_choose(&worker->locator, subject.pid, subject.tid,
+                                      batch_time_of(batch, record, identity.time))
+                           ->comm;
+    const struct filter *filter = worker->pipeline->filter;
+    if (filter && identity.time && !filter_covers(filter, &identity))
+        return;
+
+    /* Our side-band comes from a dummy event, but should line up with the samples. */
+    if (event_is_dummy(&event->attr))
+        event = batch->events->all.items[0];
+    unsigned fields = fields_of(script, own, event);
+    add_start(&own->text, script, fields, prints_stack(script, event, fields), comm, &identity);
+    record_text_add(&own->text, record);
+    buffer_char(&own->text, '\n');
+}
+
+static bool write_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                        struct error *err)
+{
+    const struct script *script = container_of(consumer, struct script, consumer);
+    if (!worker_await_turn(worker, batch))
+        return true;
+    if (!output_write(script->output, &script->workers[worker->index].text, err))
+        return false;
+    worker_pass_turn(worker);
+    return true;
+}
+
+void script_open(struct script *script, const struct recording *recording, const struct script_style *style,
+                 const struct output *output, unsigned jobs)
+{
+    *script = (struct script){
+        .consumer = {.record_types = style->record_types,
+                     .wants_waits = true,
+                     .sample = take_sample,
+                     .synthetic = take_synthetic,
+                     .record = take_record,
+                     .batch_done = write_batch},
+        .style = *style,
+        .recording = recording,
+        .output = output,
+        .workers = memory_aligned(jobs, sizeof *script->workers),
+        .jobs = jobs,
+    };
+    /* Text has no events yet. */
+    for (size_t i = 0; recording_is_text(recording) && i < FIELD_CLASSES; i++)
+        script->consumer.wants_spans |= (style->fields.classes[i].added & FIELD_SPAN) != 0;
+    vector_each (event, &recording->events->all) {
+        script->name_width = MAX(script->name_width, strlen((*event)->name));
+        unsigned fields = fields_for(&style->fields, *event, style->with_stacks);
+        script->consumer.wants_stacks |= prints_stack(script, *event, fields);
+        script->consumer.wants_spans |= (fields & FIELD_SPAN) != 0;
+    }
+}
+
+void script_close(struct script *script)
+{
+    for (struct script_worker *own = script->workers; own < script->workers + script->jobs; own++) {
+        vector_each (style, &own->styles)
+            vector_free(&style->by_frame);
+        vector_free(&own->styles);
+        buffer_free(&own->text);
+        arena_free(&own->arena);
+        tracepoints_free(own->tracepoints);
+    }
+    free(script->workers);
+}

@@ -1,0 +1,241 @@
+/*
+ * The evaluator against this CPU. It runs ahead of a child, which is then single-stepped over the same
+ * instructions. Given a command as arguments, the test follows that instead of its own work.
+ */
+#include "support.h"
+
+#include "base/cursor.h"
+#include "capture/soft_lbr/arch_x86.h"
+
+#include <math.h>
+#include <regex.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+
+#define LEG 2000
+#define COMPARED_FLAGS 0xcd5
+
+static char **command;
+static volatile double sink;
+
+static int compare_strings(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static void use_libc(void)
+{
+    static char lines[9][700];
+    uint64_t seed = 1;
+    for (size_t i = 0; i < countof(lines); i++) {
+        int length = snprintf(lines[i], 100, "%g %Lf %zx", (double)random_below(&seed, 1000000) / 7,
+                              1.0L / (i + 1), i);
+        memset(lines[i] + length, 'a' + (int)i, random_below(&seed, 600));
+        sink = strtod(lines[i], NULL) + (double)strlen(lines[i]) + !strstr(lines[i], "33") +
+               !strrchr(lines[i], '7');
+    }
+    qsort(lines, countof(lines), sizeof *lines, compare_strings);
+    memmove(lines, lines[1], 5000);
+    /* A sanitizer's allocator reads the clock, which moves between the two runs. */
+    regex_t pattern;
+    if (!SANITIZED && regcomp(&pattern, "[0-9]+\\.1", REG_EXTENDED) == 0)
+        sink = regexec(&pattern, lines[0], 0, NULL, 0);
+}
+
+static void use_libm(void)
+{
+    for (int i = 1; i < 30; i += 3) {
+        double x = sink = i * 0.37;
+        sink = sin(x) + exp(-x) * pow(x, 1.5) + atan2(x, 3) + log1p(x) + cbrt(x) + tgamma(x) + fmod(x, 0.3);
+        sink = (double)(expl(x) + sinl(x) + powl(x, 0.3L) + cosf((float)x) + lrint(x) + floor(x));
+    }
+}
+
+static void use_odd_instructions(void)
+{
+    static _Alignas(4096) uint8_t pages[8192];
+    __asm__ volatile(
+        "sub $256, %%rsp; mov %%rsp, %%rax; cmp %%rax, %%rsp; test $15, %%spl; movzwl %%sp, %%edx\n"
+        "xchg %%rax, %%rsp; push %%rsp; push 8(%%rsp); pop %%rax; pop %%rsp; push $-2; pop %%rdx\n"
+        "mov %%ah, 7(%0); add 7(%0), %%dh; mov %%rdx, 4093(%0); rcl $3, %%rdx; adc %%rdx, 4092(%0)\n"
+        "movdqu 4090(%0), %%xmm1; lock cmpxchg %%rdx, 8(%0); lock xadd %%eax, (%0)\n"
+        "mov $77, %%ecx; bts %%rcx, (%0); lea -1(%%ecx, %%edx, 4), %%rax; mov %%fs:0, %%rax\n"
+        "mov %0, %%rsi; lea 3(%0), %%rdi; rep movsb; jrcxz 1f; ud2; 1: stosw; movsq\n"
+        "std; movsb; cld; rdtsc; push $0; call 2f; jmp 3f; 2: ret $8; 3: add $256, %%rsp"
+        :
+        : "b"(pages)
+        : "rax", "rcx", "rdx", "rsi", "rdi", "xmm1", "memory", "cc");
+}
+
+static void rewrite_code(void)
+{
+    uint8_t *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (uint8_t i = 0; code != MAP_FAILED && i < 5; i++) {
+        memcpy(code + 16, (uint8_t[]){0xb8, i, 0, 0, 0, 0xc3}, 6); /* mov $i, %eax; ret */
+        sink = ((int (*)(void))(code + 16))();
+    }
+}
+
+static void run_command(void)
+{
+    execvp(command[0], command);
+}
+
+static int start_child(void (*work)(void))
+{
+    int child = fork(), status;
+    if (child == 0) {
+        /* The kernel writes the CPU's number into a thread's memory. */
+        cpu_set_t here;
+        CPU_ZERO(&here);
+        CPU_SET(sched_getcpu(), &here);
+        sched_setaffinity(0, sizeof here, &here);
+        if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0 && (work == run_command || raise(SIGSTOP) == 0))
+            work();
+        raise(SIGKILL);
+    }
+    waitpid(child, &status, 0);
+    if (!WIFSTOPPED(status))
+        skip_because("needs ptrace");
+    ptrace(PTRACE_SETOPTIONS, child, NULL, (long)PTRACE_O_EXITKILL);
+    return child;
+}
+
+/* A repeated instruction traps once for each element. Returns false once the child has gone. */
+static bool step_child(int child, struct evaluator *real)
+{
+    for (uint64_t before = arch_instruction_pointer(real); arch_instruction_pointer(real) == before;) {
+        int status;
+        if (ptrace(PTRACE_SINGLESTEP, child, NULL, NULL) != 0 || waitpid(child, &status, 0) < 0 ||
+            !WIFSTOPPED(status))
+            return false;
+        arch_load(real, child);
+    }
+    return true;
+}
+
+struct state {
+    uint64_t ip, flags, registers[16];
+};
+
+static struct state state_of(const struct evaluator *evaluator)
+{
+    const struct x86_cpu *cpu = x86_cpu_of(evaluator);
+    struct state state = {cpu->ip, cpu->flags & COMPARED_FLAGS};
+    for (size_t i = 0; i < (cpu->wide ? 16 : 8); i++)
+        state.registers[i] = cpu->wide ? cpu->registers[i] : (uint32_t)cpu->registers[i];
+    return state;
+}
+
+static void compare_vectors(const struct x86_cpu *ours, const struct x86_cpu *real)
+{
+    /* A component that is marked absent holds zeros, whatever its bytes say. */
+    static const struct {
+        unsigned bit, offset, size;
+    } parts[] = {{1, 32, 128}, {2, 160, 256}, {4, 576, 256}};
+    for (size_t i = 0; i < countof(parts); i++)
+        for (unsigned at = parts[i].offset; at < parts[i].offset + parts[i].size; at++)
+            assert_int_equal(ours->saved[512] & parts[i].bit ? ours->saved[at] : 0,
+                             real->saved[512] & parts[i].bit ? real->saved[at] : 0);
+    assert_int_equal(load_u32(ours->saved + 24), load_u32(real->saved + 24)); /* MXCSR */
+}
+
+static void compare_memory(const struct shadow *ours, struct shadow *real)
+{
+    for (const struct shadow_page *page = ours->pages; page < ours->pages + ours->count; page++)
+        if (page->bytes)
+            assert_memory_equal(page->bytes, shadow_at(real, page->number * SHADOW_PAGE, false), SHADOW_PAGE);
+}
+
+struct step_counts {
+    unsigned evaluated, left;
+};
+
+static struct step_counts follow(void (*work)(void))
+{
+    static struct state expected[LEG];
+    struct error err;
+    struct evaluator *ours = arch_evaluator_new(&err), *real = arch_evaluator_new(&err);
+    assert_true(ours && real);
+    struct step_counts counts = {0};
+    int child = start_child(work);
+    for (bool alive = arch_load(real, child); alive;) {
+        unsigned count = 0;
+        for (arch_load(ours, child); count < LEG && arch_step(ours) < ARCH_NEEDS_THREAD;)
+            expected[count++] = state_of(ours);
+        for (unsigned i = 0; i < count; i++) {
+            uint64_t address = arch_instruction_pointer(real);
+            assert_true(step_child(child, real));
+            struct state found = state_of(real);
+            if (memcmp(&found, &expected[i], sizeof found) != 0)
+                print_error("after the instruction at %#llx:\n", (unsigned long long)address);
+            assert_memory_equal(&found, &expected[i], sizeof found);
+        }
+        compare_vectors(x86_cpu_of(ours), x86_cpu_of(real));
+        compare_memory(arch_memory(ours), arch_memory(real));
+        counts.evaluated += count;
+        counts.left += count < LEG;
+        alive = count == LEG || step_child(child, real);
+    }
+    arch_evaluator_free(ours);
+    arch_evaluator_free(real);
+    print_message("%u instructions evaluated, and %u left to the thread\n", counts.evaluated, counts.left);
+    return counts;
+}
+
+TEST(libc_is_evaluated_as_the_cpu_runs_it)
+{
+    struct step_counts counts = follow(use_libc);
+    assert_true(counts.evaluated > 20000 && counts.left < counts.evaluated / 200);
+}
+
+TEST(libm_is_evaluated_as_the_cpu_runs_it)
+{
+    struct step_counts counts = follow(use_libm);
+    assert_true(counts.evaluated > 20000 && counts.left < counts.evaluated / 200);
+}
+
+TEST(the_stack_pointer_high_bytes_and_page_edges_are_evaluated_as_the_cpu_runs_them)
+{
+    assert_true(follow(use_odd_instructions).evaluated > 30);
+}
+
+TEST(code_that_is_rewritten_is_decoded_again)
+{
+    assert_true(follow(rewrite_code).evaluated > 30);
+}
+
+TEST(the_command_is_evaluated_as_the_cpu_runs_it)
+{
+    assert_true(follow(run_command).evaluated > 0);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest given[] = {cmocka_unit_test(the_command_is_evaluated_as_the_cpu_runs_it)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(libc_is_evaluated_as_the_cpu_runs_it),
+        cmocka_unit_test(libm_is_evaluated_as_the_cpu_runs_it),
+        cmocka_unit_test(the_stack_pointer_high_bytes_and_page_edges_are_evaluated_as_the_cpu_runs_them),
+        cmocka_unit_test(code_that_is_rewritten_is_decoded_again),
+    };
+    command = argv + 1;
+    return argc > 1 ? cmocka_run_group_tests(given, NULL, NULL) : cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+#else
+
+int main(void)
+{
+    printf("skipped: there is an evaluator only for x86-64\n");
+    return EXIT_SKIPPED;
+}
+
+#endif
