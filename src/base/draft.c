@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -49,6 +50,12 @@ static void release_name(struct draft *draft)
 {
     draft->name->is_used = false;
     draft->name = NULL;
+}
+
+static void remove_name(struct draft *draft)
+{
+    unlinkat(draft->path.folder, draft->name->text, 0);
+    release_name(draft);
 }
 
 const char *draft_hidden_name(const struct draft *draft)
@@ -96,22 +103,29 @@ static bool only_the_name_is_fixed(int code)
     return code == EACCES || code == EPERM || code == EROFS || code == EBUSY;
 }
 
+/* Returns whether the draft can take the old file's place and differ from it in nothing but contents. */
+static bool take_after(const struct draft *draft, const struct stat *old)
+{
+    if (old->st_nlink > 1 || fchown(draft->fd, old->st_uid, old->st_gid) != 0)
+        return false;
+    (void)fchmod(draft->fd, old->st_mode & ACCESSPERMS); /* some file systems have no modes */
+    return true;
+}
+
+/* A draft without a name will be copied into the old file. */
 static bool create_like(struct draft *draft, const struct stat *old)
 {
     if (faccessat(draft->path.folder, draft->path.name, W_OK, AT_EACCESS) != 0)
         return false;
-    if (!draft_create(draft, 0600)) {
-        if (!only_the_name_is_fixed(errno))
-            return false;
-        draft->fd = file_open_temporary();
-        draft->is_pending = draft->fd >= 0;
-        return draft->is_pending;
+    if (draft_create(draft, 0600)) {
+        if (!take_after(draft, old))
+            remove_name(draft);
+        return true;
     }
-    mode_t mode = old->st_mode & ACCESSPERMS;
-    if (fchown(draft->fd, old->st_uid, old->st_gid) != 0 && fchown(draft->fd, (uid_t)-1, old->st_gid) != 0)
-        mode &= ~(mode_t)S_IRWXG;
-    (void)fchmod(draft->fd, mode); /* some file systems have no modes */
-    return true;
+    if (only_the_name_is_fixed(errno))
+        draft->fd = file_open_temporary();
+    draft->is_pending = draft->fd >= 0;
+    return draft->is_pending;
 }
 
 bool draft_open(struct draft *draft, const char *given, struct error *err)
@@ -133,16 +147,33 @@ bool draft_open(struct draft *draft, const char *given, struct error *err)
     return created || error_system(err, errno, "cannot create %s", given);
 }
 
+/* It makes sure of the room first, and lets no signal in, so that the old contents go only for the new. */
+static bool overwrite(int from, int to)
+{
+    struct stat status;
+    if (fstat(from, &status) != 0)
+        return false;
+    if (status.st_size && fallocate(to, FALLOC_FL_KEEP_SIZE, 0, status.st_size) != 0 && errno != EOPNOTSUPP)
+        return false;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool copied = file_copy(from, to) && ftruncate(to, status.st_size) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return copied;
+}
+
+/* The path is looked up afresh, since its folder may have been removed and made again. */
 static bool copy_into_place(struct draft *draft, struct error *err)
 {
-    AUTO_CLOSE int fd = path_write(&draft->path, O_CREAT | O_TRUNC, err);
+    AUTO_CLOSE int fd = path_create(draft->path.given, 0, err);
     if (fd < 0)
         return false;
-    bool copied = file_copy(draft->fd, fd);
-    int code = errno;
+    if (!overwrite(draft->fd, fd))
+        return error_system(err, errno, "cannot write to %s", draft->path.given);
     dup3(fd, draft->fd, O_CLOEXEC);
     draft->is_pending = false;
-    return copied || error_system(err, code, "cannot write to %s", draft->path.given);
+    return true;
 }
 
 bool draft_commit(struct draft *draft, struct error *err)
@@ -159,12 +190,20 @@ bool draft_commit(struct draft *draft, struct error *err)
     return copy_into_place(draft, err);
 }
 
+bool draft_check(const char *given, struct error *err)
+{
+    struct stat status;
+    /* Opening and closing a FIFO would end its reader. */
+    if (stat(given, &status) == 0 && S_ISFIFO(status.st_mode))
+        return true;
+    AUTO_DRAFT struct draft trial;
+    return draft_open(&trial, given, err);
+}
+
 void draft_close(struct draft *draft)
 {
-    if (draft->name) {
-        unlinkat(draft->path.folder, draft->name->text, 0);
-        release_name(draft);
-    }
+    if (draft->name)
+        remove_name(draft);
     if (draft->path.name)
         file_close(&draft->fd);
     path_close(&draft->path);

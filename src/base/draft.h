@@ -19,7 +19,7 @@ struct draft {
 };
 
 /*
- * Starts new contents for a path, which keeps its mode and owner. A symlink is followed as base/path.h
+ * Starts new contents for a path, which keeps its mode, owner and links. A symlink is followed as base/path.h
  * allows. A device, a FIFO or a link to a descriptor is written to directly. Close the draft even after a
  * failure.
  */
@@ -27,6 +27,9 @@ bool draft_open(struct draft *draft, const char *given, struct error *err);
 
 /* Puts it in place. The descriptor stays open. */
 bool draft_commit(struct draft *draft, struct error *err);
+
+/* Whether opening one should work. This leaves what is there as it is. */
+bool draft_check(const char *given, struct error *err);
 
 void draft_close(struct draft *draft);
 #define AUTO_DRAFT CLEANUP(draft_close)

@@ -68,7 +68,7 @@ static bool tell_last_loss(struct capture *capture, struct worker *worker, uint3
              told = capture->lost_by_ring.items[index];
     if (lost <= told)
         return true;
-    const struct event *event = event_fds_sideband_event(&capture->event_fds);
+    const struct event *event = capture->event_fds.events.all.items[0];
     struct sample_identity identity = {.cpu = capture->rings.samples.items[index].cpu,
                                        .id = event->ids.items[0],
                                        .time = capture_now(capture)};

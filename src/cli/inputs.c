@@ -216,6 +216,14 @@ static bool is_piped_to(void)
            (input.revents & POLLIN);
 }
 
+bool inputs_check_search(const struct inputs *inputs, struct error *err)
+{
+    const struct object_search *search = &inputs->search;
+    return check_exists("--symfs", search->symfs, err) && check_exists("--kallsyms", search->kallsyms, err) &&
+           check_exists("--vmlinux", search->vmlinux, err) &&
+           check_exists("--buildid-dir", search->build_id_cache, err);
+}
+
 bool inputs_resolve(struct inputs *inputs, struct error *err)
 {
     struct object_search *search = &inputs->search;
@@ -225,9 +233,7 @@ bool inputs_resolve(struct inputs *inputs, struct error *err)
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         inputs->jobs = (unsigned)MIN(inputs->jobs, MAX(limit.rlim_cur / DESCRIPTORS_PER_JOB, 2) - 1);
-    if (!check_exists("--symfs", search->symfs, err) || !check_exists("--kallsyms", search->kallsyms, err) ||
-        !check_exists("--vmlinux", search->vmlinux, err) ||
-        !check_exists("--buildid-dir", search->build_id_cache, err))
+    if (!inputs_check_search(inputs, err))
         return false;
     if (!search->build_id_cache)
         search->build_id_cache = getenv("PERF_BUILDID_DIR");

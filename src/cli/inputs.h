@@ -95,7 +95,10 @@ bool inputs_each(struct inputs *inputs, bool (*visit)(void *context, struct erro
                  struct error *err);
 bool inputs_run(struct inputs *inputs, struct consumer *consumer, bool ordered, struct error *err);
 
-/* Fills in the defaults for the search. inputs_open() does this itself. */
+/* Whether the places that the user gave to look for names exist. */
+bool inputs_check_search(const struct inputs *inputs, struct error *err);
+
+/* Checks that, and fills in the defaults for the search. inputs_open() does this itself. */
 bool inputs_resolve(struct inputs *inputs, struct error *err);
 
 /*

@@ -1,9 +1,11 @@
 #include "flight/flight.h"
 
 #include "perfdata/write/destination.h"
+#include "perfdata/write/rescue.h"
 #include "process/gc.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
 /* Records wait in memory for these, so a disk that cannot keep up gets fewer and larger files. */
 #define MAX_WAITING_CUTS 8
@@ -118,6 +120,22 @@ static struct clip clip_for(struct flight *flight, const struct flight_cut *cut,
     return clip;
 }
 
+/* The history ends with us, so it is worth a place that the user did not ask for. This adds to the error. */
+static void save_elsewhere(struct flight *flight, const struct clip *clip, struct clip_output output,
+                           struct error *err)
+{
+    CLEANUP(string_vector_free) string_vector paths = {0};
+    rescue_add_paths(flight->series.path, &paths);
+    vector_each (path, &paths) {
+        output.file.path = *path;
+        if (access(*path, F_OK) != 0 &&
+            clip_write(clip, flight->capture->model, &output, &(struct error){0})) {
+            (void)error_hint(err, "the snapshot was saved to %s", *path);
+            return;
+        }
+    }
+}
+
 static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, bool is_last,
                            struct error *err)
 {
@@ -127,17 +145,17 @@ static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, 
                                  flight->features,
                                  flight->options.with_sources,
                                  cut->time};
+    output.file.starts_hidden = true;
     if (!is_last)
         output.file.path = flight->series.draft;
     struct flight_file file = {output.file.path, .is_snapshot = true};
     struct clip clip = clip_for(flight, cut, &file);
     bool done = clip_write(&clip, flight->capture->model, &output, err);
+    if (!done && is_last && !flight->to_stream)
+        save_elsewhere(flight, &clip, output, err);
     clip_free(&clip);
-    /* What fitted of the last is all that there will be. A part of another would only keep the disk full. */
-    if (!done && !is_last) {
-        destination_remove(output.file.path);
+    if (!done && !is_last)
         return error_prefix(err, "no snapshot was taken");
-    }
     bool in_series = !is_last || flight->options.switches;
     if (!done || (in_series && !(file.path = series_publish(&flight->series, output.file.path, err))))
         return false;

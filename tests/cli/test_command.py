@@ -89,6 +89,19 @@ def test_a_command_that_daemonises_gets_a_hint(how):
     assert "left" not in ringside(*how.split(), "--", "sh", "-c", "sleep 0 & wait", status=None).stderr
 
 
+def test_stat_gives_that_hint_too():
+    done = ringside("stat", "--", "sh", "-c", "setsid sleep 60 <&- >&- 2>&- & echo $! >pid")
+    os.kill(int(Path("pid").read_text()), signal.SIGKILL)
+    assert "sh exited and left processes running" in done.stderr
+    assert "left" not in ringside("stat", "--", "sh", "-c", "sleep 0 & wait").stderr
+
+
+def test_samples_lost_at_the_very_end_are_blamed_on_the_ring():
+    script = f"kill -STOP $PPID; {program('split.c')} 600; kill -CONT $PPID"
+    said = record("-m", "256K", "--call-graph", "unwind,16384", "--", "sh", "-c", script).stderr
+    assert "samples were lost (raise -m" in said and "timer" not in said
+
+
 @needs_root
 @needs_paranoia_2
 @pytest.mark.parametrize("mode", [0o4755, 0o711], ids=["set-uid", "unreadable"])

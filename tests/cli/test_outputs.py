@@ -233,3 +233,52 @@ def test_profgen_leaves_the_old_profile_when_it_cannot_write():
     limit = dict(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8, 8)))
     assert "File too large" in ringside("profgen", "--binary", binary, "-o", "out", status=1, **limit).stderr
     assert tree() == before
+
+
+@needs_root
+def test_a_file_keeps_an_owner_that_we_cannot_give_and_its_hard_links():
+    for name in "shared", "linked":
+        Path(name).write_text("a much longer old text")
+        os.chmod(name, 0o666)
+    os.chown("linked", 65534, 65534)
+    os.link("linked", "twin")
+    export_as_user("shared")
+    export_as_user("linked")
+    assert sorted(holders("a;b 1\n")) == sorted(os.listdir()) == ["in", "linked", "shared", "twin"]
+    assert (os.stat("shared").st_uid, stat.S_IMODE(os.stat("shared").st_mode)) == (0, 0o666)
+
+
+@pytest.mark.parametrize("flags", ["--last 60s", "--overwrite", "--last 60s --threads"])
+def test_a_history_whose_folder_is_removed_is_saved_elsewhere(flags):
+    os.mkdir("out")
+    said = record(*flags.split(), "-o", "out/x", "--", "sh", "-c", f"rmdir out; {program('split.c')} 100", status=1)
+    assert samples(re.search(r"the snapshot was saved to (x\.\d+)\n", said.stderr)[1]) > 50
+
+
+@needs_root
+def test_a_last_snapshot_that_does_not_fit_leaves_the_earlier_recordings():
+    os.mkdir("small")
+    script = f"""mount -t tmpfs -o size=64k none small
+        for run in 1 2; do {' '.join(RECORD)} -q -o small/x true; done
+        sum=$(cat small/x small/x.old | cksum)
+        {' '.join(RECORD)} --last 60s -F 10000 -o small/x {program('split.c')} 300
+        [ $? = 1 ] && [ "$sum" = "$(cat small/x small/x.old | cksum)" ] && ls -A small"""
+    done = run("unshare", "--mount", "sh", "-c", script)
+    assert done.stdout.split() == ["x", "x.old"] and "No space left" in done.stderr
+    assert samples(re.search(r"saved to (\S+)", done.stderr)[1]) > 1000
+
+
+def test_stats_counts_outlive_their_file():
+    os.mkdir("out")
+    ringside("stat", "-o", "out/x", "--", "sh", "-c", "rm -r out; mkdir out")
+    assert "task-clock" in Path("out/x").read_text()
+    until_printed = "until grep -qs task-clock y; do sleep 0.01; done; rm y"
+    said = ringside("stat", "-I", 10, "-o", "y", "--", "sh", "-c", until_printed, status=1).stderr
+    assert "task-clock" in said and "y was removed" in said
+    assert "task-clock" in ringside("stat", "-o", "out/x", "--", "rm", "-r", "out", status=1).stderr
+
+
+@pytest.mark.parametrize("mistake", ["-o missing/x.html", "-o perf.data", "--time soon", "--symfs missing"])
+def test_flame_finds_a_mistake_before_it_runs_the_command(mistake):
+    ringside("flame", *mistake.split(), "--", "touch", "ran", status=1)
+    assert not os.listdir()

@@ -169,10 +169,24 @@ static bool draw(struct settings *settings, struct calls *calls, struct error *e
     return true;
 }
 
+static bool check_before_recording(const struct settings *settings, struct error *err)
+{
+    const struct inputs *inputs = &settings->inputs;
+    CLEANUP(filter_free) struct filter trial = {0};
+    if (inputs->times &&
+        !filter_parse_times(&trial, inputs->times, (struct time_range){0, NS_PER_SECOND}, err))
+        return false;
+    if (file_is_same(settings->output, RECORDING) || text_equal(settings->output, RECORDING))
+        return error_set(err, "will not write over the input, %s", settings->output);
+    return inputs_check_search(inputs, err) && draft_check(settings->output, err);
+}
+
 /* The old side is read first: a mistake there should not cost a run, and the run may replace it. */
 static bool run(struct settings *settings, char **command, int *status, struct error *err)
 {
     CLEANUP(calls_free) struct calls calls = {0};
+    if (*command && !check_before_recording(settings, err))
+        return false;
     if (settings->base &&
         !comparison_read_old(&settings->inputs, settings->base, settings->event, &calls, err))
         return false;

@@ -201,7 +201,8 @@ static bool prepare(struct recorder *recorder, int argc, char **argv, char **com
 static void hint_at_what_is_left(struct recorder *recorder, struct error *err)
 {
     const struct rotation_file *rotated = recorder->snapshots.flight.rotation.file;
-    if (err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG)
+    bool is_full = err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG;
+    if (is_full && (recorder->writer || rotated))
         (void)error_hint(err, "what was written before can be read; `ringside repair` completes it");
     /* A rotation cannot go on once its folder has been removed. */
     if (err->code == ENOENT && rotated && writer_locate(rotated->writer, &(struct error){0}))

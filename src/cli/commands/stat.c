@@ -1,8 +1,10 @@
 #include "cli/commands/stat.h"
 
+#include "base/file.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "capture/counted_events.h"
+#include "capture/descendants.h"
 #include "capture/session.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
@@ -17,7 +19,7 @@
 #define LONGEST_SLEEP_NS (3600 * NS_PER_SECOND)
 
 /* Starting and ending a process take time that no event counts. */
-#define UNCOUNTED_SLACK_SECONDS 0.02
+#define UNCOUNTED_SLACK_SECONDS 0.01
 
 struct counting {
     struct stat_settings settings;
@@ -31,6 +33,7 @@ struct counting {
     struct command command;
     struct session session;
     struct counters counters;
+    struct descendants descendants;
     uint64_t started_at, read_at, intervals;
 };
 
@@ -88,7 +91,10 @@ static bool print(struct counting *counting, struct buffer *text, struct error *
     if (!settings->style.json && ctime_r(&counting->start_date, date))
         buffer_format(&first, "# started on %s\n", date);
     buffer_add_bytes(&first, buffer_bytes(text));
-    return output_write(output, &first, err) && (settings->appends || draft_commit(&output->draft, err));
+    if (output_write(output, &first, err) && (settings->appends || draft_commit(&output->draft, err)))
+        return true;
+    file_write(STDERR_FILENO, buffer_bytes(text));
+    return false;
 }
 
 static bool print_interval(struct counting *counting, uint64_t now, struct error *err)
@@ -157,6 +163,7 @@ static bool prepare_run(struct counting *counting, struct error *err)
     struct capture_options *capture_options = &counting->settings.capture_options;
     struct target *target = &capture_options->target;
     counters_close(&counting->counters);
+    descendants_close(&counting->descendants);
     if (*counting->argv) {
         if (!command_prepare(&counting->command, counting->argv, false, err))
             return false;
@@ -164,6 +171,8 @@ static bool prepare_run(struct counting *counting, struct error *err)
         target->command_pid = capture_options_follows_command(capture_options) ? counting->command.pid : 0;
     }
     capture_raise_descriptor_limit();
+    if (target->command_pid && !target->whole_cpus && !target->no_inherit)
+        descendants_open(&counting->descendants, capture_options->catalog.kernel, target->command_pid);
     struct counters_request request = {&capture_options->catalog, &capture_options->chosen, target,
                                        target->command_pid && !target->whole_cpus && !capture_options->delay};
     return counters_open(&counting->counters, &request, err);
@@ -191,6 +200,8 @@ static bool run_once(struct counting *counting, struct error *err)
         session_end_command(&counting->session);
     uint64_t now = thread_now();
     counters_stop(&counting->counters);
+    counting->session.left_children |= !counting->command.pid && !counting->session.interrupted_by &&
+                                       descendants_are_running(&counting->descendants);
     session_end_command(&counting->session);
 
     struct stat_results *results = &counting->results;
@@ -249,11 +260,28 @@ static void say_uncounted_time(const struct counting *counting)
             enabled = MAX(enabled, descriptor->last[1]);
     double used = results->user_seconds + results->system_seconds,
            counted = (double)enabled / (double)NS_PER_SECOND;
-    if (enabled && counted < used / 2 - UNCOUNTED_SLACK_SECONDS)
+    /* Some system time, such as that of freeing a process's memory, is never counted. */
+    double expected = MAX(used / 2, results->user_seconds * 0.85) - UNCOUNTED_SLACK_SECONDS;
+    if (enabled && counted < expected)
         console_say(
             "the counts cover only %.2f s of the %.2f s of CPU time that the command used; the kernel "
             "does not follow a program that is set-uid, has capabilities or cannot be read",
             counted, used);
+}
+
+/* Counts cannot be had again, so those in a file that has been removed go to standard error. */
+static bool check_output_remains(const struct counting *counting, struct error *err)
+{
+    struct stat status;
+    const struct output *output = &counting->output;
+    if (!counting->settings.path || fstat(output->fd, &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_nlink || text_starts_with(output->name, "/dev/"))
+        return true;
+    AUTO_FREE char *descriptor = memory_format("/proc/self/fd/%d", output->fd);
+    AUTO_BUFFER struct buffer text = {0};
+    file_read(AT_FDCWD, descriptor, &text);
+    file_write(STDERR_FILENO, buffer_bytes(&text));
+    return error_set(err, "%s was removed while it was being written; what it held is above", output->name);
 }
 
 static int run(struct counting *counting, int argc, char **argv)
@@ -271,8 +299,14 @@ static int run(struct counting *counting, int argc, char **argv)
             status = command->status;
         verdict_say_signal(&counting->session);
     }
-    if (done && (settings->interval || print_summary(counting, &err))) {
+    done = done && (settings->interval || print_summary(counting, &err));
+    if (done && check_output_remains(counting, &err)) {
         say_uncounted_time(counting);
+        if (counting->session.left_children)
+            console_say("%s exited and left processes running, as a daemon does, and counting ended there; "
+                        "keep it in the "
+                        "foreground, or use -p",
+                        command->name);
         return status;
     }
     if (!counting->started_at && !status)
@@ -294,6 +328,7 @@ int stat_main(int argc, char **argv)
     draft_close(&counting.output.draft);
     vector_free(&counting.results.lines);
     counters_close(&counting.counters);
+    descendants_close(&counting.descendants);
     capture_options_close(&counting.settings.capture_options);
     return status;
 }

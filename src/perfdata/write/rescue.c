@@ -47,15 +47,24 @@ static bool copy_to(struct destination *destination, const char *path, struct er
     return true;
 }
 
-/* Takes the first path that is free: its own, one beside that, or one in a folder that is still there. */
+void rescue_add_paths(const char *path, string_vector *paths)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    text_split(path, "/", &names);
+    const char *base = names.count ? *vector_last(&names) : "";
+    if (names.count > 1)
+        vector_push(paths, memory_format("%s.%d", path, getpid()));
+    vector_push(paths, memory_format("%s.%d", base, getpid()));
+    vector_push(paths, memory_format("/var/tmp/%s.%d", base, getpid()));
+}
+
+/* Takes the first path that is free. */
 static char *save(struct destination *destination, struct error *err)
 {
-    const char *own = destination->location, *base = destination->draft.path.name;
+    const char *own = destination->location;
     CLEANUP(string_vector_free) string_vector paths = {0};
     vector_push(&paths, memory_string(own));
-    vector_push(&paths, memory_format("%s.%d", own, getpid()));
-    vector_push(&paths, memory_format("%s.%d", base, getpid()));
-    vector_push(&paths, memory_format("/var/tmp/%s.%d", base, getpid()));
+    rescue_add_paths(own, &paths);
     (void)error_set(err, "every other name is taken");
     vector_each (path, &paths)
         if (occupant_of(AT_FDCWD, *path) == OCCUPANT_NONE && copy_to(destination, *path, err))

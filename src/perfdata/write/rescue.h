@@ -9,3 +9,6 @@
  * copied.
  */
 bool rescue_recording(struct destination *destination, struct error *err);
+
+/* Appends the places to try for a recording that cannot be at `path`: beside it, here, and in /var/tmp. */
+void rescue_add_paths(const char *path, string_vector *paths);
