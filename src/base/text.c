@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <locale.h>
 #include <math.h>
+#include <pthread.h>
+#include <wchar.h>
 
 /* Far above any count of CPUs, and low enough that a mistyped range fails at once. */
 #define LONGEST_RANGE 16384
@@ -201,10 +204,32 @@ void text_add_printable(struct buffer *out, const char *text)
     }
 }
 
+static locale_t utf8_locale;
+
+static void open_utf8_locale(void)
+{
+    utf8_locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
+/* Names are UTF-8 whatever the user's locale is. One that libc does not know takes a column. */
+static size_t character_width(uint32_t code)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_utf8_locale);
+    locale_t before = uselocale(utf8_locale);
+    int width = wcwidth((wchar_t)code);
+    uselocale(before);
+    return width < 0 ? 1 : (size_t)width;
+}
+
 size_t text_width(const char *text)
 {
     size_t width = 0;
-    for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
+    for (const uint8_t *at = (const uint8_t *)text; *at;) {
+        uint32_t code;
+        size_t length = text_decode(at, SIZE_MAX, &code);
+        width += length > 1 ? character_width(code) : 1;
+        at += MAX(length, 1);
+    }
     return width;
 }

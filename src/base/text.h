@@ -87,5 +87,5 @@ static inline bool text_is_control(uint32_t code)
 /* Adds text with control characters and invalid UTF-8 written as \xNN, so it stays on its line. */
 void text_add_printable(struct buffer *out, const char *text);
 
-/* The terminal columns that printable text takes, counting one for each character. */
+/* The terminal columns that printable text takes. */
 size_t text_width(const char *text);

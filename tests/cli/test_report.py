@@ -210,3 +210,13 @@ def test_a_full_output_is_an_error():
     perfdata.write([sample(1, 1, 1)])
     for command in "report", "script", "export":
         assert "No space left" in run("sh", "-c", f"ringside {command} >/dev/full", status=1).stderr
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+def test_columns_line_up_with_wide_and_combining_characters(locale):
+    widths = {"plain": 5, "解析器": 6, "cafe\u0301": 4}
+    Path("text").write_text("".join(f"{name} 1 1.0: 1 cycles: 10 work (/bin/job)\n" for name in widths))
+    text = ringside(
+        "report", "-i", "text", "--stdio", "--sort", "comm,dso", env={**os.environ, "LC_ALL": locale}
+    ).stdout
+    assert len({width + len(re.search(f"{name}( +)job", text)[1]) for name, width in widths.items()}) == 1
