@@ -8,7 +8,8 @@
 
 /* All zeros is no recording. */
 struct runs {
-    struct table recorders, jobs;
+    struct table recorders, jobs, places;
+    struct table copies; /* how often each piece of a series has been seen */
     VECTOR(struct run_file) files;
 
     /* From runs_finish() on. */
@@ -19,7 +20,7 @@ struct runs {
 /* Adds a recording that has been read. */
 void runs_add(struct runs *runs, const struct recording *recording);
 
-/* Numbers the runs from 0. Files of one recorder that hold the same samples are noted. */
+/* Numbers the runs from 0. Warns of runs that rest on names, and of samples that count twice. */
 void runs_finish(struct runs *runs, struct warnings *warnings);
 
 void runs_free(struct runs *runs);

@@ -126,6 +126,7 @@ static void describe_side(struct calls *calls, struct calls_side *side, const st
     side->name = calls_text(calls, source->name);
     side->lost = source->lost;
     side->runs = source->run_names ? (uint32_t)source->run_names->count : 1;
+    side->files = source->run_of_file ? (uint32_t)table_count(source->run_of_file) : 0;
     side->unit = UNIT_SAMPLES;
     side->event = "samples";
     side->attr.type = PERF_TYPE_MAX;

@@ -60,7 +60,7 @@ struct calls_side {
     bool wall; /* time includes waits, each counted as the samples that would have fallen in it */
     struct counts counts;
     uint64_t lost;
-    uint32_t runs;
+    uint32_t runs, files;  /* `files` is 0 unless they were sorted into runs */
     const char *empty_run; /* a file of a run without samples, if the side has several runs; or NULL */
 };
 

@@ -18,11 +18,17 @@ struct change {
  */
 double change_standard_error(const struct calls *calls, const struct spread *spread);
 
+/*
+ * That of the total. It is also 0 if every run of one side is above every run of the other by more than
+ * sampling explains. New runs must also be above by more than `limit`, a share, if that is positive.
+ */
+double change_standard_error_of_whole(const struct calls *calls, double limit);
+
 /* `counts` are by side, and `standard_error` is that of the same amount. */
 struct change change_between(const struct calls *calls, const struct counts counts[SIDES],
                              double standard_error, double deviations);
 
-struct change change_of_whole(const struct calls *calls);
+struct change change_of_whole(const struct calls *calls, double limit);
 
 /* 1 if it grew by more than noise, -1 if it shrank so, or else 0. */
 static inline int change_direction(struct change change)

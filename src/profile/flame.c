@@ -146,9 +146,7 @@ void flame_open(struct flame *flame, const struct calls *calls, bool inverted, s
                             .sorted = memory_zeroed(count, sizeof(uint32_t))};
     if (calls_have_several_runs(calls)) {
         growth.spreads = memory_zeroed(table_count(&calls->functions) + 1, sizeof *growth.spreads);
-        vector_each (stack, &calls->stacks)
-            spread_add(growth.spreads, stack);
-        flame->nodes.items[0].standard_error = take_standard_error(&growth, 0);
+        flame->nodes.items[0].standard_error = (float)change_standard_error_of_whole(calls, 0);
     }
     grow(&growth, limits);
     free(growth.spreads);

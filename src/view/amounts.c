@@ -77,7 +77,10 @@ void amounts_add_side(struct buffer *out, const struct calls *calls, enum side w
         buffer_grouped(out, side->lost);
         buffer_text(out, " lost");
     }
-    if (side->runs > 1)
-        buffer_format(out, "; %u runs%s", side->runs,
-                      calls_compare_means(calls) ? ", whose mean is compared" : "");
+    if (side->files > side->runs)
+        buffer_format(out, "; %u files in %u run%s", side->files, side->runs, side->runs > 1 ? "s" : "");
+    else if (side->runs > 1)
+        buffer_format(out, "; %u runs", side->runs);
+    if (side->runs > 1 && calls_compare_means(calls))
+        buffer_text(out, ", whose mean is compared");
 }

@@ -73,7 +73,7 @@ def folders(old, new):
     return "old", "new"
 
 
-def write_run(path, count, start=0, event_id=1, command=("ringside", "record")):
+def write_run(path, count, start=0, event_id=1, command=("ringside", "record"), host="a", boot=None):
     """A recording of `count` ms, from `start` ms on, by a recorder whose event had that id."""
 
     def feature(number, data):
@@ -81,7 +81,11 @@ def write_run(path, count, start=0, event_id=1, command=("ringside", "record")):
 
     line = b"".join(struct.pack("I", len(padded)) + padded for padded in map(perfdata.padded, command))
     samples = [perfdata.sample(1, 16, (start + time) * 10**6, period=10**6) for time in range(1, count + 1)]
-    records = [feature(11, struct.pack("I", len(command)) + line), *samples]
+    name = perfdata.padded(host)
+    records = [feature(3, struct.pack("I", len(name)) + name), feature(11, struct.pack("I", len(command)) + line)]
+    if boot:
+        records.append(feature(29, struct.pack("IIQQ", 1, 1, boot * 10**9, 0)))
+    records += samples
     Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_bytes(perfdata.pipe(records, perfdata.attr() + perfdata.words(event_id)))
 
@@ -112,10 +116,27 @@ def test_unequally_many_runs_are_compared_by_their_means():
         ([10000], [9000, 15000], 0),
         ([7000, 10000, 13000], [27000, 33000], 1),
         ([100, 100], [112, 112], 0),
+        ([1000, 1600, 1300], [1200, 1700, 1500], 0),
+        ([100, 100], [200, 410], 1),
+        ([100, 100], [200, 41000], 1),
+        ([100, 100], [120, 410], 0),
+        ([10000, 10000], [10900, 41000], 0),
+        ([10000, 10000, 10000], [11100, 41000], 1),
     ],
 )
 def test_the_spread_of_the_runs_is_noise(old, new, status):
-    ringside("diff", "--fail-above", "10", *folders(old, new), status=status)
+    done = ringside("diff", "--fail-above", "10", *folders(old, new), status=status)
+    assert ("), slower;" if status else "), within noise") in done.stdout
+    assert ("passes only because" in done.stderr) == (status == 0)
+
+
+def test_runs_that_lie_apart_have_changed_whatever_their_spread():
+    old, new = folders([10000, 10000], [10900, 41000])
+    assert "), slower;" in ringside("diff", old, new).stdout
+    assert "), faster;" in ringside("diff", new, old).stdout
+    ringside("flame", "--base", old, "-i", new, "-o", "flame.svg")
+    assert re.search(r"all \(.*\), slower\)", Path("flame.svg").read_text())
+    assert not ringside("diff", "--fail-above", "200", old, new).stderr
 
 
 def test_each_function_has_its_own_spread():
@@ -137,10 +158,55 @@ def test_a_series_is_one_run_and_two_under_one_name_are_two():
     assert total("whole", "series") == "300 ms to 400 ms"
 
 
+@pytest.mark.parametrize("proof", [{"boot": 1}, {"command": ("perf", "record", "--switch-output=1s")}])
+def test_a_series_is_known_by_its_contents_and_a_copy_is_another_run(proof):
+    write_run("whole", 300)
+    for piece, name in enumerate(("x", "y.data", "z")):
+        write_run(f"series/{name}", 100, start=100 * piece, **proof)
+    done = ringside("diff", "whole", "series")
+    assert "; 3 files in 1 run\n" in done.stdout and "one run" not in done.stderr
+    for name in "x", "y.data", "z":
+        shutil.copy(f"series/{name}", f"series/copy-{name}")
+    assert "; 6 files in 2 runs" in ringside("diff", "whole", "series").stdout
+    assert total("whole", "series") == "300 ms to 300 ms"
+
+
+def test_ids_that_come_again_after_a_boot_are_another_run():
+    for boot in 1, 2:
+        write_run(f"runs/perf.data.202601311200000{boot}", 100, start=100 * boot, boot=boot)
+    assert "; 2 runs\n" in ringside("diff", "runs", "runs").stdout
+
+
+@pytest.mark.parametrize(
+    "name, is_series",
+    [
+        ("p.202601311200{}000", True),
+        ("p.202601311200{}000.folded", True),
+        ("p.202602311200{}000", False),
+        ("p.179838000000{}000", False),
+        ("p.202601311200{}000x", False),
+    ],
+)
+def test_text_is_a_series_by_its_names_and_that_is_said(name, is_series):
+    Path("runs").mkdir()
+    names = [write_folded("runs/" + name.format(piece), {"main;f": 100}) for piece in range(3)]
+    done = ringside("diff", write_folded("whole", {"main;f": 300}), "runs")
+    assert f"Total  300 to {300 if is_series else 100}:" in done.stdout
+    assert (f"3 files, {names[0]} to {names[2]}, are taken as one run: their names" in done.stderr) == is_series
+
+
 def test_snapshots_that_overlap_are_told():
     for piece in range(2):
         write_run(f"snapshots/perf.data.202601311200000{piece}", 100, start=50 * piece)
     assert "overlap in time" in ringside("diff", "snapshots", "snapshots").stderr
+
+
+def scramble(folder):
+    """Gives the files names that say nothing, and counts them."""
+    paths = list(Path(folder).iterdir())
+    for number, path in enumerate(paths):
+        path.rename(path.with_name(str(number)))
+    return len(paths)
 
 
 def test_real_series_and_directories_are_one_run_each():
@@ -148,27 +214,50 @@ def test_real_series_and_directories_are_one_run_each():
     for options in ["--switch-output=100ms"], ["--switch-output=100ms"], ["--threads"]:
         record(*options, "-o", f"runs/{options[0][2]}.data", "--", program("split.c"), 400)
     done = ringside("diff", "runs", "runs")
-    assert len(list(Path("runs").iterdir())) > 3 and "; 3 runs\n" in done.stdout and "overlap" not in done.stderr
+    assert f"; {scramble('runs')} files in 3 runs\n" in done.stdout and "overlap" not in done.stderr
+    assert ringside("diff", "runs", "runs").stdout.splitlines()[:3] == done.stdout.splitlines()[:3]
 
 
 def test_perfs_series_is_one_run():
     Path("runs").mkdir()
     for _ in range(2):
         tools.perf_record("--switch-output=1s", "-o", "runs/perf.data", "--", program("split.c"), 1200)
-    done = ringside("diff", "runs", "runs")
-    assert len(list(Path("runs").iterdir())) > 2 and "; 2 runs\n" in done.stdout
+    files = scramble("runs")
+    assert f"; {files} files in 2 runs\n" in ringside("diff", "runs", "runs").stdout
 
 
 def test_the_ranks_of_a_job_are_one_run():
-    command = "ringside", "record", "-o", "%h.%p.data", "--", "app"
+    command = "ringside", "record", "-o", "%h.%r.data", "--", "app"
     write_run("whole", 600)
     for rank, count in enumerate((100, 200, 300)):
         write_run(f"jobs/a.{rank}.data", count, start=rank, command=command)
         write_run(f"apart/{rank}.data", count, command=("ringside", "record", "--", "date", "-u", "+%h"))
     assert total("whole", "jobs") == "600 ms to 600 ms"
+    assert "jobs/a.0.data to jobs/a.2.data, are taken as one run" in ringside("diff", "whole", "jobs").stderr
     assert total("whole", "apart") == "600 ms to 200 ms"
     write_run("jobs/a.9.data", 400, start=5000, command=command)
     assert total("whole", "jobs") == "600 ms to 500 ms"
+
+
+@pytest.mark.parametrize(
+    "option, names, hosts, runs",
+    [
+        ("perf.%h.data", "1 2 3 4", "aaaa", "4 runs"),
+        ("perf.%h.data", "1 2 3 4", "abcd", "4 files in 1 run"),
+        ("perf.%h.data", "1 2 3 4", "aabb", "4 files in 2 runs"),
+        ("%h.%p", "a.1 a.2 a.3 a.4", "aaaa", "4 runs"),
+        ("perf.%r.data", "1 2 3 4", "aaaa", "4 runs"),
+        ("out/%p.%r", "1.0 2.0 3.0 4.0", "aaaa", "4 runs"),
+        ("--output=%p.%r", "1.0 2.1 3.0 4.1", "aaaa", "4 files in 2 runs"),
+        ("-qo%h-%r", "a-0.data a-1.data a-10.data b-11.data", "aaab", "4 files in 1 run"),
+    ],
+)
+def test_a_job_has_each_host_and_rank_once(option, names, hosts, runs):
+    command = "ringside", "record", *(() if option[0] == "-" else ("-o",)), option
+    for number, (name, host) in enumerate(zip(names.split(), hosts)):
+        write_run(f"runs/{name}", 100, start=number, event_id=number + 1, command=command, host=host)
+    done = ringside("diff", "runs", "runs")
+    assert f"; {runs}\n" in done.stdout and ("ranks or hosts" in done.stderr) == ("files" in runs)
 
 
 def test_a_run_without_samples_does_not_pass_for_a_fast_one():

@@ -34,7 +34,6 @@ struct settings {
     struct diff_style style;
     const char *event, *paths[2];
     size_t path_count;
-    double max_growth; /* a share, or -1 */
 };
 
 static bool parse_percent(const char *option, const char *text, double *share, struct error *err)
@@ -59,7 +58,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     struct settings *settings = context;
     switch (id) {
     case OPTION_FAIL_ABOVE:
-        return parse_percent("--fail-above", value, &settings->max_growth, err);
+        return parse_percent("--fail-above", value, &settings->style.max_growth, err);
     case OPTION_PERCENT_LIMIT:
         return parse_percent("--percent-limit", value, &settings->style.min_share, err);
     case 'e':
@@ -107,7 +106,7 @@ static bool parse_arguments(const struct usage *usage, int argc, char **argv, in
 /* A recording that went wrong must not pass for a program that got faster. */
 static bool check_judgeable(const struct settings *settings, const struct calls *calls, struct error *err)
 {
-    if (settings->max_growth < 0)
+    if (settings->style.max_growth < 0)
         return true;
     for (const struct calls_side *side = calls->sides; side < calls->sides + SIDES; side++) {
         if (!side->counts.samples)
@@ -130,6 +129,23 @@ static bool compare(struct settings *settings, struct calls *calls, struct error
            diff_print(calls, settings->style, &output, err);
 }
 
+static int judge(const struct calls *calls, double limit)
+{
+    struct change whole = change_of_whole(calls, limit);
+    double growth = (whole.new - whole.old) / whole.old;
+    if (growth <= limit)
+        return EXIT_SUCCESS;
+    if (change_direction(whole) > 0) {
+        console_say("the total grew by %.1f%%, which is above the limit of %g%%", 100 * growth, 100 * limit);
+        return EXIT_GREW;
+    }
+    console_say("the total grew by %.1f%% against a limit of %g%%, and passes only because %s could explain "
+                "that; record %s",
+                100 * growth, 100 * limit, whole.is_spread ? "the spread of the runs" : "sampling",
+                whole.is_spread ? "more runs, or longer ones" : "longer runs, or more of them");
+    return EXIT_SUCCESS;
+}
+
 static int run(struct settings *settings)
 {
     CLEANUP(calls_free) struct calls calls = {0};
@@ -138,20 +154,12 @@ static int run(struct settings *settings)
     inputs_finish(&settings->inputs, done ? NULL : &err);
     if (!done)
         return EXIT_TROUBLE;
-    struct change whole = change_of_whole(&calls);
-    if (settings->max_growth < 0 || change_direction(whole) <= 0)
-        return EXIT_SUCCESS;
-    double growth = (whole.new - whole.old) / whole.old;
-    if (growth <= settings->max_growth)
-        return EXIT_SUCCESS;
-    console_say("the total grew by %.1f%%, which is above the limit of %g%%", 100 * growth,
-                100 * settings->max_growth);
-    return EXIT_GREW;
+    return settings->style.max_growth < 0 ? EXIT_SUCCESS : judge(&calls, settings->style.max_growth);
 }
 
 int diff_main(int argc, char **argv)
 {
-    struct settings settings = {.style = {true, true, -1}, .max_growth = -1};
+    struct settings settings = {.style = {true, true, -1, -1}};
     const struct option_group groups[] = {{options, take_option, &settings},
                                           INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {

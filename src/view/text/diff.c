@@ -65,7 +65,7 @@ static void gather_lines(struct diff_table *table, struct function_sum *const su
                          struct diff_style style)
 {
     const struct calls *calls = table->calls;
-    struct change whole = change_of_whole(calls);
+    struct change whole = change_of_whole(calls, style.max_growth);
     double least = (style.min_share < 0 ? MIN_SHARE_OF_NOISE : style.min_share) * MAX(whole.old, whole.new);
     bool only_callers = totals && style.self;
     for (uint32_t id = 0; id < table_count(&calls->functions); id++) {
@@ -159,9 +159,8 @@ static void add_table(struct buffer *out, struct diff_table *table, const char *
     }
 }
 
-static void add_summary(struct buffer *out, const struct calls *calls)
+static void add_summary(struct buffer *out, const struct calls *calls, struct change whole)
 {
-    struct change whole = change_of_whole(calls);
     buffer_text(out, "Old    ");
     amounts_add_side(out, calls, SIDE_OLD);
     buffer_text(out, "\nNew    ");
@@ -187,7 +186,7 @@ bool diff_print(const struct calls *calls, struct diff_style style, const struct
 
     AUTO_FREE struct function_spread *spreads = calls_spread(calls);
     AUTO_BUFFER struct buffer out = {0};
-    add_summary(&out, calls);
+    add_summary(&out, calls, change_of_whole(calls, style.max_growth));
     for (int totals = !style.self; totals <= style.total; totals++) {
         struct diff_table table = {calls, spreads, .shortens = output->columns != 0};
         gather_lines(&table, sums, totals, style);

@@ -5,8 +5,9 @@
 #include "profile/calls.h"
 
 struct diff_style {
-    bool self, total; /* which tables to print; with both, the second has only what adds to the first */
-    double min_share; /* of the larger side, for a row; or -1 for every real change and the main others */
+    bool self, total;  /* which tables to print; with both, the second has only what adds to the first */
+    double min_share;  /* of the larger side, for a row; or -1 for every real change and the main others */
+    double max_growth; /* of the total, as a share, for change_of_whole(); or -1 */
 };
 
 bool diff_print(const struct calls *calls, struct diff_style style, const struct output *output,

@@ -206,7 +206,7 @@ static void add_heading(const struct picture *picture, const char *title)
         buffer_format(&text, "Means of %u and %u runs, ", calls->sides[SIDE_OLD].runs,
                       calls->sides[SIDE_NEW].runs);
     if (calls_are_compared(calls))
-        amounts_add_change(&text, calls, change_of_whole(calls));
+        amounts_add_change(&text, calls, change_of_whole(calls, 0));
     else
         amounts_add_side(&text, calls, SIDE_NEW);
     add_text(picture->out, " class=\"note\" text-anchor=\"end\"", WIDTH - MARGIN, TITLE_HEIGHT - 11, &text);
