@@ -282,6 +282,8 @@ void capture_begin_round(struct capture *capture)
 
 void capture_stop(struct capture *capture)
 {
+    if (!capture->stopped_at)
+        capture->stopped_at = capture_now(capture);
     wall_stop(&capture->wall);
     event_fds_stop(&capture->event_fds);
     capture->source.interrupt(&capture->source);

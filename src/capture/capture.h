@@ -38,6 +38,7 @@ struct capture {
 
     int stop_fd; /* readable once the workers should finish */
     atomic_bool stopping;
+    uint64_t stopped_at; /* set by capture_stop(): every event was still on then */
     atomic_bool hurried; /* someone is waiting for it to settle, so rounds are short */
     _Atomic uint64_t round;
     _Atomic uint64_t *drained_rounds; /* by worker */

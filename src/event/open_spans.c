@@ -16,9 +16,7 @@ bool span_event_decode(const struct events *events, const struct record *record,
 struct open_span span_event_span(const struct span_event *event)
 {
     const struct synthetic *synthetic = &event->synthetic;
-    struct open_span span = {event->stamp.identity.time, synthetic->depth};
-    if (synthetic->kind == SYNTHETIC_END)
-        span.time -= MIN(span.time, (uint64_t)synthetic->value);
+    struct open_span span = {span_start(synthetic, event->stamp.identity.time), synthetic->depth};
     span.name_length = (uint8_t)MIN(synthetic->name.size, sizeof span.name);
     memcpy(span.name, synthetic->name.data, span.name_length);
     return span;
@@ -26,10 +24,10 @@ struct open_span span_event_span(const struct span_event *event)
 
 void open_span_encode(struct buffer *out, const struct open_span *span, const struct sideband_stamp *stamp)
 {
-    synthetic_encode(
-        out,
-        &(struct synthetic){SYNTHETIC_BEGIN, span->depth, .name = bytes_of(span->name, span->name_length)},
-        stamp);
+    uint64_t age = stamp->identity.time - MIN(stamp->identity.time, span->time);
+    struct synthetic begin = {SYNTHETIC_BEGIN, span->depth, (int64_t)age,
+                              bytes_of(span->name, span->name_length)};
+    synthetic_encode(out, &begin, stamp);
 }
 
 void open_spans_take(struct open_spans *spans, const struct span_event *event)

@@ -30,10 +30,16 @@ struct span_event {
 /* Returns false for any other record. */
 bool span_event_decode(const struct events *events, const struct record *record, struct span_event *out);
 
+/* When the span of a begin or an end with this timestamp started. */
+static inline uint64_t span_start(const struct synthetic *event, uint64_t time)
+{
+    return time - MIN(time, (uint64_t)MAX(event->value, 0));
+}
+
 /* The span that a begin opens, or that an end with a duration closes. */
 struct open_span span_event_span(const struct span_event *event);
 
-/* Appends a begin with this stamp. */
+/* Appends a begin with this stamp, which says how long the span has lasted by then. */
 void open_span_encode(struct buffer *out, const struct open_span *span, const struct sideband_stamp *stamp);
 
 /* Each thread's events must come in order. */

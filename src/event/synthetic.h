@@ -9,7 +9,7 @@
 #include "event/sideband.h"
 
 enum synthetic_kind {
-    SYNTHETIC_BEGIN = 1,
+    SYNTHETIC_BEGIN = 1, /* the value is the nanoseconds so far, if it repeats an earlier begin */
     SYNTHETIC_END, /* the value is the span's nanoseconds; or -1, with no name, if its begin was not seen */
     SYNTHETIC_MARK,
     SYNTHETIC_DATA,

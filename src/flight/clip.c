@@ -2,6 +2,7 @@
 
 #include "base/heap.h"
 #include "event/open_spans.h"
+#include "perfdata/extension.h"
 #include "process/gc.h"
 #include "process/synthesize.h"
 
@@ -233,6 +234,7 @@ bool clip_write(const struct clip *clip, struct model *live, struct clip_output 
     AUTO_BUFFER struct buffer names = {0};
     bool done = sink.writer && clip_play(clip, events, model, &encoder.consumer, err);
     if (done) {
+        extension_encode_watch_end(output->watched_until, &names);
         encoder_conclude(&encoder, model, output->with_sources, &features, &names);
         done = writer_finish(sink.writer, buffer_bytes(&names), err);
         output->tally = encoder_tally(&encoder);

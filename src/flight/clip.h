@@ -40,7 +40,8 @@ struct clip_output {
     const struct events *unwound_from; /* the records' own events, if they still hold stack copies; or NULL */
     const struct features *features;   /* of the machine and the events */
     bool with_sources;
-    uint64_t time; /* at which it was cut */
+    uint64_t time;          /* at which it was cut */
+    uint64_t watched_until; /* no record is missing before this */
 
     /* Set by clip_write(). */
     struct encoder_tally tally;

@@ -67,11 +67,12 @@ static uint64_t read_clock(void *capture)
 /* Behind a cut that is planned already, every new record waits anyway. */
 static struct flight_cut cut_now(struct flight *flight)
 {
+    uint64_t before_copies = capture_now(flight->capture);
     ring_copy_vector copies = backward_save(&flight->backward);
     uint64_t time = flight->history || flight->cuts.count
                         ? capture_now(flight->capture)
                         : rotation_plan(&flight->rotation, read_clock, flight->capture);
-    return (struct flight_cut){time, copies, gc_epoch(flight->capture->model)};
+    return (struct flight_cut){time, copies, gc_epoch(flight->capture->model), before_copies};
 }
 
 static bool is_due(struct flight *flight)
@@ -144,7 +145,8 @@ static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, 
                                  overwrites(flight) ? &flight->capture->event_fds.events : NULL,
                                  flight->features,
                                  flight->options.with_sources,
-                                 cut->time};
+                                 cut->time,
+                                 .watched_until = cut->watched_until};
     output.file.starts_hidden = true;
     if (!is_last)
         output.file.path = flight->series.draft;
@@ -170,6 +172,7 @@ static bool publish_rotated(struct flight *flight, struct rotation_file *ended, 
 {
     struct flight_file file = {0};
     features_set_capture_time(&ended->features, time);
+    ended->watched_until = flight->capture->stopped_at ? MIN(time, flight->capture->stopped_at) : time;
     if (!writer_locate(ended->writer, err) ||
         !rotation_complete(&flight->rotation, ended, writer_path(ended->writer), flight->options.with_sources,
                            &file.tally, err))
@@ -241,7 +244,8 @@ bool flight_finish(struct flight *flight, struct error *err)
     history_settle(flight->history, flight->capture->settled);
     if (!make_settled_cuts(flight, err))
         return false;
-    struct flight_cut last = {flight->capture->settled, backward_save(&flight->backward)};
+    struct flight_cut last = {flight->capture->settled, backward_save(&flight->backward),
+                              .watched_until = flight->capture->stopped_at};
     bool done = write_snapshot(flight, &last, true, err);
     ring_copies_free(&last.copies);
     return done;

@@ -35,7 +35,8 @@ struct flight_file {
 struct flight_cut {
     uint64_t time;
     ring_copy_vector copies;
-    uint64_t epoch; /* see process/gc.h */
+    uint64_t epoch;         /* see process/gc.h */
+    uint64_t watched_until; /* the copies lack what came after this */
 };
 
 struct flight {

@@ -201,6 +201,7 @@ bool rotation_complete(struct rotation *rotation, struct rotation_file *file, co
     AUTO_BUFFER struct buffer names = {0};
     bool done = recording_run(recording, &pass, err);
     if (done) {
+        extension_encode_watch_end(file->watched_until, &names);
         encoder_conclude(&encoder, recording->model, with_sources, &file->features, &names);
         done = writer_finish(file->writer, buffer_bytes(&names), err);
     }

@@ -15,6 +15,7 @@
 struct rotation_file {
     struct writer *writer;
     struct features features;
+    uint64_t watched_until; /* set it before the file is completed */
 };
 
 struct rotation {

@@ -1,5 +1,7 @@
 #include "latency/excerpt.h"
 
+#include "event/open_spans.h"
+
 #define WINDOW_TRACE_TYPES                                                      \
     (RECORD_BIT(PERF_RECORD_SWITCH) | RECORD_BIT(PERF_RECORD_SWITCH_CPU_WIDE) | \
      RECORD_BIT(PERF_RECORD_LOST) | RECORD_BIT(PERF_RECORD_THROTTLE) | RECORD_BIT(PERF_RECORD_UNTHROTTLE))
@@ -59,11 +61,20 @@ static bool announces_span(const struct excerpt *excerpt, const struct sample *s
            window_trace_wants(next, &(struct happening){.at = instant_of(&sample->identity)});
 }
 
+/* Nothing else tells a reader of a span that has no end, so its begin is wanted wherever it stands. */
+static bool begins_open_span(const struct excerpt *excerpt, const struct sample *sample,
+                             const struct synthetic *synthetic)
+{
+    return synthetic->kind == SYNTHETIC_BEGIN &&
+           map_get(&excerpt->open_by_start, span_start(synthetic, sample->identity.time));
+}
+
 static void take_synthetic(struct consumer *consumer, struct worker *worker,
                            const struct resolved_sample *resolved, const struct synthetic *synthetic)
 {
     struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
-    bool picked = pick(excerpt, worker, resolved) || announces_span(excerpt, resolved->sample, synthetic);
+    bool picked = pick(excerpt, worker, resolved) || announces_span(excerpt, resolved->sample, synthetic) ||
+                  begins_open_span(excerpt, resolved->sample, synthetic);
     if (picked && excerpt->copy)
         excerpt->copy->synthetic(excerpt->copy, worker, resolved, synthetic);
 }
@@ -127,6 +138,8 @@ void excerpt_open(struct excerpt *excerpt, const struct latency_stats *stats, si
             continue;
         vector_push(&excerpt->traces, (struct window_trace){*window, stats->options.kind});
         excerpt->last_end = MAX(excerpt->last_end, (*window)->interval.end.time);
+        if (interval_is_open(&(*window)->interval))
+            map_put(&excerpt->open_by_start, (*window)->interval.start.time, *window);
     }
     vector_each (trace, &excerpt->traces)
         vector_push(&excerpt->by_start, trace);
@@ -146,5 +159,6 @@ void excerpt_close(struct excerpt *excerpt)
     vector_free(&excerpt->traces);
     vector_free(&excerpt->by_start);
     vector_free(&excerpt->current);
+    map_free(&excerpt->open_by_start);
     tracepoint_schemas_free(&excerpt->schemas);
 }

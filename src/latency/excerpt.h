@@ -13,6 +13,7 @@ struct excerpt {
     struct tracepoint_schemas schemas;
 
     VECTOR(struct window_trace *) by_start, current;
+    struct map open_by_start; /* the windows of intervals that are still open */
     size_t next;
     uint64_t last_end;
 };

@@ -222,6 +222,7 @@ static void free_run(struct finder *finder)
     map_free(&finder->callers);
     map_free(&finder->depths);
     open_spans_free(&finder->spans);
+    table_free(&finder->begun);
     vector_free(&finder->cpus);
     tracepoint_schemas_free(&finder->schemas);
     scope_free(&finder->scope);

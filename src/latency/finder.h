@@ -51,6 +51,7 @@ struct finder {
     bool stopped_gradually; /* the end is only known to be near the last record */
     bool sees_waking, misses_switches;
     struct open_spans spans;
+    struct table begun; /* in a recording of windows: the open spans that were entered, by start and thread */
     struct map callers; /* by thread or goroutine */
     struct map open;    /* intervals that have begun, as each kind keeps them; all from malloc() */
     struct map depths;  /* by thread */

@@ -48,6 +48,13 @@ void extension_encode(enum extension_kind kind, struct bytes contents, struct bu
     sideband_end(out, start);
 }
 
+void extension_encode_watch_end(uint64_t time, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    buffer_varint(&contents, time);
+    extension_encode(EXTENSION_WATCH_END, buffer_bytes(&contents), out);
+}
+
 bool extension_owns(const struct record *record)
 {
     struct cursor in = record_body(record);
@@ -84,9 +91,10 @@ bool extension_take(struct extension_reader *reader, const struct record *record
     return valid || error_set(err, DAMAGED);
 }
 
-bool extension_read_before(int fd, uint64_t end, enum extension_kind kind, struct buffer *contents,
+bool extension_read_before(int fd, uint64_t *offset, enum extension_kind kind, struct buffer *contents,
                            struct error *err)
 {
+    uint64_t end = *offset;
     uint8_t last[LAST_RECORD_SIZE] = {0};
     struct bytes rest = bytes_of(last, sizeof last);
     struct record record;
@@ -109,5 +117,6 @@ bool extension_read_before(int fd, uint64_t end, enum extension_kind kind, struc
         if (!extension_take(&reader, &record, &finished, contents, err))
             break;
     buffer_free(&reader.packed);
+    *offset = end - size;
     return (finished == kind && contents->data) || error_at(err, end - size, DAMAGED);
 }

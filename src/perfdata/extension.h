@@ -13,12 +13,16 @@
 
 /* These numbers are stored in recordings. A changed layout takes a new one. */
 enum extension_kind {
-    EXTENSION_FEATURES = 1, /* a copy of the header's sections, just before the data */
-    EXTENSION_NAMES = 2,    /* at the very end */
-    EXTENSION_WINDOWS = 3,  /* first in the data of a recording that holds only latency windows */
+    EXTENSION_FEATURES = 1,  /* a copy of the header's sections, just before the data */
+    EXTENSION_NAMES = 2,     /* at the very end */
+    EXTENSION_WINDOWS = 3,   /* first in the data of a recording that holds only latency windows */
+    EXTENSION_WATCH_END = 4, /* just before the names */
 };
 
 void extension_encode(enum extension_kind kind, struct bytes contents, struct buffer *out);
+
+/* Says that every event was recorded until this time, however long before it the last record came. */
+void extension_encode_watch_end(uint64_t time, struct buffer *out);
 
 /* Puts an extension together from its records. All zeros is ready for use. */
 struct extension_reader {
@@ -31,6 +35,9 @@ bool extension_owns(const struct record *record);
 bool extension_take(struct extension_reader *reader, const struct record *record, uint32_t *kind,
                     struct buffer *contents, struct error *err);
 
-/* Reads the extension of a kind that ends at `end` in a file. If there is none, `contents` stays empty. */
-bool extension_read_before(int fd, uint64_t end, enum extension_kind kind, struct buffer *contents,
+/*
+ * Reads the extension of a kind that ends at *offset in a file, and moves that to its start. If there is
+ * none, `contents` stays empty.
+ */
+bool extension_read_before(int fd, uint64_t *offset, enum extension_kind kind, struct buffer *contents,
                            struct error *err);

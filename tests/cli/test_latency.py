@@ -82,10 +82,10 @@ def test_a_blocked_span_shows_where_it_blocked():
 
 
 def test_a_window_longer_than_the_history_keeps_its_latency_and_says_so():
-    binary = traced_program("laggard.c", "-DWITH_SPANS")
-    (trace,) = traces(measure("span", "--worst", 1, "--last", "1ms", "--", binary, 10, "sleep"))
-    start, end = map(float, re.findall(r"at: +iteration, at ([\d.]+)", trace))
-    assert length(trace) == pytest.approx((end - start) * 1e6, rel=0.001) and length(trace) >= 600000
+    """It wakes part of the way through, so the events that are kept of a blocked thread do not reach its start."""
+    (trace,) = traces(measure("span", "--worst", 1, "--last", "1ms", "--", stalling("span")[1], "recover"))
+    start, end = map(float, re.findall(r"at: +serve, at ([\d.]+)", trace))
+    assert length(trace) == pytest.approx((end - start) * 1e6, rel=0.001) and length(trace) >= 1200000
     assert "not whole: it began before the history did" in trace
 
 
@@ -159,6 +159,65 @@ def test_a_recording_that_ends_inside_a_blocked_span_says_how_long_it_went_on():
     finally:
         os.kill(int(Path("pid").read_text()), signal.SIGKILL)
     assert length(check_stall(measure("span", "-i", "perf.data"), "the watch ended")) >= 300000
+
+
+def stall_under(start, kind, *command):
+    """Returns the watcher of a program that has been blocked in serve() for a while, and two times within that."""
+    watcher = start("ringside", *command, "--", stalling(kind)[1], "block")
+    assert watcher.stdout.readline() == "stuck\n"
+    stuck_at = time.monotonic()
+    time.sleep(0.5)
+    return watcher, stuck_at, time.monotonic()
+
+
+def check_covers(text, stuck_at, asked_at):
+    """Timestamps are on Python's monotonic clock, and are printed to the microsecond."""
+    trace = traces(text)[0]
+    began, ended = map(float, ends(trace))
+    assert (
+        still_open(text) == 1 and is_open(trace) and began <= stuck_at and asked_at - 1e-6 <= ended <= time.monotonic()
+    )
+    return began
+
+
+@pytest.mark.parametrize("options", ["", "-z", "--threads", "--last 60s", "--overwrite", "--switch-output=signal"])
+def test_a_silent_stall_lasts_until_the_recorder_is_stopped(options, start):
+    Path("out").mkdir()
+    recorder, *times = stall_under(start, "span", "record", "-e", "cpu-clock", "-o", "out/p", *options.split())
+    recorder.terminate()
+    recorder.wait()
+    check_covers(measure("span", "-i", "out"), *times)
+
+
+@pytest.mark.parametrize("options", ["--last 60s", "--last 50ms", "--overwrite", "--switch-output=signal"])
+def test_each_snapshot_has_a_silent_stall_from_its_start_until_the_signal(options, start):
+    recorder, stuck_at, _ = stall_under(start, "span", "record", "-e", "cpu-clock", *options.split())
+    starts = set()
+    for number in (1, 2):
+        asked_at = time.monotonic()
+        recorder.send_signal(signal.SIGUSR2)
+        wait_until(lambda: len(list(Path().glob("perf.data.[0-9]*[0-9]"))) == number)
+        text = measure("span", "-i", max(Path().glob("perf.data.[0-9]*[0-9]")), "-o", "worst.data")
+        starts.add(check_covers(text, stuck_at, asked_at))
+        starts.add(check_covers(measure("span", "-i", "worst.data"), stuck_at, asked_at))
+    assert len(starts) == 1
+
+
+@pytest.mark.parametrize("worst", [1, 30])
+@pytest.mark.parametrize("last", ["1ms", "100ms"])
+def test_a_stall_older_than_the_history_is_in_the_output_once(last, worst, start):
+    watcher, *_ = stall_under(start, "span", "latency", "span", "--last", last, "--worst", worst, "-o", "worst.data")
+    watcher.terminate()
+    trace = traces(watcher.stdout.read())[0]
+    again = measure("span", "-i", "worst.data")
+    assert is_open(trace) and still_open(again) == 1 and ends(traces(again)[0]) == ends(trace)
+
+
+def test_a_finished_span_older_than_the_history_is_in_the_output():
+    options = ["--last", "100ms", "--worst", 1, "-o", "worst.data"]
+    (trace,) = traces(measure("span", *options, "--", stalling("span")[1], "recover"))
+    again = measure("span", "-i", "worst.data")
+    assert not still_open(again) and ends(traces(again)[0]) == ends(trace)
 
 
 @pytest.mark.parametrize("options", [["--switch-output=200ms"], ["--threads"]], ids=lambda options: options[0])

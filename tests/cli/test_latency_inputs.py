@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 from pathlib import Path
 
 import perfdata
@@ -195,6 +196,29 @@ def test_an_open_interval_is_ranked_and_counted_but_is_in_no_percentile(kind):
 
     text = latency(kind, finished + begun + [end], "--duration", "30ms")
     assert (count(text), still_open(text), lengths(text)) == (1, 1, [29010, 20])
+
+
+def watch_end(microseconds):
+    """ringside's extension, as a zstd frame of one raw block. Built recordings start at one second."""
+    time = 10**9 + 1000 * microseconds
+    number = bytes(time >> shift & 0x7F | (0x80 if shift < 28 else 0) for shift in range(0, 35, 7))
+    frame = struct.pack("<IBB", 0xFD2FB528, 0x20, len(number)) + (len(number) << 3 | 1).to_bytes(3, "little") + number
+    piece = perfdata.record(65, b"RINGSIDE" + struct.pack("II", 4, len(frame)) + frame + bytes(-len(frame) % 8))
+    return piece + perfdata.record(65, b"RINGSIDE" + struct.pack("IIQ", 4, 0, len(piece) + 32))
+
+
+@pytest.mark.parametrize("kind", STALLS)
+def test_an_open_interval_lasts_until_a_recording_says_that_it_ended(kind):
+    finished, begun, _ = STALLS[kind]
+    text = ringside("latency", *kind.split(), "-i", "-", input=stream(finished + begun) + watch_end(70_000)).stdout
+    assert (count(text), still_open(text), lengths(text)) == (1, 1, [69000, 20])
+
+
+def test_a_repeated_begin_says_when_its_span_started():
+    begins = [traced(7, 9000, BEGIN, b"a", 0, 8000), traced(8, 9001, BEGIN, b"a", 0, 4001)]
+    perfdata.write(begins + [traced(9, 11_000, MARK, b"later")], TRACE_EVENT)
+    assert lengths(ringside("latency", "span", "-i", "perf.data", "-o", "worst.data").stdout) == [10, 6]
+    assert lengths(ringside("latency", "span", "-i", "worst.data").stdout) == [10, 6]
 
 
 @pytest.mark.parametrize("kind", STALLS)

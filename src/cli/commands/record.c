@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/snapshots.h"
 #include "cli/verdict.h"
+#include "perfdata/extension.h"
 #include "perfdata/write/destination.h"
 
 #include <errno.h>
@@ -138,6 +139,7 @@ static bool open_file(struct recorder *recorder, struct error *err)
 static bool finish_file(struct recorder *recorder, struct error *err)
 {
     AUTO_BUFFER struct buffer names = {0};
+    extension_encode_watch_end(recorder->capture.stopped_at, &names);
     encoder_conclude(&recorder->encoder, recorder->model, recorder->embed_lines, &recorder->features, &names);
     if (!writer_finish(recorder->writer, buffer_bytes(&names), err))
         return false;

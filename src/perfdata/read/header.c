@@ -107,12 +107,26 @@ static bool take_names(struct recording *recording, const struct buffer *content
     return names_decode(buffer_bytes(contents), recording->model->objects, err);
 }
 
-static bool read_stored_names(struct recording *recording, struct error *err)
+static void take_watch_end(struct recording *recording, const struct buffer *contents)
 {
-    AUTO_BUFFER struct buffer contents = {0};
-    return extension_read_before(recording->input.fd, recording->input.size, EXTENSION_NAMES, &contents,
-                                 err) &&
-           take_names(recording, &contents, err);
+    struct cursor in = cursor_over(buffer_bytes(contents));
+    uint64_t time = cursor_varint(&in);
+    if (!cursor_overran(&in))
+        recording->watched_until = time;
+}
+
+static bool read_last_extensions(struct recording *recording, struct error *err)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    AUTO_BUFFER struct buffer watch_end = {0};
+    int fd = recording->input.fd;
+    uint64_t offset = recording->input.size;
+    if (!extension_read_before(fd, &offset, EXTENSION_NAMES, &names, err))
+        return false;
+    if (!extension_read_before(fd, &offset, EXTENSION_WATCH_END, &watch_end, err))
+        return false;
+    take_watch_end(recording, &watch_end);
+    return take_names(recording, &names, err);
 }
 
 /* Decides where the records end, in a file whose writer may have died. */
@@ -168,10 +182,11 @@ static bool read_file_header(struct recording *recording, uint64_t size, struct 
     }
     stream_seek(input, header->data.offset, end);
     if (!recording->unfinished)
-        return read_stored_names(recording, err);
+        return read_last_extensions(recording, err);
 
     bytes.size = 0;
-    if (!extension_read_before(input->fd, header->data.offset, EXTENSION_FEATURES, &bytes, err))
+    uint64_t offset = header->data.offset;
+    if (!extension_read_before(input->fd, &offset, EXTENSION_FEATURES, &bytes, err))
         return false;
     features_unpack(&recording->features, buffer_bytes(&bytes));
     return true;
@@ -243,6 +258,8 @@ bool header_take_late_record(struct recording *recording, const struct record *r
         return false;
     if (kind == EXTENSION_WINDOWS)
         buffer_add_bytes(&recording->windows, buffer_bytes(&contents));
+    if (kind == EXTENSION_WATCH_END)
+        take_watch_end(recording, &contents);
     return kind != EXTENSION_NAMES || take_names(recording, &contents, err);
 }
 
@@ -299,7 +316,7 @@ static bool read_pipe_opening(struct recording *recording, struct error *err)
         if (opening && !stream_peek(input, record_size(next.data), &next, err))
             return false;
         if (!opening || !record_take(&next, &record))
-            return !input->seekable || read_stored_names(recording, err);
+            return !input->seekable || read_last_extensions(recording, err);
 
         recording->counts.records[record.type]++;
         if (!take_opening_record(recording, &record, err))

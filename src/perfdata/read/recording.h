@@ -42,7 +42,8 @@ struct recording {
     VECTOR(struct events *) earlier_events;
 
     struct extension_reader extension;
-    struct buffer windows; /* that extension, once the first record has been read; usually empty */
+    struct buffer windows;  /* that extension, once the first record has been read; usually empty */
+    uint64_t watched_until; /* once the records have been read; 0 if it does not say */
     struct model *model;
     struct recording_counts counts;
 };

@@ -137,7 +137,7 @@ static void turn_to(struct file_run *run, struct recording *recording)
     const struct target *target = &run->latency->capture_options.target;
     bool begins_run = !run->latest || !continues(run->latest, recording);
     if (begins_run && run->latest) {
-        finder_finish(finder, 0);
+        finder_finish(finder, run->latest->watched_until);
         finder_restart(finder);
     }
     if (begins_run)
@@ -177,7 +177,7 @@ static bool find_intervals(struct file_run *run, struct error *err)
     vector_each (file, &run->files)
         if (!find_in_file(run, file, err))
             return false;
-    finder_finish(&run->latency->finder, 0);
+    finder_finish(&run->latency->finder, run->latest ? run->latest->watched_until : 0);
     return check_spans(run, err);
 }
 

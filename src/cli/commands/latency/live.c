@@ -101,15 +101,20 @@ static void tick(void *context, bool asked)
         run->watched_until = capture_now(&run->capture);
 }
 
-/* A history that is short of memory lasts less than it was asked to. */
-static void update_sleepers(struct live_run *run)
+/*
+ * A history that is short of memory lasts less than it was asked to. A round can be longer than all of it,
+ * but it keeps what it had when the round began, from `oldest` on, until the next.
+ */
+static void update_sleepers(struct live_run *run, uint64_t oldest)
 {
     struct time_range extent = history_extent(run->history);
     uint64_t quarter = (extent.last - MIN(extent.first, extent.last)) / 4;
     if (extent.last - run->sleepers_updated_at < quarter)
         return;
     run->sleepers_updated_at = extent.last;
-    sleepers_update(&run->sleepers, run->history, &run->latency->finder, extent.last - quarter);
+    if (history_lacks(run->history, oldest))
+        oldest = extent.first;
+    sleepers_update(&run->sleepers, run->history, &run->latency->finder, oldest, extent.last - quarter);
 }
 
 static bool end_round(void *context, struct error *err)
@@ -117,9 +122,10 @@ static bool end_round(void *context, struct error *err)
     (void)err;
     struct live_run *run = context;
     struct finder *finder = &run->latency->finder;
+    uint64_t oldest = history_extent(run->history).first;
     history_settle(run->history, run->capture.settled);
     latency_stats_advance(&finder->stats, run->capture.settled);
-    update_sleepers(run);
+    update_sleepers(run, oldest);
     tick(run, false);
     capture_gc_if_due(&run->capture);
     if (run->watched_until > latency_stats_deadline(&finder->stats) ||

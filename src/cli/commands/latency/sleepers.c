@@ -26,10 +26,11 @@ static void drop_clip(struct sleepers *sleepers, struct sleeper *sleeper)
     sleeper->range = (struct time_range){0};
 }
 
-static void cut_clip(struct sleepers *sleepers, struct sleeper *sleeper, struct history *history)
+static void cut_clip(struct sleepers *sleepers, struct sleeper *sleeper, struct history *history,
+                     uint64_t oldest)
 {
     drop_clip(sleepers, sleeper);
-    uint64_t oldest = history_extent(history).first, last = sleeper->heard_at;
+    uint64_t last = sleeper->heard_at;
     if (last < oldest || sleepers->size >= sleepers->max_size)
         return;
     sleeper->range = (struct time_range){MAX(last - MIN(last, CLIP_DURATION), oldest), last};
@@ -39,7 +40,7 @@ static void cut_clip(struct sleepers *sleepers, struct sleeper *sleeper, struct 
 }
 
 void sleepers_update(struct sleepers *sleepers, struct history *history, const struct finder *finder,
-                     uint64_t before)
+                     uint64_t oldest, uint64_t before)
 {
     int_vector gone = {0};
     map_each (slot, &sleepers->by_thread) {
@@ -48,7 +49,7 @@ void sleepers_update(struct sleepers *sleepers, struct history *history, const s
             continue;
         if (finder_is_inside(finder, (int32_t)slot->key)) {
             if (sleeper->range.last != sleeper->heard_at)
-                cut_clip(sleepers, sleeper, history);
+                cut_clip(sleepers, sleeper, history, oldest);
         } else if (!sleeper->range.last || sleeper->heard_at < history_extent(history).first) {
             drop_clip(sleepers, sleeper);
             free(sleeper);
@@ -65,7 +66,7 @@ uint64_t sleepers_add_clip(const struct sleepers *sleepers, const struct window 
 {
     const struct sleeper *sleeper = map_get(&sleepers->by_thread, (uint32_t)window->interval.end.tid);
     if (!sleeper || sleeper->range.last < window->interval.start.time || sleeper->range.first >= oldest ||
-        (sleeper->woke_at && sleeper->woke_at < oldest))
+        (sleeper->woke_at && sleeper->woke_at < MIN(oldest, window->interval.end.time)))
         return oldest;
     clip_add(clip, &sleeper->clip);
     return sleeper->range.first;

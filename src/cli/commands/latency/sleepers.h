@@ -18,9 +18,10 @@ void sleepers_hear(struct sleepers *sleepers, const struct sample_identity *iden
 
 /*
  * Cuts clips for those whose last event is older than `before`. Call it before the history drops that event.
+ * The history still has every record from `oldest` on.
  */
 void sleepers_update(struct sleepers *sleepers, struct history *history, const struct finder *finder,
-                     uint64_t before);
+                     uint64_t oldest, uint64_t before);
 
 /*
  * Adds the clip of a window's thread, if there is one, and if that and the history from `oldest` on miss none
