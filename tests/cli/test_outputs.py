@@ -9,6 +9,7 @@ import stat
 from pathlib import Path
 
 import pytest
+from library import traced_program
 from tools import AS_USER, counts, needs_root, perf_samples, program, record, ringside, run, samples
 from tools import wait_for_samples, wait_until
 
@@ -282,3 +283,11 @@ def test_stats_counts_outlive_their_file():
 def test_flame_finds_a_mistake_before_it_runs_the_command(mistake):
     ringside("flame", *mistake.split(), "--", "touch", "ran", status=1)
     assert not os.listdir()
+
+
+def test_latencys_windows_are_saved_elsewhere_if_their_folder_is_removed():
+    os.mkdir("out")
+    script = f"rmdir out; {traced_program('traced.c')} nap"
+    done = ringside("latency", "span", "-o", "out/x", "--", "sh", "-c", script)
+    path = re.search(r"wrote \d+ windows? to (x\.\d+)\n", done.stderr)[1]
+    assert "cannot create out/x" in done.stderr and "nap" in ringside("latency", "span", "-i", path).stdout

@@ -5,11 +5,13 @@
 #include "latency/excerpt.h"
 #include "perfdata/extension.h"
 #include "perfdata/write/encoder.h"
+#include "perfdata/write/rescue.h"
 #include "view/text/latency_summary.h"
 #include "view/text/latency_trace.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 static void add_traces(struct latency *latency, const struct excerpt *excerpt, const struct replay *replay)
 {
@@ -61,6 +63,21 @@ static void date_by_last_window(const struct latency_stats *stats, struct featur
         features_set_capture_time(features, last);
 }
 
+/* What was watched live cannot be had again, so it is worth a place that the user did not ask for. */
+static void open_elsewhere(struct latency *latency, struct replay *replay, struct writer_options options,
+                           const struct error *cause)
+{
+    CLEANUP(string_vector_free) string_vector paths = {0};
+    rescue_add_paths(latency->output_path, &paths);
+    vector_each (path, &paths) {
+        options.path = *path;
+        if (!latency->writer && access(*path, F_OK) != 0)
+            latency->writer = writer_open(&options, replay->events, replay->features, &(struct error){0});
+    }
+    if (latency->writer)
+        console_say("%s", cause->message);
+}
+
 bool latency_replay(struct latency *latency, struct replay *replay, struct error *err)
 {
     if (!latency->output_path)
@@ -69,6 +86,8 @@ bool latency_replay(struct latency *latency, struct replay *replay, struct error
                                      .warnings = &latency->inputs.warnings};
     date_by_last_window(&latency->finder.stats, replay->features);
     latency->writer = writer_open(&options, replay->events, replay->features, err);
+    if (!latency->writer && !latency->inputs.paths.count)
+        open_elsewhere(latency, replay, options, err);
     if (!latency->writer || !write_window_list(&latency->finder.stats, latency->writer, err))
         return false;
     CLEANUP(encoder_close) struct encoder encoder;
