@@ -2,7 +2,9 @@
  * For LD_PRELOAD: fails allocation number $FAIL_AT, counting from 1 once the libraries have started. With 0,
  * it fails none, and prints how many there were.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,5 +1,7 @@
 /* Preloaded, this makes perf_event_open refuse PERF_FORMAT_LOST, as it does before Linux 6.0. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/perf_event.h>

@@ -13,7 +13,9 @@
  *   weigh            print the recorder's peak memory in KiB, and its numbers of mappings and descriptors
  *   await            read the pid of a recorder that has attached
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include "spin.h"
 
 #include <dlfcn.h>
@@ -41,7 +43,10 @@ static void *plugin;
 
 static pid_t recorder(void)
 {
-    return atoi(getenv("RECORDER"));
+    const char *pid = getenv("RECORDER");
+    if (!pid)
+        abort();
+    return atoi(pid);
 }
 
 KEPT static void OWN(double milliseconds)
