@@ -22,7 +22,7 @@ def plugin():
 
 def growth(command, flags, *steps):
     """Of the recorder's peak memory, its mappings and its descriptors."""
-    host = [program("reloader.c"), "own", 100, "weigh", *steps, "weigh"]
+    host = [program("reloader.c"), "own", 100, "weigh", *steps, "shed", 90, "weigh"]
     done = ringside(*command.split(), *SAMPLING, *flags.split(), "--", *host)
     before, after = re.findall(r"^(\d+) (\d+) (\d+)$", done.stdout, re.M)
     return [int(last) - int(first) for first, last in zip(before, after)]

@@ -11,6 +11,7 @@
  *   plugins N PATH   load, run, unload and delete N builds of a plug-in, each at a new address
  *   jit N            generate and discard N functions, each at a new address and named in a perf map
  *   weigh            print the recorder's peak memory in KiB, and its numbers of mappings and descriptors
+ *   shed N           spin until the recorder has under N more mappings than when weighed, or for 10 s
  *   await            read the pid of a recorder that has attached
  */
 #ifndef _GNU_SOURCE
@@ -40,6 +41,7 @@
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 static void *plugin;
+static int weighed_mappings;
 
 static pid_t recorder(void)
 {
@@ -73,6 +75,32 @@ static void shell(const char *command)
     fflush(stdout);
     if (system(command) != 0)
         exit(2);
+}
+
+static int recorder_mappings(void)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/maps", recorder());
+    FILE *maps = fopen(path, "r");
+    int count = 0;
+    for (int c; (c = getc(maps)) != EOF;)
+        count += c == '\n';
+    fclose(maps);
+    return count;
+}
+
+static void weigh(void)
+{
+    weighed_mappings = recorder_mappings();
+    shell("cd /proc/$RECORDER; echo $(grep VmHWM status | tr -cd 0-9) $(wc -l <maps) $(ls fd | wc -l)");
+}
+
+/* The recorder lets go of a binary in the second collection after it was unmapped, and those are seconds
+ * apart. */
+static void shed(int spare)
+{
+    for (int i = 0; i < 100 && recorder_mappings() >= weighed_mappings + spare; i++)
+        OWN(100);
 }
 
 static void await_recorder(void)
@@ -195,7 +223,9 @@ static char **take_step(const char *step, char **rest)
     else if (strcmp(step, "jit") == 0)
         churn_code(atoi(*rest++));
     else if (strcmp(step, "weigh") == 0)
-        shell("cd /proc/$RECORDER; echo $(grep VmHWM status | tr -cd 0-9) $(wc -l <maps) $(ls fd | wc -l)");
+        weigh();
+    else if (strcmp(step, "shed") == 0)
+        shed(atoi(*rest++));
     else if (strcmp(step, "await") == 0)
         await_recorder();
     else if (strcmp(step, "plugins") == 0)
