@@ -9,8 +9,8 @@
  *   stall            stop the recorder, and overfill this CPU's side-band ring
  *   resume           let the recorder go on, and wait until it has caught up
  *   plugins N PATH   load, run, unload and delete N builds of a plug-in, each at a new address
- *   jit N            generate and discard N functions, each at a new address and named in a perf map
- *   weigh            print the recorder's peak memory in KiB, and its numbers of mappings and descriptors
+ *   jit N            generate and discard N functions, 40 µs apart, each at a new address and named in a perf
+ * map weigh            print the recorder's peak memory in KiB, and its numbers of mappings and descriptors
  *   shed N           spin until the recorder has under N more mappings than when weighed, or for 10 s
  *   await            read the pid of a recorder that has attached
  */
@@ -169,6 +169,14 @@ static void churn_plugins(int count, const char *original)
     shell("rm build_*.so");
 }
 
+static long microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* A recorder holds what was mapped in its last moments, so the pace must not depend on the machine. */
 static void churn_code(int count)
 {
     /* mov $0x1000, %ecx; 1: dec %ecx; jnz 1b; ret */
@@ -178,10 +186,13 @@ static void churn_code(int count)
     FILE *map = fopen(path, "w");
     puts(path);
     for (int i = 0; i < count; i++, next += PAGE) {
+        long until = microseconds() + 40;
         memcpy(mmap(next, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, ANONYMOUS | MAP_FIXED, -1, 0), loop,
                sizeof loop);
         fprintf(map, "%lx %zx code_%lx_%0300d\n", (unsigned long)next, sizeof loop, (unsigned long)next, 0);
-        ((void (*)(void))next)();
+        do
+            ((void (*)(void))next)();
+        while (microseconds() < until);
         munmap(next, PAGE);
     }
     fclose(map);
