@@ -43,3 +43,32 @@ void map_free(struct map *map)
     free(map->slots);
     *map = (struct map){0};
 }
+
+struct map map_copy(const struct map *map)
+{
+    struct map copy = {memory_resize(NULL, map->slot_count, sizeof *map->slots), map->slot_count, map->count};
+    for (size_t i = 0; i < map->slot_count; i++)
+        copy.slots[i] = map->slots[i];
+    return copy;
+}
+
+void *map_intern(struct map *map, uint64_t key, size_t size)
+{
+    void *value = map_get(map, key);
+    if (!value)
+        map_put(map, key, value = memory_zeroed(1, size));
+    return value;
+}
+
+void map_delete(struct map *map, uint64_t key)
+{
+    free(map_get(map, key));
+    map_remove(map, key);
+}
+
+void map_delete_all(struct map *map)
+{
+    map_each (slot, map)
+        free(slot->value);
+    map_free(map);
+}

@@ -38,6 +38,14 @@ void map_put(struct map *map, uint64_t key, void *value);
 void map_remove(struct map *map, uint64_t key);
 void map_free(struct map *map);
 
+/* For a walk that removes entries from the original. The values are shared. */
+struct map map_copy(const struct map *map);
+
+/* For values that the map owns: one is added as `size` zeros if need be, and removed with free(). */
+void *map_intern(struct map *map, uint64_t key, size_t size);
+void map_delete(struct map *map, uint64_t key);
+void map_delete_all(struct map *map);
+
 #define map_each(slot, map)                                                                             \
     for (struct map_slot *slot = (map)->slots; slot && slot < (map)->slots + (map)->slot_count; slot++) \
         if (slot->value)

@@ -78,7 +78,13 @@ static inline const struct event *events_find_for_sample(const struct events *ev
     return id ? map_get(&events->by_id, id) : first;
 }
 
-/* The event that wrote any other record. Made-up records belong to the first. */
+/* The same for a record of any type: NULL unless it is a sample. */
+static inline const struct event *events_find_if_sample(const struct events *events, const struct record *record)
+{
+    return record->type == PERF_RECORD_SAMPLE ? events_find_for_sample(events, record) : NULL;
+}
+
+/* The event that wrote any other record. Synthesized records belong to the first. */
 const struct event *events_find_for_other(const struct events *events, const struct record *record);
 
 /* A sample's timestamp, without decoding the rest. */
@@ -91,13 +97,13 @@ static inline uint64_t event_sample_time(const struct event *event, const struct
 /* The timestamp of any other kernel record, or 0. */
 uint64_t events_other_time(const struct events *events, const struct record *record);
 
-/* The timestamp of a sample or of any other record, or 0. */
+/* The timestamp of any record, or 0. */
 uint64_t events_time(const struct events *events, const struct record *record);
 
 /* Who wrote a sample or any other kernel record, and when. Returns false if it does not decode. */
 bool events_identity(const struct events *events, const struct record *record, struct sample_identity *out);
 
-/* For making up side-band records: as from the event that carries the real ones, with only the id set. */
+/* For synthesizing side-band records: as from the event that carries the real ones, with only the id set. */
 struct sideband_stamp events_sideband_stamp(const struct events *events);
 
 /* Whether the event's periods are nanoseconds. */

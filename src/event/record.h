@@ -17,6 +17,12 @@ static inline size_t record_size(const uint8_t *header)
     return load_u16(header + 6);
 }
 
+/* The record at `header`, which the caller knows to be whole. */
+static inline struct record record_at(const uint8_t *header)
+{
+    return (struct record){load_u32(header), load_u16(header + 4), {header, record_size(header)}};
+}
+
 /* Takes the first record off `records`. Returns false if they do not start with a whole one. */
 static inline bool record_take(struct bytes *records, struct record *record)
 {
@@ -25,16 +31,13 @@ static inline bool record_take(struct bytes *records, struct record *record)
     size_t size = record_size(records->data);
     if (size < RECORD_HEADER_SIZE || size > records->size)
         return false;
-    *record = (struct record){load_u32(records->data), load_u16(records->data + 4), {records->data, size}};
+    *record = record_at(records->data);
     records->data += size;
     records->size -= size;
     return true;
 }
 
-/*
- * Walking records is a chain of dependent loads. This keeps the cache ahead of it, for records of a usual
- * size.
- */
+/* Walking records is a chain of dependent loads. This prefetches ahead of it. */
 static inline void record_prefetch_after(const struct record *record)
 {
     const uint8_t *ahead = record->bytes.data + 2 * KIB;

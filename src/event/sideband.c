@@ -75,6 +75,15 @@ bool sideband_decode_ksymbol(const struct record *record, struct sideband_ksymbo
     return !cursor_overran(&in);
 }
 
+bool sideband_decode_exit_or_exec(const struct record *record, struct sideband_task *out)
+{
+    struct sideband_comm comm;
+    if (record->type != PERF_RECORD_COMM || !sideband_decode_comm(record, &comm))
+        return record->type == PERF_RECORD_EXIT && sideband_decode_task(record, out);
+    *out = (struct sideband_task){.pid = comm.pid, .tid = comm.tid};
+    return comm.exec;
+}
+
 bool sideband_is_valid(const struct record *record)
 {
     switch (record->type) {

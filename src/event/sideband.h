@@ -52,6 +52,9 @@ bool sideband_decode_comm(const struct record *record, struct sideband_comm *out
 bool sideband_decode_task(const struct record *record, struct sideband_task *out);
 bool sideband_decode_ksymbol(const struct record *record, struct sideband_ksymbol *out);
 
+/* Takes any record, and returns whether it ends a thread's program. For an exec, only the pid and tid are set. */
+bool sideband_decode_exit_or_exec(const struct record *record, struct sideband_task *out);
+
 /* Whether a record of one of SIDEBAND_TYPES would decode. */
 bool sideband_is_valid(const struct record *record);
 
@@ -64,7 +67,7 @@ size_t sideband_begin(struct buffer *out, uint32_t type, uint16_t misc);
 /* Sets the size of the record that began at `start`. Returns false if it is too large to have one. */
 bool sideband_end(struct buffer *out, size_t start);
 
-/* Says how the records that we make up end: as if this event had written them. */
+/* The sample_id fields that end a synthesized record, as if this event had written it. */
 struct sideband_stamp {
     const struct perf_event_attr *attr;
     struct sample_identity identity;

@@ -1,5 +1,5 @@
 /*
- * Samples that the recorder makes up, for what a program says of itself. docs/format.md gives the payload.
+ * Samples that the recorder synthesizes, for a program's own trace events. docs/format.md gives the payload.
  *
  * They are samples of a dummy event with raw data, so other tools pass them on and never take them for CPU
  * time. A new kind needs only a number here: readers skip kinds that they do not know.
@@ -35,6 +35,11 @@ static inline bool synthetic_is_carried_by(const struct perf_event_attr *attr)
            (attr->sample_type & PERF_SAMPLE_RAW);
 }
 
+static inline bool synthetic_changes_spans(const struct synthetic *event)
+{
+    return event->kind == SYNTHETIC_BEGIN || event->kind == SYNTHETIC_END || event->kind == SYNTHETIC_LOST;
+}
+
 /* Such as "ringside:begin". */
 const char *synthetic_name(enum synthetic_kind kind);
 
@@ -48,7 +53,5 @@ void synthetic_encode(struct buffer *out, const struct synthetic *synthetic,
 /* Appends only the raw field, with its size and padding. */
 void synthetic_add_payload(struct buffer *out, const struct synthetic *synthetic);
 
-/*
- * The result points into `raw`. Returns false for a payload that is damaged, or of a later version or kind.
- */
+/* The result points into `raw`. Returns false if it is damaged, or of a later version or kind. */
 bool synthetic_decode(struct bytes raw, struct synthetic *out);

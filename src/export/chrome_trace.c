@@ -1,5 +1,6 @@
 #include "export/chrome_trace.h"
 
+#include "event/open_spans.h"
 #include "profile/frame_calls.h"
 
 /* Each host's process and thread ids get a range of their own, within the 32 bits that Perfetto keeps. */
@@ -8,9 +9,7 @@
 
 enum step_kind {
     STEP_SEEN,
-    STEP_BEGIN,
-    STEP_END,
-    STEP_LOST,
+    STEP_SPAN,
     STEP_LEAVE,
     STEP_RETURN,
 };
@@ -18,16 +17,16 @@ enum step_kind {
 /* Something that happened to a thread, kept for its batch's turn. */
 struct step {
     enum step_kind kind;
-    uint32_t detail; /* a span's depth, or the wait_state in which the thread leaves the CPU */
+    enum wait_state state; /* in which the thread leaves the CPU */
     struct sample_identity identity;
-    const char *comm, *span; /* interned */
-    int64_t duration;        /* of a span that ends, or -1 */
+    const char *comm;      /* interned */
+    struct synthetic span; /* its name is the batch's */
 };
 
 struct thread {
     struct sample_identity identity;
     const char *comm;
-    VECTOR(struct step) open_spans;
+    span_stack spans;
     struct step left; /* while it is off the CPU */
 };
 
@@ -75,21 +74,21 @@ static void begin_instant(const struct chrome_trace *trace, struct json *json, c
 
 /* It ends at the identity's time. The arguments come next. */
 static void begin_slice(const struct chrome_trace *trace, struct json *json, const char *category,
-                        const char *name, const struct sample_identity *identity, uint64_t duration)
+                        struct bytes name, const struct sample_identity *identity, uint64_t duration)
 {
     duration = MIN(duration, identity->time);
     begin_event(trace, json, "X", identity);
     add_microseconds(json, "ts", identity->time - duration + trace->time_shift);
     add_microseconds(json, "dur", duration);
     json_string(json, "cat", category);
-    json_string(json, "name", name);
+    json_bytes(json, "name", name);
     json_open(json, "args", '{');
 }
 
-/* Of a run of samples in one thread, only the last has anything to tell. */
+/* Of a run of samples in one thread, only the last matters. */
 static void note_thread(struct chrome_worker *own, const struct resolved_sample *resolved)
 {
-    struct step seen = {STEP_SEEN, 0, resolved->sample->identity, resolved->comm};
+    struct step seen = {STEP_SEEN, WAIT_RUNNING, resolved->sample->identity, resolved->comm};
     vector_push(&own->steps, seen);
     if (own->steps.count < 2)
         return;
@@ -101,11 +100,16 @@ static void note_thread(struct chrome_worker *own, const struct resolved_sample 
     }
 }
 
+static struct bytes state_name(enum wait_state state)
+{
+    return bytes_of(wait_state_name(state), strlen(wait_state_name(state)));
+}
+
 static void begin_wait(const struct chrome_trace *trace, struct json *json,
                        const struct resolved_sample *resolved)
 {
     const struct wait *wait = &resolved->wait;
-    begin_slice(trace, json, "wait", wait_state_name(wait->state), &resolved->sample->identity,
+    begin_slice(trace, json, "wait", state_name(wait->state), &resolved->sample->identity,
                 resolved->sample->period);
     if (wait->waker.size) {
         json_bytes(json, "waker", wait->waker);
@@ -187,15 +191,10 @@ static void add_mark(const struct chrome_trace *trace, struct json *json,
 static void take_synthetic(struct consumer *consumer, struct worker *worker,
                            const struct resolved_sample *resolved, const struct synthetic *synthetic)
 {
-    static const enum step_kind kinds[SYNTHETIC_KINDS] = {
-        [SYNTHETIC_BEGIN] = STEP_BEGIN, [SYNTHETIC_END] = STEP_END, [SYNTHETIC_LOST] = STEP_LOST};
     const struct chrome_trace *trace = container_of(consumer, struct chrome_trace, consumer);
     struct chrome_worker *own = &trace->workers[worker->index];
-    struct step step = {kinds[synthetic->kind], synthetic->depth, resolved->sample->identity, resolved->comm,
-                        .duration = synthetic->value};
-    if (step.kind == STEP_BEGIN || step.kind == STEP_END)
-        step.span = model_intern_comm(worker->pipeline->model, (const char *)synthetic->name.data,
-                                      synthetic->name.size);
+    struct step step = {synthetic_changes_spans(synthetic) ? STEP_SPAN : STEP_SEEN, WAIT_RUNNING,
+                        resolved->sample->identity, resolved->comm, *synthetic};
     vector_push(&own->steps, step);
     add_mark(trace, &own->json, &step.identity, synthetic);
 }
@@ -219,34 +218,33 @@ static void take_switch(struct consumer *consumer, struct worker *worker, const 
     bool shown =
         !filter || (filter_covers(filter, identity) && filter_takes_task(filter, identity, step.comm) &&
                     filter_takes_span(filter, locator_span(&worker->locator, identity->time)));
-    /*
-     * A thread may return on a CPU or at a time that is out of view, and its slice ends there all the same.
-     */
+    /* A slice ends where its thread returns, even on a CPU or at a time that is out of view. */
     if (shown || step.kind == STEP_RETURN)
         vector_push(&trace->workers[worker->index].steps, step);
 }
 
 /* Closes the spans from a depth inwards, whose ends were not seen. */
-static void abandon_spans(struct chrome_trace *trace, struct thread *thread, uint32_t depth, uint64_t time)
+static void abandon_spans(struct chrome_trace *trace, struct thread *thread, uint32_t depth)
 {
-    for (; thread->open_spans.count && vector_last(&thread->open_spans)->detail >= depth;
-         thread->open_spans.count--) {
-        struct step *begin = vector_last(&thread->open_spans);
-        uint64_t duration = time - MIN(time, begin->identity.time);
-        begin->identity.time += duration;
-        begin_slice(trace, &trace->json, "span", begin->span, &begin->identity, duration);
+    for (const struct open_span *span; (span = span_stack_pop(&thread->spans, depth));) {
+        struct sample_identity end = thread->identity;
+        end.time = MAX(end.time, span->time);
+        begin_slice(trace, &trace->json, "span", open_span_name(span), &end, end.time - span->time);
         json_bool(&trace->json, "unfinished", true);
         end_event(&trace->json);
     }
 }
 
-static void end_span(struct chrome_trace *trace, struct thread *thread, const struct step *end)
+static void follow_spans(struct chrome_trace *trace, struct thread *thread, const struct synthetic *event)
 {
-    abandon_spans(trace, thread, end->detail + 1, end->identity.time);
-    if (thread->open_spans.count && vector_last(&thread->open_spans)->detail == end->detail)
-        thread->open_spans.count--;
-    if (end->duration >= 0) {
-        begin_slice(trace, &trace->json, "span", end->span, &end->identity, (uint64_t)end->duration);
+    bool is_end = event->kind == SYNTHETIC_END;
+    abandon_spans(trace, thread, event->depth + is_end);
+    if (event->kind == SYNTHETIC_BEGIN)
+        span_stack_push(&thread->spans, event, thread->identity.time);
+    if (is_end)
+        span_stack_pop(&thread->spans, event->depth);
+    if (is_end && event->value >= 0) {
+        begin_slice(trace, &trace->json, "span", event->name, &thread->identity, (uint64_t)event->value);
         end_event(&trace->json);
     }
 }
@@ -255,7 +253,7 @@ static void end_absence(struct chrome_trace *trace, struct thread *thread, const
 {
     const struct step *left = &thread->left;
     if (left->kind == STEP_LEAVE && left->identity.time <= back->identity.time) {
-        begin_slice(trace, &trace->json, "switch", wait_state_name(left->detail), &back->identity,
+        begin_slice(trace, &trace->json, "switch", state_name(left->state), &back->identity,
                     back->identity.time - left->identity.time);
         end_event(&trace->json);
     }
@@ -271,12 +269,8 @@ static void take_step(struct chrome_trace *trace, const struct step *step)
         return;
     thread->identity = step->identity;
     thread->comm = step->comm;
-    if (step->kind == STEP_BEGIN || step->kind == STEP_LOST)
-        abandon_spans(trace, thread, step->detail, step->identity.time);
-    if (step->kind == STEP_BEGIN)
-        vector_push(&thread->open_spans, *step);
-    else if (step->kind == STEP_END)
-        end_span(trace, thread, step);
+    if (step->kind == STEP_SPAN)
+        follow_spans(trace, thread, &step->span);
     else if (step->kind == STEP_LEAVE)
         thread->left = *step;
     else if (step->kind == STEP_RETURN)
@@ -369,8 +363,8 @@ void chrome_trace_end(struct chrome_trace *trace)
     CLEANUP(map_free) struct map named = {0};
     for (size_t i = 0; i < table_count(&trace->threads); i++) {
         struct thread *thread = table_at(&trace->threads, i);
-        abandon_spans(trace, thread, 0, thread->identity.time);
-        vector_free(&thread->open_spans);
+        abandon_spans(trace, thread, 0);
+        vector_free(&thread->spans);
         if (thread->comm)
             add_names(trace, thread, &named);
     }

@@ -4,14 +4,14 @@
 
 #include <sys/ioctl.h>
 
-#define GLANCE_INTERVAL (500 * NS_PER_MS)
+#define SCAN_INTERVAL (500 * NS_PER_MS)
 
 /* Generous, for all of a sample but its stacks; and for a tracepoint's fields or a branch record. */
 #define FIXED_FIELDS 512
 #define LONG_FIELD (2 * KIB)
 
-/* The records that one glance found. The block has entries for them, and none of their bytes. */
-struct sighting {
+/* The records that one scan found. The block has entries for them, and none of their bytes. */
+struct scan {
     uint64_t newest; /* the position of the record at offset 0 */
     size_t size;
     struct block *block;
@@ -19,8 +19,8 @@ struct sighting {
 
 struct backward_ring {
     const struct cpu_ring *owner;
-    uint64_t noted, saved;             /* positions */
-    VECTOR(struct sighting) sightings; /* the oldest first */
+    uint64_t indexed, saved;             /* positions */
+    VECTOR(struct scan) scans; /* the oldest first */
 };
 
 static size_t largest_record(const struct perf_event_attr *attr, size_t deepest)
@@ -48,19 +48,19 @@ void backward_open(struct backward *backward, struct capture *capture)
     capture->keep_from = 0;
 }
 
-static void drop_sightings(struct backward_ring *ring, uint64_t position)
+static void drop_scans(struct backward_ring *ring, uint64_t position)
 {
     size_t dropped = 0;
-    while (dropped < ring->sightings.count && ring->sightings.items[dropped].newest <= position)
-        block_release(ring->sightings.items[dropped++].block);
-    vector_drop_front(&ring->sightings, dropped);
+    while (dropped < ring->scans.count && ring->scans.items[dropped].newest <= position)
+        block_release(ring->scans.items[dropped++].block);
+    vector_drop_front(&ring->scans, dropped);
 }
 
 void backward_close(struct backward *backward)
 {
     vector_each (ring, &backward->rings) {
-        drop_sightings(ring, UINT64_MAX);
-        vector_free(&ring->sightings);
+        drop_scans(ring, UINT64_MAX);
+        vector_free(&ring->scans);
     }
     vector_free(&backward->rings);
 }
@@ -111,9 +111,7 @@ static void locate_samples(const struct capture *capture, struct bytes records)
     locator_open(&locator, capture->model);
     AUTO_FREE struct stack *stack = memory_allocate(sizeof *stack);
     for (struct record record; record_take(&records, &record);) {
-        const struct event *event = record.type == PERF_RECORD_SAMPLE
-                                        ? events_find_for_sample(&capture->event_fds.events, &record)
-                                        : NULL;
+        const struct event *event = events_find_if_sample(&capture->event_fds.events, &record);
         struct sample sample;
         if (!event || !sample_decode(&event->attr, &record, &sample))
             continue;
@@ -124,56 +122,56 @@ static void locate_samples(const struct capture *capture, struct bytes records)
     locator_close(&locator);
 }
 
-/* Notes the copy's records that are new, but for the newest if the model may not know their threads yet. */
-static void note_records(struct capture *capture, struct backward_ring *ring, const struct ring_copy *copy,
+/* Indexes the copy's records that are new, but for the newest if the model may not know their threads yet. */
+static void index_records(struct capture *capture, struct backward_ring *ring, const struct ring_copy *copy,
                          uint64_t until)
 {
-    struct sighting sighting = {.block = block_new(capture->model)};
-    struct bytes rest = bytes_of(copy->records.data, MIN(copy->records.size, copy->newest - ring->noted));
+    struct scan scan = {.block = block_new(capture->model)};
+    struct bytes rest = bytes_of(copy->records.data, MIN(copy->records.size, copy->newest - ring->indexed));
     uint64_t position = copy->newest;
     for (struct record record; record_take(&rest, &record); position -= record.bytes.size) {
         struct sample_identity identity;
         if (!events_identity(&capture->event_fds.events, &record, &identity) ||
-            (!sighting.size && identity.time > until))
+            (!scan.size && identity.time > until))
             continue;
-        sighting.newest = MAX(sighting.newest, position);
-        block_note(sighting.block, &identity, sighting.newest - position, capture->settled);
-        sighting.size = sighting.newest - position + record.bytes.size;
+        scan.newest = MAX(scan.newest, position);
+        block_index(scan.block, &identity, scan.newest - position, capture->settled);
+        scan.size = scan.newest - position + record.bytes.size;
     }
-    if (!sighting.size) {
-        block_release(sighting.block);
+    if (!scan.size) {
+        block_release(scan.block);
         return;
     }
     if (capture->model->gc.keeps_names)
         locate_samples(capture,
-                       bytes_of(copy->records.data + (copy->newest - sighting.newest), sighting.size));
-    block_seal(sighting.block);
-    ring->noted = sighting.newest;
-    vector_push(&ring->sightings, sighting);
+                       bytes_of(copy->records.data + (copy->newest - scan.newest), scan.size));
+    block_seal(scan.block);
+    ring->indexed = scan.newest;
+    vector_push(&ring->scans, scan);
 }
 
-void backward_glance(struct backward *backward)
+void backward_scan(struct backward *backward)
 {
     struct capture *capture = backward->capture;
-    if (capture->settled - backward->glanced_at < GLANCE_INTERVAL)
+    if (capture->settled - backward->scanned_at < SCAN_INTERVAL)
         return;
     vector_each (ring, &backward->rings) {
-        struct ring_copy copy = copy_ring(backward, ring, ring->noted);
-        note_records(capture, ring, &copy, capture->settled);
-        drop_sightings(ring, copy.newest - MIN(copy.newest, ring->owner->ring.size));
+        struct ring_copy copy = copy_ring(backward, ring, ring->indexed);
+        index_records(capture, ring, &copy, capture->settled);
+        drop_scans(ring, copy.newest - MIN(copy.newest, ring->owner->ring.size));
         buffer_free(&copy.records);
     }
-    capture->keep_from = backward->glanced_at = capture->settled;
+    capture->keep_from = backward->scanned_at = capture->settled;
 }
 
 uint64_t backward_oldest(const struct backward *backward)
 {
-    uint64_t oldest = backward->glanced_at;
+    uint64_t oldest = backward->scanned_at;
     bool overrun = false;
     vector_each (ring, &backward->rings) {
         overrun |= position_of(ring) - ring->saved > ring->owner->ring.size;
-        if (ring->sightings.count)
-            oldest = MIN(oldest, vector_last(&ring->sightings.items[0].block->entries)->time);
+        if (ring->scans.count)
+            oldest = MIN(oldest, vector_last(&ring->scans.items[0].block->entries)->time);
     }
     return overrun ? oldest : 0;
 }
@@ -210,17 +208,17 @@ struct backward_start backward_start_of(const struct backward *backward, const r
     return start;
 }
 
-/* Gives a sighting's block its bytes, and keeps the entries of those that had not been overwritten. */
-static void fill_block(const struct sighting *sighting, const struct ring_copy *copy)
+/* Gives a scan's block its bytes, and keeps the entries of those that had not been overwritten. */
+static void fill_block(const struct scan *scan, const struct ring_copy *copy)
 {
-    struct block *block = sighting->block;
-    size_t start = MIN(copy->newest - sighting->newest, copy->records.size), kept = 0;
-    buffer_add(&block->records, copy->records.data + start, MIN(sighting->size, copy->records.size - start));
+    struct block *block = scan->block;
+    size_t start = MIN(copy->newest - scan->newest, copy->records.size), kept = 0;
+    buffer_add(&block->records, copy->records.data + start, MIN(scan->size, copy->records.size - start));
     for (size_t i = 0; i < block->entries.count; i++)
         if (block->entries.items[i].offset < block->records.size)
             block->entries.items[kept++] = block->entries.items[i];
     block->entries.count = kept;
-    block_sort(block);
+    reorder_sort(&block->entries);
 }
 
 void backward_cut(struct backward *backward, const ring_copy_vector *copies, uint64_t since,
@@ -229,15 +227,15 @@ void backward_cut(struct backward *backward, const ring_copy_vector *copies, uin
     for (size_t i = 0; i < copies->count; i++) {
         struct backward_ring *ring = &backward->rings.items[i];
         const struct ring_copy *copy = &copies->items[i];
-        note_records(backward->capture, ring, copy, UINT64_MAX);
-        vector_each (sighting, &ring->sightings) {
-            struct block *block = sighting->block;
-            fill_block(sighting, copy);
-            clip_add_slice(clip, block, since ? block_count_up_to(block, since - 1) : 0,
+        index_records(backward->capture, ring, copy, UINT64_MAX);
+        vector_each (scan, &ring->scans) {
+            struct block *block = scan->block;
+            fill_block(scan, copy);
+            clip_add_slice(clip, block, block_count_before(block, since),
                            block->entries.count);
         }
-        drop_sightings(ring, UINT64_MAX);
-        ring->noted = copy->newest;
+        drop_scans(ring, UINT64_MAX);
+        ring->indexed = copy->newest;
     }
 }
 

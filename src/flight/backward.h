@@ -2,7 +2,7 @@
  * Sample rings that the kernel writes backwards and overwrites, for `record --overwrite`. For the controlling
  * thread.
  *
- * Nothing drains them. Twice a second a glance notes whose records they hold, so that those threads' names
+ * Nothing drains them. Twice a second a scan notes whose records they hold, so that those threads' names
  * and mappings are kept until the records are overwritten, and no longer.
  */
 #pragma once
@@ -15,7 +15,7 @@ struct backward {
     VECTOR(struct backward_ring) rings;
     size_t margin; /* the most that an unfinished write can have spoilt */
     bool copies_stacks;
-    uint64_t glanced_at;
+    uint64_t scanned_at;
 };
 
 /* What one ring held. A position is how many bytes the kernel had written by the end of a record. */
@@ -34,7 +34,7 @@ void backward_close(struct backward *backward);
 uint64_t backward_intake(const struct backward *backward);
 
 /* Call this after each round, unless copies are waiting for backward_cut(). */
-void backward_glance(struct backward *backward);
+void backward_scan(struct backward *backward);
 
 /* The time of the oldest record, roughly; or 0 while none has been overwritten. */
 uint64_t backward_oldest(const struct backward *backward);
@@ -50,8 +50,8 @@ struct backward_start {
 struct backward_start backward_start_of(const struct backward *backward, const ring_copy_vector *copies);
 
 /*
- * Adds the records from `since` on to a clip's last stretch. Saves must come in order, each once the capture
- * has settled past it.
+ * Adds the records from `since` on to a clip's last range. Saves must come in order, each once the capture's
+ * watermark has passed it.
  */
 void backward_cut(struct backward *backward, const ring_copy_vector *copies, uint64_t since,
                   struct clip *clip);

@@ -13,30 +13,16 @@ void block_release(struct block *block)
 {
     if (--block->references)
         return;
-    thread_snapshots_free(&block->thread_snapshots, block->model);
+    thread_snapshots_free(&block->threads, block->model);
     vector_free(&block->entries);
     buffer_free(&block->records);
     free(block);
 }
 
-void block_note(struct block *block, const struct sample_identity *identity, size_t offset, uint64_t settled)
+void block_index(struct block *block, const struct sample_identity *identity, size_t offset, uint64_t watermark)
 {
-    uint32_t thread_snapshot =
-        thread_snapshots_find(&block->thread_snapshots, block->model, identity, settled);
-    vector_push(&block->entries, (struct block_entry){identity->time, (uint32_t)offset, thread_snapshot});
-}
-
-static int compare_entries(const void *left, const void *right)
-{
-    const struct block_entry *a = left, *b = right;
-    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->offset, b->offset);
-}
-
-void block_sort(struct block *block)
-{
-    for (size_t i = 1; i < block->entries.count; i++)
-        if (block->entries.items[i - 1].time > block->entries.items[i].time)
-            vector_sort(&block->entries, compare_entries);
+    uint32_t thread = thread_snapshots_find(&block->threads, block->model, identity, watermark);
+    vector_push(&block->entries, (struct reorder_entry){identity->time, (uint32_t)offset, thread});
 }
 
 #define vector_trim(vector)                                                                      \
@@ -45,8 +31,8 @@ void block_sort(struct block *block)
 
 void block_seal(struct block *block)
 {
-    map_free(&block->thread_snapshots.latest);
-    vector_trim(&block->thread_snapshots.all);
+    map_free(&block->threads.latest);
+    vector_trim(&block->threads.all);
     vector_trim(&block->entries);
     block->records.capacity = block->records.size + 1;
     block->records.data = memory_resize(block->records.data, block->records.capacity, 1);
@@ -54,9 +40,9 @@ void block_seal(struct block *block)
 
 size_t block_size(const struct block *block)
 {
-    return sizeof *block + block->records.size + block->entries.count * sizeof(struct block_entry) +
-           block->thread_snapshots.all.count * sizeof(struct thread_snapshot) +
-           block->thread_snapshots.mappings_size;
+    return sizeof *block + block->records.size + block->entries.count * sizeof(struct reorder_entry) +
+           block->threads.all.count * sizeof(struct thread_snapshot) +
+           block->threads.mappings_size;
 }
 
 size_t block_count_up_to(const struct block *block, uint64_t time)
@@ -64,4 +50,9 @@ size_t block_count_up_to(const struct block *block, uint64_t time)
     size_t count;
     vector_count_up_to(count, &block->entries, time, time);
     return count;
+}
+
+size_t block_count_before(const struct block *block, uint64_t time)
+{
+    return time ? block_count_up_to(block, time - 1) : 0;
 }

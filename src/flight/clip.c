@@ -1,6 +1,5 @@
 #include "flight/clip.h"
 
-#include "base/heap.h"
 #include "event/open_spans.h"
 #include "perfdata/extension.h"
 #include "process/gc.h"
@@ -12,30 +11,21 @@
 struct slice {
     struct block *block;
     size_t first, end;
-};
-
-struct stretch {
-    struct time_range range;
-    struct block *opening;
-    VECTOR(struct slice) slices;
+    struct time_range range; /* that it was cut for */
+    bool is_opening;         /* it comes first in its range, and has the begins of the spans that were open */
+    struct reorder_run run;  /* only while it plays, since the block may grow until then */
 };
 
 void clip_free(struct clip *clip)
 {
-    vector_each (stretch, &clip->stretches) {
-        vector_each (slice, &(*stretch)->slices)
-            block_release(slice->block);
-        vector_free(&(*stretch)->slices);
-        block_release((*stretch)->opening);
-        free(*stretch);
-    }
-    vector_free(&clip->stretches);
+    vector_each (slice, &clip->slices)
+        block_release(slice->block);
+    vector_free(&clip->slices);
 }
 
-void clip_begin_stretch(struct clip *clip, struct time_range range, struct block *opening)
+void clip_begin_range(struct clip *clip, struct time_range range, struct block *opening)
 {
-    vector_push(&clip->stretches, memory_new(struct stretch));
-    **vector_last(&clip->stretches) = (struct stretch){range, opening};
+    vector_push(&clip->slices, (struct slice){opening, 0, opening->entries.count, range, true});
 }
 
 void clip_add_slice(struct clip *clip, struct block *block, size_t first, size_t end)
@@ -43,34 +33,29 @@ void clip_add_slice(struct clip *clip, struct block *block, size_t first, size_t
     if (first >= end)
         return;
     block->references++;
-    vector_push(&(*vector_last(&clip->stretches))->slices, (struct slice){block, first, end});
+    vector_push(&clip->slices, (struct slice){block, first, end, vector_last(&clip->slices)->range});
 }
 
 void clip_add(struct clip *clip, const struct clip *other)
 {
-    vector_each (stretch, &other->stretches) {
-        (*stretch)->opening->references++;
-        clip_begin_stretch(clip, (*stretch)->range, (*stretch)->opening);
-        vector_each (slice, &(*stretch)->slices)
-            clip_add_slice(clip, slice->block, slice->first, slice->end);
+    vector_each (slice, &other->slices) {
+        slice->block->references++;
+        vector_push(&clip->slices, *slice);
     }
 }
 
 size_t clip_size(const struct clip *clip)
 {
     size_t size = 0;
-    vector_each (stretch, &clip->stretches) {
-        size += block_size((*stretch)->opening);
-        vector_each (slice, &(*stretch)->slices)
-            size += block_size(slice->block);
-    }
+    vector_each (slice, &clip->slices)
+        size += block_size(slice->block);
     return size;
 }
 
 struct player {
     struct source source;
     const struct events *events;
-    VECTOR(struct stretch *) stretches; /* by their starts */
+    struct clip clip; /* a copy, sorted by the starts of the ranges */
     struct synthesizer synthesizer;
     struct open_spans spans;
     struct buffer records; /* of the next batch */
@@ -88,7 +73,7 @@ static bool play_batch(struct player *player, struct worker *worker, struct erro
         if (record_is_in(&record, SIDEBAND_TYPES))
             model_queue(model, &record, events_other_time(player->events, &record));
         else if (worker->wants_spans && span_event_decode(player->events, &record, &event))
-            spans_apply(model, event.stamp.identity.tid, event.stamp.identity.time, &event.synthetic);
+            model_apply_span(model, event.stamp.identity.tid, event.stamp.identity.time, &event.synthetic);
     }
     model_advance(model, UINT64_MAX);
     player->records.size = 0;
@@ -97,109 +82,94 @@ static bool play_batch(struct player *player, struct worker *worker, struct erro
     return taken;
 }
 
-static void add_entry(struct player *player, const struct block *block, const struct block_entry *entry)
+static void add_next_record(struct player *player, const struct slice *slice, bool follows_spans)
 {
-    struct record record = block_record(block, entry);
+    const struct reorder_entry *entry = slice->run.next;
+    struct record record = reorder_next_record(&slice->run);
     struct span_event event;
-    synthesize_thread(&player->synthesizer, &block->thread_snapshots.all.items[entry->thread_snapshot],
+    synthesize_thread(&player->synthesizer, &slice->block->threads.all.items[entry->tag],
                       entry->time - MIN(entry->time, 1), &player->records);
     buffer_add_bytes(&player->records, record.bytes);
     player->latest = entry->time;
-    if (player->stretches.count > 1 && span_event_decode(player->events, &record, &event))
+    if (follows_spans && span_event_decode(player->events, &record, &event))
         open_spans_take(&player->spans, &event);
 }
 
-/* What became of the open spans is not known to the next stretch, which announces its own. */
+/* What became of the open spans is not known to the next range, which announces its own. */
 static void close_spans(struct player *player, uint64_t time)
 {
     map_each (slot, &player->spans.by_thread) {
-        struct span_stack *stack = slot->value;
-        stack->stamp.identity.time = time;
-        if (stack->open.count)
-            synthetic_encode(&player->records, &(struct synthetic){SYNTHETIC_LOST}, &stack->stamp);
+        struct thread_spans *thread = slot->value;
+        thread->stamp.identity.time = time;
+        if (thread->open.count)
+            synthetic_encode(&player->records, &(struct synthetic){SYNTHETIC_LOST}, &thread->stamp);
     }
     open_spans_free(&player->spans);
 }
 
-static struct heap_item place_of(struct slice *slice)
-{
-    return (struct heap_item){slice->block->entries.items[slice->first].time,
-                              (uint64_t)slice->block->serial << 32 | slice->first, slice};
-}
-
-/* Plays the stretches [first, end), which overlap. */
-static bool play_together(struct player *player, size_t first, size_t end, struct worker *worker,
+/* Plays the slices [first, end), whose ranges overlap. Only the first range's opening is wanted. */
+static bool play_together(struct player *player, struct slice *first, struct slice *end, struct worker *worker,
                           struct error *err)
 {
-    VECTOR(struct slice) slices = {0};
-    struct block *opening = player->stretches.items[first]->opening;
-    vector_push(&slices, (struct slice){opening, 0, opening->entries.count});
-    for (size_t i = first; i < end; i++)
-        vector_each (slice, &player->stretches.items[i]->slices)
-            vector_push(&slices, *slice);
-    heap_vector heap = {0};
-    for (size_t i = 0; i < slices.count; i++)
-        if (slices.items[i].first < slices.items[i].end)
-            heap_push(&heap, place_of(&slices.items[i]));
-
-    bool fine = true;
-    for (struct slice previous = {0}; fine && heap.count;) {
-        struct slice *slice = heap.items[0].value;
-        /* An entry that several slices have comes from each in a row. */
-        if (!previous.end || slice->first != previous.first || slice->block != previous.block)
-            add_entry(player, slice->block, &slice->block->entries.items[slice->first]);
-        previous = *slice;
-        slice->first++;
-        if (slice->first < slice->end) {
-            heap.items[0] = place_of(slice);
-            heap_sink_first(&heap);
-        } else {
-            heap_pop(&heap);
-        }
-        fine = player->records.size < BATCH_SIZE || play_batch(player, worker, err);
+    struct reorder reorder = {0};
+    for (struct slice *slice = first; slice < end; slice++) {
+        if (!slice->end || (slice->is_opening && slice != first))
+            continue;
+        const struct block *block = slice->block;
+        slice->run = (struct reorder_run){block->records.data, block->entries.items + slice->first,
+                                          block->entries.items + slice->end, (uint64_t)block->serial << 32};
+        reorder_add(&reorder, &slice->run, slice->run.next->time);
     }
-    vector_free(&heap);
-    vector_free(&slices);
+    bool fine = true, is_last = end > vector_last(&player->clip.slices);
+    const struct reorder_entry *previous = NULL;
+    for (struct reorder_run *run; fine && (run = reorder_first(&reorder, UINT64_MAX));) {
+        /* An entry that several slices have comes from each in a row. */
+        if (run->next != previous)
+            add_next_record(player, container_of(run, struct slice, run), !is_last);
+        previous = run->next++;
+        reorder_update(&reorder);
+        if (player->records.size >= BATCH_SIZE)
+            fine = play_batch(player, worker, err);
+    }
+    vector_free(&reorder.runs);
     return fine;
 }
 
 static bool feed(struct source *source, struct worker *worker, struct error *err)
 {
     struct player *player = container_of(source, struct player, source);
-    struct stretch **stretches = player->stretches.items;
-    for (size_t first = 0, end, count = player->stretches.count; first < count; first = end) {
-        uint64_t after = saturating_add(stretches[first]->range.last, 1);
-        for (end = first + 1; end < count && stretches[end]->range.first <= after; end++)
-            after = MAX(after, saturating_add(stretches[end]->range.last, 1));
-        if (!play_together(player, first, end, worker, err))
+    struct slice *slices = player->clip.slices.items;
+    for (size_t first = 0, end, count = player->clip.slices.count; first < count; first = end) {
+        uint64_t after = slices[first].range.first;
+        for (end = first; end < count && slices[end].range.first <= after; end++)
+            after = MAX(after, saturating_add(slices[end].range.last, 1));
+        if (!play_together(player, slices + first, slices + end, worker, err))
             return false;
-        if (end < count)
-            close_spans(player, after);
+        close_spans(player, after);
     }
     return play_batch(player, worker, err);
 }
 
-static int compare_stretches(const void *left, const void *right)
+static int compare_slices(const void *left, const void *right)
 {
-    return COMPARE((*(struct stretch *const *)left)->range.first,
-                   (*(struct stretch *const *)right)->range.first);
+    const struct slice *a = left, *b = right;
+    return a->range.first != b->range.first ? COMPARE(a->range.first, b->range.first)
+                                            : COMPARE(b->is_opening, a->is_opening);
 }
 
 bool clip_play(const struct clip *clip, const struct events *events, struct model *model,
                struct consumer *consumer, struct error *err)
 {
-    struct player player = {{feed}, events};
-    synthesizer_open(&player.synthesizer, events);
-    vector_each (stretch, &clip->stretches)
-        vector_push(&player.stretches, *stretch);
-    vector_sort(&player.stretches, compare_stretches);
+    struct player player = {{feed}, events, .synthesizer.stamp = events_sideband_stamp(events)};
+    clip_add(&player.clip, clip);
+    vector_sort(&player.clip.slices, compare_slices);
     model_restart(model);
     struct pipeline pipeline = {&player.source, consumer, model, .jobs = 1, .may_unwind = true};
     bool played = pipeline_run(&pipeline, err);
     buffer_free(&player.records);
     open_spans_free(&player.spans);
     synthesizer_free(&player.synthesizer);
-    vector_free(&player.stretches);
+    clip_free(&player.clip);
     return played;
 }
 
@@ -209,11 +179,11 @@ struct ordered_sink {
 };
 
 /* The records are in order, so a reader need hold back no more than a batch or two. */
-static bool write_round(struct sink *sink, unsigned lane, struct bytes records,
+static bool write_round(struct sink *sink, unsigned ring, struct bytes records,
                         struct writer_scratch *scratch, struct error *err)
 {
     struct writer *writer = container_of(sink, struct ordered_sink, sink)->writer;
-    return writer_append(writer, lane, records, scratch, err) && writer_mark_round(writer, err);
+    return writer_append(writer, ring, records, scratch, err) && writer_mark_round(writer, err);
 }
 
 bool clip_write(const struct clip *clip, struct model *live, struct clip_output *output, struct error *err)

@@ -202,7 +202,7 @@ static bool switch_files(struct flight *flight, struct error *err)
     return writer_reveal(flight->rotation.file->writer, published ? err : &(struct error){0}) && published;
 }
 
-static bool make_settled_cuts(struct flight *flight, struct error *err)
+static bool make_due_cuts(struct flight *flight, struct error *err)
 {
     while (flight->cuts.count && flight->cuts.items[0].time <= flight->capture->settled) {
         struct flight_cut *cut = &flight->cuts.items[0];
@@ -225,12 +225,12 @@ bool flight_round_over(void *context, struct error *err)
     struct capture *capture = flight->capture;
     capture_gc_if_due(capture);
     if (!flight->history)
-        return writer_mark_round(flight->rotation.file->writer, err) && make_settled_cuts(flight, err);
-    history_settle(flight->history, capture->settled);
-    if (!make_settled_cuts(flight, err))
+        return writer_mark_round(flight->rotation.file->writer, err) && make_due_cuts(flight, err);
+    history_advance(flight->history, capture->settled);
+    if (!make_due_cuts(flight, err))
         return false;
     if (overwrites(flight) && !flight->cuts.count) {
-        backward_glance(&flight->backward);
+        backward_scan(&flight->backward);
         history_forget(flight->history, backward_oldest(&flight->backward));
     }
     return true;
@@ -239,10 +239,10 @@ bool flight_round_over(void *context, struct error *err)
 bool flight_finish(struct flight *flight, struct error *err)
 {
     if (!flight->history)
-        return make_settled_cuts(flight, err) &&
+        return make_due_cuts(flight, err) &&
                publish_rotated(flight, flight->rotation.file, flight->capture->settled, err);
-    history_settle(flight->history, flight->capture->settled);
-    if (!make_settled_cuts(flight, err))
+    history_advance(flight->history, flight->capture->settled);
+    if (!make_due_cuts(flight, err))
         return false;
     struct flight_cut last = {flight->capture->settled, backward_save(&flight->backward),
                               .watched_until = flight->capture->stopped_at};

@@ -2,7 +2,7 @@
  * A recording that runs for days: it keeps the recent past and writes snapshots of it, or it writes
  * everything and goes on to a new file now and then. For the controlling thread.
  *
- * A file is asked for at some moment, and written a few rounds later, when the capture has settled past that.
+ * A file is asked for at some moment, and written a few rounds later, once the watermark has passed that.
  */
 #pragma once
 

@@ -1,13 +1,13 @@
 #include "flight/history.h"
 
 #include "event/open_spans.h"
-#include "pipeline/reorder.h"
 
 /* Memory and dead processes are let go a block at a time. */
 #define FULL_BLOCK (64 * KIB)
 #define LONGEST_BLOCK NS_PER_SECOND
 
-#define MIN_REORDER_SIZE (32 * MIB)
+#define MAX_ARRIVAL (64 * KIB)
+#define MIN_QUEUE_SIZE (32 * MIB)
 #define MIN_COPIED_BYTES (32 * MIB)
 
 /* A span, with what it takes to announce it again. */
@@ -20,34 +20,113 @@ struct past_span {
 
 typedef VECTOR(struct past_span) past_span_vector;
 
+/* Records that a worker has handed in. The history's own thread indexes them. */
+struct arrival {
+    struct reorder_run run;
+    reorder_index index;
+    size_t size;
+    uint8_t records[];
+};
+
+/* What has been handed in since the last round. */
+struct queue {
+    VECTOR(struct arrival *) arrivals;
+    size_t size;
+    uint64_t lost, lost_until; /* records that found no room, and the latest of their times */
+};
+
 struct history {
     struct sink sink;
     struct model *model;
+    const struct events *events;
     struct history_options options;
-    struct reorder reorder;
     _Atomic uint64_t intake;
+
+    pthread_mutex_t lock;
+    struct queue queue;
+    struct reorder reorder;
 
     VECTOR(struct block *) blocks; /* the oldest first; the last is open */
     size_t sealed_size;
     uint32_t serial;
-    uint64_t settled, latest;
-    uint64_t starved;   /* records before this time were dropped for lack of memory */
+    uint64_t watermark, latest;
+    uint64_t dropped_until;   /* records before this time were dropped for lack of memory */
     uint64_t forgotten; /* and before this, on request */
 
     struct open_spans spans;
     past_span_vector abandoned; /* spans that will never have an end, by when they were given up */
 };
 
-void history_append(struct history *history, struct bytes records)
+static void index_arrival(const struct history *history, struct arrival *arrival)
 {
-    history->intake += records.size;
-    reorder_add(&history->reorder, records);
+    struct bytes rest = bytes_of(arrival->records, arrival->size);
+    for (struct record record; record_take(&rest, &record);) {
+        uint32_t offset = (uint32_t)(record.bytes.data - arrival->records);
+        vector_push(&arrival->index, (struct reorder_entry){events_time(history->events, &record), offset});
+    }
+    reorder_open_run(&arrival->run, arrival->records, &arrival->index);
 }
 
-static bool take_from_encoder(struct sink *sink, unsigned lane, struct bytes records,
+static void arrival_free(struct arrival *arrival)
+{
+    vector_free(&arrival->index);
+    free(arrival);
+}
+
+/* A full queue drops its oldest records: a quarter of them, so that the rest is seldom moved. */
+static void enqueue(struct history *history, struct arrival *arrival)
+{
+    WITH_LOCK(&history->lock);
+    struct queue *queue = &history->queue;
+    size_t limit = MAX(history->options.memory / 4, MIN_QUEUE_SIZE), dropped = 0;
+    vector_push(&queue->arrivals, arrival);
+    queue->size += sizeof *arrival + arrival->size;
+    if (queue->size <= limit)
+        return;
+    while (queue->size > limit / 4 * 3) {
+        struct arrival *oldest = queue->arrivals.items[dropped++];
+        index_arrival(history, oldest);
+        queue->size -= sizeof *oldest + oldest->size;
+        queue->lost += oldest->index.count;
+        queue->lost_until = MAX(queue->lost_until, vector_last(&oldest->index)->time);
+        arrival_free(oldest);
+    }
+    vector_drop_front(&queue->arrivals, dropped);
+}
+
+void history_append(struct history *history, struct bytes records)
+{
+    for (struct record record; record_take(&records, &record);) {
+        const uint8_t *start = record.bytes.data;
+        while ((size_t)(records.data - start) < MAX_ARRIVAL && record_take(&records, &record))
+            continue;
+        size_t size = (size_t)(records.data - start);
+        struct arrival *arrival = memory_allocate(sizeof *arrival + size);
+        *arrival = (struct arrival){.run.position = atomic_fetch_add(&history->intake, size), .size = size};
+        memcpy(arrival->records, start, size);
+        enqueue(history, arrival);
+    }
+}
+
+/* Moves the arrivals on to the merge, and returns the emptied queue for its losses. */
+static struct queue collect(struct history *history)
+{
+    pthread_mutex_lock(&history->lock);
+    struct queue queue = history->queue;
+    history->queue = (struct queue){0};
+    pthread_mutex_unlock(&history->lock);
+    vector_each (arrival, &queue.arrivals) {
+        index_arrival(history, *arrival);
+        reorder_add(&history->reorder, &(*arrival)->run, (*arrival)->run.next->time);
+    }
+    vector_free(&queue.arrivals);
+    return queue;
+}
+
+static bool take_from_encoder(struct sink *sink, unsigned ring, struct bytes records,
                               struct writer_scratch *scratch, struct error *err)
 {
-    (void)lane, (void)scratch, (void)err;
+    (void)ring, (void)scratch, (void)err;
     history_append(container_of(sink, struct history, sink), records);
     return true;
 }
@@ -59,7 +138,7 @@ struct history *history_open(struct model *model, const struct events *events,
     history->sink.append = take_from_encoder;
     history->model = model;
     history->options = *options;
-    history->reorder = (struct reorder){events, MAX(options->memory / 4, MIN_REORDER_SIZE)};
+    history->events = events;
     struct objects *objects = model->objects;
     objects->max_copied_bytes = MIN(objects->max_copied_bytes, MAX(options->memory, MIN_COPIED_BYTES));
     return history;
@@ -72,7 +151,10 @@ void history_close(struct history *history)
     vector_each (block, &history->blocks)
         block_release(*block);
     vector_free(&history->blocks);
-    reorder_free(&history->reorder);
+    collect(history);
+    vector_each (item, &history->reorder.runs)
+        arrival_free(item->value);
+    vector_free(&history->reorder.runs);
     open_spans_free(&history->spans);
     vector_free(&history->abandoned);
     free(history);
@@ -90,22 +172,22 @@ uint64_t history_intake(const struct history *history)
 
 static uint64_t wanted_start(const struct history *history)
 {
-    return MAX(history->settled - MIN(history->settled, history->options.duration), history->forgotten);
+    return MAX(history->watermark - MIN(history->watermark, history->options.duration), history->forgotten);
 }
 
 struct time_range history_extent(const struct history *history)
 {
-    return (struct time_range){MAX(wanted_start(history), history->starved), history->settled};
+    return (struct time_range){MAX(wanted_start(history), history->dropped_until), history->watermark};
 }
 
 bool history_is_short(const struct history *history)
 {
-    return history->starved > wanted_start(history);
+    return history->dropped_until > wanted_start(history);
 }
 
 bool history_lacks(const struct history *history, uint64_t time)
 {
-    return history->starved > MAX(time, history->forgotten);
+    return history->dropped_until > MAX(time, history->forgotten);
 }
 
 static bool is_over_cap(const struct history *history)
@@ -122,12 +204,12 @@ static void drop_old_blocks(struct history *history)
         uint64_t last = vector_last(&block->entries)->time;
         bool is_open = dropped + 1 == history->blocks.count;
         /* A record that came late may be older than what was forgotten, and is wanted all the same. */
-        bool wanted = block->forgotten < block->entries.count && last >= history->starved &&
-                      saturating_add(last, history->options.duration) >= history->settled;
+        bool wanted = block->forgotten < block->entries.count && last >= history->dropped_until &&
+                      saturating_add(last, history->options.duration) >= history->watermark;
         if (wanted && (is_open || !is_over_cap(history)))
             break;
         if (wanted)
-            history->starved = last + 1;
+            history->dropped_until = last + 1;
         history->sealed_size -= is_open ? 0 : block_size(block);
         block_release(block);
     }
@@ -155,11 +237,8 @@ static struct block *block_for(struct history *history, uint64_t time)
     return block;
 }
 
-/*
- * Appends those of a thread's spans that are at least this deep and began before `time`. The thread is shown
- * as of `seen`.
- */
-static void describe_stack(struct history *history, const struct span_stack *stack, uint16_t depth,
+/* Appends a thread's spans from this depth inwards that began before `time`, with the thread as of `seen`. */
+static void describe_stack(struct history *history, const struct thread_spans *stack, uint16_t depth,
                            uint64_t time, uint64_t seen, past_span_vector *out)
 {
     const struct sample_identity *identity = &stack->stamp.identity;
@@ -175,99 +254,91 @@ static void describe_stack(struct history *history, const struct span_stack *sta
 
 static void abandon_spans(struct history *history, int32_t tid, uint16_t depth, uint64_t time)
 {
-    const struct span_stack *stack = open_spans_of(&history->spans, tid);
+    const struct thread_spans *stack = open_spans_of(&history->spans, tid);
     if (stack)
         describe_stack(history, stack, depth, time, time - 1, &history->abandoned);
 }
 
-static void take_sideband(struct history *history, const struct record *record, uint64_t time)
-{
-    struct sideband_task task;
-    struct sideband_comm comm;
-    int32_t tid;
-    if (record->type == PERF_RECORD_EXIT && sideband_decode_task(record, &task))
-        tid = task.tid;
-    else if (record->type == PERF_RECORD_COMM && sideband_decode_comm(record, &comm) && comm.exec)
-        tid = comm.tid;
-    else
-        return;
-    abandon_spans(history, tid, 0, time);
-    open_spans_forget(&history->spans, tid);
-}
-
-static void keep(struct history *history, const struct record *record, uint64_t settled)
+static void keep(struct history *history, const struct record *record, uint64_t watermark)
 {
     struct sample_identity identity;
-    if (!events_identity(history->reorder.events, record, &identity))
+    if (!events_identity(history->events, record, &identity))
         return;
     struct block *block = block_for(history, identity.time);
-    block_note(block, &identity, block->records.size, settled);
+    block_index(block, &identity, block->records.size, watermark);
     buffer_add_bytes(&block->records, record->bytes);
 
     struct span_event event;
-    if (!span_event_decode(history->reorder.events, record, &event))
+    if (!span_event_decode(history->events, record, &event))
         return;
-    if (event.synthetic.kind == SYNTHETIC_END && event.synthetic.value >= 0) {
-        uint64_t begun = identity.time - MIN(identity.time, (uint64_t)event.synthetic.value);
-        block->earliest_begin = MIN(block->earliest_begin, begun);
-    } else if (event.synthetic.kind == SYNTHETIC_LOST) {
+    if (event.synthetic.kind == SYNTHETIC_END && event.synthetic.value >= 0)
+        block->earliest_begin = MIN(block->earliest_begin, span_start(&event.synthetic, identity.time));
+    if (event.synthetic.kind == SYNTHETIC_LOST)
         abandon_spans(history, identity.tid, event.synthetic.depth, identity.time);
-    }
     open_spans_take(&history->spans, &event);
 }
 
 /* The history must have no hole, so it starts again after the last record that was dropped. */
-static void take_loss(struct history *history, struct reorder_loss loss)
+static void take_loss(struct history *history, struct queue *queue)
 {
-    history->starved = MAX(history->starved, loss.latest + 1);
-    struct sideband_stamp stamp = events_sideband_stamp(history->reorder.events);
-    stamp.identity.time = loss.latest;
+    history->dropped_until = MAX(history->dropped_until, queue->lost_until + 1);
+    struct sideband_stamp stamp = events_sideband_stamp(history->events);
+    stamp.identity.time = queue->lost_until;
     stamp.identity.cpu = -1;
     AUTO_BUFFER struct buffer lost = {0};
-    sideband_encode_lost(&lost, loss.records, &stamp);
-    struct bytes bytes = buffer_bytes(&lost);
-    struct record record;
-    if (history->options.watch && record_take(&bytes, &record))
+    sideband_encode_lost(&lost, queue->lost, &stamp);
+    queue->lost = 0;
+    struct record record = record_at(lost.data);
+    if (history->options.watch)
         history->options.watch(history->options.context, &record, history->latest);
 }
 
-void history_settle(struct history *history, uint64_t settled)
+static void take_record(struct history *history, struct record record, uint64_t time, uint64_t watermark)
+{
+    struct sideband_task task;
+    history->latest = MAX(history->latest, time);
+    if (sideband_decode_exit_or_exec(&record, &task)) {
+        abandon_spans(history, task.tid, 0, time);
+        open_spans_forget(&history->spans, task.tid);
+    } else if (!record_is_in(&record, SIDEBAND_TYPES) && record.type < FORMAT_FIRST_TOOL_RECORD) {
+        keep(history, &record, watermark);
+    }
+    if (history->options.watch)
+        history->options.watch(history->options.context, &record, time);
+}
+
+void history_advance(struct history *history, uint64_t watermark)
 {
     drop_old_blocks(history);
-    struct reorder_loss loss = reorder_collect(&history->reorder);
-    struct record record;
-    for (uint64_t time; reorder_take(&history->reorder, settled, &record, &time);) {
-        if (loss.records && time > loss.latest) {
+    struct queue queue = collect(history);
+    for (struct reorder_run *run; (run = reorder_first(&history->reorder, watermark));) {
+        if (queue.lost && run->next->time > queue.lost_until) {
             open_spans_free(&history->spans);
-            take_loss(history, loss);
-            loss.records = 0;
+            take_loss(history, &queue);
         }
-        history->latest = MAX(history->latest, time);
-        if (record_is_in(&record, SIDEBAND_TYPES))
-            take_sideband(history, &record, time);
-        else if (record.type < FORMAT_FIRST_TOOL_RECORD)
-            keep(history, &record, settled);
-        if (history->options.watch)
-            history->options.watch(history->options.context, &record, time);
+        take_record(history, reorder_next_record(run), run->next->time, watermark);
+        run->next++;
+        if (!reorder_update(&history->reorder))
+            arrival_free(container_of(run, struct arrival, run));
     }
-    if (loss.records)
-        take_loss(history, loss);
-    history->settled = settled == UINT64_MAX ? history->latest : settled;
+    if (queue.lost)
+        take_loss(history, &queue);
+    history->watermark = watermark == UINT64_MAX ? history->latest : watermark;
 }
 
 static void find_ended_spans(const struct history *history, const struct block *block, uint64_t time,
                              past_span_vector *out)
 {
-    for (size_t i = block_count_up_to(block, time - 1); i < block->entries.count; i++) {
-        const struct block_entry *entry = &block->entries.items[i];
-        struct record record = block_record(block, entry);
+    for (size_t i = block_count_before(block, time); i < block->entries.count; i++) {
+        const struct reorder_entry *entry = &block->entries.items[i];
+        struct record record = record_at(block->records.data + entry->offset);
         struct span_event event;
-        if (!span_event_decode(history->reorder.events, &record, &event) ||
+        if (!span_event_decode(history->events, &record, &event) ||
             event.synthetic.kind != SYNTHETIC_END || event.synthetic.value <= (int64_t)(entry->time - time))
             continue;
-        struct thread_snapshot thread =
-            thread_snapshot_without_mappings(block->thread_snapshots.all.items[entry->thread_snapshot]);
-        vector_push(out, (struct past_span){span_event_span(&event), event.stamp, thread});
+        struct thread_snapshot thread = thread_snapshot_without_mappings(block->threads.all.items[entry->tag]);
+        vector_push(out, (struct past_span){.stamp = event.stamp, .thread = thread});
+        open_span_set(&vector_last(out)->span, &event.synthetic, span_start(&event.synthetic, entry->time));
     }
 }
 
@@ -290,27 +361,25 @@ static struct block *announce_spans(struct history *history, uint64_t time)
         deepest = MAX(deepest, past->span.depth);
     vector_each (past, &spans) {
         past->stamp.identity.time = MAX(time - 1 - deepest + past->span.depth, past->span.time);
-        vector_push(&block->entries,
-                    (struct block_entry){past->stamp.identity.time, (uint32_t)block->records.size,
-                                         (uint32_t)block->thread_snapshots.all.count});
-        vector_push(&block->thread_snapshots.all, past->thread);
+        vector_push(&block->entries, (struct reorder_entry){past->stamp.identity.time, (uint32_t)block->records.size, (uint32_t)block->threads.all.count});
+        vector_push(&block->threads.all, past->thread);
         open_span_encode(&block->records, &past->span, &past->stamp);
     }
-    block_sort(block);
+    reorder_sort(&block->entries);
     vector_free(&spans);
     return block;
 }
 
 void history_cut(struct history *history, struct time_range range, struct clip *clip)
 {
-    range.first = MAX(range.first, history->starved);
+    range.first = MAX(range.first, history->dropped_until);
     uint64_t start = MAX(range.first, history->forgotten);
-    clip_begin_stretch(clip, (struct time_range){start, range.last}, announce_spans(history, start));
+    clip_begin_range(clip, (struct time_range){start, range.last}, announce_spans(history, start));
     vector_each (block, &history->blocks) {
         if (vector_last(&(*block)->entries)->time < range.first)
             continue;
-        size_t first = range.first ? block_count_up_to(*block, range.first - 1) : 0;
-        clip_add_slice(clip, *block, MAX(first, (*block)->forgotten), block_count_up_to(*block, range.last));
+        size_t first = MAX(block_count_before(*block, range.first), (*block)->forgotten);
+        clip_add_slice(clip, *block, first, block_count_up_to(*block, range.last));
     }
 }
 

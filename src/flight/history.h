@@ -1,5 +1,5 @@
 /*
- * The recent past of a capture: its records in time order, in bounded memory.
+ * A flight recorder's buffer: its records in time order, in bounded memory.
  *
  * Any thread may hand records in. One thread puts them in order a round or two later, and alone calls the
  * other functions. Each record holds on to its thread's name and mappings, so the state of a dead process
@@ -40,10 +40,10 @@ struct sink *history_sink(struct history *history);
 uint64_t history_intake(const struct history *history);
 
 /*
- * Says that every record up to a time has been handed in, and that the model still knows all the time since
- * the last call: capture->settled after each round, and once more after the session.
+ * Says that every record up to the watermark has been handed in, and that the model still knows all the time
+ * since the last call. Call it after each round, and once more after the session.
  */
-void history_settle(struct history *history, uint64_t settled);
+void history_advance(struct history *history, uint64_t watermark);
 
 /* The times for which it has every record that the kernel delivered. */
 struct time_range history_extent(const struct history *history);
@@ -54,9 +54,7 @@ bool history_is_short(const struct history *history);
 /* Whether some records from a time on were dropped for lack of memory. */
 bool history_lacks(const struct history *history, uint64_t time);
 
-/*
- * Adds what it has of a range, both ends included, to a clip. This shares memory, and copies next to nothing.
- */
+/* Adds what it has of a range, both ends included, to a clip. The two share the records. */
 void history_cut(struct history *history, struct time_range range, struct clip *clip);
 
 /* Drops the records that it has up to and including a time. */

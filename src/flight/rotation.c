@@ -18,30 +18,30 @@ static void follow_spans(struct rotation *rotation, struct bytes records)
 }
 
 /* If a cut is planned, appends to `due` the records that belong in this file, and sets the others aside. */
-static bool divide(struct rotation *rotation, unsigned lane, struct bytes records, struct buffer *due)
+static bool divide(struct rotation *rotation, unsigned ring, struct bytes records, struct buffer *due)
 {
     WITH_LOCK(&rotation->lock);
     uint64_t cut = rotation->cut;
     if (cut == UINT64_MAX)
         return false;
     for (struct record record; record_take(&records, &record);)
-        buffer_add_bytes(events_time(rotation->events, &record) <= cut ? due : &rotation->waiting[lane],
+        buffer_add_bytes(events_time(rotation->events, &record) <= cut ? due : &rotation->waiting[ring],
                          record.bytes);
     return true;
 }
 
 /* A record counts towards the intake once: when it comes, or else when its compressed size is known. */
-static bool route(struct rotation *rotation, unsigned lane, struct bytes records, bool is_new,
+static bool route(struct rotation *rotation, unsigned ring, struct bytes records, bool is_new,
                   struct writer_scratch *scratch, struct error *err)
 {
     AUTO_BUFFER struct buffer due = {0};
     size_t size = records.size;
-    bool is_ending = divide(rotation, lane, records, &due);
+    bool is_ending = divide(rotation, ring, records, &due);
     if (is_ending)
         records = buffer_bytes(&due);
-    if (lane == rotation->lanes - 1)
+    if (ring == rotation->rings - 1)
         follow_spans(rotation, records);
-    bool written = writer_append(rotation->file->writer, lane, records, scratch, err);
+    bool written = writer_append(rotation->file->writer, ring, records, scratch, err);
     if (rotation->compresses)
         rotation->intake += is_ending ? 0 : scratch->packed.size;
     else if (is_new)
@@ -49,12 +49,12 @@ static bool route(struct rotation *rotation, unsigned lane, struct bytes records
     return written;
 }
 
-static bool take_from_encoder(struct sink *sink, unsigned lane, struct bytes records,
+static bool take_from_encoder(struct sink *sink, unsigned ring, struct bytes records,
                               struct writer_scratch *scratch, struct error *err)
 {
     struct rotation *rotation = container_of(sink, struct rotation, sink);
     pthread_rwlock_rdlock(&rotation->file_lock);
-    bool routed = route(rotation, lane, records, true, scratch, err);
+    bool routed = route(rotation, ring, records, true, scratch, err);
     pthread_rwlock_unlock(&rotation->file_lock);
     return routed;
 }
@@ -83,18 +83,18 @@ static struct rotation_file *file_open(const struct rotation *rotation, const st
 }
 
 bool rotation_open(struct rotation *rotation, struct model *model, const struct events *stored,
-                   const struct features *features, unsigned lanes, const struct writer_options *first,
+                   const struct features *features, unsigned rings, const struct writer_options *first,
                    struct error *err)
 {
     *rotation = (struct rotation){{take_from_encoder},
                                   model,
                                   stored,
                                   features,
-                                  lanes,
+                                  rings,
                                   first->compression_level,
                                   PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                                   .cut = UINT64_MAX,
-                                  .waiting = memory_zeroed(lanes, sizeof *rotation->waiting)};
+                                  .waiting = memory_zeroed(rings, sizeof *rotation->waiting)};
     rotation->file = file_open(rotation, first, err);
     return rotation->file != NULL;
 }
@@ -102,8 +102,8 @@ bool rotation_open(struct rotation *rotation, struct model *model, const struct 
 void rotation_close(struct rotation *rotation)
 {
     rotation_file_close(rotation->file);
-    for (unsigned lane = 0; lane < rotation->lanes; lane++)
-        buffer_free(&rotation->waiting[lane]);
+    for (unsigned ring = 0; ring < rotation->rings; ring++)
+        buffer_free(&rotation->waiting[ring]);
     free(rotation->waiting);
     open_spans_free(&rotation->spans);
 }
@@ -120,12 +120,12 @@ uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context)
 static void announce_spans(struct rotation *rotation, const struct synthesizer *synthesizer,
                            struct buffer *out)
 {
-    int_vector gone = {0};
-    map_each (slot, &rotation->spans.by_thread) {
-        const struct span_stack *stack = slot->value;
+    CLEANUP(map_free) struct map all = map_copy(&rotation->spans.by_thread);
+    map_each (slot, &all) {
+        const struct thread_spans *stack = slot->value;
         const struct thread_snapshot *thread = map_get(&synthesizer->threads, slot->key);
         if (!thread || !stack->open.count || stack->stamp.identity.time < thread->task.born) {
-            vector_push(&gone, (int)slot->key);
+            open_spans_forget(&rotation->spans, (int32_t)slot->key);
             continue;
         }
         struct sideband_stamp stamp = stack->stamp;
@@ -135,17 +135,14 @@ static void announce_spans(struct rotation *rotation, const struct synthesizer *
             open_span_encode(out, span, &stamp);
         }
     }
-    vector_each (tid, &gone)
-        open_spans_forget(&rotation->spans, *tid);
-    vector_free(&gone);
 }
 
 static bool pass_on_waiting(struct rotation *rotation, struct writer_scratch *scratch, struct error *err)
 {
-    for (unsigned lane = 0; lane < rotation->lanes; lane++) {
-        AUTO_BUFFER struct buffer records = rotation->waiting[lane];
-        rotation->waiting[lane] = (struct buffer){0};
-        if (!route(rotation, lane, buffer_bytes(&records), false, scratch, err))
+    for (unsigned ring = 0; ring < rotation->rings; ring++) {
+        AUTO_BUFFER struct buffer records = rotation->waiting[ring];
+        rotation->waiting[ring] = (struct buffer){0};
+        if (!route(rotation, ring, buffer_bytes(&records), false, scratch, err))
             return false;
     }
     return true;
@@ -158,10 +155,9 @@ struct rotation_file *rotation_switch(struct rotation *rotation, const struct wr
     if (!file)
         return NULL;
     struct thread_snapshots threads = {0};
-    struct synthesizer synthesizer;
+    struct synthesizer synthesizer = {events_sideband_stamp(rotation->events)};
     AUTO_BUFFER struct buffer opening = {0};
     thread_snapshots_add_all(&threads, rotation->model, rotation->cut);
-    synthesizer_open(&synthesizer, rotation->events);
     vector_each (thread, &threads.all)
         synthesize_thread(&synthesizer, thread, rotation->cut - SYNTHETIC_DEEPEST - 1, &opening);
 
@@ -171,7 +167,7 @@ struct rotation_file *rotation_switch(struct rotation *rotation, const struct wr
     rotation->file = file;
     rotation->cut = next_cut;
     /* If this fails, so does the next append, and that ends the recording. */
-    if (writer_append(file->writer, rotation->lanes - 1, buffer_bytes(&opening), &scratch, err))
+    if (writer_append(file->writer, rotation->rings - 1, buffer_bytes(&opening), &scratch, err))
         (void)pass_on_waiting(rotation, &scratch, err);
     pthread_rwlock_unlock(&rotation->file_lock);
 

@@ -23,7 +23,7 @@ struct rotation {
     struct model *model;
     const struct events *events;
     const struct features *features;
-    unsigned lanes; /* the last is that of side-band and traces */
+    unsigned rings; /* the last is that of side-band and traces */
     bool compresses;
 
     pthread_rwlock_t file_lock; /* held for writing only to change files */
@@ -32,13 +32,13 @@ struct rotation {
     _Atomic uint64_t intake; /* the bytes for files that had no cut planned when they came */
 
     pthread_mutex_t lock;
-    struct buffer *waiting; /* by lane */
+    struct buffer *waiting; /* by ring */
     struct open_spans spans;
 };
 
 /* Everything must outlive the rotation. On failure, close it all the same. */
 bool rotation_open(struct rotation *rotation, struct model *model, const struct events *stored,
-                   const struct features *features, unsigned lanes, const struct writer_options *first,
+                   const struct features *features, unsigned rings, const struct writer_options *first,
                    struct error *err);
 void rotation_close(struct rotation *rotation);
 
@@ -46,15 +46,13 @@ void rotation_close(struct rotation *rotation);
 uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context), void *context);
 
 /*
- * Makes the planned cut, once the capture has settled past it, and plans the next or UINT64_MAX. Returns the
+ * Makes the planned cut, once the watermark has passed it, and plans the next or UINT64_MAX. Returns the
  * file that has ended, or NULL.
  */
 struct rotation_file *rotation_switch(struct rotation *rotation, const struct writer_options *next,
                                       uint64_t next_cut, struct error *err);
 
-/*
- * Adds the names to a file that has ended, or to the last one. It reads the file back from `path` to do so.
- */
+/* Adds the names to a file that has ended, or to the last one, by reading it back from `path`. */
 bool rotation_complete(struct rotation *rotation, struct rotation_file *file, const char *path,
                        bool with_sources, struct encoder_tally *tally, struct error *err);
 

@@ -11,7 +11,7 @@ static bool take_percent(const char **text, double *fraction)
     return valid;
 }
 
-/* "10%/2" is the second tenth, "10%-30%" is a span, and "10%" is the first tenth. */
+/* "10%/2" is the second tenth, "10%-30%" is a range, and "10%" is the first tenth. */
 static bool parse_percentages(const char *text, struct time_range recorded, struct time_range *range)
 {
     double from = 0, to;
@@ -42,8 +42,9 @@ static bool parse_seconds(const char *text, struct time_range *range)
 {
     const char *comma = strchrnul(text, ',');
     *range = (struct time_range){0, UINT64_MAX};
-    return (comma == text || text_to_nanoseconds(text, (size_t)(comma - text), &range->first)) &&
-           (!*comma || !comma[1] || text_to_nanoseconds(comma + 1, strlen(comma + 1), &range->last));
+    if (comma != text && !text_to_nanoseconds(text, (size_t)(comma - text), &range->first))
+        return false;
+    return !*comma || !comma[1] || text_to_nanoseconds(comma + 1, strlen(comma + 1), &range->last);
 }
 
 bool filter_parse_times(struct filter *filter, const char *text, struct time_range recorded,
@@ -57,8 +58,8 @@ bool filter_parse_times(struct filter *filter, const char *text, struct time_ran
     text_split(text, percentages ? ", " : " ", &pieces);
     vector_each (piece, &pieces) {
         struct time_range range;
-        if (!(percentages ? parse_percentages(*piece, recorded, &range) : parse_seconds(*piece, &range)) ||
-            range.first > range.last)
+        bool parsed = percentages ? parse_percentages(*piece, recorded, &range) : parse_seconds(*piece, &range);
+        if (!parsed || range.first > range.last)
             return error_set(
                 err, "--time %s: expected START,STOP in seconds, or a share such as 10%%-30%% or 10%%/2",
                 *piece);
@@ -111,15 +112,20 @@ static bool takes_number(const int_vector *list, int number)
     return !list->count || int_vector_has(list, number);
 }
 
-bool filter_covers(const struct filter *filter, const struct sample_identity *identity)
+bool filter_overlaps(const struct filter *filter, uint64_t first, uint64_t last)
 {
-    bool in_time = !filter->times.count;
     vector_each (range, &filter->times)
-        in_time |= identity->time >= range->first && identity->time <= range->last;
-    return in_time && takes_number(&filter->cpus, identity->cpu);
+        if (range->first <= last && range->last >= first)
+            return true;
+    return !filter->times.count;
 }
 
-void filter_cut_stretch(const struct filter *filter, uint64_t *end, uint64_t *duration)
+bool filter_covers(const struct filter *filter, const struct sample_identity *identity)
+{
+    return filter_overlaps(filter, identity->time, identity->time) && takes_number(&filter->cpus, identity->cpu);
+}
+
+void filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration)
 {
     uint64_t start = *end - MIN(*end, *duration), inside = 0, last = 0;
     vector_each (range, &filter->times) {

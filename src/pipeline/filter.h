@@ -1,9 +1,7 @@
-/* Which samples a view takes. Built by one thread, then only read. */
+/* Which samples a view takes, as with perf's --comms, --dsos, --time and the like. Read-only once built. */
 #pragma once
 
-#include "base/error.h"
-#include "binary/frame.h"
-#include "process/spans.h"
+#include "process/model.h"
 
 struct time_range {
     uint64_t first, last;
@@ -22,11 +20,14 @@ bool filter_parse_times(struct filter *filter, const char *text, struct time_ran
 struct filter filter_copy(const struct filter *filter);
 void filter_free(struct filter *filter);
 
+/* Whether any of the chosen times lies in [first, last]. */
+bool filter_overlaps(const struct filter *filter, uint64_t first, uint64_t last);
+
 /* Whether the sample is from the CPUs and times in view. As in perf, others count for nothing. */
 bool filter_covers(const struct filter *filter, const struct sample_identity *identity);
 
-/* Cuts a stretch of time down to what lies in the chosen times, if any of it does. */
-void filter_cut_stretch(const struct filter *filter, uint64_t *end, uint64_t *duration);
+/* Cuts a wait down to what lies in the chosen times, if any of it does. */
+void filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration);
 
 /* Samples that fail these still count towards the total that shares are taken of. */
 bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm);

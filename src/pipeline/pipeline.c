@@ -1,4 +1,4 @@
-/* Starting, ordering and stopping the workers. */
+/* Starts and stops the workers, and gives ordered batches their turns. */
 #include "pipeline/pipeline.h"
 
 static void fail(struct pipeline *pipeline, const struct error *err)

@@ -1,4 +1,4 @@
-/* What a worker does with each record. */
+/* The per-sample path: decode, find the thread and the frame, filter, unwind, and call the consumer. */
 #include "pipeline/pipeline.h"
 
 enum {
@@ -92,7 +92,7 @@ static void take_wait(struct worker *worker, struct resolved_sample *resolved, u
     if (worker->wants_spans)
         resolved->span = locator_span(&worker->locator, time);
     if (pipeline->filter) {
-        filter_cut_stretch(pipeline->filter, &worker->sample.identity.time, &worker->sample.period);
+        filter_cut_wait(pipeline->filter, &worker->sample.identity.time, &worker->sample.period);
         if (!passes_filter(worker, resolved))
             return;
     }

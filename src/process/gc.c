@@ -35,8 +35,8 @@ uint64_t gc_epoch(const struct model *model)
     return model->objects->epoch - MIN(model->objects->epoch, 1);
 }
 
-/* Tells the objects of the frames from `first` on that they were sampled. Returns the number of frames. */
-static size_t note_frames(struct frames *frames, size_t first)
+/* Marks the objects of the frames from `first` on as sampled. Returns the number of frames. */
+static size_t mark_frames(struct frames *frames, size_t first)
 {
     for (const struct frame *frame; (frame = frames_find(frames, first)); first++) {
         struct object *object = frame->key.object, *parent = object->forked_from;
@@ -51,19 +51,19 @@ static size_t note_frames(struct frames *frames, size_t first)
     return first;
 }
 
-static void note_samples(struct model *model)
+static void mark_sampled(struct model *model)
 {
     struct gc *gc = &model->gc;
     if (!gc->keeps_names)
         return;
     if (gc->old_frames)
-        gc->old_frames_noted = note_frames(gc->old_frames, gc->old_frames_noted);
-    gc->frames_noted = note_frames(model->frames, gc->frames_noted);
+        gc->old_frames_marked = mark_frames(gc->old_frames, gc->old_frames_marked);
+    gc->frames_marked = mark_frames(model->frames, gc->frames_marked);
 }
 
 void gc_prepare_loan(struct model *model)
 {
-    note_samples(model);
+    mark_sampled(model);
     object_vector all = objects_list(model->objects);
     vector_each (object, &all)
         evict_prepare_loan(*object, model->gc.keeps_sources);
@@ -74,7 +74,7 @@ bool gc_is_urgent(struct model *model)
 {
     const struct gc *gc = &model->gc;
     bool has_many_new = model->objects->next_index - gc->objects_made > SPARE_BINARIES;
-    return (has_many_new || gc->holds_too_much) && thread_now() >= gc->rested_at;
+    return (has_many_new || gc->holds_too_much) && thread_now() >= gc->next_urgent_at;
 }
 
 static void mark_mapped(void *context, const struct mapping *mapping)
@@ -148,8 +148,8 @@ static void renew_frames(struct model *model)
 {
     struct gc *gc = &model->gc;
     struct frames *renewed = frames_renewed(model->frames);
-    gc->old_frames_noted = gc->frames_noted;
-    gc->frames_noted = gc->frames_after = frames_count(renewed);
+    gc->old_frames_marked = gc->frames_marked;
+    gc->frames_marked = gc->frames_after = frames_count(renewed);
     WITH_LOCK(&model->lock);
     gc->old_frames = model->frames;
     model->frames = renewed;
@@ -161,7 +161,7 @@ void gc_begin(struct model *model)
     uint64_t started = thread_now(), cpu_time = ticks_of_kernel_clock(CLOCK_THREAD_CPUTIME_ID);
     gc->objects_made = model->objects->next_index;
     mark_processes(model);
-    note_samples(model);
+    mark_sampled(model);
     pthread_mutex_lock(&model->lock);
     renew_names(model);
     bool any_stale = objects_age(model->objects, is_in_use, model);
@@ -169,7 +169,7 @@ void gc_begin(struct model *model)
     if (any_stale || frames_find(model->frames, 2 * gc->frames_after + SPARE_FRAMES))
         renew_frames(model);
     uint64_t cost = ticks_of_kernel_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_time;
-    gc->rested_at = started + cost * COST_SHARE;
+    gc->next_urgent_at = started + cost * COST_SHARE;
     evict_unmapped(model);
 }
 
@@ -179,7 +179,7 @@ void gc_finish(struct model *model)
     table_free(&gc->old_comms);
     if (!gc->old_frames)
         return;
-    note_samples(model);
+    mark_sampled(model);
     frames_free(gc->old_frames);
     gc->old_frames = NULL;
     objects_free_stale(model->objects);

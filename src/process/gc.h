@@ -1,5 +1,5 @@
 /*
- * Frees what piles up in a live model over days: binaries that nothing maps any more, frames, and the names
+ * Garbage collection for a live model: binaries that nothing maps any more, frames, and the names
  * of threads that are gone. It is for a consumer that keeps no frame and no name from one batch to the next.
  *
  * One thread calls all of these, while the workers run.

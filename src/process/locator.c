@@ -48,7 +48,7 @@ const struct span *locator_span(struct locator *locator, uint64_t time)
         locator->span_from = 0;
         locator->span_until = UINT64_MAX;
         locator->span =
-            spans_find(locator->model, locator->task, time, &locator->span_from, &locator->span_until);
+            model_find_span(locator->model, locator->task, time, &locator->span_from, &locator->span_until);
     }
     return locator->span;
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "process/spans.h"
+#include "process/model.h"
 
 #define LOCATOR_TASK_BITS 8
 #define LOCATOR_FRAME_BITS 14
@@ -97,7 +97,7 @@ static inline enum address_kind locator_guess_kind(const struct locator *locator
 static inline enum address_kind locator_kind_of_mode(unsigned misc)
 {
     unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    return mode == PERF_RECORD_MISC_USER     ? ADDRESS_USER
-           : mode == PERF_RECORD_MISC_KERNEL ? ADDRESS_KERNEL
-                                             : ADDRESS_FOREIGN;
+    if (mode == PERF_RECORD_MISC_USER)
+        return ADDRESS_USER;
+    return mode == PERF_RECORD_MISC_KERNEL ? ADDRESS_KERNEL : ADDRESS_FOREIGN;
 }

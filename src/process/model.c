@@ -8,9 +8,19 @@
 
 #define KERNEL_PID (-1)
 
+struct queued_record {
+    uint64_t time;
+    size_t offset;
+};
+
 static const char *intern_comm(struct model *model, const char *name)
 {
     return table_intern_text(&model->comms, name, strlen(name));
+}
+
+static struct space *latest_space(const struct model *model, int32_t pid)
+{
+    return timelines_latest(&model->processes, pid).space;
 }
 
 /* These take over the space. A process is born at its fork, and again at each exec. */
@@ -73,10 +83,10 @@ static void apply_fork(struct model *model, const struct record *record, uint64_
 {
     struct sideband_task task;
     sideband_decode_task(record, &task);
-    /* perf marks the forks that it makes up for running processes, whose own mappings follow. */
-    bool made_up = record->misc & PERF_RECORD_MISC_FORK_EXEC;
+    /* perf marks the forks that it synthesizes for running processes, whose own mappings follow. */
+    bool synthesized = record->misc & PERF_RECORD_MISC_FORK_EXEC;
     if (task.pid == task.tid && task.pid != task.parent_pid) {
-        struct space *inherited = made_up ? NULL : timelines_latest(&model->processes, task.parent_pid).space;
+        struct space *inherited = synthesized ? NULL : latest_space(model, task.parent_pid);
         push_space(model, task.pid, time, space_retain(inherited), time);
     }
     set_thread(model, task.pid, task.tid, time, timelines_latest(&model->threads, task.parent_tid).comm,
@@ -96,7 +106,7 @@ static void apply_exit(struct model *model, const struct record *record, uint64_
 
 static void add_mapping(struct model *model, int32_t pid, uint64_t time, const struct mapping *mapping)
 {
-    struct space *space = timelines_latest(&model->processes, pid).space;
+    struct space *space = latest_space(model, pid);
     const struct mapping *there = space_find(space, mapping->start);
     /* A JIT compiler that toggles protections maps the same thing again and again. */
     bool unchanged = there && there->object == mapping->object && there->end >= mapping->end &&
@@ -115,7 +125,7 @@ static void place_kernel(struct model *model, const struct sideband_mmap *mmap, 
     if (identity->build_id.size)
         objects_add_build_id(model->objects, OBJECT_KERNEL_PATH, &identity->build_id);
     model->kernel = *mapping;
-    set_space(model, KERNEL_PID, time, space_retain(timelines_latest(&model->processes, KERNEL_PID).space));
+    set_space(model, KERNEL_PID, time, space_retain(latest_space(model, KERNEL_PID)));
 }
 
 static void apply_mmap(struct model *model, const struct record *record, uint64_t time)
@@ -150,7 +160,7 @@ static void apply_ksymbol(struct model *model, const struct record *record, uint
         return;
     if (ksymbol.removed) {
         set_space(model, KERNEL_PID, time,
-                  space_without(timelines_latest(&model->processes, KERNEL_PID).space, start, end));
+                  space_without(latest_space(model, KERNEL_PID), start, end));
         return;
     }
     struct object_identity identity = {.kind = OBJECT_MODULE, .path = ksymbol.name, .base = start};
@@ -230,11 +240,7 @@ void model_advance(struct model *model, uint64_t watermark)
     size_t kept = 0;
     WITH_LOCK(&model->lock);
     vector_each (queued, &model->queued) {
-        struct bytes rest =
-            bytes_of(model->queued_bytes.data + queued->offset, model->queued_bytes.size - queued->offset);
-        struct record record;
-        if (!record_take(&rest, &record))
-            continue;
+        struct record record = record_at(model->queued_bytes.data + queued->offset);
         if (queued->time <= watermark) {
             appliers[record.type](model, &record, queued->time);
         } else {
@@ -247,10 +253,27 @@ void model_advance(struct model *model, uint64_t watermark)
     model->queued_bytes = later;
 }
 
+void model_apply_span(struct model *model, int32_t tid, uint64_t time, const struct synthetic *event)
+{
+    if (!synthetic_changes_spans(event))
+        return;
+    WITH_LOCK(&model->lock);
+    const struct span *before = timelines_latest(&model->spans, tid).span, *span = before;
+    while (span && span->depth >= event->depth)
+        span = span->outer;
+    if (event->kind == SYNTHETIC_BEGIN) {
+        const char *name = table_intern_text(&model->comms, (const char *)event->name.data, event->name.size);
+        struct span inner = {span, name, event->depth};
+        span = table_key(&model->span_paths, table_intern(&model->span_paths, &inner, sizeof inner, NULL));
+    }
+    if (span != before || event->kind == SYNTHETIC_BEGIN)
+        timelines_push(&model->spans, tid, (struct version){.from = time, .span = span})->ended = 0;
+}
+
 void model_unmap_others(struct model *model, int32_t pid, uint64_t time, const address_range_vector *mapped)
 {
     WITH_LOCK(&model->lock);
-    struct space *before = timelines_latest(&model->processes, pid).space,
+    struct space *before = latest_space(model, pid),
                  *space = space_within(before, mapped);
     if (space == before)
         space_release(space);
@@ -306,4 +329,20 @@ void model_release_tasks(struct model *model, const struct task *tasks, size_t c
         space_release(tasks[i].user);
         space_release(tasks[i].modules);
     }
+}
+
+const char *model_find_comm(struct model *model, int32_t tid, uint64_t time)
+{
+    struct task task = model_hold_task(model, KERNEL_PID, tid, time);
+    model_release_tasks(model, &task, 1);
+    return task.comm;
+}
+
+const struct span *model_find_span(struct model *model, const struct task *task, uint64_t time, uint64_t *from,
+                                   uint64_t *until)
+{
+    WITH_LOCK(&model->lock);
+    struct version version = timelines_at(&model->spans, task->tid, time, from, until);
+    /* No span outlives an exec, or passes to the next thread with this id. */
+    return version.from >= task->born ? version.span : NULL;
 }

@@ -1,18 +1,20 @@
 /*
  * The process model: every thread's name and every process's mappings, versioned by time.
  *
- * One thread at a time feeds it side-band records, in any order, and then advances it to a time up to
+ * One thread at a time feeds it side-band records, in any order, and then advances it to a watermark, up to
  * which no more can come. Any thread may look up times behind that, through its own locator.
  */
 #pragma once
 
 #include "binary/frame.h"
-#include "event/sideband.h"
+#include "event/synthetic.h"
 #include "process/timeline.h"
 
-struct queued_record {
-    uint64_t time;
-    size_t offset;
+/* A span's name within the spans around it. These last as long as the model, and equal ones are one pointer. */
+struct span {
+    const struct span *outer;
+    const char *name; /* interned */
+    size_t depth;
 };
 
 /* See process/gc.h. */
@@ -22,10 +24,10 @@ struct gc {
 
     struct frames *old_frames;
     struct table old_comms;
-    size_t frames_after, frames_noted, old_frames_noted;
+    size_t frames_after, frames_marked, old_frames_marked;
     uint32_t objects_made; /* by the time of the last pass */
     bool holds_too_much;   /* of binaries that are not mapped */
-    uint64_t rested_at;
+    uint64_t next_urgent_at;
 };
 
 struct model {
@@ -67,6 +69,9 @@ void model_restart(struct model *model);
 /* Copies a valid record of one of SIDEBAND_TYPES. */
 void model_queue(struct model *model, const struct record *record, uint64_t time);
 
+/* Applies a synthetic sample. Each thread's must come in order, and before the model advances past them. */
+void model_apply_span(struct model *model, int32_t tid, uint64_t time, const struct synthetic *event);
+
 /* Applies what is queued, in time order, up to and including `watermark`. */
 void model_advance(struct model *model, uint64_t watermark);
 
@@ -78,6 +83,9 @@ void model_retire(struct model *model, uint64_t horizon);
 
 /* A thread name that lasts as long as the model, and is equal to another only if the pointers are. */
 const char *model_intern_comm(struct model *model, const char *name, size_t length);
+
+/* A thread's interned name at a time, or ":TID". */
+const char *model_find_comm(struct model *model, int32_t tid, uint64_t time);
 
 /* A thread as it was during [from, until). */
 struct task {
@@ -91,3 +99,7 @@ struct task {
 
 struct task model_hold_task(struct model *model, int32_t pid, int32_t tid, uint64_t time);
 void model_release_tasks(struct model *model, const struct task *tasks, size_t count);
+
+/* The innermost span of a task at a time, or NULL. Narrows [*from, *until) to the times when that holds. */
+const struct span *model_find_span(struct model *model, const struct task *task, uint64_t time, uint64_t *from,
+                                   uint64_t *until);

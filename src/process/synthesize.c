@@ -5,17 +5,6 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-struct telling {
-    const struct task *task;
-    struct sideband_stamp stamp;
-    struct buffer *out;
-};
-
-void synthesizer_open(struct synthesizer *synthesizer, const struct events *events)
-{
-    *synthesizer = (struct synthesizer){events_sideband_stamp(events)};
-}
-
 static struct sideband_mmap mmap_of(const struct mapping *mapping)
 {
     const struct object_identity *identity = &mapping->object->identity;
@@ -35,11 +24,11 @@ static struct sideband_mmap mmap_of(const struct mapping *mapping)
     return mmap;
 }
 
-static void tell_user_mapping(void *context, const struct mapping *mapping)
+static void add_user_mapping(void *context, const struct mapping *mapping)
 {
-    const struct telling *telling = context;
+    const struct synthesizer *synthesizer = context;
     struct sideband_mmap mmap = mmap_of(mapping);
-    mmap.pid = mmap.tid = telling->task->pid;
+    mmap.pid = mmap.tid = synthesizer->stamp.identity.pid;
     if (mapping->object->identity.kind == OBJECT_JIT) {
         mmap.path = "//anon";
         mmap.offset = mapping->start;
@@ -47,72 +36,67 @@ static void tell_user_mapping(void *context, const struct mapping *mapping)
         if (mapping->object->identity.base != (uint32_t)mmap.pid)
             objects_forked_jit(mapping->object, mmap.pid);
     }
-    sideband_encode_mmap(telling->out, &mmap, &telling->stamp);
+    sideband_encode_mmap(synthesizer->out, &mmap, &synthesizer->stamp);
 }
 
-static bool is_kernel_symbol(const struct mapping *mapping)
+/* Returns false, and adds nothing, for the kernel's image or a module. */
+static bool add_ksymbol(const struct synthesizer *synthesizer, const struct mapping *mapping, bool removed)
 {
-    return mapping->object->identity.kind == OBJECT_MODULE && !strchr("[/", *mapping->object->identity.path);
+    const struct object_identity *identity = &mapping->object->identity;
+    if (identity->kind != OBJECT_MODULE || strchr("[/", *identity->path))
+        return false;
+    struct sideband_ksymbol ksymbol = {mapping->start, (uint32_t)(mapping->end - mapping->start), removed, identity->path};
+    sideband_encode_ksymbol(synthesizer->out, &ksymbol, &synthesizer->stamp);
+    return true;
 }
 
-static void tell_kernel_symbol(const struct telling *telling, const struct mapping *mapping, bool removed)
+static void remove_kernel_mapping(void *synthesizer, const struct mapping *mapping)
 {
-    struct sideband_ksymbol ksymbol = {mapping->start, (uint32_t)(mapping->end - mapping->start), removed,
-                                       mapping->object->identity.path};
-    sideband_encode_ksymbol(telling->out, &ksymbol, &telling->stamp);
+    add_ksymbol(synthesizer, mapping, true);
 }
 
-static void tell_removal(void *telling, const struct mapping *mapping)
+static void add_kernel_mapping(void *context, const struct mapping *mapping)
 {
-    if (is_kernel_symbol(mapping))
-        tell_kernel_symbol(telling, mapping, true);
-}
-
-static void tell_kernel_mapping(void *context, const struct mapping *mapping)
-{
-    const struct telling *telling = context;
-    if (is_kernel_symbol(mapping)) {
-        tell_kernel_symbol(telling, mapping, false);
+    const struct synthesizer *synthesizer = context;
+    if (add_ksymbol(synthesizer, mapping, false))
         return;
-    }
     struct sideband_mmap mmap = mmap_of(mapping);
     AUTO_FREE char *path = NULL;
     if (mapping->object->identity.kind == OBJECT_KERNEL) {
-        path = memory_format(OBJECT_KERNEL_PATH "%s", mapping->object->set->kernel_reference);
-        mmap.path = path;
+        mmap.path = path = memory_format(OBJECT_KERNEL_PATH "%s", mapping->object->set->kernel_reference);
         mmap.offset = mapping->object->identity.base;
     }
     mmap.pid = -1;
     mmap.kernel = true;
-    sideband_encode_mmap(telling->out, &mmap, &telling->stamp);
+    sideband_encode_mmap(synthesizer->out, &mmap, &synthesizer->stamp);
 }
 
-static void tell_kernel(struct synthesizer *synthesizer, const struct thread_snapshot *thread_snapshot,
-                        struct telling telling)
+static void update_kernel(struct synthesizer *synthesizer, const struct task *now)
 {
-    const struct task *now = &thread_snapshot->task,
-                      *before = synthesizer->kernel ? &synthesizer->kernel->task : NULL;
-    telling.stamp.identity.pid = telling.stamp.identity.tid = 0;
-    if (!before && now->kernel.object)
-        tell_kernel_mapping(&telling, &now->kernel);
+    const struct task *before = synthesizer->kernel;
+    if (now->kernel_serial <= (before ? before->kernel_serial : 0))
+        return;
     if (before)
-        space_each_new(before->modules, now->modules, tell_removal, &telling);
-    space_each_new(now->modules, before ? before->modules : NULL, tell_kernel_mapping, &telling);
-    synthesizer->kernel = thread_snapshot;
+        space_each_new(before->modules, now->modules, remove_kernel_mapping, synthesizer);
+    else if (now->kernel.object)
+        add_kernel_mapping(synthesizer, &now->kernel);
+    space_each_new(now->modules, before ? before->modules : NULL, add_kernel_mapping, synthesizer);
+    synthesizer->kernel = now;
 }
 
-/* A made-up fork makes readers forget whoever had the id before, and inherit no mappings. */
-static void tell_birth(const struct telling *telling, int32_t tid)
+/* A fork with FORK_EXEC makes readers forget whoever had the id before, and inherit no mappings. */
+static void add_fork(const struct synthesizer *synthesizer, int32_t tid)
 {
-    int32_t pid = telling->task->pid, parent = tid == pid ? 0 : pid;
-    struct sideband_task task = {pid, parent, tid, parent, telling->stamp.identity.time};
-    sideband_encode_task(telling->out, PERF_RECORD_FORK, PERF_RECORD_MISC_FORK_EXEC, &task, &telling->stamp);
+    const struct sideband_stamp *stamp = &synthesizer->stamp;
+    int32_t pid = stamp->identity.pid, parent = tid == pid ? 0 : pid;
+    struct sideband_task task = {pid, parent, tid, parent, stamp->identity.time};
+    sideband_encode_task(synthesizer->out, PERF_RECORD_FORK, PERF_RECORD_MISC_FORK_EXEC, &task, stamp);
 }
 
-static void tell_name(const struct telling *telling, int32_t tid, const char *name)
+static void add_comm(const struct synthesizer *synthesizer, int32_t tid, const char *name)
 {
-    sideband_encode_comm(telling->out, &(struct sideband_comm){telling->task->pid, tid, name, false},
-                         &telling->stamp);
+    struct sideband_comm comm = {synthesizer->stamp.identity.pid, tid, name};
+    sideband_encode_comm(synthesizer->out, &comm, &synthesizer->stamp);
 }
 
 static bool are_one_process(const struct thread_snapshot *a, const struct thread_snapshot *b)
@@ -120,46 +104,45 @@ static bool are_one_process(const struct thread_snapshot *a, const struct thread
     return a && a->task.pid == b->task.pid && a->task.process_born == b->task.process_born;
 }
 
-static void tell_process(struct synthesizer *synthesizer, const struct thread_snapshot *thread_snapshot,
-                         struct telling *telling)
+static void update_process(struct synthesizer *synthesizer, const struct thread_snapshot *thread)
 {
-    const struct task *task = &thread_snapshot->task;
+    const struct task *task = &thread->task;
     const struct thread_snapshot *before = map_get(&synthesizer->processes, (uint32_t)task->pid);
-    if (!are_one_process(before, thread_snapshot)) {
+    if (!are_one_process(before, thread)) {
         before = NULL;
-        tell_birth(telling, task->pid);
+        add_fork(synthesizer, task->pid);
         if (task->tid != task->pid)
-            tell_name(telling, task->pid,
-                      *thread_snapshot->process_name ? thread_snapshot->process_name : thread_snapshot->name);
+            add_comm(synthesizer, task->pid, *thread->process_name ? thread->process_name : thread->name);
     } else if (!task->user_serial) {
         return;
     }
-    space_each_new(task->user, before ? before->task.user : NULL, tell_user_mapping, telling);
-    map_put(&synthesizer->processes, (uint32_t)task->pid, (void *)thread_snapshot);
+    space_each_new(task->user, before ? before->task.user : NULL, add_user_mapping, synthesizer);
+    map_put(&synthesizer->processes, (uint32_t)task->pid, (void *)thread);
 }
 
-void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread_snapshot,
-                       uint64_t time, struct buffer *out)
+void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread, uint64_t time,
+                       struct buffer *out)
 {
-    const struct task *task = &thread_snapshot->task;
+    const struct task *task = &thread->task;
     const struct thread_snapshot *before = map_get(&synthesizer->threads, (uint32_t)task->tid);
-    if (before == thread_snapshot)
+    if (before == thread)
         return;
-    struct telling telling = {task, synthesizer->stamp, out};
-    telling.stamp.identity =
-        (struct sample_identity){task->pid, task->tid, 0, time, synthesizer->stamp.identity.id};
-    if (task->kernel_serial > (synthesizer->kernel ? synthesizer->kernel->task.kernel_serial : 0))
-        tell_kernel(synthesizer, thread_snapshot, telling);
-    map_put(&synthesizer->threads, (uint32_t)task->tid, (void *)thread_snapshot);
+    map_put(&synthesizer->threads, (uint32_t)task->tid, (void *)thread);
+    struct sample_identity *identity = &synthesizer->stamp.identity;
+    *identity = (struct sample_identity){.time = time, .id = identity->id};
+    synthesizer->out = out;
+    update_kernel(synthesizer, task);
     /* Readers know the idle task, and nothing is known of one that has lost its id. */
     if (task->pid <= 0 || task->tid <= 0)
         return;
-    tell_process(synthesizer, thread_snapshot, &telling);
-    bool is_new = !are_one_process(before, thread_snapshot) || before->task.born != task->born;
+    identity->pid = task->pid;
+    identity->tid = task->tid;
+    update_process(synthesizer, thread);
+    bool is_new = !are_one_process(before, thread) || before->task.born != task->born;
     if (is_new && task->tid != task->pid)
-        tell_birth(&telling, task->tid);
-    if (is_new || !text_equal(before->name, thread_snapshot->name))
-        tell_name(&telling, task->tid, thread_snapshot->name);
+        add_fork(synthesizer, task->tid);
+    if (is_new || !text_equal(before->name, thread->name))
+        add_comm(synthesizer, task->tid, thread->name);
 }
 
 void synthesizer_free(struct synthesizer *synthesizer)

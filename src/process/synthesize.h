@@ -7,16 +7,16 @@
 #include "event/event.h"
 #include "process/thread_snapshot.h"
 
+/* All zeros but for the stamp, which is events_sideband_stamp(), is ready for use. */
 struct synthesizer {
     struct sideband_stamp stamp;
+    struct buffer *out;
     struct map threads, processes; /* the snapshot that each was last described from */
-    const struct thread_snapshot *kernel;
+    const struct task *kernel;
 };
 
-void synthesizer_open(struct synthesizer *synthesizer, const struct events *events);
-
 /* Appends records dated `time`, which must not go back. The snapshot must outlive the synthesizer. */
-void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread_snapshot,
+void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread,
                        uint64_t time, struct buffer *out);
 
 void synthesizer_free(struct synthesizer *synthesizer);

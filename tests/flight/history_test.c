@@ -91,9 +91,9 @@ static void mark(int32_t pid, uint64_t time)
     say(pid, time, SYNTHETIC_MARK, "", 0);
 }
 
-static void settle(uint64_t time)
+static void advance(uint64_t time)
 {
-    history_settle(run.history, time);
+    history_advance(run.history, time);
     model_retire(run.model, time);
     gc_begin(run.model);
     gc_finish(run.model);
@@ -140,10 +140,10 @@ TEST(records_play_in_time_order_and_once_however_they_came_and_however_cuts_over
     mark(7, 40);
     mark(7, 20);
     mark(7, 50);
-    settle(45);
+    advance(45);
     mark(7, 30);
     mark(7, 10);
-    settle(60);
+    advance(60);
     struct clip clip = {0};
     history_cut(run.history, (struct time_range){30, 50}, &clip);
     history_cut(run.history, (struct time_range){20, 40}, &clip);
@@ -154,11 +154,11 @@ TEST(a_record_that_comes_after_its_time_was_forgotten_is_in_the_next_cut)
 {
     start(7, "/a", 1);
     mark(7, 20);
-    settle(30);
+    advance(30);
     history_forget(run.history, 30);
     mark(7, 25);
     mark(7, 35);
-    settle(40);
+    advance(40);
     assert_string_equal(play_range(0, 40), "25:a/a 35:a/a ");
 }
 
@@ -175,7 +175,7 @@ TEST(each_stretch_has_the_spans_that_were_open_in_it_and_no_others)
     mark(7, 800);
     say(7, 900, SYNTHETIC_BEGIN, "open", 0);
     mark(7, 1000);
-    settle(2000);
+    advance(2000);
     struct clip clip = {0};
     for (uint64_t time = 200; time <= 1000; time += 200)
         history_cut(run.history, (struct time_range){time - 10, time + 10}, &clip);
@@ -192,17 +192,17 @@ TEST(a_dead_process_and_its_binary_last_as_long_as_a_record_of_it_is_kept)
         end(7, 2 * SECOND * (uint64_t)i + 3);
     }
     for (uint64_t time = 5; time < 50; time++)
-        settle(time * SECOND);
+        advance(time * SECOND);
     assert_false(is_known("/unsampled") || timelines_get(&run.model->processes, 7));
     assert_string_equal(play_range(0, 5 * SECOND), "2000000002:sampled/sampled 4000000002:clipped/clipped ");
     struct clip clip = {0};
     history_cut(run.history, (struct time_range){3 * SECOND, 5 * SECOND}, &clip);
     for (uint64_t time = 100; time < 120; time++)
-        settle(time * SECOND);
+        advance(time * SECOND);
     assert_false(is_known("/sampled"));
     assert_string_equal(play(&clip), "4000000002:clipped/clipped ");
     for (uint64_t time = 120; time < 125; time++)
-        settle(time * SECOND);
+        advance(time * SECOND);
     assert_false(is_known("/clipped"));
 }
 
@@ -213,11 +213,11 @@ TEST(the_names_of_threads_that_are_gone_do_not_pile_up)
         AUTO_FREE char *path = memory_format("/%d", pid);
         start(pid, path, SECOND * (uint64_t)pid);
         end(pid, SECOND * (uint64_t)pid + 1);
-        settle(SECOND * (uint64_t)pid + 2);
+        advance(SECOND * (uint64_t)pid + 2);
     }
     assert_true(table_count(&run.model->comms) < 1200 && table_count(&run.model->objects->by_identity) < 20);
     mark(1, 5000 * SECOND);
-    settle(5000 * SECOND);
+    advance(5000 * SECOND);
     assert_string_equal(play_range(0, UINT64_MAX), "5000000000000:lasting/lasting ");
 }
 

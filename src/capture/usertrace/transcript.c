@@ -108,16 +108,10 @@ static void change_thread(struct transcript *transcript, const struct transcript
 static void pair_up(struct transcript *transcript, struct synthetic *event)
 {
     const struct open_span *begun = NULL;
-    for (; transcript->open.count && vector_last(&transcript->open)->depth >= event->depth;
-         transcript->open.count--)
-        begun = vector_last(&transcript->open);
+    for (const struct open_span *span; (span = span_stack_pop(&transcript->open, event->depth));)
+        begun = span;
     if (event->kind == SYNTHETIC_BEGIN) {
-        vector_reserve(&transcript->open, transcript->open.count + 1);
-        struct open_span *span = &transcript->open.items[transcript->open.count++];
-        span->time = transcript->last_time;
-        span->depth = event->depth;
-        span->name_length = (uint8_t)event->name.size;
-        memcpy(span->name, event->name.data, event->name.size);
+        span_stack_push(&transcript->open, event, transcript->last_time);
     } else if (begun && begun->depth == event->depth && event->depth < LAYOUT_DEEPEST) {
         event->name = bytes_of(begun->name, begun->name_length);
         event->value = (int64_t)(transcript->last_time - begun->time);

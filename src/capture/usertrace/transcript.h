@@ -34,7 +34,7 @@ struct transcript {
     struct transcript_buffer buffers[2];
     int32_t inner_tid, tid, cpu; /* the tid is -1 for a thread that is not recorded, and 0 if unknown */
     uint64_t last_time, lost;
-    VECTOR(struct open_span) open;
+    span_stack open;
     bool started, damaged;
 };
 

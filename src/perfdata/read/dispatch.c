@@ -78,7 +78,7 @@ static bool read_more(struct dispatcher *dispatcher, struct error *err)
 
 static bool take_merged(struct dispatcher *dispatcher, struct chunk **taken, struct error *err)
 {
-    if (!dispatcher->watermark || !dispatcher->merge.heap.count ||
+    if (!dispatcher->watermark || !dispatcher->merge.reorder.runs.count ||
         merge_next_time(&dispatcher->merge) > dispatcher->watermark)
         return true;
     struct chunk *chunk = chunk_new(&dispatcher->store);

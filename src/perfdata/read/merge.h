@@ -1,20 +1,20 @@
 /*
- * Puts the records of many chunks into time order. One thread at a time.
+ * Takes a file's chunks through pipeline/reorder. One thread at a time.
  *
  * A chunk is loaded only when its first record is due, so memory follows how many chunks overlap in time:
  * about one for each ring, however long the recording.
  */
 #pragma once
 
-#include "base/heap.h"
 #include "perfdata/read/chunk.h"
 #include "pipeline/filter.h"
+#include "pipeline/reorder.h"
 
 struct merge {
     struct chunk_store *store;
     uint64_t record_types;       /* to keep, besides samples */
     const struct filter *filter; /* samples outside its times may be dropped; or NULL */
-    heap_vector heap;            /* of runs, by the time of their next record */
+    struct reorder reorder;
 };
 
 /* Takes over the chunk. */

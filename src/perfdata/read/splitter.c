@@ -105,7 +105,7 @@ static void note_synthetic(struct splitter *splitter, const struct event *event,
         counts->waits++;
     }
     if (known && splitter->follows_spans)
-        spans_apply(splitter->recording->model, sample.identity.tid, time, &synthetic);
+        model_apply_span(splitter->recording->model, sample.identity.tid, time, &synthetic);
 }
 
 static inline void note_sample(struct splitter *splitter, const struct record *record)

@@ -123,7 +123,7 @@ static bool end_round(void *context, struct error *err)
     struct live_run *run = context;
     struct finder *finder = &run->latency->finder;
     uint64_t oldest = history_extent(run->history).first;
-    history_settle(run->history, run->capture.settled);
+    history_advance(run->history, run->capture.settled);
     latency_stats_advance(&finder->stats, run->capture.settled);
     update_sleepers(run, oldest);
     tick(run, false);
@@ -234,7 +234,7 @@ static bool measure(struct live_run *run, struct error *err)
     latency->finder.stats.origin = run->watched_until = capture_now(capture);
     if (!session_run(&run->session, err))
         return false;
-    history_settle(run->history, capture->settled);
+    history_advance(run->history, capture->settled);
     gc_prepare_loan(run->model);
     finder_finish(&latency->finder, run->watched_until);
     return true;
