@@ -278,6 +278,9 @@ bool inputs_open(struct inputs *inputs, struct error *err)
     vector_each (path, &inputs->paths)
         if (!folder_list(*path, &inputs->members, &inputs->warnings, err))
             return false;
+    vector_each (member, &inputs->members)
+        if (inputs->reads_twice && !folder_spool(member, err))
+            return false;
     if (inputs->members.count > 1) {
         note_repeats(inputs);
         inputs->library = model_new(&inputs->search, &inputs->warnings);

@@ -1,5 +1,5 @@
 /*
- * The seam between us and the kernel: perf_event_open(2), and the files that describe the machine.
+ * The way to the kernel: perf_event_open(2), and the files that describe the machine.
  *
  * Tests put their own in its place to play an older kernel or another CPU.
  */

@@ -140,15 +140,10 @@ bool sample_decode(const struct perf_event_attr *attr, const struct record *reco
     return sample_decode_next(attr, record, out);
 }
 
-size_t sample_trailer_size(const struct perf_event_attr *attr)
-{
-    return attr->sample_id_all ? words_for(attr->sample_type & TRAILER_FIELDS) : 0;
-}
-
 bool sample_decode_trailer(const struct perf_event_attr *attr, const struct record *record,
                            struct sample_identity *out)
 {
-    size_t size = sample_trailer_size(attr);
+    size_t size = attr->sample_id_all ? words_for(attr->sample_type & TRAILER_FIELDS) : 0;
     if (size > record->bytes.size - RECORD_HEADER_SIZE)
         return false;
     struct cursor in = cursor_over(bytes_of(record->bytes.data + record->bytes.size - size, size));

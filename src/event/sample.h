@@ -51,8 +51,7 @@ bool sample_decode(const struct perf_event_attr *attr, const struct record *reco
 /* The same but quicker, where `out` holds an earlier sample with the same attr. */
 bool sample_decode_next(const struct perf_event_attr *attr, const struct record *record, struct sample *out);
 
-/* The size of the identity at the end of each of this event's other records. */
-size_t sample_trailer_size(const struct perf_event_attr *attr);
+/* Reads the sample_id fields at the end of any other record. */
 bool sample_decode_trailer(const struct perf_event_attr *attr, const struct record *record,
                            struct sample_identity *out);
 

@@ -2,7 +2,7 @@
 
 #define VERSION 1
 
-/* A sample up to its raw field. */
+/* A sample up to its CPU. */
 struct opening {
     struct perf_event_header header;
     uint64_t id, ip;
@@ -31,14 +31,17 @@ const char *synthetic_name(enum synthetic_kind kind)
     return names[kind];
 }
 
-static size_t payload_size(const struct synthetic *synthetic)
+size_t synthetic_begin(struct buffer *out, const struct sample_identity *identity, uint64_t ip, uint16_t misc)
 {
-    return align_up(sizeof(struct payload) + synthetic->name.size + synthetic->data.size, 8);
+    struct opening opening = {{PERF_RECORD_SAMPLE, misc}, identity->id, ip, identity->pid, identity->tid, identity->time, identity->cpu};
+    buffer_add(out, &opening, sizeof opening);
+    return out->size - sizeof opening;
 }
 
-void synthetic_add_payload(struct buffer *out, const struct synthetic *synthetic)
+void synthetic_end(struct buffer *out, size_t start, const struct synthetic *synthetic)
 {
-    size_t size = payload_size(synthetic), end = out->size + size;
+    size_t size = align_up(sizeof(struct payload) + synthetic->name.size + synthetic->data.size, 8);
+    size_t end = out->size + size;
     struct payload payload = {
         .raw_size = (uint32_t)(size - sizeof payload.raw_size),
         .magic = {'R', 'S'},
@@ -54,22 +57,14 @@ void synthetic_add_payload(struct buffer *out, const struct synthetic *synthetic
     buffer_add_bytes(out, synthetic->name);
     buffer_add_bytes(out, synthetic->data);
     out->size = end;
+    sideband_end(out, start);
 }
 
 void synthetic_encode(struct buffer *out, const struct synthetic *synthetic,
                       const struct sideband_stamp *stamp)
 {
-    struct opening opening = {
-        .header = {PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,
-                   (uint16_t)(sizeof opening + payload_size(synthetic))},
-        .id = stamp->identity.id,
-        .pid = stamp->identity.pid,
-        .tid = stamp->identity.tid,
-        .time = stamp->identity.time,
-        .cpu = stamp->identity.cpu,
-    };
-    buffer_add(out, &opening, sizeof opening);
-    synthetic_add_payload(out, synthetic);
+    size_t start = synthetic_begin(out, &stamp->identity, 0, PERF_RECORD_MISC_USER);
+    synthetic_end(out, start, synthetic);
 }
 
 bool synthetic_decode(struct bytes raw, struct synthetic *out)

@@ -50,8 +50,9 @@ const char *synthetic_name(enum synthetic_kind kind);
 void synthetic_encode(struct buffer *out, const struct synthetic *synthetic,
                       const struct sideband_stamp *stamp);
 
-/* Appends only the raw field, with its size and padding. */
-void synthetic_add_payload(struct buffer *out, const struct synthetic *synthetic);
+/* The same in two steps, for a sample with more fields between its CPU and its raw data. */
+size_t synthetic_begin(struct buffer *out, const struct sample_identity *identity, uint64_t ip, uint16_t misc);
+void synthetic_end(struct buffer *out, size_t start, const struct synthetic *synthetic);
 
 /* The result points into `raw`. Returns false if it is damaged, or of a later version or kind. */
 bool synthetic_decode(struct bytes raw, struct synthetic *out);

@@ -11,22 +11,15 @@ void wait_encode(struct buffer *out, const struct wait *wait, const struct sampl
 {
     /* A kernel thread has no user code, so its address is the one after the callchain's first mark. */
     bool in_kernel = !ip && callchain.size >= 2 * sizeof ip;
-    size_t start =
-        sideband_begin(out, PERF_RECORD_SAMPLE, in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
-    buffer_u64(out, identity->id);
-    buffer_u64(out, in_kernel ? load_u64(callchain.data + sizeof ip) : ip);
-    const int32_t thread[] = {identity->pid, identity->tid}, cpu[] = {identity->cpu, 0};
-    buffer_add(out, thread, sizeof thread);
-    buffer_u64(out, identity->time);
-    buffer_add(out, cpu, sizeof cpu);
+    size_t start = synthetic_begin(out, identity, in_kernel ? load_u64(callchain.data + sizeof ip) : ip,
+                                   in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
     buffer_u64(out, duration);
     buffer_u64(out, callchain.size / sizeof ip);
     buffer_add_bytes(out, callchain);
     const int32_t data[] = {wait->waker_tid, (int32_t)wait->origin};
-    synthetic_add_payload(out,
+    synthetic_end(out, start,
                           &(struct synthetic){SYNTHETIC_WAIT, (uint16_t)wait->state, (int64_t)wait->delay,
                                               wait->waker, bytes_of(data, sizeof data)});
-    sideband_end(out, start);
 }
 
 bool wait_decode(const struct synthetic *synthetic, struct wait *out)

@@ -1,5 +1,5 @@
 /*
- * The synthetic samples of `record --wall`, each for a stretch of a thread's time that the clock's samples
+ * The synthetic samples of `record --wall`, each for off-CPU or kernel time that the clock's samples
  * miss. The period is its nanoseconds, and the timestamp its end. docs/format.md gives the payload.
  */
 #pragma once

@@ -208,13 +208,10 @@ static void take_switch(struct consumer *consumer, struct worker *worker, const 
                         record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? WAIT_PREEMPTED : WAIT_BLOCKED};
     struct sample_identity *identity = &step.identity;
     /* Thread 0 is every CPU's idle task at once. */
-    if (trace->clock ||
-        !sample_decode_trailer(&events_find_for_other(batch->events, record)->attr, record, identity) ||
-        !identity->time || identity->tid <= 0)
+    if (trace->clock || !events_identity(batch->events, record, identity) || !identity->time || identity->tid <= 0)
         return;
-    step.comm = locator_choose(&worker->locator, identity->pid, identity->tid,
-                               batch_time_of(batch, record, identity->time))
-                    ->comm;
+    uint64_t time = batch_time_of(batch, record, identity->time);
+    step.comm = locator_choose(&worker->locator, identity->pid, identity->tid, time)->comm;
     bool shown =
         !filter || (filter_covers(filter, identity) && filter_takes_task(filter, identity, step.comm) &&
                     filter_takes_span(filter, locator_span(&worker->locator, identity->time)));

@@ -97,9 +97,10 @@ static struct ring_copy copy_ring(const struct backward *backward, const struct 
     ring_fence();
     uint64_t spoilt = position_of(ring) - copy.newest + (backward->capture->stopping ? 0 : backward->margin);
     struct bytes rest = bytes_of(copy.records.data, MIN(size, source->size - MIN(spoilt, source->size)));
-    copy.records.size = 0;
-    for (struct record record; record_take(&rest, &record);)
-        copy.records.size += record.bytes.size;
+    struct record oldest = {0};
+    for (copy.records.size = 0; record_take(&rest, &oldest);)
+        copy.records.size += oldest.bytes.size;
+    copy.start = copy.records.size ? events_time(&backward->capture->event_fds.events, &oldest) : UINT64_MAX;
     copy.overrun = copy.records.size < copy.newest - since;
     return copy;
 }
@@ -190,22 +191,6 @@ ring_copy_vector backward_save(struct backward *backward)
         ring->saved = vector_last(&copies)->newest;
     }
     return copies;
-}
-
-struct backward_start backward_start_of(const struct backward *backward, const ring_copy_vector *copies)
-{
-    struct backward_start start = {UINT64_MAX, 0};
-    vector_each (copy, copies) {
-        struct record oldest = {0};
-        for (struct bytes rest = buffer_bytes(&copy->records); record_take(&rest, &oldest);)
-            continue;
-        if (!oldest.bytes.size)
-            continue;
-        uint64_t time = events_time(&backward->capture->event_fds.events, &oldest);
-        start = (struct backward_start){MIN(start.some, time), MAX(start.all, copy->overrun ? time : 0)};
-    }
-    start.some = MIN(start.some, start.all);
-    return start;
 }
 
 /* Gives a scan's block its bytes, and keeps the entries of those that had not been overwritten. */

@@ -22,6 +22,7 @@ struct backward {
 struct ring_copy {
     uint64_t newest;       /* the position of the first record */
     struct buffer records; /* whole ones, the newest first */
+    uint64_t start; /* the time of the oldest, or UINT64_MAX */
     bool overrun;          /* older ones that were wanted had been overwritten */
 };
 
@@ -41,13 +42,6 @@ uint64_t backward_oldest(const struct backward *backward);
 
 /* Copies what is in the rings and has not been saved before. */
 ring_copy_vector backward_save(struct backward *backward);
-
-/* When the records of a save begin: in any ring, and in every ring. Both are 0 if none was overrun. */
-struct backward_start {
-    uint64_t some, all;
-};
-
-struct backward_start backward_start_of(const struct backward *backward, const ring_copy_vector *copies);
 
 /*
  * Adds the records from `since` on to a clip's last range. Saves must come in order, each once the capture's

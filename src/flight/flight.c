@@ -10,6 +10,14 @@
 /* Records wait in memory for these, so a disk that cannot keep up gets fewer and larger files. */
 #define MAX_WAITING_CUTS 8
 
+/* A file that has been asked for. */
+struct flight_cut {
+    uint64_t time;
+    ring_copy_vector copies;
+    uint64_t epoch;         /* see process/gc.h */
+    uint64_t watched_until; /* the copies lack what came after this */
+};
+
 static bool overwrites(const struct flight *flight)
 {
     return flight->backward.capture != NULL;
@@ -102,18 +110,23 @@ void flight_tick(void *context, bool asked)
         return;
     flight->intake_at_cut = intake(flight);
     flight->capture->hurried = true;
-    struct flight_cut cut = cut_now(flight);
-    vector_push(&flight->cuts, cut);
+    vector_push(&flight->cuts, cut_now(flight));
 }
 
 static struct clip clip_for(struct flight *flight, const struct flight_cut *cut, struct flight_file *file)
 {
     uint64_t duration = flight->options.duration, since = duration ? cut->time - MIN(cut->time, duration) : 0;
-    struct backward_start start = backward_start_of(&flight->backward, &cut->copies);
-    struct time_range range = {MAX(since, start.some), cut->time};
+    /* When the records of any ring begin, and from when on no ring has been overwritten. */
+    uint64_t earliest = UINT64_MAX, whole = 0;
+    vector_each (copy, &cut->copies) {
+        earliest = MIN(earliest, copy->start);
+        if (copy->overrun && copy->records.size)
+            whole = MAX(whole, copy->start);
+    }
+    struct time_range range = {MAX(since, MIN(earliest, whole)), cut->time};
     struct clip clip = {0};
     file->starved = history_lacks(flight->history, range.first);
-    file->whole_time = start.all > since ? cut->time - MIN(cut->time, start.all) : 0;
+    file->whole_time = whole > since ? cut->time - MIN(cut->time, whole) : 0;
     history_cut(flight->history, range, &clip);
     backward_cut(&flight->backward, &cut->copies, since, &clip);
     if (flight->options.switches || overwrites(flight))
@@ -156,10 +169,11 @@ static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, 
     if (!done && is_last && !flight->to_stream)
         save_elsewhere(flight, &clip, output, err);
     clip_free(&clip);
-    if (!done && !is_last)
-        return error_prefix(err, "no snapshot was taken");
-    bool in_series = !is_last || flight->options.switches;
-    if (!done || (in_series && !(file.path = series_publish(&flight->series, output.file.path, err))))
+    if (!done)
+        return is_last ? false : error_prefix(err, "no snapshot was taken");
+    if (!is_last || flight->options.switches)
+        file.path = series_publish(&flight->series, output.file.path, err);
+    if (!file.path)
         return false;
     file.tally = output.tally;
     file.size = output.size;
@@ -204,6 +218,8 @@ static bool switch_files(struct flight *flight, struct error *err)
 
 static bool make_due_cuts(struct flight *flight, struct error *err)
 {
+    if (flight->history)
+        history_advance(flight->history, flight->capture->settled);
     while (flight->cuts.count && flight->cuts.items[0].time <= flight->capture->settled) {
         struct flight_cut *cut = &flight->cuts.items[0];
         if (!flight->history && !switch_files(flight, err))
@@ -224,9 +240,8 @@ bool flight_round_over(void *context, struct error *err)
     struct flight *flight = context;
     struct capture *capture = flight->capture;
     capture_gc_if_due(capture);
-    if (!flight->history)
-        return writer_mark_round(flight->rotation.file->writer, err) && make_due_cuts(flight, err);
-    history_advance(flight->history, capture->settled);
+    if (!flight->history && !writer_mark_round(flight->rotation.file->writer, err))
+        return false;
     if (!make_due_cuts(flight, err))
         return false;
     if (overwrites(flight) && !flight->cuts.count) {
@@ -238,12 +253,10 @@ bool flight_round_over(void *context, struct error *err)
 
 bool flight_finish(struct flight *flight, struct error *err)
 {
-    if (!flight->history)
-        return make_due_cuts(flight, err) &&
-               publish_rotated(flight, flight->rotation.file, flight->capture->settled, err);
-    history_advance(flight->history, flight->capture->settled);
     if (!make_due_cuts(flight, err))
         return false;
+    if (!flight->history)
+        return publish_rotated(flight, flight->rotation.file, flight->capture->settled, err);
     struct flight_cut last = {flight->capture->settled, backward_save(&flight->backward),
                               .watched_until = flight->capture->stopped_at};
     bool done = write_snapshot(flight, &last, true, err);

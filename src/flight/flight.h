@@ -1,5 +1,5 @@
 /*
- * A recording that runs for days: it keeps the recent past and writes snapshots of it, or it writes
+ * The flight recorder, for days on end: it keeps the recent past and writes snapshots of it, or it writes
  * everything and goes on to a new file now and then. For the controlling thread.
  *
  * A file is asked for at some moment, and written a few rounds later, once the watermark has passed that.
@@ -30,13 +30,6 @@ struct flight_file {
     bool is_snapshot;
     bool starved;        /* the memory cap cut the history short */
     uint64_t whole_time; /* if a ring was overwritten, how far back every ring reaches; or 0 */
-};
-
-struct flight_cut {
-    uint64_t time;
-    ring_copy_vector copies;
-    uint64_t epoch;         /* see process/gc.h */
-    uint64_t watched_until; /* the copies lack what came after this */
 };
 
 struct flight {

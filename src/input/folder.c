@@ -150,8 +150,22 @@ bool folder_list(const char *path, member_vector *members, struct warnings *warn
     return true;
 }
 
+bool folder_spool(struct member *member, struct error *err)
+{
+    if (!text_equal(member->path, "-") && (member->found || is_regular(member->path) || is_directory(member->path)))
+        return true;
+    CLEANUP(stream_close) struct stream input = {0};
+    if (!stream_open(&input, member->path, err) || !stream_make_seekable(&input, err))
+        return error_prefix(err, "%s", member->path);
+    member->spool = fcntl(input.fd, F_DUPFD_CLOEXEC, 1);
+    return member->spool > 0 || error_system(err, errno, "%s: cannot keep it open", member->path);
+}
+
 void folder_free(member_vector *members)
 {
+    vector_each (member, members)
+        if (member->spool)
+            file_close(&member->spool);
     vector_each (member, members)
         free(member->path);
     vector_free(members);

@@ -8,6 +8,7 @@ struct member {
     char *path;
     bool found; /* in a folder, and not named by the user, so it may only be a regular file or a directory */
     uint64_t size, device, inode; /* 0 if unknown */
+    int spool; /* a descriptor to read in place of the path, or 0 */
 };
 
 typedef VECTOR(struct member) member_vector;
@@ -15,6 +16,9 @@ typedef VECTOR(struct member) member_vector;
 /* Appends them in the order of their names. What is passed over in a folder is noted. */
 bool folder_list(const char *path, member_vector *members, struct warnings *warnings, struct error *err);
 void folder_free(member_vector *members);
+
+/* Copies a pipe or a device to a temporary file, so that it can be opened more than once. */
+bool folder_spool(struct member *member, struct error *err);
 
 /* Whether writing to a path would harm one of them. */
 bool folder_holds(const member_vector *members, const char *path);

@@ -39,7 +39,9 @@ static bool read_start(struct recording *recording, const struct member *member,
     const char *path = member->path;
     struct stat status;
     bool is_directory = !text_equal(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    if (!(is_directory ? open_directory(recording, err)
+    if (member->spool)
+        stream_adopt(&recording->input, fcntl(member->spool, F_DUPFD_CLOEXEC, 0), recording->name);
+    else if (!(is_directory ? open_directory(recording, err)
                        : (member->found ? stream_open_regular : stream_open)(&recording->input, path, err)))
         return false;
     struct bytes start;

@@ -5,7 +5,7 @@
  * that, which pairs recursion, threads, signal handlers and coroutines alike. A call that an exception or a
  * longjmp abandons stays until its place is used again.
  *
- * When the watch ends, such a call must be told from one that is still running. It has been left if its
+ * When the watch ends, such a call must be distinguished from one that is still running. It has been left if its
  * thread has since hit a probe further out, or shown a whole stack without its return address.
  */
 #include "latency/pairing.h"
@@ -30,8 +30,6 @@ struct open_call {
     uint64_t seen_at;                /* when its thread's latest stack had it, or 0 */
     struct open_call *outer, *inner; /* unless it was left */
 };
-
-typedef VECTOR(struct open_call *) call_vector;
 
 /* A thread or a goroutine that is in a call. */
 struct caller {
@@ -81,12 +79,9 @@ static void free_call(struct finder *finder, struct open_call *call)
         leave_call(caller, call);
     if (caller && caller->latest == call)
         caller->latest = NULL;
-    if (caller && !caller->innermost && !caller->latest) {
-        map_remove(&finder->callers, key);
-        free(caller);
-    }
-    map_remove(&finder->open, key_of(call->place));
-    free(call);
+    if (caller && !caller->innermost && !caller->latest)
+        map_delete(&finder->callers, key);
+    map_delete(&finder->open, key_of(call->place));
 }
 
 static struct interval interval_of(const struct finder *finder, const struct open_call *call,
@@ -104,47 +99,44 @@ static void close_call(struct finder *finder, struct open_call *call, const stru
     interval.ends_at_jump = !end;
     if (interval.end.time)
         finder_enter(finder, &interval, finder->lost_at);
-    else if (scope_has(&finder->scope, &call->start))
+    else if (finder_covers(finder, &(struct interval){call->start, call->start}))
         ++*(finder->lost_at >= call->start.time ? &stats->spanning_losses : &stats->unfinished);
     free_call(finder, call);
 }
 
 /* After a jump, it may have returned unseen. */
-static void close_at_departure(struct finder *finder, struct open_call *call,
-                               const struct departure *departure)
+static void close_at_cutoff(struct finder *finder, struct open_call *call,
+                               const struct interval_cutoff *cutoff)
 {
     if (call->left || (call->jumped.time && call->seen_at < call->jumped.time)) {
         close_call(finder, call, NULL);
         return;
     }
     struct interval interval = interval_of(finder, call, call->start);
-    interval.end.time = departure->time;
-    interval.ending = departure->ending;
+    interval.end.time = cutoff->time;
+    interval.ending = cutoff->ending;
     interval.unconfirmed = !call->seen_at;
     finder_enter_open(finder, &interval, finder->lost_at);
     free_call(finder, call);
 }
 
 /* Goroutines outlive every thread but the first. */
-static bool departs(const struct open_call *call, const struct departure *departure)
+static bool is_cut_off(const struct open_call *call, const struct interval_cutoff *cutoff)
 {
-    if (departure->ending != ENDING_EXIT)
-        return departure->ending == ENDING_WATCH || call->start.pid == departure->pid;
-    return departure->tid == (call->place.goroutine ? call->start.pid : call->start.tid);
+    if (cutoff->ending != ENDING_EXIT)
+        return cutoff->ending == ENDING_WATCH || call->start.pid == cutoff->pid;
+    return cutoff->tid == (call->place.goroutine ? call->start.pid : call->start.tid);
 }
 
-void calls_end(struct finder *finder, const struct departure *departure)
+void calls_end(struct finder *finder, const struct interval_cutoff *cutoff)
 {
-    call_vector chosen = {0};
-    map_each (slot, &finder->open)
-        if (departs(slot->value, departure))
-            vector_push(&chosen, slot->value);
-    vector_each (call, &chosen)
-        close_at_departure(finder, *call, departure);
-    vector_free(&chosen);
+    CLEANUP(map_free) struct map all = map_copy(&finder->open);
+    map_each (slot, &all)
+        if (is_cut_off(slot->value, cutoff))
+            close_at_cutoff(finder, slot->value, cutoff);
     if (!finder->open.count)
         map_free(&finder->open);
-    map_remove(&finder->depths, (uint32_t)departure->tid);
+    map_remove(&finder->depths, (uint32_t)cutoff->tid);
 }
 
 bool calls_are_open(const struct finder *finder, int32_t tid)
@@ -199,15 +191,12 @@ static void make_room(struct finder *finder)
         mean += call->start.time / finder->open.count + 1;
         left += call->left;
     }
-    call_vector chosen = {0};
-    map_each (slot, &finder->open) {
+    CLEANUP(map_free) struct map all = map_copy(&finder->open);
+    map_each (slot, &all) {
         struct open_call *call = slot->value;
-        if (left > finder->open.count / 2 ? call->left : call->start.time <= mean)
-            vector_push(&chosen, call);
+        if (left > all.count / 2 ? call->left : call->start.time <= mean)
+            close_call(finder, call, NULL);
     }
-    vector_each (call, &chosen)
-        close_call(finder, *call, NULL);
-    vector_free(&chosen);
 }
 
 static void open_call(struct finder *finder, struct stack_place place, uint64_t caller, struct instant start)
@@ -220,68 +209,67 @@ static void open_call(struct finder *finder, struct stack_place place, uint64_t 
     call = memory_allocate(sizeof *call);
     *call = (struct open_call){place, start, .caller = caller};
     map_put(&finder->open, key_of(place), call);
-    uint64_t key = caller_key(start, place.goroutine);
-    if (!map_get(&finder->callers, key))
-        map_put(&finder->callers, key, memory_new(struct caller));
-    link_call(map_get(&finder->callers, key), call);
+    link_call(map_intern(&finder->callers, caller_key(start, place.goroutine), sizeof(struct caller)), call);
 }
 
 /* One instruction can be several steps, which happen in this order. */
-static void take_probe(struct finder *finder, const struct happening *happening)
+static void take_probe(struct finder *finder, const struct hit *hit)
 {
-    int64_t steps = happening_number(happening, DETAIL_STEPS);
-    uint64_t caller = (uint64_t)happening_number(happening, DETAIL_CALLER);
-    struct stack_place place = {(uint32_t)happening->at.pid,
-                                (uint64_t)happening_number(happening, DETAIL_GOROUTINE),
-                                (uint64_t)happening_number(happening, DETAIL_STACK_TOP) -
-                                    (uint64_t)happening_number(happening, DETAIL_STACK)};
+    int64_t steps = hit_number(hit, HIT_STEPS);
+    uint64_t caller = (uint64_t)hit_number(hit, HIT_CALLER);
+    struct stack_place place = {(uint32_t)hit->at.pid,
+                                (uint64_t)hit_number(hit, HIT_GOROUTINE),
+                                (uint64_t)hit_number(hit, HIT_STACK_TOP) -
+                                    (uint64_t)hit_number(hit, HIT_STACK)};
     struct open_call *call;
     if (steps & BOUNDARY_RESUME) {
         struct stack_place inner = {place.pid, place.goroutine, place.depth + sizeof(uint64_t)};
-        if ((call = find_call(finder, inner, happening->ip)) && call->jumped.time)
-            close_call(finder, call, &happening->at);
+        call = find_call(finder, inner, hit->ip);
+        if (call && call->jumped.time)
+            close_call(finder, call, &hit->at);
     }
-    leave_deeper_calls(finder, happening->at, place);
+    leave_deeper_calls(finder, hit->at, place);
     if (steps & BOUNDARY_ENTER) {
-        if ((call = find_call(finder, place, caller)) && call->repeats)
+        call = find_call(finder, place, caller);
+        if (call && call->repeats)
             call->repeats = false;
         else
-            open_call(finder, place, caller, happening->at);
+            open_call(finder, place, caller, hit->at);
     }
-    if (!(steps & ~(int64_t)(BOUNDARY_RESUME | BOUNDARY_ENTER)) || !(call = find_call(finder, place, caller)))
+    call = steps & ~(int64_t)(BOUNDARY_RESUME | BOUNDARY_ENTER) ? find_call(finder, place, caller) : NULL;
+    if (!call)
         return;
     call->repeats = steps & BOUNDARY_REPEAT;
     if (steps & BOUNDARY_JUMP)
-        call->jumped = happening->at;
+        call->jumped = hit->at;
     if (steps & BOUNDARY_RETURN)
-        close_call(finder, call, &happening->at);
+        close_call(finder, call, &hit->at);
 }
 
 /* perf's probes give no stack pointer, so counting them has to do. */
-static void take_counted(struct finder *finder, const struct happening *happening)
+static void take_counted(struct finder *finder, const struct hit *hit)
 {
-    uint32_t tid = (uint32_t)happening->at.tid;
+    uint32_t tid = (uint32_t)hit->at.tid;
     uintptr_t depth = (uintptr_t)map_get(&finder->depths, tid);
-    struct open_call *call;
-    if (happening->schema->role == ROLE_CALL)
-        open_call(finder, (struct stack_place){tid, 0, ++depth}, 0, happening->at);
-    else if (depth && (call = find_call(finder, (struct stack_place){tid, 0, depth--}, 0)))
-        close_call(finder, call, &happening->at);
+    struct open_call *call = NULL;
+    if (hit->schema->role == ROLE_CALL)
+        open_call(finder, (struct stack_place){tid, 0, ++depth}, 0, hit->at);
+    else if (depth)
+        call = find_call(finder, (struct stack_place){tid, 0, depth--}, 0);
+    if (call)
+        close_call(finder, call, &hit->at);
     if (depth)
         map_put(&finder->depths, tid, (void *)depth);
     else
         map_remove(&finder->depths, tid);
 }
 
-void calls_take(struct finder *finder, const struct happening *happening)
+void calls_take(struct finder *finder, const struct hit *hit)
 {
-    const struct tracepoint_schema *schema = happening->schema;
-    bool is_ours = schema->role == ROLE_PROBE;
-    if ((!is_ours && schema->role != ROLE_CALL && schema->role != ROLE_RETURN) ||
-        !text_equal(schema->subject, finder->stats.options.name))
+    if (!role_is_probe(hit->schema->role) || !text_equal(hit->schema->subject, finder->stats.options.name))
         return;
-    if (is_ours)
-        take_probe(finder, happening);
+    if (hit->schema->role == ROLE_PROBE)
+        take_probe(finder, hit);
     else
-        take_counted(finder, happening);
+        take_counted(finder, hit);
 }

@@ -6,14 +6,13 @@
     (RECORD_BIT(PERF_RECORD_SWITCH) | RECORD_BIT(PERF_RECORD_SWITCH_CPU_WIDE) | \
      RECORD_BIT(PERF_RECORD_LOST) | RECORD_BIT(PERF_RECORD_THROTTLE) | RECORD_BIT(PERF_RECORD_UNTHROTTLE))
 
-#define ANNOUNCEMENT_NS 256
+#define REPEATED_BEGIN_NS 256
 
 /* Returns whether any window covers the time. */
 static bool move_to(struct excerpt *excerpt, uint64_t time)
 {
-    while (excerpt->next < excerpt->by_start.count &&
-           excerpt->by_start.items[excerpt->next]->window->from <= time)
-        vector_push(&excerpt->current, excerpt->by_start.items[excerpt->next++]);
+    while (excerpt->next < excerpt->traces.count && excerpt->traces.items[excerpt->next].window->from <= time)
+        vector_push(&excerpt->current, &excerpt->traces.items[excerpt->next++]);
     for (size_t i = excerpt->current.count; i--;)
         if (excerpt->current.items[i]->window->interval.end.time < time)
             vector_remove(&excerpt->current, i);
@@ -26,18 +25,18 @@ static bool pick(struct excerpt *excerpt, struct worker *worker, const struct re
     const struct sample *sample = resolved->sample;
     if (!move_to(excerpt, sample->identity.time))
         return false;
-    struct happening happening = happening_of(&excerpt->schemas, resolved->event, sample);
+    struct hit hit = hit_of(&excerpt->schemas, resolved->event, sample);
     if (resolved->event->synthetic)
-        happening.schema = NULL;
+        hit.schema = NULL;
     bool picked = false;
     vector_each (trace, &excerpt->current) {
-        if (!window_trace_wants(*trace, &happening))
+        if (!window_trace_wants(*trace, &hit))
             continue;
         if (!picked)
             stack_build(&worker->stack, &worker->locator, resolved->event, sample,
                         worker->pipeline->may_unwind);
         picked = true;
-        window_trace_add_sample(*trace, worker, resolved, &happening);
+        window_trace_add_sample(*trace, worker, resolved, &hit);
     }
     return picked;
 }
@@ -50,31 +49,26 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         excerpt->copy->sample(excerpt->copy, worker, resolved);
 }
 
-/* A history announces the spans that are open where a window starts, with begins dated a moment before. */
-static bool announces_span(const struct excerpt *excerpt, const struct sample *sample,
-                           const struct synthetic *synthetic)
+/* Whether a window needs a begin from outside it. */
+static bool is_needed_begin(const struct excerpt *excerpt, const struct synthetic *begin, struct instant at)
 {
-    const struct window_trace *next =
-        excerpt->next < excerpt->by_start.count ? excerpt->by_start.items[excerpt->next] : NULL;
-    return synthetic->kind == SYNTHETIC_BEGIN && next &&
-           next->window->from - sample->identity.time <= ANNOUNCEMENT_NS &&
-           window_trace_wants(next, &(struct happening){.at = instant_of(&sample->identity)});
-}
-
-/* Nothing else tells a reader of a span that has no end, so its begin is wanted wherever it stands. */
-static bool begins_open_span(const struct excerpt *excerpt, const struct sample *sample,
-                             const struct synthetic *synthetic)
-{
-    return synthetic->kind == SYNTHETIC_BEGIN &&
-           map_get(&excerpt->open_by_start, span_start(synthetic, sample->identity.time));
+    /* Nothing else shows a reader a span that has no end. */
+    if (map_get(&excerpt->open_by_start, span_start(begin, at.time)))
+        return true;
+    if (excerpt->next == excerpt->traces.count)
+        return false;
+    /* A history repeats the begins of the spans that are open where a window starts, a moment before. */
+    const struct window_trace *next = &excerpt->traces.items[excerpt->next];
+    return next->window->from - at.time <= REPEATED_BEGIN_NS && window_trace_wants(next, &(struct hit){.at = at});
 }
 
 static void take_synthetic(struct consumer *consumer, struct worker *worker,
                            const struct resolved_sample *resolved, const struct synthetic *synthetic)
 {
     struct excerpt *excerpt = container_of(consumer, struct excerpt, consumer);
-    bool picked = pick(excerpt, worker, resolved) || announces_span(excerpt, resolved->sample, synthetic) ||
-                  begins_open_span(excerpt, resolved->sample, synthetic);
+    bool picked = pick(excerpt, worker, resolved);
+    if (!picked && synthetic->kind == SYNTHETIC_BEGIN)
+        picked = is_needed_begin(excerpt, synthetic, instant_of(&resolved->sample->identity));
     if (picked && excerpt->copy)
         excerpt->copy->synthetic(excerpt->copy, worker, resolved, synthetic);
 }
@@ -82,17 +76,16 @@ static void take_synthetic(struct consumer *consumer, struct worker *worker,
 static bool pick_record(struct excerpt *excerpt, struct worker *worker, const struct events *events,
                         const struct record *record)
 {
-    const struct event *event = events_find_for_other(events, record);
     struct sample_identity identity;
-    if (!event || !sample_decode_trailer(&event->attr, record, &identity) || !move_to(excerpt, identity.time))
+    if (!events_identity(events, record, &identity) || !move_to(excerpt, identity.time))
         return false;
-    struct happening happening = {.at = instant_of(&identity)};
+    struct hit hit = {.at = instant_of(&identity)};
     const char *comm = locator_choose(&worker->locator, identity.pid, identity.tid, identity.time)->comm;
     bool picked = false;
     vector_each (trace, &excerpt->current) {
         bool is_any_loss = record->type == PERF_RECORD_LOST && !interval_is_of_cpu((*trace)->kind);
-        if (is_any_loss || window_trace_wants(*trace, &happening)) {
-            window_trace_add_record(*trace, record, happening.at, comm);
+        if (is_any_loss || window_trace_wants(*trace, &hit)) {
+            window_trace_add_record(*trace, record, hit.at, comm);
             picked = true;
         }
     }
@@ -119,8 +112,8 @@ static bool finish_batch(struct consumer *consumer, struct worker *worker, const
 
 static int compare_starts(const void *left, const void *right)
 {
-    const struct window_trace *const *a = left, *const *b = right;
-    return COMPARE((*a)->window->from, (*b)->window->from);
+    const struct window_trace *a = left, *b = right;
+    return COMPARE(a->window->from, b->window->from);
 }
 
 void excerpt_open(struct excerpt *excerpt, const struct latency_stats *stats, size_t run,
@@ -136,20 +129,13 @@ void excerpt_open(struct excerpt *excerpt, const struct latency_stats *stats, si
     vector_each (window, &stats->worst) {
         if ((*window)->run != run)
             continue;
-        vector_push(&excerpt->traces, (struct window_trace){*window, stats->options.kind});
+        size_t rank = (size_t)(window - stats->worst.items) + 1;
+        vector_push(&excerpt->traces, (struct window_trace){*window, stats->options.kind, rank});
         excerpt->last_end = MAX(excerpt->last_end, (*window)->interval.end.time);
         if (interval_is_open(&(*window)->interval))
             map_put(&excerpt->open_by_start, (*window)->interval.start.time, *window);
     }
-    vector_each (trace, &excerpt->traces)
-        vector_push(&excerpt->by_start, trace);
-    vector_sort(&excerpt->by_start, compare_starts);
-}
-
-void excerpt_finish(struct excerpt *excerpt)
-{
-    vector_each (trace, &excerpt->traces)
-        window_trace_finish(trace);
+    vector_sort(&excerpt->traces, compare_starts);
 }
 
 void excerpt_close(struct excerpt *excerpt)
@@ -157,7 +143,6 @@ void excerpt_close(struct excerpt *excerpt)
     vector_each (trace, &excerpt->traces)
         window_trace_free(trace);
     vector_free(&excerpt->traces);
-    vector_free(&excerpt->by_start);
     vector_free(&excerpt->current);
     map_free(&excerpt->open_by_start);
     tracepoint_schemas_free(&excerpt->schemas);

@@ -9,10 +9,10 @@
 struct excerpt {
     struct consumer consumer;
     struct consumer *copy;              /* gets the side-band, and each picked record once; may be NULL */
-    VECTOR(struct window_trace) traces; /* in the windows' order */
+    VECTOR(struct window_trace) traces; /* by their windows' starts */
     struct tracepoint_schemas schemas;
 
-    VECTOR(struct window_trace *) by_start, current;
+    VECTOR(struct window_trace *) current;
     struct map open_by_start; /* the windows of intervals that are still open */
     size_t next;
     uint64_t last_end;
@@ -21,7 +21,4 @@ struct excerpt {
 /* For the windows of one run, which must outlive it. `formats` is as for struct tracepoint_schemas. */
 void excerpt_open(struct excerpt *excerpt, const struct latency_stats *stats, size_t run,
                   const struct buffer *formats, struct consumer *copy);
-
-/* After the pass. */
-void excerpt_finish(struct excerpt *excerpt);
 void excerpt_close(struct excerpt *excerpt);

@@ -9,6 +9,19 @@
 
 #define ROLE_BIT(role) (UINT32_C(1) << (role))
 
+static const struct {
+    void (*take)(struct finder *finder, const struct hit *hit);
+    void (*end)(struct finder *finder, const struct interval_cutoff *cutoff);
+} pairings[INTERVAL_KINDS] = {
+    [INTERVAL_SPAN] = {NULL, spans_end},
+    [INTERVAL_FUNCTION] = {calls_take, calls_end},
+    [INTERVAL_WAKEUP] = {wakeups_take, wakeups_end},
+    [INTERVAL_IRQSOFF] = {sections_take, sections_end},
+    [INTERVAL_PREEMPTOFF] = {sections_take, sections_end},
+    [INTERVAL_PREEMPTIRQSOFF] = {sections_take, sections_end},
+    [INTERVAL_IRQ] = {handlers_take, handlers_end},
+};
+
 struct finder_cpu *finder_cpu(struct finder *finder, int32_t cpu)
 {
     size_t index = cpu >= 0 && cpu < MAX_CPUS ? (size_t)cpu + 1 : 0;
@@ -17,9 +30,17 @@ struct finder_cpu *finder_cpu(struct finder *finder, int32_t cpu)
     return &finder->cpus.items[index];
 }
 
+bool finder_covers(const struct finder *finder, const struct interval *interval)
+{
+    const struct filter *filter = &finder->filter;
+    if (!scope_has(&finder->scope, &interval->end) || !filter_overlaps(filter, interval->start.time, interval->end.time))
+        return false;
+    return !filter->comms.count || string_vector_has(&filter->comms, latency_stats_comm(&finder->stats, interval));
+}
+
 void finder_enter(struct finder *finder, const struct interval *interval, uint64_t lost_at)
 {
-    if (scope_has(&finder->scope, &interval->end))
+    if (finder_covers(finder, interval))
         latency_stats_add(&finder->stats, interval, lost_at);
 }
 
@@ -32,32 +53,22 @@ void finder_enter_open(struct finder *finder, const struct interval *interval, u
             return;
         open.end.time = MIN(open.end.time, latency_stats_deadline(&finder->stats));
     } else if (finder->stopped_gradually && !interval_is_of_thread(finder->stats.options.kind)) {
-        uint64_t heard_at = finder_cpu(finder, open.end.cpu)->heard_at;
-        if (open.end.time - heard_at < STOPPING_NS)
-            open.end.time = heard_at;
+        uint64_t sampled_at = finder_cpu(finder, open.end.cpu)->sampled_at;
+        if (open.end.time - sampled_at < STOPPING_NS)
+            open.end.time = sampled_at;
     }
     if (open.end.time > open.start.time || interval_is_of_thread(finder->stats.options.kind))
         finder_enter(finder, &open, lost_at);
 }
 
-static void depart(struct finder *finder, struct departure departure)
+static void cut_off(struct finder *finder, struct interval_cutoff cutoff)
 {
     enum interval_kind kind = finder->stats.options.kind;
     if (finder->has_ended)
         return;
-    finder->has_ended = departure.ending == ENDING_WATCH;
-    if (kind == INTERVAL_SPAN)
-        spans_end(finder, &departure);
-    else if (kind == INTERVAL_FUNCTION)
-        calls_end(finder, &departure);
-    else if (!finder->has_ended)
-        return;
-    else if (kind == INTERVAL_WAKEUP)
-        wakeups_end(finder, departure.time);
-    else if (kind == INTERVAL_IRQ)
-        handlers_end(finder, departure.time);
-    else
-        critical_sections_end(finder, departure.time);
+    finder->has_ended = cutoff.ending == ENDING_WATCH;
+    if (finder->has_ended || interval_is_of_thread(kind))
+        pairings[kind].end(finder, &cutoff);
 }
 
 static void move_to(struct finder *finder, uint64_t time)
@@ -65,7 +76,7 @@ static void move_to(struct finder *finder, uint64_t time)
     uint64_t deadline = latency_stats_deadline(&finder->stats);
     finder->latest = MAX(finder->latest, time);
     if (unlikely(time > deadline) && finder->stats.origin)
-        depart(finder, (struct departure){ENDING_WATCH, deadline});
+        cut_off(finder, (struct interval_cutoff){ENDING_WATCH, deadline});
 }
 
 static void move_to_sample(struct finder *finder, uint64_t time)
@@ -79,38 +90,24 @@ static void take_synthetic(struct finder *finder, const struct sample *sample, c
 {
     move_to_sample(finder, sample->identity.time);
     if (finder->stats.options.kind == INTERVAL_SPAN && !finder->has_ended)
-        spans_take(finder, &sample->identity, event);
+        spans_take(finder, &(struct span_event){{.identity = sample->identity}, *event});
 }
 
 static void take_sample(struct finder *finder, const struct event *event, const struct sample *sample)
 {
-    struct happening happening = happening_of(&finder->schemas, event, sample);
-    move_to_sample(finder, happening.at.time);
-    struct finder_cpu *cpu = finder_cpu(finder, happening.at.cpu);
-    cpu->heard_before = cpu->heard_at;
-    cpu->heard_at = happening.at.time;
+    struct hit hit = hit_of(&finder->schemas, event, sample);
+    move_to_sample(finder, hit.at.time);
+    struct finder_cpu *cpu = finder_cpu(finder, hit.at.cpu);
+    cpu->sampled_before = cpu->sampled_at;
+    cpu->sampled_at = hit.at.time;
     if (finder->has_ended)
         return;
     if (finder->callers.count && sample->callchain.size)
         calls_check_stack(finder, event, sample);
-    if (happening.schema->role == ROLE_PROFILE)
+    if (hit.schema->role == ROLE_PROFILE || finder->stats.options.kind == INTERVAL_SPAN)
         return;
-    switch (finder->stats.options.kind) {
-    case INTERVAL_SPAN:
-        return;
-    case INTERVAL_FUNCTION:
-        calls_take(finder, &happening);
-        break;
-    case INTERVAL_WAKEUP:
-        wakeups_take(finder, event, &happening);
-        break;
-    case INTERVAL_IRQ:
-        handlers_take(finder, &happening);
-        break;
-    default:
-        critical_sections_take(finder, &happening);
-    }
-    latency_stats_advance(&finder->stats, happening.at.time);
+    pairings[finder->stats.options.kind].take(finder, &hit);
+    latency_stats_advance(&finder->stats, hit.at.time);
 }
 
 /* The lost records came after the last that their ring took. Those of no CPU found no room in a history. */
@@ -118,7 +115,7 @@ static void take_loss(struct finder *finder, const struct sample_identity *ident
 {
     struct finder_cpu *cpu = finder_cpu(finder, identity->cpu);
     finder->lost_at = MAX(finder->lost_at, identity->time);
-    uint64_t since = identity->time - cpu->heard_at < LATE_LOSS_NS ? cpu->heard_before : cpu->heard_at;
+    uint64_t since = identity->time - cpu->sampled_at < LATE_LOSS_NS ? cpu->sampled_before : cpu->sampled_at;
     if (!since)
         since = identity->time - (identity->cpu < 0 ? MIN(identity->time, LATENCY_STATS_PATIENCE) : 0);
     latency_stats_note_loss(&finder->stats, since,
@@ -131,12 +128,10 @@ static void take_loss(struct finder *finder, const struct sample_identity *ident
 static void take_sideband(struct finder *finder, const struct record *record, uint64_t time)
 {
     struct sideband_task task;
-    struct sideband_comm comm;
+    enum interval_ending ending = record->type == PERF_RECORD_EXIT ? ENDING_EXIT : ENDING_EXEC;
     move_to(finder, time);
-    if (record->type == PERF_RECORD_EXIT && sideband_decode_task(record, &task) && task.tid > 0)
-        depart(finder, (struct departure){ENDING_EXIT, finder->latest, task.pid, task.tid});
-    if (record->type == PERF_RECORD_COMM && sideband_decode_comm(record, &comm) && comm.exec)
-        depart(finder, (struct departure){ENDING_EXEC, finder->latest, comm.pid, comm.tid});
+    if (sideband_decode_exit_or_exec(record, &task) && task.tid > 0)
+        cut_off(finder, (struct interval_cutoff){ending, finder->latest, task.pid, task.tid});
     scope_follow(&finder->scope, record);
 }
 
@@ -148,7 +143,7 @@ static void take_other(struct finder *finder, const struct events *events, const
         return;
     }
     const struct event *event = events_find_for_other(events, record);
-    if (!event || !sample_decode_trailer(&event->attr, record, &identity) || !identity.time)
+    if (!sample_decode_trailer(&event->attr, record, &identity) || !identity.time)
         return;
     finder->latest = MAX(finder->latest, identity.time);
     if (record->type == PERF_RECORD_LOST ||
@@ -214,18 +209,15 @@ void finder_open(struct finder *finder, const struct finder_options *options, st
 
 static void free_run(struct finder *finder)
 {
-    map_each (slot, &finder->open)
-        free(slot->value);
-    map_each (slot, &finder->callers)
-        free(slot->value);
-    map_free(&finder->open);
-    map_free(&finder->callers);
+    map_delete_all(&finder->open);
+    map_delete_all(&finder->callers);
     map_free(&finder->depths);
     open_spans_free(&finder->spans);
     table_free(&finder->begun);
     vector_free(&finder->cpus);
     tracepoint_schemas_free(&finder->schemas);
     scope_free(&finder->scope);
+    filter_free(&finder->filter);
 }
 
 void finder_close(struct finder *finder)
@@ -234,8 +226,10 @@ void finder_close(struct finder *finder)
     latency_stats_close(&finder->stats);
 }
 
-void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats)
+void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats, const struct filter *filter)
 {
+    filter_free(&finder->filter);
+    finder->filter = filter_copy(filter);
     tracepoint_schemas_free(&finder->schemas);
     finder->schemas.formats = formats;
     finder->stats.model = model;
@@ -248,7 +242,7 @@ static uint64_t last_time(const struct finder *finder)
         return finder->latest;
     uint64_t time = 0;
     vector_each (cpu, &finder->cpus)
-        time = MAX(time, cpu->heard_at);
+        time = MAX(time, cpu->sampled_at);
     return time;
 }
 
@@ -256,7 +250,7 @@ void finder_finish(struct finder *finder, uint64_t time)
 {
     finder->stopped_gradually = !time;
     uint64_t end = time ? time : last_time(finder);
-    depart(finder, (struct departure){ENDING_WATCH, MIN(end, latency_stats_deadline(&finder->stats))});
+    cut_off(finder, (struct interval_cutoff){ENDING_WATCH, MIN(end, latency_stats_deadline(&finder->stats))});
     latency_stats_advance(&finder->stats, UINT64_MAX);
 }
 
@@ -270,7 +264,7 @@ void finder_restart(struct finder *finder)
 
 bool finder_is_inside(const struct finder *finder, int32_t tid)
 {
-    const struct span_stack *stack = open_spans_of(&finder->spans, tid);
+    const struct thread_spans *stack = open_spans_of(&finder->spans, tid);
     return (stack && stack->open.count) || calls_are_open(finder, tid);
 }
 
@@ -309,11 +303,11 @@ bool finder_check_events(struct finder *finder, const struct events *events, str
 {
     const struct latency_stats_options *options = &finder->stats.options;
     uint32_t roles = 0, sampled_roles = 0;
-    const struct event *undescribed = NULL;
+    const struct event *lacks_format = NULL;
     vector_each (event, &events->all) {
         const struct tracepoint_schema *schema = tracepoint_schemas_of(&finder->schemas, *event);
-        if (schema->undescribed)
-            undescribed = *event;
+        if (schema->lacks_format)
+            lacks_format = *event;
         if (options->kind != INTERVAL_FUNCTION ||
             (schema->subject && text_equal(schema->subject, options->name)))
             *(has_every_hit(*event) ? &roles : &sampled_roles) |= ROLE_BIT(schema->role);
@@ -322,15 +316,16 @@ bool finder_check_events(struct finder *finder, const struct events *events, str
     if (missing && !find_missing(options->kind, roles | sampled_roles))
         return error_set(err, "it has only samples of %s, and %s needs every hit; record with -c 1", missing,
                          kind);
-    if (missing && undescribed)
+    if (missing && lacks_format)
         return error_set(err, "%s needs %s; it has %s, but not its format or its fields", kind, missing,
-                         undescribed->name);
+                         lacks_format->name);
     if (missing)
         return error_set(err, "%s needs %s, which it lacks", kind, missing);
     uint64_t fields = events_sample_fields(events);
     if (!(fields & PERF_SAMPLE_TIME))
         return error_set(err, "its samples have no timestamps");
-    return (interval_is_of_thread(options->kind) && !finder->scope.cpus.count) ||
-           (fields & PERF_SAMPLE_CPU) ||
-           error_set(err, "its samples do not say which CPU they are from; record with -a or --sample-cpu");
+    bool needs_cpus = !interval_is_of_thread(options->kind) || finder->scope.cpus.count;
+    if (needs_cpus && !(fields & PERF_SAMPLE_CPU))
+        return error_set(err, "its samples do not say which CPU they are from; record with -a or --sample-cpu");
+    return true;
 }

@@ -1,7 +1,4 @@
-/*
- * Finds the intervals of one kind in records that come in time order, and enters them in the statistics. One
- * thread at a time.
- */
+/* Pairs time-ordered records into intervals of one kind, for the statistics. One thread at a time. */
 #pragma once
 
 #include "event/open_spans.h"
@@ -14,30 +11,11 @@ struct finder_options {
     bool real_time_only;
 };
 
-/* A handler that has been entered. */
-struct open_handler {
-    struct instant start;
-    const char *subject; /* its meaning's */
-    int64_t number;
-    int64_t context; /* FLAG_HARD_IRQ or FLAG_SOFT_IRQ, if its entry had that */
-    char name[48];
-};
-
-struct finder_cpu {
-    uint64_t heard_at, heard_before; /* its last two samples */
-    uint64_t lost_at;
-    struct scheduled current; /* as of its last switch */
-    int32_t running;          /* the scheduler's id as of its last event, or -1 */
-    struct open_handler hard;
-    unsigned disabled; /* a bit for interrupts, and one for preemption */
-    bool idle;
-    struct instant critical_since; /* its time is 0 outside such a section */
-};
-
 struct finder {
     struct consumer consumer; /* for an ordered pass with one job */
     struct latency_stats stats;
     struct scope scope;
+    struct filter filter; /* of which the comms and the times apply */
     struct tracepoint_schemas schemas;
     bool real_time_only;
     const struct buffer *windows; /* a recording's list, which is empty unless it holds only those; or NULL */
@@ -57,10 +35,7 @@ struct finder {
     struct map depths;  /* by thread */
 };
 
-/*
- * `formats` is as for struct tracepoint_schemas. Set the scope, and the statistics' origin and keeper,
- * afterwards.
- */
+/* `formats` is perf's tracing data. Set the scope, and the statistics' origin and keeper, afterwards. */
 void finder_open(struct finder *finder, const struct finder_options *options, struct model *model,
                  const struct buffer *formats);
 void finder_close(struct finder *finder);
@@ -69,7 +44,7 @@ void finder_close(struct finder *finder);
 void finder_take(struct finder *finder, const struct events *events, const struct record *record);
 
 /* Takes the records that follow from the next file of the same run. The last one's formats may then go. */
-void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats);
+void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats, const struct filter *filter);
 
 /* After a run's last record. Every event was on until `time`, which is 0 if that is not known. */
 void finder_finish(struct finder *finder, uint64_t time);

@@ -1,4 +1,4 @@
-/* What `ringside latency` measures. */
+/* The intervals that `ringside latency` measures. The kernel's kinds are named as ftrace's tracers are. */
 #pragma once
 
 #include "base/cursor.h"
@@ -41,8 +41,8 @@ struct instant {
 
 #define INTERVAL_COMM_SIZE 16
 
-/* A task as the scheduler's tracepoints tell of it. Their ids are those of the first pid namespace. */
-struct scheduled {
+/* A task as the scheduler's tracepoints give it. Their ids are those of the first pid namespace. */
+struct sched_task {
     int32_t id, priority;
     char comm[INTERVAL_COMM_SIZE];
 };
@@ -61,18 +61,18 @@ enum interval_ending {
 
 struct interval {
     struct instant start, end; /* the task is that of its end */
-    struct bytes name;         /* of the span, the function, the woken task or the handler */
+    struct bytes name;         /* of the span, the function, the handler or the woken task; the last has a NUL */
     bool ends_at_jump;         /* a call that went on in code without probes, and so took longer */
     bool unconfirmed;          /* an open call that no stack shows the thread to be in */
     enum interval_ending ending;
 
     /* Of a wake-up. */
     int32_t task_id, priority;
-    struct scheduled holder; /* of the CPU that it still waits for */
+    struct sched_task holder; /* of the CPU that it still waits for */
     struct {
         uint64_t until; /* when it last moved to another CPU, or 0 */
         int32_t cpu;
-        struct scheduled holder; /* at that time */
+        struct sched_task holder; /* at that time */
     } earlier;
 };
 

@@ -23,6 +23,7 @@ static void drop_window(struct latency_stats *stats, size_t index)
     vector_remove(&stats->worst, index);
     if (stats->keeper)
         stats->keeper->release(stats->keeper, window);
+    buffer_free(&window->text);
     free(window);
 }
 
@@ -38,7 +39,7 @@ void latency_stats_close(struct latency_stats *stats)
         free(*(struct histogram **)table_at(&stats->by_name, i));
     table_free(&stats->by_name);
     free(stats->all);
-    free(stats->longest_open);
+    free(stats->longest_open_name);
 }
 
 uint64_t latency_stats_deadline(const struct latency_stats *stats)
@@ -78,6 +79,13 @@ static bool is_among_worst(const struct latency_stats *stats, uint64_t length)
             (worst->count && length > interval_length(&(*vector_last(worst))->interval)));
 }
 
+const char *latency_stats_comm(const struct latency_stats *stats, const struct interval *interval)
+{
+    if (stats->options.kind == INTERVAL_WAKEUP)
+        return (const char *)interval->name.data;
+    return model_find_comm(stats->model, interval->end.tid, interval->end.time - interval_is_open(interval));
+}
+
 static struct window *window_new(const struct latency_stats *stats, const struct interval *interval)
 {
     struct window *window = memory_zeroed(1, sizeof *window + interval->name.size + 1);
@@ -87,24 +95,17 @@ static struct window *window_new(const struct latency_stats *stats, const struct
     window->interval.name.data = (const uint8_t *)window->name;
     uint64_t lead = MIN(MAX(interval_length(interval) / LEAD_SHARE, SHORTEST_LEAD), LONGEST_LEAD);
     window->from = interval->start.time - MIN(lead, interval->start.time);
-
-    struct task task =
-        model_hold_task(stats->model, -1, interval->end.tid, interval->end.time - interval_is_open(interval));
-    snprintf(window->comm, sizeof window->comm, "%.*s", INTERVAL_COMM_SIZE - 1,
-             stats->options.kind == INTERVAL_WAKEUP ? window->name : task.comm);
-    model_release_tasks(stats->model, &task, 1);
+    snprintf(window->comm, sizeof window->comm, "%s", latency_stats_comm(stats, interval));
     return window;
 }
 
 static void note_open(struct latency_stats *stats, const struct window *window)
 {
-    if (stats->longest_open &&
-        interval_length(&stats->longest_open->interval) >= interval_length(&window->interval))
+    if (stats->longest_open_name && interval_length(&stats->longest_open) >= interval_length(&window->interval))
         return;
-    size_t size = sizeof *window + window->interval.name.size + 1;
-    free(stats->longest_open);
-    struct window *copy = stats->longest_open = memcpy(memory_allocate(size), window, size);
-    copy->interval.name.data = (const uint8_t *)copy->name;
+    free(stats->longest_open_name);
+    stats->longest_open_name = memory_string(window->name);
+    stats->longest_open = window->interval;
 }
 
 /* Takes over the window. */
@@ -204,8 +205,8 @@ void latency_stats_add(struct latency_stats *stats, const struct interval *inter
 static void take_back_open(struct latency_stats *stats, size_t index)
 {
     stats->open_count--;
-    free(stats->longest_open);
-    stats->longest_open = NULL;
+    free(stats->longest_open_name);
+    stats->longest_open_name = NULL;
     for (size_t i = 0; i < stats->worst.count; i++)
         if (i != index && interval_is_open(&stats->worst.items[i]->interval))
             note_open(stats, stats->worst.items[i]);

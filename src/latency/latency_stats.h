@@ -1,7 +1,7 @@
 /*
  * Counts every interval, and keeps the worst, in bounded memory. One thread at a time.
  *
- * The kernel tells of lost events only once there is room again, and by then an interval that spans them may
+ * The kernel reports lost events only once there is room again, and by then an interval that spans them may
  * have ended. So one that would set a record waits a moment before it counts.
  */
 #pragma once
@@ -31,13 +31,14 @@ struct window {
     unsigned gaps;
     size_t run;
     char comm[INTERVAL_COMM_SIZE];
+    struct buffer text; /* its trace, once that has been made */
     void *kept;  /* the keeper's own */
     char name[]; /* what the interval's points to */
 };
 
 typedef VECTOR(struct window *) window_vector;
 
-/* For a source that cannot be read twice: told when a window joins the worst, and when it leaves them. */
+/* For a source that cannot be read twice: called when a window joins the worst, and when it leaves them. */
 struct keeper {
     void (*keep)(struct keeper *keeper, struct window *window);
     void (*release)(struct keeper *keeper, struct window *window);
@@ -65,7 +66,8 @@ struct latency_stats {
 
     /* Those that were still open are among the worst, but in no histogram. */
     uint64_t open_count;
-    struct window *longest_open; /* a copy, or NULL */
+    struct interval longest_open;
+    char *longest_open_name; /* NULL if there is none */
 
     /* Those that were left out. */
     uint64_t spanning_losses, unfinished, warming_up, named_otherwise;
@@ -81,6 +83,9 @@ void latency_stats_close(struct latency_stats *stats);
 
 /* `lost_at` is the latest time at which events that bear on it are known to have been lost, or 0. */
 void latency_stats_add(struct latency_stats *stats, const struct interval *interval, uint64_t lost_at);
+
+/* The name of an interval's thread, or of the task that a wake-up is for. */
+const char *latency_stats_comm(const struct latency_stats *stats, const struct interval *interval);
 
 /* Says that events may be missing from `since` until now, for intervals on one CPU or with -1 on any. */
 void latency_stats_note_loss(struct latency_stats *stats, uint64_t since, int32_t cpu);

@@ -74,15 +74,15 @@ void scope_follow(struct scope *scope, const struct record *record)
     }
 }
 
-void scope_learn(struct scope *scope, const struct happening *happening)
+void scope_learn(struct scope *scope, const struct hit *hit)
 {
-    int32_t id = (int32_t)happening_number(happening, DETAIL_CURRENT), tid = happening->at.tid;
+    int32_t id = (int32_t)hit_number(hit, HIT_CURRENT), tid = hit->at.tid;
     /* A task outside the namespace has tid 0, and one that has all but gone has -1. */
     if (likely(id == tid && !scope->in_namespace) || !id)
         return;
     scope->in_namespace |= tid >= 0;
     bool dies =
-        happening->schema->role == ROLE_SWITCH && (happening_number(happening, DETAIL_STATE) & DEAD_STATES);
+        hit->schema->role == ROLE_SWITCH && (hit_number(hit, HIT_STATE) & DEAD_STATES);
     if (dies)
         map_remove(&scope->local_ids, (uint32_t)id);
     else if (tid > 0)

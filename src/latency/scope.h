@@ -32,7 +32,7 @@ void scope_free(struct scope *scope);
 void scope_follow(struct scope *scope, const struct record *record);
 
 /* Takes every tracepoint's sample. In a pid namespace, these show which of the scheduler's ids is whose. */
-void scope_learn(struct scope *scope, const struct happening *happening);
+void scope_learn(struct scope *scope, const struct hit *hit);
 
 /* The thread id that other records use for a task of the scheduler's, or -1 if that is not known. */
 int32_t scope_local_id(const struct scope *scope, int32_t id);

@@ -5,110 +5,87 @@
 #include "latency/pairing.h"
 
 /* Each file of a series begins the spans that were open at its start again. */
-static bool is_announcement(const struct span_stack *stack, const struct synthetic *begin)
+static bool is_repeated(const struct finder *finder, int32_t tid, const struct synthetic *begin)
 {
-    for (size_t i = stack ? stack->open.count : 0; i-- && stack->open.items[i].depth >= begin->depth;) {
-        const struct open_span *span = &stack->open.items[i];
-        if (span->depth == begin->depth && span->name_length == begin->name.size &&
-            bytes_start_with(begin->name, span->name, span->name_length))
-            return true;
-    }
+    const struct thread_spans *thread = open_spans_of(&finder->spans, tid);
+    span_stack stack = thread ? thread->open : (span_stack){0};
+    for (const struct open_span *span; (span = span_stack_pop(&stack, begin->depth));)
+        if (span->depth == begin->depth && span->name_length == begin->name.size)
+            return bytes_start_with(begin->name, span->name, span->name_length);
     return false;
 }
 
-static void enter_open(struct finder *finder, const struct open_span *span, struct instant at,
-                       enum interval_ending ending)
+/* Only the thread is known of a span's start, and not the CPU. */
+static struct interval interval_of(uint64_t start, struct instant end, struct bytes name, enum interval_ending ending)
 {
-    struct interval interval = {at, at, bytes_of(span->name, span->name_length), .ending = ending};
-    interval.start.time = span->time;
-    interval.start.cpu = -1;
-    finder_enter_open(finder, &interval, finder->lost_at);
+    return (struct interval){{start, -1, end.pid, end.tid}, end, name, .ending = ending};
 }
 
-/*
- * A recording of windows lists the open spans with their ends, so a begin is all that it takes. That may be
- * repeated after each gap.
- */
-static void take_begin_in_window(struct finder *finder, const struct span_event *begin)
+/* A recording of windows lists the ends of its open spans, and may repeat their begins after each gap. */
+static void take_begin_in_window(struct finder *finder, struct instant at, const struct synthetic *begin)
 {
-    struct open_span span = span_event_span(begin);
-    struct instant at = instant_of(&begin->stamp.identity);
-    struct interval listed = {.start.time = span.time};
-    if (!latency_stats_find_open(buffer_bytes(finder->windows), &listed))
-        return;
-    const uint64_t key[] = {span.time, (uint32_t)at.tid};
-    if (table_find(&finder->begun, key, sizeof key))
-        return;
-    table_intern(&finder->begun, key, sizeof key, NULL);
-    enter_open(finder, &span, at, ENDING_WATCH);
-}
-
-static void take_loss(struct finder *finder, struct instant at)
-{
-    uint64_t *lost_at = map_get(&finder->open, (uint32_t)at.tid);
-    if (!lost_at)
-        map_put(&finder->open, (uint32_t)at.tid, lost_at = memory_new(uint64_t));
-    *lost_at = at.time;
+    struct interval interval = interval_of(span_start(begin, at.time), at, begin->name, ENDING_WATCH);
+    const uint64_t key[] = {interval.start.time, (uint32_t)at.tid};
+    bool is_new = false;
+    if (latency_stats_find_open(buffer_bytes(finder->windows), &interval))
+        table_intern(&finder->begun, key, sizeof key, &is_new);
+    if (is_new)
+        finder_enter_open(finder, &interval, finder->lost_at);
 }
 
 static void take_end(struct finder *finder, struct instant at, const struct synthetic *end)
 {
     const uint64_t *lost_at = map_get(&finder->open, (uint32_t)at.tid);
-    struct interval interval = {at, at, end->name};
-    interval.start.time -= (uint64_t)end->value;
-    interval.start.cpu = -1;
+    struct interval interval = interval_of(at.time - (uint64_t)MAX(end->value, 0), at, end->name, ENDING_SEEN);
     /* In a recording of windows, a loss also stands for each gap, which a long span outlasts. */
     bool spans_loss = lost_at && *lost_at >= interval.start.time && !finder_reads_windows(finder);
     if (end->value >= 0 && !spans_loss)
         finder_enter(finder, &interval, finder->lost_at);
-    else if (lost_at && scope_has(&finder->scope, &at))
+    else if (lost_at && finder_covers(finder, &interval))
         finder->stats.spanning_losses++;
 }
 
-void spans_take(struct finder *finder, const struct sample_identity *identity, const struct synthetic *event)
+void spans_take(struct finder *finder, const struct span_event *event)
 {
-    struct span_event span_event = {{.identity = *identity}, *event};
-    if (event->kind == SYNTHETIC_BEGIN && finder_reads_windows(finder)) {
-        take_begin_in_window(finder, &span_event);
+    const struct synthetic *synthetic = &event->synthetic;
+    struct instant at = instant_of(&event->stamp.identity);
+    if (synthetic->kind == SYNTHETIC_BEGIN && finder_reads_windows(finder)) {
+        take_begin_in_window(finder, at, synthetic);
         return;
     }
-    if (event->kind == SYNTHETIC_END)
-        take_end(finder, instant_of(identity), event);
-    else if (event->kind == SYNTHETIC_LOST && event->depth != SYNTHETIC_DEEPEST)
-        take_loss(finder, instant_of(identity));
-    else if (event->kind != SYNTHETIC_BEGIN ||
-             is_announcement(open_spans_of(&finder->spans, identity->tid), event))
+    if (synthetic->kind == SYNTHETIC_END)
+        take_end(finder, at, synthetic);
+    else if (synthetic->kind == SYNTHETIC_LOST && synthetic->depth != SYNTHETIC_DEEPEST)
+        *(uint64_t *)map_intern(&finder->open, (uint32_t)at.tid, sizeof at.time) = at.time;
+    else if (synthetic->kind != SYNTHETIC_BEGIN || is_repeated(finder, at.tid, synthetic))
         return;
-    open_spans_take(&finder->spans, &span_event);
+    open_spans_take(&finder->spans, event);
 }
 
-static void end_thread(struct finder *finder, int32_t tid, const struct departure *departure)
+static void end_thread(struct finder *finder, const struct thread_spans *thread, const struct interval_cutoff *cutoff)
 {
-    const struct span_stack *stack = open_spans_of(&finder->spans, tid);
-    if (stack) {
-        struct instant at = instant_of(&stack->stamp.identity);
-        at.time = departure->time;
-        vector_each (span, &stack->open)
-            enter_open(finder, span, at, departure->ending);
+    struct instant at = instant_of(&thread->stamp.identity);
+    at.time = cutoff->time;
+    vector_each (span, &thread->open) {
+        struct interval interval = interval_of(span->time, at, open_span_name(span), cutoff->ending);
+        finder_enter_open(finder, &interval, finder->lost_at);
     }
-    open_spans_forget(&finder->spans, tid);
-    free(map_get(&finder->open, (uint32_t)tid));
-    map_remove(&finder->open, (uint32_t)tid);
+    open_spans_forget(&finder->spans, at.tid);
+    map_delete(&finder->open, (uint32_t)at.tid);
 }
 
-void spans_end(struct finder *finder, const struct departure *departure)
+void spans_end(struct finder *finder, const struct interval_cutoff *cutoff)
 {
-    if (departure->ending == ENDING_EXIT) {
-        end_thread(finder, departure->tid, departure);
+    const struct thread_spans *thread = open_spans_of(&finder->spans, cutoff->tid);
+    if (cutoff->ending == ENDING_EXIT) {
+        if (thread)
+            end_thread(finder, thread, cutoff);
         return;
     }
-    int_vector tids = {0};
-    map_each (slot, &finder->spans.by_thread) {
-        const struct sample_identity *identity = &((const struct span_stack *)slot->value)->stamp.identity;
-        if (departure->ending == ENDING_WATCH || identity->pid == departure->pid)
-            vector_push(&tids, identity->tid);
+    CLEANUP(map_free) struct map all = map_copy(&finder->spans.by_thread);
+    map_each (slot, &all) {
+        thread = slot->value;
+        if (cutoff->ending == ENDING_WATCH || thread->stamp.identity.pid == cutoff->pid)
+            end_thread(finder, thread, cutoff);
     }
-    vector_each (tid, &tids)
-        end_thread(finder, *tid, departure);
-    vector_free(&tids);
 }

@@ -10,50 +10,50 @@
 struct known {
     const char *pattern;
     enum role role;
-    const char *fields[DETAIL_COUNT];
+    const char *fields[HIT_FIELDS];
 };
 
 #define TASK_FIELDS \
-    [DETAIL_ID] = "pid", [DETAIL_PRIORITY] = "prio", [DETAIL_NAME] = "comm", [DETAIL_TO_CPU] = "?target_cpu"
-#define CALLER_FIELDS [DETAIL_CALLER] = "?caller_offs", [DETAIL_PARENT] = "?parent_offs"
+    [HIT_ID] = "pid", [HIT_PRIORITY] = "prio", [HIT_NAME] = "comm", [HIT_TO_CPU] = "?target_cpu"
+#define CALLER_FIELDS [HIT_CALLER] = "?caller_offs", [HIT_PARENT] = "?parent_offs"
 
 /* The first match counts. A role can do without a field that starts with a question mark. */
 static const struct known known_tracepoints[] = {
     {"sched:sched_waking", ROLE_WAKING, {TASK_FIELDS}},
     {"sched:sched_wakeup", ROLE_WAKEUP, {TASK_FIELDS}},
-    {"sched:sched_wakeup_new", ROLE_BIRTH, {TASK_FIELDS}},
+    {"sched:sched_wakeup_new", ROLE_WAKEUP_NEW, {TASK_FIELDS}},
     {"sched:sched_switch",
      ROLE_SWITCH,
-     {[DETAIL_ID] = "next_pid",
-      [DETAIL_PRIORITY] = "next_prio",
-      [DETAIL_NAME] = "next_comm",
-      [DETAIL_PREVIOUS_ID] = "prev_pid",
-      [DETAIL_PREVIOUS_PRIORITY] = "prev_prio",
-      [DETAIL_PREVIOUS_NAME] = "prev_comm",
-      [DETAIL_STATE] = "prev_state"}},
+     {[HIT_ID] = "next_pid",
+      [HIT_PRIORITY] = "next_prio",
+      [HIT_NAME] = "next_comm",
+      [HIT_PREVIOUS_ID] = "prev_pid",
+      [HIT_PREVIOUS_PRIORITY] = "prev_prio",
+      [HIT_PREVIOUS_NAME] = "prev_comm",
+      [HIT_STATE] = "prev_state"}},
     {"sched:sched_migrate_task",
      ROLE_MIGRATE,
-     {[DETAIL_ID] = "pid", [DETAIL_FROM_CPU] = "orig_cpu", [DETAIL_TO_CPU] = "?dest_cpu"}},
-    {"irq:irq_handler_entry", ROLE_HARD_ENTRY, {[DETAIL_NUMBER] = "irq", [DETAIL_NAME] = "?name"}},
-    {"irq:irq_handler_exit", ROLE_HARD_EXIT, {[DETAIL_NUMBER] = "irq"}},
-    {"irq_vectors:*_entry", ROLE_HARD_ENTRY, {[DETAIL_NUMBER] = "vector"}},
-    {"irq_vectors:*_exit", ROLE_HARD_EXIT, {[DETAIL_NUMBER] = "vector"}},
+     {[HIT_ID] = "pid", [HIT_FROM_CPU] = "orig_cpu", [HIT_TO_CPU] = "?dest_cpu"}},
+    {"irq:irq_handler_entry", ROLE_HARD_ENTRY, {[HIT_NUMBER] = "irq", [HIT_NAME] = "?name"}},
+    {"irq:irq_handler_exit", ROLE_HARD_EXIT, {[HIT_NUMBER] = "irq"}},
+    {"irq_vectors:*_entry", ROLE_HARD_ENTRY, {[HIT_NUMBER] = "vector"}},
+    {"irq_vectors:*_exit", ROLE_HARD_EXIT, {[HIT_NUMBER] = "vector"}},
     {"ipi:ipi_entry", ROLE_HARD_ENTRY},
     {"ipi:ipi_exit", ROLE_HARD_EXIT},
-    {"irq:softirq_entry", ROLE_SOFT_ENTRY, {[DETAIL_NUMBER] = "vec"}},
-    {"irq:softirq_exit", ROLE_SOFT_EXIT, {[DETAIL_NUMBER] = "vec"}},
+    {"irq:softirq_entry", ROLE_SOFT_ENTRY, {[HIT_NUMBER] = "vec"}},
+    {"irq:softirq_exit", ROLE_SOFT_EXIT, {[HIT_NUMBER] = "vec"}},
     {"preemptirq:irq_disable", ROLE_IRQS_OFF, {CALLER_FIELDS}},
     {"preemptirq:irq_enable", ROLE_IRQS_ON, {CALLER_FIELDS}},
     {"preemptirq:preempt_disable", ROLE_PREEMPT_OFF, {CALLER_FIELDS}},
     {"preemptirq:preempt_enable", ROLE_PREEMPT_ON, {CALLER_FIELDS}},
-    {"power:cpu_idle", ROLE_IDLE, {[DETAIL_STATE] = "state"}},
+    {"power:cpu_idle", ROLE_IDLE, {[HIT_STATE] = "state"}},
     {"ringside_*:function",
      ROLE_PROBE,
-     {[DETAIL_STEPS] = "steps",
-      [DETAIL_STACK] = "stack",
-      [DETAIL_CALLER] = "caller",
-      [DETAIL_GOROUTINE] = "goroutine",
-      [DETAIL_STACK_TOP] = "top"}},
+     {[HIT_STEPS] = "steps",
+      [HIT_STACK] = "stack",
+      [HIT_CALLER] = "caller",
+      [HIT_GOROUTINE] = "goroutine",
+      [HIT_STACK_TOP] = "top"}},
     {"probe*:*" RETURN_SUFFIX, ROLE_RETURN},
     {"probe*:*", ROLE_CALL},
 };
@@ -61,7 +61,7 @@ static const struct known known_tracepoints[] = {
 static bool find_fields(struct tracepoints *tracepoints, uint64_t id, const struct known *known,
                         struct tracepoint_schema *schema)
 {
-    for (enum detail field = 0; field < DETAIL_COUNT; field++) {
+    for (enum hit_field field = 0; field < HIT_FIELDS; field++) {
         const char *name = known->fields[field];
         if (!name)
             continue;
@@ -96,12 +96,12 @@ static void read_tracepoint(struct tracepoint_schemas *schemas, const struct eve
     struct tracepoints *tracepoints = schemas->tracepoints;
     uint64_t id = event->attr.config;
     AUTO_FREE char *name = tracepoints ? tracepoints_name(tracepoints, id) : NULL;
-    schema->undescribed = !name || !(event->attr.sample_type & PERF_SAMPLE_RAW);
-    if (schema->undescribed)
+    schema->lacks_format = !name || !(event->attr.sample_type & PERF_SAMPLE_RAW);
+    if (schema->lacks_format)
         return;
-    schema->fields[DETAIL_FLAGS] = tracepoints_field(tracepoints, id, "common_flags");
-    schema->fields[DETAIL_PREEMPT_COUNT] = tracepoints_field(tracepoints, id, "common_preempt_count");
-    schema->fields[DETAIL_CURRENT] = tracepoints_field(tracepoints, id, "common_pid");
+    schema->fields[HIT_FLAGS] = tracepoints_field(tracepoints, id, "common_flags");
+    schema->fields[HIT_PREEMPT_COUNT] = tracepoints_field(tracepoints, id, "common_preempt_count");
+    schema->fields[HIT_CURRENT] = tracepoints_field(tracepoints, id, "common_pid");
     for (const struct known *known = known_tracepoints;
          known < known_tracepoints + countof(known_tracepoints); known++) {
         if (fnmatch(known->pattern, name, 0) != 0)
@@ -140,16 +140,16 @@ void tracepoint_schemas_free(struct tracepoint_schemas *schemas)
     schemas->tracepoints = NULL;
 }
 
-struct scheduled happening_task(const struct happening *happening, enum detail first)
+struct sched_task hit_task(const struct hit *hit, enum hit_field first)
 {
-    struct scheduled task = {(int32_t)happening_number(happening, first),
-                             (int32_t)happening_number(happening, first + 1)};
-    struct bytes comm = tracepoint_field_text(happening->schema->fields[first + 2], happening->raw);
+    struct sched_task task = {(int32_t)hit_number(hit, first),
+                             (int32_t)hit_number(hit, first + 1)};
+    struct bytes comm = tracepoint_field_text(hit->schema->fields[first + 2], hit->raw);
     memcpy(task.comm, comm.data, MIN(comm.size, sizeof task.comm - 1));
     return task;
 }
 
-bool happening_concerns(const struct happening *happening, int32_t task_id)
+bool hit_concerns(const struct hit *hit, int32_t task_id)
 {
-    return happening->schema->fields[DETAIL_ID].size && happening_number(happening, DETAIL_ID) == task_id;
+    return hit_has(hit, HIT_ID) && hit_number(hit, HIT_ID) == task_id;
 }

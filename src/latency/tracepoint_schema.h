@@ -1,4 +1,4 @@
-/* What each event of a recording tells about intervals, and where its fields are. One thread at a time. */
+/* The tracepoints that intervals are made of, and where their fields are in a recording's raw data. */
 #pragma once
 
 #include "catalog/tracepoints.h"
@@ -13,7 +13,7 @@ enum role {
     ROLE_OTHER,
     ROLE_WAKING,
     ROLE_WAKEUP, /* later than the waking, and often on the woken task's CPU */
-    ROLE_BIRTH,  /* a new task wakes up */
+    ROLE_WAKEUP_NEW,
     ROLE_SWITCH,
     ROLE_MIGRATE,
     ROLE_HARD_ENTRY,
@@ -30,33 +30,38 @@ enum role {
     ROLE_RETURN,
 };
 
-enum detail {
-    DETAIL_FLAGS,
-    DETAIL_PREEMPT_COUNT,
-    DETAIL_CURRENT,
+static inline bool role_is_probe(enum role role)
+{
+    return role >= ROLE_PROBE;
+}
+
+enum hit_field {
+    HIT_FLAGS,
+    HIT_PREEMPT_COUNT,
+    HIT_CURRENT,
 
     /* The task that is woken, moved or switched to; then the one that is switched from. */
-    DETAIL_ID,
-    DETAIL_PRIORITY,
-    DETAIL_NAME, /* also a handler's */
-    DETAIL_PREVIOUS_ID,
-    DETAIL_PREVIOUS_PRIORITY,
-    DETAIL_PREVIOUS_NAME,
-    DETAIL_STATE, /* also a CPU's */
-    DETAIL_FROM_CPU,
-    DETAIL_TO_CPU,
+    HIT_ID,
+    HIT_PRIORITY,
+    HIT_NAME, /* also a handler's */
+    HIT_PREVIOUS_ID,
+    HIT_PREVIOUS_PRIORITY,
+    HIT_PREVIOUS_NAME,
+    HIT_STATE, /* also a CPU's */
+    HIT_FROM_CPU,
+    HIT_TO_CPU,
 
-    DETAIL_NUMBER, /* of an interrupt */
-    DETAIL_CALLER,
-    DETAIL_PARENT,
-    DETAIL_STEPS,
-    DETAIL_STACK,
-    DETAIL_STACK_TOP,
-    DETAIL_GOROUTINE,
-    DETAIL_COUNT
+    HIT_NUMBER, /* of an interrupt */
+    HIT_CALLER,
+    HIT_PARENT,
+    HIT_STEPS,
+    HIT_STACK,
+    HIT_STACK_TOP,
+    HIT_GOROUTINE,
+    HIT_FIELDS
 };
 
-/* The bits of DETAIL_FLAGS. */
+/* The bits of HIT_FLAGS. */
 enum {
     FLAG_IRQS_OFF = 0x01,
     FLAG_LAZY_RESCHED = 0x02,
@@ -70,15 +75,14 @@ enum {
 
 struct tracepoint_schema {
     enum role role;
-    bool undescribed; /* a tracepoint without its format, or without raw data */
+    bool lacks_format; /* a tracepoint without its format, or without raw data */
     char *subject;    /* the function, or the interrupt vector; or NULL */
-    struct tracepoint_field fields[DETAIL_COUNT];
+    struct tracepoint_field fields[HIT_FIELDS];
 };
 
-/* All zeros but for `formats` is ready for use. */
+/* All zeros but for `formats` is ready for use. One thread at a time. */
 struct tracepoint_schemas {
-    const struct buffer
-        *formats; /* perf's "tracing data". A pipe's need only come before its first sample. */
+    const struct buffer *formats; /* perf's "tracing data", which a pipe may add to until its first sample */
     struct tracepoints *tracepoints;
     VECTOR(struct tracepoint_schema *) by_event;
 };
@@ -88,9 +92,10 @@ const struct tracepoint_schema *tracepoint_schemas_of(struct tracepoint_schemas 
                                                       const struct event *event);
 void tracepoint_schemas_free(struct tracepoint_schemas *schemas);
 
-/* A sample, and what it means. */
-struct happening {
+/* A hit of a tracepoint, or any other sample. */
+struct hit {
     const struct tracepoint_schema *schema;
+    const struct event *event;
     struct instant at;
     uint64_t ip;
     struct bytes raw;
@@ -101,20 +106,25 @@ static inline struct instant instant_of(const struct sample_identity *identity)
     return (struct instant){identity->time, identity->cpu, identity->pid, identity->tid};
 }
 
-static inline struct happening happening_of(struct tracepoint_schemas *schemas, const struct event *event,
+static inline struct hit hit_of(struct tracepoint_schemas *schemas, const struct event *event,
                                             const struct sample *sample)
 {
-    return (struct happening){tracepoint_schemas_of(schemas, event), instant_of(&sample->identity),
+    return (struct hit){tracepoint_schemas_of(schemas, event), event, instant_of(&sample->identity),
                               sample->ip, sample->raw};
 }
 
-static inline int64_t happening_number(const struct happening *happening, enum detail field)
+static inline bool hit_has(const struct hit *hit, enum hit_field field)
 {
-    return tracepoint_field_number(happening->schema->fields[field], happening->raw);
+    return hit->schema->fields[field].size;
 }
 
-/* Reads the task that starts at DETAIL_ID or DETAIL_PREVIOUS_ID. */
-struct scheduled happening_task(const struct happening *happening, enum detail first);
+static inline int64_t hit_number(const struct hit *hit, enum hit_field field)
+{
+    return tracepoint_field_number(hit->schema->fields[field], hit->raw);
+}
+
+/* Reads the task that starts at HIT_ID or HIT_PREVIOUS_ID. */
+struct sched_task hit_task(const struct hit *hit, enum hit_field first);
 
 /* Whether the scheduler wakes, moves or switches to this task. */
-bool happening_concerns(const struct happening *happening, int32_t task_id);
+bool hit_concerns(const struct hit *hit, int32_t task_id);

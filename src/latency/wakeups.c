@@ -18,10 +18,10 @@ struct waiter {
     char comm[INTERVAL_COMM_SIZE];
 };
 
-static void choose_cpu(struct interval *interval, const struct happening *happening)
+static void choose_cpu(struct interval *interval, const struct hit *hit)
 {
-    if (happening->schema->fields[DETAIL_TO_CPU].size)
-        interval->end.cpu = (int32_t)happening_number(happening, DETAIL_TO_CPU);
+    if (hit_has(hit, HIT_TO_CPU))
+        interval->end.cpu = (int32_t)hit_number(hit, HIT_TO_CPU);
 }
 
 static struct interval *find_interval(const struct finder *finder, int32_t id)
@@ -30,46 +30,38 @@ static struct interval *find_interval(const struct finder *finder, int32_t id)
     return waiter ? &waiter->interval : NULL;
 }
 
-static void forget(struct finder *finder, int32_t id)
-{
-    free(map_get(&finder->open, (uint32_t)id));
-    map_remove(&finder->open, (uint32_t)id);
-}
-
 /* Only a task that is not runnable is woken, so an earlier wake-up is over, even if its end was not seen. */
-static void take_wakeup(struct finder *finder, const struct happening *happening)
+static void take_wakeup(struct finder *finder, const struct hit *hit)
 {
-    struct scheduled task = happening_task(happening, DETAIL_ID);
-    struct waiter *waiter = map_get(&finder->open, (uint32_t)task.id);
-    if (!waiter)
-        map_put(&finder->open, (uint32_t)task.id, waiter = memory_allocate(sizeof *waiter));
+    struct sched_task task = hit_task(hit, HIT_ID);
+    struct waiter *waiter = map_intern(&finder->open, (uint32_t)task.id, sizeof *waiter);
     waiter->interval =
-        (struct interval){happening->at, happening->at, .task_id = task.id, .priority = task.priority};
+        (struct interval){hit->at, hit->at, .task_id = task.id, .priority = task.priority};
     memcpy(waiter->comm, task.comm, sizeof waiter->comm);
-    choose_cpu(&waiter->interval, happening);
+    choose_cpu(&waiter->interval, hit);
 }
 
-static void take_migration(struct finder *finder, const struct happening *happening)
+static void take_migration(struct finder *finder, const struct hit *hit)
 {
-    struct interval *interval = find_interval(finder, (int32_t)happening_number(happening, DETAIL_ID));
+    struct interval *interval = find_interval(finder, (int32_t)hit_number(hit, HIT_ID));
     if (!interval)
         return;
-    choose_cpu(interval, happening);
-    if (happening->at.time - interval->start.time < PLACING_TIME)
+    choose_cpu(interval, hit);
+    if (hit->at.time - interval->start.time < PLACING_TIME)
         return;
-    interval->earlier.until = happening->at.time;
-    interval->earlier.cpu = (int32_t)happening_number(happening, DETAIL_FROM_CPU);
+    interval->earlier.until = hit->at.time;
+    interval->earlier.cpu = (int32_t)hit_number(hit, HIT_FROM_CPU);
     interval->earlier.holder = finder_cpu(finder, interval->earlier.cpu)->current;
 }
 
 /* A wake-up that found its task still running is followed by no switch to it. */
-static void leave_cpu(struct finder *finder, const struct happening *happening)
+static void leave_cpu(struct finder *finder, const struct hit *hit)
 {
-    int32_t id = (int32_t)happening_number(happening, DETAIL_PREVIOUS_ID);
+    int32_t id = (int32_t)hit_number(hit, HIT_PREVIOUS_ID);
     const struct interval *interval = find_interval(finder, id);
-    if (interval && (!(happening_number(happening, DETAIL_STATE) & SLEEPING_STATES) ||
-                     happening->at.time - interval->start.time > LONGEST_RACE))
-        forget(finder, id);
+    if (interval && (!(hit_number(hit, HIT_STATE) & SLEEPING_STATES) ||
+                     hit->at.time - interval->start.time > LONGEST_RACE))
+        map_delete(&finder->open, (uint32_t)id);
 }
 
 static bool is_chosen(const struct finder *finder, const struct interval *interval)
@@ -78,47 +70,47 @@ static bool is_chosen(const struct finder *finder, const struct interval *interv
            (!finder->real_time_only || interval->priority < INTERVAL_MIN_ORDINARY_PRIORITY);
 }
 
-static void take_switch(struct finder *finder, const struct event *event, const struct happening *happening)
+static void take_switch(struct finder *finder, const struct hit *hit)
 {
-    leave_cpu(finder, happening);
-    struct scheduled next = happening_task(happening, DETAIL_ID);
-    struct finder_cpu *cpu = finder_cpu(finder, happening->at.cpu);
+    leave_cpu(finder, hit);
+    struct sched_task next = hit_task(hit, HIT_ID);
+    struct finder_cpu *cpu = finder_cpu(finder, hit->at.cpu);
     /* An event that follows tasks sees no switch from another task to them. */
-    if (event->attr.inherit && !cpu->lost_at && cpu->current.priority != INTERVAL_NO_PRIORITY)
-        finder->misses_switches |= cpu->current.id != happening_number(happening, DETAIL_PREVIOUS_ID);
-    finder->switched_at = happening->at.time;
+    if (hit->event->attr.inherit && !cpu->lost_at && cpu->current.priority != INTERVAL_NO_PRIORITY)
+        finder->misses_switches |= cpu->current.id != hit_number(hit, HIT_PREVIOUS_ID);
+    finder->switched_at = hit->at.time;
     cpu->current = next;
     cpu->running = next.id;
     struct interval *interval = find_interval(finder, next.id);
     if (!interval)
         return;
     interval->end =
-        (struct instant){happening->at.time, happening->at.cpu, -1, scope_local_id(&finder->scope, next.id)};
+        (struct instant){hit->at.time, hit->at.cpu, -1, scope_local_id(&finder->scope, next.id)};
     interval->name = bytes_of(next.comm, strlen(next.comm));
     interval->priority = next.priority;
     if (is_chosen(finder, interval))
         finder_enter(finder, interval, finder->lost_at);
-    forget(finder, next.id);
+    map_delete(&finder->open, (uint32_t)next.id);
 }
 
-void wakeups_take(struct finder *finder, const struct event *event, const struct happening *happening)
+void wakeups_take(struct finder *finder, const struct hit *hit)
 {
-    enum role role = happening->schema->role;
-    scope_learn(&finder->scope, happening);
+    enum role role = hit->schema->role;
+    scope_learn(&finder->scope, hit);
     /* A task that has had its CPU since before the recording is known only by what interrupts it. */
-    struct finder_cpu *cpu = finder_cpu(finder, happening->at.cpu);
+    struct finder_cpu *cpu = finder_cpu(finder, hit->at.cpu);
     if (cpu->current.id < 0)
-        cpu->current.id = happening->at.tid;
-    if (happening->schema->fields[DETAIL_CURRENT].size)
-        cpu->running = (int32_t)happening_number(happening, DETAIL_CURRENT);
+        cpu->current.id = hit->at.tid;
+    if (hit_has(hit, HIT_CURRENT))
+        cpu->running = (int32_t)hit_number(hit, HIT_CURRENT);
 
     finder->sees_waking |= role == ROLE_WAKING;
-    if (role == ROLE_WAKING || role == ROLE_BIRTH || (role == ROLE_WAKEUP && !finder->sees_waking))
-        take_wakeup(finder, happening);
+    if (role == ROLE_WAKING || role == ROLE_WAKEUP_NEW || (role == ROLE_WAKEUP && !finder->sees_waking))
+        take_wakeup(finder, hit);
     else if (role == ROLE_MIGRATE)
-        take_migration(finder, happening);
+        take_migration(finder, hit);
     else if (role == ROLE_SWITCH)
-        take_switch(finder, event, happening);
+        take_switch(finder, hit);
 }
 
 /* Whether we would have seen the task run. */
@@ -142,11 +134,11 @@ static uint64_t end_of_switches(const struct finder *finder, uint64_t time)
     return time;
 }
 
-void wakeups_end(struct finder *finder, uint64_t time)
+void wakeups_end(struct finder *finder, const struct interval_cutoff *cutoff)
 {
-    time = end_of_switches(finder, time);
+    uint64_t time = end_of_switches(finder, cutoff->time);
     vector_each (cpu, &finder->cpus)
-        forget(finder, cpu->running);
+        map_delete(&finder->open, (uint32_t)cpu->running);
     map_each (slot, &finder->open) {
         const struct waiter *waiter = slot->value;
         struct interval interval = waiter->interval;

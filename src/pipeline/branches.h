@@ -1,7 +1,4 @@
-/*
- * Samples as profile-guided optimisation needs them: branch records and stacks, with every address resolved
- * to an offset in an object, and nothing named.
- */
+/* Samples for profile-guided optimisation: LBR entries and stacks, as unnamed offsets in objects. */
 #pragma once
 
 #include "pipeline/pipeline.h"
@@ -20,7 +17,7 @@ struct taken_branch {
 struct branch_sample {
     uint64_t count;      /* how many samples it stands for */
     bool has_stack;      /* though it may be empty */
-    bool other_event;    /* its event is not the one that tells where time goes */
+    bool other_event;    /* its event is not the one that measures time */
     bool other_process;  /* the filter refused it, and it holds nothing */
     bool link_addresses; /* the input has no mappings, so addresses can only be taken as they were linked */
     struct code_place ip;

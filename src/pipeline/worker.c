@@ -113,9 +113,9 @@ static void take_synthetic(struct worker *worker, struct resolved_sample *resolv
             take_wait(worker, resolved, time);
         return;
     }
+    bool closes_spans = synthetic.kind == SYNTHETIC_END || synthetic.kind == SYNTHETIC_LOST;
     if (worker->wants_spans)
-        resolved->span = locator_span(
-            &worker->locator, time - (synthetic.kind == SYNTHETIC_END || synthetic.kind == SYNTHETIC_LOST));
+        resolved->span = locator_span(&worker->locator, time - closes_spans);
     worker->stack.count = 0;
     if (!worker->pipeline->filter || passes_filter(worker, resolved))
         consumer->synthetic(consumer, worker, resolved, &synthetic);

@@ -121,31 +121,21 @@ struct space *space_without(struct space *space, uint64_t start, uint64_t end)
     return replace(space, start, end, NULL);
 }
 
-/* Removes the mappings that lie wholly within [start, end). */
-static struct space *clear_hole(struct space *space, uint64_t start, uint64_t end)
-{
-    const struct mapping *first = space_find(space, start), *last = space_find(space, end - 1);
-    if (first && first->start < start)
-        start = first->end;
-    if (last && last->end > end)
-        end = last->start;
-    if (start >= end || !space_first_in(space, start, end))
-        return space;
-    struct space *cleared = space_without(space, start, end);
-    space_release(space);
-    return cleared;
-}
-
 struct space *space_within(struct space *space, const address_range_vector *ranges)
 {
-    uint64_t covered = 0;
-    space_retain(space);
-    vector_each (range, ranges) {
-        if (covered < range->start)
-            space = clear_hole(space, covered, range->start);
-        covered = MAX(covered, range->end);
+    struct space *kept = space_retain(space);
+    size_t next = 0;
+    for (const struct mapping *mapping = space_first_in(space, 0, UINT64_MAX); mapping;
+         mapping = space_first_in(space, mapping->end, UINT64_MAX)) {
+        while (next < ranges->count && ranges->items[next].end <= mapping->start)
+            next++;
+        if (next < ranges->count && ranges->items[next].start < mapping->end)
+            continue;
+        struct space *fewer = space_without(kept, mapping->start, mapping->end);
+        space_release(kept);
+        kept = fewer;
     }
-    return clear_hole(space, covered, UINT64_MAX);
+    return kept;
 }
 
 const struct mapping *space_first_in(const struct space *space, uint64_t start, uint64_t end)

@@ -137,6 +137,14 @@ def test_wakeups_are_chosen_by_priority_name_task_and_cpu():
         assert lengths(latency("wakeup", records, *options.split())) == [expected]
 
 
+def test_intervals_are_chosen_by_comm_and_time():
+    records = [comm(7, "app"), comm(8, "other")] + section("irq", 10, 40) + section("irq", 100, 300, task=8)
+    records += section("irq", 1000, 1050)
+    for options, expected in [("-c app", [50, 30]), ("--comms other,none", [200]), ("--time 1.0002,1.001", [200, 50])]:
+        assert lengths(latency("irqsoff", records, *options.split())) == expected
+    assert lengths(latency("wakeup", [wake(10, 8), switch(50, 7, 8)], "-c", "task8")) == [40]
+
+
 def test_a_task_is_known_by_its_id_in_a_pid_namespace():
     records = [switch(1, 800, 700, state=SLEEPING, seen_as=2), wake(10, 800, by=700, seen_as=0)]
     records += [wake(11, 2, by=700, seen_as=0), switch(50, 700, 800, seen_as=0), switch(90, 800, 2, seen_as=2)]
@@ -330,6 +338,10 @@ def test_tracepoints_without_their_formats_are_said_to_be(monkeypatch):
         ("irq -i a true", "no command"),
         ("irq -i a -a", "with -a"),
         ("irq --symfs b", "--symfs is for"),
+        ("irq --time 1,2", "--time is for"),
+        ("irq -i a --dsos b", "--dsos picks samples"),
+        ("irq -i a -S b", "--symbols picks samples"),
+        ("irq -i a --span b", "--span picks samples"),
         ("irq -g --call-graph none", "-g cannot"),
         ("irq -o -", "-o needs a file"),
     ],

@@ -150,6 +150,37 @@ TEST(records_play_in_time_order_and_once_however_they_came_and_however_cuts_over
     assert_string_equal(play(&clip), "20:a/a 30:a/a 40:a/a 50:a/a ");
 }
 
+TEST(overlapping_cuts_of_shuffled_records_play_as_a_sort_of_those_in_any_cut)
+{
+    enum { MARKS = 3000 };
+    bool wanted[MARKS + 1] = {0};
+    uint64_t seed = 1, times[MARKS];
+    start(7, "/a", 1);
+    for (size_t i = 0; i < MARKS; i++) {
+        size_t other = i - random_below(&seed, i % 100 + 1);
+        times[i] = other == i ? 0 : times[other];
+        times[other] = i + 1;
+    }
+    for (size_t i = 0; i < MARKS; i++) {
+        mark(7, 10 * times[i]);
+        if (i % 100 == 99)
+            advance(10 * (i + 1 - random_below(&seed, 50)));
+    }
+    advance(SECOND);
+    struct clip clip = {0};
+    for (int cut = 0; cut < 20; cut++) {
+        uint64_t first = 1 + random_below(&seed, MARKS - 300), last = first + random_below(&seed, 300);
+        history_cut(run.history, (struct time_range){10 * first, 10 * last}, &clip);
+        while (first <= last)
+            wanted[first++] = true;
+    }
+    AUTO_BUFFER struct buffer expected = {0};
+    for (size_t time = 1; time <= MARKS; time++)
+        if (wanted[time])
+            buffer_format(&expected, "%zu:a/a ", 10 * time);
+    assert_string_equal(play(&clip), buffer_terminate(&expected));
+}
+
 TEST(a_record_that_comes_after_its_time_was_forgotten_is_in_the_next_cut)
 {
     start(7, "/a", 1);
@@ -225,6 +256,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_SET_UP(records_play_in_time_order_and_once_however_they_came_and_however_cuts_overlap),
+        WITH_SET_UP(overlapping_cuts_of_shuffled_records_play_as_a_sort_of_those_in_any_cut),
         WITH_SET_UP(a_record_that_comes_after_its_time_was_forgotten_is_in_the_next_cut),
         WITH_SET_UP(each_stretch_has_the_spans_that_were_open_in_it_and_no_others),
         WITH_SET_UP(a_dead_process_and_its_binary_last_as_long_as_a_record_of_it_is_kept),

@@ -1,4 +1,5 @@
-#include "view/text/latency_event.h"
+/* The text for one event of a window. */
+#include "view/text/latency_trace.h"
 
 #include "base/text.h"
 #include "binary/code/boundaries.h"
@@ -59,7 +60,7 @@ static void add_line_number(struct buffer *out, struct frame *frame)
     buffer_format(out, ":%" PRIu32 ")", place->line);
 }
 
-static void add_stack(struct buffer *out, const struct window_trace_line *line)
+static void add_stack(struct buffer *out, const struct trace_line *line)
 {
     size_t shown = 0;
     for (size_t i = 0; i < WINDOW_TRACE_FRAMES && line->frames[i] && shown < MAX_FUNCTIONS; i++) {
@@ -81,10 +82,10 @@ static void add_stack(struct buffer *out, const struct window_trace_line *line)
 
 /* The preemptirq tracepoints give their callers as offsets from _stext. */
 static void add_text_offset(struct latency_names *names, struct buffer *out,
-                            const struct happening *happening, enum detail detail)
+                            const struct hit *hit, enum hit_field field)
 {
     const struct object *kernel = names->locator.task->kernel.object;
-    int64_t offset = (int32_t)happening_number(happening, detail);
+    int64_t offset = (int32_t)hit_number(hit, field);
     struct frame *frame = kernel && kernel->identity.base && names->knows_text_start
                               ? kernel_frame(names, kernel->identity.base + (uint64_t)offset)
                               : NULL;
@@ -98,25 +99,25 @@ static void add_text_offset(struct latency_names *names, struct buffer *out,
 static bool has_callers(const struct tracepoint_schema *schema)
 {
     return schema->role >= ROLE_IRQS_OFF && schema->role <= ROLE_PREEMPT_ON &&
-           schema->fields[DETAIL_CALLER].size;
+           schema->fields[HIT_CALLER].size;
 }
 
-static void add_callers(struct latency_names *names, struct buffer *out, const struct happening *happening)
+static void add_callers(struct latency_names *names, struct buffer *out, const struct hit *hit)
 {
-    add_text_offset(names, out, happening, DETAIL_CALLER);
-    if (!happening_number(happening, DETAIL_PARENT))
+    add_text_offset(names, out, hit, HIT_CALLER);
+    if (!hit_number(hit, HIT_PARENT))
         return;
     buffer_text(out, " <-");
-    add_text_offset(names, out, happening, DETAIL_PARENT);
+    add_text_offset(names, out, hit, HIT_PARENT);
 }
 
-static void add_probe(struct buffer *out, const struct window_trace_line *line)
+static void add_probe(struct buffer *out, const struct trace_line *line)
 {
-    int64_t steps = happening_number(&line->happening, DETAIL_STEPS);
-    buffer_text(out, steps & BOUNDARY_ENTER    ? "call: "
-                     : steps & BOUNDARY_RESUME ? "returned to: "
-                     : steps & BOUNDARY_RETURN ? "return: "
-                                               : "jump: ");
+    int64_t steps = hit_number(&line->hit, HIT_STEPS);
+    if (steps & (BOUNDARY_ENTER | BOUNDARY_RESUME))
+        buffer_text(out, steps & BOUNDARY_ENTER ? "call: " : "returned to: ");
+    else
+        buffer_text(out, steps & BOUNDARY_RETURN ? "return: " : "jump: ");
     add_address(out, line->frames[0]);
     if (steps & (BOUNDARY_ENTER | BOUNDARY_RETURN)) {
         buffer_text(out, " <-");
@@ -130,26 +131,27 @@ static void add_event_name(struct latency_names *names, struct buffer *out, cons
     bool is_tracepoint = event->attr.type == PERF_TYPE_TRACEPOINT;
     AUTO_FREE char *known =
         is_tracepoint && names->tracepoints ? tracepoints_name(names->tracepoints, event->attr.config) : NULL;
-    text_add_printable(out, known ? strchr(known, ':') + 1 : event->name ? event->name : "sample");
+    const char *name = known ? strchr(known, ':') + 1 : event->name;
+    text_add_printable(out, name ? name : "sample");
 }
 
-static void add_sample(struct latency_names *names, struct buffer *out, const struct window_trace_line *line)
+static void add_sample(struct latency_names *names, struct buffer *out, const struct trace_line *line)
 {
-    const struct happening *happening = &line->happening;
-    if (happening->schema->role == ROLE_PROBE) {
+    const struct hit *hit = &line->hit;
+    if (hit->schema->role == ROLE_PROBE) {
         add_probe(out, line);
         return;
     }
-    add_event_name(names, out, line->event);
+    add_event_name(names, out, line->hit.event);
     if (line->count > 1)
         buffer_format(out, " x%" PRIu64, line->count);
     buffer_char(out, ':');
-    if (happening->schema->role != ROLE_PROFILE) {
+    if (hit->schema->role != ROLE_PROFILE) {
         buffer_char(out, ' ');
-        if (has_callers(happening->schema))
-            add_callers(names, out, happening);
+        if (has_callers(hit->schema))
+            add_callers(names, out, hit);
         else if (!names->tracepoints ||
-                 !tracepoints_format(names->tracepoints, line->event->attr.config, happening->raw, out))
+                 !tracepoints_format(names->tracepoints, line->hit.event->attr.config, hit->raw, out))
             buffer_text(out, "(its format is missing)");
         if (line->frames[0])
             buffer_text(out, " in");
@@ -157,11 +159,11 @@ static void add_sample(struct latency_names *names, struct buffer *out, const st
     add_stack(out, line);
 }
 
-static void add_synthetic(struct buffer *out, const struct window_trace_line *line)
+static void add_synthetic(struct buffer *out, const struct trace_line *line)
 {
     struct synthetic synthetic;
     struct wait wait;
-    if (!synthetic_decode(line->happening.raw, &synthetic))
+    if (!synthetic_decode(line->hit.raw, &synthetic))
         return;
     buffer_format(out, "%s: ", strchr(synthetic_name(synthetic.kind), ':') + 1);
     if (!wait_decode(&synthetic, &wait)) {
@@ -175,40 +177,35 @@ static void add_synthetic(struct buffer *out, const struct window_trace_line *li
     add_stack(out, line);
 }
 
-void latency_event_add(struct latency_names *names, struct buffer *out, const struct window_trace_line *line)
+void latency_event_add(struct latency_names *names, struct buffer *out, const struct trace_line *line)
 {
-    switch (line->kind) {
-    case LINE_SAMPLE:
+    if (line->kind == LINE_SAMPLE)
         add_sample(names, out, line);
-        break;
-    case LINE_SYNTHETIC:
+    else if (line->kind == LINE_SYNTHETIC)
         add_synthetic(out, line);
-        break;
-    case LINE_LOST:
+    else if (line->kind == LINE_LOST)
         buffer_format(out, "lost: %" PRIu64 " records", line->count);
-        break;
-    default:
-        buffer_text(out, line->kind == LINE_SWITCH_IN ? "switch: in"
-                         : line->kind == LINE_BLOCKED ? "switch: out, blocked"
-                                                      : "switch: out, preempted");
-    }
+    else if (line->kind == LINE_SWITCH_IN)
+        buffer_text(out, "switch: in");
+    else
+        buffer_format(out, "switch: out, %s", line->kind == LINE_BLOCKED ? "blocked" : "preempted");
 }
 
 void latency_event_add_place(struct latency_names *names, struct buffer *out,
-                             const struct window_trace_line *line)
+                             const struct trace_line *line)
 {
-    const struct tracepoint_schema *schema = line->happening.schema;
+    const struct tracepoint_schema *schema = line->hit.schema;
     if (!schema || schema->role == ROLE_CALL || schema->role == ROLE_RETURN ||
         (schema->role >= ROLE_HARD_ENTRY && schema->role <= ROLE_SOFT_EXIT))
         return;
     if (has_callers(schema)) {
-        add_callers(names, out, &line->happening);
+        add_callers(names, out, &line->hit);
     } else if (schema->role != ROLE_PROBE) {
-        add_event_name(names, out, line->event);
+        add_event_name(names, out, line->hit.event);
     } else {
         add_address(out, line->frames[0]);
         add_line_number(out, line->frames[0]);
-        if (happening_number(&line->happening, DETAIL_STEPS) & BOUNDARY_ENTER) {
+        if (hit_number(&line->hit, HIT_STEPS) & BOUNDARY_ENTER) {
             buffer_text(out, ", called from ");
             add_address(out, line->frames[1]);
             add_line_number(out, line->frames[1]);

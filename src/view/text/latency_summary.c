@@ -109,6 +109,7 @@ static int compare_named(const void *left, const void *right)
 
 static void add_names(struct buffer *out, const struct latency_stats *stats)
 {
+    static const char *const nouns[INTERVAL_KINDS] = {[INTERVAL_SPAN] = "span", [INTERVAL_WAKEUP] = "task", [INTERVAL_IRQ] = "handler"};
     VECTOR(struct named) rows = {0};
     for (size_t i = 0; i < table_count(&stats->by_name); i++) {
         struct histogram **histogram = table_at(&stats->by_name, i);
@@ -120,9 +121,7 @@ static void add_names(struct buffer *out, const struct latency_stats *stats)
     uint64_t rest = stats->all->count;
     if (rows.count)
         buffer_format(out, "\n  %13s %10s %10s %10s %10s  %s\n", "count", "mean", "p50", "p99", "max",
-                      stats->options.kind == INTERVAL_WAKEUP ? "task"
-                      : stats->options.kind == INTERVAL_IRQ  ? "handler"
-                                                             : "span");
+                      nouns[stats->options.kind]);
     for (size_t i = 0; i < MIN(rows.count, MAX_ROWS); i++) {
         const struct histogram *histogram = rows.items[i].histogram;
         add_count(out, histogram->count, 15);
@@ -140,13 +139,10 @@ static void add_names(struct buffer *out, const struct latency_stats *stats)
     vector_free(&rows);
 }
 
-static void add_remark(struct buffer *out, bool *first, uint64_t count, const char *text)
+static void add_remark(struct buffer *out, uint64_t count, const char *text)
 {
     if (!count)
         return;
-    if (*first)
-        buffer_char(out, '\n');
-    *first = false;
     add_count(out, count, 15);
     buffer_format(out, " %s\n", text);
 }
@@ -158,12 +154,11 @@ const char *latency_ending_text(enum interval_ending ending)
     return texts[ending];
 }
 
-static void add_longest_open(struct buffer *out, const struct window *window)
+static void add_longest_open(struct buffer *out, const struct interval *interval, const char *name)
 {
-    const struct interval *interval = &window->interval;
     buffer_format(out, "%16sthe longest had lasted at least %s, and was still open %s: ", "",
                   latency_text(interval_length(interval)).text, latency_ending_text(interval->ending));
-    text_add_printable(out, *window->name ? window->name : "a section");
+    text_add_printable(out, *name ? name : "a section");
     if (interval->end.tid > 0)
         buffer_format(out, " in thread %d", interval->end.tid);
     buffer_char(out, '\n');
@@ -178,12 +173,13 @@ void latency_summary_add(struct buffer *out, const struct latency_stats *stats)
         if (!stats->options.name)
             add_names(out, stats);
     }
-    bool first = true;
-    add_remark(out, &first, stats->open_count, "still open, and so in no percentile");
-    if (stats->longest_open)
-        add_longest_open(out, stats->longest_open);
-    add_remark(out, &first, stats->spanning_losses, "left out: spanned lost events");
-    add_remark(out, &first, stats->unfinished, "left out: never returned (an exception or a longjmp)");
-    add_remark(out, &first, stats->warming_up, "left out: began during the warm-up");
-    add_remark(out, &first, stats->ended_at_jumps, "timed only up to a jump to code without probes");
+    if (stats->open_count || stats->spanning_losses || stats->unfinished || stats->warming_up || stats->ended_at_jumps)
+        buffer_char(out, '\n');
+    add_remark(out, stats->open_count, "still open, and so in no percentile");
+    if (stats->longest_open_name)
+        add_longest_open(out, &stats->longest_open, stats->longest_open_name);
+    add_remark(out, stats->spanning_losses, "left out: spanned lost events");
+    add_remark(out, stats->unfinished, "left out: never returned (an exception or a longjmp)");
+    add_remark(out, stats->warming_up, "left out: began during the warm-up");
+    add_remark(out, stats->ended_at_jumps, "timed only up to a jump to code without probes");
 }

@@ -38,12 +38,14 @@ static void add_end(struct latency_names *names, struct buffer *out, const struc
                     bool is_start)
 {
     const struct interval *interval = &trace->window->interval;
-    const struct window_trace_line *line = is_start ? trace->opening : trace->closing;
-    const struct instant *at = line ? &line->happening.at : is_start ? &interval->start : &interval->end;
+    const struct trace_line *line = is_start ? trace->opening : trace->closing;
+    const struct instant *at = is_start ? &interval->start : &interval->end;
     buffer_text(out, is_start ? "#  => started at: " : "#  => ended at:   ");
     size_t before = out->size;
-    if (line)
+    if (line) {
+        at = &line->hit.at;
         latency_event_add_place(names, out, line);
+    }
     if (!is_start && interval_is_open(interval))
         buffer_format(out, "(still open %s)", latency_ending_text(interval->ending));
     if (out->size == before)
@@ -57,8 +59,8 @@ static void add_end(struct latency_names *names, struct buffer *out, const struc
 
 static void add_waker(struct buffer *out, const struct window_trace *trace)
 {
-    const struct window_trace_line *line = trace->opening;
-    int64_t flags = line ? happening_number(&line->happening, DETAIL_FLAGS) : 0;
+    const struct trace_line *line = trace->opening;
+    int64_t flags = line ? hit_number(&line->hit, HIT_FLAGS) : 0;
     buffer_text(out, "#  => woken by:   ");
     if (flags & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ | FLAG_NMI))
         buffer_text(out, flags & (FLAG_HARD_IRQ | FLAG_NMI) ? "an interrupt, during "
@@ -69,8 +71,8 @@ static void add_waker(struct buffer *out, const struct window_trace *trace)
 
 static void add_shares(struct buffer *out, const struct window_trace *trace)
 {
-    for (size_t i = 0; i < MIN(trace->holders.count, MAX_SHARES); i++) {
-        const struct window_trace_share *holder = &trace->holders.items[i];
+    for (size_t i = 0; i < MIN(trace->holders.all.count, MAX_SHARES); i++) {
+        const struct trace_share *holder = &trace->holders.all.items[i];
         buffer_format(out, "#  => CPU held by: ");
         add_task(out, *holder->task.comm ? holder->task.comm : "?", holder->task.id);
         if (holder->task.id)
@@ -83,8 +85,8 @@ static void add_shares(struct buffer *out, const struct window_trace *trace)
         buffer_format(out, "#  => preempted for %s\n", latency_text(trace->preempted).text);
     if (trace->samples)
         buffer_format(out, "#  => %" PRIu64 " sample%s:\n", trace->samples, trace->samples == 1 ? "" : "s");
-    for (size_t i = 0; i < MIN(trace->functions.count, MAX_SHARES); i++) {
-        const struct window_trace_share *function = &trace->functions.items[i];
+    for (size_t i = 0; i < MIN(trace->functions.all.count, MAX_SHARES); i++) {
+        const struct trace_share *function = &trace->functions.all.items[i];
         buffer_format(out, "#     %5.1f%%  ", 100 * (double)function->amount / (double)trace->samples);
         text_add_printable(out, function->name);
         buffer_char(out, '\n');
@@ -137,21 +139,15 @@ static void add_header(struct latency_names *names, struct buffer *out, const st
     add_gaps(out, window);
 }
 
-static char resched_letter(int64_t flags)
+/* The columns of ftrace's latency format, which only a tracepoint has. */
+static void add_flags(struct buffer *out, const struct hit *hit)
 {
-    bool now = flags & FLAG_NEED_RESCHED, preempt = flags & FLAG_PREEMPT_RESCHED,
-         lazy = flags & FLAG_LAZY_RESCHED;
-    return ".npNlbLB"[now | preempt << 1 | lazy << 2];
-}
-
-/* Only a tracepoint knows these. */
-static void add_flags(struct buffer *out, const struct happening *happening)
-{
-    int64_t flags = happening->schema ? happening_number(happening, DETAIL_FLAGS) : 0,
-            depths = happening->schema ? happening_number(happening, DETAIL_PREEMPT_COUNT) : 0;
+    int64_t flags = hit->schema ? hit_number(hit, HIT_FLAGS) : 0,
+            depths = hit->schema ? hit_number(hit, HIT_PREEMPT_COUNT) : 0;
     bool hard = flags & FLAG_HARD_IRQ, soft = flags & FLAG_SOFT_IRQ;
+    bool now = flags & FLAG_NEED_RESCHED, preempt = flags & FLAG_PREEMPT_RESCHED, lazy = flags & FLAG_LAZY_RESCHED;
     buffer_char(out, ".dbD"[(flags & FLAG_IRQS_OFF ? 1 : 0) | (flags & FLAG_SOFT_IRQS_OFF ? 2 : 0)]);
-    buffer_char(out, resched_letter(flags));
+    buffer_char(out, ".npNlbLB"[now | preempt << 1 | lazy << 2]);
     buffer_char(out, (flags & FLAG_NMI ? "zzZZ" : ".shH")[soft | hard << 1]);
     buffer_char(out, ".123456789abcdef"[depths & 15]);
     buffer_char(out, ".123456789abcdef"[depths >> 4 & 15]);
@@ -169,10 +165,10 @@ static char delay_mark(uint64_t delay)
 static void add_line(struct latency_names *names, struct buffer *out, const struct window_trace *trace,
                      size_t index)
 {
-    const struct window_trace_line *line = trace->lines.items[index];
-    const struct instant *at = &line->happening.at;
+    const struct trace_line *line = trace->lines.items[index];
+    const struct instant *at = &line->hit.at;
     uint64_t next = index + 1 < trace->lines.count && !(trace->left_out && index + 1 == trace->gap_at)
-                        ? trace->lines.items[index + 1]->happening.at.time
+                        ? trace->lines.items[index + 1]->hit.at.time
                         : line->until;
     AUTO_BUFFER struct buffer comm = {0};
     text_add_printable(&comm, at->tid ? line->comm : "<idle>");
@@ -180,7 +176,7 @@ static void add_line(struct latency_names *names, struct buffer *out, const stru
     buffer_fill(out, ' ', COMM_WIDTH - MIN(width, COMM_WIDTH));
     buffer_format(out, "%s-%-7d ", buffer_terminate(&comm), at->tid);
     buffer_format(out, at->cpu < 0 ? "%c" : "%d", at->cpu < 0 ? '?' : at->cpu);
-    add_flags(out, &line->happening);
+    add_flags(out, &line->hit);
     int64_t offset = (int64_t)(at->time - trace->window->interval.start.time);
     buffer_format(out, " %5" PRId64 "us%c: ", offset / NS_PER_US - (offset % NS_PER_US < 0),
                   delay_mark(next > line->until ? next - line->until : 0));
@@ -188,10 +184,10 @@ static void add_line(struct latency_names *names, struct buffer *out, const stru
     buffer_char(out, '\n');
 }
 
-void latency_trace_add(struct latency_names *names, struct buffer *out, const struct window_trace *trace,
-                       size_t rank, size_t count, const char *input)
+void latency_trace_format(struct latency_names *names, const struct window_trace *trace, size_t count, const char *input)
 {
-    buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(trace->kind), rank, count);
+    struct buffer *out = &trace->window->text;
+    buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(trace->kind), trace->rank, count);
     add_header(names, out, trace);
     if (input) {
         buffer_text(out, "#  => input:      ");
@@ -200,7 +196,7 @@ void latency_trace_add(struct latency_names *names, struct buffer *out, const st
     }
     if (trace->lines.count) {
         buffer_text(out, "#\n");
-        buffer_text(out, rank == 1 ? legend : strrchr(legend, '#'));
+        buffer_text(out, trace->rank == 1 ? legend : strrchr(legend, '#'));
     }
     for (size_t i = 0; i < trace->lines.count; i++) {
         if (trace->left_out && i == trace->gap_at)

@@ -1,8 +1,29 @@
-/* The text for one window, laid out as ftrace's latency tracers do. */
+/* The text for one window, laid out as ftrace's latency tracers do. One thread at a time. */
 #pragma once
 
-#include "view/text/latency_event.h"
+#include "latency/window_trace.h"
 
-/* It is number `rank` of `count`, from 1. `input` names where it came from, or is NULL. */
-void latency_trace_add(struct latency_names *names, struct buffer *out, const struct window_trace *trace,
-                       size_t rank, size_t count, const char *input);
+/* Names the kernel addresses in tracepoints' fields. */
+struct latency_names {
+    struct locator locator;
+    struct tracepoints *tracepoints;
+    bool knows_text_start;
+};
+
+/*
+ * `model` is the one that the traces were made with, and `machine` is the recording's, as uname gives it.
+ * The struct must not move until it is closed.
+ */
+void latency_names_open(struct latency_names *names, struct model *model, struct bytes formats,
+                        const char *machine);
+void latency_names_close(struct latency_names *names);
+
+/* Sets the text of the trace's window, which is one of `count`. `input` names its file, or is NULL. */
+void latency_trace_format(struct latency_names *names, const struct window_trace *trace, size_t count, const char *input);
+
+/* Adds an event's name, its fields and the top of its stack. */
+void latency_event_add(struct latency_names *names, struct buffer *out, const struct trace_line *line);
+
+/* Adds where in the code it happened, or nothing if it does not say. */
+void latency_event_add_place(struct latency_names *names, struct buffer *out,
+                             const struct trace_line *line);

@@ -45,11 +45,8 @@ static void add_scheduler(struct latency *latency)
 {
     struct capture_options *capture_options = &latency->capture_options;
     enum interval_kind kind = latency->finding.stats.kind;
-    bool unwinds = unwinds_by_default(capture_options) && !capture_options->target.whole_cpus;
-    add_tracepoint(capture_options, "sched:sched_switch",
-                   !interval_is_of_thread(kind) ? "none"
-                   : unwinds                    ? SWITCH_STACK
-                                                : NULL);
+    const char *stack = unwinds_by_default(capture_options) && !capture_options->target.whole_cpus ? SWITCH_STACK : NULL;
+    add_tracepoint(capture_options, "sched:sched_switch", interval_is_of_thread(kind) ? stack : "none");
     add_tracepoint(capture_options, "sched:sched_waking", NULL);
     if (kind == INTERVAL_WAKEUP) {
         add_tracepoint(capture_options, "sched:sched_wakeup_new", NULL);
@@ -98,8 +95,9 @@ static bool add_critical_sections(struct capture_options *capture_options, enum 
     if (kind == INTERVAL_PREEMPTIRQSOFF && tracefs_id(tracefs, "preemptirq:preempt_disable") < 0)
         irqs = both;
     add_tracepoint(capture_options, "power:cpu_idle", "none");
-    return (kind == INTERVAL_PREEMPTOFF || add_toggles(capture_options, "irq", irqs, err)) &&
-           (kind == INTERVAL_IRQSOFF || add_toggles(capture_options, "preempt", preemption, err));
+    if (kind != INTERVAL_PREEMPTOFF && !add_toggles(capture_options, "irq", irqs, err))
+        return false;
+    return kind == INTERVAL_IRQSOFF || add_toggles(capture_options, "preempt", preemption, err);
 }
 
 static bool gather_program(const struct latency *latency, struct program *program, struct error *err)
@@ -181,9 +179,7 @@ static bool may_trace(struct capture_options *capture_options)
                                                                   .sample_type = PERF_SAMPLE_RAW});
 }
 
-/*
- * These come after ours, and give way to them: a second copy would count twice, and a filter would drop ends.
- */
+/* The user's events give way to ours: a second copy would count twice, and a filter would drop ends. */
 static bool add_extras(struct latency *latency, struct error *err)
 {
     struct capture_options *capture_options = &latency->capture_options;

@@ -3,18 +3,16 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/input_pass.h"
 #include "perfdata/write/destination.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <unistd.h>
 
 /* A filter lets most of the input be skipped, but tries every range on the rest. */
 #define MAX_RANGES 100
 
 struct input_file {
     const struct member *member;
-    int spool; /* holds a stream, or -1 */
     size_t run;
     struct time_range times;
     struct recording *again; /* for the second pass */
@@ -26,65 +24,22 @@ struct file_run {
     VECTOR(struct input_file) files;
     struct recording *latest; /* of the first pass */
     bool has_spans;
-    struct events stored;
-    struct features features;
 };
-
-static const char *name_of(const struct input_file *file)
-{
-    return text_equal(file->member->path, "-") ? "standard input" : file->member->path;
-}
-
-static bool spool_stream(struct input_file *file, struct error *err)
-{
-    const char *path = file->member->path;
-    struct stat status;
-    if (file->member->found ||
-        (!text_equal(path, "-") &&
-         (stat(path, &status) != 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))))
-        return true;
-    struct stream input = {0};
-    bool spooled = stream_open(&input, path, err) && (input.seekable || stream_make_seekable(&input, err));
-    if (spooled && (file->spool = fcntl(input.fd, F_DUPFD_CLOEXEC, 0)) < 0)
-        spooled = error_system(err, errno, "cannot keep it open");
-    stream_close(&input);
-    return spooled || error_prefix(err, "%s", path);
-}
-
-static struct recording *open_recording(struct inputs *inputs, const struct input_file *file,
-                                        struct error *err)
-{
-    if (file->spool < 0)
-        return recording_open_member(file->member, &inputs->search, &inputs->warnings, err);
-    AUTO_FREE char *path = memory_format("/proc/self/fd/%d", file->spool);
-    struct recording *recording = recording_open(path, &inputs->search, &inputs->warnings, err);
-    if (recording) {
-        free(recording->name);
-        recording->name = memory_string(name_of(file));
-    } else {
-        AUTO_FREE char *cause = memory_string(err->message + strlen(path));
-        (void)error_set(err, "%s%s", name_of(file), cause);
-    }
-    return recording;
-}
 
 static bool check_events(struct finder *finder, const struct recording *recording, struct error *err)
 {
     static const char *const hints[INTERVAL_KINDS] = {
+        [INTERVAL_SPAN] = "",
         [INTERVAL_FUNCTION] =
             "measure it live, or record both `perf probe NAME` and `perf probe NAME%return`",
         [INTERVAL_WAKEUP] = "record with `perf sched record`, or `ringside record -a -e 'sched:sched_*'`",
         [INTERVAL_IRQ] = "record with `ringside record -a -e 'irq:*'`",
     };
-    enum interval_kind kind = finder->stats.options.kind;
+    const char *hint = hints[finder->stats.options.kind];
     if (finder_check_events(finder, recording->events, err))
         return true;
-    if (kind == INTERVAL_SPAN)
-        return error_prefix(err, "%s", recording->name);
     (void)error_prefix(err, "%s", recording->name);
-    return error_hint(err, "%s",
-                      hints[kind] ? hints[kind]
-                                  : "record with `ringside record -a -e 'preemptirq:*,power:cpu_idle'`");
+    return error_hint(err, "%s", hint ? hint : "record with `ringside record -a -e 'preemptirq:*,power:cpu_idle'`");
 }
 
 static bool check_spans(const struct file_run *run, struct error *err)
@@ -92,7 +47,7 @@ static bool check_spans(const struct file_run *run, struct error *err)
     if (run->has_spans || run->latency->finding.stats.kind != INTERVAL_SPAN)
         return true;
     if (run->files.count == 1)
-        (void)error_set(err, "%s: it has no spans", name_of(run->files.items));
+        (void)error_set(err, "%s: it has no spans", run->latest->name);
     else
         (void)error_set(err, "none of the %zu inputs has spans", run->files.count);
     return error_hint(err, "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`");
@@ -142,57 +97,49 @@ static void turn_to(struct file_run *run, struct recording *recording)
     }
     if (begins_run)
         scope_choose(&finder->scope, &target->pids, &target->tids, &target->cpus);
-    finder_continue(finder, recording->model, &recording->features.sections[FEATURE_TRACING_DATA]);
+    finder_continue(finder, recording->model, &recording->features.sections[FEATURE_TRACING_DATA], &run->latency->inputs.filter);
     finder->windows = &recording->windows;
     recording_close(run->latest);
     run->latest = recording;
 }
 
-static bool find_in_file(struct file_run *run, struct input_file *file, struct error *err)
+static bool find_in_file(void *context, struct error *err)
 {
+    struct file_run *run = context;
+    struct inputs *inputs = &run->latency->inputs;
     struct finder *finder = &run->latency->finder;
-    struct recording *recording =
-        spool_stream(file, err) ? open_recording(&run->latency->inputs, file, err) : NULL;
-    if (!recording)
-        return false;
-    if (recording_is_text(recording)) {
-        recording_close(recording);
-        return error_set(err, "%s: it is text, and latency needs the records of perf.data", name_of(file));
-    }
+    struct recording *recording = inputs->recording;
+    if (recording_is_text(recording))
+        return error_set(err, "%s: it is text, and latency needs the records of perf.data", recording->name);
+    inputs->recording = NULL;
     turn_to(run, recording);
-    file->run = finder->stats.run;
-    file->times.first = finder->latest;
-    if (!recording_run(recording, &(struct recording_pass){&finder->consumer, .jobs = 1, .ordered = true},
-                       err))
+    struct input_file file = {&inputs->members.items[run->files.count], finder->stats.run, {finder->latest}};
+    if (!recording_run(recording, &(struct recording_pass){&finder->consumer, .jobs = 1, .ordered = true}, err))
         return false;
-    file->times.last = finder->latest;
-    run->has_spans |=
-        recording->counts.synthetic[SYNTHETIC_BEGIN] || recording->counts.synthetic[SYNTHETIC_END];
-    return (finder->stats.options.kind == INTERVAL_SPAN && !run->has_spans) ||
-           check_events(finder, recording, err);
-}
-
-static bool find_intervals(struct file_run *run, struct error *err)
-{
-    vector_each (file, &run->files)
-        if (!find_in_file(run, file, err))
-            return false;
-    finder_finish(&run->latency->finder, run->latest ? run->latest->watched_until : 0);
-    return check_spans(run, err);
+    file.times.last = finder->latest;
+    vector_push(&run->files, file);
+    run->has_spans |= recording->counts.synthetic[SYNTHETIC_BEGIN] || recording->counts.synthetic[SYNTHETIC_END];
+    if (finder->stats.options.kind == INTERVAL_SPAN && !run->has_spans)
+        return true;
+    return check_events(finder, recording, err);
 }
 
 /* By now the first pass has met every event and feature, even those of a stream. */
-static void describe_output(struct file_run *run)
+static void prepare_for_output(struct recording *recording)
 {
-    vector_each (event, &run->latest->events->all) {
-        struct event *copy = events_add(&run->stored, &(*event)->attr);
-        copy->attr.size = sizeof copy->attr;
-        event_set_name(copy, (*event)->name ? (*event)->name : "");
-        vector_each (id, &(*event)->ids)
-            events_add_id(&run->stored, copy, *id);
+    vector_each (event, &recording->events->all) {
+        (*event)->attr.size = sizeof(struct perf_event_attr);
+        if (!(*event)->name)
+            event_set_name(*event, "");
     }
-    run->features = features_copy(&run->latest->features);
-    run->features.present &= ~(UINT64_C(1) << FEATURE_COMPRESSED | UINT64_C(1) << FEATURE_DIRECTORY);
+    recording->features.present &= ~(UINT64_C(1) << FEATURE_COMPRESSED | UINT64_C(1) << FEATURE_DIRECTORY);
+}
+
+static bool reopen(struct inputs *inputs, struct input_file *file, struct error *err)
+{
+    if (!file->again)
+        file->again = input_pass_open(inputs, file->member, &inputs->filter, err);
+    return file->again;
 }
 
 static bool has_windows(const struct latency_stats *stats, const struct input_file *file)
@@ -216,11 +163,8 @@ static bool play(struct replay *replay, struct consumer *consumer, struct error 
     vector_each (file, &run->files) {
         if (file->run != replay->run || !has_windows(stats, file))
             continue;
-        if (!file->again)
-            file->again = open_recording(&run->latency->inputs, file, err);
-        if (!file->again ||
-            !recording_run(file->again,
-                           &(struct recording_pass){consumer, &filter, .jobs = 1, .ordered = true}, err))
+        struct recording_pass pass = {consumer, &filter, .jobs = 1, .ordered = true};
+        if (!reopen(&run->latency->inputs, file, err) || !recording_run(file->again, &pass, err))
             return false;
         stream_close(&file->again->input);
     }
@@ -230,13 +174,12 @@ static bool play(struct replay *replay, struct consumer *consumer, struct error 
 /* Replays the run whose first file with a window is this one. */
 static bool replay_run(struct file_run *run, struct input_file *first, struct error *err)
 {
-    first->again = open_recording(&run->latency->inputs, first, err);
-    if (!first->again)
+    if (!reopen(&run->latency->inputs, first, err))
         return false;
-    run->replay = (struct replay){play, &run->stored, &run->features, first->again->model, first->run};
+    run->replay = (struct replay){play, run->latest->events, &run->latest->features, first->again->model, first->run};
     if (run->files.count > 1) {
         run->replay.features = &first->again->features;
-        run->replay.name = name_of(first);
+        run->replay.name = first->again->name;
     }
     bool replayed = latency_replay(run->latency, &run->replay, err);
     vector_each (file, &run->files) {
@@ -249,7 +192,7 @@ static bool replay_run(struct file_run *run, struct input_file *first, struct er
 static bool replay_all(struct file_run *run, struct error *err)
 {
     if (run->files.count == 1) {
-        describe_output(run);
+        prepare_for_output(run->latest);
         return replay_run(run, run->files.items, err);
     }
     size_t next_run = 0;
@@ -276,35 +219,29 @@ static bool check_output(const char *path, const member_vector *members, struct 
     return error_hint(err, "leave out -o: each trace names its input, which you can then give alone");
 }
 
-static bool list_inputs(struct file_run *run, struct error *err)
+static bool read_inputs(struct file_run *run, struct error *err)
 {
-    struct inputs *inputs = &run->latency->inputs;
-    if (!inputs_resolve(inputs, err))
+    struct latency *latency = run->latency;
+    latency->inputs.reads_twice = true;
+    if (!inputs_open(&latency->inputs, err))
         return false;
-    vector_each (path, &inputs->paths)
-        if (!folder_list(*path, &inputs->members, &inputs->warnings, err))
-            return false;
-    vector_each (member, &inputs->members)
-        vector_push(&run->files, (struct input_file){member, -1});
-    return !run->latency->output_path || check_output(run->latency->output_path, &inputs->members, err);
+    if (latency->output_path && !check_output(latency->output_path, &latency->inputs.members, err))
+        return false;
+    if (!inputs_each(&latency->inputs, find_in_file, run, err))
+        return false;
+    finder_finish(&latency->finder, run->latest->watched_until);
+    return check_spans(run, err) && latency_conclude(latency, replay_all(run, err), err);
 }
 
 bool latency_run_file(struct latency *latency, struct error *err)
 {
     struct file_run run = {.latency = latency};
     /* A failed write must not cost the user our warnings, or the other output. */
-    signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     finder_open(&latency->finder, &latency->finding, NULL, NULL);
-    bool done = list_inputs(&run, err) && find_intervals(&run, err);
-    if (done)
-        done = latency_conclude(latency, replay_all(&run, err), err);
+    bool done = read_inputs(&run, err);
     finder_close(&latency->finder);
-    features_free(&run.features);
-    events_free(&run.stored);
     recording_close(run.latest);
-    vector_each (file, &run.files)
-        file_close(&file->spool);
     vector_free(&run.files);
     return done;
 }

@@ -1,3 +1,4 @@
+/* `ringside latency`: the options. */
 #include "cli/commands/latency/latency.h"
 
 #include "base/text.h"
@@ -21,6 +22,8 @@ enum {
     OPTION_CALL_GRAPH,
     OPTION_LAST,
     OPTION_MAX_MEMORY,
+    OPTION_TIME,
+    OPTION_SPAN,
 };
 
 static const struct option options[] = {
@@ -57,12 +60,23 @@ static const struct option live_options[] = {
     {0},
 };
 
+/* The other commands' filters. Those without help pick samples, which an interval has many of, or none. */
+static const struct option filter_options[] = {
+    {'c', "comms", ARGUMENT_REQUIRED, "LIST", "with -i, only intervals of threads with these names"},
+    {'c', "comm", ARGUMENT_REQUIRED},
+    {OPTION_TIME, "time", ARGUMENT_REQUIRED, "RANGES", "with -i, only intervals that overlap START,STOP\nin seconds, or a share: 10%-30%"},
+    {'d', "dsos", ARGUMENT_REQUIRED},
+    {'S', "symbols", ARGUMENT_REQUIRED},
+    {OPTION_SPAN, "span", ARGUMENT_REQUIRED},
+    {0},
+};
+
 struct settings {
     struct latency latency;
     bool chose_worst;
     const char *function;
-    const struct option *live_option;  /* one that was given */
-    const struct option *input_option; /* likewise, of those that need -i */
+    const struct option *live_option; /* one that was given */
+    const char *input_option;         /* likewise, of those that need -i */
 };
 
 static bool parse_time(const char *option, const char *text, uint64_t *nanoseconds, struct error *err)
@@ -144,10 +158,21 @@ static bool take_input_option(void *context, int id, const char *value, struct e
 {
     struct settings *settings = context;
     struct option_group group = inputs_source_options(&settings->latency.inputs);
-    for (const struct option *option = group.table; option->id; option++)
-        if (option->id == id && id != 'v')
-            settings->input_option = option;
+    if (id != 'v')
+        settings->input_option = options_name(group.table, id);
     return group.take(group.settings, id, value, err);
+}
+
+static bool take_filter_option(void *context, int id, const char *value, struct error *err)
+{
+    struct settings *settings = context;
+    const char *name = settings->input_option = options_name(filter_options, id);
+    if (id != 'c' && id != OPTION_TIME)
+        return error_set(err, "--%s picks samples, so it does not apply to intervals; --name picks by name", name);
+    struct option_group group = inputs_view_options(&settings->latency.inputs);
+    while (!text_equal(group.table->name, name))
+        group.table++;
+    return group.take(group.settings, group.table->id, value, err);
 }
 
 static bool take_kind(struct latency *latency, const char *word, struct error *err)
@@ -157,11 +182,9 @@ static bool take_kind(struct latency *latency, const char *word, struct error *e
         latency->finding.stats.kind = kind;
         if (word && text_equal(word, interval_kind_name(kind)))
             return true;
-        buffer_format(&known, "%s%s",
-                      !kind                       ? ""
-                      : kind + 1 < INTERVAL_KINDS ? ", "
-                                                  : " or ",
-                      interval_kind_name(kind));
+        if (kind)
+            buffer_text(&known, kind + 1 < INTERVAL_KINDS ? ", " : " or ");
+        buffer_text(&known, interval_kind_name(kind));
     }
     return word ? error_set(err, "'%s' is no kind of latency; give %s", word, buffer_terminate(&known))
                 : error_set(err, "say what to measure: %s", buffer_terminate(&known));
@@ -173,7 +196,7 @@ static bool check_input(const struct settings *settings, struct error *err)
     const struct option *live = settings->live_option;
     if (!latency->inputs.paths.count)
         return !settings->input_option || error_set(err, "--%s is for reading a recording, so it needs -i",
-                                                    settings->input_option->name);
+                                                    settings->input_option);
     if (latency->capture_options.target.whole_cpus)
         return error_set(err, "-i reads what was recorded, so it cannot be combined with -a");
     if (*latency->command)
@@ -186,6 +209,7 @@ static bool check_input(const struct settings *settings, struct error *err)
 static bool resolve_options(struct settings *settings, struct error *err)
 {
     struct latency *latency = &settings->latency;
+    struct capture_options *capture = &latency->capture_options;
     struct latency_stats_options *stats = &latency->finding.stats;
     enum interval_kind kind = stats->kind;
     if (latency->finding.real_time_only && kind != INTERVAL_WAKEUP)
@@ -196,19 +220,19 @@ static bool resolve_options(struct settings *settings, struct error *err)
         return error_set(err, "--name is only for span, wakeup and irq");
     if (kind == INTERVAL_FUNCTION && !(settings->function && *settings->function))
         return error_set(err, "function needs the function's name");
-    if (latency->capture_options.target.whole_cpus &&
-        !capture_options_follows_command(&latency->capture_options))
+    if (capture->target.whole_cpus &&
+        !capture_options_follows_command(capture))
         return error_set(err, "-p and -t cannot be combined with -a");
-    if (latency->capture_options.wants_stacks &&
-        latency->capture_options.sampling.call_graph.mode == CALL_GRAPH_NONE)
+    if (capture->wants_stacks &&
+        capture->sampling.call_graph.mode == CALL_GRAPH_NONE)
         return error_set(err, "-g cannot be combined with --call-graph none");
     if (kind == INTERVAL_FUNCTION)
         stats->name = settings->function;
     if (!settings->chose_worst)
         stats->max_windows = stats->over ? DEFAULT_WINDOWS_OVER : DEFAULT_WINDOWS;
     /* For record, -F applies to tracepoints too. */
-    latency->frequency = latency->capture_options.sampling.frequency;
-    latency->capture_options.sampling.frequency = 0;
+    latency->frequency = capture->sampling.frequency;
+    capture->sampling.frequency = 0;
     return check_input(settings, err);
 }
 
@@ -249,6 +273,7 @@ int latency_main(int argc, char **argv)
     const struct option *input_options = inputs_source_options(&latency->inputs).table + 1;
     const struct option_group groups[] = {{options, take_option, &settings},
                                           {live_options, take_live_option, &settings},
+                                          {filter_options, take_filter_option, &settings},
                                           {input_options, take_input_option, &settings}};
     const struct usage usage = {
         "latency",
@@ -281,9 +306,6 @@ int latency_main(int argc, char **argv)
     }
     vector_free(&latency->extra_events);
     vector_free(&latency->binaries);
-    vector_each (trace, &latency->traces)
-        buffer_free(trace);
-    vector_free(&latency->traces);
     capture_options_close(&latency->capture_options);
     return inputs_finish(&latency->inputs, done ? NULL : &err) | status;
 }

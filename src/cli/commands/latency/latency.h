@@ -25,9 +25,8 @@ struct latency {
     uint64_t frequency, history_duration, history_memory;
     char **command; /* empty if there is none */
 
-    struct inputs inputs; /* a live source uses its notes */
+    struct inputs inputs; /* a live source uses its warnings */
     struct finder finder;
-    VECTOR(struct buffer) traces; /* the text of each window, by rank */
     struct writer *writer;        /* from the replay until the conclusion, like the next */
     struct buffer names;
 };
@@ -53,8 +52,5 @@ struct replay {
 /* Makes the traces of one run's windows, and writes the windows to the output if there is one. */
 bool latency_replay(struct latency *latency, struct replay *replay, struct error *err);
 
-/*
- * Prints the summary and the traces that were made, and finishes the output. Unless every replay succeeded,
- * it keeps their error.
- */
+/* Prints the summary and the traces, and finishes the output. After a failed replay, it keeps that error. */
 bool latency_conclude(struct latency *latency, bool replayed, struct error *err);

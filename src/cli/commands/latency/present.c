@@ -13,36 +13,23 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static void add_traces(struct latency *latency, const struct excerpt *excerpt, const struct replay *replay)
-{
-    const window_vector *worst = &latency->finder.stats.worst;
-    while (latency->traces.count < worst->count)
-        vector_push(&latency->traces, (struct buffer){0});
-    struct latency_names names;
-    latency_names_open(&names, replay->model, buffer_bytes(excerpt->schemas.formats),
-                       features_string(replay->features, FEATURE_ARCH));
-    size_t rank = 0;
-    vector_each (trace, &excerpt->traces) {
-        while (worst->items[rank] != trace->window)
-            rank++;
-        latency_trace_add(&names, &latency->traces.items[rank], trace, rank + 1, worst->count, replay->name);
-    }
-    latency_names_close(&names);
-}
-
 /* `copy` is as for an excerpt. */
 static bool make_traces(struct latency *latency, struct replay *replay, struct consumer *copy,
                         struct error *err)
 {
-    struct excerpt excerpt;
-    excerpt_open(&excerpt, &latency->finder.stats, replay->run,
-                 &replay->features->sections[FEATURE_TRACING_DATA], copy);
-    bool played = !excerpt.traces.count || replay->play(replay, &excerpt.consumer, err);
-    excerpt_finish(&excerpt);
-    if (played)
-        add_traces(latency, &excerpt, replay);
-    excerpt_close(&excerpt);
-    return played;
+    const struct latency_stats *stats = &latency->finder.stats;
+    const struct buffer *formats = &replay->features->sections[FEATURE_TRACING_DATA];
+    CLEANUP(excerpt_close) struct excerpt excerpt;
+    excerpt_open(&excerpt, stats, replay->run, formats, copy);
+    if (excerpt.traces.count && !replay->play(replay, &excerpt.consumer, err))
+        return false;
+    CLEANUP(latency_names_close) struct latency_names names;
+    latency_names_open(&names, replay->model, buffer_bytes(formats), features_string(replay->features, FEATURE_ARCH));
+    vector_each (trace, &excerpt.traces) {
+        window_trace_finish(trace);
+        latency_trace_format(&names, trace, stats->worst.count, replay->name);
+    }
+    return true;
 }
 
 static bool write_window_list(const struct latency_stats *stats, struct writer *writer, struct error *err)
@@ -106,8 +93,8 @@ static bool print(struct latency *latency, struct error *err)
     AUTO_BUFFER struct buffer text = {0};
     latency_summary_add(&text, stats);
     bool printed = output_write(&output, &text, err);
-    for (size_t i = 0; printed && i < latency->traces.count; i++)
-        printed = output_write(&output, &latency->traces.items[i], err);
+    for (size_t i = 0; printed && i < stats->worst.count; i++)
+        printed = output_write(&output, &stats->worst.items[i]->text, err);
     return printed;
 }
 

@@ -3,7 +3,7 @@
 #define CLIP_DURATION (200 * NS_PER_MS)
 
 struct sleeper {
-    uint64_t heard_at;
+    uint64_t last_event;
     struct time_range range; /* of the clip, or zeros */
     uint64_t woke_at;        /* its first event after that, or 0 */
     struct clip clip;
@@ -11,10 +11,8 @@ struct sleeper {
 
 void sleepers_hear(struct sleepers *sleepers, const struct sample_identity *identity)
 {
-    struct sleeper *sleeper = map_get(&sleepers->by_thread, (uint32_t)identity->tid);
-    if (!sleeper)
-        map_put(&sleepers->by_thread, (uint32_t)identity->tid, sleeper = memory_new(struct sleeper));
-    sleeper->heard_at = identity->time;
+    struct sleeper *sleeper = map_intern(&sleepers->by_thread, (uint32_t)identity->tid, sizeof *sleeper);
+    sleeper->last_event = identity->time;
     if (!sleeper->woke_at)
         sleeper->woke_at = identity->time;
 }
@@ -30,7 +28,7 @@ static void cut_clip(struct sleepers *sleepers, struct sleeper *sleeper, struct 
                      uint64_t oldest)
 {
     drop_clip(sleepers, sleeper);
-    uint64_t last = sleeper->heard_at;
+    uint64_t last = sleeper->last_event;
     if (last < oldest || sleepers->size >= sleepers->max_size)
         return;
     sleeper->range = (struct time_range){MAX(last - MIN(last, CLIP_DURATION), oldest), last};
@@ -42,23 +40,19 @@ static void cut_clip(struct sleepers *sleepers, struct sleeper *sleeper, struct 
 void sleepers_update(struct sleepers *sleepers, struct history *history, const struct finder *finder,
                      uint64_t oldest, uint64_t before)
 {
-    int_vector gone = {0};
-    map_each (slot, &sleepers->by_thread) {
+    CLEANUP(map_free) struct map all = map_copy(&sleepers->by_thread);
+    map_each (slot, &all) {
         struct sleeper *sleeper = slot->value;
-        if (sleeper->heard_at >= before)
+        if (sleeper->last_event >= before)
             continue;
         if (finder_is_inside(finder, (int32_t)slot->key)) {
-            if (sleeper->range.last != sleeper->heard_at)
+            if (sleeper->range.last != sleeper->last_event)
                 cut_clip(sleepers, sleeper, history, oldest);
-        } else if (!sleeper->range.last || sleeper->heard_at < history_extent(history).first) {
+        } else if (!sleeper->range.last || sleeper->last_event < history_extent(history).first) {
             drop_clip(sleepers, sleeper);
-            free(sleeper);
-            vector_push(&gone, (int)slot->key);
+            map_delete(&sleepers->by_thread, slot->key);
         }
     }
-    vector_each (tid, &gone)
-        map_remove(&sleepers->by_thread, (uint32_t)*tid);
-    vector_free(&gone);
 }
 
 uint64_t sleepers_add_clip(const struct sleepers *sleepers, const struct window *window, uint64_t oldest,
@@ -74,9 +68,7 @@ uint64_t sleepers_add_clip(const struct sleepers *sleepers, const struct window 
 
 void sleepers_free(struct sleepers *sleepers)
 {
-    map_each (slot, &sleepers->by_thread) {
+    map_each (slot, &sleepers->by_thread)
         drop_clip(sleepers, slot->value);
-        free(slot->value);
-    }
-    map_free(&sleepers->by_thread);
+    map_delete_all(&sleepers->by_thread);
 }
