@@ -65,7 +65,7 @@ void scope_follow(struct scope *scope, const struct record *record)
         return;
     if (record->type == PERF_RECORD_COMM && sideband_decode_comm(record, &comm))
         follow_comm(scope, &comm);
-    /* perf makes up forks for what was running already, with no time. */
+    /* perf synthesizes forks for what was running already, with no time. */
     if (record->type == PERF_RECORD_FORK && sideband_decode_task(record, &task))
         follow_fork(scope, &task, task.time && !(record->misc & PERF_RECORD_MISC_FORK_EXEC));
     if (record->type == PERF_RECORD_EXIT && sideband_decode_task(record, &task)) {

@@ -296,7 +296,7 @@ static struct sched_task name_holder(const struct window_trace *trace, struct sc
     return task;
 }
 
-/* No event ends the last stretch of an open interval. */
+/* No event ends the last part of an open interval. */
 static void count_rest(struct window_trace *trace)
 {
     const struct interval *interval = &trace->window->interval;
