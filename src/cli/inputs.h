@@ -17,7 +17,7 @@ struct inputs {
     unsigned jobs;
     bool no_inline, verbose;
     bool spans_optional; /* the command shows spans if there are any, and does not need them */
-    bool reads_twice; /* so pipes are copied to temporary files */
+    bool reads_twice;    /* so pipes are copied to temporary files */
     bool is_compared;    /* so what means nothing for these inputs may still do so for the other side */
 
     /* The name of an option of each kind that was given, or NULL; for the modes that cannot apply it. */

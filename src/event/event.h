@@ -79,7 +79,8 @@ static inline const struct event *events_find_for_sample(const struct events *ev
 }
 
 /* The same for a record of any type: NULL unless it is a sample. */
-static inline const struct event *events_find_if_sample(const struct events *events, const struct record *record)
+static inline const struct event *events_find_if_sample(const struct events *events,
+                                                        const struct record *record)
 {
     return record->type == PERF_RECORD_SAMPLE ? events_find_for_sample(events, record) : NULL;
 }

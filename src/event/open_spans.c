@@ -11,7 +11,8 @@ void open_span_set(struct open_span *span, const struct synthetic *event, uint64
 void open_span_encode(struct buffer *out, const struct open_span *span, const struct sideband_stamp *stamp)
 {
     uint64_t age = stamp->identity.time - MIN(stamp->identity.time, span->time);
-    synthetic_encode(out, &(struct synthetic){SYNTHETIC_BEGIN, span->depth, (int64_t)age, open_span_name(span)}, stamp);
+    synthetic_encode(
+        out, &(struct synthetic){SYNTHETIC_BEGIN, span->depth, (int64_t)age, open_span_name(span)}, stamp);
 }
 
 void span_stack_push(span_stack *stack, const struct synthetic *begin, uint64_t start)
@@ -33,7 +34,8 @@ bool span_event_decode(const struct events *events, const struct record *record,
 void open_spans_take(struct open_spans *spans, const struct span_event *event)
 {
     const struct synthetic *synthetic = &event->synthetic;
-    struct thread_spans *thread = map_intern(&spans->by_thread, (uint32_t)event->stamp.identity.tid, sizeof *thread);
+    struct thread_spans *thread =
+        map_intern(&spans->by_thread, (uint32_t)event->stamp.identity.tid, sizeof *thread);
     thread->stamp = event->stamp;
     while (span_stack_pop(&thread->open, synthetic->depth))
         continue;

@@ -1,4 +1,5 @@
-/* The stack of spans that a thread is in, and those of all threads in a stream of records. One thread at a time. */
+/* The stack of spans that a thread is in, and those of all threads in a stream of records. One thread at a
+ * time. */
 #pragma once
 
 #include "event/event.h"
@@ -26,7 +27,8 @@ typedef VECTOR(struct open_span) span_stack;
 
 void span_stack_push(span_stack *stack, const struct synthetic *begin, uint64_t start);
 
-/* Removes the innermost span if it is at least this deep, or returns NULL. It is valid until the next push. */
+/* Removes the innermost span if it is at least this deep, or returns NULL. It is valid until the next push.
+ */
 static inline const struct open_span *span_stack_pop(span_stack *stack, uint32_t depth)
 {
     return stack->count && vector_last(stack)->depth >= depth ? &stack->items[--stack->count] : NULL;

@@ -52,7 +52,8 @@ bool sideband_decode_comm(const struct record *record, struct sideband_comm *out
 bool sideband_decode_task(const struct record *record, struct sideband_task *out);
 bool sideband_decode_ksymbol(const struct record *record, struct sideband_ksymbol *out);
 
-/* Takes any record, and returns whether it ends a thread's program. For an exec, only the pid and tid are set. */
+/* Takes any record, and returns whether it ends a thread's program. For an exec, only the pid and tid are
+ * set. */
 bool sideband_decode_exit_or_exec(const struct record *record, struct sideband_task *out);
 
 /* Whether a record of one of SIDEBAND_TYPES would decode. */

@@ -33,7 +33,13 @@ const char *synthetic_name(enum synthetic_kind kind)
 
 size_t synthetic_begin(struct buffer *out, const struct sample_identity *identity, uint64_t ip, uint16_t misc)
 {
-    struct opening opening = {{PERF_RECORD_SAMPLE, misc}, identity->id, ip, identity->pid, identity->tid, identity->time, identity->cpu};
+    struct opening opening = {{PERF_RECORD_SAMPLE, misc},
+                              identity->id,
+                              ip,
+                              identity->pid,
+                              identity->tid,
+                              identity->time,
+                              identity->cpu};
     buffer_add(out, &opening, sizeof opening);
     return out->size - sizeof opening;
 }

@@ -51,7 +51,8 @@ void synthetic_encode(struct buffer *out, const struct synthetic *synthetic,
                       const struct sideband_stamp *stamp);
 
 /* The same in two steps, for a sample with more fields between its CPU and its raw data. */
-size_t synthetic_begin(struct buffer *out, const struct sample_identity *identity, uint64_t ip, uint16_t misc);
+size_t synthetic_begin(struct buffer *out, const struct sample_identity *identity, uint64_t ip,
+                       uint16_t misc);
 void synthetic_end(struct buffer *out, size_t start, const struct synthetic *synthetic);
 
 /* The result points into `raw`. Returns false if it is damaged, or of a later version or kind. */

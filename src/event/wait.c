@@ -18,8 +18,8 @@ void wait_encode(struct buffer *out, const struct wait *wait, const struct sampl
     buffer_add_bytes(out, callchain);
     const int32_t data[] = {wait->waker_tid, (int32_t)wait->origin};
     synthetic_end(out, start,
-                          &(struct synthetic){SYNTHETIC_WAIT, (uint16_t)wait->state, (int64_t)wait->delay,
-                                              wait->waker, bytes_of(data, sizeof data)});
+                  &(struct synthetic){SYNTHETIC_WAIT, (uint16_t)wait->state, (int64_t)wait->delay,
+                                      wait->waker, bytes_of(data, sizeof data)});
 }
 
 bool wait_decode(const struct synthetic *synthetic, struct wait *out)

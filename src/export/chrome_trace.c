@@ -208,7 +208,8 @@ static void take_switch(struct consumer *consumer, struct worker *worker, const 
                         record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? WAIT_PREEMPTED : WAIT_BLOCKED};
     struct sample_identity *identity = &step.identity;
     /* Thread 0 is every CPU's idle task at once. */
-    if (trace->clock || !events_identity(batch->events, record, identity) || !identity->time || identity->tid <= 0)
+    if (trace->clock || !events_identity(batch->events, record, identity) || !identity->time ||
+        identity->tid <= 0)
         return;
     uint64_t time = batch_time_of(batch, record, identity->time);
     step.comm = locator_choose(&worker->locator, identity->pid, identity->tid, time)->comm;

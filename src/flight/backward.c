@@ -19,7 +19,7 @@ struct scan {
 
 struct backward_ring {
     const struct cpu_ring *owner;
-    uint64_t indexed, saved;             /* positions */
+    uint64_t indexed, saved;   /* positions */
     VECTOR(struct scan) scans; /* the oldest first */
 };
 
@@ -125,7 +125,7 @@ static void locate_samples(const struct capture *capture, struct bytes records)
 
 /* Indexes the copy's records that are new, but for the newest if the model may not know their threads yet. */
 static void index_records(struct capture *capture, struct backward_ring *ring, const struct ring_copy *copy,
-                         uint64_t until)
+                          uint64_t until)
 {
     struct scan scan = {.block = block_new(capture->model)};
     struct bytes rest = bytes_of(copy->records.data, MIN(copy->records.size, copy->newest - ring->indexed));
@@ -144,8 +144,7 @@ static void index_records(struct capture *capture, struct backward_ring *ring, c
         return;
     }
     if (capture->model->gc.keeps_names)
-        locate_samples(capture,
-                       bytes_of(copy->records.data + (copy->newest - scan.newest), scan.size));
+        locate_samples(capture, bytes_of(copy->records.data + (copy->newest - scan.newest), scan.size));
     block_seal(scan.block);
     ring->indexed = scan.newest;
     vector_push(&ring->scans, scan);
@@ -216,8 +215,7 @@ void backward_cut(struct backward *backward, const ring_copy_vector *copies, uin
         vector_each (scan, &ring->scans) {
             struct block *block = scan->block;
             fill_block(scan, copy);
-            clip_add_slice(clip, block, block_count_before(block, since),
-                           block->entries.count);
+            clip_add_slice(clip, block, block_count_before(block, since), block->entries.count);
         }
         drop_scans(ring, UINT64_MAX);
         ring->indexed = copy->newest;

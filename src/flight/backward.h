@@ -22,7 +22,7 @@ struct backward {
 struct ring_copy {
     uint64_t newest;       /* the position of the first record */
     struct buffer records; /* whole ones, the newest first */
-    uint64_t start; /* the time of the oldest, or UINT64_MAX */
+    uint64_t start;        /* the time of the oldest, or UINT64_MAX */
     bool overrun;          /* older ones that were wanted had been overwritten */
 };
 

@@ -19,7 +19,8 @@ void block_release(struct block *block)
     free(block);
 }
 
-void block_index(struct block *block, const struct sample_identity *identity, size_t offset, uint64_t watermark)
+void block_index(struct block *block, const struct sample_identity *identity, size_t offset,
+                 uint64_t watermark)
 {
     uint32_t thread = thread_snapshots_find(&block->threads, block->model, identity, watermark);
     vector_push(&block->entries, (struct reorder_entry){identity->time, (uint32_t)offset, thread});
@@ -41,8 +42,7 @@ void block_seal(struct block *block)
 size_t block_size(const struct block *block)
 {
     return sizeof *block + block->records.size + block->entries.count * sizeof(struct reorder_entry) +
-           block->threads.all.count * sizeof(struct thread_snapshot) +
-           block->threads.mappings_size;
+           block->threads.all.count * sizeof(struct thread_snapshot) + block->threads.mappings_size;
 }
 
 size_t block_count_up_to(const struct block *block, uint64_t time)

@@ -20,7 +20,8 @@ struct block *block_new(struct model *model);
 void block_release(struct block *block);
 
 /* Adds an entry for a record that is, or will be, at `offset`. The model is complete up to `watermark`. */
-void block_index(struct block *block, const struct sample_identity *identity, size_t offset, uint64_t watermark);
+void block_index(struct block *block, const struct sample_identity *identity, size_t offset,
+                 uint64_t watermark);
 
 /* Gives back the room that was set aside for more. */
 void block_seal(struct block *block);

@@ -108,8 +108,8 @@ static void close_spans(struct player *player, uint64_t time)
 }
 
 /* Plays the slices [first, end), whose ranges overlap. Only the first range's opening is wanted. */
-static bool play_together(struct player *player, struct slice *first, struct slice *end, struct worker *worker,
-                          struct error *err)
+static bool play_together(struct player *player, struct slice *first, struct slice *end,
+                          struct worker *worker, struct error *err)
 {
     struct reorder reorder = {0};
     for (struct slice *slice = first; slice < end; slice++) {

@@ -50,8 +50,8 @@ struct history {
     size_t sealed_size;
     uint32_t serial;
     uint64_t watermark, latest;
-    uint64_t dropped_until;   /* records before this time were dropped for lack of memory */
-    uint64_t forgotten; /* and before this, on request */
+    uint64_t dropped_until; /* records before this time were dropped for lack of memory */
+    uint64_t forgotten;     /* and before this, on request */
 
     struct open_spans spans;
     past_span_vector abandoned; /* spans that will never have an end, by when they were given up */
@@ -333,10 +333,11 @@ static void find_ended_spans(const struct history *history, const struct block *
         const struct reorder_entry *entry = &block->entries.items[i];
         struct record record = record_at(block->records.data + entry->offset);
         struct span_event event;
-        if (!span_event_decode(history->events, &record, &event) ||
-            event.synthetic.kind != SYNTHETIC_END || event.synthetic.value <= (int64_t)(entry->time - time))
+        if (!span_event_decode(history->events, &record, &event) || event.synthetic.kind != SYNTHETIC_END ||
+            event.synthetic.value <= (int64_t)(entry->time - time))
             continue;
-        struct thread_snapshot thread = thread_snapshot_without_mappings(block->threads.all.items[entry->tag]);
+        struct thread_snapshot thread =
+            thread_snapshot_without_mappings(block->threads.all.items[entry->tag]);
         vector_push(out, (struct past_span){.stamp = event.stamp, .thread = thread});
         open_span_set(&vector_last(out)->span, &event.synthetic, span_start(&event.synthetic, entry->time));
     }
@@ -361,7 +362,9 @@ static struct block *announce_spans(struct history *history, uint64_t time)
         deepest = MAX(deepest, past->span.depth);
     vector_each (past, &spans) {
         past->stamp.identity.time = MAX(time - 1 - deepest + past->span.depth, past->span.time);
-        vector_push(&block->entries, (struct reorder_entry){past->stamp.identity.time, (uint32_t)block->records.size, (uint32_t)block->threads.all.count});
+        vector_push(&block->entries,
+                    (struct reorder_entry){past->stamp.identity.time, (uint32_t)block->records.size,
+                                           (uint32_t)block->threads.all.count});
         vector_push(&block->threads.all, past->thread);
         open_span_encode(&block->records, &past->span, &past->stamp);
     }

@@ -152,7 +152,8 @@ bool folder_list(const char *path, member_vector *members, struct warnings *warn
 
 bool folder_spool(struct member *member, struct error *err)
 {
-    if (!text_equal(member->path, "-") && (member->found || is_regular(member->path) || is_directory(member->path)))
+    if (!text_equal(member->path, "-") &&
+        (member->found || is_regular(member->path) || is_directory(member->path)))
         return true;
     CLEANUP(stream_close) struct stream input = {0};
     if (!stream_open(&input, member->path, err) || !stream_make_seekable(&input, err))

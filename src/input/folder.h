@@ -8,7 +8,7 @@ struct member {
     char *path;
     bool found; /* in a folder, and not named by the user, so it may only be a regular file or a directory */
     uint64_t size, device, inode; /* 0 if unknown */
-    int spool; /* a descriptor to read in place of the path, or 0 */
+    int spool;                    /* a descriptor to read in place of the path, or 0 */
 };
 
 typedef VECTOR(struct member) member_vector;

@@ -41,8 +41,9 @@ static bool read_start(struct recording *recording, const struct member *member,
     bool is_directory = !text_equal(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
     if (member->spool)
         stream_adopt(&recording->input, fcntl(member->spool, F_DUPFD_CLOEXEC, 0), recording->name);
-    else if (!(is_directory ? open_directory(recording, err)
-                       : (member->found ? stream_open_regular : stream_open)(&recording->input, path, err)))
+    else if (!(is_directory
+                   ? open_directory(recording, err)
+                   : (member->found ? stream_open_regular : stream_open)(&recording->input, path, err)))
         return false;
     struct bytes start;
     if (!stream_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))

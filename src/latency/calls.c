@@ -5,8 +5,8 @@
  * that, which pairs recursion, threads, signal handlers and coroutines alike. A call that an exception or a
  * longjmp abandons stays until its place is used again.
  *
- * When the watch ends, such a call must be distinguished from one that is still running. It has been left if its
- * thread has since hit a probe further out, or shown a whole stack without its return address.
+ * When the watch ends, such a call must be distinguished from one that is still running. It has been left if
+ * its thread has since hit a probe further out, or shown a whole stack without its return address.
  */
 #include "latency/pairing.h"
 
@@ -106,7 +106,7 @@ static void close_call(struct finder *finder, struct open_call *call, const stru
 
 /* After a jump, it may have returned unseen. */
 static void close_at_cutoff(struct finder *finder, struct open_call *call,
-                               const struct interval_cutoff *cutoff)
+                            const struct interval_cutoff *cutoff)
 {
     if (call->left || (call->jumped.time && call->seen_at < call->jumped.time)) {
         close_call(finder, call, NULL);
@@ -217,8 +217,7 @@ static void take_probe(struct finder *finder, const struct hit *hit)
 {
     int64_t steps = hit_number(hit, HIT_STEPS);
     uint64_t caller = (uint64_t)hit_number(hit, HIT_CALLER);
-    struct stack_place place = {(uint32_t)hit->at.pid,
-                                (uint64_t)hit_number(hit, HIT_GOROUTINE),
+    struct stack_place place = {(uint32_t)hit->at.pid, (uint64_t)hit_number(hit, HIT_GOROUTINE),
                                 (uint64_t)hit_number(hit, HIT_STACK_TOP) -
                                     (uint64_t)hit_number(hit, HIT_STACK)};
     struct open_call *call;

@@ -59,7 +59,8 @@ static bool is_needed_begin(const struct excerpt *excerpt, const struct syntheti
         return false;
     /* A history repeats the begins of the spans that are open where a window starts, a moment before. */
     const struct window_trace *next = &excerpt->traces.items[excerpt->next];
-    return next->window->from - at.time <= REPEATED_BEGIN_NS && window_trace_wants(next, &(struct hit){.at = at});
+    return next->window->from - at.time <= REPEATED_BEGIN_NS &&
+           window_trace_wants(next, &(struct hit){.at = at});
 }
 
 static void take_synthetic(struct consumer *consumer, struct worker *worker,

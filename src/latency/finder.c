@@ -33,9 +33,11 @@ struct finder_cpu *finder_cpu(struct finder *finder, int32_t cpu)
 bool finder_covers(const struct finder *finder, const struct interval *interval)
 {
     const struct filter *filter = &finder->filter;
-    if (!scope_has(&finder->scope, &interval->end) || !filter_overlaps(filter, interval->start.time, interval->end.time))
+    if (!scope_has(&finder->scope, &interval->end) ||
+        !filter_overlaps(filter, interval->start.time, interval->end.time))
         return false;
-    return !filter->comms.count || string_vector_has(&filter->comms, latency_stats_comm(&finder->stats, interval));
+    return !filter->comms.count ||
+           string_vector_has(&filter->comms, latency_stats_comm(&finder->stats, interval));
 }
 
 void finder_enter(struct finder *finder, const struct interval *interval, uint64_t lost_at)
@@ -226,7 +228,8 @@ void finder_close(struct finder *finder)
     latency_stats_close(&finder->stats);
 }
 
-void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats, const struct filter *filter)
+void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats,
+                     const struct filter *filter)
 {
     filter_free(&finder->filter);
     finder->filter = filter_copy(filter);
@@ -326,6 +329,7 @@ bool finder_check_events(struct finder *finder, const struct events *events, str
         return error_set(err, "its samples have no timestamps");
     bool needs_cpus = !interval_is_of_thread(options->kind) || finder->scope.cpus.count;
     if (needs_cpus && !(fields & PERF_SAMPLE_CPU))
-        return error_set(err, "its samples do not say which CPU they are from; record with -a or --sample-cpu");
+        return error_set(err,
+                         "its samples do not say which CPU they are from; record with -a or --sample-cpu");
     return true;
 }

@@ -44,7 +44,8 @@ void finder_close(struct finder *finder);
 void finder_take(struct finder *finder, const struct events *events, const struct record *record);
 
 /* Takes the records that follow from the next file of the same run. The last one's formats may then go. */
-void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats, const struct filter *filter);
+void finder_continue(struct finder *finder, struct model *model, const struct buffer *formats,
+                     const struct filter *filter);
 
 /* After a run's last record. Every event was on until `time`, which is 0 if that is not known. */
 void finder_finish(struct finder *finder, uint64_t time);

@@ -33,8 +33,7 @@ static void name_handler(struct open_handler *handler, const struct hit *entry)
 
 static void enter_handler(struct open_handler *handler, const struct hit *entry)
 {
-    *handler =
-        (struct open_handler){entry->at, entry->schema->subject, hit_number(entry, HIT_NUMBER)};
+    *handler = (struct open_handler){entry->at, entry->schema->subject, hit_number(entry, HIT_NUMBER)};
     handler->context = hit_number(entry, HIT_FLAGS) &
                        (entry->schema->role == ROLE_HARD_ENTRY ? FLAG_HARD_IRQ : FLAG_SOFT_IRQ);
     name_handler(handler, entry);
@@ -43,8 +42,7 @@ static void enter_handler(struct open_handler *handler, const struct hit *entry)
 /* An event outside the handler's context shows that it has returned, though its exit was not recorded. */
 static void check_context(struct open_handler *handler, const struct hit *hit)
 {
-    if (hit_has(hit, HIT_FLAGS) &&
-        (handler->context & ~hit_number(hit, HIT_FLAGS)))
+    if (hit_has(hit, HIT_FLAGS) && (handler->context & ~hit_number(hit, HIT_FLAGS)))
         handler->start.time = 0;
 }
 
@@ -67,7 +65,8 @@ void handlers_take(struct finder *finder, const struct hit *hit)
     enum role role = hit->schema->role;
     uint64_t key = (uint64_t)(uint32_t)hit->at.cpu << 32 | (uint32_t)hit->at.tid;
     struct open_handler *hard = &finder_cpu(finder, hit->at.cpu)->hard;
-    struct open_handler *soft = role == ROLE_SOFT_ENTRY ? map_intern(&finder->open, key, sizeof *soft) : map_get(&finder->open, key);
+    struct open_handler *soft =
+        role == ROLE_SOFT_ENTRY ? map_intern(&finder->open, key, sizeof *soft) : map_get(&finder->open, key);
     if (role == ROLE_HARD_ENTRY || role == ROLE_SOFT_ENTRY)
         enter_handler(role == ROLE_HARD_ENTRY ? hard : soft, hit);
     if (role == ROLE_HARD_EXIT)

@@ -61,9 +61,9 @@ enum interval_ending {
 
 struct interval {
     struct instant start, end; /* the task is that of its end */
-    struct bytes name;         /* of the span, the function, the handler or the woken task; the last has a NUL */
-    bool ends_at_jump;         /* a call that went on in code without probes, and so took longer */
-    bool unconfirmed;          /* an open call that no stack shows the thread to be in */
+    struct bytes name; /* of the span, the function, the handler or the woken task; the last has a NUL */
+    bool ends_at_jump; /* a call that went on in code without probes, and so took longer */
+    bool unconfirmed;  /* an open call that no stack shows the thread to be in */
     enum interval_ending ending;
 
     /* Of a wake-up. */

@@ -101,7 +101,8 @@ static struct window *window_new(const struct latency_stats *stats, const struct
 
 static void note_open(struct latency_stats *stats, const struct window *window)
 {
-    if (stats->longest_open_name && interval_length(&stats->longest_open) >= interval_length(&window->interval))
+    if (stats->longest_open_name &&
+        interval_length(&stats->longest_open) >= interval_length(&window->interval))
         return;
     free(stats->longest_open_name);
     stats->longest_open_name = memory_string(window->name);

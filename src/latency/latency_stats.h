@@ -32,8 +32,8 @@ struct window {
     size_t run;
     char comm[INTERVAL_COMM_SIZE];
     struct buffer text; /* its trace, once that has been made */
-    void *kept;  /* the keeper's own */
-    char name[]; /* what the interval's points to */
+    void *kept;         /* the keeper's own */
+    char name[];        /* what the interval's points to */
 };
 
 typedef VECTOR(struct window *) window_vector;

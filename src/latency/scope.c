@@ -81,8 +81,7 @@ void scope_learn(struct scope *scope, const struct hit *hit)
     if (likely(id == tid && !scope->in_namespace) || !id)
         return;
     scope->in_namespace |= tid >= 0;
-    bool dies =
-        hit->schema->role == ROLE_SWITCH && (hit_number(hit, HIT_STATE) & DEAD_STATES);
+    bool dies = hit->schema->role == ROLE_SWITCH && (hit_number(hit, HIT_STATE) & DEAD_STATES);
     if (dies)
         map_remove(&scope->local_ids, (uint32_t)id);
     else if (tid > 0)

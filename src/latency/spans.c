@@ -16,7 +16,8 @@ static bool is_repeated(const struct finder *finder, int32_t tid, const struct s
 }
 
 /* Only the thread is known of a span's start, and not the CPU. */
-static struct interval interval_of(uint64_t start, struct instant end, struct bytes name, enum interval_ending ending)
+static struct interval interval_of(uint64_t start, struct instant end, struct bytes name,
+                                   enum interval_ending ending)
 {
     return (struct interval){{start, -1, end.pid, end.tid}, end, name, .ending = ending};
 }
@@ -36,7 +37,8 @@ static void take_begin_in_window(struct finder *finder, struct instant at, const
 static void take_end(struct finder *finder, struct instant at, const struct synthetic *end)
 {
     const uint64_t *lost_at = map_get(&finder->open, (uint32_t)at.tid);
-    struct interval interval = interval_of(at.time - (uint64_t)MAX(end->value, 0), at, end->name, ENDING_SEEN);
+    struct interval interval =
+        interval_of(at.time - (uint64_t)MAX(end->value, 0), at, end->name, ENDING_SEEN);
     /* In a recording of windows, a loss also stands for each gap, which a long span outlasts. */
     bool spans_loss = lost_at && *lost_at >= interval.start.time && !finder_reads_windows(finder);
     if (end->value >= 0 && !spans_loss)
@@ -62,7 +64,8 @@ void spans_take(struct finder *finder, const struct span_event *event)
     open_spans_take(&finder->spans, event);
 }
 
-static void end_thread(struct finder *finder, const struct thread_spans *thread, const struct interval_cutoff *cutoff)
+static void end_thread(struct finder *finder, const struct thread_spans *thread,
+                       const struct interval_cutoff *cutoff)
 {
     struct instant at = instant_of(&thread->stamp.identity);
     at.time = cutoff->time;

@@ -142,8 +142,7 @@ void tracepoint_schemas_free(struct tracepoint_schemas *schemas)
 
 struct sched_task hit_task(const struct hit *hit, enum hit_field first)
 {
-    struct sched_task task = {(int32_t)hit_number(hit, first),
-                             (int32_t)hit_number(hit, first + 1)};
+    struct sched_task task = {(int32_t)hit_number(hit, first), (int32_t)hit_number(hit, first + 1)};
     struct bytes comm = tracepoint_field_text(hit->schema->fields[first + 2], hit->raw);
     memcpy(task.comm, comm.data, MIN(comm.size, sizeof task.comm - 1));
     return task;

@@ -76,7 +76,7 @@ enum {
 struct tracepoint_schema {
     enum role role;
     bool lacks_format; /* a tracepoint without its format, or without raw data */
-    char *subject;    /* the function, or the interrupt vector; or NULL */
+    char *subject;     /* the function, or the interrupt vector; or NULL */
     struct tracepoint_field fields[HIT_FIELDS];
 };
 
@@ -107,10 +107,10 @@ static inline struct instant instant_of(const struct sample_identity *identity)
 }
 
 static inline struct hit hit_of(struct tracepoint_schemas *schemas, const struct event *event,
-                                            const struct sample *sample)
+                                const struct sample *sample)
 {
     return (struct hit){tracepoint_schemas_of(schemas, event), event, instant_of(&sample->identity),
-                              sample->ip, sample->raw};
+                        sample->ip, sample->raw};
 }
 
 static inline bool hit_has(const struct hit *hit, enum hit_field field)

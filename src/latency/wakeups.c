@@ -35,8 +35,7 @@ static void take_wakeup(struct finder *finder, const struct hit *hit)
 {
     struct sched_task task = hit_task(hit, HIT_ID);
     struct waiter *waiter = map_intern(&finder->open, (uint32_t)task.id, sizeof *waiter);
-    waiter->interval =
-        (struct interval){hit->at, hit->at, .task_id = task.id, .priority = task.priority};
+    waiter->interval = (struct interval){hit->at, hit->at, .task_id = task.id, .priority = task.priority};
     memcpy(waiter->comm, task.comm, sizeof waiter->comm);
     choose_cpu(&waiter->interval, hit);
 }
@@ -84,8 +83,7 @@ static void take_switch(struct finder *finder, const struct hit *hit)
     struct interval *interval = find_interval(finder, next.id);
     if (!interval)
         return;
-    interval->end =
-        (struct instant){hit->at.time, hit->at.cpu, -1, scope_local_id(&finder->scope, next.id)};
+    interval->end = (struct instant){hit->at.time, hit->at.cpu, -1, scope_local_id(&finder->scope, next.id)};
     interval->name = bytes_of(next.comm, strlen(next.comm));
     interval->priority = next.priority;
     if (is_chosen(finder, interval))

@@ -53,8 +53,7 @@ static void drop_lines(struct window_trace *trace, size_t first, size_t count)
         free(lines[i]);
     }
     trace->lines.count -= count;
-    memmove(lines + first, lines + first + count,
-            (trace->lines.count - first) * sizeof(struct trace_line *));
+    memmove(lines + first, lines + first + count, (trace->lines.count - first) * sizeof(struct trace_line *));
     trace->gap_at = first;
 }
 
@@ -165,8 +164,7 @@ static bool is_profile(const struct trace_line *line)
 static bool are_alike(const struct trace_line *one, const struct trace_line *other)
 {
     bool alike = is_profile(one) && one->hit.event == other->hit.event &&
-                 one->hit.at.tid == other->hit.at.tid &&
-                 one->hit.at.cpu == other->hit.at.cpu;
+                 one->hit.at.tid == other->hit.at.tid && one->hit.at.cpu == other->hit.at.cpu;
     for (size_t i = 0; alike && i < WINDOW_TRACE_FRAMES; i++) {
         struct frame *a = one->frames[i], *b = other->frames[i];
         const char *name = a ? innermost_function(a) : NULL, *other_name = b ? innermost_function(b) : NULL;
@@ -216,11 +214,8 @@ void window_trace_add_sample(struct window_trace *trace, struct worker *worker,
                              const struct resolved_sample *resolved, const struct hit *hit)
 {
     const struct interval *interval = &trace->window->interval;
-    struct trace_line line = {hit->schema ? LINE_SAMPLE : LINE_SYNTHETIC,
-                                     *hit,
-                                     resolved->comm,
-                                     resolved->sample->period,
-                                     1};
+    struct trace_line line = {hit->schema ? LINE_SAMPLE : LINE_SYNTHETIC, *hit, resolved->comm,
+                              resolved->sample->period, 1};
     enum role role = hit->schema ? hit->schema->role : ROLE_OTHER;
     if (role == ROLE_HARD_EXIT && hide_sampling_interrupt(trace, hit))
         return;

@@ -58,7 +58,8 @@ bool filter_parse_times(struct filter *filter, const char *text, struct time_ran
     text_split(text, percentages ? ", " : " ", &pieces);
     vector_each (piece, &pieces) {
         struct time_range range;
-        bool parsed = percentages ? parse_percentages(*piece, recorded, &range) : parse_seconds(*piece, &range);
+        bool parsed =
+            percentages ? parse_percentages(*piece, recorded, &range) : parse_seconds(*piece, &range);
         if (!parsed || range.first > range.last)
             return error_set(
                 err, "--time %s: expected START,STOP in seconds, or a share such as 10%%-30%% or 10%%/2",
@@ -122,7 +123,8 @@ bool filter_overlaps(const struct filter *filter, uint64_t first, uint64_t last)
 
 bool filter_covers(const struct filter *filter, const struct sample_identity *identity)
 {
-    return filter_overlaps(filter, identity->time, identity->time) && takes_number(&filter->cpus, identity->cpu);
+    return filter_overlaps(filter, identity->time, identity->time) &&
+           takes_number(&filter->cpus, identity->cpu);
 }
 
 void filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration)

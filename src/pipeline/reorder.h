@@ -1,7 +1,8 @@
 /*
  * Merges runs of records by timestamp, as perf's ordered events do. One thread at a time.
  *
- * Its users are the chunks of a file, the batches of live rings, and the blocks of a clip. Each owns its runs:
+ * Its users are the chunks of a file, the batches of live rings, and the blocks of a clip. Each owns its
+ * runs:
  *
  *     for (struct reorder_run *run; (run = reorder_first(reorder, watermark));) {
  *         use(reorder_next_record(run));
@@ -52,7 +53,8 @@ void reorder_add(struct reorder *reorder, struct reorder_run *run, uint64_t time
 /* The run with the earliest record, if that is dated at or before the watermark. Otherwise NULL. */
 static inline struct reorder_run *reorder_first(const struct reorder *reorder, uint64_t watermark)
 {
-    return reorder->runs.count && reorder->runs.items[0].time <= watermark ? reorder->runs.items[0].value : NULL;
+    return reorder->runs.count && reorder->runs.items[0].time <= watermark ? reorder->runs.items[0].value
+                                                                           : NULL;
 }
 
 /* Call this after changing the first run. If that has no record left, it is removed and false is returned. */

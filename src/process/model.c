@@ -159,8 +159,7 @@ static void apply_ksymbol(struct model *model, const struct record *record, uint
     if (start == end)
         return;
     if (ksymbol.removed) {
-        set_space(model, KERNEL_PID, time,
-                  space_without(latest_space(model, KERNEL_PID), start, end));
+        set_space(model, KERNEL_PID, time, space_without(latest_space(model, KERNEL_PID), start, end));
         return;
     }
     struct object_identity identity = {.kind = OBJECT_MODULE, .path = ksymbol.name, .base = start};
@@ -273,8 +272,7 @@ void model_apply_span(struct model *model, int32_t tid, uint64_t time, const str
 void model_unmap_others(struct model *model, int32_t pid, uint64_t time, const address_range_vector *mapped)
 {
     WITH_LOCK(&model->lock);
-    struct space *before = latest_space(model, pid),
-                 *space = space_within(before, mapped);
+    struct space *before = latest_space(model, pid), *space = space_within(before, mapped);
     if (space == before)
         space_release(space);
     else
@@ -338,8 +336,8 @@ const char *model_find_comm(struct model *model, int32_t tid, uint64_t time)
     return task.comm;
 }
 
-const struct span *model_find_span(struct model *model, const struct task *task, uint64_t time, uint64_t *from,
-                                   uint64_t *until)
+const struct span *model_find_span(struct model *model, const struct task *task, uint64_t time,
+                                   uint64_t *from, uint64_t *until)
 {
     WITH_LOCK(&model->lock);
     struct version version = timelines_at(&model->spans, task->tid, time, from, until);

@@ -10,7 +10,8 @@
 #include "event/synthetic.h"
 #include "process/timeline.h"
 
-/* A span's name within the spans around it. These last as long as the model, and equal ones are one pointer. */
+/* A span's name within the spans around it. These last as long as the model, and equal ones are one pointer.
+ */
 struct span {
     const struct span *outer;
     const char *name; /* interned */
@@ -101,5 +102,5 @@ struct task model_hold_task(struct model *model, int32_t pid, int32_t tid, uint6
 void model_release_tasks(struct model *model, const struct task *tasks, size_t count);
 
 /* The innermost span of a task at a time, or NULL. Narrows [*from, *until) to the times when that holds. */
-const struct span *model_find_span(struct model *model, const struct task *task, uint64_t time, uint64_t *from,
-                                   uint64_t *until);
+const struct span *model_find_span(struct model *model, const struct task *task, uint64_t time,
+                                   uint64_t *from, uint64_t *until);

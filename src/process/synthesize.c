@@ -45,7 +45,8 @@ static bool add_ksymbol(const struct synthesizer *synthesizer, const struct mapp
     const struct object_identity *identity = &mapping->object->identity;
     if (identity->kind != OBJECT_MODULE || strchr("[/", *identity->path))
         return false;
-    struct sideband_ksymbol ksymbol = {mapping->start, (uint32_t)(mapping->end - mapping->start), removed, identity->path};
+    struct sideband_ksymbol ksymbol = {mapping->start, (uint32_t)(mapping->end - mapping->start), removed,
+                                       identity->path};
     sideband_encode_ksymbol(synthesizer->out, &ksymbol, &synthesizer->stamp);
     return true;
 }

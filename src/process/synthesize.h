@@ -16,7 +16,7 @@ struct synthesizer {
 };
 
 /* Appends records dated `time`, which must not go back. The snapshot must outlive the synthesizer. */
-void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread,
-                       uint64_t time, struct buffer *out);
+void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread, uint64_t time,
+                       struct buffer *out);
 
 void synthesizer_free(struct synthesizer *synthesizer);

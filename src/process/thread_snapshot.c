@@ -61,8 +61,7 @@ uint32_t thread_snapshots_find(struct thread_snapshots *set, struct model *model
     if (latest)
         set->mappings_size += space_size_beyond(taken.task.user, latest->task.user);
     vector_push(&set->all, taken);
-    map_put(&set->latest, (uint32_t)identity->tid,
-            (void *)(uintptr_t)set->all.count);
+    map_put(&set->latest, (uint32_t)identity->tid, (void *)(uintptr_t)set->all.count);
     return (uint32_t)set->all.count - 1;
 }
 

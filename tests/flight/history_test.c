@@ -152,7 +152,9 @@ TEST(records_play_in_time_order_and_once_however_they_came_and_however_cuts_over
 
 TEST(overlapping_cuts_of_shuffled_records_play_as_a_sort_of_those_in_any_cut)
 {
-    enum { MARKS = 3000 };
+    enum {
+        MARKS = 3000
+    };
     bool wanted[MARKS + 1] = {0};
     uint64_t seed = 1, times[MARKS];
     start(7, "/a", 1);

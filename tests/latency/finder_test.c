@@ -53,10 +53,12 @@ static void hand_in(uint64_t time)
     run.record.size = 0;
 }
 
-static void trace(int32_t tid, uint64_t time, enum synthetic_kind kind, uint16_t depth, const char *name, int64_t value)
+static void trace(int32_t tid, uint64_t time, enum synthetic_kind kind, uint16_t depth, const char *name,
+                  int64_t value)
 {
     struct sideband_stamp stamp = stamp_of(tid, time);
-    synthetic_encode(&run.record, &(struct synthetic){kind, depth, value, bytes_of(name, strlen(name))}, &stamp);
+    synthetic_encode(&run.record, &(struct synthetic){kind, depth, value, bytes_of(name, strlen(name))},
+                     &stamp);
     hand_in(time);
 }
 
@@ -76,7 +78,8 @@ static void exec(int32_t pid, uint64_t time, const char *name)
 static void leave(int32_t tid, uint64_t time)
 {
     struct sideband_stamp stamp = stamp_of(tid, time);
-    sideband_encode_task(&run.record, PERF_RECORD_EXIT, 0, &(struct sideband_task){stamp.identity.pid, 1, tid, 1, time}, &stamp);
+    sideband_encode_task(&run.record, PERF_RECORD_EXIT, 0,
+                         &(struct sideband_task){stamp.identity.pid, 1, tid, 1, time}, &stamp);
     hand_in(time);
 }
 
@@ -101,7 +104,8 @@ TEST(a_span_is_cut_off_by_an_exit_an_exec_or_the_end_of_the_watch)
     leave(11, 200);
     exec(10, 310, "next");
     assert_true(finder_is_inside(&run.finder, 20) && !finder_is_inside(&run.finder, 12));
-    assert_string_equal(worst(1000), "outer=880/watch inner=860/watch replaced=200/exec exits=100/exit ends=5 ");
+    assert_string_equal(worst(1000),
+                        "outer=880/watch inner=860/watch replaced=200/exec exits=100/exit ends=5 ");
     assert_int_equal(run.finder.stats.open_count, 4);
     assert_int_equal(run.finder.stats.all->count, 1);
     assert_string_equal(run.finder.stats.longest_open_name, "outer");
@@ -165,15 +169,18 @@ TEST(the_worst_and_the_percentiles_agree_with_a_sort)
     assert_int_equal(stats->all->sum, sum);
     for (size_t rank = 1; rank <= countof(lengths); rank++) {
         uint64_t exact = lengths[countof(lengths) - rank];
-        assert_in_range(histogram_percentile(stats->all, (double)rank / 1000), exact - exact / 250, exact + exact / 250);
+        assert_in_range(histogram_percentile(stats->all, (double)rank / 1000), exact - exact / 250,
+                        exact + exact / 250);
     }
 }
 
 TEST(a_late_report_of_lost_records_takes_back_the_intervals_that_it_touches)
 {
     struct latency_stats stats;
-    latency_stats_open(&stats, &(struct latency_stats_options){INTERVAL_IRQSOFF, .max_windows = 5}, run.model);
-    const struct interval intervals[] = {{{10}, {30}, bytes_of("", 0)}, {{40, 1}, {140, 1}, bytes_of("", 0)}, {{50}, {950}, bytes_of("", 0)}};
+    latency_stats_open(&stats, &(struct latency_stats_options){INTERVAL_IRQSOFF, .max_windows = 5},
+                       run.model);
+    const struct interval intervals[] = {
+        {{10}, {30}, bytes_of("", 0)}, {{40, 1}, {140, 1}, bytes_of("", 0)}, {{50}, {950}, bytes_of("", 0)}};
     for (size_t i = 0; i < countof(intervals); i++)
         latency_stats_add(&stats, &intervals[i], 0);
     latency_stats_advance(&stats, UINT64_MAX);

@@ -53,7 +53,9 @@ static void exec(int32_t pid, const char *path, uint64_t time)
     AUTO_BUFFER struct buffer records = {0};
     struct sideband_stamp stamp = events_sideband_stamp(&run.events);
     sideband_encode_comm(&records, &(struct sideband_comm){pid, pid, text_base_name(path), true}, &stamp);
-    sideband_encode_mmap(&records, &(struct sideband_mmap){pid, pid, BASE, 4096, .protection = PROT_EXEC, .path = path}, &stamp);
+    sideband_encode_mmap(&records,
+                         &(struct sideband_mmap){pid, pid, BASE, 4096, .protection = PROT_EXEC, .path = path},
+                         &stamp);
     struct bytes rest = buffer_bytes(&records);
     for (struct record record; record_take(&rest, &record);)
         model_queue(run.model, &record, time);
@@ -74,7 +76,8 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
 {
     (void)source;
     for (size_t i; (i = run.next++) < run.batches.count;) {
-        struct batch batch = {buffer_bytes(&run.batches.items[i]), &run.events, i, .file = "built", .file_offset = 100};
+        struct batch batch = {buffer_bytes(&run.batches.items[i]), &run.events, i, .file = "built",
+                              .file_offset = 100};
         sched_yield();
         if (!worker_take_batch(worker, &batch, err))
             return false;
@@ -96,7 +99,8 @@ static void show_refused(struct consumer *consumer, struct worker *worker, const
     buffer_format(&run.texts[worker->index], "(%" PRIu64 ") ", seen->sample->identity.time);
 }
 
-static bool write_in_turn(struct consumer *consumer, struct worker *worker, const struct batch *batch, struct error *err)
+static bool write_in_turn(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                          struct error *err)
 {
     (void)consumer, (void)err;
     if (!worker_await_turn(worker, batch))
@@ -161,7 +165,8 @@ TEST(a_short_sample_stops_every_worker_and_is_named_by_its_offset)
     sideband_end(first, sideband_begin(first, PERF_RECORD_SAMPLE, 0));
     for (int i = 0; i < 20; i++)
         vector_push(&run.batches, (struct buffer){0});
-    assert_string_equal(play(MAX_JOBS), "built: at offset 132: a sample of 8 bytes is too short for its fields");
+    assert_string_equal(play(MAX_JOBS),
+                        "built: at offset 132: a sample of 8 bytes is too short for its fields");
 }
 
 TEST(times_are_read_as_perf_reads_them)
@@ -169,10 +174,14 @@ TEST(times_are_read_as_perf_reads_them)
     const struct {
         const char *text;
         struct time_range range;
-    } cases[] = {{"1.5,2", {1500 * NS_PER_MS, 2 * NS_PER_SECOND}}, {",0.000000003", {0, 3}}, {"2,", {2 * NS_PER_SECOND, UINT64_MAX}},
-                 {"10%/2", {1100, 1199}}, {"25%-100%", {1250, 2000}}};
+    } cases[] = {{"1.5,2", {1500 * NS_PER_MS, 2 * NS_PER_SECOND}},
+                 {",0.000000003", {0, 3}},
+                 {"2,", {2 * NS_PER_SECOND, UINT64_MAX}},
+                 {"10%/2", {1100, 1199}},
+                 {"25%-100%", {1250, 2000}}};
     for (size_t i = 0; i < countof(cases); i++) {
-        assert_true(filter_parse_times(&run.filter, cases[i].text, (struct time_range){1000, 2000}, &run.error));
+        assert_true(
+            filter_parse_times(&run.filter, cases[i].text, (struct time_range){1000, 2000}, &run.error));
         assert_memory_equal(vector_last(&run.filter.times), &cases[i].range, sizeof cases[i].range);
     }
     assert_false(filter_parse_times(&run.filter, "2,1", (struct time_range){0}, &run.error));

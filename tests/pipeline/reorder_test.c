@@ -21,7 +21,8 @@ static void build(struct built_run *built, uint64_t *seed, uint64_t *total)
     for (uint64_t count = random_below(seed, MAX_RECORDS); count; count--) {
         uint64_t time = 1 + random_below(seed, 100);
         vector_push(&built->index, (struct reorder_entry){time, (uint32_t)built->records.size});
-        buffer_add(&built->records, &(struct perf_event_header){PERF_RECORD_SAMPLE, 0, RECORD_SIZE}, RECORD_HEADER_SIZE);
+        buffer_add(&built->records, &(struct perf_event_header){PERF_RECORD_SAMPLE, 0, RECORD_SIZE},
+                   RECORD_HEADER_SIZE);
         buffer_u64(&built->records, time);
         buffer_u64(&built->records, ++*total);
         built->earliest = MIN(built->earliest, time);

@@ -24,7 +24,8 @@ static bool load(struct merge *merge, const struct events *events, struct chunk_
         return false;
     struct batch batch = chunk_batch(own->chunk, events);
     struct bytes rest = batch.records;
-    bool wants_samples = !merge->filter || filter_overlaps(merge->filter, own->chunk->first_time, own->chunk->last_time);
+    bool wants_samples =
+        !merge->filter || filter_overlaps(merge->filter, own->chunk->first_time, own->chunk->last_time);
     for (struct record record; record_take(&rest, &record);) {
         const struct event *event = wants_samples ? events_find_if_sample(events, &record) : NULL;
         struct sample sample;

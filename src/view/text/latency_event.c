@@ -81,8 +81,8 @@ static void add_stack(struct buffer *out, const struct trace_line *line)
 }
 
 /* The preemptirq tracepoints give their callers as offsets from _stext. */
-static void add_text_offset(struct latency_names *names, struct buffer *out,
-                            const struct hit *hit, enum hit_field field)
+static void add_text_offset(struct latency_names *names, struct buffer *out, const struct hit *hit,
+                            enum hit_field field)
 {
     const struct object *kernel = names->locator.task->kernel.object;
     int64_t offset = (int32_t)hit_number(hit, field);
@@ -191,8 +191,7 @@ void latency_event_add(struct latency_names *names, struct buffer *out, const st
         buffer_format(out, "switch: out, %s", line->kind == LINE_BLOCKED ? "blocked" : "preempted");
 }
 
-void latency_event_add_place(struct latency_names *names, struct buffer *out,
-                             const struct trace_line *line)
+void latency_event_add_place(struct latency_names *names, struct buffer *out, const struct trace_line *line)
 {
     const struct tracepoint_schema *schema = line->hit.schema;
     if (!schema || schema->role == ROLE_CALL || schema->role == ROLE_RETURN ||

@@ -109,7 +109,8 @@ static int compare_named(const void *left, const void *right)
 
 static void add_names(struct buffer *out, const struct latency_stats *stats)
 {
-    static const char *const nouns[INTERVAL_KINDS] = {[INTERVAL_SPAN] = "span", [INTERVAL_WAKEUP] = "task", [INTERVAL_IRQ] = "handler"};
+    static const char *const nouns[INTERVAL_KINDS] = {
+        [INTERVAL_SPAN] = "span", [INTERVAL_WAKEUP] = "task", [INTERVAL_IRQ] = "handler"};
     VECTOR(struct named) rows = {0};
     for (size_t i = 0; i < table_count(&stats->by_name); i++) {
         struct histogram **histogram = table_at(&stats->by_name, i);
@@ -173,7 +174,8 @@ void latency_summary_add(struct buffer *out, const struct latency_stats *stats)
         if (!stats->options.name)
             add_names(out, stats);
     }
-    if (stats->open_count || stats->spanning_losses || stats->unfinished || stats->warming_up || stats->ended_at_jumps)
+    if (stats->open_count || stats->spanning_losses || stats->unfinished || stats->warming_up ||
+        stats->ended_at_jumps)
         buffer_char(out, '\n');
     add_remark(out, stats->open_count, "still open, and so in no percentile");
     if (stats->longest_open_name)

@@ -145,7 +145,8 @@ static void add_flags(struct buffer *out, const struct hit *hit)
     int64_t flags = hit->schema ? hit_number(hit, HIT_FLAGS) : 0,
             depths = hit->schema ? hit_number(hit, HIT_PREEMPT_COUNT) : 0;
     bool hard = flags & FLAG_HARD_IRQ, soft = flags & FLAG_SOFT_IRQ;
-    bool now = flags & FLAG_NEED_RESCHED, preempt = flags & FLAG_PREEMPT_RESCHED, lazy = flags & FLAG_LAZY_RESCHED;
+    bool now = flags & FLAG_NEED_RESCHED, preempt = flags & FLAG_PREEMPT_RESCHED,
+         lazy = flags & FLAG_LAZY_RESCHED;
     buffer_char(out, ".dbD"[(flags & FLAG_IRQS_OFF ? 1 : 0) | (flags & FLAG_SOFT_IRQS_OFF ? 2 : 0)]);
     buffer_char(out, ".npNlbLB"[now | preempt << 1 | lazy << 2]);
     buffer_char(out, (flags & FLAG_NMI ? "zzZZ" : ".shH")[soft | hard << 1]);
@@ -184,10 +185,12 @@ static void add_line(struct latency_names *names, struct buffer *out, const stru
     buffer_char(out, '\n');
 }
 
-void latency_trace_format(struct latency_names *names, const struct window_trace *trace, size_t count, const char *input)
+void latency_trace_format(struct latency_names *names, const struct window_trace *trace, size_t count,
+                          const char *input)
 {
     struct buffer *out = &trace->window->text;
-    buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(trace->kind), trace->rank, count);
+    buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(trace->kind), trace->rank,
+                  count);
     add_header(names, out, trace);
     if (input) {
         buffer_text(out, "#  => input:      ");

@@ -19,11 +19,11 @@ void latency_names_open(struct latency_names *names, struct model *model, struct
 void latency_names_close(struct latency_names *names);
 
 /* Sets the text of the trace's window, which is one of `count`. `input` names its file, or is NULL. */
-void latency_trace_format(struct latency_names *names, const struct window_trace *trace, size_t count, const char *input);
+void latency_trace_format(struct latency_names *names, const struct window_trace *trace, size_t count,
+                          const char *input);
 
 /* Adds an event's name, its fields and the top of its stack. */
 void latency_event_add(struct latency_names *names, struct buffer *out, const struct trace_line *line);
 
 /* Adds where in the code it happened, or nothing if it does not say. */
-void latency_event_add_place(struct latency_names *names, struct buffer *out,
-                             const struct trace_line *line);
+void latency_event_add_place(struct latency_names *names, struct buffer *out, const struct trace_line *line);

@@ -45,7 +45,8 @@ static void add_scheduler(struct latency *latency)
 {
     struct capture_options *capture_options = &latency->capture_options;
     enum interval_kind kind = latency->finding.stats.kind;
-    const char *stack = unwinds_by_default(capture_options) && !capture_options->target.whole_cpus ? SWITCH_STACK : NULL;
+    const char *stack =
+        unwinds_by_default(capture_options) && !capture_options->target.whole_cpus ? SWITCH_STACK : NULL;
     add_tracepoint(capture_options, "sched:sched_switch", interval_is_of_thread(kind) ? stack : "none");
     add_tracepoint(capture_options, "sched:sched_waking", NULL);
     if (kind == INTERVAL_WAKEUP) {

@@ -39,7 +39,8 @@ static bool check_events(struct finder *finder, const struct recording *recordin
     if (finder_check_events(finder, recording->events, err))
         return true;
     (void)error_prefix(err, "%s", recording->name);
-    return error_hint(err, "%s", hint ? hint : "record with `ringside record -a -e 'preemptirq:*,power:cpu_idle'`");
+    return error_hint(err, "%s",
+                      hint ? hint : "record with `ringside record -a -e 'preemptirq:*,power:cpu_idle'`");
 }
 
 static bool check_spans(const struct file_run *run, struct error *err)
@@ -97,7 +98,8 @@ static void turn_to(struct file_run *run, struct recording *recording)
     }
     if (begins_run)
         scope_choose(&finder->scope, &target->pids, &target->tids, &target->cpus);
-    finder_continue(finder, recording->model, &recording->features.sections[FEATURE_TRACING_DATA], &run->latency->inputs.filter);
+    finder_continue(finder, recording->model, &recording->features.sections[FEATURE_TRACING_DATA],
+                    &run->latency->inputs.filter);
     finder->windows = &recording->windows;
     recording_close(run->latest);
     run->latest = recording;
@@ -114,11 +116,13 @@ static bool find_in_file(void *context, struct error *err)
     inputs->recording = NULL;
     turn_to(run, recording);
     struct input_file file = {&inputs->members.items[run->files.count], finder->stats.run, {finder->latest}};
-    if (!recording_run(recording, &(struct recording_pass){&finder->consumer, .jobs = 1, .ordered = true}, err))
+    if (!recording_run(recording, &(struct recording_pass){&finder->consumer, .jobs = 1, .ordered = true},
+                       err))
         return false;
     file.times.last = finder->latest;
     vector_push(&run->files, file);
-    run->has_spans |= recording->counts.synthetic[SYNTHETIC_BEGIN] || recording->counts.synthetic[SYNTHETIC_END];
+    run->has_spans |=
+        recording->counts.synthetic[SYNTHETIC_BEGIN] || recording->counts.synthetic[SYNTHETIC_END];
     if (finder->stats.options.kind == INTERVAL_SPAN && !run->has_spans)
         return true;
     return check_events(finder, recording, err);
@@ -176,7 +180,8 @@ static bool replay_run(struct file_run *run, struct input_file *first, struct er
 {
     if (!reopen(&run->latency->inputs, first, err))
         return false;
-    run->replay = (struct replay){play, run->latest->events, &run->latest->features, first->again->model, first->run};
+    run->replay =
+        (struct replay){play, run->latest->events, &run->latest->features, first->again->model, first->run};
     if (run->files.count > 1) {
         run->replay.features = &first->again->features;
         run->replay.name = first->again->name;

@@ -64,7 +64,8 @@ static const struct option live_options[] = {
 static const struct option filter_options[] = {
     {'c', "comms", ARGUMENT_REQUIRED, "LIST", "with -i, only intervals of threads with these names"},
     {'c', "comm", ARGUMENT_REQUIRED},
-    {OPTION_TIME, "time", ARGUMENT_REQUIRED, "RANGES", "with -i, only intervals that overlap START,STOP\nin seconds, or a share: 10%-30%"},
+    {OPTION_TIME, "time", ARGUMENT_REQUIRED, "RANGES",
+     "with -i, only intervals that overlap START,STOP\nin seconds, or a share: 10%-30%"},
     {'d', "dsos", ARGUMENT_REQUIRED},
     {'S', "symbols", ARGUMENT_REQUIRED},
     {OPTION_SPAN, "span", ARGUMENT_REQUIRED},
@@ -168,7 +169,8 @@ static bool take_filter_option(void *context, int id, const char *value, struct 
     struct settings *settings = context;
     const char *name = settings->input_option = options_name(filter_options, id);
     if (id != 'c' && id != OPTION_TIME)
-        return error_set(err, "--%s picks samples, so it does not apply to intervals; --name picks by name", name);
+        return error_set(err, "--%s picks samples, so it does not apply to intervals; --name picks by name",
+                         name);
     struct option_group group = inputs_view_options(&settings->latency.inputs);
     while (!text_equal(group.table->name, name))
         group.table++;
@@ -195,8 +197,8 @@ static bool check_input(const struct settings *settings, struct error *err)
     const struct latency *latency = &settings->latency;
     const struct option *live = settings->live_option;
     if (!latency->inputs.paths.count)
-        return !settings->input_option || error_set(err, "--%s is for reading a recording, so it needs -i",
-                                                    settings->input_option);
+        return !settings->input_option ||
+               error_set(err, "--%s is for reading a recording, so it needs -i", settings->input_option);
     if (latency->capture_options.target.whole_cpus)
         return error_set(err, "-i reads what was recorded, so it cannot be combined with -a");
     if (*latency->command)
@@ -220,11 +222,9 @@ static bool resolve_options(struct settings *settings, struct error *err)
         return error_set(err, "--name is only for span, wakeup and irq");
     if (kind == INTERVAL_FUNCTION && !(settings->function && *settings->function))
         return error_set(err, "function needs the function's name");
-    if (capture->target.whole_cpus &&
-        !capture_options_follows_command(capture))
+    if (capture->target.whole_cpus && !capture_options_follows_command(capture))
         return error_set(err, "-p and -t cannot be combined with -a");
-    if (capture->wants_stacks &&
-        capture->sampling.call_graph.mode == CALL_GRAPH_NONE)
+    if (capture->wants_stacks && capture->sampling.call_graph.mode == CALL_GRAPH_NONE)
         return error_set(err, "-g cannot be combined with --call-graph none");
     if (kind == INTERVAL_FUNCTION)
         stats->name = settings->function;

@@ -27,7 +27,7 @@ struct latency {
 
     struct inputs inputs; /* a live source uses its warnings */
     struct finder finder;
-    struct writer *writer;        /* from the replay until the conclusion, like the next */
+    struct writer *writer; /* from the replay until the conclusion, like the next */
     struct buffer names;
 };
 

@@ -24,7 +24,8 @@ static bool make_traces(struct latency *latency, struct replay *replay, struct c
     if (excerpt.traces.count && !replay->play(replay, &excerpt.consumer, err))
         return false;
     CLEANUP(latency_names_close) struct latency_names names;
-    latency_names_open(&names, replay->model, buffer_bytes(formats), features_string(replay->features, FEATURE_ARCH));
+    latency_names_open(&names, replay->model, buffer_bytes(formats),
+                       features_string(replay->features, FEATURE_ARCH));
     vector_each (trace, &excerpt.traces) {
         window_trace_finish(trace);
         latency_trace_format(&names, trace, stats->worst.count, replay->name);
