@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#define SMALLEST_BLOCK (1 * KIB)
-#define LARGEST_BLOCK (2 * MIB)
+#define MIN_BLOCK (1 * KIB)
+#define MAX_BLOCK (2 * MIB)
 
 struct arena_block {
     struct arena_block *previous;
@@ -14,7 +14,7 @@ struct arena_block {
 
 static void add_block(struct arena *arena, size_t needed)
 {
-    size_t size = arena->last ? MIN(arena->last->size * 2, LARGEST_BLOCK) : SMALLEST_BLOCK;
+    size_t size = arena->last ? MIN(arena->last->size * 2, MAX_BLOCK) : MIN_BLOCK;
     size = MAX(size, needed + sizeof(struct arena_block));
     struct arena_block *block = memory_large(size);
     *block = (struct arena_block){arena->last, size};

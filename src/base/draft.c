@@ -95,16 +95,14 @@ bool draft_rename(struct draft *draft)
     return true;
 }
 
-/*
- * Whether the failure is of the kind that leaves the file itself writable, as in a folder that is not ours.
- */
-static bool only_the_name_is_fixed(int code)
+/* Whether a failure may leave the file itself writable, as in a folder that is not ours. */
+static bool may_write_in_place(int code)
 {
     return code == EACCES || code == EPERM || code == EROFS || code == EBUSY;
 }
 
 /* Returns whether the draft can take the old file's place and differ from it in nothing but contents. */
-static bool take_after(const struct draft *draft, const struct stat *old)
+static bool copy_attributes(const struct draft *draft, const struct stat *old)
 {
     if (old->st_nlink > 1 || fchown(draft->fd, old->st_uid, old->st_gid) != 0)
         return false;
@@ -118,11 +116,11 @@ static bool create_like(struct draft *draft, const struct stat *old)
     if (faccessat(draft->path.folder, draft->path.name, W_OK, AT_EACCESS) != 0)
         return false;
     if (draft_create(draft, 0600)) {
-        if (!take_after(draft, old))
+        if (!copy_attributes(draft, old))
             remove_name(draft);
         return true;
     }
-    if (only_the_name_is_fixed(errno))
+    if (may_write_in_place(errno))
         draft->fd = file_open_temporary();
     draft->is_pending = draft->fd >= 0;
     return draft->is_pending;
@@ -185,7 +183,7 @@ bool draft_commit(struct draft *draft, struct error *err)
     if (!draft->is_pending || (draft->name && draft_rename(draft)))
         return true;
     /* With ENOENT, someone has removed the draft. */
-    if (draft->name && errno != ENOENT && !only_the_name_is_fixed(errno))
+    if (draft->name && errno != ENOENT && !may_write_in_place(errno))
         return error_system(err, errno, "cannot replace %s", draft->path.given);
     return copy_into_place(draft, err);
 }

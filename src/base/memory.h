@@ -96,6 +96,9 @@ __attribute__((returns_nonnull)) void *vector_grow(void *items, size_t *capacity
 #define vector_free(vector) \
     (free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)
 
+/* Frees a vector when it leaves its scope. */
+#define AUTO_VECTOR AUTO_FREE
+
 /* Sets `result` to the number of leading items whose `member` is at most `key`. They are sorted by it. */
 #define vector_count_up_to(result, vector, member, key)   \
     do {                                                  \

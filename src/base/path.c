@@ -138,7 +138,7 @@ int path_write(const struct path *path, int flags, struct error *err)
 int path_create(const char *given, int flags, struct error *err)
 {
     AUTO_PATH struct path path = {0};
-    return path_open(&path, given, err) && path_check_file(&path, err)
-               ? path_write(&path, flags | O_CREAT, err)
-               : -1;
+    if (!path_open(&path, given, err) || !path_check_file(&path, err))
+        return -1;
+    return path_write(&path, flags | O_CREAT, err);
 }

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#define LONGEST_WORD 127
-#define SHORTEST_PREFIX 3
+#define MAX_WORD 127
+#define MIN_PREFIX 3
 #define MAX_EDITS 3
 
 static bool is_same_letter(char a, char b)
@@ -16,7 +16,7 @@ static bool is_same_letter(char a, char b)
 /* The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`. */
 static size_t count_edits(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-    size_t rows[3][LONGEST_WORD + 1] = {0};
+    size_t rows[3][MAX_WORD + 1] = {0};
     for (size_t i = 0; i <= a_length; i++) {
         size_t *row = rows[i % 3];
         const size_t *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
@@ -35,10 +35,10 @@ static size_t count_edits(const char *a, size_t a_length, const char *b, size_t 
 void spelling_consider(struct spelling *spelling, const char *candidate)
 {
     size_t typed = strlen(spelling->typed), length = strlen(candidate);
-    if (typed > LONGEST_WORD || length > LONGEST_WORD)
+    if (typed > MAX_WORD || length > MAX_WORD)
         return;
     size_t distance = count_edits(spelling->typed, typed, candidate, length);
-    bool is_prefix = typed >= SHORTEST_PREFIX && strncasecmp(spelling->typed, candidate, typed) == 0;
+    bool is_prefix = typed >= MIN_PREFIX && strncasecmp(spelling->typed, candidate, typed) == 0;
     bool is_near = is_prefix || distance <= MIN((MAX(typed, length) + 1) / 3, MAX_EDITS);
     if (is_near && (!spelling->nearest || distance < spelling->distance))
         *spelling = (struct spelling){spelling->typed, candidate, distance};

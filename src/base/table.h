@@ -62,6 +62,16 @@ static inline uint32_t table_index(const void *value)
     return ((const struct table_head *)value)[-1].index;
 }
 
+/* The value that was added after this one, or the first after NULL; or else NULL. */
+static inline void *table_next(const struct table *table, const void *value)
+{
+    size_t index = value ? (size_t)table_index(value) + 1 : 0;
+    return index < table_count(table) ? table_at(table, index) : NULL;
+}
+
+#define table_each(type, value, table) \
+    for (__typeof__(type) *value = table_next(table, NULL); value; value = table_next(table, value))
+
 /* Keys are aligned to 8 bytes. */
 static inline const void *table_key(const struct table *table, const void *value)
 {

@@ -8,7 +8,7 @@
 #include <wchar.h>
 
 /* Far above any count of CPUs, and low enough that a mistyped range fails at once. */
-#define LONGEST_RANGE 16384
+#define MAX_RANGE 16384
 
 bool text_ends_with(const char *text, const char *suffix)
 {
@@ -136,7 +136,7 @@ bool text_to_numbers(const char *text, int_vector *numbers)
             if (!take_decimal(&text, &last))
                 return false;
         }
-        if (last < first || last > INT_MAX || last - first > LONGEST_RANGE)
+        if (last < first || last > INT_MAX || last - first > MAX_RANGE)
             return false;
         for (uint64_t number = first; number <= last; number++)
             if (!int_vector_has(numbers, (int)number))

@@ -13,7 +13,7 @@
 #define MAX_CPUS 8192
 
 /* About what it costs to put a virtual CPU to sleep and wake it again. */
-#define LONGEST_SPIN_NS 200000
+#define MAX_SPIN_NS 200000
 
 /* Leaves the core to its other hardware thread for a moment. */
 static inline void relax(void)
@@ -30,7 +30,7 @@ pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex)
             relax();
         uint64_t now = thread_now();
         if (!give_up)
-            give_up = now + LONGEST_SPIN_NS;
+            give_up = now + MAX_SPIN_NS;
         else if (now > give_up)
             return thread_lock(mutex);
     }

@@ -17,8 +17,8 @@ void warnings_add(struct warnings *warnings, const char *format, ...)
 void warnings_take(struct warnings *warnings, string_vector *out)
 {
     WITH_LOCK(&warnings->lock);
-    for (size_t i = 0; i < table_count(&warnings->texts); i++)
-        vector_push(out, memory_string(table_key(&warnings->texts, table_at(&warnings->texts, i))));
+    table_each (const char, entry, &warnings->texts)
+        vector_push(out, memory_string(table_key(&warnings->texts, entry)));
     string_vector_sort(out);
     table_free(&warnings->texts);
 }

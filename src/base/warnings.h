@@ -10,10 +10,10 @@ struct warnings {
     struct table texts;
 };
 
-/* A note that is already there is not added again. */
+/* A warning that is already there is not added again. */
 PRINTF_LIKE(2) void warnings_add(struct warnings *warnings, const char *format, ...);
 
-/* Moves the notes to `out`, sorted so that their order does not depend on thread timing. */
+/* Moves them to `out`, sorted so that their order does not depend on thread timing. */
 void warnings_take(struct warnings *warnings, string_vector *out);
 
 void warnings_free(struct warnings *warnings);
