@@ -2,15 +2,33 @@
 
 #include "base/text.h"
 
-struct collector_scratch {
-    _Alignas(CACHE_LINE) struct map owners; /* for each object, its subject or `nobody` */
-    const struct object *recent_object;
-    const struct subject *recent_owner;
+/* A few samples without a stack do not cost the rest their contexts. */
+#define STACKLESS_ONE_IN 100
+
+/* One worker's counts for one binary. */
+struct collector_shard {
+    _Alignas(CACHE_LINE) struct tally tally;
+    uint64_t samples[SAMPLE_CLASSES];
+};
+
+struct collector_worker {
+    _Alignas(CACHE_LINE) struct map owners; /* for each object: its binary, or else the object itself */
+    const void *recent_object, *recent_owner;
     edge_vector edges;
     u32_vector calls;
 };
 
-static const char nobody;
+struct collector {
+    struct branch_consumer consumer;
+    struct pgo_binary *binaries;
+    size_t binary_count;
+    unsigned jobs;
+    struct collector_shard *shards; /* by binary, and then by worker */
+    struct collector_worker *workers;
+    pthread_mutex_t lock;
+    struct collector_stats *stats; /* by binary, under the lock */
+    atomic_bool lacked_mappings;
+};
 
 static bool has_name(const char *path, const char *name)
 {
@@ -20,38 +38,39 @@ static bool has_name(const char *path, const char *name)
 }
 
 /* A binary goes by the name that it was given under, and by that of the file behind any symlink. */
-static bool is_namesake(const struct subject *subject, const struct object *object)
+static bool has_same_name(const struct pgo_binary *binary, const struct object *object)
 {
-    return has_name(object->identity.path, text_base_name(subject->path)) ||
-           has_name(object->identity.path, subject->object->name);
+    return has_name(object->identity.path, text_base_name(binary->path)) ||
+           has_name(object->identity.path, binary->object->name);
 }
 
-static const struct subject *match(struct collector *collector, struct object *object)
+/* By build ID if the object has one. Otherwise by its path, or by a name that only one binary has. */
+static struct pgo_binary *match(struct collector *collector, struct object *object)
 {
     if (object->identity.kind != OBJECT_FILE)
         return NULL;
     struct build_id id = object_build_id(object);
-    const struct subject *found = NULL;
-    size_t namesakes = 0;
+    struct pgo_binary *found = NULL;
+    size_t matches = 0;
     WITH_LOCK(&collector->lock);
-    for (size_t i = 0; i < collector->subject_count; i++) {
-        const struct subject *subject = &collector->subjects[i];
-        const struct object_identity *own = &subject->object->identity;
+    for (size_t i = 0; i < collector->binary_count; i++) {
+        struct pgo_binary *binary = &collector->binaries[i];
+        const struct object_identity *own = &binary->object->identity;
         if (id.size ? build_id_equal(&id, &own->build_id) : text_equal(object->identity.path, own->path)) {
-            found = subject;
-            namesakes = 1;
+            found = binary;
+            matches = 1;
             break;
         }
-        if (id.size && is_namesake(subject, object)) {
-            collector->sightings[i].namesake = id;
-        } else if (is_namesake(subject, object)) {
-            found = subject;
-            namesakes++;
+        if (id.size && has_same_name(binary, object)) {
+            collector->stats[i].other_build = id;
+        } else if (has_same_name(binary, object)) {
+            found = binary;
+            matches++;
         }
     }
-    if (namesakes != 1)
+    if (matches != 1)
         return NULL;
-    collector->sightings[found - collector->subjects].mapped = true;
+    collector->stats[found - collector->binaries].mapped = true;
     return found;
 }
 
@@ -60,48 +79,47 @@ static bool wants(struct branch_consumer *consumer, struct object *object)
     return match(container_of(consumer, struct collector, consumer), object) != NULL;
 }
 
-/* A sample, as one binary sees it. */
-struct view {
+/* One worker's lookups in one binary. */
+struct lookup {
     struct collector *collector;
-    struct collector_scratch *scratch;
-    const struct subject *subject;
+    struct collector_worker *worker;
+    const struct pgo_binary *binary;
     bool link_addresses;
 };
 
-static void look_up_owner(const struct view *view, struct object *object)
+static void find_owner(const struct lookup *lookup, struct object *object)
 {
-    struct collector_scratch *scratch = view->scratch;
-    const void *owner = map_get(&scratch->owners, (uintptr_t)object);
+    struct collector_worker *worker = lookup->worker;
+    void *owner = map_get(&worker->owners, (uintptr_t)object);
     if (!owner) {
-        owner = match(view->collector, object);
-        owner = owner ? owner : &nobody;
-        map_put(&scratch->owners, (uintptr_t)object, (void *)owner);
+        owner = match(lookup->collector, object);
+        map_put(&worker->owners, (uintptr_t)object, owner ? owner : object);
     }
-    scratch->recent_object = object;
-    scratch->recent_owner = owner == &nobody ? NULL : owner;
+    worker->recent_object = object;
+    worker->recent_owner = owner;
 }
 
-static inline uint32_t position_of(const struct view *view, struct code_place place)
+static inline uint32_t position_of(const struct lookup *lookup, struct code_place place)
 {
-    const struct code *code = &view->subject->code;
+    const struct code *code = &lookup->binary->code;
     if (unlikely(!place.object))
-        return view->link_addresses ? code_position(code, place.offset) : CODE_OUTSIDE;
-    if (unlikely(place.object != view->scratch->recent_object))
-        look_up_owner(view, place.object);
-    const struct subject *owner = view->scratch->recent_owner;
-    return owner && owner == view->subject ? code_position_in_file(code, place.offset) : CODE_OUTSIDE;
+        return lookup->link_addresses ? code_position(code, place.offset) : CODE_OUTSIDE;
+    if (unlikely(place.object != lookup->worker->recent_object))
+        find_owner(lookup, place.object);
+    return lookup->worker->recent_owner == lookup->binary ? code_position_in_file(code, place.offset)
+                                                          : CODE_OUTSIDE;
 }
 
 /* Finds the calls in a stack, and returns false if it cannot be trusted to match the branches. */
-static bool read_calls(const struct view *view, const struct branch_sample *sample, u32_vector *calls)
+static bool read_calls(const struct lookup *lookup, const struct branch_sample *sample, u32_vector *calls)
 {
     if (!sample->frames.count)
         return false;
-    uint32_t leaf = position_of(view, sample->frames.items[0]), previous = leaf;
+    uint32_t leaf = position_of(lookup, sample->frames.items[0]), previous = leaf;
     calls->count = 0;
     for (size_t i = 1; i < sample->frames.count; i++) {
-        uint32_t frame = position_of(view, sample->frames.items[i]);
-        uint32_t call = code_call_before(&view->subject->code, frame);
+        uint32_t frame = position_of(lookup, sample->frames.items[i]);
+        uint32_t call = code_call_before(&lookup->binary->code, frame);
         if (frame != CODE_OUTSIDE && call == CODE_OUTSIDE)
             break;
         if (frame != CODE_OUTSIDE || previous != CODE_OUTSIDE)
@@ -109,39 +127,39 @@ static bool read_calls(const struct view *view, const struct branch_sample *samp
         previous = frame;
     }
     calls->count -= calls->count && *vector_last(calls) == CODE_OUTSIDE;
-    return leaf == CODE_OUTSIDE || !subject_is_at_edge(view->subject, leaf);
+    return leaf == CODE_OUTSIDE || !binary_in_prologue_or_epilogue(lookup->binary, leaf);
 }
 
-static enum fate count_sample(const struct view *view, const struct branch_sample *sample,
-                              struct tally *tally)
+static enum sample_class count_sample(const struct lookup *lookup, const struct branch_sample *sample,
+                                      struct tally *tally)
 {
     if (sample->other_process || sample->other_event)
-        return sample->other_process ? FATE_OTHER_PROCESS : FATE_OTHER_EVENT;
+        return sample->other_process ? DROPPED_BY_FILTER : DROPPED_OTHER_EVENT;
     if (!sample->branches.count) {
-        uint32_t position = position_of(view, sample->ip);
+        uint32_t position = position_of(lookup, sample->ip);
         if (position != CODE_OUTSIDE)
             tally_address(tally, position, sample->count);
-        return position == CODE_OUTSIDE ? FATE_ELSEWHERE : FATE_PLAIN;
+        return position == CODE_OUTSIDE ? DROPPED_OUTSIDE : COUNTED_BY_ADDRESS;
     }
-    edge_vector *edges = &view->scratch->edges;
+    edge_vector *edges = &lookup->worker->edges;
     edges->count = 0;
     vector_reserve(edges, sample->branches.count);
     vector_each (branch, &sample->branches) {
-        struct edge edge = {position_of(view, branch->from), position_of(view, branch->to),
+        struct edge edge = {position_of(lookup, branch->from), position_of(lookup, branch->to),
                             branch->mispredicted};
         edges->items[edges->count] = edge;
         edges->count += edge.from != CODE_OUTSIDE || edge.to != CODE_OUTSIDE;
     }
     if (!edges->count)
-        return FATE_ELSEWHERE;
-    if (sample->has_stack && !read_calls(view, sample, &view->scratch->calls))
-        return FATE_UNSURE_STACK;
-    if (sample->has_stack && view->collector->consumer.needs_whole_stacks) {
-        tally_in_stacks(tally, &view->subject->code, &view->scratch->calls, edges, sample->count);
-        return FATE_STACKED;
+        return DROPPED_OUTSIDE;
+    if (sample->has_stack && !read_calls(lookup, sample, &lookup->worker->calls))
+        return DROPPED_BAD_STACK;
+    if (sample->has_stack && lookup->collector->consumer.needs_whole_stacks) {
+        tally_in_stacks(tally, &lookup->binary->code, &lookup->worker->calls, edges, sample->count);
+        return COUNTED_WITH_STACK;
     }
-    tally_branches(tally, &view->subject->code, edges, sample->count);
-    return FATE_FLAT;
+    tally_branches(tally, &lookup->binary->code, edges, sample->count);
+    return COUNTED_BY_BRANCHES;
 }
 
 static void take(struct branch_consumer *consumer, unsigned worker, const struct branch_sample *sample)
@@ -149,44 +167,71 @@ static void take(struct branch_consumer *consumer, unsigned worker, const struct
     struct collector *collector = container_of(consumer, struct collector, consumer);
     if (sample->link_addresses && !collector->lacked_mappings)
         collector->lacked_mappings = true;
-    for (size_t i = 0; i < collector->subject_count; i++) {
-        struct view view = {collector, &collector->scratch[worker], &collector->subjects[i],
-                            sample->link_addresses && collector->subject_count == 1};
-        struct finding *finding = &collector_findings(collector, i)[worker];
-        uint64_t *fate = &finding->fates[count_sample(&view, sample, &finding->tally)];
-        *fate = saturating_add(*fate, sample->count);
+    for (size_t i = 0; i < collector->binary_count; i++) {
+        struct lookup lookup = {collector, &collector->workers[worker], &collector->binaries[i],
+                                sample->link_addresses && collector->binary_count == 1};
+        struct collector_shard *shard = &collector->shards[i * collector->jobs + worker];
+        uint64_t *samples = &shard->samples[count_sample(&lookup, sample, &shard->tally)];
+        *samples = saturating_add(*samples, sample->count);
     }
 }
 
-void collector_open(struct collector *collector, struct subject *subjects, size_t count, unsigned jobs)
+struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs)
 {
-    *collector = (struct collector){.consumer = {.wants = wants, .take = take},
-                                    .subjects = subjects,
-                                    .subject_count = count,
-                                    .jobs = jobs,
-                                    .findings = memory_aligned(count * jobs, sizeof *collector->findings),
-                                    .scratch = memory_aligned(jobs, sizeof *collector->scratch),
-                                    .sightings = memory_zeroed(count, sizeof *collector->sightings)};
+    struct collector *collector = memory_new(struct collector);
+    *collector = (struct collector){{.wants = wants, .take = take}, binaries, count, jobs};
+    collector->shards = memory_aligned(count * jobs, sizeof *collector->shards);
+    collector->workers = memory_aligned(jobs, sizeof *collector->workers);
+    collector->stats = memory_zeroed(count, sizeof *collector->stats);
+    return &collector->consumer;
 }
 
-void collector_forget_objects(struct collector *collector)
+void collector_forget_objects(struct branch_consumer *consumer)
 {
-    for (unsigned i = 0; i < collector->jobs; i++) {
-        map_free(&collector->scratch[i].owners);
-        collector->scratch[i].recent_object = NULL;
+    struct collector *collector = container_of(consumer, struct collector, consumer);
+    for (struct collector_worker *worker = collector->workers; worker < collector->workers + collector->jobs;
+         worker++) {
+        map_free(&worker->owners);
+        vector_free(&worker->edges);
+        vector_free(&worker->calls);
+        worker->recent_object = NULL;
     }
 }
 
-void collector_close(struct collector *collector)
+void collector_free(struct branch_consumer *consumer)
 {
-    collector_forget_objects(collector);
-    for (size_t i = 0; i < collector->subject_count * collector->jobs; i++)
-        tally_free(&collector->findings[i].tally);
-    for (unsigned i = 0; i < collector->jobs; i++) {
-        vector_free(&collector->scratch[i].edges);
-        vector_free(&collector->scratch[i].calls);
+    struct collector *collector = container_of(consumer, struct collector, consumer);
+    collector_forget_objects(consumer);
+    for (size_t i = 0; i < collector->binary_count * collector->jobs; i++)
+        tally_free(&collector->shards[i].tally);
+    free(collector->shards);
+    free(collector->workers);
+    free(collector->stats);
+    free(collector);
+}
+
+struct collector_stats collector_sum(struct branch_consumer *consumer, size_t index,
+                                     const struct pgo_options *options, struct pgo_counts *counts)
+{
+    const struct collector *collector = container_of(consumer, struct collector, consumer);
+    const struct collector_shard *shards = &collector->shards[index * collector->jobs];
+    struct collector_stats stats = collector->stats[index];
+    stats.lacked_mappings = collector->lacked_mappings;
+    for (size_t class = 0; class < SAMPLE_CLASSES; class ++) {
+        for (unsigned worker = 0; worker < collector->jobs; worker++)
+            stats.samples[class] = saturating_add(stats.samples[class], shards[worker].samples[class]);
+        stats.total = saturating_add(stats.total, stats.samples[class]);
     }
-    free(collector->findings);
-    free(collector->scratch);
-    free(collector->sightings);
+    uint64_t with_stack = stats.samples[COUNTED_WITH_STACK], stackless = stats.samples[COUNTED_BY_BRANCHES];
+    counts->has_contexts = with_stack && stackless <= with_stack / STACKLESS_ONE_IN;
+    stats.best = stackless ? COUNTED_BY_BRANCHES : COUNTED_BY_ADDRESS;
+    if (counts->has_contexts)
+        stats.best = COUNTED_WITH_STACK;
+    stats.used = saturating_add(stats.samples[stats.best], counts->has_contexts ? 0 : with_stack);
+
+    for (unsigned worker = 0; worker < collector->jobs; worker++)
+        counts_add_tally(counts, &collector->binaries[index], &shards[worker].tally, options);
+    if (stats.best != COUNTED_BY_ADDRESS)
+        counts->addresses.count = 0;
+    return stats;
 }

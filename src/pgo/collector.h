@@ -1,55 +1,37 @@
-/* Shares out branch samples among the binaries that they touch, and keeps count of those it cannot use. */
+/* The consumer of branch samples for profiles. It counts each sample for every binary that it touches. */
 #pragma once
 
-#include "pgo/subject.h"
-#include "pgo/tally.h"
+#include "pgo/counts.h"
 #include "pipeline/branches.h"
 
-/* What became of a sample, for one binary. */
-enum fate {
-    FATE_PLAIN,   /* counted by its address */
-    FATE_FLAT,    /* counted by its branches */
-    FATE_STACKED, /* counted by its branches, under its stack */
-    FATE_UNSURE_STACK,
-    FATE_OTHER_PROCESS,
-    FATE_OTHER_EVENT,
-    FATE_ELSEWHERE,
-    FATES,
+/* How a sample was counted for one binary, or why it was dropped. */
+enum sample_class {
+    COUNTED_BY_ADDRESS,
+    COUNTED_BY_BRANCHES,
+    COUNTED_WITH_STACK,
+    DROPPED_BAD_STACK,
+    DROPPED_BY_FILTER,
+    DROPPED_OTHER_EVENT,
+    DROPPED_OUTSIDE,
+    SAMPLE_CLASSES,
 };
 
-/* One worker's findings about one binary. */
-struct finding {
-    _Alignas(CACHE_LINE) struct tally tally;
-    uint64_t fates[FATES];
+/* What the inputs held for one binary. */
+struct collector_stats {
+    uint64_t samples[SAMPLE_CLASSES], total;
+    enum sample_class best;      /* the way of counting that its profile is made from */
+    uint64_t used;               /* the samples that can be counted in that way */
+    bool mapped;                 /* some process mapped it */
+    bool lacked_mappings;        /* some samples came before any mapping */
+    struct build_id other_build; /* of a mapped file that has its name */
 };
 
-/* What the inputs said about a binary, for when no sample fell in it. */
-struct sightings {
-    bool mapped;
-    struct build_id namesake; /* of another build with its name */
-};
-
-struct collector {
-    struct branch_consumer consumer;
-    struct subject *subjects;
-    size_t subject_count;
-    unsigned jobs;
-    struct finding *findings; /* for each binary, one for each worker */
-    struct collector_scratch *scratch;
-
-    pthread_mutex_t lock;
-    struct sightings *sightings;
-    atomic_bool lacked_mappings;
-};
-
-void collector_open(struct collector *collector, struct subject *subjects, size_t count, unsigned jobs);
-void collector_close(struct collector *collector);
+struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs);
+void collector_free(struct branch_consumer *consumer);
 
 /* Call this before the objects of an input are freed. */
-void collector_forget_objects(struct collector *collector);
+void collector_forget_objects(struct branch_consumer *consumer);
 
-/* One binary's findings: as many as there are jobs. */
-static inline struct finding *collector_findings(const struct collector *collector, size_t subject)
-{
-    return &collector->findings[subject * collector->jobs];
-}
+/* Sums the workers' counts for one of the binaries. */
+struct collector_stats collector_sum(struct branch_consumer *consumer, size_t index,
+                                     const struct pgo_options *options, struct pgo_counts *counts);

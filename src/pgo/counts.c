@@ -1,11 +1,6 @@
 #include "pgo/counts.h"
 
-void counts_open(struct pgo_counts *counts, enum context_kind kind)
-{
-    *counts = (struct pgo_counts){kind, TABLE_OF(struct context_counts)};
-}
-
-void counts_close(struct pgo_counts *counts)
+void counts_free(struct pgo_counts *counts)
 {
     counts_each (context, counts) {
         vector_free(&context->ranges);
@@ -18,7 +13,11 @@ void counts_close(struct pgo_counts *counts)
 
 struct context_counts *counts_context(struct pgo_counts *counts, const uint32_t *key, size_t length)
 {
-    return table_intern(&counts->contexts, length ? (const void *)key : "", length * sizeof *key, NULL);
+    struct context_counts *context =
+        table_intern(&counts->contexts, length ? (const void *)key : "", length * sizeof *key, NULL);
+    context->key = table_key(&counts->contexts, context);
+    context->length = length;
+    return context;
 }
 
 static void fold_cycles(u32_vector *frames, size_t period)
@@ -36,89 +35,92 @@ static void fold_cycles(u32_vector *frames, size_t period)
     frames->count = kept;
 }
 
-/* The first period from `least` up that a cycle might have, or else more than half the length. */
-static size_t next_period(const u32_vector *frames, size_t least)
+/* A cycle of length p has p frames in a row that recur p later, and one of them is at a multiple of p. */
+static bool may_have_cycle(const u32_vector *frames, size_t period)
 {
-    /* A cycle of length p has p frames in a row that recur p later, and one of them is at a multiple of p. */
-    for (; 2 * least <= frames->count; least++)
-        for (size_t i = least - 1; i + least < frames->count; i += least)
-            if (frames->items[i] == frames->items[i + least])
-                return least;
-    return least;
+    for (size_t i = period - 1; i + period < frames->count; i += period)
+        if (frames->items[i] == frames->items[i + period])
+            return true;
+    return false;
 }
 
-void context_shorten(u32_vector *frames, const struct context_limits *limits)
+void context_shorten(u32_vector *frames, const struct pgo_options *options)
 {
-    for (size_t period = 1; period = next_period(frames, period),
-                2 * period <= frames->count && period <= (uint64_t)limits->longest_cycle;
-         period++)
-        fold_cycles(frames, period);
-    size_t excess = frames->count > (uint64_t)limits->deepest ? frames->count - (size_t)limits->deepest : 0;
+    for (size_t period = 1; period <= MIN(frames->count / 2, (uint64_t)options->max_cycle); period++)
+        if (may_have_cycle(frames, period))
+            fold_cycles(frames, period);
+    size_t excess = frames->count - MIN(frames->count, (uint64_t)options->max_depth);
     vector_drop_front(frames, excess);
+}
+
+static void push_callers(struct pgo_binary *binary, u32_vector *sites, const struct inline_scope *scope)
+{
+    if (scope->caller)
+        context_push_call(binary, sites, (struct debug_loc){scope->caller, scope->call});
+}
+
+void context_push_call(struct pgo_binary *binary, u32_vector *sites, struct debug_loc call)
+{
+    if (!call.scope || binary_lacks_probe(binary, call.at)) {
+        sites->count = 0;
+        return;
+    }
+    push_callers(binary, sites, call.scope);
+    struct pgo_site site = {call.scope->function, binary_base_location(binary, call.at)};
+    vector_push(sites, names_site_number(&binary->names, site));
+}
+
+void context_push_leaf(struct pgo_binary *binary, u32_vector *sites, const struct inline_scope *scope,
+                       const struct pgo_options *options)
+{
+    push_callers(binary, sites, scope);
+    context_shorten(sites, options);
+    vector_push(sites, names_site_number(&binary->names, (struct pgo_site){scope->function}));
 }
 
 /* Turns one worker's stacks into contexts. */
 struct expansion {
     struct pgo_counts *counts;
-    struct subject *subject;
+    struct pgo_binary *binary;
     const struct tally *tally;
-    const struct context_limits *limits;
+    const struct pgo_options *options;
+    bool as_sites, as_calls;
     struct map known; /* contexts, by stack and scope */
-    u32_vector key;
+    u32_vector calls, key;
 };
 
-static void push_sites(struct subject *subject, u32_vector *key, const struct inline_scope *scope,
-                       location at)
+/* A compiler cannot inline through foreign code, so a context starts after it. */
+static void push_stack(struct expansion *expansion, uint32_t stack)
 {
-    if (!scope)
-        return;
-    push_sites(subject, key, scope->caller, scope->call);
-    struct pgo_site site = {scope->function, subject_base_location(subject, at)};
-    vector_push(key, names_site_number(&subject->names, site));
-}
-
-/*
- * A compiler cannot inline through foreign code, or code that it has no lines for, so a context stops there.
- */
-static void push_calls(struct expansion *expansion, uint32_t stack)
-{
-    struct subject *subject = expansion->subject;
-    bool as_sites = expansion->counts->kind == CONTEXTS_OF_SITES;
-    u32_vector calls = {0};
-    for (const struct context_stack *top = &expansion->tally->stacks.items[stack];
-         top->call != CODE_OUTSIDE && (!as_sites || subject_spot(subject, top->call).scope);
-         top = &expansion->tally->stacks.items[top->below])
-        vector_push(&calls, top->call);
-    for (size_t i = calls.count; i--;) {
-        if (as_sites) {
-            struct spot spot = subject_spot(subject, calls.items[i]);
-            push_sites(subject, &expansion->key, spot.scope, spot.at);
-        } else {
-            vector_push(&expansion->key, calls.items[i]);
-        }
+    const struct context_stack *stacks = expansion->tally->stacks.items;
+    u32_vector *calls = &expansion->calls, *key = &expansion->key;
+    for (; stacks[stack].call != CODE_OUTSIDE; stack = stacks[stack].below)
+        vector_push(calls, stacks[stack].call);
+    for (key->count = 0; calls->count; calls->count--) {
+        if (expansion->as_sites)
+            context_push_call(expansion->binary, key,
+                              binary_debug_loc(expansion->binary, *vector_last(calls)));
+        else
+            vector_push(key, *vector_last(calls));
     }
-    vector_free(&calls);
 }
 
 /* `scope` is that of the code that ran, for contexts of sites. */
 static struct context_counts *find_context(struct expansion *expansion, uint32_t stack,
                                            const struct inline_scope *scope)
 {
-    struct subject *subject = expansion->subject;
-    if (!scope && expansion->counts->kind != CONTEXTS_OF_CALLS)
+    if (!scope && !expansion->as_calls)
         return counts_context(expansion->counts, NULL, 0);
     uint64_t both = (uint64_t)stack << 32 | (scope ? table_index(scope) : 0);
     struct context_counts *context = map_get(&expansion->known, both);
     if (context)
         return context;
     u32_vector *key = &expansion->key;
-    key->count = 0;
-    push_calls(expansion, stack);
+    push_stack(expansion, stack);
     if (scope)
-        push_sites(subject, key, scope->caller, scope->call);
-    context_shorten(key, expansion->limits);
-    if (scope)
-        vector_push(key, names_site_number(&subject->names, (struct pgo_site){scope->function}));
+        context_push_leaf(expansion->binary, key, scope, expansion->options);
+    else
+        context_shorten(key, expansion->options);
     context = counts_context(expansion->counts, key->items, key->count);
     context->was_inlined |= scope && scope->caller;
     map_put(&expansion->known, both, context);
@@ -127,8 +129,7 @@ static struct context_counts *find_context(struct expansion *expansion, uint32_t
 
 static const struct inline_scope *scope_at(const struct expansion *expansion, uint32_t position)
 {
-    return expansion->counts->kind == CONTEXTS_OF_SITES ? subject_spot(expansion->subject, position).scope
-                                                        : NULL;
+    return expansion->as_sites ? binary_debug_loc(expansion->binary, position).scope : NULL;
 }
 
 static bool has_same_caller(const struct inline_scope *a, const struct inline_scope *b)
@@ -139,11 +140,10 @@ static bool has_same_caller(const struct inline_scope *a, const struct inline_sc
 /* A range that runs into or out of inlined code is in another context there. */
 static void add_range(struct expansion *expansion, const struct tally_counter *range)
 {
-    const struct code *code = &expansion->subject->code;
-    bool as_sites = expansion->counts->kind == CONTEXTS_OF_SITES;
+    const struct code *code = &expansion->binary->code;
     for (uint32_t first = range->from, last; first <= range->to; first = code_next(code, last)) {
         const struct inline_scope *scope = scope_at(expansion, first);
-        last = as_sites ? first : range->to;
+        last = expansion->as_sites ? first : range->to;
         while (last < range->to && has_same_caller(scope, scope_at(expansion, code_next(code, last))))
             last = code_next(code, last);
         pair_vector *ranges = &find_context(expansion, range->stack, scope)->ranges;
@@ -168,16 +168,19 @@ static void add_counter(struct expansion *expansion, const struct tally_counter 
     }
 }
 
-void counts_add(struct pgo_counts *counts, struct subject *subject, const struct tally *tally,
-                const struct context_limits *limits)
+void counts_add_tally(struct pgo_counts *counts, struct pgo_binary *binary, const struct tally *tally,
+                      const struct pgo_options *options)
 {
-    struct expansion expansion = {counts, subject, tally, limits};
-    counters_each (counter, &tally->stacked)
-        add_counter(&expansion, counter);
-    if (counts->kind == CONTEXTS_NONE)
-        counters_each (counter, &tally->flat)
+    struct expansion expansion = {counts, binary, tally, options};
+    expansion.as_sites = counts->has_contexts && !binary->has_probes;
+    expansion.as_calls = counts->has_contexts && binary->has_probes;
+    for (size_t i = 0; i < tally->slot_count; i++) {
+        const struct tally_counter *counter = &tally->slots[i];
+        if (!counter->impossible && !(counts->has_contexts && counter->stack == TALLY_NO_STACK))
             add_counter(&expansion, counter);
+    }
     map_free(&expansion.known);
+    vector_free(&expansion.calls);
     vector_free(&expansion.key);
 }
 
@@ -210,38 +213,37 @@ void counts_coalesce(struct pgo_counts *counts)
     pairs_coalesce(&counts->addresses);
 }
 
-void ranges_make_disjoint(const pair_vector *ranges, pair_vector *out)
+void ranges_make_disjoint(pair_vector *ranges)
 {
     enum {
         ENDS,
         STARTS
     };
-    pair_vector changes = {0};
+    AUTO_VECTOR pair_vector changes = {0};
     vector_each (range, ranges) {
         vector_push(&changes, (struct pair_count){range->from, STARTS, range->count});
         vector_push(&changes, (struct pair_count){range->to + 1, ENDS, range->count});
     }
     vector_sort(&changes, compare_pairs);
-    out->count = 0;
+    ranges->count = 0;
     uint64_t count = 0;
     size_t depth = 0;
     vector_each (change, &changes) {
         if (depth && change[-1].from < change->from)
-            vector_push(out, (struct pair_count){change[-1].from, change->from - 1, count});
+            vector_push(ranges, (struct pair_count){change[-1].from, change->from - 1, count});
         count += change->to == STARTS ? change->count : -change->count;
         depth += change->to == STARTS ? 1 : -1;
     }
-    vector_free(&changes);
 }
 
-void ranges_cover_functions(const struct subject *subject, pair_vector *ranges)
+void ranges_cover_functions(const struct pgo_binary *binary, pair_vector *ranges)
 {
-    const struct subject_function *previous = NULL;
+    const struct binary_function *previous = NULL;
     for (size_t i = 0, count = ranges->count; i < count; i++) {
-        const struct part *part = subject_part(subject, ranges->items[i].from);
-        if (!part || part->function == previous)
+        const struct func_range *func = binary_func_range(binary, ranges->items[i].from);
+        if (!func || func->function == previous)
             continue;
-        previous = part->function;
+        previous = func->function;
         vector_each (extent, &previous->extents)
             vector_push(ranges, (struct pair_count){extent->start, extent->end - 1});
     }

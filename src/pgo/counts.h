@@ -1,7 +1,8 @@
 /* All workers' counts for one binary, by calling context: what llvm-profgen calls an unsymbolized profile. */
 #pragma once
 
-#include "pgo/subject.h"
+#include "pgo/binary.h"
+#include "pgo/options.h"
 #include "pgo/tally.h"
 
 /* A range from its first instruction to its last, or a branch. */
@@ -10,67 +11,57 @@ struct pair_count {
     uint64_t count;
 };
 
-/* Once settled, sorted and without repeats. */
 typedef VECTOR(struct pair_count) pair_vector;
 
+/*
+ * For a binary with pseudo probes, the key is the positions of the calls that led to the context. For any
+ * other it is the numbers of sites, from the root to the function that ran.
+ */
 struct context_counts {
+    const uint32_t *key;
+    size_t length;
     pair_vector ranges, branches;
     bool was_inlined;
 };
 
-enum context_kind {
-    CONTEXTS_NONE,     /* there is one, and its key is empty */
-    CONTEXTS_OF_SITES, /* a key is the numbers of sites, from the root to the function that ran */
-    CONTEXTS_OF_CALLS, /* a key is the positions of the calls that led to it */
-};
-
-struct context_limits {
-    int64_t longest_cycle; /* of recursion, to be folded into one turn; or -1 */
-    int64_t deepest;       /* or -1 */
-};
-
 struct pgo_counts {
-    enum context_kind kind;
     struct table contexts; /* of struct context_counts */
+    bool has_contexts;     /* otherwise there is only one, whose key is empty */
     pair_vector mispredicted;
     pair_vector addresses; /* of samples without branches */
 };
 
-void counts_open(struct pgo_counts *counts, enum context_kind kind);
-void counts_close(struct pgo_counts *counts);
+#define COUNTS_EMPTY ((struct pgo_counts){TABLE_OF(struct context_counts)})
+void counts_free(struct pgo_counts *counts);
 
+/* Adds the context if it is new. */
 struct context_counts *counts_context(struct pgo_counts *counts, const uint32_t *key, size_t length);
 
-static inline const uint32_t *counts_key(const struct pgo_counts *counts,
-                                         const struct context_counts *context, size_t *length)
-{
-    *length = table_key_size(context) / sizeof(uint32_t);
-    return table_key(&counts->contexts, context);
-}
-
-#define counts_each(context, counts)                                                                         \
-    for (struct context_counts * context, **at_ = (struct context_counts **)(counts)->contexts.values.items; \
-         at_ &&                                                                                              \
-         at_ <                                                                                               \
-             (struct context_counts **)(counts)->contexts.values.items + table_count(&(counts)->contexts) && \
-         (context = *at_);                                                                                   \
-         at_++)
+#define counts_each(context, counts) table_each (struct context_counts, context, &(counts)->contexts)
 
 /* Adds a worker's counts. With contexts, those from samples that had no stack are left out. */
-void counts_add(struct pgo_counts *counts, struct subject *subject, const struct tally *tally,
-                const struct context_limits *limits);
+void counts_add_tally(struct pgo_counts *counts, struct pgo_binary *binary, const struct tally *tally,
+                      const struct pgo_options *options);
 
-/* Call this after the last addition. */
+/* These sort the pairs, and sum those that are equal. */
 void counts_coalesce(struct pgo_counts *counts);
 void pairs_coalesce(pair_vector *pairs);
 
-/* Folds repeats, and then keeps only the innermost frames. */
-void context_shorten(u32_vector *frames, const struct context_limits *limits);
+/*
+ * Appends the site of a call, after those of the calls that it was inlined at. A call without a line or a
+ * probe empties the context, since a compiler cannot inline through it.
+ */
+void context_push_call(struct pgo_binary *binary, u32_vector *sites, struct debug_loc call);
+
+/* Ends a context in the code that ran, and shortens what leads to it. */
+void context_push_leaf(struct pgo_binary *binary, u32_vector *sites, const struct inline_scope *scope,
+                       const struct pgo_options *options);
+
+/* Folds recursion, and then keeps only the innermost frames. */
+void context_shorten(u32_vector *frames, const struct pgo_options *options);
 
 /* Cuts ranges where they overlap, and sums their counts. What lies only in ranges that count 0 is kept. */
-void ranges_make_disjoint(const pair_vector *ranges, pair_vector *out);
+void ranges_make_disjoint(pair_vector *ranges);
 
-/*
- * Adds ranges that count 0 over every function that ran, which tells a compiler that the rest of it is cold.
- */
-void ranges_cover_functions(const struct subject *subject, pair_vector *ranges);
+/* Adds ranges that count 0 over each function that ran, which tells a compiler that the rest is cold. */
+void ranges_cover_functions(const struct pgo_binary *binary, pair_vector *ranges);

@@ -31,14 +31,14 @@ void blocks_sort_starts(u32_vector *starts)
 }
 
 struct estimate {
-    const struct subject *subject;
+    const struct pgo_binary *binary;
     struct context_counts *out;
     pair_vector entries; /* for each function: its entry, and how often that block ran */
 };
 
 static void add_block(struct estimate *estimate, struct extent block, uint64_t samples)
 {
-    const struct code *code = &estimate->subject->code;
+    const struct code *code = &estimate->binary->code;
     uint32_t length = 0, last = block.start;
     code_each (at, code, block.start, block.end - 1) {
         length++;
@@ -46,14 +46,14 @@ static void add_block(struct estimate *estimate, struct extent block, uint64_t s
     }
     uint64_t count = MAX(samples * SCALE / MAX(length, 1), 1);
     vector_push(&estimate->out->ranges, (struct pair_count){block.start, last, count});
-    const struct part *own = subject_part(estimate->subject, block.start);
+    const struct func_range *own = binary_func_range(estimate->binary, block.start);
     if (own->start == block.start)
         vector_push(&estimate->entries, (struct pair_count){block.start, block.start, count});
     code_each (at, code, block.start, last) {
         enum instruction_kind kind = code_kind(code, at);
         uint32_t target =
             kind == INSTRUCTION_CALL || kind == INSTRUCTION_JUMP ? code_target(code, at) : CODE_OUTSIDE;
-        const struct part *callee = subject_part(estimate->subject, target);
+        const struct func_range *callee = binary_func_range(estimate->binary, target);
         if (callee && callee->start == target &&
             (kind == INSTRUCTION_CALL || callee->function != own->function))
             vector_push(&estimate->out->branches, (struct pair_count){at, target, count});
@@ -76,24 +76,24 @@ static void add_unseen_calls(struct estimate *estimate)
             vector_push(branches, (struct pair_count){CODE_OUTSIDE, entry->from, entry->count});
 }
 
-void estimate_from_addresses(struct pgo_counts *counts, const struct subject *subject)
+void estimate_from_addresses(struct pgo_counts *counts, const struct pgo_binary *binary)
 {
-    struct estimate estimate = {subject, counts_context(counts, NULL, 0)};
-    u32_vector starts = {0};
-    const struct part *current = NULL;
+    struct estimate estimate = {binary, counts_context(counts, NULL, 0)};
+    AUTO_VECTOR u32_vector starts = {0};
+    const struct func_range *current = NULL;
     const struct pair_count *addresses = counts->addresses.items;
     for (size_t i = 0, next = 0; i < counts->addresses.count;) {
-        const struct part *part = subject_part(subject, addresses[i].from);
-        if (!part) {
+        const struct func_range *func = binary_func_range(binary, addresses[i].from);
+        if (!func) {
             i++;
             continue;
         }
-        if (part != current) {
-            current = part;
+        if (func != current) {
+            current = func;
             starts.count = next = 0;
-            vector_push(&starts, part->end);
-            vector_each (extent, &part->function->extents)
-                blocks_find_starts(&subject->code, *extent, &starts);
+            vector_push(&starts, func->end);
+            vector_each (extent, &func->function->extents)
+                blocks_find_starts(&binary->code, *extent, &starts);
             blocks_sort_starts(&starts);
         }
         while (starts.items[next] <= addresses[i].from)
@@ -105,6 +105,5 @@ void estimate_from_addresses(struct pgo_counts *counts, const struct subject *su
     }
     add_unseen_calls(&estimate);
     counts_coalesce(counts);
-    vector_free(&starts);
     vector_free(&estimate.entries);
 }

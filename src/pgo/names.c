@@ -2,12 +2,7 @@
 
 #include <md5.h>
 
-void names_open(struct names *names)
-{
-    *names = (struct names){.names = TABLE_OF(struct name)};
-}
-
-void names_close(struct names *names)
+void names_free(struct names *names)
 {
     table_free(&names->names);
     table_free(&names->sites);
@@ -35,17 +30,4 @@ const struct name *names_intern(struct names *names, const char *text, size_t le
 uint32_t names_site_number(struct names *names, struct pgo_site site)
 {
     return table_index(table_intern(&names->sites, &site, sizeof site, NULL));
-}
-
-size_t names_canonical_length(const char *text)
-{
-    static const char *const endings[] = {".llvm.", ".part."};
-    size_t length = strlen(text);
-    for (size_t i = 0; i < countof(endings); i++) {
-        const char *dot = memrchr(text, '.', length);
-        size_t through_dot = dot ? (size_t)(dot + 1 - text) : 0, size = strlen(endings[i]);
-        if (through_dot >= size && memcmp(text + through_dot - size, endings[i], size) == 0)
-            length = through_dot - size;
-    }
-    return length;
 }

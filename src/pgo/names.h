@@ -36,8 +36,8 @@ struct names {
     struct table names, sites;
 };
 
-void names_open(struct names *names);
-void names_close(struct names *names);
+#define NAMES_EMPTY ((struct names){TABLE_OF(struct name)})
+void names_free(struct names *names);
 const struct name *names_intern(struct names *names, const char *text, size_t length);
 uint64_t names_guid(const char *text, size_t length);
 
@@ -48,6 +48,3 @@ static inline struct pgo_site names_site(const struct names *names, uint32_t num
 {
     return *(const struct pgo_site *)table_key(&names->sites, table_at(&names->sites, number));
 }
-
-/* The length of a name without the endings that LLVM's optimisations add. */
-size_t names_canonical_length(const char *text);

@@ -9,12 +9,11 @@
 
 #include "base/map.h"
 
-#define DEEPEST_INLINING 1024
+#define MAX_INLINE_DEPTH 1024
 
 enum {
-    FLAG_KIND = 0x0f, /* 0 for a block */
-    FLAG_SENTINEL =
-        0x20, /* it is no probe, and its address is the GUID of the symbol that the next ones lie in */
+    FLAG_KIND = 0x0f,     /* 0 for a block */
+    FLAG_SENTINEL = 0x20, /* no probe: its address is the GUID of the symbol that the next ones lie in */
     FLAG_DISCRIMINATOR = 0x40,
     FLAG_RELATIVE = 0x80, /* to the probe before, or to the function's start */
 };
@@ -26,7 +25,7 @@ struct description {
 
 struct reader {
     struct probes *probes;
-    struct subject *subject;
+    struct pgo_binary *binary;
     struct table descriptions; /* by GUID */
     struct map wanted, starts; /* functions and symbols, by GUID */
     struct cursor in;
@@ -36,7 +35,7 @@ struct reader {
 
 static bool read_descriptions(struct reader *reader, struct error *err)
 {
-    struct cursor in = cursor_over(subject_section(reader->subject, ".pseudo_probe_desc"));
+    struct cursor in = cursor_over(binary_section(reader->binary, ".pseudo_probe_desc"));
     while (cursor_left(&in)) {
         size_t offset = cursor_offset(&in);
         uint64_t guid = cursor_u64(&in), checksum = cursor_u64(&in);
@@ -53,14 +52,14 @@ static bool read_descriptions(struct reader *reader, struct error *err)
 
 static void find_wanted(struct reader *reader)
 {
-    const struct subject *subject = reader->subject;
-    vector_each (symbol, &subject->symbols) {
-        uint32_t position = code_position(&subject->code, symbol->address);
-        const struct part *part = subject_part(subject, position);
-        if (!part || part->start != position || !part->function->sampled)
+    const struct pgo_binary *binary = reader->binary;
+    vector_each (symbol, &binary->symbols) {
+        uint32_t position = code_position(&binary->code, symbol->address);
+        const struct func_range *func = binary_func_range(binary, position);
+        if (!func || func->start != position || !func->function->sampled)
             continue;
         map_put(&reader->starts, names_guid(symbol->name, strlen(symbol->name)), symbol);
-        map_put(&reader->wanted, part->function->name->guid, part->function);
+        map_put(&reader->wanted, func->function->name->guid, func->function);
     }
 }
 
@@ -71,7 +70,7 @@ static void move_to_symbol(struct reader *reader, uint64_t guid)
 }
 
 /* `scope` is NULL in a function that is being passed over. */
-static void read_probe(struct reader *reader, struct probe_scope *scope)
+static void read_probe(struct reader *reader, struct inline_scope *scope)
 {
     struct cursor *in = &reader->in;
     uint32_t index = (uint32_t)cursor_varint(in);
@@ -87,36 +86,35 @@ static void read_probe(struct reader *reader, struct probe_scope *scope)
     location at = location_of(index, flags & FLAG_DISCRIMINATOR ? (uint32_t)cursor_varint(in) : 0);
     if (!scope || (flags & FLAG_SENTINEL))
         return;
-    vector_push(&scope->locations, at);
-    uint32_t position = code_position(&reader->subject->code, reader->address);
+    vector_push(&scope->probes, at);
+    uint32_t position = code_position(&reader->binary->code, reader->address);
     if (position != CODE_OUTSIDE)
-        vector_push(&reader->probes->all, (struct probe){position, (uint32_t)reader->probes->all.count, at,
-                                                         flags & FLAG_KIND, scope});
+        vector_push(&reader->probes->all, (struct pseudo_probe){position, (uint32_t)reader->probes->all.count,
+                                                                at, flags & FLAG_KIND, scope});
 }
 
-static bool read_node(struct reader *reader, const struct probe_scope *caller, unsigned depth,
+static bool read_node(struct reader *reader, const struct inline_scope *caller, unsigned depth,
                       struct error *err)
 {
     struct cursor *in = &reader->in;
     size_t offset = cursor_offset(in);
     uint32_t call = depth ? (uint32_t)cursor_varint(in) : 0;
     uint64_t guid = cursor_u64(in), probe_count = cursor_varint(in), child_count = cursor_varint(in);
-    if (cursor_overran(in) || depth > DEEPEST_INLINING)
+    if (cursor_overran(in) || depth > MAX_INLINE_DEPTH)
         return error_at(err, offset, "an entry of .pseudo_probe is damaged");
     if (!depth && !reader->absolute)
         move_to_symbol(reader, guid);
 
-    struct probe_scope *scope = NULL;
+    struct inline_scope *scope = NULL;
     if (depth ? caller != NULL : map_get(&reader->wanted, guid) != NULL) {
         const struct description *description = table_find(&reader->descriptions, &guid, sizeof guid);
         if (!description)
             return error_at(err, offset,
                             "an entry of .pseudo_probe is for a function that .pseudo_probe_desc lacks");
-        scope = memory_new(struct probe_scope);
-        *scope =
-            (struct probe_scope){names_intern(&reader->subject->names, (const char *)description->name.data,
-                                              description->name.size),
-                                 description->checksum, caller, call};
+        scope = memory_new(struct inline_scope);
+        const struct name *name = names_intern(&reader->binary->names, (const char *)description->name.data,
+                                               description->name.size);
+        *scope = (struct inline_scope){name, caller, location_of(call, 0), description->checksum};
         vector_push(&reader->probes->scopes, scope);
     }
     while (probe_count-- && !cursor_overran(in))
@@ -129,17 +127,17 @@ static bool read_node(struct reader *reader, const struct probe_scope *caller, u
 
 static int compare_probes(const void *left, const void *right)
 {
-    const struct probe *a = left, *b = right;
+    const struct pseudo_probe *a = left, *b = right;
     return a->position != b->position ? COMPARE(a->position, b->position) : COMPARE(a->order, b->order);
 }
 
-bool probes_read(struct probes *probes, struct subject *subject, struct error *err)
+bool probes_read(struct probes *probes, struct pgo_binary *binary, struct error *err)
 {
-    if (!subject->symbols.count)
+    if (!binary->symbols.count)
         return error_set(err, "%s: it has probes, which cannot be placed without its symbol table",
-                         subject->path);
-    struct reader reader = {probes, subject, TABLE_OF(struct description),
-                            .in = cursor_over(subject_section(subject, ".pseudo_probe"))};
+                         binary->path);
+    struct reader reader = {probes, binary, TABLE_OF(struct description),
+                            .in = cursor_over(binary_section(binary, ".pseudo_probe"))};
     find_wanted(&reader);
     bool fine = read_descriptions(&reader, err);
     while (fine && cursor_left(&reader.in))
@@ -148,28 +146,28 @@ bool probes_read(struct probes *probes, struct subject *subject, struct error *e
     table_free(&reader.descriptions);
     map_free(&reader.wanted);
     map_free(&reader.starts);
-    return fine || error_prefix(err, "%s", subject->path);
+    return fine || error_prefix(err, "%s", binary->path);
 }
 
 void probes_free(struct probes *probes)
 {
     vector_each (scope, &probes->scopes) {
-        vector_free(&(*scope)->locations);
+        vector_free(&(*scope)->probes);
         free(*scope);
     }
     vector_free(&probes->scopes);
     vector_free(&probes->all);
 }
 
-size_t probes_from(const struct probes *probes, uint32_t position)
+const struct pseudo_probe *probes_from(const struct probes *probes, uint32_t position)
 {
     size_t count = 0;
     if (position)
         vector_count_up_to(count, &probes->all, position, position - 1);
-    return count;
+    return probes->all.count ? probes->all.items + count : NULL;
 }
 
-const struct probe *probes_call(const struct probes *probes, uint32_t position)
+const struct pseudo_probe *probes_call(const struct probes *probes, uint32_t position)
 {
     probes_each (probe, probes, position, position)
         if (probe->is_call)

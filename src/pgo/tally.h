@@ -22,19 +22,10 @@ struct tally_counter {
     uint64_t count;
 };
 
-struct tally_counters {
-    struct tally_counter *slots;
-    size_t slot_count, count;
-};
+/* The stack of what was counted without one. */
+#define TALLY_NO_STACK UINT32_MAX
 
-#define counters_each(counter, counters)                                             \
-    for (const struct tally_counter *counter = (counters)->slots;                    \
-         counter && counter < (counters)->slots + (counters)->slot_count; counter++) \
-        if (counter->kind != COUNTER_FREE && !counter->impossible)
-
-/*
- * A stack of calls. Number 0 is the empty one. One call of CODE_OUTSIDE stands for any run of foreign frames.
- */
+/* A call stack. Number 0 is the empty one. One call of CODE_OUTSIDE stands for any run of foreign frames. */
 struct context_stack {
     uint32_t below, call;
 };
@@ -50,7 +41,8 @@ typedef VECTOR(struct edge) edge_vector;
 
 /* All zeros is an empty tally. */
 struct tally {
-    struct tally_counters flat, stacked;
+    struct tally_counter *slots; /* a hash table */
+    size_t slot_count, count;
     VECTOR(struct context_stack) stacks;
 };
 

@@ -217,3 +217,34 @@ def test_an_input_is_never_written_over(app):
     for victim in "app", "script.txt":
         said = ringside("profgen", "--binary", app, "--perfscript", "script.txt", "-o", victim, status=1).stderr
         assert f"will not write over the input, {victim}" in said
+
+
+def write_calls(app):
+    """Three samples, a second apart: two in process 7, and one in process 8."""
+    records = [perfdata.comm(7, "server"), perfdata.comm(8, "client")]
+    records += [perfdata.map_binary(pid, app, HERE) for pid in (7, 8)]
+    for second, (pid, name) in enumerate([(7, "often"), (7, "rarely"), (8, "step")], 1):
+        entry = HERE + perfdata.symbols(app)[name]
+        branches = perfdata.words(2, entry, FOREIGN, 0, FOREIGN, entry, 0)
+        records.append(perfdata.sample(pid, entry, second * 10**9, branches))
+    perfdata.write(records, perfdata.attr(perfdata.USUAL | perfdata.BRANCH_STACK, branch_type=9))
+
+
+def test_a_recording_takes_the_filters_of_report(app):
+    write_calls(app)
+    assert heads(profgen(app, "--time", "1.5,").stdout) == {"rarely": 1, "step": 1}
+    assert heads(profgen(app, "--symbols", "often").stdout) == {"often": 1}
+    done = profgen(app, "--comms", "server")
+    assert heads(done.stdout) == {"often": 1, "rarely": 1}
+    assert "dropped 1: 1 that the filters leave out" in done.stderr
+    assert "the filters leave none" in profgen(app, "--time", "9,", status=1).stderr
+    assert "cannot filter by --cpu" in profgen(app, "--cpu", 0, status=1).stderr
+    assert "--no-inline does not apply" in profgen(app, "--no-inline", status=2).stderr
+    assert "--tid" in profgen(app, "--tid", 7, "--unsymbolized-profile", "raw", status=2).stderr
+
+
+def test_a_pipe_is_the_default_input_and_text_takes_only_pid(app):
+    write_calls(app)
+    text = (mapped(7, HERE, app) + call(app, HERE, "is_odd", 7)).encode()
+    assert heads(profgen(app, input=text).stdout) == {"is_odd": 1}
+    assert "only by --pid" in profgen(app, "--time", "1,", input=text, status=1).stderr

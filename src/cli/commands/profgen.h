@@ -1,51 +1,42 @@
 /* What the parts of `ringside profgen` share. */
 #pragma once
 
-#include "cli/options.h"
-#include "input/folder.h"
+#include "cli/inputs.h"
 #include "pgo/collector.h"
-#include "pgo/generate.h"
 
 typedef VECTOR(const char *) path_vector;
 
 struct profgen {
-    path_vector binaries, debug_binaries, inputs, unsymbolized, build_id_lists;
+    struct inputs inputs;
+    path_vector binary_paths, debug_paths, unsymbolized, build_id_lists;
     const char *output;
-    int_vector pids;
-    unsigned jobs;
-    bool ignore_stacks;
-    struct recipe recipe;
+    bool ignore_stacks, skip_symbolization;
+    struct pgo_options options;
     int_vector tuning; /* the options that were given to tune a pass, other than to turn it off */
+    bool merge_given, any_text;
 
-    struct warnings warnings;
-    member_vector members; /* what the inputs stand for */
-    struct objects *objects;
-    VECTOR(struct subject) subjects;
-    struct collector collector;
+    VECTOR(struct pgo_binary) binaries;
+    struct branch_consumer *collector;
 };
+
+static inline bool profgen_filters_only_pids(const struct profgen *profgen)
+{
+    struct filter others = profgen->inputs.filter;
+    others.pids.count = 0;
+    return !profgen->inputs.times && filter_is_empty(&others);
+}
 
 /* Returns false with *status set if the command should exit. */
 bool profgen_parse(struct profgen *profgen, int argc, char **argv, int *status);
 
 /* Names each option that was given for a pass that this profile does not go through. */
-void profgen_say_idle_options(const struct profgen *profgen, const struct subject *subject,
-                              bool has_contexts);
+void profgen_say_unused_options(const struct profgen *profgen, const struct pgo_binary *binary,
+                                bool has_contexts);
 
-/* What became of all the samples, for one binary, and which of them its profile is made from. */
-struct outcome {
-    uint64_t fates[FATES], total;
-    uint64_t used;
-    enum fate best; /* FATE_PLAIN, FATE_FLAT or FATE_STACKED */
-};
-
-struct outcome outcome_of(const struct profgen *profgen, size_t index);
-
-/* Sets the error for a binary that no sample could be used for. */
-bool outcome_fail(const struct profgen *profgen, size_t index, const struct outcome *outcome,
-                  struct error *err);
-
-void outcome_say(const struct profgen *profgen, size_t index, const struct outcome *outcome);
+/* Says which samples were used and which were dropped. Fails if none was used. */
+bool profgen_say_samples(const struct profgen *profgen, const struct pgo_binary *binary,
+                         const struct collector_stats *stats, struct error *err);
 
 /* Says what was written, and how to use it. */
-void outcome_say_next(const struct profgen *profgen, const struct subject *subject, const char *path,
+void profgen_say_next(const struct profgen *profgen, const struct pgo_binary *binary, const char *path,
                       size_t functions);

@@ -1,6 +1,6 @@
 /*
- * Tarjan's algorithm finds the cycles of the call graph. Within one, the hottest calls that form a spanning
- * tree decide who comes first.
+ * Tarjan's algorithm finds the call graph's strongly connected components, here called cycles. Within one,
+ * the hottest calls that form a spanning tree decide who comes first.
  */
 #include "pgo/context/call_order.h"
 
@@ -15,6 +15,7 @@ typedef VECTOR(struct call_edge *) call_vector;
 
 struct vertex {
     const struct name *name;
+    node_vector contexts;
     call_vector calls; /* by the callee's name */
     size_t next_call;
     size_t number, lowest; /* 0 until it is reached */
@@ -30,7 +31,7 @@ struct graph {
     struct table vertices, calls;
     size_t reached, cycles;
     vertex_vector open;
-    name_vector *out; /* built backwards */
+    function_vector order;
 };
 
 static struct vertex *vertex_of(struct graph *graph, const struct name *name)
@@ -40,26 +41,24 @@ static struct vertex *vertex_of(struct graph *graph, const struct name *name)
     return vertex;
 }
 
-static void build(struct graph *graph, const struct tree *tree, uint64_t cold)
+static void build(struct graph *graph, const struct trie *trie, uint64_t cold)
 {
-    node_vector nodes = {0};
-    tree_list(tree, &nodes);
+    AUTO_VECTOR node_vector nodes = trie_list(trie);
     vector_each (each, &nodes) {
-        const struct node *node = *each;
+        struct node *node = *each;
         struct vertex *ends[] = {NULL, vertex_of(graph, node->function)};
-        if (node->parent == &tree->root)
+        if (node->present)
+            vector_push(&ends[1]->contexts, node);
+        if (node->parent == &trie->root)
             continue;
         ends[0] = vertex_of(graph, node->parent->function);
         struct call_edge *call = table_intern(&graph->calls, ends, sizeof ends, NULL);
         uint64_t weight = node->present && node->parent->present ? node_calls(node) : 0;
         *call = (struct call_edge){ends[0], ends[1], saturating_add(call->weight, weight)};
     }
-    vector_free(&nodes);
-    for (size_t i = 0; i < table_count(&graph->calls); i++) {
-        struct call_edge *call = table_at(&graph->calls, i);
+    table_each (struct call_edge, call, &graph->calls)
         if (!cold || call->weight > cold)
             vector_push(&call->from->calls, call);
-    }
 }
 
 static int compare_vertices(const void *left, const void *right)
@@ -109,13 +108,13 @@ static void span(const vertex_vector *members, call_vector *calls)
 /* Closes the cycle that `first` began. */
 static void place_cycle(struct graph *graph, struct vertex *first)
 {
-    vertex_vector members = {0}, order = {0};
+    AUTO_VECTOR vertex_vector members = {0}, order = {0};
     graph->cycles++;
     while (!first->cycle) {
         vector_push(&members, graph->open.items[--graph->open.count]);
         (*vector_last(&members))->cycle = graph->cycles;
     }
-    call_vector calls = {0};
+    AUTO_VECTOR call_vector calls = {0};
     span(&members, &calls);
     vector_each (call, &calls) {
         struct vertex *from = (*call)->from;
@@ -130,10 +129,8 @@ static void place_cycle(struct graph *graph, struct vertex *first)
             if ((*call)->spans && !--(*call)->to->callers)
                 vector_push(&order, (*call)->to);
     for (size_t i = order.count; i--;)
-        vector_push(graph->out, order.items[i]->name);
-    vector_free(&calls);
-    vector_free(&order);
-    vector_free(&members);
+        if (order.items[i]->contexts.count)
+            vector_push(&graph->order, order.items[i]->contexts);
 }
 
 static void reach(struct graph *graph, vertex_vector *path, struct vertex *vertex)
@@ -146,7 +143,7 @@ static void reach(struct graph *graph, vertex_vector *path, struct vertex *verte
 
 static void search(struct graph *graph, struct vertex *start)
 {
-    vertex_vector path = {0};
+    AUTO_VECTOR vertex_vector path = {0};
     for (reach(graph, &path, start); path.count;) {
         struct vertex *vertex = *vector_last(&path);
         if (vertex->next_call == vertex->calls.count) {
@@ -164,29 +161,23 @@ static void search(struct graph *graph, struct vertex *start)
         if (!callee->cycle)
             vertex->lowest = MIN(vertex->lowest, callee->lowest);
     }
-    vector_free(&path);
 }
 
-void call_order_find(const struct tree *tree, uint64_t cold, name_vector *out)
+function_vector call_order_bottom_up(const struct trie *trie, uint64_t cold)
 {
-    struct graph graph = {TABLE_OF(struct vertex), TABLE_OF(struct call_edge), .out = out};
-    build(&graph, tree, cold);
-    vertex_vector all = {0};
-    for (size_t i = 0; i < table_count(&graph.vertices); i++)
-        vector_push(&all, table_at(&graph.vertices, i));
+    struct graph graph = {TABLE_OF(struct vertex), TABLE_OF(struct call_edge)};
+    build(&graph, trie, cold);
+    AUTO_VECTOR vertex_vector all = {0};
+    table_each (struct vertex, vertex, &graph.vertices)
+        vector_push(&all, vertex);
     vector_sort(&all, compare_vertices);
     vector_each (vertex, &all)
         if (!(*vertex)->number)
             search(&graph, *vertex);
-    for (size_t i = 0; i < out->count / 2; i++) {
-        const struct name *name = out->items[i];
-        out->items[i] = out->items[out->count - 1 - i];
-        out->items[out->count - 1 - i] = name;
-    }
     vector_each (vertex, &all)
         vector_free(&(*vertex)->calls);
-    vector_free(&all);
     vector_free(&graph.open);
     table_free(&graph.vertices);
     table_free(&graph.calls);
+    return graph.order;
 }

@@ -1,9 +1,13 @@
-/* Orders a profile's functions so that callers come before their callees, as far as recursion allows. */
+/* Orders a profile's functions so that callees come before their callers, as far as recursion allows. */
 #pragma once
 
-#include "pgo/tree.h"
+#include "pgo/trie.h"
 
-typedef VECTOR(const struct name *) name_vector;
+/* For each function, those of its contexts that have counts. There is at least one. */
+typedef VECTOR(node_vector) function_vector;
 
-/* Calls that were made at most `cold` times are ignored, which keeps the order steady from run to run. */
-void call_order_find(const struct tree *tree, uint64_t cold, name_vector *out);
+/*
+ * Calls that were made at most `cold` times are ignored, which keeps the order steady from run to run. The
+ * caller frees the vectors.
+ */
+function_vector call_order_bottom_up(const struct trie *trie, uint64_t cold);

@@ -1,8 +1,6 @@
 #include "pgo/context/preinliner.h"
 
-#include "base/map.h"
 #include "pgo/context/call_order.h"
-#include "pgo/context/sizes.h"
 
 /* llvm-profgen 19's figures, in bytes of code. */
 #define HOTTEST_CALL_ALLOWANCE 150000
@@ -17,11 +15,72 @@ struct candidate {
 };
 
 struct preinliner {
-    struct tree *tree;
-    const struct tree *sizes;
     uint64_t cold, hottest;
-    VECTOR(struct candidate) queue; /* a heap */
+    /* The bytes that each copy of a function took, as its node's total. A path runs from callee to callers.
+     */
+    struct trie sizes;
+    VECTOR(struct candidate) queue; /* a heap, in which ties fall as they do in LLVM's */
 };
+
+/* Where the scope comes from DWARF and the profile has probes, a call is known by its discriminator. */
+static struct node *size_node(struct trie *sizes, const struct inline_scope *scope, bool by_discriminator)
+{
+    struct node *node = trie_child(sizes, &sizes->root, 0, scope->function);
+    for (; scope->caller; scope = scope->caller) {
+        location probe = location_of(binary_probe_index(location_discriminator(scope->call)), 0);
+        node = trie_child(sizes, node, by_discriminator ? probe : scope->call, scope->caller->function);
+    }
+    node->present = true;
+    return node;
+}
+
+static void measure_extent(struct trie *sizes, struct pgo_binary *binary, struct extent extent)
+{
+    const struct inline_scope *previous = NULL;
+    struct node *node = NULL;
+    code_each (at, &binary->code, extent.start, extent.end - 1) {
+        const struct inline_scope *scope = binary_debug_loc(binary, at).scope;
+        if (!scope)
+            continue;
+        if (scope != previous)
+            node = size_node(sizes, scope, binary->has_probes);
+        previous = scope;
+        node->total += code_size(&binary->code, at);
+    }
+}
+
+static void measure(struct trie *sizes, struct pgo_binary *binary, const struct probes *probes)
+{
+    table_each (const struct binary_function, function, &binary->functions)
+        for (size_t i = 0; function->sampled && i < function->extents.count; i++)
+            measure_extent(sizes, binary, function->extents.items[i]);
+    /* A copy that was optimised away has probes but no instructions, and costs nothing. */
+    vector_each (scope, &probes->scopes)
+        if ((*scope)->probes.count)
+            size_node(sizes, *scope, false);
+}
+
+/* The size of the copy that has the most of a context in common with it. */
+static uint64_t size_of(const struct trie *sizes, const struct node *context)
+{
+    const struct node *nearest = &sizes->root, *measured = NULL;
+    for (location call = 0; context->parent; call = context->call, context = context->parent) {
+        const struct node *next = trie_find_child(nearest, call, context->function);
+        if (!next)
+            break;
+        nearest = next;
+        measured = next->present ? next : measured;
+    }
+    /*
+     * If it was inlined everywhere, any copy will do. If it is only on stacks, llvm-profgen takes the size of
+     * whichever function comes first, and choosing otherwise would lead to a very different profile.
+     */
+    while (!measured && nearest->children.count) {
+        nearest = nearest->children.items[0];
+        measured = nearest->present ? nearest : NULL;
+    }
+    return measured ? measured->total : 0;
+}
 
 static bool is_better(const struct candidate *a, const struct candidate *b)
 {
@@ -56,7 +115,7 @@ static void consider_callees(struct preinliner *preinliner, const struct node *c
     vector_each (child, &caller->children) {
         if (!(*child)->present)
             continue;
-        struct candidate candidate = {*child, node_calls(*child), sizes_find(preinliner->sizes, *child)};
+        struct candidate candidate = {*child, node_calls(*child), size_of(&preinliner->sizes, *child)};
         vector_push(&preinliner->queue, candidate);
         sift_up(preinliner->queue.items, preinliner->queue.count - 1, candidate);
     }
@@ -76,22 +135,22 @@ static bool is_worth_inlining(const struct preinliner *preinliner, const struct 
 }
 
 /* Its callers have had their turn, so the contexts that they did not inline now join its own profile. */
-static void gather_contexts(struct tree *tree, const node_vector *contexts)
+static void gather_contexts(struct trie *trie, const node_vector *contexts)
 {
     vector_each (context, contexts) {
         struct node *node = *context;
-        while (node->heir)
-            node = node->heir;
-        if (!node->present || node->parent == &tree->root || (node->attributes & ATTRIBUTE_SHOULD_INLINE))
+        while (node->moved_to)
+            node = node->moved_to;
+        if (!node->present || node->parent == &trie->root || (node->attributes & ATTRIBUTE_SHOULD_INLINE))
             continue;
-        tree_detach(node);
-        tree_graft(&tree->root, 0, node);
+        trie_detach(node);
+        trie_graft(&trie->root, 0, node);
     }
 }
 
 static void inline_into(struct preinliner *preinliner, const struct node *function)
 {
-    uint64_t size = sizes_find(preinliner->sizes, function);
+    uint64_t size = size_of(&preinliner->sizes, function);
     uint64_t limit = MAX(MIN(size * GROWTH_FACTOR, MAX_LIMIT), MIN_LIMIT);
     preinliner->queue.count = 0;
     consider_callees(preinliner, function);
@@ -105,30 +164,20 @@ static void inline_into(struct preinliner *preinliner, const struct node *functi
     }
 }
 
-void preinliner_run(struct tree *tree, const struct tree *sizes, uint64_t cold, uint64_t hottest)
+void preinliner_run(struct trie *trie, struct pgo_binary *binary, const struct probes *probes, uint64_t cold,
+                    uint64_t hottest)
 {
-    struct table contexts = TABLE_OF(node_vector);
-    node_vector nodes = {0};
-    tree_list(tree, &nodes);
-    vector_each (node, &nodes) {
-        node_vector *same = table_intern(&contexts, &(*node)->function, sizeof(*node)->function, NULL);
-        if ((*node)->present)
-            vector_push(same, *node);
-    }
-    name_vector order = {0};
-    call_order_find(tree, cold, &order);
-    struct preinliner preinliner = {tree, sizes, cold, hottest};
-    vector_each (name, &order) {
-        node_vector *same = table_find(&contexts, name, sizeof *name);
-        gather_contexts(tree, same);
-        vector_free(same);
-        const struct node *function = tree_find_child(&tree->root, 0, *name);
+    struct preinliner preinliner = {cold, hottest};
+    measure(&preinliner.sizes, binary, probes);
+    AUTO_VECTOR function_vector functions = call_order_bottom_up(trie, cold);
+    for (size_t i = functions.count; i--;) {
+        AUTO_VECTOR node_vector contexts = functions.items[i];
+        gather_contexts(trie, &contexts);
+        const struct node *function = trie_find_child(&trie->root, 0, contexts.items[0]->function);
         if (function && function->present)
             inline_into(&preinliner, function);
     }
-    tree->is_preinlined = true;
+    trie->is_preinlined = true;
+    trie_free(&preinliner.sizes);
     vector_free(&preinliner.queue);
-    vector_free(&order);
-    vector_free(&nodes);
-    table_free(&contexts);
 }

@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "pgo/tree.h"
+#include "pgo/probes.h"
+#include "pgo/trie.h"
 
 /* A call made at most `cold` times must cost nothing; one made `hottest` times may cost the most. */
-void preinliner_run(struct tree *tree, const struct tree *sizes, uint64_t cold, uint64_t hottest);
+void preinliner_run(struct trie *trie, struct pgo_binary *binary, const struct probes *probes, uint64_t cold,
+                    uint64_t hottest);

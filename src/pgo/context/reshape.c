@@ -1,50 +1,44 @@
 #include "pgo/context/reshape.h"
 
 #include "base/text.h"
+#include "pgo/context/preinliner.h"
+#include "pgo/format/summary.h"
 
-/* The node of another tree that has the innermost `depth` frames of this one's context. */
-static struct node *counterpart(struct tree *tree, const struct node *node, uint64_t depth)
+/* The node of another trie that has the innermost `depth` frames of this one's context. */
+static struct node *counterpart(struct trie *trie, const struct node *node, uint64_t depth)
 {
     if (depth <= 1 || !node->parent->parent)
-        return tree_child(tree, &tree->root, 0, node->function);
-    return tree_child(tree, counterpart(tree, node->parent, depth - 1), node->call, node->function);
+        return trie_child(trie, &trie->root, 0, node->function);
+    return trie_child(trie, counterpart(trie, node->parent, depth - 1), node->call, node->function);
 }
 
-static void trim_functions(struct tree *tree, uint64_t threshold)
+static void trim_functions(struct trie *trie, uint64_t threshold)
 {
-    for (size_t i = tree->root.children.count; i--;)
-        if (tree->root.children.items[i]->total < threshold)
-            tree_detach(tree->root.children.items[i]);
+    for (size_t i = trie->root.children.count; i--;)
+        if (trie->root.children.items[i]->total < threshold)
+            trie_detach(trie->root.children.items[i]);
 }
 
-void reshape_cold(struct tree *tree, const struct cold_rules *cfi)
+static void merge_and_trim_contexts(struct trie *trie, uint64_t threshold, const struct pgo_options *options)
 {
-    if (!tree->has_contexts) {
-        trim_functions(tree, cfi->trim ? cfi->threshold : 0);
-        return;
-    }
-    if (!cfi->merge && !cfi->trim)
-        return;
-    CLEANUP(tree_free) struct tree merged = {0};
-    node_vector nodes = {0};
-    tree_list(tree, &nodes);
+    CLEANUP(trie_free) struct trie merged = {0};
+    AUTO_VECTOR node_vector nodes = trie_list(trie);
     vector_each (each, &nodes) {
         struct node *node = *each;
-        bool will_be_inlined = tree->is_preinlined && !cfi->merge && node->parent != &tree->root;
-        if (!node->present || node->total >= cfi->threshold || will_be_inlined)
+        bool will_be_inlined = trie->is_preinlined && !options->merge_cold && node->parent != &trie->root;
+        if (!node->present || node->total >= threshold || will_be_inlined)
             continue;
         node->attributes = 0;
-        if (cfi->merge)
-            node_merge(counterpart(&merged, node, cfi->depth), node);
+        if (options->merge_cold)
+            node_merge(counterpart(&merged, node, options->cold_depth), node);
         node_clear(node);
     }
-    tree_list(&merged, &nodes);
-    vector_each (sum, &nodes) {
-        struct node *node = counterpart(tree, *sum, UINT64_MAX);
-        if ((*sum)->present && (node->present || !cfi->trim || (*sum)->total >= cfi->threshold))
+    AUTO_VECTOR node_vector sums = trie_list(&merged);
+    vector_each (sum, &sums) {
+        struct node *node = counterpart(trie, *sum, UINT64_MAX);
+        if ((*sum)->present && (node->present || !options->trim_cold || (*sum)->total >= threshold))
             node_merge(node, *sum);
     }
-    vector_free(&nodes);
 }
 
 /* Once a callee is inlined, the calls to it are gone from its caller's line. */
@@ -52,59 +46,79 @@ static void absorb(struct node *caller, const struct node *callee)
 {
     caller->total = saturating_add(caller->total, callee->total);
     struct line *line = node_find_line(caller, callee->call);
-    if (!line)
-        return;
-    for (size_t i = 0; i < line->targets.count; i++) {
-        if (line->targets.items[i].function == callee->function) {
-            uint64_t calls = MIN(line->targets.items[i].count, line->count);
-            line->count -= calls;
-            caller->total -= MIN(calls, caller->total);
-            vector_remove(&line->targets, i);
-            break;
-        }
+    const struct call_target *target = line_find_target(line, callee->function);
+    if (target) {
+        uint64_t calls = MIN(target->count, line->count);
+        line->count -= calls;
+        caller->total -= MIN(calls, caller->total);
+        vector_remove(&line->targets, (size_t)(target - line->targets.items));
     }
-    if (!line->count) {
+    if (line && !line->count) {
         vector_free(&line->targets);
         vector_remove(&caller->lines, (size_t)(line - caller->lines.items));
     }
 }
 
-static void nest_children(struct tree *tree, struct node *node)
+static void nest_children(struct trie *trie, struct node *node)
 {
     size_t kept = 0;
     vector_each (child, &node->children) {
-        nest_children(tree, *child);
+        nest_children(trie, *child);
         if ((*child)->present && node->present) {
             absorb(node, *child);
             node->children.items[kept++] = *child;
         } else if ((*child)->present) {
-            tree_graft(&tree->root, 0, *child);
+            trie_graft(&trie->root, 0, *child);
         }
     }
     node->children.count = kept;
 }
 
-void reshape_nest(struct tree *tree)
+/* Turns contexts into inlined callees. One whose caller has no counts joins its function's own profile. */
+static void nest(struct trie *trie)
 {
-    struct node old_root = tree->root;
-    tree->root = (struct node){0};
-    nest_children(tree, &old_root);
+    struct node old_root = trie->root;
+    trie->root = (struct node){0};
+    nest_children(trie, &old_root);
     vector_free(&old_root.children);
-    tree->has_contexts = false;
+    trie->has_contexts = false;
 }
 
-void reshape_drop_namesakes(struct tree *tree)
+/* Each C++ file has initialisers under the same names, and their sum fits none of them. */
+static void drop_initialisers(struct trie *trie)
 {
-    node_vector nodes = {0};
-    tree_list(tree, &nodes);
+    AUTO_VECTOR node_vector nodes = trie_list(trie);
     vector_each (node, &nodes) {
         const char *name = (*node)->function->text;
         if (!text_starts_with(name, "__cxx_global_var_init") && !text_starts_with(name, "__tls_init"))
             continue;
-        if (tree->has_contexts)
+        if (trie->has_contexts)
             node_clear(*node);
         else
-            tree_detach(*node);
+            trie_detach(*node);
     }
-    vector_free(&nodes);
+}
+
+static uint64_t choose_threshold(int64_t given, const struct summary *summary, uint32_t share)
+{
+    return given < 0 ? summary_threshold(summary, share) : (uint64_t)given;
+}
+
+void reshape_profile(struct trie *trie, struct pgo_binary *binary, const struct probes *probes,
+                     const struct pgo_options *options)
+{
+    struct summary summary = summary_of(trie);
+    uint64_t cold = choose_threshold(options->cold_count, &summary, SUMMARY_COLD);
+    if (trie->has_contexts) {
+        if (options->preinline)
+            preinliner_run(trie, binary, probes, cold, summary_threshold(&summary, SUMMARY_HOTTEST));
+        if (options->merge_cold || options->trim_cold)
+            merge_and_trim_contexts(trie, choose_threshold(options->hot_count, &summary, SUMMARY_HOT),
+                                    options);
+        if (options->nest)
+            nest(trie);
+    } else if (options->trim_cold) {
+        trim_functions(trie, cold);
+    }
+    drop_initialisers(trie);
 }

@@ -1,6 +1,6 @@
 #include "pgo/context/tail_calls.h"
 
-#define LONGEST_CHAIN 256
+#define MAX_CHAIN 256
 
 enum {
     NO_CHAIN,
@@ -8,51 +8,62 @@ enum {
     SEVERAL_CHAINS
 };
 
+struct tail_calls {
+    const struct pgo_binary *binary;
+    pair_vector calls, jumps; /* as sampled, from a position to the index of a function */
+    struct table searches;    /* by the two functions */
+};
+
 /* The chains of jumps from one function to another. */
 struct search {
     bool running, done;
     unsigned chains;
     uint32_t jump; /* the first of the only chain */
-    const struct subject_function *next;
+    const struct binary_function *next;
 };
 
-static const struct subject_function *function_at(const struct tail_calls *tails, uint32_t position)
+static const struct binary_function *function_at(const struct tail_calls *tails, uint32_t position)
 {
-    const struct part *part = subject_part(tails->subject, position);
-    return part ? part->function : NULL;
+    const struct func_range *func = binary_func_range(tails->binary, position);
+    return func ? func->function : NULL;
 }
 
 static void add_branch(struct tail_calls *tails, const struct pair_count *branch)
 {
-    enum instruction_kind kind = code_kind(&tails->subject->code, branch->from);
+    enum instruction_kind kind = code_kind(&tails->binary->code, branch->from);
     if (kind != INSTRUCTION_CALL && kind != INSTRUCTION_JUMP && kind != INSTRUCTION_INDIRECT_JUMP)
         return;
-    const struct part *from = subject_part(tails->subject, branch->from),
-                      *to = subject_part(tails->subject, branch->to);
+    const struct binary_function *from = function_at(tails, branch->from),
+                                 *to = function_at(tails, branch->to);
     if (!from || !to)
         return;
-    struct pair_count edge = {branch->from, table_index(to->function)};
+    struct pair_count edge = {branch->from, table_index(to)};
     if (kind == INSTRUCTION_CALL)
         vector_push(&tails->calls, edge);
-    else if (from->function != to->function)
+    else if (from != to)
         vector_push(&tails->jumps, edge);
 }
 
-void tail_calls_open(struct tail_calls *tails, const struct subject *subject, const struct pgo_counts *counts)
+struct tail_calls *tail_calls_new(const struct pgo_binary *binary, const struct pgo_counts *counts)
 {
-    *tails = (struct tail_calls){subject, .searches = TABLE_OF(struct search)};
+    struct tail_calls *tails = memory_new(struct tail_calls);
+    *tails = (struct tail_calls){binary, .searches = TABLE_OF(struct search)};
     counts_each (context, counts)
         vector_each (branch, &context->branches)
             add_branch(tails, branch);
     pairs_coalesce(&tails->calls);
     pairs_coalesce(&tails->jumps);
+    return tails;
 }
 
-void tail_calls_close(struct tail_calls *tails)
+void tail_calls_free(struct tail_calls *tails)
 {
+    if (!tails)
+        return;
     vector_free(&tails->calls);
     vector_free(&tails->jumps);
     table_free(&tails->searches);
+    free(tails);
 }
 
 static size_t first_edge(const pair_vector *edges, uint32_t position)
@@ -62,25 +73,25 @@ static size_t first_edge(const pair_vector *edges, uint32_t position)
     return count;
 }
 
-static const struct subject_function *target_of(const struct tail_calls *tails, const struct pair_count *edge)
+static const struct binary_function *target_of(const struct tail_calls *tails, const struct pair_count *edge)
 {
-    return table_at(&tails->subject->functions, edge->to);
+    return table_at(&tails->binary->functions, edge->to);
 }
 
-static struct search *search_of(struct tail_calls *tails, const struct subject_function *from,
-                                const struct subject_function *goal)
+static struct search *search_of(struct tail_calls *tails, const struct binary_function *from,
+                                const struct binary_function *goal)
 {
-    const struct subject_function *key[] = {from, goal};
+    const struct binary_function *key[] = {from, goal};
     return table_intern(&tails->searches, key, sizeof key, NULL);
 }
 
-static unsigned count_chains(struct tail_calls *tails, const struct subject_function *from,
-                             const struct subject_function *goal, unsigned depth)
+static unsigned count_chains(struct tail_calls *tails, const struct binary_function *from,
+                             const struct binary_function *goal, unsigned depth)
 {
     if (from == goal)
         return ONE_CHAIN;
     struct search *search = search_of(tails, from, goal);
-    if (search->running || search->done || depth == LONGEST_CHAIN)
+    if (search->running || search->done || depth == MAX_CHAIN)
         return search->done ? search->chains : NO_CHAIN;
     search->running = true;
     const pair_vector *jumps = &tails->jumps;
@@ -90,7 +101,7 @@ static unsigned count_chains(struct tail_calls *tails, const struct subject_func
             continue;
         for (size_t i = first_edge(jumps, extent->start);
              i < jumps->count && jumps->items[i].from < extent->end; i++) {
-            const struct subject_function *next = target_of(tails, &jumps->items[i]);
+            const struct binary_function *next = target_of(tails, &jumps->items[i]);
             unsigned chains =
                 search->chains < SEVERAL_CHAINS ? count_chains(tails, next, goal, depth + 1) : NO_CHAIN;
             if (chains)
@@ -103,8 +114,8 @@ static unsigned count_chains(struct tail_calls *tails, const struct subject_func
 
 void tail_calls_between(struct tail_calls *tails, uint32_t call, uint32_t reached, u32_vector *out)
 {
-    const struct subject_function *goal = tails->jumps.count ? function_at(tails, reached) : NULL,
-                                  *start = NULL;
+    const struct binary_function *goal = tails->jumps.count ? function_at(tails, reached) : NULL;
+    const struct binary_function *start = NULL;
     const pair_vector *calls = &tails->calls;
     size_t first = first_edge(calls, call), end = first;
     for (; goal && end < calls->count && calls->items[end].from == call; end++)
@@ -116,7 +127,7 @@ void tail_calls_between(struct tail_calls *tails, uint32_t call, uint32_t reache
         start = found ? target_of(tails, &calls->items[i]) : start;
         chains += found;
     }
-    for (const struct subject_function *at = start; chains == ONE_CHAIN && at != goal;) {
+    for (const struct binary_function *at = start; chains == ONE_CHAIN && at != goal;) {
         const struct search *search = search_of(tails, at, goal);
         vector_push(out, search->jump);
         at = search->next;

@@ -6,18 +6,8 @@
 
 #include "pgo/counts.h"
 
-struct tail_calls {
-    const struct subject *subject;
-    pair_vector calls, jumps; /* as sampled, from a position to the index of a function */
-    struct table searches;    /* by the two functions */
-};
+struct tail_calls *tail_calls_new(const struct pgo_binary *binary, const struct pgo_counts *counts);
+void tail_calls_free(struct tail_calls *tails);
 
-void tail_calls_open(struct tail_calls *tails, const struct subject *subject,
-                     const struct pgo_counts *counts);
-void tail_calls_close(struct tail_calls *tails);
-
-/*
- * Appends the positions of the jumps that led from a call to the function around `reached`, if they are
- * certain.
- */
+/* Appends the positions of the jumps from a call to the function around `reached`, if they are certain. */
 void tail_calls_between(struct tail_calls *tails, uint32_t call, uint32_t reached, u32_vector *out);

@@ -3,7 +3,6 @@
  * except in that table. A function is known by its place in the table of names, or of contexts.
  */
 #include "pgo/format/formats.h"
-#include "pgo/format/summary.h"
 
 #define MAGIC UINT64_C(0x5350524f46343204) /* "SPROF42", and the format's number */
 #define VERSION 103
@@ -33,18 +32,18 @@ enum {
     METADATA_ATTRIBUTES = 1 << 1,
 };
 
-struct writer {
-    const struct tree *tree;
+struct extbinary_writer {
+    const struct trie *trie;
     const struct listing *listing;
     struct buffer sections[SECTIONS];
     uint64_t flags[SECTIONS];
 };
 
-static void add_summary(struct writer *writer)
+static void add_summary(struct extbinary_writer *writer)
 {
-    const struct tree *tree = writer->tree;
+    const struct trie *trie = writer->trie;
     struct buffer *out = &writer->sections[SECTION_SUMMARY];
-    struct summary summary = summary_of(tree);
+    struct summary summary = writer->listing->summary;
     const uint64_t figures[] = {summary.total, summary.largest,   summary.largest_head,
                                 summary.lines, summary.functions, SUMMARY_CUTOFFS};
     for (size_t i = 0; i < countof(figures); i++)
@@ -54,12 +53,12 @@ static void add_summary(struct writer *writer)
         buffer_varint(out, summary.cutoffs[i].least);
         buffer_varint(out, summary.cutoffs[i].lines);
     }
-    writer->flags[SECTION_SUMMARY] = (tree->has_contexts ? SUMMARY_HAS_CONTEXTS : 0) |
-                                     (tree->is_flow_sensitive ? SUMMARY_FLOW_SENSITIVE : 0) |
-                                     (tree->is_preinlined ? SUMMARY_PREINLINED : 0);
+    writer->flags[SECTION_SUMMARY] = (trie->has_contexts ? SUMMARY_HAS_CONTEXTS : 0) |
+                                     (trie->is_flow_sensitive ? SUMMARY_FLOW_SENSITIVE : 0) |
+                                     (trie->is_preinlined ? SUMMARY_PREINLINED : 0);
 }
 
-static void add_names(struct writer *writer, bool md5)
+static void add_names(struct extbinary_writer *writer, bool md5)
 {
     struct buffer *out = &writer->sections[SECTION_NAMES];
     buffer_varint(out, writer->listing->names.count);
@@ -82,7 +81,7 @@ static void add_location(struct buffer *out, location at)
 }
 
 /* `at` is where the node calls the frame that follows, and `depth` is how many frames follow. */
-static void add_frames(struct writer *writer, const struct node *node, location at, size_t depth)
+static void add_frames(struct extbinary_writer *writer, const struct node *node, location at, size_t depth)
 {
     struct buffer *out = &writer->sections[SECTION_CONTEXTS];
     if (node->parent->parent)
@@ -93,7 +92,7 @@ static void add_frames(struct writer *writer, const struct node *node, location 
     add_location(out, at);
 }
 
-static void add_body(struct writer *writer, const struct node *node, size_t number)
+static void add_body(struct extbinary_writer *writer, const struct node *node, size_t number)
 {
     struct buffer *out = &writer->sections[SECTION_PROFILES];
     buffer_varint(out, number);
@@ -108,7 +107,7 @@ static void add_body(struct writer *writer, const struct node *node, size_t numb
             buffer_varint(out, target->count);
         }
     }
-    size_t inlined = writer->tree->has_contexts ? 0 : node->children.count;
+    size_t inlined = writer->trie->has_contexts ? 0 : node->children.count;
     buffer_varint(out, inlined);
     for (size_t i = 0; i < inlined; i++) {
         const struct node *child = node->children.items[i];
@@ -117,7 +116,7 @@ static void add_body(struct writer *writer, const struct node *node, size_t numb
     }
 }
 
-static void add_metadata(struct writer *writer, const struct node *node, size_t number)
+static void add_metadata(struct extbinary_writer *writer, const struct node *node, size_t number)
 {
     struct buffer *out = &writer->sections[SECTION_METADATA];
     buffer_varint(out, number);
@@ -125,7 +124,7 @@ static void add_metadata(struct writer *writer, const struct node *node, size_t 
         buffer_varint(out, node->checksum);
     if (writer->flags[SECTION_METADATA] & METADATA_ATTRIBUTES)
         buffer_varint(out, node->attributes);
-    if (writer->tree->has_contexts)
+    if (writer->trie->has_contexts)
         return;
     buffer_varint(out, node->children.count);
     vector_each (child, &node->children) {
@@ -134,21 +133,21 @@ static void add_metadata(struct writer *writer, const struct node *node, size_t 
     }
 }
 
-static void add_profiles(struct writer *writer)
+static void add_profiles(struct extbinary_writer *writer)
 {
-    const struct tree *tree = writer->tree;
+    const struct trie *trie = writer->trie;
     const node_vector *profiles = &writer->listing->profiles;
     struct buffer *offsets = &writer->sections[SECTION_OFFSETS],
                   *bodies = &writer->sections[SECTION_PROFILES];
-    writer->flags[SECTION_OFFSETS] = tree->has_contexts ? OFFSETS_ORDERED : 0;
-    writer->flags[SECTION_METADATA] = (tree->has_probes ? METADATA_CHECKSUMS : 0) |
-                                      (tree->has_contexts || tree->is_preinlined ? METADATA_ATTRIBUTES : 0);
-    buffer_varint(&writer->sections[SECTION_CONTEXTS], tree->has_contexts ? profiles->count : 0);
+    writer->flags[SECTION_OFFSETS] = trie->has_contexts ? OFFSETS_ORDERED : 0;
+    writer->flags[SECTION_METADATA] = (trie->has_probes ? METADATA_CHECKSUMS : 0) |
+                                      (trie->has_contexts || trie->is_preinlined ? METADATA_ATTRIBUTES : 0);
+    buffer_varint(&writer->sections[SECTION_CONTEXTS], trie->has_contexts ? profiles->count : 0);
     buffer_varint(offsets, profiles->count);
     for (size_t i = 0; i < profiles->count; i++) {
         const struct node *node = profiles->items[i];
-        size_t number = tree->has_contexts ? i : listing_number(writer->listing, node->function);
-        if (tree->has_contexts)
+        size_t number = trie->has_contexts ? i : listing_number(writer->listing, node->function);
+        if (trie->has_contexts)
             add_frames(writer, node, 0, 0);
         buffer_varint(offsets, number);
         buffer_varint(offsets, bodies->size);
@@ -159,10 +158,9 @@ static void add_profiles(struct writer *writer)
     }
 }
 
-void format_extbinary(const struct tree *tree, const struct listing *listing, bool md5_names,
-                      struct buffer *out)
+void format_extbinary(const struct listing *listing, bool md5_names, struct buffer *out)
 {
-    struct writer writer = {tree, listing};
+    struct extbinary_writer writer = {listing->trie, listing};
     add_summary(&writer);
     add_names(&writer, md5_names);
     add_profiles(&writer);

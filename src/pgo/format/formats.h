@@ -5,15 +5,14 @@
 #include "pgo/counts.h"
 #include "pgo/format/listing.h"
 
-void format_text(const struct tree *tree, const struct listing *listing, struct buffer *out);
-void format_extbinary(const struct tree *tree, const struct listing *listing, bool md5_names,
-                      struct buffer *out);
+void format_text(const struct listing *listing, struct buffer *out);
+void format_extbinary(const struct listing *listing, bool md5_names, struct buffer *out);
 
-/* The tree has no contexts and no discriminators. */
+/* The profile has no contexts and no discriminators. */
 void format_gcov(const struct listing *listing, struct buffer *out);
 
 /* The counts have no contexts. Returns the number of functions. */
-size_t format_bolt(const struct subject *subject, struct pgo_counts *counts, struct buffer *out);
+size_t format_bolt(const struct pgo_binary *binary, struct pgo_counts *counts, struct buffer *out);
 
 /* "LINE" or "LINE.DISCRIMINATOR". */
 void format_location(struct buffer *out, location at);

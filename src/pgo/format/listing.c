@@ -25,12 +25,13 @@ static void add_name(struct listing *listing, const struct name *name)
     vector_push(&listing->names, name);
 }
 
-static void visit_children(struct listing *listing, const struct tree *tree, struct node *parent)
+static void visit_children(struct listing *listing, struct node *parent)
 {
+    const struct trie *trie = listing->trie;
     vector_sort(&parent->children, compare_children);
     vector_each (child, &parent->children) {
         struct node *node = *child;
-        if (node->present && (tree->has_contexts || parent == &tree->root))
+        if (node->present && (trie->has_contexts || parent == &trie->root))
             vector_push(&listing->profiles, node);
         add_name(listing, node->function);
         vector_each (line, &node->lines) {
@@ -38,14 +39,14 @@ static void visit_children(struct listing *listing, const struct tree *tree, str
             vector_each (target, &line->targets)
                 add_name(listing, target->function);
         }
-        visit_children(listing, tree, node);
+        visit_children(listing, node);
     }
 }
 
-void listing_open(struct listing *listing, struct tree *tree)
+void listing_open(struct listing *listing, struct trie *trie)
 {
-    *listing = (struct listing){0};
-    visit_children(listing, tree, &tree->root);
+    *listing = (struct listing){trie, summary_of(trie)};
+    visit_children(listing, &trie->root);
     vector_sort(&listing->names, compare_names);
     vector_each (name, &listing->names)
         map_put(&listing->numbers, (uintptr_t)*name, name);

@@ -1,22 +1,19 @@
-/*
- * The order that profiles are written in, and the names that they use. It never depends on the input's order.
- */
+/* A finished profile in the order that it is written in, which never depends on the input's order. */
 #pragma once
 
 #include "base/map.h"
-#include "pgo/tree.h"
+#include "pgo/format/summary.h"
 
 struct listing {
+    const struct trie *trie;
+    struct summary summary;
     node_vector profiles;              /* the functions, or all the contexts; a caller before its callees */
     VECTOR(const struct name *) names; /* sorted */
     struct map numbers;
 };
 
-/*
- * Sorts each node's children by location and each line's targets by count. No child can be looked up
- * afterwards.
- */
-void listing_open(struct listing *listing, struct tree *tree);
+/* Sorts children by location and call targets by count. No child can be looked up afterwards. */
+void listing_open(struct listing *listing, struct trie *trie);
 void listing_close(struct listing *listing);
 
 static inline size_t listing_number(const struct listing *listing, const struct name *name)

@@ -25,22 +25,26 @@ static void find_cutoffs(struct summary *summary, const u64_vector *counts)
     }
 }
 
-struct summary summary_of(const struct tree *tree)
+static void sum_contexts(const struct trie *trie, struct trie *functions)
 {
-    CLEANUP(tree_free) struct tree merged = {0};
-    node_vector nodes = {0};
-    tree_list(tree, &nodes);
-    if (tree->has_contexts) {
-        vector_each (node, &nodes)
-            if ((*node)->present)
-                node_merge(tree_child(&merged, &merged.root, 0, (*node)->function), *node);
-        tree = &merged;
-        tree_list(tree, &nodes);
+    AUTO_VECTOR node_vector nodes = trie_list(trie);
+    vector_each (node, &nodes)
+        if ((*node)->present)
+            node_merge(trie_child(functions, &functions->root, 0, (*node)->function), *node);
+}
+
+struct summary summary_of(const struct trie *trie)
+{
+    CLEANUP(trie_free) struct trie functions = {0};
+    if (trie->has_contexts) {
+        sum_contexts(trie, &functions);
+        trie = &functions;
     }
-    struct summary summary = {.functions = tree->root.children.count};
-    vector_each (function, &tree->root.children)
+    AUTO_VECTOR node_vector nodes = trie_list(trie);
+    struct summary summary = {.functions = trie->root.children.count};
+    vector_each (function, &trie->root.children)
         summary.largest_head = MAX(summary.largest_head, (*function)->head);
-    u64_vector counts = {0};
+    AUTO_VECTOR u64_vector counts = {0};
     vector_each (node, &nodes) {
         vector_each (line, &(*node)->lines) {
             vector_push(&counts, line->count);
@@ -51,8 +55,6 @@ struct summary summary_of(const struct tree *tree)
     summary.lines = counts.count;
     summary.largest = counts.count ? counts.items[0] : 0;
     find_cutoffs(&summary, &counts);
-    vector_free(&counts);
-    vector_free(&nodes);
     return summary;
 }
 

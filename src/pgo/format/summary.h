@@ -1,7 +1,7 @@
 /* How a profile's counts are distributed. Compilers take their thresholds for hot and cold from this. */
 #pragma once
 
-#include "pgo/tree.h"
+#include "pgo/trie.h"
 
 #define SUMMARY_CUTOFFS 16
 
@@ -24,6 +24,6 @@ struct summary {
 };
 
 /* A function's contexts are summed first. */
-struct summary summary_of(const struct tree *tree);
+struct summary summary_of(const struct trie *trie);
 
 uint64_t summary_threshold(const struct summary *summary, uint32_t share);

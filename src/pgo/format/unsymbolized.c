@@ -9,17 +9,17 @@
 #define OUTSIDE_ADDRESS 1
 #define FRAME_SEPARATOR " @ "
 
-static uint64_t first_page(const struct subject *subject)
+static uint64_t first_page(const struct pgo_binary *binary)
 {
-    vector_each (segment, &subject->code.image->segments)
+    vector_each (segment, &binary->image->segments)
         if (segment->p_flags & PF_X)
             return segment->p_vaddr & ~(uint64_t)(PAGE_SIZE - 1);
     return 0;
 }
 
-static uint64_t offset_of(const struct subject *subject, uint32_t position)
+static uint64_t offset_of(const struct pgo_binary *binary, uint32_t position)
 {
-    return (position == CODE_OUTSIDE ? OUTSIDE_ADDRESS : subject->code.base + position) - first_page(subject);
+    return (position == CODE_OUTSIDE ? OUTSIDE_ADDRESS : binary->code.base + position) - first_page(binary);
 }
 
 struct labelled {
@@ -27,21 +27,19 @@ struct labelled {
     const struct context_counts *counts;
 };
 
-static char *label_of(const struct subject *subject, const struct pgo_counts *counts,
-                      const struct context_counts *context)
+static char *label_of(const struct pgo_binary *binary, const struct context_counts *context)
 {
     struct buffer out = {0};
-    size_t length;
-    const uint32_t *key = counts_key(counts, context, &length);
-    for (size_t i = 0; i < length; i++) {
+    const uint32_t *key = context->key;
+    for (size_t i = 0; i < context->length; i++) {
         buffer_text(&out, i ? FRAME_SEPARATOR : "");
-        if (counts->kind == CONTEXTS_OF_CALLS) {
-            buffer_format(&out, "0x%" PRIx64, offset_of(subject, key[i]));
+        if (binary->has_probes) {
+            buffer_format(&out, "0x%" PRIx64, offset_of(binary, key[i]));
             continue;
         }
-        struct pgo_site site = names_site(&subject->names, key[i]);
+        struct pgo_site site = names_site(&binary->names, key[i]);
         buffer_text(&out, site.function->text);
-        if (i + 1 < length) {
+        if (i + 1 < context->length) {
             buffer_char(&out, ':');
             format_location(&out, site.at);
         }
@@ -54,7 +52,7 @@ static int compare_labels(const void *left, const void *right)
     return strcmp(((const struct labelled *)left)->label, ((const struct labelled *)right)->label);
 }
 
-static void write_pairs(const struct subject *subject, const pair_vector *pairs, const char *indent,
+static void write_pairs(const struct pgo_binary *binary, const pair_vector *pairs, const char *indent,
                         const char *separator, struct buffer *out)
 {
     size_t count = 0;
@@ -64,29 +62,27 @@ static void write_pairs(const struct subject *subject, const pair_vector *pairs,
     vector_each (pair, pairs)
         if (pair->to != CODE_OUTSIDE)
             buffer_format(out, "%s%" PRIx64 "%s%" PRIx64 ":%" PRIu64 "\n", indent,
-                          offset_of(subject, pair->from), separator, offset_of(subject, pair->to),
-                          pair->count);
+                          offset_of(binary, pair->from), separator, offset_of(binary, pair->to), pair->count);
 }
 
-void unsymbolized_write(const struct subject *subject, const struct pgo_counts *counts, struct buffer *out)
+void unsymbolized_write(const struct pgo_binary *binary, const struct pgo_counts *counts, struct buffer *out)
 {
-    VECTOR(struct labelled) contexts = {0};
+    AUTO_VECTOR VECTOR(struct labelled) contexts = {0};
     counts_each (context, counts)
-        vector_push(&contexts, (struct labelled){label_of(subject, counts, context), context});
+        vector_push(&contexts, (struct labelled){label_of(binary, context), context});
     vector_sort(&contexts, compare_labels);
-    const char *indent = counts->kind == CONTEXTS_NONE ? "" : "  ";
+    const char *indent = counts->has_contexts ? "  " : "";
     vector_each (context, &contexts) {
-        if (counts->kind != CONTEXTS_NONE)
+        if (counts->has_contexts)
             buffer_format(out, "[%s]\n", context->label);
-        write_pairs(subject, &context->counts->ranges, indent, "-", out);
-        write_pairs(subject, &context->counts->branches, indent, "->", out);
+        write_pairs(binary, &context->counts->ranges, indent, "-", out);
+        write_pairs(binary, &context->counts->branches, indent, "->", out);
         free(context->label);
     }
-    vector_free(&contexts);
 }
 
 struct reader {
-    struct subject *subject;
+    struct pgo_binary *binary;
     struct pgo_counts *counts;
     char *rest;
     size_t line;
@@ -113,27 +109,43 @@ static bool take_position(const struct reader *reader, const char **text, uint32
     uint64_t offset;
     if (!text_take_hex(text, &offset))
         return error_set(err, "'%.40s' is not an address", *text);
-    uint64_t address = offset + first_page(reader->subject);
-    *position = code_position(&reader->subject->code, address);
+    uint64_t address = offset + first_page(reader->binary);
+    *position = code_position(&reader->binary->code, address);
     return *position != CODE_OUTSIDE || address == OUTSIDE_ADDRESS ||
            error_set(err, "no instruction of %s starts at %" PRIx64 ", so the profile is for another build",
-                     reader->subject->path, offset);
+                     reader->binary->path, offset);
 }
 
-static bool read_site(struct reader *reader, char *frame, bool is_last, struct error *err)
+/* Cuts ":LINE" or ":LINE.DISCRIMINATOR" off a frame. */
+static bool take_location(char *frame, location *at)
 {
-    char *colon = is_last ? frame + strlen(frame) : strrchr(frame, ':'),
-         *dot = colon ? strchr(colon, '.') : NULL;
-    uint64_t line = 0, discriminator = 0;
+    char *colon = strrchr(frame, ':'), *dot = colon ? strchr(colon, '.') : NULL;
+    uint64_t line, discriminator = 0;
     if (dot)
         *dot = '\0';
-    if (!colon || colon == frame || (!is_last && !text_to_unsigned(colon + 1, &line)) ||
+    if (!colon || colon == frame || !text_to_unsigned(colon + 1, &line) ||
         (dot && !text_to_unsigned(dot + 1, &discriminator)))
+        return false;
+    *colon = '\0';
+    *at = location_of((uint32_t)line, (uint32_t)discriminator);
+    return true;
+}
+
+static bool read_frame(struct reader *reader, char *frame, bool is_last, struct error *err)
+{
+    bool is_address = text_starts_with(frame, "0x");
+    if (is_address != reader->binary->has_probes)
+        return error_set(err, "this context is for a binary %s pseudo probes",
+                         is_address ? "with" : "without");
+    if (is_address) {
+        vector_push(&reader->key, CODE_OUTSIDE);
+        return take_position(reader, &(const char *){frame}, vector_last(&reader->key), err);
+    }
+    struct pgo_site site = {0};
+    if (!is_last && !take_location(frame, &site.at))
         return error_set(err, "'%.60s' is not a frame, which is written FUNCTION:LINE", frame);
-    struct names *names = &reader->subject->names;
-    struct pgo_site site = {names_intern(names, frame, (size_t)(colon - frame)),
-                            location_of((uint32_t)line, (uint32_t)discriminator)};
-    vector_push(&reader->key, names_site_number(names, site));
+    site.function = names_intern(&reader->binary->names, frame, strlen(frame));
+    vector_push(&reader->key, names_site_number(&reader->binary->names, site));
     return true;
 }
 
@@ -142,20 +154,14 @@ static bool read_key(struct reader *reader, char *line, struct error *err)
     if (!text_ends_with(line, "]"))
         return error_set(err, "a context lacks its closing bracket");
     line[strlen(line) - 1] = '\0';
-    for (char *frame = line + 1, *end; *frame && reader->counts->kind != CONTEXTS_NONE;
-         frame = end ? end + strlen(FRAME_SEPARATOR) : "") {
-        if ((end = strstr(frame, FRAME_SEPARATOR)))
-            *end = '\0';
-        bool is_address = text_starts_with(frame, "0x");
-        if (is_address != (reader->counts->kind == CONTEXTS_OF_CALLS))
-            return error_set(err, "this context is for a binary %s pseudo probes",
-                             is_address ? "with" : "without");
-        const char *text = frame;
-        if (is_address)
-            vector_push(&reader->key, CODE_OUTSIDE);
-        if (!(is_address ? take_position(reader, &text, vector_last(&reader->key), err)
-                         : read_site(reader, frame, !end, err)))
+    for (char *frame = line + 1; *frame && reader->counts->has_contexts;) {
+        char *end = strstr(frame, FRAME_SEPARATOR);
+        if (!end)
+            return read_frame(reader, frame, true, err);
+        *end = '\0';
+        if (!read_frame(reader, frame, false, err))
             return false;
+        frame = end + strlen(FRAME_SEPARATOR);
     }
     return true;
 }
@@ -198,20 +204,16 @@ static bool read_context(struct reader *reader, char *line, struct error *err)
            read_pairs(reader, next_line(reader), "->", &context->branches, err);
 }
 
-static size_t mark_size(const char *text)
+bool unsymbolized_read(struct pgo_binary *binary, char *text, bool wants_contexts, struct pgo_counts *counts,
+                       struct error *err)
 {
-    return text_starts_with(text, TEXT_BYTE_ORDER_MARK) ? strlen(TEXT_BYTE_ORDER_MARK) : 0;
-}
-
-bool unsymbolized_has_contexts(const char *text)
-{
-    text += mark_size(text);
-    return text[strspn(text, " \t\r\n")] == '[';
-}
-
-bool unsymbolized_read(struct subject *subject, char *text, struct pgo_counts *counts, struct error *err)
-{
-    struct reader reader = {subject, counts, text + mark_size(text)};
+    if (text_starts_with(text, TEXT_BYTE_ORDER_MARK))
+        text += strlen(TEXT_BYTE_ORDER_MARK);
+    bool has_contexts = wants_contexts && text[strspn(text, " \t\r\n")] == '[';
+    if (table_count(&counts->contexts) && has_contexts != counts->has_contexts)
+        return error_set(err, "only some of the inputs have contexts; give --ignore-stack-samples");
+    counts->has_contexts = has_contexts;
+    struct reader reader = {binary, counts, text};
     bool fine = true;
     for (char *line; fine && (line = next_line(&reader));)
         fine = read_context(&reader, line, err);

@@ -8,10 +8,8 @@
 #include "base/buffer.h"
 #include "pgo/counts.h"
 
-void unsymbolized_write(const struct subject *subject, const struct pgo_counts *counts, struct buffer *out);
+void unsymbolized_write(const struct pgo_binary *binary, const struct pgo_counts *counts, struct buffer *out);
 
-/* Whether the text has contexts. */
-bool unsymbolized_has_contexts(const char *text);
-
-/* Adds to `counts`, cutting the text up in place. Contexts are dropped if `counts` has none. */
-bool unsymbolized_read(struct subject *subject, char *text, struct pgo_counts *counts, struct error *err);
+/* Adds to `counts`, cutting the text up in place. The first text decides whether there are contexts. */
+bool unsymbolized_read(struct pgo_binary *binary, char *text, bool wants_contexts, struct pgo_counts *counts,
+                       struct error *err);

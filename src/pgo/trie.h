@@ -1,5 +1,5 @@
 /*
- * A profile as compilers take it: counts by function and location, with callees under their call sites.
+ * A sample profile as LLVM's context trie: counts by function and location, with callees under call sites.
  *
  * In a profile with contexts, each node is a profile of its own, for the path that leads to it. In one
  * without, the root's children are the functions, and nodes below them were inlined.
@@ -25,52 +25,52 @@ enum {
     ATTRIBUTE_SHOULD_INLINE = 2,
 };
 
+typedef VECTOR(struct node *) node_vector;
+
 struct node {
     const struct name *function;
     location call; /* in the parent */
     uint64_t key;  /* made of those two */
     struct node *parent;
-    VECTOR(struct node *) children; /* by key */
+    node_vector children; /* by key */
 
     bool present; /* it has counts, and is not just on the way to a node that has */
     uint32_t attributes;
     uint64_t total, head, checksum;
     VECTOR(struct line) lines; /* by location */
 
-    struct node *heir; /* where its counts went, if they were moved whole */
+    struct node *moved_to; /* where its counts went, if they were moved whole */
 };
 
-typedef VECTOR(struct node *) node_vector;
-
-/* All zeros is an empty tree. */
-struct tree {
+/* All zeros is an empty trie. */
+struct trie {
     struct node root;
     node_vector all; /* owns the nodes */
     bool has_contexts, has_probes, is_preinlined, is_flow_sensitive;
 };
 
-void tree_free(struct tree *tree);
+void trie_free(struct trie *trie);
 
 /* Adds the child if it is not there. It is not present until it is marked so. */
-struct node *tree_child(struct tree *tree, struct node *parent, location call, const struct name *function);
-struct node *tree_find_child(const struct node *parent, location call, const struct name *function);
+struct node *trie_child(struct trie *trie, struct node *parent, location call, const struct name *function);
+struct node *trie_find_child(const struct node *parent, location call, const struct name *function);
 
 /* The node for a context of sites, marked as present. */
-struct node *tree_context(struct tree *tree, const struct names *names, const uint32_t *sites, size_t count);
+struct node *trie_context(struct trie *trie, const struct names *names, const uint32_t *sites, size_t count);
 
-/* Takes a node and all below it out of the tree. They last until the tree is freed. */
-void tree_detach(struct node *node);
+/* Takes a node and all below it out of the trie. They last until the trie is freed. */
+void trie_detach(struct node *node);
 
-/*
- * Puts a detached node under a parent, merging it with what is there, and returns the node that stands there.
- */
-struct node *tree_graft(struct node *parent, location call, struct node *node);
+/* Puts a detached node under a parent, merging it with what is there. */
+void trie_graft(struct node *parent, location call, struct node *node);
 
-/* Every node under the root, a level at a time. */
-void tree_list(const struct tree *tree, node_vector *out);
+/* Every node under the root, a level at a time. The caller frees the vector. */
+node_vector trie_list(const struct trie *trie);
 
 struct line *node_line(struct node *node, location at);
 struct line *node_find_line(const struct node *node, location at);
+struct call_target *line_find_target(const struct line *line,
+                                     const struct name *function); /* `line` may be NULL */
 void line_add_target(struct line *line, const struct name *function, uint64_t count);
 
 /* Adds a node's own counts to another's. */

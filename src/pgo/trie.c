@@ -1,4 +1,4 @@
-#include "pgo/tree.h"
+#include "pgo/trie.h"
 
 void node_clear(struct node *node)
 {
@@ -10,15 +10,15 @@ void node_clear(struct node *node)
     node->total = node->head = node->checksum = 0;
 }
 
-void tree_free(struct tree *tree)
+void trie_free(struct trie *trie)
 {
-    vector_each (node, &tree->all) {
+    vector_each (node, &trie->all) {
         node_clear(*node);
         vector_free(&(*node)->children);
         free(*node);
     }
-    vector_free(&tree->all);
-    vector_free(&tree->root.children);
+    vector_free(&trie->all);
+    vector_free(&trie->root.children);
 }
 
 /* This is LLVM's order of children, so that ties in the pre-inliner fall as they do there. */
@@ -41,13 +41,12 @@ static size_t child_index(const struct node *parent, uint64_t key)
     return low;
 }
 
-struct node *tree_find_child(const struct node *parent, location call, const struct name *function)
+struct node *trie_find_child(const struct node *parent, location call, const struct name *function)
 {
     uint64_t key = key_of(call, function);
     size_t index = child_index(parent, key);
-    return index < parent->children.count && parent->children.items[index]->key == key
-               ? parent->children.items[index]
-               : NULL;
+    struct node *child = index < parent->children.count ? parent->children.items[index] : NULL;
+    return child && child->key == key ? child : NULL;
 }
 
 static struct node *attach(struct node *parent, location call, struct node *node)
@@ -59,62 +58,63 @@ static struct node *attach(struct node *parent, location call, struct node *node
     return node;
 }
 
-struct node *tree_child(struct tree *tree, struct node *parent, location call, const struct name *function)
+struct node *trie_child(struct trie *trie, struct node *parent, location call, const struct name *function)
 {
-    struct node *child = tree_find_child(parent, call, function);
+    struct node *child = trie_find_child(parent, call, function);
     if (child)
         return child;
     child = memory_new(struct node);
     child->function = function;
-    vector_push(&tree->all, child);
+    vector_push(&trie->all, child);
     return attach(parent, call, child);
 }
 
-struct node *tree_context(struct tree *tree, const struct names *names, const uint32_t *sites, size_t count)
+struct node *trie_context(struct trie *trie, const struct names *names, const uint32_t *sites, size_t count)
 {
-    struct node *node = &tree->root;
+    struct node *node = &trie->root;
     location call = 0;
     for (size_t i = 0; i < count; i++) {
         struct pgo_site site = names_site(names, sites[i]);
-        node = tree_child(tree, node, call, site.function);
+        node = trie_child(trie, node, call, site.function);
         call = site.at;
     }
     node->present = count != 0;
     return node;
 }
 
-void tree_detach(struct node *node)
+void trie_detach(struct node *node)
 {
     vector_remove(&node->parent->children, child_index(node->parent, node->key));
     node->parent = NULL;
 }
 
-struct node *tree_graft(struct node *parent, location call, struct node *node)
+void trie_graft(struct node *parent, location call, struct node *node)
 {
-    struct node *there = tree_find_child(parent, call, node->function);
-    if (!there)
-        return attach(parent, call, node);
+    struct node *there = trie_find_child(parent, call, node->function);
+    if (!there) {
+        attach(parent, call, node);
+        return;
+    }
     if (node->present) {
-        node->heir = there->present ? NULL : there;
+        node->moved_to = there->present ? NULL : there;
         node_merge(there, node);
         node_clear(node);
     }
     vector_each (child, &node->children)
-        tree_graft(there, (*child)->call, *child);
+        trie_graft(there, (*child)->call, *child);
     node->children.count = 0;
     node->parent = NULL;
-    return there;
 }
 
-void tree_list(const struct tree *tree, node_vector *out)
+node_vector trie_list(const struct trie *trie)
 {
-    out->count = 0;
-    const struct node *node = &tree->root;
-    for (size_t next = 0;; node = out->items[next++]) {
+    node_vector nodes = {0};
+    const struct node *node = &trie->root;
+    for (size_t next = 0;; node = nodes.items[next++]) {
         vector_each (child, &node->children)
-            vector_push(out, *child);
-        if (next == out->count)
-            return;
+            vector_push(&nodes, *child);
+        if (next == nodes.count)
+            return nodes;
     }
 }
 
@@ -134,15 +134,21 @@ struct line *node_line(struct node *node, location at)
     return &node->lines.items[count - 1];
 }
 
+struct call_target *line_find_target(const struct line *line, const struct name *function)
+{
+    for (size_t i = 0; line && i < line->targets.count; i++)
+        if (line->targets.items[i].function == function)
+            return &line->targets.items[i];
+    return NULL;
+}
+
 void line_add_target(struct line *line, const struct name *function, uint64_t count)
 {
-    vector_each (target, &line->targets) {
-        if (target->function == function) {
-            target->count = saturating_add(target->count, count);
-            return;
-        }
-    }
-    vector_push(&line->targets, (struct call_target){function, count});
+    struct call_target *target = line_find_target(line, function);
+    if (target)
+        target->count = saturating_add(target->count, count);
+    else
+        vector_push(&line->targets, (struct call_target){function, count});
 }
 
 void node_merge(struct node *into, const struct node *from)
@@ -169,10 +175,7 @@ uint64_t node_entries(const struct node *node)
 
 uint64_t node_calls(const struct node *node)
 {
-    uint64_t calls = node_entries(node);
-    const struct line *line = node_find_line(node->parent, node->call);
-    for (size_t i = 0; line && i < line->targets.count; i++)
-        if (line->targets.items[i].function == node->function)
-            calls = MAX(calls, line->targets.items[i].count);
-    return calls;
+    const struct call_target *target =
+        line_find_target(node_find_line(node->parent, node->call), node->function);
+    return MAX(node_entries(node), target ? target->count : 0);
 }

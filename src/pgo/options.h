@@ -1,0 +1,33 @@
+/* What profile to make. The passes, and their defaults, are llvm-profgen's. */
+#pragma once
+
+#include "base/macros.h"
+
+enum pgo_format {
+    PGO_EXTBINARY,
+    PGO_TEXT,
+    PGO_GCOV,
+    PGO_BOLT,
+    PGO_UNSYMBOLIZED,
+};
+
+struct pgo_options {
+    enum pgo_format format;
+    bool md5_names;
+    int64_t max_cycle; /* the longest recursion that is folded into one turn, or -1 for any */
+    int64_t max_depth; /* of a context, or -1 */
+    bool infer_tail_calls, preinline, nest;
+    bool merge_cold, trim_cold;
+    int64_t cold_depth;            /* the innermost frames that a merged context keeps */
+    int64_t hot_count, cold_count; /* or -1, to take them from the profile */
+};
+
+#define PGO_DEFAULT_OPTIONS                         \
+    ((struct pgo_options){.max_cycle = -1,          \
+                          .max_depth = -1,          \
+                          .infer_tail_calls = true, \
+                          .preinline = true,        \
+                          .nest = true,             \
+                          .cold_depth = 1,          \
+                          .hot_count = -1,          \
+                          .cold_count = -1})
