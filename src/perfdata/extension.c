@@ -10,7 +10,7 @@
 #define MAGIC "RINGSIDE"
 #define MAGIC_SIZE 8
 #define DAMAGED "ringside's own section is damaged, or over the limit of its unpacked size"
-#define LARGEST_PIECE (60 * KIB)
+#define MAX_PIECE (60 * KIB)
 
 /* The header, the magic, a kind, a piece size of 0, and the size of the extension. */
 #define LAST_RECORD_SIZE 32
@@ -37,8 +37,8 @@ void extension_encode(enum extension_kind kind, struct bytes contents, struct bu
     if (ZSTD_isError(size))
         memory_exhausted(bound);
 
-    for (size_t at = 0; at < size; at += LARGEST_PIECE) {
-        size_t piece = MIN(size - at, LARGEST_PIECE), start = begin_record(out, kind, piece);
+    for (size_t at = 0; at < size; at += MAX_PIECE) {
+        size_t piece = MIN(size - at, MAX_PIECE), start = begin_record(out, kind, piece);
         buffer_add(out, packed + at, piece);
         buffer_fill(out, 0, align_up(piece, 8) - piece);
         sideband_end(out, start);
@@ -65,8 +65,7 @@ bool extension_owns(const struct record *record)
 static bool unpack(struct bytes packed, struct buffer *contents)
 {
     uint64_t size = ZSTD_getFrameContentSize(packed.data, packed.size);
-    if (size > FORMAT_LARGEST_SECTION ||
-        !unpacking_is_allowed(size, packed.size, UNPACKING_RATIO_OF_SECTIONS))
+    if (size > FORMAT_MAX_SECTION || !unpacking_is_allowed(size, packed.size, UNPACKING_RATIO_OF_SECTIONS))
         return false;
     contents->size = 0;
     if (ZSTD_decompress(buffer_room(contents, size), size, packed.data, packed.size) != size)
@@ -84,11 +83,12 @@ bool extension_take(struct extension_reader *reader, const struct record *record
     struct bytes piece = cursor_bytes(&in, cursor_u32(&in));
     *kind = piece.size ? 0 : claimed;
     buffer_add_bytes(&reader->packed, piece);
-    bool valid = !cursor_overran(&in) && reader->packed.size <= FORMAT_LARGEST_SECTION &&
-                 (piece.size || unpack(buffer_bytes(&reader->packed), contents));
-    if (!piece.size || !valid)
-        buffer_free(&reader->packed);
-    return valid || error_set(err, DAMAGED);
+    bool valid = !cursor_overran(&in) && reader->packed.size <= FORMAT_MAX_SECTION;
+    if (valid && piece.size)
+        return true;
+    AUTO_BUFFER struct buffer packed = reader->packed;
+    reader->packed = (struct buffer){0};
+    return (valid && unpack(buffer_bytes(&packed), contents)) || error_set(err, DAMAGED);
 }
 
 bool extension_read_before(int fd, uint64_t *offset, enum extension_kind kind, struct buffer *contents,
@@ -102,11 +102,11 @@ bool extension_read_before(int fd, uint64_t *offset, enum extension_kind kind, s
         !record_take(&rest, &record) || !extension_owns(&record) || load_u32(last + 16) != kind)
         return true;
     uint64_t size = load_u64(last + 24);
-    if (size <= end && size > FORMAT_LARGEST_SECTION)
-        return error_at(err, end - size, "ringside's own section is over the limit of 1 GiB");
     if (size > end)
         return error_at(err, end - sizeof last, "ringside's own section claims %llu bytes",
                         (unsigned long long)size);
+    if (size > FORMAT_MAX_SECTION)
+        return error_at(err, end - size, "ringside's own section is over the limit of 1 GiB");
 
     AUTO_FREE uint8_t *whole = memory_allocate(size);
     ssize_t got = file_read_at(fd, whole, size, end - size);

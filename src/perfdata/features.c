@@ -128,12 +128,16 @@ void features_read_build_ids(struct bytes entries, struct objects *objects)
     }
 }
 
+static void add_padded(struct buffer *out, const char *string)
+{
+    buffer_text(out, string);
+    buffer_fill(out, 0, STRING_ALIGNMENT - strlen(string) % STRING_ALIGNMENT);
+}
+
 static void add_string(struct buffer *out, const char *string)
 {
-    size_t length = strlen(string), padded = align_up(length + 1, STRING_ALIGNMENT);
-    buffer_u32(out, (uint32_t)padded);
-    buffer_add(out, string, length);
-    buffer_fill(out, 0, padded - length);
+    buffer_u32(out, (uint32_t)align_up(strlen(string) + 1, STRING_ALIGNMENT));
+    add_padded(out, string);
 }
 
 static void describe_cpu(struct features *features)
@@ -145,7 +149,9 @@ static void describe_cpu(struct features *features)
     /* The first CPU is enough, and the whole file is slow to read on a large machine. */
     char text[1024] = {0};
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, "/proc/cpuinfo", 0, NULL);
-    char *line = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, "model name") : NULL;
+    if (fd < 0 || read(fd, text, sizeof text - 1) <= 0)
+        return;
+    char *line = strstr(text, "model name");
     char *model = line ? strstr(text_take_line(&line), ": ") : NULL;
     if (model)
         add_string(features_begin(features, FEATURE_CPU_DESCRIPTION), model + 2);
@@ -256,7 +262,7 @@ void features_set_sample_times(struct features *features, struct time_range time
 void features_list_build_ids(struct features *features, const struct frames *frames)
 {
     struct buffer *out = features_begin(features, FEATURE_BUILD_ID);
-    struct map listed = {0};
+    CLEANUP(map_free) struct map listed = {0};
     for (uint32_t i = 0; i < frames_count(frames); i++) {
         struct object *object = frames_at(frames, i)->key.object;
         if (map_get(&listed, object->index))
@@ -266,15 +272,12 @@ void features_list_build_ids(struct features *features, const struct frames *fra
         if (!id.size)
             continue;
         uint16_t mode = object_is_kernel(object) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
-        size_t start = sideband_begin(out, 0, mode | BUILD_ID_HAS_SIZE),
-               length = strlen(object->identity.path);
+        size_t start = sideband_begin(out, 0, mode | BUILD_ID_HAS_SIZE);
         buffer_u32(out, UINT32_MAX);
         buffer_add(out, id.bytes, BUILD_ID_MAX);
         buffer_char(out, (char)id.size);
         buffer_fill(out, 0, 3);
-        buffer_add(out, object->identity.path, length);
-        buffer_fill(out, 0, align_up(length + 1, STRING_ALIGNMENT) - length);
+        add_padded(out, object->identity.path);
         sideband_end(out, start);
     }
-    map_free(&listed);
 }

@@ -1,4 +1,4 @@
-/* The header's optional sections: what was recorded, where and how. One thread at a time. */
+/* perf.data's feature sections (HEADER_*): what was recorded, where and how. One thread at a time. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,30 +1,27 @@
 #include "perfdata/format.h"
 
-static const char *const kernel_names[] = {
-    NULL,
-    "MMAP",
-    "LOST",
-    "COMM",
-    "EXIT",
-    "THROTTLE",
-    "UNTHROTTLE",
-    "FORK",
-    "READ",
-    "SAMPLE",
-    "MMAP2",
-    "AUX",
-    "ITRACE_START",
-    "LOST_SAMPLES",
-    "SWITCH",
-    "SWITCH_CPU_WIDE",
-    "NAMESPACES",
-    "KSYMBOL",
-    "BPF_EVENT",
-    "CGROUP",
-    "TEXT_POKE",
-    "AUX_OUTPUT_HW_ID",
-    "CALLCHAIN_DEFERRED",
-};
+static const char *const kernel_names[] = {"MMAP",
+                                           "LOST",
+                                           "COMM",
+                                           "EXIT",
+                                           "THROTTLE",
+                                           "UNTHROTTLE",
+                                           "FORK",
+                                           "READ",
+                                           "SAMPLE",
+                                           "MMAP2",
+                                           "AUX",
+                                           "ITRACE_START",
+                                           "LOST_SAMPLES",
+                                           "SWITCH",
+                                           "SWITCH_CPU_WIDE",
+                                           "NAMESPACES",
+                                           "KSYMBOL",
+                                           "BPF_EVENT",
+                                           "CGROUP",
+                                           "TEXT_POKE",
+                                           "AUX_OUTPUT_HW_ID",
+                                           "CALLCHAIN_DEFERRED"};
 
 static const char *const tool_names[] = {
     "ATTR",          "EVENT_TYPE",  "TRACING_DATA",   "BUILD_ID",   "FINISHED_ROUND", "ID_INDEX",
@@ -35,10 +32,10 @@ static const char *const tool_names[] = {
 
 const char *format_record_name(uint32_t type)
 {
-    if (type < countof(kernel_names))
-        return kernel_names[type];
-    return type - FORMAT_FIRST_TOOL_RECORD < countof(tool_names) ? tool_names[type - FORMAT_FIRST_TOOL_RECORD]
-                                                                 : NULL;
+    if (type - PERF_RECORD_MMAP < countof(kernel_names))
+        return kernel_names[type - PERF_RECORD_MMAP];
+    type -= FORMAT_FIRST_TOOL_RECORD;
+    return type < countof(tool_names) ? tool_names[type] : NULL;
 }
 
 uint64_t format_payload_size(const struct record *record)

@@ -40,7 +40,6 @@ enum {
     FORMAT_RECORD_EVENT_UPDATE = 78,
     FORMAT_RECORD_FEATURE = 80,
     FORMAT_RECORD_COMPRESSED = 81,
-    FORMAT_RECORD_FINISHED_INIT = 82,
     FORMAT_RECORD_COMPRESSED2 = 83,
     FORMAT_RECORD_TYPES = 128, /* any type from here on is counted as unknown */
 };
@@ -73,7 +72,7 @@ enum {
 /* Limits on what a file may claim, far above real use. */
 #define FORMAT_MAX_EVENTS 65536
 #define FORMAT_MAX_LATE_EVENTS 64 /* that a stream announces after its first samples */
-#define FORMAT_LARGEST_SECTION (1024 * MIB)
+#define FORMAT_MAX_SECTION (1024 * MIB)
 
 /* Whether it starts as perf.data of any kind does, even one that is refused. */
 static inline bool format_has_magic(struct bytes start)

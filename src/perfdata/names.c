@@ -5,12 +5,9 @@
 /* At one address, besides the function that holds them. */
 #define MAX_INLINED_CALLS 4096
 
-enum {
-    OBJECT_TIMED = 1
-};
-enum {
-    SYMBOL_RANGE_ONLY = 1
-};
+/* Flags, as stored. */
+#define OBJECT_TIMED 1
+#define SYMBOL_RANGE_ONLY 1
 
 struct encoding {
     struct table strings;
@@ -25,10 +22,8 @@ struct encoding {
 /* Strings are numbered from 1, and 0 is none. */
 static void add_string(struct encoding *encoding, const char *string)
 {
-    uint64_t number =
-        string ? table_index(table_intern(&encoding->strings, string, strlen(string), NULL)) + UINT64_C(1)
-               : 0;
-    buffer_varint(&encoding->objects, number);
+    const void *entry = string ? table_intern(&encoding->strings, string, strlen(string), NULL) : NULL;
+    buffer_varint(&encoding->objects, entry ? table_index(entry) + UINT64_C(1) : 0);
 }
 
 /* Symbols are stored by offset, so `start` may differ from the symbol's own address. */
@@ -51,6 +46,7 @@ static void keep_jit_symbol(void *context, const struct symbol *symbol)
 static void gather_symbols(struct encoding *encoding, struct frame *const *frames, size_t count)
 {
     struct object *object = frames[0]->key.object;
+    encoding->symbols.count = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t offset = frame_lookup_offset(frames[i]), into = 0;
         if (object->identity.kind == OBJECT_JIT) {
@@ -63,6 +59,7 @@ static void gather_symbols(struct encoding *encoding, struct frame *const *frame
         keep_symbol(encoding, frame_symbol(frames[i]), frames[i]->key.offset - frame_into_symbol(frames[i]));
     }
     symbols_finish(&encoding->symbols);
+    map_free(&encoding->seen);
 }
 
 static void encode_sources(struct encoding *encoding, struct frame *const *frames, size_t count)
@@ -92,33 +89,31 @@ static void encode_object(struct encoding *encoding, struct frame *const *frames
     const struct object_identity *identity = &object->identity;
     struct buffer *out = &encoding->objects;
     gather_symbols(encoding, frames, count);
-    if (encoding->symbols.count) {
-        encoding->object_count++;
-        buffer_varint(out, identity->kind);
-        add_string(encoding, identity->path);
-        buffer_varint(out, identity->build_id.size);
-        buffer_add_bytes(out, build_id_bytes(&identity->build_id));
-        buffer_varint(out, identity->device);
-        buffer_varint(out, identity->inode);
-        buffer_varint(out, identity->base);
-        buffer_varint(out, object->changes_over_time ? OBJECT_TIMED : 0);
+    if (!encoding->symbols.count)
+        return;
+    encoding->object_count++;
+    buffer_varint(out, identity->kind);
+    add_string(encoding, identity->path);
+    buffer_varint(out, identity->build_id.size);
+    buffer_add_bytes(out, build_id_bytes(&identity->build_id));
+    buffer_varint(out, identity->device);
+    buffer_varint(out, identity->inode);
+    buffer_varint(out, identity->base);
+    buffer_varint(out, object->changes_over_time ? OBJECT_TIMED : 0);
 
-        buffer_varint(out, encoding->symbols.count);
-        uint64_t previous = 0;
-        vector_each (symbol, &encoding->symbols) {
-            buffer_varint(out, symbol->start - previous);
-            buffer_varint(out, symbol->end - symbol->start);
-            buffer_varint(out, symbol->since);
-            buffer_varint(out, symbol->range_only ? SYMBOL_RANGE_ONLY : 0);
-            add_string(encoding, symbol->name);
-            previous = symbol->start;
-        }
-        if (with_sources)
-            encode_sources(encoding, frames, count);
-        buffer_varint(out, 0);
+    buffer_varint(out, encoding->symbols.count);
+    uint64_t previous = 0;
+    vector_each (symbol, &encoding->symbols) {
+        buffer_varint(out, symbol->start - previous);
+        buffer_varint(out, symbol->end - symbol->start);
+        buffer_varint(out, symbol->since);
+        buffer_varint(out, symbol->range_only ? SYMBOL_RANGE_ONLY : 0);
+        add_string(encoding, symbol->name);
+        previous = symbol->start;
     }
-    encoding->symbols.count = 0;
-    map_free(&encoding->seen);
+    if (with_sources)
+        encode_sources(encoding, frames, count);
+    buffer_varint(out, 0);
 }
 
 void names_encode(const struct frames *frames, bool with_sources, struct buffer *out)
@@ -137,8 +132,8 @@ void names_encode(const struct frames *frames, bool with_sources, struct buffer 
 
     AUTO_BUFFER struct buffer contents = {0};
     buffer_varint(&contents, table_count(&encoding.strings));
-    for (size_t i = 0; i < table_count(&encoding.strings); i++)
-        buffer_string(&contents, table_key(&encoding.strings, table_at(&encoding.strings, i)));
+    table_each (const char, entry, &encoding.strings)
+        buffer_string(&contents, table_key(&encoding.strings, entry));
     buffer_varint(&contents, encoding.object_count);
     buffer_add_bytes(&contents, buffer_bytes(&encoding.objects));
     extension_encode(EXTENSION_NAMES, buffer_bytes(&contents), out);
@@ -167,7 +162,7 @@ static const char *take_string(struct decoding *decoding, bool required)
 static void decode_symbols(struct decoding *decoding, struct object *object, bool timed)
 {
     struct cursor *in = &decoding->in;
-    symbol_table symbols = {0};
+    AUTO_VECTOR symbol_table symbols = {0};
     struct symbol symbol = {0};
     for (uint64_t count = cursor_varint(in); count && !cursor_overran(in); count--) {
         symbol.start += cursor_varint(in);
@@ -178,13 +173,12 @@ static void decode_symbols(struct decoding *decoding, struct object *object, boo
         vector_push(&symbols, symbol);
     }
     object_store_symbols(object, &symbols, timed);
-    vector_free(&symbols);
 }
 
 static void decode_sources(struct decoding *decoding, struct object *object)
 {
     struct cursor *in = &decoding->in;
-    VECTOR(struct source_place) places = {0};
+    AUTO_VECTOR VECTOR(struct source_place) places = {0};
     for (uint64_t offset = 0, depth; (depth = cursor_varint(in));) {
         if (depth > MAX_INLINED_CALLS + 1) {
             decoding->is_too_deep = true;
@@ -201,7 +195,6 @@ static void decode_sources(struct decoding *decoding, struct object *object)
         }
         object_store_source(object, offset, places.items, (uint32_t)depth);
     }
-    vector_free(&places);
 }
 
 static void decode_object(struct decoding *decoding, struct objects *objects)

@@ -11,11 +11,6 @@
 #define BUDGET_IF_REREADABLE (8 * MIB / CHUNK_CAPACITY)
 #define BUDGET_OTHERWISE (32 * MIB / CHUNK_CAPACITY)
 
-void chunk_store_open(struct chunk_store *store)
-{
-    *store = (struct chunk_store){.spool = -1};
-}
-
 void chunk_store_close(struct chunk_store *store)
 {
     vector_each (slab, &store->slabs)
@@ -64,7 +59,14 @@ void chunk_free(struct chunk_store *store, struct chunk *chunk)
     free(chunk);
 }
 
-bool chunk_set_aside(struct chunk_store *store, struct chunk *chunk, struct error *err)
+void chunk_free_all(struct chunk_store *store, chunk_vector *chunks)
+{
+    vector_each (chunk, chunks)
+        chunk_free(store, *chunk);
+    vector_free(chunks);
+}
+
+bool chunk_spill(struct chunk_store *store, struct chunk *chunk, struct error *err)
 {
     bool rereadable = chunk->fd >= 0 || chunk->reopen;
     if (!chunk->data ||
@@ -101,12 +103,11 @@ bool chunk_reload(struct chunk *chunk, struct error *err)
     /* A directory can have more files than we may keep open. */
     AUTO_CLOSE int reopened = chunk->reopen ? file_open_regular(AT_FDCWD, chunk->file, 0, NULL) : -1;
     int fd = chunk->reopen ? reopened : chunk->fd;
-    ssize_t got = fd < 0 ? -1
-                         : file_read_at(fd, chunk->data, chunk->size,
-                                        chunk->spooled ? chunk->spool_offset : chunk->file_offset);
+    uint64_t offset = chunk->spooled ? chunk->spool_offset : chunk->file_offset;
+    ssize_t got = fd < 0 ? -1 : file_read_at(fd, chunk->data, chunk->size, offset);
     if (got == (ssize_t)chunk->size) {
         if (chunk->spooled)
-            (void)fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)chunk->spool_offset, got);
+            (void)fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, got);
         return true;
     }
     if (got < 0)

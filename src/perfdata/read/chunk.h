@@ -25,7 +25,8 @@ struct chunk {
     int fd;         /* to read it again, or -1 */
     bool reopen;    /* it can be read again by opening `file` */
     bool rewritten; /* it was decompressed or changed, so it is not what the file holds */
-    bool spooled;
+    bool arrived;   /* a worker has finished reading it ahead */
+    bool spooled;   /* it waits in the temporary file */
     uint64_t spool_offset;
 };
 
@@ -36,12 +37,13 @@ struct chunk_store {
     VECTOR(uint8_t *) spare;
     size_t resident;
     size_t in_use; /* how many chunks workers may be busy with, which is on top of the budget */
-    int spool;
+    int spool;     /* the temporary file, which starts as -1 */
     uint64_t spool_size;
     size_t spooled;
 };
 
-void chunk_store_open(struct chunk_store *store);
+/* Frees the chunks, and then the vector. */
+void chunk_free_all(struct chunk_store *store, chunk_vector *chunks);
 void chunk_store_close(struct chunk_store *store);
 
 /* An empty chunk with room for CHUNK_CAPACITY bytes. */
@@ -49,7 +51,7 @@ struct chunk *chunk_new(struct chunk_store *store);
 void chunk_free(struct chunk_store *store, struct chunk *chunk);
 
 /* Moves a chunk that has to wait out of memory, if too many are there. */
-bool chunk_set_aside(struct chunk_store *store, struct chunk *chunk, struct error *err);
+bool chunk_spill(struct chunk_store *store, struct chunk *chunk, struct error *err);
 
 /* Gives a chunk its memory back. If that returns true, call chunk_reload(), which needs no lock. */
 bool chunk_reclaim(struct chunk_store *store, struct chunk *chunk);

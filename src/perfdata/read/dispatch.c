@@ -53,18 +53,18 @@ static bool read_more(struct dispatcher *dispatcher, struct error *err)
     bool stored = true;
     vector_each (chunk, &splitter->made) {
         if ((*chunk)->last_time > splitter->watermark)
-            stored = stored && chunk_set_aside(&dispatcher->store, *chunk, err);
+            stored = stored && chunk_spill(&dispatcher->store, *chunk, err);
         if (dispatcher->merging)
             merge_add(&dispatcher->merge, *chunk);
         else
             vector_push(&dispatcher->waiting, *chunk);
     }
     bool any_made = splitter->made.count;
+    uint64_t last_time = any_made ? (*vector_last(&splitter->made))->last_time : 0;
     splitter->made.count = 0;
     /* Records that came later than their round promised are behind the watermark already. */
-    bool late = any_made && (dispatcher->merging
-                                 ? merge_next_time(&dispatcher->merge)
-                                 : (*vector_last(&dispatcher->waiting))->last_time) <= dispatcher->watermark;
+    uint64_t due = dispatcher->merging ? merge_next_time(&dispatcher->merge) : last_time;
+    bool late = any_made && due <= dispatcher->watermark;
     if (splitter->watermark > dispatcher->watermark || (late && splitter->watermark)) {
         struct model *model = dispatcher->recording->model;
         model_retire(model, find_horizon(dispatcher));
@@ -92,22 +92,24 @@ static bool take_merged(struct dispatcher *dispatcher, struct chunk **taken, str
 }
 
 /* What a worker does next, outside the lock. With neither a chunk nor a block, the input has ended. */
-struct errand {
+struct work_item {
     struct chunk *chunk;
     struct batch batch;
     bool needs_reload;
-    struct readahead_block *block;
+    struct chunk *block; /* to read ahead */
 };
 
-static bool find_errand(struct dispatcher *dispatcher, struct errand *errand, struct error *err)
+static bool find_work(struct dispatcher *dispatcher, struct work_item *work, struct error *err)
 {
     while (!dispatcher->failed) {
         if (dispatcher->next_ready < dispatcher->ready.count)
-            errand->chunk = dispatcher->ready.items[dispatcher->next_ready++];
-        else if (dispatcher->merging && !take_merged(dispatcher, &errand->chunk, err))
+            work->chunk = dispatcher->ready.items[dispatcher->next_ready++];
+        else if (dispatcher->merging && !take_merged(dispatcher, &work->chunk, err))
             return false;
-        if (errand->chunk || dispatcher->splitter.finished ||
-            (errand->block = splitter_claim_block(&dispatcher->splitter)))
+        if (work->chunk || dispatcher->splitter.finished)
+            break;
+        work->block = dispatcher->splitter.copying ? NULL : readahead_claim(&dispatcher->splitter.readahead);
+        if (work->block)
             break;
         if (!read_more(dispatcher, err))
             return false;
@@ -115,27 +117,27 @@ static bool find_errand(struct dispatcher *dispatcher, struct errand *errand, st
     return true;
 }
 
-/* Hands in the last errand, which went as `fine` says, and takes the next. */
-static bool exchange_errand(struct dispatcher *dispatcher, struct worker *worker, struct errand *errand,
-                            bool fine, struct error *err)
+/* Finishes the last work, which went as `fine` says, and takes the next. */
+static bool next_work(struct dispatcher *dispatcher, struct worker *worker, struct work_item *work, bool fine,
+                      struct error *err)
 {
     WITH_BUSY_LOCK(&dispatcher->lock);
-    chunk_free(&dispatcher->store, errand->chunk);
-    if (errand->block)
-        errand->block->arrived = true;
-    *errand = (struct errand){0};
+    chunk_free(&dispatcher->store, work->chunk);
+    if (work->block)
+        work->block->arrived = true;
+    *work = (struct work_item){0};
     dispatcher->in_hand.items[worker->index] = UINT64_MAX;
-    fine = fine && (worker->pipeline->failed || find_errand(dispatcher, errand, err));
+    fine = fine && (worker->pipeline->failed || find_work(dispatcher, work, err));
     dispatcher->failed |= !fine;
-    struct chunk *chunk = errand->chunk;
+    struct chunk *chunk = work->chunk;
     if (chunk) {
         dispatcher->in_hand.items[worker->index] = chunk->first_time;
-        errand->needs_reload = chunk_reclaim(&dispatcher->store, chunk);
-        errand->batch = chunk_batch(chunk, dispatcher->recording->events);
-        errand->batch.sequence = dispatcher->sequence++;
-        errand->batch.by_position = dispatcher->splitter.by_position;
-        if (errand->batch.by_position)
-            errand->batch.position = chunk->position;
+        work->needs_reload = chunk_reclaim(&dispatcher->store, chunk);
+        work->batch = chunk_batch(chunk, dispatcher->recording->events);
+        work->batch.sequence = dispatcher->sequence++;
+        work->batch.by_position = dispatcher->splitter.by_position;
+        if (work->batch.by_position)
+            work->batch.position = chunk->position;
     }
     return fine;
 }
@@ -143,24 +145,24 @@ static bool exchange_errand(struct dispatcher *dispatcher, struct worker *worker
 static bool feed(struct source *source, struct worker *worker, struct error *err)
 {
     struct dispatcher *dispatcher = container_of(source, struct dispatcher, source);
-    struct errand errand = {0};
-    bool fine = true;
-    while ((fine = exchange_errand(dispatcher, worker, &errand, fine, err)) &&
-           (errand.chunk || errand.block)) {
-        if (errand.block)
-            readahead_fill(errand.block);
+    struct work_item work = {0};
+    for (bool fine = true; next_work(dispatcher, worker, &work, fine, err);) {
+        if (work.block)
+            readahead_fill(work.block);
+        else if (!work.chunk)
+            return true;
+        else if (work.needs_reload && !chunk_reload(work.chunk, err))
+            fine = false;
         else
-            fine = (!errand.needs_reload || chunk_reload(errand.chunk, err)) &&
-                   worker_take_batch(worker, &errand.batch, err);
+            fine = worker_take_batch(worker, &work.batch, err);
     }
-    return fine;
+    return false;
 }
 
 bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool ordered, struct error *err)
 {
     struct dispatcher dispatcher = {.source.feed = feed, .recording = recording};
-    chunk_store_open(&dispatcher.store);
-    dispatcher.store.in_use = 3 * (size_t)pipeline->jobs;
+    dispatcher.store = (struct chunk_store){.in_use = 3 * (size_t)pipeline->jobs, .spool = -1};
     splitter_open(&dispatcher.splitter, recording, &dispatcher.store, pipeline->jobs);
     dispatcher.splitter.follows_spans = pipeline_wants_spans(pipeline);
     /* Without timestamps, the file's order is the only one there is. */
@@ -176,12 +178,9 @@ bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool o
     bool done = pipeline_run(pipeline, err);
     pipeline->source = NULL;
 
-    while (dispatcher.next_ready < dispatcher.ready.count)
-        chunk_free(&dispatcher.store, dispatcher.ready.items[dispatcher.next_ready++]);
-    vector_each (chunk, &dispatcher.waiting)
-        chunk_free(&dispatcher.store, *chunk);
-    vector_free(&dispatcher.waiting);
-    vector_free(&dispatcher.ready);
+    vector_drop_front(&dispatcher.ready, dispatcher.next_ready);
+    chunk_free_all(&dispatcher.store, &dispatcher.ready);
+    chunk_free_all(&dispatcher.store, &dispatcher.waiting);
     vector_free(&dispatcher.in_hand);
     merge_free(&dispatcher.merge);
     splitter_close(&dispatcher.splitter);

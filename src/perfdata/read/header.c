@@ -14,7 +14,7 @@ static bool read_section(const struct stream *input, struct file_section section
     if (!range_within(section.offset, section.size, input->size))
         return error_at(err, section.offset, "%s, of %" PRIu64 " bytes, would end past the end of the file",
                         what, section.size);
-    if (section.size > FORMAT_LARGEST_SECTION)
+    if (section.size > FORMAT_MAX_SECTION)
         return error_at(err, section.offset, "%s is over the limit of 1 GiB", what);
     out->size = 0;
     if (file_read_at(input->fd, buffer_room(out, section.size), section.size, section.offset) !=
@@ -63,7 +63,8 @@ static bool read_attrs(struct recording *recording, struct error *err)
         struct file_section section = take_section(&in);
         if (!read_section(&recording->input, section, "an event's list of ids", &ids, err))
             return false;
-        if ((ids_size += ids.size) > recording->input.size)
+        ids_size += ids.size;
+        if (ids_size > recording->input.size)
             return error_at(err, section.offset, "the events' lists of ids overlap");
         if (!add_event(recording->events, attr, buffer_bytes(&ids), err))
             return false;
@@ -99,34 +100,32 @@ static bool read_features(struct recording *recording, struct error *err)
     return true;
 }
 
-static bool take_names(struct recording *recording, const struct buffer *contents, struct error *err)
+static bool take_extension(struct recording *recording, uint32_t kind, struct bytes contents,
+                           struct error *err)
 {
-    if (!contents->size || recording->has_names)
+    struct cursor in = cursor_over(contents);
+    uint64_t time = cursor_varint(&in);
+    if (kind == EXTENSION_WATCH_END && !cursor_overran(&in))
+        recording->watched_until = time;
+    if (kind == EXTENSION_WINDOWS)
+        buffer_add_bytes(&recording->windows, contents);
+    if (kind != EXTENSION_NAMES || !contents.size || recording->has_names)
         return true;
     recording->has_names = true;
-    return names_decode(buffer_bytes(contents), recording->model->objects, err);
-}
-
-static void take_watch_end(struct recording *recording, const struct buffer *contents)
-{
-    struct cursor in = cursor_over(buffer_bytes(contents));
-    uint64_t time = cursor_varint(&in);
-    if (!cursor_overran(&in))
-        recording->watched_until = time;
+    return names_decode(contents, recording->model->objects, err);
 }
 
 static bool read_last_extensions(struct recording *recording, struct error *err)
 {
-    AUTO_BUFFER struct buffer names = {0};
-    AUTO_BUFFER struct buffer watch_end = {0};
-    int fd = recording->input.fd;
+    static const enum extension_kind from_the_end[] = {EXTENSION_NAMES, EXTENSION_WATCH_END};
     uint64_t offset = recording->input.size;
-    if (!extension_read_before(fd, &offset, EXTENSION_NAMES, &names, err))
-        return false;
-    if (!extension_read_before(fd, &offset, EXTENSION_WATCH_END, &watch_end, err))
-        return false;
-    take_watch_end(recording, &watch_end);
-    return take_names(recording, &names, err);
+    for (size_t i = 0; i < countof(from_the_end); i++) {
+        AUTO_BUFFER struct buffer contents = {0};
+        if (!extension_read_before(recording->input.fd, &offset, from_the_end[i], &contents, err) ||
+            !take_extension(recording, from_the_end[i], buffer_bytes(&contents), err))
+            return false;
+    }
+    return true;
 }
 
 /* Decides where the records end, in a file whose writer may have died. */
@@ -134,8 +133,7 @@ static uint64_t find_data_end(struct recording *recording)
 {
     const struct file_header *header = &recording->header;
     uint64_t file_size = recording->input.size;
-    bool has_parts = recording->parts.count != 0;
-    if (!header->data.size && !has_parts) {
+    if (!header->data.size && !recording->parts.count) {
         recording->unfinished = true;
         return file_size;
     }
@@ -256,11 +254,7 @@ bool header_take_late_record(struct recording *recording, const struct record *r
     uint32_t kind;
     if (!extension_take(&recording->extension, record, &kind, &contents, err))
         return false;
-    if (kind == EXTENSION_WINDOWS)
-        buffer_add_bytes(&recording->windows, buffer_bytes(&contents));
-    if (kind == EXTENSION_WATCH_END)
-        take_watch_end(recording, &contents);
-    return kind != EXTENSION_NAMES || take_names(recording, &contents, err);
+    return take_extension(recording, kind, buffer_bytes(&contents), err);
 }
 
 static bool take_opening_record(struct recording *recording, const struct record *record, struct error *err)
@@ -284,7 +278,7 @@ static bool take_opening_record(struct recording *recording, const struct record
 static bool read_tracing_data(struct recording *recording, uint64_t size, struct error *err)
 {
     struct buffer *data = features_begin(&recording->features, FEATURE_TRACING_DATA);
-    if (size > FORMAT_LARGEST_SECTION)
+    if (size > FORMAT_MAX_SECTION)
         return error_at(err, recording->input.offset, "the tracepoint formats are over the limit of 1 GiB");
     /* In steps, so that memory is taken for what is there, and not for what is claimed. */
     for (size_t step, got; (step = MIN(size - data->size, MIB)); data->size += got) {
@@ -340,8 +334,9 @@ bool header_read(struct recording *recording, struct error *err)
     if (start.size < FORMAT_PIPE_HEADER_SIZE)
         return error_at(err, start.size, "it ends inside its header");
     uint64_t size = load_u64(start.data + FORMAT_MAGIC_SIZE);
-    if (!(size == FORMAT_PIPE_HEADER_SIZE ? read_pipe_opening(recording, err)
-                                          : read_file_header(recording, size, err)))
+    bool is_pipe = size == FORMAT_PIPE_HEADER_SIZE;
+    bool read = is_pipe ? read_pipe_opening(recording, err) : read_file_header(recording, size, err);
+    if (!read)
         return false;
     features_read_build_ids(buffer_bytes(&recording->features.sections[FEATURE_BUILD_ID]),
                             recording->model->objects);

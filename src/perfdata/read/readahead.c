@@ -8,10 +8,9 @@
 
 static struct chunk *remove_block(struct readahead *readahead, size_t index)
 {
-    struct chunk *chunk = readahead->blocks.items[index]->chunk;
-    free(readahead->blocks.items[index]);
+    struct chunk *block = readahead->blocks.items[index];
     readahead->blocks.items[index] = readahead->blocks.items[--readahead->blocks.count];
-    return chunk;
+    return block;
 }
 
 /* Drops the blocks that the input has passed, and finds the one that continues it. */
@@ -19,43 +18,40 @@ static bool find_next(struct readahead *readahead, size_t *found)
 {
     uint64_t offset = readahead->input->offset;
     for (size_t i = readahead->blocks.count; i--;) {
-        const struct readahead_block *block = readahead->blocks.items[i];
-        if (block->arrived &&
-            (!block->chunk->size || block->chunk->file_offset + block->chunk->size <= offset))
+        const struct chunk *block = readahead->blocks.items[i];
+        if (block->arrived && (!block->size || block->file_offset + block->size <= offset))
             chunk_free(readahead->store, remove_block(readahead, i));
     }
     for (*found = 0; *found < readahead->blocks.count; ++*found) {
-        const struct readahead_block *block = readahead->blocks.items[*found];
-        if (block->arrived && block->chunk->file_offset <= offset + HEADROOM)
+        const struct chunk *block = readahead->blocks.items[*found];
+        if (block->arrived && block->file_offset <= offset + HEADROOM)
             return true;
     }
     return false;
 }
 
-struct readahead_block *readahead_claim(struct readahead *readahead)
+struct chunk *readahead_claim(struct readahead *readahead)
 {
     const struct stream *input = readahead->input;
     uint64_t offset = MAX(readahead->next_offset, input->offset), end = MIN(input->limit, input->size);
     size_t index;
     if (find_next(readahead, &index) || readahead->blocks.count >= readahead->max_blocks || offset >= end)
         return NULL;
-    struct readahead_block *block = memory_new(struct readahead_block);
-    struct chunk *chunk = block->chunk = chunk_new(readahead->store);
-    chunk->fd = input->fd;
-    chunk->data += HEADROOM;
-    chunk->file_offset = offset;
-    chunk->size = MIN(BLOCK_SIZE, end - offset);
-    readahead->next_offset = offset + chunk->size;
+    struct chunk *block = chunk_new(readahead->store);
+    block->fd = input->fd;
+    block->data += HEADROOM;
+    block->file_offset = offset;
+    block->size = MIN(BLOCK_SIZE, end - offset);
+    readahead->next_offset = offset + block->size;
     vector_push(&readahead->blocks, block);
     return block;
 }
 
-void readahead_fill(struct readahead_block *block)
+void readahead_fill(struct chunk *block)
 {
-    struct chunk *chunk = block->chunk;
     /* The splitter will meet any failure itself, and report it. */
-    if (file_read_at(chunk->fd, chunk->data, chunk->size, chunk->file_offset) != (ssize_t)chunk->size)
-        chunk->size = 0;
+    if (file_read_at(block->fd, block->data, block->size, block->file_offset) != (ssize_t)block->size)
+        block->size = 0;
 }
 
 struct chunk *readahead_take(struct readahead *readahead)
@@ -76,11 +72,4 @@ struct chunk *readahead_take(struct readahead *readahead)
     chunk->size = end - input->offset;
     stream_seek(input, end, input->limit);
     return chunk;
-}
-
-void readahead_free(struct readahead *readahead)
-{
-    while (readahead->blocks.count)
-        chunk_free(readahead->store, remove_block(readahead, 0));
-    vector_free(&readahead->blocks);
 }

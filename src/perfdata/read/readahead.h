@@ -9,24 +9,19 @@
 #include "perfdata/read/chunk.h"
 #include "perfdata/read/stream.h"
 
-struct readahead_block {
-    struct chunk *chunk;
-    bool arrived; /* set this after readahead_fill(), under the lock */
-};
-
 struct readahead {
     struct stream *input; /* seekable */
     struct chunk_store *store;
     size_t max_blocks; /* 0 turns it off */
     uint64_t next_offset;
-    VECTOR(struct readahead_block *) blocks;
+    chunk_vector blocks;
 };
 
 /* Returns a block to fill, or NULL if the splitter should run: its next block is there, or enough are out. */
-struct readahead_block *readahead_claim(struct readahead *readahead);
-void readahead_fill(struct readahead_block *block);
+struct chunk *readahead_claim(struct readahead *readahead);
+
+/* Afterwards, set the block's `arrived` under the lock. */
+void readahead_fill(struct chunk *block);
 
 /* Returns a chunk whose `size` bytes continue the input, and moves the input past them; or NULL. */
 struct chunk *readahead_take(struct readahead *readahead);
-
-void readahead_free(struct readahead *readahead);

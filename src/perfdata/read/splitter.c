@@ -25,21 +25,20 @@ void splitter_open(struct splitter *splitter, struct recording *recording, struc
 
 void splitter_close(struct splitter *splitter)
 {
-    vector_each (chunk, &splitter->made)
-        chunk_free(splitter->store, *chunk);
-    vector_free(&splitter->made);
+    chunk_free_all(splitter->store, &splitter->made);
     chunk_free(splitter->store, splitter->open);
     stitch_finish(&splitter->stitcher, &splitter->stitched);
     buffer_free(&splitter->stitched);
     buffer_free(&splitter->unpacked);
     ZSTD_freeDCtx(splitter->unpacker);
-    readahead_free(&splitter->readahead);
+    chunk_free_all(splitter->store, &splitter->readahead.blocks);
     stream_close(&splitter->part);
 }
 
-struct readahead_block *splitter_claim_block(struct splitter *splitter)
+static const char *file_name(const struct splitter *splitter)
 {
-    return splitter->copying ? NULL : readahead_claim(&splitter->readahead);
+    const struct recording *recording = splitter->recording;
+    return splitter->parts_opened ? recording->parts.items[splitter->parts_opened - 1] : recording->name;
 }
 
 static void begin_chunk(struct splitter *splitter, struct chunk *chunk, uint64_t file_offset)
@@ -47,8 +46,7 @@ static void begin_chunk(struct splitter *splitter, struct chunk *chunk, uint64_t
     splitter->open = chunk;
     chunk->size = 0;
     chunk->position = splitter->position;
-    chunk->file = splitter->parts_opened ? splitter->recording->parts.items[splitter->parts_opened - 1]
-                                         : splitter->recording->name;
+    chunk->file = file_name(splitter);
     chunk->file_offset = file_offset;
 }
 
@@ -64,7 +62,7 @@ static void finish_chunk(struct splitter *splitter)
     }
 }
 
-static inline uint64_t note_time(struct splitter *splitter, uint64_t timestamp)
+static inline uint64_t extend_times(struct splitter *splitter, uint64_t timestamp)
 {
     struct chunk *chunk = splitter->open;
     uint64_t time = splitter->by_position ? chunk->position + chunk->size : MIN(timestamp, UINT64_MAX - 1);
@@ -88,10 +86,10 @@ static void count_group_members(struct recording *recording, const struct event 
     }
 }
 
-static void note_synthetic(struct splitter *splitter, const struct event *event, const struct record *record)
+static void count_synthetic(struct splitter *splitter, const struct event *event, const struct record *record)
 {
     struct recording_counts *counts = &splitter->recording->counts;
-    uint64_t time = note_time(splitter, event_sample_time(event, record));
+    uint64_t time = extend_times(splitter, event_sample_time(event, record));
     struct sample sample = {0};
     struct synthetic synthetic;
     bool known =
@@ -108,13 +106,13 @@ static void note_synthetic(struct splitter *splitter, const struct event *event,
         model_apply_span(splitter->recording->model, sample.identity.tid, time, &synthetic);
 }
 
-static inline void note_sample(struct splitter *splitter, const struct record *record)
+static inline void count_sample(struct splitter *splitter, const struct record *record)
 {
     struct recording *recording = splitter->recording;
     struct recording_counts *counts = &recording->counts;
     const struct event *event = events_find_for_sample(recording->events, record);
     if (unlikely(event && event->synthetic)) {
-        note_synthetic(splitter, event, record);
+        count_synthetic(splitter, event, record);
         return;
     }
     counts->records[PERF_RECORD_SAMPLE]++;
@@ -131,21 +129,18 @@ static inline void note_sample(struct splitter *splitter, const struct record *r
     uint64_t time = event_sample_time(event, record);
     counts->times.first = MIN(counts->times.first, time);
     counts->times.last = MAX(counts->times.last, time);
-    note_time(splitter, time);
+    extend_times(splitter, time);
 }
 
-/* Takes stock of a record that is about to join the open chunk. */
-static bool note_other(struct splitter *splitter, const struct record *record, struct error *err)
+/* Counts a record that is about to join the open chunk. */
+static bool take_other(struct splitter *splitter, const struct record *record, struct error *err)
 {
     struct recording *recording = splitter->recording;
     struct recording_counts *counts = &recording->counts;
     counts->records[format_record_name(record->type) ? record->type : 0]++;
     if (record->type == FORMAT_RECORD_FINISHED_ROUND && splitter->trusts_rounds) {
-        /*
-         * Every ring has been drained since the last mark, so nothing older than what came before it can
-         * follow.
-         */
-        splitter->settled = splitter->latest_at_last_round;
+        /* Every ring was drained in this round, so nothing older than the end of the last can follow. */
+        splitter->flush_time = splitter->latest_at_last_round;
         splitter->latest_at_last_round = splitter->latest;
     }
     if (record->type >= FORMAT_FIRST_TOOL_RECORD)
@@ -153,7 +148,7 @@ static bool note_other(struct splitter *splitter, const struct record *record, s
     if (!format_record_name(record->type))
         return true;
 
-    uint64_t time = note_time(splitter, events_other_time(recording->events, record));
+    uint64_t time = extend_times(splitter, events_other_time(recording->events, record));
     if (record->type == PERF_RECORD_LOST)
         counts->lost += sideband_lost_count(record);
     else if (record->type == PERF_RECORD_LOST_SAMPLES)
@@ -170,8 +165,8 @@ static bool note_other(struct splitter *splitter, const struct record *record, s
 static inline bool add_record(struct splitter *splitter, const struct record *record, struct error *err)
 {
     if (likely(record->type == PERF_RECORD_SAMPLE))
-        note_sample(splitter, record);
-    else if (!note_other(splitter, record, err))
+        count_sample(splitter, record);
+    else if (!take_other(splitter, record, err))
         return false;
     splitter->open->size += record->bytes.size;
     return true;
@@ -182,7 +177,7 @@ static bool copy_records(struct splitter *splitter, struct bytes records, struct
     for (struct record record; record_take(&records, &record);) {
         if (splitter->open && splitter->open->size + record.bytes.size > CHUNK_CAPACITY) {
             /* One compressed record can fill any number of chunks. */
-            if (!chunk_set_aside(splitter->store, splitter->open, err))
+            if (!chunk_spill(splitter->store, splitter->open, err))
                 return false;
             finish_chunk(splitter);
         }
@@ -214,7 +209,9 @@ static bool decompress(struct splitter *splitter, const struct record *outer, st
         cursor_bytes(&in, outer->type == FORMAT_RECORD_COMPRESSED2 ? cursor_u64(&in) : cursor_left(&in));
     if (cursor_overran(&in))
         return error_set(err, "a compressed record claims more data than it holds");
-    if (!splitter->unpacker && !(splitter->unpacker = ZSTD_createDCtx()))
+    if (!splitter->unpacker)
+        splitter->unpacker = ZSTD_createDCtx();
+    if (!splitter->unpacker)
         memory_exhausted(CHUNK_CAPACITY);
     splitter->recording->counts.records[outer->type]++;
     splitter->packed_size += packed.size;
@@ -311,7 +308,8 @@ static bool copy_one_record(struct splitter *splitter, struct error *err)
     uint64_t offset = splitter->copy_offset = input->offset, payload = format_payload_size(&record);
     bool compressed = format_is_compressed(record.type), complete;
     splitter->copying |= compressed;
-    if (!(compressed ? decompress(splitter, &record, err) : stitch_and_copy(splitter, &record, err)))
+    bool copied = compressed ? decompress(splitter, &record, err) : stitch_and_copy(splitter, &record, err);
+    if (!copied)
         return error_prefix(err, "at offset %" PRIu64, offset);
     if (record.type == FORMAT_RECORD_AUXTRACE)
         splitter->recording->counts.trace_bytes += payload;
@@ -324,7 +322,7 @@ static bool copy_one_record(struct splitter *splitter, struct error *err)
 }
 
 /* The quick way: read straight into a chunk, and leave the records where they land. */
-static bool read_plain_records(struct splitter *splitter, bool *stuck, struct error *err)
+static bool read_plain_records(struct splitter *splitter, struct error *err)
 {
     struct stream *input = splitter->input;
     uint64_t offset = input->offset;
@@ -343,22 +341,21 @@ static bool read_plain_records(struct splitter *splitter, bool *stuck, struct er
             return error_prefix(err, "at offset %" PRIu64, chunk->file_offset + chunk->size);
     }
     stream_unread(input, rest);
-    *stuck = !chunk->size;
+    bool any_plain = chunk->size;
     finish_chunk(splitter);
-    return true;
+    return any_plain || copy_one_record(splitter, err);
 }
 
 static bool read_some(struct splitter *splitter, struct error *err)
 {
-    bool stuck = false;
     if (!splitter->copying)
-        return read_plain_records(splitter, &stuck, err) && (!stuck || copy_one_record(splitter, err));
+        return read_plain_records(splitter, err);
     /* Stop at a chunk's worth, or when a pipe has nothing more to give at once. */
     for (const struct stream *input = splitter->input; !splitter->finished && !splitter->made.count;) {
         if (!copy_one_record(splitter, err))
             return false;
         if (!input->seekable && input->ahead_used == input->ahead.size &&
-            splitter->settled > splitter->watermark)
+            splitter->flush_time > splitter->watermark)
             break;
     }
     return true;
@@ -367,14 +364,13 @@ static bool read_some(struct splitter *splitter, struct error *err)
 bool splitter_step(struct splitter *splitter, struct error *err)
 {
     if (!read_some(splitter, err))
-        return error_prefix(err, "%s",
-                            splitter->parts_opened ? splitter->part.name : splitter->recording->name);
+        return error_prefix(err, "%s", file_name(splitter));
     bool keeps_open = splitter->copying && !splitter->finished && !splitter->by_position &&
-                      splitter->settled <= splitter->watermark;
+                      splitter->flush_time <= splitter->watermark;
     if (keeps_open)
         return true;
     finish_chunk(splitter);
-    uint64_t watermark = splitter->by_position ? splitter->latest : splitter->settled;
+    uint64_t watermark = splitter->by_position ? splitter->latest : splitter->flush_time;
     if (splitter->stitching && !splitter->by_position) {
         uint64_t waiting = stitch_earliest_waiting(&splitter->stitcher, watermark);
         watermark = MIN(watermark, MAX(waiting, 1) - 1);

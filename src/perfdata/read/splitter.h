@@ -24,7 +24,8 @@ struct splitter {
     uint64_t position;
 
     bool trusts_rounds;
-    uint64_t latest, latest_at_last_round, settled;
+    uint64_t latest, latest_at_last_round;
+    uint64_t flush_time; /* the rounds promise that no older record follows */
 
     /* Records that are decompressed or stitched are copied one by one. */
     bool copying, stitching;
@@ -39,9 +40,6 @@ struct splitter {
 void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store,
                    unsigned jobs);
 void splitter_close(struct splitter *splitter);
-
-/* A block for a worker to read without the lock, or NULL if splitter_step() should be next. */
-struct readahead_block *splitter_claim_block(struct splitter *splitter);
 
 /* Reads about a chunk's worth, or sets `finished`. */
 bool splitter_step(struct splitter *splitter, struct error *err);

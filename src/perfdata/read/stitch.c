@@ -38,11 +38,12 @@ static void deferral_free(struct deferral *deferral)
     free(deferral);
 }
 
-static bool decode(const struct events *events, const struct record *record, const struct event **event,
-                   struct sample *sample)
+/* Returns the sample's event, or NULL if it cannot be decoded. */
+static const struct event *decode(const struct events *events, const struct record *record,
+                                  struct sample *sample)
 {
-    *event = events_find_for_sample(events, record);
-    return *event && sample_decode(&(*event)->attr, record, sample);
+    const struct event *event = events_find_for_sample(events, record);
+    return event && sample_decode(&event->attr, record, sample) ? event : NULL;
 }
 
 /* The callchain ends in the deferred mark and a cookie. Put the user mark and the chain in their place. */
@@ -62,6 +63,16 @@ static void add_completed(const struct record *record, const struct sample *samp
     sideband_end(out, start);
 }
 
+static void complete_samples(struct deferral *deferral, const struct events *events, struct buffer *out)
+{
+    struct bytes waiting = buffer_bytes(&deferral->samples);
+    struct sample sample;
+    for (struct record held; record_take(&waiting, &held);)
+        if (decode(events, &held, &sample))
+            add_completed(&held, &sample, buffer_bytes(&deferral->chain), out);
+    buffer_free(&deferral->samples);
+}
+
 static void take_chain(struct stitcher *stitcher, const struct events *events, const struct record *record,
                        struct buffer *out)
 {
@@ -73,23 +84,16 @@ static void take_chain(struct stitcher *stitcher, const struct events *events, c
         !sample_decode_trailer(&events_find_for_other(events, record)->attr, record, &identity))
         return;
     struct deferral *deferral = find_deferral(stitcher, &identity, cookie);
-    struct bytes waiting = buffer_bytes(&deferral->samples);
-    for (struct record held; record_take(&waiting, &held);) {
-        const struct event *event;
-        struct sample sample;
-        if (decode(events, &held, &event, &sample))
-            add_completed(&held, &sample, chain, out);
-    }
     /* Keep the chain: a sample from another CPU's ring may come after it. */
-    buffer_free(&deferral->samples);
     deferral->chain.size = 0;
     buffer_add_bytes(&deferral->chain, chain);
     deferral->has_chain = true;
     deferral->time = identity.time;
+    complete_samples(deferral, events, out);
 }
 
-static void turn_totals_into_steps(struct stitcher *stitcher, const struct event *event,
-                                   const struct sample *sample)
+static void turn_totals_into_deltas(struct stitcher *stitcher, const struct event *event,
+                                    const struct sample *sample)
 {
     if (!stitcher->totals.value_size)
         stitcher->totals = TABLE_OF(uint64_t);
@@ -111,12 +115,12 @@ void stitch_record(struct stitcher *stitcher, const struct events *events, const
     size_t start = out->size;
     buffer_add_bytes(out, record->bytes);
     struct record copy = {record->type, record->misc, bytes_of(out->data + start, record->bytes.size)};
-    const struct event *event;
     struct sample sample;
-    if (record->type != PERF_RECORD_SAMPLE || !decode(events, &copy, &event, &sample))
+    const struct event *event = record->type == PERF_RECORD_SAMPLE ? decode(events, &copy, &sample) : NULL;
+    if (!event)
         return;
     if (event_samples_counters(&event->attr))
-        turn_totals_into_steps(stitcher, event, &sample);
+        turn_totals_into_deltas(stitcher, event, &sample);
 
     size_t length = sample_callchain_length(&sample);
     if (length < 2 || sample_callchain_entry(&sample, length - 2) != ABI_CONTEXT_USER_DEFERRED)
@@ -125,17 +129,13 @@ void stitch_record(struct stitcher *stitcher, const struct events *events, const
         find_deferral(stitcher, &sample.identity, sample_callchain_entry(&sample, length - 1));
     buffer_add_bytes(&deferral->samples, copy.bytes);
     out->size = start;
-    if (!deferral->has_chain) {
+    if (deferral->has_chain)
+        complete_samples(deferral, events, out);
+    else
         deferral->time = MIN(deferral->time, sample.identity.time);
-        return;
-    }
-    copy.bytes = buffer_bytes(&deferral->samples);
-    if (decode(events, &copy, &event, &sample))
-        add_completed(&copy, &sample, buffer_bytes(&deferral->chain), out);
-    deferral->samples.size = 0;
 }
 
-uint64_t stitch_earliest_waiting(struct stitcher *stitcher, uint64_t settled)
+uint64_t stitch_earliest_waiting(struct stitcher *stitcher, uint64_t flush_time)
 {
     uint64_t earliest = UINT64_MAX;
     struct map kept = {0};
@@ -143,7 +143,7 @@ uint64_t stitch_earliest_waiting(struct stitcher *stitcher, uint64_t settled)
         struct deferral *deferral = slot->value;
         if (!deferral->has_chain)
             earliest = MIN(earliest, deferral->time);
-        if (deferral->has_chain && deferral->time < settled)
+        if (deferral->has_chain && deferral->time < flush_time)
             deferral_free(deferral);
         else
             map_put(&kept, slot->key, deferral);

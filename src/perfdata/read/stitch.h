@@ -22,8 +22,9 @@ bool stitch_is_needed(const struct events *events);
 void stitch_record(struct stitcher *stitcher, const struct events *events, const struct record *record,
                    struct buffer *out);
 
-/* The time of the earliest sample that still waits, or UINT64_MAX. Forgets chains from before `settled`. */
-uint64_t stitch_earliest_waiting(struct stitcher *stitcher, uint64_t settled);
+/* The time of the earliest sample that still waits, or UINT64_MAX. Forgets chains from before `flush_time`.
+ */
+uint64_t stitch_earliest_waiting(struct stitcher *stitcher, uint64_t flush_time);
 
 /* Appends the samples whose callchains never came, as they are, and frees everything. */
 void stitch_finish(struct stitcher *stitcher, struct buffer *out);
