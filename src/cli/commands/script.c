@@ -73,13 +73,14 @@ static bool print_input(void *context, struct error *err)
     AUTO_BUFFER struct buffer header = {0};
     if (settings->header)
         summary_add_header(&header, recording);
+    if (!output_write(&output, &header, err))
+        return false;
     settings->style.with_inlines = !inputs->no_inline;
-    struct script script;
-    script_open(&script, recording, &settings->style, &output, inputs->jobs);
-    bool printed = output_write(&output, &header, err) && inputs_run(inputs, &script.consumer, true, err) &&
-                   check_fields(settings, err);
-    script_close(&script);
-    return printed;
+    struct consumer *script = script_new(recording, &settings->style, &output, inputs->jobs);
+    bool printed = inputs_run(inputs, script, true, err);
+    script_free(script);
+    /* Text has its events only once it has been read. */
+    return printed && check_fields(settings, err);
 }
 
 static bool run(void *context, struct error *err)

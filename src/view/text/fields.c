@@ -62,7 +62,9 @@ bool fields_parse(struct field_choice *choice, const char *text, struct error *e
         char sign = **name;
         if (!find_field(*name + (sign == '+' || sign == '-'), &bit, err))
             return false;
-        *(sign == '+' ? &added : sign == '-' ? &removed : &listed) |= bit;
+        added |= sign == '+' ? bit : 0;
+        removed |= sign == '-' ? bit : 0;
+        listed |= sign != '+' && sign != '-' ? bit : 0;
     }
     if (listed ? added || removed : !names.count)
         return error_set(err, "-F takes either a list of fields, or changes such as +pid,-period");
@@ -99,30 +101,30 @@ static unsigned recorded_fields(const struct perf_event_attr *attr)
 }
 
 /* Those of an event's fields that only describe another, which it lacks. */
-static unsigned idle_fields(unsigned fields)
+static unsigned orphan_fields(unsigned fields)
 {
-    unsigned idle = fields & FIELD_IP ? 0 : FIELD_SRCLINE;
+    unsigned orphans = fields & FIELD_IP ? 0 : FIELD_SRCLINE;
     if (!(fields & (FIELD_IP | FIELD_ADDR)))
-        idle |= FIELD_SYM | FIELD_SYMOFF | (fields & FIELD_BRSTACK ? 0 : FIELD_DSO);
-    return fields & FIELD_SYM ? idle : idle | FIELD_SYMOFF;
+        orphans |= FIELD_SYM | FIELD_SYMOFF | (fields & FIELD_BRSTACK ? 0 : FIELD_DSO);
+    return fields & FIELD_SYM ? orphans : orphans | FIELD_SYMOFF;
 }
 
 bool fields_check(const struct field_choice *choice, const struct events *events, struct warnings *warnings,
                   struct error *err)
 {
-    unsigned wanted = 0, recorded = 0, idle = ~0U;
+    unsigned wanted = 0, recorded = 0, orphans = ~0U;
     vector_each (event, &events->all) {
         wanted |= (*event)->synthetic ? 0 : choice->classes[class_of(&(*event)->attr)].added;
         recorded |= recorded_fields(&(*event)->attr);
-        idle &= idle_fields(fields_for(choice, *event, true));
+        orphans &= orphan_fields(fields_for(choice, *event, true));
     }
     if (wanted & ~recorded)
         return error_set(err, "cannot print the field '%s': its samples do not have it",
                          known[__builtin_ctz(wanted & ~recorded)].name);
-    if (wanted & idle)
+    if (wanted & orphans)
         warnings_add(warnings, "cannot print the field '%s' without %s",
-                     known[__builtin_ctz(wanted & idle)].name,
-                     (wanted & idle) == FIELD_SYMOFF ? "'ip' and 'sym'" : "'ip'");
+                     known[__builtin_ctz(wanted & orphans)].name,
+                     (wanted & orphans) == FIELD_SYMOFF ? "'ip' and 'sym'" : "'ip'");
     return true;
 }
 

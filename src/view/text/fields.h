@@ -46,7 +46,7 @@ struct field_choice {
 /* Takes one -F argument: "[hw:|sw:|trace:|raw:]FIELD,..." or "+FIELD,-FIELD". */
 bool fields_parse(struct field_choice *choice, const char *text, struct error *err);
 
-/* Fails if a field was asked for that no event has. One that perf too would leave out gets a note. */
+/* Fails if a field was asked for that no event has. One that perf too would leave out gets a warning. */
 bool fields_check(const struct field_choice *choice, const struct events *events, struct warnings *warnings,
                   struct error *err);
 

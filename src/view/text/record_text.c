@@ -47,9 +47,10 @@ static void add_task(struct buffer *out, const struct record *record)
 
 static void add_switch(struct buffer *out, const struct record *record)
 {
-    bool leaving = record->misc & PERF_RECORD_MISC_SWITCH_OUT,
-         preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
-    buffer_text(out, !leaving ? " IN         " : preempted ? " OUT preempt" : " OUT        ");
+    bool leaving = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+    bool preempted = leaving && (record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+    buffer_text(out, leaving ? " OUT" : " IN ");
+    buffer_text(out, preempted ? " preempt" : "        ");
     if (record->type == PERF_RECORD_SWITCH_CPU_WIDE) {
         struct cursor in = record_body(record);
         int32_t pid = (int32_t)cursor_u32(&in), tid = (int32_t)cursor_u32(&in);
@@ -83,12 +84,4 @@ void record_text_subject(const struct record *record, struct sample_identity *id
         return;
     identity->pid = task.pid;
     identity->tid = task.tid;
-}
-
-const char *record_text_branch_type(unsigned type)
-{
-    static const char *const names[] = {"",         "COND", "UNCOND",  "IND",    "CALL",
-                                        "IND_CALL", "RET",  "SYSCALL", "SYSRET", "COND_CALL",
-                                        "COND_RET", "ERET", "IRQ",     "SERROR", "NO_TX"};
-    return type < countof(names) ? names[type] : "";
 }

@@ -14,6 +14,3 @@ void record_text_add(struct buffer *out, const struct record *record);
 
 /* Sets the pid and tid to those of the thread that a record is about, if it names one. */
 void record_text_subject(const struct record *record, struct sample_identity *identity);
-
-/* perf's name for a PERF_BR_* kind of branch, which is empty if the CPU did not say. */
-const char *record_text_branch_type(unsigned type);

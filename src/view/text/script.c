@@ -28,6 +28,16 @@ struct script_worker {
     bool tracepoints_tried;
 };
 
+struct script {
+    struct consumer consumer;
+    struct script_style style;
+    const struct recording *recording;
+    const struct output *output;
+    size_t name_width; /* of the longest event name */
+    struct script_worker *workers;
+    unsigned jobs;
+};
+
 static unsigned fields_of(const struct script *script, struct script_worker *own, const struct event *event)
 {
     if (own->event != event)
@@ -83,19 +93,20 @@ static void add_symbol(struct buffer *out, unsigned fields, struct frame *frame,
         return;
     const struct symbol *symbol = frame_symbol(frame);
     buffer_char(out, ' ');
-    text_add_printable(out, inlined ? inlined : symbol ? symbol->name : "[unknown]");
+    const char *name = symbol ? symbol->name : "[unknown]";
+    text_add_printable(out, inlined ? inlined : name);
     if (symbol && (fields & FIELD_SYMOFF)) {
         buffer_text(out, "+0x");
         buffer_hex(out, frame_into_symbol(frame) - (at_call && frame_into_symbol(frame)), 0);
     }
 }
 
-static void add_object(struct buffer *out, const struct frame *frame)
+static void add_object(struct buffer *out, const char *opening, const struct frame *frame)
 {
     /* perf shows a module's path only if the recording lists a build ID for it. */
     struct object *object = frame->key.object;
     bool by_name = object->identity.kind == OBJECT_MODULE && !object_build_id(object).size;
-    buffer_char(out, '(');
+    buffer_text(out, opening);
     text_add_printable(out, by_name ? object->name : object->identity.path);
     buffer_char(out, ')');
 }
@@ -103,10 +114,8 @@ static void add_object(struct buffer *out, const struct frame *frame)
 static void add_symbol_and_object(struct buffer *out, unsigned fields, struct frame *frame)
 {
     add_symbol(out, fields, frame, NULL, false);
-    if (fields & FIELD_DSO) {
-        buffer_char(out, ' ');
-        add_object(out, frame);
-    }
+    if (fields & FIELD_DSO)
+        add_object(out, " (", frame);
 }
 
 static void add_source_line(struct buffer *out, const struct frame *frame, const struct source_place *place)
@@ -136,10 +145,8 @@ static void add_frame_lines(struct buffer *out, const struct script *script, uns
         buffer_char(out, '\t');
         buffer_hex(out, frame->key.offset - at_call, 16);
         add_symbol(out, fields, frame, function, at_call);
-        if ((fields & FIELD_DSO) && !function && !given_inlined) {
-            buffer_char(out, ' ');
-            add_object(out, frame);
-        }
+        if ((fields & FIELD_DSO) && !function && !given_inlined)
+            add_object(out, " (", frame);
         if (fields & FIELD_SRCLINE)
             add_source_line(out, frame, source ? &source->places[i] : NULL);
         buffer_text(out, function || given_inlined ? " (inlined)\n" : "\n");
@@ -242,6 +249,10 @@ static void add_data_fields(struct buffer *out, unsigned fields, struct worker *
 static void add_branches(struct buffer *out, unsigned fields, struct worker *worker,
                          const struct sample *sample)
 {
+    /* perf's names for PERF_BR_*. */
+    static const char *const types[] = {"",         "COND", "UNCOND",  "IND",    "CALL",
+                                        "IND_CALL", "RET",  "SYSCALL", "SYSRET", "COND_CALL",
+                                        "COND_RET", "ERET", "IRQ",     "SERROR", "NO_TX"};
     for (size_t i = 0; i < sample_branch_count(sample); i++) {
         struct sample_branch branch = sample_branch(sample, i);
         const uint64_t ends[] = {branch.from, branch.to};
@@ -249,18 +260,24 @@ static void add_branches(struct buffer *out, unsigned fields, struct worker *wor
             buffer_text(out, end ? "/0x" : " 0x");
             buffer_hex(out, ends[end], 0);
             if (fields & FIELD_DSO)
-                add_object(out, frame_at(worker, ends[end]));
+                add_object(out, "(", frame_at(worker, ends[end]));
         }
-        buffer_text(out, branch.mispredicted ? "/M" : branch.predicted ? "/P" : "/-");
+        const char *prediction = branch.predicted ? "/P" : "/-";
+        buffer_text(out, branch.mispredicted ? "/M" : prediction);
         buffer_text(out, branch.in_transaction ? "/X" : "/-");
         buffer_text(out, branch.aborted ? "/A/" : "/-/");
         buffer_decimal(out, branch.cycles, 0, ' ');
-        buffer_format(out, "/%s ", record_text_branch_type(branch.type));
+        buffer_format(out, "/%s ", branch.type < countof(types) ? types[branch.type] : "");
     }
 }
 
-static void add_span(struct buffer *out, unsigned fields, const struct span *span)
+static inline void add_event_and_span(struct buffer *out, const struct script *script, unsigned fields,
+                                      const char *event, const struct span *span)
 {
+    if (fields & FIELD_EVENT) {
+        add_padded(out, event, script->name_width);
+        buffer_text(out, ": ");
+    }
     if (!(fields & FIELD_SPAN))
         return;
     buffer_char(out, '{');
@@ -283,11 +300,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         buffer_decimal(out, (int64_t)sample->period, 10, ' ');
         buffer_char(out, ' ');
     }
-    if (fields & FIELD_EVENT) {
-        add_padded(out, resolved->event->name, script->name_width);
-        buffer_text(out, ": ");
-    }
-    add_span(out, fields, resolved->span);
+    add_event_and_span(out, script, fields, resolved->event->name, resolved->span);
     if ((fields & FIELD_TRACE) && event_carries_waits(resolved->event))
         wall_text_add_wait(out, &resolved->wait);
     else if (fields & FIELD_TRACE)
@@ -320,11 +333,7 @@ static void take_synthetic(struct consumer *consumer, struct worker *worker,
     if (!(fields & (FIELD_EVENT | FIELD_TRACE)))
         return;
     add_start(out, script, fields, consumer->wants_stacks, resolved->comm, &resolved->sample->identity);
-    if (fields & FIELD_EVENT) {
-        add_padded(out, synthetic_name(synthetic->kind), script->name_width);
-        buffer_text(out, ": ");
-    }
-    add_span(out, fields, resolved->span);
+    add_event_and_span(out, script, fields, synthetic_name(synthetic->kind), resolved->span);
     if (fields & FIELD_TRACE)
         synthetic_text_add(out, synthetic);
     /* Where samples have stacks, a blank line ends each. */
@@ -340,7 +349,7 @@ static void take_record(struct consumer *consumer, struct worker *worker, const 
     struct sample_identity identity;
     if (!sample_decode_trailer(&event->attr, record, &identity))
         identity = (struct sample_identity){-1, -1, -1};
-    /* A made-up record has an empty trailer, but says whose it is itself. */
+    /* A synthesized record has an empty trailer, but says whose it is itself. */
     struct sample_identity subject = identity;
     if (!identity.time)
         record_text_subject(record, &subject);
@@ -372,9 +381,10 @@ static bool write_batch(struct consumer *consumer, struct worker *worker, const 
     return true;
 }
 
-void script_open(struct script *script, const struct recording *recording, const struct script_style *style,
-                 const struct output *output, unsigned jobs)
+struct consumer *script_new(const struct recording *recording, const struct script_style *style,
+                            const struct output *output, unsigned jobs)
 {
+    struct script *script = memory_new(struct script);
     *script = (struct script){
         .consumer = {.record_types = style->record_types,
                      .wants_waits = true,
@@ -397,10 +407,12 @@ void script_open(struct script *script, const struct recording *recording, const
         script->consumer.wants_stacks |= prints_stack(script, *event, fields);
         script->consumer.wants_spans |= (fields & FIELD_SPAN) != 0;
     }
+    return &script->consumer;
 }
 
-void script_close(struct script *script)
+void script_free(struct consumer *consumer)
 {
+    struct script *script = container_of(consumer, struct script, consumer);
     for (struct script_worker *own = script->workers; own < script->workers + script->jobs; own++) {
         vector_each (style, &own->styles)
             vector_free(&style->by_frame);
@@ -410,4 +422,5 @@ void script_close(struct script *script)
         tracepoints_free(own->tracepoints);
     }
     free(script->workers);
+    free(script);
 }

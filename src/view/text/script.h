@@ -11,17 +11,7 @@ struct script_style {
     uint64_t record_types; /* other records to show, as RECORD_BIT()s */
 };
 
-struct script {
-    struct consumer consumer;
-    struct script_style style;
-    const struct recording *recording;
-    const struct output *output;
-    size_t name_width; /* of the longest event name */
-    struct script_worker *workers;
-    unsigned jobs;
-};
-
 /* It needs an ordered pass over the recording. */
-void script_open(struct script *script, const struct recording *recording, const struct script_style *style,
-                 const struct output *output, unsigned jobs);
-void script_close(struct script *script);
+struct consumer *script_new(const struct recording *recording, const struct script_style *style,
+                            const struct output *output, unsigned jobs);
+void script_free(struct consumer *consumer);
