@@ -1,3 +1,4 @@
+/* The table of commands, and the set-up of the process that they share. */
 #include "base/file.h"
 #include "base/spelling.h"
 #include "base/text.h"

@@ -16,6 +16,11 @@ struct parser {
     bool wants_help;
 };
 
+#define each_option(group, entry, usage)                                                                     \
+    for (const struct option_group *group = (usage)->groups; group < (usage)->groups + (usage)->group_count; \
+         group++)                                                                                            \
+        for (const struct option *entry = group->table; entry->id; entry++)
+
 struct match {
     const struct option *option;
     const struct option_group *group;
@@ -49,10 +54,9 @@ static int print_help(const struct usage *usage)
     AUTO_BUFFER struct buffer out = {0};
     buffer_format(&out, "usage: ringside %s [OPTIONS]%s\n\n%s\n\n", usage->command, usage->operands,
                   usage->purpose);
-    for (size_t i = 0; i < usage->group_count; i++)
-        for (const struct option *option = usage->groups[i].table; option->id; option++)
-            if (option->help)
-                add_help_line(&out, option);
+    each_option (group, option, usage)
+        if (option->help)
+            add_help_line(&out, option);
     buffer_format(&out, "\nexamples:\n%s", usage->examples);
     struct output output = output_standard();
     struct error err;
@@ -60,15 +64,11 @@ static int print_help(const struct usage *usage)
 }
 
 /* Names are never abbreviated, so that a new option cannot change what an old script means. */
-static struct match find(const struct usage *usage, int letter, const char *name, size_t length)
+static struct match find(const struct usage *usage, int letter, const char *name)
 {
-    for (const struct option_group *group = usage->groups; group < usage->groups + usage->group_count;
-         group++)
-        for (const struct option *option = group->table; option->id; option++)
-            if (name ? option->name && strlen(option->name) == length &&
-                           memcmp(option->name, name, length) == 0
-                     : option->id == letter)
-                return (struct match){option, group};
+    each_option (group, option, usage)
+        if (name ? text_compare(option->name, name) == 0 : option->id == letter)
+            return (struct match){option, group};
     return (struct match){0};
 }
 
@@ -88,10 +88,9 @@ static bool take(struct parser *parser, struct match match, const char *spelling
 static bool refuse_long(const struct usage *usage, const char *typed, struct error *err)
 {
     struct spelling spelling = {typed + 2};
-    for (size_t i = 0; i < usage->group_count; i++)
-        for (const struct option *option = usage->groups[i].table; option->id; option++)
-            if (option->name && option->help)
-                spelling_consider(&spelling, option->name);
+    each_option (group, option, usage)
+        if (option->name && option->help)
+            spelling_consider(&spelling, option->name);
     (void)error_set(err, "option %s is not supported", typed);
     return spelling.nearest && error_hint(err, "did you mean --%s?", spelling.nearest);
 }
@@ -100,7 +99,7 @@ static bool parse_long(struct parser *parser, const char *word, struct error *er
 {
     size_t length = strcspn(word, "=");
     AUTO_FREE char *spelling = memory_format("%.*s", (int)length, word);
-    struct match match = find(parser->usage, 0, word + 2, length - 2);
+    struct match match = find(parser->usage, 0, spelling + 2);
     parser->wants_help = text_equal(word, "--help");
     if (!match.option)
         return parser->wants_help || refuse_long(parser->usage, spelling, err);
@@ -111,7 +110,7 @@ static bool parse_letters(struct parser *parser, const char *letters, struct err
 {
     for (; *letters; letters++) {
         const char spelling[] = {'-', *letters, '\0'};
-        struct match match = find(parser->usage, (unsigned char)*letters, NULL, 0);
+        struct match match = find(parser->usage, (unsigned char)*letters, NULL);
         parser->wants_help = *letters == 'h';
         if (!match.option)
             return parser->wants_help || error_set(err, "option %s is not supported", spelling);
@@ -131,27 +130,37 @@ int options_refuse(const struct usage *usage, struct error *err)
     return EXIT_USAGE;
 }
 
+static bool parse_words(struct parser *parser, struct error *err)
+{
+    while (parser->next < parser->argc) {
+        const char *word = parser->argv[parser->next];
+        if (word[0] != '-' || !word[1])
+            break;
+        parser->next++;
+        if (text_equal(word, "--"))
+            break;
+        bool parsed = word[1] == '-' ? parse_long(parser, word, err) : parse_letters(parser, word + 1, err);
+        if (!parsed || parser->wants_help)
+            return parsed;
+    }
+    if (parser->next < parser->argc && !parser->usage->operands[0])
+        return error_set(err, "unexpected argument '%s'%s", parser->argv[parser->next],
+                         find(parser->usage, 'i', NULL).option ? "; give an input with -i" : "");
+    return true;
+}
+
 int options_parse(const struct usage *usage, int argc, char **argv, int *status)
 {
     struct parser parser = {usage, argc, 1, argv, false};
     struct error err;
-    bool fine = true;
-    while (fine && !parser.wants_help && parser.next < argc && argv[parser.next][0] == '-' &&
-           argv[parser.next][1]) {
-        const char *word = argv[parser.next++];
-        if (text_equal(word, "--"))
-            break;
-        fine = word[1] == '-' ? parse_long(&parser, word, &err) : parse_letters(&parser, word + 1, &err);
-    }
-    if (fine && !parser.wants_help && parser.next < argc && !usage->operands[0])
-        fine = error_set(&err, "unexpected argument '%s'%s", argv[parser.next],
-                         find(usage, 'i', NULL, 0).option ? "; give an input with -i" : "");
-    if (fine && !parser.wants_help)
-        return parser.next;
-    if (!fine)
+    if (!parse_words(&parser, &err)) {
         console_suggest_sudo(argc, argv, &err);
-    *status = fine ? print_help(usage) : options_refuse(usage, &err);
-    return -1;
+        *status = options_refuse(usage, &err);
+        return -1;
+    }
+    if (parser.wants_help)
+        *status = print_help(usage);
+    return parser.wants_help ? -1 : parser.next;
 }
 
 const char *options_name(const struct option *table, int id)
@@ -161,10 +170,10 @@ const char *options_name(const struct option *table, int id)
     return table->name;
 }
 
-bool options_number(const char *name, const char *value, uint64_t least, uint64_t most, uint64_t *out,
+bool options_number(const char *name, const char *value, uint64_t min, uint64_t max, uint64_t *out,
                     struct error *err)
 {
-    return (text_to_unsigned(value, out) && *out >= least && *out <= most) ||
-           error_set(err, "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", name, least,
-                     most, value);
+    return (text_to_unsigned(value, out) && *out >= min && *out <= max) ||
+           error_set(err, "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", name, min, max,
+                     value);
 }

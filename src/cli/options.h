@@ -45,5 +45,5 @@ int options_refuse(const struct usage *usage, struct error *err);
 const char *options_name(const struct option *table, int id);
 
 /* For take(): a whole number within limits. */
-bool options_number(const char *name, const char *value, uint64_t least, uint64_t most, uint64_t *out,
+bool options_number(const char *name, const char *value, uint64_t min, uint64_t max, uint64_t *out,
                     struct error *err);
