@@ -41,9 +41,9 @@ static void split_callchain(struct ringside_words chain, struct ringside_record 
         if (entry == ABI_CONTEXT_USER_DEFERRED && i + 1 < chain.count) {
             out->cookie = chain.words[++i];
         } else if (abi_is_context(entry)) {
-            part = entry == (uint64_t)PERF_CONTEXT_KERNEL ? &out->kernel_chain
-                   : entry == (uint64_t)PERF_CONTEXT_USER ? &out->user_chain
-                                                          : NULL;
+            part = entry == (uint64_t)PERF_CONTEXT_KERNEL ? &out->kernel_chain : NULL;
+            if (entry == (uint64_t)PERF_CONTEXT_USER)
+                part = &out->user_chain;
             if (part)
                 *part = (struct ringside_words){chain.words + i + 1, 0};
         } else if (part) {

@@ -14,7 +14,7 @@
 
 #define DEFAULT_FREQUENCY 999
 #define DEFAULT_RING (64 * KIB)
-#define LARGEST_RING (1024 * MIB)
+#define MAX_RING (1024 * MIB)
 #define STACK_COPIES_IN_RING 8
 
 /* With these on every event, all records end alike and start with their event's id. */
@@ -105,7 +105,7 @@ int ringside_sampler_open(struct ringside_sampler **out, const struct ringside_s
     *out = NULL;
     struct ringside_sampler_options options;
     if (!sized_take_options(&options, sizeof options, (const size_t *)given) ||
-        options.event_count > RINGSIDE_SAMPLER_MAX_EVENTS || options.ring_size > LARGEST_RING ||
+        options.event_count > RINGSIDE_SAMPLER_MAX_EVENTS || options.ring_size > MAX_RING ||
         (options.event_count && (!options.events || options.frequency)))
         return -EINVAL;
     struct ringside_sampler *sampler = calloc(1, sizeof *sampler);
@@ -166,11 +166,9 @@ int ringside_sampler_read(struct ringside_sampler *sampler, struct ringside_coun
     /* read() is a cancellation point, which would end a signal handler's thread wherever it was. */
     long size = syscall(SYS_read, sampler->events[0].fd, values, sizeof values);
     /* A pinned group that could not get onto the PMU reads as empty. */
-    int result = size < 0    ? -errno
-                 : size == 0 ? -EBUSY
-                             : (int)sampler_decode_counters(bytes_of(values, (size_t)size), counters, count);
+    int code = size < 0 ? errno : EBUSY;
     errno = saved_errno;
-    return result;
+    return size > 0 ? (int)sampler_decode_counters(bytes_of(values, (size_t)size), counters, count) : -code;
 }
 
 const struct ringside_sampler_totals *ringside_sampler_get_totals(const struct ringside_sampler *sampler)

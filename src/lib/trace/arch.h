@@ -13,6 +13,8 @@
 #define arch_finish_earlier_instructions() ((void)0)
 #endif
 
+#define compiler_barrier() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
 /* Compare and swap for a word with one writing thread: atomic against its signal handlers only. */
 static inline bool arch_replace_own(uint64_t *word, uint64_t expected, uint64_t wanted)
 {
@@ -24,10 +26,10 @@ static inline bool arch_replace_own(uint64_t *word, uint64_t expected, uint64_t 
                      : "memory");
     return replaced;
 #else
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    compiler_barrier();
     bool replaced =
         __atomic_compare_exchange_n(word, &expected, wanted, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    compiler_barrier();
     return replaced;
 #endif
 }
@@ -47,7 +49,7 @@ static inline char *arch_thread_pointer(void)
 static inline void arch_fence(void)
 {
 #ifdef __x86_64__
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    compiler_barrier();
 #else
     __atomic_thread_fence(__ATOMIC_ACQ_REL);
 #endif

@@ -48,14 +48,12 @@ static uint64_t count_overwritten(const struct lane_buffer *buffer)
     return page_fetch(&buffer->source, &cursor, PAGE_RACING, &copy) == PAGE_COPIED ? copy.overwritten : 0;
 }
 
-static void pass_over(struct lane_buffer *buffer, struct page_cursor to, uint64_t overwritten)
+static void skip_unread(struct lane_buffer *buffer, struct page_cursor to, uint64_t overwritten)
 {
     uint64_t passed = to.written - buffer->unread.written;
     add_relaxed(&tracer.overwritten, MIN(overwritten, passed));
     add_relaxed(&tracer.cleared, passed - MIN(overwritten, passed));
-    buffer->unread.written = to.written;
-    buffer->unread.dropped = to.dropped;
-    store_release(&buffer->unread.position, to.position);
+    lane_set_unread(buffer, to);
 }
 
 /* Nothing that a writer uses is reset. The cursor frees the room, and the timestamp hides late commits. */
@@ -67,7 +65,7 @@ static void start_trace_in(struct lane_buffer *buffer, uint64_t ticks)
     if (page_fetch(&buffer->source, &end, PAGE_LATEST, &copy) == PAGE_DAMAGED)
         tracer_report_corrupt(buffer->lane);
     end.dropped = load_relaxed(&buffer->source.shared->dropped);
-    pass_over(buffer, end, overwritten);
+    skip_unread(buffer, end, overwritten);
     buffer->start = ticks;
 }
 
@@ -91,7 +89,7 @@ static void sleep_for(uint64_t nanoseconds)
 }
 
 /* The other half of the barrier that writers leave out. */
-static void make_all_threads_pass_a_barrier(void)
+static void barrier_on_all_threads(void)
 {
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0 ||
         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0)
@@ -101,7 +99,7 @@ static void make_all_threads_pass_a_barrier(void)
 static bool wait_for_writers(void)
 {
     uint64_t deadline = ticks_of_kernel_clock(CLOCK_MONOTONIC) + RINGSIDE_RESET_WAIT_MS * NS_PER_MS;
-    make_all_threads_pass_a_barrier();
+    barrier_on_all_threads();
     each_lane (lane) {
         while (lane_is_writing(lane)) {
             if (ticks_of_kernel_clock(CLOCK_MONOTONIC) > deadline)
@@ -132,7 +130,7 @@ static void reset_buffer(struct lane_buffer *buffer)
         (struct layout_page){start.written, start.dropped};
     store_relaxed(&buffer->published, start.position);
     store_release(&shared->committed, start.position);
-    pass_over(buffer, start, overwritten);
+    skip_unread(buffer, start, overwritten);
     buffer->snapshot = start;
 }
 

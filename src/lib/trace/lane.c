@@ -12,7 +12,6 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define SLOW static __attribute__((noinline))
-#define keep_order() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
 /* The part of a data event that comes before the caller's bytes. */
 #define DATA_OFFSET (sizeof(struct layout_event) + sizeof(uint64_t))
@@ -21,7 +20,7 @@ _Static_assert(sizeof(struct layout_page) + DATA_OFFSET + RINGSIDE_DATA_MAX + RI
                    LAYOUT_PAGE,
                "an event fits a page");
 
-struct room {
+struct reservation {
     uint64_t position; /* 0 if there is none */
     uint64_t ticks;
 };
@@ -76,7 +75,7 @@ void lane_publish(struct lane_buffer *buffer)
 INLINE bool enter(struct lane_buffer *buffer)
 {
     store_relaxed(&buffer->nesting, load_relaxed(&buffer->nesting) + 1);
-    keep_order();
+    compiler_barrier();
     return !load_acquire(&tracer.disabled);
 }
 
@@ -88,12 +87,12 @@ INLINE bool has_unpublished(const struct lane_buffer *buffer)
 SLOW void leave(struct lane_buffer *buffer, bool entered)
 {
     for (;; entered = enter(buffer)) {
-        keep_order();
+        compiler_barrier();
         uint32_t nesting = load_relaxed(&buffer->nesting);
         if (nesting == 1 && entered)
             lane_publish(buffer);
         store_release(&buffer->nesting, nesting - 1);
-        keep_order();
+        compiler_barrier();
         /* A handler that wrote just after we published has left its event to us. */
         if (nesting != 1 || !has_unpublished(buffer) || load_relaxed(&tracer.disabled) ||
             buffer->lane->orphaned)
@@ -125,13 +124,13 @@ static bool may_use_page(const struct lane_buffer *buffer, uint64_t page)
 }
 
 /* Finishes the write itself if there is no room. */
-SLOW struct room claim_room(struct lane_buffer *buffer, size_t size, bool entered)
+SLOW struct reservation reserve_room(struct lane_buffer *buffer, size_t size, bool entered)
 {
     uint64_t *reserved = &buffer->source.shared->reserved;
     while (entered) {
         uint64_t head = load_relaxed(reserved), page = align_up(head, LAYOUT_PAGE);
-        keep_order();
-        struct room room = {head, ticks_now(tracer.clock)};
+        compiler_barrier();
+        struct reservation room = {head, ticks_now(tracer.clock)};
         if (fits_page(head, size)) {
             if (arch_replace_own(reserved, head, head + size))
                 return room;
@@ -150,7 +149,7 @@ SLOW struct room claim_room(struct lane_buffer *buffer, size_t size, bool entere
         break;
     }
     drop(buffer, entered);
-    return (struct room){0};
+    return (struct reservation){0};
 }
 
 /* Elsewhere than on x86, asking would be a system call. */
@@ -186,7 +185,7 @@ INLINE void copy_name(char *to, const char *name, size_t length)
     if (length >= 8) {
         for (size_t at = 0; at + 8 < length; at += 8) {
             memcpy(to + at, name + at, 8);
-            keep_order(); /* or the compiler makes the loop a call */
+            compiler_barrier(); /* or the compiler makes the loop a call */
         }
         memcpy(to + length - 8, name + length - 8, 8);
     } else if (length >= 4) {
@@ -209,12 +208,12 @@ INLINE void fill(uint64_t *event, uint64_t word, uint64_t ticks, enum layout_kin
                  size_t length, int64_t value)
 {
     event[0] = word ^ kind ^ LAYOUT_PENDING;
-    keep_order();
+    compiler_barrier();
     event[1] = ticks;
     if (kind == LAYOUT_MARK)
         event[2] = (uint64_t)value;
     copy_name((char *)(event + 2 + (kind == LAYOUT_MARK)), name, length);
-    keep_order();
+    compiler_barrier();
     event[0] = word;
 }
 
@@ -229,7 +228,7 @@ INLINE uint32_t take_depth(struct lane *lane, enum layout_kind kind)
 
 INLINE void finish_depth(struct lane *lane, enum layout_kind kind, uint32_t depth)
 {
-    keep_order();
+    compiler_barrier();
     if (kind == LAYOUT_END)
         store_relaxed(&lane->depth, depth);
 }
@@ -251,7 +250,7 @@ SLOW void write_slowly(const char *name, size_t length, int64_t value, enum layo
     size_t size = size_of(kind, length);
     uint32_t depth = take_depth(lane, kind);
     uint64_t word = origin_of(lane, cpu_of(lane), depth) | shape_of(kind, size, length);
-    struct room room = claim_room(buffer, size, enter(buffer));
+    struct reservation room = reserve_room(buffer, size, enter(buffer));
     if (room.position) {
         fill(word_at(buffer, room.position), word, room.ticks, kind, name, length, value);
         leave(buffer, true);
@@ -282,14 +281,14 @@ INLINE void write_event(const char *name, size_t length, int64_t value, enum lay
                  tracer.clock != LAYOUT_CLOCK_TSC || length > RINGSIDE_NAME_MAX))
         return write_slowly(name, length, value, kind);
     store_relaxed(&buffer->nesting, 1);
-    keep_order();
+    compiler_barrier();
     if (unlikely(load_acquire(&tracer.disabled)))
         return write_again(name, length, value, kind, buffer);
 
     size_t size = size_of(kind, length);
     uint32_t depth = take_depth(lane, kind);
     uint64_t head = load_relaxed(&buffer->published);
-    keep_order();
+    compiler_barrier();
     uint64_t ticks = arch_tsc();
     if (unlikely(!fits_page(head, size) ||
                  !arch_replace_own(&buffer->source.shared->reserved, head, head + size))) {
@@ -303,7 +302,7 @@ INLINE void write_event(const char *name, size_t length, int64_t value, enum lay
     finish_depth(lane, kind, depth);
     set_published(buffer, head + size, load_relaxed(&buffer->written) + 1);
     store_release(&buffer->nesting, 0);
-    keep_order();
+    compiler_barrier();
     if (unlikely(load_relaxed(&buffer->source.shared->reserved) != head + size))
         publish_late(buffer);
 }
@@ -345,7 +344,7 @@ void *ringside_trace_reserve(const char *name, size_t size)
     size_t whole_size = name_offset + align_up(length, 8);
     uint64_t word = origin_of(lane, cpu_of(lane), load_relaxed(&lane->depth)) |
                     shape_of(LAYOUT_PENDING, whole_size, length);
-    struct room room = claim_room(buffer, whole_size, entered);
+    struct reservation room = reserve_room(buffer, whole_size, entered);
     if (!room.position)
         return NULL;
     uint64_t *event = word_at(buffer, room.position);

@@ -4,7 +4,7 @@
  *
  * Memory ordering, for a buffer's one writing thread and any number of readers:
  *   - `reserved` moves before a page is written to. A reader copies first and checks `reserved` after, as
- * with a sequence lock, and so knows whether the page was overwritten meanwhile.
+ *     with a sequence lock, and so knows whether the page was overwritten meanwhile.
  *   - `committed` is stored with release once all before it is whole, and loaded with acquire.
  */
 #pragma once

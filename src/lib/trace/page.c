@@ -10,7 +10,7 @@
 #define MAX_TRIES 16
 
 /* No buffer gets this far in centuries, and below it no sum overflows. */
-#define LARGEST_COUNT (UINT64_C(1) << 62)
+#define MAX_COUNT (UINT64_C(1) << 62)
 
 /* This races with the writer by design, and the caller throws a torn copy away. */
 __attribute__((no_sanitize("thread"))) static void copy_racing(uint64_t *to, const volatile uint64_t *from,
@@ -55,10 +55,13 @@ static void skip_invisible(struct page_copy *copy)
 static bool check_events(struct page_copy *copy, uint64_t *count)
 {
     size_t at = copy->at, end = copy->end;
-    for (size_t length; at < end && copy->words[at] && (length = check_event(copy->words + at, end - at)) &&
-                        layout_get(copy->words[at], LAYOUT_KIND) != LAYOUT_PADDING;
-         at += length)
+    while (at < end && layout_get(copy->words[at], LAYOUT_KIND) != LAYOUT_PADDING) {
+        size_t length = check_event(copy->words + at, end - at);
+        if (!length)
+            break;
         *count += is_visible(copy->words[at]);
+        at += length;
+    }
     copy->end = at;
     skip_invisible(copy);
     return at == end || !copy->words[at];
@@ -67,7 +70,7 @@ static bool check_events(struct page_copy *copy, uint64_t *count)
 static bool take_page_header(struct page_copy *copy, struct page_cursor *cursor, bool skipped)
 {
     uint64_t written = copy->words[0], dropped = copy->words[1];
-    if (copy->end < HEADER_WORDS || written < cursor->written || MAX(written, dropped) > LARGEST_COUNT ||
+    if (copy->end < HEADER_WORDS || written < cursor->written || MAX(written, dropped) > MAX_COUNT ||
         (!skipped && written != cursor->written))
         return false;
     copy->overwritten = written - cursor->written;
@@ -106,7 +109,7 @@ enum page_result page_fetch(const struct page_source *source, struct page_cursor
     for (int tries = 0; tries < MAX_TRIES; tries++) {
         uint64_t committed = load_acquire(&shared->committed), floor = load_relaxed(&shared->floor),
                  reserved = load_relaxed(&shared->reserved);
-        if (MAX(reserved, floor) > LARGEST_COUNT || committed > reserved || (committed | reserved) % WORD ||
+        if (MAX(reserved, floor) > MAX_COUNT || committed > reserved || (committed | reserved) % WORD ||
             floor % LAYOUT_PAGE || (committed < cursor->position && mode != PAGE_ABANDONED))
             return PAGE_DAMAGED;
         uint64_t frontier = align_up(reserved, LAYOUT_PAGE), oldest = frontier - MIN(frontier, source->size);

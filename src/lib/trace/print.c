@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define DEEPEST_INDENT 32
+#define MAX_INDENT 32
 #define DATA_BYTES_SHOWN 32
 
 #define MAX_PIECE 256
@@ -34,7 +34,7 @@ static void flush(struct printer *out)
     out->used = 0;
 }
 
-__attribute__((format(printf, 2, 3))) static void put(struct printer *out, const char *format, ...)
+PRINTF_LIKE(2) static void put(struct printer *out, const char *format, ...)
 {
     if (sizeof out->text - out->used < MAX_PIECE)
         flush(out);
@@ -80,7 +80,7 @@ static void print_event(struct printer *out, const struct ringside_event *event,
         put(out, "# note: up to %" PRIu64 " events of thread %d are missing here\n", event->lost, event->tid);
     put(out, "%7d %3d %6" PRIu64 ".%09" PRIu64 " %13.3f  %*s%s", event->tid, event->cpu,
         event->time / NS_PER_SECOND, event->time % NS_PER_SECOND,
-        (double)(int64_t)(event->time - first_time) / 1e3, 2 * (int)MIN(event->depth, DEEPEST_INDENT), "",
+        (double)(int64_t)(event->time - first_time) / 1e3, 2 * (int)MIN(event->depth, MAX_INDENT), "",
         kinds[event->kind]);
     for (size_t i = 0; i < event->name_length; i++) {
         unsigned char byte = (unsigned char)event->name[i];

@@ -8,7 +8,7 @@
 #define MAX_EVENTS_IN_PAGE (LAYOUT_PAGE / sizeof(struct layout_event))
 
 /* What a reader has fetched from one lane, and not yet handed out. */
-struct stash {
+struct lane_queue {
     struct page_cursor cursor;
     uint64_t start, end; /* events outside these ticks are ignored */
     uint64_t first_new;  /* the number of the first event that no reader had before */
@@ -20,8 +20,8 @@ struct ringside_reader {
     enum ringside_trace_part part;
     pid_t pid;
     struct ticks_scale scale;
-    struct stash *stashes[LAYOUT_MAX_LANES];
-    size_t stash_count;
+    struct lane_queue *queues[LAYOUT_MAX_LANES];
+    size_t queue_count;
     bool needs_refill;
 
     struct ringside_page page;
@@ -30,26 +30,25 @@ struct ringside_reader {
 };
 
 /* Outside the lock, which a handler that interrupted malloc() may be waiting for. */
-static bool add_stashes(struct ringside_reader *reader)
+static bool add_queues(struct ringside_reader *reader)
 {
-    for (; reader->stash_count < load_relaxed(&tracer.lane_count); reader->stash_count++)
-        if (!(reader->stashes[reader->stash_count] = calloc(1, sizeof(struct stash))))
+    for (; reader->queue_count < load_relaxed(&tracer.lane_count); reader->queue_count++)
+        if (!(reader->queues[reader->queue_count] = calloc(1, sizeof(struct lane_queue))))
             return false;
     return true;
 }
 
 static void free_reader(struct ringside_reader *reader)
 {
-    for (size_t i = 0; reader && i < reader->stash_count; i++)
-        free(reader->stashes[i]);
+    for (size_t i = 0; reader && i < reader->queue_count; i++)
+        free(reader->queues[i]);
     free(reader);
 }
 
-/* Takes over *fresh, unless the live reader has been open before. */
-static int admit(struct ringside_reader **fresh, struct ringside_reader **out)
+/* Sets *out to the reader, or to the live reader if that has been open before. */
+static int register_reader(struct ringside_reader *reader, struct ringside_reader **out)
 {
     WITH_TRACER_LOCK;
-    struct ringside_reader *reader = *fresh;
     if (reader->part == RINGSIDE_SNAPSHOT) {
         tracer.snapshot_readers++;
         reader->scale = tracer.snapshot_scale;
@@ -59,8 +58,6 @@ static int admit(struct ringside_reader **fresh, struct ringside_reader **out)
         tracer.has_live_reader = true;
         reader = tracer.live_reader = tracer.live_reader ? tracer.live_reader : reader;
     }
-    if (reader == *fresh)
-        *fresh = NULL;
     *out = reader;
     return 0;
 }
@@ -78,8 +75,9 @@ int ringside_reader_open(struct ringside_reader **out, enum ringside_trace_part 
     reader->page.events = reader->pointers;
     for (size_t i = 0; i < MAX_EVENTS_IN_PAGE; i++)
         reader->pointers[i] = &reader->events[i];
-    int result = add_stashes(reader) ? admit(&reader, out) : -ENOMEM;
-    free_reader(reader);
+    int result = add_queues(reader) ? register_reader(reader, out) : -ENOMEM;
+    if (*out != reader)
+        free_reader(reader);
     return result;
 }
 
@@ -96,64 +94,62 @@ void ringside_reader_close(struct ringside_reader *reader)
     free_reader(reader);
 }
 
-/* Whether the stash has an event to hand out, after passing over those that are not part of the trace. */
-static bool has_event(const struct ringside_reader *reader, struct stash *stash)
+/* Whether the queue has an event to hand out, after passing over those that are not part of the trace. */
+static bool has_event(const struct ringside_reader *reader, struct lane_queue *queue)
 {
-    struct page_copy *copy = &stash->copy;
-    uint64_t start = MAX(stash->start, reader->part == RINGSIDE_LIVE ? load_relaxed(&tracer.start) : 0);
-    while (page_has_event(copy) && (page_next_ticks(copy) < start || page_next_ticks(copy) > stash->end)) {
-        if (copy->number >= stash->first_new)
+    struct page_copy *copy = &queue->copy;
+    uint64_t start = MAX(queue->start, reader->part == RINGSIDE_LIVE ? load_relaxed(&tracer.start) : 0);
+    while (page_has_event(copy) && (page_next_ticks(copy) < start || page_next_ticks(copy) > queue->end)) {
+        if (copy->number >= queue->first_new)
             add_relaxed(&tracer.cleared, 1);
-        stash->lost = 0;
+        queue->lost = 0;
         page_take(copy, &(struct ringside_event){0});
     }
     return page_has_event(copy);
 }
 
-static bool fetch(struct stash *stash, struct lane_buffer *buffer)
+static bool fetch(struct lane_queue *queue, struct lane_buffer *buffer)
 {
-    struct page_copy *copy = &stash->copy;
+    struct page_copy *copy = &queue->copy;
     struct page_cursor *unread = &buffer->unread;
-    bool protected = load_relaxed(&tracer.drops) && stash->cursor.position >= unread->position;
+    bool protected = load_relaxed(&tracer.drops) && queue->cursor.position >= unread->position;
     enum page_result result =
-        page_fetch(&buffer->source, &stash->cursor, protected ? PAGE_PROTECTED : PAGE_RACING, copy);
+        page_fetch(&buffer->source, &queue->cursor, protected ? PAGE_PROTECTED : PAGE_RACING, copy);
     if (result == PAGE_DAMAGED)
         tracer_report_corrupt(buffer->lane);
     if (result != PAGE_COPIED)
         return false;
-    stash->lost += copy->overwritten + copy->dropped;
-    stash->first_new = unread->written;
-    if (stash->cursor.position > unread->position) {
+    queue->lost += copy->overwritten + copy->dropped;
+    queue->first_new = unread->written;
+    if (queue->cursor.position > unread->position) {
         add_relaxed(&tracer.overwritten, copy->number - MIN(copy->number, unread->written));
-        unread->written = stash->cursor.written;
-        unread->dropped = stash->cursor.dropped;
-        store_release(&unread->position, stash->cursor.position);
+        lane_set_unread(buffer, queue->cursor);
     }
     return true;
 }
 
-static void refill_stash(const struct ringside_reader *reader, struct stash *stash, struct lane *lane)
+static void refill_queue(const struct ringside_reader *reader, struct lane_queue *queue, struct lane *lane)
 {
     bool live = reader->part == RINGSIDE_LIVE;
     struct lane_buffer *buffer = live ? lane->live : lane_spare(lane);
-    if (live || !stash->cursor.position)
-        stash->cursor = live ? buffer->unread : buffer->snapshot;
-    stash->start = MAX(buffer->start, live ? 0 : tracer.snapshot_start);
-    stash->end = live || !tracer.snapshot_end ? UINT64_MAX : tracer.snapshot_end;
+    if (live || !queue->cursor.position)
+        queue->cursor = live ? buffer->unread : buffer->snapshot;
+    queue->start = MAX(buffer->start, live ? 0 : tracer.snapshot_start);
+    queue->end = live || !tracer.snapshot_end ? UINT64_MAX : tracer.snapshot_end;
     /* A writer that discards all it reserves must not keep us here. */
     for (uint64_t pages = buffer->source.size / LAYOUT_PAGE + 1;
-         pages && fetch(stash, buffer) && !has_event(reader, stash);)
+         pages && fetch(queue, buffer) && !has_event(reader, queue);)
         pages--;
 }
 
 static void refill(struct ringside_reader *reader)
 {
-    add_stashes(reader); /* if memory is short, a new lane waits for a later call */
+    add_queues(reader); /* if memory is short, a new lane waits for a later call */
     WITH_TRACER_LOCK;
-    for (size_t i = 0; i < reader->stash_count; i++) {
+    for (size_t i = 0; i < reader->queue_count; i++) {
         struct lane *lane = tracer_lane(i);
-        if (lane && !has_event(reader, reader->stashes[i]))
-            refill_stash(reader, reader->stashes[i], lane);
+        if (lane && !has_event(reader, reader->queues[i]))
+            refill_queue(reader, reader->queues[i], lane);
     }
     if (reader->part == RINGSIDE_LIVE) {
         ticks_scale_update(&tracer.scale);
@@ -162,56 +158,56 @@ static void refill(struct ringside_reader *reader)
     reader->needs_refill = false;
 }
 
-static struct stash *find_earliest(const struct ringside_reader *reader)
+static struct lane_queue *find_earliest(const struct ringside_reader *reader)
 {
-    struct stash *earliest = NULL;
-    for (size_t i = 0; i < reader->stash_count; i++) {
-        struct stash *stash = reader->stashes[i];
-        if (has_event(reader, stash) &&
-            (!earliest || page_next_ticks(&stash->copy) < page_next_ticks(&earliest->copy)))
-            earliest = stash;
+    struct lane_queue *earliest = NULL;
+    for (size_t i = 0; i < reader->queue_count; i++) {
+        struct lane_queue *queue = reader->queues[i];
+        if (has_event(reader, queue) &&
+            (!earliest || page_next_ticks(&queue->copy) < page_next_ticks(&earliest->copy)))
+            earliest = queue;
     }
     return earliest;
 }
 
-static struct stash *choose_stash(struct ringside_reader *reader)
+static struct lane_queue *choose_queue(struct ringside_reader *reader)
 {
-    struct stash *stash = reader->needs_refill ? NULL : find_earliest(reader);
-    if (stash)
-        return stash;
+    struct lane_queue *queue = reader->needs_refill ? NULL : find_earliest(reader);
+    if (queue)
+        return queue;
     refill(reader);
     return find_earliest(reader);
 }
 
-/* Returns whether the stash has more. */
-static bool take(struct ringside_reader *reader, struct stash *stash, struct ringside_event *event)
+/* Returns whether the queue has more. */
+static bool take(struct ringside_reader *reader, struct lane_queue *queue, struct ringside_event *event)
 {
-    page_take(&stash->copy, event);
+    page_take(&queue->copy, event);
     /* The scale moves by a few nanoseconds with each anchor, which must not reorder a thread's events. */
     uint64_t time = ticks_to_time(&reader->scale, event->time);
-    event->time = stash->last_time = MAX(time, stash->last_time);
-    event->lost = stash->lost;
-    stash->lost = 0;
-    reader->needs_refill = !has_event(reader, stash);
+    event->time = queue->last_time = MAX(time, queue->last_time);
+    event->lost = queue->lost;
+    queue->lost = 0;
+    reader->needs_refill = !has_event(reader, queue);
     return !reader->needs_refill;
 }
 
 const struct ringside_event *ringside_reader_next(struct ringside_reader *reader)
 {
-    struct stash *stash = choose_stash(reader);
-    if (!stash)
+    struct lane_queue *queue = choose_queue(reader);
+    if (!queue)
         return NULL;
-    take(reader, stash, reader->events);
+    take(reader, queue, reader->events);
     return reader->events;
 }
 
 const struct ringside_page *ringside_reader_next_page(struct ringside_reader *reader)
 {
-    struct stash *stash = choose_stash(reader);
-    if (!stash)
+    struct lane_queue *queue = choose_queue(reader);
+    if (!queue)
         return NULL;
     reader->page.count = 0;
-    while (take(reader, stash, &reader->events[reader->page.count++]))
+    while (take(reader, queue, &reader->events[reader->page.count++]))
         continue;
     return &reader->page;
 }

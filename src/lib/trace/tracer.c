@@ -93,7 +93,7 @@ static bool program_traces(void)
 /*
  * A recorder's default is large because untouched pages cost nothing, which does not hold for locked memory.
  */
-static uint64_t afford(uint64_t size, enum memlock_mode memlock)
+static uint64_t limit_default_size(uint64_t size, enum memlock_mode memlock)
 {
     const uint64_t usual = UINT64_C(1) << DEFAULT_BUFFER_BITS;
     if (memlock != MEMLOCK_NONE)
@@ -106,7 +106,7 @@ static unsigned bits_for_recorder(enum memlock_mode memlock)
 {
     uint64_t asked = load_relaxed(&tracer.region.header->invitation.buffer_size);
     if (asked & LAYOUT_SIZE_IS_DEFAULT)
-        asked = afford(asked, memlock);
+        asked = limit_default_size(asked, memlock);
     unsigned bits = asked ? 63 - (unsigned)__builtin_clzll(asked) : DEFAULT_BUFFER_BITS;
     return MIN(MAX(bits, LAYOUT_MIN_BUFFER_BITS), LAYOUT_MAX_BUFFER_BITS);
 }
@@ -202,7 +202,11 @@ static void find_lane(void)
     WITHOUT_CANCELLATION;
     int32_t tid = (int32_t)syscall(SYS_gettid);
     struct lane *lane = take_dead_lane(tid, MAX_PROBES);
-    if (!lane && !(lane = make_lane(tid)) && !(lane = take_dead_lane(tid, LAYOUT_MAX_LANES)))
+    if (!lane)
+        lane = make_lane(tid);
+    if (!lane)
+        lane = take_dead_lane(tid, LAYOUT_MAX_LANES);
+    if (!lane)
         return;
     store_relaxed(&lane->tid_field, layout_put((uint64_t)tid, LAYOUT_TID));
     store_relaxed(&lane->cpu, find_own_cpu());
@@ -219,10 +223,10 @@ struct lane *tracer_claim_lane(void)
     if (now >= load_relaxed(&no_claim_before)) {
         /* This also turns away a signal handler that interrupts the search. */
         store_relaxed(&no_claim_before, UINT64_MAX);
-        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        compiler_barrier();
         if (!load_relaxed(&tracer_own_lane))
             find_lane();
-        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        compiler_barrier();
         store_relaxed(&no_claim_before, now + RETRY_NS);
     }
     errno = saved_errno;
@@ -243,10 +247,8 @@ static void open_region(const struct layout_invitation *invitation, uint32_t gat
 
 static int make_private(void *memory, size_t size)
 {
-    return mmap(memory, size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==
-                   memory
-               ? 0
-               : -1;
+    void *mapped = mmap(memory, size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return mapped == memory ? 0 : -1;
 }
 
 /* A write that was under way at the fork goes on in the child, so it keeps its lane, over private memory. */

@@ -1,5 +1,6 @@
 /*
- * The private state behind <ringside/trace.h>: one tracer for the process, and a lane for each thread.
+ * The private state behind <ringside/trace.h>: one tracer for the process, and a lane for each thread. A lane
+ * is two ring buffers, the live one and a spare for the snapshot, as in ftrace.
  *
  * Sizes and addresses are kept here and never taken from the shared memory, so whatever happens to that, no
  * write lands outside it.
@@ -59,10 +60,9 @@ struct tracer {
     uint64_t overwritten, cleared; /* added to atomically */
     unsigned snapshot_readers;
     bool has_live_reader;
-    struct ringside_reader *live_reader; /* kept when closed, with what it had fetched */
-    struct ticks_scale snapshot_scale;   /* as of the latest swap */
-    uint64_t snapshot_start,
-        snapshot_end; /* the ticks that the snapshot is limited to; an end of 0 is none */
+    struct ringside_reader *live_reader;   /* kept when closed, with what it had fetched */
+    struct ticks_scale snapshot_scale;     /* as of the latest swap */
+    uint64_t snapshot_start, snapshot_end; /* its limits in ticks; an end of 0 is none */
     uint64_t worst_ticks, worst_start, worst_end;
     int refused;
 
@@ -117,6 +117,13 @@ static inline struct lane *tracer_lane(size_t index)
 static inline struct lane_buffer *lane_spare(struct lane *lane)
 {
     return &lane->buffers[load_relaxed(&lane->live) == &lane->buffers[0]];
+}
+
+static inline void lane_set_unread(struct lane_buffer *buffer, struct page_cursor to)
+{
+    buffer->unread.written = to.written;
+    buffer->unread.dropped = to.dropped;
+    store_release(&buffer->unread.position, to.position);
 }
 
 static inline bool lane_is_writing(const struct lane *lane)
