@@ -227,6 +227,9 @@ bool inputs_check_search(const struct inputs *inputs, struct error *err)
 bool inputs_resolve(struct inputs *inputs, struct error *err)
 {
     struct object_search *search = &inputs->search;
+    if (inputs->is_resolved)
+        return true;
+    inputs->is_resolved = true;
     if (!inputs->jobs)
         inputs->jobs = MIN(thread_usable_cpus(), DEFAULT_MAX_JOBS);
     /* One job's share is left for the standard streams and the output. */

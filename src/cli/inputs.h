@@ -25,7 +25,7 @@ struct inputs {
 
     struct warnings warnings;
     struct progress progress;
-    bool has_output_file;
+    bool has_output_file, is_resolved;
     char *default_cache;
 
     /* From inputs_open() on. */

@@ -113,6 +113,7 @@ static bool read_inputs(struct profgen *profgen, struct error *err)
     struct inputs *inputs = &profgen->inputs;
     profgen->collector = collector_new(profgen->binaries.items, profgen->binaries.count, inputs->jobs);
     inputs->has_output_file = true; /* so a progress bar is in nothing's way */
+    inputs->any_taken = true;       /* each binary has its own message about the filters */
     if (!inputs_each(inputs, read_input, profgen, err)) {
         if (err->code == ENOENT && !inputs->name && inputs->members.count == 1 &&
             text_equal(inputs->members.items[0].path, "perf.data"))
