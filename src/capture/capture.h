@@ -1,85 +1,99 @@
 /*
- * Live rings as a source for the pipeline.
+ * Live rings as a source for the pipeline. capture.c sets one up, control.c runs it, and drain.c is its
+ * workers.
  *
- * Worker 0 attends to side-band, to programs' own traces and to waits, and each other worker drains one
- * sample ring, or several if there are more rings than CPUs to run on. The remaining functions are for one
- * controlling thread.
+ * Worker 0 reads the side-band and drains the producers. Each other worker drains one sample ring, or several
+ * if there are more rings than CPUs to run on. A round is over when every worker has drained everything once,
+ * as for perf's FINISHED_ROUND. Unless they say otherwise, these functions are for one controlling thread.
  */
 #pragma once
 
-#include "capture/off_cpu/wall.h"
-#include "capture/soft_lbr/pacer.h"
+#include "capture/command.h"
+#include "capture/event_fds.h"
+#include "capture/producer.h"
 
 #define CAPTURE_HURRIED_MS 10
 
-struct capture_request {
-    const struct kernel *kernel;
+struct capture {
+    /* The caller sets these, and zeros the rest. What they point to must outlive the capture. */
+    struct catalog *catalog;
     const selection *chosen;
     const struct sampling *sampling;
     const struct target *target;
-    struct trace_socket *trace_socket;
-    size_t ring_size;        /* 0 to choose one */
-    bool delayed;            /* sampling waits for capture_start(), even for a command */
-    struct catalog *catalog; /* for wall time */
-};
+    size_t wanted_ring_size;             /* 0 to choose one. The rings may get less. */
+    uint64_t delay;                      /* nanoseconds until sampling starts */
+    VECTOR(struct producer *) producers; /* the capture closes them */
 
-struct capture {
     struct source source;
     struct model *model;
     struct event_fds event_fds;
     struct rings rings;
-    struct tracker tracker;
-    struct listener listener;
-    struct wall wall;
-    VECTOR(struct pacer) pacers; /* by worker, from worker 1; or none, if the kernel makes the samples */
+    struct tracker *tracker;
+    struct producer *sample_reader; /* or NULL */
+    int_vector pids;                /* the target's processes at the start; none for whole CPUs */
     unsigned jobs;
-    bool starts_on_exec;
-    size_t wanted_ring_size; /* more than the rings got, if the locked-memory limit is low */
 
     int stop_fd; /* readable once the workers should finish */
     atomic_bool stopping;
-    uint64_t stopped_at; /* set by capture_stop(): every event was still on then */
-    atomic_bool hurried; /* someone is waiting for it to settle, so rounds are short */
+    _Atomic uint64_t started_at; /* no event was enabled before this; UINT64_MAX until then */
+    _Atomic uint64_t stopped_at; /* every event was still enabled then; 0 until then */
+    atomic_bool hurried;         /* set it to shorten the rounds, while waiting for the watermark */
     _Atomic uint64_t round;
     _Atomic uint64_t *drained_rounds; /* by worker */
     uint64_t round_began;
-    uint64_t
-        settled; /* every record up to this time has been consumed, unless it reached its ring very late */
+    uint64_t settled;   /* every record up to this time has been consumed, unless it came very late */
     uint64_t keep_from; /* the model keeps its versions from here on, if that is earlier than it would */
     bool wants_gc;      /* set it to have the model's garbage collected once: see process/gc.h */
     uint64_t last_gc;
-    u64_vector lost_by_ring; /* as LOST records have said; each is its worker's */
 };
 
-/* Everything in the request must outlive the capture. On failure, close it all the same. */
-bool capture_open(struct capture *capture, const struct capture_request *request, struct model *model,
-                  struct error *err);
+/* Opens the events on the target. Close the capture even after a failure. */
+bool capture_open(struct capture *capture, struct warnings *warnings, struct error *err);
 void capture_close(struct capture *capture);
 
-/* The number of distinct values that a batch's lane can have. */
+/* Fills an empty list with the events as a file describes them. */
+void capture_describe_events(const struct capture *capture, struct events *stored);
+
+struct capture_client {
+    struct consumer *consumer;
+
+    /* These are called on the controlling thread, and may be NULL. */
+    bool (*round_over)(void *context, struct error *err);
+    void (*tick)(void *context, bool asked); /* many times a second, and with `asked` for each SIGUSR2 */
+    void *context;
+};
+
+/* Starts a prepared command. Returns when it or the target ends, a signal comes, or the client fails. */
+bool capture_run(struct capture *capture, struct command *command, struct capture_client client,
+                 struct error *err);
+
+/* Its last step: moves the watermark past every record, and warns of what the kernel left out. */
+void capture_conclude(struct capture *capture);
+
+/* Call this after each round to have the model's garbage collected as often as it needs. */
+void capture_gc_if_due(struct capture *capture);
+
+/* Disables the events at once, and interrupts the capture. */
+void capture_stop(struct capture *capture);
+
+/* The rest is for any thread. This makes the workers drain what is left, and capture_run() return. */
+void capture_interrupt(struct capture *capture);
+
+/* The time now, on the events' clock. */
+uint64_t capture_now(const struct capture *capture);
+
+/* For synthesizing records as if the side-band event had written them. */
+struct sideband_stamp capture_stamp(const struct capture *capture, uint64_t time);
+
+/* A batch is numbered after its sample ring. One more number, the last, is for all other records. */
 static inline unsigned capture_lanes(const struct capture *capture)
 {
     return (unsigned)capture->rings.samples.count + 1;
 }
 
-/* Fills an empty list with the events as a file describes them. */
-void capture_describe_events(const struct capture *capture, struct events *stored);
+/* Hands records from no sample ring to the worker, and empties the buffer. `origin` is for messages. */
+bool capture_deliver(struct capture *capture, struct worker *worker, struct buffer *records,
+                     const char *origin, struct error *err);
 
-/* The time now, on the events' clock. */
-uint64_t capture_now(const struct capture *capture);
-
-/* Starts sampling, unless it starts by itself when the command does. */
-void capture_start(struct capture *capture);
-
-/* Whether every ring has been drained, and its records consumed, since the round began. */
-bool capture_round_is_over(const struct capture *capture);
-void capture_begin_round(struct capture *capture);
-
-/* Call this after each round to have the model's garbage collected as often as it needs. */
-void capture_gc_if_due(struct capture *capture);
-
-/* Stops the events. The workers drain what is left, and return. */
-void capture_stop(struct capture *capture);
-
-/* Call this once they have. It settles everything, and notes what the kernel left out. */
-void capture_conclude(struct capture *capture);
+/* For the `source` member. */
+extern const struct source capture_source;

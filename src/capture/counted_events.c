@@ -35,25 +35,22 @@ static bool has_core_event(const struct catalog *catalog, const char *name)
     return false;
 }
 
-bool counted_events_add_default(selection *chosen, struct catalog *catalog, bool whole_cpus,
-                                struct error *err)
-{
-    AUTO_FREE char *list = memory_format(
-        "%s,context-switches,cpu-migrations,page-faults,cycles,%s%sinstructions,branches,branch-misses",
-        whole_cpus ? "cpu-clock" : "task-clock",
-        has_core_event(catalog, "stalled-cycles-frontend") ? "stalled-cycles-frontend," : "",
-        has_core_event(catalog, "stalled-cycles-backend") ? "stalled-cycles-backend," : "");
-    return selection_parse(chosen, catalog, list, err);
-}
-
-bool counted_events_add_details(selection *chosen, struct catalog *catalog, unsigned level, struct error *err)
+bool counted_events_complete(selection *chosen, struct catalog *catalog, bool whole_cpus, unsigned details,
+                             struct error *err)
 {
     static const char *const lists[] = {
         "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
         "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
         "L1-dcache-prefetches,L1-dcache-prefetch-misses",
     };
-    for (size_t i = 0; i < MIN(level, countof(lists)); i++)
+    AUTO_FREE char *defaults = memory_format(
+        "%s,context-switches,cpu-migrations,page-faults,cycles,%s%sinstructions,branches,branch-misses",
+        whole_cpus ? "cpu-clock" : "task-clock",
+        has_core_event(catalog, "stalled-cycles-frontend") ? "stalled-cycles-frontend," : "",
+        has_core_event(catalog, "stalled-cycles-backend") ? "stalled-cycles-backend," : "");
+    if (!chosen->count && !selection_parse(chosen, catalog, defaults, err))
+        return false;
+    for (size_t i = 0; i < MIN(details, countof(lists)); i++)
         if (!selection_parse(chosen, catalog, lists[i], err))
             return false;
     return true;

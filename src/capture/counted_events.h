@@ -14,9 +14,6 @@ enum counted_time {
 bool counted_events_parse(selection *chosen, struct catalog *catalog, const char *text, struct error *err);
 enum counted_time counted_events_time(const struct choice *choice);
 
-bool counted_events_add_default(selection *chosen, struct catalog *catalog, bool whole_cpus,
-                                struct error *err);
-
-/* Appends the cache events of -d, -dd or -ddd. */
-bool counted_events_add_details(selection *chosen, struct catalog *catalog, unsigned level,
-                                struct error *err);
+/* Appends the default events if there are no others, and then the cache events of -d, -dd or -ddd. */
+bool counted_events_complete(selection *chosen, struct catalog *catalog, bool whole_cpus, unsigned details,
+                             struct error *err);

@@ -3,17 +3,18 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/procfs.h"
-#include "capture/rings.h"
 #include "event/event.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 struct opening {
     struct counters *counters;
     const struct counters_request *request;
-    int_vector tids, cpus; /* each may be just -1 */
+    int_vector tids; /* which may be just -1 */
     bool without_kernel_mode;
 };
 
@@ -62,43 +63,36 @@ static void add_counter(struct counters *counters, const struct counters_request
     attr->size = sizeof *attr;
     attr->sample_period = attr->freq = 0;
     attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-    attr->inherit = !request->target->whole_cpus && !request->target->no_inherit && !is_outside_cores(choice);
+    attr->inherit = target_inherits(request->target) && !is_outside_cores(choice);
     counter.is_pinned_to_cpus = !request->target->whole_cpus && request->target->cpus.count;
     find_unit(&counter, request->catalog);
+    if (!counter.unit)
+        counter.unit = memory_string("");
     vector_push(&counters->all, counter);
 }
 
 static bool find_places(struct opening *opening, struct error *err)
 {
     const struct target *target = opening->request->target;
-    int_vector online = {0}, processes = {0};
-    bool fine = kernel_online_cpus(opening->request->catalog->kernel, &online, err) &&
-                target_processes(target, &processes, err);
-    vector_each (cpu, target->cpus.count ? &target->cpus : &online) {
-        if (fine && !int_vector_has(&online, *cpu))
-            fine = error_set(err, "cannot count on CPU %d: it is offline, or does not exist", *cpu);
+    AUTO_VECTOR int_vector online = {0}, processes = {0};
+    if (!target_processes(target, &processes, err) ||
+        !target_check_cpus(target, opening->request->catalog->kernel, "count on", &online, err))
+        return false;
+    int_vector *cpus = &opening->counters->cpus;
+    vector_each (cpu, target->cpus.count ? &target->cpus : &online)
         if (target->whole_cpus || target->cpus.count)
-            vector_push(&opening->cpus, *cpu);
-        if (target->whole_cpus)
-            vector_push(&opening->counters->cpus, *cpu);
-    }
-    if (!opening->cpus.count)
-        vector_push(&opening->cpus, -1);
+            vector_push(cpus, *cpu);
+    if (!cpus->count)
+        vector_push(cpus, -1);
     if (target->whole_cpus || target->command_pid)
         vector_push(&opening->tids, target->whole_cpus ? -1 : target->command_pid);
-    vector_each (pid, &processes) {
-        bool is_wanted_whole = false;
-        vector_each (wanted, &target->pids)
-            is_wanted_whole |= procfs_process_of(*wanted) == *pid;
-        if (is_wanted_whole)
+    vector_each (pid, &processes)
+        if (target_has_process(target, *pid))
             procfs_threads(*pid, &opening->tids);
-    }
     vector_each (tid, &target->tids)
         if (!int_vector_has(&opening->tids, *tid))
             vector_push(&opening->tids, *tid);
-    vector_free(&online);
-    vector_free(&processes);
-    return fine;
+    return true;
 }
 
 static bool explain_failure(const struct opening *opening, const struct counter *counter,
@@ -117,8 +111,7 @@ static bool explain_failure(const struct opening *opening, const struct counter 
     } else if (place.pid == opening->request->target->command_pid) {
         rings_explain_refusal(kernel, "this event needs", 2, err);
     } else {
-        (void)error_set(err, "thread %d belongs to another user, or may not be traced", place.pid);
-        err->code = EACCES;
+        target_explain_foreign_thread(place.pid, err);
     }
     return error_prefix(err, "cannot count %s", counter->name);
 }
@@ -157,9 +150,8 @@ static bool open_group_at(struct opening *opening, size_t leader, struct kernel_
 {
     vector_each (counter, &opening->counters->all) {
         const struct pmu *pmu = counter->choice->pmu;
-        if (counter->choice->leader == leader &&
-            (!pmu || place.cpu < 0 || int_vector_has(&pmu->cpus, place.cpu)) &&
-            !open_descriptor(opening, counter, &place, err))
+        bool counts_here = !pmu || place.cpu < 0 || int_vector_has(&pmu->cpus, place.cpu);
+        if (counter->choice->leader == leader && counts_here && !open_descriptor(opening, counter, &place, err))
             return false;
     }
     return true;
@@ -173,9 +165,9 @@ static bool open_group(struct opening *opening, size_t leader, struct error *err
         return false;
     bool is_outside = is_outside_cores(choice);
     const int_vector everyone = {&cgroup, 1};
+    bool has_own_cpus = is_outside && !opening->request->target->cpus.count;
     vector_each (tid, is_outside || cgroup >= 0 ? &everyone : &opening->tids)
-        vector_each (cpu, is_outside && !opening->request->target->cpus.count ? &choice->pmu->cpus
-                                                                              : &opening->cpus)
+        vector_each (cpu, has_own_cpus ? &choice->pmu->cpus : &opening->counters->cpus)
             if (!open_group_at(opening, leader, (struct kernel_place){*tid, *cpu, -1, cgroup >= 0}, err))
                 return false;
     return true;
@@ -205,7 +197,6 @@ bool counters_open(struct counters *counters, const struct counters_request *req
         if (opening.without_kernel_mode)
             mark_user_only(counter);
     vector_free(&opening.tids);
-    vector_free(&opening.cpus);
     return fine;
 }
 
@@ -220,6 +211,28 @@ void counters_close(struct counters *counters)
     }
     vector_free(&counters->all);
     vector_free(&counters->cpus);
+    if (counters->watcher.ring.control) {
+        ring_unmap(&counters->watcher.ring);
+        close(counters->watcher.fd);
+    }
+    *counters = (struct counters){0};
+}
+
+/* An event hangs up once every task that inherited it has gone. Only one with a ring can be polled. */
+void counters_watch_descendants(struct counters *counters, const struct kernel *kernel, int pid)
+{
+    struct perf_event_attr dummy = {PERF_TYPE_SOFTWARE, sizeof dummy, PERF_COUNT_SW_DUMMY, .disabled = 1,
+                                    .inherit = 1, .exclude_kernel = 1};
+    struct cpu_ring watcher = {.fd = kernel->open_event(&dummy, (struct kernel_place){pid, sched_getcpu(), -1})};
+    if (watcher.fd >= 0 && ring_map(&watcher.ring, watcher.fd, (size_t)getpagesize()))
+        counters->watcher = watcher;
+    else
+        file_close(&watcher.fd);
+}
+
+bool counters_have_descendants(const struct counters *counters)
+{
+    return counters->watcher.ring.control && poll(&(struct pollfd){counters->watcher.fd}, 1, 0) == 0;
 }
 
 void counters_start(const struct counters *counters)

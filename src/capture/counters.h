@@ -1,8 +1,8 @@
-/* Events that count and take no samples, on any target that can be recorded. One thread at a time. */
+/* Counting events, as for `perf stat`, on any target that can be recorded. One thread at a time. */
 #pragma once
 
+#include "capture/rings.h"
 #include "capture/target.h"
-#include "catalog/selection.h"
 
 /* What a counter gained. Its value is scaled up for the time that it had to share the hardware. */
 struct count {
@@ -29,7 +29,8 @@ struct counter {
 
 struct counters {
     VECTOR(struct counter) all;
-    int_vector cpus; /* the target's, if it is whole CPUs */
+    int_vector cpus; /* the target's, or just -1 for any */
+    struct cpu_ring watcher;
 };
 
 struct counters_request {
@@ -42,6 +43,10 @@ struct counters_request {
 /* An event that the machine lacks is no error. On failure, close them all the same. */
 bool counters_open(struct counters *counters, const struct counters_request *request, struct error *err);
 void counters_close(struct counters *counters);
+
+/* Call the first before the process forks. The second says whether any that it started has yet to exit. */
+void counters_watch_descendants(struct counters *counters, const struct kernel *kernel, int pid);
+bool counters_have_descendants(const struct counters *counters);
 
 void counters_start(const struct counters *counters);
 void counters_stop(const struct counters *counters);

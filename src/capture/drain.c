@@ -1,6 +1,7 @@
-#include "capture/drain.h"
-
+/* The workers of a capture: each waits for its rings, and hands their records to the pipeline. */
 #include "capture/capture.h"
+
+#include "capture/tracker.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -10,9 +11,6 @@
 /* No record waits in a ring for longer than this before it is written. */
 #define FLUSH_INTERVAL_MS 100
 
-/* Space goes back to the kernel after each batch, and a batch stays in the CPU's cache. */
-#define BATCH_SIZE (512 * KIB)
-
 #define WORKER_NICENESS (-15)
 
 /* After this many wake-ups in one round, side-band is left to gather for a moment. */
@@ -21,95 +19,103 @@
 
 typedef VECTOR(struct pollfd) poll_vector;
 
-static bool drain_for_burst(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
+bool capture_deliver(struct capture *capture, struct worker *worker, struct buffer *records,
+                     const char *origin, struct error *err)
 {
-    struct ring *ring = &capture->rings.samples.items[index].ring;
-    struct pacer *pacer = &capture->pacers.items[worker->index - 1];
-    uint64_t head = ring_head(ring);
-    for (struct bytes ticks; (ticks = ring_acquire(ring, head, BATCH_SIZE)).size; ring_release(ring, ticks))
-        pacer_note(pacer, ticks);
-    struct batch batch = {.records = pacer_take_burst(pacer),
-                          .events = &capture->event_fds.events,
-                          .lane = index,
-                          .file = "a burst"};
-    return !batch.records.size ||
-           (tracker_catch_up(&capture->tracker, worker, err) && worker_take_batch(worker, &batch, err));
+    struct batch batch = {buffer_bytes(records), &capture->event_fds.events,
+                          .lane = capture_lanes(capture) - 1, .file = origin};
+    records->size = 0;
+    return !batch.records.size || worker_take_batch(worker, &batch, err);
 }
 
 static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
 {
-    struct ring *ring = &capture->rings.samples.items[index].ring;
+    struct cpu_ring *owner = &capture->rings.samples.items[index];
+    struct ring *ring = &owner->ring;
     uint64_t head = ring_head(ring);
     if (head == ring->tail)
         return true;
-    if (capture->pacers.count)
-        return drain_for_burst(capture, worker, index, err);
+    if (capture->sample_reader)
+        return capture->sample_reader->read_samples(capture->sample_reader, worker, index, err);
     /* Whatever these samples depend on reached a side-band ring before they reached this one. */
-    if (!tracker_catch_up(&capture->tracker, worker, err))
+    if (!tracker_catch_up(capture->tracker, worker, err))
         return false;
     struct batch batch = {.events = &capture->event_fds.events, .lane = index, .file = "a sample ring"};
-    uint64_t lost_before = worker->lost, *drained_from = capture->rings.samples.items[index].drained_from;
-    drained_from[0] = drained_from[1];
-    drained_from[1] = ring->tail;
-    for (; (batch.records = ring_acquire(ring, head, BATCH_SIZE)).size; ring_release(ring, batch.records))
+    uint64_t lost_before = worker->lost;
+    owner->drained_from[0] = owner->drained_from[1];
+    owner->drained_from[1] = ring->tail;
+    for (; (batch.records = ring_acquire(ring, head, RINGS_BATCH_SIZE)).size; ring_release(ring, batch.records))
         if (!worker_take_batch(worker, &batch, err))
             return false;
-    capture->lost_by_ring.items[index] += worker->lost - lost_before;
+    owner->lost += worker->lost - lost_before;
     return true;
 }
 
 /*
- * The kernel tells of a loss only with the next record that fits, and at the end none may follow. It also
+ * The kernel reports a loss only with the next record that fits, and at the end none may follow. It also
  * counts samples that it dropped for other reasons, which leave no gap in the other records.
  */
-static bool tell_last_loss(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
+static bool report_last_loss(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
 {
-    uint64_t lost = event_fds_lost_in_ring(&capture->event_fds, index),
-             told = capture->lost_by_ring.items[index];
-    if (lost <= told)
-        return true;
-    const struct event *event = capture->event_fds.events.all.items[0];
-    struct sample_identity identity = {.cpu = capture->rings.samples.items[index].cpu,
-                                       .id = event->ids.items[0],
-                                       .time = capture_now(capture)};
-    AUTO_BUFFER struct buffer record = {0};
     const struct cpu_ring *owner = &capture->rings.samples.items[index];
+    uint64_t lost = event_fds_lost(&capture->event_fds, owner);
+    if (lost <= owner->lost)
+        return true;
+    const struct events *events = &capture->event_fds.events;
+    const struct event *event = events->all.items[0];
+    struct sideband_stamp stamp = {&event->attr,
+                                   {.cpu = owner->cpu, .id = event->ids.items[0], .time = capture_now(capture)}};
+    AUTO_BUFFER struct buffer record = {0};
     bool was_full = owner->ring.tail - owner->drained_from[0] + ABI_LARGEST_RECORD > owner->ring.size;
-    (was_full ? sideband_encode_lost : sideband_encode_lost_samples)(
-        &record, lost - told, &(struct sideband_stamp){&event->attr, identity});
-    return worker_take_batch(worker,
-                             &(struct batch){.records = buffer_bytes(&record),
-                                             .events = &capture->event_fds.events,
-                                             .lane = index},
-                             err);
+    (was_full ? sideband_encode_lost : sideband_encode_lost_samples)(&record, lost - owner->lost, &stamp);
+    return worker_take_batch(worker, &(struct batch){buffer_bytes(&record), events, .lane = index}, err);
 }
 
-static bool drain_own_rings(struct capture *capture, struct worker *worker, bool last, struct error *err)
+static bool drain_samples(struct capture *capture, struct worker *worker, bool last, struct error *err)
 {
-    if (worker->index == 0)
-        return tracker_catch_up(&capture->tracker, worker, err) &&
-               listener_drain(&capture->listener, worker, last, err) &&
-               wall_drain(&capture->wall, &capture->tracker, worker, last, err) &&
-               (!last || tracker_tell_last_loss(&capture->tracker, worker, err));
-    for (uint32_t index = worker->index - 1; index < capture->rings.samples.count; index += capture->jobs - 1)
-        if (!drain_ring(capture, worker, index, err) ||
-            (last && !tell_last_loss(capture, worker, index, err)))
+    for (uint32_t index = worker->index - 1; index < capture->rings.samples.count; index += capture->jobs - 1) {
+        if (!drain_ring(capture, worker, index, err))
             return false;
+        if (last && !report_last_loss(capture, worker, index, err))
+            return false;
+    }
     return true;
 }
 
-static void list_own_rings(const struct capture *capture, unsigned worker, poll_vector *waits)
+static bool drain_others(struct capture *capture, struct worker *worker, bool last, struct error *err)
 {
-    const ring_vector *rings = worker ? &capture->rings.samples : &capture->rings.sideband;
-    for (size_t index = worker ? worker - 1 : 0; index < rings->count;
-         index += worker ? capture->jobs - 1 : 1)
-        vector_push(waits, (struct pollfd){rings->items[index].fd, POLLIN, 0});
-    for (size_t i = 0; worker == 0 && i < WALL_EVENTS; i++)
-        vector_each (owner, &capture->wall.rings[i])
-            vector_push(waits, (struct pollfd){owner->fd, POLLIN, 0});
-    if (worker == 0 && capture->listener.trace_socket->is_open)
-        vector_push(waits, (struct pollfd){capture->listener.trace_socket->fd, POLLIN, 0});
-    vector_push(waits, (struct pollfd){capture->stop_fd, POLLIN, 0});
+    if (!tracker_catch_up(capture->tracker, worker, err))
+        return false;
+    vector_each (producer, &capture->producers)
+        if ((*producer)->drain && !(*producer)->drain(*producer, worker, last, err))
+            return false;
+    return !last || tracker_report_last_loss(capture->tracker, worker, err);
+}
+
+static poll_vector list_descriptors(const struct capture *capture, unsigned worker)
+{
+    poll_vector fds = {0};
+    vector_push(&fds, (struct pollfd){capture->stop_fd, POLLIN});
+    if (worker) {
+        for (size_t index = worker - 1; index < capture->rings.samples.count; index += capture->jobs - 1)
+            vector_push(&fds, (struct pollfd){capture->rings.samples.items[index].fd, POLLIN});
+        return fds;
+    }
+    vector_each (ring, &capture->rings.sideband)
+        vector_push(&fds, (struct pollfd){ring->fd, POLLIN});
+    vector_each (producer, &capture->producers)
+        vector_each (fd, &(*producer)->fds)
+            vector_push(&fds, (struct pollfd){*fd, POLLIN});
+    return fds;
+}
+
+static int choose_timeout(const struct capture *capture, unsigned worker)
+{
+    int timeout = capture->hurried ? CAPTURE_HURRIED_MS : FLUSH_INTERVAL_MS;
+    vector_each (producer, &capture->producers)
+        if (worker == 0 && (*producer)->timeout)
+            timeout = (*producer)->timeout(*producer, timeout);
+    return timeout;
 }
 
 static bool feed(struct source *source, struct worker *worker, struct error *err)
@@ -117,38 +123,32 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
     struct capture *capture = container_of(source, struct capture, source);
     /* A ring's reader has to keep up with a CPU that is always busy. Only root may ask for this. */
     (void)setpriority(PRIO_PROCESS, (id_t)gettid(), WORKER_NICENESS);
-    poll_vector waits = {0};
-    list_own_rings(capture, worker->index, &waits);
-    bool fine = true;
-    for (unsigned wakeups = 0; fine; wakeups++) {
+    AUTO_VECTOR poll_vector fds = list_descriptors(capture, worker->index);
+    for (unsigned wakeups = 0;; wakeups++) {
         bool last = capture->stopping;
         uint64_t round = capture->round;
         locator_refresh(&worker->locator);
-        fine = drain_own_rings(capture, worker, last, err);
+        bool drained = (worker->index ? drain_samples : drain_others)(capture, worker, last, err);
         if (atomic_exchange(&capture->drained_rounds[worker->index], round) != round)
             wakeups = 0;
-        if (last)
-            break;
-        int patience =
-            worker->index
-                ? FLUSH_INTERVAL_MS
-                : wall_patience(&capture->wall, listener_patience(&capture->listener, FLUSH_INTERVAL_MS));
-        if (capture->hurried)
-            patience = MIN(patience, CAPTURE_HURRIED_MS);
-        if (worker->index == 0 && wakeups > STORM_WAKEUPS && patience > STORM_PAUSE_US / 1000)
+        if (last || !drained)
+            return drained;
+        int timeout = choose_timeout(capture, worker->index);
+        if (worker->index == 0 && wakeups > STORM_WAKEUPS && timeout > STORM_PAUSE_US / 1000)
             usleep(STORM_PAUSE_US);
-        if (fine)
-            poll(waits.items, waits.count, patience);
+        poll(fds.items, fds.count, timeout);
     }
-    vector_free(&waits);
-    return fine;
 }
 
-static void interrupt(struct source *source)
+void capture_interrupt(struct capture *capture)
 {
-    struct capture *capture = container_of(source, struct capture, source);
     capture->stopping = true;
     eventfd_write(capture->stop_fd, 1);
 }
 
-const struct source drain_source = {feed, interrupt};
+static void interrupt(struct source *source)
+{
+    capture_interrupt(container_of(source, struct capture, source));
+}
+
+const struct source capture_source = {feed, interrupt};

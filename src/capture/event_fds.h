@@ -1,9 +1,10 @@
 /*
- * The open events of a capture: a descriptor for each event, CPU and thread.
+ * The open events of a capture: a descriptor for each event, CPU and thread. For the controlling thread,
+ * though any may read the counts.
  *
- * The list of events holds the user's, then a dummy for switch records if they were asked for, then any
- * extras, and last the one dummy that carries all side-band and our synthetic samples. It comes last because
- * some readers take the first for the samples.
+ * The list of events holds the user's, then a dummy for switch records if they were asked for, then the
+ * producers', and last the one dummy that carries all side-band and our synthetic samples. It comes last
+ * because some readers take the first for the samples.
  */
 #pragma once
 
@@ -11,53 +12,42 @@
 #include "capture/target.h"
 #include "event/event.h"
 
-struct event_fd {
-    int fd;
-    uint32_t event;
-    uint32_t ring; /* its index among the sample rings, or the side-band rings */
-    uint64_t id;
-};
-
-/* An event whose records go to rings of its own, and never to the file. The list has a dummy in its place. */
-struct event_fd_extra {
-    struct perf_event_attr opened, listed;
-    const char *name;
-    const ring_vector *rings;
-    uint32_t index; /* in the list, once it is planned */
-};
-
 /* What event_fds_open() needs to know about an event, besides its attr. */
-struct event_fd_plan {
-    const struct choice *choice;        /* NULL for our dummies */
-    int cgroup;                         /* a descriptor, or -1 */
-    const struct event_fd_extra *extra; /* or NULL */
+struct event_plan {
+    const ring_vector *rings;
+    const struct perf_event_attr *stand_in; /* what the kernel is asked for in its place, or NULL */
+    const struct choice *choice;            /* NULL for our own */
+    int cgroup;                             /* a descriptor, or -1 */
     bool unwinds, adapted;
-    bool by_bursts; /* the kernel's event only sets the pace */
 };
 
 struct event_fds {
+    /* The caller sets these, and zeros the rest. */
     const struct kernel *kernel;
     const struct target *target;
+    const struct rings *rings;
+    bool starts_on_exec; /* sampling starts by itself when the command does */
+
     struct events events;
-    VECTOR(struct event_fd_plan) plans; /* by event */
+    VECTOR(struct event_plan) plans; /* by event */
     VECTOR(struct event_fd) open;
-    struct event_fd_extra *extras; /* set these before planning */
-    size_t extra_count;
-    int_vector sampled_tids;  /* those that events were opened on */
+    size_t thread_count;      /* that events were opened on */
+    int_vector sampled_tids;  /* those of them that have more than side-band */
     size_t next_alive;        /* no earlier descriptor's thread is */
     bool without_kernel_mode; /* this user may not sample the kernel */
 };
 
-/* Works out the attrs. With `start_on_exec`, sampling starts by itself when the command does. */
-bool event_fds_plan(struct event_fds *event_fds, const selection *chosen, const struct sampling *sampling,
-                    bool start_on_exec, struct error *err);
+/* These make the list of events, in this order. */
+bool event_fds_plan(struct event_fds *event_fds, const selection *chosen, struct error *err);
+struct event *event_fds_add(struct event_fds *event_fds, struct perf_event_attr attr, const char *name,
+                            struct event_plan plan);
+void event_fds_plan_sideband(struct event_fds *event_fds);
 
 /*
  * Opens every event on one thread, or on all with a tid of -1; or only the side-band event. A thread that has
  * gone is not an error.
  */
-bool event_fds_open(struct event_fds *event_fds, const struct rings *rings, int tid, bool sampled,
-                    struct error *err);
+bool event_fds_open(struct event_fds *event_fds, int tid, bool sampled, struct error *err);
 
 /* Closes the descriptors, and keeps the list of events. */
 void event_fds_release(struct event_fds *event_fds);
@@ -75,11 +65,8 @@ void event_fds_stop(const struct event_fds *event_fds);
 /* Whether every sampled thread, and all that it started, has exited. */
 bool event_fds_have_ended(struct event_fds *event_fds);
 
-/* The kernel's own count of records that did not fit a sample ring, or 0 before Linux 6.0. */
-uint64_t event_fds_lost_in_ring(const struct event_fds *event_fds, uint32_t ring);
+/* The kernel's own count of records that did not fit a ring, or 0 before Linux 6.0. */
+uint64_t event_fds_lost(const struct event_fds *event_fds, const struct cpu_ring *ring);
 
-/* The same for a side-band ring. */
-uint64_t event_fds_lost_sideband(const struct event_fds *event_fds, uint32_t ring);
-
-/* The share of the time for which the hardware events had a counter, or 1 if that cannot be told. */
-double event_fds_share_counted(const struct event_fds *event_fds, size_t cpu_count);
+/* The share of the time for which the hardware events had a counter, or 1 if that cannot be known. */
+double event_fds_share_counted(const struct event_fds *event_fds);

@@ -47,12 +47,11 @@ void inherited_restore(void)
 {
     if (!inherited.is_saved)
         return;
-    int_vector descriptors = {0};
+    AUTO_VECTOR int_vector descriptors = {0};
     list_descriptors(&descriptors);
     vector_each (fd, &descriptors)
         if (!int_vector_has(&inherited.descriptors, *fd))
             close(*fd);
-    vector_free(&descriptors);
     setrlimit(RLIMIT_NOFILE, &inherited.descriptor_limit);
     for (int number = 1; number < NSIG; number++)
         syscall(SYS_rt_sigaction, number, inherited.actions[number], NULL, KERNEL_SIGSET_SIZE);

@@ -1,17 +1,16 @@
-/* What this machine lets this user do, found by trying each thing. */
+/* What this machine lets this user do, found by trying each thing. One thread at a time. */
 #pragma once
 
-#include "event/kernel.h"
+#include "catalog/catalog.h"
 
 struct kernel_feature {
     const char *name, *use;
     bool present;
-    char *detail; /* how much there is, or why there is none; may be NULL */
-    char *remedy; /* the step that unlocks it; may be NULL */
+    struct error detail; /* how much there is, if anything; or why there is none, with the remedy as its hint */
 };
 
-typedef VECTOR(struct kernel_feature) kernel_feature_vector;
-
-/* The first is sampling one's own programs, without which nothing can be recorded. */
-void kernel_features_probe(const struct kernel *kernel, kernel_feature_vector *kernel_features);
-void kernel_features_free(kernel_feature_vector *kernel_features);
+/*
+ * Returns false past the last. The first is sampling one's own programs, without which nothing can be
+ * recorded.
+ */
+bool kernel_feature_probe(struct catalog *catalog, size_t index, struct kernel_feature *feature);

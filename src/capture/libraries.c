@@ -3,53 +3,31 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/elf/running.h"
+#include "capture/command.h"
 #include "capture/procfs.h"
 
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void add_path(struct program *program, const char *path)
+static void add_image(struct program *program, struct image *image)
 {
-    struct image *image = image_open(path);
     if (image)
         program_add(program, image);
 }
 
 void libraries_add_process(struct program *program, int pid)
 {
-    AUTO_BUFFER struct buffer records = {0};
-    procfs_describe_mappings(pid, false, (struct sideband_stamp){&(struct perf_event_attr){0}}, &records);
+    CLEANUP(procfs_maps_free) struct procfs_maps maps = procfs_read_maps(pid, false);
     AUTO_FREE char *executable = memory_format("/proc/%d/exe", pid);
     struct stat status = {0};
     stat(executable, &status);
-    for (int pass = 0; pass < 2; pass++) {
-        struct bytes rest = buffer_bytes(&records);
-        struct sideband_mmap mmap;
-        for (struct record record; record_take(&rest, &record);) {
-            if (record.type != PERF_RECORD_MMAP2 || !sideband_decode_mmap(&record, &mmap) || !mmap.inode ||
-                (mmap.inode == status.st_ino) == pass)
-                continue;
-            struct image *image = running_open(&(struct running_mapping){
-                pid, mmap.start, mmap.start + mmap.size, mmap.offset, mmap.path, .inode = mmap.inode});
-            if (image)
-                program_add(program, image);
-        }
-    }
-}
-
-/* As execvp() would find it, with symlinks resolved; or NULL. The caller frees it. */
-static char *find_executable(const char *name)
-{
-    const char *path = getenv("PATH");
-    AUTO_FREE char *folders = memory_string(strchr(name, '/') ? "" : path ? path : "/bin:/usr/bin");
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-        AUTO_FREE char *candidate = memory_format("%s%s%s", folder, *folder ? "/" : "", name);
-        struct stat status;
-        if (stat(candidate, &status) == 0 && S_ISREG(status.st_mode) && access(candidate, X_OK) == 0)
-            return realpath(candidate, NULL);
-    }
-    return NULL;
+    for (int pass = 0; pass < 2; pass++)
+        vector_each (mmap, &maps.all)
+            if (mmap->inode && (mmap->inode == status.st_ino) == (pass == 0))
+                add_image(program,
+                          running_open(&(struct running_mapping){pid, mmap->start, mmap->start + mmap->size,
+                                                                 mmap->offset, mmap->path, .inode = mmap->inode}));
 }
 
 /*
@@ -83,12 +61,13 @@ static void ask_loader(const struct image *image, struct buffer *answer)
 /* For a script, it is the words after its "#!" that name executables. */
 static void add_executable(struct program *program, const char *word, bool may_be_script)
 {
-    AUTO_FREE char *path = find_executable(word);
+    AUTO_FREE char *found = command_find(word);
+    AUTO_FREE char *path = found ? realpath(found, NULL) : NULL;
     AUTO_CLOSE int file = path ? file_open_regular(AT_FDCWD, path, 0, NULL) : -1;
     char start[256] = "";
     if (file < 0 || file_read_at(file, start, sizeof start - 1, 0) < 0)
         return;
-    add_path(program, path);
+    add_image(program, image_open(path));
     CLEANUP(string_vector_free) string_vector words = {0};
     char *rest = start;
     if (may_be_script && text_starts_with(start, "#!"))
@@ -112,6 +91,6 @@ void libraries_add_command(struct program *program, char *const *argv)
         *address = '\0';
         const char *path = arrow && arrow < address ? arrow + strlen(" => ") : line + strspn(line, "\t");
         if (strchr(path, '/'))
-            add_path(program, path);
+            add_image(program, image_open(path));
     }
 }

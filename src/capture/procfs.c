@@ -57,7 +57,7 @@ bool procfs_has_ended(int tid, bool whole)
 
 void procfs_add_descendants(int_vector *pids)
 {
-    int_vector all = {0};
+    AUTO_VECTOR int_vector all = {0};
     procfs_processes(&all);
     AUTO_FREE int *parents = memory_zeroed(all.count, sizeof *parents);
     for (size_t i = 0; i < all.count; i++)
@@ -66,7 +66,6 @@ void procfs_add_descendants(int_vector *pids)
         for (size_t i = 0; i < all.count; i++)
             if (parents[i] == pids->items[found] && !int_vector_has(pids, all.items[i]))
                 vector_push(pids, all.items[i]);
-    vector_free(&all);
 }
 
 static bool take_hex_then(const char **at, char separator, uint64_t *value)
@@ -97,36 +96,34 @@ static bool parse_mapping(const char *at, struct sideband_mmap *out)
     return true;
 }
 
-static bool describe_mappings(int pid, int tid, bool data, const struct sideband_stamp *stamp,
-                              struct buffer *out)
+struct procfs_maps procfs_read_maps(int pid, bool data)
 {
-    AUTO_FREE char *maps = file_read_line(AT_FDCWD, "/proc/%d/task/%d/maps", pid, tid);
-    if (!maps || !*maps)
-        return false;
-    for (char *rest = maps, *line; (line = text_take_line(&rest));) {
+    struct procfs_maps maps = {.text = file_read_line(AT_FDCWD, "/proc/%d/maps", pid)};
+    /* A thread that has exited shows no mappings, and the first one may have. */
+    AUTO_VECTOR int_vector tids = {0};
+    if (!maps.text || !*maps.text)
+        procfs_threads(pid, &tids);
+    for (size_t i = 0; i < tids.count && !(maps.text && *maps.text); i++) {
+        free(maps.text);
+        maps.text = file_read_line(AT_FDCWD, "/proc/%d/task/%d/maps", pid, tids.items[i]);
+    }
+    for (char *rest = maps.text, *line; maps.text && (line = text_take_line(&rest));) {
         struct sideband_mmap mmap = {.pid = pid, .tid = pid};
         if (parse_mapping(line, &mmap) && (data || (mmap.protection & PROT_EXEC)))
-            sideband_encode_mmap(out, &mmap, stamp);
+            vector_push(&maps.all, mmap);
     }
-    return true;
+    return maps;
 }
 
-void procfs_describe_mappings(int pid, bool data, struct sideband_stamp stamp, struct buffer *out)
+void procfs_maps_free(struct procfs_maps *maps)
 {
-    stamp.identity.pid = stamp.identity.tid = pid;
-    if (describe_mappings(pid, pid, data, &stamp, out))
-        return;
-    /* A thread that has exited shows no mappings, and the first one may have. */
-    int_vector tids = {0};
-    procfs_threads(pid, &tids);
-    for (size_t i = 0; i < tids.count && !describe_mappings(pid, tids.items[i], data, &stamp, out);)
-        i++;
-    vector_free(&tids);
+    vector_free(&maps->all);
+    free(maps->text);
 }
 
-void procfs_describe_process(int pid, bool data, struct sideband_stamp stamp, struct buffer *out)
+void procfs_synthesize_process(int pid, struct sideband_stamp stamp, struct buffer *out)
 {
-    int_vector tids = {0};
+    AUTO_VECTOR int_vector tids = {0};
     procfs_threads(pid, &tids);
     stamp.identity.pid = pid;
     vector_each (tid, &tids) {
@@ -135,8 +132,10 @@ void procfs_describe_process(int pid, bool data, struct sideband_stamp stamp, st
         if (name)
             sideband_encode_comm(out, &(struct sideband_comm){pid, *tid, name, false}, &stamp);
     }
-    vector_free(&tids);
-    procfs_describe_mappings(pid, data, stamp, out);
+    stamp.identity.tid = pid;
+    CLEANUP(procfs_maps_free) struct procfs_maps maps = procfs_read_maps(pid, stamp.attr->mmap_data);
+    vector_each (mmap, &maps.all)
+        sideband_encode_mmap(out, mmap, &stamp);
 }
 
 static void add_kernel_mapping(const char *path, const char *module, struct sideband_mmap mmap,
@@ -151,9 +150,9 @@ static void add_kernel_mapping(const char *path, const char *module, struct side
     sideband_encode_mmap(out, &mmap, stamp);
 }
 
-void procfs_describe_kernel(struct sideband_stamp stamp, struct buffer *out)
+void procfs_synthesize_kernel(struct sideband_stamp stamp, struct buffer *out)
 {
-    module_vector modules = {0};
+    AUTO_VECTOR module_vector modules = {0};
     kallsyms_modules(&modules);
     /* Finding the end of the kernel's code takes all of kallsyms, so it runs up to the first module. */
     uint64_t text = kallsyms_address("_text"), start = text ? text : UINT64_C(1) << 63, end = UINT64_MAX;
@@ -173,5 +172,4 @@ void procfs_describe_kernel(struct sideband_stamp stamp, struct buffer *out)
         add_kernel_mapping(path, module->name, (struct sideband_mmap){.start = module->start, .size = size},
                            &stamp, out);
     }
-    vector_free(&modules);
 }

@@ -1,4 +1,4 @@
-/* What is running already, from /proc, as the side-band records that would have announced it. */
+/* Reads what is running from /proc, and synthesizes the side-band for it. Any thread may call these. */
 #pragma once
 
 #include "base/memory.h"
@@ -18,11 +18,17 @@ int procfs_process_of(int tid);
 /* Whether a thread has exited, and with `whole`, all the others of its process too. */
 bool procfs_has_ended(int tid, bool whole);
 
-/* An MMAP2 for each mapping of code, or with `data` for all. */
-void procfs_describe_mappings(int pid, bool data, struct sideband_stamp stamp, struct buffer *out);
+struct procfs_maps {
+    VECTOR(struct sideband_mmap) all;
+    char *text; /* that their paths point into */
+};
 
-/* A COMM for each thread, and then the same. */
-void procfs_describe_process(int pid, bool data, struct sideband_stamp stamp, struct buffer *out);
+/* A process's mappings of code, or with `data` all of them. */
+struct procfs_maps procfs_read_maps(int pid, bool data);
+void procfs_maps_free(struct procfs_maps *maps);
+
+/* A COMM for each thread, and an MMAP2 for each mapping that the stamp's event would report. */
+void procfs_synthesize_process(int pid, struct sideband_stamp stamp, struct buffer *out);
 
 /* An MMAP2 for the kernel and for each module. */
-void procfs_describe_kernel(struct sideband_stamp stamp, struct buffer *out);
+void procfs_synthesize_kernel(struct sideband_stamp stamp, struct buffer *out);

@@ -61,7 +61,7 @@ static void retract_range(struct sideband_stamp stamp, uint64_t start, uint64_t 
 
 void resync_retract_all(struct model *model, struct sideband_stamp stamp, struct buffer *out)
 {
-    thread_vector threads = known_threads(model);
+    AUTO_VECTOR thread_vector threads = known_threads(model);
     vector_each (thread, &threads) {
         if (thread->has_name)
             retract_name(stamp_for(stamp, thread->pid, thread->tid), out);
@@ -69,7 +69,6 @@ void resync_retract_all(struct model *model, struct sideband_stamp stamp, struct
         if (thread->has_mappings)
             retract_range(stamp_for(stamp, thread->pid, thread->tid), 0, USER_SPACE_END, out);
     }
-    vector_free(&threads);
 }
 
 void resync_retract_records(const struct events *events, struct bytes records, struct time_range range,
@@ -106,10 +105,10 @@ static void add_fork(struct sideband_stamp stamp, struct buffer *out)
     sideband_encode_task(out, PERF_RECORD_FORK, PERF_RECORD_MISC_FORK_EXEC, &task, &stamp);
 }
 
-void resync_describe(struct model *model, bool all_processes, struct sideband_stamp stamp, struct buffer *out)
+void resync_rescan(struct model *model, bool all_processes, struct sideband_stamp stamp, struct buffer *out)
 {
-    thread_vector threads = known_threads(model);
-    int_vector pids = {0};
+    AUTO_VECTOR thread_vector threads = known_threads(model);
+    AUTO_VECTOR int_vector pids = {0};
     AUTO_BUFFER struct buffer exits = {0};
     vector_each (thread, &threads) {
         int pid = procfs_has_ended(thread->tid, false) ? -1 : procfs_process_of(thread->tid);
@@ -125,8 +124,6 @@ void resync_describe(struct model *model, bool all_processes, struct sideband_st
     else
         procfs_add_descendants(&pids);
     vector_each (pid, &pids)
-        procfs_describe_process(*pid, stamp.attr->mmap_data, stamp, out);
+        procfs_synthesize_process(*pid, stamp, out);
     buffer_add_bytes(out, buffer_bytes(&exits));
-    vector_free(&pids);
-    vector_free(&threads);
 }

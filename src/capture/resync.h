@@ -22,8 +22,8 @@ void resync_retract_records(const struct events *events, struct bytes records, s
                             struct sideband_stamp stamp, struct buffer *out);
 
 /*
- * Describes the model's processes again from /proc, with their descendants or with all others, and ends the
+ * Synthesizes the model's processes again from /proc, with their descendants or with all others, and ends the
  * threads that have gone.
  */
-void resync_describe(struct model *model, bool all_processes, struct sideband_stamp stamp,
+void resync_rescan(struct model *model, bool all_processes, struct sideband_stamp stamp,
                      struct buffer *out);

@@ -1,5 +1,5 @@
 /*
- * A sample ring and a side-band ring for each CPU.
+ * A sample ring and a side-band ring for each CPU. For the controlling thread.
  *
  * Each is owned by a disabled event on our own thread, and the real events are redirected into it. So a ring
  * does not depend on any profiled thread staying alive.
@@ -9,42 +9,48 @@
 #include "capture/sampling.h"
 #include "event/ring.h"
 
+/* Space goes back to the kernel after each batch, and a batch stays in the CPU's cache. */
+#define RINGS_BATCH_SIZE (512 * KIB)
+
 struct cpu_ring {
     int cpu, fd;
     struct ring ring;
+
+    /* Its reader's. */
     uint64_t drained_from[2]; /* where its last two drains began, the earlier first */
+    uint64_t lost;            /* records, as far as the reader knows */
 };
 
 typedef VECTOR(struct cpu_ring) ring_vector;
 
 struct rings {
+    /* The caller sets these, and zeros the rest. */
+    const struct kernel *kernel;
+    const struct sampling *sampling;
+    int_vector online;
+    bool wakes_at_once; /* each sample wakes the reader */
+
     ring_vector samples, sideband;
     size_t sample_size;
     bool lacked_memory; /* if they were cut, it was not by the limit on locked memory */
     bool backward;      /* the sample rings are: see flight/backward.h */
 };
 
-struct rings_request {
-    const struct kernel *kernel;
-    const struct sampling *sampling;
-    const int_vector *sampled_cpus, *all_cpus;
-    size_t size; /* of each sample ring. It is halved until all fit the locked-memory limit. */
-};
+/* The most for each of `count` rings, if they are to be a small part of the memory. */
+size_t rings_allowance(size_t count);
 
-/* Halves a size until `count` such rings are a small part of the memory. */
+/* Halves a size until it is within that, or is small. */
 size_t rings_fit_memory(size_t size, size_t count);
 
-bool rings_open(struct rings *rings, const struct rings_request *request, struct error *err);
+/* The size of the sample rings is halved until all fit the locked-memory limit. */
+bool rings_open(struct rings *rings, const int_vector *sampled_cpus, size_t size, struct error *err);
 void rings_close(struct rings *rings);
 
-/* One more ring of this size on every CPU. On failure, close them all the same. */
-bool rings_open_set(ring_vector *rings, const struct rings_request *request, size_t size, struct error *err);
-void rings_close_set(ring_vector *rings);
+/* One more ring on every CPU. Their size is halved in the same way, down to 16 KiB. */
+bool rings_open_set(const struct rings *rings, ring_vector *set, size_t *size, struct error *err);
+void rings_close_set(ring_vector *set);
 
-/*
- * Explains why the kernel refused us, from perf_event_paranoid. `needed` is the highest setting that would
- * do.
- */
+/* Explains why the kernel refused us. `needed` is the highest perf_event_paranoid that would do. */
 bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err);
 
 /* The same, for having no descriptor left. */

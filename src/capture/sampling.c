@@ -1,7 +1,6 @@
 #include "capture/sampling.h"
 
 #include "base/text.h"
-#include "capture/soft_lbr/burst.h"
 #include "event/event.h"
 #include "unwind/machine.h"
 
@@ -226,10 +225,6 @@ bool sampling_make_attr(const struct sampling *sampling, const struct choice *ch
     else if (graph.mode == CALL_GRAPH_DEFAULT)
         graph.mode = sampling_usual_call_graph(sampling);
     *unwinds = graph.mode == CALL_GRAPH_UNWIND;
-    if (sampling->burst_share) {
-        graph.size = BURST_STACK_COPY;
-        attr->read_format = PERF_FORMAT_ID; /* ticks of the clock are no loss */
-    }
     return set_call_graph(graph, attr, err);
 }
 

@@ -15,6 +15,32 @@ void target_free(struct target *target)
     vector_free(&target->cpus);
 }
 
+bool target_has_process(const struct target *target, int pid)
+{
+    vector_each (named, &target->pids)
+        if (*named == pid || procfs_process_of(*named) == pid)
+            return true;
+    return false;
+}
+
+bool target_check_cpus(const struct target *target, const struct kernel *kernel, const char *verb,
+                       int_vector *online, struct error *err)
+{
+    if (!kernel_online_cpus(kernel, online, err))
+        return false;
+    vector_each (cpu, &target->cpus)
+        if (!int_vector_has(online, *cpu))
+            return error_set(err, "cannot %s CPU %d: it is offline, or does not exist", verb, *cpu);
+    return true;
+}
+
+bool target_explain_foreign_thread(int tid, struct error *err)
+{
+    (void)error_set(err, "thread %d belongs to another user, or may not be traced", tid);
+    err->code = EACCES;
+    return false;
+}
+
 static bool add_processes_of(const int_vector *ids, const char *what, int_vector *pids, struct error *err)
 {
     vector_each (id, ids) {
@@ -56,7 +82,7 @@ void target_describe(struct buffer *out, const struct target *target, const char
 {
     if (cgroups)
         buffer_format(out, "cgroup %s", cgroups);
-    if (target->command_pid && !target->whole_cpus)
+    if (target_is_command(target))
         buffer_text(out, target->command_name);
     add_ids(out, &target->pids, "process", "processes");
     add_ids(out, &target->tids, "thread", "threads");
@@ -85,10 +111,7 @@ static char *find_hierarchy(void)
 /* The kernel refuses such a folder as it does an event that it lacks, so ask with one that it always has. */
 static bool lacks_perf_controller(int cgroup)
 {
-    struct perf_event_attr dummy = {.type = PERF_TYPE_SOFTWARE,
-                                    .size = sizeof dummy,
-                                    .config = PERF_COUNT_SW_DUMMY,
-                                    .disabled = 1,
+    struct perf_event_attr dummy = {PERF_TYPE_SOFTWARE, sizeof dummy, PERF_COUNT_SW_DUMMY, .disabled = 1,
                                     .exclude_kernel = 1};
     AUTO_CLOSE int fd =
         kernel_real.open_event(&dummy, (struct kernel_place){cgroup, sched_getcpu(), -1, true});

@@ -15,6 +15,32 @@ struct target {
 
 void target_free(struct target *target);
 
+/* Whether it names running processes or threads. A command then only says for how long. */
+static inline bool target_attaches(const struct target *target)
+{
+    return target->pids.count || target->tids.count;
+}
+
+static inline bool target_is_command(const struct target *target)
+{
+    return target->command_pid && !target->whole_cpus;
+}
+
+static inline bool target_inherits(const struct target *target)
+{
+    return !target->whole_cpus && !target->no_inherit;
+}
+
+/* Whether it names the whole of a process. */
+bool target_has_process(const struct target *target, int pid);
+
+/* Appends the online CPUs, and fails if the target has another. `verb` is for the message. */
+bool target_check_cpus(const struct target *target, const struct kernel *kernel, const char *verb,
+                       int_vector *online, struct error *err);
+
+/* For EACCES on a thread that is not our child. */
+bool target_explain_foreign_thread(int tid, struct error *err);
+
 /* Appends the processes that the target names. Fails if one does not exist. */
 bool target_processes(const struct target *target, int_vector *pids, struct error *err);
 

@@ -1,9 +1,11 @@
 #include "capture/tracker.h"
 
+#include "base/text.h"
 #include "binary/elf/running.h"
 #include "capture/procfs.h"
 #include "capture/resync.h"
-#include "lib/trace/ticks.h"
+#include "capture/unmaps.h"
+#include "lib/trace/layout.h"
 #include "process/classify.h"
 
 #include <limits.h>
@@ -17,46 +19,59 @@
 
 #define MAX_FILE_MARKS 4096
 
-/* A file can be rewritten in place, so its inode alone does not tell that it is the same. */
+/* A file can be rewritten in place, so its inode alone does not prove that it is the same. */
 struct file_version {
     uint64_t major, minor, inode, generation;
     struct timespec changed;
 };
 
-/* What tells a file from others: its build ID, or else its stamp. Both are 0 if it could not be opened. */
+/* A file's build ID, or else its stamp. Both are 0 if it could not be opened. */
 struct file_mark {
     struct build_id id;
     uint32_t stamp;
 };
 
-void tracker_open(struct tracker *tracker, struct model *model, struct event_fds *event_fds,
-                  struct rings *rings, struct listener *listener)
+struct tracker {
+    struct capture *capture;
+    struct model *model;
+    const struct events *events;
+
+    pthread_mutex_t lock;
+    struct buffer records; /* drained, and not yet delivered */
+    size_t queued;         /* how much of that the model has */
+    uint64_t latest;       /* the latest timestamp seen */
+    uint64_t began_at;     /* when the last catch-up began */
+
+    uint64_t reported_lost; /* by LOST records */
+    struct time_range gap;  /* in which records were lost, until that is dealt with; or zeros */
+    bool needs_rescan;      /* see capture/resync.h */
+    uint64_t rescan_after;
+
+    struct unmaps unmaps;
+    struct table file_marks; /* of files that the kernel gave no build ID for */
+    struct build_id vdso;
+};
+
+struct tracker *tracker_open(struct capture *capture)
 {
-    *tracker = (struct tracker){model,
-                                event_fds,
-                                &rings->sideband,
-                                listener,
-                                (uint32_t)rings->samples.count,
-                                .lost_by_ring = memory_zeroed(rings->sideband.count, sizeof(uint64_t)),
+    struct tracker *tracker = memory_new(struct tracker);
+    *tracker = (struct tracker){capture, capture->model, &capture->event_fds.events,
                                 .file_marks = TABLE_OF(struct file_mark)};
     struct image *vdso = image_of_vdso();
     if (vdso)
         tracker->vdso = vdso->build_id;
     image_close(vdso);
+    return tracker;
 }
 
 void tracker_close(struct tracker *tracker)
 {
-    vector_free(&tracker->roots);
+    if (!tracker)
+        return;
     buffer_free(&tracker->records);
-    free(tracker->lost_by_ring);
-    sweep_free(&tracker->sweep);
+    unmaps_free(&tracker->unmaps);
     table_free(&tracker->file_marks);
-}
-
-static uint64_t time_now(const struct tracker *tracker)
-{
-    return ticks_of_kernel_clock(event_fds_sideband_event(tracker->event_fds)->attr.clockid);
+    free(tracker);
 }
 
 static void copy_records(struct ring *ring, struct buffer *out)
@@ -67,38 +82,35 @@ static void copy_records(struct ring *ring, struct buffer *out)
         buffer_add_bytes(out, records);
 }
 
-/*
- * Before Linux 6.0 the kernel keeps no count, and a ring that was nearly full must be taken to have lost
- * some.
- */
-static bool confirm_loss(struct tracker *tracker, uint32_t ring)
+/* Before Linux 6.0 the kernel keeps no count, and a ring that was nearly full may have lost records. */
+static bool confirm_loss(const struct event_fds *event_fds, struct cpu_ring *owner)
 {
-    if (!(event_fds_sideband_event(tracker->event_fds)->attr.read_format & ABI_FORMAT_LOST))
+    if (!(event_fds_sideband_event(event_fds)->attr.read_format & ABI_FORMAT_LOST))
         return true;
-    uint64_t before = tracker->lost_by_ring[ring];
-    tracker->lost_by_ring[ring] = event_fds_lost_sideband(tracker->event_fds, ring);
-    return tracker->lost_by_ring[ring] != before;
+    uint64_t before = owner->lost;
+    owner->lost = event_fds_lost(event_fds, owner);
+    return owner->lost != before;
 }
 
 /*
  * Returns the time after which the ring may have lost records, or 0. A LOST record comes only with the ring's
  * next record, if ever, so this goes by how full the ring has been.
  */
-static uint64_t drain_ring(struct tracker *tracker, uint32_t index)
+static uint64_t drain_ring(struct tracker *tracker, struct cpu_ring *owner)
 {
-    struct ring *ring = &tracker->rings->items[index].ring;
+    struct ring *ring = &owner->ring;
     size_t start = tracker->records.size, room = ring->size - MAX_SIDEBAND_SIZE;
     uint64_t tail = ring->tail;
     copy_records(ring, &tracker->records);
     /* It may have filled up while we copied. */
-    if (ring_head(ring) - tail <= room || !confirm_loss(tracker, index))
+    if (ring_head(ring) - tail <= room || !confirm_loss(&tracker->capture->event_fds, owner))
         return 0;
     copy_records(ring, &tracker->records);
     struct bytes rest = bytes_of(tracker->records.data + start, tracker->records.size - start);
     struct record record = {0};
     for (size_t used = 0; used <= room && record_take(&rest, &record);)
         used += record.bytes.size;
-    return events_other_time(&tracker->event_fds->events, &record);
+    return events_other_time(tracker->events, &record);
 }
 
 /* After a loss it goes round again, so that it has every record that is dated within the gap. */
@@ -106,69 +118,50 @@ static void drain_rings(struct tracker *tracker)
 {
     for (bool has_lost = true; has_lost;) {
         has_lost = false;
-        for (uint32_t index = 0; index < tracker->rings->count; index++) {
-            uint64_t since = drain_ring(tracker, index);
+        vector_each (owner, &tracker->capture->rings.sideband) {
+            uint64_t since = drain_ring(tracker, owner);
             if (!since)
                 continue;
             has_lost = true;
             tracker->gap.first = tracker->gap.last ? MIN(tracker->gap.first, since) : since;
-            tracker->gap.last = time_now(tracker);
+            tracker->gap.last = capture_now(tracker->capture);
         }
     }
 }
 
-void tracker_new_threads(struct tracker *tracker, int_vector *tids)
+void tracker_add_forked(struct tracker *tracker, struct map *tids)
 {
     drain_rings(tracker);
     struct bytes rest = buffer_bytes(&tracker->records);
     struct sideband_task task;
     for (struct record record; record_take(&rest, &record);)
         if (record.type == PERF_RECORD_FORK && sideband_decode_task(&record, &task))
-            vector_push(tids, task.tid);
+            map_put(tids, (uint32_t)task.tid, tids);
 }
 
-static struct sideband_stamp stamp_at(const struct tracker *tracker, uint64_t time)
+void tracker_synthesize_start(struct tracker *tracker)
 {
-    const struct event *event = event_fds_sideband_event(tracker->event_fds);
-    return (struct sideband_stamp){&event->attr, {.time = time, .id = event->ids.items[0]}};
-}
-
-static void scan_processes(struct tracker *tracker)
-{
-    int_vector pids = {0};
-    vector_each (pid, &tracker->roots)
-        vector_push(&pids, *pid);
-    if (tracker->event_fds->target->whole_cpus)
-        procfs_processes(&pids);
-    struct sideband_stamp stamp = stamp_at(tracker, 0);
-    vector_each (pid, &pids)
-        procfs_describe_process(*pid, stamp.attr->mmap_data, stamp, &tracker->records);
-    vector_free(&pids);
-}
-
-void tracker_describe_start(struct tracker *tracker)
-{
-    const struct target *target = tracker->event_fds->target;
-    struct buffer drained = tracker->records;
-    tracker->records = (struct buffer){0};
+    const struct target *target = tracker->capture->target;
+    AUTO_BUFFER struct buffer drained = tracker->records;
+    struct buffer *out = &tracker->records;
+    *out = (struct buffer){0};
     bool samples_kernel = false;
-    vector_each (event, &tracker->event_fds->events.all)
+    vector_each (event, &tracker->events->all)
         samples_kernel |= !(*event)->attr.exclude_kernel;
-    struct sideband_stamp stamp = stamp_at(tracker, 0);
+    struct sideband_stamp stamp = capture_stamp(tracker->capture, 0);
     if (samples_kernel)
-        procfs_describe_kernel(stamp, &tracker->records);
-    if (target->command_pid && !target->whole_cpus) {
-        stamp.identity.pid = stamp.identity.tid = target->command_pid;
-        sideband_encode_comm(
-            &tracker->records,
-            &(struct sideband_comm){target->command_pid, target->command_pid, target->command_name, false},
-            &stamp);
-        vector_push(&tracker->roots, target->command_pid);
+        procfs_synthesize_kernel(stamp, out);
+    if (target_is_command(target)) {
+        int32_t pid = stamp.identity.pid = stamp.identity.tid = target->command_pid;
+        sideband_encode_comm(out, &(struct sideband_comm){pid, pid, target->command_name}, &stamp);
     } else {
-        scan_processes(tracker);
+        AUTO_VECTOR int_vector all = {0};
+        if (target->whole_cpus)
+            procfs_processes(&all);
+        vector_each (pid, target->whole_cpus ? &all : &tracker->capture->pids)
+            procfs_synthesize_process(*pid, stamp, out);
     }
-    buffer_add_bytes(&tracker->records, buffer_bytes(&drained));
-    buffer_free(&drained);
+    buffer_add_bytes(out, buffer_bytes(&drained));
 }
 
 static struct running_mapping running_mapping_of(const struct sideband_mmap *mmap)
@@ -197,15 +190,22 @@ static struct file_mark read_mark(struct tracker *tracker, const struct sideband
 }
 
 /* Gives the record a build ID if it lacks one, and its object the file. */
-static void capture_mapping(struct tracker *tracker, uint8_t *bytes, struct record *record)
+static void open_mapped_file(struct tracker *tracker, uint8_t *bytes, struct record *record)
 {
     struct objects *objects = tracker->model->objects;
     struct sideband_mmap mmap;
     sideband_decode_mmap(record, &mmap);
     enum object_kind kind = classify_kind(&mmap);
-    if (!mmap.kernel)
-        sweep_note_mapping(&tracker->sweep, &mmap);
-    if (mmap.kernel || !(mmap.protection & PROT_EXEC) || listener_look_at_mapping(tracker->listener, &mmap))
+    if (mmap.kernel)
+        return;
+    unmaps_note_mapping(&tracker->unmaps, &mmap);
+    if (!(mmap.protection & PROT_EXEC))
+        return;
+    vector_each (producer, &tracker->capture->producers)
+        if ((*producer)->see_mapping)
+            (*producer)->see_mapping(*producer, &mmap);
+    /* libringside maps this as code only so as to be seen. */
+    if (text_equal(mmap.path, LAYOUT_PATH))
         return;
     if (kind == OBJECT_JIT || classify_is_jit_dump(&mmap)) {
         running_capture_jit(objects_jit(objects, mmap.pid), mmap.pid);
@@ -239,14 +239,14 @@ static void queue_new_records(struct tracker *tracker)
         return;
     struct bytes rest = bytes_of(records->data + tracker->queued, records->size - tracker->queued);
     for (struct record record; record_take(&rest, &record); tracker->queued += record.bytes.size) {
-        uint64_t time = events_other_time(&tracker->event_fds->events, &record);
+        uint64_t time = events_other_time(tracker->events, &record);
         tracker->latest = MAX(tracker->latest, time);
         if (record.type == PERF_RECORD_LOST)
-            tracker->told_lost += sideband_lost_count(&record);
+            tracker->reported_lost += sideband_lost_count(&record);
         if (!record_is_in(&record, SIDEBAND_TYPES) || !sideband_is_valid(&record))
             continue;
         if (record.type == PERF_RECORD_MMAP2)
-            capture_mapping(tracker, records->data + tracker->queued, &record);
+            open_mapped_file(tracker, records->data + tracker->queued, &record);
         model_queue(tracker->model, &record, time);
     }
 }
@@ -262,9 +262,9 @@ static void retract_gap(struct tracker *tracker)
 {
     AUTO_BUFFER struct buffer retractions = {0};
     model_advance(tracker->model, tracker->gap.first);
-    resync_retract_all(tracker->model, stamp_at(tracker, tracker->gap.first + 1), &retractions);
-    resync_retract_records(&tracker->event_fds->events, buffer_bytes(&tracker->records), tracker->gap,
-                           stamp_at(tracker, 0), &retractions);
+    resync_retract_all(tracker->model, capture_stamp(tracker->capture, tracker->gap.first + 1), &retractions);
+    resync_retract_records(tracker->events, buffer_bytes(&tracker->records), tracker->gap,
+                           capture_stamp(tracker->capture, 0), &retractions);
     add_records(tracker, &retractions);
     model_advance(tracker->model, tracker->gap.last);
     tracker->gap = (struct time_range){0};
@@ -285,27 +285,23 @@ static bool take_records(struct tracker *tracker)
 /* The scan is dated when it began, so whatever changed while it ran is unknown until the kernel's record. */
 static void rescan(struct tracker *tracker)
 {
-    uint64_t started = thread_now(), time = time_now(tracker);
+    uint64_t started = thread_now(), time = capture_now(tracker->capture);
     AUTO_BUFFER struct buffer scan = {0};
-    resync_describe(tracker->model, tracker->event_fds->target->whole_cpus, stamp_at(tracker, time), &scan);
-    struct time_range during = {time, time_now(tracker)};
+    resync_rescan(tracker->model, tracker->capture->target->whole_cpus, capture_stamp(tracker->capture, time), &scan);
+    struct time_range during = {time, capture_now(tracker->capture)};
     tracker->rescan_after = started + (thread_now() - started) * RESCAN_COST_SHARE;
     if (!take_records(tracker))
         return;
-    resync_retract_records(&tracker->event_fds->events, buffer_bytes(&tracker->records), during,
-                           stamp_at(tracker, time + 1), &scan);
+    resync_retract_records(tracker->events, buffer_bytes(&tracker->records), during,
+                           capture_stamp(tracker->capture, time + 1), &scan);
     add_records(tracker, &scan);
     tracker->needs_rescan = false;
 }
 
-static bool pass_on_records(struct tracker *tracker, struct worker *worker, struct error *err)
+static bool deliver(struct tracker *tracker, struct worker *worker, struct error *err)
 {
-    struct batch batch = {.records = buffer_bytes(&tracker->records),
-                          .events = &tracker->event_fds->events,
-                          .lane = tracker->lane,
-                          .file = "the side-band ring"};
-    tracker->records.size = tracker->queued = 0;
-    return !batch.records.size || worker_take_batch(worker, &batch, err);
+    tracker->queued = 0;
+    return capture_deliver(tracker->capture, worker, &tracker->records, "the side-band ring", err);
 }
 
 bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err)
@@ -315,9 +311,8 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
     if (tracker->began_at > asked_at)
         return true;
     tracker->began_at = thread_now();
-    bool has_data = event_fds_sideband_event(tracker->event_fds)->attr.mmap_data;
-    if (sweep_survey(&tracker->sweep, tracker->model, has_data))
-        tracker->latest = MAX(tracker->latest, time_now(tracker));
+    if (unmaps_scan(&tracker->unmaps, tracker->model, tracker->capture->sampling->data_addresses))
+        tracker->latest = MAX(tracker->latest, capture_now(tracker->capture));
     take_records(tracker);
     if (tracker->needs_rescan && tracker->began_at >= tracker->rescan_after)
         rescan(tracker);
@@ -326,19 +321,19 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
     take_records(tracker);
     if (tracker->model->queued.count)
         model_advance(tracker->model, watermark);
-    sweep_finish(&tracker->sweep, tracker->model, watermark);
-    return pass_on_records(tracker, worker, err);
+    unmaps_apply(&tracker->unmaps, tracker->model, watermark);
+    return deliver(tracker, worker, err);
 }
 
-bool tracker_tell_last_loss(struct tracker *tracker, struct worker *worker, struct error *err)
+bool tracker_report_last_loss(struct tracker *tracker, struct worker *worker, struct error *err)
 {
     WITH_LOCK(&tracker->lock);
     uint64_t lost = 0;
-    for (size_t i = 0; i < tracker->rings->count; i++)
-        lost += tracker->lost_by_ring[i];
-    if (lost <= tracker->told_lost)
+    vector_each (owner, &tracker->capture->rings.sideband)
+        lost += owner->lost;
+    if (lost <= tracker->reported_lost)
         return true;
-    struct sideband_stamp stamp = stamp_at(tracker, time_now(tracker));
-    sideband_encode_lost(&tracker->records, lost - tracker->told_lost, &stamp);
-    return pass_on_records(tracker, worker, err);
+    struct sideband_stamp stamp = capture_stamp(tracker->capture, capture_now(tracker->capture));
+    sideband_encode_lost(&tracker->records, lost - tracker->reported_lost, &stamp);
+    return deliver(tracker, worker, err);
 }

@@ -1,37 +1,29 @@
 #include "cli/capture_options.h"
 
 #include "base/text.h"
-#include "catalog/tracefs.h"
 #include "cli/console.h"
+#include "event/event.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define LARGEST_RING (4096 * MIB)
 
-enum {
-    OPTION_CALL_GRAPH = OPTION_LONG_ONLY,
-    OPTION_FILTER,
-    OPTION_SWITCH_EVENTS,
-    OPTION_INHERIT,
-    OPTION_ALWAYS_SO
-};
-
-static const struct option options[] = {
+static const struct option table[] = {
     {'p', "pid", ARGUMENT_REQUIRED, "LIST", "record running processes, with all their threads"},
     {'t', "tid", ARGUMENT_REQUIRED, "LIST", "record running threads"},
     {'a', "all-cpus", ARGUMENT_NONE, NULL, "record everything on every CPU"},
     {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "record everything on these CPUs, such as 0-3,8"},
     {'G', "cgroup", ARGUMENT_REQUIRED, "LIST", "record a cgroup, or one for each event"},
     {'i', "no-inherit", ARGUMENT_NONE, NULL, "leave out new threads and children"},
-    {OPTION_INHERIT, "inherit"},
+    {CAPTURE_OPTION_INHERIT, "inherit"},
     {'e', "event", ARGUMENT_REQUIRED, "EVENTS",
      "what to sample (cycles, or else cpu-clock);\nsee `ringside list`"},
-    {OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
+    {CAPTURE_OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
      "keep only matching hits of the tracepoints before it"},
     {'F', "freq", ARGUMENT_REQUIRED, "HZ", "samples a second, or max (999)"},
     {'c', "count", ARGUMENT_REQUIRED, "N", "sample once in every N events"},
-    {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE",
+    {CAPTURE_OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE",
      "unwind[,BYTES]: whole stacks without frame pointers\n  (the default, except for tracepoints)\n"
      "fp[,DEPTH]: follow frame pointers\ndwarf[,BYTES]: store raw stacks, as perf does\nlbr: use the CPU's "
      "branch record\nnone: no stacks"},
@@ -39,39 +31,38 @@ static const struct option options[] = {
     {'d', "data", ARGUMENT_NONE, NULL, "record data addresses"},
     {'b', "branch-any", ARGUMENT_NONE, NULL, "record the last taken branches"},
     {'j', "branch-filter", ARGUMENT_REQUIRED, "KINDS", "the same, of some kinds, such as any_call,u"},
-    {OPTION_SWITCH_EVENTS, "switch-events", ARGUMENT_NONE, NULL, "record context switches"},
+    {CAPTURE_OPTION_SWITCH_EVENTS, "switch-events", ARGUMENT_NONE, NULL, "record context switches"},
     {'k', "clockid", ARGUMENT_REQUIRED, "CLOCK", "the clock for timestamps (monotonic)"},
     {'m', "mmap-pages", ARGUMENT_REQUIRED, "SIZE", "each CPU's ring, in pages or as 512K or 8M"},
     {'D', "delay", ARGUMENT_REQUIRED, "MS", "start sampling after this many milliseconds"},
     /* These ask perf for what ringside always does. */
-    {OPTION_ALWAYS_SO, "sample-cpu"},
+    {CAPTURE_OPTION_IGNORED, "sample-cpu"},
     {'T', "timestamp"},
-    {OPTION_ALWAYS_SO, "no-bpf-event"},
+    {CAPTURE_OPTION_IGNORED, "no-bpf-event"},
     {'N', "no-buildid-cache"},
-    {OPTION_ALWAYS_SO, "buildid-mmap"},
+    {CAPTURE_OPTION_IGNORED, "buildid-mmap"},
     {0},
 };
 
-void capture_options_open(struct capture_options *capture_options)
+void capture_options_open(struct capture_options *options)
 {
-    *capture_options = (struct capture_options){.sampling.clock = CLOCK_MONOTONIC};
-    catalog_open(&capture_options->catalog, &kernel_real);
+    *options = (struct capture_options){.sampling.clock = CLOCK_MONOTONIC};
+    catalog_open(&options->catalog, &kernel_real);
 }
 
-void capture_options_close(struct capture_options *capture_options)
+void capture_options_close(struct capture_options *options)
 {
-    selection_free(&capture_options->chosen);
-    target_free(&capture_options->target);
-    trace_socket_close(&capture_options->trace_socket);
-    catalog_close(&capture_options->catalog);
+    selection_free(&options->chosen);
+    target_free(&options->target);
+    catalog_close(&options->catalog);
 }
 
-bool capture_options_add_filter(struct capture_options *capture_options, const char *filter,
+bool capture_options_add_filter(struct capture_options *options, const char *filter,
                                 struct error *err)
 {
-    const selection *chosen = &capture_options->chosen;
+    const selection *chosen = &options->chosen;
     bool any = false;
-    for (size_t i = capture_options->last_added; i < chosen->count; i++) {
+    for (size_t i = options->last_added; i < chosen->count; i++) {
         struct choice *choice = &chosen->items[i];
         if (choice->attr.type != PERF_TYPE_TRACEPOINT)
             continue;
@@ -95,23 +86,23 @@ static bool parse_ring_size(const char *text, size_t *out, struct error *err)
     return true;
 }
 
-static bool take_sampling_option(struct capture_options *capture_options, int id, const char *value,
+static bool take_sampling_option(struct capture_options *options, int id, const char *value,
                                  struct error *err)
 {
-    struct sampling *sampling = &capture_options->sampling;
+    struct sampling *sampling = &options->sampling;
     switch (id) {
     case 'F':
         if (!text_equal(value, "max"))
             return options_number("-F", value, 1, UINT32_MAX, &sampling->frequency, err);
         sampling->frequency =
-            (uint64_t)kernel_setting(capture_options->catalog.kernel, "perf_event_max_sample_rate", 100000);
+            (uint64_t)kernel_setting(options->catalog.kernel, "perf_event_max_sample_rate", 100000);
         return true;
     case 'c':
         return options_number("-c", value, 1, INT64_MAX, &sampling->period, err);
-    case OPTION_CALL_GRAPH:
+    case CAPTURE_OPTION_CALL_GRAPH:
         return sampling_parse_call_graph(value, &sampling->call_graph, err);
     case 'g':
-        capture_options->wants_stacks = true;
+        options->wants_stacks = true;
         return true;
     case 'b':
     case 'j':
@@ -120,63 +111,62 @@ static bool take_sampling_option(struct capture_options *capture_options, int id
         return sampling_parse_clock(value, &sampling->clock, err);
     default:
         sampling->data_addresses |= id == 'd';
-        sampling->switch_events |= id == OPTION_SWITCH_EVENTS;
+        sampling->switch_events |= id == CAPTURE_OPTION_SWITCH_EVENTS;
         return true;
     }
 }
 
 static bool take_option(void *settings, int id, const char *value, struct error *err)
 {
-    struct capture_options *capture_options = settings;
-    struct target *target = &capture_options->target;
+    struct capture_options *options = settings;
+    struct target *target = &options->target;
+    int_vector *tasks = id == 'p' ? &target->pids : &target->tids;
     switch (id) {
     case 'p':
     case 't':
     case 'C':
-        return text_to_numbers(value, id == 'p'   ? &target->pids
-                                      : id == 't' ? &target->tids
-                                                  : &target->cpus) ||
+        return text_to_numbers(value, id == 'C' ? &target->cpus : tasks) ||
                error_set(err, "-%c needs a list of numbers, not '%s'", id, value);
     case 'a':
         target->whole_cpus = true;
         return true;
     case 'G':
-        capture_options->cgroups = value;
+        options->cgroups = value;
         return true;
     case 'i':
-    case OPTION_INHERIT:
+    case CAPTURE_OPTION_INHERIT:
         target->no_inherit = id == 'i';
-        capture_options->chose_inherit = true;
+        options->chose_inherit = true;
         return true;
     case 'e':
-        capture_options->last_added = capture_options->chosen.count;
-        return selection_parse(&capture_options->chosen, &capture_options->catalog, value, err);
-    case OPTION_FILTER:
-        return capture_options_add_filter(capture_options, value, err);
+        options->last_added = options->chosen.count;
+        return selection_parse(&options->chosen, &options->catalog, value, err);
+    case CAPTURE_OPTION_FILTER:
+        return capture_options_add_filter(options, value, err);
     case 'm':
-        return parse_ring_size(value, &capture_options->ring_size, err);
+        return parse_ring_size(value, &options->ring_size, err);
     case 'D':
-        if (!options_number("-D", value, 0, UINT32_MAX, &capture_options->delay, err))
+        if (!options_number("-D", value, 0, UINT32_MAX, &options->delay, err))
             return false;
-        capture_options->delay *= NS_PER_MS;
+        options->delay *= NS_PER_MS;
         return true;
     default:
-        return take_sampling_option(capture_options, id, value, err);
+        return take_sampling_option(options, id, value, err);
     }
 }
 
-struct option_group capture_options_group(struct capture_options *capture_options)
+struct option_group capture_options_group(struct capture_options *options)
 {
-    return (struct option_group){options, take_option, capture_options};
+    return (struct option_group){table, take_option, options};
 }
 
 /* One name is for all events. Several go to the events in order, and an empty one means no cgroup. */
-static bool assign_cgroups(struct capture_options *capture_options, struct error *err)
+static bool assign_cgroups(struct capture_options *options, struct error *err)
 {
-    AUTO_FREE char *list = memory_string(capture_options->cgroups);
+    AUTO_FREE char *list = memory_string(options->cgroups);
     char *rest = list;
     bool for_all = !strchr(list, ',');
-    vector_each (choice, &capture_options->chosen) {
+    vector_each (choice, &options->chosen) {
         const char *name = for_all ? list : strsep(&rest, ",");
         if (name && *name)
             choice->cgroup = memory_string(name);
@@ -187,58 +177,63 @@ static bool assign_cgroups(struct capture_options *capture_options, struct error
            error_set(err, "-G names more cgroups than there are events; repeat the event with -e");
 }
 
-/* The first option given that bursts cannot honour, or NULL. */
-static const char *unfit_for_bursts(const struct capture_options *capture_options)
+struct conflict {
+    bool is_given;
+    const char *option;
+};
+
+/* Fails on the first that is given. The message names it after `lead`. */
+static bool refuse(const char *lead, const struct conflict *conflicts, size_t count, struct error *err)
 {
-    const struct sampling *sampling = &capture_options->sampling;
+    for (size_t i = 0; i < count; i++)
+        if (conflicts[i].is_given)
+            return error_set(err, "%s cannot be combined with %s", lead, conflicts[i].option);
+    return true;
+}
+
+static bool check_bursts(const struct capture_options *options, struct error *err)
+{
+    const struct sampling *sampling = &options->sampling;
     struct call_graph graph = sampling->call_graph;
-    if (capture_options->target.whole_cpus)
-        return capture_options->cgroups ? "-G" : capture_options->target.cpus.count ? "-C" : "-a";
-    if (sampling->overwrite)
-        return "--overwrite (use --last)";
-    if (graph.size || (graph.mode != CALL_GRAPH_NONE && graph.mode != CALL_GRAPH_UNWIND))
-        return "this --call-graph (use -g)";
-    if (sampling->period)
-        return "-c";
-    return sampling->data_addresses ? "-d" : sampling->switch_events ? "--switch-events" : NULL;
+    const struct conflict conflicts[] = {
+        {options->cgroups, "-G"},
+        {options->target.whole_cpus, options->target.cpus.count ? "-C" : "-a"},
+        {sampling->overwrite, "--overwrite (use --last)"},
+        {graph.size || (graph.mode != CALL_GRAPH_NONE && graph.mode != CALL_GRAPH_UNWIND), "this --call-graph (use -g)"},
+        {sampling->period, "-c"},
+        {sampling->data_addresses, "-d"},
+        {sampling->switch_events, "--switch-events"},
+    };
+    return refuse("without a hardware branch record, --pgo", conflicts, countof(conflicts), err);
 }
 
-static bool resolve_training(struct capture_options *capture_options, struct error *err)
+static bool resolve_training(struct capture_options *options, struct error *err)
 {
-    struct sampling *sampling = &capture_options->sampling;
-    const char *unfit = capture_options->chosen.count                      ? "-e"
-                        : sampling->branch_filter                          ? "-b or -j"
-                        : sampling->call_graph.mode == CALL_GRAPH_BRANCHES ? "--call-graph lbr"
-                                                                           : NULL;
-    if (unfit)
-        return error_set(err, "--pgo chooses the event and its branches, so it cannot be combined with %s",
-                         unfit);
-    if (capture_options->training == TRAINING_HARDWARE && sampling->burst_share)
+    struct sampling *sampling = &options->sampling;
+    const struct conflict conflicts[] = {{options->chosen.count, "-e"},
+                                         {sampling->branch_filter, "-b or -j"},
+                                         {sampling->call_graph.mode == CALL_GRAPH_BRANCHES, "--call-graph lbr"}};
+    if (!refuse("--pgo chooses the event and its branches, so it", conflicts, countof(conflicts), err))
+        return false;
+    if (options->training == TRAINING_HARDWARE && sampling->burst_share)
         return error_set(err, "--pgo=hardware takes no bursts, so it cannot be combined with --burst-share");
-    if (!training_choose(capture_options->training, &capture_options->catalog, &capture_options->chosen,
-                         sampling, err))
+    if (!training_choose(options->training, &options->catalog, &options->chosen, sampling, err))
         return false;
-    unfit = sampling->burst_share ? unfit_for_bursts(capture_options) : NULL;
-    return !unfit ||
-           error_set(err, "without a hardware branch record, --pgo cannot be combined with %s", unfit);
+    return !sampling->burst_share || check_bursts(options, err);
 }
 
-static bool resolve_wall(struct capture_options *capture_options, struct error *err)
+static bool resolve_wall(struct capture_options *options, struct error *err)
 {
-    const char *unfit = capture_options->training                                      ? "--pgo"
-                        : capture_options->cgroups                                     ? "-G"
-                        : capture_options->target.cpus.count                           ? "-C"
-                        : capture_options->sampling.call_graph.mode == CALL_GRAPH_NONE ? "--call-graph none"
-                                                                                       : NULL;
-    if (unfit)
-        return error_set(
-            err, "--wall follows the stacks of threads on every CPU, so it cannot be combined with %s",
-            unfit);
-    if (!capture_options->chosen.count &&
-        !selection_parse(&capture_options->chosen, &capture_options->catalog, "cpu-clock", err))
+    const struct conflict conflicts[] = {{options->training, "--pgo"},
+                                         {options->cgroups, "-G"},
+                                         {options->target.cpus.count, "-C"},
+                                         {options->sampling.call_graph.mode == CALL_GRAPH_NONE, "--call-graph none"}};
+    if (!refuse("--wall follows the stacks of threads on every CPU, so it", conflicts, countof(conflicts), err))
         return false;
-    struct choice *clock = capture_options->chosen.items;
-    clock->attr.exclude_idle |= capture_options->target.whole_cpus;
+    if (!options->chosen.count && !selection_parse(&options->chosen, &options->catalog, "cpu-clock", err))
+        return false;
+    struct choice *clock = options->chosen.items;
+    clock->attr.exclude_idle |= options->target.whole_cpus;
     return (event_is_clock(&clock->attr) && !clock->reads_group) ||
            error_set(err,
                      "--wall measures running time with the first event, so that must be cpu-clock or "
@@ -246,82 +241,38 @@ static bool resolve_wall(struct capture_options *capture_options, struct error *
                      clock->name);
 }
 
-bool capture_options_resolve(struct capture_options *capture_options, bool has_command, struct error *err)
+bool capture_options_resolve(struct capture_options *options, bool has_command, struct error *err)
 {
-    struct target *target = &capture_options->target;
-    bool attaches = !capture_options_follows_command(capture_options);
+    struct target *target = &options->target;
+    struct sampling *sampling = &options->sampling;
+    bool attaches = target_attaches(target);
     /* As in perf, -g does not undo a --call-graph. */
-    if (capture_options->wants_stacks && capture_options->sampling.call_graph.mode == CALL_GRAPH_DEFAULT)
-        capture_options->sampling.call_graph.mode = sampling_usual_call_graph(&capture_options->sampling);
-    if (attaches && (target->whole_cpus || capture_options->cgroups))
+    if (options->wants_stacks && sampling->call_graph.mode == CALL_GRAPH_DEFAULT)
+        sampling->call_graph.mode = sampling_usual_call_graph(sampling);
+    if (attaches && (target->whole_cpus || options->cgroups))
         return error_set(err, "-p and -t cannot be combined with -a or -G");
-    if (capture_options->sampling.frequency && capture_options->sampling.period)
+    if (sampling->frequency && sampling->period)
         return error_set(err, "-F and -c cannot be combined");
-    target->whole_cpus |= !attaches && (capture_options->cgroups || target->cpus.count);
+    target->whole_cpus |= !attaches && (options->cgroups || target->cpus.count);
     if (!attaches && !target->whole_cpus && !has_command)
         return error_set(err, "nothing to record: give a command, -p PID or -a");
     /* As in perf, -t means those threads and no others. */
-    if (target->tids.count && !target->pids.count && !capture_options->chose_inherit)
+    if (target->tids.count && !target->pids.count && !options->chose_inherit)
         target->no_inherit = true;
-    if (!capture_options->training && capture_options->sampling.burst_share)
+    if (!options->training && sampling->burst_share)
         return error_set(err, "--burst-share needs --pgo");
-    if (!capture_options->only_counts &&
-        selection_fall_back_to_clock(&capture_options->chosen, &capture_options->catalog) &&
-        !capture_options->is_quiet)
+    bool fell_back = !options->only_counts && selection_fall_back_to_clock(&options->chosen, &options->catalog);
+    if (fell_back && !options->is_quiet)
         console_say("this machine cannot sample cycles, so cpu-clock takes their place");
-    if (capture_options->sampling.longest_wait && !resolve_wall(capture_options, err))
+    if (sampling->longest_wait && !resolve_wall(options, err))
         return false;
-    if (capture_options->training && !resolve_training(capture_options, err))
+    if (options->training && !resolve_training(options, err))
         return false;
-    if (!capture_options->chosen.count &&
-        !selection_add_default(&capture_options->chosen, &capture_options->catalog, err))
+    if (!options->chosen.count && !selection_add_default(&options->chosen, &options->catalog, err))
         return false;
-    if (!capture_options->trace_socket.is_unwanted)
-        trace_socket_open(&capture_options->trace_socket,
-                          capture_options->ring_size ? capture_options->ring_size : LISTENER_BUFFER_SIZE);
-    if (!attaches)
-        trace_socket_invite_children(&capture_options->trace_socket);
-    return !capture_options->cgroups || assign_cgroups(capture_options, err);
-}
-
-void capture_fail(struct session *session, const struct error *err)
-{
-    struct command *command = session->command;
-    console_fail(err);
-    if (command && command->has_run && !session->interrupted_by && !command_reap(command, false))
-        console_say("recording has ended, but %s (pid %d) runs on; waiting for it", command->name,
-                    command->pid);
-    session_await_command(session);
-}
-
-struct capture_request capture_options_request(struct capture_options *capture_options)
-{
-    return (struct capture_request){capture_options->catalog.kernel, &capture_options->chosen,
-                                    &capture_options->sampling,      &capture_options->target,
-                                    &capture_options->trace_socket,  capture_options->ring_size,
-                                    capture_options->delay != 0,     &capture_options->catalog};
-}
-
-void capture_raise_descriptor_limit(void)
-{
+    /* Each event takes a descriptor for each thread and CPU. */
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
-bool capture_options_describe(struct capture_options *capture_options, const struct events *stored, int argc,
-                              char **argv, struct features *features, struct error *err)
-{
-    CLEANUP(string_vector_free) string_vector names = {0};
-    vector_each (choice, &capture_options->chosen)
-        if (choice->tracepoint && !string_vector_has(&names, choice->tracepoint))
-            vector_push(&names, memory_string(choice->tracepoint));
-    if (names.count && !tracefs_describe(capture_options->catalog.tracefs, &names,
-                                         features_begin(features, FEATURE_TRACING_DATA), err))
-        return false;
-    features_describe_machine(features, argc, argv);
-    features_describe_events(features, stored);
-    return true;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return !options->cgroups || assign_cgroups(options, err);
 }

@@ -8,28 +8,19 @@
 
 #define KEPT_SIZE (64 * KIB)
 
-bool child_output_prepare_command(struct child_output *child_output, struct command *command,
-                                  char *const *argv, struct error *err)
+bool child_output_open(struct child_output *child_output, struct command *command, struct error *err)
 {
-    int ends[2], saved[STDERR_FILENO + 1];
-    AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (nothing < 0 || pipe2(ends, O_CLOEXEC) != 0)
-        return error_system(err, errno, "cannot start %s", argv[0]);
-    child_output->fd = ends[0];
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return error_system(err, errno, "cannot make a pipe for the command's output");
+    *child_output = (struct child_output){ends[0], {open("/dev/null", O_RDONLY | O_CLOEXEC), ends[1]}};
+    if (child_output->lent[0] < 0)
+        return error_system(err, errno, "cannot open /dev/null");
     fcntl(child_output->fd, F_SETFL, O_NONBLOCK);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        saved[fd] = isatty(fd) ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
-        if (saved[fd] >= 0)
-            dup2(fd == STDIN_FILENO ? nothing : ends[1], fd);
-    }
-    bool prepared = command_prepare(command, argv, false, err);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (saved[fd] >= 0)
-            dup2(saved[fd], fd);
-        file_close(&saved[fd]);
-    }
-    close(ends[1]);
-    return prepared;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (isatty(fd))
+            command->stdio[fd] = child_output->lent[fd != STDIN_FILENO];
+    return true;
 }
 
 void child_output_take(struct child_output *child_output)
@@ -38,8 +29,6 @@ void child_output_take(struct child_output *child_output)
     if (child_output->fd < 0)
         return;
     ssize_t got = read(child_output->fd, buffer_room(text, KEPT_SIZE), KEPT_SIZE);
-    if (got == 0)
-        file_close(&child_output->fd);
     text->size += (size_t)MAX(got, 0);
     if (text->size > 2 * KEPT_SIZE) {
         const uint8_t *from = text->data + text->size - KEPT_SIZE, *line_end = memchr(from, '\n', KEPT_SIZE);
@@ -61,5 +50,9 @@ void child_output_show(struct child_output *child_output)
 void child_output_close(struct child_output *child_output)
 {
     buffer_free(&child_output->text);
-    file_close(&child_output->fd);
+    if (child_output->fd < 0)
+        return;
+    close(child_output->fd);
+    file_close(&child_output->lent[0]);
+    close(child_output->lent[1]);
 }

@@ -5,14 +5,14 @@
 #include "capture/command.h"
 
 struct child_output {
-    int fd; /* -1 if there is none, or it has ended */
+    int fd;      /* -1 if there is none */
+    int lent[2]; /* to the command, for its input and its output */
     struct buffer text;
     bool is_cut;
 };
 
-/* command_prepare(), for a command that neither reads from the terminal nor writes to it. */
-bool child_output_prepare_command(struct child_output *child_output, struct command *command,
-                                  char *const *argv, struct error *err);
+/* Keeps a command that is yet to be prepared from reading the terminal or writing to it. */
+bool child_output_open(struct child_output *child_output, struct command *command, struct error *err);
 
 /* Takes what is waiting. */
 void child_output_take(struct child_output *child_output);

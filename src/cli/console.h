@@ -6,10 +6,7 @@
 
 #define EXIT_USAGE 2
 
-/*
- * What a failure exits with, running out of memory included. It is 1 unless a command needs that for a
- * result.
- */
+/* What a failure exits with, even for lack of memory. It is 1 unless a command needs that for a result. */
 void console_set_failure_status(int status);
 
 /* One line, after "ringside: ". Names from a recording cannot break out of it. */
@@ -24,7 +21,7 @@ int console_fail_unless_unread(const struct error *err);
 /* If the error is a refusal that root would not meet, makes its hint the same command under sudo. */
 void console_suggest_sudo(int argc, char **argv, struct error *err);
 
-/* Prints and frees the notes: all of them, or the first few and how many more there are. */
+/* Prints and frees the warnings: all of them, or the first few and how many more there are. */
 void console_warnings(struct warnings *warnings, bool all);
 
 /* Says so and exits, without allocating. */

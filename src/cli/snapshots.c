@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/console.h"
-#include "cli/verdict.h"
+#include "cli/record_summary.h"
 #include "perfdata/write/destination.h"
 #include "view/describe.h"
 
@@ -119,7 +119,7 @@ static void say_file(void *context, const struct flight_file *file)
         console_fail(file->failure);
         return;
     }
-    /* Notes are about single processes and binaries, and would pile up. */
+    /* Warnings are about single processes and binaries, and would pile up. */
     struct warnings *warnings = snapshots->flight.capture->model->warnings;
     if (snapshots->quiet) {
         CLEANUP(string_vector_free) string_vector unwanted = {0};
@@ -129,7 +129,7 @@ static void say_file(void *context, const struct flight_file *file)
     console_warnings(warnings, false);
     if (file->is_snapshot)
         say_time_held(snapshots, file);
-    verdict_say_totals(&file->tally, file->path, file->size);
+    record_summary_say_totals(&file->tally, file->path, file->size);
 }
 
 /* A piece of a wait goes whole to the file that it ends in, so pieces must be short beside a file. */

@@ -2,7 +2,8 @@
 #include "support.h"
 
 #include "capture/capture.h"
-#include "capture/soft_lbr/training.h"
+#include "capture/soft_lbr/pacer.h"
+#include "capture/training.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -58,20 +59,17 @@ static bool try_capture(struct kernel kernel, const char *events, struct samplin
     struct warnings warnings = {0};
     selection chosen = {0};
     struct target target = {0};
-    struct capture capture = {0};
+    struct capture capture = {&catalog, &chosen, &sampling, &target, 128 * KIB};
+    if (sampling.burst_share)
+        vector_push(&capture.producers, pacers_new());
     sampling.clock = CLOCK_MONOTONIC;
     accepted_count = 0;
     catalog_open(&catalog, &kernel);
     vector_push(&target.tids, getpid());
-    struct model *model = model_new(&(struct object_search){0}, &warnings);
     bool opened = (events ? selection_parse(&chosen, &catalog, events, &err)
                           : selection_add_default(&chosen, &catalog, &err)) &&
-                  capture_open(&capture,
-                               &(struct capture_request){&kernel, &chosen, &sampling, &target,
-                                                         &(struct trace_socket){}, 128 * KIB},
-                               model, &err);
+                  capture_open(&capture, &warnings, &err);
     capture_close(&capture);
-    model_free(model);
     target_free(&target);
     selection_free(&chosen);
     catalog_close(&catalog);

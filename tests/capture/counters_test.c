@@ -60,23 +60,22 @@ static void count(bool hybrid, const char *events, struct target target, struct 
     struct error err;
     selection chosen = {0};
     struct counters counters;
-    struct stat_results results = {"'test'"};
+    struct stat_results results = {0};
     opened_count = 0;
     if (hybrid)
         catalog_open(&catalog, &kernel);
     assert_true(events ? counted_events_parse(&chosen, &catalog, events, &err)
-                       : counted_events_add_default(&chosen, &catalog, false, &err) &&
-                             counted_events_add_details(&chosen, &catalog, 1, &err));
+                       : counted_events_complete(&chosen, &catalog, false, 1, &err));
     assert_true(counters_open(
         &counters, &(struct counters_request){&catalog, &chosen, &target, !target.whole_cpus}, &err));
     vector_each (counter, &counters.all) {
-        vector_push(&results.lines, (struct stat_line){counter, counter->unit ? counter->unit : "", -1});
+        vector_push(&results.lines, (struct stat_line){counter, counter->unit, -1});
         stat_line_add(vector_last(&results.lines), counter_read(counter, -1));
     }
     second_value = counter_read(counters.all.items, -1).value;
     mean_add(&results.seconds, 4);
     AUTO_BUFFER struct buffer text = {0};
-    stat_text_summary(&text, &results, &style);
+    stat_text_summary(&text, "'test'", &results, &style);
     assert_true(text.size < sizeof printed);
     memcpy(printed, buffer_terminate(&text), text.size + 1);
     vector_free(&results.lines);

@@ -65,8 +65,6 @@ static struct {
     selection chosen;
     struct target target;
     struct sampling sampling;
-    struct trace_socket trace_socket;
-    struct model *model;
     struct capture capture;
     struct error err;
 } run;
@@ -83,7 +81,6 @@ static int set_up(__attribute__((unused)) void **state)
     run.kernel = (struct kernel){open_event, hybrid_root()};
     run.sampling.clock = CLOCK_MONOTONIC;
     run.target = (struct target){.command_pid = getpid(), .command_name = "test"};
-    run.model = model_new(&(struct object_search){0}, &run.warnings);
     catalog_open(&run.catalog, &run.kernel);
     set_online("0-1");
     return 0;
@@ -92,7 +89,6 @@ static int set_up(__attribute__((unused)) void **state)
 static int tear_down(__attribute__((unused)) void **state)
 {
     capture_close(&run.capture);
-    model_free(run.model);
     target_free(&run.target);
     selection_free(&run.chosen);
     catalog_close(&run.catalog);
@@ -103,9 +99,8 @@ static int tear_down(__attribute__((unused)) void **state)
 static bool open_capture(const char *events, size_t ring_size)
 {
     assert_true(selection_parse(&run.chosen, &run.catalog, events, &run.err));
-    struct capture_request request = {&run.kernel, &run.chosen,       &run.sampling,
-                                      &run.target, &run.trace_socket, ring_size};
-    return capture_open(&run.capture, &request, run.model, &run.err);
+    run.capture = (struct capture){&run.catalog, &run.chosen, &run.sampling, &run.target, ring_size};
+    return capture_open(&run.capture, &run.warnings, &run.err);
 }
 
 static const char *closing_note(void)
@@ -234,7 +229,7 @@ TEST(linux_5_4_takes_everything_that_a_flight_asks_for)
     assert_true(open_capture("cycles,cpu-clock/call-graph=unwind/", 0));
     assert_true(run.capture.event_fds.events.all.items[0]->attr.write_backward);
     assert_false(event_fds_sideband_event(&run.capture.event_fds)->attr.write_backward);
-    assert_int_equal(event_fds_lost_in_ring(&run.capture.event_fds, 0), 0);
+    assert_int_equal(event_fds_lost(&run.capture.event_fds, run.capture.rings.samples.items), 0);
 }
 
 TEST(linux_5_4_cannot_read_a_group_in_children_and_says_so)

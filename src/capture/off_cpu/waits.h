@@ -1,8 +1,7 @@
 /*
- * From the moments at which threads leave and regain a CPU to wait samples. One thread at a time.
+ * Turns context switches, wake-ups and stacks into off-CPU samples, called waits. One thread at a time.
  *
- * Moments come from many rings, in any order. They are held until all before some time are known to have
- * come.
+ * The events come from many rings, in any order. They are held until all before some time have come.
  */
 #pragma once
 
@@ -10,26 +9,26 @@
 #include "base/memory.h"
 #include "event/wait.h"
 
-/* A callchain, shared by the moments and threads that refer to it. */
-struct chain;
+/* A callchain, shared by the events and threads that refer to it. */
+struct callchain;
 
 /*
  * `words` starts with their count, as stack_encode() writes them. A preempted thread's sample has the first
  * address as its own, and a blocked one's the second. Both are in user code, or 0.
  */
-struct chain *chain_new(struct bytes words, uint64_t ip, uint64_t blocked_ip);
+struct callchain *callchain_new(struct bytes words, uint64_t ip, uint64_t blocked_ip);
 
-/* Moments at one time are taken in this order. */
-enum moment_kind {
-    MOMENT_BIRTH, /* a fork or an exec */
-    MOMENT_IN,
-    MOMENT_TICK,   /* a sample of user code; or `lost_ticks` of them that had no room */
-    MOMENT_STACK,  /* just before a switch out */
-    MOMENT_WAKING, /* `tid` is the tracepoints' */
-    MOMENT_OUT,
-    MOMENT_REMOTE_STACK, /* it was blocked at some time from `began` on; perhaps with its stack */
-    MOMENT_AWAKE,        /* it was not blocked when sampling began */
-    MOMENT_EXIT,
+/* Events with one timestamp are taken in this order. */
+enum task_event_kind {
+    TASK_BIRTH, /* a fork or an exec */
+    TASK_SWITCH_IN,
+    TASK_TICK,   /* a sample of user code; or `lost_ticks` of them that had no room */
+    TASK_STACK,  /* just before a switch out */
+    TASK_WAKING, /* `tid` is the tracepoints' */
+    TASK_SWITCH_OUT,
+    TASK_REMOTE_STACK, /* it was blocked at some time from `began` on; perhaps with its stack */
+    TASK_AWAKE,        /* it was not blocked when sampling began */
+    TASK_EXIT,
 };
 
 struct waker {
@@ -37,11 +36,11 @@ struct waker {
     char name[20];
 };
 
-struct moment {
+struct task_event {
     uint64_t time;
-    enum moment_kind kind;
+    enum task_event_kind kind;
     int32_t pid, tid, cpu;
-    struct chain *chain; /* owned; may be NULL */
+    struct callchain *chain; /* owned; may be NULL */
     union {
         bool preempted;     /* OUT */
         bool is_exec;       /* BIRTH */
@@ -60,25 +59,25 @@ struct waits {
     bool renumbered;      /* tracepoints know threads by other numbers */
 
     /* The rest starts as zeros. */
-    VECTOR(struct moment) moments;
+    VECTOR(struct task_event) events;
     struct map threads, by_traced_tid, processes;
-    int_vector curious; /* threads that have blocked since the last look at them, oldest first */
-    uint64_t swept_at;
+    int_vector unread; /* threads that have blocked since their stacks were read, oldest first */
+    uint64_t flushed_at;
     struct buffer samples; /* for the caller to take */
 };
 
 void waits_free(struct waits *waits);
 
-static inline void waits_add(struct waits *waits, struct moment moment)
+static inline void waits_add(struct waits *waits, struct task_event event)
 {
-    vector_push(&waits->moments, moment);
+    vector_push(&waits->events, event);
 }
 
-/* Takes the moments before a time, and appends a sample for each wait that they end. */
-void waits_settle(struct waits *waits, uint64_t before);
+/* Takes the events before a time, and appends a sample for each wait that they end. */
+void waits_advance(struct waits *waits, uint64_t before);
 
 /* Ends the waits that still go on. */
 void waits_finish(struct waits *waits, uint64_t time);
 
 /* Gives the next thread whose stack is worth reading remotely. Returns false if there is none. */
-bool waits_take_curious(struct waits *waits, int32_t *pid, int32_t *tid);
+bool waits_next_unread(struct waits *waits, int32_t *pid, int32_t *tid);

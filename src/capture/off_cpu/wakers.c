@@ -4,7 +4,6 @@
 #include "catalog/tracefs.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 
 /* The bits of a tracepoint's common_flags for a hard or soft interrupt, or an NMI. */
@@ -13,21 +12,15 @@
 /* A task can be renamed, and its number reused. */
 #define NAME_LIFETIME NS_PER_SECOND
 
-static int open_event(const struct wakers *wakers, const struct kernel *kernel, int64_t id, int cpu)
-{
-    struct perf_event_attr attr = wakers->attr;
-    attr.config = (uint64_t)id;
-    return kernel->open_event(&attr, (struct kernel_place){-1, cpu, -1, false});
-}
-
 static bool find_fields(struct wakers *wakers, int tracefs)
 {
     char *names[] = {"sched:sched_waking", "sched:sched_process_exit", "sched:sched_switch"};
     AUTO_BUFFER struct buffer formats = {0};
     struct error ignored;
-    struct tracepoints *tracepoints = NULL;
-    if (!tracefs_describe(tracefs, &(string_vector){names, countof(names)}, &formats, &ignored) ||
-        !(tracepoints = tracepoints_parse(buffer_bytes(&formats), NULL, NULL, &ignored)))
+    if (!tracefs_describe(tracefs, &(string_vector){names, countof(names)}, &formats, &ignored))
+        return false;
+    struct tracepoints *tracepoints = tracepoints_parse(buffer_bytes(&formats), NULL, NULL, &ignored);
+    if (!tracepoints)
         return false;
     wakers->waking_id = tracefs_id(tracefs, names[0]);
     wakers->exit_id = tracefs_id(tracefs, names[1]);
@@ -41,37 +34,27 @@ static bool find_fields(struct wakers *wakers, int tracefs)
     return wakers->type.size && wakers->woken_tid.size && wakers->leaving_tid.size;
 }
 
-bool wakers_plan(struct wakers *wakers, struct catalog *catalog, const struct sampling *sampling)
+bool wakers_open(struct wakers *wakers, struct catalog *catalog, const struct sampling *sampling,
+                 const ring_vector *rings, struct error *err)
 {
     *wakers = (struct wakers){sampling_dummy_attr(sampling), .names = TABLE_OF(struct waker)};
-    wakers->attr.type = PERF_TYPE_TRACEPOINT;
-    wakers->attr.sample_type |= PERF_SAMPLE_RAW;
-    wakers->attr.read_format = 0;
-    wakers->attr.exclude_kernel = 0;
-    wakers->attr.disabled = 1;
-    struct error ignored;
-    int tracefs = catalog_tracefs(catalog, &ignored);
-    /* The trial stays open, since closing a tracepoint's last event takes the kernel tens of milliseconds. */
-    int trial = tracefs >= 0 && find_fields(wakers, tracefs)
-                    ? open_event(wakers, catalog->kernel, wakers->waking_id, sched_getcpu())
-                    : -1;
-    if (trial >= 0)
-        vector_push(&wakers->fds, trial);
-    return trial >= 0;
-}
-
-bool wakers_open(struct wakers *wakers, const struct kernel *kernel, const ring_vector *rings,
-                 struct error *err)
-{
-    if (!wakers->fds.count)
+    struct perf_event_attr *attr = &wakers->attr;
+    attr->type = PERF_TYPE_TRACEPOINT;
+    attr->sample_type |= PERF_SAMPLE_RAW;
+    attr->read_format = attr->exclude_kernel = 0;
+    attr->disabled = 1;
+    int tracefs = catalog_tracefs(catalog, &(struct error){0});
+    if (tracefs < 0 || !find_fields(wakers, tracefs))
         return true;
-    __attribute__((unused)) AUTO_CLOSE int trial = wakers->fds.items[--wakers->fds.count];
     const int64_t ids[] = {wakers->waking_id, wakers->exit_id};
     vector_each (ring, rings) {
         for (size_t i = 0; i < countof(ids); i++) {
-            int fd = open_event(wakers, kernel, ids[i], ring->cpu);
+            attr->config = (uint64_t)ids[i];
+            int fd = catalog->kernel->open_event(attr, (struct kernel_place){-1, ring->cpu, -1});
             if (fd >= 0)
                 vector_push(&wakers->fds, fd);
+            if (!wakers->fds.count)
+                return true;
             if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
                 return error_system(err, fd < 0 ? -fd : errno, "cannot record wake-ups on CPU %d", ring->cpu);
         }
@@ -126,7 +109,7 @@ void wakers_take_sample(struct wakers *wakers, const struct record *record, stru
             waker_named(tid, tracepoint_field_text(wakers->exiting_name, sample.raw));
     else
         waits_add(waits,
-                  (struct moment){sample.identity.time, MOMENT_WAKING,
+                  (struct task_event){sample.identity.time, TASK_WAKING,
                                   .tid = (int32_t)tracepoint_field_number(wakers->woken_tid, sample.raw),
                                   .waker = find_waker(wakers, locator, &sample)});
 }
@@ -146,9 +129,9 @@ static struct waker name_outsider(struct wakers *wakers, int32_t tid)
 
 void wakers_name_outsiders(struct wakers *wakers, struct waits *waits, uint64_t now)
 {
-    vector_each (moment, &waits->moments)
-        if (moment->kind == MOMENT_WAKING && !moment->waker.name[0])
-            moment->waker = name_outsider(wakers, moment->waker.tid);
+    vector_each (event, &waits->events)
+        if (event->kind == TASK_WAKING && !event->waker.name[0])
+            event->waker = name_outsider(wakers, event->waker.tid);
     if (now - wakers->named_at > NAME_LIFETIME) {
         table_free(&wakers->names);
         wakers->named_at = now;

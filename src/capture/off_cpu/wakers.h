@@ -1,5 +1,5 @@
 /*
- * Who wakes whom, from tracepoints on every CPU, since a waker may be any task or an interrupt.
+ * Records sched:sched_waking on every CPU, since a waker may be any task or an interrupt.
  *
  * One thread at a time, though another may start them. All zeros is closed.
  */
@@ -20,14 +20,13 @@ struct wakers {
     uint64_t named_at;
 };
 
-/* Returns false if this user or this kernel cannot have them. */
-bool wakers_plan(struct wakers *wakers, struct catalog *catalog, const struct sampling *sampling);
-bool wakers_open(struct wakers *wakers, const struct kernel *kernel, const ring_vector *rings,
-                 struct error *err);
+/* If this user or this kernel cannot have them, that is no error, and `fds` is left empty. */
+bool wakers_open(struct wakers *wakers, struct catalog *catalog, const struct sampling *sampling,
+                 const ring_vector *rings, struct error *err);
 void wakers_start(const struct wakers *wakers);
 void wakers_close(struct wakers *wakers);
 
-/* Adds the moment that one of their samples tells of, if any. */
+/* Takes a sample of sched_waking or sched_process_exit. */
 void wakers_take_sample(struct wakers *wakers, const struct record *record, struct locator *locator,
                         struct waits *waits);
 

@@ -1,13 +1,13 @@
-/* Choosing the events and rings for wall time. wall_drain.c reads them. */
 #include "capture/off_cpu/wall.h"
 
 #include "base/file.h"
+#include "base/text.h"
+#include "capture/off_cpu/remote_stack.h"
+#include "capture/off_cpu/wakers.h"
 #include "capture/procfs.h"
+#include "capture/tracker.h"
 
-#include "lib/trace/ticks.h"
-
-#include <errno.h>
-#include <sys/resource.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 /* The kernel gives the first pid namespace this inode. */
@@ -19,48 +19,51 @@
 
 #define SWITCH_RING (4 * MIB)
 #define STACK_RING (32 * MIB)
-#define SMALLEST_RING (16 * KIB)
 
-/* Our rings take no more than this share of the machine's memory, or of what a user may lock. */
-#define MEMORY_SHARE 64
-#define LOCKED_SHARE 4
+/* Each of the two sets of rings takes no more than this share of what a user may lock. */
+#define LOCKED_SHARE 8
 
-static bool may_open(const struct kernel *kernel, struct perf_event_attr attr)
+/* Leaves a wait's other fields room in its record. */
+#define CALLCHAIN_ROOM (ABI_LARGEST_RECORD - 256)
+
+/* Remote reads take at most a fifth of a CPU. An uneven interval keeps out of step with the program. */
+#define REMOTE_STACK_BUDGET_NS 400000
+#define LONGEST_BUSY_INTERVAL_MS 3
+#define IDLE_INTERVAL_MS 10
+#define BUSY_FOR_NS (100 * NS_PER_MS)
+
+struct wall {
+    struct producer producer;
+    struct event switches, stacks; /* as the kernel has them; the file lists dummies in their place */
+    ring_vector switch_rings, stack_rings;
+    const struct event *wait_event;
+    bool exact; /* there is a stack at each switch */
+    struct wakers wakers;
+    VECTOR(struct sample_identity) present; /* the threads that there were at the start */
+    _Atomic uint64_t started_at;            /* after which the worker owns those */
+
+    /* The worker's. */
+    struct waits waits;
+    struct remote_stack remote_stack;
+    uint64_t active_at, lost_switches;
+    struct buffer scratch;
+};
+
+static bool plan_stacks(struct wall *wall, const struct capture *capture, struct error *err)
 {
-    attr.disabled = 1;
-    AUTO_CLOSE int fd = kernel->open_event(&attr, (struct kernel_place){0, -1, -1, false});
-    return fd >= 0;
-}
-
-/*
- * Tracepoints know threads by the first pid namespace's numbers, and only sched_switch's samples have both.
- */
-static void plan_renumbering(struct wall *wall)
-{
-    struct stat status;
-    wall->waits.renumbered = stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE;
-    if (!wall->waits.renumbered)
-        return;
-    struct perf_event_attr *stacks = &wall->extras[WALL_STACKS].opened;
-    stacks->type = PERF_TYPE_TRACEPOINT;
-    stacks->config = (uint64_t)wall->wakers.switch_id;
-    stacks->sample_type |= PERF_SAMPLE_RAW;
-}
-
-static bool plan_stacks(struct wall *wall, const struct sampling *sampling, const struct kernel *kernel,
-                        struct error *err)
-{
-    struct sampling plain = {.call_graph = sampling->call_graph, .clock = sampling->clock};
+    struct sampling plain = {.call_graph = capture->sampling->call_graph, .clock = capture->sampling->clock};
     if (plain.call_graph.mode != CALL_GRAPH_UNWIND && plain.call_graph.mode != CALL_GRAPH_FRAME_POINTERS)
         plain.call_graph = (struct call_graph){sampling_best_call_graph()};
     struct choice choice = {
         .attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .sample_period = 1}};
-    struct perf_event_attr *attr = &wall->extras[WALL_STACKS].opened;
+    struct perf_event_attr *attr = &wall->stacks.attr;
     bool unwinds;
     if (!sampling_make_attr(&plain, &choice, attr, &unwinds, err))
         return false;
     attr->read_format = 0;
-    wall->exact = may_open(kernel, *attr);
+    attr->disabled = 1;
+    AUTO_CLOSE int trial = capture->catalog->kernel->open_event(attr, (struct kernel_place){0, -1, -1});
+    wall->exact = trial >= 0;
     if (!wall->exact) {
         attr->config = PERF_COUNT_SW_CPU_CLOCK;
         attr->sample_period = wall->waits.tick_period = TICK_PERIOD;
@@ -69,135 +72,295 @@ static bool plan_stacks(struct wall *wall, const struct sampling *sampling, cons
     return true;
 }
 
-bool wall_plan(struct wall *wall, struct event_fds *event_fds, const struct sampling *sampling,
-               struct catalog *catalog, struct error *err)
+/* The most for one ring. Root may ask for any size with -m. */
+static size_t ring_allowance(const struct capture *capture)
 {
-    if (!sampling->longest_wait)
-        return true;
-    struct perf_event_attr dummy = sampling_dummy_attr(sampling), switches = dummy, waits;
-    dummy.read_format = PERF_FORMAT_ID;
-    waits = dummy;
-    waits.sample_type |= WAIT_FIELDS;
-    switches.read_format = 0;
-    switches.context_switch = switches.task = switches.comm = switches.comm_exec = 1;
-    *wall = (struct wall){event_fds,
-                          {{switches, waits, synthetic_name(SYNTHETIC_WAIT), &wall->rings[WALL_SWITCHES]},
-                           {.listed = dummy, "dummy:u", &wall->rings[WALL_STACKS]}},
-                          .waits.longest = sampling->longest_wait,
-                          .remote_stack = memory_new(struct remote_stack)};
-    wall->remote_stack->clock = sampling->clock;
-    if (!plan_stacks(wall, sampling, event_fds->kernel, err))
+    size_t cpus = capture->rings.online.count;
+    if (geteuid() == 0)
+        return capture->wanted_ring_size ? SIZE_MAX : rings_allowance(cpus);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return rings_allowance(cpus);
+    size_t for_each_cpu = (size_t)kernel_setting(capture->catalog->kernel, "perf_event_mlock_kb", 0) * KIB;
+    return MIN(rings_allowance(cpus), (for_each_cpu + limit.rlim_cur / cpus) / LOCKED_SHARE);
+}
+
+static bool open_rings(struct wall *wall, ring_vector *set, size_t *size, struct error *err)
+{
+    for (size_t allowed = ring_allowance(wall->producer.capture); *size > allowed;)
+        *size /= 2;
+    if (!rings_open_set(&wall->producer.capture->rings, set, size, err))
         return false;
-    wall->names_wakers = wall->exact && wakers_plan(&wall->wakers, catalog, sampling);
-    if (wall->names_wakers)
-        plan_renumbering(wall);
-    event_fds->extras = wall->extras;
-    event_fds->extra_count = countof(wall->extras);
+    vector_each (ring, set)
+        vector_push(&wall->producer.fds, ring->fd);
     return true;
 }
 
-/* For each of our two rings on one CPU. */
-static size_t ring_allowance(const struct kernel *kernel, size_t cpus)
+static bool open_wakers(struct wall *wall, struct error *err)
 {
-    size_t allowed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / MEMORY_SHARE / cpus;
-    struct rlimit limit;
-    if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
-        return allowed;
-    size_t lockable = (size_t)kernel_setting(kernel, "perf_event_mlock_kb", 0) * KIB + limit.rlim_cur / cpus;
-    return MIN(allowed, lockable / LOCKED_SHARE / WALL_EVENTS);
-}
-
-static bool open_set(struct wall *wall, size_t which, const struct rings_request *request, size_t *size,
-                     struct error *err)
-{
-    size_t allowed = ring_allowance(request->kernel, request->all_cpus->count);
-    while (*size > MAX(allowed, SMALLEST_RING) && !(request->size && geteuid() == 0))
-        *size /= 2;
-    for (; !rings_open_set(&wall->rings[which], request, *size, err); *size /= 2) {
-        rings_close_set(&wall->rings[which]);
-        if ((err->code != EPERM && err->code != ENOMEM) || *size <= SMALLEST_RING)
-            return false;
+    const struct capture *capture = wall->producer.capture;
+    if (!wall->exact) {
+        wall->producer.caveat =
+            "waits have exact durations, but estimated stacks and no wakers; root gets those exactly";
+        return true;
+    }
+    if (!wakers_open(&wall->wakers, capture->catalog, capture->sampling, &wall->switch_rings, err))
+        return false;
+    if (!wall->wakers.fds.count) {
+        wall->producer.caveat = "waits will not name their wakers, since sched:sched_waking cannot be recorded";
+        return true;
+    }
+    /* Tracepoints number threads as the first pid namespace does. Only sched_switch's samples have both. */
+    struct stat status;
+    wall->waits.renumbered = stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE;
+    if (wall->waits.renumbered) {
+        wall->stacks.attr.type = PERF_TYPE_TRACEPOINT;
+        wall->stacks.attr.config = (uint64_t)wall->wakers.switch_id;
+        wall->stacks.attr.sample_type |= PERF_SAMPLE_RAW;
     }
     return true;
 }
 
-bool wall_open_rings(struct wall *wall, const struct rings_request *request, struct error *err)
+static bool wall_open(struct producer *producer, struct error *err)
 {
-    size_t switches = MAX(SWITCH_RING, request->size / 8),
-           stacks = MAX(request->size ? request->size : STACK_RING, SMALLEST_RING);
-    if (!wall->event_fds)
-        return true;
-    if (!open_set(wall, WALL_SWITCHES, request, &switches, err) ||
-        !open_set(wall, WALL_STACKS, request, &stacks, err))
+    struct wall *wall = container_of(producer, struct wall, producer);
+    struct capture *capture = producer->capture;
+    wall->waits.longest = capture->sampling->longest_wait;
+    wall->remote_stack.clock = capture->sampling->clock;
+
+    struct perf_event_attr dummy = sampling_dummy_attr(capture->sampling), *attr = &wall->switches.attr;
+    *attr = dummy;
+    attr->read_format = 0;
+    attr->context_switch = attr->task = attr->comm = attr->comm_exec = 1;
+    dummy.read_format = PERF_FORMAT_ID;
+    struct perf_event_attr waits = dummy;
+    waits.sample_type |= WAIT_FIELDS;
+    wall->wait_event = event_fds_add(&capture->event_fds, waits, synthetic_name(SYNTHETIC_WAIT),
+                                     (struct event_plan){&wall->switch_rings, attr, .cgroup = -1, .unwinds = true});
+    attr = &wall->stacks.attr;
+    event_fds_add(&capture->event_fds, dummy, "dummy:u", (struct event_plan){&wall->stack_rings, attr, .cgroup = -1});
+
+    size_t asked = capture->wanted_ring_size;
+    size_t switch_size = MAX(SWITCH_RING, asked / 8), stack_size = asked ? asked : STACK_RING;
+    if (!plan_stacks(wall, capture, err) || !open_rings(wall, &wall->switch_rings, &switch_size, err) ||
+        !open_rings(wall, &wall->stack_rings, &stack_size, err))
         return false;
-    struct perf_event_attr *attr = &wall->extras[WALL_STACKS].opened;
     if (!wall->exact && event_copies_stacks(attr))
-        attr->sample_stack_user = (uint32_t)MIN(stacks / TICKS_IN_RING, TICK_STACK_COPY);
-    sampling_fit_stack_copy(attr, stacks);
-    attr->sample_stack_user = (uint32_t)MIN(attr->sample_stack_user, stacks / 4);
-    wall->stack_event.attr = *attr;
-    return wakers_open(&wall->wakers, request->kernel, &wall->rings[WALL_SWITCHES], err);
+        attr->sample_stack_user = (uint32_t)MIN(stack_size / TICKS_IN_RING, TICK_STACK_COPY);
+    sampling_fit_stack_copy(attr, stack_size);
+    attr->sample_stack_user = (uint32_t)MIN(attr->sample_stack_user, stack_size / 4);
+    return open_wakers(wall, err);
 }
 
-void wall_close(struct wall *wall)
+static void wall_close(struct producer *producer)
 {
-    for (size_t i = 0; i < WALL_EVENTS; i++)
-        rings_close_set(&wall->rings[i]);
-    waits_free(&wall->waits);
-    vector_free(&wall->present);
-    free(wall->remote_stack);
+    struct wall *wall = container_of(producer, struct wall, producer);
+    rings_close_set(&wall->switch_rings);
+    rings_close_set(&wall->stack_rings);
     wakers_close(&wall->wakers);
+    vector_free(&wall->present);
+    waits_free(&wall->waits);
     buffer_free(&wall->scratch);
+    free(wall);
 }
 
-/* A thread that we list but do not follow would seem blocked for ever. */
-static bool is_followed(const struct event_fds *event_fds, int pid, int tid)
+static void list_present(struct wall *wall, const struct capture *capture)
 {
-    const struct target *target = event_fds->target;
-    if (target->no_inherit)
-        return int_vector_has(&event_fds->sampled_tids, tid);
-    bool named_whole = false;
-    vector_each (named, &target->pids)
-        named_whole |= *named == pid || procfs_process_of(*named) == pid;
-    return named_whole || target->command_pid || int_vector_has(&event_fds->sampled_tids, tid);
-}
-
-static void list_present(struct wall *wall, const struct tracker *tracker)
-{
-    const struct target *target = wall->event_fds->target;
-    int_vector pids = {0}, tids = {0};
-    vector_each (pid, &tracker->roots)
+    const struct target *target = capture->target;
+    AUTO_VECTOR int_vector pids = {0};
+    vector_each (pid, &capture->pids)
         vector_push(&pids, *pid);
     if (target->command_pid)
         procfs_add_descendants(&pids);
     vector_each (pid, &pids) {
-        tids.count = 0;
+        AUTO_VECTOR int_vector tids = {0};
         procfs_threads(*pid, &tids);
-        vector_each (tid, &tids) {
-            if (is_followed(wall->event_fds, *pid, *tid)) {
-                vector_push(&wall->present, *pid);
-                vector_push(&wall->present, *tid);
-            }
-        }
+        /* A thread that we list but do not follow would seem blocked for ever. */
+        bool follows_all = !target->no_inherit && (target->command_pid || target_has_process(target, *pid));
+        vector_each (tid, &tids)
+            if (follows_all || int_vector_has(&capture->event_fds.sampled_tids, *tid))
+                vector_push(&wall->present, (struct sample_identity){*pid, *tid});
     }
-    vector_free(&pids);
-    vector_free(&tids);
 }
 
-void wall_start(struct wall *wall, const struct tracker *tracker, bool by_exec)
+static void wall_start(struct producer *producer)
 {
-    if (!wall->event_fds)
-        return;
-    uint64_t now = ticks_of_kernel_clock(wall->remote_stack->clock);
+    struct wall *wall = container_of(producer, struct wall, producer);
+    const struct capture *capture = producer->capture;
+    uint64_t now = capture_now(capture);
     wakers_start(&wall->wakers);
     /* Recording whole CPUs must not read the memory of every program on the machine. */
-    if (!by_exec && !wall->event_fds->target->whole_cpus)
-        list_present(wall, tracker);
+    if (!capture->event_fds.starts_on_exec && !capture->target->whole_cpus)
+        list_present(wall, capture);
     wall->started_at = now;
 }
 
-void wall_stop(struct wall *wall)
+static bool is_in_runtime(const struct stack_frame *frame)
 {
-    if (wall->event_fds)
-        wall->stopped_at = ticks_of_kernel_clock(wall->remote_stack->clock);
+    static const char *const prefixes[] = {"libc.so", "libc-", "libpthread", "libstdc++",
+                                           "libc++",  "ld-",   "[vdso"};
+    for (size_t i = 0; i < countof(prefixes); i++)
+        if (text_starts_with(frame->frame->key.object->name, prefixes[i]))
+            return true;
+    return false;
+}
+
+/* Every thread blocks in the same few functions of libc, so a wait belongs to the call that led there. */
+static struct callchain *make_callchain(struct wall *wall, const struct stack *stack)
+{
+    if (!stack->count)
+        return NULL;
+    const struct stack_frame *first = stack->frames, *end = first + stack->count;
+    while (first < end && first->kind != ADDRESS_USER)
+        first++;
+    const struct stack_frame *own = first;
+    while (own < end && is_in_runtime(own))
+        own++;
+    uint64_t ip = first < end ? first->address : 0;
+    bool found = own < end && own->frame->key.object->identity.kind != OBJECT_PLAIN;
+    wall->scratch.size = 0;
+    stack_encode(stack, CALLCHAIN_ROOM, &wall->scratch);
+    return callchain_new(buffer_bytes(&wall->scratch), ip,
+                         found ? own->address - (own->kind == ADDRESS_USER_RETURN) : ip);
+}
+
+static struct task_event event_at(enum task_event_kind kind, const struct sample_identity *identity)
+{
+    return (struct task_event){identity->time, kind, identity->pid, identity->tid, identity->cpu};
+}
+
+static void take_stack_record(struct wall *wall, const struct record *record, struct worker *worker)
+{
+    struct sample sample;
+    if (record->type == PERF_RECORD_LOST && !wall->exact &&
+        sample_decode_trailer(&wall->stacks.attr, record, &sample.identity) && sample.identity.tid > 0) {
+        struct task_event lost = event_at(TASK_TICK, &sample.identity);
+        lost.lost_ticks = sideband_lost_count(record);
+        waits_add(&wall->waits, lost);
+    }
+    if (record->type != PERF_RECORD_SAMPLE || !sample_decode(&wall->stacks.attr, record, &sample) ||
+        sample.identity.tid <= 0)
+        return;
+    struct task_event event = event_at(wall->exact ? TASK_STACK : TASK_TICK, &sample.identity);
+    locator_choose(&worker->locator, event.pid, event.tid, event.time);
+    stack_build(&worker->stack, &worker->locator, &wall->stacks, &sample, true);
+    event.chain = make_callchain(wall, &worker->stack);
+    if (wall->waits.renumbered)
+        event.traced_tid = (int32_t)tracepoint_field_number(wall->wakers.leaving_tid, sample.raw);
+    waits_add(&wall->waits, event);
+}
+
+static void take_switch_record(struct wall *wall, const struct record *record, struct worker *worker)
+{
+    struct sample_identity identity;
+    if (record->type == PERF_RECORD_LOST)
+        wall->lost_switches += sideband_lost_count(record);
+    if (record->type == PERF_RECORD_SAMPLE) {
+        wakers_take_sample(&wall->wakers, record, &worker->locator, &wall->waits);
+        return;
+    }
+    if (!sample_decode_trailer(&wall->switches.attr, record, &identity))
+        return;
+    /* A thread that is not followed has a FORK too, but no other record. */
+    bool is_fork = record->type == PERF_RECORD_FORK && !wall->producer.capture->target->no_inherit;
+    struct task_event event = event_at(TASK_BIRTH, &identity);
+    struct sideband_task task;
+    if (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE) {
+        event.kind = record->misc & PERF_RECORD_MISC_SWITCH_OUT ? TASK_SWITCH_OUT : TASK_SWITCH_IN;
+        event.preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+    } else if (record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC)) {
+        event.is_exec = true;
+    } else if ((is_fork || record->type == PERF_RECORD_EXIT) && sideband_decode_task(record, &task)) {
+        event.kind = is_fork ? TASK_BIRTH : TASK_EXIT;
+        event.pid = task.pid;
+        event.tid = task.tid;
+    } else {
+        return;
+    }
+    if (event.tid > 0)
+        waits_add(&wall->waits, event);
+}
+
+static bool read_rings(struct wall *wall, ring_vector *set, struct worker *worker, struct error *err)
+{
+    vector_each (owner, set) {
+        uint64_t head = ring_head(&owner->ring);
+        if (head != owner->ring.tail && !tracker_catch_up(wall->producer.capture->tracker, worker, err))
+            return false;
+        for (struct bytes records; (records = ring_acquire(&owner->ring, head, RINGS_BATCH_SIZE)).size;
+             ring_release(&owner->ring, records)) {
+            struct bytes rest = records;
+            for (struct record record; record_take(&rest, &record);)
+                (set == &wall->stack_rings ? take_stack_record : take_switch_record)(wall, &record, worker);
+        }
+        locator_forget_tasks(&worker->locator);
+    }
+    return true;
+}
+
+/* A thread that was blocked at the start makes no switch to say so, so then even no stack is news. */
+static void read_remote_stack(struct wall *wall, int32_t pid, int32_t tid, struct worker *worker, bool at_start)
+{
+    struct remote_stack *remote = &wall->remote_stack;
+    enum remote_stack_result result = remote_stack_read(remote, pid, tid, &worker->locator, &worker->stack);
+    if (result == REMOTE_STACK_FORBIDDEN)
+        warnings_add(worker->pipeline->model->warnings,
+                     "some waits have no stack: reading a blocked thread takes "
+                     "the right to trace it (see kernel.yama.ptrace_scope)");
+    enum task_event_kind kind = result == REMOTE_STACK_AWAKE ? TASK_AWAKE : TASK_REMOTE_STACK;
+    if (result != REMOTE_STACK_GONE && (at_start || worker->stack.count))
+        waits_add(&wall->waits, (struct task_event){remote->ended, kind, pid, tid, -1,
+                                                    make_callchain(wall, &worker->stack), .began = remote->began});
+}
+
+static bool wall_drain(struct producer *producer, struct worker *worker, bool last, struct error *err)
+{
+    struct wall *wall = container_of(producer, struct wall, producer);
+    struct waits *waits = &wall->waits;
+    if (!wall->started_at)
+        return true;
+    if (!waits->since) {
+        waits->since = wall->started_at;
+        waits->id = wall->wait_event->ids.items[0];
+        vector_each (thread, &wall->present)
+            read_remote_stack(wall, thread->pid, thread->tid, worker, true);
+    }
+    /* Each of a thread's records is in its ring before the next is made, so none before this is to come. */
+    uint64_t now = capture_now(producer->capture), stopped_at = producer->capture->stopped_at;
+    if (!read_rings(wall, &wall->switch_rings, worker, err) || !read_rings(wall, &wall->stack_rings, worker, err))
+        return false;
+    wakers_name_outsiders(&wall->wakers, waits, now);
+    now = stopped_at ? MIN(now, stopped_at) : now;
+    waits_advance(waits, now);
+    if (last)
+        waits_finish(waits, now);
+    uint64_t began = thread_now();
+    for (int32_t pid, tid;
+         !last && thread_now() - began < REMOTE_STACK_BUDGET_NS && waits_next_unread(waits, &pid, &tid);) {
+        read_remote_stack(wall, pid, tid, worker, false);
+        wall->active_at = began;
+    }
+    if (last && wall->lost_switches)
+        warnings_add(worker->pipeline->model->warnings,
+                     "%" PRIu64 " context switches and wake-ups were lost, so some waits are missing or too "
+                     "long; try a larger -m",
+                     wall->lost_switches);
+    locator_forget_tasks(&worker->locator);
+    return capture_deliver(producer->capture, worker, &waits->samples, "the waits", err);
+}
+
+static int wall_timeout(struct producer *producer, int longest)
+{
+    const struct wall *wall = container_of(producer, struct wall, producer);
+    uint64_t now = thread_now();
+    if (!wall->waits.since || (!wall->exact && now - wall->active_at < BUSY_FOR_NS))
+        return MIN(longest, 1 + (int)((hash_u64(now) >> 32) % LONGEST_BUSY_INTERVAL_MS));
+    return wall->exact ? longest : MIN(longest, IDLE_INTERVAL_MS);
+}
+
+struct producer *wall_new(void)
+{
+    struct wall *wall = memory_new(struct wall);
+    wall->producer = (struct producer){wall_open, wall_close, wall_start, wall_drain, wall_timeout};
+    return &wall->producer;
 }

@@ -2,6 +2,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "capture/capture.h"
+#include "capture/usertrace/trace_socket.h"
+#include "capture/usertrace/traced.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -13,48 +16,68 @@
 
 #define LIFE_CHECK_NS (50 * NS_PER_MS)
 
-void listener_open(struct listener *listener, struct trace_socket *trace_socket,
-                   const struct event_fds *event_fds, uint32_t lane, struct warnings *warnings)
+#define DEFAULT_BUFFER_SIZE (8 * MIB + LAYOUT_SIZE_IS_DEFAULT)
+
+struct beacon {
+    int pid;
+    uint64_t start, end, inode; /* or zeros, for any trace that the process has open */
+};
+
+typedef VECTOR(struct beacon) beacon_vector;
+
+struct listener {
+    struct producer producer;
+    struct trace_socket trace_socket;
+
+    pthread_mutex_t lock;
+    beacon_vector beacons;
+
+    VECTOR(struct traced *) programs;
+    struct ticks_scale scales[LAYOUT_CLOCKS];
+    struct buffer samples;
+    uint64_t checked_at, active_at;
+
+    /* Of the latest drain. */
+    struct worker *worker;
+    struct error *err;
+    unsigned batches;
+};
+
+static bool listener_open(struct producer *producer, struct error *err)
 {
-    *listener = (struct listener){trace_socket, event_fds, warnings, lane, UINT64_MAX};
+    struct listener *listener = container_of(producer, struct listener, producer);
     for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
-        ticks_scale_open(&listener->scales[clock], clock, event_fds_sideband_event(event_fds)->attr.clockid);
+        ticks_scale_open(&listener->scales[clock], clock, producer->capture->sampling->clock);
+    if (listener->trace_socket.fd >= 0)
+        vector_push(&producer->fds, listener->trace_socket.fd);
+    /* A security module may have denied a program its beacon. */
+    AUTO_VECTOR int_vector pids = {0};
+    bool exist = target_processes(producer->capture->target, &pids, err);
+    vector_each (pid, &pids)
+        vector_push(&listener->beacons, (struct beacon){*pid});
+    return exist;
 }
 
-void listener_close(struct listener *listener)
+static void listener_close(struct producer *producer)
 {
+    struct listener *listener = container_of(producer, struct listener, producer);
     vector_each (program, &listener->programs)
         traced_close(*program);
     vector_free(&listener->programs);
     vector_free(&listener->beacons);
     buffer_free(&listener->samples);
+    trace_socket_close(&listener->trace_socket);
+    free(listener);
 }
 
-void listener_start(struct listener *listener)
+static void see_mapping(struct producer *producer, const struct sideband_mmap *mmap)
 {
-    listener->since = ticks_of_kernel_clock(event_fds_sideband_event(listener->event_fds)->attr.clockid);
-}
-
-static void add_beacon(struct listener *listener, struct beacon beacon)
-{
-    WITH_LOCK(&listener->lock);
-    if (!listener->trace_socket->is_unwanted)
-        vector_push(&listener->beacons, beacon);
-}
-
-void listener_look_at_process(struct listener *listener, int pid)
-{
-    add_beacon(listener, (struct beacon){pid});
-}
-
-bool listener_look_at_mapping(struct listener *listener, const struct sideband_mmap *mmap)
-{
-    if (!text_equal(mmap->path, LAYOUT_PATH))
-        return false;
+    struct listener *listener = container_of(producer, struct listener, producer);
     /* Recording whole CPUs must not change what every program on them does. */
-    if (!listener->event_fds->target->whole_cpus)
-        add_beacon(listener, (struct beacon){mmap->pid, mmap->start, mmap->start + mmap->size, mmap->inode});
-    return true;
+    if (producer->capture->target->whole_cpus || !text_equal(mmap->path, LAYOUT_PATH))
+        return;
+    WITH_LOCK(&listener->lock);
+    vector_push(&listener->beacons, (struct beacon){mmap->pid, mmap->start, mmap->start + mmap->size, mmap->inode});
 }
 
 static bool is_known(const struct listener *listener, uint64_t inode)
@@ -71,7 +94,7 @@ static void admit(struct listener *listener, int file, int pid, bool invited)
     if (fstat(file, &status) != 0 || is_known(listener, status.st_ino))
         return;
     struct traced *program =
-        traced_open(file, pid, &listener->trace_socket->invitation, invited, listener->warnings);
+        traced_open(file, pid, &listener->trace_socket.invitation, invited, listener->producer.capture->model->warnings);
     if (program)
         vector_push(&listener->programs, program);
     listener->active_at = thread_now();
@@ -106,7 +129,7 @@ static void follow(struct listener *listener, const struct beacon *beacon)
     struct stat status;
     if (!found && beacon->inode && lstat(mapping, &status) == 0)
         warnings_add(
-            listener->warnings,
+            listener->producer.capture->model->warnings,
             "process %d: its trace is left out: it has closed the descriptor, so only root can open it",
             beacon->pid);
 }
@@ -122,32 +145,19 @@ static beacon_vector take_beacons(struct listener *listener)
 /* A program connects to the trace socket before it maps its beacon, so in this order the socket wins. */
 static void find_programs(struct listener *listener)
 {
-    beacon_vector beacons = take_beacons(listener);
-    for (int file, pid; trace_socket_take(listener->trace_socket, &file, &pid); close(file))
+    AUTO_VECTOR beacon_vector beacons = take_beacons(listener);
+    for (int file, pid; trace_socket_take(&listener->trace_socket, &file, &pid); close(file))
         admit(listener, file, pid, true);
     vector_each (beacon, &beacons)
         follow(listener, beacon);
-    vector_free(&beacons);
 }
-
-struct delivery {
-    struct listener *listener;
-    struct worker *worker;
-    struct error *err;
-    unsigned batches;
-};
 
 static bool deliver(void *context)
 {
-    struct delivery *delivery = context;
-    struct listener *listener = delivery->listener;
-    struct batch batch = {.records = buffer_bytes(&listener->samples),
-                          .events = &listener->event_fds->events,
-                          .lane = listener->lane,
-                          .file = "a program's trace"};
-    listener->samples.size = 0;
-    delivery->batches += batch.records.size != 0;
-    return !batch.records.size || worker_take_batch(delivery->worker, &batch, delivery->err);
+    struct listener *listener = context;
+    listener->batches += listener->samples.size != 0;
+    return capture_deliver(listener->producer.capture, listener->worker, &listener->samples, "a program's trace",
+                           listener->err);
 }
 
 /* Finds out first, so that the clock is read after a dead program's last event. */
@@ -160,9 +170,7 @@ static void find_the_dead(struct listener *listener)
         (*program)->dead = !traced_is_alive(*program);
 }
 
-/*
- * Programs stay in the order that they came in, so a thread's events before an exec precede those after it.
- */
+/* Programs keep their order, so a thread's events before an exec precede those after it. */
 static void close_finished(struct listener *listener, bool all)
 {
     size_t kept = 0;
@@ -175,43 +183,50 @@ static void close_finished(struct listener *listener, bool all)
     listener->programs.count = kept;
 }
 
-bool listener_drain(struct listener *listener, struct worker *worker, bool last, struct error *err)
+static bool listener_drain(struct producer *producer, struct worker *worker, bool last, struct error *err)
 {
+    struct listener *listener = container_of(producer, struct listener, producer);
+    const struct capture *capture = producer->capture;
     find_programs(listener);
     if (!listener->programs.count)
         return true;
     find_the_dead(listener);
-    const struct event *event = event_fds_sideband_event(listener->event_fds);
-    struct transcript_pass pass = {.out = &listener->samples,
-                                   .stamp = {&event->attr, {.id = event->ids.items[0]}},
-                                   .target = listener->event_fds->target,
-                                   .since = listener->since};
+    struct transcript_pass pass = {&listener->samples, capture_stamp(capture, 0), capture->target,
+                                   .since = capture->started_at};
     for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
         ticks_scale_update(&listener->scales[clock]);
-
-    struct delivery delivery = {listener, worker, err};
-    bool fine = true;
-    for (size_t i = 0; fine && i < listener->programs.count; i++) {
-        pass.scale = &listener->scales[listener->programs.items[i]->clock];
-        pass.last = last || listener->programs.items[i]->dead;
-        pass.runs_on = last && traced_is_alive(listener->programs.items[i]);
-        fine = traced_read(listener->programs.items[i], pass, deliver, &delivery);
+    listener->worker = worker;
+    listener->err = err;
+    listener->batches = 0;
+    vector_each (program, &listener->programs) {
+        pass.scale = &listener->scales[(*program)->clock];
+        pass.last = last || (*program)->dead;
+        pass.runs_on = last && traced_is_alive(*program);
+        if (!traced_read(*program, pass, deliver, listener))
+            return false;
     }
-    fine = fine && deliver(&delivery);
+    bool delivered = deliver(listener);
     close_finished(listener, last);
-    if (delivery.batches)
+    if (listener->batches)
         listener->active_at = thread_now();
-    listener->flooded = delivery.batches > 1;
-    return fine;
+    return delivered;
 }
 
-int listener_patience(const struct listener *listener, int longest)
+static int listener_timeout(struct producer *producer, int longest)
 {
-    if (listener->trace_socket->callers.count)
-        longest = MIN(longest, IDLE_INTERVAL_MS);
+    const struct listener *listener = container_of(producer, struct listener, producer);
     if (!listener->programs.count)
-        return longest;
-    return listener->flooded                                  ? 0
-           : thread_now() - listener->active_at < BUSY_FOR_NS ? BUSY_INTERVAL_MS
-                                                              : IDLE_INTERVAL_MS;
+        return listener->trace_socket.callers.count ? MIN(longest, IDLE_INTERVAL_MS) : longest;
+    if (listener->batches > 1)
+        return 0;
+    return MIN(longest, thread_now() - listener->active_at < BUSY_FOR_NS ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS);
+}
+
+struct producer *listener_new(size_t buffer_size, bool invites)
+{
+    struct listener *listener = memory_new(struct listener);
+    listener->producer = (struct producer){listener_open, listener_close, .drain = listener_drain,
+                                           .timeout = listener_timeout, .see_mapping = see_mapping};
+    trace_socket_open(&listener->trace_socket, buffer_size ? buffer_size : DEFAULT_BUFFER_SIZE, invites);
+    return &listener->producer;
 }

@@ -12,39 +12,30 @@
 /* Anyone may connect, so those who never send are not kept for ever. */
 #define MAX_CALLERS 256
 
-void trace_socket_open(struct trace_socket *trace_socket, size_t buffer_size)
+void trace_socket_open(struct trace_socket *trace_socket, size_t buffer_size, bool invites)
 {
+    *trace_socket = (struct trace_socket){{.buffer_size = buffer_size}, -1};
     uint64_t random[2];
     if (getrandom(random, sizeof random, GRND_NONBLOCK) != sizeof random)
-        random[0] = random[1] = 0;
-    *trace_socket = (struct trace_socket){{random[0], random[1], buffer_size}};
+        return;
+    trace_socket->invitation = (struct layout_invitation){random[0], random[1], buffer_size};
     struct sockaddr_un address;
     socklen_t length = layout_socket_address(&trace_socket->invitation, &address);
-    trace_socket->fd = random[1] ? socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
-    trace_socket->is_open = trace_socket->fd >= 0 &&
-                            bind(trace_socket->fd, (struct sockaddr *)&address, length) == 0 &&
-                            listen(trace_socket->fd, SOMAXCONN) == 0;
-    if (!trace_socket->is_open)
-        file_close(&trace_socket->fd);
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) != 0 || listen(fd, SOMAXCONN) != 0)
+        file_close(&fd);
+    trace_socket->fd = fd;
+    AUTO_FREE char *value = memory_format("%016" PRIx64 ":%016" PRIx64 ":%zx", random[0], random[1], buffer_size);
+    if (invites && fd >= 0)
+        setenv(LAYOUT_VARIABLE, value, 1);
 }
 
 void trace_socket_close(struct trace_socket *trace_socket)
 {
-    if (trace_socket->is_open)
-        close(trace_socket->fd);
+    file_close(&trace_socket->fd);
     vector_each (caller, &trace_socket->callers)
         close(*caller);
     vector_free(&trace_socket->callers);
-    trace_socket->is_open = false;
-}
-
-void trace_socket_invite_children(const struct trace_socket *trace_socket)
-{
-    const struct layout_invitation *invitation = &trace_socket->invitation;
-    AUTO_FREE char *value = memory_format("%016" PRIx64 ":%016" PRIx64 ":%" PRIx64, invitation->address,
-                                          invitation->token, invitation->buffer_size);
-    if (trace_socket->is_open)
-        setenv(LAYOUT_VARIABLE, value, 1);
 }
 
 /* Returns false if the caller has yet to send. Otherwise *file is its file, or -1 if it was not invited. */
@@ -81,7 +72,7 @@ bool trace_socket_take(struct trace_socket *trace_socket, int *file, int *pid)
         close(callers->items[0]);
         vector_drop_front(callers, 1);
     }
-    for (size_t i = 0, turns = 0; trace_socket->is_open && i < MAX_CALLERS && turns < 2 * MAX_CALLERS;
+    for (size_t i = 0, turns = 0; trace_socket->fd >= 0 && i < MAX_CALLERS && turns < 2 * MAX_CALLERS;
          turns++) {
         if (i == callers->count) {
             int caller = accept4(trace_socket->fd, NULL, NULL, SOCK_CLOEXEC);

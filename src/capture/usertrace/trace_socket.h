@@ -8,23 +8,15 @@
 #include "base/memory.h"
 #include "lib/trace/layout.h"
 
-/* All zeros is a closed socket, at which nothing arrives. */
 struct trace_socket {
     struct layout_invitation invitation;
-    bool is_open;
-    bool is_unwanted; /* no trace is looked for by other means either */
-    int fd;
+    int fd;             /* -1 where sockets are forbidden; programs are then found by their mappings */
     int_vector callers; /* connected, but yet to send */
 };
 
-/* Where sockets are forbidden it stays closed, and programs are found by their mappings instead. */
-void trace_socket_open(struct trace_socket *trace_socket, size_t buffer_size);
+/* With `invites`, it puts the invitation in our environment. */
+void trace_socket_open(struct trace_socket *trace_socket, size_t buffer_size, bool invites);
 void trace_socket_close(struct trace_socket *trace_socket);
 
-/* Puts the invitation in our environment, for a command to inherit. Call it before starting threads. */
-void trace_socket_invite_children(const struct trace_socket *trace_socket);
-
-/*
- * Takes one file that has arrived, for the caller to close, and its sender's pid. Returns false if none has.
- */
+/* Takes one file that has arrived, for the caller to close, and its sender's pid; or returns false. */
 bool trace_socket_take(struct trace_socket *trace_socket, int *file, int *pid);

@@ -1,3 +1,4 @@
+/* `ringside doctor`: what can be recorded here, and how to get the rest. */
 #include "base/output.h"
 #include "capture/kernel_features.h"
 #include "cli/commands/commands.h"
@@ -13,11 +14,11 @@ static void add_feature(struct buffer *out, const struct kernel_feature *feature
 {
     buffer_format(out, "  %-4s %-*s %s", feature->present ? "yes" : "no", NAME_WIDTH, feature->name,
                   feature->use);
-    if (feature->present && feature->detail)
-        buffer_format(out, " (%s)", feature->detail);
-    buffer_char(out, '\n');
-    if (!feature->present)
-        buffer_format(out, "         why: %s\n         fix: %s\n", feature->detail, feature->remedy);
+    const struct error *detail = &feature->detail;
+    if (feature->present)
+        buffer_format(out, detail->message[0] ? " (%s)\n" : "\n", detail->message);
+    else
+        buffer_format(out, "\n         why: %s\n         fix: %s\n", detail->message, detail->hint);
 }
 
 int doctor_main(int argc, char **argv)
@@ -30,18 +31,20 @@ int doctor_main(int argc, char **argv)
     int status;
     if (options_parse(&usage, argc, argv, &status) < 0)
         return status;
-    CLEANUP(kernel_features_free) kernel_feature_vector kernel_features = {0};
-    kernel_features_probe(&kernel_real, &kernel_features);
+    CLEANUP(catalog_close) struct catalog catalog;
+    catalog_open(&catalog, &kernel_real);
     struct utsname machine = {0};
     uname(&machine);
     AUTO_BUFFER struct buffer out = {0};
     buffer_format(&out, "ringside " RINGSIDE_VERSION " on Linux %s (%s), as %s\n\n", machine.release,
                   machine.machine, geteuid() == 0 ? "root" : "an ordinary user");
-    vector_each (feature, &kernel_features)
-        add_feature(&out, feature);
+    struct kernel_feature feature;
+    for (size_t i = 0; kernel_feature_probe(&catalog, i, &feature); i++) {
+        add_feature(&out, &feature);
+        if (i == 0)
+            status = feature.present ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
     struct output output = output_standard();
     struct error err;
-    if (!output_write(&output, &out, &err))
-        return console_fail(&err);
-    return kernel_features.items[0].present ? EXIT_SUCCESS : EXIT_FAILURE;
+    return output_write(&output, &out, &err) ? status : console_fail(&err);
 }

@@ -1,3 +1,4 @@
+/* `ringside list`: the events that this machine has. */
 #include "base/output.h"
 #include "base/text.h"
 #include "catalog/catalog.h"
@@ -28,9 +29,8 @@ static void parse_query(struct query *query, char **words, int count)
     for (int i = 0; i < count; i++) {
         unsigned named = 0;
         for (size_t kind = 0; kind < CATALOG_KINDS; kind++)
-            named |= (unsigned)(text_equal(words[i], kinds[kind].word) ||
-                                text_equal(words[i], kinds[kind].synonym))
-                     << kind;
+            if (text_equal(words[i], kinds[kind].word) || text_equal(words[i], kinds[kind].synonym))
+                named = 1U << kind;
         query->kinds |= named;
         if (!named)
             vector_push(&query->globs, memory_format(strpbrk(words[i], "*?[") ? "%s" : "*%s*", words[i]));
@@ -81,11 +81,10 @@ int list_main(int argc, char **argv)
     if (first < 0)
         return status;
     struct query query = {0};
-    struct catalog catalog;
+    CLEANUP(catalog_close) struct catalog catalog;
     parse_query(&query, argv + first, argc - first);
     catalog_open(&catalog, &kernel_real);
     status = list(&query, &catalog);
-    catalog_close(&catalog);
     string_vector_free(&query.globs);
     return status;
 }

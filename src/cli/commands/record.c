@@ -1,9 +1,10 @@
+/* `ringside record`: a capture, with the encoder or the flight recorder as its consumer. */
 #include "base/text.h"
-#include "capture/session.h"
+#include "capture/off_cpu/wall.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
+#include "cli/record_summary.h"
 #include "cli/snapshots.h"
-#include "cli/verdict.h"
 #include "perfdata/extension.h"
 #include "perfdata/write/destination.h"
 
@@ -53,50 +54,44 @@ struct recorder {
     bool threads, embed_lines;
 
     struct warnings warnings;
-    struct model *model;
-    struct command command;
-    struct capture capture;
-    struct events stored; /* the events as the file describes them */
-    struct features features;
-    struct writer *writer;
+    struct live_capture live;
+    struct writer *writer; /* NULL for a flight */
     struct encoder encoder;
-    struct session session;
 };
 
-static bool take_training_option(struct capture_options *capture_options, int id, const char *value,
-                                 struct error *err)
+static bool take_training_source(enum training_source *source, const char *value, struct error *err)
 {
-    uint64_t share;
-    if (id == OPTION_PGO) {
-        capture_options->training = !value                          ? TRAINING_BEST
-                                    : text_equal(value, "hardware") ? TRAINING_HARDWARE
-                                    : text_equal(value, "software") ? TRAINING_SOFTWARE
-                                                                    : TRAINING_NONE;
-        return capture_options->training ||
-               error_set(err, "--pgo takes hardware or software, not '%s'", value);
-    }
-    if (!options_number("--burst-share", value, 1, HIGHEST_BURST_SHARE, &share, err))
-        return false;
-    capture_options->sampling.burst_share = (unsigned)share;
+    if (!value)
+        *source = TRAINING_BEST;
+    else if (text_equal(value, "hardware"))
+        *source = TRAINING_HARDWARE;
+    else if (text_equal(value, "software"))
+        *source = TRAINING_SOFTWARE;
+    else
+        return error_set(err, "--pgo takes hardware or software, not '%s'", value);
     return true;
 }
 
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct recorder *recorder = context;
-    uint64_t level = 1;
+    uint64_t number = 1;
     switch (id) {
     case 'o':
         recorder->output.path = value;
         return true;
     case 'z':
-        if (value && !options_number("-z", value, 0, HIGHEST_COMPRESSION_LEVEL, &level, err))
+        if (value && !options_number("-z", value, 0, HIGHEST_COMPRESSION_LEVEL, &number, err))
             return false;
-        recorder->output.compression_level = (int)level;
+        recorder->output.compression_level = (int)number;
         return true;
     case OPTION_PGO:
+        return take_training_source(&recorder->capture_options.training, value, err);
     case OPTION_BURST_SHARE:
-        return take_training_option(&recorder->capture_options, id, value, err);
+        if (!options_number("--burst-share", value, 1, HIGHEST_BURST_SHARE, &number, err))
+            return false;
+        recorder->capture_options.sampling.burst_share = (unsigned)number;
+        return true;
     case OPTION_WALL:
         recorder->capture_options.sampling.longest_wait = WALL_LONGEST_WAIT;
         return true;
@@ -113,7 +108,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
 
 static int recorded_pid(const struct target *target)
 {
-    if (target->pids.count || target->tids.count)
+    if (target_attaches(target))
         return target->pids.count ? target->pids.items[0] : target->tids.items[0];
     return target->command_pid ? target->command_pid : getpid();
 }
@@ -123,24 +118,22 @@ static bool mark_round(void *writer, struct error *err)
     return writer_mark_round(writer, err);
 }
 
-static bool open_file(struct recorder *recorder, struct error *err)
+static bool open_file(struct recorder *recorder, struct capture_client *client, struct error *err)
 {
-    struct capture *capture = &recorder->capture;
-    struct session *session = &recorder->session;
-    recorder->writer = writer_open(&recorder->output, &recorder->stored, &recorder->features, err);
-    encoder_open(&recorder->encoder, &capture->event_fds.events, &recorder->stored, recorder->writer,
-                 capture->jobs);
-    session->consumer = &recorder->encoder.consumer;
-    session->round_over = mark_round;
-    session->context = recorder->writer;
+    struct live_capture *live = &recorder->live;
+    recorder->writer = writer_open(&recorder->output, &live->stored, &live->features, err);
+    encoder_open(&recorder->encoder, &live->capture.event_fds.events, &live->stored, recorder->writer,
+                 live->capture.jobs);
+    *client = (struct capture_client){&recorder->encoder.consumer, mark_round, .context = recorder->writer};
     return recorder->writer != NULL;
 }
 
 static bool finish_file(struct recorder *recorder, struct error *err)
 {
+    struct live_capture *live = &recorder->live;
     AUTO_BUFFER struct buffer names = {0};
-    extension_encode_watch_end(recorder->capture.stopped_at, &names);
-    encoder_conclude(&recorder->encoder, recorder->model, recorder->embed_lines, &recorder->features, &names);
+    extension_encode_watch_end(live->capture.stopped_at, &names);
+    encoder_conclude(&recorder->encoder, live->capture.model, recorder->embed_lines, &live->features, &names);
     if (!writer_finish(recorder->writer, buffer_bytes(&names), err))
         return false;
     const char *path = writer_path(recorder->writer);
@@ -151,139 +144,99 @@ static bool finish_file(struct recorder *recorder, struct error *err)
     return true;
 }
 
-static bool open_flight(struct recorder *recorder, struct error *err)
+static bool open_flight(struct recorder *recorder, struct capture_client *client, struct error *err)
 {
     struct flight *flight = &recorder->snapshots.flight;
-    struct session *session = &recorder->session;
     recorder->snapshots.quiet = recorder->capture_options.is_quiet;
     flight->options.file = recorder->output;
     flight->options.with_sources = recorder->embed_lines;
-    flight->capture = &recorder->capture;
-    flight->stored = &recorder->stored;
-    flight->features = &recorder->features;
-    session->consumer = &flight->encoder.consumer;
-    session->round_over = flight_round_over;
-    session->tick = flight_tick;
-    session->context = flight;
+    flight->capture = &recorder->live.capture;
+    flight->stored = &recorder->live.stored;
+    flight->features = &recorder->live.features;
+    *client = (struct capture_client){&flight->encoder.consumer, flight_round_over, flight_tick, flight};
     return flight_open(flight, err);
 }
 
 /* The previous recording is touched last, once nothing else can fail. */
-static bool prepare(struct recorder *recorder, int argc, char **argv, char **command, struct error *err)
+static bool prepare(struct recorder *recorder, char **command, struct capture_client *client, struct error *err)
 {
-    struct target *target = &recorder->capture_options.target;
-    session_block_signals();
-    if (*command) {
-        if (!command_prepare(&recorder->command, command,
-                             destination_is_standard_output(recorder->output.path), err))
-            return false;
-        recorder->session.command = &recorder->command;
-        target->command_pid =
-            capture_options_follows_command(&recorder->capture_options) ? recorder->command.pid : 0;
-        target->command_name = text_base_name(*command);
-    }
-    recorder->expanded_path = destination_expand(recorder->output.path, recorded_pid(target), err);
+    struct live_capture *live = &recorder->live;
+    if (destination_is_standard_output(recorder->output.path))
+        live->command.stdio[STDOUT_FILENO] = STDERR_FILENO;
+    if (!live_capture_open(live, command, &recorder->warnings, err) || !live_capture_describe(live, err))
+        return false;
+    recorder->expanded_path = destination_expand(recorder->output.path, recorded_pid(live->capture.target), err);
     if (!recorder->expanded_path)
         return false;
     recorder->output.path = recorder->expanded_path;
     recorder->output.warnings = &recorder->warnings;
-    capture_raise_descriptor_limit();
-    recorder->model = model_new(&(struct object_search){0}, &recorder->warnings);
-    struct capture_request request = capture_options_request(&recorder->capture_options);
-    if (!capture_open(&recorder->capture, &request, recorder->model, err))
-        return false;
-    capture_describe_events(&recorder->capture, &recorder->stored);
-    if (!capture_options_describe(&recorder->capture_options, &recorder->stored, argc, argv,
-                                  &recorder->features, err))
-        return false;
-    recorder->output.lanes = recorder->threads ? capture_lanes(&recorder->capture) : 0;
-    return snapshots_are_wanted(&recorder->snapshots) ? open_flight(recorder, err) : open_file(recorder, err);
+    recorder->output.lanes = recorder->threads ? capture_lanes(&live->capture) : 0;
+    return (snapshots_are_wanted(&recorder->snapshots) ? open_flight : open_file)(recorder, client, err);
 }
 
-static void hint_at_what_is_left(struct recorder *recorder, struct error *err)
+static bool hint_at_what_is_left(struct recorder *recorder, struct error *err)
 {
     const struct rotation_file *rotated = recorder->snapshots.flight.rotation.file;
     bool is_full = err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG;
     if (is_full && (recorder->writer || rotated))
-        (void)error_hint(err, "what was written before can be read; `ringside repair` completes it");
+        return error_hint(err, "what was written before can be read; `ringside repair` completes it");
     /* A rotation cannot go on once its folder has been removed. */
     if (err->code == ENOENT && rotated && writer_locate(rotated->writer, &(struct error){0}))
-        (void)error_hint(err, "the latest file was saved to %s", writer_path(rotated->writer));
+        return error_hint(err, "the latest file was saved to %s", writer_path(rotated->writer));
+    return false;
 }
 
-static bool record(struct recorder *recorder, struct error *err)
+static bool record(struct recorder *recorder, char **command, struct error *err)
 {
-    struct capture *capture = &recorder->capture;
+    struct live_capture *live = &recorder->live;
+    struct capture_client client;
+    if (!prepare(recorder, command, &client, err))
+        return false;
     if (!recorder->capture_options.is_quiet) {
-        verdict_say_limits(capture);
+        live_capture_say_limits(live);
         snapshots_say_plan(&recorder->snapshots);
     }
-    recorder->session.capture = capture;
-    recorder->session.delay = recorder->capture_options.delay;
-    bool done = session_run(&recorder->session, err);
+    bool done = capture_run(&live->capture, &live->command, client, err);
     /* Naming opens files, and the events may be holding every descriptor that we are allowed. */
-    event_fds_release(&capture->event_fds);
-    done = done &&
-           (recorder->writer ? finish_file(recorder, err) : flight_finish(&recorder->snapshots.flight, err));
-    if (!done)
-        hint_at_what_is_left(recorder, err);
-    return done;
+    event_fds_release(&live->capture.event_fds);
+    if (done)
+        done = recorder->writer ? finish_file(recorder, err) : flight_finish(&recorder->snapshots.flight, err);
+    return done || hint_at_what_is_left(recorder, err);
 }
 
-static void say_verdict(struct recorder *recorder)
+static void say_summary(struct recorder *recorder)
 {
     struct encoder_tally tally =
         encoder_tally(recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder);
     console_warnings(&recorder->warnings, false);
-    verdict_say_command(&recorder->session);
-    if (!recorder->snapshots.overwrite)
-        verdict_say_coverage(&recorder->capture, &recorder->capture_options, &tally, &recorder->command);
-    verdict_say_bursts(&recorder->capture);
-    verdict_say_advice(&tally);
+    live_capture_say_command(&recorder->live);
+    record_summary_say_quality(&recorder->live, &tally);
     if (recorder->writer)
-        verdict_say_totals(&tally, recorder->written_path, writer_size(recorder->writer));
+        record_summary_say_totals(&tally, recorder->written_path, writer_size(recorder->writer));
 }
 
-static int run(struct recorder *recorder, int argc, char **argv, char **command)
+static int run(struct recorder *recorder, const struct usage *usage, char **words)
 {
+    struct command *command = &recorder->live.command;
     struct error err;
-    /* The recording keeps the whole command line, which starts one word before ours. */
-    bool prepared = prepare(recorder, argc + 1, argv - 1, command, &err);
-    if (!prepared && recorder->capture.model && !recorder->features.present)
-        console_suggest_sudo(argc, argv, &err);
-    bool done = prepared && record(recorder, &err);
-    int own_failure =
-        recorder->command.pid || !recorder->command.status ? EXIT_FAILURE : recorder->command.status;
-    if (!done) {
-        capture_fail(&recorder->session, &err);
-        return own_failure;
-    }
-    session_end_command(&recorder->session);
+    recorder->capture_options.wants_traces = true;
+    if (!snapshots_resolve(&recorder->snapshots, &recorder->capture_options, recorder->output.path, &err) ||
+        !capture_options_resolve(&recorder->capture_options, *words, &err))
+        return options_refuse(usage, &err);
+    if (!record(recorder, words, &err))
+        return live_capture_fail(command, &err);
+    command_end(command);
     if (!recorder->capture_options.is_quiet)
-        say_verdict(recorder);
+        say_summary(recorder);
     if (recorder->snapshots.any_failed)
         return EXIT_FAILURE;
     /* A command that only sets the duration has no say if we ended it. */
-    return recorder->session.ended_command ? EXIT_SUCCESS : recorder->command.status;
-}
-
-static void recorder_close(struct recorder *recorder)
-{
-    flight_close(&recorder->snapshots.flight);
-    encoder_close(&recorder->encoder);
-    writer_close(recorder->writer);
-    features_free(&recorder->features);
-    events_free(&recorder->stored);
-    capture_close(&recorder->capture);
-    model_free(recorder->model);
-    warnings_free(&recorder->warnings);
-    capture_options_close(&recorder->capture_options);
-    free(recorder->expanded_path);
+    return command->was_ended ? EXIT_SUCCESS : command->status;
 }
 
 int record_run(int argc, char **argv, char **written_path)
 {
-    struct recorder recorder = {.output.path = "perf.data"};
+    struct recorder recorder = {.output.path = "perf.data", .live = {&recorder.capture_options, argc, argv}};
     capture_options_open(&recorder.capture_options);
     const struct option_group groups[] = {capture_options_group(&recorder.capture_options),
                                           {options, take_option, &recorder},
@@ -304,15 +257,16 @@ int record_run(int argc, char **argv, char **written_path)
         groups,
         countof(groups)};
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
-    struct error err;
     if (first >= 0)
-        status =
-            snapshots_resolve(&recorder.snapshots, &recorder.capture_options, recorder.output.path, &err) &&
-                    capture_options_resolve(&recorder.capture_options, first < argc, &err)
-                ? run(&recorder, argc, argv, argv + first)
-                : options_refuse(&usage, &err);
+        status = run(&recorder, &usage, argv + first);
     *written_path = recorder.written_path;
-    recorder_close(&recorder);
+    flight_close(&recorder.snapshots.flight);
+    encoder_close(&recorder.encoder);
+    writer_close(recorder.writer);
+    live_capture_close(&recorder.live);
+    warnings_free(&recorder.warnings);
+    capture_options_close(&recorder.capture_options);
+    free(recorder.expanded_path);
     return status;
 }
 

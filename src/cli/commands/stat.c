@@ -1,17 +1,14 @@
+/* `ringside stat`: runs the counters, once, repeatedly or in intervals. */
 #include "cli/commands/stat.h"
 
 #include "base/file.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "capture/counted_events.h"
-#include "capture/descendants.h"
-#include "capture/session.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
-#include "cli/verdict.h"
+#include "cli/live_capture.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 /* How often to look whether a target that is not our child has ended. */
@@ -25,15 +22,13 @@ struct counting {
     struct stat_settings settings;
     char **argv; /* the command, which may be empty */
     struct output output;
-    bool has_printed;
+    bool has_printed, left_children;
     time_t start_date;
     struct stat_results results;
 
     /* Of the latest run. */
     struct command command;
-    struct session session;
     struct counters counters;
-    struct descendants descendants;
     uint64_t started_at, read_at, intervals;
 };
 
@@ -69,7 +64,7 @@ static void read_counters(struct counting *counting, uint64_t now)
                 vector_push(lines, (struct stat_line){.cpu = *cpu});
             struct stat_line *line = &lines->items[next++];
             line->counter = counter;
-            line->unit = time ? "ns" : counter->unit ? counter->unit : "";
+            line->unit = time ? "ns" : counter->unit;
             stat_line_add(line, time ? read_time(counting, time, elapsed) : counter_read(counter, *cpu));
         }
     }
@@ -112,18 +107,15 @@ static bool print_interval(struct counting *counting, uint64_t now, struct error
 static bool wait_until(struct counting *counting, uint64_t time)
 {
     const struct target *target = &counting->settings.capture_options.target;
-    bool attaches = target->pids.count || target->tids.count;
-    for (;;) {
-        if ((counting->session.command && command_reap(&counting->command, false)) ||
-            (attaches && target_has_ended(target)))
-            return false;
+    struct command *command = &counting->command;
+    bool attaches = target_attaches(target);
+    while (!command->interrupted_by && !command_has_exited(command) && !(attaches && target_has_ended(target))) {
         uint64_t now = thread_now();
         if (now >= time)
             return true;
-        if (session_await_interruption(&counting->session,
-                                       MIN(time - now, attaches ? LIFE_CHECK_NS : LONGEST_SLEEP_NS)))
-            return false;
+        command_await_signal(command, MIN(time - now, attaches ? LIFE_CHECK_NS : LONGEST_SLEEP_NS));
     }
+    return false;
 }
 
 static bool has_all_intervals(const struct counting *counting)
@@ -138,7 +130,7 @@ static bool count_until_end(struct counting *counting, struct error *err)
     if (!delay)
         counters_start(&counting->counters);
     counting->started_at = counting->read_at = thread_now();
-    if (counting->session.command && !command_start(&counting->command, err))
+    if (!command_start(&counting->command, err))
         return false;
     if (delay) {
         if (!wait_until(counting, counting->started_at + delay))
@@ -160,22 +152,19 @@ static bool count_until_end(struct counting *counting, struct error *err)
 
 static bool prepare_run(struct counting *counting, struct error *err)
 {
-    struct capture_options *capture_options = &counting->settings.capture_options;
-    struct target *target = &capture_options->target;
+    struct capture_options *options = &counting->settings.capture_options;
+    struct target *target = &options->target;
     counters_close(&counting->counters);
-    descendants_close(&counting->descendants);
-    if (*counting->argv) {
-        if (!command_prepare(&counting->command, counting->argv, false, err))
-            return false;
-        counting->session.command = &counting->command;
-        target->command_pid = capture_options_follows_command(capture_options) ? counting->command.pid : 0;
-    }
-    capture_raise_descriptor_limit();
-    if (target->command_pid && !target->whole_cpus && !target->no_inherit)
-        descendants_open(&counting->descendants, capture_options->catalog.kernel, target->command_pid);
-    struct counters_request request = {&capture_options->catalog, &capture_options->chosen, target,
-                                       target->command_pid && !target->whole_cpus && !capture_options->delay};
-    return counters_open(&counting->counters, &request, err);
+    counting->command = (struct command){0};
+    if (!command_prepare(&counting->command, counting->argv, target, err))
+        return false;
+    struct counters_request request = {&options->catalog, &options->chosen, target,
+                                       target_is_command(target) && !options->delay};
+    if (!counters_open(&counting->counters, &request, err))
+        return false;
+    if (target->command_pid && target_inherits(target))
+        counters_watch_descendants(&counting->counters, options->catalog.kernel, target->command_pid);
+    return true;
 }
 
 static bool open_output(struct counting *counting, struct error *err)
@@ -196,19 +185,19 @@ static bool run_once(struct counting *counting, struct error *err)
     if (!prepare_run(counting, err) || !open_output(counting, err) || !count_until_end(counting, err))
         return false;
     /* What an interrupted command does on its way out is part of it. */
-    if (counting->session.interrupted_by)
-        session_end_command(&counting->session);
+    struct command *command = &counting->command;
+    if (command->interrupted_by)
+        command_end(command);
     uint64_t now = thread_now();
     counters_stop(&counting->counters);
-    counting->session.left_children |= !counting->command.pid && !counting->session.interrupted_by &&
-                                       descendants_are_running(&counting->descendants);
-    session_end_command(&counting->session);
+    if (!command->pid && !command->interrupted_by)
+        counting->left_children |= counters_have_descendants(&counting->counters);
+    command_end(command);
 
     struct stat_results *results = &counting->results;
-    const struct target *target = &counting->settings.capture_options.target;
-    results->has_usage = target->command_pid && !target->whole_cpus;
-    results->user_seconds = seconds_of(counting->command.usage.ru_utime);
-    results->system_seconds = seconds_of(counting->command.usage.ru_stime);
+    results->has_usage = target_is_command(&counting->settings.capture_options.target);
+    results->user_seconds = seconds_of(command->usage.ru_utime);
+    results->system_seconds = seconds_of(command->usage.ru_stime);
     if (counting->settings.interval)
         return has_all_intervals(counting) || print_interval(counting, now, err);
     read_counters(counting, now);
@@ -224,7 +213,7 @@ static void add_list(struct buffer *out, const char *before, const int_vector *n
 
 static void describe_subject(struct buffer *out, const struct target *target, char **argv)
 {
-    if (target->pids.count || target->tids.count)
+    if (target_attaches(target))
         add_list(out, target->pids.count ? "process id '" : "thread id '",
                  target->pids.count ? &target->pids : &target->tids);
     else if (target->whole_cpus)
@@ -237,12 +226,9 @@ static void describe_subject(struct buffer *out, const struct target *target, ch
 
 static bool print_summary(struct counting *counting, struct error *err)
 {
-    const struct stat_style *style = &counting->settings.style;
     AUTO_BUFFER struct buffer subject = {0}, text = {0};
     describe_subject(&subject, &counting->settings.capture_options.target, counting->argv);
-    counting->results.subject = buffer_terminate(&subject);
-    stat_text_summary(&text, &counting->results, style);
-    counting->results.subject = NULL;
+    stat_text_summary(&text, buffer_terminate(&subject), &counting->results, &counting->settings.style);
     return print(counting, &text, err);
 }
 
@@ -252,7 +238,7 @@ static void say_uncounted_time(const struct counting *counting)
     const struct stat_results *results = &counting->results;
     const struct capture_options *capture_options = &counting->settings.capture_options;
     if (!results->has_usage || capture_options->delay || capture_options->target.no_inherit ||
-        counting->session.ended_command)
+        counting->command.was_ended)
         return;
     uint64_t enabled = 0;
     vector_each (counter, &counting->counters.all)
@@ -287,31 +273,29 @@ static bool check_output_remains(const struct counting *counting, struct error *
 static int run(struct counting *counting, int argc, char **argv)
 {
     const struct stat_settings *settings = &counting->settings;
-    const struct command *command = &counting->command;
+    struct command *command = &counting->command;
     struct error err;
-    session_block_signals();
     bool done = true;
     int status = EXIT_SUCCESS;
-    for (uint64_t i = 0; done && i < settings->runs && !counting->session.interrupted_by; i++) {
+    for (uint64_t i = 0; done && i < settings->runs && !command->interrupted_by; i++) {
         done = run_once(counting, &err);
         /* A command has no say if we ended it. */
-        if (!status && !command->pid && !counting->session.ended_command)
+        if (!status && !command->was_ended)
             status = command->status;
-        verdict_say_signal(&counting->session);
+        live_capture_say_signal(command);
     }
     done = done && (settings->interval || print_summary(counting, &err));
     if (done && check_output_remains(counting, &err)) {
         say_uncounted_time(counting);
-        if (counting->session.left_children)
+        if (counting->left_children)
             console_say("%s exited and left processes running, as a daemon does, and counting ended there; "
-                        "keep it in the "
-                        "foreground, or use -p",
+                        "keep it in the foreground, or use -p",
                         command->name);
         return status;
     }
     if (!counting->started_at && !status)
         console_suggest_sudo(argc, argv, &err);
-    capture_fail(&counting->session, &err);
+    live_capture_fail(command, &err);
     return status ? status : EXIT_FAILURE;
 }
 
@@ -328,7 +312,6 @@ int stat_main(int argc, char **argv)
     draft_close(&counting.output.draft);
     vector_free(&counting.results.lines);
     counters_close(&counting.counters);
-    descendants_close(&counting.descendants);
     capture_options_close(&counting.settings.capture_options);
     return status;
 }

@@ -14,5 +14,5 @@ struct stat_settings {
     uint64_t interval, timeout; /* nanoseconds, or 0 */
 };
 
-/* As options_parse(). The capturing is open, whatever the result. */
+/* As options_parse(). The capture options are open, whatever the result. */
 int stat_options_parse(struct stat_settings *settings, int argc, char **argv, int *status);

@@ -1,3 +1,4 @@
+/* `ringside stat`: the options. */
 #include "cli/commands/stat.h"
 
 #include "base/text.h"
@@ -111,24 +112,19 @@ static const char *contradiction(const struct stat_settings *settings, bool has_
 
 static bool resolve_options(struct stat_settings *settings, bool has_command, struct error *err)
 {
-    struct capture_options *capture_options = &settings->capture_options;
-    struct target *target = &capture_options->target;
+    struct capture_options *capture = &settings->capture_options;
+    struct target *target = &capture->target;
     /* As in perf, with nothing else to count it counts the machine. */
-    target->whole_cpus |= capture_options_follows_command(capture_options) &&
-                          (!has_command || capture_options->cgroups || target->cpus.count);
+    target->whole_cpus |= !target_attaches(target) && (!has_command || capture->cgroups || target->cpus.count);
     const char *fault = contradiction(settings, has_command);
     if (fault)
         return error_set(err, "%s", fault);
-    capture_options->trace_socket.is_unwanted = capture_options->only_counts = true;
-    if ((!capture_options->chosen.count &&
-         !counted_events_add_default(&capture_options->chosen, &capture_options->catalog, target->whole_cpus,
-                                     err)) ||
-        !counted_events_add_details(&capture_options->chosen, &capture_options->catalog, settings->details,
-                                    err) ||
-        !capture_options_resolve(capture_options, has_command, err))
+    capture->only_counts = true;
+    if (!counted_events_complete(&capture->chosen, &capture->catalog, target->whole_cpus, settings->details, err) ||
+        !capture_options_resolve(capture, has_command, err))
         return false;
     if (settings->counts_nothing)
-        selection_free(&capture_options->chosen);
+        selection_free(&capture->chosen);
     return true;
 }
 

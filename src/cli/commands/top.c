@@ -1,11 +1,10 @@
 #include "base/file.h"
 #include "base/output.h"
 #include "base/text.h"
-#include "capture/session.h"
 #include "cli/child_output.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
-#include "cli/verdict.h"
+#include "cli/live_capture.h"
 #include "view/tui/browser_screen.h"
 #include "view/tui/watch.h"
 
@@ -25,9 +24,6 @@ enum {
     OPTION_CHILDREN,
     OPTION_NO_CHILDREN,
     OPTION_PERCENT_LIMIT,
-    OPTION_CALL_GRAPH,
-    OPTION_FILTER,
-    OPTION_INHERIT,
 };
 
 static const struct option options[] = {
@@ -54,13 +50,13 @@ static const struct option sampling_options[] = {
     {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "sample everything on these CPUs, such as 0-3,8"},
     {'G', "cgroup", ARGUMENT_REQUIRED, "LIST", "sample a cgroup, or one for each event"},
     {'i', "no-inherit", ARGUMENT_NONE, NULL, "leave out new threads and children"},
-    {OPTION_INHERIT, "inherit"},
+    {CAPTURE_OPTION_INHERIT, "inherit"},
     {'e', "event", ARGUMENT_REQUIRED, "EVENTS", "what to sample (cycles, or else cpu-clock)"},
-    {OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
+    {CAPTURE_OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
      "keep only matching hits of the tracepoints before it"},
     {'F', "freq", ARGUMENT_REQUIRED, "HZ", "samples a second, or max (999)"},
     {'c', "period", ARGUMENT_REQUIRED, "N", "sample once in every N events"},
-    {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE",
+    {CAPTURE_OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE",
      "unwind[,BYTES] (the default), fp[,DEPTH], dwarf, lbr\nor none; fp and none cost least"},
     {'g', NULL, ARGUMENT_NONE, NULL, "the same as --call-graph unwind"},
     {'m', "mmap-pages", ARGUMENT_REQUIRED, "SIZE", "each CPU's ring, in pages or as 512K or 8M"},
@@ -74,9 +70,7 @@ struct top {
     uint64_t refreshes_left, rows;
 
     struct warnings warnings;
-    struct command command;
-    struct capture capture;
-    struct session session;
+    struct live_capture live;
     struct buffer name;
     struct watch watch;
     struct output output;
@@ -86,20 +80,6 @@ struct top {
     int redraw_fd;
     atomic_bool has_quit, has_ended;
 };
-
-static bool take_sampling_option(void *context, int id, const char *value, struct error *err)
-{
-    struct capture_options *capture_options = context;
-    if (id == OPTION_INHERIT) {
-        capture_options->target.no_inherit = false;
-        capture_options->chose_inherit = true;
-        return true;
-    }
-    if (id == OPTION_CALL_GRAPH)
-        return sampling_parse_call_graph(value, &capture_options->sampling.call_graph, err);
-    return id == OPTION_FILTER ? capture_options_add_filter(capture_options, value, err)
-                               : capture_options_group(capture_options).take(capture_options, id, value, err);
-}
 
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
@@ -149,36 +129,20 @@ static bool resolve_options(struct top *top, bool has_command, struct error *err
     top->chose_target = has_command || !capture_options_follows_command(capture_options) ||
                         target->whole_cpus || target->cpus.count || capture_options->cgroups;
     target->whole_cpus |= !top->chose_target;
-    capture_options->trace_socket.is_unwanted = true;
     return capture_options_resolve(capture_options, has_command, err);
-}
-
-static bool start_command(struct top *top, char **command, struct error *err)
-{
-    if (!(top->plain ? command_prepare(&top->command, command, false, err)
-                     : child_output_prepare_command(&top->child_output, &top->command, command, err)))
-        return false;
-    top->session.command = &top->command;
-    top->capture_options.target.command_pid =
-        capture_options_follows_command(&top->capture_options) ? top->command.pid : 0;
-    top->capture_options.target.command_name = text_base_name(*command);
-    return true;
 }
 
 static bool prepare(struct top *top, char **command, struct error *err)
 {
-    session_block_signals();
-    if (*command && !start_command(top, command, err))
+    if (*command && !top->plain && !child_output_open(&top->child_output, &top->live.command, err))
         return false;
-    capture_raise_descriptor_limit();
-    struct capture_request request = capture_options_request(&top->capture_options);
-    if (!capture_open(&top->capture, &request, model_new(&(struct object_search){0}, &top->warnings), err))
+    if (!live_capture_open(&top->live, command, &top->warnings, err))
         return false;
-    verdict_say_limits(&top->capture);
+    live_capture_say_limits(&top->live);
     target_describe(&top->name, &top->capture_options.target, top->capture_options.cgroups);
     uint64_t period = top->watch.period;
     bool may_hurry = !top->plain && !top->refreshes_left;
-    watch_open(&top->watch, &top->capture, buffer_terminate(&top->name),
+    watch_open(&top->watch, &top->live.capture, buffer_terminate(&top->name),
                top->capture_options.delay + (may_hurry ? MIN(period, FIRST_SCREEN_AFTER) : period));
     return true;
 }
@@ -196,11 +160,6 @@ static bool print_tables(struct top *top, struct error *err)
     return output_write(&top->output, &text, err);
 }
 
-static void stop(struct top *top)
-{
-    top->capture.source.interrupt(&top->capture.source);
-}
-
 static bool refresh_if_due(void *context, struct error *err)
 {
     struct top *top = context;
@@ -211,13 +170,19 @@ static bool refresh_if_due(void *context, struct error *err)
         return true;
     if (top->refreshes_left && --top->refreshes_left == 0) {
         top->has_counted = true;
-        stop(top);
+        capture_interrupt(&top->live.capture);
     }
     if (top->plain)
         return print_tables(top, err);
     browser_update(&top->watch.browser);
     eventfd_write(top->redraw_fd, 1);
     return true;
+}
+
+static bool run_capture(struct top *top, struct error *err)
+{
+    struct capture_client client = {&top->watch.live.consumer, refresh_if_due, .context = top};
+    return capture_run(&top->live.capture, &top->live.command, client, err);
 }
 
 /* The terminal is written to outside the lock, so that a slow one holds up no counting. */
@@ -240,7 +205,7 @@ static void *browse(void *context)
         if (!top->has_ended && !top->has_quit)
             key = terminal_wait(&top->terminal, waits, countof(waits));
     }
-    stop(top);
+    capture_interrupt(&top->live.capture);
     return NULL;
 }
 
@@ -253,7 +218,7 @@ static bool run_with_screen(struct top *top, struct error *err)
         return false;
     pthread_t thread;
     int code = thread_start(&thread, browse, top);
-    bool done = code ? thread_explain_failure(code, err) : session_run(&top->session, err);
+    bool done = code ? thread_explain_failure(code, err) : run_capture(top, err);
     top->has_ended = true;
     eventfd_write(redraw_fd, 1);
     if (!code)
@@ -264,17 +229,10 @@ static bool run_with_screen(struct top *top, struct error *err)
 
 static bool show(struct top *top, struct error *err)
 {
-    struct session *session = &top->session;
-    *session = (struct session){.capture = &top->capture,
-                                .consumer = &top->watch.live.consumer,
-                                .command = session->command,
-                                .delay = top->capture_options.delay,
-                                .round_over = refresh_if_due,
-                                .context = top};
     top->output = output_standard();
-    if (!(top->plain ? session_run(session, err) : run_with_screen(top, err)))
+    if (!(top->plain ? run_capture(top, err) : run_with_screen(top, err)))
         return err->code == EPIPE;
-    if (top->has_quit || (top->plain ? top->has_counted : session->interrupted_by))
+    if (top->has_quit || (top->plain ? top->has_counted : top->live.command.interrupted_by))
         return true;
     /* It ended by itself, so leave its last state behind. */
     child_output_show(&top->child_output);
@@ -283,7 +241,7 @@ static bool show(struct top *top, struct error *err)
     return print_tables(top, err) || err->code == EPIPE;
 }
 
-static int run(struct top *top, int argc, char **argv, char **command)
+static int run(struct top *top, char **command)
 {
     struct error err;
     top->plain |= !terminal_is_usable();
@@ -294,28 +252,24 @@ static int run(struct top *top, int argc, char **argv, char **command)
         (void)error_hint(&err,
                          "try: sudo ringside top; or, for a program of your own: ringside top -p PID, or "
                          "ringside top -- COMMAND");
-    else if (!prepared && top->capture.model)
-        console_suggest_sudo(argc, argv, &err);
     bool done = prepared && show(top, &err);
-    bool has_own_status = top->command.name && !top->command.pid && top->command.status;
-    if (!done)
-        capture_fail(&top->session, &err);
-    else
-        session_end_command(&top->session);
+    int status = done ? top->live.command.status : live_capture_fail(&top->live.command, &err);
+    command_end(&top->live.command);
     child_output_show(&top->child_output);
     if (done) {
         console_warnings(&top->warnings, top->verbose);
-        verdict_say_command(&top->session);
+        live_capture_say_command(&top->live);
     }
-    return has_own_status ? top->command.status : done ? EXIT_SUCCESS : EXIT_FAILURE;
+    return status;
 }
 
 int top_main(int argc, char **argv)
 {
-    struct top top = {.watch = {.period = NS_PER_SECOND}, .child_output.fd = -1};
+    struct top top = {.watch = {.period = NS_PER_SECOND}, .live = {&top.capture_options, argc, argv}, .child_output.fd = -1};
     capture_options_open(&top.capture_options);
-    const struct option_group groups[] = {{sampling_options, take_sampling_option, &top.capture_options},
-                                          {options, take_option, &top}};
+    struct option_group sampling = capture_options_group(&top.capture_options);
+    sampling.table = sampling_options;
+    const struct option_group groups[] = {sampling, {options, take_option, &top}};
     const struct usage usage = {
         "top",
         " [-- COMMAND [ARGUMENT]...]",
@@ -331,12 +285,10 @@ int top_main(int argc, char **argv)
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
     struct error err;
     if (first >= 0)
-        status = resolve_options(&top, first < argc, &err) ? run(&top, argc, argv, argv + first)
+        status = resolve_options(&top, first < argc, &err) ? run(&top, argv + first)
                                                            : options_refuse(&usage, &err);
-    struct model *model = top.capture.model;
     watch_close(&top.watch);
-    capture_close(&top.capture);
-    model_free(model);
+    live_capture_close(&top.live);
     child_output_close(&top.child_output);
     buffer_free(&top.name);
     warnings_free(&top.warnings);

@@ -1,7 +1,26 @@
-/* The results of `stat`, in the three forms that `perf stat` has. */
+/* The results of `stat`: means over runs and derived metrics, in the three forms that `perf stat` has. */
 #pragma once
 
-#include "view/text/stat_lines.h"
+#include "capture/counters.h"
+
+/* All zeros is the mean of nothing. */
+struct mean {
+    double value, squares;
+    unsigned count;
+};
+
+void mean_add(struct mean *mean, double value);
+
+struct stat_line {
+    const struct counter *counter;
+    const char *unit;
+    int cpu; /* or -1 for all */
+    struct mean value, enabled, running;
+};
+
+typedef VECTOR(struct stat_line) stat_line_vector;
+
+void stat_line_add(struct stat_line *line, struct count count);
 
 struct stat_style {
     const char *separator; /* for CSV; or NULL */
@@ -10,14 +29,14 @@ struct stat_style {
 };
 
 struct stat_results {
-    const char *subject; /* "'sleep 1'", "process id '12'" */
     stat_line_vector lines;
     struct mean seconds;
     bool has_usage;
     double user_seconds, system_seconds;
 };
 
-void stat_text_summary(struct buffer *out, const struct stat_results *results,
+/* `subject` is such as "'sleep 1'" or "process id '12'". */
+void stat_text_summary(struct buffer *out, const char *subject, const struct stat_results *results,
                        const struct stat_style *style);
 
 /* `number` counts from 0, and `end` is in nanoseconds since the start. */

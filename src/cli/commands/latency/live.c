@@ -2,10 +2,9 @@
 #include "cli/commands/latency/latency.h"
 
 #include "base/text.h"
-#include "capture/session.h"
 #include "cli/commands/latency/sleepers.h"
 #include "cli/console.h"
-#include "cli/verdict.h"
+#include "cli/live_capture.h"
 #include "flight/history.h"
 #include "perfdata/write/destination.h"
 #include "process/gc.h"
@@ -20,12 +19,7 @@ struct live_run {
     struct target watched; /* the tasks and CPUs whose intervals count, if the capture's are more */
 
     struct uprobes uprobes;
-    struct model *model;
-    struct command command;
-    struct capture capture;
-    struct session session;
-    struct events stored;
-    struct features features;
+    struct live_capture live;
     struct encoder encoder;
     struct history *history;
     size_t kept_size; /* the windows may take as much again as the history */
@@ -79,17 +73,17 @@ static bool play(struct replay *replay, struct consumer *consumer, struct error 
     vector_each (window, &run->latency->finder.stats.worst)
         if ((*window)->kept)
             clip_add(&all, &((const struct kept_window *)(*window)->kept)->clip);
-    return clip_play(&all, &run->stored, replay->model, consumer, err);
+    return clip_play(&all, &run->live.stored, replay->model, consumer, err);
 }
 
 static void watch(void *context, const struct record *record, uint64_t time)
 {
     (void)time;
     struct live_run *run = context;
-    finder_take(&run->latency->finder, &run->stored, record);
+    finder_take(&run->latency->finder, &run->live.stored, record);
     struct sample_identity identity;
     if (interval_is_of_thread(run->latency->finding.stats.kind) && !record_is_in(record, SIDEBAND_TYPES) &&
-        events_identity(&run->stored, record, &identity))
+        events_identity(&run->live.stored, record, &identity))
         sleepers_hear(&run->sleepers, &identity);
 }
 
@@ -97,8 +91,8 @@ static void tick(void *context, bool asked)
 {
     (void)asked;
     struct live_run *run = context;
-    if (!run->capture.stopping)
-        run->watched_until = capture_now(&run->capture);
+    if (!run->live.capture.stopping)
+        run->watched_until = capture_now(&run->live.capture);
 }
 
 /*
@@ -123,14 +117,14 @@ static bool end_round(void *context, struct error *err)
     struct live_run *run = context;
     struct finder *finder = &run->latency->finder;
     uint64_t oldest = history_extent(run->history).first;
-    history_advance(run->history, run->capture.settled);
-    latency_stats_advance(&finder->stats, run->capture.settled);
+    history_advance(run->history, run->live.capture.settled);
+    latency_stats_advance(&finder->stats, run->live.capture.settled);
     update_sleepers(run, oldest);
     tick(run, false);
-    capture_gc_if_due(&run->capture);
+    capture_gc_if_due(&run->live.capture);
     if (run->watched_until > latency_stats_deadline(&finder->stats) ||
-        (!run->session.command && scope_has_ended(&finder->scope)))
-        capture_stop(&run->capture);
+        (!run->live.command.name && scope_has_ended(&finder->scope)))
+        capture_stop(&run->live.capture);
     return true;
 }
 
@@ -140,8 +134,8 @@ static bool resolve_target(struct live_run *run, struct error *err)
     struct latency *latency = run->latency;
     struct target *target = &latency->capture_options.target, *watched = &run->watched;
     enum interval_kind kind = latency->finding.stats.kind;
-    bool has_tasks = !capture_options_follows_command(&latency->capture_options) || *latency->command;
-    latency->capture_options.trace_socket.is_unwanted = kind != INTERVAL_SPAN && kind != INTERVAL_FUNCTION;
+    bool has_tasks = target_attaches(target) || *latency->command;
+    latency->capture_options.wants_traces = kind == INTERVAL_SPAN || kind == INTERVAL_FUNCTION;
     if (kind == INTERVAL_SPAN && !has_tasks)
         return error_set(err, "span needs a command, -p PID or -i FILE");
     if (kind == INTERVAL_FUNCTION && !has_tasks && !target->whole_cpus && !target->cpus.count)
@@ -149,9 +143,7 @@ static bool resolve_target(struct live_run *run, struct error *err)
     /* An interval can start on one CPU and end on another. */
     if (!interval_is_of_cpu(kind)) {
         watched->cpus = target->cpus;
-        target->whole_cpus |= target->cpus.count &&
-                              capture_options_follows_command(&latency->capture_options) &&
-                              kind != INTERVAL_SPAN;
+        target->whole_cpus |= target->cpus.count && !target_attaches(target) && kind != INTERVAL_SPAN;
         target->cpus = (int_vector){0};
     }
     if (!interval_is_of_thread(kind)) {
@@ -163,79 +155,52 @@ static bool resolve_target(struct live_run *run, struct error *err)
     return true;
 }
 
-static bool open_finder(struct live_run *run, struct error *err)
+static bool prepare(struct live_run *run, struct error *err)
 {
     struct latency *latency = run->latency;
+    struct live_capture *live = &run->live;
+    const struct target *watched = &run->watched;
+    AUTO_VECTOR int_vector pids = {0}, cpus = {0};
+    if (!latency_choose_events(latency, &run->uprobes, err)) {
+        console_suggest_sudo(live->argc, live->argv, err);
+        return false;
+    }
+    if (!capture_options_resolve(live->options, *latency->command, err) || !target_processes(watched, &pids, err) ||
+        !target_check_cpus(watched, &kernel_real, "watch", &cpus, err) ||
+        !live_capture_open(live, latency->command, &latency->inputs.warnings, err))
+        return false;
     struct finder *finder = &latency->finder;
-    struct target *watched = &run->watched;
-    finder_open(finder, &latency->finding, run->model, &run->features.sections[FEATURE_TRACING_DATA]);
+    finder_open(finder, &latency->finding, live->capture.model, &live->features.sections[FEATURE_TRACING_DATA]);
     finder->stats.keeper = &run->keeper;
-    int_vector known = {0};
-    bool exist = target_processes(watched, &known, err);
-    known.count = 0;
-    exist = exist && kernel_online_cpus(&kernel_real, &known, err);
-    vector_each (cpu, &watched->cpus)
-        exist = exist && (int_vector_has(&known, *cpu) ||
-                          error_set(err, "cannot watch CPU %d: it is offline, or does not exist", *cpu));
-    vector_free(&known);
     scope_choose(&finder->scope, &watched->pids, &watched->tids, &watched->cpus);
     if (latency->finding.stats.kind == INTERVAL_WAKEUP && !watched->whole_cpus && !finder->scope.has_tasks)
-        scope_await_command(&finder->scope, run->command.pid);
-    return exist;
-}
-
-static bool prepare(struct live_run *run, int argc, char **argv, struct error *err)
-{
-    struct latency *latency = run->latency;
-    struct capture_options *capture_options = &latency->capture_options;
-    if (!latency_choose_events(latency, &run->uprobes, err) ||
-        !capture_options_resolve(capture_options, *latency->command, err))
-        return false;
-    session_block_signals();
-    if (*latency->command) {
-        if (!command_prepare(&run->command, latency->command, false, err))
-            return false;
-        run->session.command = &run->command;
-        capture_options->target.command_pid =
-            capture_options_follows_command(capture_options) ? run->command.pid : 0;
-        capture_options->target.command_name = text_base_name(*latency->command);
-    }
-    capture_raise_descriptor_limit();
-    run->model = model_new(&(struct object_search){0}, &latency->inputs.warnings);
-    struct capture_request request = capture_options_request(capture_options);
-    if (!open_finder(run, err) || !capture_open(&run->capture, &request, run->model, err))
-        return false;
-    capture_describe_events(&run->capture, &run->stored);
-    return capture_options_describe(capture_options, &run->stored, argc + 1, argv - 1, &run->features, err);
+        scope_await_command(&finder->scope, live->command.pid);
+    return live_capture_describe(live, err);
 }
 
 static bool measure(struct live_run *run, struct error *err)
 {
     struct latency *latency = run->latency;
-    struct capture *capture = &run->capture;
-    verdict_say_limits(capture);
+    struct capture *capture = &run->live.capture;
+    live_capture_say_limits(&run->live);
     if (!*latency->command && !latency->finding.stats.duration)
         console_say("measuring; press Ctrl-C to see the results");
     uint64_t patience = latency_stats_patience(&latency->finder.stats);
     struct history_options history = {saturating_add(latency->history_duration, patience),
                                       latency->history_memory, watch, run};
-    gc_keep_names(run->model, true);
-    run->history = history_open(run->model, &run->stored, &history);
-    encoder_open(&run->encoder, &capture->event_fds.events, &run->stored, NULL, capture->jobs);
+    gc_keep_names(capture->model, true);
+    run->history = history_open(capture->model, &run->live.stored, &history);
+    encoder_open(&run->encoder, &capture->event_fds.events, &run->live.stored, NULL, capture->jobs);
     run->encoder.sink = history_sink(run->history);
-    run->session =
-        (struct session){capture, &run->encoder.consumer, run->session.command, 0, end_round, run, tick};
+    struct capture_client client = {&run->encoder.consumer, end_round, tick, run};
     run->sleepers.max_size = latency->history_memory / 4;
-    /*
-     * Our threads inherit this, and then wait for a free CPU or the next tick before they displace what we
-     * measure.
-     */
+    /* Our threads inherit this, and then wait for a free CPU or a tick rather than displace the target. */
     (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     latency->finder.stats.origin = run->watched_until = capture_now(capture);
-    if (!session_run(&run->session, err))
+    if (!capture_run(capture, &run->live.command, client, err))
         return false;
     history_advance(run->history, capture->settled);
-    gc_prepare_loan(run->model);
+    gc_prepare_loan(capture->model);
     finder_finish(&latency->finder, run->watched_until);
     return true;
 }
@@ -258,7 +223,7 @@ static void explain_emptiness(const struct live_run *run, const struct encoder_t
 static void say_outcome(const struct live_run *run)
 {
     struct encoder_tally tally = encoder_tally(&run->encoder);
-    verdict_say_command(&run->session);
+    live_capture_say_command(&run->live);
     uint64_t lost = run->latency->finder.lost_records + tally.lost_synthetic;
     if (lost)
         console_say("%" PRIu64 " events were lost, so some intervals may be missing; raise -m, or lower -F",
@@ -274,38 +239,29 @@ static void live_run_close(struct live_run *run)
     model_free(run->replay.model);
     history_close(run->history);
     encoder_close(&run->encoder);
-    features_free(&run->features);
-    events_free(&run->stored);
-    capture_close(&run->capture);
-    model_free(run->model);
+    live_capture_close(&run->live);
     uprobes_close(&run->uprobes);
     target_free(&run->watched);
 }
 
 int latency_run_live(struct latency *latency, int argc, char **argv)
 {
-    struct live_run run = {{keep_window, release_window}, .latency = latency};
+    CLEANUP(live_run_close) struct live_run run = {{keep_window, release_window}, .latency = latency,
+                                                   .live = {&latency->capture_options, argc, argv}};
+    struct command *command = &run.live.command;
     struct error err;
     if (!resolve_target(&run, &err))
         return options_refuse(&(struct usage){"latency"}, &err);
     if (latency->output_path && !destination_check(latency->output_path, false, &err))
         return console_fail(&err);
-    bool prepared = prepare(&run, argc, argv, &err);
-    if (!prepared && !run.features.present)
-        console_suggest_sudo(argc, argv, &err);
-    bool done = prepared && measure(&run, &err);
-    int own_failure = run.command.pid || !run.command.status ? EXIT_FAILURE : run.command.status;
-    if (!done) {
-        capture_fail(&run.session, &err);
-        live_run_close(&run);
-        return own_failure;
-    }
-    session_end_command(&run.session);
-    run.replay = (struct replay){play, &run.stored, &run.features, model_new_borrowing(run.model)};
-    done = latency_conclude(latency, latency_replay(latency, &run.replay, &err), &err);
+    if (!prepare(&run, &err) || !measure(&run, &err))
+        return live_capture_fail(command, &err);
+    int failure = command->status ? command->status : EXIT_FAILURE;
+    command_end(command);
+    run.replay = (struct replay){play, &run.live.stored, &run.live.features, model_new_borrowing(run.live.capture.model)};
+    bool done = latency_conclude(latency, latency_replay(latency, &run.replay, &err), &err);
     say_outcome(&run);
-    if (!done && console_fail_unless_unread(&err) != EXIT_FAILURE)
-        own_failure = 128 + SIGPIPE;
-    live_run_close(&run);
-    return !done ? own_failure : run.session.ended_command ? EXIT_SUCCESS : run.command.status;
+    if (done)
+        return command->was_ended ? EXIT_SUCCESS : command->status;
+    return console_fail_unless_unread(&err) == EXIT_FAILURE ? failure : 128 + SIGPIPE;
 }

@@ -1,4 +1,4 @@
-#include "capture/soft_lbr/training.h"
+#include "capture/training.h"
 
 /* Prime, so that it keeps step with no loop. A busy core then gives about two thousand samples a second. */
 #define BRANCHES_PER_SAMPLE 400009

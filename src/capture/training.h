@@ -1,4 +1,4 @@
-/* What to record for a compiler to learn from: the CPU's branch record, or else bursts. */
+/* What `record --pgo` samples: the CPU's branch record (LBR), or else a clock for one made in software. */
 #pragma once
 
 #include "capture/sampling.h"
@@ -12,8 +12,6 @@ enum training_source {
     TRAINING_SOFTWARE,
 };
 
-/*
- * Adds the event to an empty selection, and adjusts the sampling. Its `burst_share` is left 0 for hardware.
- */
+/* Adds the event to an empty selection, and adjusts the sampling. `burst_share` is left 0 for hardware. */
 bool training_choose(enum training_source source, struct catalog *catalog, selection *chosen,
                      struct sampling *sampling, struct error *err);
