@@ -3,10 +3,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/capture.h"
-#include "capture/usertrace/trace_socket.h"
 #include "capture/usertrace/traced.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 /* Writers make no system call, so nothing wakes us: look often while there have been events lately. */
@@ -15,6 +18,9 @@
 #define BUSY_FOR_NS (200 * NS_PER_MS)
 
 #define LIFE_CHECK_NS (50 * NS_PER_MS)
+
+/* Anyone may connect, so those who never send are not kept for ever. */
+#define MAX_CALLERS 256
 
 #define DEFAULT_BUFFER_SIZE (8 * MIB + LAYOUT_SIZE_IS_DEFAULT)
 
@@ -27,7 +33,9 @@ typedef VECTOR(struct beacon) beacon_vector;
 
 struct listener {
     struct producer producer;
-    struct trace_socket trace_socket;
+    struct layout_invitation invitation;
+    int socket;         /* -1 where sockets are forbidden */
+    int_vector callers; /* connected, but yet to send */
 
     pthread_mutex_t lock;
     beacon_vector beacons;
@@ -48,8 +56,7 @@ static bool listener_open(struct producer *producer, struct error *err)
     struct listener *listener = container_of(producer, struct listener, producer);
     for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
         ticks_scale_open(&listener->scales[clock], clock, producer->capture->sampling->clock);
-    if (listener->trace_socket.fd >= 0)
-        vector_push(&producer->fds, listener->trace_socket.fd);
+    vector_push(&producer->fds, listener->socket);
     /* A security module may have denied a program its beacon. */
     AUTO_VECTOR int_vector pids = {0};
     bool exist = target_processes(producer->capture->target, &pids, err);
@@ -66,7 +73,10 @@ static void listener_close(struct producer *producer)
     vector_free(&listener->programs);
     vector_free(&listener->beacons);
     buffer_free(&listener->samples);
-    trace_socket_close(&listener->trace_socket);
+    file_close(&listener->socket);
+    vector_each (caller, &listener->callers)
+        close(*caller);
+    vector_free(&listener->callers);
     free(listener);
 }
 
@@ -94,7 +104,7 @@ static void admit(struct listener *listener, int file, int pid, bool invited)
     if (fstat(file, &status) != 0 || is_known(listener, status.st_ino))
         return;
     struct traced *program =
-        traced_open(file, pid, &listener->trace_socket.invitation, invited, listener->producer.capture->model->warnings);
+        traced_open(file, pid, &listener->invitation, invited, listener->producer.capture->model->warnings);
     if (program)
         vector_push(&listener->programs, program);
     listener->active_at = thread_now();
@@ -134,6 +144,62 @@ static void follow(struct listener *listener, const struct beacon *beacon)
             beacon->pid);
 }
 
+/* Returns false if the caller has yet to send. Otherwise *file is its file, or -1 if it was not invited. */
+static bool receive(const struct listener *listener, int caller, int *file, int *pid)
+{
+    uint64_t token = 0;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *file)];
+    /* This length has room for one descriptor only, and the kernel closes any others. */
+    struct msghdr message = {.msg_iov = &(struct iovec){&token, sizeof token},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = CMSG_LEN(sizeof *file)};
+    ssize_t size = recvmsg(caller, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size < 0 && errno == EAGAIN)
+        return false;
+    const struct cmsghdr *rights = size < 0 ? NULL : CMSG_FIRSTHDR(&message);
+    if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS &&
+        rights->cmsg_len == CMSG_LEN(sizeof *file))
+        memcpy(file, CMSG_DATA(rights), sizeof *file);
+    struct ucred peer = {0};
+    socklen_t peer_size = sizeof peer;
+    if (token != listener->invitation.token ||
+        getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0)
+        file_close(file);
+    *pid = peer.pid;
+    return true;
+}
+
+/* What is queued at the socket outlives its sender, so even the shortest program is seen. */
+static void admit_callers(struct listener *listener)
+{
+    int_vector *callers = &listener->callers;
+    if (callers->count == MAX_CALLERS) {
+        close(callers->items[0]);
+        vector_drop_front(callers, 1);
+    }
+    for (size_t i = 0, refused = 0; listener->socket >= 0 && i < MAX_CALLERS && refused < MAX_CALLERS;) {
+        if (i == callers->count) {
+            int caller = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
+            if (caller < 0)
+                break;
+            vector_push(callers, caller);
+        }
+        AUTO_CLOSE int file = -1;
+        int pid;
+        if (!receive(listener, callers->items[i], &file, &pid)) {
+            i++;
+            continue;
+        }
+        close(callers->items[i]);
+        callers->items[i] = callers->items[--callers->count];
+        if (file >= 0)
+            admit(listener, file, pid, true);
+        else
+            refused++;
+    }
+}
+
 static beacon_vector take_beacons(struct listener *listener)
 {
     WITH_LOCK(&listener->lock);
@@ -146,8 +212,7 @@ static beacon_vector take_beacons(struct listener *listener)
 static void find_programs(struct listener *listener)
 {
     AUTO_VECTOR beacon_vector beacons = take_beacons(listener);
-    for (int file, pid; trace_socket_take(&listener->trace_socket, &file, &pid); close(file))
-        admit(listener, file, pid, true);
+    admit_callers(listener);
     vector_each (beacon, &beacons)
         follow(listener, beacon);
 }
@@ -216,10 +281,25 @@ static int listener_timeout(struct producer *producer, int longest)
 {
     const struct listener *listener = container_of(producer, struct listener, producer);
     if (!listener->programs.count)
-        return listener->trace_socket.callers.count ? MIN(longest, IDLE_INTERVAL_MS) : longest;
+        return listener->callers.count ? MIN(longest, IDLE_INTERVAL_MS) : longest;
     if (listener->batches > 1)
         return 0;
     return MIN(longest, thread_now() - listener->active_at < BUSY_FOR_NS ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS);
+}
+
+static int open_socket(struct layout_invitation *invitation)
+{
+    uint64_t random[2];
+    if (getrandom(random, sizeof random, GRND_NONBLOCK) != sizeof random)
+        return -1;
+    invitation->address = random[0];
+    invitation->token = random[1];
+    struct sockaddr_un address;
+    socklen_t length = layout_socket_address(invitation, &address);
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, length) != 0 || listen(fd, SOMAXCONN) != 0))
+        file_close(&fd);
+    return fd;
 }
 
 struct producer *listener_new(size_t buffer_size, bool invites)
@@ -227,6 +307,12 @@ struct producer *listener_new(size_t buffer_size, bool invites)
     struct listener *listener = memory_new(struct listener);
     listener->producer = (struct producer){listener_open, listener_close, .drain = listener_drain,
                                            .timeout = listener_timeout, .see_mapping = see_mapping};
-    trace_socket_open(&listener->trace_socket, buffer_size ? buffer_size : DEFAULT_BUFFER_SIZE, invites);
+    struct layout_invitation *invitation = &listener->invitation;
+    invitation->buffer_size = buffer_size ? buffer_size : DEFAULT_BUFFER_SIZE;
+    listener->socket = open_socket(invitation);
+    AUTO_FREE char *value = memory_format("%016" PRIx64 ":%016" PRIx64 ":%" PRIx64, invitation->address,
+                                          invitation->token, invitation->buffer_size);
+    if (invites && listener->socket >= 0)
+        setenv(LAYOUT_VARIABLE, value, 1);
     return &listener->producer;
 }

@@ -2,7 +2,7 @@
  * The producer for a program's own spans and marks: it finds the recorded programs that use libringside, and
  * delivers their events as synthetic samples.
  *
- * A program connects to the trace socket if it has an invitation. Otherwise it is found by the MMAP2 record
+ * A program that has an invitation hands its trace memory over at a socket as it starts. Otherwise it is found by the MMAP2 record
  * of its beacon, which is an executable mapping of its trace memory.
  */
 #pragma once

@@ -1,14 +1,12 @@
 #include "capture/usertrace/traced.h"
 
-#include "base/error.h"
 #include "base/file.h"
+#include "capture/usertrace/transcript.h"
 
 #include <errno.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
-
-#define BATCH_SIZE (256 * KIB)
 
 /* Touching any other kind of file could raise SIGBUS, or block. */
 static bool is_safe_to_map(int file)
@@ -47,29 +45,6 @@ static bool map_header(struct traced *traced, int file, struct error *err)
     return true;
 }
 
-static struct traced_lane *map_lane(const struct traced *traced, uint64_t entry, bool from_now)
-{
-    uint64_t offset = entry & ~(uint64_t)(LAYOUT_UNIT - 1);
-    unsigned bits = (unsigned)(entry - offset);
-    struct traced_lane *lane = memory_new(struct traced_lane);
-    bool valid = bits >= LAYOUT_MIN_BUFFER_BITS && bits <= LAYOUT_MAX_BUFFER_BITS &&
-                 offset >= LAYOUT_FIRST_LANE_OFFSET &&
-                 range_within(offset, layout_lane_size(bits), traced->size);
-    void *memory = valid
-                       ? mmap(NULL, layout_lane_size(bits), PROT_READ, MAP_SHARED, traced->fd, (off_t)offset)
-                       : MAP_FAILED;
-    if (memory == MAP_FAILED) {
-        warnings_add(traced->warnings, "process %d: a lane of its trace is left out: %s", traced->pid,
-                     valid ? strerror(errno) : "its place in the file is damaged");
-        lane->transcript.damaged = true;
-        return lane;
-    }
-    lane->memory = memory;
-    lane->size = layout_lane_size(bits);
-    transcript_open(&lane->transcript, memory, bits, from_now);
-    return lane;
-}
-
 static void map_new_lanes(struct traced *traced, bool from_now)
 {
     uint32_t count = load_acquire(&traced->header->lane_count);
@@ -78,7 +53,7 @@ static void map_new_lanes(struct traced *traced, bool from_now)
     for (size_t i = 0; i < traced->lanes.count; i++) {
         uint64_t entry = traced->lanes.items[i] ? 0 : load_acquire(&traced->header->lanes[i]);
         if (entry)
-            traced->lanes.items[i] = map_lane(traced, entry, from_now);
+            traced->lanes.items[i] = transcript_open(traced, entry, from_now);
     }
 }
 
@@ -91,13 +66,9 @@ static void open_gate(const struct traced *traced)
 
 static void release(struct traced *traced)
 {
-    vector_each (lane, &traced->lanes) {
-        if (*lane && (*lane)->memory) {
-            transcript_close(&(*lane)->transcript);
-            munmap((*lane)->memory, (*lane)->size);
-        }
-        free(*lane);
-    }
+    vector_each (lane, &traced->lanes)
+        if (*lane)
+            transcript_close(*lane);
     vector_free(&traced->lanes);
     if (traced->header)
         munmap(traced->header, LAYOUT_UNIT);
@@ -140,7 +111,7 @@ bool traced_is_alive(const struct traced *traced)
     return layout_is_locked_elsewhere(traced->fd, LAYOUT_LOCK_PROGRAM);
 }
 
-static void tell_laneless(struct traced *traced, const struct transcript_pass *pass)
+static void emit_laneless(struct traced *traced, const struct transcript_pass *pass)
 {
     uint64_t laneless = load_relaxed(&traced->header->laneless);
     if (laneless <= traced->laneless)
@@ -159,21 +130,12 @@ bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flus
                  void *context)
 {
     pass.stamp.identity.pid = traced->pid;
-    pass.inner_pid = traced->inner_pid;
     open_gate(traced);
     map_new_lanes(traced, false);
-    vector_each (lane, &traced->lanes) {
-        struct transcript *transcript = *lane ? &(*lane)->transcript : NULL;
-        if (!transcript || transcript->damaged)
-            continue;
-        for (transcript_begin_pass(transcript); transcript_continue(transcript, &pass, BATCH_SIZE);)
-            if (!flush(context))
-                return false;
-        if (transcript->damaged)
-            warnings_add(traced->warnings,
-                         "process %d: a lane of its trace is damaged, and was read no further", traced->pid);
-    }
-    tell_laneless(traced, &pass);
+    vector_each (lane, &traced->lanes)
+        if (*lane && !transcript_read(*lane, &pass, flush, context))
+            return false;
+    emit_laneless(traced, &pass);
     if (load_relaxed(&traced->header->corrupt))
         warnings_add(traced->warnings, "process %d: it found its trace corrupt, and stopped writing it",
                      traced->pid);

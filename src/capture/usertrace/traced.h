@@ -7,24 +7,28 @@
 #pragma once
 
 #include "base/warnings.h"
-#include "capture/usertrace/transcript.h"
+#include "capture/target.h"
+#include "event/sideband.h"
+#include "lib/trace/ticks.h"
 
-#include <sys/types.h>
-
-struct traced_lane {
-    uint8_t *memory;
-    size_t size;
-    struct transcript transcript;
+/* What all the lanes that are read in one pass share. */
+struct transcript_pass {
+    struct buffer *out;
+    struct sideband_stamp stamp; /* with the program's pid */
+    const struct target *target;
+    const struct ticks_scale *scale; /* later events than its latest anchor are left for the next pass */
+    uint64_t since;                  /* when sampling began, or UINT64_MAX if it has yet to */
+    bool last;                       /* also take what is stuck behind an unfinished write */
+    bool runs_on;                    /* it is the last, and the program is alive */
 };
 
 struct traced {
     int pid, fd;
-    ino_t inode;
-    uint64_t size;
+    uint64_t inode, size;
     struct layout_header *header;
     enum layout_clock clock;
-    int32_t inner_pid;
-    VECTOR(struct traced_lane *) lanes; /* NULL where the program has none */
+    int32_t inner_pid; /* as the program sees it */
+    VECTOR(struct transcript *) lanes; /* NULL where the program has none */
     uint64_t laneless;
     bool dead; /* as its reader last found */
     struct warnings *warnings;
@@ -32,7 +36,7 @@ struct traced {
 
 /*
  * Maps the file that `file` is open on, and turns tracing on. Unless it came by invitation, the events that
- * are there already are left out. Returns NULL, with a note, if it cannot be read.
+ * are there already are left out. Returns NULL, with a warning, if it cannot be read.
  */
 struct traced *traced_open(int file, int pid, const struct layout_invitation *invitation, bool invited,
                            struct warnings *warnings);

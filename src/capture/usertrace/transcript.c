@@ -2,8 +2,12 @@
 
 #include "base/file.h"
 #include "capture/procfs.h"
+#include "event/open_spans.h"
+#include "lib/trace/page.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 _Static_assert((int)SYNTHETIC_BEGIN == RINGSIDE_EVENT_BEGIN && (int)SYNTHETIC_NOTE == RINGSIDE_EVENT_NOTE,
                "the kinds are numbered alike");
@@ -11,23 +15,61 @@ _Static_assert((int)SYNTHETIC_BEGIN == RINGSIDE_EVENT_BEGIN && (int)SYNTHETIC_NO
 /* An event that claims to be this much later than the clock is not one. */
 #define LATEST_PLAUSIBLE (3600 * NS_PER_SECOND)
 
-void transcript_open(struct transcript *transcript, uint8_t *lane, unsigned buffer_bits, bool from_now)
+#define BATCH_SIZE (256 * KIB)
+
+struct transcript_buffer {
+    struct page_source source;
+    struct page_cursor cursor;
+    uint64_t last_ticks;
+    size_t pages_left; /* in this pass */
+    uint64_t reserved; /* when this pass began */
+    struct page_copy copy;
+};
+
+struct transcript {
+    const struct traced *traced;
+    uint8_t *memory; /* NULL if it could not be mapped */
+    size_t size;
+    struct transcript_buffer buffers[2];
+    int32_t inner_tid, tid, cpu; /* the tid is -1 for a thread that is not recorded, and 0 if unknown */
+    uint64_t last_time, lost;
+    span_stack open;
+    bool started, damaged;
+};
+
+struct transcript *transcript_open(const struct traced *traced, uint64_t entry, bool from_now)
 {
-    *transcript = (struct transcript){0};
+    struct transcript *transcript = memory_new(struct transcript);
+    uint64_t offset = entry & ~(uint64_t)(LAYOUT_UNIT - 1);
+    unsigned bits = (unsigned)(entry - offset);
+    bool valid = bits >= LAYOUT_MIN_BUFFER_BITS && bits <= LAYOUT_MAX_BUFFER_BITS &&
+                 offset >= LAYOUT_FIRST_LANE_OFFSET && range_within(offset, layout_lane_size(bits), traced->size);
+    void *memory = valid ? mmap(NULL, layout_lane_size(bits), PROT_READ, MAP_SHARED, traced->fd, (off_t)offset) : MAP_FAILED;
+    if (memory == MAP_FAILED) {
+        warnings_add(traced->warnings, "process %d: a lane of its trace is left out: %s", traced->pid,
+                     valid ? strerror(errno) : "its place in the file is damaged");
+        transcript->damaged = true;
+        return transcript;
+    }
+    *transcript = (struct transcript){traced, memory, layout_lane_size(bits)};
     for (size_t i = 0; i < countof(transcript->buffers); i++) {
         struct transcript_buffer *buffer = &transcript->buffers[i];
-        buffer->source = page_source_of(lane, buffer_bits, i);
+        buffer->source = page_source_of(memory, bits, i);
         if (!from_now)
             continue;
         page_fetch(&buffer->source, &buffer->cursor, PAGE_LATEST, &buffer->copy);
         buffer->cursor.dropped = load_relaxed(&buffer->source.shared->dropped);
         buffer->copy.end = 0;
     }
+    return transcript;
 }
 
 void transcript_close(struct transcript *transcript)
 {
+    if (transcript->memory)
+        munmap(transcript->memory, transcript->size);
     vector_free(&transcript->open);
+    free(transcript);
 }
 
 static void emit(struct transcript *transcript, const struct transcript_pass *pass,
@@ -54,7 +96,7 @@ static void start(struct transcript *transcript, const struct transcript_pass *p
     }
 }
 
-static void tell_loss(struct transcript *transcript, const struct transcript_pass *pass)
+static void emit_loss(struct transcript *transcript, const struct transcript_pass *pass)
 {
     struct synthetic loss = {SYNTHETIC_LOST, .value = (int64_t)MIN(transcript->lost, INT64_MAX)};
     int32_t tid = transcript->tid;
@@ -70,24 +112,23 @@ static void tell_loss(struct transcript *transcript, const struct transcript_pas
 }
 
 /* A program in a pid namespace knows its threads by other numbers. Returns 0 for one that has gone. */
-static int32_t find_thread(const struct transcript_pass *pass, int32_t inner_tid)
+static int32_t find_thread(const struct traced *traced, int32_t inner_tid)
 {
-    int32_t pid = pass->stamp.identity.pid, found = 0;
-    if (pass->inner_pid == pid || pass->inner_pid == inner_tid)
-        return pass->inner_pid == pid ? inner_tid : pid;
-    int_vector tids = {0};
+    int32_t pid = traced->pid;
+    if (traced->inner_pid == pid || traced->inner_pid == inner_tid)
+        return traced->inner_pid == pid ? inner_tid : pid;
+    AUTO_VECTOR int_vector tids = {0};
     procfs_threads(pid, &tids);
-    for (size_t i = tids.count; i-- && !found;) {
+    for (size_t i = tids.count; i--;) {
         AUTO_FREE char *status = file_read_line(AT_FDCWD, "/proc/%d/task/%d/status", pid, tids.items[i]);
         char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
         if (!line)
             continue;
         *strchrnul(line + 1, '\n') = 0;
         if (strtol(strrchr(line, '\t'), NULL, 10) == inner_tid)
-            found = tids.items[i];
+            return tids.items[i];
     }
-    vector_free(&tids);
-    return found;
+    return 0;
 }
 
 static bool is_recorded(const struct target *target, int32_t pid, int32_t tid)
@@ -99,7 +140,7 @@ static bool is_recorded(const struct target *target, int32_t pid, int32_t tid)
 static void change_thread(struct transcript *transcript, const struct transcript_pass *pass,
                           int32_t inner_tid)
 {
-    int32_t tid = find_thread(pass, inner_tid);
+    int32_t tid = find_thread(transcript->traced, inner_tid);
     transcript->inner_tid = inner_tid;
     transcript->tid = is_recorded(pass->target, pass->stamp.identity.pid, tid) ? tid : -1;
     transcript->open.count = 0;
@@ -142,7 +183,7 @@ static void take_event(struct transcript *transcript, const struct transcript_pa
         start(transcript, pass);
     }
     if (transcript->lost && (transcript->tid || event.tid != transcript->inner_tid))
-        tell_loss(transcript, pass);
+        emit_loss(transcript, pass);
     if (event.tid != transcript->inner_tid)
         change_thread(transcript, pass, event.tid);
     transcript->lost += !transcript->tid;
@@ -178,7 +219,7 @@ static bool fill(struct transcript *transcript, const struct transcript_pass *pa
     return false;
 }
 
-/* A page's header tells of the drops before it, but no page may follow the last ones. */
+/* A page's header counts the drops before it, but no page may follow the last ones. */
 static void count_last_drops(struct transcript *transcript, struct transcript_buffer *buffer, bool last)
 {
     uint64_t dropped = load_acquire(&buffer->source.shared->dropped);
@@ -210,20 +251,10 @@ static void end_pass(struct transcript *transcript, const struct transcript_pass
     if (transcript->lost || transcript->damaged) {
         /* What is dated before the last round would reach readers too late. */
         transcript->last_time = MAX(transcript->last_time, pass->scale->latest.time);
-        tell_loss(transcript, pass);
+        emit_loss(transcript, pass);
     }
     if (pass->runs_on)
         note_open_span(transcript, pass);
-}
-
-void transcript_begin_pass(struct transcript *transcript)
-{
-    /* A bufferful and the page that was cut in two hold all that was there when the pass began. */
-    for (size_t i = 0; i < countof(transcript->buffers); i++) {
-        struct transcript_buffer *buffer = &transcript->buffers[i];
-        buffer->pages_left = buffer->source.size / LAYOUT_PAGE + 2;
-        buffer->reserved = load_relaxed(&buffer->source.shared->reserved);
-    }
 }
 
 /* A write that a swap has overtaken is older than what the other buffer holds, which must wait for it. */
@@ -232,19 +263,29 @@ static bool is_awaited(const struct transcript_buffer *buffer, const struct tran
     return !pass->last && !page_has_event(&buffer->copy) && buffer->cursor.position < buffer->reserved;
 }
 
-bool transcript_continue(struct transcript *transcript, const struct transcript_pass *pass, size_t enough)
+bool transcript_read(struct transcript *transcript, const struct transcript_pass *pass,
+                     bool (*flush)(void *context), void *context)
 {
+    if (transcript->damaged)
+        return true;
     struct transcript_buffer *one = &transcript->buffers[0], *other = &transcript->buffers[1];
-    while (pass->out->size < enough) {
-        bool in_one = fill(transcript, pass, one), in_other = fill(transcript, pass, other);
-        if (transcript->damaged || !(in_one || in_other) || is_awaited(one, pass) ||
-            is_awaited(other, pass)) {
-            end_pass(transcript, pass);
+    /* A bufferful and the page that was cut in two hold all that was there when the pass began. */
+    for (struct transcript_buffer *buffer = one; buffer <= other; buffer++) {
+        buffer->pages_left = buffer->source.size / LAYOUT_PAGE + 2;
+        buffer->reserved = load_relaxed(&buffer->source.shared->reserved);
+    }
+    for (;;) {
+        if (pass->out->size >= BATCH_SIZE && !flush(context))
             return false;
-        }
-        bool takes_one =
-            !in_other || (in_one && page_next_ticks(&one->copy) <= page_next_ticks(&other->copy));
+        bool in_one = fill(transcript, pass, one), in_other = fill(transcript, pass, other);
+        if (transcript->damaged || !(in_one || in_other) || is_awaited(one, pass) || is_awaited(other, pass))
+            break;
+        bool takes_one = !in_other || (in_one && page_next_ticks(&one->copy) <= page_next_ticks(&other->copy));
         take_event(transcript, pass, takes_one ? one : other);
     }
+    end_pass(transcript, pass);
+    if (transcript->damaged)
+        warnings_add(transcript->traced->warnings,
+                     "process %d: a lane of its trace is damaged, and was read no further", transcript->traced->pid);
     return true;
 }

@@ -80,19 +80,13 @@ int destination_create_in(int directory, const char *name)
     return openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-static int checked(int fd, const char *path, struct error *err)
-{
-    if (fd < 0)
-        (void)error_system(err, errno, "cannot create %s", path);
-    return fd;
-}
-
 static bool is_fit(const char *path, bool as_directory, struct error *err)
 {
     if (as_directory && destination_is_stream(path))
         return error_set(err, "--threads writes a directory, so it cannot write to %s", path);
-    return !destination_is_standard_output(path) || !isatty(STDOUT_FILENO) ||
-           error_set(err, "will not write a recording to a terminal; pipe it, or give -o FILE");
+    if (destination_is_standard_output(path) && isatty(STDOUT_FILENO))
+        return error_set(err, "will not write a recording to a terminal; pipe it, or give -o FILE");
+    return true;
 }
 
 static bool check_occupant(const struct path *path, enum occupant occupant, struct error *err)
@@ -119,20 +113,12 @@ static bool open_draft(struct destination *destination, unsigned parts, struct e
         vector_push(&destination->files, draft->fd);
     for (unsigned i = 0; i < parts; i++) {
         AUTO_FREE char *name = memory_format(FORMAT_DIRECTORY_PART, i);
-        int fd = checked(destination_create_in(draft->fd, name), path->given, err);
+        int fd = destination_create_in(draft->fd, name);
         if (fd < 0)
-            return false;
+            return error_system(err, errno, "cannot create %s", path->given);
         vector_push(&destination->files, fd);
     }
     return true;
-}
-
-static int open_special(const struct path *path, struct error *err)
-{
-    if (special_type(path) != S_IFBLK)
-        return path_write(path, O_APPEND, err);
-    errno = ENOTSUP;
-    return checked(-1, path->given, err);
 }
 
 bool destination_open(struct destination *destination, const char *given, unsigned parts, struct error *err)
@@ -143,13 +129,15 @@ bool destination_open(struct destination *destination, const char *given, unsign
     bool standard = destination_is_standard_output(given);
     if (!is_fit(given, parts, err) || (!standard && !path_open(&draft->path, given, err)))
         return false;
-    if (!standard && !special_type(&draft->path))
+    mode_t type = standard ? S_IFIFO : special_type(&draft->path);
+    if (!type)
         return open_draft(destination, parts, err);
     destination->is_stream = true;
-    draft->fd = standard ? checked(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), given, err)
-                         : open_special(&draft->path, err);
+    if (type == S_IFBLK)
+        return error_system(err, ENOTSUP, "cannot create %s", given);
+    draft->fd = standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : path_write(&draft->path, O_APPEND, err);
     if (draft->fd < 0)
-        return false;
+        return standard ? error_system(err, errno, "cannot create %s", given) : false;
     (void)fcntl(draft->fd, F_SETPIPE_SZ, (int)MIB);
     vector_push(&destination->files, draft->fd);
     return true;
@@ -282,23 +270,4 @@ bool destination_check(const char *given, bool as_directory, struct error *err)
         return is_fit(given, as_directory, err);
     CLEANUP(destination_close) struct destination trial;
     return destination_open(&trial, given, as_directory, err);
-}
-
-bool destination_rename(const char *from, const char *to, struct error *err)
-{
-    AUTO_PATH struct path old = {0};
-    AUTO_PATH struct path new = {0};
-    return path_open(&old, from, err) && path_open(&new, to, err) &&
-           (renameat(old.folder, old.name, new.folder, new.name) == 0 ||
-            error_system(err, errno, "cannot rename %s to %s", from, to));
-}
-
-void destination_remove(const char *given)
-{
-    AUTO_PATH struct path path = {0};
-    if (!path_open(&path, given, &(struct error){0}))
-        return;
-    enum occupant occupant = occupant_of(path.folder, path.name);
-    if (occupant == OCCUPANT_RECORDING || occupant == OCCUPANT_LINK)
-        occupant_remove(path.folder, path.name);
 }

@@ -1,5 +1,5 @@
 /*
- * Makes the file or directory for a new recording, private to its owner. What was there becomes PATH.old, and
+ * Creates the file or directory for a new recording, private to its owner. What was there becomes PATH.old, and
  * nothing is removed but an older recording or an empty file. Nothing is ever written through a symlink to a
  * file, and base/path.h says which others root follows. For the main thread.
  */
@@ -8,10 +8,7 @@
 #include "base/draft.h"
 #include "base/warnings.h"
 
-/*
- * Expands %h, %p, %r and %%: the host, a pid, and the rank of an MPI or Slurm job. The caller frees the
- * result.
- */
+/* Expands %h, %p, %r and %%: the host, a pid, and an MPI or Slurm rank. The caller frees the result. */
 char *destination_expand(const char *pattern, int pid, struct error *err);
 
 bool destination_is_standard_output(const char *path);
@@ -23,8 +20,7 @@ struct destination {
     struct draft draft; /* the file, the stream or the directory */
     int_vector files;   /* that take the records: the draft's own descriptor, or the directory's parts */
     char *location;     /* the path at which it was last seen */
-    struct warnings
-        *warnings; /* for the caller to set, if it wants to know of an unusual name for the old file */
+    struct warnings *warnings; /* for the caller to set, to hear of an unusual name for the old file */
     bool is_stream, is_directory, is_kept;
     char *old;       /* the name that the previous file was given */
     char *displaced; /* the hidden name of what had to go, until it is removed */
@@ -45,9 +41,3 @@ void destination_close(struct destination *destination);
 
 /* Whether opening the path should work. This leaves what is there as it is. */
 bool destination_check(const char *path, bool as_directory, struct error *err);
-
-/* Renames a recording, whether a file or a directory, to a name that is free. */
-bool destination_rename(const char *from, const char *to, struct error *err);
-
-/* Removes a recording that we wrote, unless someone has put a file of their own in its place. */
-void destination_remove(const char *path);

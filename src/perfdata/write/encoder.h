@@ -1,4 +1,4 @@
-/* The consumer that makes a recording: it swaps stack copies for callchains, tallies, and writes. */
+/* The consumer that makes a recording: it replaces stack copies by callchains, counts, and writes. */
 #pragma once
 
 #include "perfdata/write/writer.h"
@@ -10,7 +10,7 @@ struct encoder_tally {
     uint64_t unnamed;       /* samples whose mapping is unknown because side-band was lost */
     uint64_t synthetic, lost_synthetic, waits;
     uint64_t unwound, whole; /* stacks */
-    uint64_t cpu_time;       /* that the samples stand for, of the events that tell */
+    uint64_t cpu_time;       /* that the samples stand for, of the events that measure it */
     struct time_range times;
 };
 

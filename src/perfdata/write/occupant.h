@@ -1,4 +1,4 @@
-/* Telling a recording from a user's own files, so that only a recording is ever removed. */
+/* Proves that a file is a recording before it is removed, so that a user's own never is. Any thread. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,9 +1,11 @@
 #include "perfdata/write/series.h"
 
+#include "base/path.h"
 #include "base/text.h"
-#include "perfdata/write/destination.h"
+#include "perfdata/write/occupant.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -38,12 +40,32 @@ static char *next_name(struct series *series)
     return memory_format("%s.%s%02u", series->path, date, (unsigned)(series->stamp % 100));
 }
 
+static bool rename_recording(const char *from, const char *to, struct error *err)
+{
+    AUTO_PATH struct path old = {0};
+    AUTO_PATH struct path new = {0};
+    return path_open(&old, from, err) && path_open(&new, to, err) &&
+           (renameat(old.folder, old.name, new.folder, new.name) == 0 ||
+            error_system(err, errno, "cannot rename %s to %s", from, to));
+}
+
+/* Someone may have put a file of their own in its place. */
+static void remove_recording(const char *given)
+{
+    AUTO_PATH struct path path = {0};
+    if (!path_open(&path, given, &(struct error){0}))
+        return;
+    enum occupant occupant = occupant_of(path.folder, path.name);
+    if (occupant == OCCUPANT_RECORDING || occupant == OCCUPANT_LINK)
+        occupant_remove(path.folder, path.name);
+}
+
 const char *series_publish(struct series *series, const char *from, struct error *err)
 {
     char *name = next_name(series);
     for (struct stat taken; lstat(name, &taken) == 0; name = next_name(series))
         free(name);
-    if (!destination_rename(from, name, err)) {
+    if (!rename_recording(from, name, err)) {
         free(name);
         return NULL;
     }
@@ -52,7 +74,7 @@ const char *series_publish(struct series *series, const char *from, struct error
         AUTO_FREE char *oldest = series->kept.items[0];
         vector_drop_front(&series->kept, 1);
         if (series->most)
-            destination_remove(oldest);
+            remove_recording(oldest);
     }
     return name;
 }

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "event/sideband.h"
 #include "perfdata/extension.h"
-#include "perfdata/write/destination.h"
 #include "perfdata/write/rescue.h"
 
 #include <errno.h>
@@ -35,6 +34,8 @@ struct writer {
     atomic_int failure;               /* the errno value of the first write that failed */
 };
 
+static const struct perf_event_header finished_round = {FORMAT_RECORD_FINISHED_ROUND, 0, sizeof finished_round};
+
 /* A failure that has no errno value. */
 #define CHANGED_BY_ANOTHER (-1)
 
@@ -46,11 +47,6 @@ static bool fail(struct writer *writer, int code, struct error *err)
         return error_set(err, "cannot write %s: another program has truncated it or written to it",
                          writer->name);
     return error_system(err, writer->failure, "cannot write %s", writer->name);
-}
-
-static void add_bare_record(struct buffer *out, uint32_t type)
-{
-    sideband_end(out, sideband_begin(out, type, 0));
 }
 
 static bool add_feature_record(struct buffer *out, const struct features *features, unsigned number)
@@ -110,10 +106,7 @@ static bool encode_pipe_opening(const struct writer *writer, struct buffer *out,
     return true;
 }
 
-/*
- * The header, the ids, the attrs, our copy of the features, and a first record so that the data is never
- * empty.
- */
+/* The header, ids, attrs and our copy of the features; and a first record, so that data is never empty. */
 static void encode_file_opening(struct writer *writer, struct buffer *out)
 {
     struct file_header *header = &writer->header;
@@ -140,7 +133,7 @@ static void encode_file_opening(struct writer *writer, struct buffer *out)
     if (writer->compression_level && writer->directory < 0)
         add_feature_record(out, writer->features, FEATURE_COMPRESSED);
     else
-        add_bare_record(out, FORMAT_RECORD_FINISHED_ROUND);
+        buffer_add(out, &finished_round, sizeof finished_round);
     header->data.size = out->size - header->data.offset;
     memcpy(out->data, header, sizeof *header);
 }
@@ -189,14 +182,12 @@ static bool write_directory_header(struct writer *writer, struct bytes names, st
     return fail(writer, code, err);
 }
 
-static bool start_directory(struct writer *writer, struct error *err)
+static bool write_opening(struct writer *writer, struct error *err)
 {
-    buffer_u64(features_begin(writer->features, FEATURE_DIRECTORY), 1); /* the layout's version */
-    return write_directory_header(writer, bytes_of(NULL, 0), err);
-}
-
-static bool start_stream(struct writer *writer, struct error *err)
-{
+    if (writer->directory >= 0) {
+        buffer_u64(features_begin(writer->features, FEATURE_DIRECTORY), 1); /* the layout's version */
+        return write_directory_header(writer, bytes_of(NULL, 0), err);
+    }
     AUTO_BUFFER struct buffer opening = {0};
     if (!writer->is_pipe)
         encode_file_opening(writer, &opening);
@@ -218,7 +209,7 @@ static bool start(struct writer *writer, const struct writer_options *options, s
         vector_push(&writer->lanes, (struct writer_lane){.fd = *fd});
     if (options->compression_level)
         features_describe_compression(writer->features, options->compression_level, 4 * COMPRESSION_SLICE);
-    if (!(options->lanes ? start_directory(writer, err) : start_stream(writer, err)))
+    if (!write_opening(writer, err))
         return false;
     return options->starts_hidden || destination_commit(destination, err);
 }
@@ -302,11 +293,10 @@ void writer_scratch_free(struct writer_scratch *scratch)
 
 bool writer_mark_round(struct writer *writer, struct error *err)
 {
-    const struct perf_event_header mark = {.type = FORMAT_RECORD_FINISHED_ROUND, .size = sizeof mark};
     if (!writer->destination.draft.is_pending)
         destination_keep(&writer->destination);
     return writer->directory >= 0 ||
-           append(writer, &writer->lanes.items[0], bytes_of(&mark, sizeof mark), err);
+           append(writer, &writer->lanes.items[0], bytes_of(&finished_round, sizeof finished_round), err);
 }
 
 bool writer_reveal(struct writer *writer, struct error *err)
