@@ -6,6 +6,7 @@
 #include "capture/training.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -171,6 +172,79 @@ TEST(training_falls_back_on_bursts_only_if_it_may)
     assert_contains(err.message, "offers none");
 }
 
+/* A producer that synthesizes one LOST record at the end, and a consumer that looks for it. */
+static struct {
+    struct producer producer;
+    struct consumer consumer;
+    int pipe[2];
+    char calls[8];
+    uint64_t lost;
+} toy;
+
+static void note_call(char letter)
+{
+    toy.calls[strlen(toy.calls)] = letter;
+}
+
+static bool toy_open(struct producer *producer, __attribute__((unused)) struct error *error)
+{
+    note_call('o');
+    assert_int_equal(pipe(toy.pipe), 0);
+    vector_push(&producer->fds, toy.pipe[0]);
+    return true;
+}
+
+static void toy_start(__attribute__((unused)) struct producer *producer)
+{
+    note_call('s');
+    close(toy.pipe[1]);
+}
+
+static bool toy_drain(struct producer *producer, struct worker *worker, bool last, struct error *error)
+{
+    if (poll(&(struct pollfd){toy.pipe[0]}, 1, 0) > 0)
+        capture_interrupt(producer->capture);
+    if (!last)
+        return true;
+    AUTO_BUFFER struct buffer records = {0};
+    struct sideband_stamp stamp = capture_stamp(producer->capture, capture_now(producer->capture));
+    sideband_encode_lost(&records, 42, &stamp);
+    return capture_deliver(producer->capture, worker, &records, "a toy", error);
+}
+
+static void toy_close(__attribute__((unused)) struct producer *producer)
+{
+    note_call('c');
+    close(toy.pipe[0]);
+}
+
+static void toy_take_record(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                            const struct record *record)
+{
+    (void)consumer, (void)worker, (void)batch;
+    toy.lost += sideband_lost_count(record);
+}
+
+TEST(a_producer_is_opened_started_drained_to_the_consumer_and_closed)
+{
+    CLEANUP(catalog_close) struct catalog catalog;
+    CLEANUP(warnings_free) struct warnings warnings = {0};
+    CLEANUP(selection_free) selection chosen = {0};
+    struct target target = {.command_pid = getpid(), .command_name = "test"};
+    struct sampling sampling = {.clock = CLOCK_MONOTONIC};
+    catalog_open(&catalog, &kernel_real);
+    assert_true(selection_parse(&chosen, &catalog, "dummy:u", &err));
+    toy.producer = (struct producer){toy_open, toy_close, toy_start, toy_drain};
+    toy.consumer = (struct consumer){.record_types = RECORD_BIT(PERF_RECORD_LOST), .record = toy_take_record};
+    struct capture capture = {&catalog, &chosen, &sampling, &target, 128 * KIB};
+    vector_push(&capture.producers, &toy.producer);
+    assert_true(capture_open(&capture, &warnings, &err));
+    assert_true(capture_run(&capture, &(struct command){0}, (struct capture_client){&toy.consumer}, &err));
+    capture_close(&capture);
+    assert_string_equal(toy.calls, "osc");
+    assert_int_equal(toy.lost, 42);
+}
+
 int main(void)
 {
     int fd = accept_event(&(struct perf_event_attr){0}, (struct kernel_place){0, 1, -1, false});
@@ -188,6 +262,7 @@ int main(void)
         cmocka_unit_test(training_samples_the_branch_record_of_each_kind_of_core_at_a_fixed_period),
         cmocka_unit_test(training_counts_taken_branches_where_the_cpu_has_a_name_for_them),
         cmocka_unit_test(training_falls_back_on_bursts_only_if_it_may),
+        cmocka_unit_test(a_producer_is_opened_started_drained_to_the_consumer_and_closed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
