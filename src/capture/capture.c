@@ -15,7 +15,8 @@
 
 static void limit_frequencies(struct capture *capture)
 {
-    uint64_t max = (uint64_t)kernel_setting(capture->catalog->kernel, "perf_event_max_sample_rate", INT64_MAX);
+    uint64_t max =
+        (uint64_t)kernel_setting(capture->catalog->kernel, "perf_event_max_sample_rate", INT64_MAX);
     vector_each (event, &capture->event_fds.events.all) {
         struct perf_event_attr *attr = &(*event)->attr;
         if (attr->freq && attr->sample_freq > max) {
@@ -75,8 +76,8 @@ static bool attach_new_threads(struct capture *capture, int pid, struct map *att
         if (map_get(attached, (uint32_t)*tid))
             continue;
         map_put(attached, (uint32_t)*tid, attached);
-        if (!event_fds_open(&capture->event_fds, *tid, is_whole || int_vector_has(&capture->target->tids, *tid),
-                            err))
+        if (!event_fds_open(&capture->event_fds, *tid,
+                            is_whole || int_vector_has(&capture->target->tids, *tid), err))
             return false;
     }
     return true;

@@ -67,7 +67,8 @@ static bool fail_to_run(struct command *command, int code, struct error *err)
 
 static _Noreturn void run_child(const struct command *command, char *const *argv, int go, int failure)
 {
-    /* Before the wait, so that none of it is sampled. A signal that comes meanwhile acts as on the command. */
+    /* Before the wait, so that none of it is sampled. A signal that comes meanwhile acts as on the command.
+     */
     inherited_restore();
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (command->stdio[fd])

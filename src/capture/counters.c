@@ -151,7 +151,8 @@ static bool open_group_at(struct opening *opening, size_t leader, struct kernel_
     vector_each (counter, &opening->counters->all) {
         const struct pmu *pmu = counter->choice->pmu;
         bool counts_here = !pmu || place.cpu < 0 || int_vector_has(&pmu->cpus, place.cpu);
-        if (counter->choice->leader == leader && counts_here && !open_descriptor(opening, counter, &place, err))
+        if (counter->choice->leader == leader && counts_here &&
+            !open_descriptor(opening, counter, &place, err))
             return false;
     }
     return true;
@@ -221,9 +222,10 @@ void counters_close(struct counters *counters)
 /* An event hangs up once every task that inherited it has gone. Only one with a ring can be polled. */
 void counters_watch_descendants(struct counters *counters, const struct kernel *kernel, int pid)
 {
-    struct perf_event_attr dummy = {PERF_TYPE_SOFTWARE, sizeof dummy, PERF_COUNT_SW_DUMMY, .disabled = 1,
-                                    .inherit = 1, .exclude_kernel = 1};
-    struct cpu_ring watcher = {.fd = kernel->open_event(&dummy, (struct kernel_place){pid, sched_getcpu(), -1})};
+    struct perf_event_attr dummy = {PERF_TYPE_SOFTWARE, sizeof dummy, PERF_COUNT_SW_DUMMY,
+                                    .disabled = 1,      .inherit = 1, .exclude_kernel = 1};
+    struct cpu_ring watcher = {
+        .fd = kernel->open_event(&dummy, (struct kernel_place){pid, sched_getcpu(), -1})};
     if (watcher.fd >= 0 && ring_map(&watcher.ring, watcher.fd, (size_t)getpagesize()))
         counters->watcher = watcher;
     else

@@ -44,7 +44,8 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
     uint64_t lost_before = worker->lost;
     owner->drained_from[0] = owner->drained_from[1];
     owner->drained_from[1] = ring->tail;
-    for (; (batch.records = ring_acquire(ring, head, RINGS_BATCH_SIZE)).size; ring_release(ring, batch.records))
+    for (; (batch.records = ring_acquire(ring, head, RINGS_BATCH_SIZE)).size;
+         ring_release(ring, batch.records))
         if (!worker_take_batch(worker, &batch, err))
             return false;
     owner->lost += worker->lost - lost_before;
@@ -55,7 +56,8 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
  * The kernel reports a loss only with the next record that fits, and at the end none may follow. It also
  * counts samples that it dropped for other reasons, which leave no gap in the other records.
  */
-static bool report_last_loss(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
+static bool report_last_loss(struct capture *capture, struct worker *worker, uint32_t index,
+                             struct error *err)
 {
     const struct cpu_ring *owner = &capture->rings.samples.items[index];
     uint64_t lost = event_fds_lost(&capture->event_fds, owner);
@@ -63,8 +65,8 @@ static bool report_last_loss(struct capture *capture, struct worker *worker, uin
         return true;
     const struct events *events = &capture->event_fds.events;
     const struct event *event = events->all.items[0];
-    struct sideband_stamp stamp = {&event->attr,
-                                   {.cpu = owner->cpu, .id = event->ids.items[0], .time = capture_now(capture)}};
+    struct sideband_stamp stamp = {
+        &event->attr, {.cpu = owner->cpu, .id = event->ids.items[0], .time = capture_now(capture)}};
     AUTO_BUFFER struct buffer record = {0};
     bool was_full = owner->ring.tail - owner->drained_from[0] + ABI_LARGEST_RECORD > owner->ring.size;
     (was_full ? sideband_encode_lost : sideband_encode_lost_samples)(&record, lost - owner->lost, &stamp);
@@ -73,7 +75,8 @@ static bool report_last_loss(struct capture *capture, struct worker *worker, uin
 
 static bool drain_samples(struct capture *capture, struct worker *worker, bool last, struct error *err)
 {
-    for (uint32_t index = worker->index - 1; index < capture->rings.samples.count; index += capture->jobs - 1) {
+    for (uint32_t index = worker->index - 1; index < capture->rings.samples.count;
+         index += capture->jobs - 1) {
         if (!drain_ring(capture, worker, index, err))
             return false;
         if (last && !report_last_loss(capture, worker, index, err))

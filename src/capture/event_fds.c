@@ -62,9 +62,9 @@ bool event_fds_plan(struct event_fds *event_fds, const selection *chosen, struct
     attr.enable_on_exec = event_fds->starts_on_exec;
     attr.write_backward = sampling->overwrite;
     const char *cgroup = chosen->items[0].cgroup;
-    event_fds_add(
-        event_fds, attr, "dummy:u",
-        (struct event_plan){&event_fds->rings->samples, .cgroup = cgroup ? target_open_cgroup(cgroup, err) : -1});
+    event_fds_add(event_fds, attr, "dummy:u",
+                  (struct event_plan){&event_fds->rings->samples,
+                                      .cgroup = cgroup ? target_open_cgroup(cgroup, err) : -1});
     return true;
 }
 
@@ -103,13 +103,15 @@ static bool explain_cause(const struct event_fds *event_fds, const struct event 
     if (code == EMFILE || code == ENFILE)
         return rings_explain_exhaustion(err);
     if (code != ENOENT && (unsupported || code == EINVAL) && (attr->sample_type & PERF_SAMPLE_BRANCH_STACK))
-        return error_set(err, "it has no branch record on this machine, which -b, -j and --call-graph lbr need");
+        return error_set(err,
+                         "it has no branch record on this machine, which -b, -j and --call-graph lbr need");
     if (unsupported) {
         (void)error_set(err, "this machine cannot sample it%s", attr->precise_ip ? " precisely" : "");
         if (attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT)
             return error_hint(err, "see `ringside list`");
         return error_hint(
-            err, "a virtual machine often has no hardware counters; see `ringside list`, or use -e cpu-clock");
+            err,
+            "a virtual machine often has no hardware counters; see `ringside list`, or use -e cpu-clock");
     }
     if (code == EINVAL && (attr->sample_type & PERF_SAMPLE_READ) && attr->inherit)
         return error_set(err, "before Linux 6.12, :S needs --no-inherit or -a");
@@ -159,8 +161,8 @@ static int open_descriptor(struct event_fds *event_fds, struct event *event, str
     return fd;
 }
 
-static bool connect_ring(struct event_fds *event_fds, struct event *event, int fd, const struct cpu_ring *ring,
-                         struct error *err)
+static bool connect_ring(struct event_fds *event_fds, struct event *event, int fd,
+                         const struct cpu_ring *ring, struct error *err)
 {
     const struct choice *choice = event_fds->plans.items[event->index].choice;
     uint64_t id;

@@ -16,7 +16,8 @@
 
 #define RUN_AS_ROOT "run ringside with sudo"
 
-#define lack(probe, remedy, ...) (error_format((probe)->detail, 0, __VA_ARGS__), error_hint((probe)->detail, "%s", remedy))
+#define lack(probe, remedy, ...) \
+    (error_format((probe)->detail, 0, __VA_ARGS__), error_hint((probe)->detail, "%s", remedy))
 
 struct probe {
     const struct feature_check *check;
@@ -35,9 +36,9 @@ struct feature_check {
 
 static bool try_clock(const struct probe *probe)
 {
-    int needed = probe->check->needed, paranoia = (int)kernel_setting(probe->kernel, "perf_event_paranoid", 2);
-    struct perf_event_attr attr = {PERF_TYPE_SOFTWARE, sizeof attr, PERF_COUNT_SW_CPU_CLOCK,
-                                   .disabled = 1,
+    int needed = probe->check->needed,
+        paranoia = (int)kernel_setting(probe->kernel, "perf_event_paranoid", 2);
+    struct perf_event_attr attr = {PERF_TYPE_SOFTWARE, sizeof attr, PERF_COUNT_SW_CPU_CLOCK, .disabled = 1,
                                    .exclude_kernel = needed != 1};
     struct kernel_place place = {needed ? 0 : -1, needed ? -1 : sched_getcpu(), -1, false};
     AUTO_CLOSE int fd = probe->kernel->open_event(&attr, place);
@@ -58,7 +59,8 @@ static bool samples_own_programs(const struct probe *probe)
 {
     if (!try_clock(probe))
         return false;
-    error_format(probe->detail, 0, "at up to %d Hz", (int)kernel_setting(probe->kernel, "perf_event_max_sample_rate", 0));
+    error_format(probe->detail, 0, "at up to %d Hz",
+                 (int)kernel_setting(probe->kernel, "perf_event_max_sample_rate", 0));
     return true;
 }
 
@@ -92,8 +94,10 @@ static bool counts_cycles(const struct probe *probe)
 static bool records_branches(const struct probe *probe)
 {
     CLEANUP(selection_free) selection chosen = {0};
-    return training_choose(TRAINING_HARDWARE, probe->catalog, &chosen, &(struct sampling){}, &(struct error){0}) || lack(probe, "use bare metal with an Intel CPU, or AMD's Zen 4 or later",
-                         "the CPU offers none; --pgo makes them in software");
+    return training_choose(TRAINING_HARDWARE, probe->catalog, &chosen, &(struct sampling){},
+                           &(struct error){0}) ||
+           lack(probe, "use bare metal with an Intel CPU, or AMD's Zen 4 or later",
+                "the CPU offers none; --pgo makes them in software");
 }
 
 static bool follows_branches(const struct probe *probe)
@@ -116,8 +120,9 @@ static bool has_tracepoint(const struct probe *probe)
     struct error err;
     int tracefs = catalog_tracefs(probe->catalog, &err);
     if (tracefs < 0) {
-        const char *for_root = err.code == EACCES ? "start the container with -v /sys/kernel/tracing:/sys/kernel/tracing"
-                                                  : "boot a kernel built with CONFIG_FTRACE=y";
+        const char *for_root = err.code == EACCES
+                                   ? "start the container with -v /sys/kernel/tracing:/sys/kernel/tracing"
+                                   : "boot a kernel built with CONFIG_FTRACE=y";
         return lack(probe, probe->is_root ? for_root : RUN_AS_ROOT, "%s",
                     err.code == EACCES ? "tracefs can be neither read nor mounted" : err.message);
     }
@@ -126,13 +131,13 @@ static bool has_tracepoint(const struct probe *probe)
     if (id < 0)
         return lack(probe, remedy, "the kernel has no %s", name);
     struct perf_event_attr attr = {PERF_TYPE_TRACEPOINT, sizeof attr, (uint64_t)id,
-                                   .sample_type = PERF_SAMPLE_RAW,
-                                   .disabled = 1};
-    AUTO_CLOSE int fd = probe->kernel->open_event(&attr, (struct kernel_place){-1, sched_getcpu(), -1, false});
+                                   .sample_type = PERF_SAMPLE_RAW, .disabled = 1};
+    AUTO_CLOSE int fd =
+        probe->kernel->open_event(&attr, (struct kernel_place){-1, sched_getcpu(), -1, false});
     if (fd >= 0)
         return true;
     return try_clock(probe) && lack(probe, RUN_AS_ROOT ", or: sudo sysctl kernel.perf_event_paranoid=-1",
-                            "%s cannot be opened: %s", name, strerror(-fd));
+                                    "%s cannot be opened: %s", name, strerror(-fd));
 }
 
 static bool has_uprobes(const struct probe *probe)
@@ -163,7 +168,8 @@ static bool locks_rings(const struct probe *probe)
     if (!opened)
         return lack(probe, remedy, "%s", err.message);
     if (rings.sample_size < AMPLE_RING)
-        return lack(probe, remedy, "only rings of %zu KiB fit, so high rates may lose samples", rings.sample_size / KIB);
+        return lack(probe, remedy, "only rings of %zu KiB fit, so high rates may lose samples",
+                    rings.sample_size / KIB);
     error_format(probe->detail, 0, "rings of %zu MiB fit", AMPLE_RING / MIB);
     return true;
 }
@@ -177,10 +183,13 @@ static const struct feature_check checks[] = {
     {"hardware counters", "-e cycles, IPC in stat", counts_cycles, 2},
     {"branch records (LBR)", "-b, -j, --call-graph lbr", records_branches},
     {"software branch records", "record --pgo", follows_branches, 2},
-    {"tracepoints", "-e sched:*, latency wakeup and irq, exact --wall", has_tracepoint, 0, "sched:sched_switch", "CONFIG_EVENT_TRACING"},
+    {"tracepoints", "-e sched:*, latency wakeup and irq, exact --wall", has_tracepoint, 0,
+     "sched:sched_switch", "CONFIG_EVENT_TRACING"},
     {"uprobes", "latency function", has_uprobes},
-    {"irqs-off tracepoints", "latency irqsoff", has_tracepoint, 0, "preemptirq:irq_disable", "CONFIG_IRQSOFF_TRACER"},
-    {"preempt-off tracepoints", "latency preemptoff", has_tracepoint, 0, "preemptirq:preempt_disable", "CONFIG_PREEMPT_TRACER"},
+    {"irqs-off tracepoints", "latency irqsoff", has_tracepoint, 0, "preemptirq:irq_disable",
+     "CONFIG_IRQSOFF_TRACER"},
+    {"preempt-off tracepoints", "latency preemptoff", has_tracepoint, 0, "preemptirq:preempt_disable",
+     "CONFIG_PREEMPT_TRACER"},
 };
 
 bool kernel_feature_probe(struct catalog *catalog, size_t index, struct kernel_feature *feature)
@@ -189,6 +198,7 @@ bool kernel_feature_probe(struct catalog *catalog, size_t index, struct kernel_f
         return false;
     const struct feature_check *check = &checks[index];
     *feature = (struct kernel_feature){check->name, check->use};
-    feature->present = check->run(&(struct probe){check, catalog, catalog->kernel, geteuid() == 0, &feature->detail});
+    feature->present =
+        check->run(&(struct probe){check, catalog, catalog->kernel, geteuid() == 0, &feature->detail});
     return true;
 }

@@ -6,7 +6,8 @@
 struct kernel_feature {
     const char *name, *use;
     bool present;
-    struct error detail; /* how much there is, if anything; or why there is none, with the remedy as its hint */
+    struct error
+        detail; /* how much there is, if anything; or why there is none, with the remedy as its hint */
 };
 
 /*

@@ -25,9 +25,9 @@ void libraries_add_process(struct program *program, int pid)
     for (int pass = 0; pass < 2; pass++)
         vector_each (mmap, &maps.all)
             if (mmap->inode && (mmap->inode == status.st_ino) == (pass == 0))
-                add_image(program,
-                          running_open(&(struct running_mapping){pid, mmap->start, mmap->start + mmap->size,
-                                                                 mmap->offset, mmap->path, .inode = mmap->inode}));
+                add_image(program, running_open(&(struct running_mapping){
+                                       pid, mmap->start, mmap->start + mmap->size, mmap->offset, mmap->path,
+                                       .inode = mmap->inode}));
 }
 
 /*

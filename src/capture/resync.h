@@ -25,5 +25,4 @@ void resync_retract_records(const struct events *events, struct bytes records, s
  * Synthesizes the model's processes again from /proc, with their descendants or with all others, and ends the
  * threads that have gone.
  */
-void resync_rescan(struct model *model, bool all_processes, struct sideband_stamp stamp,
-                     struct buffer *out);
+void resync_rescan(struct model *model, bool all_processes, struct sideband_stamp stamp, struct buffer *out);

@@ -39,8 +39,8 @@ static bool open_ring(const struct rings *rings, ring_vector *set, int cpu, size
     attr.disabled = attr.watermark = 1;
     attr.write_backward = rings->backward && set == &rings->samples;
     attr.wakeup_watermark = (uint32_t)watermark;
-    int fd =
-        kernel_open_adapting(rings->kernel, &attr, (struct kernel_place){0, cpu, -1}, (struct kernel_leeway){0});
+    int fd = kernel_open_adapting(rings->kernel, &attr, (struct kernel_place){0, cpu, -1},
+                                  (struct kernel_leeway){0});
     if (fd == -EACCES || fd == -EPERM)
         return rings_explain_refusal(rings->kernel, "recording needs", 2, err);
     if (fd == -EMFILE || fd == -ENFILE)
@@ -110,8 +110,8 @@ bool rings_open(struct rings *rings, const int_vector *sampled_cpus, size_t want
 {
     rings->backward = rings->sampling->overwrite;
     for (size_t size = wanted; size >= (size_t)getpagesize(); size /= 2) {
-        const size_t sideband_sizes[] = {rings_fit_memory(WANTED_SIDEBAND_RING, rings->online.count), size / 4,
-                                         size / 16};
+        const size_t sideband_sizes[] = {rings_fit_memory(WANTED_SIDEBAND_RING, rings->online.count),
+                                         size / 4, size / 16};
         rings->sample_size = size;
         for (size_t i = size == wanted ? 0 : 1; i < countof(sideband_sizes); i++) {
             if (open_both(rings, sampled_cpus, sideband_sizes[i], err))
@@ -134,8 +134,8 @@ bool rings_open(struct rings *rings, const int_vector *sampled_cpus, size_t want
 
 bool rings_open_set(const struct rings *rings, ring_vector *set, size_t *size, struct error *err)
 {
-    for (*size = MAX(*size, MIN_RING); !open_set(rings, set, &rings->online, *size, usual_watermark(*size), err);
-         *size /= 2)
+    for (*size = MAX(*size, MIN_RING);
+         !open_set(rings, set, &rings->online, *size, usual_watermark(*size), err); *size /= 2)
         if (!is_too_large(err) || *size <= MIN_RING)
             return false;
     return true;

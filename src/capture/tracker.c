@@ -287,7 +287,8 @@ static void rescan(struct tracker *tracker)
 {
     uint64_t started = thread_now(), time = capture_now(tracker->capture);
     AUTO_BUFFER struct buffer scan = {0};
-    resync_rescan(tracker->model, tracker->capture->target->whole_cpus, capture_stamp(tracker->capture, time), &scan);
+    resync_rescan(tracker->model, tracker->capture->target->whole_cpus, capture_stamp(tracker->capture, time),
+                  &scan);
     struct time_range during = {time, capture_now(tracker->capture)};
     tracker->rescan_after = started + (thread_now() - started) * RESCAN_COST_SHARE;
     if (!take_records(tracker))

@@ -57,8 +57,7 @@ void capture_options_close(struct capture_options *options)
     catalog_close(&options->catalog);
 }
 
-bool capture_options_add_filter(struct capture_options *options, const char *filter,
-                                struct error *err)
+bool capture_options_add_filter(struct capture_options *options, const char *filter, struct error *err)
 {
     const selection *chosen = &options->chosen;
     bool any = false;
@@ -199,7 +198,8 @@ static bool check_bursts(const struct capture_options *options, struct error *er
         {options->cgroups, "-G"},
         {options->target.whole_cpus, options->target.cpus.count ? "-C" : "-a"},
         {sampling->overwrite, "--overwrite (use --last)"},
-        {graph.size || (graph.mode != CALL_GRAPH_NONE && graph.mode != CALL_GRAPH_UNWIND), "this --call-graph (use -g)"},
+        {graph.size || (graph.mode != CALL_GRAPH_NONE && graph.mode != CALL_GRAPH_UNWIND),
+         "this --call-graph (use -g)"},
         {sampling->period, "-c"},
         {sampling->data_addresses, "-d"},
         {sampling->switch_events, "--switch-events"},
@@ -210,9 +210,10 @@ static bool check_bursts(const struct capture_options *options, struct error *er
 static bool resolve_training(struct capture_options *options, struct error *err)
 {
     struct sampling *sampling = &options->sampling;
-    const struct conflict conflicts[] = {{options->chosen.count, "-e"},
-                                         {sampling->branch_filter, "-b or -j"},
-                                         {sampling->call_graph.mode == CALL_GRAPH_BRANCHES, "--call-graph lbr"}};
+    const struct conflict conflicts[] = {
+        {options->chosen.count, "-e"},
+        {sampling->branch_filter, "-b or -j"},
+        {sampling->call_graph.mode == CALL_GRAPH_BRANCHES, "--call-graph lbr"}};
     if (!refuse("--pgo chooses the event and its branches, so it", conflicts, countof(conflicts), err))
         return false;
     if (options->training == TRAINING_HARDWARE && sampling->burst_share)
@@ -224,11 +225,13 @@ static bool resolve_training(struct capture_options *options, struct error *err)
 
 static bool resolve_wall(struct capture_options *options, struct error *err)
 {
-    const struct conflict conflicts[] = {{options->training, "--pgo"},
-                                         {options->cgroups, "-G"},
-                                         {options->target.cpus.count, "-C"},
-                                         {options->sampling.call_graph.mode == CALL_GRAPH_NONE, "--call-graph none"}};
-    if (!refuse("--wall follows the stacks of threads on every CPU, so it", conflicts, countof(conflicts), err))
+    const struct conflict conflicts[] = {
+        {options->training, "--pgo"},
+        {options->cgroups, "-G"},
+        {options->target.cpus.count, "-C"},
+        {options->sampling.call_graph.mode == CALL_GRAPH_NONE, "--call-graph none"}};
+    if (!refuse("--wall follows the stacks of threads on every CPU, so it", conflicts, countof(conflicts),
+                err))
         return false;
     if (!options->chosen.count && !selection_parse(&options->chosen, &options->catalog, "cpu-clock", err))
         return false;
@@ -261,7 +264,8 @@ bool capture_options_resolve(struct capture_options *options, bool has_command, 
         target->no_inherit = true;
     if (!options->training && sampling->burst_share)
         return error_set(err, "--burst-share needs --pgo");
-    bool fell_back = !options->only_counts && selection_fall_back_to_clock(&options->chosen, &options->catalog);
+    bool fell_back =
+        !options->only_counts && selection_fall_back_to_clock(&options->chosen, &options->catalog);
     if (fell_back && !options->is_quiet)
         console_say("this machine cannot sample cycles, so cpu-clock takes their place");
     if (sampling->longest_wait && !resolve_wall(options, err))

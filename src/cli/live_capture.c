@@ -9,21 +9,24 @@
 
 #include <inttypes.h>
 
-bool live_capture_open(struct live_capture *live, char **command, struct warnings *warnings, struct error *err)
+bool live_capture_open(struct live_capture *live, char **command, struct warnings *warnings,
+                       struct error *err)
 {
     struct capture_options *options = live->options;
     struct capture *capture = &live->capture;
     *capture = (struct capture){&options->catalog, &options->chosen,   &options->sampling,
                                 &options->target,  options->ring_size, options->delay};
     if (options->wants_traces)
-        vector_push(&capture->producers, listener_new(options->ring_size, !target_attaches(&options->target)));
+        vector_push(&capture->producers,
+                    listener_new(options->ring_size, !target_attaches(&options->target)));
     if (options->sampling.longest_wait)
         vector_push(&capture->producers, wall_new());
     if (options->sampling.burst_share) {
         live->pacers = pacers_new();
         vector_push(&capture->producers, live->pacers);
     }
-    if (command_prepare(&live->command, command, &options->target, err) && capture_open(capture, warnings, err))
+    if (command_prepare(&live->command, command, &options->target, err) &&
+        capture_open(capture, warnings, err))
         return true;
     console_suggest_sudo(live->argc, live->argv, err);
     return false;
@@ -80,7 +83,8 @@ void live_capture_say_limits(const struct live_capture *live)
 void live_capture_say_signal(const struct command *command)
 {
     if (command->signal && !command->interrupted_by && !command->was_ended)
-        console_say("%s was killed by signal %d (%s)", command->name, command->signal, strsignal(command->signal));
+        console_say("%s was killed by signal %d (%s)", command->name, command->signal,
+                    strsignal(command->signal));
 }
 
 static void say_left_children(const struct live_capture *live)
@@ -91,7 +95,8 @@ static void say_left_children(const struct live_capture *live)
     const struct thread_snapshot *latest = NULL;
     vector_each (thread, &threads.all) {
         bool is_process = thread->task.pid > 0 && thread->task.pid == thread->task.tid;
-        if (is_process && kill(thread->task.pid, 0) == 0 && (!latest || thread->task.born > latest->task.born))
+        if (is_process && kill(thread->task.pid, 0) == 0 &&
+            (!latest || thread->task.born > latest->task.born))
             latest = thread;
     }
     if (latest)
@@ -120,7 +125,8 @@ int live_capture_fail(struct command *command, const struct error *err)
     int status = command->status ? command->status : EXIT_FAILURE;
     console_fail(err);
     if (command->has_run && !command->interrupted_by && !command_has_exited(command)) {
-        console_say("recording has ended, but %s (pid %d) runs on; waiting for it", command->name, command->pid);
+        console_say("recording has ended, but %s (pid %d) runs on; waiting for it", command->name,
+                    command->pid);
         while (!command->interrupted_by && !command_has_exited(command))
             command_await_signal(command, NS_PER_SECOND);
     }

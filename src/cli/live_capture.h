@@ -22,7 +22,8 @@ struct live_capture {
  * Prepares the user's command, which may be empty, and opens the events that the resolved options ask for.
  * capture_run() then starts both. Close it even after a failure.
  */
-bool live_capture_open(struct live_capture *live, char **command, struct warnings *warnings, struct error *err);
+bool live_capture_open(struct live_capture *live, char **command, struct warnings *warnings,
+                       struct error *err);
 void live_capture_close(struct live_capture *live);
 
 /* Fills in `stored` and `features`, for the header of a file. */

@@ -4,7 +4,8 @@
 #include "cli/live_capture.h"
 #include "perfdata/write/encoder.h"
 
-/* Once the command has ended: CPU time that has no samples, what bursts cost, and what to try after losses. */
+/* Once the command has ended: CPU time that has no samples, what bursts cost, and what to try after losses.
+ */
 void record_summary_say_quality(const struct live_capture *live, const struct encoder_tally *tally);
 
 /* The closing line for a file. */

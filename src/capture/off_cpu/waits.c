@@ -125,7 +125,8 @@ static void emit(struct waits *waits, const struct thread *thread, const struct 
     static const struct callchain none;
     chain = chain ? chain : &none;
     wait_encode(&waits->samples, wait, &identity, duration,
-                wait->state == WAIT_BLOCKED ? chain->blocked_ip : chain->ip, bytes_of(chain->words, chain->size));
+                wait->state == WAIT_BLOCKED ? chain->blocked_ip : chain->ip,
+                bytes_of(chain->words, chain->size));
 }
 
 static void write_wait(struct waits *waits, struct thread *thread, uint64_t end)

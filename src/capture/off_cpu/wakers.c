@@ -110,8 +110,8 @@ void wakers_take_sample(struct wakers *wakers, const struct record *record, stru
     else
         waits_add(waits,
                   (struct task_event){sample.identity.time, TASK_WAKING,
-                                  .tid = (int32_t)tracepoint_field_number(wakers->woken_tid, sample.raw),
-                                  .waker = find_waker(wakers, locator, &sample)});
+                                      .tid = (int32_t)tracepoint_field_number(wakers->woken_tid, sample.raw),
+                                      .waker = find_waker(wakers, locator, &sample)});
 }
 
 /* One that has gone from /proc left its name as it exited. */

@@ -107,7 +107,8 @@ static bool open_wakers(struct wall *wall, struct error *err)
     if (!wakers_open(&wall->wakers, capture->catalog, capture->sampling, &wall->switch_rings, err))
         return false;
     if (!wall->wakers.fds.count) {
-        wall->producer.caveat = "waits will not name their wakers, since sched:sched_waking cannot be recorded";
+        wall->producer.caveat =
+            "waits will not name their wakers, since sched:sched_waking cannot be recorded";
         return true;
     }
     /* Tracepoints number threads as the first pid namespace does. Only sched_switch's samples have both. */
@@ -135,10 +136,12 @@ static bool wall_open(struct producer *producer, struct error *err)
     dummy.read_format = PERF_FORMAT_ID;
     struct perf_event_attr waits = dummy;
     waits.sample_type |= WAIT_FIELDS;
-    wall->wait_event = event_fds_add(&capture->event_fds, waits, synthetic_name(SYNTHETIC_WAIT),
-                                     (struct event_plan){&wall->switch_rings, attr, .cgroup = -1, .unwinds = true});
+    wall->wait_event =
+        event_fds_add(&capture->event_fds, waits, synthetic_name(SYNTHETIC_WAIT),
+                      (struct event_plan){&wall->switch_rings, attr, .cgroup = -1, .unwinds = true});
     attr = &wall->stacks.attr;
-    event_fds_add(&capture->event_fds, dummy, "dummy:u", (struct event_plan){&wall->stack_rings, attr, .cgroup = -1});
+    event_fds_add(&capture->event_fds, dummy, "dummy:u",
+                  (struct event_plan){&wall->stack_rings, attr, .cgroup = -1});
 
     size_t asked = capture->wanted_ring_size;
     size_t switch_size = MAX(SWITCH_RING, asked / 8), stack_size = asked ? asked : STACK_RING;
@@ -299,7 +302,8 @@ static bool read_rings(struct wall *wall, ring_vector *set, struct worker *worke
 }
 
 /* A thread that was blocked at the start makes no switch to say so, so then even no stack is news. */
-static void read_remote_stack(struct wall *wall, int32_t pid, int32_t tid, struct worker *worker, bool at_start)
+static void read_remote_stack(struct wall *wall, int32_t pid, int32_t tid, struct worker *worker,
+                              bool at_start)
 {
     struct remote_stack *remote = &wall->remote_stack;
     enum remote_stack_result result = remote_stack_read(remote, pid, tid, &worker->locator, &worker->stack);
@@ -309,8 +313,9 @@ static void read_remote_stack(struct wall *wall, int32_t pid, int32_t tid, struc
                      "the right to trace it (see kernel.yama.ptrace_scope)");
     enum task_event_kind kind = result == REMOTE_STACK_AWAKE ? TASK_AWAKE : TASK_REMOTE_STACK;
     if (result != REMOTE_STACK_GONE && (at_start || worker->stack.count))
-        waits_add(&wall->waits, (struct task_event){remote->ended, kind, pid, tid, -1,
-                                                    make_callchain(wall, &worker->stack), .began = remote->began});
+        waits_add(&wall->waits,
+                  (struct task_event){remote->ended, kind, pid, tid, -1, make_callchain(wall, &worker->stack),
+                                      .began = remote->began});
 }
 
 static bool wall_drain(struct producer *producer, struct worker *worker, bool last, struct error *err)
@@ -327,7 +332,8 @@ static bool wall_drain(struct producer *producer, struct worker *worker, bool la
     }
     /* Each of a thread's records is in its ring before the next is made, so none before this is to come. */
     uint64_t now = capture_now(producer->capture), stopped_at = producer->capture->stopped_at;
-    if (!read_rings(wall, &wall->switch_rings, worker, err) || !read_rings(wall, &wall->stack_rings, worker, err))
+    if (!read_rings(wall, &wall->switch_rings, worker, err) ||
+        !read_rings(wall, &wall->stack_rings, worker, err))
         return false;
     wakers_name_outsiders(&wall->wakers, waits, now);
     now = stopped_at ? MIN(now, stopped_at) : now;

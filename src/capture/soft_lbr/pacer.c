@@ -118,13 +118,15 @@ static struct bytes take_burst_if_due(struct pacer *pacer, unsigned percent)
 static bool read_samples(struct producer *producer, struct worker *worker, uint32_t index, struct error *err)
 {
     struct capture *capture = producer->capture;
-    struct pacer *pacer = &container_of(producer, struct pacers, producer)->by_worker.items[worker->index - 1];
+    struct pacer *pacer =
+        &container_of(producer, struct pacers, producer)->by_worker.items[worker->index - 1];
     struct ring *ring = &capture->rings.samples.items[index].ring;
     uint64_t head = ring_head(ring);
-    for (struct bytes ticks; (ticks = ring_acquire(ring, head, RINGS_BATCH_SIZE)).size; ring_release(ring, ticks))
+    for (struct bytes ticks; (ticks = ring_acquire(ring, head, RINGS_BATCH_SIZE)).size;
+         ring_release(ring, ticks))
         take_ticks(pacer, ticks);
-    struct batch batch = {take_burst_if_due(pacer, capture->sampling->burst_share), &capture->event_fds.events,
-                          .lane = index, .file = "a burst"};
+    struct batch batch = {take_burst_if_due(pacer, capture->sampling->burst_share),
+                          &capture->event_fds.events, .lane = index, .file = "a burst"};
     if (!batch.records.size)
         return true;
     return tracker_catch_up(capture->tracker, worker, err) && worker_take_batch(worker, &batch, err);

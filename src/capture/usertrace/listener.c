@@ -87,7 +87,8 @@ static void see_mapping(struct producer *producer, const struct sideband_mmap *m
     if (producer->capture->target->whole_cpus || !text_equal(mmap->path, LAYOUT_PATH))
         return;
     WITH_LOCK(&listener->lock);
-    vector_push(&listener->beacons, (struct beacon){mmap->pid, mmap->start, mmap->start + mmap->size, mmap->inode});
+    vector_push(&listener->beacons,
+                (struct beacon){mmap->pid, mmap->start, mmap->start + mmap->size, mmap->inode});
 }
 
 static bool is_known(const struct listener *listener, uint64_t inode)
@@ -221,8 +222,8 @@ static bool deliver(void *context)
 {
     struct listener *listener = context;
     listener->batches += listener->samples.size != 0;
-    return capture_deliver(listener->producer.capture, listener->worker, &listener->samples, "a program's trace",
-                           listener->err);
+    return capture_deliver(listener->producer.capture, listener->worker, &listener->samples,
+                           "a program's trace", listener->err);
 }
 
 /* Finds out first, so that the clock is read after a dead program's last event. */
@@ -284,7 +285,8 @@ static int listener_timeout(struct producer *producer, int longest)
         return listener->callers.count ? MIN(longest, IDLE_INTERVAL_MS) : longest;
     if (listener->batches > 1)
         return 0;
-    return MIN(longest, thread_now() - listener->active_at < BUSY_FOR_NS ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS);
+    return MIN(longest,
+               thread_now() - listener->active_at < BUSY_FOR_NS ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS);
 }
 
 static int open_socket(struct layout_invitation *invitation)

@@ -2,8 +2,8 @@
  * The producer for a program's own spans and marks: it finds the recorded programs that use libringside, and
  * delivers their events as synthetic samples.
  *
- * A program that has an invitation hands its trace memory over at a socket as it starts. Otherwise it is found by the MMAP2 record
- * of its beacon, which is an executable mapping of its trace memory.
+ * A program that has an invitation hands its trace memory over at a socket as it starts. Otherwise it is
+ * found by the MMAP2 record of its beacon, which is an executable mapping of its trace memory.
  */
 #pragma once
 

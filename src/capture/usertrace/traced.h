@@ -8,7 +8,7 @@
 
 #include "base/warnings.h"
 #include "capture/target.h"
-#include "event/sideband.h"
+#include "event/synthetic.h"
 #include "lib/trace/ticks.h"
 
 /* What all the lanes that are read in one pass share. */
@@ -27,7 +27,7 @@ struct traced {
     uint64_t inode, size;
     struct layout_header *header;
     enum layout_clock clock;
-    int32_t inner_pid; /* as the program sees it */
+    int32_t inner_pid;                 /* as the program sees it */
     VECTOR(struct transcript *) lanes; /* NULL where the program has none */
     uint64_t laneless;
     bool dead; /* as its reader last found */

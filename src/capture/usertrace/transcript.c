@@ -43,8 +43,11 @@ struct transcript *transcript_open(const struct traced *traced, uint64_t entry, 
     uint64_t offset = entry & ~(uint64_t)(LAYOUT_UNIT - 1);
     unsigned bits = (unsigned)(entry - offset);
     bool valid = bits >= LAYOUT_MIN_BUFFER_BITS && bits <= LAYOUT_MAX_BUFFER_BITS &&
-                 offset >= LAYOUT_FIRST_LANE_OFFSET && range_within(offset, layout_lane_size(bits), traced->size);
-    void *memory = valid ? mmap(NULL, layout_lane_size(bits), PROT_READ, MAP_SHARED, traced->fd, (off_t)offset) : MAP_FAILED;
+                 offset >= LAYOUT_FIRST_LANE_OFFSET &&
+                 range_within(offset, layout_lane_size(bits), traced->size);
+    void *memory = valid
+                       ? mmap(NULL, layout_lane_size(bits), PROT_READ, MAP_SHARED, traced->fd, (off_t)offset)
+                       : MAP_FAILED;
     if (memory == MAP_FAILED) {
         warnings_add(traced->warnings, "process %d: a lane of its trace is left out: %s", traced->pid,
                      valid ? strerror(errno) : "its place in the file is damaged");
@@ -280,12 +283,14 @@ bool transcript_read(struct transcript *transcript, const struct transcript_pass
         bool in_one = fill(transcript, pass, one), in_other = fill(transcript, pass, other);
         if (transcript->damaged || !(in_one || in_other) || is_awaited(one, pass) || is_awaited(other, pass))
             break;
-        bool takes_one = !in_other || (in_one && page_next_ticks(&one->copy) <= page_next_ticks(&other->copy));
+        bool takes_one =
+            !in_other || (in_one && page_next_ticks(&one->copy) <= page_next_ticks(&other->copy));
         take_event(transcript, pass, takes_one ? one : other);
     }
     end_pass(transcript, pass);
     if (transcript->damaged)
         warnings_add(transcript->traced->warnings,
-                     "process %d: a lane of its trace is damaged, and was read no further", transcript->traced->pid);
+                     "process %d: a lane of its trace is damaged, and was read no further",
+                     transcript->traced->pid);
     return true;
 }

@@ -158,14 +158,16 @@ static bool open_flight(struct recorder *recorder, struct capture_client *client
 }
 
 /* The previous recording is touched last, once nothing else can fail. */
-static bool prepare(struct recorder *recorder, char **command, struct capture_client *client, struct error *err)
+static bool prepare(struct recorder *recorder, char **command, struct capture_client *client,
+                    struct error *err)
 {
     struct live_capture *live = &recorder->live;
     if (destination_is_standard_output(recorder->output.path))
         live->command.stdio[STDOUT_FILENO] = STDERR_FILENO;
     if (!live_capture_open(live, command, &recorder->warnings, err) || !live_capture_describe(live, err))
         return false;
-    recorder->expanded_path = destination_expand(recorder->output.path, recorded_pid(live->capture.target), err);
+    recorder->expanded_path =
+        destination_expand(recorder->output.path, recorded_pid(live->capture.target), err);
     if (!recorder->expanded_path)
         return false;
     recorder->output.path = recorder->expanded_path;
@@ -200,7 +202,8 @@ static bool record(struct recorder *recorder, char **command, struct error *err)
     /* Naming opens files, and the events may be holding every descriptor that we are allowed. */
     event_fds_release(&live->capture.event_fds);
     if (done)
-        done = recorder->writer ? finish_file(recorder, err) : flight_finish(&recorder->snapshots.flight, err);
+        done =
+            recorder->writer ? finish_file(recorder, err) : flight_finish(&recorder->snapshots.flight, err);
     return done || hint_at_what_is_left(recorder, err);
 }
 

@@ -109,7 +109,8 @@ static bool wait_until(struct counting *counting, uint64_t time)
     const struct target *target = &counting->settings.capture_options.target;
     struct command *command = &counting->command;
     bool attaches = target_attaches(target);
-    while (!command->interrupted_by && !command_has_exited(command) && !(attaches && target_has_ended(target))) {
+    while (!command->interrupted_by && !command_has_exited(command) &&
+           !(attaches && target_has_ended(target))) {
         uint64_t now = thread_now();
         if (now >= time)
             return true;

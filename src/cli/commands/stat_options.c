@@ -115,12 +115,14 @@ static bool resolve_options(struct stat_settings *settings, bool has_command, st
     struct capture_options *capture = &settings->capture_options;
     struct target *target = &capture->target;
     /* As in perf, with nothing else to count it counts the machine. */
-    target->whole_cpus |= !target_attaches(target) && (!has_command || capture->cgroups || target->cpus.count);
+    target->whole_cpus |=
+        !target_attaches(target) && (!has_command || capture->cgroups || target->cpus.count);
     const char *fault = contradiction(settings, has_command);
     if (fault)
         return error_set(err, "%s", fault);
     capture->only_counts = true;
-    if (!counted_events_complete(&capture->chosen, &capture->catalog, target->whole_cpus, settings->details, err) ||
+    if (!counted_events_complete(&capture->chosen, &capture->catalog, target->whole_cpus, settings->details,
+                                 err) ||
         !capture_options_resolve(capture, has_command, err))
         return false;
     if (settings->counts_nothing)

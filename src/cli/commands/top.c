@@ -265,7 +265,9 @@ static int run(struct top *top, char **command)
 
 int top_main(int argc, char **argv)
 {
-    struct top top = {.watch = {.period = NS_PER_SECOND}, .live = {&top.capture_options, argc, argv}, .child_output.fd = -1};
+    struct top top = {.watch = {.period = NS_PER_SECOND},
+                      .live = {&top.capture_options, argc, argv},
+                      .child_output.fd = -1};
     capture_options_open(&top.capture_options);
     struct option_group sampling = capture_options_group(&top.capture_options);
     sampling.table = sampling_options;

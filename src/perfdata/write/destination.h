@@ -1,7 +1,7 @@
 /*
- * Creates the file or directory for a new recording, private to its owner. What was there becomes PATH.old, and
- * nothing is removed but an older recording or an empty file. Nothing is ever written through a symlink to a
- * file, and base/path.h says which others root follows. For the main thread.
+ * Creates the file or directory for a new recording, private to its owner. What was there becomes PATH.old,
+ * and nothing is removed but an older recording or an empty file. Nothing is ever written through a symlink
+ * to a file, and base/path.h says which others root follows. For the main thread.
  */
 #pragma once
 

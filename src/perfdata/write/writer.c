@@ -34,7 +34,8 @@ struct writer {
     atomic_int failure;               /* the errno value of the first write that failed */
 };
 
-static const struct perf_event_header finished_round = {FORMAT_RECORD_FINISHED_ROUND, 0, sizeof finished_round};
+static const struct perf_event_header finished_round = {FORMAT_RECORD_FINISHED_ROUND, 0,
+                                                        sizeof finished_round};
 
 /* A failure that has no errno value. */
 #define CHANGED_BY_ANOTHER (-1)

@@ -324,7 +324,8 @@ static void leave_locale(locale_t *locale)
 
 #define IN_LOCALE(style) __attribute__((unused)) CLEANUP(leave_locale) locale_t locale_ = enter_locale(style)
 
-void stat_text_summary(struct buffer *out, const char *subject, const struct stat_results *results, const struct stat_style *style)
+void stat_text_summary(struct buffer *out, const char *subject, const struct stat_results *results,
+                       const struct stat_style *style)
 {
     IN_LOCALE(style);
     if (is_table(style)) {

@@ -165,12 +165,14 @@ static bool prepare(struct live_run *run, struct error *err)
         console_suggest_sudo(live->argc, live->argv, err);
         return false;
     }
-    if (!capture_options_resolve(live->options, *latency->command, err) || !target_processes(watched, &pids, err) ||
+    if (!capture_options_resolve(live->options, *latency->command, err) ||
+        !target_processes(watched, &pids, err) ||
         !target_check_cpus(watched, &kernel_real, "watch", &cpus, err) ||
         !live_capture_open(live, latency->command, &latency->inputs.warnings, err))
         return false;
     struct finder *finder = &latency->finder;
-    finder_open(finder, &latency->finding, live->capture.model, &live->features.sections[FEATURE_TRACING_DATA]);
+    finder_open(finder, &latency->finding, live->capture.model,
+                &live->features.sections[FEATURE_TRACING_DATA]);
     finder->stats.keeper = &run->keeper;
     scope_choose(&finder->scope, &watched->pids, &watched->tids, &watched->cpus);
     if (latency->finding.stats.kind == INTERVAL_WAKEUP && !watched->whole_cpus && !finder->scope.has_tasks)
@@ -246,8 +248,9 @@ static void live_run_close(struct live_run *run)
 
 int latency_run_live(struct latency *latency, int argc, char **argv)
 {
-    CLEANUP(live_run_close) struct live_run run = {{keep_window, release_window}, .latency = latency,
-                                                   .live = {&latency->capture_options, argc, argv}};
+    CLEANUP(live_run_close)
+    struct live_run run = {
+        {keep_window, release_window}, .latency = latency, .live = {&latency->capture_options, argc, argv}};
     struct command *command = &run.live.command;
     struct error err;
     if (!resolve_target(&run, &err))
@@ -258,7 +261,8 @@ int latency_run_live(struct latency *latency, int argc, char **argv)
         return live_capture_fail(command, &err);
     int failure = command->status ? command->status : EXIT_FAILURE;
     command_end(command);
-    run.replay = (struct replay){play, &run.live.stored, &run.live.features, model_new_borrowing(run.live.capture.model)};
+    run.replay = (struct replay){play, &run.live.stored, &run.live.features,
+                                 model_new_borrowing(run.live.capture.model)};
     bool done = latency_conclude(latency, latency_replay(latency, &run.replay, &err), &err);
     say_outcome(&run);
     if (done)
