@@ -87,7 +87,7 @@ static unsigned follow_import(struct search *search, const char *name)
     vector_each (piece, &pieces) {
         if (is_entry(search, library, piece->address))
             step = BOUNDARY_REPEAT;
-        else if (piece->kind == PIECE_RESOLVER || !add_body(search, library, piece->address))
+        else if (piece->is_ifunc || !add_body(search, library, piece->address))
             step = BOUNDARY_JUMP;
     }
     vector_free(&pieces);
@@ -200,7 +200,7 @@ static bool is_called_by_whole(const struct search *search, const piece_vector *
     u64_vector calls = {0};
     vector_each (piece, pieces) {
         const struct symbol *code = program_code_around(search->home, piece->address);
-        if (piece->kind == PIECE_WHOLE && code)
+        if (piece->kind == CLONE_WHOLE && code)
             find_calls(search->home, code->start, code->end, &(u64_vector){&address, 1, 1}, &calls);
     }
     bool is_called = calls.count;
@@ -237,14 +237,14 @@ static bool add_pieces(struct search *search, const piece_vector *pieces, struct
         return error_set(err, "%s is not x86 code, which is all that can be decoded",
                          search->home->image->path);
     vector_each (piece, pieces) {
-        if (piece->kind == PIECE_RESOLVER) {
+        if (piece->is_ifunc) {
             (void)error_set(err, "it only chooses, when the program starts, which function does the work");
             return error_hint(err, "give the name that `ringside report` shows for that one");
         }
         if (!add_body(search, search->home, piece->address))
             return error_set(err, "%s does not say where it ends", search->home->image->path);
-        bool is_entered = piece->kind == PIECE_WHOLE ||
-                          (piece->kind == PIECE_REST && !is_called_by_whole(search, pieces, piece->address));
+        bool is_entered = piece->kind == CLONE_WHOLE ||
+                          (piece->kind == CLONE_PART && !is_called_by_whole(search, pieces, piece->address));
         if (is_entered && !is_entry(search, search->home, piece->address) && !add_entry(search, piece, err))
             return false;
     }

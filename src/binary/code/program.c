@@ -90,26 +90,6 @@ struct bytes program_code_at(const struct program_file *file, uint64_t address, 
     return bytes_of("", 0);
 }
 
-/* Returns the length of the name without a version, or what a compiler appended. */
-static size_t split_suffix(const char *name, bool is_go, enum piece_kind *kind)
-{
-    static const struct {
-        const char *text;
-        enum piece_kind kind;
-    } suffixes[] = {{".cold", PIECE_COLD},   {".__part.", PIECE_COLD},     {".part.", PIECE_REST},
-                    {".isra.", PIECE_WHOLE}, {".constprop.", PIECE_WHOLE}, {".lto_priv.", PIECE_WHOLE},
-                    {".llvm.", PIECE_WHOLE}, {".__uniq.", PIECE_WHOLE},    {".specialized.", PIECE_WHOLE},
-                    {"@", PIECE_WHOLE}};
-    size_t length = strlen(name);
-    *kind = PIECE_WHOLE;
-    for (size_t i = 0; i < countof(suffixes) && !is_go; i++) {
-        const char *found = strstr(name, suffixes[i].text);
-        length = found ? MIN(length, (size_t)(found - name)) : length;
-        *kind = found ? MAX(*kind, suffixes[i].kind) : *kind;
-    }
-    return length;
-}
-
 /* Leaves out spaces, and if asked what stands in angle and square brackets. The caller frees the result. */
 static char *simplify(const char *name, bool without_brackets)
 {
@@ -182,16 +162,17 @@ static void search_file(struct program_file *file, const struct query *query, bo
     vector_each (symbol, &file->names) {
         if (!strstr(symbol->name, query->word) || !is_function(file, symbol))
             continue;
-        struct piece piece = {symbol->name, symbol->address};
-        bool is_go = symbols_find(&file->go_functions, symbol->address);
-        size_t length = split_suffix(symbol->name, is_go, &piece.kind);
+        struct piece piece = {symbol->name, symbol->address, .is_ifunc = symbol->type == STT_GNU_IFUNC};
+        AUTO_FREE char *stem = memory_string(symbol->name);
+        if (!symbols_find(&file->go_functions, symbol->address)) {
+            *strchrnul(stem, '@') = '\0';
+            piece.kind = clone_suffix_kind(stem);
+            stem[clone_suffix_start(stem)] = '\0';
+        }
         bool is_as_typed = text_equal(symbol->name, query->typed);
-        AUTO_FREE char *stem = memory_format("%.*s", is_as_typed ? INT32_MAX : (int)length, symbol->name);
-        AUTO_FREE char *spelled = spell_like(query, stem, &file->arena);
+        AUTO_FREE char *spelled = spell_like(query, is_as_typed ? symbol->name : stem, &file->arena);
         if (!matches(query, spelled, in_any_scope))
             continue;
-        if (symbol->type == STT_GNU_IFUNC)
-            piece.kind = PIECE_RESOLVER;
         vector_push(pieces, piece);
         if (!string_vector_has(spellings, spelled))
             vector_push(spellings, memory_string(spelled));
@@ -243,7 +224,7 @@ struct program_file *program_find_export(struct program *program, const char *na
             if (strncmp(symbol->name, name, length) == 0 && !symbol->name[length])
                 vector_push(pieces,
                             (struct piece){symbol->name, symbol->address,
-                                           symbol->type == STT_GNU_IFUNC ? PIECE_RESOLVER : PIECE_WHOLE});
+                                           .is_ifunc = symbol->type == STT_GNU_IFUNC});
         vector_free(&exports);
         if (pieces->count)
             return *file;

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "binary/object.h"
+#include "binary/symbols/clone_suffix.h"
 #include "binary/symbols/elf_symbols.h"
 
 struct program_file {
@@ -35,18 +36,12 @@ const struct symbol *program_code_around(struct program_file *file, uint64_t add
 /* The file's bytes from an address to the end of its segment of code, or none. `offset` may be NULL. */
 struct bytes program_code_at(const struct program_file *file, uint64_t address, uint64_t *offset);
 
-/* A compiler makes several pieces of one function. */
-enum piece_kind {
-    PIECE_WHOLE,    /* the function, or a copy of it for some callers */
-    PIECE_REST,     /* what is left once its first few tests have been inlined */
-    PIECE_COLD,     /* only jumped to, from within */
-    PIECE_RESOLVER, /* chooses the real function when the program starts */
-};
-
+/* A function, or one of its clones or fragments. */
 struct piece {
     const char *name; /* as the file has it */
     uint64_t address;
-    enum piece_kind kind;
+    enum clone_kind kind;
+    bool is_ifunc; /* it only chooses the real function, when the program starts */
 };
 
 typedef VECTOR(struct piece) piece_vector;
