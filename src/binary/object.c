@@ -205,7 +205,7 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
     if (find_reader(object))
         return object_rule(object->reader, offset);
     uint64_t address;
-    if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object))
+    if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object) || !object->image->arch)
         return NULL;
     const struct frame_rule *rule = cfi_from_eh_frame(&object->cfi, object->image, address, &object->arena);
     if (!rule) {

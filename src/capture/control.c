@@ -174,7 +174,7 @@ bool capture_run(struct capture *capture, struct command *command, struct captur
                                                  .consumer = client.consumer,
                                                  .model = capture->model,
                                                  .jobs = capture->jobs,
-                                                 .may_unwind = true}};
+                                                 .arch = arch_of_host()}};
     /* The workers inherit the mask. */
     sigset_t deferred = deferred_signals(capture);
     pthread_sigmask(SIG_BLOCK, &deferred, NULL);

@@ -1,8 +1,8 @@
 #include "capture/sampling.h"
 
+#include "arch/arch.h"
 #include "base/text.h"
 #include "event/event.h"
-#include "unwind/machine.h"
 
 #include <strings.h>
 
@@ -43,7 +43,7 @@ static bool find_number(const struct named_number *table, size_t count, const ch
 
 enum call_graph_mode sampling_best_call_graph(void)
 {
-    return arch_registers_to_sample() ? CALL_GRAPH_UNWIND : CALL_GRAPH_FRAME_POINTERS;
+    return arch_of_host() ? CALL_GRAPH_UNWIND : CALL_GRAPH_FRAME_POINTERS;
 }
 
 enum call_graph_mode sampling_usual_call_graph(const struct sampling *sampling)
@@ -175,9 +175,9 @@ static bool set_call_graph(struct call_graph graph, struct perf_event_attr *attr
                                    PERF_SAMPLE_BRANCH_NO_CYCLES | PERF_SAMPLE_BRANCH_NO_FLAGS |
                                    PERF_SAMPLE_BRANCH_HW_INDEX;
     } else {
-        attr->sample_regs_user = arch_registers_to_sample();
-        if (!attr->sample_regs_user)
+        if (!arch_of_host())
             return error_set(err, "stacks can be unwound on x86-64 only; use --call-graph fp");
+        attr->sample_regs_user = arch_of_host()->sample_regs_user;
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_stack_user = (uint32_t)align_up(graph.size, 8);
         /* Our own mode keeps the kernel's walk, to carry on with where a copy ends. */

@@ -164,7 +164,7 @@ bool clip_play(const struct clip *clip, const struct events *events, struct mode
     clip_add(&player.clip, clip);
     vector_sort(&player.clip.slices, compare_slices);
     model_restart(model);
-    struct pipeline pipeline = {&player.source, consumer, model, .jobs = 1, .may_unwind = true};
+    struct pipeline pipeline = {&player.source, consumer, model, .jobs = 1, .arch = arch_of_host()};
     bool played = pipeline_run(&pipeline, err);
     buffer_free(&player.records);
     open_spans_free(&player.spans);

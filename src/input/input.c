@@ -5,7 +5,6 @@
 #include "input/text/source.h"
 #include "perfdata/read/dispatch.h"
 #include "perfdata/read/header.h"
-#include "unwind/machine.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -130,17 +129,18 @@ void recording_close(struct recording *recording)
     free(recording);
 }
 
-static bool may_unwind(const struct recording *recording, const struct consumer *consumer)
+static const struct arch *find_arch(const struct recording *recording, const struct consumer *consumer)
 {
     const char *machine = features_string(&recording->features, FEATURE_ARCH);
-    if (*machine ? arch_can_unwind(machine) : arch_registers_to_sample() != 0)
-        return true;
+    const struct arch *arch = *machine ? arch_of_uname(machine) : arch_of_host();
+    if (arch)
+        return arch;
     vector_each (event, &recording->events->all)
         if (consumer->wants_stacks && event_copies_stacks(&(*event)->attr))
             warnings_add(recording->model->warnings,
                          "%s: stack copies from %s cannot be unwound, so callers are missing",
                          recording->name, machine);
-    return false;
+    return NULL;
 }
 
 static void note_omissions(const struct recording *recording)
@@ -172,7 +172,7 @@ bool recording_run(struct recording *recording, const struct recording_pass *pas
     struct pipeline pipeline = {
         .consumer = pass->consumer, .model = recording->model, .filter = pass->filter, .jobs = pass->jobs};
     bool is_text = recording_is_text(recording);
-    pipeline.may_unwind = !is_text && may_unwind(recording, pass->consumer);
+    pipeline.arch = is_text ? NULL : find_arch(recording, pass->consumer);
     if (!(is_text ? text_source_run(recording, &pipeline, err)
                   : dispatch_run(recording, &pipeline, pass->ordered, err)))
         return false;

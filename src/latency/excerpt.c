@@ -34,7 +34,7 @@ static bool pick(struct excerpt *excerpt, struct worker *worker, const struct re
             continue;
         if (!picked)
             stack_build(&worker->stack, &worker->locator, resolved->event, sample,
-                        worker->pipeline->may_unwind);
+                        worker->pipeline->arch);
         picked = true;
         window_trace_add_sample(*trace, worker, resolved, &hit);
     }

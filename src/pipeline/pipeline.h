@@ -76,7 +76,7 @@ struct pipeline {
     struct model *model;
     const struct filter *filter; /* may be NULL */
     unsigned jobs;
-    bool may_unwind;
+    const struct arch *arch; /* of the stack copies; NULL if they cannot be unwound */
 
     /* The rest starts as zeros. */
     atomic_bool failed;

@@ -97,7 +97,7 @@ static void take_wait(struct worker *worker, struct resolved_sample *resolved, u
             return;
     }
     if (pipeline->consumer->wants_stacks)
-        stack_build(&worker->stack, &worker->locator, resolved->event, resolved->sample, false);
+        stack_build(&worker->stack, &worker->locator, resolved->event, resolved->sample, NULL);
     pipeline->consumer->sample(pipeline->consumer, worker, resolved);
 }
 
@@ -161,7 +161,7 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
     if (pipeline->filter && !for_group && !passes_filter(worker, resolved))
         return true;
     if (pipeline->consumer->wants_stacks)
-        stack_build(&worker->stack, locator, event, sample, pipeline->may_unwind);
+        stack_build(&worker->stack, locator, event, sample, pipeline->arch);
     if (for_group)
         take_counters(worker, batch, resolved);
     else

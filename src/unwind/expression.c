@@ -122,7 +122,7 @@ static size_t jump_target(const struct rule_expression *expression, const Dwarf_
 
 enum expression_result expression_evaluate(const struct rule_expression *expression,
                                            const struct registers *registers, const struct stack_copy *copy,
-                                           uint64_t frame_address, uint64_t *result)
+                                           uint64_t cfa, uint64_t *result)
 {
     struct operands stack = {0};
     enum expression_result kind = EXPRESSION_ADDRESS;
@@ -131,7 +131,7 @@ enum expression_result expression_evaluate(const struct rule_expression *express
         unsigned atom = operation->atom;
         stack.invalid = steps > MAX_STEPS;
         if (atom == DW_OP_call_frame_cfa) {
-            push(&stack, frame_address);
+            push(&stack, cfa);
         } else if (atom == DW_OP_stack_value) {
             kind = EXPRESSION_VALUE;
         } else if (atom == DW_OP_regx || (atom >= DW_OP_reg0 && atom <= DW_OP_reg31)) {

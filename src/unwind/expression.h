@@ -1,7 +1,7 @@
 /* The DWARF expressions in unwind rules: for PLT stubs, signal frames and realigned stacks. */
 #pragma once
 
-#include "unwind/machine.h"
+#include "unwind/registers.h"
 
 enum expression_result {
     EXPRESSION_ADDRESS,  /* the result says where the value is */
@@ -12,4 +12,4 @@ enum expression_result {
 
 enum expression_result expression_evaluate(const struct rule_expression *expression,
                                            const struct registers *registers, const struct stack_copy *copy,
-                                           uint64_t frame_address, uint64_t *result);
+                                           uint64_t cfa, uint64_t *result);

@@ -50,10 +50,10 @@ static void add_branch_calls(struct stack *stack, struct locator *locator, const
 }
 
 void stack_build(struct stack *stack, struct locator *locator, const struct event *event,
-                 const struct sample *sample, bool may_unwind)
+                 const struct sample *sample, const struct arch *arch)
 {
     const struct perf_event_attr *attr = &event->attr;
-    bool unwinds = may_unwind && event_copies_stacks(attr);
+    bool unwinds = arch && event_copies_stacks(attr);
     bool from_branches = sample->branches.size && (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
     stack->count = 0;
     stack->extent = STACK_UNCHECKED;
@@ -61,7 +61,7 @@ void stack_build(struct stack *stack, struct locator *locator, const struct even
     if (from_branches)
         add_branch_calls(stack, locator, sample, user_chain);
     else if (unwinds)
-        unwinder_run(stack, locator, attr, sample, user_chain);
+        unwinder_run_sample(stack, locator, arch, attr->sample_regs_user, sample, user_chain);
     else if (stack->count == (attr->sample_max_stack ? attr->sample_max_stack : ABI_DEFAULT_MAX_STACK))
         stack->extent = STACK_TRUNCATED;
 }

@@ -33,9 +33,9 @@ struct stack {
     struct stack_frame frames[STACK_MAX_FRAMES]; /* the innermost first */
 };
 
-/* The locator has chosen the sample's task. `may_unwind` is false for a machine that we cannot unwind. */
+/* The locator has chosen the sample's task. Without an `arch`, stack copies are not unwound. */
 void stack_build(struct stack *stack, struct locator *locator, const struct event *event,
-                 const struct sample *sample, bool may_unwind);
+                 const struct sample *sample, const struct arch *arch);
 
 /* Appends a callchain, with its length, of at most `room` bytes. Returns false if frames were left out. */
 bool stack_encode(const struct stack *stack, size_t room, struct buffer *out);

@@ -3,9 +3,10 @@
 #include "unwind/expression.h"
 
 struct unwinder {
-    const struct architecture *architecture;
+    const struct arch *arch;
     struct stack_copy copy;
-    struct registers registers; /* of the frame on top of `stack` */
+    struct registers *registers; /* of the frame on top of `stack` */
+    struct registers *caller;    /* what a step makes of them; the two then change places */
     struct locator *locator;
     struct stack *stack;
 };
@@ -16,81 +17,80 @@ enum step {
     STEP_FAILED
 };
 
-static enum step recover(const struct unwinder *unwinder, const struct register_rule *rule,
-                         uint64_t frame_address, uint64_t *value)
+/* An expression's result, as if it were the value wanted. */
+static enum step step_of(enum expression_result result)
 {
-    uint64_t address = frame_address + (uint64_t)(int64_t)rule->offset;
-    if (unlikely(rule->expression)) {
-        enum expression_result result = expression_evaluate(rule->expression, &unwinder->registers,
-                                                            &unwinder->copy, frame_address, &address);
-        *value = address;
-        if (result != EXPRESSION_ADDRESS)
-            return result == EXPRESSION_VALUE      ? STEP_TAKEN
-                   : result == EXPRESSION_NO_BYTES ? STEP_NO_BYTES
-                                                   : STEP_FAILED;
-    }
-    if (stack_copy_read(&unwinder->copy, address, value))
-        return STEP_TAKEN;
-    *value = address;
-    return STEP_NO_BYTES;
+    if (result == EXPRESSION_INVALID)
+        return STEP_FAILED;
+    return result == EXPRESSION_NO_BYTES ? STEP_NO_BYTES : STEP_TAKEN;
 }
 
-static enum step find_frame_address(const struct unwinder *unwinder, const struct frame_rule *rule,
-                                    uint64_t *address)
+/* With STEP_NO_BYTES, *value is the address that the copy lacks. */
+static enum step recover(const struct unwinder *unwinder, const struct register_rule *rule, uint64_t cfa,
+                         uint64_t *value)
 {
-    if (unlikely(rule->frame_expression)) {
+    *value = cfa + (uint64_t)(int64_t)rule->offset;
+    if (unlikely(rule->expression)) {
         enum expression_result result =
-            expression_evaluate(rule->frame_expression, &unwinder->registers, &unwinder->copy, 0, address);
-        return result == EXPRESSION_NO_BYTES  ? STEP_NO_BYTES
-               : result == EXPRESSION_INVALID ? STEP_FAILED
-                                              : STEP_TAKEN;
+            expression_evaluate(rule->expression, unwinder->registers, &unwinder->copy, cfa, value);
+        if (result != EXPRESSION_ADDRESS)
+            return step_of(result);
     }
-    if (!registers_get(&unwinder->registers, rule->frame_register, address))
+    return stack_copy_read(&unwinder->copy, *value, value) ? STEP_TAKEN : STEP_NO_BYTES;
+}
+
+static enum step find_cfa(const struct unwinder *unwinder, const struct frame_rule *rule, uint64_t *address)
+{
+    if (unlikely(rule->frame_expression))
+        return step_of(
+            expression_evaluate(rule->frame_expression, unwinder->registers, &unwinder->copy, 0, address));
+    if (!registers_get(unwinder->registers, rule->frame_register, address))
         return STEP_FAILED;
     *address += (uint64_t)(int64_t)rule->frame_offset;
     return STEP_TAKEN;
 }
 
-static enum step step_by_rule(const struct unwinder *unwinder, const struct frame_rule *rule,
-                              struct registers *caller)
+static enum step step_by_rule(const struct unwinder *unwinder, const struct frame_rule *rule)
 {
-    const struct architecture *architecture = unwinder->architecture;
-    uint64_t frame_address, value;
-    enum step step = find_frame_address(unwinder, rule, &frame_address);
+    struct registers *caller = unwinder->caller;
+    const struct arch *arch = unwinder->arch;
+    uint64_t cfa, value;
+    enum step step = find_cfa(unwinder, rule, &cfa);
     if (step == STEP_TAKEN)
-        step = recover(unwinder, &rule->return_address, frame_address, &value);
+        step = recover(unwinder, &rule->return_address, cfa, &value);
     if (step != STEP_TAKEN)
         return step;
-    *caller = unwinder->registers;
-    registers_set(caller, architecture->instruction_pointer, value);
-    registers_set(caller, architecture->stack_pointer, frame_address);
+    *caller = *unwinder->registers;
+    registers_set(caller, arch->instruction_pointer, value);
+    registers_set(caller, arch->stack_pointer, cfa);
     for (const struct register_rule *saved = rule->saved; saved < rule->saved + rule->saved_count; saved++) {
-        step = recover(unwinder, saved, frame_address, &value);
+        step = recover(unwinder, saved, cfa, &value);
         /* An epilogue's rules still list what it has popped. That slot is now below the stack pointer. */
         bool popped = step == STEP_NO_BYTES && (value < unwinder->copy.start || saved->expression);
         if (step == STEP_TAKEN)
             registers_set(caller, saved->number, value);
         else if (!popped)
-            caller->known &= ~(1U << saved->number);
+            caller->known &= ~(UINT64_C(1) << saved->number);
     }
     return STEP_TAKEN;
 }
 
-static enum step step_by_frame_pointer(const struct unwinder *unwinder, struct registers *caller)
+static enum step step_by_frame_pointer(const struct unwinder *unwinder)
 {
-    const struct architecture *architecture = unwinder->architecture;
-    uint64_t base, saved_base, return_address, word = architecture->word_size;
-    if (!registers_get(&unwinder->registers, architecture->frame_pointer, &base) || base % word ||
-        base < unwinder->registers.values[architecture->stack_pointer])
+    struct registers *caller = unwinder->caller;
+    const struct arch *arch = unwinder->arch;
+    uint64_t base, saved_base, return_address, word = arch->word_size;
+    if (!registers_get(unwinder->registers, arch->frame_pointer, &base) || base % word ||
+        base < unwinder->registers->values[arch->stack_pointer])
         return STEP_FAILED;
     if (!stack_copy_read(&unwinder->copy, base, &saved_base) ||
         !stack_copy_read(&unwinder->copy, base + word, &return_address))
         return STEP_NO_BYTES;
     /* Nothing says where the other registers were saved. */
-    *caller = (struct registers){0};
-    registers_set(caller, architecture->frame_pointer, saved_base);
-    registers_set(caller, architecture->stack_pointer, base + 2 * word);
-    registers_set(caller, architecture->instruction_pointer, return_address);
+    caller->known = 0;
+    registers_set(caller, arch->frame_pointer, saved_base);
+    registers_set(caller, arch->stack_pointer, base + 2 * word);
+    registers_set(caller, arch->instruction_pointer, return_address);
     return STEP_TAKEN;
 }
 
@@ -105,17 +105,20 @@ static bool push_code(struct unwinder *unwinder, uint64_t address, enum address_
     return true;
 }
 
-static bool enter_caller(struct unwinder *unwinder, const struct registers *caller, bool interrupted)
+static bool enter_caller(struct unwinder *unwinder, bool interrupted)
 {
-    const struct architecture *architecture = unwinder->architecture;
-    const uint64_t *before = unwinder->registers.values, *after = caller->values;
-    unsigned sp = architecture->stack_pointer, ip = architecture->instruction_pointer;
+    struct registers *caller = unwinder->caller;
+    const struct arch *arch = unwinder->arch;
+    const uint64_t *before = unwinder->registers->values, *after = caller->values;
+    unsigned sp = arch->stack_pointer, ip = arch->instruction_pointer;
+    caller->values[ip] &= ~arch->not_address_bits;
     /* A signal may have come on another stack, and vfork() keeps its return address in a register. */
     bool progress =
         interrupted || after[sp] > before[sp] || (after[sp] == before[sp] && after[ip] != before[ip]);
     if (!progress || !push_code(unwinder, after[ip], interrupted ? ADDRESS_USER : ADDRESS_USER_RETURN))
         return false;
-    unwinder->registers = *caller;
+    unwinder->caller = unwinder->registers;
+    unwinder->registers = caller;
     return true;
 }
 
@@ -130,8 +133,8 @@ static const struct frame_rule *top_rule(const struct unwinder *unwinder)
  */
 static enum stack_extent splice(struct unwinder *unwinder, uint64_t base, struct bytes user_chain)
 {
-    uint64_t ours, address, word = unwinder->architecture->word_size;
-    if (!registers_get(&unwinder->registers, unwinder->architecture->frame_pointer, &ours))
+    uint64_t ours, address, word = unwinder->arch->word_size;
+    if (!registers_get(unwinder->registers, unwinder->arch->frame_pointer, &ours))
         return STACK_TRUNCATED;
     struct cursor chain = cursor_over(user_chain);
     cursor_u64(&chain); /* the sampled address */
@@ -149,51 +152,68 @@ static enum stack_extent splice(struct unwinder *unwinder, uint64_t base, struct
 
 static enum stack_extent walk(struct unwinder *unwinder, struct bytes user_chain)
 {
-    unsigned frame_pointer = unwinder->architecture->frame_pointer;
-    uint64_t first_base = unwinder->registers.values[frame_pointer];
+    unsigned frame_pointer = unwinder->arch->frame_pointer;
+    uint64_t first_base = unwinder->registers->values[frame_pointer];
     for (bool by_frame_pointer = false;;) {
         const struct frame_rule *rule = top_rule(unwinder);
         /* The ABI marks the outermost frame of a frame-pointer chain with a zero. */
-        if (rule ? rule->outermost : by_frame_pointer && unwinder->registers.values[frame_pointer] == 0)
+        if (rule ? rule->outermost : by_frame_pointer && unwinder->registers->values[frame_pointer] == 0)
             return STACK_WHOLE;
-        struct registers caller;
-        enum step step = rule ? step_by_rule(unwinder, rule, &caller) : STEP_FAILED;
+        enum step step = rule ? step_by_rule(unwinder, rule) : STEP_FAILED;
         by_frame_pointer = false;
-        if (step == STEP_TAKEN && enter_caller(unwinder, &caller, rule->signal_frame))
+        if (step == STEP_TAKEN && enter_caller(unwinder, rule->signal_frame))
             continue;
         if (step != STEP_NO_BYTES)
-            step = step_by_frame_pointer(unwinder, &caller);
+            step = step_by_frame_pointer(unwinder);
         by_frame_pointer = true;
         if (step != STEP_TAKEN)
             return splice(unwinder, first_base, user_chain);
-        if (!enter_caller(unwinder, &caller, false))
+        if (!enter_caller(unwinder, false))
             return STACK_TRUNCATED;
     }
 }
 
-void unwinder_run(struct stack *stack, struct locator *locator, const struct perf_event_attr *attr,
-                  const struct sample *sample, struct bytes user_chain)
+void unwinder_run(struct stack *stack, struct locator *locator, const struct arch *arch,
+                  struct registers *registers, struct bytes copy, struct bytes user_chain)
 {
-    struct unwinder unwinder = {.locator = locator, .stack = stack};
-    const struct architecture *architecture =
-        arch_read_registers(&sample->user_registers, attr->sample_regs_user, &unwinder.registers);
-    if (!architecture) {
+    struct registers caller;
+    struct unwinder unwinder = {
+        arch, {registers->values[arch->stack_pointer], copy, arch->word_size}, registers, &caller, locator, stack};
+    stack_push(stack, locator_find(locator, registers->values[arch->instruction_pointer], ADDRESS_USER), ADDRESS_USER);
+    stack->extent = walk(&unwinder, user_chain);
+}
+
+static void read_registers(const struct arch *arch, uint64_t mask, struct bytes values, struct registers *out)
+{
+    struct cursor in = cursor_over(values);
+    for (unsigned bit = 0; bit < arch->perf_register_count && cursor_left(&in); bit++) {
+        if (!(mask >> bit & 1))
+            continue;
+        uint64_t value = cursor_u64(&in);
+        if (arch->dwarf_of_perf[bit] != ARCH_NO_REGISTER)
+            registers_set(out, arch->dwarf_of_perf[bit], arch->word_size == 8 ? value : (uint32_t)value);
+    }
+}
+
+void unwinder_run_sample(struct stack *stack, struct locator *locator, const struct arch *arch, uint64_t mask,
+                         const struct sample *sample, struct bytes user_chain)
+{
+    if (sample->user_registers.abi == PERF_SAMPLE_REGS_ABI_32)
+        arch = arch->compat;
+    struct registers registers = {0};
+    if (arch)
+        read_registers(arch, mask, sample->user_registers.values, &registers);
+    uint64_t ip, sp;
+    if (!arch || !registers_get(&registers, arch->instruction_pointer, &ip) ||
+        !registers_get(&registers, arch->stack_pointer, &sp)) {
         /* A kernel thread has no user part to miss. */
         stack->extent = sample->user_registers.values.size ? STACK_TRUNCATED : STACK_WHOLE;
         return;
     }
-    const uint64_t *values = unwinder.registers.values;
-    const struct located *first =
-        locator_find(locator, values[architecture->instruction_pointer], ADDRESS_USER);
     /* Nor has a thread inside execve() once the old program is gone, though it still has its registers. */
-    if (!first->executable && !sample->user_stack.size && stack->count &&
-        locator_kind_of_mode(sample->misc) == ADDRESS_KERNEL) {
+    if (!sample->user_stack.size && stack->count && locator_kind_of_mode(sample->misc) == ADDRESS_KERNEL &&
+        !locator_find(locator, ip, ADDRESS_USER)->executable)
         stack->extent = STACK_WHOLE;
-        return;
-    }
-    stack_push(stack, first, ADDRESS_USER);
-    unwinder.architecture = architecture;
-    unwinder.copy =
-        (struct stack_copy){values[architecture->stack_pointer], sample->user_stack, architecture->word_size};
-    stack->extent = walk(&unwinder, user_chain);
+    else
+        unwinder_run(stack, locator, arch, &registers, sample->user_stack, user_chain);
 }

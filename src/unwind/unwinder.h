@@ -1,11 +1,18 @@
-/* From a sample's registers and stack bytes to the user part of its stack. */
+/* From a thread's registers and stack bytes to the user part of its stack. */
 #pragma once
 
+#include "unwind/registers.h"
 #include "unwind/stack.h"
 
 /*
- * Appends the frames and sets the stack's extent. It follows unwind rules; where there are none, frame
- * pointers; and where the copied bytes end, `user_chain`, which is the kernel's own walk and may be empty.
+ * Appends the frames and sets the stack's extent. It follows CFI; where there is none, frame pointers; and
+ * where the copied bytes end, `user_chain`, which is the kernel's own walk and may be empty.
+ *
+ * The stack and instruction pointers must be known. The registers are used up.
  */
-void unwinder_run(struct stack *stack, struct locator *locator, const struct perf_event_attr *attr,
-                  const struct sample *sample, struct bytes user_chain);
+void unwinder_run(struct stack *stack, struct locator *locator, const struct arch *arch,
+                  struct registers *registers, struct bytes copy, struct bytes user_chain);
+
+/* The same for a sample, where `mask` is its attr's sample_regs_user. */
+void unwinder_run_sample(struct stack *stack, struct locator *locator, const struct arch *arch, uint64_t mask,
+                         const struct sample *sample, struct bytes user_chain);

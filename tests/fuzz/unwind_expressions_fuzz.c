@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         vector_push(&operations, operation);
     }
     struct registers registers = {0};
-    for (unsigned number = 0; number < CFI_REGISTERS; number += 1 + (number == 2))
+    for (unsigned number = 0; number < ARCH_MAX_REGISTERS; number += 1 + (number == 2))
         registers_set(&registers, number, STACK_START + number);
     uint64_t result;
     for (unsigned word_size = 4; word_size <= 8; word_size += 4)

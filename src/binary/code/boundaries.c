@@ -1,7 +1,6 @@
 #include "binary/code/boundaries.h"
 
 #include "base/text.h"
-#include "binary/code/arch.h"
 
 #include <inttypes.h>
 
@@ -9,8 +8,6 @@
 #define MAX_BOUNDARIES 1024
 #define MAX_FOLLOWED 48
 #define MAX_RESUMPTIONS 128
-
-#define CALL_SIZE 5
 
 /* Code that a call can run without returning or calling. */
 struct body {
@@ -36,14 +33,14 @@ struct search {
 
 static struct instruction decode(const struct program_file *file, uint64_t address)
 {
-    return arch_decode(file->image, program_code_at(file, address, NULL), address);
+    return file->image->arch->decode(file->image->arch, program_code_at(file, address, NULL), address);
 }
 
 /* Returns false if the instruction takes no probe. */
 static bool mark(struct search *search, const struct program_file *file, uint64_t address, unsigned step)
 {
     uint64_t offset = 0;
-    if (!arch_can_probe(program_code_at(file, address, &offset)))
+    if (!file->image->arch->takes_uprobe(program_code_at(file, address, &offset)))
         return false;
     search->escapes |= step == BOUNDARY_JUMP;
     vector_each (known, search->found) {
@@ -64,7 +61,7 @@ static bool add_body(struct search *search, struct program_file *file, uint64_t 
         if (body->file == file && address >= body->start && address < body->end)
             return true;
     const struct symbol *code = program_code_around(file, address);
-    if (!code || search->bodies.count >= search->max_bodies)
+    if (!code || !file->image->arch || search->bodies.count >= search->max_bodies)
         return false;
     vector_push(&search->bodies, (struct body){file, code->start, code->end});
     return true;
@@ -107,8 +104,9 @@ static unsigned follow(struct search *search, struct program_file *file, uint64_
 /* Code that was built without stubs jumps through the loader's slot itself. */
 static unsigned follow_indirect(struct search *search, const struct program_file *file, uint64_t jump)
 {
-    const char *name =
-        map_get(&file->slots, arch_stub_slot(file->image, program_code_at(file, jump, NULL), jump));
+    const struct arch *arch = file->image->arch;
+    uint64_t slot = arch->plt_slot(arch, program_code_at(file, jump, NULL), jump, image_got_address(file->image));
+    const char *name = map_get(&file->slots, slot);
     return name ? follow_import(search, name) : BOUNDARY_JUMP;
 }
 
@@ -119,7 +117,7 @@ static bool has_frame(const struct program_file *file, uint64_t address)
     program_code_at(file, address, &offset);
     const struct frame_rule *rule = object_rule(file->object, offset);
     return rule && !rule->outermost && !rule->frame_expression &&
-           (rule->frame_register != arch_stack_register(file->image) ||
+           (rule->frame_register != file->image->arch->stack_pointer ||
             rule->frame_offset > (int32_t)sizeof(uint64_t));
 }
 
@@ -155,18 +153,19 @@ static bool starts_instruction(struct program_file *file, uint64_t address)
     uint64_t at = code->start;
     for (uint8_t size = 1; at < address && size; at += size)
         size = decode(file, at).size;
-    return at == address && address + CALL_SIZE < code->end;
+    return at == address && address + file->image->arch->call_size < code->end;
 }
 
 /* Appends the direct calls in [start, end) of any of the targets. */
 static void find_calls(struct program_file *file, uint64_t start, uint64_t end, const u64_vector *targets,
                        u64_vector *calls)
 {
+    const struct arch *arch = file->image->arch;
     struct bytes code = program_code_at(file, start, NULL);
     size_t size = MIN(code.size, end - start);
-    for (size_t at = 0; (at += arch_find_call(bytes_of(code.data + at, size - at))) + CALL_SIZE <= size;
+    for (size_t at = 0; (at += arch->find_call(bytes_of(code.data + at, size - at))) + arch->call_size <= size;
          at++) {
-        uint64_t called = start + at + CALL_SIZE + (uint64_t)(int32_t)load_u32(code.data + at + 1);
+        uint64_t called = arch->call_target(code.data + at, start + at);
         vector_each (target, targets)
             if (*target == called && starts_instruction(file, start + at))
                 vector_push(calls, start + at);
@@ -189,7 +188,7 @@ static void mark_resumptions(struct search *search, struct program_file *file)
         if (targets.count && file->image->header.e_ident[EI_CLASS] == ELFCLASS64)
             find_calls(file, segment->p_vaddr, segment->p_vaddr + segment->p_filesz, &targets, &calls);
     for (size_t i = 0; i < MIN(calls.count, MAX_RESUMPTIONS); i++)
-        mark(search, file, calls.items[i] + CALL_SIZE, BOUNDARY_RESUME);
+        mark(search, file, calls.items[i] + file->image->arch->call_size, BOUNDARY_RESUME);
     vector_free(&targets);
     vector_free(&calls);
 }
@@ -233,7 +232,7 @@ static bool add_entry(struct search *search, const struct piece *piece, struct e
 
 static bool add_pieces(struct search *search, const piece_vector *pieces, struct error *err)
 {
-    if (!arch_can_decode(search->home->image))
+    if (!search->home->image->arch)
         return error_set(err, "%s is not x86 code, which is all that can be decoded",
                          search->home->image->path);
     vector_each (piece, pieces) {
@@ -260,7 +259,7 @@ bool boundaries_find(struct program *program, const char *name, boundary_vector 
     for (size_t i = 0; fine && i < search.bodies.count; i++)
         fine = scan_body(&search, search.bodies.items[i], err);
     vector_each (file, &program->files)
-        if (fine && search.escapes && (*file)->is_read)
+        if (fine && search.escapes && (*file)->is_read && (*file)->image->arch)
             mark_resumptions(&search, *file);
     if (fine && out->count > MAX_BOUNDARIES)
         fine = error_set(err, "it needs %zu probes, and the limit is %d; name one overload or instance",

@@ -3,7 +3,7 @@
 #include "base/thread.h"
 
 /* Room below the first instruction, so that looking backwards needs no check. */
-#define MARGIN (CODE_LONGEST + 1)
+#define MARGIN (ARCH_MAX_INSTRUCTION + 1)
 
 /* Bytes that are decoded from their start. */
 struct stretch {
@@ -19,7 +19,7 @@ struct decoding {
 static bool holds_code(const struct image *image, const GElf_Shdr *header, const char *name)
 {
     return header->sh_type == SHT_PROGBITS && (header->sh_flags & SHF_EXECINSTR) && header->sh_size &&
-           !arch_is_stub_section(name) && range_within(header->sh_offset, header->sh_size, image->size);
+           !image_is_plt(name) && range_within(header->sh_offset, header->sh_size, image->size);
 }
 
 static int compare_sizes(const void *left, const void *right)
@@ -83,7 +83,7 @@ static void decode_stretch(void *context, size_t index)
     struct code *code = decoding->code;
     for (uint32_t at = stretch->start; at < stretch->end;) {
         struct instruction instruction =
-            arch_decode(code->image, bytes_of(stretch->bytes + (at - stretch->start), stretch->end - at),
+            code->image->arch->decode(code->image->arch, bytes_of(stretch->bytes + (at - stretch->start), stretch->end - at),
                         code->base + at);
         code->marks[at] = (uint8_t)(instruction.kind << 4 | instruction.size);
         at += MAX(instruction.size, 1);
@@ -94,7 +94,7 @@ bool code_open(struct code *code, const struct image *image, const elf_symbol_ve
                struct error *err)
 {
     *code = (struct code){.image = image};
-    if (!arch_can_decode(image))
+    if (!image->arch)
         return error_set(err, "it is not x86 code, which is all that can be decoded");
     if (!find_sections(code, err))
         return false;
@@ -119,7 +119,7 @@ uint32_t code_target(const struct code *code, uint32_t position)
         if (position < section->start || position >= section->end)
             continue;
         struct bytes rest = bytes_of(bytes_at(code, section, position), section->end - position);
-        uint64_t target = arch_decode(code->image, rest, code->base + position).target;
+        uint64_t target = code->image->arch->decode(code->image->arch, rest, code->base + position).target;
         return target ? code_position(code, target) : CODE_OUTSIDE;
     }
     return CODE_OUTSIDE;

@@ -2,16 +2,14 @@
  * Where each instruction of a binary starts, and what kind it is. Once open, any thread may read it.
  *
  * An instruction is known by its position: its address less a base, chosen so that no instruction is at
- * CODE_OUTSIDE. The stubs that lead to other libraries count as outside.
+ * CODE_OUTSIDE. The PLT counts as outside.
  */
 #pragma once
 
 #include "base/error.h"
-#include "binary/code/arch.h"
 #include "binary/symbols/elf_symbols.h"
 
 #define CODE_OUTSIDE 0
-#define CODE_LONGEST 15
 
 struct code_section {
     uint32_t start, end;
@@ -79,7 +77,7 @@ static inline uint32_t code_next(const struct code *code, uint32_t position)
 /* The instruction that ends where this one starts, or CODE_OUTSIDE. */
 static inline uint32_t code_previous(const struct code *code, uint32_t position)
 {
-    for (uint32_t size = 1; size <= CODE_LONGEST && position != CODE_OUTSIDE; size++)
+    for (uint32_t size = 1; size <= ARCH_MAX_INSTRUCTION && position != CODE_OUTSIDE; size++)
         if (code_size(code, position - size) == size)
             return position - size;
     return CODE_OUTSIDE;

@@ -1,7 +1,6 @@
 #include "binary/code/disassembly.h"
 
 #include "base/buffer.h"
-#include "binary/code/arch.h"
 #include "binary/elf/locate.h"
 #include "binary/symbols/demangle.h"
 
@@ -62,7 +61,7 @@ static bool find_code(struct reader *reader, uint64_t start, uint64_t size, stru
     const struct image *image = reader->image = kind <= OBJECT_KERNEL ? locate_image(object) : NULL;
     if (!image || !image_is_intact(image))
         return refuse_kind(object, err);
-    if (!arch_can_decode(image))
+    if (!image->arch)
         return error_set(err, "%s is for another architecture, and only x86 code can be decoded",
                          image->path);
     uint64_t *address = &reader->out->address, offset;
@@ -157,7 +156,7 @@ bool disassembly_read(struct disassembly *out, struct object *object, uint64_t s
     for (uint64_t into = 0; into < size;) {
         uint64_t address = out->address + into;
         struct instruction_text decoded;
-        arch_describe(reader.image, bytes_of(code.data + into, size - into), address, intel, &decoded);
+        reader.image->arch->disassemble(reader.image->arch, bytes_of(code.data + into, size - into), address, intel, &decoded);
         struct disassembled instruction = {into, .source = source_at(&reader, address, start + into)};
         describe(&reader, &decoded, &instruction);
         vector_push(&out->instructions, instruction);

@@ -1,6 +1,5 @@
 #include "binary/dwarf/cfi.h"
 
-#include "binary/code/arch.h"
 #include "binary/dwarf/unwind_ranges.h"
 
 #include <dwarf.h>
@@ -49,13 +48,13 @@ static enum register_state read_register(Dwarf_Frame *frame, int number, struct 
     return REGISTER_SAVED;
 }
 
-static bool read_frame_address(Dwarf_Frame *frame, struct frame_rule *rule, struct arena *arena)
+static bool read_cfa(Dwarf_Frame *frame, struct frame_rule *rule, struct arena *arena)
 {
     Dwarf_Op *operations;
     size_t count;
     if (dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
         return false;
-    if (count == 1 && operations->atom == DW_OP_bregx && operations->number < CFI_REGISTERS &&
+    if (count == 1 && operations->atom == DW_OP_bregx && operations->number < ARCH_MAX_REGISTERS &&
         fits_offset(operations->number2)) {
         rule->frame_register = (uint8_t)operations->number;
         rule->frame_offset = (int32_t)operations->number2;
@@ -72,27 +71,39 @@ static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
     return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
 }
 
-static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image *image, struct arena *arena)
+static struct register_rule return_address_after_call(const struct arch *arch, struct arena *arena)
+{
+    if (arch->link_register == ARCH_NO_REGISTER)
+        return (struct register_rule){.offset = -arch->word_size};
+    return (struct register_rule){.expression = keep_expression(&(Dwarf_Op){DW_OP_regx, arch->link_register}, 1, arena)};
+}
+
+static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct arch *arch, struct arena *arena)
 {
     struct frame_rule rule = {0};
     int return_column = dwarf_frame_info(frame, NULL, NULL, &rule.signal_frame);
     enum register_state state = read_register(frame, return_column, &rule.return_address, arena);
+    if (state == REGISTER_SAME && return_column == arch->link_register) {
+        rule.return_address = return_address_after_call(arch, arena);
+        state = REGISTER_SAVED;
+    }
     rule.outermost = state == REGISTER_UNDEFINED;
-    if (!rule.outermost && (state == REGISTER_SAME || !read_frame_address(frame, &rule, arena)))
+    if (!rule.outermost && (state == REGISTER_SAME || !read_cfa(frame, &rule, arena)))
         return NULL;
 
     /* A realigned frame is described by an expression, and is built around its frame pointer. */
-    rule.keeps_frame_pointer = rule.frame_expression
-                                   ? !rule.signal_frame && rule.frame_expression->operations->atom ==
-                                                               DW_OP_breg0 + arch_frame_register(image)
-                                   : rule.frame_register == arch_frame_register(image) &&
-                                         rule.frame_offset == -2 * rule.return_address.offset;
+    if (rule.frame_expression)
+        rule.keeps_frame_pointer =
+            !rule.signal_frame && rule.frame_expression->operations->atom == DW_OP_breg0 + arch->frame_pointer;
+    else
+        rule.keeps_frame_pointer =
+            rule.frame_register == arch->frame_pointer && rule.frame_offset == -2 * rule.return_address.offset;
 
     /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
-    struct register_rule saved[CFI_REGISTERS];
-    for (int number = 0; number < CFI_REGISTERS; number++) {
+    struct register_rule saved[ARCH_MAX_REGISTERS];
+    for (int number = 0; number < arch->register_count; number++) {
         bool implied =
-            number == return_column || ((unsigned)number == arch_stack_register(image) && !rule.signal_frame);
+            number == return_column || (number == arch->stack_pointer && !rule.signal_frame);
         if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
             rule.saved_count++;
     }
@@ -109,10 +120,10 @@ const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image,
         cfi->eh_frame = dwarf_getcfi_elf(image->elf);
     cfi->tried_eh_frame = true;
     AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->eh_frame, address);
-    return frame ? read_rule(frame, image, arena) : NULL;
+    return frame ? read_rule(frame, image->arch, arena) : NULL;
 }
 
-static void note_unreadable(struct warnings *warnings, const struct image *image, const char *cause)
+static void warn_unreadable(struct warnings *warnings, const struct image *image, const char *cause)
 {
     warnings_add(warnings, "%s: stacks may end early, since its unwind rules cannot be read: %s", image->path,
                  cause);
@@ -126,12 +137,12 @@ static void open_debug_frame(struct cfi *cfi, struct image *image, struct warnin
         return;
     struct error err;
     if (!debug_sections_open(&cfi->sections, image, names, &err)) {
-        note_unreadable(warnings, image, err.message);
+        warn_unreadable(warnings, image, err.message);
         return;
     }
     cfi->debug_frame = dwarf_getcfi(cfi->sections.dwarf);
     if (!unwind_ranges_read_debug(image, debug_sections_bytes(&cfi->sections, names[0]), &cfi->debug_ranges))
-        note_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
+        warn_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
 }
 
 const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *image, uint64_t address,
@@ -144,8 +155,8 @@ const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *ima
         return NULL;
     AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->debug_frame, address);
     if (!frame)
-        note_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
-    return frame ? read_rule(frame, image, arena) : NULL;
+        warn_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
+    return frame ? read_rule(frame, image->arch, arena) : NULL;
 }
 
 static bool needs_libraries(const struct image *image)
@@ -171,13 +182,21 @@ bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t rea
 
 const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena)
 {
-    struct frame_rule rule = {
-        .frame_register = (uint8_t)arch_stack_register(image),
-        .frame_offset = (int32_t)arch_stub_frame_size(image, address),
-        .return_address.offset = image->header.e_ident[EI_CLASS] == ELFCLASS64 ? -8 : -4,
-    };
-    rule.outermost = !rule.frame_offset && cfi_is_near_entry(image, address, ENTRY_CODE_SIZE);
-    return rule.frame_offset || rule.outermost ? arena_copy(arena, &rule, sizeof rule) : NULL;
+    const struct arch *arch = image->arch;
+    GElf_Shdr header;
+    const char *name;
+    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
+        uint64_t into = address - header.sh_addr;
+        if (into >= header.sh_size || !image_is_plt(name))
+            continue;
+        struct frame_rule rule = {
+            .frame_register = arch->stack_pointer,
+            .frame_offset = (int32_t)arch->plt_frame_size(arch, image_section_bytes(image, name), into),
+            .return_address = return_address_after_call(arch, arena),
+        };
+        return arena_copy(arena, &rule, sizeof rule);
+    }
+    return cfi_is_near_entry(image, address, ENTRY_CODE_SIZE) ? &cfi_outermost : NULL;
 }
 
 void cfi_free(struct cfi *cfi)

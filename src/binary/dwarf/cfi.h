@@ -2,7 +2,7 @@
  * Call-frame information: how to get from a function's registers to its caller's.
  *
  * libdw is asked once for each address, and its answer is kept as a plain struct frame_rule that any
- * thread may read. A struct rules itself is for one thread at a time.
+ * thread may read. A struct cfi itself is for one thread at a time.
  */
 #pragma once
 
@@ -11,9 +11,6 @@
 #include "binary/dwarf/debug_sections.h"
 #include "binary/symbols/symbols.h"
 
-/* DWARF numbers the general registers and the return address below this, on the machines we unwind. */
-#define CFI_REGISTERS 17
-
 struct rule_expression {
     const Dwarf_Op *operations;
     size_t count;
@@ -21,7 +18,7 @@ struct rule_expression {
 
 struct register_rule {
     uint8_t number;
-    int32_t offset; /* without an expression, it is saved this far from the frame address */
+    int32_t offset; /* without an expression, it is saved this far from the CFA */
     const struct rule_expression *expression; /* gives where it is saved, or its value */
 };
 
@@ -30,7 +27,7 @@ struct frame_rule {
     bool signal_frame;        /* its caller was interrupted, and did not make a call */
     bool keeps_frame_pointer; /* following that from here reaches the very next caller */
 
-    /* The frame address is the caller's stack pointer: a register plus an offset, or an expression. */
+    /* The CFA is the caller's stack pointer: a register plus an offset, or an expression. */
     uint8_t frame_register;
     int32_t frame_offset;
     const struct rule_expression *frame_expression;
@@ -49,13 +46,13 @@ struct cfi {
     symbol_table debug_ranges; /* what .debug_frame covers */
 };
 
-/* Each returns a rule in the arena, or NULL. Pass the same image every time. */
+/* Each returns a rule in the arena, or NULL. Pass the same image every time. Its `arch` must be known. */
 const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image, uint64_t address,
                                            struct arena *arena);
 const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *image, uint64_t address,
                                               struct arena *arena, struct warnings *warnings);
 
-/* A rule for code that has none but whose frame is known anyway: a stub, or the entry point. */
+/* A rule for code that has none but whose frame is known anyway: a PLT entry, or the entry point. */
 const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena);
 
 /* Whether the image is one that a process starts in, and the address is within `reach` after that start. */

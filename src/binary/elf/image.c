@@ -89,6 +89,7 @@ static struct image *image_new(uint8_t *data, size_t size, bool mapped, const ch
         errno = ENOEXEC;
         return NULL;
     }
+    image->arch = arch_of_elf(image->header.e_machine);
     read_layout(image);
     image->is_go = image_section(image, ".note.go.buildid", &(GElf_Shdr){0}) != NULL;
     image->fingerprint_size = image->build_id.size ? KIB : 4 * KIB;
@@ -232,6 +233,17 @@ struct bytes image_section_bytes(const struct image *image, const char *name)
     GElf_Shdr header;
     return image_section(image, name, &header) ? file_range(image, header.sh_offset, header.sh_size)
                                                : bytes_of(NULL, 0);
+}
+
+bool image_is_plt(const char *section_name)
+{
+    return text_equal(section_name, ".plt") || text_starts_with(section_name, ".plt.") || text_equal(section_name, ".iplt");
+}
+
+uint64_t image_got_address(const struct image *image)
+{
+    GElf_Shdr header;
+    return image_section(image, ".got.plt", &header) || image_section(image, ".got", &header) ? header.sh_addr : 0;
 }
 
 bool image_is_cut_short(const struct image *image)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "arch/arch.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "binary/elf/build_id.h"
@@ -14,6 +15,7 @@
 struct image {
     Elf *elf;
     GElf_Ehdr header;
+    const struct arch *arch; /* NULL if we do not know it */
     struct build_id build_id;
     bool is_go;
     char *path;
@@ -69,6 +71,12 @@ Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *h
 
 /* A section's bytes as stored, or none. */
 struct bytes image_section_bytes(const struct image *image, const char *name);
+
+/* Whether a section is a PLT, through which calls reach other libraries. */
+bool image_is_plt(const char *section_name);
+
+/* The address that i386's PLT entries are relative to, or 0. */
+uint64_t image_got_address(const struct image *image);
 
 /* Whether the file ends before its section headers do. */
 bool image_is_cut_short(const struct image *image);

@@ -1,6 +1,7 @@
 #include "binary/elf/loaded.h"
 
-#include "base/file.h"
+#include "base/buffer.h"
+#include "base/remote_memory.h"
 
 #include <dwarf.h>
 #include <unistd.h>
@@ -35,19 +36,19 @@ struct loaded {
     for (const Elf64_Phdr *segment = (loaded)->segments; \
          segment < (loaded)->segments + (loaded)->header.e_phnum; segment++)
 
-static bool read_exactly(int memory, void *to, size_t size, uint64_t address)
+static bool read_exactly(int32_t pid, void *to, size_t size, uint64_t address)
 {
-    return file_read_at(memory, to, size, address) == (ssize_t)size;
+    return remote_memory_read(pid, address, to, size) == size;
 }
 
 /* Whether the headers at `address` are those of the file that is mapped at `start`. */
-static bool read_headers(struct loaded *loaded, int memory, uint64_t address, uint64_t start, uint64_t offset)
+static bool read_headers(struct loaded *loaded, int32_t pid, uint64_t address, uint64_t start, uint64_t offset)
 {
     const Elf64_Ehdr *header = &loaded->header;
-    if (!read_exactly(memory, &loaded->header, sizeof *header, address) ||
+    if (!read_exactly(pid, &loaded->header, sizeof *header, address) ||
         memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
         header->e_type != ET_DYN || header->e_phnum > MAX_SEGMENTS ||
-        !read_exactly(memory, loaded->segments, header->e_phnum * sizeof(Elf64_Phdr),
+        !read_exactly(pid, loaded->segments, header->e_phnum * sizeof(Elf64_Phdr),
                       address + header->e_phoff))
         return false;
     loaded->bias = address;
@@ -58,7 +59,7 @@ static bool read_headers(struct loaded *loaded, int memory, uint64_t address, ui
     return false;
 }
 
-static bool read_segments(struct loaded *loaded, int memory)
+static bool read_segments(struct loaded *loaded, int32_t pid)
 {
     struct buffer *file = &loaded->file;
     each_segment (segment, loaded) {
@@ -68,7 +69,7 @@ static bool read_segments(struct loaded *loaded, int memory)
             return false;
         uint64_t end = segment->p_offset + segment->p_filesz;
         buffer_fill(file, 0, end - MIN(end, file->size));
-        if (!read_exactly(memory, file->data + segment->p_offset, segment->p_filesz,
+        if (!read_exactly(pid, file->data + segment->p_offset, segment->p_filesz,
                           loaded->bias + segment->p_vaddr))
             return false;
     }
@@ -162,15 +163,13 @@ static void add_section_headers(struct loaded *loaded)
 
 struct image *loaded_image(int32_t pid, uint64_t start, uint64_t offset, const char *name)
 {
-    AUTO_FREE char *path = memory_format("/proc/%d/mem", pid);
-    AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
     struct loaded loaded = {0};
     bool found = false;
-    for (uint64_t pages = 0; memory >= 0 && !found && pages <= MAX_PAGES_OF_DRIFT; pages++)
+    for (uint64_t pages = 0; !found && pages <= MAX_PAGES_OF_DRIFT; pages++)
         found =
-            read_headers(&loaded, memory, start - offset - pages * (uint64_t)getpagesize(), start, offset);
+            read_headers(&loaded, pid, start - offset - pages * (uint64_t)getpagesize(), start, offset);
     struct image *image = NULL;
-    if (found && read_segments(&loaded, memory)) {
+    if (found && read_segments(&loaded, pid)) {
         each_segment (segment, &loaded) {
             if (segment->p_type == PT_GNU_EH_FRAME)
                 find_cfi(&loaded, segment->p_vaddr);

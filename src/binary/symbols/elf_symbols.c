@@ -2,7 +2,6 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "binary/code/arch.h"
 #include "binary/dwarf/unwind_ranges.h"
 #include "binary/symbols/go.h"
 
@@ -245,19 +244,22 @@ void elf_symbols_read_slots(const struct image *image, const symbol_table *symbo
     }
 }
 
-static void add_stubs(const struct image *image, symbol_table *symbols, struct arena *arena)
+static void add_plt_entries(const struct image *image, symbol_table *symbols, struct arena *arena)
 {
+    const struct arch *arch = image->arch;
+    uint64_t got = image_got_address(image);
     struct map slots = {0};
     elf_symbols_read_slots(image, symbols, &slots);
     GElf_Shdr header;
     const char *name;
     for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
-        size_t size = arch_is_stub_section(name) ? arch_stub_size(image, name, &header) : 0;
-        struct bytes code = size ? image_section_bytes(image, name) : bytes_of(NULL, 0);
-        for (size_t at = 0; size && at + size <= code.size; at += size) {
+        if (!image_is_plt(name))
+            continue;
+        struct bytes code = image_section_bytes(image, name);
+        size_t size = arch->plt_entry_size(code, header.sh_entsize);
+        for (size_t at = 0; at + size <= code.size; at += size) {
             uint64_t start = header.sh_addr + at;
-            const char *target =
-                map_get(&slots, arch_stub_slot(image, bytes_of(code.data + at, size), start));
+            const char *target = map_get(&slots, arch->plt_slot(arch, bytes_of(code.data + at, size), start, got));
             if (!target)
                 continue;
             AUTO_FREE char *stub = memory_format("%.*s@plt", (int)strcspn(target, "@"), target);
@@ -287,7 +289,8 @@ void elf_symbols_read(const struct image *image, const struct image *debug, symb
         go_read_symbols(image, out);
     vector_free(&candidates);
     symbols_finish(out);
-    add_stubs(image, out, arena);
+    if (image->arch)
+        add_plt_entries(image, out, arena);
     symbols_finish(out);
 }
 

@@ -1,7 +1,6 @@
 #include "binary/symbols/go.h"
 
 #include "base/text.h"
-#include "binary/code/arch.h"
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
@@ -37,13 +36,13 @@ const struct frame_rule *go_correct_rule(const struct frame_rule *rule, const ch
         return &cfi_outermost;
     if (!rule || is_among(function, stack_switchers))
         return NULL;
-    /* Every function with a frame saves the frame pointer just under its return address. */
-    if (rule->saved_count || rule->frame_offset <= 8 || image->header.e_ident[EI_CLASS] != ELFCLASS64)
+    /* On x86-64, every function with a frame saves the frame pointer just under its return address. */
+    if (rule->saved_count || rule->frame_offset <= 8 || image->header.e_machine != EM_X86_64)
         return rule;
     struct frame_rule *fuller = arena_allocate(arena, sizeof *rule + sizeof *rule->saved);
     *fuller = *rule;
     fuller->keeps_frame_pointer = true;
-    fuller->saved[fuller->saved_count++] = (struct register_rule){(uint8_t)arch_frame_register(image), -16};
+    fuller->saved[fuller->saved_count++] = (struct register_rule){image->arch->frame_pointer, -16};
     return fuller;
 }
 

@@ -1,12 +1,11 @@
 #include "capture/off_cpu/remote_stack.h"
 
 #include "base/file.h"
+#include "base/remote_memory.h"
 #include "base/text.h"
 #include "lib/trace/ticks.h"
-#include "unwind/machine.h"
 #include "unwind/unwinder.h"
 
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define WORD sizeof(uint64_t)
@@ -16,29 +15,24 @@
 /* The kernel gives no more of a blocked thread's registers than these two. */
 struct stopped {
     int32_t tid;
+    const struct arch *arch;
     uint64_t stack_pointer, ip;
     struct bytes copy;
     struct locator *locator;
     struct stack *stack;
 };
 
-static size_t read_memory(int32_t tid, uint64_t address, void *to, size_t size)
-{
-    ssize_t done = process_vm_readv(tid, &(struct iovec){to, size}, 1,
-                                    &(struct iovec){(void *)(uintptr_t)address, size}, 1, 0);
-    return (size_t)MAX(done, 0);
-}
-
 /* `frame_pointer` is 0 if it is not known. */
 static void unwind(const struct stopped *stopped, uint64_t frame_pointer)
 {
-    uint64_t values[ARCH_FRAME_REGISTERS];
-    struct perf_event_attr attr = {0};
-    struct sample sample = {.user_stack = stopped->copy};
-    sample.user_registers = arch_frame_registers(frame_pointer, stopped->stack_pointer, stopped->ip, values,
-                                                 &attr.sample_regs_user);
+    const struct arch *arch = stopped->arch;
+    struct registers registers = {0};
+    registers_set(&registers, arch->stack_pointer, stopped->stack_pointer);
+    registers_set(&registers, arch->instruction_pointer, stopped->ip);
+    if (frame_pointer)
+        registers_set(&registers, arch->frame_pointer, frame_pointer);
     stopped->stack->count = 0;
-    unwinder_run(stopped->stack, stopped->locator, &attr, &sample, bytes_of(NULL, 0));
+    unwinder_run(stopped->stack, stopped->locator, arch, &registers, stopped->copy, bytes_of(NULL, 0));
 }
 
 enum call_match {
@@ -47,14 +41,15 @@ enum call_match {
     CALL_MATCHES
 };
 
-/* Whether the call before a return address goes to a function, or to its stub. */
+/* Whether the call before a return address goes to a function, or to its PLT entry. */
 static enum call_match match_call(const struct stopped *stopped, uint64_t return_address,
                                   const struct symbol *callee)
 {
-    uint8_t code[ARCH_CALL_SIZE];
-    if (read_memory(stopped->tid, return_address - sizeof code, code, sizeof code) != sizeof code)
+    uint8_t code[ARCH_MAX_INSTRUCTION];
+    size_t size = stopped->arch->call_size;
+    if (remote_memory_read(stopped->tid, return_address - size, code, size) != size)
         return CALL_ELSEWHERE;
-    uint64_t target = arch_direct_call_target(code, return_address);
+    uint64_t target = stopped->arch->call_target(code, return_address - size);
     const struct located *located = target ? locator_find(stopped->locator, target, ADDRESS_USER) : NULL;
     if (!located || !located->executable || !callee)
         return CALL_INDIRECT;
@@ -128,18 +123,19 @@ enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, in
     remote_stack->ended = ticks_of_kernel_clock(remote_stack->clock);
     if (text_starts_with(line, "running"))
         return REMOTE_STACK_AWAKE;
-    struct stopped stopped = {tid, .locator = locator, .stack = stack};
+    struct stopped stopped = {tid, arch_of_host(), .locator = locator, .stack = stack};
     /* A zombie and a kernel thread have no registers to show. */
     if (!parse_registers(line, &stopped)) {
         enum remote_stack_result result = read_state(remote_stack, pid, tid);
         return result == REMOTE_STACK_BLOCKED && !readable ? REMOTE_STACK_FORBIDDEN : result;
     }
-    stopped.copy = bytes_of(remote_stack->copy, read_memory(tid, stopped.stack_pointer, remote_stack->copy,
+    stopped.copy = bytes_of(remote_stack->copy, remote_memory_read(tid, stopped.stack_pointer, remote_stack->copy,
                                                             sizeof remote_stack->copy));
     if (pread(fd, again, sizeof again - 1, 0) <= 0 || !text_equal(line, again))
         return REMOTE_STACK_BLOCKED;
     locator_choose(locator, pid, tid, remote_stack->ended);
-    unwind(&stopped, 0);
+    if (stopped.arch)
+        unwind(&stopped, 0);
     if (stack->count && stack->extent != STACK_WHOLE)
         unwind(&stopped, guess_frame_pointer(&stopped));
     if (!stack->count) {

@@ -246,7 +246,7 @@ static void take_stack_record(struct wall *wall, const struct record *record, st
         return;
     struct task_event event = event_at(wall->exact ? TASK_STACK : TASK_TICK, &sample.identity);
     locator_choose(&worker->locator, event.pid, event.tid, event.time);
-    stack_build(&worker->stack, &worker->locator, &wall->stacks, &sample, true);
+    stack_build(&worker->stack, &worker->locator, &wall->stacks, &sample, worker->pipeline->arch);
     event.chain = make_callchain(wall, &worker->stack);
     if (wall->waits.renumbered)
         event.traced_tid = (int32_t)tracepoint_field_number(wall->wakers.leaving_tid, sample.raw);

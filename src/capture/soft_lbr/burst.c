@@ -10,7 +10,7 @@
  */
 #define BURST_BRANCHES 2048
 #define MAX_INSTRUCTIONS (256 * BURST_BRANCHES)
-#define MAX_MEETINGS 128
+#define MAX_BREAKPOINTS 128
 
 /* A sample ends at the first good place after the usual depth. */
 #define USUAL_DEPTH 128
@@ -20,21 +20,22 @@
 #define SHORTEST_RUN_UP 20000
 #define RUN_UP_SPREAD 65536
 
-struct trail {
+/* The branch record of the sample that is being made. */
+struct lbr {
     struct burst *burst;
     struct perf_branch_entry branches[GREATEST_DEPTH]; /* filled from the end, so the newest is first */
     size_t depth;
-    struct arch_registers registers; /* at the target of the newest */
+    struct evaluator_registers registers; /* at the target of the newest */
     uint64_t stack_pointer;
-    uint64_t instructions;
+    uint64_t instructions_left;
     u64_vector periods_at; /* offsets in the samples */
 };
 
-static void add_stack(struct trail *trail, struct buffer *out)
+static void add_stack(struct lbr *lbr, struct buffer *out)
 {
-    buffer_add(out, &trail->registers, sizeof trail->registers);
+    buffer_add(out, &lbr->registers, sizeof lbr->registers);
     uint8_t *room = buffer_room(out, sizeof(uint64_t) + BURST_STACK_COPY);
-    size_t size = shadow_read(arch_memory(trail->burst->evaluator), trail->stack_pointer,
+    size_t size = shadow_read(&lbr->burst->evaluator->memory, lbr->stack_pointer,
                               room + sizeof(uint64_t), BURST_STACK_COPY) &
                   ~(size_t)7;
     buffer_u64(out, size);
@@ -43,13 +44,13 @@ static void add_stack(struct trail *trail, struct buffer *out)
         buffer_u64(out, size);
 }
 
-static void end_sample(struct trail *trail)
+static void end_sample(struct lbr *lbr)
 {
-    if (!trail->depth)
+    if (!lbr->depth)
         return;
-    struct burst *burst = trail->burst;
+    struct burst *burst = lbr->burst;
     struct buffer *out = &burst->samples;
-    const struct perf_branch_entry *newest = &trail->branches[GREATEST_DEPTH - trail->depth];
+    const struct perf_branch_entry *newest = &lbr->branches[GREATEST_DEPTH - lbr->depth];
     bool with_stack = event_copies_stacks(burst->attr);
     size_t start = sideband_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
     buffer_u64(out, burst->identity.id);
@@ -58,103 +59,101 @@ static void end_sample(struct trail *trail)
     buffer_u32(out, (uint32_t)burst->identity.tid);
     buffer_u64(out, burst->identity.time++);
     buffer_u64(out, (uint32_t)burst->identity.cpu);
-    vector_push(&trail->periods_at, out->size);
-    buffer_u64(out, trail->depth); /* until share_period() */
+    vector_push(&lbr->periods_at, out->size);
+    buffer_u64(out, lbr->depth); /* until share_period() */
     if (with_stack)
         buffer_u64(out, 0);
-    buffer_u64(out, trail->depth);
-    buffer_add(out, newest, trail->depth * sizeof *newest);
+    buffer_u64(out, lbr->depth);
+    buffer_add(out, newest, lbr->depth * sizeof *newest);
     if (with_stack)
-        add_stack(trail, out);
+        add_stack(lbr, out);
     sideband_end(out, start);
-    trail->depth = 0;
+    lbr->depth = 0;
 }
 
-static void share_period(const struct trail *trail)
+static void share_period(const struct lbr *lbr)
 {
-    struct burst *burst = trail->burst;
-    vector_each (offset, &trail->periods_at) {
+    struct burst *burst = lbr->burst;
+    vector_each (offset, &lbr->periods_at) {
         uint8_t *period = burst->samples.data + *offset;
         store_u64(period, MAX(burst->period * load_u64(period) / burst->branches, 1));
     }
 }
 
 /* Returns whether the burst wants more. */
-static bool add_branch(struct trail *trail, uint64_t from, enum arch_outcome how)
+static bool add_branch(struct lbr *lbr, enum evaluated how)
 {
-    struct burst *burst = trail->burst;
+    struct burst *burst = lbr->burst;
     struct evaluator *evaluator = burst->evaluator;
-    trail->branches[GREATEST_DEPTH - ++trail->depth] =
-        (struct perf_branch_entry){.from = from, .to = arch_instruction_pointer(evaluator)};
-    trail->stack_pointer = arch_save_registers(evaluator, &trail->registers);
+    lbr->branches[GREATEST_DEPTH - ++lbr->depth] =
+        (struct perf_branch_entry){.from = evaluator->from, .to = evaluator->ip};
+    lbr->stack_pointer = evaluator->ops->save_registers(evaluator, &lbr->registers);
     burst->branches++;
     /* llvm-profgen does not trust a stack that was taken in a prologue or an epilogue. */
-    if (trail->depth == GREATEST_DEPTH ||
-        (trail->depth >= USUAL_DEPTH && how == ARCH_JUMPED && !arch_is_in_epilogue(evaluator)))
-        end_sample(trail);
-    return trail->depth || burst->branches < BURST_BRANCHES;
+    if (lbr->depth == GREATEST_DEPTH ||
+        (lbr->depth >= USUAL_DEPTH && how == EVALUATED_JUMP && !evaluator->ops->is_in_epilogue(evaluator)))
+        end_sample(lbr);
+    return lbr->depth || burst->branches < BURST_BRANCHES;
 }
 
 /* Evaluates for as long as it can. Returns whether the burst could go on once the thread has caught up. */
-static bool run_ahead(struct trail *trail)
+static bool run_ahead(struct lbr *lbr)
 {
-    struct evaluator *evaluator = trail->burst->evaluator;
-    while (trail->instructions++ < MAX_INSTRUCTIONS) {
-        uint64_t from = arch_instruction_pointer(evaluator);
-        enum arch_outcome outcome = arch_step(evaluator);
-        if (outcome == ARCH_NEEDS_THREAD || outcome == ARCH_ENDED)
-            return outcome == ARCH_NEEDS_THREAD;
-        if (outcome != ARCH_WENT_ON && !add_branch(trail, from, outcome))
-            break;
+    struct evaluator *evaluator = lbr->burst->evaluator;
+    for (;;) {
+        enum evaluated outcome = evaluator->ops->run(evaluator, &lbr->instructions_left);
+        if (outcome != EVALUATED_JUMP && outcome != EVALUATED_CALL)
+            return outcome == EVALUATED_NEEDS_THREAD;
+        if (!add_branch(lbr, outcome))
+            return false;
     }
-    return false;
 }
 
-static void note_time(struct burst *burst)
+static void read_clock(struct burst *burst)
 {
     struct timespec now;
     clock_gettime(burst->attr->clockid, &now);
     burst->identity.time = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-static void follow(struct trail *trail, struct hold *hold)
+static void follow(struct lbr *lbr, struct tracee *tracee)
 {
-    struct burst *burst = trail->burst;
+    struct burst *burst = lbr->burst;
     struct evaluator *evaluator = burst->evaluator;
-    struct arch_meeting meeting = {0};
-    bool held = hold_after(hold, SHORTEST_RUN_UP + (hash_u64(thread_now()) >> 32) % RUN_UP_SPREAD);
-    for (unsigned meetings = 0; held && arch_load(evaluator, hold->tid); meetings++) {
-        if (arch_instruction_pointer(evaluator) != meeting.address)
-            end_sample(trail);
-        note_time(burst);
-        if (!run_ahead(trail) || meetings == MAX_MEETINGS)
+    struct breakpoint breakpoint = {0};
+    bool is_stopped = tracee_run_for(tracee, SHORTEST_RUN_UP + (hash_u64(thread_now()) >> 32) % RUN_UP_SPREAD);
+    for (unsigned breakpoints = 0; is_stopped && evaluator->ops->load(evaluator, tracee->tid); breakpoints++) {
+        if (evaluator->ip != breakpoint.address)
+            end_sample(lbr);
+        read_clock(burst);
+        if (!run_ahead(lbr) || breakpoints == MAX_BREAKPOINTS)
             break;
-        meeting = arch_meeting(evaluator);
+        breakpoint = evaluator->breakpoint;
         /* If the thread does not come, it will be too late to copy the stack for the last sample. */
-        size_t depth = trail->depth, count = trail->periods_at.count, size = burst->samples.size;
-        end_sample(trail);
-        held = hold_at(hold, meeting);
-        if (held && !meeting.skips_branches) {
-            trail->depth = depth;
-            trail->periods_at.count = count;
+        size_t depth = lbr->depth, count = lbr->periods_at.count, size = burst->samples.size;
+        end_sample(lbr);
+        is_stopped = tracee_run_to(tracee, breakpoint);
+        if (is_stopped && !breakpoint.skips_branches) {
+            lbr->depth = depth;
+            lbr->periods_at.count = count;
             burst->samples.size = size;
         }
     }
-    end_sample(trail);
+    end_sample(lbr);
 }
 
 static void *trace(void *argument)
 {
     struct burst *burst = argument;
-    struct hold hold = {burst->kernel, burst->identity.pid, burst->identity.tid, burst->stopping};
-    struct trail trail = {burst};
-    burst->refusal = hold_open(&hold);
+    struct tracee tracee = {burst->kernel, burst->evaluator->ops, burst->identity.pid, burst->identity.tid, burst->stopping};
+    struct lbr lbr = {burst, .instructions_left = MAX_INSTRUCTIONS};
+    burst->refusal = tracee_open(&tracee);
     if (!burst->refusal)
-        follow(&trail, &hold);
-    hold_close(&hold);
-    burst->cost = hold.cost;
-    share_period(&trail);
-    vector_free(&trail.periods_at);
+        follow(&lbr, &tracee);
+    tracee_close(&tracee);
+    burst->cost = tracee.cost;
+    share_period(&lbr);
+    vector_free(&lbr.periods_at);
     return NULL;
 }
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "capture/soft_lbr/hold.h"
+#include "capture/soft_lbr/tracee.h"
 #include "event/sample.h"
 
 /* With a full branch record, a sample has room for this much stack. */

@@ -1,5 +1,6 @@
 #include "capture/soft_lbr/pacer.h"
 
+#include "arch/arch.h"
 #include "capture/soft_lbr/burst.h"
 #include "capture/tracker.h"
 
@@ -46,8 +47,11 @@ static bool pacers_open(struct producer *producer, struct error *err)
     capture->event_fds.plans.items[0].stand_in = clock;
     if (!capture->wanted_ring_size)
         capture->wanted_ring_size = CLOCK_RING;
+    const struct arch *host = arch_of_host();
+    if (!host || !host->evaluator)
+        return error_set(err, "cannot make branch records in software: only x86-64 code can be followed");
     while (pacers->by_worker.count < capture->jobs - 1) {
-        struct burst burst = {capture->catalog->kernel, attr, &capture->stopping, arch_evaluator_new(err)};
+        struct burst burst = {capture->catalog->kernel, attr, &capture->stopping, host->evaluator->open(err)};
         if (!burst.evaluator)
             return error_prefix(err, "cannot make branch records in software");
         vector_push(&pacers->by_worker, (struct pacer){burst});
@@ -59,7 +63,7 @@ static void pacers_close(struct producer *producer)
 {
     struct pacers *pacers = container_of(producer, struct pacers, producer);
     vector_each (pacer, &pacers->by_worker) {
-        arch_evaluator_free(pacer->burst.evaluator);
+        pacer->burst.evaluator->ops->close(pacer->burst.evaluator);
         buffer_free(&pacer->burst.samples);
     }
     vector_free(&pacers->by_worker);

@@ -1,9 +1,9 @@
-#include "capture/soft_lbr/shadow.h"
+#include "arch/shadow.h"
 
 #include "base/memory.h"
+#include "base/remote_memory.h"
 
 #include <string.h>
-#include <sys/uio.h>
 
 void shadow_reset(struct shadow *shadow, int tid)
 {
@@ -32,11 +32,10 @@ struct shadow_page *shadow_load_page(struct shadow *shadow, uint64_t number)
     if (!page) {
         if (shadow->count == SHADOW_MAX_PAGES)
             return NULL;
-        struct iovec here = {shadow->store + shadow->count * SHADOW_PAGE, SHADOW_PAGE},
-                     there = {(void *)(uintptr_t)(number * SHADOW_PAGE), SHADOW_PAGE};
-        bool copied = process_vm_readv(shadow->tid, &here, 1, &there, 1, 0) == (ssize_t)SHADOW_PAGE;
+        uint8_t *copy = shadow->store + shadow->count * SHADOW_PAGE;
+        bool copied = remote_memory_read(shadow->tid, number * SHADOW_PAGE, copy, SHADOW_PAGE) == SHADOW_PAGE;
         page = &shadow->pages[shadow->count++];
-        *page = (struct shadow_page){number, copied ? here.iov_base : NULL, false};
+        *page = (struct shadow_page){number, copied ? copy : NULL, false};
         map_put(&shadow->by_number, number, page);
     }
     return shadow->recent[number % SHADOW_RECENT_PAGES] = page;

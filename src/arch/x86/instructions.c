@@ -1,4 +1,4 @@
-#include "binary/code/arch.h"
+#include "arch/x86/instructions.h"
 
 #include "base/text.h"
 
@@ -6,94 +6,6 @@
 #include <stdio.h>
 
 #define LOCK_PREFIX 0xf0
-
-#define LAZY_STUB_SIZE 16
-#define PREFIX_BND 0xf2
-
-static bool is_64_bit(const struct image *image)
-{
-    return image->header.e_machine == EM_X86_64;
-}
-
-static bool starts_with_endbr(struct bytes code)
-{
-    return bytes_start_with(code, "\xf3\x0f\x1e", 3);
-}
-
-bool arch_is_stub_section(const char *name)
-{
-    return text_equal(name, ".plt") || text_starts_with(name, ".plt.") || text_equal(name, ".iplt");
-}
-
-size_t arch_stub_size(const struct image *image, const char *name, const GElf_Shdr *section)
-{
-    if (!is_64_bit(image) && image->header.e_machine != EM_386)
-        return 0;
-    if (section->sh_entsize == 8 || section->sh_entsize == LAZY_STUB_SIZE)
-        return section->sh_entsize;
-    /* A stub that is only a jump, padded with a two-byte no-op. */
-    struct bytes code = image_section_bytes(image, name);
-    return code.size >= 8 && load_u16(code.data + 6) == 0x9066 ? 8 : LAZY_STUB_SIZE;
-}
-
-uint64_t arch_stub_slot(const struct image *image, struct bytes stub, uint64_t address)
-{
-    struct cursor in = cursor_over(stub);
-    cursor_skip(&in, starts_with_endbr(stub) ? 4 : 0);
-    uint8_t opcode = cursor_u8(&in);
-    if (opcode == PREFIX_BND)
-        opcode = cursor_u8(&in);
-    uint8_t operand = cursor_u8(&in);
-    int64_t displacement = (int32_t)cursor_u32(&in);
-    if (opcode != 0xff || cursor_overran(&in))
-        return 0;
-    if (operand == 0x25) /* jmp *slot(%rip), or jmp *slot */
-        return is_64_bit(image) ? address + cursor_offset(&in) + (uint64_t)displacement
-                                : (uint32_t)displacement;
-    GElf_Shdr table;
-    if (operand == 0xa3 && (image_section(image, ".got.plt", &table) || image_section(image, ".got", &table)))
-        return table.sh_addr + (uint64_t)displacement; /* jmp *slot(%ebx) */
-    return 0;
-}
-
-/* A lazy stub pushes its number and jumps to the section's first stub, which pushes once more. */
-static uint32_t words_pushed(struct bytes code, uint64_t into)
-{
-    bool has_first_stub = bytes_start_with(code, "\xff\x35", 2) || bytes_start_with(code, "\xff\xb3", 2);
-    if (!has_first_stub || into >= code.size)
-        return 0;
-    if (into < LAZY_STUB_SIZE)
-        return into < 6 ? 1 : 2;
-    size_t start = into - into % LAZY_STUB_SIZE;
-    return into - start >= (starts_with_endbr(bytes_of(code.data + start, code.size - start)) ? 9U : 11U);
-}
-
-uint32_t arch_stub_frame_size(const struct image *image, uint64_t address)
-{
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));)
-        if (address - header.sh_addr < header.sh_size && arch_is_stub_section(name) &&
-            arch_stub_size(image, name, &header))
-            return (1 + words_pushed(image_section_bytes(image, name), address - header.sh_addr)) *
-                   (is_64_bit(image) ? 8 : 4);
-    return 0;
-}
-
-unsigned arch_stack_register(const struct image *image)
-{
-    return is_64_bit(image) ? 7 : 4;
-}
-
-unsigned arch_frame_register(const struct image *image)
-{
-    return is_64_bit(image) ? 6 : 5;
-}
-
-bool arch_can_decode(const struct image *image)
-{
-    return is_64_bit(image) || image->header.e_machine == EM_386;
-}
 
 static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, bool direct)
 {
@@ -113,20 +25,21 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, boo
     }
 }
 
-static void set_up_decoder(ZydisDecoder *decoder, const struct image *image)
+static void set_up_decoder(ZydisDecoder *decoder, const struct arch *arch)
 {
-    ZydisDecoderInit(decoder, is_64_bit(image) ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
-                     is_64_bit(image) ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+    bool is_64_bit = arch->word_size == 8;
+    ZydisDecoderInit(decoder, is_64_bit ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+                     is_64_bit ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
 }
 
-struct instruction arch_decode(const struct image *image, struct bytes code, uint64_t address)
+struct instruction x86_decode(const struct arch *arch, struct bytes code, uint64_t address)
 {
     /* A lock prefix counts as an instruction, as it does for LLVM. glibc has jumps over one. */
     if (code.size && code.data[0] == LOCK_PREFIX)
         return (struct instruction){.size = 1};
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
-    set_up_decoder(&decoder, image);
+    set_up_decoder(&decoder, arch);
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
         return (struct instruction){0};
     bool direct = decoded.raw.imm[0].is_relative;
@@ -160,6 +73,16 @@ static bool uses_vectors(const ZydisDecodedInstruction *decoded, const ZydisDeco
     return false;
 }
 
+/* Where the condition starts in a mnemonic, or 0 if it has none. */
+static int condition_offset(ZydisInstructionCategory category)
+{
+    if (category == ZYDIS_CATEGORY_COND_BR)
+        return strlen("j");
+    if (category == ZYDIS_CATEGORY_SETCC)
+        return strlen("set");
+    return category == ZYDIS_CATEGORY_CMOV ? strlen("cmov") : 0;
+}
+
 /* Zydis has its own names for conditions, and sizes on vector instructions. People know those of objdump. */
 static void respell(struct instruction_text *out, const ZydisDecodedInstruction *decoded,
                     const ZydisDecodedOperand *operands, bool intel)
@@ -168,10 +91,7 @@ static void respell(struct instruction_text *out, const ZydisDecodedInstruction 
                                                 {"nbe", "a"}, {"nl", "ge"}, {"nle", "g"}};
     const char *mnemonic = ZydisMnemonicGetString(decoded->mnemonic), *start = strstr(out->text, mnemonic);
     ZydisInstructionCategory category = decoded->meta.category;
-    int stem = category == ZYDIS_CATEGORY_COND_BR ? 1
-               : category == ZYDIS_CATEGORY_SETCC ? 3
-               : category == ZYDIS_CATEGORY_CMOV  ? 4
-                                                  : 0;
+    int stem = condition_offset(category);
     bool is_indirect = !intel && kind_of(decoded, false) != INSTRUCTION_PLAIN &&
                        category != ZYDIS_CATEGORY_RET && !decoded->raw.imm[0].is_relative;
     if (start && decoded->mnemonic == ZYDIS_MNEMONIC_NOP)
@@ -187,14 +107,14 @@ static void respell(struct instruction_text *out, const ZydisDecodedInstruction 
     snprintf(out->text, sizeof out->text, "%s", text);
 }
 
-void arch_describe(const struct image *image, struct bytes code, uint64_t address, bool intel,
+void x86_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
                    struct instruction_text *out)
 {
     ZydisDecoder decoder;
     ZydisFormatter formatter;
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    set_up_decoder(&decoder, image);
+    set_up_decoder(&decoder, arch);
     set_up_formatter(&formatter, intel);
     *out = (struct instruction_text){0};
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &decoded, operands)) ||
@@ -216,7 +136,7 @@ void arch_describe(const struct image *image, struct bytes code, uint64_t addres
     }
 }
 
-bool arch_can_probe(struct bytes code)
+bool x86_takes_uprobe(struct bytes code)
 {
     static const uint8_t harmless_prefixes[] = {0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
     /* The other segments (one of which is notrack), the lock, and VEX and EVEX. */
@@ -225,10 +145,4 @@ bool arch_can_probe(struct bytes code)
     while (at < code.size && memchr(harmless_prefixes, code.data[at], sizeof harmless_prefixes))
         at++;
     return at < code.size && !memchr(refused_prefixes, code.data[at], sizeof refused_prefixes);
-}
-
-size_t arch_find_call(struct bytes code)
-{
-    const uint8_t *found = memchr(code.data, 0xe8, code.size);
-    return found ? (size_t)(found - code.data) : code.size;
 }

@@ -1,6 +1,6 @@
 /* Running one instruction of another program on this CPU. */
 #include "base/file.h"
-#include "capture/soft_lbr/arch_x86.h"
+#include "arch/x86/evaluator.h"
 
 #ifdef __x86_64__
 

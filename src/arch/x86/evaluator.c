@@ -1,5 +1,5 @@
 /* Evaluating x86 instructions against a copy of a thread's registers and memory. */
-#include "capture/soft_lbr/arch_x86.h"
+#include "arch/x86/evaluator.h"
 
 #ifdef __x86_64__
 
@@ -22,53 +22,57 @@
 struct decoded_site {
     struct x86_instruction instruction;
     uint64_t address, code_version;
-    uint32_t leg, arrivals;
+    uint32_t load_count, hits; /* how often it has been reached since that load */
     uint16_t followed_by[2]; /* last time, on going on and on branching: a guess that saves a lookup */
 };
 
-struct evaluator {
+struct x86_evaluator {
+    struct evaluator base;
     struct x86_cpu cpu;
-    struct shadow memory;
     struct x86_stubs stubs;
     struct decoded_site *sites; /* each has the stub of the same index */
     uint16_t *guess;            /* at the next site */
     struct map by_address;
 
-    /* A leg is what is evaluated from one arch_load(). */
-    uint32_t leg;
+    /* Since the latest load. */
+    uint32_t load_count;
     uint64_t passed_already; /* the address that it began at, if a breakpoint there will not fire at once */
     uint64_t returns_to;     /* from the latest call, or 0 if there has been a return since */
-    struct arch_meeting meeting;
 };
 
-struct evaluator *arch_evaluator_new(struct error *err)
-{
-    if (!__builtin_cpu_supports("avx")) {
-        (void)error_set(err, "this CPU has no AVX");
-        return NULL;
-    }
-    struct evaluator *evaluator = memory_aligned(1, sizeof *evaluator);
-    evaluator->sites = memory_zeroed(X86_MAX_STUBS, sizeof *evaluator->sites);
-    evaluator->guess = evaluator->sites->followed_by;
-    if (x86_stubs_open(&evaluator->stubs, err))
-        return evaluator;
-    arch_evaluator_free(evaluator);
-    return NULL;
-}
+extern const struct evaluator_ops x86_evaluator_ops;
 
-void arch_evaluator_free(struct evaluator *evaluator)
+#define OWN(evaluator) container_of(evaluator, struct x86_evaluator, base)
+
+static void close_evaluator(struct evaluator *base)
 {
-    if (!evaluator)
-        return;
+    struct x86_evaluator *evaluator = OWN(base);
     x86_stubs_close(&evaluator->stubs);
-    shadow_free(&evaluator->memory);
+    shadow_free(&base->memory);
     map_free(&evaluator->by_address);
     free(evaluator->sites);
     free(evaluator);
 }
 
-bool arch_load(struct evaluator *evaluator, int tid)
+static struct evaluator *open_evaluator(struct error *err)
 {
+    if (!__builtin_cpu_supports("avx")) {
+        (void)error_set(err, "this CPU has no AVX");
+        return NULL;
+    }
+    struct x86_evaluator *evaluator = memory_aligned(1, sizeof *evaluator);
+    evaluator->base.ops = &x86_evaluator_ops;
+    evaluator->sites = memory_zeroed(X86_MAX_STUBS, sizeof *evaluator->sites);
+    evaluator->guess = evaluator->sites->followed_by;
+    if (x86_stubs_open(&evaluator->stubs, err))
+        return &evaluator->base;
+    close_evaluator(&evaluator->base);
+    return NULL;
+}
+
+static bool load_thread(struct evaluator *base, int tid)
+{
+    struct x86_evaluator *evaluator = OWN(base);
     struct x86_cpu *cpu = &evaluator->cpu;
     struct user_regs_struct r;
     struct iovec saved = {cpu->saved, sizeof cpu->saved};
@@ -80,25 +84,25 @@ bool arch_load(struct evaluator *evaluator, int tid)
                                                r.r14, r.r15, 0,     r.fs_base, r.gs_base};
     memcpy(cpu->registers, registers, sizeof registers);
     cpu->flags = r.eflags;
-    cpu->ip = r.rip;
+    base->ip = cpu->ip = r.rip;
     cpu->wide = r.cs == X86_CODE_SEGMENT_64;
     cpu->saved[XSAVE_PRESENT_OFFSET] &= X86_STATE_X87 | X86_STATE_VECTORS;
     memset(cpu->saved + XSAVE_PRESENT_OFFSET + 1, 0, 63);
 
-    shadow_reset(&evaluator->memory, tid);
-    evaluator->leg++;
+    shadow_reset(&evaluator->base.memory, tid);
+    evaluator->load_count++;
     evaluator->passed_already = r.eflags & X86_RESUME ? r.rip : 0;
     evaluator->returns_to = 0;
     return (cpu->wide || r.cs == X86_CODE_SEGMENT_32) && !(r.eflags & X86_TRAP);
 }
 
-static size_t stub_offset(const struct evaluator *evaluator, const struct x86_instruction *instruction)
+static size_t stub_offset(const struct x86_evaluator *evaluator, const struct x86_instruction *instruction)
 {
     return (size_t)(container_of(instruction, struct decoded_site, instruction) - evaluator->sites) *
            X86_STUB_SIZE;
 }
 
-static struct decoded_site *find_site(struct evaluator *evaluator, uint64_t address)
+static struct decoded_site *find_site(struct x86_evaluator *evaluator, uint64_t address)
 {
     struct decoded_site *site = map_get(&evaluator->by_address, address);
     if (site)
@@ -113,51 +117,51 @@ static struct decoded_site *find_site(struct evaluator *evaluator, uint64_t addr
     return site;
 }
 
-static void check_code(struct evaluator *evaluator, struct decoded_site *site)
+static void check_code(struct x86_evaluator *evaluator, struct decoded_site *site)
 {
     struct x86_instruction *instruction = &site->instruction;
-    uint8_t bytes[X86_LONGEST];
-    size_t size = shadow_fetch(&evaluator->memory, site->address, bytes, sizeof bytes);
+    uint8_t bytes[ARCH_MAX_INSTRUCTION];
+    size_t size = shadow_fetch(&evaluator->base.memory, site->address, bytes, sizeof bytes);
     if (!instruction->length || instruction->length > size || instruction->wide != evaluator->cpu.wide ||
         memcmp(instruction->bytes, bytes, instruction->length) != 0)
-        x86_decode(instruction, bytes, size, site->address, evaluator->cpu.wide,
+        x86_translate(instruction, bytes, size, site->address, evaluator->cpu.wide,
                    evaluator->stubs.writable + stub_offset(evaluator, instruction));
-    site->code_version = evaluator->memory.code_version;
+    site->code_version = evaluator->base.memory.code_version;
 }
 
-static inline struct decoded_site *site_at(struct evaluator *evaluator, uint64_t address, uint16_t *guess)
+static inline struct decoded_site *site_at(struct x86_evaluator *evaluator, uint64_t address, uint16_t *guess)
 {
     struct decoded_site *site = &evaluator->sites[*guess];
     if (unlikely(site->address != address)) {
         site = find_site(evaluator, address);
         *guess = (uint16_t)(site - evaluator->sites);
     }
-    if (unlikely(site->code_version != evaluator->memory.code_version))
+    if (unlikely(site->code_version != evaluator->base.memory.code_version))
         check_code(evaluator, site);
     return site;
 }
 
-static enum arch_outcome meet_at(struct evaluator *evaluator, uint64_t address, bool skips_branches)
+static enum evaluated break_at(struct x86_evaluator *evaluator, uint64_t address, bool skips_branches)
 {
     const struct decoded_site *there = map_get(&evaluator->by_address, address);
-    uint64_t earlier = there && there->leg == evaluator->leg ? there->arrivals : 0;
+    uint64_t earlier = there && there->load_count == evaluator->load_count ? there->hits : 0;
     if (earlier && address == evaluator->passed_already)
         earlier--;
-    evaluator->meeting = (struct arch_meeting){address, earlier + 1, skips_branches};
-    return ARCH_NEEDS_THREAD;
+    evaluator->base.breakpoint = (struct breakpoint){address, earlier + 1, skips_branches};
+    return EVALUATED_NEEDS_THREAD;
 }
 
-static enum arch_outcome leave_to_thread(struct evaluator *evaluator,
+static enum evaluated leave_to_thread(struct x86_evaluator *evaluator,
                                          const struct x86_instruction *instruction)
 {
-    return meet_at(evaluator, evaluator->cpu.ip + instruction->length, false);
+    return break_at(evaluator, evaluator->cpu.ip + instruction->length, false);
 }
 
 /* The vDSO's clock is memory that only its own process can read, many times a call. Skip the whole call. */
-static enum arch_outcome lack_memory(struct evaluator *evaluator, const struct x86_instruction *instruction)
+static enum evaluated lack_memory(struct x86_evaluator *evaluator, const struct x86_instruction *instruction)
 {
-    return evaluator->returns_to && evaluator->memory.count < SHADOW_MAX_PAGES
-               ? meet_at(evaluator, evaluator->returns_to, true)
+    return evaluator->returns_to && evaluator->base.memory.count < SHADOW_MAX_PAGES
+               ? break_at(evaluator, evaluator->returns_to, true)
                : leave_to_thread(evaluator, instruction);
 }
 
@@ -170,29 +174,29 @@ static inline uint64_t sum_of(const struct x86_cpu *cpu, const struct x86_operan
     return cpu->wide ? sum : (uint32_t)sum;
 }
 
-static bool load(struct evaluator *evaluator, uint64_t address, size_t size, uint64_t *value)
+static bool load(struct x86_evaluator *evaluator, uint64_t address, size_t size, uint64_t *value)
 {
     *value = 0;
-    return size <= sizeof *value && shadow_read(&evaluator->memory, address, value, size) == size;
+    return size <= sizeof *value && shadow_read(&evaluator->base.memory, address, value, size) == size;
 }
 
-static bool value_of(struct evaluator *evaluator, const struct x86_operand *operand, uint64_t *value)
+static bool value_of(struct x86_evaluator *evaluator, const struct x86_operand *operand, uint64_t *value)
 {
     *value = sum_of(&evaluator->cpu, operand);
     return !operand->size || load(evaluator, *value, operand->size, value);
 }
 
-static bool push(struct evaluator *evaluator, uint64_t value, size_t size)
+static bool push(struct x86_evaluator *evaluator, uint64_t value, size_t size)
 {
-    return shadow_write(&evaluator->memory, evaluator->cpu.registers[X86_SP] -= size, &value, size) == size;
+    return shadow_write(&evaluator->base.memory, evaluator->cpu.registers[X86_SP] -= size, &value, size) == size;
 }
 
-static bool pop(struct evaluator *evaluator, size_t size, uint64_t *value)
+static bool pop(struct x86_evaluator *evaluator, size_t size, uint64_t *value)
 {
     return load(evaluator, (evaluator->cpu.registers[X86_SP] += size) - size, size, value);
 }
 
-static bool run_on(struct evaluator *evaluator, const struct x86_instruction *instruction, uint8_t *operand)
+static bool run_on(struct x86_evaluator *evaluator, const struct x86_instruction *instruction, uint8_t *operand)
 {
     uint64_t *registers = evaluator->cpu.registers;
     uint64_t lent_for_pointer = registers[instruction->pointer],
@@ -209,28 +213,28 @@ static bool run_on(struct evaluator *evaluator, const struct x86_instruction *in
     return ran;
 }
 
-static enum arch_outcome run_stub(struct evaluator *evaluator, const struct x86_instruction *instruction)
+static enum evaluated run_stub(struct x86_evaluator *evaluator, const struct x86_instruction *instruction)
 {
     const struct x86_operand *operand = &instruction->operand;
     uint64_t address = sum_of(&evaluator->cpu, operand);
-    uint8_t *copy = operand->size ? shadow_at(&evaluator->memory, address, operand->written) : NULL;
+    uint8_t *copy = operand->size ? shadow_at(&evaluator->base.memory, address, operand->written) : NULL;
     if (operand->size && !copy)
         return lack_memory(evaluator, instruction);
     if (likely(address % SHADOW_PAGE + operand->size <= SHADOW_PAGE))
-        return run_on(evaluator, instruction, copy) ? ARCH_WENT_ON : ARCH_ENDED;
+        return run_on(evaluator, instruction, copy) ? EVALUATED_NO_BRANCH : EVALUATED_END;
 
     /* The copies of neighbouring pages are not neighbours. */
     _Alignas(X86_WIDEST_OPERAND) uint8_t joined[X86_WIDEST_OPERAND];
-    if (shadow_read(&evaluator->memory, address, joined, operand->size) != operand->size)
+    if (shadow_read(&evaluator->base.memory, address, joined, operand->size) != operand->size)
         return leave_to_thread(evaluator, instruction);
     if (!run_on(evaluator, instruction, joined))
-        return ARCH_ENDED;
+        return EVALUATED_END;
     if (operand->written)
-        shadow_write(&evaluator->memory, address, joined, operand->size);
-    return ARCH_WENT_ON;
+        shadow_write(&evaluator->base.memory, address, joined, operand->size);
+    return EVALUATED_NO_BRANCH;
 }
 
-static bool move_block(struct evaluator *evaluator, const struct x86_instruction *instruction)
+static bool move_block(struct x86_evaluator *evaluator, const struct x86_instruction *instruction)
 {
     uint64_t *registers = evaluator->cpu.registers, width = instruction->width;
     uint64_t count = instruction->repeats ? registers[X86_CX] : 1, value = registers[X86_AX];
@@ -239,7 +243,7 @@ static bool move_block(struct evaluator *evaluator, const struct x86_instruction
         return false;
     for (uint64_t at = 0; at < count * width; at += width)
         if ((copies && !load(evaluator, registers[X86_SI] + at, width, &value)) ||
-            shadow_write(&evaluator->memory, registers[X86_DI] + at, &value, width) != width)
+            shadow_write(&evaluator->base.memory, registers[X86_DI] + at, &value, width) != width)
             return false;
     registers[X86_DI] += count * width;
     registers[X86_SI] += copies ? count * width : 0;
@@ -280,40 +284,40 @@ static bool may_trace_call(const struct x86_cpu *cpu)
     }
 }
 
-static enum arch_outcome go_to(struct x86_cpu *cpu, uint64_t address, enum arch_outcome how)
+static enum evaluated go_to(struct x86_cpu *cpu, uint64_t address, enum evaluated how)
 {
     cpu->ip = address;
     return how;
 }
 
-static enum arch_outcome branch(struct evaluator *evaluator, const struct x86_instruction *instruction)
+static enum evaluated branch(struct x86_evaluator *evaluator, const struct x86_instruction *instruction)
 {
     struct x86_cpu *cpu = &evaluator->cpu;
     uint64_t value, address;
     if (!value_of(evaluator, &instruction->operand, &value))
-        return ARCH_ENDED;
+        return EVALUATED_END;
     switch (instruction->action) {
     case X86_BRANCH_IF:
-        return holds(instruction->condition, cpu->flags) ? go_to(cpu, value, ARCH_JUMPED) : ARCH_WENT_ON;
+        return holds(instruction->condition, cpu->flags) ? go_to(cpu, value, EVALUATED_JUMP) : EVALUATED_NO_BRANCH;
     case X86_BRANCH_IF_NO_COUNT:
-        return cpu->registers[X86_CX] << (64 - 8 * instruction->width) ? ARCH_WENT_ON
-                                                                       : go_to(cpu, value, ARCH_JUMPED);
+        return cpu->registers[X86_CX] << (64 - 8 * instruction->width) ? EVALUATED_NO_BRANCH
+                                                                       : go_to(cpu, value, EVALUATED_JUMP);
     case X86_CALL:
         evaluator->returns_to = cpu->ip + instruction->length;
-        return push(evaluator, evaluator->returns_to, instruction->width) ? go_to(cpu, value, ARCH_CALLED)
-                                                                          : ARCH_ENDED;
+        return push(evaluator, evaluator->returns_to, instruction->width) ? go_to(cpu, value, EVALUATED_CALL)
+                                                                          : EVALUATED_END;
     case X86_RETURN:
         evaluator->returns_to = 0;
         if (!pop(evaluator, instruction->width, &address))
-            return ARCH_ENDED;
+            return EVALUATED_END;
         cpu->registers[X86_SP] += value;
-        return go_to(cpu, address, ARCH_JUMPED);
+        return go_to(cpu, address, EVALUATED_JUMP);
     default:
-        return go_to(cpu, value, ARCH_CALLED);
+        return go_to(cpu, value, EVALUATED_CALL);
     }
 }
 
-static enum arch_outcome evaluate(struct evaluator *evaluator, const struct x86_instruction *instruction)
+static enum evaluated evaluate(struct x86_evaluator *evaluator, const struct x86_instruction *instruction)
 {
     uint64_t *registers = evaluator->cpu.registers, value;
     bool done = true;
@@ -342,68 +346,63 @@ static enum arch_outcome evaluate(struct evaluator *evaluator, const struct x86_
         done = move_block(evaluator, instruction);
         break;
     case X86_SYSTEM_CALL:
-        return may_trace_call(&evaluator->cpu) ? leave_to_thread(evaluator, instruction) : ARCH_ENDED;
+        return may_trace_call(&evaluator->cpu) ? leave_to_thread(evaluator, instruction) : EVALUATED_END;
     case X86_LEAVE_TO_THREAD:
         done = false;
         break;
     case X86_END:
-        return ARCH_ENDED;
+        return EVALUATED_END;
     default:
         return branch(evaluator, instruction);
     }
-    return done ? ARCH_WENT_ON : leave_to_thread(evaluator, instruction);
+    return done ? EVALUATED_NO_BRANCH : leave_to_thread(evaluator, instruction);
 }
 
-enum arch_outcome arch_step(struct evaluator *evaluator)
+static enum evaluated run(struct evaluator *base, uint64_t *budget)
 {
-    struct decoded_site *site = site_at(evaluator, evaluator->cpu.ip, evaluator->guess);
-    site->arrivals = site->leg == evaluator->leg ? site->arrivals + 1 : 1;
-    site->leg = evaluator->leg;
-    enum arch_outcome outcome = evaluate(evaluator, &site->instruction);
-    if (outcome == ARCH_WENT_ON)
-        evaluator->cpu.ip += site->instruction.length;
-    evaluator->guess = &site->followed_by[outcome != ARCH_WENT_ON];
+    struct x86_evaluator *evaluator = OWN(base);
+    enum evaluated outcome = EVALUATED_NO_BRANCH;
+    for (; outcome == EVALUATED_NO_BRANCH && *budget; --*budget) {
+        base->from = evaluator->cpu.ip;
+        struct decoded_site *site = site_at(evaluator, base->from, evaluator->guess);
+        site->hits = site->load_count == evaluator->load_count ? site->hits + 1 : 1;
+        site->load_count = evaluator->load_count;
+        outcome = evaluate(evaluator, &site->instruction);
+        if (outcome == EVALUATED_NO_BRANCH)
+            evaluator->cpu.ip += site->instruction.length;
+        evaluator->guess = &site->followed_by[outcome != EVALUATED_NO_BRANCH];
+    }
+    base->ip = evaluator->cpu.ip;
     return outcome;
-}
-
-uint64_t arch_instruction_pointer(const struct evaluator *evaluator)
-{
-    return evaluator->cpu.ip;
-}
-
-struct shadow *arch_memory(struct evaluator *evaluator)
-{
-    return &evaluator->memory;
-}
-
-struct arch_meeting arch_meeting(const struct evaluator *evaluator)
-{
-    return evaluator->meeting;
 }
 
 const struct x86_cpu *x86_cpu_of(const struct evaluator *evaluator)
 {
-    return &evaluator->cpu;
+    return &OWN(evaluator)->cpu;
 }
 
-uint64_t arch_save_registers(const struct evaluator *evaluator, struct arch_registers *out)
+static uint64_t save_registers(const struct evaluator *evaluator, struct evaluator_registers *out)
 {
-    const struct x86_cpu *cpu = &evaluator->cpu;
+    const struct x86_cpu *cpu = x86_cpu_of(evaluator);
     const uint64_t *r = cpu->registers;
     *out =
-        (struct arch_registers){cpu->wide ? PERF_SAMPLE_REGS_ABI_64 : PERF_SAMPLE_REGS_ABI_32,
+        (struct evaluator_registers){cpu->wide ? PERF_SAMPLE_REGS_ABI_64 : PERF_SAMPLE_REGS_ABI_32,
                                 {r[X86_AX], r[X86_BX], r[X86_CX],  r[X86_DX], r[X86_SI], r[X86_DI], r[X86_BP],
                                  r[X86_SP], cpu->ip,   cpu->flags, 0,         0,         r[8],      r[9],
                                  r[10],     r[11],     r[12],      r[13],     r[14],     r[15]}};
     return r[X86_SP];
 }
 
-bool arch_is_in_epilogue(struct evaluator *evaluator)
+static bool is_in_epilogue(struct evaluator *base)
 {
+    struct x86_evaluator *evaluator = OWN(base);
     struct decoded_site *site = site_at(evaluator, evaluator->cpu.ip, evaluator->guess);
     if (site->instruction.action != X86_RETURN)
         site = site_at(evaluator, site->address + site->instruction.length, site->followed_by);
     return site->instruction.action == X86_RETURN;
 }
+
+const struct evaluator_ops x86_evaluator_ops = {
+    open_evaluator, close_evaluator, load_thread, run, save_registers, is_in_epilogue, x86_restart_interrupted_call, x86_repeat_privileged_exec};
 
 #endif

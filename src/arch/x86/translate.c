@@ -1,5 +1,5 @@
 /* Deciding, once for each instruction, how to evaluate it. */
-#include "capture/soft_lbr/arch_x86.h"
+#include "arch/x86/evaluator.h"
 
 #ifdef __x86_64__
 
@@ -47,9 +47,8 @@ static bool read_operand(const struct decoded *in, const ZydisDecodedOperand *fr
     out->scale = from->mem.scale;
     if (from->mem.type == ZYDIS_MEMOP_TYPE_AGEN)
         return true;
-    out->segment = from->mem.segment == ZYDIS_REGISTER_FS   ? X86_FS_BASE
-                   : from->mem.segment == ZYDIS_REGISTER_GS ? X86_GS_BASE
-                                                            : X86_ZERO;
+    if (from->mem.segment == ZYDIS_REGISTER_FS || from->mem.segment == ZYDIS_REGISTER_GS)
+        out->segment = from->mem.segment == ZYDIS_REGISTER_FS ? X86_FS_BASE : X86_GS_BASE;
     out->size = (uint8_t)(from->size / 8);
     out->written = from->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
     return from->mem.type == ZYDIS_MEMOP_TYPE_MEM && from->size >= 8 && from->size <= 8 * X86_WIDEST_OPERAND;
@@ -97,7 +96,7 @@ static bool is_pure(const struct decoded *in)
 }
 
 /* Notes what a register operand needs loaded. Returns false for a register that we do not carry. */
-static bool note_register(const ZydisDecodedOperand *operand, unsigned *used, uint8_t *state)
+static bool mark_register(const ZydisDecodedOperand *operand, unsigned *used, uint8_t *state)
 {
     ZydisRegister name = operand->reg.value;
     switch (ZydisRegisterGetClass(name)) {
@@ -125,12 +124,12 @@ static bool note_register(const ZydisDecodedOperand *operand, unsigned *used, ui
     }
 }
 
-static bool note_operands(const struct decoded *in, struct x86_instruction *out, unsigned *used)
+static bool mark_operands(const struct decoded *in, struct x86_instruction *out, unsigned *used)
 {
     for (const ZydisDecodedOperand *operand = in->operands; operand < in->operands + in->whole.operand_count;
          operand++) {
         if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
-            if (!note_register(operand, used, &out->state))
+            if (!mark_register(operand, used, &out->state))
                 return false;
         } else if (operand->type != ZYDIS_OPERAND_TYPE_IMMEDIATE) {
             if (out->operand.size || operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN ||
@@ -180,7 +179,7 @@ static bool make_stub(const struct decoded *in, struct x86_instruction *out, uin
 {
     ZydisEncoderRequest request;
     unsigned used = 0;
-    if (!is_pure(in) || !note_operands(in, out, &used) ||
+    if (!is_pure(in) || !mark_operands(in, out, &used) ||
         ZYAN_FAILED(ZydisEncoderDecodedInstructionToEncoderRequest(
             &in->whole, in->operands, in->whole.operand_count_visible, &request)))
         return false;
@@ -192,7 +191,7 @@ static bool make_stub(const struct decoded *in, struct x86_instruction *out, uin
     for (unsigned i = 0; i < request.operand_count; i++)
         redirect_operand(&request.operands[i], out, &used);
     uint8_t code[X86_STUB_SIZE];
-    ZyanUSize length = X86_LONGEST;
+    ZyanUSize length = ARCH_MAX_INSTRUCTION;
     if ((out->operand.size && out->pointer == X86_ZERO) ||
         ZYAN_FAILED(ZydisEncoderEncodeInstruction(&request, code, &length)))
         return false;
@@ -234,7 +233,9 @@ static enum x86_action choose_for_string(const struct decoded *in, struct x86_in
     if (whole->address_width != whole->stack_width ||
         (whole->attributes & (ZYDIS_ATTRIB_HAS_SEGMENT | ZYDIS_ATTRIB_HAS_REPNE)))
         return X86_LEAVE_TO_THREAD;
-    return operation == 0xa4 ? X86_COPY : operation == 0xaa ? X86_FILL : X86_LEAVE_TO_THREAD;
+    if (operation == 0xa4)
+        return X86_COPY;
+    return operation == 0xaa ? X86_FILL : X86_LEAVE_TO_THREAD;
 }
 
 static enum x86_action choose_by_category(const struct decoded *in, struct x86_instruction *out,
@@ -299,7 +300,7 @@ static enum x86_action choose(const struct decoded *in, struct x86_instruction *
     }
 }
 
-void x86_decode(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address, bool wide,
+void x86_translate(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address, bool wide,
                 uint8_t stub[X86_STUB_SIZE])
 {
     ZydisDecoder decoder;

@@ -5,40 +5,41 @@
  * sends the thread a SIGSTOP that we intercept. That signal cannot be blocked, caught or waited for, and
  * nothing in the thread's registers or memory is changed.
  *
- * A tracer cannot detach from a thread that is asleep without waking it, except by exiting. So each hold
- * needs a thread of its own, which exits after hold_close().
+ * A tracer cannot detach from a thread that is asleep without waking it, except by exiting. So each tracee
+ * needs a thread of its own, which exits after tracee_close().
  */
 #pragma once
 
-#include "capture/soft_lbr/arch.h"
+#include "arch/evaluator.h"
 #include "event/kernel.h"
 
 #include <stdatomic.h>
 #include <time.h>
 
-struct hold {
+struct tracee {
     const struct kernel *kernel;
+    const struct evaluator_ops *fixups;
     int pid, tid;
     const atomic_bool *stopping; /* ends any wait */
 
-    /* The rest is for hold_open() to set. */
+    /* The rest starts as zeros. */
     uint64_t cost; /* for how many nanoseconds the thread has been kept from running */
-    uint64_t stopped_at, patience;
+    uint64_t stopped_at, wait_left;
     bool stopped, has_timer;
     timer_t timer;
     int event, guards[4];
 };
 
 /*
- * Returns 0, ESRCH if the thread has gone or another hold has it, or why it cannot be traced. Close it either
+ * Returns 0, ESRCH if the thread has gone or another burst has it, or why it cannot be traced. Close it either
  * way.
  */
-int hold_open(struct hold *hold);
-void hold_close(struct hold *hold);
+int tracee_open(struct tracee *tracee);
+void tracee_close(struct tracee *tracee);
 
 /*
  * These let the thread run, until it has used some more CPU time or until it arrives. They return false if
- * it has exited, takes a signal, or keeps us waiting, and then it is no longer held.
+ * it has exited, takes a signal, or keeps us waiting, and then it is no longer stopped.
  */
-bool hold_after(struct hold *hold, uint64_t nanoseconds);
-bool hold_at(struct hold *hold, struct arch_meeting meeting);
+bool tracee_run_for(struct tracee *tracee, uint64_t nanoseconds);
+bool tracee_run_to(struct tracee *tracee, struct breakpoint breakpoint);

@@ -5,7 +5,7 @@
 #include "support.h"
 
 #include "base/cursor.h"
-#include "capture/soft_lbr/arch_x86.h"
+#include "arch/x86/evaluator.h"
 
 #include <math.h>
 #include <regex.h>
@@ -111,12 +111,12 @@ static int start_child(void (*work)(void))
 /* A repeated instruction traps once for each element. Returns false once the child has gone. */
 static bool step_child(int child, struct evaluator *real)
 {
-    for (uint64_t before = arch_instruction_pointer(real); arch_instruction_pointer(real) == before;) {
+    for (uint64_t before = real->ip; real->ip == before;) {
         int status;
         if (ptrace(PTRACE_SINGLESTEP, child, NULL, NULL) != 0 || waitpid(child, &status, 0) < 0 ||
             !WIFSTOPPED(status))
             return false;
-        arch_load(real, child);
+        real->ops->load(real, child);
     }
     return true;
 }
@@ -162,16 +162,17 @@ static struct step_counts follow(void (*work)(void))
 {
     static struct state expected[LEG];
     struct error err;
-    struct evaluator *ours = arch_evaluator_new(&err), *real = arch_evaluator_new(&err);
+    const struct evaluator_ops *ops = arch_of_host()->evaluator;
+    struct evaluator *ours = ops->open(&err), *real = ops->open(&err);
     assert_true(ours && real);
     struct step_counts counts = {0};
     int child = start_child(work);
-    for (bool alive = arch_load(real, child); alive;) {
+    for (bool alive = real->ops->load(real, child); alive;) {
         unsigned count = 0;
-        for (arch_load(ours, child); count < LEG && arch_step(ours) < ARCH_NEEDS_THREAD;)
+        for (ours->ops->load(ours, child); count < LEG && ours->ops->run(ours, &(uint64_t){1}) < EVALUATED_NEEDS_THREAD;)
             expected[count++] = state_of(ours);
         for (unsigned i = 0; i < count; i++) {
-            uint64_t address = arch_instruction_pointer(real);
+            uint64_t address = real->ip;
             assert_true(step_child(child, real));
             struct state found = state_of(real);
             if (memcmp(&found, &expected[i], sizeof found) != 0)
@@ -179,13 +180,13 @@ static struct step_counts follow(void (*work)(void))
             assert_memory_equal(&found, &expected[i], sizeof found);
         }
         compare_vectors(x86_cpu_of(ours), x86_cpu_of(real));
-        compare_memory(arch_memory(ours), arch_memory(real));
+        compare_memory(&ours->memory, &real->memory);
         counts.evaluated += count;
         counts.left += count < LEG;
         alive = count == LEG || step_child(child, real);
     }
-    arch_evaluator_free(ours);
-    arch_evaluator_free(real);
+    ours->ops->close(ours);
+    real->ops->close(real);
     print_message("%u instructions evaluated, and %u left to the thread\n", counts.evaluated, counts.left);
     return counts;
 }

@@ -1,6 +1,6 @@
 /* Undoing what the kernel does differently to a thread because it is traced. */
 #include "base/file.h"
-#include "capture/soft_lbr/arch_x86.h"
+#include "arch/x86/evaluator.h"
 
 #ifdef __x86_64__
 
@@ -18,7 +18,7 @@
 /* mov $SYS_execve, %eax; syscall; hlt */
 #define CALL_EXECVE (UINT64_C(0xf4050f00000000b8) | SYS_execve << 8)
 
-void arch_restart_interrupted_call(int tid)
+void x86_restart_interrupted_call(int tid)
 {
     struct user_regs_struct r;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0 || (int)r.orig_rax < 0 || (int64_t)r.rax != -EINTR ||
@@ -53,12 +53,10 @@ static bool names_running_program(struct shadow *memory, uint64_t address)
     shadow_read(memory, address, name, sizeof name - 1);
     AUTO_FREE char *named = memory_format("/proc/%d/%s/%s", memory->tid, *name == '/' ? "root" : "cwd", name);
     AUTO_FREE char *running = memory_format("/proc/%d/exe", memory->tid);
-    struct stat one, other;
-    return stat(named, &one) == 0 && stat(running, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
+    return file_is_same(named, running);
 }
 
-void arch_repeat_privileged_exec(int tid)
+void x86_repeat_privileged_exec(int tid)
 {
     struct user_regs_struct r;
     /* Under a tracer that is root, it has lost nothing. */

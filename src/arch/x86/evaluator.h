@@ -7,12 +7,12 @@
  */
 #pragma once
 
+#include "arch/arch.h"
+#include "arch/evaluator.h"
 #include "base/memory.h"
-#include "capture/soft_lbr/arch.h"
 
 #define X86_CODE_SEGMENT_64 0x33
 #define X86_CODE_SEGMENT_32 0x23
-#define X86_LONGEST 15
 #define X86_WIDEST_OPERAND 64
 #define X86_STUB_SIZE 16
 #define X86_MAX_STUBS (UINT16_MAX + 1)
@@ -93,11 +93,11 @@ struct x86_instruction {
     uint8_t stack;     /* the one that stands for rsp there, or X86_SP */
     bool repeats, wide;
     struct x86_operand operand;
-    uint8_t bytes[X86_LONGEST];
+    uint8_t bytes[ARCH_MAX_INSTRUCTION];
 };
 
 /* For X86_RUN_STUB, this writes the stub. What is no instruction has a length of 0. */
-void x86_decode(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address, bool wide,
+void x86_translate(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address, bool wide,
                 uint8_t stub[X86_STUB_SIZE]);
 
 /* One piece of memory, seen twice, so that none is both writable and executable. */
@@ -110,6 +110,9 @@ void x86_stubs_close(struct x86_stubs *stubs);
 
 /* Runs a stub on the registers, all but rsp. Returns false if it faulted. */
 bool x86_run_stub(struct x86_cpu *cpu, const uint8_t *stub, unsigned state);
+
+void x86_restart_interrupted_call(int tid);
+void x86_repeat_privileged_exec(int tid);
 
 /* For tests. */
 const struct x86_cpu *x86_cpu_of(const struct evaluator *evaluator);

@@ -1,0 +1,9 @@
+/* x86 instructions, in 64-bit and 32-bit mode. struct arch gives each function's contract. */
+#pragma once
+
+#include "arch/arch.h"
+
+struct instruction x86_decode(const struct arch *arch, struct bytes code, uint64_t address);
+void x86_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
+                     struct instruction_text *out);
+bool x86_takes_uprobe(struct bytes code);

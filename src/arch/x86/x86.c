@@ -1,0 +1,104 @@
+/* x86-64 and i386: their registers, direct calls and PLTs. */
+#include "arch/x86/instructions.h"
+
+#include <elf.h>
+
+#define NONE ARCH_NO_REGISTER
+#define OPCODE_CALL 0xe8
+#define CALL_SIZE 5
+#define PREFIX_BND 0xf2
+#define LAZY_ENTRY_SIZE 16
+
+/* perf's order is ax bx cx dx si di bp sp ip, the flags and six segments, and r8 to r15. */
+static const uint8_t numbers_32[] = {0, 3, 1, 2, 6, 7, 5, 4, 8};
+static const uint8_t numbers_64[] = {0,    3,    2,    1,    4, 5, 6,  7,  16, NONE, NONE, NONE,
+                                     NONE, NONE, NONE, NONE, 8, 9, 10, 11, 12, 13,   14,   15};
+
+static size_t find_call(struct bytes code)
+{
+    const uint8_t *found = memchr(code.data, OPCODE_CALL, code.size);
+    return found ? (size_t)(found - code.data) : code.size;
+}
+
+static uint64_t call_target(const uint8_t *call, uint64_t address)
+{
+    return *call == OPCODE_CALL ? address + CALL_SIZE + (uint64_t)(int32_t)load_u32(call + 1) : 0;
+}
+
+static bool starts_with_endbr(struct bytes code)
+{
+    return bytes_start_with(code, "\xf3\x0f\x1e", 3);
+}
+
+static size_t plt_entry_size(struct bytes plt, uint64_t sh_entsize)
+{
+    if (sh_entsize == 8 || sh_entsize == LAZY_ENTRY_SIZE)
+        return sh_entsize;
+    /* An entry that is only a jump, padded with a two-byte no-op. */
+    return plt.size >= 8 && load_u16(plt.data + 6) == 0x9066 ? 8 : LAZY_ENTRY_SIZE;
+}
+
+static uint64_t plt_slot(const struct arch *arch, struct bytes entry, uint64_t address, uint64_t got)
+{
+    struct cursor in = cursor_over(entry);
+    cursor_skip(&in, starts_with_endbr(entry) ? 4 : 0);
+    uint8_t opcode = cursor_u8(&in);
+    if (opcode == PREFIX_BND)
+        opcode = cursor_u8(&in);
+    uint8_t operand = cursor_u8(&in);
+    uint64_t displacement = (uint64_t)(int32_t)cursor_u32(&in);
+    if (opcode != 0xff || cursor_overran(&in))
+        return 0;
+    if (operand == 0x25) /* jmp *slot(%rip), or jmp *slot */
+        return arch->word_size == 8 ? address + cursor_offset(&in) + displacement : (uint32_t)displacement;
+    return operand == 0xa3 && got ? got + displacement : 0; /* jmp *slot(%ebx) */
+}
+
+/* A lazy entry pushes its number and jumps to the PLT's first entry, which pushes once more. */
+static uint32_t plt_frame_size(const struct arch *arch, struct bytes plt, uint64_t into)
+{
+    bool is_lazy = bytes_start_with(plt, "\xff\x35", 2) || bytes_start_with(plt, "\xff\xb3", 2);
+    if (!is_lazy || into >= plt.size)
+        return arch->word_size;
+    if (into < LAZY_ENTRY_SIZE)
+        return arch->word_size * (into < 6 ? 2U : 3U);
+    size_t start = into - into % LAZY_ENTRY_SIZE;
+    size_t after_push = starts_with_endbr(bytes_of(plt.data + start, plt.size - start)) ? 9 : 11;
+    return arch->word_size * (into - start < after_push ? 1U : 2U);
+}
+
+#define IN_BOTH_MODES                                                                                   \
+    .link_register = NONE, .call_size = CALL_SIZE, .find_call = find_call, .call_target = call_target, \
+    .decode = x86_decode, .disassemble = x86_disassemble, .takes_uprobe = x86_takes_uprobe,            \
+    .plt_entry_size = plt_entry_size, .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
+
+static const struct arch arch_i386 = {
+    .elf_machine = EM_386,
+    .word_size = 4,
+    .register_count = 9,
+    .stack_pointer = 4,
+    .frame_pointer = 5,
+    .instruction_pointer = 8,
+    .perf_register_count = countof(numbers_32),
+    .dwarf_of_perf = numbers_32,
+    IN_BOTH_MODES,
+};
+
+extern const struct evaluator_ops x86_evaluator_ops;
+
+const struct arch arch_x86_64 = {
+    .elf_machine = EM_X86_64,
+    .word_size = 8,
+    .compat = &arch_i386,
+    .register_count = 17,
+    .stack_pointer = 7,
+    .frame_pointer = 6,
+    .instruction_pointer = 16,
+    .perf_register_count = countof(numbers_64),
+    .dwarf_of_perf = numbers_64,
+    .sample_regs_user = 0xff0fff, /* all but ds, es, fs and gs, which the kernel refuses */
+    IN_BOTH_MODES,
+#ifdef __x86_64__
+    .evaluator = &x86_evaluator_ops,
+#endif
+};

@@ -1,0 +1,39 @@
+/* A stopped thread as the unwinder sees it: its registers, and a copy of the top of its stack. */
+#pragma once
+
+#include "binary/dwarf/cfi.h"
+
+/* By DWARF number. */
+struct registers {
+    uint64_t known; /* a bit for each */
+    uint64_t values[ARCH_MAX_REGISTERS];
+};
+
+struct stack_copy {
+    uint64_t start; /* the address of the first byte */
+    struct bytes bytes;
+    unsigned word_size;
+};
+
+static inline bool registers_get(const struct registers *registers, uint64_t number, uint64_t *value)
+{
+    if (number >= ARCH_MAX_REGISTERS || !(registers->known >> number & 1))
+        return false;
+    *value = registers->values[number];
+    return true;
+}
+
+static inline void registers_set(struct registers *registers, unsigned number, uint64_t value)
+{
+    registers->values[number] = value;
+    registers->known |= UINT64_C(1) << number;
+}
+
+static inline bool stack_copy_read(const struct stack_copy *copy, uint64_t address, uint64_t *value)
+{
+    if (!range_within(address - copy->start, copy->word_size, copy->bytes.size))
+        return false;
+    const uint8_t *at = copy->bytes.data + (address - copy->start);
+    *value = copy->word_size == 8 ? load_u64(at) : load_u32(at);
+    return true;
+}
