@@ -1,23 +1,34 @@
 #include "catalog/tracepoints.h"
 
-#include "base/fault.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "catalog/print_format.h"
 
-#include <event-parse.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 /* libtraceevent's parser takes a frame of the stack for each bracket. */
 #define LONGEST_FORMAT (32 * KIB)
-#define MAX_WIDTH_DIGITS 3
+
+/* A fork costs as much as parsing about this many formats. */
+#define FORMATS_PER_TRIAL 128
 
 /* libtraceevent goes through all of a parser's formats to add one. No kernel has this many. */
 #define MAX_FORMATS_OF_PARSER 4096
 
 struct format {
+    uint64_t id;
     const char *system;
     struct bytes text;
-    bool parsed;
+    size_t usable_size; /* of `text`: all of it, or only its fields, or 0 */
+    bool is_tried;      /* libtraceevent has survived that much in a child */
+    bool is_parsed, is_safe; /* the latter for any sample */
     struct tep_event *event;
 };
 
@@ -34,7 +45,7 @@ struct tracepoints {
     void *context;
 };
 
-/* libtraceevent keeps its tokenizer's state in globals. */
+/* libtraceevent keeps its tokenizer's state in globals, so this is held to parse and to fork. */
 static pthread_mutex_t parser_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* The rest of the line that starts with `label`. The caller frees it. */
@@ -48,6 +59,14 @@ static char *format_line(struct bytes text, const char *label)
     return end ? memory_format("%.*s", (int)(end - found), found) : NULL;
 }
 
+/* Gives up its print format, so that its fields are printed plainly; or, failing that, all of it. */
+static void shorten(struct format *format)
+{
+    static const char label[] = "\nprint fmt: ";
+    const uint8_t *found = memmem(format->text.data, MIN(format->usable_size, LONGEST_FORMAT), label, sizeof label - 1);
+    format->usable_size = found ? (size_t)(found - format->text.data) + 1 : 0;
+}
+
 static void read_formats(struct tracepoints *tracepoints, const char *system, struct cursor *in)
 {
     for (uint32_t count = cursor_u32(in); count && !cursor_overran(in); count--) {
@@ -57,7 +76,9 @@ static void read_formats(struct tracepoints *tracepoints, const char *system, st
         if (!number || !text_to_unsigned(number, &id) || map_get(&tracepoints->formats, id))
             continue;
         struct format *format = memory_new(struct format);
-        *format = (struct format){.system = system, .text = text};
+        *format = (struct format){id, system, text, text.size};
+        if (text.size > LONGEST_FORMAT)
+            shorten(format);
         map_put(&tracepoints->formats, id, format);
     }
 }
@@ -121,7 +142,7 @@ static char *resolve_function(void *context, unsigned long long *address, char *
 {
     struct tracepoints *tracepoints = context;
     uint64_t start;
-    const char *name = tracepoints->namer(tracepoints->context, *address, &start);
+    const char *name = tracepoints->namer ? tracepoints->namer(tracepoints->context, *address, &start) : NULL;
     if (name)
         *address = start;
     *module = NULL;
@@ -147,13 +168,14 @@ static void start_parser(struct tracepoints *tracepoints)
     struct tep_handle *parser = tep_alloc();
     if (!parser)
         memory_exhausted(0);
-    if (!tracepoints->parsers.count)
+    if (!tracepoints->parsers.count) {
         trace_seq_init(&tracepoints->text);
+        buffer_fill(&tracepoints->padded, 0, PRINT_FORMAT_BUFFER_SIZE);
+    }
     vector_push(&tracepoints->parsers, parser);
     tep_set_long_size(parser, tracepoints->long_size);
     tep_set_file_bigendian(parser, tracepoints->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
-    if (tracepoints->namer)
-        tep_set_function_resolver(parser, resolve_function, tracepoints);
+    tep_set_function_resolver(parser, resolve_function, tracepoints);
     register_strings(tracepoints, parser);
 }
 
@@ -166,106 +188,123 @@ static bool fields_fit(const struct tep_format_field *field)
     return true;
 }
 
-/* A call into libtraceevent, which follows a format wherever it leads. */
-struct attempt {
-    struct tracepoints *tracepoints;
-    struct format *format;
-    size_t size;               /* of the format's text, or of the sample */
-    struct tep_handle *parser; /* that knows the sample's format */
-};
-
-static void attempt_parsing(void *context)
-{
-    const struct attempt *attempt = context;
-    struct format *format = attempt->format;
-    /* A print format that it cannot follow still leaves an event, whose fields are printed plainly. */
-    tep_parse_format(*vector_last(&attempt->tracepoints->parsers), &format->event,
-                     (const char *)format->text.data, attempt->size, format->system);
-}
-
-static void attempt_printing(void *context)
-{
-    const struct attempt *attempt = context;
-    struct tracepoints *tracepoints = attempt->tracepoints;
-    struct tep_record record = {.data = tracepoints->padded.data, .size = (int)attempt->size};
-    trace_seq_reset(&tracepoints->text);
-    tep_print_event(attempt->parser, &tracepoints->text, &record, "%s", TEP_PRINT_INFO);
-}
-
-/* One number could otherwise be padded to gigabytes. A star is a length in "%.*s" and "%*p". */
-static bool has_modest_widths(const char *print_format)
-{
-    for (const char *at = print_format; at && (at = strchr(at, '%'));) {
-        size_t length = strspn(++at, "-+ #.*0123456789");
-        bool is_length = at[length] == 'p' || text_starts_with(at, ".*s");
-        for (size_t digits = 0; length; length--, at++) {
-            digits = text_is_digit(*at) ? digits + 1 : 0;
-            if (digits > MAX_WIDTH_DIGITS || (*at == '*' && !is_length))
-                return false;
-        }
-        at += *at == '%';
-    }
-    return true;
-}
-
 static void parse_format(struct tracepoints *tracepoints, struct format *format)
 {
-    WITH_LOCK(&parser_lock);
     if (tracepoints->parsed_count++ % MAX_FORMATS_OF_PARSER == 0)
         start_parser(tracepoints);
-    format->parsed = true;
-    struct attempt attempt = {tracepoints, format, format->text.size};
-    if (attempt.size > LONGEST_FORMAT || !fault_contain(attempt_parsing, &attempt)) {
-        static const char label[] = "\nprint fmt: ";
-        const uint8_t *print_format = memmem(format->text.data, attempt.size, label, sizeof label - 1);
-        attempt.size = print_format ? (size_t)(print_format - format->text.data) + 1 : 0;
-        format->event = NULL;
-        if (!attempt.size || attempt.size > LONGEST_FORMAT || !fault_contain(attempt_parsing, &attempt))
-            format->event = NULL;
+    format->is_parsed = true;
+    /* A print format that it cannot follow still leaves an event, whose fields are printed plainly. */
+    struct tep_event *event = NULL;
+    if (format->usable_size)
+        tep_parse_format(*vector_last(&tracepoints->parsers), &event, (const char *)format->text.data,
+                         format->usable_size, format->system);
+    if (!event || !fields_fit(event->format.common_fields) || !fields_fit(event->format.fields))
+        return;
+    if (!print_format_has_modest_widths(event))
+        event->flags |= (int)TEP_EVENT_FL_FAILED;
+    format->event = event;
+    format->is_safe = print_format_is_safe(event, bytes_of(NULL, 0));
+}
+
+static void print_sample(struct tracepoints *tracepoints, const struct tep_event *event, struct bytes raw)
+{
+    struct tep_record record = {.data = memcpy(tracepoints->padded.data, raw.data, raw.size), .size = (int)raw.size};
+    trace_seq_reset(&tracepoints->text);
+    tep_print_event(event->tep, &tracepoints->text, &record, "%s", TEP_PRINT_INFO);
+    memset(record.data, 0, raw.size);
+}
+
+/* Work that may crash libtraceevent: parsing some formats, or printing a sample with one that is parsed. */
+struct trial {
+    struct format *formats[FORMATS_PER_TRIAL];
+    size_t count;
+    struct bytes raw;
+};
+
+static void try_format(struct tracepoints *tracepoints, struct format *format, struct bytes raw)
+{
+    if (format->is_parsed) {
+        print_sample(tracepoints, format->event, raw);
+        return;
     }
-    if (format->event &&
-        !(fields_fit(format->event->format.common_fields) && fields_fit(format->event->format.fields)))
-        format->event = NULL;
-    if (format->event && !has_modest_widths(format->event->print_fmt.format))
-        format->event->flags |= (int)TEP_EVENT_FL_FAILED;
+    parse_format(tracepoints, format);
+    const uint16_t blank[256] = {(uint16_t)format->id};
+    raw = bytes_of(blank, sizeof blank);
+    if (format->event && print_format_is_safe(format->event, raw))
+        print_sample(tracepoints, format->event, raw);
 }
 
-/* Where the print format fails on a sample, its fields are printed plainly. */
-static bool print_sample(struct tracepoints *tracepoints, struct tep_event *event, size_t size)
+/* Other threads' locks stay locked in the child, so it uses only libtraceevent and malloc(). */
+static _Noreturn void run_trial(struct tracepoints *tracepoints, const struct trial *trial, volatile size_t *survived)
 {
-    struct attempt attempt = {tracepoints, NULL, size, event->tep};
-    if (fault_contain(attempt_printing, &attempt))
-        return true;
-    int flags = event->flags;
-    event->flags |= (int)TEP_EVENT_FL_FAILED;
-    bool printed = fault_contain(attempt_printing, &attempt);
-    event->flags = flags;
-    return printed;
+    /* A crash must leave no core or message, and run none of the parent's cleanups. */
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    prctl(PR_SET_DUMPABLE, 0);
+    close(STDERR_FILENO);
+    tracepoints->namer = NULL;
+    for (; *survived < trial->count; ++*survived)
+        try_format(tracepoints, trial->formats[*survived], trial->raw);
+    _exit(EXIT_SUCCESS);
 }
 
-static struct tep_event *find_event(struct tracepoints *tracepoints, uint64_t id)
+/* Returns how many of the formats a child got through. If none can be started, they are taken on trust. */
+static size_t try_in_child(struct tracepoints *tracepoints, const struct trial *trial)
 {
-    struct format *format = map_get(&tracepoints->formats, id);
-    if (format && !format->parsed)
-        parse_format(tracepoints, format);
-    return format ? format->event : NULL;
+    size_t *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        memory_exhausted(sizeof *shared);
+    pid_t child = fork();
+    if (child == 0)
+        run_trial(tracepoints, trial, shared);
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    size_t survived = child > 0 ? *shared : trial->count;
+    munmap(shared, sizeof *shared);
+    return survived;
+}
+
+static void parse_after_trial(struct tracepoints *tracepoints, struct format *format)
+{
+    WITH_LOCK(&parser_lock);
+    while (!format->is_tried && format->usable_size) {
+        struct trial trial = {{format}, 1};
+        map_each (slot, &tracepoints->formats) {
+            struct format *other = slot->value;
+            if (other != format && !other->is_tried && !other->is_parsed && trial.count < FORMATS_PER_TRIAL)
+                trial.formats[trial.count++] = other;
+        }
+        size_t survived = try_in_child(tracepoints, &trial);
+        for (size_t i = 0; i < survived; i++)
+            trial.formats[i]->is_tried = true;
+        /* Any other may have crashed for the damage that one before it did, so it gets a trial of its own. */
+        if (!survived)
+            shorten(format);
+    }
+    parse_format(tracepoints, format);
+}
+
+static bool survives_printing(struct tracepoints *tracepoints, struct format *format, struct bytes raw)
+{
+    WITH_LOCK(&parser_lock);
+    return try_in_child(tracepoints, &(struct trial){{format}, 1, raw}) == 1;
 }
 
 bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct bytes raw, struct buffer *out)
 {
-    struct tep_event *event = find_event(tracepoints, id);
+    struct format *format = map_get(&tracepoints->formats, id);
+    if (format && !format->is_parsed)
+        parse_after_trial(tracepoints, format);
+    struct tep_event *event = format ? format->event : NULL;
     if (!event || raw.size < sizeof(uint16_t) || load_u16(raw.data) != id)
         return false;
 
-    /* libtraceevent trusts the 16-bit offsets and lengths in the data, so give it zeros to run into. */
-    struct buffer *padded = &tracepoints->padded;
-    if (!padded->size)
-        buffer_fill(padded, 0, 4 * (size_t)UINT16_MAX);
-    memcpy(padded->data, raw.data, raw.size);
-    bool printed = print_sample(tracepoints, event, raw.size);
-    memset(padded->data, 0, raw.size);
-    if (!printed)
-        return false;
+    /* Where the print format fails on a sample, its fields are printed plainly. */
+    int flags = event->flags;
+    if (!format->is_safe && !print_format_is_safe(event, raw) && !survives_printing(tracepoints, format, raw))
+        event->flags |= (int)TEP_EVENT_FL_FAILED;
+    print_sample(tracepoints, event, raw);
+    event->flags = flags;
 
     trace_seq_terminate(&tracepoints->text);
     char *text = tracepoints->text.buffer;
@@ -275,14 +314,31 @@ bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct byt
     return true;
 }
 
+/* A declaration ends in the name, or in that and an array's bounds. */
+static bool declares(char *declaration, const char *name)
+{
+    char *bounds = text_ends_with(declaration, "]") ? strrchr(declaration, '[') : NULL;
+    if (bounds)
+        *bounds = '\0';
+    size_t before = strlen(declaration) - strlen(name);
+    return text_ends_with(declaration, name) && before && strchr(" *", declaration[before - 1]);
+}
+
+/* This does without libtraceevent, so that a recorder never has to fork for it. */
 struct tracepoint_field tracepoints_field(struct tracepoints *tracepoints, uint64_t id, const char *name)
 {
-    struct tep_event *event = find_event(tracepoints, id);
-    const struct tep_format_field *field = event ? tep_find_any_field(event, name) : NULL;
-    if (!field)
-        return (struct tracepoint_field){0};
-    return (struct tracepoint_field){(uint16_t)field->offset, (uint16_t)field->size,
-                                     field->flags & TEP_FIELD_IS_SIGNED, field->flags & TEP_FIELD_IS_DYNAMIC};
+    const struct format *format = map_get(&tracepoints->formats, id);
+    AUTO_BUFFER struct buffer text = {0};
+    if (format)
+        buffer_add(&text, format->text.data, format->usable_size);
+    for (char *rest = buffer_terminate(&text), *line; (line = text_take_line(&rest));) {
+        char declaration[256];
+        unsigned offset, size, is_signed = 0;
+        int found = sscanf(line, " field:%255[^;]; offset:%5u; size:%5u; signed:%1u", declaration, &offset, &size, &is_signed);
+        if (found >= 3 && declares(declaration, name) && range_within(offset, size, UINT16_MAX))
+            return (struct tracepoint_field){(uint16_t)offset, (uint16_t)size, is_signed, text_starts_with(declaration, "__data_loc")};
+    }
+    return (struct tracepoint_field){0};
 }
 
 int64_t tracepoint_field_number(struct tracepoint_field field, struct bytes raw)
