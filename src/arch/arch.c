@@ -33,7 +33,8 @@ const struct arch *arch_of_uname(const char *machine)
 
 const struct arch *arch_of_host(void)
 {
-    /* The linker's name for this program's own ELF header, whose e_machine is at one place in both classes. */
+    /* The linker's name for this program's own ELF header, whose e_machine is at one place in both classes.
+     */
     extern const Elf32_Ehdr own_header __asm__("__ehdr_start");
     const struct arch *arch = arch_of_elf(own_header.e_machine);
     return arch && arch->sample_regs_user ? arch : NULL;

@@ -47,9 +47,9 @@ struct arch {
     uint64_t sample_regs_user;    /* what to ask the kernel for, to unwind */
 
     /* Return addresses. */
-    uint8_t link_register;       /* where a call puts one, or ARCH_NO_REGISTER if it pushes it */
-    uint64_t not_address_bits;   /* to clear from one, such as a pointer authentication code */
-    uint8_t call_size;           /* of a direct call */
+    uint8_t link_register;                  /* where a call puts one, or ARCH_NO_REGISTER if it pushes it */
+    uint64_t not_address_bits;              /* to clear from one, such as a pointer authentication code */
+    uint8_t call_size;                      /* of a direct call */
     size_t (*find_call)(struct bytes code); /* where one may start; or else the code's size */
     uint64_t (*call_target)(const uint8_t *call, uint64_t address); /* 0 if it is no direct call */
 

@@ -56,12 +56,13 @@ struct evaluator_ops {
     /* Whether the next instruction or the one after is a return. */
     bool (*is_in_epilogue)(struct evaluator *evaluator);
 
-    /* If a signal has made a stopped thread's system call fail with EINTR, it restarts unless a handler runs. */
+    /* If a signal has made a stopped thread's system call fail with EINTR, it restarts unless a handler runs.
+     */
     void (*restart_interrupted_call)(int tid);
 
     /*
-     * A set-uid program that is started while traced gets no privileges. For a thread stopped at such an exec,
-     * this makes it start the program again once it is let go.
+     * A set-uid program that is started while traced gets no privileges. For a thread stopped at such an
+     * exec, this makes it start the program again once it is let go.
      */
     void (*repeat_privileged_exec)(int tid);
 };

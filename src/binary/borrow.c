@@ -1,6 +1,6 @@
 #include "binary/borrow.h"
 
-#include <fcntl.h>
+#include "base/file.h"
 
 void borrow_from(struct objects *objects, struct objects *lender)
 {
@@ -19,18 +19,20 @@ static void borrow_jit(struct object *object, struct object *lent)
 {
     pthread_mutex_lock(&lent->lock);
     struct jit_files files = lent->jit;
+    AUTO_FREE char *dump_path = files.dump_path ? memory_string(files.dump_path) : NULL;
     pthread_mutex_unlock(&lent->lock);
+    files.root = duplicate(files.root);
+    files.mounts = duplicate(files.mounts);
+    files.dump_path = object->jit.dump_path;
     object->jit = files;
-    object->jit.root = duplicate(files.root);
-    object->jit.mounts = duplicate(files.mounts);
-    if (files.dump_path)
-        object_set_jit_dump(object, files.dump_path);
+    if (dump_path)
+        object_set_jit_dump(object, dump_path);
     const struct object *parent = lent->forked_from;
     if (parent)
         object->forked_from = objects_jit(object->set, (int32_t)parent->identity.base);
 }
 
-void borrow_knowledge(struct object *object)
+void borrow_metadata(struct object *object)
 {
     struct object *lent = objects_find(object->set->lender, &object->identity);
     if (!lent)
@@ -57,7 +59,7 @@ static struct image *copy_of(const struct image *lent)
     if (!lent || !image_is_intact(lent))
         return NULL;
     struct image *image = image_open(lent->path);
-    if (image && image->status.st_dev == lent->status.st_dev && image->status.st_ino == lent->status.st_ino &&
+    if (image && file_status_is_same(&image->status, &lent->status) &&
         image_stamp(image) == image_stamp(lent) && image->fingerprint == lent->fingerprint)
         return image;
     image_close(image);

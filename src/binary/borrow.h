@@ -11,7 +11,7 @@
 void borrow_from(struct objects *objects, struct objects *lender);
 
 /* The rest is for this folder. For a new object: its build ID, stored names, and where its JIT files are. */
-void borrow_knowledge(struct object *object);
+void borrow_metadata(struct object *object);
 
 /* For an object whose lock is held. Returns whether it has an image now. */
 bool borrow_images(struct object *object);

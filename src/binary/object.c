@@ -165,9 +165,8 @@ struct debug_info *object_debug_info(struct object *object)
         object_symbols_read(object);
     else if (!is_file(object))
         return NULL;
-    GElf_Shdr header;
     struct image *debug = locate_debug(object);
-    if (debug && still_intact(object) && image_section(debug, ".debug_info", &header) &&
+    if (debug && still_intact(object) && image_section(debug, ".debug_info").scn &&
         locate_shared_debug(object))
         object->debug_info = debug_info_open(debug, object->shared_debug, object->set->warnings);
     return object->debug_info;
@@ -180,12 +179,16 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
         return map_get(&object->stored_sources, offset);
     if (find_reader(object))
         return object_source(object->reader, offset);
+    const struct source_chain *source = map_get(&object->found_sources, offset);
     uint64_t address;
-    if (!object_debug_info(object) || !find_address(object, offset, &address))
+    if (source || !object_debug_info(object) || !find_address(object, offset, &address) ||
+        !still_intact(object))
+        return source;
+    source = debug_info_source(object->debug_info, address, &object->arena);
+    if (!source || !still_intact(object))
         return NULL;
-    const struct source_chain *source =
-        still_intact(object) ? debug_info_source(object->debug_info, address, &object->arena) : NULL;
-    return still_intact(object) ? source : NULL;
+    map_put(&object->found_sources, offset, (void *)source);
+    return source;
 }
 
 /* A program without libc may start in an ordinary function, whose rules claim that it has a caller. */
@@ -205,13 +208,13 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
     if (find_reader(object))
         return object_rule(object->reader, offset);
     uint64_t address;
-    if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object) || !object->image->arch)
+    if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object) ||
+        !object->image->arch)
         return NULL;
     const struct frame_rule *rule = cfi_from_eh_frame(&object->cfi, object->image, address, &object->arena);
     if (!rule) {
-        GElf_Shdr header;
         struct image *holder =
-            image_section(object->image, ".debug_frame", &header) ? object->image : locate_debug(object);
+            image_section(object->image, ".debug_frame").scn ? object->image : locate_debug(object);
         rule = holder ? cfi_from_debug_frame(&object->cfi, holder, address, &object->arena,
                                              object->set->warnings)
                       : NULL;
@@ -229,9 +232,7 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset)
 
 void object_prepare(struct object *object, bool sources)
 {
-    /*
-     * JIT files may be named later in the recording. Among several recordings, no thread has time to spare.
-     */
+    /* JIT files may be named later. Among several recordings, no thread has time to spare. */
     if (object->identity.kind == OBJECT_JIT || object->set->library)
         return;
     WITH_LOCK(&object->lock);

@@ -97,7 +97,7 @@ struct object {
     struct map expected;   /* see object_expect_lookup() */
     size_t copied_bytes;   /* its part of the set's */
     symbol_table symbols, ranges, stored_symbols;
-    struct map stored_sources;
+    struct map stored_sources, found_sources; /* by offset: from the recording, and from DWARF */
     struct table named_symbols;
     struct cfi cfi;
     struct debug_info *debug_info;
@@ -170,10 +170,7 @@ void objects_place_kernel(struct objects *objects, const char *reference, uint64
 /* The build ID that the recording gives the object, if any. */
 struct build_id object_build_id(struct object *object);
 
-/*
- * The same, or else that of the file that has been found for it. perf lists only objects that samples fell
- * in.
- */
+/* The same, or else that of the file found for it. perf lists only objects that samples fell in. */
 struct build_id object_known_build_id(struct object *object);
 
 bool object_is_kernel(const struct object *object);
@@ -188,7 +185,7 @@ const struct symbol *object_symbol_at_time(struct object *object, uint64_t addre
 void object_each_symbol(struct object *object, uint64_t address,
                         void (*visit)(void *context, const struct symbol *symbol), void *context);
 
-/* These return NULL if there is none. */
+/* These return NULL if there is none. Asking for a source again takes no more memory. */
 const struct source_chain *object_source(struct object *object, uint64_t offset);
 const struct frame_rule *object_rule(struct object *object, uint64_t offset);
 
@@ -201,10 +198,7 @@ struct object *object_with_files(struct object *object);
 /* Does the slow part of naming now, for a caller with time to spare. */
 void object_prepare(struct object *object, bool sources);
 
-/*
- * Promises that only these offsets will be named, which saves reading all the kernel's names. Takes them
- * over.
- */
+/* Takes over the only offsets that will be named, which saves reading all the kernel's names. */
 void object_limit_lookups(struct object *object, u64_vector offsets);
 
 /*

@@ -40,7 +40,6 @@ void object_close_files(struct object *object)
     object->set->copied_bytes -= object->copied_bytes;
     object->copied_bytes = 0;
     object->debug_info = NULL;
-    object->cfi = (struct cfi){0};
     object->image = object->debug = object->shared_debug = NULL;
     object->captured = object->image_sought = object->debug_sought = false;
     object->symbols_read = object->ranges_read = object->debug_info_read = false;
@@ -53,7 +52,9 @@ static void object_free(struct object *object)
     vector_free(&object->wanted);
     vector_free(&object->stored_symbols);
     map_free(&object->stored_sources);
+    map_free(&object->found_sources);
     table_free(&object->named_symbols);
+    free(object->jit.dump_path);
     file_close(&object->jit.root);
     file_close(&object->jit.mounts);
     arena_free(&object->arena);
@@ -130,7 +131,7 @@ struct object *objects_intern(struct objects *objects, const struct object_ident
     object->last_mapped = object->last_used = objects->epoch;
     pthread_mutex_unlock(&objects->lock);
     if (added && objects->lender)
-        borrow_knowledge(object);
+        borrow_metadata(object);
     return object;
 }
 
@@ -290,7 +291,9 @@ struct build_id object_known_build_id(struct object *object)
     WITH_LOCK(&object->lock);
     if (id.size || object->identity.kind != OBJECT_FILE)
         return id;
-    return object->image ? object->image->build_id : object->reader ? object->reader->identity.build_id : id;
+    if (object->image)
+        return object->image->build_id;
+    return object->reader ? object->reader->identity.build_id : id;
 }
 
 bool object_is_kernel(const struct object *object)
@@ -320,7 +323,8 @@ void object_expect_lookup(struct object *object, uint64_t offset)
 void object_set_jit_dump(struct object *object, const char *path)
 {
     WITH_LOCK(&object->lock);
-    object->jit.dump_path = arena_string(&object->arena, path);
+    free(object->jit.dump_path);
+    object->jit.dump_path = memory_string(path);
     const struct object_origin *origin = &object->set->origin;
     /* While recording, the file lags behind the samples, so names wait until the end. */
     if (origin->monotonic_clock && !origin->live && !origin->names_wait && !object->stored_symbols.count)

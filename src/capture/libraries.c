@@ -36,7 +36,7 @@ void libraries_add_process(struct program *program, int pid)
  */
 static void ask_loader(const struct image *image, struct buffer *answer)
 {
-    struct cursor in = cursor_over(image_section_bytes(image, ".interp"));
+    struct cursor in = cursor_over(image_section(image, ".interp").bytes);
     AUTO_FREE char *loader = realpath(cursor_string(&in), NULL);
     struct stat status;
     int ends[2];

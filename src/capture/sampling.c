@@ -9,18 +9,17 @@
 #define PERF_DEFAULT_STACK_COPY (8 * KIB)
 #define SMALLEST_STACK_COPY (4 * KIB)
 #define SMALL_SAMPLE 512
+#define MAX_RATE 1000000
 
 /* A single write to a file has been seen to stall for 105 ms. */
 #define STALL_MS 120
 #define SMALLEST_WANTED_RING (512 * KIB)
 #define LARGEST_WANTED_RING (32 * MIB)
 
-/*
- * When the ring is too small for that, stack copies shrink to keep some slack. An unknown rate comes in
- * bursts.
+/* In a smaller ring, stack copies shrink to leave room for this many samples, or at an unknown rate, these.
  */
 #define MIN_SLACK_SAMPLES 8
-#define BURST_SAMPLES 512
+#define UNPACED_SLACK_SAMPLES 512
 
 struct named_number {
     const char *name;
@@ -232,8 +231,10 @@ bool sampling_make_attr(const struct sampling *sampling, const struct choice *ch
 static uint64_t known_rate(const struct perf_event_attr *attr)
 {
     if (attr->freq)
-        return attr->sample_freq;
-    return event_is_clock(attr) && attr->sample_period ? MAX(NS_PER_SECOND / attr->sample_period, 1) : 0;
+        return MIN(attr->sample_freq, MAX_RATE);
+    if (!event_is_clock(attr) || !attr->sample_period)
+        return 0;
+    return MAX(MIN(NS_PER_SECOND / attr->sample_period, MAX_RATE), 1);
 }
 
 size_t sampling_ring_wanted(const struct perf_event_attr *attr)
@@ -243,7 +244,7 @@ size_t sampling_ring_wanted(const struct perf_event_attr *attr)
         sample_size += attr->sample_stack_user ? attr->sample_stack_user : ABI_LARGEST_RECORD;
     if (!attr->sample_period || event_is_dummy(attr))
         return SMALLEST_WANTED_RING;
-    uint64_t needed = rate ? MIN(rate, 1000000) * sample_size * STALL_MS / 1000 : LARGEST_WANTED_RING;
+    uint64_t needed = rate ? rate * sample_size * STALL_MS / 1000 : LARGEST_WANTED_RING;
     size_t size = SMALLEST_WANTED_RING;
     while (size < needed && size < LARGEST_WANTED_RING)
         size *= 2;
@@ -255,11 +256,10 @@ void sampling_fit_stack_copy(struct perf_event_attr *attr, size_t ring_size)
     if (!event_copies_stacks(attr) || attr->sample_stack_user)
         return;
     /* A user with little memory to lock is better served by whole stacks than by slack. */
-    uint64_t slack_ms = ring_size >= 16 * MIB  ? 60
-                        : ring_size >= 2 * MIB ? 30
-                                               : 15,
-             rate = MIN(known_rate(attr), 1000000);
-    uint64_t samples = rate ? MAX(rate * slack_ms / 1000, MIN_SLACK_SAMPLES) : BURST_SAMPLES;
+    uint64_t slack_ms = ring_size >= 2 * MIB ? 30 : 15, rate = known_rate(attr);
+    if (ring_size >= 16 * MIB)
+        slack_ms = 60;
+    uint64_t samples = rate ? MAX(rate * slack_ms / 1000, MIN_SLACK_SAMPLES) : UNPACED_SLACK_SAMPLES;
     size_t size = rate ? 64 * KIB : 32 * KIB;
     while (size > SMALLEST_STACK_COPY && size * samples > ring_size)
         size /= 2;

@@ -67,30 +67,23 @@ static void list_pmu_events(const struct catalog *catalog, string_vector *names)
 
 bool catalog_list(struct catalog *catalog, enum catalog_kind kind, string_vector *names, struct error *err)
 {
-    switch (kind) {
-    case CATALOG_HARDWARE:
-        list_generic(catalog, PERF_TYPE_HARDWARE, names);
-        return true;
-    case CATALOG_SOFTWARE:
-        list_generic(catalog, PERF_TYPE_SOFTWARE, names);
-        return true;
-    case CATALOG_CACHE:
-        list_generic(catalog, PERF_TYPE_HW_CACHE, names);
-        return true;
-    case CATALOG_PMU:
+    static const uint32_t generic_types[] = {[CATALOG_HARDWARE] = PERF_TYPE_HARDWARE,
+                                             [CATALOG_SOFTWARE] = PERF_TYPE_SOFTWARE,
+                                             [CATALOG_CACHE] = PERF_TYPE_HW_CACHE};
+    if (kind < countof(generic_types)) {
+        list_generic(catalog, generic_types[kind], names);
+    } else if (kind == CATALOG_PMU) {
         list_pmu_events(catalog, names);
-        return true;
-    case CATALOG_VENDOR:
+    } else if (kind == CATALOG_VENDOR) {
         /* libpfm goes by the CPU's model, which says nothing of whether a VM was given its counters. */
         if (catalog_can_count(catalog, &(struct perf_event_attr){.type = PERF_TYPE_HARDWARE}))
             vendor_list(names);
-        return true;
-    default:
+    } else {
         if (catalog_tracefs(catalog, err) < 0)
             return false;
         tracefs_match(catalog->tracefs, "*", "*", names);
-        return true;
     }
+    return true;
 }
 
 char *catalog_nearest(struct catalog *catalog, const char *typed)

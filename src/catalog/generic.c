@@ -108,6 +108,16 @@ bool generic_lookup(const char *name, struct perf_event_attr *attr)
            lookup_cache(name, attr);
 }
 
+bool generic_lookup_raw(const char *name, struct perf_event_attr *attr)
+{
+    uint64_t code;
+    if (*name++ != 'r' || !text_take_hex(&name, &code) || *name)
+        return false;
+    attr->type = PERF_TYPE_RAW;
+    attr->config = code;
+    return true;
+}
+
 static char *cache_name(size_t cache, size_t operation, bool misses)
 {
     return misses ? memory_format("%s-%s-misses", cache_names[cache][0], operation_names[operation][0])

@@ -7,6 +7,9 @@
 /* Sets the type and config for a name or one of its aliases. */
 bool generic_lookup(const char *name, struct perf_event_attr *attr);
 
+/* The same for "r" and a hexadecimal code. */
+bool generic_lookup_raw(const char *name, struct perf_event_attr *attr);
+
 /* Appends the names of all events of a PERF_TYPE_*. */
 void generic_list(uint32_t type, string_vector *names);
 

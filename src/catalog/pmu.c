@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "catalog/generic.h"
 
 static bool read_cpus(struct pmu *pmu, const char *file)
 {
@@ -120,16 +121,13 @@ bool pmu_apply_term(const struct pmu *pmu, const char *name, const char *value, 
                     struct error *err)
 {
     AUTO_FREE char *terms = value ? NULL : read_event(pmu, name);
-    if (!terms) {
-        bool raw = !value && name[0] == 'r';
-        const char *digits = name + 1;
-        uint64_t code;
-        if (raw && text_take_hex(&digits, &code) && !*digits) {
-            attr->config = code;
-            return true;
-        }
-        return apply_field(pmu, name, value, attr, err);
+    struct perf_event_attr raw;
+    if (!terms && !value && generic_lookup_raw(name, &raw)) {
+        attr->config = raw.config;
+        return true;
     }
+    if (!terms)
+        return apply_field(pmu, name, value, attr, err);
     for (char *rest = terms, *term; (term = strsep(&rest, ","));) {
         const char *field = strsep(&term, "=");
         /* "?" marks a field that the user's own terms fill in. */

@@ -1,6 +1,6 @@
 /*
- * Checks on a tracepoint's "print fmt", which libtraceevent follows wherever it leads: it divides by zero, and
- * reads as many bytes as a sample claims to have. Any thread may call these.
+ * Checks on a tracepoint's "print fmt", which libtraceevent follows wherever it leads: it divides by zero,
+ * and reads as many bytes as a sample claims to have. Any thread may call these.
  */
 #pragma once
 

@@ -1,9 +1,11 @@
 /*
+ * perf's -e syntax:
+ *
  *   list  = item {"," item}
  *   item  = event | "{" event {"," event} "}" [":" modifiers]
  *   event = name ["/" terms "/"] [[":"] modifiers]
- *   name  = generic | "r" hex | pmu | system ":" tracepoint | vendor | "mem:" address ["/" length] [":"
- * access]
+ *   name  = generic | "r" hex | pmu | system ":" tracepoint | vendor | breakpoint
+ *   breakpoint = "mem:" address ["/" length] [":" access]
  */
 #include "catalog/selection.h"
 
@@ -245,20 +247,10 @@ static bool add_breakpoint(selection *chosen, const struct catalog *catalog, con
                       &(struct event_text){.terms = "", .modifiers = rest ? rest : ""}, err);
 }
 
-static bool lookup_raw(const char *name, struct perf_event_attr *attr)
-{
-    uint64_t code;
-    if (*name++ != 'r' || !text_take_hex(&name, &code) || *name)
-        return false;
-    attr->type = PERF_TYPE_RAW;
-    attr->config = code;
-    return true;
-}
-
 static bool add_named(selection *chosen, struct catalog *catalog, struct event_text *text, struct error *err)
 {
     struct perf_event_attr attr = {0};
-    if (generic_lookup(text->name, &attr) || lookup_raw(text->name, &attr))
+    if (generic_lookup(text->name, &attr) || generic_lookup_raw(text->name, &attr))
         return add_unbound(chosen, catalog, &attr, text, err);
     if (strchr(text->name, ':') && !strstr(text->name, "::"))
         return add_tracepoints(chosen, catalog, text, err);

@@ -26,8 +26,8 @@ struct format {
     uint64_t id;
     const char *system;
     struct bytes text;
-    size_t usable_size; /* of `text`: all of it, or only its fields, or 0 */
-    bool is_tried;      /* libtraceevent has survived that much in a child */
+    size_t usable_size;      /* of `text`: all of it, or only its fields, or 0 */
+    bool is_tried;           /* libtraceevent has survived that much in a child */
     bool is_parsed, is_safe; /* the latter for any sample */
     struct tep_event *event;
 };
@@ -63,7 +63,8 @@ static char *format_line(struct bytes text, const char *label)
 static void shorten(struct format *format)
 {
     static const char label[] = "\nprint fmt: ";
-    const uint8_t *found = memmem(format->text.data, MIN(format->usable_size, LONGEST_FORMAT), label, sizeof label - 1);
+    const uint8_t *found =
+        memmem(format->text.data, MIN(format->usable_size, LONGEST_FORMAT), label, sizeof label - 1);
     format->usable_size = found ? (size_t)(found - format->text.data) + 1 : 0;
 }
 
@@ -208,7 +209,8 @@ static void parse_format(struct tracepoints *tracepoints, struct format *format)
 
 static void print_sample(struct tracepoints *tracepoints, const struct tep_event *event, struct bytes raw)
 {
-    struct tep_record record = {.data = memcpy(tracepoints->padded.data, raw.data, raw.size), .size = (int)raw.size};
+    struct tep_record record = {.data = memcpy(tracepoints->padded.data, raw.data, raw.size),
+                                .size = (int)raw.size};
     trace_seq_reset(&tracepoints->text);
     tep_print_event(event->tep, &tracepoints->text, &record, "%s", TEP_PRINT_INFO);
     memset(record.data, 0, raw.size);
@@ -235,7 +237,8 @@ static void try_format(struct tracepoints *tracepoints, struct format *format, s
 }
 
 /* Other threads' locks stay locked in the child, so it uses only libtraceevent and malloc(). */
-static _Noreturn void run_trial(struct tracepoints *tracepoints, const struct trial *trial, volatile size_t *survived)
+static _Noreturn void run_trial(struct tracepoints *tracepoints, const struct trial *trial,
+                                volatile size_t *survived)
 {
     /* A crash must leave no core or message, and run none of the parent's cleanups. */
     for (int number = 1; number < NSIG; number++)
@@ -334,9 +337,11 @@ struct tracepoint_field tracepoints_field(struct tracepoints *tracepoints, uint6
     for (char *rest = buffer_terminate(&text), *line; (line = text_take_line(&rest));) {
         char declaration[256];
         unsigned offset, size, is_signed = 0;
-        int found = sscanf(line, " field:%255[^;]; offset:%5u; size:%5u; signed:%1u", declaration, &offset, &size, &is_signed);
+        int found = sscanf(line, " field:%255[^;]; offset:%5u; size:%5u; signed:%1u", declaration, &offset,
+                           &size, &is_signed);
         if (found >= 3 && declares(declaration, name) && range_within(offset, size, UINT16_MAX))
-            return (struct tracepoint_field){(uint16_t)offset, (uint16_t)size, is_signed, text_starts_with(declaration, "__data_loc")};
+            return (struct tracepoint_field){(uint16_t)offset, (uint16_t)size, is_signed,
+                                             text_starts_with(declaration, "__data_loc")};
     }
     return (struct tracepoint_field){0};
 }

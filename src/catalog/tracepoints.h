@@ -1,8 +1,8 @@
 /*
  * The tracepoint formats that a recording carries, and the text of a tracepoint's fields.
  *
- * libtraceevent crashes on some damaged formats, so each is first tried in a forked child, and so is any sample
- * that catalog/print_format.h cannot vouch for.
+ * libtraceevent crashes on some damaged formats, so each is first tried in a forked child, and so is any
+ * sample that catalog/print_format.h cannot vouch for.
  *
  * One thread owns a struct tracepoints. Several threads may each have their own.
  */

@@ -13,7 +13,7 @@
 
 #define SYSTEM_PREFIX "ringside_"
 
-/* A killed recorder's events can outlast its end of the lifeline. */
+/* A killed recorder's events can outlast its end of the pipe. */
 #define RETRY_US 20000
 #define MAX_TRIES 3000
 
@@ -42,7 +42,7 @@ static void remove_orphans(int tracefs, int commands)
 }
 
 /* It leaves our session, so that a signal to the whole job misses it, and holds nobody's pipes open. */
-static _Noreturn void run_janitor(const struct uprobes *uprobes, int lifeline)
+static _Noreturn void run_cleaner(const struct uprobes *uprobes, int exit_pipe)
 {
     sigset_t all;
     sigfillset(&all);
@@ -51,7 +51,7 @@ static _Noreturn void run_janitor(const struct uprobes *uprobes, int lifeline)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
     char byte;
-    while (read(lifeline, &byte, 1) < 0 && errno == EINTR)
+    while (read(exit_pipe, &byte, 1) < 0 && errno == EINTR)
         continue;
     for (int tries = 0;
          tries < MAX_TRIES && !remove_tracepoint(uprobes->commands, uprobes->name) && errno == EBUSY; tries++)
@@ -73,14 +73,14 @@ bool uprobes_open(struct uprobes *uprobes, int tracefs, const char *name, struct
     remove_orphans(tracefs, commands);
     if (pipe2(ends, O_CLOEXEC) != 0)
         return error_system(err, errno, "cannot make a pipe");
-    uprobes->lifeline = ends[1];
-    uprobes->janitor = fork();
-    if (uprobes->janitor == 0) {
+    uprobes->exit_pipe = ends[1];
+    uprobes->cleaner = fork();
+    if (uprobes->cleaner == 0) {
         close(ends[1]);
-        run_janitor(uprobes, ends[0]);
+        run_cleaner(uprobes, ends[0]);
     }
     file_close(&ends[0]);
-    return uprobes->janitor > 0 || error_system(err, errno, "cannot start a process");
+    return uprobes->cleaner > 0 || error_system(err, errno, "cannot start a process");
 }
 
 bool uprobes_add(struct uprobes *uprobes, int file, uint64_t offset, const char *fields, struct error *err)
@@ -96,11 +96,11 @@ void uprobes_close(struct uprobes *uprobes)
 {
     if (!uprobes->name)
         return;
-    /* If another tool is using it, the janitor goes on trying. */
+    /* If another tool is using it, the cleaner goes on trying. */
     bool is_gone = remove_tracepoint(uprobes->commands, uprobes->name) || errno != EBUSY;
-    if (is_gone && uprobes->janitor > 0 && kill(uprobes->janitor, SIGKILL) == 0)
-        waitpid(uprobes->janitor, NULL, 0);
-    file_close(&uprobes->lifeline);
+    if (is_gone && uprobes->cleaner > 0 && kill(uprobes->cleaner, SIGKILL) == 0)
+        waitpid(uprobes->cleaner, NULL, 0);
+    file_close(&uprobes->exit_pipe);
     file_close(&uprobes->commands);
     free(uprobes->name);
     *uprobes = (struct uprobes){0};

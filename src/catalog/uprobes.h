@@ -1,9 +1,9 @@
 /*
  * A tracepoint of our own, made of probes on instructions of programs. Call from one thread.
  *
- * The uprobe PMU would need no tidying up, but its events cannot be inherited: the kernel looks for the path
+ * The uprobe PMU would need no cleanup, but its events cannot be inherited: the kernel looks for the path
  * in the memory of the forking process, and fails the fork. Opened on whole CPUs they trap every process that
- * runs the code. So this goes through tracefs, and a janitor process removes the tracepoint however we end.
+ * runs the code. So this goes through tracefs, and a cleaner process removes the tracepoint however we end.
  */
 #pragma once
 
@@ -13,10 +13,10 @@
 
 /* All zeros is none. */
 struct uprobes {
-    char *name;   /* "system:name" */
-    int commands; /* tracefs's uprobe_events */
-    int lifeline; /* the janitor acts once this is closed */
-    pid_t janitor;
+    char *name;    /* "system:name" */
+    int commands;  /* tracefs's uprobe_events */
+    int exit_pipe; /* the cleaner acts once this is closed */
+    pid_t cleaner;
 };
 
 /* Call this before any thread, event or other child exists. It also removes what dead recorders left. */

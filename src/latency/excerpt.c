@@ -33,8 +33,7 @@ static bool pick(struct excerpt *excerpt, struct worker *worker, const struct re
         if (!window_trace_wants(*trace, &hit))
             continue;
         if (!picked)
-            stack_build(&worker->stack, &worker->locator, resolved->event, sample,
-                        worker->pipeline->arch);
+            stack_build(&worker->stack, &worker->locator, resolved->event, sample, worker->pipeline->arch);
         picked = true;
         window_trace_add_sample(*trace, worker, resolved, &hit);
     }

@@ -81,8 +81,8 @@ static void read_functions(struct pgo_binary *binary)
 
 struct bytes binary_section(const struct pgo_binary *binary, const char *name)
 {
-    struct bytes bytes = image_section_bytes(binary->image, name);
-    return bytes.size || !binary->debug ? bytes : image_section_bytes(binary->debug, name);
+    struct bytes bytes = image_section(binary->image, name).bytes;
+    return bytes.size || !binary->debug ? bytes : image_section(binary->debug, name).bytes;
 }
 
 bool binary_read(struct pgo_binary *binary, struct objects *objects, enum pgo_format format, unsigned jobs,
@@ -97,8 +97,8 @@ bool binary_read(struct pgo_binary *binary, struct objects *objects, enum pgo_fo
     if (image->header.e_type != ET_EXEC && image->header.e_type != ET_DYN)
         return error_set(err, "%s: it is not a linked program or shared library", binary->path);
     binary->debug = locate_debug(binary->object);
-    if (!elf_symbols_list(image, &binary->symbols) && binary->debug)
-        elf_symbols_list(binary->debug, &binary->symbols);
+    if (!elf_symbols_list(image, ".symtab", &binary->symbols) && binary->debug)
+        elf_symbols_list(binary->debug, ".symtab", &binary->symbols);
     if (!code_open(&binary->code, image, &binary->symbols, jobs, err))
         return error_prefix(err, "%s", binary->path);
     binary->loc_numbers = memory_zeroed(binary->code.end, sizeof *binary->loc_numbers);

@@ -2,18 +2,18 @@
 
 #include <dwarf.h>
 
-#define DEEPEST_STACK 32
+#define MAX_OPERANDS 32
 #define MAX_STEPS 1000
 
 struct operands {
-    uint64_t items[DEEPEST_STACK];
+    uint64_t items[MAX_OPERANDS];
     size_t count;
     bool invalid;
 };
 
 static void push(struct operands *stack, uint64_t value)
 {
-    if (stack->count < DEEPEST_STACK)
+    if (stack->count < MAX_OPERANDS)
         stack->items[stack->count++] = value;
     else
         stack->invalid = true;
@@ -68,7 +68,7 @@ static void push_register(struct operands *stack, const struct registers *regist
 }
 
 /* Moves the top operand down under `count` others. */
-static void bury(struct operands *stack, size_t count)
+static void rotate(struct operands *stack, size_t count)
 {
     uint64_t top = peek(stack, 0);
     peek(stack, count);
@@ -97,12 +97,14 @@ static void compute(const Dwarf_Op *operation, const struct registers *registers
     } else if (atom == DW_OP_dup || atom == DW_OP_over || atom == DW_OP_pick) {
         push(stack, peek(stack, atom == DW_OP_pick ? operation->number : atom == DW_OP_over));
     } else if (atom == DW_OP_swap || atom == DW_OP_rot) {
-        bury(stack, atom == DW_OP_swap ? 1 : 2);
+        rotate(stack, atom == DW_OP_swap ? 1 : 2);
     } else if (atom == DW_OP_drop) {
         pop(stack);
-    } else if (atom == DW_OP_neg || atom == DW_OP_not || atom == DW_OP_abs) {
+    } else if (atom == DW_OP_not) {
+        push(stack, ~pop(stack));
+    } else if (atom == DW_OP_neg || atom == DW_OP_abs) {
         top = pop(stack);
-        push(stack, atom == DW_OP_not ? ~top : atom == DW_OP_neg || (int64_t)top < 0 ? -top : top);
+        push(stack, atom == DW_OP_neg || (int64_t)top < 0 ? -top : top);
     } else if (atom != DW_OP_nop) {
         top = pop(stack);
         stack->invalid |= !combine(atom, pop(stack), top, &top);

@@ -1,4 +1,4 @@
-/* The DWARF expressions in unwind rules: for PLT stubs, signal frames and realigned stacks. */
+/* The DWARF expressions in CFI: for PLT entries, signal frames and realigned stacks. */
 #pragma once
 
 #include "unwind/registers.h"

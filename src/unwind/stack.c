@@ -40,10 +40,10 @@ static struct bytes add_callchain(struct stack *stack, struct locator *locator, 
 static void add_branch_calls(struct stack *stack, struct locator *locator, const struct sample *sample,
                              struct bytes user_chain)
 {
-    bool in_user = locator_kind_of_mode(sample->misc) == ADDRESS_USER;
-    uint64_t innermost = user_chain.size ? load_u64(user_chain.data)
-                         : in_user       ? sample->ip
-                                         : sample_branch(sample, 0).to;
+    uint64_t innermost =
+        locator_kind_of_mode(sample->misc) == ADDRESS_USER ? sample->ip : sample_branch(sample, 0).to;
+    if (user_chain.size)
+        innermost = load_u64(user_chain.data);
     stack_push(stack, locator_find(locator, innermost, ADDRESS_USER), ADDRESS_USER);
     for (size_t i = 0; i < sample_branch_count(sample); i++)
         stack_push(stack, locator_find(locator, sample_branch(sample, i).from, ADDRESS_USER), ADDRESS_USER);
@@ -68,6 +68,10 @@ void stack_build(struct stack *stack, struct locator *locator, const struct even
 
 bool stack_encode(const struct stack *stack, size_t room, struct buffer *out)
 {
+    static const uint64_t contexts[] = {[ADDRESS_USER] = PERF_CONTEXT_USER,
+                                        [ADDRESS_USER_RETURN] = PERF_CONTEXT_USER,
+                                        [ADDRESS_KERNEL] = PERF_CONTEXT_KERNEL,
+                                        [ADDRESS_FOREIGN] = PERF_CONTEXT_GUEST};
     uint8_t *start = buffer_room(out, 8 * (2 * stack->count + 2)), *at = start + 8;
     size_t i = 0;
     /* Leave room for a mark, an address and the closing mark. */
@@ -75,9 +79,7 @@ bool stack_encode(const struct stack *stack, size_t room, struct buffer *out)
         const struct stack_frame *frame = &stack->frames[i];
         if (frame->kind == ADDRESS_USER || i == 0 ||
             (frame->kind != ADDRESS_USER_RETURN && frame->kind != frame[-1].kind)) {
-            store_u64(at, (uint64_t)(frame->kind == ADDRESS_KERNEL    ? PERF_CONTEXT_KERNEL
-                                     : frame->kind == ADDRESS_FOREIGN ? PERF_CONTEXT_GUEST
-                                                                      : PERF_CONTEXT_USER));
+            store_u64(at, contexts[frame->kind]);
             at += 8;
         }
         store_u64(at, frame->address);

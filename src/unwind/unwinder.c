@@ -41,12 +41,12 @@ static enum step recover(const struct unwinder *unwinder, const struct register_
 
 static enum step find_cfa(const struct unwinder *unwinder, const struct frame_rule *rule, uint64_t *address)
 {
-    if (unlikely(rule->frame_expression))
+    if (unlikely(rule->cfa_expression))
         return step_of(
-            expression_evaluate(rule->frame_expression, unwinder->registers, &unwinder->copy, 0, address));
-    if (!registers_get(unwinder->registers, rule->frame_register, address))
+            expression_evaluate(rule->cfa_expression, unwinder->registers, &unwinder->copy, 0, address));
+    if (!registers_get(unwinder->registers, rule->cfa_register, address))
         return STEP_FAILED;
-    *address += (uint64_t)(int64_t)rule->frame_offset;
+    *address += (uint64_t)(int64_t)rule->cfa_offset;
     return STEP_TAKEN;
 }
 
@@ -177,9 +177,11 @@ void unwinder_run(struct stack *stack, struct locator *locator, const struct arc
                   struct registers *registers, struct bytes copy, struct bytes user_chain)
 {
     struct registers caller;
-    struct unwinder unwinder = {
-        arch, {registers->values[arch->stack_pointer], copy, arch->word_size}, registers, &caller, locator, stack};
-    stack_push(stack, locator_find(locator, registers->values[arch->instruction_pointer], ADDRESS_USER), ADDRESS_USER);
+    struct unwinder unwinder = {arch,      {registers->values[arch->stack_pointer], copy, arch->word_size},
+                                registers, &caller,
+                                locator,   stack};
+    stack_push(stack, locator_find(locator, registers->values[arch->instruction_pointer], ADDRESS_USER),
+               ADDRESS_USER);
     stack->extent = walk(&unwinder, user_chain);
 }
 

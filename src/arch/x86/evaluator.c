@@ -23,7 +23,7 @@ struct decoded_site {
     struct x86_instruction instruction;
     uint64_t address, code_version;
     uint32_t load_count, hits; /* how often it has been reached since that load */
-    uint16_t followed_by[2]; /* last time, on going on and on branching: a guess that saves a lookup */
+    uint16_t followed_by[2];   /* last time, on going on and on branching: a guess that saves a lookup */
 };
 
 struct x86_evaluator {
@@ -125,7 +125,7 @@ static void check_code(struct x86_evaluator *evaluator, struct decoded_site *sit
     if (!instruction->length || instruction->length > size || instruction->wide != evaluator->cpu.wide ||
         memcmp(instruction->bytes, bytes, instruction->length) != 0)
         x86_translate(instruction, bytes, size, site->address, evaluator->cpu.wide,
-                   evaluator->stubs.writable + stub_offset(evaluator, instruction));
+                      evaluator->stubs.writable + stub_offset(evaluator, instruction));
     site->code_version = evaluator->base.memory.code_version;
 }
 
@@ -152,7 +152,7 @@ static enum evaluated break_at(struct x86_evaluator *evaluator, uint64_t address
 }
 
 static enum evaluated leave_to_thread(struct x86_evaluator *evaluator,
-                                         const struct x86_instruction *instruction)
+                                      const struct x86_instruction *instruction)
 {
     return break_at(evaluator, evaluator->cpu.ip + instruction->length, false);
 }
@@ -188,7 +188,8 @@ static bool value_of(struct x86_evaluator *evaluator, const struct x86_operand *
 
 static bool push(struct x86_evaluator *evaluator, uint64_t value, size_t size)
 {
-    return shadow_write(&evaluator->base.memory, evaluator->cpu.registers[X86_SP] -= size, &value, size) == size;
+    return shadow_write(&evaluator->base.memory, evaluator->cpu.registers[X86_SP] -= size, &value, size) ==
+           size;
 }
 
 static bool pop(struct x86_evaluator *evaluator, size_t size, uint64_t *value)
@@ -196,7 +197,8 @@ static bool pop(struct x86_evaluator *evaluator, size_t size, uint64_t *value)
     return load(evaluator, (evaluator->cpu.registers[X86_SP] += size) - size, size, value);
 }
 
-static bool run_on(struct x86_evaluator *evaluator, const struct x86_instruction *instruction, uint8_t *operand)
+static bool run_on(struct x86_evaluator *evaluator, const struct x86_instruction *instruction,
+                   uint8_t *operand)
 {
     uint64_t *registers = evaluator->cpu.registers;
     uint64_t lent_for_pointer = registers[instruction->pointer],
@@ -298,7 +300,8 @@ static enum evaluated branch(struct x86_evaluator *evaluator, const struct x86_i
         return EVALUATED_END;
     switch (instruction->action) {
     case X86_BRANCH_IF:
-        return holds(instruction->condition, cpu->flags) ? go_to(cpu, value, EVALUATED_JUMP) : EVALUATED_NO_BRANCH;
+        return holds(instruction->condition, cpu->flags) ? go_to(cpu, value, EVALUATED_JUMP)
+                                                         : EVALUATED_NO_BRANCH;
     case X86_BRANCH_IF_NO_COUNT:
         return cpu->registers[X86_CX] << (64 - 8 * instruction->width) ? EVALUATED_NO_BRANCH
                                                                        : go_to(cpu, value, EVALUATED_JUMP);
@@ -385,11 +388,11 @@ static uint64_t save_registers(const struct evaluator *evaluator, struct evaluat
 {
     const struct x86_cpu *cpu = x86_cpu_of(evaluator);
     const uint64_t *r = cpu->registers;
-    *out =
-        (struct evaluator_registers){cpu->wide ? PERF_SAMPLE_REGS_ABI_64 : PERF_SAMPLE_REGS_ABI_32,
-                                {r[X86_AX], r[X86_BX], r[X86_CX],  r[X86_DX], r[X86_SI], r[X86_DI], r[X86_BP],
-                                 r[X86_SP], cpu->ip,   cpu->flags, 0,         0,         r[8],      r[9],
-                                 r[10],     r[11],     r[12],      r[13],     r[14],     r[15]}};
+    *out = (struct evaluator_registers){cpu->wide ? PERF_SAMPLE_REGS_ABI_64 : PERF_SAMPLE_REGS_ABI_32,
+                                        {r[X86_AX], r[X86_BX], r[X86_CX], r[X86_DX], r[X86_SI],
+                                         r[X86_DI], r[X86_BP], r[X86_SP], cpu->ip,   cpu->flags,
+                                         0,         0,         r[8],      r[9],      r[10],
+                                         r[11],     r[12],     r[13],     r[14],     r[15]}};
     return r[X86_SP];
 }
 
@@ -402,7 +405,13 @@ static bool is_in_epilogue(struct evaluator *base)
     return site->instruction.action == X86_RETURN;
 }
 
-const struct evaluator_ops x86_evaluator_ops = {
-    open_evaluator, close_evaluator, load_thread, run, save_registers, is_in_epilogue, x86_restart_interrupted_call, x86_repeat_privileged_exec};
+const struct evaluator_ops x86_evaluator_ops = {open_evaluator,
+                                                close_evaluator,
+                                                load_thread,
+                                                run,
+                                                save_registers,
+                                                is_in_epilogue,
+                                                x86_restart_interrupted_call,
+                                                x86_repeat_privileged_exec};
 
 #endif

@@ -97,8 +97,8 @@ struct x86_instruction {
 };
 
 /* For X86_RUN_STUB, this writes the stub. What is no instruction has a length of 0. */
-void x86_translate(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address, bool wide,
-                uint8_t stub[X86_STUB_SIZE]);
+void x86_translate(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address,
+                   bool wide, uint8_t stub[X86_STUB_SIZE]);
 
 /* One piece of memory, seen twice, so that none is both writable and executable. */
 struct x86_stubs {

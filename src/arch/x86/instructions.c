@@ -108,7 +108,7 @@ static void respell(struct instruction_text *out, const ZydisDecodedInstruction 
 }
 
 void x86_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
-                   struct instruction_text *out)
+                     struct instruction_text *out)
 {
     ZydisDecoder decoder;
     ZydisFormatter formatter;

@@ -1,6 +1,6 @@
 /* Running one instruction of another program on this CPU. */
-#include "base/file.h"
 #include "arch/x86/evaluator.h"
+#include "base/file.h"
 
 #ifdef __x86_64__
 

@@ -1,6 +1,6 @@
 /* Undoing what the kernel does differently to a thread because it is traced. */
-#include "base/file.h"
 #include "arch/x86/evaluator.h"
+#include "base/file.h"
 
 #ifdef __x86_64__
 

@@ -300,8 +300,8 @@ static enum x86_action choose(const struct decoded *in, struct x86_instruction *
     }
 }
 
-void x86_translate(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address, bool wide,
-                uint8_t stub[X86_STUB_SIZE])
+void x86_translate(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address,
+                   bool wide, uint8_t stub[X86_STUB_SIZE])
 {
     ZydisDecoder decoder;
     struct decoded in;

@@ -67,7 +67,7 @@ static uint32_t plt_frame_size(const struct arch *arch, struct bytes plt, uint64
     return arch->word_size * (into - start < after_push ? 1U : 2U);
 }
 
-#define IN_BOTH_MODES                                                                                   \
+#define IN_BOTH_MODES                                                                                  \
     .link_register = NONE, .call_size = CALL_SIZE, .find_call = find_call, .call_target = call_target, \
     .decode = x86_decode, .disassemble = x86_disassemble, .takes_uprobe = x86_takes_uprobe,            \
     .plt_entry_size = plt_entry_size, .plt_slot = plt_slot, .plt_frame_size = plt_frame_size

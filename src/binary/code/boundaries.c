@@ -33,15 +33,16 @@ struct search {
 
 static struct instruction decode(const struct program_file *file, uint64_t address)
 {
-    return file->image->arch->decode(file->image->arch, program_code_at(file, address, NULL), address);
+    return file->image->arch->decode(file->image->arch, image_bytes_at(file->image, address, PF_X), address);
 }
 
 /* Returns false if the instruction takes no probe. */
 static bool mark(struct search *search, const struct program_file *file, uint64_t address, unsigned step)
 {
-    uint64_t offset = 0;
-    if (!file->image->arch->takes_uprobe(program_code_at(file, address, &offset)))
+    struct bytes code = image_bytes_at(file->image, address, PF_X);
+    if (!file->image->arch->takes_uprobe(code))
         return false;
+    uint64_t offset = (uint64_t)(code.data - file->image->data);
     search->escapes |= step == BOUNDARY_JUMP;
     vector_each (known, search->found) {
         if (known->file == file && known->offset == offset) {
@@ -101,11 +102,12 @@ static unsigned follow(struct search *search, struct program_file *file, uint64_
     return add_body(search, file, target) ? 0 : BOUNDARY_JUMP;
 }
 
-/* Code that was built without stubs jumps through the loader's slot itself. */
+/* Code that was built with -fno-plt jumps through the GOT slot itself. */
 static unsigned follow_indirect(struct search *search, const struct program_file *file, uint64_t jump)
 {
     const struct arch *arch = file->image->arch;
-    uint64_t slot = arch->plt_slot(arch, program_code_at(file, jump, NULL), jump, image_got_address(file->image));
+    uint64_t slot =
+        arch->plt_slot(arch, image_bytes_at(file->image, jump, PF_X), jump, image_got_address(file->image));
     const char *name = map_get(&file->slots, slot);
     return name ? follow_import(search, name) : BOUNDARY_JUMP;
 }
@@ -113,12 +115,11 @@ static unsigned follow_indirect(struct search *search, const struct program_file
 /* With more than the return address on the stack, an indirect jump is a switch and no tail call. */
 static bool has_frame(const struct program_file *file, uint64_t address)
 {
-    uint64_t offset = 0;
-    program_code_at(file, address, &offset);
+    uint64_t offset = (uint64_t)(image_bytes_at(file->image, address, PF_X).data - file->image->data);
     const struct frame_rule *rule = object_rule(file->object, offset);
-    return rule && !rule->outermost && !rule->frame_expression &&
-           (rule->frame_register != file->image->arch->stack_pointer ||
-            rule->frame_offset > (int32_t)sizeof(uint64_t));
+    return rule && !rule->outermost && !rule->cfa_expression &&
+           (rule->cfa_register != file->image->arch->stack_pointer ||
+            rule->cfa_offset > (int32_t)sizeof(uint64_t));
 }
 
 static bool scan_body(struct search *search, struct body body, struct error *err)
@@ -161,10 +162,10 @@ static void find_calls(struct program_file *file, uint64_t start, uint64_t end, 
                        u64_vector *calls)
 {
     const struct arch *arch = file->image->arch;
-    struct bytes code = program_code_at(file, start, NULL);
+    struct bytes code = image_bytes_at(file->image, start, PF_X);
     size_t size = MIN(code.size, end - start);
-    for (size_t at = 0; (at += arch->find_call(bytes_of(code.data + at, size - at))) + arch->call_size <= size;
-         at++) {
+    for (size_t at = 0;
+         (at += arch->find_call(bytes_of(code.data + at, size - at))) + arch->call_size <= size; at++) {
         uint64_t called = arch->call_target(code.data + at, start + at);
         vector_each (target, targets)
             if (*target == called && starts_instruction(file, start + at))
@@ -193,7 +194,7 @@ static void mark_resumptions(struct search *search, struct program_file *file)
     vector_free(&calls);
 }
 
-/* If the function calls its rest, an entry there would count each call twice. */
+/* If the function calls its .part, an entry there would count each call twice. */
 static bool is_called_by_whole(const struct search *search, const piece_vector *pieces, uint64_t address)
 {
     u64_vector calls = {0};

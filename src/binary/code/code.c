@@ -6,20 +6,20 @@
 #define MARGIN (ARCH_MAX_INSTRUCTION + 1)
 
 /* Bytes that are decoded from their start. */
-struct stretch {
+struct code_range {
     uint32_t start, end;
     const uint8_t *bytes;
 };
 
 struct decoding {
     struct code *code;
-    VECTOR(struct stretch) stretches;
+    VECTOR(struct code_range) ranges;
 };
 
-static bool holds_code(const struct image *image, const GElf_Shdr *header, const char *name)
+static bool holds_code(const struct elf_section *section)
 {
-    return header->sh_type == SHT_PROGBITS && (header->sh_flags & SHF_EXECINSTR) && header->sh_size &&
-           !image_is_plt(name) && range_within(header->sh_offset, header->sh_size, image->size);
+    return section->header.sh_type == SHT_PROGBITS && (section->header.sh_flags & SHF_EXECINSTR) &&
+           section->bytes.size && !image_is_plt(section->name);
 }
 
 static int compare_sizes(const void *left, const void *right)
@@ -35,14 +35,11 @@ static const uint8_t *bytes_at(const struct code *code, const struct code_sectio
 
 static bool find_sections(struct code *code, struct error *err)
 {
-    const struct image *image = code->image;
     uint64_t low = UINT64_MAX, high = 0;
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
-        if (holds_code(image, &header, name)) {
-            low = MIN(low, header.sh_addr);
-            high = MAX(high, saturating_add(header.sh_addr, header.sh_size));
+    each_section (section, code->image) {
+        if (holds_code(&section)) {
+            low = MIN(low, section.header.sh_addr);
+            high = MAX(high, saturating_add(section.header.sh_addr, section.bytes.size));
         }
     }
     if (low >= high)
@@ -51,11 +48,11 @@ static bool find_sections(struct code *code, struct error *err)
         return error_set(err, "its code spans more than the limit of 2 GiB");
     code->base = low - MARGIN;
     code->end = (uint32_t)(high - code->base);
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
-        uint32_t start = (uint32_t)(header.sh_addr - code->base);
-        if (holds_code(image, &header, name))
-            vector_push(&code->sections,
-                        (struct code_section){start, start + (uint32_t)header.sh_size, header.sh_offset});
+    each_section (section, code->image) {
+        uint32_t start = (uint32_t)(section.header.sh_addr - code->base);
+        if (holds_code(&section))
+            vector_push(&code->sections, (struct code_section){start, start + (uint32_t)section.bytes.size,
+                                                               section.header.sh_offset});
     }
     vector_sort(&code->sections, compare_sizes);
     return true;
@@ -71,20 +68,20 @@ static void cut_at_symbols(struct decoding *decoding, const struct code_section 
         uint64_t limit = next < symbols->count ? symbols->items[next++].address - base : section->end;
         end = (uint32_t)MIN(limit, section->end);
         if (start < end)
-            vector_push(&decoding->stretches,
-                        (struct stretch){start, end, bytes_at(decoding->code, section, start)});
+            vector_push(&decoding->ranges,
+                        (struct code_range){start, end, bytes_at(decoding->code, section, start)});
     }
 }
 
-static void decode_stretch(void *context, size_t index)
+static void decode_range(void *context, size_t index)
 {
     const struct decoding *decoding = context;
-    const struct stretch *stretch = &decoding->stretches.items[index];
+    const struct code_range *range = &decoding->ranges.items[index];
     struct code *code = decoding->code;
-    for (uint32_t at = stretch->start; at < stretch->end;) {
-        struct instruction instruction =
-            code->image->arch->decode(code->image->arch, bytes_of(stretch->bytes + (at - stretch->start), stretch->end - at),
-                        code->base + at);
+    for (uint32_t at = range->start; at < range->end;) {
+        struct instruction instruction = code->image->arch->decode(
+            code->image->arch, bytes_of(range->bytes + (at - range->start), range->end - at),
+            code->base + at);
         code->marks[at] = (uint8_t)(instruction.kind << 4 | instruction.size);
         at += MAX(instruction.size, 1);
     }
@@ -102,8 +99,8 @@ bool code_open(struct code *code, const struct image *image, const elf_symbol_ve
     struct decoding decoding = {code};
     vector_each (section, &code->sections)
         cut_at_symbols(&decoding, section, symbols);
-    thread_for_each(jobs, decoding.stretches.count, decode_stretch, &decoding);
-    vector_free(&decoding.stretches);
+    thread_for_each(jobs, decoding.ranges.count, decode_range, &decoding);
+    vector_free(&decoding.ranges);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "binary/elf/locate.h"
 #include "binary/symbols/demangle.h"
+#include "binary/symbols/elf_symbols.h"
 
 #include <inttypes.h>
 
@@ -13,26 +14,9 @@ struct reader {
     struct object *object;
     const struct image *image;
     struct debug_info *debug_info;
-    struct map slots; /* from the address of a word that the loader fills in, to its struct slot */
-    bool slots_read;
+    GElf_Shdr got;
+    struct map slots; /* from the address of a word in the GOT to its struct elf_relocation */
 };
-
-/* What the word will point to. */
-struct slot {
-    const char *name; /* in another library; or NULL */
-    uint64_t address;
-};
-
-static bool file_offset_of(const struct image *image, uint64_t address, uint64_t size, uint64_t *offset)
-{
-    vector_each (segment, &image->segments) {
-        *offset = address - segment->p_vaddr + segment->p_offset;
-        if (range_within(address - segment->p_vaddr, size, segment->p_filesz) &&
-            range_within(*offset, size, image->size))
-            return true;
-    }
-    return false;
-}
 
 static bool refuse_kind(const struct object *object, struct error *err)
 {
@@ -64,55 +48,43 @@ static bool find_code(struct reader *reader, uint64_t start, uint64_t size, stru
     if (!image->arch)
         return error_set(err, "%s is for another architecture, and only x86 code can be decoded",
                          image->path);
-    uint64_t *address = &reader->out->address, offset;
+    uint64_t *address = &reader->out->address;
     *address = start - object->shift;
-    if ((kind != OBJECT_KERNEL && !image_address_of(image, start, address)) ||
-        !file_offset_of(image, *address, size, &offset))
+    if (kind == OBJECT_KERNEL || image_address_of(image, start, address))
+        *code = image_bytes_at(image, *address, 0);
+    if (!code->size || code->size < size)
         return error_set(err, "%s does not hold its code", image->path);
-    *code = bytes_of(image->data + offset, size);
     reader->debug_info = object_debug_info(object);
+    reader->got = image_section(image, ".got").header;
     reader->out->built = image->status.st_mtim;
     return true;
 }
 
-static void read_slots_of(struct reader *reader, Elf_Scn *section, const GElf_Shdr *header)
+/* Code built with -fno-plt, and all of Rust's, calls through the GOT. */
+static void add_slot(void *context, const struct elf_relocation *relocation)
 {
-    Elf *elf = reader->image->elf;
-    Elf_Scn *table = elf_getscn(elf, header->sh_link);
-    Elf_Data *relocations = elf_getdata(section, NULL), *symbols = elf_getdata(table, NULL);
-    GElf_Shdr table_header;
-    GElf_Rela relocation;
-    for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-        struct slot slot = {.address = (uint64_t)relocation.r_addend};
-        GElf_Sym symbol;
-        int index = (int)GELF_R_SYM(relocation.r_info);
-        if (index && gelf_getsym(symbols, index, &symbol) && gelf_getshdr(table, &table_header))
-            slot = (struct slot){elf_strptr(elf, table_header.sh_link, symbol.st_name)};
-        map_put(&reader->slots, relocation.r_offset, arena_copy(&reader->out->arena, &slot, sizeof slot));
-    }
+    struct reader *reader = context;
+    if (relocation->slot - reader->got.sh_addr < reader->got.sh_size)
+        map_put(&reader->slots, relocation->slot,
+                arena_copy(&reader->out->arena, relocation, sizeof *relocation));
 }
 
-/* Code built with -fno-plt, and all of Rust's, calls through these. */
-static const struct slot *find_slot(struct reader *reader, uint64_t address)
+static const struct elf_relocation *find_slot(struct reader *reader, uint64_t address)
 {
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL;
-         !reader->slots_read && (section = image_next_section(reader->image, section, &header, &name));)
-        if (header.sh_type == SHT_RELA && (header.sh_flags & SHF_ALLOC))
-            read_slots_of(reader, section, &header);
-    reader->slots_read = true;
-    GElf_Shdr table;
-    bool is_in_table =
-        image_section(reader->image, ".got", &table) && address - table.sh_addr < table.sh_size;
-    return is_in_table ? map_get(&reader->slots, address) : NULL;
+    if (!reader->slots.count && address - reader->got.sh_addr < reader->got.sh_size)
+        elf_symbols_each_relocation(reader->image, add_slot, reader);
+    return map_get(&reader->slots, address);
 }
 
 static void name_address(struct reader *reader, uint64_t address, struct disassembled *instruction)
 {
     uint64_t offset = address + reader->object->shift;
-    if (reader->object->identity.kind != OBJECT_KERNEL && !file_offset_of(reader->image, address, 1, &offset))
-        return;
+    if (reader->object->identity.kind != OBJECT_KERNEL) {
+        struct bytes there = image_bytes_at(reader->image, address, 0);
+        if (!there.size)
+            return;
+        offset = (uint64_t)(there.data - reader->image->data);
+    }
     const struct symbol *symbol = object_symbol(reader->object, offset, &instruction->into_name);
     instruction->name = symbol ? symbol->name : NULL;
 }
@@ -128,11 +100,11 @@ static void describe(struct reader *reader, const struct instruction_text *decod
         buffer_format(&text, "  # %" PRIx64, decoded->datum);
     instruction->text = arena_string(&reader->out->arena, buffer_terminate(&text));
 
-    const struct slot *slot = decoded->datum ? find_slot(reader, decoded->datum) : NULL;
+    const struct elf_relocation *slot = decoded->datum ? find_slot(reader, decoded->datum) : NULL;
     if (slot && slot->name)
         instruction->name = demangle(slot->name, &reader->out->arena);
     else if (decoded->datum || decoded->target)
-        name_address(reader, slot ? slot->address : MAX(decoded->datum, decoded->target), instruction);
+        name_address(reader, slot ? slot->addend : MAX(decoded->datum, decoded->target), instruction);
 }
 
 static const struct source_chain *source_at(struct reader *reader, uint64_t address, uint64_t offset)
@@ -156,7 +128,8 @@ bool disassembly_read(struct disassembly *out, struct object *object, uint64_t s
     for (uint64_t into = 0; into < size;) {
         uint64_t address = out->address + into;
         struct instruction_text decoded;
-        reader.image->arch->disassemble(reader.image->arch, bytes_of(code.data + into, size - into), address, intel, &decoded);
+        reader.image->arch->disassemble(reader.image->arch, bytes_of(code.data + into, size - into), address,
+                                        intel, &decoded);
         struct disassembled instruction = {into, .source = source_at(&reader, address, start + into)};
         describe(&reader, &decoded, &instruction);
         vector_push(&out->instructions, instruction);

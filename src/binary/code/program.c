@@ -1,5 +1,6 @@
 #include "binary/code/program.h"
 
+#include "base/file.h"
 #include "base/spelling.h"
 #include "base/text.h"
 #include "binary/dwarf/unwind_ranges.h"
@@ -34,8 +35,7 @@ void program_close(struct program *program)
 void program_add(struct program *program, struct image *image)
 {
     vector_each (file, &program->files) {
-        const struct stat *known = &(*file)->image->status;
-        if (known->st_ino == image->status.st_ino && known->st_dev == image->status.st_dev) {
+        if (file_status_is_same(&(*file)->image->status, &image->status)) {
             image_close(image);
             return;
         }
@@ -57,9 +57,9 @@ static void read_file(struct program_file *file)
     if (file->image->is_go)
         go_read_symbols(file->image, &file->go_functions);
     symbols_finish(&file->go_functions);
-    bool is_stripped =
-        !elf_symbols_list(file->image, &file->names) && !(debug && elf_symbols_list(debug, &file->names));
-    elf_symbols_list_dynamic(file->image, &file->names);
+    bool is_stripped = !elf_symbols_list(file->image, ".symtab", &file->names) &&
+                       !(debug && elf_symbols_list(debug, ".symtab", &file->names));
+    elf_symbols_list(file->image, ".dynsym", &file->names);
     /* Go's own table and MiniDebugInfo outlive stripping. */
     vector_each (function, &file->functions)
         if (is_stripped && !text_ends_with(function->name, "@plt"))
@@ -73,21 +73,6 @@ const struct symbol *program_code_around(struct program_file *file, uint64_t add
     if (!function && !file->ranges.count)
         unwind_ranges_read(file->image, &file->ranges);
     return function ? function : symbols_find(&file->ranges, address);
-}
-
-struct bytes program_code_at(const struct program_file *file, uint64_t address, uint64_t *offset)
-{
-    const struct image *image = file->image;
-    vector_each (segment, &image->segments) {
-        uint64_t into = address - segment->p_vaddr;
-        if (!(segment->p_flags & PF_X) || into >= segment->p_filesz ||
-            !range_within(segment->p_offset, segment->p_filesz, image->size))
-            continue;
-        if (offset)
-            *offset = segment->p_offset + into;
-        return bytes_of(image->data + segment->p_offset + into, segment->p_filesz - into);
-    }
-    return bytes_of("", 0);
 }
 
 /* Leaves out spaces, and if asked what stands in angle and square brackets. The caller frees the result. */
@@ -151,7 +136,7 @@ static bool matches(const struct query *query, const char *spelled, bool in_any_
 
 static bool is_function(const struct program_file *file, const struct elf_symbol *symbol)
 {
-    return symbol->type != STT_OBJECT && program_code_at(file, symbol->address, NULL).size;
+    return symbol->type != STT_OBJECT && image_bytes_at(file->image, symbol->address, PF_X).size;
 }
 
 /* Appends the pieces, and each different name that they have. */
@@ -219,12 +204,11 @@ struct program_file *program_find_export(struct program *program, const char *na
 {
     vector_each (file, &program->files) {
         elf_symbol_vector exports = {0};
-        elf_symbols_list_dynamic((*file)->image, &exports);
+        elf_symbols_list((*file)->image, ".dynsym", &exports);
         vector_each (symbol, &exports)
             if (strncmp(symbol->name, name, length) == 0 && !symbol->name[length])
-                vector_push(pieces,
-                            (struct piece){symbol->name, symbol->address,
-                                           .is_ifunc = symbol->type == STT_GNU_IFUNC});
+                vector_push(pieces, (struct piece){symbol->name, symbol->address,
+                                                   .is_ifunc = symbol->type == STT_GNU_IFUNC});
         vector_free(&exports);
         if (pieces->count)
             return *file;

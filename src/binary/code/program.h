@@ -33,9 +33,6 @@ void program_add(struct program *program, struct image *image);
 /* The function or the unwind range around an address, or NULL. */
 const struct symbol *program_code_around(struct program_file *file, uint64_t address);
 
-/* The file's bytes from an address to the end of its segment of code, or none. `offset` may be NULL. */
-struct bytes program_code_at(const struct program_file *file, uint64_t address, uint64_t *offset);
-
 /* A function, or one of its clones or fragments. */
 struct piece {
     const char *name; /* as the file has it */

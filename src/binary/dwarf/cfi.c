@@ -56,10 +56,10 @@ static bool read_cfa(Dwarf_Frame *frame, struct frame_rule *rule, struct arena *
         return false;
     if (count == 1 && operations->atom == DW_OP_bregx && operations->number < ARCH_MAX_REGISTERS &&
         fits_offset(operations->number2)) {
-        rule->frame_register = (uint8_t)operations->number;
-        rule->frame_offset = (int32_t)operations->number2;
+        rule->cfa_register = (uint8_t)operations->number;
+        rule->cfa_offset = (int32_t)operations->number2;
     } else {
-        rule->frame_expression = keep_expression(operations, count, arena);
+        rule->cfa_expression = keep_expression(operations, count, arena);
     }
     return true;
 }
@@ -75,7 +75,8 @@ static struct register_rule return_address_after_call(const struct arch *arch, s
 {
     if (arch->link_register == ARCH_NO_REGISTER)
         return (struct register_rule){.offset = -arch->word_size};
-    return (struct register_rule){.expression = keep_expression(&(Dwarf_Op){DW_OP_regx, arch->link_register}, 1, arena)};
+    return (struct register_rule){
+        .expression = keep_expression(&(Dwarf_Op){DW_OP_regx, arch->link_register}, 1, arena)};
 }
 
 static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct arch *arch, struct arena *arena)
@@ -92,18 +93,17 @@ static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct arch 
         return NULL;
 
     /* A realigned frame is described by an expression, and is built around its frame pointer. */
-    if (rule.frame_expression)
+    if (rule.cfa_expression)
         rule.keeps_frame_pointer =
-            !rule.signal_frame && rule.frame_expression->operations->atom == DW_OP_breg0 + arch->frame_pointer;
+            !rule.signal_frame && rule.cfa_expression->operations->atom == DW_OP_breg0 + arch->frame_pointer;
     else
         rule.keeps_frame_pointer =
-            rule.frame_register == arch->frame_pointer && rule.frame_offset == -2 * rule.return_address.offset;
+            rule.cfa_register == arch->frame_pointer && rule.cfa_offset == -2 * rule.return_address.offset;
 
     /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
     struct register_rule saved[ARCH_MAX_REGISTERS];
     for (int number = 0; number < arch->register_count; number++) {
-        bool implied =
-            number == return_column || (number == arch->stack_pointer && !rule.signal_frame);
+        bool implied = number == return_column || (number == arch->stack_pointer && !rule.signal_frame);
         if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
             rule.saved_count++;
     }
@@ -132,8 +132,7 @@ static void warn_unreadable(struct warnings *warnings, const struct image *image
 static void open_debug_frame(struct cfi *cfi, struct image *image, struct warnings *warnings)
 {
     static const char *const names[] = {".debug_frame", NULL};
-    GElf_Shdr header;
-    if (!image_section(image, names[0], &header) || !header.sh_size)
+    if (!image_section(image, names[0]).header.sh_size)
         return;
     struct error err;
     if (!debug_sections_open(&cfi->sections, image, names, &err)) {
@@ -141,7 +140,8 @@ static void open_debug_frame(struct cfi *cfi, struct image *image, struct warnin
         return;
     }
     cfi->debug_frame = dwarf_getcfi(cfi->sections.dwarf);
-    if (!unwind_ranges_read_debug(image, debug_sections_bytes(&cfi->sections, names[0]), &cfi->debug_ranges))
+    if (!unwind_ranges_read_debug(image, image_section(cfi->sections.image, names[0]).bytes,
+                                  &cfi->debug_ranges))
         warn_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
 }
 
@@ -161,9 +161,7 @@ const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *ima
 
 static bool needs_libraries(const struct image *image)
 {
-    GElf_Shdr header;
-    Elf_Scn *section = image_section(image, ".dynamic", &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    Elf_Data *data = elf_getdata(image_section(image, ".dynamic").scn, NULL);
     GElf_Dyn entry;
     for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
         if (entry.d_tag == DT_NEEDED)
@@ -176,22 +174,19 @@ bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t rea
     if (!image->header.e_entry || address - image->header.e_entry >= reach)
         return false;
     /* Some linkers give a library an entry point too. Only a program's or the loader's is ever run. */
-    GElf_Shdr header;
-    return image_section(image, ".interp", &header) || !needs_libraries(image);
+    return image_section(image, ".interp").scn || !needs_libraries(image);
 }
 
 const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena)
 {
     const struct arch *arch = image->arch;
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
-        uint64_t into = address - header.sh_addr;
-        if (into >= header.sh_size || !image_is_plt(name))
+    each_section (section, image) {
+        uint64_t into = address - section.header.sh_addr;
+        if (into >= section.header.sh_size || !image_is_plt(section.name))
             continue;
         struct frame_rule rule = {
-            .frame_register = arch->stack_pointer,
-            .frame_offset = (int32_t)arch->plt_frame_size(arch, image_section_bytes(image, name), into),
+            .cfa_register = arch->stack_pointer,
+            .cfa_offset = (int32_t)arch->plt_frame_size(arch, section.bytes, into),
             .return_address = return_address_after_call(arch, arena),
         };
         return arena_copy(arena, &rule, sizeof rule);

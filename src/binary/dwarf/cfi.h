@@ -18,7 +18,7 @@ struct rule_expression {
 
 struct register_rule {
     uint8_t number;
-    int32_t offset; /* without an expression, it is saved this far from the CFA */
+    int32_t offset;                           /* without an expression, it is saved this far from the CFA */
     const struct rule_expression *expression; /* gives where it is saved, or its value */
 };
 
@@ -28,9 +28,9 @@ struct frame_rule {
     bool keeps_frame_pointer; /* following that from here reaches the very next caller */
 
     /* The CFA is the caller's stack pointer: a register plus an offset, or an expression. */
-    uint8_t frame_register;
-    int32_t frame_offset;
-    const struct rule_expression *frame_expression;
+    uint8_t cfa_register;
+    int32_t cfa_offset;
+    const struct rule_expression *cfa_expression;
 
     /* Registers that are not listed keep their values. */
     struct register_rule return_address;

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 
 #define NO_SCOPE UINT32_MAX
+#define NO_NUMBER UINT64_MAX
 #define MAX_NESTING 1024
 #define MAX_ORIGINS 16
 #define MAX_PADDING 8            /* after the last entry of a unit */
@@ -47,7 +48,7 @@ struct unit {
 struct debug_info {
     const struct image *image;
     struct warnings *warnings;
-    bool is_damaged; /* and that has been said */
+    bool is_damaged; /* and there has been a warning */
     struct debug_sections own, shared;
     struct line_sections line_sections;
     range_vector code; /* the executable sections */
@@ -65,8 +66,8 @@ static const char *path_of(const struct debug_info *info, const Dwarf_Die *entry
     return dwarf == info->shared.dwarf ? info->shared.image->path : info->image->path;
 }
 
-/* One fault often brings on many more, so only the first is told. `entry` may be NULL. */
-static void note_damage(struct debug_info *info, Dwarf_Die *entry, const char *cause)
+/* One fault often brings on many more, so only the first gets a warning. `entry` may be NULL. */
+static void warn_damage(struct debug_info *info, Dwarf_Die *entry, const char *cause)
 {
     if (info->is_damaged)
         return;
@@ -79,9 +80,9 @@ static void note_damage(struct debug_info *info, Dwarf_Die *entry, const char *c
         entry ? path_of(info, entry) : info->image->path, place, cause);
 }
 
-static void note_libdw_error(struct debug_info *info, Dwarf_Die *entry)
+static void warn_libdw_error(struct debug_info *info, Dwarf_Die *entry)
 {
-    note_damage(info, entry, dwarf_errmsg(-1));
+    warn_damage(info, entry, dwarf_errmsg(-1));
 }
 
 static int compare_ranges(const void *left, const void *right)
@@ -121,7 +122,7 @@ static bool add_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner
         if (start < end && find_owner(&info->code, start, false) != NO_SCOPE)
             vector_push(ranges, (struct range){.start = start, .end = end, .owner = owner});
     if (next < 0)
-        note_libdw_error(info, entry);
+        warn_libdw_error(info, entry);
     return ranges->count > before;
 }
 
@@ -152,13 +153,13 @@ static const char *walk_children(struct debug_info *info, struct unit *unit, Dwa
                                  uint32_t parent, unsigned depth)
 {
     if (depth > MAX_NESTING) {
-        note_damage(info, outer, "it is nested too deeply");
+        warn_damage(info, outer, "it is nested too deeply");
         return NULL;
     }
     Dwarf_Die next;
     int result = dwarf_child(outer, &next);
     if (result < 0)
-        note_libdw_error(info, outer);
+        warn_libdw_error(info, outer);
     if (result != 0)
         return NULL;
     while (result == 0) {
@@ -169,7 +170,7 @@ static const char *walk_children(struct debug_info *info, struct unit *unit, Dwa
             walk_children(info, unit, &entry, scope, depth + 1);
         result = dwarf_siblingof(&entry, &next);
         if (result < 0)
-            note_libdw_error(info, &entry);
+            warn_libdw_error(info, &entry);
     }
     return result > 0 ? next.addr : NULL;
 }
@@ -184,75 +185,60 @@ static bool follow_reference(const struct debug_info *info, Dwarf_Attribute *ref
     return info->shared.dwarf && dwarf_offdie(info->shared.dwarf, offset, out);
 }
 
-/*
- * dwarf_attr_integrate() does this too, but opens a split unit's file if a reference leads to its skeleton.
- */
-static Dwarf_Attribute *inherited_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name,
-                                            Dwarf_Attribute *out)
+/* Set in an attribute's name, to look in the entry's origins too. */
+#define INHERITED (1U << 31)
+
+/* dwarf_attr_integrate() would open a split unit's file if a reference led to its skeleton. */
+static bool find_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name, Dwarf_Attribute *out)
 {
     Dwarf_Die at = *entry;
     for (int steps = 0; steps < MAX_ORIGINS; steps++) {
-        if (dwarf_attr(&at, name, out))
-            return out;
-        if (!dwarf_attr(&at, DW_AT_abstract_origin, out) && !dwarf_attr(&at, DW_AT_specification, out))
-            return NULL;
+        if (dwarf_attr(&at, name & ~INHERITED, out))
+            return true;
+        if (!(name & INHERITED) ||
+            (!dwarf_attr(&at, DW_AT_abstract_origin, out) && !dwarf_attr(&at, DW_AT_specification, out)))
+            return false;
         if (!follow_reference(info, out, &at) || dwarf_tag(&at) == DW_TAG_invalid)
             break;
     }
-    note_damage(info, entry, "its origin cannot be found");
-    return NULL;
-}
-
-/* `attribute` is NULL if the entry has none. */
-static const char *string_of(struct debug_info *info, Dwarf_Die *entry, Dwarf_Attribute *attribute)
-{
-    if (!attribute)
-        return NULL;
-    const char *string = dwarf_formstring(attribute);
-    if (!string)
-        note_libdw_error(info, entry);
-    return string;
-}
-
-static bool number_of(struct debug_info *info, Dwarf_Die *entry, Dwarf_Attribute *attribute,
-                      Dwarf_Word *value)
-{
-    if (!attribute)
-        return false;
-    if (dwarf_formudata(attribute, value) == 0)
-        return true;
-    note_libdw_error(info, entry);
+    warn_damage(info, entry, "its origin cannot be found");
     return false;
 }
 
 static const char *string_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name)
 {
     Dwarf_Attribute attribute;
-    return string_of(info, entry, inherited_attribute(info, entry, name, &attribute));
+    if (!find_attribute(info, entry, name, &attribute))
+        return NULL;
+    const char *string = dwarf_formstring(&attribute);
+    if (!string)
+        warn_libdw_error(info, entry);
+    return string;
 }
 
-static const char *own_string_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name)
+static Dwarf_Word number_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name,
+                                   Dwarf_Word absent)
 {
     Dwarf_Attribute attribute;
-    return string_of(info, entry, dwarf_attr(entry, name, &attribute));
-}
-
-static bool number_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name, Dwarf_Word *value)
-{
-    Dwarf_Attribute attribute;
-    return number_of(info, entry, dwarf_attr(entry, name, &attribute), value);
+    Dwarf_Word value;
+    if (!find_attribute(info, entry, name, &attribute))
+        return absent;
+    if (dwarf_formudata(&attribute, &value) == 0)
+        return value;
+    warn_libdw_error(info, entry);
+    return absent;
 }
 
 /* A path as the compiler wrote it, made whole with the folder that it ran in. */
 static char *whole_path(struct debug_info *info, struct unit *unit, const char *path)
 {
-    const char *folder = own_string_attribute(info, &unit->entry, DW_AT_comp_dir);
+    const char *folder = string_attribute(info, &unit->entry, DW_AT_comp_dir);
     return path[0] == '/' || !folder || folder[0] != '/' ? memory_string(path)
                                                          : memory_format("%s/%s", folder, path);
 }
 
 /* `why` is what opening it gave. */
-static void note_missing_dwo(const struct debug_info *info, const char *path, int why)
+static void warn_missing_dwo(const struct debug_info *info, const char *path, int why)
 {
     AUTO_FREE char *package = memory_format("%s.dwp", info->image->path);
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, package, 0, NULL);
@@ -274,9 +260,7 @@ static bool link_dwo(struct unit *unit, struct image *dwo, Dwarf_Die *root, stru
 {
     if (!debug_sections_check_dwo(dwo, err))
         return false;
-    bool is_linked =
-        dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr;
-    if (is_linked)
+    if (dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr)
         return true;
     if (!debug_sections_try_libelf(dwo, err))
         return false;
@@ -285,13 +269,13 @@ static bool link_dwo(struct unit *unit, struct image *dwo, Dwarf_Die *root, stru
 
 static bool open_split_unit(struct debug_info *info, struct unit *unit, Dwarf_Die *root)
 {
-    const char *name = own_string_attribute(info, &unit->entry, DW_AT_dwo_name);
+    const char *name = string_attribute(info, &unit->entry, DW_AT_dwo_name);
     if (!name)
-        name = own_string_attribute(info, &unit->entry, DW_AT_GNU_dwo_name);
+        name = string_attribute(info, &unit->entry, DW_AT_GNU_dwo_name);
     AUTO_FREE char *path = whole_path(info, unit, name ? name : "");
     struct image *dwo = image_open(path);
     if (!dwo) {
-        note_missing_dwo(info, path, errno);
+        warn_missing_dwo(info, path, errno);
         return false;
     }
     struct error err;
@@ -333,7 +317,7 @@ static void walk_unit(struct debug_info *info, struct unit *unit)
         last = after.addr;
     if (last &&
         dwarf_dieoffset(&root) + (size_t)(last - (const char *)root.addr) + MAX_PADDING < unit_end(&root))
-        note_damage(info, &root, "its children end before the unit does");
+        warn_damage(info, &root, "its children end before the unit does");
 }
 
 /* Returns where the unit ends. `entry` is all zeros if libdw does not know the unit's version or type. */
@@ -341,13 +325,13 @@ static Dwarf_Off index_unit(struct debug_info *info, Dwarf_Half version, uint8_t
 {
     if (!entry->addr) {
         AUTO_FREE char *cause = memory_format("version %u with unit type %u is unknown", version, type);
-        note_damage(info, NULL, cause);
+        warn_damage(info, NULL, cause);
         return 0;
     }
     int tag = dwarf_tag(entry);
     bool has_code = tag == DW_TAG_compile_unit || tag == DW_TAG_skeleton_unit;
     if (!has_code && tag != DW_TAG_partial_unit && tag != DW_TAG_type_unit)
-        note_damage(info, entry, "it does not start a unit");
+        warn_damage(info, entry, "it does not start a unit");
     if (has_code && add_ranges(info, entry, (uint32_t)info->units.count, &info->ranges))
         vector_push(&info->units, (struct unit){.entry = *entry, .split = type == DW_UT_skeleton});
     return unit_end(entry);
@@ -356,12 +340,10 @@ static Dwarf_Off index_unit(struct debug_info *info, Dwarf_Half version, uint8_t
 /* Units are indexed by their own ranges, since clang writes no .debug_aranges. */
 static void index_units(struct debug_info *info)
 {
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(info->image, section, &header, &name));)
-        if (header.sh_flags & SHF_EXECINSTR)
-            vector_push(&info->code,
-                        (struct range){.start = header.sh_addr, .end = header.sh_addr + header.sh_size});
+    each_section (section, info->image)
+        if (section.header.sh_flags & SHF_EXECINSTR)
+            vector_push(&info->code, (struct range){section.header.sh_addr,
+                                                    section.header.sh_addr + section.header.sh_size});
     finish_ranges(&info->code);
 
     Dwarf_CU *unit = NULL;
@@ -374,11 +356,11 @@ static void index_units(struct debug_info *info)
         end = index_unit(info, version, type, &entry);
     finish_ranges(&info->ranges);
 
-    size_t size = debug_sections_bytes(&info->own, ".debug_info").size;
+    size_t size = image_section(info->own.image, ".debug_info").bytes.size;
     if (result < 0)
-        note_libdw_error(info, NULL);
+        warn_libdw_error(info, NULL);
     else if (end > size || end + MAX_PADDING < size)
-        note_damage(info, NULL, "its length is wrong");
+        warn_damage(info, NULL, "its length is wrong");
 }
 
 static bool open_sections(struct debug_sections *sections, struct image *image, struct warnings *warnings)
@@ -400,9 +382,9 @@ struct debug_info *debug_info_open(struct image *image, struct image *shared, st
         return NULL;
     struct debug_info *info = memory_new(struct debug_info);
     *info = (struct debug_info){.image = image, .warnings = warnings, .own = own};
-    info->line_sections = (struct line_sections){debug_sections_bytes(&own, ".debug_line"),
-                                                 debug_sections_bytes(&own, ".debug_line_str"),
-                                                 debug_sections_bytes(&own, ".debug_str")};
+    info->line_sections = (struct line_sections){image_section(own.image, ".debug_line").bytes,
+                                                 image_section(own.image, ".debug_line_str").bytes,
+                                                 image_section(own.image, ".debug_str").bytes};
     if (shared && open_sections(&info->shared, shared, warnings))
         dwarf_setalt(own.dwarf, info->shared.dwarf);
     index_units(info);
@@ -430,10 +412,10 @@ void debug_info_close(struct debug_info *info)
 
 static const char *linkage_name(struct debug_info *info, Dwarf_Die *entry)
 {
-    const char *name = string_attribute(info, entry, DW_AT_linkage_name);
+    const char *name = string_attribute(info, entry, INHERITED | DW_AT_linkage_name);
     if (!name)
-        name = string_attribute(info, entry, DW_AT_MIPS_linkage_name);
-    return name ? name : string_attribute(info, entry, DW_AT_name);
+        name = string_attribute(info, entry, INHERITED | DW_AT_MIPS_linkage_name);
+    return name ? name : string_attribute(info, entry, INHERITED | DW_AT_name);
 }
 
 static const char *function_name(struct debug_info *info, Dwarf_Die *entry, struct arena *arena)
@@ -446,7 +428,7 @@ static const char *function_name(struct debug_info *info, Dwarf_Die *entry, stru
     return map_get(&info->texts, (uintptr_t)name);
 }
 
-static void note_damaged_lines(const struct debug_info *info)
+static void warn_damaged_lines(const struct debug_info *info)
 {
     warnings_add(info->warnings, "%s: some lines are missing, since its line tables are damaged",
                  info->image->path);
@@ -457,12 +439,12 @@ static const struct line_table *lines_of(struct debug_info *info, struct unit *u
     if (unit->lines_read)
         return &unit->lines;
     unit->lines_read = true;
-    Dwarf_Word offset;
-    if (!number_attribute(info, &unit->entry, DW_AT_stmt_list, &offset))
+    Dwarf_Word offset = number_attribute(info, &unit->entry, DW_AT_stmt_list, NO_NUMBER);
+    if (offset == NO_NUMBER)
         return &unit->lines;
-    const char *folder = own_string_attribute(info, &unit->entry, DW_AT_comp_dir);
+    const char *folder = string_attribute(info, &unit->entry, DW_AT_comp_dir);
     if (!line_table_read(&unit->lines, &info->line_sections, offset, folder))
-        note_damaged_lines(info);
+        warn_damaged_lines(info);
     return &unit->lines;
 }
 
@@ -471,7 +453,7 @@ static const char *file_name(struct debug_info *info, struct unit *unit, uint64_
     const char *path = line_table_file(lines_of(info, unit), number);
     /* Before version 5, 0 stands for no file. */
     if (!path && number)
-        note_damaged_lines(info);
+        warn_damaged_lines(info);
     if (!path)
         return NULL;
     if (!map_get(&info->texts, (uintptr_t)path)) {
@@ -493,13 +475,9 @@ static struct source_place line_of(struct debug_info *info, struct unit *unit, u
 static struct source_place call_site_of(struct debug_info *info, struct unit *unit, Dwarf_Die *call,
                                         struct arena *arena)
 {
-    struct source_place place = {0};
-    Dwarf_Word number;
-    if (number_attribute(info, call, DW_AT_call_file, &number))
-        place.file = file_name(info, unit, number, arena);
-    if (number_attribute(info, call, DW_AT_call_line, &number))
-        place.line = (uint32_t)number;
-    return place;
+    Dwarf_Word file = number_attribute(info, call, DW_AT_call_file, NO_NUMBER);
+    return (struct source_place){.file = file == NO_NUMBER ? NULL : file_name(info, unit, file, arena),
+                                 .line = (uint32_t)number_attribute(info, call, DW_AT_call_line, 0)};
 }
 
 /* Returns the unit around an address, or NULL, and its innermost scope there, which may be NO_SCOPE. */
@@ -539,17 +517,11 @@ static const struct die_scope *describe_scope(struct debug_info *info, struct di
 {
     if (scope->described)
         return scope;
-    Dwarf_Attribute attribute;
-    Dwarf_Word number;
     scope->described = true;
     scope->name = linkage_name(info, &scope->entry);
-    if (number_of(info, &scope->entry, inherited_attribute(info, &scope->entry, DW_AT_decl_line, &attribute),
-                  &number))
-        scope->first_line = (uint32_t)number;
-    if (number_attribute(info, &scope->entry, DW_AT_call_line, &number))
-        scope->call_line = (uint32_t)number;
-    if (number_attribute(info, &scope->entry, GNU_DISCRIMINATOR, &number))
-        scope->call_discriminator = (uint32_t)number;
+    scope->first_line = (uint32_t)number_attribute(info, &scope->entry, INHERITED | DW_AT_decl_line, 0);
+    scope->call_line = (uint32_t)number_attribute(info, &scope->entry, DW_AT_call_line, 0);
+    scope->call_discriminator = (uint32_t)number_attribute(info, &scope->entry, GNU_DISCRIMINATOR, 0);
     return scope;
 }
 

@@ -23,22 +23,18 @@ struct stored {
 
 typedef VECTOR(struct stored) stored_vector;
 
-static void free_stored(stored_vector *sections)
+static bool read_stored(const struct image *image, const struct elf_section *section, struct stored *out,
+                        struct error *err)
 {
-    vector_free(sections);
-}
-
-static bool read_stored(const struct image *image, Elf_Scn *section, const GElf_Shdr *header,
-                        const char *name, struct stored *out, struct error *err)
-{
-    if (!range_within(header->sh_offset, header->sh_size, image->size))
+    const char *name = section->name;
+    struct bytes whole = section->bytes;
+    if (!whole.data)
         return error_set(err, "%s runs past the end of the file", name);
-    struct cursor in = cursor_over(bytes_of(image->data + header->sh_offset, header->sh_size));
-    struct bytes whole = bytes_of(in.at, cursor_left(&in));
-    *out = (struct stored){section, name, COMPRESSION_NONE, .size = whole.size};
-    if (header->sh_flags & SHF_COMPRESSED) {
+    struct cursor in = cursor_over(whole);
+    *out = (struct stored){section->scn, name, COMPRESSION_NONE, .size = whole.size};
+    if (section->header.sh_flags & SHF_COMPRESSED) {
         GElf_Chdr compression;
-        if (!gelf_getchdr(section, &compression))
+        if (!gelf_getchdr(section->scn, &compression))
             return error_set(err, "%s cannot be unpacked: %s", name, elf_errmsg(-1));
         if (compression.ch_type != ELFCOMPRESS_ZLIB && compression.ch_type != COMPRESSION_ZSTD)
             return error_set(err, "%s has the unknown compression type %u", name, compression.ch_type);
@@ -152,29 +148,6 @@ static struct image *unpack_all(const struct image *image, const stored_vector *
     return unpacked;
 }
 
-static bool find_named(const struct image *image, const char *const *names, stored_vector *out,
-                       struct error *err)
-{
-    for (; *names; names++) {
-        GElf_Shdr header;
-        Elf_Scn *section = image_section(image, *names, &header);
-        if (!section)
-            continue;
-        vector_push(out, (struct stored){0});
-        if (!read_stored(image, section, &header, image_section_name(image, &header), vector_last(out), err))
-            return false;
-    }
-    return true;
-}
-
-static bool any_is_compressed(const stored_vector *sections)
-{
-    vector_each (stored, sections)
-        if (stored->compression != COMPRESSION_NONE)
-            return true;
-    return false;
-}
-
 static bool is_among(const stored_vector *sections, const Elf_Scn *section)
 {
     vector_each (stored, sections)
@@ -183,36 +156,24 @@ static bool is_among(const stored_vector *sections, const Elf_Scn *section)
     return false;
 }
 
-static void set_type(Elf_Scn *section, uint32_t type)
-{
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header)) {
-        header.sh_type = type;
-        gelf_update_shdr(section, &header);
-    }
-}
-
 /*
  * libdw would unpack every debug section, whatever its size, and open the files that links name, even a FIFO.
  * So the sections that were not asked for are marked as having no contents while it looks.
  */
 static Dwarf *begin_with_only(struct image *image, const stored_vector *wanted)
 {
-    struct hidden {
-        Elf_Scn *section;
-        uint32_t type;
-    };
-    VECTOR(struct hidden) hidden = {0};
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));)
-        if (strstr(name, "debug") && !is_among(wanted, section))
-            vector_push(&hidden, (struct hidden){section, header.sh_type});
-    vector_each (entry, &hidden)
-        set_type(entry->section, SHT_NOBITS);
+    VECTOR(struct elf_section) hidden = {0};
+    each_section (section, image)
+        if (strstr(section.name, "debug") && !is_among(wanted, section.scn))
+            vector_push(&hidden, section);
+    vector_each (section, &hidden) {
+        GElf_Shdr empty = section->header;
+        empty.sh_type = SHT_NOBITS;
+        gelf_update_shdr(section->scn, &empty);
+    }
     Dwarf *dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
-    vector_each (entry, &hidden)
-        set_type(entry->section, entry->type);
+    vector_each (section, &hidden)
+        gelf_update_shdr(section->scn, &section->header);
     vector_free(&hidden);
     return dwarf;
 }
@@ -221,10 +182,18 @@ bool debug_sections_open(struct debug_sections *sections, struct image *image, c
                          struct error *err)
 {
     *sections = (struct debug_sections){0};
-    CLEANUP(free_stored) stored_vector wanted = {0};
-    if (!find_named(image, names, &wanted, err))
-        return false;
-    if (any_is_compressed(&wanted)) {
+    struct stored found[DEBUG_SECTIONS_MAX];
+    stored_vector wanted = {found};
+    bool is_compressed = false;
+    for (; *names; names++) {
+        struct elf_section section = image_section(image, *names);
+        if (!section.scn)
+            continue;
+        if (!read_stored(image, &section, &found[wanted.count], err))
+            return false;
+        is_compressed |= found[wanted.count++].compression != COMPRESSION_NONE;
+    }
+    if (is_compressed) {
         sections->image = sections->unpacked = unpack_all(image, &wanted, err);
         if (!sections->unpacked)
             return false;
@@ -247,20 +216,12 @@ void debug_sections_close(struct debug_sections *sections)
     *sections = (struct debug_sections){0};
 }
 
-struct bytes debug_sections_bytes(const struct debug_sections *sections, const char *name)
-{
-    return image_section_bytes(sections->image, name);
-}
-
 bool debug_sections_check_dwo(const struct image *image, struct error *err)
 {
-    GElf_Shdr header;
-    const char *name;
-    struct stored stored;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
-        if (strstr(name, "debugaltlink") || strstr(name, "debug_sup"))
+    each_section (section, image) {
+        if (strstr(section.name, "debugaltlink") || strstr(section.name, "debug_sup"))
             return error_set(err, "it refers to a dwz file");
-        if (header.sh_type != SHT_NOBITS && !read_stored(image, section, &header, name, &stored, err))
+        if (section.header.sh_type != SHT_NOBITS && !read_stored(image, &section, &(struct stored){0}, err))
             return false;
     }
     return true;
@@ -268,10 +229,8 @@ bool debug_sections_check_dwo(const struct image *image, struct error *err)
 
 bool debug_sections_try_libelf(struct image *image, struct error *err)
 {
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));)
-        if ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0)
-            return error_set(err, "libelf cannot unpack %s: %s", name, elf_errmsg(-1));
+    each_section (section, image)
+        if ((section.header.sh_flags & SHF_COMPRESSED) && elf_compress(section.scn, 0, 0) < 0)
+            return error_set(err, "libelf cannot unpack %s: %s", section.name, elf_errmsg(-1));
     return true;
 }

@@ -10,10 +10,12 @@
 
 #include <elfutils/libdw.h>
 
+#define DEBUG_SECTIONS_MAX 16 /* to open at once */
+
 /* All zeros is closed. */
 struct debug_sections {
     Dwarf *dwarf;
-    struct image *image; /* what libdw reads: the original, or `unpacked` */
+    struct image *image; /* with their plain contents: the original, or `unpacked` */
     struct image *unpacked;
 };
 
@@ -24,9 +26,6 @@ struct debug_sections {
 bool debug_sections_open(struct debug_sections *sections, struct image *image, const char *const *names,
                          struct error *err);
 void debug_sections_close(struct debug_sections *sections);
-
-/* The plain contents of one of the open sections, or none. */
-struct bytes debug_sections_bytes(const struct debug_sections *sections, const char *name);
 
 /* libdw opens and unpacks a .dwo file by itself. This fails if it should not be let near this one. */
 bool debug_sections_check_dwo(const struct image *image, struct error *err);

@@ -29,10 +29,10 @@ static uint64_t read_sized(struct cursor *in, size_t size)
 static void add_file(struct reader *reader, const char *name, uint64_t folder_number)
 {
     const char *folder = folder_number < reader->folders.count ? reader->folders.items[folder_number] : NULL;
-    char *path = !name                                   ? NULL
-                 : name[0] == '/' || !folder || !*folder ? memory_string(name)
-                                                         : memory_format("%s/%s", folder, name);
-    vector_push(&reader->table->files, path);
+    if (name && name[0] != '/' && folder && *folder)
+        vector_push(&reader->table->files, memory_format("%s/%s", folder, name));
+    else
+        vector_push(&reader->table->files, name ? memory_string(name) : NULL);
 }
 
 /* Before version 5, folder 0 is the compiler's, and there is no file 0. */

@@ -31,9 +31,7 @@ struct line_table {
     string_vector files; /* with their folders, which may be relative; NULL where there is none */
 };
 
-/*
- * `folder` is where the compiler ran, or NULL. On damage it returns false, and keeps the sequences before it.
- */
+/* `folder` is DW_AT_comp_dir, or NULL. On damage it returns false, and keeps the sequences before it. */
 bool line_table_read(struct line_table *table, const struct line_sections *sections, uint64_t offset,
                      const char *folder);
 void line_table_free(struct line_table *table);

@@ -26,7 +26,7 @@ static uint64_t read_encoded(struct cursor *in, unsigned encoding, bool is_64_bi
     }
 }
 
-/* How the entries that share this header write their addresses. */
+/* How the FDEs of this CIE write their addresses. */
 static unsigned address_encoding(const Dwarf_CIE *common, bool is_64_bit)
 {
     struct cursor in = cursor_over(bytes_of(common->augmentation_data, common->augmentation_data_size));
@@ -48,7 +48,7 @@ static bool read_ranges(const struct image *image, struct bytes section, bool is
     Elf_Data data = {
         .d_buf = (void *)section.data, .d_type = ELF_T_BYTE, .d_version = EV_CURRENT, .d_size = section.size};
     bool is_64_bit = image->header.e_ident[EI_CLASS] == ELFCLASS64;
-    struct map encodings = {0}; /* by the header's offset, plus one so that none is NULL */
+    struct map encodings = {0}; /* by the CIE's offset, plus one so that none is NULL */
     Dwarf_CFI_Entry entry;
     Dwarf_Off at = 0;
     bool is_whole = true;
@@ -79,10 +79,9 @@ static bool read_ranges(const struct image *image, struct bytes section, bool is
 
 void unwind_ranges_read(const struct image *image, symbol_table *out)
 {
-    GElf_Shdr header;
-    struct bytes section = image_section_bytes(image, ".eh_frame");
-    if (section.size && image_section(image, ".eh_frame", &header))
-        read_ranges(image, section, true, header.sh_addr, out);
+    struct elf_section section = image_section(image, ".eh_frame");
+    if (section.bytes.size)
+        read_ranges(image, section.bytes, true, section.header.sh_addr, out);
 }
 
 bool unwind_ranges_read_debug(const struct image *image, struct bytes debug_frame, symbol_table *out)

@@ -41,7 +41,7 @@ enum supplement {
 /* In DWARF 5, a file and its supplementary file both have .debug_sup, with the same checksum. */
 static enum supplement read_supplement(const struct image *image, struct shared_link *link)
 {
-    struct cursor in = cursor_over(image_section_bytes(image, ".debug_sup"));
+    struct cursor in = cursor_over(image_section(image, ".debug_sup").bytes);
     if (!cursor_left(&in))
         return SUPPLEMENT_NONE;
     cursor_u16(&in); /* the version */
@@ -64,12 +64,9 @@ static void read_layout(struct image *image)
                                                   segment.p_align == 8 ? 8 : 4);
     }
     /* Modules have no segments, and those of a debug file may not match what it holds. */
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL;
-         !image->build_id.size && (section = image_next_section(image, section, &header, &name));)
-        if (header.sh_type == SHT_NOTE)
-            image->build_id = build_id_from_notes(file_range(image, header.sh_offset, header.sh_size), 4);
+    each_section (section, image)
+        if (!image->build_id.size && section.header.sh_type == SHT_NOTE)
+            image->build_id = build_id_from_notes(section.bytes, 4);
     struct shared_link link;
     if (!image->build_id.size && read_supplement(image, &link) == SUPPLEMENT_ITSELF)
         image->build_id = link.id;
@@ -91,7 +88,7 @@ static struct image *image_new(uint8_t *data, size_t size, bool mapped, const ch
     }
     image->arch = arch_of_elf(image->header.e_machine);
     read_layout(image);
-    image->is_go = image_section(image, ".note.go.buildid", &(GElf_Shdr){0}) != NULL;
+    image->is_go = image_section(image, ".note.go.buildid").scn != NULL;
     image->fingerprint_size = image->build_id.size ? KIB : 4 * KIB;
     image->fingerprint = take_fingerprint(image);
     return image;
@@ -190,23 +187,30 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t *addr
     return found != NULL;
 }
 
-const char *image_section_name(const struct image *image, const GElf_Shdr *header)
+struct bytes image_bytes_at(const struct image *image, uint64_t address, unsigned flags)
 {
-    size_t names;
-    if (elf_getshdrstrndx(image->elf, &names) != 0)
-        return "";
-    const char *name = elf_strptr(image->elf, names, header->sh_name);
-    return name ? name : "";
+    vector_each (segment, &image->segments) {
+        struct bytes all = file_range(image, segment->p_offset, segment->p_filesz);
+        uint64_t into = address - segment->p_vaddr;
+        if ((segment->p_flags & flags) == flags && into < all.size)
+            return bytes_of(all.data + into, all.size - into);
+    }
+    return bytes_of(image->data, 0);
 }
 
-Elf_Scn *image_next_section(const struct image *image, Elf_Scn *previous, GElf_Shdr *header,
-                            const char **name)
+bool image_next_section(const struct image *image, struct elf_section *section)
 {
-    Elf_Scn *section = elf_nextscn(image->elf, previous);
-    if (!section || !gelf_getshdr(section, header))
-        return NULL;
-    *name = image_section_name(image, header);
-    return section;
+    const GElf_Shdr *header = &section->header;
+    section->scn = elf_nextscn(image->elf, section->scn);
+    if (!section->scn || !gelf_getshdr(section->scn, &section->header))
+        return false;
+    size_t names;
+    const char *name =
+        elf_getshdrstrndx(image->elf, &names) == 0 ? elf_strptr(image->elf, names, header->sh_name) : NULL;
+    section->name = name ? name : "";
+    section->bytes =
+        file_range(image, header->sh_offset, header->sh_type == SHT_NOBITS ? 0 : header->sh_size);
+    return true;
 }
 
 const char *image_debug_suffix(const char *name)
@@ -216,34 +220,28 @@ const char *image_debug_suffix(const char *name)
     return text_starts_with(name, ".zdebug_") ? name + strlen(".zdebug_") : NULL;
 }
 
-Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header)
+struct elf_section image_section(const struct image *image, const char *name)
 {
-    const char *found, *suffix = image_debug_suffix(name);
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, header, &found));) {
-        const char *found_suffix = suffix ? image_debug_suffix(found) : NULL;
-        if (header->sh_type != SHT_NOBITS &&
-            (found_suffix ? text_equal(found_suffix, suffix) : text_equal(found, name)))
+    const char *suffix = image_debug_suffix(name);
+    each_section (section, image) {
+        const char *its_suffix = suffix ? image_debug_suffix(section.name) : NULL;
+        if (section.header.sh_type != SHT_NOBITS &&
+            (its_suffix ? text_equal(its_suffix, suffix) : text_equal(section.name, name)))
             return section;
     }
-    return NULL;
-}
-
-struct bytes image_section_bytes(const struct image *image, const char *name)
-{
-    GElf_Shdr header;
-    return image_section(image, name, &header) ? file_range(image, header.sh_offset, header.sh_size)
-                                               : bytes_of(NULL, 0);
+    return (struct elf_section){0};
 }
 
 bool image_is_plt(const char *section_name)
 {
-    return text_equal(section_name, ".plt") || text_starts_with(section_name, ".plt.") || text_equal(section_name, ".iplt");
+    return text_equal(section_name, ".plt") || text_starts_with(section_name, ".plt.") ||
+           text_equal(section_name, ".iplt");
 }
 
 uint64_t image_got_address(const struct image *image)
 {
-    GElf_Shdr header;
-    return image_section(image, ".got.plt", &header) || image_section(image, ".got", &header) ? header.sh_addr : 0;
+    struct elf_section got = image_section(image, ".got.plt");
+    return (got.scn ? got : image_section(image, ".got")).header.sh_addr;
 }
 
 bool image_is_cut_short(const struct image *image)
@@ -254,7 +252,7 @@ bool image_is_cut_short(const struct image *image)
 
 bool image_shared_link(const struct image *image, struct shared_link *link)
 {
-    struct cursor in = cursor_over(image_section_bytes(image, ".gnu_debugaltlink"));
+    struct cursor in = cursor_over(image_section(image, ".gnu_debugaltlink").bytes);
     if (!cursor_left(&in))
         return read_supplement(image, link) == SUPPLEMENT_NEEDED;
     link->path = cursor_string(&in);

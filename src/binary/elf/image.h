@@ -56,21 +56,26 @@ uint32_t image_stamp(const struct image *image);
 /* Turns an offset in the file into the address that its symbols use. */
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
 
-/* Steps through the sections, starting from NULL. */
-Elf_Scn *image_next_section(const struct image *image, Elf_Scn *previous, GElf_Shdr *header,
-                            const char **name);
+/* The file's bytes from an address to the end of its segment, which has these p_flags at least; or none. */
+struct bytes image_bytes_at(const struct image *image, uint64_t address, unsigned flags);
 
-/* "" if it has none. */
-const char *image_section_name(const struct image *image, const GElf_Shdr *header);
+struct elf_section {
+    Elf_Scn *scn;
+    GElf_Shdr header;
+    const char *name;   /* "" if it has none */
+    struct bytes bytes; /* as stored; none if they are not all in the file */
+};
+
+bool image_next_section(const struct image *image, struct elf_section *section);
+
+#define each_section(section, image) \
+    for (struct elf_section section = {0}; image_next_section(image, &section);)
 
 /* What follows ".debug_" or ".zdebug_" in a section's name, or NULL. */
 const char *image_debug_suffix(const char *name);
 
-/* A section that has contents, or NULL. A ".debug_" name also finds its ".zdebug_" form. */
-Elf_Scn *image_section(const struct image *image, const char *name, GElf_Shdr *header);
-
-/* A section's bytes as stored, or none. */
-struct bytes image_section_bytes(const struct image *image, const char *name);
+/* A section that has contents, or all zeros. A ".debug_" name also finds its ".zdebug_" form. */
+struct elf_section image_section(const struct image *image, const char *name);
 
 /* Whether a section is a PLT, through which calls reach other libraries. */
 bool image_is_plt(const char *section_name);

@@ -25,10 +25,10 @@ static const char *const section_names[SECTION_COUNT] = {"",        ".text",    
                                                          ".dynstr", ".eh_frame", ".shstrtab"};
 
 struct loaded {
+    struct buffer *file;
     uint64_t bias; /* an address in the process, less the file's own */
     Elf64_Ehdr header;
     Elf64_Phdr segments[MAX_SEGMENTS];
-    struct buffer file;
     Elf64_Shdr sections[SECTION_COUNT];
 };
 
@@ -42,14 +42,14 @@ static bool read_exactly(int32_t pid, void *to, size_t size, uint64_t address)
 }
 
 /* Whether the headers at `address` are those of the file that is mapped at `start`. */
-static bool read_headers(struct loaded *loaded, int32_t pid, uint64_t address, uint64_t start, uint64_t offset)
+static bool read_headers(struct loaded *loaded, int32_t pid, uint64_t address, uint64_t start,
+                         uint64_t offset)
 {
     const Elf64_Ehdr *header = &loaded->header;
     if (!read_exactly(pid, &loaded->header, sizeof *header, address) ||
         memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
         header->e_type != ET_DYN || header->e_phnum > MAX_SEGMENTS ||
-        !read_exactly(pid, loaded->segments, header->e_phnum * sizeof(Elf64_Phdr),
-                      address + header->e_phoff))
+        !read_exactly(pid, loaded->segments, header->e_phnum * sizeof(Elf64_Phdr), address + header->e_phoff))
         return false;
     loaded->bias = address;
     each_segment (segment, loaded)
@@ -61,7 +61,7 @@ static bool read_headers(struct loaded *loaded, int32_t pid, uint64_t address, u
 
 static bool read_segments(struct loaded *loaded, int32_t pid)
 {
-    struct buffer *file = &loaded->file;
+    struct buffer *file = loaded->file;
     each_segment (segment, loaded) {
         if (segment->p_type != PT_LOAD)
             continue;
@@ -94,7 +94,7 @@ static Elf64_Shdr section_from(const struct loaded *loaded, uint32_t type, uint6
 static struct cursor cursor_at(const struct loaded *loaded, uint64_t address)
 {
     Elf64_Shdr rest = section_from(loaded, SHT_PROGBITS, address);
-    return cursor_over(bytes_of(loaded->file.data + rest.sh_offset, rest.sh_size));
+    return cursor_over(bytes_of(loaded->file->data + rest.sh_offset, rest.sh_size));
 }
 
 static void find_cfi(struct loaded *loaded, uint64_t index_address)
@@ -136,7 +136,7 @@ static void find_symbols(struct loaded *loaded, uint64_t dynamic_address)
 
     const uint16_t text = SECTION_TEXT;
     for (uint64_t at = 0; at < symbols->sh_size; at += sizeof(Elf64_Sym)) {
-        uint8_t *section = loaded->file.data + symbols->sh_offset + at + offsetof(Elf64_Sym, st_shndx);
+        uint8_t *section = loaded->file->data + symbols->sh_offset + at + offsetof(Elf64_Sym, st_shndx);
         if (load_u16(section) != SHN_UNDEF && load_u16(section) < SHN_LORESERVE)
             memcpy(section, &text, sizeof text);
     }
@@ -144,7 +144,7 @@ static void find_symbols(struct loaded *loaded, uint64_t dynamic_address)
 
 static void add_section_headers(struct loaded *loaded)
 {
-    struct buffer *file = &loaded->file;
+    struct buffer *file = loaded->file;
     Elf64_Shdr *names = &loaded->sections[SECTION_NAMES];
     *names = (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_offset = file->size};
     for (size_t i = 0; i < SECTION_COUNT; i++) {
@@ -163,28 +163,26 @@ static void add_section_headers(struct loaded *loaded)
 
 struct image *loaded_image(int32_t pid, uint64_t start, uint64_t offset, const char *name)
 {
-    struct loaded loaded = {0};
+    AUTO_BUFFER struct buffer file = {0};
+    struct loaded loaded = {&file};
     bool found = false;
     for (uint64_t pages = 0; !found && pages <= MAX_PAGES_OF_DRIFT; pages++)
-        found =
-            read_headers(&loaded, pid, start - offset - pages * (uint64_t)getpagesize(), start, offset);
-    struct image *image = NULL;
-    if (found && read_segments(&loaded, pid)) {
-        each_segment (segment, &loaded) {
-            if (segment->p_type == PT_GNU_EH_FRAME)
-                find_cfi(&loaded, segment->p_vaddr);
-            else if (segment->p_type == PT_DYNAMIC)
-                find_symbols(&loaded, segment->p_vaddr);
-            else if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
-                loaded.sections[SECTION_TEXT] = (Elf64_Shdr){.sh_type = SHT_PROGBITS,
-                                                             .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
-                                                             .sh_addr = segment->p_vaddr,
-                                                             .sh_offset = segment->p_offset,
-                                                             .sh_size = segment->p_filesz};
-        }
-        add_section_headers(&loaded);
-        image = image_from_memory(buffer_bytes(&loaded.file), name);
+        found = read_headers(&loaded, pid, start - offset - pages * (uint64_t)getpagesize(), start, offset);
+    if (!found || !read_segments(&loaded, pid))
+        return NULL;
+    each_segment (segment, &loaded) {
+        if (segment->p_type == PT_GNU_EH_FRAME)
+            find_cfi(&loaded, segment->p_vaddr);
+        else if (segment->p_type == PT_DYNAMIC)
+            find_symbols(&loaded, segment->p_vaddr);
+        else if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+            loaded.sections[SECTION_TEXT] = (Elf64_Shdr){0,
+                                                         SHT_PROGBITS,
+                                                         SHF_ALLOC | SHF_EXECINSTR,
+                                                         segment->p_vaddr,
+                                                         segment->p_offset,
+                                                         segment->p_filesz};
     }
-    buffer_free(&loaded.file);
-    return image;
+    add_section_headers(&loaded);
+    return image_from_memory(buffer_bytes(&file), name);
 }

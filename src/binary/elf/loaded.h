@@ -8,7 +8,5 @@
 
 #include "binary/elf/image.h"
 
-/*
- * The file's `offset` is mapped at `start`. Returns NULL if the memory cannot be read, or is not 64-bit ELF.
- */
+/* The file's `offset` is mapped at `start`. Returns NULL unless the memory is readable 64-bit ELF. */
 struct image *loaded_image(int32_t pid, uint64_t start, uint64_t offset, const char *name);

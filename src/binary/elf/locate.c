@@ -1,13 +1,12 @@
 #include "binary/elf/locate.h"
 
-#include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "binary/borrow.h"
-#include "binary/elf/debuginfod.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <libdeflate.h>
-#include <sys/sysmacros.h>
 
 #define SYSTEM_DEBUG "/usr/lib/debug"
 #define DELETED_ADVICE "it was deleted, and this user may not read it from the process; root can"
@@ -31,12 +30,12 @@ static struct image *open_or_explain(const char *path, struct error *why)
     return NULL;
 }
 
-static void note_unused(const struct object *object, const char *path, const char *why)
+static void warn_unused(const struct object *object, const char *path, const char *why)
 {
     warnings_add(object->set->warnings, "%s: not used for %s: %s", path, object->identity.path, why);
 }
 
-/* Takes over `path`, which may be NULL. Most places that are tried hold nothing, and that gets no note. */
+/* Takes over `path`, which may be NULL. Most places that are tried hold nothing, and that gets no warning. */
 static struct image *open_with_id(const struct object *object, char *path, const struct build_id *id)
 {
     if (!path)
@@ -44,7 +43,7 @@ static struct image *open_with_id(const struct object *object, char *path, const
     struct error why;
     struct image *image = open_or_explain(path, &why);
     if (!image && (why.code == ENOMEM || why.code == EMFILE || why.code == ENFILE || why.code == ENOEXEC))
-        note_unused(object, path, why.message);
+        warn_unused(object, path, why.message);
     free(path);
     if (image && build_id_equal(&image->build_id, id))
         return image;
@@ -64,15 +63,29 @@ char *locate_in_cache(const struct objects *objects, const struct build_id *id, 
     return cache && id->size ? path_by_id("", cache, id, file) : NULL;
 }
 
-static struct image *fetch(const struct object *object, enum debuginfod_file file, const struct build_id *id)
+/* `finder` names a function of libdebuginfod, which asks the servers in $DEBUGINFOD_URLS. */
+static struct image *fetch(const struct object *object, const char *finder, const struct build_id *id)
 {
     if (!object->set->search.debuginfod)
         return NULL;
-    struct error err;
-    char *path = debuginfod_fetch(file, id, &err);
-    if (!path && err.code != ENOENT)
-        warnings_add(object->set->warnings, "%s", err.message);
-    return open_with_id(object, path, id);
+    /* Loaded on request: it brings in curl and TLS, which would slow the start of every command. */
+    void *library = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_NODELETE);
+    if (!library) {
+        warnings_add(object->set->warnings, "--debuginfod needs libdebuginfod.so.1 (Debian: libdebuginfod1)");
+        return NULL;
+    }
+    void *(*begin)(void) = dlsym(library, "debuginfod_begin");
+    int (*find)(void *client, const unsigned char *id, int size, char **path) = dlsym(library, finder);
+    void (*end)(void *client) = dlsym(library, "debuginfod_end");
+    void *client = begin && find && end ? begin() : NULL;
+    char *path = NULL;
+    AUTO_CLOSE int fd = client ? find(client, id->bytes, id->size, &path) : -ENOSYS;
+    if (client)
+        end(client);
+    dlclose(library);
+    if (fd < 0 && fd != -ENOENT)
+        warnings_add(object->set->warnings, "debuginfod failed: %s", strerror(-fd));
+    return fd < 0 ? NULL : open_with_id(object, path, id);
 }
 
 static bool is_later(struct timespec a, struct timespec b)
@@ -152,7 +165,7 @@ static struct image *find_file(const struct object *object, const struct build_i
         image = open_with_id(object, locate_in_cache(object->set, id, ""), id);
     if (!image && object->mapped_by > 0 && object->set->origin.same_host)
         image = open_with_id(object, memory_format("/proc/%d/root%s", object->mapped_by, plain), id);
-    return image ? image : fetch(object, DEBUGINFOD_EXECUTABLE, id);
+    return image ? image : fetch(object, "debuginfod_find_executable", id);
 }
 
 static struct image *find_vdso(const struct object *object, const struct build_id *id, struct error *why)
@@ -187,7 +200,7 @@ static struct image *find_kernel(const struct object *object, const struct build
         image = open_with_id(object, memory_format("%s%s", symfs(object), object->identity.path), id);
     if (!image)
         image = open_with_id(object, locate_in_cache(object->set, id, "/elf"), id);
-    return image ? image : fetch(object, DEBUGINFOD_DEBUG, id);
+    return image ? image : fetch(object, "debuginfod_find_debuginfo", id);
 }
 
 struct image *locate_image(struct object *object)
@@ -213,26 +226,19 @@ struct image *locate_image(struct object *object)
     return object->image;
 }
 
-static bool has_debug_sections(const struct image *image)
-{
-    GElf_Shdr header;
-    return image_section(image, ".debug_info", &header) != NULL;
-}
-
-/* The checksum counts when there is no build ID. A file that is there and of no use gets a note. */
+/* The checksum counts when there is no build ID. A file that is there and of no use gets a warning. */
 static struct image *open_debug(const struct object *object, const char *path, uint32_t checksum)
 {
     const struct image *image = object->image;
     struct stat status;
-    if (stat(path, &status) != 0 ||
-        (status.st_ino == image->status.st_ino && status.st_dev == image->status.st_dev))
+    if (stat(path, &status) != 0 || file_status_is_same(&status, &image->status))
         return NULL;
     struct error why;
     struct image *debug = open_or_explain(path, &why);
     if (debug && (image->build_id.size ? build_id_equal(&debug->build_id, &image->build_id)
                                        : libdeflate_crc32(0, debug->data, debug->size) == checksum))
         return debug;
-    note_unused(object, path, debug ? "it is from another build" : why.message);
+    warn_unused(object, path, debug ? "it is from another build" : why.message);
     image_close(debug);
     return NULL;
 }
@@ -240,7 +246,7 @@ static struct image *open_debug(const struct object *object, const char *path, u
 /* .gnu_debuglink holds a file's name and its checksum. */
 static struct image *follow_debug_link(const struct object *object, const char *root)
 {
-    struct cursor link = cursor_over(image_section_bytes(object->image, ".gnu_debuglink"));
+    struct cursor link = cursor_over(image_section(object->image, ".gnu_debuglink").bytes);
     const char *name = cursor_string(&link);
     cursor_skip(&link, -cursor_offset(&link) % 4);
     uint32_t checksum = cursor_u32(&link);
@@ -261,7 +267,7 @@ static struct image *follow_debug_link(const struct object *object, const char *
 
 void locate_debug_under(struct object *object, const char *root)
 {
-    if (object->debug || has_debug_sections(object->image))
+    if (object->debug || image_section(object->image, ".debug_info").scn)
         return;
     const struct build_id *id = &object->image->build_id;
     AUTO_FREE char *path = id->size ? path_by_id(root, SYSTEM_DEBUG, id, ".debug") : NULL;
@@ -276,7 +282,7 @@ struct image *locate_debug(struct object *object)
     if (object->debug_sought || !locate_image(object))
         return object->debug;
     object->debug_sought = true;
-    if (has_debug_sections(object->image))
+    if (image_section(object->image, ".debug_info").scn)
         return object->debug = object->image;
     const struct build_id *id = &object->image->build_id;
     if (object->set->search.symfs)
@@ -285,7 +291,7 @@ struct image *locate_debug(struct object *object)
     if (!object->debug)
         object->debug = open_with_id(object, locate_in_cache(object->set, id, "/debug"), id);
     if (!object->debug && id->size)
-        object->debug = fetch(object, DEBUGINFOD_DEBUG, id);
+        object->debug = fetch(object, "debuginfod_find_debuginfo", id);
     const struct image *last = object->debug ? object->debug : object->image;
     if (image_is_cut_short(last))
         warnings_add(object->set->warnings,
@@ -311,7 +317,7 @@ bool locate_shared_debug(struct object *object)
         object->shared_debug =
             open_with_id(object, path_by_id(symfs(object), SYSTEM_DEBUG, &link.id, ".debug"), &link.id);
     if (!object->shared_debug)
-        object->shared_debug = fetch(object, DEBUGINFOD_DEBUG, &link.id);
+        object->shared_debug = fetch(object, "debuginfod_find_debuginfo", &link.id);
     if (!object->shared_debug)
         warnings_add(object->set->warnings,
                      "%s: no lines or inline frames, since its dwz file %s is missing or from another build",

@@ -1,7 +1,7 @@
 /*
  * Finds the files behind an object, and refuses any that might not be the ones that ran.
  *
- * The caller holds the object's lock. Each search runs once, and what fails is said in the set's notes.
+ * The caller holds the object's lock. Each search runs once, and what fails is added to the set's warnings.
  */
 #pragma once
 
@@ -19,10 +19,7 @@ void locate_debug_under(struct object *object, const char *root);
 /* The file that dwz split off. Returns false if the debug file needs one and it is missing. */
 bool locate_shared_debug(struct object *object);
 
-/*
- * Makes an object of a file that the user named, and of its debug file, which may be NULL. It takes both
- * over.
- */
+/* Makes an object of a file that the user named and of its debug file, or NULL. It takes both over. */
 struct object *locate_given(struct objects *objects, struct image *image, struct image *debug);
 
 /* The path of a file in perf's build-ID cache, or NULL. The caller frees it. */

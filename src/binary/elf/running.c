@@ -45,22 +45,23 @@ bool running_is_wanted(struct object *object)
     return !object->captured && !object->image;
 }
 
+static bool differs_from(const char *own_path, int32_t pid, const char *name)
+{
+    AUTO_FREE char *path = memory_format("/proc/%d/%s", pid, name);
+    struct stat theirs, ours;
+    return stat(path, &theirs) == 0 && stat(own_path, &ours) == 0 && !file_status_is_same(&theirs, &ours);
+}
+
 static bool has_own_root(int32_t pid)
 {
-    AUTO_FREE char *root = memory_format("/proc/%d/root/", pid);
-    AUTO_FREE char *space = memory_format("/proc/%d/ns/mnt", pid);
-    struct stat theirs, ours;
-    if (stat(space, &theirs) == 0 && stat("/proc/self/ns/mnt", &ours) == 0 && theirs.st_ino != ours.st_ino)
-        return true;
-    return stat(root, &theirs) == 0 && stat("/", &ours) == 0 &&
-           (theirs.st_ino != ours.st_ino || theirs.st_dev != ours.st_dev);
+    return differs_from("/proc/self/ns/mnt", pid, "ns/mnt") || differs_from("/", pid, "root/");
 }
 
 /*
  * `cp` changes a file in place, and a mapping with it. Package managers never do that, so only small files
  * from elsewhere are worth a copy of our own.
  */
-static struct image *keep_safe(struct object *object, struct image *image)
+static struct image *copy_if_at_risk(struct object *object, struct image *image)
 {
     struct objects *objects = object->set;
     const char *path = object->identity.path;
@@ -87,7 +88,7 @@ void running_capture(struct object *object, struct image *image, int32_t pid)
         image_close(image);
         return;
     }
-    object->image = keep_safe(object, image);
+    object->image = copy_if_at_risk(object, image);
     if (has_own_root(pid)) {
         AUTO_FREE char *root = memory_format("/proc/%d/root", pid);
         locate_debug_under(object, root);

@@ -8,9 +8,21 @@ static const struct clone_word {
     const char *text;
     enum clone_kind kind;
 } words[] = {
-    {"isra"},       {"constprop"},        {"llvm"},             {"clone"},            {"lto_priv"},
-    {"__uniq"},     {"localalias"},       {"org"},              {"specialized"},      {"argprom"},
-    {"argelim"},    {"part", CLONE_PART}, {"cold", CLONE_COLD}, {"warm", CLONE_COLD}, {"__part", CLONE_COLD},
+    {"isra"},
+    {"constprop"},
+    {"llvm"},
+    {"clone"},
+    {"lto_priv"},
+    {"__uniq"},
+    {"localalias"},
+    {"org"},
+    {"specialized"},
+    {"argprom"},
+    {"argelim"},
+    {"part", CLONE_PART},
+    {"cold", CLONE_COLD},
+    {"warm", CLONE_COLD},
+    {"__part", CLONE_COLD},
 };
 
 static const struct clone_word *find_word(const char *text, size_t length)

@@ -19,54 +19,47 @@ struct candidate {
 typedef VECTOR(struct candidate) candidate_vector;
 
 /* One symbol table, opened for reading. */
-struct symbol_listing {
+struct symtab {
     Elf_Data *entries;
     struct bytes names;
     size_t count;
 };
 
-static struct symbol_listing open_listing(const struct image *image, Elf_Scn *section)
+static struct symtab open_symtab(const struct image *image, Elf_Scn *section)
 {
     GElf_Shdr header;
     if (!section || !gelf_getshdr(section, &header))
-        return (struct symbol_listing){0};
+        return (struct symtab){0};
     Elf_Data *entries = elf_getdata(section, NULL),
              *names = elf_getdata(elf_getscn(image->elf, header.sh_link), NULL);
     if (!entries || !names || !names->d_buf || !names->d_size ||
         ((const char *)names->d_buf)[names->d_size - 1])
-        return (struct symbol_listing){0};
-    return (struct symbol_listing){entries, bytes_of(names->d_buf, names->d_size),
-                                   entries->d_size / gelf_fsize(image->elf, ELF_T_SYM, 1, EV_CURRENT)};
-}
-
-static struct symbol_listing find_listing(const struct image *image, const char *name)
-{
-    GElf_Shdr header;
-    return open_listing(image, image_section(image, name, &header));
+        return (struct symtab){0};
+    return (struct symtab){entries, bytes_of(names->d_buf, names->d_size),
+                           entries->d_size / gelf_fsize(image->elf, ELF_T_SYM, 1, EV_CURRENT)};
 }
 
 /* Returns the symbol's name, or NULL if it has none. */
-static const char *listing_get(const struct symbol_listing *listing, size_t index, GElf_Sym *symbol)
+static const char *symtab_get(const struct symtab *symtab, size_t index, GElf_Sym *symbol)
 {
-    if (index >= listing->count || !gelf_getsym(listing->entries, (int)index, symbol) ||
-        symbol->st_name >= listing->names.size || !listing->names.data[symbol->st_name])
+    if (index >= symtab->count || !gelf_getsym(symtab->entries, (int)index, symbol) ||
+        symbol->st_name >= symtab->names.size || !symtab->names.data[symbol->st_name])
         return NULL;
-    return (const char *)listing->names.data + symbol->st_name;
+    return (const char *)symtab->names.data + symbol->st_name;
 }
 
 /* The kernel packs a module's lasting code sections together, in order. Others get UINT64_MAX. */
 static void lay_out_module(const struct image *image, u64_vector *bases)
 {
     uint64_t next = 0;
-    GElf_Shdr header;
-    const char *name;
     vector_push(bases, UINT64_MAX);
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
-        bool lasting_code = (header.sh_flags & SHF_EXECINSTR) && !text_starts_with(name, ".init");
+    each_section (section, image) {
+        bool lasting_code =
+            (section.header.sh_flags & SHF_EXECINSTR) && !text_starts_with(section.name, ".init");
         if (lasting_code)
-            next = align_up(next, MAX(header.sh_addralign, 1));
+            next = align_up(next, MAX(section.header.sh_addralign, 1));
         vector_push(bases, lasting_code ? next : UINT64_MAX);
-        next += lasting_code ? header.sh_size : 0;
+        next += lasting_code ? section.header.sh_size : 0;
     }
 }
 
@@ -86,16 +79,17 @@ static bool names_code_or_data(const GElf_Sym *symbol, const char *name, const G
 }
 
 /* With `copies`, the names outlive the image. */
-static void gather(const struct image *image, struct symbol_listing listing, candidate_vector *out,
-                   struct arena *copies)
+static void add_candidates(const struct image *image, const char *table, candidate_vector *out,
+                           struct arena *copies)
 {
+    struct symtab symtab = open_symtab(image, image_section(image, table).scn);
     u64_vector bases = {0};
     if (image->header.e_type == ET_REL)
         lay_out_module(image, &bases);
-    for (size_t i = 0; i < listing.count; i++) {
+    for (size_t i = 0; i < symtab.count; i++) {
         GElf_Sym symbol;
         GElf_Shdr section;
-        const char *name = listing_get(&listing, i, &symbol);
+        const char *name = symtab_get(&symtab, i, &symbol);
         if (!name || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= SHN_LORESERVE ||
             !gelf_getshdr(elf_getscn(image->elf, symbol.st_shndx), &section) ||
             !(section.sh_flags & SHF_ALLOC) || !names_code_or_data(&symbol, name, &section))
@@ -133,15 +127,15 @@ static struct image *unpack_mini_debug_info(struct bytes packed, const char *nam
     return result == LZMA_STREAM_END ? image_from_memory(buffer_bytes(&plain), name) : NULL;
 }
 
-static void gather_mini_debug_info(const struct image *image, candidate_vector *out, struct arena *arena,
-                                   struct warnings *warnings)
+static void add_mini_debug_info(const struct image *image, candidate_vector *out, struct arena *arena,
+                                struct warnings *warnings)
 {
-    GElf_Shdr header;
-    if (!image_section(image, ".gnu_debugdata", &header))
+    struct elf_section packed = image_section(image, ".gnu_debugdata");
+    if (!packed.scn)
         return;
-    struct image *inner = unpack_mini_debug_info(image_section_bytes(image, ".gnu_debugdata"), image->path);
+    struct image *inner = unpack_mini_debug_info(packed.bytes, image->path);
     if (inner && !image_is_cut_short(inner))
-        gather(inner, find_listing(inner, ".symtab"), out, arena);
+        add_candidates(inner, ".symtab", out, arena);
     else
         warnings_add(
             warnings,
@@ -150,7 +144,7 @@ static void gather_mini_debug_info(const struct image *image, candidate_vector *
     image_close(inner);
 }
 
-/* By address, with the alias that perf would choose first, so that reports agree. */
+/* By address, with the alias that perf would choose_among_aliases first, so that reports agree. */
 static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
@@ -186,8 +180,8 @@ static uint64_t guess_end(const struct candidate *candidate, uint64_t next_start
     return before < ranges->count ? MIN(end, ranges->items[before].start) : end;
 }
 
-static void choose(const struct image *image, const candidate_vector *candidates, bool stripped,
-                   symbol_table *out)
+static void choose_among_aliases(const struct image *image, const candidate_vector *candidates, bool stripped,
+                                 symbol_table *out)
 {
     symbol_table ranges = {0};
     bool have_ranges = false;
@@ -213,61 +207,79 @@ static void choose(const struct image *image, const candidate_vector *candidates
     vector_free(&ranges);
 }
 
-void elf_symbols_read_slots(const struct image *image, const symbol_table *symbols, struct map *slots)
+static bool get_relocation(Elf_Data *data, int index, GElf_Rela *out)
 {
-    GElf_Shdr header;
-    const char *section_name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &section_name));) {
-        Elf_Data *data =
-            header.sh_type == SHT_RELA || header.sh_type == SHT_REL ? elf_getdata(section, NULL) : NULL;
-        if (!data || !(header.sh_flags & SHF_ALLOC))
+    GElf_Rel plain;
+    if (data->d_type == ELF_T_RELA)
+        return gelf_getrela(data, index, out) != NULL;
+    if (!gelf_getrel(data, index, &plain))
+        return false;
+    *out = (GElf_Rela){plain.r_offset, plain.r_info, 0};
+    return true;
+}
+
+void elf_symbols_each_relocation(const struct image *image, elf_relocation_visitor *visit, void *context)
+{
+    each_section (section, image) {
+        const GElf_Shdr *header = &section.header;
+        if ((header->sh_type != SHT_RELA && header->sh_type != SHT_REL) || !(header->sh_flags & SHF_ALLOC))
             continue;
-        struct symbol_listing listing =
-            open_listing(image, header.sh_link ? elf_getscn(image->elf, header.sh_link) : NULL);
-        GElf_Rela with = {0};
-        GElf_Rel without;
-        for (int i = 0;
-             header.sh_type == SHT_RELA ? !!gelf_getrela(data, i, &with) : !!gelf_getrel(data, i, &without);
-             i++) {
-            if (header.sh_type == SHT_REL)
-                with = (GElf_Rela){without.r_offset, without.r_info, 0};
-            GElf_Sym symbol;
-            const char *name = listing_get(&listing, GELF_R_SYM(with.r_info), &symbol);
-            /* An indirect function is known by the address of its resolver. */
-            if (!name && strstr(section_name, "plt")) {
-                const struct symbol *resolver = symbols_find(symbols, (uint64_t)with.r_addend);
-                name = resolver && resolver->start == (uint64_t)with.r_addend ? resolver->name : NULL;
-            }
-            if (name)
-                map_put(slots, with.r_offset, (void *)name);
+        Elf_Data *data = elf_getdata(section.scn, NULL);
+        struct symtab symtab = open_symtab(image, elf_getscn(image->elf, header->sh_link));
+        bool is_for_plt = strstr(section.name, "plt");
+        GElf_Rela entry;
+        for (int i = 0; data && get_relocation(data, i, &entry); i++) {
+            const char *name = symtab_get(&symtab, GELF_R_SYM(entry.r_info), &(GElf_Sym){0});
+            visit(context,
+                  &(struct elf_relocation){entry.r_offset, (uint64_t)entry.r_addend, name, is_for_plt});
         }
     }
+}
+
+struct slot_search {
+    const symbol_table *symbols;
+    struct map *slots;
+};
+
+static void add_slot(void *context, const struct elf_relocation *relocation)
+{
+    const struct slot_search *search = context;
+    const char *name = relocation->name;
+    /* An IFUNC is known by the address of its resolver. */
+    if (!name && relocation->is_for_plt) {
+        const struct symbol *resolver = symbols_find(search->symbols, relocation->addend);
+        name = resolver && resolver->start == relocation->addend ? resolver->name : NULL;
+    }
+    if (name)
+        map_put(search->slots, relocation->slot, (void *)name);
+}
+
+void elf_symbols_read_slots(const struct image *image, const symbol_table *symbols, struct map *slots)
+{
+    elf_symbols_each_relocation(image, add_slot, &(struct slot_search){symbols, slots});
 }
 
 static void add_plt_entries(const struct image *image, symbol_table *symbols, struct arena *arena)
 {
     const struct arch *arch = image->arch;
     uint64_t got = image_got_address(image);
-    struct map slots = {0};
+    CLEANUP(map_free) struct map slots = {0};
     elf_symbols_read_slots(image, symbols, &slots);
-    GElf_Shdr header;
-    const char *name;
-    for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header, &name));) {
-        if (!image_is_plt(name))
+    each_section (section, image) {
+        if (!image_is_plt(section.name))
             continue;
-        struct bytes code = image_section_bytes(image, name);
-        size_t size = arch->plt_entry_size(code, header.sh_entsize);
+        struct bytes code = section.bytes;
+        size_t size = arch->plt_entry_size(code, section.header.sh_entsize);
         for (size_t at = 0; at + size <= code.size; at += size) {
-            uint64_t start = header.sh_addr + at;
-            const char *target = map_get(&slots, arch->plt_slot(arch, bytes_of(code.data + at, size), start, got));
+            uint64_t start = section.header.sh_addr + at;
+            const char *target =
+                map_get(&slots, arch->plt_slot(arch, bytes_of(code.data + at, size), start, got));
             if (!target)
                 continue;
             AUTO_FREE char *stub = memory_format("%.*s@plt", (int)strcspn(target, "@"), target);
-            vector_push(symbols, (struct symbol){
-                                     .start = start, .end = start + size, .name = arena_string(arena, stub)});
+            vector_push(symbols, (struct symbol){start, start + size, .name = arena_string(arena, stub)});
         }
     }
-    map_free(&slots);
 }
 
 void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
@@ -275,16 +287,16 @@ void elf_symbols_read(const struct image *image, const struct image *debug, symb
 {
     candidate_vector candidates = {0};
     if (debug && debug != image)
-        gather(debug, find_listing(debug, ".symtab"), &candidates, NULL);
+        add_candidates(debug, ".symtab", &candidates, NULL);
     if (!candidates.count)
-        gather(image, find_listing(image, ".symtab"), &candidates, NULL);
+        add_candidates(image, ".symtab", &candidates, NULL);
     if (!candidates.count)
-        gather_mini_debug_info(image, &candidates, arena, warnings);
+        add_mini_debug_info(image, &candidates, arena, warnings);
     bool stripped = !candidates.count;
-    gather(image, find_listing(image, ".dynsym"), &candidates, NULL);
+    add_candidates(image, ".dynsym", &candidates, NULL);
 
     vector_sort(&candidates, compare_candidates);
-    choose(image, &candidates, stripped, out);
+    choose_among_aliases(image, &candidates, stripped, out);
     if (stripped && image->is_go)
         go_read_symbols(image, out);
     vector_free(&candidates);
@@ -300,36 +312,27 @@ static int compare_entries(const void *left, const void *right)
     return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->index, b->index);
 }
 
-static bool list_entries(struct symbol_listing listing, elf_symbol_vector *out)
+bool elf_symbols_list(const struct image *image, const char *table, elf_symbol_vector *out)
 {
-    for (uint32_t i = 0; i < listing.count; i++) {
+    struct symtab symtab = open_symtab(image, image_section(image, table).scn);
+    for (uint32_t i = 0; i < symtab.count; i++) {
         GElf_Sym symbol;
-        const char *name = listing_get(&listing, i, &symbol);
+        const char *name = symtab_get(&symtab, i, &symbol);
         if (name && symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS &&
             GELF_ST_TYPE(symbol.st_info) != STT_TLS)
             vector_push(out, (struct elf_symbol){name, symbol.st_value, symbol.st_size, i,
                                                  GELF_ST_TYPE(symbol.st_info), GELF_ST_BIND(symbol.st_info)});
     }
     vector_sort(out, compare_entries);
-    return listing.count != 0;
-}
-
-bool elf_symbols_list(const struct image *image, elf_symbol_vector *out)
-{
-    return list_entries(find_listing(image, ".symtab"), out);
-}
-
-bool elf_symbols_list_dynamic(const struct image *image, elf_symbol_vector *out)
-{
-    return list_entries(find_listing(image, ".dynsym"), out);
+    return symtab.count != 0;
 }
 
 uint64_t elf_symbols_value(const struct image *image, const char *name)
 {
-    struct symbol_listing listing = find_listing(image, ".symtab");
-    for (size_t i = 0; i < listing.count; i++) {
+    struct symtab symtab = open_symtab(image, image_section(image, ".symtab").scn);
+    for (size_t i = 0; i < symtab.count; i++) {
         GElf_Sym symbol;
-        const char *found = listing_get(&listing, i, &symbol);
+        const char *found = symtab_get(&symtab, i, &symbol);
         if (found && text_equal(found, name))
             return symbol.st_value;
     }

@@ -9,10 +9,20 @@
 
 /*
  * Fills `out` from the image, its MiniDebugInfo and `debug`, which may be NULL, and adds "name@plt" for
- * its stubs. Names point into the images or the arena. A module's symbols are offsets into its code.
+ * its PLT entries. Names point into the images or the arena. A module's symbols are offsets into its code.
  */
 void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
                       struct arena *arena, struct warnings *warnings);
+
+/* A word that the loader fills in. */
+struct elf_relocation {
+    uint64_t slot, addend;
+    const char *name; /* of its symbol, or NULL */
+    bool is_for_plt;
+};
+
+typedef void elf_relocation_visitor(void *context, const struct elf_relocation *relocation);
+void elf_symbols_each_relocation(const struct image *image, elf_relocation_visitor *visit, void *context);
 
 /* Maps each slot that the loader fills with a function's address to that function's name. */
 void elf_symbols_read_slots(const struct image *image, const symbol_table *symbols, struct map *slots);
@@ -27,11 +37,8 @@ struct elf_symbol {
 
 typedef VECTOR(struct elf_symbol) elf_symbol_vector;
 
-/* Lists the defined symbols of .symtab by address. Returns false if there is none. */
-bool elf_symbols_list(const struct image *image, elf_symbol_vector *out);
-
-/* The same for .dynsym. Both append. */
-bool elf_symbols_list_dynamic(const struct image *image, elf_symbol_vector *out);
+/* Appends the defined symbols of ".symtab" or ".dynsym", and sorts by address. False if there is no table. */
+bool elf_symbols_list(const struct image *image, const char *table, elf_symbol_vector *out);
 
 /* The value of the symbol with this name, whatever its kind, or 0. */
 uint64_t elf_symbols_value(const struct image *image, const char *name);

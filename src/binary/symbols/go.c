@@ -37,7 +37,7 @@ const struct frame_rule *go_correct_rule(const struct frame_rule *rule, const ch
     if (!rule || is_among(function, stack_switchers))
         return NULL;
     /* On x86-64, every function with a frame saves the frame pointer just under its return address. */
-    if (rule->saved_count || rule->frame_offset <= 8 || image->header.e_machine != EM_X86_64)
+    if (rule->saved_count || rule->cfa_offset <= 8 || image->header.e_machine != EM_X86_64)
         return rule;
     struct frame_rule *fuller = arena_allocate(arena, sizeof *rule + sizeof *rule->saved);
     *fuller = *rule;
@@ -55,9 +55,9 @@ static struct cursor cursor_from(struct bytes bytes, uint64_t offset)
 
 void go_read_symbols(const struct image *image, symbol_table *out)
 {
-    struct bytes table = image_section_bytes(image, ".gopclntab");
+    struct bytes table = image_section(image, ".gopclntab").bytes;
     if (!table.size)
-        table = image_section_bytes(image, ".data.rel.ro.gopclntab");
+        table = image_section(image, ".data.rel.ro.gopclntab").bytes;
     struct cursor in = cursor_over(table);
     uint32_t magic = cursor_u32(&in), word_size = cursor_u32(&in) >> 24;
     uint64_t header[HEADER_WORDS];

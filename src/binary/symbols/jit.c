@@ -24,17 +24,16 @@ struct wanted_address {
     uint64_t since; /* of the code that was there at the first time; older code is not wanted */
 };
 
-/* With wanted addresses, a file is read twice: the survey finds their `since`, and keeps nothing. */
-struct reading {
+/* With wanted addresses, a file is read twice: the first pass finds their `since`, and keeps nothing. */
+struct reader {
     int fd;
     symbol_table *out;
     struct arena *arena;
     VECTOR(struct wanted_address) wanted; /* sorted */
     uint64_t first_time, last_time;
     uint64_t start; /* of a dump's entries */
-    bool is_survey;
-    struct map
-        names; /* of a dump's code, by its index; the survey marks those that are moved to a wanted address */
+    bool is_first_pass;
+    struct map names; /* by a dump's code index; the first pass marks those moved to a wanted address */
 };
 
 static int compare_wanted(const void *left, const void *right)
@@ -43,49 +42,49 @@ static int compare_wanted(const void *left, const void *right)
                    ((const struct wanted_address *)right)->address);
 }
 
-static bool read_filtered(struct reading *reading, const struct jit_query *query,
-                          bool (*read_once)(struct reading *reading, struct error *err), struct error *err)
+static bool read_filtered(struct reader *reader, const struct jit_query *query,
+                          bool (*read_once)(struct reader *reader, struct error *err), struct error *err)
 {
     struct stat status;
-    if (query && fstat(reading->fd, &status) == 0 && (uint64_t)status.st_size > MAX_UNFILTERED_SIZE)
+    if (query && fstat(reader->fd, &status) == 0 && (uint64_t)status.st_size > MAX_UNFILTERED_SIZE)
         map_each (slot, query->addresses)
-            vector_push(&reading->wanted, (struct wanted_address){slot->key});
-    vector_sort(&reading->wanted, compare_wanted);
-    reading->is_survey = true;
-    if (reading->wanted.count)
-        read_once(reading, err);
-    reading->is_survey = false;
-    bool valid = read_once(reading, err);
-    vector_free(&reading->wanted);
-    map_free(&reading->names);
+            vector_push(&reader->wanted, (struct wanted_address){slot->key});
+    vector_sort(&reader->wanted, compare_wanted);
+    reader->is_first_pass = true;
+    if (reader->wanted.count)
+        read_once(reader, err);
+    reader->is_first_pass = false;
+    bool valid = read_once(reader, err);
+    vector_free(&reader->wanted);
+    map_free(&reader->names);
     return valid;
 }
 
-static bool is_wanted(struct reading *reading, const struct symbol *code)
+static bool is_wanted(struct reader *reader, const struct symbol *code)
 {
-    if (!reading->wanted.count)
+    if (!reader->wanted.count)
         return true;
-    if (code->since > reading->last_time || code->start == code->end)
+    if (code->since > reader->last_time || code->start == code->end)
         return false;
     bool found = false;
     size_t i;
-    vector_count_up_to(i, &reading->wanted, address, code->end - 1);
-    while (i-- && reading->wanted.items[i].address >= code->start) {
-        struct wanted_address *wanted = &reading->wanted.items[i];
+    vector_count_up_to(i, &reader->wanted, address, code->end - 1);
+    while (i-- && reader->wanted.items[i].address >= code->start) {
+        struct wanted_address *wanted = &reader->wanted.items[i];
         found |= code->since >= wanted->since;
-        if (reading->is_survey && code->since <= reading->first_time)
+        if (reader->is_first_pass && code->since <= reader->first_time)
             wanted->since = MAX(wanted->since, code->since);
     }
     return found;
 }
 
 /* "START SIZE name", in hexadecimal. Returns false if it is neither that nor blank. */
-static bool read_line(struct reading *reading, const char *line, size_t number)
+static bool read_line(struct reader *reader, const char *line, size_t number)
 {
     uint64_t start, size;
     if (!line)
         return true;
-    if (number == 1 && text_starts_with(line, "\xef\xbb\xbf"))
+    if (number == 1 && text_starts_with(line, TEXT_BYTE_ORDER_MARK))
         line += 3;
     line += strspn(line, " \t");
     if (!*line)
@@ -96,21 +95,21 @@ static bool read_line(struct reading *reading, const char *line, size_t number)
     if (!text_take_hex(&line, &size) || (*line != ' ' && *line != '\t') || !line[1])
         return false;
     struct symbol code = {.start = start, .end = saturating_add(start, size), .since = number};
-    if (is_wanted(reading, &code) && !reading->is_survey) {
-        code.name = arena_string(reading->arena, line + 1);
-        vector_push(reading->out, code);
+    if (is_wanted(reader, &code) && !reader->is_first_pass) {
+        code.name = arena_string(reader->arena, line + 1);
+        vector_push(reader->out, code);
     }
     return true;
 }
 
-static bool read_map_once(struct reading *reading, struct error *err)
+static bool read_map_once(struct reader *reader, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
     size_t number = 0, first_bad = 0;
     for (uint64_t offset = 0;;) {
         /* Without a newline so far, take as much again. */
         size_t room = MAX(MAP_CHUNK_SIZE, text.size);
-        ssize_t got = file_read_at(reading->fd, buffer_room(&text, room), room, offset);
+        ssize_t got = file_read_at(reader->fd, buffer_room(&text, room), room, offset);
         if (got < 0)
             return error_system(err, errno, "cannot read it");
         if (!got)
@@ -121,14 +120,13 @@ static bool read_map_once(struct reading *reading, struct error *err)
         for (uint8_t *end; (end = memchr(text.data + used, '\n', text.size - used));) {
             char *line = (char *)text.data + used;
             used = (size_t)(end + 1 - text.data);
-            if (!read_line(reading, text_take_line(&line), ++number) && !first_bad)
+            if (!read_line(reader, text_take_line(&line), ++number) && !first_bad)
                 first_bad = number;
         }
-        text.size -= used;
-        memmove(text.data, text.data + used, text.size);
+        buffer_drop_front(&text, used);
     }
     char *last = buffer_terminate(&text);
-    read_line(reading, text_take_line(&last), number + 1);
+    read_line(reader, text_take_line(&last), number + 1);
     return !first_bad ||
            error_set(err, "line %zu is not \"START SIZE name\", and such lines were skipped", first_bad);
 }
@@ -139,50 +137,49 @@ bool jit_read_map(int fd, const struct jit_query *query, symbol_table *out, stru
     struct stat status;
     if (fstat(fd, &status) == 0 && (uint64_t)status.st_size > LARGEST_MAP)
         return error_set(err, "not used, since it is over the limit of 2 GiB");
-    struct reading reading = {fd, out, arena, .first_time = UINT64_MAX, .last_time = UINT64_MAX};
-    return read_filtered(&reading, query, read_map_once, err);
+    struct reader reader = {fd, out, arena, .first_time = UINT64_MAX, .last_time = UINT64_MAX};
+    return read_filtered(&reader, query, read_map_once, err);
 }
 
-static void read_entry(struct reading *reading, uint32_t kind, uint64_t time, struct cursor *in)
+static void read_entry(struct reader *reader, uint32_t kind, uint64_t time, struct cursor *in)
 {
     cursor_skip(in, 2 * sizeof(uint32_t) + sizeof(uint64_t)); /* pid, tid and the mapping's address */
     if (kind == ENTRY_MOVE)
         cursor_u64(in); /* where it was */
     uint64_t start = cursor_u64(in), size = cursor_u64(in), index = cursor_u64(in);
-    const char *known = map_get(&reading->names, index),
+    const char *known = map_get(&reader->names, index),
                *name = kind == ENTRY_MOVE ? known : cursor_string(in);
     if (cursor_overran(in))
         return;
     struct symbol code = {.start = start, .end = saturating_add(start, size), .since = time, .name = name};
-    bool wanted = is_wanted(reading, &code);
-    if (reading->is_survey) {
+    bool wanted = is_wanted(reader, &code);
+    if (reader->is_first_pass) {
         if (wanted && kind == ENTRY_MOVE)
-            map_put(&reading->names, index, "");
+            map_put(&reader->names, index, "");
         return;
     }
     if (kind == ENTRY_LOAD && (wanted || known)) {
-        code.name = arena_string(reading->arena, name);
-        map_put(&reading->names, index, (void *)code.name);
+        code.name = arena_string(reader->arena, name);
+        map_put(&reader->names, index, (void *)code.name);
     }
     if (wanted && code.name && *code.name)
-        vector_push(reading->out, code);
+        vector_push(reader->out, code);
 }
 
-static bool read_dump_once(struct reading *reading, struct error *err)
+static bool read_dump_once(struct reader *reader, struct error *err)
 {
     /* Most of the file is copies of the code, so read only the start of each entry. */
     AUTO_FREE uint8_t *body = memory_allocate(LONGEST_ENTRY_START);
     uint8_t header[ENTRY_HEADER_SIZE];
-    for (uint64_t at = reading->start;
-         file_read_at(reading->fd, header, sizeof header, at) == sizeof header;) {
+    for (uint64_t at = reader->start; file_read_at(reader->fd, header, sizeof header, at) == sizeof header;) {
         uint32_t kind = load_u32(header), size = load_u32(header + 4);
         if (size < ENTRY_HEADER_SIZE)
             return error_at(err, at, "an entry claims a size of %u bytes, and the rest was skipped", size);
         if (kind == ENTRY_LOAD || kind == ENTRY_MOVE) {
-            ssize_t got = file_read_at(reading->fd, body, MIN(size - ENTRY_HEADER_SIZE, LONGEST_ENTRY_START),
+            ssize_t got = file_read_at(reader->fd, body, MIN(size - ENTRY_HEADER_SIZE, LONGEST_ENTRY_START),
                                        at + ENTRY_HEADER_SIZE);
             struct cursor in = cursor_over(bytes_of(body, (size_t)MAX(got, 0)));
-            read_entry(reading, kind, load_u64(header + 8), &in);
+            read_entry(reader, kind, load_u64(header + 8), &in);
         }
         at += size;
     }
@@ -196,11 +193,11 @@ bool jit_read_dump(int fd, const struct jit_query *query, symbol_table *out, str
     if (file_read_at(fd, header, sizeof header, 0) != sizeof header || load_u32(header) != DUMP_MAGIC)
         return error_set(err, "it is not a jitdump file in this machine's byte order");
     *monotonic = !(load_u64(header + 32) & DUMP_FLAG_CPU_COUNTER);
-    struct reading reading = {
+    struct reader reader = {
         fd, out, arena, .first_time = UINT64_MAX, .last_time = UINT64_MAX, .start = load_u32(header + 8)};
     if (query && *monotonic) {
-        reading.first_time = query->first_time;
-        reading.last_time = query->last_time;
+        reader.first_time = query->first_time;
+        reader.last_time = query->last_time;
     }
-    return read_filtered(&reading, query, read_dump_once, err);
+    return read_filtered(&reader, query, read_dump_once, err);
 }

@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <endian.h>
-#include <errno.h>
 #include <unistd.h>
 
 /* The last symbol of a run has no neighbour to end it, so it gets the rest of its page and one more. */
@@ -64,7 +63,6 @@ static bool visit_entries(const char *path, bool (*visit)(void *context, const s
         text.size += (size_t)got;
         char *start = buffer_terminate(&text), *line = start;
         for (char *end; (end = memchr(line, '\n', text.size - (size_t)(line - start))); line = end + 1) {
-
             struct entry entry;
             if (parse_entry(line, end - (end > line && end[-1] == '\r'), &entry) && !visit(context, &entry))
                 return true;
@@ -74,7 +72,7 @@ static bool visit_entries(const char *path, bool (*visit)(void *context, const s
     return false;
 }
 
-struct reading {
+struct reader {
     const struct kallsyms_query *query;
     symbol_table *symbols;
     struct arena *arena;
@@ -83,8 +81,8 @@ struct reading {
 
     /* With a list of wanted addresses, a symbol waits here until the next one shows where it ends. */
     const uint64_t *wanted, *wanted_end;
-    uint64_t waiting_start;
-    struct buffer waiting_name;
+    uint64_t pending_start;
+    struct buffer pending_name;
 };
 
 static bool is_code_or_data(char type)
@@ -93,63 +91,63 @@ static bool is_code_or_data(char type)
     return type == 't' || type == 'w' || type == 'd' || type == 'b' || type == 'r';
 }
 
-static uint64_t shift_of(const struct reading *reading)
+static uint64_t shift_of(const struct reader *reader)
 {
-    return reading->query->recorded_reference && reading->reference
-               ? reading->query->recorded_reference - reading->reference
+    return reader->query->recorded_reference && reader->reference
+               ? reader->query->recorded_reference - reader->reference
                : 0;
 }
 
-static void add_symbol(struct reading *reading, uint64_t start, uint64_t end, const char *name, size_t length)
+static void add_symbol(struct reader *reader, uint64_t start, uint64_t end, const char *name, size_t length)
 {
-    vector_push(reading->symbols, (struct symbol){.start = start,
-                                                  .end = end,
-                                                  .since = reading->symbols->count,
-                                                  .name = arena_text(reading->arena, name, length)});
+    vector_push(reader->symbols, (struct symbol){.start = start,
+                                                 .end = end,
+                                                 .since = reader->symbols->count,
+                                                 .name = arena_text(reader->arena, name, length)});
 }
 
-static void settle_waiting(struct reading *reading, uint64_t end)
+static void end_pending(struct reader *reader, uint64_t end)
 {
     bool needed = false;
-    for (uint64_t shift = shift_of(reading);
-         reading->wanted < reading->wanted_end && *reading->wanted - shift < end; reading->wanted++)
-        needed |= *reading->wanted - shift >= reading->waiting_start;
-    if (needed && reading->waiting_name.size)
-        add_symbol(reading, reading->waiting_start, end, (const char *)reading->waiting_name.data,
-                   reading->waiting_name.size);
-    reading->waiting_name.size = 0;
+    for (uint64_t shift = shift_of(reader);
+         reader->wanted < reader->wanted_end && *reader->wanted - shift < end; reader->wanted++)
+        needed |= *reader->wanted - shift >= reader->pending_start;
+    if (needed && reader->pending_name.size)
+        add_symbol(reader, reader->pending_start, end, (const char *)reader->pending_name.data,
+                   reader->pending_name.size);
+    reader->pending_name.size = 0;
 }
 
 /* The kernel's own symbols come first, in order. Returns false once no more are needed. */
-static bool sift_entry(struct reading *reading, const struct entry *entry)
+static bool keep_if_wanted(struct reader *reader, const struct entry *entry)
 {
-    reading->unsorted = entry->address < reading->waiting_start;
-    settle_waiting(reading, entry->address);
-    reading->waiting_start = entry->address;
-    buffer_add(&reading->waiting_name, entry->name, entry->name_length);
-    return !reading->unsorted && reading->wanted < reading->wanted_end;
+    reader->unsorted = entry->address < reader->pending_start;
+    end_pending(reader, entry->address);
+    reader->pending_start = entry->address;
+    buffer_add(&reader->pending_name, entry->name, entry->name_length);
+    return !reader->unsorted && reader->wanted < reader->wanted_end;
 }
 
 static bool read_entry(void *context, const struct entry *entry)
 {
-    struct reading *reading = context;
-    const struct kallsyms_query *query = reading->query;
-    if (!reading->reference && !entry->module && text_equal(entry->name, query->reference)) {
-        reading->reference = entry->address;
-        reading->hidden = !entry->address;
-        if (reading->hidden)
+    struct reader *reader = context;
+    const struct kallsyms_query *query = reader->query;
+    if (!reader->reference && !entry->module && text_equal(entry->name, query->reference)) {
+        reader->reference = entry->address;
+        reader->hidden = !entry->address;
+        if (reader->hidden)
             return false;
     }
     /* Code that the kernel made at run time is listed like a module, and is only there in the same boot. */
     bool belongs = query->module ? entry->module && text_equal(entry->module, query->module)
-                                 : !entry->module || (!shift_of(reading) &&
+                                 : !entry->module || (!shift_of(reader) &&
                                                       (text_equal(entry->module, "bpf") ||
                                                        text_starts_with(entry->module, "__builtin__")));
     if (!belongs || !is_code_or_data(entry->type) || entry->name[0] == '$')
         return true;
-    if (reading->wanted && reading->reference && !entry->module)
-        return sift_entry(reading, entry);
-    add_symbol(reading, entry->address, 0, entry->name, entry->name_length);
+    if (reader->wanted && reader->reference && !entry->module)
+        return keep_if_wanted(reader, entry);
+    add_symbol(reader, entry->address, 0, entry->name, entry->name_length);
     return true;
 }
 
@@ -189,25 +187,25 @@ static void give_sizes(symbol_table *symbols, uint64_t shift)
 enum kallsyms_result kallsyms_read(const char *path, const struct kallsyms_query *query, symbol_table *out,
                                    struct arena *arena)
 {
-    struct reading reading = {query, out, arena};
+    struct reader reader = {query, out, arena};
     if (query->wanted && !query->module) {
-        reading.wanted = query->wanted->items;
-        reading.wanted_end = reading.wanted + query->wanted->count;
+        reader.wanted = query->wanted->items;
+        reader.wanted_end = reader.wanted + query->wanted->count;
     }
     enum kallsyms_result result = KALLSYMS_READ;
-    if (!visit_entries(path, read_entry, &reading))
+    if (!visit_entries(path, read_entry, &reader))
         result = KALLSYMS_UNREADABLE;
-    else if (reading.hidden)
+    else if (reader.hidden)
         result = KALLSYMS_HIDDEN;
-    settle_waiting(&reading, UINT64_MAX);
-    buffer_free(&reading.waiting_name);
-    if (reading.unsorted) {
+    end_pending(&reader, UINT64_MAX);
+    buffer_free(&reader.pending_name);
+    if (reader.unsorted) {
         out->count = 0;
         return kallsyms_read(
             path, &(struct kallsyms_query){query->module, query->reference, query->recorded_reference}, out,
             arena);
     }
-    uint64_t shift = shift_of(&reading);
+    uint64_t shift = shift_of(&reader);
     if (shift && query->module)
         result = KALLSYMS_MOVED;
     if (result == KALLSYMS_READ)

@@ -68,22 +68,23 @@ static bool read_list(struct object *object, const char *path, const struct kall
     }
 }
 
-bool object_symbols_are_cached(struct object *kernel)
+/* The path of perf's copy of a kernel's kallsyms, or NULL. The caller frees it. */
+static char *cached_list(struct object *kernel)
 {
     struct build_id id = object_build_id(kernel);
-    AUTO_FREE char *path = locate_in_cache(kernel->set, &id, "/kallsyms");
+    return locate_in_cache(kernel->set, &id, "/kallsyms");
+}
+
+bool object_symbols_are_cached(struct object *kernel)
+{
+    AUTO_FREE char *path = cached_list(kernel);
     return path && access(path, R_OK) == 0;
 }
 
 static bool read_cached_list(struct object *object, const struct kallsyms_query *query)
 {
-    const char *kernel = OBJECT_KERNEL_PATH;
-    struct object *core =
-        query->module
-            ? objects_intern(object->set, &(struct object_identity){.kind = OBJECT_KERNEL, .path = kernel}, 0)
-            : object;
-    struct build_id id = object_build_id(core);
-    AUTO_FREE char *path = locate_in_cache(object->set, &id, "/kallsyms");
+    const struct object_identity kernel = {OBJECT_KERNEL, OBJECT_KERNEL_PATH};
+    AUTO_FREE char *path = cached_list(query->module ? objects_intern(object->set, &kernel, 0) : object);
     return path && read_list(object, path, query, &(struct error){0});
 }
 
@@ -99,8 +100,7 @@ static void read_kernel(struct object *object)
                                    object->wanted.count ? &object->wanted : NULL};
     pthread_mutex_unlock(&set->lock);
 
-    struct error why;
-    (void)error_set(&why, "it is not running here; give --kallsyms or --vmlinux");
+    struct error why = {"it is not running here; give --kallsyms or --vmlinux"};
     if (set->search.vmlinux && !is_module && read_kernel_image(object, &query))
         return;
     if (set->search.kallsyms) {
@@ -124,13 +124,15 @@ static void read_kernel(struct object *object)
 static int open_jit_file(const struct object *object, const char *path)
 {
     const struct jit_files *jit = &object->jit;
-    const char *symfs = object->set->search.symfs;
-    AUTO_FREE char *whole = memory_format("%s%s", jit->root >= 0 ? "." : symfs ? symfs : "", path);
+    const char *symfs = object->set->search.symfs ? object->set->search.symfs : "";
+    AUTO_FREE char *whole = memory_format("%s%s", jit->root >= 0 ? "." : symfs, path);
     struct stat status;
     int fd = file_open_regular(jit->root >= 0 ? jit->root : AT_FDCWD, whole, O_NOFOLLOW, &status);
+    if (fd < 0 && errno == ENOENT)
+        return -1;
     const char *fault = NULL;
     if (fd < 0)
-        fault = errno == ENOENT ? NULL : errno == EINVAL ? "it is not a regular file" : "it cannot be opened";
+        fault = errno == EINVAL ? "it is not a regular file" : "it cannot be opened";
     else if (status.st_uid != 0 && status.st_uid != geteuid() && status.st_uid != jit->owner)
         fault = "it belongs to another user";
     else if (status.st_mtime < jit->not_before)
@@ -192,10 +194,8 @@ void object_symbols_read(struct object *object)
 static void forget_own_symbols(struct object *object)
 {
     WITH_LOCK(&object->lock);
-    AUTO_FREE char *dump_path = object->jit.dump_path ? memory_string(object->jit.dump_path) : NULL;
     vector_free(&object->symbols);
     arena_free(&object->arena);
-    object->jit.dump_path = dump_path ? arena_string(&object->arena, dump_path) : NULL;
     object->symbols_read = false;
 }
 

@@ -129,8 +129,9 @@ enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, in
         enum remote_stack_result result = read_state(remote_stack, pid, tid);
         return result == REMOTE_STACK_BLOCKED && !readable ? REMOTE_STACK_FORBIDDEN : result;
     }
-    stopped.copy = bytes_of(remote_stack->copy, remote_memory_read(tid, stopped.stack_pointer, remote_stack->copy,
-                                                            sizeof remote_stack->copy));
+    stopped.copy =
+        bytes_of(remote_stack->copy, remote_memory_read(tid, stopped.stack_pointer, remote_stack->copy,
+                                                        sizeof remote_stack->copy));
     if (pread(fd, again, sizeof again - 1, 0) <= 0 || !text_equal(line, again))
         return REMOTE_STACK_BLOCKED;
     locator_choose(locator, pid, tid, remote_stack->ended);

@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "event/event.h"
 #include "event/sideband.h"
+#include "lib/trace/ticks.h"
 
 /*
  * A burst is counted in branches, not time, so that code which is slow to evaluate is not slighted. It is
@@ -35,8 +36,8 @@ static void add_stack(struct lbr *lbr, struct buffer *out)
 {
     buffer_add(out, &lbr->registers, sizeof lbr->registers);
     uint8_t *room = buffer_room(out, sizeof(uint64_t) + BURST_STACK_COPY);
-    size_t size = shadow_read(&lbr->burst->evaluator->memory, lbr->stack_pointer,
-                              room + sizeof(uint64_t), BURST_STACK_COPY) &
+    size_t size = shadow_read(&lbr->burst->evaluator->memory, lbr->stack_pointer, room + sizeof(uint64_t),
+                              BURST_STACK_COPY) &
                   ~(size_t)7;
     buffer_u64(out, size);
     out->size += size;
@@ -109,23 +110,18 @@ static bool run_ahead(struct lbr *lbr)
     }
 }
 
-static void read_clock(struct burst *burst)
-{
-    struct timespec now;
-    clock_gettime(burst->attr->clockid, &now);
-    burst->identity.time = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
-
 static void follow(struct lbr *lbr, struct tracee *tracee)
 {
     struct burst *burst = lbr->burst;
     struct evaluator *evaluator = burst->evaluator;
     struct breakpoint breakpoint = {0};
-    bool is_stopped = tracee_run_for(tracee, SHORTEST_RUN_UP + (hash_u64(thread_now()) >> 32) % RUN_UP_SPREAD);
-    for (unsigned breakpoints = 0; is_stopped && evaluator->ops->load(evaluator, tracee->tid); breakpoints++) {
+    bool is_stopped =
+        tracee_run_for(tracee, SHORTEST_RUN_UP + (hash_u64(thread_now()) >> 32) % RUN_UP_SPREAD);
+    for (unsigned breakpoints = 0; is_stopped && evaluator->ops->load(evaluator, tracee->tid);
+         breakpoints++) {
         if (evaluator->ip != breakpoint.address)
             end_sample(lbr);
-        read_clock(burst);
+        burst->identity.time = ticks_of_kernel_clock(burst->attr->clockid);
         if (!run_ahead(lbr) || breakpoints == MAX_BREAKPOINTS)
             break;
         breakpoint = evaluator->breakpoint;
@@ -145,7 +141,8 @@ static void follow(struct lbr *lbr, struct tracee *tracee)
 static void *trace(void *argument)
 {
     struct burst *burst = argument;
-    struct tracee tracee = {burst->kernel, burst->evaluator->ops, burst->identity.pid, burst->identity.tid, burst->stopping};
+    struct tracee tracee = {burst->kernel, burst->evaluator->ops, burst->identity.pid, burst->identity.tid,
+                            burst->stopping};
     struct lbr lbr = {burst, .instructions_left = MAX_INSTRUCTIONS};
     burst->refusal = tracee_open(&tracee);
     if (!burst->refusal)

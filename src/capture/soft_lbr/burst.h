@@ -32,8 +32,6 @@ struct burst {
 
 void burst_take(struct burst *burst);
 
-/*
- * Waits until no burst holds a thread, and keeps new ones from starting until the same thread resumes them.
- */
+/* Waits until no burst has a thread stopped, and lets none start until the caller resumes them. */
 void burst_pause_all(void);
 void burst_resume_all(void);

@@ -85,14 +85,13 @@ static uint64_t number_after(const char *text, const char *label, int base)
 
 static struct thread_status read_status(const struct tracee *tracee)
 {
-    AUTO_FREE char *path = memory_format("/proc/%d/task/%d/status", tracee->pid, tracee->tid);
-    AUTO_BUFFER struct buffer contents = {0};
-    bool found = file_read(AT_FDCWD, path, &contents);
-    const char *text = buffer_terminate(&contents);
-    return (struct thread_status){!found || strstr(text, "\nState:\tZ"),
-                             (int)number_after(text, "\nTracerPid:", 10),
-                             number_after(text, "\nSigPnd:", 16) | number_after(text, "\nShdPnd:", 16),
-                             number_after(text, "\nSigBlk:", 16)};
+    AUTO_FREE char *text = file_read_line(AT_FDCWD, "/proc/%d/task/%d/status", tracee->pid, tracee->tid);
+    if (!text)
+        return (struct thread_status){.gone = true};
+    return (struct thread_status){strstr(text, "\nState:\tZ") != NULL,
+                                  (int)number_after(text, "\nTracerPid:", 10),
+                                  number_after(text, "\nSigPnd:", 16) | number_after(text, "\nShdPnd:", 16),
+                                  number_after(text, "\nSigBlk:", 16)};
 }
 
 static int seize(const struct tracee *tracee)
@@ -146,7 +145,8 @@ static bool arm(struct tracee *tracee, struct perf_event_attr attr)
     attr.size = sizeof attr;
     attr.disabled = attr.exclude_kernel = attr.exclude_hv = 1;
     AUTO_CLOSE int fd = tracee->kernel->open_event(&attr, (struct kernel_place){tracee->tid, -1, -1, false});
-    return fd >= 0 && dup3(fd, tracee->event, O_CLOEXEC) >= 0 && signal_from(tracee->event, SIGSTOP, tracee->tid) &&
+    return fd >= 0 && dup3(fd, tracee->event, O_CLOEXEC) >= 0 &&
+           signal_from(tracee->event, SIGSTOP, tracee->tid) &&
            ioctl(tracee->event, PERF_EVENT_IOC_REFRESH, 1) == 0;
 }
 
@@ -190,7 +190,8 @@ static enum wait_result await_stop(struct tracee *tracee, int *status)
     tracee->wait_left -= MIN(waited, tracee->wait_left);
     tracee->stopped_at = thread_now();
     disarm(tracee);
-    /* Our signal must not outlive the tracing. Any other may have woken the thread only because it is traced. */
+    /* Our signal must not outlive the tracing. Any other may have woken the thread only because it is traced.
+     */
     for (unsigned ticks = 0; !seen; ticks++) {
         if (!(signals_due(tracee) & (ticks ? SIGNAL_BIT(SIGSTOP) : UINT64_MAX)))
             return peek_wait(tracee, WNOHANG, status);
@@ -240,15 +241,15 @@ static bool run_until(struct tracee *tracee, struct perf_event_attr attr)
 bool tracee_run_for(struct tracee *tracee, uint64_t nanoseconds)
 {
     return run_until(tracee, (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
-                                                    .config = PERF_COUNT_SW_CPU_CLOCK,
-                                                    .sample_period = nanoseconds});
+                                                      .config = PERF_COUNT_SW_CPU_CLOCK,
+                                                      .sample_period = nanoseconds});
 }
 
 bool tracee_run_to(struct tracee *tracee, struct breakpoint breakpoint)
 {
     return tracee->wait_left && run_until(tracee, (struct perf_event_attr){.type = PERF_TYPE_BREAKPOINT,
-                                                                      .bp_type = HW_BREAKPOINT_X,
-                                                                      .bp_addr = breakpoint.address,
-                                                                      .bp_len = sizeof(long),
-                                                                      .sample_period = breakpoint.hits});
+                                                                           .bp_type = HW_BREAKPOINT_X,
+                                                                           .bp_addr = breakpoint.address,
+                                                                           .bp_len = sizeof(long),
+                                                                           .sample_period = breakpoint.hits});
 }

@@ -31,8 +31,8 @@ struct tracee {
 };
 
 /*
- * Returns 0, ESRCH if the thread has gone or another burst has it, or why it cannot be traced. Close it either
- * way.
+ * Returns 0, ESRCH if the thread has gone or another burst has it, or why it cannot be traced. Close it
+ * either way.
  */
 int tracee_open(struct tracee *tracee);
 void tracee_close(struct tracee *tracee);
