@@ -4,8 +4,8 @@
  */
 #include "support.h"
 
-#include "base/cursor.h"
 #include "arch/x86/evaluator.h"
+#include "base/cursor.h"
 
 #include <math.h>
 #include <regex.h>
@@ -169,7 +169,8 @@ static struct step_counts follow(void (*work)(void))
     int child = start_child(work);
     for (bool alive = real->ops->load(real, child); alive;) {
         unsigned count = 0;
-        for (ours->ops->load(ours, child); count < LEG && ours->ops->run(ours, &(uint64_t){1}) < EVALUATED_NEEDS_THREAD;)
+        for (ours->ops->load(ours, child);
+             count < LEG && ours->ops->run(ours, &(uint64_t){1}) < EVALUATED_NEEDS_THREAD;)
             expected[count++] = state_of(ours);
         for (unsigned i = 0; i < count; i++) {
             uint64_t address = real->ip;

@@ -87,11 +87,29 @@ TEST(a_long_map_gives_only_the_last_line_for_each_wanted_address)
     vector_free(&symbols);
 }
 
+TEST(a_bad_line_is_named_and_the_others_are_kept)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_text(&text, "0x100 0x10 old\n\nnonsense\n100 8 a name with spaces\n200 1");
+    AUTO_CLOSE int fd = file_of(&text);
+    CLEANUP(arena_free) struct arena arena = {0};
+    symbol_table symbols = {0};
+    struct error err;
+    assert_false(jit_read_map(fd, NULL, &symbols, &arena, &err));
+    assert_contains(err.message, "line 3 ");
+    symbols_finish(&symbols);
+    assert_string_equal(name_at(&symbols, 0x107, UINT64_MAX), "a name with spaces");
+    assert_string_equal(name_at(&symbols, 0x108, UINT64_MAX), "old");
+    assert_string_equal(name_at(&symbols, 0x200, UINT64_MAX), "");
+    vector_free(&symbols);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_dump_gives_only_the_code_that_was_at_the_wanted_addresses_and_times),
         cmocka_unit_test(a_long_map_gives_only_the_last_line_for_each_wanted_address),
+        cmocka_unit_test(a_bad_line_is_named_and_the_others_are_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
