@@ -38,12 +38,14 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib libdeflate liblzma libtraceevent libmd)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib libdeflate liblzma libtraceevent libmd
+    libprotobuf-c)
 # Only its libraries: its flags would set feature macros for every file.
 pkg_check_modules(CURSES REQUIRED ncursesw)
 find_library(IBERTY iberty REQUIRED)
 find_library(PFM pfm REQUIRED)
 find_library(ZYDIS Zydis REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)
 
 # The program takes only the part of src/lib/trace that reads from outside, so it has no trace of its own.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
@@ -63,7 +65,15 @@ add_custom_command(OUTPUT embedded.c DEPENDS ${page_files} cmake/embed.cmake VER
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/src/view/web/page -DOUTPUT=embedded.c
             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
-add_library(core OBJECT ${core_sources} embedded.c)
+set(pprof_folder ${PROJECT_SOURCE_DIR}/src/input/pprof)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(OUTPUT generated/pprof.pb-c.c generated/pprof.pb-c.h DEPENDS ${pprof_folder}/pprof.proto VERBATIM
+    COMMAND ${PROTOC_C} --proto_path=${pprof_folder} --c_out=generated pprof.proto)
+file(GLOB pprof_sources CONFIGURE_DEPENDS ${pprof_folder}/*.c)
+set_source_files_properties(${pprof_sources} PROPERTIES COMPILE_OPTIONS -isystem${PROJECT_BINARY_DIR}/generated)
+set_source_files_properties(generated/pprof.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
+
+add_library(core OBJECT ${core_sources} embedded.c generated/pprof.pb-c.c)
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${CURSES_LINK_LIBRARIES} ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_executable(ringside ${cli_sources})

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/input_pass.h"
+#include "input/symbolized.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -296,14 +297,14 @@ bool inputs_open(struct inputs *inputs, struct error *err)
     inputs->recording = input_pass_open(inputs, inputs->members.items, &inputs->filter, err);
     inputs->name = inputs->recording ? memory_string(inputs->recording->name) : NULL;
     if (inputs->recording)
-        note_unused_search(inputs, recording_is_text(inputs->recording));
+        note_unused_search(inputs, recording_is_text(inputs->recording) &&
+                                       inputs->recording->format != RECORDING_PPROF);
     return inputs->recording;
 }
 
 static bool check_spans(const struct inputs *inputs, bool wanted, struct error *err)
 {
-    if (inputs->totals.synthetic[SYNTHETIC_BEGIN] ||
-        !((wanted && !inputs->spans_optional) || inputs->filter.spans.count))
+    if (inputs->totals.has_spans || !((wanted && !inputs->spans_optional) || inputs->filter.spans.count))
         return true;
     (void)error_set(err, "%s: it has no spans to tell samples apart by", inputs->name);
     return error_hint(err, "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`");
@@ -324,6 +325,8 @@ static void note_emptiness(struct inputs *inputs)
 static bool check_totals(struct inputs *inputs, bool wants_spans, struct error *err)
 {
     note_unused_search(inputs, inputs->totals.text_inputs == inputs->totals.inputs);
+    if (!symbolized_add_weight(&inputs->totals.weight, 0, err))
+        return error_prefix(err, "%s", inputs->name);
     return check_spans(inputs, wants_spans, err);
 }
 

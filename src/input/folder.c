@@ -3,7 +3,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "input/input.h"
-#include "input/text/source.h"
+#include "input/pprof/message.h"
+#include "input/text/detect.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -13,22 +14,17 @@
 enum content {
     CONTENT_OTHER,
     CONTENT_UNREADABLE,
-    CONTENT_TEXT,
+    CONTENT_TEXT, /* or pprof */
     CONTENT_RECORDING,
     CONTENT_DIRECTORY_HEADER,
     CONTENT_OLD,
 };
 
-static bool is_directory(const char *path)
+/* The S_IFMT bits, or 0. */
+static mode_t type_of(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-static bool is_regular(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    return stat(path, &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
 
 static enum content content_of_file(const char *path)
@@ -38,9 +34,9 @@ static enum content content_of_file(const char *path)
     struct error err;
     if (!stream_open_regular(&input, path, &err) ||
         !stream_peek(&input, sizeof(struct file_header), &start, &err))
-        return is_regular(path) ? CONTENT_UNREADABLE : CONTENT_OTHER;
+        return S_ISREG(type_of(path)) ? CONTENT_UNREADABLE : CONTENT_OTHER;
     if (!format_has_magic(start))
-        return text_source_has_samples(&input) ? CONTENT_TEXT : CONTENT_OTHER;
+        return pprof_recognizes(&input) || text_has_samples(&input) ? CONTENT_TEXT : CONTENT_OTHER;
     bool has_parts = start.size == sizeof(struct file_header) &&
                      load_u64(start.data + offsetof(struct file_header, size)) != FORMAT_PIPE_HEADER_SIZE &&
                      (load_u64(start.data + offsetof(struct file_header, features)) >> FEATURE_DIRECTORY & 1);
@@ -59,11 +55,11 @@ static enum content content_of_header(const char *directory)
  */
 static enum content content_of_member(const char *path)
 {
-    static const char *const patterns[] = {"*.@(data|folded|collapsed)?(.gz|.zst|.xz|.bz2)",
+    static const char *const patterns[] = {"*.@(data|folded|collapsed|pprof)?(.gz|.zst|.xz|.bz2)",
                                            "*.data.+([0-9])?(.gz)"};
     if (text_ends_with(path, ".old"))
         return CONTENT_OLD;
-    enum content content = is_directory(path) ? content_of_header(path) : content_of_file(path);
+    enum content content = S_ISDIR(type_of(path)) ? content_of_header(path) : content_of_file(path);
     for (size_t i = 0; content == CONTENT_OTHER && i < countof(patterns); i++)
         if (fnmatch(patterns[i], text_base_name(path), FNM_EXTMATCH) == 0)
             return CONTENT_RECORDING;
@@ -95,7 +91,8 @@ static void add_member(member_vector *members, const char *path, bool found)
 }
 
 /* Frees the names. */
-static void note_names(struct warnings *warnings, const char *folder, const char *what, string_vector *names)
+static void warn_of_names(struct warnings *warnings, const char *folder, const char *what,
+                          string_vector *names)
 {
     AUTO_BUFFER struct buffer list = {0};
     for (size_t i = 0; i < MIN(names->count, MAX_NAMES_IN_WARNING); i++)
@@ -124,9 +121,10 @@ static bool add_folder(const char *folder, member_vector *members, struct warnin
     }
     /* Text beside recordings may well have been made from them. */
     if (by_content[CONTENT_RECORDING].count)
-        note_names(warnings, folder, "text is counted as well as the recordings", &by_content[CONTENT_TEXT]);
-    note_names(warnings, folder, "passed over what is not a recording", &by_content[CONTENT_OTHER]);
-    note_names(warnings, folder, "passed over what a later recording replaced", &by_content[CONTENT_OLD]);
+        warn_of_names(warnings, folder, "text is counted as well as the recordings",
+                      &by_content[CONTENT_TEXT]);
+    warn_of_names(warnings, folder, "passed over what is not a recording", &by_content[CONTENT_OTHER]);
+    warn_of_names(warnings, folder, "passed over what a later recording replaced", &by_content[CONTENT_OLD]);
     string_vector_free(&by_content[CONTENT_TEXT]);
     string_vector_free(&by_content[CONTENT_RECORDING]);
     return members->count > before || error_set(err, "%s: it is a directory, and holds no recording", folder);
@@ -137,14 +135,13 @@ static bool is_one_recording(const char *directory)
 {
     enum content header = content_of_header(directory);
     AUTO_FREE char *part = memory_format("%s/" FORMAT_DIRECTORY_HEADER ".0", directory);
-    struct stat status;
     return header == CONTENT_DIRECTORY_HEADER ||
-           (stat(part, &status) == 0 && content_of_file(part) != CONTENT_RECORDING);
+           (type_of(part) && content_of_file(part) != CONTENT_RECORDING);
 }
 
 bool folder_list(const char *path, member_vector *members, struct warnings *warnings, struct error *err)
 {
-    if (!text_equal(path, "-") && is_directory(path) && !is_one_recording(path))
+    if (!text_equal(path, "-") && S_ISDIR(type_of(path)) && !is_one_recording(path))
         return add_folder(path, members, warnings, err);
     add_member(members, path, false);
     return true;
@@ -153,29 +150,29 @@ bool folder_list(const char *path, member_vector *members, struct warnings *warn
 bool folder_spool(struct member *member, struct error *err)
 {
     if (!text_equal(member->path, "-") &&
-        (member->found || is_regular(member->path) || is_directory(member->path)))
+        (member->found || S_ISREG(type_of(member->path)) || S_ISDIR(type_of(member->path))))
         return true;
     CLEANUP(stream_close) struct stream input = {0};
     if (!stream_open(&input, member->path, err) || !stream_make_seekable(&input, err))
         return error_prefix(err, "%s", member->path);
+    member->is_cut = input.is_cut;
     member->spool = fcntl(input.fd, F_DUPFD_CLOEXEC, 1);
     return member->spool > 0 || error_system(err, errno, "%s: cannot keep it open", member->path);
 }
 
 void folder_free(member_vector *members)
 {
-    vector_each (member, members)
+    vector_each (member, members) {
         if (member->spool)
             file_close(&member->spool);
-    vector_each (member, members)
         free(member->path);
+    }
     vector_free(members);
 }
 
 bool folder_holds(const member_vector *members, const char *path)
 {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    if (!S_ISREG(type_of(path)))
         return false;
     const char *name = text_base_name(path);
     AUTO_FREE char *parent = memory_format("%.*s.", (int)(name - path), path);

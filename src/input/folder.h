@@ -9,6 +9,7 @@ struct member {
     bool found; /* in a folder, and not named by the user, so it may only be a regular file or a directory */
     uint64_t size, device, inode; /* 0 if unknown */
     int spool;                    /* a descriptor to read in place of the path, or 0 */
+    bool is_cut;                  /* the spool holds gzip data that ended early */
 };
 
 typedef VECTOR(struct member) member_vector;

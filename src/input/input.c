@@ -2,6 +2,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "input/pprof/message.h"
+#include "input/pprof/source.h"
+#include "input/text/detect.h"
 #include "input/text/source.h"
 #include "perfdata/read/dispatch.h"
 #include "perfdata/read/header.h"
@@ -33,17 +36,21 @@ static bool open_directory(struct recording *recording, struct error *err)
     return true;
 }
 
-static bool read_start(struct recording *recording, const struct member *member, struct error *err)
+static bool open_input(struct recording *recording, const struct member *member, struct error *err)
 {
-    const char *path = member->path;
     struct stat status;
-    bool is_directory = !text_equal(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    if (member->spool)
+    if (member->spool) {
         stream_adopt(&recording->input, fcntl(member->spool, F_DUPFD_CLOEXEC, 0), recording->name);
-    else if (!(is_directory
-                   ? open_directory(recording, err)
-                   : (member->found ? stream_open_regular : stream_open)(&recording->input, path, err)))
-        return false;
+        recording->input.is_cut = member->is_cut;
+        return true;
+    }
+    if (!text_equal(member->path, "-") && stat(member->path, &status) == 0 && S_ISDIR(status.st_mode))
+        return open_directory(recording, err);
+    return (member->found ? stream_open_regular : stream_open)(&recording->input, member->path, err);
+}
+
+static bool read_start(struct recording *recording, struct error *err)
+{
     struct bytes start;
     if (!stream_peek(&recording->input, FORMAT_PIPE_HEADER_SIZE, &start, err))
         return false;
@@ -58,12 +65,13 @@ static bool read_start(struct recording *recording, const struct member *member,
                          "it is in perf's first format (" FORMAT_MAGIC_ANCIENT "), which is not supported");
     if (bytes_start_with(start, FORMAT_MAGIC, FORMAT_MAGIC_SIZE))
         return header_read(recording, err);
-    if (is_directory)
+    if (recording->format == RECORDING_DIRECTORY)
         return error_at(err, 0, "its file '" FORMAT_DIRECTORY_HEADER "' is not perf.data");
-    return text_source_detect(recording, err);
+    recording->format = RECORDING_PPROF;
+    return pprof_recognizes(&recording->input) || text_detect(recording, err);
 }
 
-static void work_out_origin(struct recording *recording)
+static void set_origin(struct recording *recording)
 {
     struct utsname here;
     uname(&here);
@@ -95,13 +103,13 @@ struct recording *recording_open_member(const struct member *member, const struc
     recording->events = memory_new(struct events);
     recording->model = model_new(search, warnings);
     recording->counts.times.first = UINT64_MAX;
-    if (!read_start(recording, member, err)) {
+    if (!open_input(recording, member, err) || !read_start(recording, err)) {
         (void)error_prefix(err, "%s", recording->name);
         recording_close(recording);
         return NULL;
     }
     if (!recording_is_text(recording))
-        work_out_origin(recording);
+        set_origin(recording);
     return recording;
 }
 
@@ -125,6 +133,7 @@ void recording_close(struct recording *recording)
     buffer_free(&recording->windows);
     vector_free(&recording->counts.samples);
     vector_free(&recording->counts.whole_sizes);
+    arena_free(&recording->sources);
     free(recording->name);
     free(recording);
 }
@@ -143,12 +152,13 @@ static const struct arch *find_arch(const struct recording *recording, const str
     return NULL;
 }
 
-static void note_omissions(const struct recording *recording)
+static void warn_of_omissions(const struct recording *recording)
 {
     struct warnings *warnings = recording->model->warnings;
     const struct recording_counts *counts = &recording->counts;
     const char *name = recording->name;
     uint64_t lost = recording_lost(recording);
+    recording_warn_if_cut(recording);
     if (lost)
         warnings_add(warnings, "%s: %" PRIu64 " records were lost while recording", name, lost);
     if (counts->unmatched_samples)
@@ -167,16 +177,24 @@ static void note_omissions(const struct recording *recording)
                      counts->trace_bytes);
 }
 
+static bool run_source(struct recording *recording, const struct recording_pass *pass,
+                       struct pipeline *pipeline, struct error *err)
+{
+    if (recording->format == RECORDING_PPROF)
+        return pprof_source_run(recording, pipeline, err);
+    if (recording_is_text(recording))
+        return text_source_run(recording, pipeline, err);
+    pipeline->arch = find_arch(recording, pass->consumer);
+    return dispatch_run(recording, pipeline, pass->ordered, err);
+}
+
 bool recording_run(struct recording *recording, const struct recording_pass *pass, struct error *err)
 {
     struct pipeline pipeline = {
         .consumer = pass->consumer, .model = recording->model, .filter = pass->filter, .jobs = pass->jobs};
-    bool is_text = recording_is_text(recording);
-    pipeline.arch = is_text ? NULL : find_arch(recording, pass->consumer);
-    if (!(is_text ? text_source_run(recording, &pipeline, err)
-                  : dispatch_run(recording, &pipeline, pass->ordered, err)))
+    if (!run_source(recording, pass, &pipeline, err))
         return false;
     recording->counts.any_taken = pipeline.any_taken;
-    note_omissions(recording);
+    warn_of_omissions(recording);
     return true;
 }

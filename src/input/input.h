@@ -1,6 +1,6 @@
 /*
- * Opens and reads any input: perf.data as a file, a directory or a pipe; `perf script` text; or folded
- * stacks.
+ * Opens and reads any input: perf.data as a file, a directory or a pipe; `perf script` text; folded stacks;
+ * bpftrace's maps; or pprof.
  *
  * Opening reads the header. The records are read once, by recording_run().
  */

@@ -1,7 +1,7 @@
 #include "input/repair.h"
-#include "base/path.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "perfdata/write/encoder.h"
 
 #include <errno.h>
@@ -66,6 +66,12 @@ static bool complete(struct recording *recording, const struct encoder *encoder,
                                          error_system(err, errno, "cannot repair %s", recording->name));
 }
 
+static bool is_same_file(int fd, int other_fd)
+{
+    struct stat status, other;
+    return fstat(fd, &status) == 0 && fstat(other_fd, &other) == 0 && file_status_is_same(&status, &other);
+}
+
 static bool repair(struct recording *recording, const char *path, struct repair_result *result,
                    struct error *err)
 {
@@ -73,12 +79,9 @@ static bool repair(struct recording *recording, const char *path, struct repair_
     AUTO_CLOSE int guard = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (guard >= 0 && flock(guard, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return error_set(err, "cannot repair %s: it is still being recorded", recording->name);
-    struct stat given, read;
-    bool in_place = recording->format == RECORDING_DIRECTORY ||
-                    (recording->format == RECORDING_FILE && fstat(guard, &given) == 0 &&
-                     fstat(recording->input.fd, &read) == 0 && given.st_ino == read.st_ino &&
-                     given.st_dev == read.st_dev);
-    if (!in_place)
+    /* Gzip and pipes are read from a temporary copy. */
+    bool is_original = recording->format == RECORDING_FILE && is_same_file(guard, recording->input.fd);
+    if (!is_original && recording->format != RECORDING_DIRECTORY)
         return error_set(err, "cannot repair %s: only a perf.data file or directory has a header to complete",
                          recording->name);
 

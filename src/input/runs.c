@@ -9,7 +9,7 @@
 #define DIGITS "0123456789"
 
 /* perf drains its rings one after another, so the files that it rotates overlap a little. */
-#define MAX_SEAM (10 * NS_PER_MS)
+#define MAX_OVERLAP (10 * NS_PER_MS)
 
 struct run_file {
     char *name;
@@ -227,13 +227,13 @@ static int compare_files(const void *left, const void *right)
                                       : COMPARE(a->times.first, b->times.first);
 }
 
-static void note_overlap(struct runs *runs, struct warnings *warnings)
+static void warn_of_overlap(struct runs *runs, struct warnings *warnings)
 {
     vector_sort(&runs->files, compare_files);
     for (size_t i = 1; i < runs->files.count; i++) {
         const struct run_file *later = &runs->files.items[i], *earlier = later - 1;
         if (later->recorder == earlier->recorder &&
-            saturating_add(later->times.first, MAX_SEAM) < earlier->times.last) {
+            saturating_add(later->times.first, MAX_OVERLAP) < earlier->times.last) {
             warnings_add(warnings, "%s and %s are of one run and overlap in time, so samples may count twice",
                          earlier->name, later->name);
             return;
@@ -242,7 +242,7 @@ static void note_overlap(struct runs *runs, struct warnings *warnings)
 }
 
 /* The files must be in the order in which they were added. */
-static void note_guesses(const struct runs *runs, struct warnings *warnings)
+static void warn_of_guesses(const struct runs *runs, struct warnings *warnings)
 {
     struct guess {
         const struct run_file *first, *last;
@@ -282,8 +282,8 @@ void runs_finish(struct runs *runs, struct warnings *warnings)
         if (!runs->names.items[recorder->run])
             runs->names.items[recorder->run] = memory_string(file->name);
     }
-    note_guesses(runs, warnings);
-    note_overlap(runs, warnings);
+    warn_of_guesses(runs, warnings);
+    warn_of_overlap(runs, warnings);
 }
 
 void runs_free(struct runs *runs)

@@ -6,7 +6,7 @@ static void add_times(struct totals *totals, const struct recording *recording)
     if (times.first > times.last)
         return;
     uint64_t shift = features_wall_shift(&recording->features);
-    if (shift) {
+    if (shift || (recording->format == RECORDING_PPROF && times.first)) {
         totals->wall.first = MIN(totals->wall.last ? totals->wall.first : UINT64_MAX, times.first + shift);
         totals->wall.last = MAX(totals->wall.last, times.last + shift);
     }
@@ -18,8 +18,10 @@ void totals_add(struct totals *totals, const struct recording *recording, const 
 {
     const struct recording_counts *counts = &recording->counts;
     totals->inputs++;
-    totals->text_inputs += recording_is_text(recording);
-    totals->folded_inputs += recording->format == RECORDING_FOLDED;
+    totals->text_inputs += recording_is_text(recording) && recording->format != RECORDING_PPROF;
+    totals->folded_inputs += recording->format == RECORDING_FOLDED || recording->format == RECORDING_BPFTRACE;
+    totals->has_spans |= counts->has_spans || counts->synthetic[SYNTHETIC_BEGIN];
+    totals->weight = saturating_add(totals->weight, counts->weight);
     totals->lost += recording_lost(recording);
     for (size_t type = 0; type < FORMAT_RECORD_TYPES; type++)
         totals->records[type] += counts->records[type];

@@ -32,7 +32,8 @@ struct resolved_sample {
     const struct event *event;
     const struct sample *sample;
     const struct record *record; /* NULL for text input */
-    uint64_t count;              /* how many samples it stands for: 1, except in folded input */
+    uint64_t count;              /* how many samples it stands for: 1, except in inputs of totals */
+    const char *host;            /* interned, if the sample names its own as in pprof; or NULL */
     const char *comm;            /* interned, or NULL */
     struct stack_frame leaf;
     const struct stack *stack; /* empty if the sample has none, or the consumer wants none */

@@ -132,12 +132,13 @@ static struct context context_of(const struct profile *profile, struct worker *w
 {
     const struct sample *sample = resolved->sample;
     unsigned details = profile->details;
+    const char *host = resolved->host ? resolved->host : profile->host;
     return (struct context){
         .comm = details & PROFILE_COMM ? resolved->comm : NULL,
         .span = details & PROFILE_SPAN && resolved->span ? resolved->span->name : NULL,
         .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
         .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &resolved->wait) : NULL,
-        .host = details & PROFILE_HOST ? profile->host : NULL,
+        .host = details & PROFILE_HOST ? host : NULL,
         .file = details & PROFILE_FILE ? profile->file : NULL,
         .event = resolved->event->counted_as,
         .state = details & PROFILE_STATE ? (uint16_t)resolved->wait.state : 0,
@@ -152,13 +153,14 @@ static struct context context_of(const struct profile *profile, struct worker *w
  * Samples come in runs from one thread. This asks without building a context, which would cost more. A wait
  * never has the last context, since it is counted as another event than its own.
  */
-static inline bool has_last_context(const struct profile_shard *shard, unsigned details,
+static inline bool has_last_context(const struct profile_shard *shard, unsigned details, const char *host,
                                     const struct resolved_sample *resolved)
 {
     const struct context *last = &shard->last_context;
     const struct sample_identity *identity = &resolved->sample->identity;
     return last->event == resolved->event->index && !last->state &&
            !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER)) &&
+           (!(details & PROFILE_HOST) || last->host == (resolved->host ? resolved->host : host)) &&
            (!(details & PROFILE_COMM) || last->comm == resolved->comm) &&
            (!(details & PROFILE_PID) || last->pid == identity->pid) &&
            (!(details & PROFILE_TID) || last->tid == identity->tid) &&
@@ -175,7 +177,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         count_branches(profile, worker, resolved->sample, context_of(profile, worker, resolved));
         return;
     }
-    if (unlikely(!has_last_context(shard, details, resolved))) {
+    if (unlikely(!has_last_context(shard, details, profile->host, resolved))) {
         if (event_carries_waits(resolved->event))
             wall_tally_add(&shard->wall, &resolved->wait, resolved->sample->period);
         shard->last_context = context_of(profile, worker, resolved);

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import struct
+import zlib
 from pathlib import Path
 
 import perfdata
@@ -110,8 +111,20 @@ def test_gzip_is_read_and_other_packing_is_named():
     record("--", program("split.c"), 100)
     Path("packed").write_bytes(gzip.compress(Path("perf.data").read_bytes()))
     assert folded("-i", "packed") == folded("-i", "-", input=Path("packed").read_bytes()) == folded()
-    assert "cut short" in ringside("report", input=Path("packed").read_bytes()[:-20], status=1).stderr
+    assert "cut short" in ringside("report", input=Path("packed").read_bytes()[:-20]).stderr
+    assert "damaged" in ringside("report", input=Path("packed").read_bytes()[:-8] + bytes(8), status=1).stderr
     assert "xz -dc" in ringside("report", input=b"\xfd7zXZ\0rest", status=1).stderr
+
+
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_cut_gzip_gives_what_its_unpacked_start_gives(as_stream):
+    records = [sample(1, random.Random(time).getrandbits(40), time) for time in range(3000)]
+    perfdata.write(records)
+    packed = gzip.compress(perfdata.pipe(records) if as_stream else Path("perf.data").read_bytes())
+    for size in len(packed) // 3, len(packed) * 3 // 4, len(packed) - 3:
+        Path("plain").write_bytes(zlib.decompressobj(31).decompress(packed[:size]))
+        done = ringside("report", "--stats", input=packed[:size])
+        assert sample_count(done) == samples("plain") > 500 and "the gzip data is cut short" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,12 @@ def test_repeat_counts_and_the_older_mmap_line(app):
     assert heads(from_text(app, lines, "--ignore-stack-samples").stdout) == {"often": 42, "rarely": 3}
 
 
+@pytest.mark.parametrize("blank", ["", " "])
+def test_branches_may_name_their_objects_in_either_of_perfs_ways(app, blank):
+    line = re.sub(r"(0x\w+)/", rf"\1{blank}({app})/", call(app, HERE, "often"))
+    assert heads(from_text(app, [mapped(7, HERE, app), line]).stdout) == {"often": 1}
+
+
 def test_a_tuning_option_without_effect_is_named(app):
     lines = [mapped(7, HERE, app), call(app, HERE, "often")]
     said = from_text(app, lines, "--csprof-max-context-depth=2", "--csspgo-preinliner=0", "--trim-cold-profile").stderr

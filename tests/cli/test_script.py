@@ -131,7 +131,7 @@ def test_a_last_frame_without_a_newline_stays_with_its_sample():
 def test_folded_stacks_are_an_input():
     text = "\ufeff# note\r\nmain;a b;c 3\r\nmain 2\r\n\r\nmain;a b;c 4\r\nf<int, 1 2>;g 1"
     assert text_folded(text) == parse_folded("f<int, 1 2>;g 1\nmain 2\nmain;a b;c 7")
-    assert "line 2" in ringside("report", input=b"a;b 1\na;c 1.5\n", status=1).stderr
+    assert "line 2" in ringside("report", input=b"a;b 1\na;c 1,5\n", status=1).stderr
 
 
 @needs_root

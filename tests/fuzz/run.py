@@ -12,7 +12,9 @@ import seeds
 
 TARGETS = sorted(path.name.removesuffix("_fuzz.c") for path in Path(__file__).parent.glob("*_fuzz.c"))
 # A target picks one of up to this many commands by its input's size.
-PADDINGS = {"perf_data": 16, "text": 8, "pseudo_probes": 3}
+PADDINGS = {"perf_data": 16, "text": 8, "pprof": 4, "pseudo_probes": 3}
+# For pprof, that is a field with no effect. Its size is odd, so that each command gets its turn.
+FILLERS = {"text": b"\n", "pprof": b"\x38\x80\x00"}
 
 
 def plant(target):
@@ -20,7 +22,7 @@ def plant(target):
     folder.mkdir(parents=True)
     for number, seed in enumerate(getattr(seeds, target)()):
         for padding in range(PADDINGS.get(target, 1)):
-            (folder / f"{number}-{padding}").write_bytes(seed + (b"\n" if target == "text" else b"\0") * padding)
+            (folder / f"{number}-{padding}").write_bytes(seed + FILLERS.get(target, b"\0") * padding)
 
 
 def fuzz(folder, target, limit):

@@ -66,11 +66,22 @@ def text():
     for fields in [], ["-G"], ["--header", "-F", "+pid,+cpu,+srcline"], ["-F", "comm,ip,sym"]:
         yield run("ringside", "script", "-i", "seed.data", *fields)
     yield run("ringside", "export", "-i", "seed.data")
+    yield b" 2 3\nmain;parse 1.5 2e-3\n  main;emit 4 0.25\n"
+    yield b"Attaching 1 probe...\n@a[app, \n    emit+7@a.c:1\n    0x10\n, \n\t1f f+1 (/b)\n]: 8\n@[]: 1\n@b[1]: 2\n"
+    yield b"a\nb 1 [000] 1.000000: s:e: x=\n\ny\n\t  10 f+0x1\n  a.c:1 (inlined)\n\t  10 g (/b)\n  a.c:2\n ABI:2\n"
     yield Path("branches.txt").read_bytes()
     stacks = ["--show-mmap-events", "--show-task-events", "-F", "pid,ip,dso,brstack"]
     yield run("ringside", "script", "-i", "probed.data", *stacks)[:30_000]
     yield Path("plain.raw").read_bytes()
     yield re.search(rb"Build ID: (\w+)", run("readelf", "-n", "plain"))[1] + b" " + bytes(Path("plain").resolve())
+
+
+def pprof():
+    for options in ["-g"], ["--wall", "-e", "cpu-clock"], ["-e", "page-faults:u"]:
+        recorded(*options, command=["sh", "-c", "./traced; sleep 0.01; ./plain 100000"])
+        packed = run("ringside", "export", "--format", "pprof", "-i", "seed.data")
+        yield gzip.decompress(packed)
+    yield packed
 
 
 def event_names():

@@ -1,4 +1,4 @@
-/* `perf script` text, folded stacks, and profgen's other text inputs. */
+/* `perf script` text, folded stacks, bpftrace's maps, and profgen's other text inputs. */
 #include "fuzzing.h"
 
 #include "cli/commands/commands.h"

@@ -1,6 +1,7 @@
 #include "binary/elf/build_id.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <elf.h>
 
@@ -11,6 +12,16 @@ struct build_id build_id_from(struct bytes bytes)
     if (id.size)
         memcpy(id.bytes, bytes.data, id.size);
     return build_id_equal(&id, &none) ? none : id;
+}
+
+struct build_id build_id_parse(const char **text)
+{
+    uint8_t bytes[BUILD_ID_MAX];
+    size_t size = 0;
+    for (; text_hex_digit((*text)[0]) >= 0 && text_hex_digit((*text)[1]) >= 0; *text += 2)
+        if (size < sizeof bytes)
+            bytes[size++] = (uint8_t)(text_hex_digit((*text)[0]) << 4 | text_hex_digit((*text)[1]));
+    return build_id_from(bytes_of(bytes, size));
 }
 
 struct build_id build_id_from_notes(struct bytes notes, size_t alignment)

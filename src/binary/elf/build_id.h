@@ -19,6 +19,9 @@ struct build_id_text {
 /* An ID of all zeros counts as none. */
 struct build_id build_id_from(struct bytes bytes);
 
+/* Reads pairs of hexadecimal digits at *text, and steps past them. */
+struct build_id build_id_parse(const char **text);
+
 /* Finds the ID among ELF notes whose fields are padded to `alignment`. */
 struct build_id build_id_from_notes(struct bytes notes, size_t alignment);
 

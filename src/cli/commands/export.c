@@ -161,9 +161,9 @@ static bool export_input(void *context, struct error *err)
 {
     struct settings *settings = context;
     const struct recording *recording = settings->inputs.recording;
-    if (recording->format == RECORDING_FOLDED)
-        return error_set(err, "%s: folded stacks hold only totals, so there are no samples to export",
-                         recording->name);
+    if (recording_holds_totals(recording))
+        return error_set(err, "%s: %s hold only totals, so there are no samples to export", recording->name,
+                         recording_format_name(recording));
     if (!(settings->format == FORMAT_TRACE ? add_to_trace : print_rows)(settings, err))
         return false;
     vector_each (event, &recording->events->all)

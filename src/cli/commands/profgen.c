@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
+#include "input/text/blocks.h"
 #include "input/text/branches.h"
-#include "input/text/limits.h"
 #include "input/text/mappings.h"
 #include "pgo/format/unsymbolized.h"
 #include "pgo/generate.h"
@@ -137,7 +137,7 @@ static bool read_unsymbolized(const struct profgen *profgen, const char *path, s
     char *text = buffer_terminate(&contents);
     if (!*text || strlen(text) != contents.size)
         return error_set(err, "%s: it is %s", path, contents.size ? "not text" : "empty");
-    if (!text_limits_check_lines(text, err) ||
+    if (!text_check_line_lengths(text, err) ||
         !unsymbolized_read(profgen->binaries.items, text, wants_contexts(profgen), counts, err))
         return error_prefix(err, "%s", path);
     return true;

@@ -61,10 +61,10 @@ static bool print_input(void *context, struct error *err)
     if (!check_fields(settings, err))
         return false;
     const struct recording *recording = inputs->recording;
-    if (recording->format == RECORDING_FOLDED)
-        return error_set(
-            err, "%s: folded stacks hold only totals, so there are no samples to print; try report or export",
-            recording->name);
+    if (recording_holds_totals(recording))
+        return error_set(err,
+                         "%s: %s hold only totals, so there are no samples to print; try report or export",
+                         recording->name, recording_format_name(recording));
     if (recording_is_text(recording) && settings->style.record_types)
         return error_set(
             err, "%s: only the samples of text input are read, so --show-...-events has nothing to show",

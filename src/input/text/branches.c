@@ -1,185 +1,252 @@
-/*
- * Cuts the text into blocks of whole samples. Blocks are read in parallel, except that one with side-band in
- * it waits for those before it, and holds up those after it.
- */
+/* Blocks are read in parallel, except that one with side-band waits for those before it, and holds up the
+ * rest. */
 #include "input/text/branches.h"
 
-#include "base/text.h"
-#include "input/text/branch_lines.h"
-#include "input/text/limits.h"
+#include "input/text/blocks.h"
+#include "input/text/mappings.h"
+#include "input/text/script_line.h"
 
-#define BLOCK_SIZE (256 * KIB)
+#define LOWEST_KERNEL_ADDRESS (UINT64_C(1) << 63)
 
-struct branch_stream {
-    struct recording *recording;
+struct branch_source {
+    struct text_blocks blocks;
     struct text_mappings mappings;
-    const int_vector *pids;
     pthread_rwlock_t mappings_lock;
-
-    pthread_mutex_t lock; /* for the rest */
-    uint64_t lines;
-    bool ended;
-    uint64_t without_pid, with_stack, with_stray_stack;
-    uint64_t failed_at; /* the first line of the earliest block that failed, or 0 */
-    struct error error;
+    const int_vector *pids;
+    _Atomic uint64_t without_pid, with_stack, with_stray_stack; /* counts of samples */
 };
 
-static bool has_sideband(const char *text, size_t size)
+struct branch_reader {
+    struct branch_source *source;
+    unsigned worker;
+    uint64_t without_pid, with_stack, with_stray_stack;
+    struct branch_sample sample;
+    VECTOR(struct text_frame) frames;
+};
+
+/* Each digit's value plus one. Nearly all of the input passes through here. */
+static const uint8_t hex_values[256] = {['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
+                                        12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16};
+
+/* Reads "0xADDRESS", and "(PATH)" if perf was asked for objects. Returns their end, or NULL. */
+static inline const char *take_branch_end(const char *text, const char *end, uint64_t *address)
+{
+    if (text[0] != '0' || text[1] != 'x')
+        return NULL;
+    const char *digits = text + 2, *at = digits;
+    uint64_t sum = 0;
+    for (unsigned digit; (digit = hex_values[(uint8_t)*at]); at++)
+        sum = (sum << 4) + digit - 1;
+    *address = sum;
+    if (at == digits || at - digits > 16)
+        return NULL;
+    if (likely(*at == '/') || at[*at == ' '] != '(')
+        return at;
+    do
+        at = memchr(at + 1, ')', (size_t)(end - at - 1));
+    while (at && at[1] != '/');
+    return at ? at + 1 : NULL;
+}
+
+static bool read_branches(struct token text, struct place_finder *finder, struct branch_sample *sample,
+                          struct error *err)
+{
+    while (text.start[0] == '0' && text.start[1] == 'x') {
+        uint64_t from, to;
+        const char *at = take_branch_end(text.start, text.end, &from);
+        at = at && *at == '/' ? take_branch_end(at + 1, text.end, &to) : NULL;
+        if (unlikely(!at || (*at != '/' && (uint8_t)*at > ' ')))
+            break;
+        vector_push(&sample->branches, (struct taken_branch){place_find(finder, from), place_find(finder, to),
+                                                             at[0] == '/' && at[1] == 'M'});
+        while ((uint8_t)*at > ' ')
+            at++;
+        while (is_blank(*at))
+            at++;
+        text.start = at;
+    }
+    if (!token_starts_with(text, "0x") && !script_find_branches(text))
+        return true;
+    return error_set(err, "'%.*s' is not a branch, which is written 0xFROM/0xTO/FLAGS",
+                     (int)MIN(token_length(text), 40), text.start);
+}
+
+/* Most versions of perf write a stack's frames as offsets into their objects, and some as addresses. */
+static bool has_offsets(const struct branch_reader *reader, struct place_finder *finder)
+{
+    vector_each (frame, &reader->frames) {
+        if (!frame->object.start || frame->object.start[0] != '/' || frame->address >= LOWEST_KERNEL_ADDRESS)
+            continue;
+        const struct object *object = place_find(finder, frame->address).object;
+        if (!object || !token_is(frame->object, object->identity.path))
+            return true;
+    }
+    return false;
+}
+
+static struct object *object_named(struct objects *objects, const struct place_finder *finder,
+                                   struct token name)
+{
+    AUTO_FREE char *path = memory_format("%.*s", TOKEN_ARGS(name));
+    const struct mapping *mapping = space_find_path(finder->first, path);
+    if (!mapping)
+        mapping = space_find_path(finder->second, path);
+    return mapping ? mapping->object
+                   : objects_intern(objects, &(struct object_identity){OBJECT_FILE, path}, 0);
+}
+
+static void place_frames(struct branch_reader *reader, struct place_finder *finder)
+{
+    struct branch_sample *sample = &reader->sample;
+    bool offsets = has_offsets(reader, finder);
+    struct object *object = NULL;
+    vector_each (frame, &reader->frames) {
+        if (!offsets || !frame->object.start) {
+            vector_push(&sample->frames, place_find(finder, frame->address));
+            continue;
+        }
+        if (!object || !token_is(frame->object, object->identity.path))
+            object = object_named(reader->source->mappings.objects, finder, frame->object);
+        vector_push(&sample->frames, (struct code_place){object, frame->address});
+    }
+    sample->has_stack = reader->source->mappings.consumer->wants_stacks;
+    sample->ip = sample->frames.items[0];
+    if (sample->branches.count && sample->branches.items[0].to.object) {
+        reader->with_stack++;
+        reader->with_stray_stack += !sample->ip.object && sample->ip.offset < LOWEST_KERNEL_ADDRESS;
+    }
+}
+
+/* The sample's process, or 0. A lone number before a branch record is an address, unless it is a known PID.
+ */
+static int32_t find_pid(const struct text_mappings *mappings, const struct text_sample *text)
+{
+    const struct text_header *header = &text->header;
+    int32_t pid = text_mappings_pid(mappings, MAX(header->identity.pid, 0));
+    bool is_alone = header->fields == PERF_SAMPLE_TID && !header->comm.start && !text->frames.count;
+    return is_alone && !text_mappings_space(mappings, pid) ? 0 : pid;
+}
+
+static struct place_finder spaces_of(const struct branch_source *source, int32_t pid)
+{
+    const struct text_mappings *mappings = &source->mappings;
+    if (!pid && source->pids->count)
+        return (struct place_finder){text_mappings_space(mappings, source->pids->items[0])};
+    /* A forked child whose FORK line is missing runs code that only its parent mapped. */
+    return (struct place_finder){pid ? text_mappings_space(mappings, pid) : NULL, mappings->shared};
+}
+
+static bool take_sample(void *context, const struct text_sample *text, struct error *err)
+{
+    struct branch_reader *reader = context;
+    struct text_mappings *mappings = &reader->source->mappings;
+    if (token_starts_with(text->header.sideband, SCRIPT_SIDEBAND_MARK))
+        return text_mappings_take(mappings, text->header.sideband, err);
+    struct text_frame frame;
+    reader->frames.count = 0;
+    vector_each (line, &text->frames) {
+        script_parse_frame(*line, &frame);
+        if (!frame.inlined)
+            vector_push(&reader->frames, frame);
+    }
+    if (!text->branches.start && !reader->frames.count && !text->header.frame.start)
+        return true;
+
+    int32_t pid = find_pid(mappings, text);
+    const int_vector *pids = reader->source->pids;
+    struct place_finder finder = spaces_of(reader->source, pid);
+    struct branch_sample *sample = &reader->sample;
+    *sample = (struct branch_sample){.count = text->count,
+                                     .other_process = pid && pids->count && !int_vector_has(pids, pid),
+                                     .other_event = text->header.trace.start && !text->branches.start,
+                                     .link_addresses = !mappings->any,
+                                     .frames = sample->frames,
+                                     .branches = sample->branches};
+    sample->frames.count = sample->branches.count = 0;
+    reader->without_pid += !pid;
+    if (text->branches.start && !read_branches(text->branches, &finder, sample, err))
+        return false;
+    if (reader->frames.count) {
+        place_frames(reader, &finder);
+    } else if (!text->branches.start) {
+        script_parse_frame(text->header.frame, &frame);
+        sample->ip = place_find(&finder, frame.address);
+    }
+    mappings->consumer->take(mappings->consumer, reader->worker, sample);
+    return true;
+}
+
+static bool has_sideband(struct buffer *block)
 {
     /* Of the mark's characters, only this one is rare among branches. */
-    size_t before = strcspn(TEXT_SIDEBAND_MARK, "_");
-    for (const char *at = text + MIN(before, size); (at = memchr(at, '_', (size_t)(text + size - at))); at++)
-        if (bytes_start_with(bytes_of(at - before, (size_t)(text + size - at) + before), TEXT_SIDEBAND_MARK,
-                             strlen(TEXT_SIDEBAND_MARK)))
+    size_t before = strcspn(SCRIPT_SIDEBAND_MARK, "_");
+    const char *text = buffer_terminate(block);
+    for (const char *at = text + MIN(before, block->size); (at = strchr(at, '_')); at++)
+        if (text_starts_with(at - before, SCRIPT_SIDEBAND_MARK))
             return true;
     return false;
 }
 
-/* How much of a block is whole samples, or 0. */
-static size_t whole_part(char *block, size_t size)
-{
-    char *after_blank = NULL, *after_plain = NULL;
-    bool stacks = false;
-    for (char *end = memrchr(block, '\n', size), *before; end; end = before) {
-        before = memrchr(block, '\n', (size_t)(end - block));
-        char *line = before ? before + 1 : block;
-        if (branch_lines_find_record(line, end) || has_sideband(line, (size_t)(end - line)))
-            return (size_t)(end + 1 - block);
-        stacks |= *line == '\t' || end[1] == '\t';
-        if (!after_blank && line + strspn(line, " \r") == end)
-            after_blank = end + 1;
-        if (!after_plain && line + strspn(line, "0123456789\r") != end)
-            after_plain = end + 1;
-    }
-    if (after_blank)
-        return (size_t)(after_blank - block);
-    return after_plain && !stacks && size >= BLOCK_SIZE ? (size_t)(after_plain - block) : 0;
-}
-
-/* perf ends every line, so a last line without an end may have lost digits. */
-static void finish_input(struct branch_stream *stream, struct buffer *block)
-{
-    const char *text = buffer_terminate(block), *newline = memrchr(text, '\n', block->size);
-    size_t whole = newline ? (size_t)(newline + 1 - text) : 0;
-    const char *blank = memrchr(text + whole, ' ', block->size - whole),
-               *word = blank ? blank + 1 : text + whole;
-    const char *slash = strchr(word, '/');
-    if (word[0] == '0' && (!word[1] || word[1] == 'x') && (!slash || !strchr(slash + 1, '/'))) {
-        warnings_add(stream->recording->model->warnings, "%s: its last line is cut short, and was left out",
-                     stream->recording->name);
-        block->size = whole;
-    }
-    if (block->size > whole)
-        buffer_char(block, '\n');
-}
-
-static bool read_block(struct branch_stream *stream, struct buffer *block, struct error *err)
-{
-    struct stream *input = &stream->recording->input;
-    for (size_t got;;) {
-        if (!text_limits_check_block(buffer_bytes(block), stream->lines + 1, err))
-            return false;
-        size_t wanted = text_limits_next_read(block->size, BLOCK_SIZE);
-        if (!stream_read(input, buffer_room(block, wanted), wanted, wanted, &got, err))
-            return false;
-        block->size += got;
-        if (!got) {
-            stream->ended = true;
-            finish_input(stream, block);
-            return true;
-        }
-        size_t whole = whole_part(buffer_terminate(block), block->size);
-        if (whole) {
-            stream_unread(input, bytes_of(block->data + whole, block->size - whole));
-            block->size = whole;
-            return true;
-        }
-    }
-}
-
-static void fail(struct branch_stream *stream, uint64_t line, const struct error *err)
-{
-    stream->ended = true;
-    if (!stream->failed_at || line < stream->failed_at) {
-        stream->failed_at = line;
-        stream->error = *err;
-    }
-}
-
 /* On success the caller holds the lock on the mappings. */
-static bool take_block(struct branch_stream *stream, struct buffer *block, uint64_t *first_line)
+static bool take_block(struct branch_source *source, struct text_block *block)
 {
-    WITH_BUSY_LOCK(&stream->lock);
-    struct error err;
-    block->size = 0;
-    *first_line = stream->lines + 1;
-    if (stream->ended)
+    WITH_BUSY_LOCK(&source->blocks.lock);
+    if (!text_blocks_next(&source->blocks, block))
         return false;
-    if (!read_block(stream, block, &err)) {
-        fail(stream, *first_line, &err);
-        return false;
-    }
-    const char *text = (const char *)block->data;
-    for (const char *at = text; (at = memchr(at, '\n', (size_t)(text + block->size - at))); at++)
-        stream->lines++;
-    if (has_sideband(text, block->size))
-        pthread_rwlock_wrlock(&stream->mappings_lock);
+    if (has_sideband(&block->text))
+        pthread_rwlock_wrlock(&source->mappings_lock);
     else
-        pthread_rwlock_rdlock(&stream->mappings_lock);
+        pthread_rwlock_rdlock(&source->mappings_lock);
     return true;
 }
 
 static void work(void *context, size_t index)
 {
-    struct branch_stream *stream = context;
-    AUTO_BUFFER struct buffer block = {0};
-    CLEANUP(branch_reader_free)
-    struct branch_reader reader = {&stream->mappings, stream->pids, (unsigned)index};
-    struct error err;
-    bool fine = true;
-    while (fine && take_block(stream, &block, &reader.line)) {
-        fine = branch_lines_read(&reader, (char *)block.data, block.size, &err);
-        pthread_rwlock_unlock(&stream->mappings_lock);
+    struct branch_source *source = context;
+    struct branch_reader reader = {source, (unsigned)index};
+    struct text_block block = {0};
+    while (take_block(source, &block)) {
+        text_blocks_read(&source->blocks, &block, take_sample, &reader);
+        pthread_rwlock_unlock(&source->mappings_lock);
     }
-    WITH_LOCK(&stream->lock);
-    if (!fine)
-        fail(stream, reader.line, &err);
-    stream->without_pid += reader.without_pid;
-    stream->with_stack += reader.with_stack;
-    stream->with_stray_stack += reader.with_stray_stack;
+    source->without_pid += reader.without_pid;
+    source->with_stack += reader.with_stack;
+    source->with_stray_stack += reader.with_stray_stack;
+    buffer_free(&block.text);
+    branch_sample_free(&reader.sample);
+    vector_free(&reader.frames);
 }
 
-static void note_doubts(const struct branch_stream *stream)
+static void warn_of_doubts(const struct branch_source *source, const struct recording *recording)
 {
-    struct warnings *warnings = stream->recording->model->warnings;
-    const char *name = stream->recording->name;
-    if (stream->without_pid && stream->mappings.contested && !stream->pids->count)
+    if (source->without_pid && source->mappings.contested && !source->pids->count)
         warnings_add(
-            warnings,
+            recording->model->warnings,
             "%s: samples have no pid, so where %s and other processes' code lie is ambiguous, and the "
             "latest mapping wins; add pid to `perf script -F`",
-            name, stream->mappings.contested->name);
-    if (stream->with_stray_stack > stream->with_stack / 2 && stream->mappings.consumer->needs_whole_stacks)
+            recording->name, source->mappings.contested->name);
+    if (source->with_stray_stack > source->with_stack / 2 && source->mappings.consumer->needs_whole_stacks)
         warnings_add(
-            warnings,
+            recording->model->warnings,
             "%s: its stacks hold offsets into objects that it does not name, so contexts reach only as far "
             "as each branch record; add dso to `perf script -F`, or use --perfdata",
-            name);
+            recording->name);
 }
 
 bool text_branches_run(struct recording *recording, struct branch_consumer *consumer, const int_vector *pids,
                        unsigned jobs, struct error *err)
 {
-    if (recording->format == RECORDING_FOLDED)
-        return error_set(err, "%s: folded stacks hold no addresses", recording->name);
-    struct branch_stream stream = {
-        recording, {recording->model->objects, consumer}, pids, PTHREAD_RWLOCK_INITIALIZER};
-    thread_for_each(jobs, jobs, work, &stream);
-    if (!stream.failed_at)
-        note_doubts(&stream);
-    text_mappings_free(&stream.mappings);
-    if (!stream.failed_at)
-        return true;
-    *err = stream.error;
-    return error_prefix(err, "%s", recording->name);
+    if (recording_holds_totals(recording))
+        return error_set(err, "%s: %s hold no addresses", recording->name, recording_format_name(recording));
+    struct branch_source source = {.mappings = {recording->model->objects, consumer},
+                                   .mappings_lock = PTHREAD_RWLOCK_INITIALIZER,
+                                   .pids = pids};
+    text_blocks_open(&source.blocks, recording);
+    source.blocks.layout.has_repeat_counts = source.blocks.layout.is_recognized = true;
+    thread_for_each(jobs, jobs, work, &source);
+    bool done = text_blocks_close(&source.blocks, err);
+    if (done)
+        warn_of_doubts(&source, recording);
+    text_mappings_free(&source.mappings);
+    return done;
 }

@@ -29,16 +29,6 @@ static bool take_ids(const char **text, const char *between, int32_t *pid, int32
     return take_id(text, pid) && take_literal(text, between) && take_id(text, tid);
 }
 
-static struct build_id take_build_id(const char **text)
-{
-    uint8_t bytes[BUILD_ID_MAX];
-    size_t size = 0;
-    for (; text_hex_digit((*text)[0]) >= 0 && text_hex_digit((*text)[1]) >= 0; *text += 2)
-        if (size < sizeof bytes)
-            bytes[size++] = (uint8_t)(text_hex_digit((*text)[0]) << 4 | text_hex_digit((*text)[1]));
-    return build_id_from(bytes_of(bytes, size));
-}
-
 int32_t text_mappings_pid(const struct text_mappings *mappings, int32_t tid)
 {
     void *pid = map_get(&mappings->threads, (uint32_t)tid);
@@ -109,7 +99,7 @@ static bool take_mmap(struct text_mappings *mappings, const char *text)
         !take_literal(&text, ") @ ") || !text_take_hex(&text, &mapping.offset))
         return false;
     if (take_literal(&text, " <"))
-        identity.build_id = take_build_id(&text);
+        identity.build_id = build_id_parse(&text);
     const char *permissions = strstr(text, "]: "), *blank = permissions ? strchr(permissions + 3, ' ') : NULL;
     if (!blank)
         return false;
@@ -138,8 +128,9 @@ static bool take_fork(struct text_mappings *mappings, const char *text)
     return true;
 }
 
-bool text_mappings_take(struct text_mappings *mappings, char *line, struct error *err)
+bool text_mappings_take(struct text_mappings *mappings, struct token sideband, struct error *err)
 {
+    AUTO_FREE char *line = memory_format("%.*s", TOKEN_ARGS(sideband));
     const char *text = line + strlen("PERF_RECORD_");
     bool understood = true;
     if (take_literal(&text, "MMAP2 ") || take_literal(&text, "MMAP "))
@@ -168,7 +159,7 @@ bool text_mappings_read_build_ids(struct objects *objects, const char *path, str
     take_literal((const char **)&rest, TEXT_BYTE_ORDER_MARK);
     size_t number = 1;
     for (const char *line; (line = text_take_line(&rest)); number++) {
-        struct build_id id = take_build_id(&line);
+        struct build_id id = build_id_parse(&line);
         size_t blanks = strspn(line, " \t");
         if (*line && (!blanks || (id.size && !line[blanks])))
             return error_set(err, "%s: line %zu is not a build ID and a path, as `perf buildid-list` prints",

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "input/text/token.h"
 #include "pipeline/branches.h"
 
 struct text_mappings {
@@ -23,7 +24,7 @@ struct text_mappings {
 };
 
 /* Takes a line from its "PERF_RECORD_" on. Lines that say nothing about mappings are passed over. */
-bool text_mappings_take(struct text_mappings *mappings, char *line, struct error *err);
+bool text_mappings_take(struct text_mappings *mappings, struct token sideband, struct error *err);
 
 /* The process of a thread, as far as the text has said. */
 int32_t text_mappings_pid(const struct text_mappings *mappings, int32_t tid);

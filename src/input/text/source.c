@@ -1,207 +1,256 @@
-/* Recognises text, and cuts it into blocks of whole samples for the workers. */
 #include "input/text/source.h"
 
-#include "base/text.h"
-#include "input/text/block.h"
-#include "input/text/limits.h"
-#include "input/text/parse.h"
-
-#define BLOCK_SIZE (512 * KIB)
+#include "input/symbolized.h"
+#include "input/text/blocks.h"
 
 struct text_source {
     struct source source;
-    struct text_names names;
-    pthread_mutex_t lock;
-    uint64_t sequence, lines;
-    bool ended;
+    struct text_blocks blocks;
+    uint64_t sequence; /* under the blocks' lock */
+
+    /* Under the recording's lock. */
+    struct table events; /* of struct event *, by name */
+    uint64_t *in_hand;   /* by worker: the first line of the block that it is reading, or 0 */
+    pthread_cond_t block_done;
 };
 
-static bool refuse_other_formats(struct bytes start, struct error *err)
+struct known_event {
+    const struct event *event;
+    uint64_t samples;
+};
+
+struct text_reader {
+    struct text_source *source;
+    struct recording *recording;
+    struct worker *worker;
+    struct table frames, comms, events; /* by their text */
+    uint64_t weight;
+    struct buffer trace;
+};
+
+static void close_reader(struct text_reader *reader)
 {
-    static const struct {
-        const char *magic, *what, *command;
-    } others[] = {
-        {"\x28\xb5\x2f\xfd", "compressed with zstd", "zstd -dc"},
-        {"\xfd"
-         "7zXZ",
-         "compressed with xz", "xz -dc"},
-        {"BZh", "compressed with bzip2", "bzip2 -dc"},
-        {"PK\x03\x04", "a zip archive", "unzip -p"},
-        {"\xff\xfe", "UTF-16 text", "iconv -f UTF-16 -t UTF-8"},
-        {"\xfe\xff", "UTF-16 text", "iconv -f UTF-16 -t UTF-8"},
-    };
-    for (size_t i = 0; i < countof(others); i++) {
-        if (bytes_start_with(start, others[i].magic, strlen(others[i].magic))) {
-            (void)error_set(err, "it is %s", others[i].what);
-            return error_hint(err, "try: %s FILE | ringside report -i -", others[i].command);
-        }
+    struct recording *recording = reader->recording;
+    WITH_LOCK(&recording->lock);
+    for (size_t i = 0; i < table_count(&reader->events); i++) {
+        const struct known_event *known = table_at(&reader->events, i);
+        if (known->event)
+            recording_count_samples(recording, known->event, known->samples);
+        recording->counts.records[PERF_RECORD_SAMPLE] += known->samples;
     }
-    if (memchr(start.data, 0, MIN(start.size, KIB)))
-        return error_at(err, 0, "it is not perf.data, `perf script` text or folded stacks");
-    if (memchr(start.data, '\n', start.size) || !memchr(start.data, '\r', start.size - 1))
-        return true;
-    (void)error_set(err, "its lines end in a carriage return alone");
-    return error_hint(err, "try: tr '\\r' '\\n' < FILE | ringside report -i -");
+    recording->counts.weight = saturating_add(recording->counts.weight, reader->weight);
+    table_free(&reader->frames);
+    table_free(&reader->comms);
+    table_free(&reader->events);
+    buffer_free(&reader->trace);
 }
 
-static const char *next_content_line(char **rest)
+static void set_in_hand(const struct text_reader *reader, uint64_t line)
 {
-    const char *line;
-    while ((line = text_take_line(rest)) && (!line[strspn(line, " \t")] || text_is_comment(line)))
-        continue;
-    return line;
+    WITH_LOCK(&reader->recording->lock);
+    reader->source->in_hand[reader->worker->index] = line;
+    pthread_cond_broadcast(&reader->source->block_done);
 }
 
-/* Copies the start of the text: enough to hold the first line with content, and the start of the next. */
-static bool peek_first_lines(struct stream *input, struct buffer *text, struct error *err)
+static bool has_earliest_block(const struct text_reader *reader)
 {
-    for (size_t size = 2 * BLOCK_SIZE;; size += text_limits_next_read(size, BLOCK_SIZE)) {
-        struct bytes start;
-        if (!stream_peek(input, size, &start, err))
+    const uint64_t *in_hand = reader->source->in_hand;
+    for (unsigned i = 0; i < reader->worker->pipeline->jobs; i++)
+        if (in_hand[i] && in_hand[i] < in_hand[reader->worker->index])
             return false;
-        text->size = 0;
-        buffer_add_bytes(text, start);
-        char *rest = buffer_terminate(text);
-        next_content_line(&rest);
-        bool has_line = rest < (char *)text->data + text->size;
-        memcpy(text->data, start.data, start.size);
-        if (has_line || start.size < size || size > TEXT_MAX_SAMPLE)
-            return true;
-    }
-}
-
-bool text_source_detect(struct recording *recording, struct error *err)
-{
-    struct bytes start;
-    bool complete;
-    if (!stream_peek(&recording->input, 2 * BLOCK_SIZE, &start, err) || !refuse_other_formats(start, err))
-        return false;
-    size_t mark = bytes_start_with(start, TEXT_BYTE_ORDER_MARK, 3) ? 3 : 0;
-    AUTO_BUFFER struct buffer text = {0};
-    if (!stream_skip(&recording->input, mark, &complete, err) ||
-        !peek_first_lines(&recording->input, &text, err))
-        return false;
-    char *rest = buffer_terminate(&text);
-    const char *first = next_content_line(&rest), *second = next_content_line(&rest);
-    if (!first)
-        return error_set(err, "it holds no samples");
-    uint64_t count;
-    bool folded =
-        text_folded_count(first, &count) && !text_has_time(first) && first[0] != '\t' &&
-        (strchr(first, ';') ||
-         (first[0] != ' ' && !(second && text_may_be_frame(second) && !text_folded_count(second, &count))));
-    folded &= !(second && second[0] == '\t');
-    recording->format = folded ? RECORDING_FOLDED : RECORDING_SCRIPT;
     return true;
 }
 
-bool text_source_has_samples(struct stream *input)
+/* A new event waits for the earlier blocks, so that events are numbered in the order of the text. */
+static const struct event *find_shared_event(const struct text_reader *reader, struct token name,
+                                             uint64_t fields, struct error *err)
 {
-    struct bytes start;
-    if (!stream_peek(input, BLOCK_SIZE, &start, &(struct error){0}) || memchr(start.data, 0, start.size))
-        return false;
-    AUTO_BUFFER struct buffer text = {0};
-    if (!peek_first_lines(input, &text, &(struct error){0}))
-        return false;
-    char *rest = buffer_terminate(&text);
-    const char *first = next_content_line(&rest);
-    uint64_t count;
-    return first && (text_has_time(first) || (text_folded_count(first, &count) && strchr(first, ';')));
+    struct text_source *source = reader->source;
+    WITH_LOCK(&reader->recording->lock);
+    struct event **known = table_intern(&source->events, name.start, token_length(name), NULL);
+    while (!*known && !has_earliest_block(reader))
+        pthread_cond_wait(&source->block_done, &reader->recording->lock);
+    if (!*known)
+        *known = symbolized_add_event(reader->recording, table_key(&source->events, known), fields, err);
+    return *known;
 }
 
-/* Whether a sample starts at `line`, which follows a newline and is whole up to `end`. */
-static bool starts_sample(const char *block, char *line, char *end)
+static const char *intern(const struct text_reader *reader, struct token text)
 {
-    const char *before = line - 1;
-    while (before > block && strchr(" \t\r", before[-1]))
-        before--;
-    if (before > block && before[-1] == '\n')
-        return true;
-    char saved = *end;
-    *end = '\0';
-    bool timed = line[0] != '\t' && text_has_time(line);
-    *end = saved;
-    return timed;
+    return text.start ? model_intern_comm(reader->recording->model, text.start, token_length(text)) : NULL;
 }
 
-/* How much of a block is whole samples, or 0. */
-static size_t whole_part(char *block, size_t size, bool folded)
+static const char *find_comm(struct text_reader *reader, struct token text)
 {
-    char *last_end = memrchr(block, '\n', size);
-    if (!last_end || folded)
-        return last_end ? (size_t)(last_end + 1 - block) : 0;
-    bool indented = false;
-    for (char *end = last_end, *newline; (newline = memrchr(block, '\n', (size_t)(end - block)));
-         end = newline) {
-        if (starts_sample(block, newline + 1, end))
-            return (size_t)(newline + 1 - block);
-        indented |= newline[1] == '\t';
+    if (!text.start)
+        return NULL;
+    const char **comm = table_intern(&reader->comms, text.start, token_length(text), NULL);
+    if (!*comm)
+        *comm = intern(reader, text);
+    return *comm;
+}
+
+/* All but the last of the texts were inlined at the address of the last. */
+static struct stack_frame make_frame(const struct text_reader *reader, const struct token *texts,
+                                     size_t count)
+{
+    AUTO_FREE struct source_place *places = memory_zeroed(count, sizeof *places);
+    struct text_frame text = {0};
+    for (size_t i = 0; i < count; i++) {
+        reader->source->blocks.format->parse_frame(texts[i], &text);
+        places[i] = (struct source_place){intern(reader, text.symbol), intern(reader, text.file), text.line};
     }
-    /*
-     * A whole block with no blank lines, times or stacks has a sample on each line. A stack may yet follow
-     * the last.
-     */
-    const char *before_last = memrchr(block, '\n', (size_t)(last_end - block));
-    return indented || size < BLOCK_SIZE || !before_last ? 0 : (size_t)(before_last + 1 - block);
+    struct object_identity identity = {OBJECT_PLAIN,
+                                       text.object.start ? intern(reader, text.object) : OBJECT_UNKNOWN_PATH};
+    struct symbolized_frame frame = {objects_intern(reader->recording->model->objects, &identity, 0),
+                                     text.address,
+                                     text.into_symbol,
+                                     text.inlined,
+                                     places,
+                                     (uint32_t)count};
+    return symbolized_intern_frame(reader->recording, &frame);
 }
 
-static bool read_block(struct text_source *text, struct buffer *block, struct batch *batch,
-                       struct text_reader *reader, struct error *err)
+/* The same lines come again and again, so each is parsed once. */
+static struct stack_frame find_frame(struct text_reader *reader, const struct token *texts, size_t count)
 {
-    struct recording *recording = text->names.recording;
-    WITH_BUSY_LOCK(&text->lock);
-    block->size = 0;
-    for (size_t whole = 0, got; !whole && !text->ended;) {
-        text->ended = true;
-        if (!text_limits_check_block(buffer_bytes(block), text->lines + 1, err))
-            return false;
-        /*
-         * A slow pipe's samples are taken as they come, but a huge one is not searched again for each piece.
-         */
-        size_t wanted = text_limits_next_read(block->size, BLOCK_SIZE),
-               least = block->size < BLOCK_SIZE ? 1 : wanted;
-        if (!stream_read(&recording->input, buffer_room(block, wanted), least, wanted, &got, err))
-            return false;
-        block->size += got;
-        text->ended = !got;
-        whole = got ? whole_part((char *)block->data, block->size, recording->format == RECORDING_FOLDED) : 0;
-        if (whole) {
-            stream_unread(&recording->input, bytes_of(block->data + whole, block->size - whole));
-            block->size = whole;
-        }
-    }
-    reader->line = text->lines + 1;
-    text_block_claim(reader);
-    for (size_t i = 0; i < block->size; i++)
-        text->lines += block->data[i] == '\n';
-    batch->sequence = block->size ? text->sequence++ : 0;
-    return true;
+    struct stack_frame *frame =
+        table_intern(&reader->frames, texts->start, (size_t)(texts[count - 1].end - texts->start), NULL);
+    if (!frame->frame)
+        *frame = make_frame(reader, texts, count);
+    return *frame;
 }
 
-static bool feed(struct source *source, struct worker *worker, struct error *err)
+/* How many lines make one frame. With source lines, inlined calls join their function, as in a recording. */
+static size_t count_inlined(const struct token *first, const struct token *end)
 {
-    struct text_source *text = container_of(source, struct text_source, source);
-    AUTO_BUFFER struct buffer block = {0};
-    CLEANUP(text_reader_free) struct text_reader reader = {.names = &text->names, .worker = worker};
-    while (!worker->pipeline->failed) {
-        struct batch batch = {0};
-        if (!read_block(text, &block, &batch, &reader, err) || !text_block_read(&reader, &block, err))
-            return error_prefix(err, "%s", text->names.recording->name);
-        if (!block.size)
+    size_t address_length = strspn(first->start, BLANKS);
+    address_length += strcspn(first->start + address_length, " \n") + 1;
+    for (const struct token *text = first; text < end; text++) {
+        if (!token_find_last(*text, '\n') || strncmp(text->start, first->start, address_length) != 0)
             break;
-        if (!worker_finish_batch(worker, &batch, err))
-            return false;
+        if (!token_ends_with(*text, " (inlined)"))
+            return (size_t)(text - first) + 1;
     }
+    return 1;
+}
+
+/* The text gives an inlined frame no object. It is that of the function it was inlined into. */
+static void place_inlined_frames(struct text_reader *reader, struct stack *stack)
+{
+    for (size_t i = stack->count; i-- > 1;) {
+        struct stack_frame *inner = &stack->frames[i - 1];
+        struct frame *unplaced = inner->frame;
+        if (!(unplaced->key.flags & FRAME_INLINED))
+            continue;
+        struct frame_key key = unplaced->key;
+        key.object = stack->frames[i].frame->key.object;
+        inner->frame = frames_intern(reader->recording->model->frames, &key);
+        inner->frame_id = inner->frame->id;
+        frame_give_names(inner->frame, key.given, frame_into_symbol(unplaced), frame_source(unplaced));
+    }
+}
+
+/* Returns the frame that the sample fell in. */
+static struct stack_frame build_stack(struct text_reader *reader, const struct text_sample *sample)
+{
+    struct stack *stack = &reader->worker->stack;
+    stack->count = 0;
+    for (size_t i = 0, count; i < sample->frames.count; i += count) {
+        const struct token *text = &sample->frames.items[i];
+        count =
+            token_ends_with(*text, " (inlined)") ? count_inlined(text, text + sample->frames.count - i) : 1;
+        stack->frames[stack->count++] = find_frame(reader, text, count);
+    }
+    place_inlined_frames(reader, stack);
+    for (size_t i = 0; i < stack->count; i++)
+        if (i + 1 == stack->count || !(stack->frames[i].frame->key.flags & FRAME_INLINED))
+            return stack->frames[i];
+    if (sample->header.frame.start)
+        return find_frame(reader, &sample->header.frame, 1);
+    struct stack_frame *unknown = table_intern(&reader->frames, "", 0, NULL);
+    if (!unknown->frame)
+        *unknown = symbolized_unknown_frame(reader->recording);
+    return *unknown;
+}
+
+static bool take_sample(void *context, const struct text_sample *text, struct error *err)
+{
+    struct text_reader *reader = context;
+    const struct text_header *header = &text->header;
+    if (header->sideband.start)
+        return true;
+    struct token name = header->event.start ? header->event : token_of(SYMBOLIZED_UNNAMED_EVENT);
+    struct known_event *known = table_intern(&reader->events, name.start, token_length(name), NULL);
+    uint64_t fields = header->fields | (text->frames.count ? PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_IP : 0);
+    if (!known->event)
+        known->event = find_shared_event(reader, name, fields, err);
+    if (!known->event || !symbolized_add_weight(&reader->weight, MAX(header->period, text->count), err))
+        return false;
+    known->samples += text->count;
+
+    struct sample sample = {.identity = header->identity, .period = header->period};
+    struct resolved_sample resolved = {.event = known->event,
+                                       .sample = &sample,
+                                       .count = text->count,
+                                       .comm = find_comm(reader, header->comm),
+                                       .leaf = build_stack(reader, text),
+                                       .stack = &reader->worker->stack};
+    sample.ip = resolved.leaf.address;
+    if (header->trace.start) {
+        reader->trace.size = 0;
+        buffer_add(&reader->trace, header->trace.start, token_length(header->trace));
+        resolved.trace = buffer_terminate(&reader->trace);
+    }
+    worker_take_resolved_sample(reader->worker, &resolved);
     return true;
+}
+
+static bool take_block(struct text_reader *reader, struct text_block *block, struct batch *batch)
+{
+    struct text_source *source = reader->source;
+    WITH_BUSY_LOCK(&source->blocks.lock);
+    if (!text_blocks_next(&source->blocks, block))
+        return false;
+    *batch = (struct batch){.sequence = source->sequence++};
+    set_in_hand(reader, block->first_line);
+    return true;
+}
+
+static bool feed(struct source *base, struct worker *worker, struct error *err)
+{
+    struct text_source *source = container_of(base, struct text_source, source);
+    CLEANUP(close_reader)
+    struct text_reader reader = {source,
+                                 source->blocks.recording,
+                                 worker,
+                                 TABLE_OF(struct stack_frame),
+                                 TABLE_OF(const char *),
+                                 TABLE_OF(struct known_event)};
+    struct text_block block = {0};
+    bool is_fine = true;
+    for (struct batch batch; is_fine && !worker->pipeline->failed && take_block(&reader, &block, &batch);) {
+        /* The blocks keep the earliest error, which replaces this one. */
+        is_fine =
+            text_blocks_read(&source->blocks, &block, take_sample, &reader) || error_set(err, "bad text");
+        set_in_hand(&reader, 0);
+        is_fine = is_fine && worker_finish_batch(worker, &batch, err);
+    }
+    buffer_free(&block.text);
+    return is_fine;
 }
 
 bool text_source_run(struct recording *recording, struct pipeline *pipeline, struct error *err)
 {
-    struct text_source text = {.source.feed = feed, .names = {recording, .events = TABLE_OF(struct event *)}};
-    pipeline->source = &text.source;
+    AUTO_FREE uint64_t *in_hand = memory_zeroed(pipeline->jobs, sizeof *in_hand);
+    struct text_source source = {.source.feed = feed, .events = TABLE_OF(struct event *), .in_hand = in_hand};
+    text_blocks_open(&source.blocks, recording);
+    pipeline->source = &source.source;
     bool done = pipeline_run(pipeline, err);
     pipeline->source = NULL;
-    table_free(&text.names.events);
-    vector_free(&text.names.in_hand);
-    return done;
+    table_free(&source.events);
+    if (!text_blocks_close(&source.blocks, err) || !done)
+        return false;
+    return symbolized_add_weight(&recording->counts.weight, 0, err) ||
+           error_prefix(err, "%s", recording->name);
 }

@@ -1,4 +1,4 @@
-/* What is known of an input that is being read. Text fills in as much of it as it can. */
+/* What is known of an input that is being read. Text and pprof fill in as much of it as they can. */
 #pragma once
 
 #include "perfdata/extension.h"
@@ -11,7 +11,9 @@ enum recording_format {
     RECORDING_DIRECTORY,
     RECORDING_PIPE,
     RECORDING_SCRIPT,
-    RECORDING_FOLDED
+    RECORDING_FOLDED,
+    RECORDING_BPFTRACE,
+    RECORDING_PPROF
 };
 
 /* Known once the records have been read. */
@@ -22,7 +24,9 @@ struct recording_counts {
     uint64_t synthetic[SYNTHETIC_KINDS]; /* by kind; unknown ones under 0 */
     uint64_t lost_synthetic;
     uint64_t waits;          /* which are among the first event's samples */
-    struct time_range times; /* of the samples */
+    struct time_range times; /* of the samples; in pprof, since 1970 */
+    uint64_t weight;         /* in text and pprof, a bound on any sum of counts or periods */
+    bool has_spans;          /* as labels of pprof's samples */
     bool any_taken;          /* the pass had a filter, and it kept a sample */
     u64_vector whole_sizes;  /* where the last whole record ends: in the input, then in each part */
 };
@@ -46,6 +50,11 @@ struct recording {
     uint64_t watched_until; /* once the records have been read; 0 if it does not say */
     struct model *model;
     struct recording_counts counts;
+
+    /* For inputs that bring their own names. The lock guards the lines of source, the events and the counts.
+     */
+    pthread_mutex_t lock;
+    struct arena sources;
 };
 
 struct recording_pass {
@@ -55,9 +64,31 @@ struct recording_pass {
     bool ordered; /* batches come in time order */
 };
 
+/* Whether it has names in place of records, as pprof also has. */
 static inline bool recording_is_text(const struct recording *recording)
 {
-    return recording->format == RECORDING_SCRIPT || recording->format == RECORDING_FOLDED;
+    return recording->format >= RECORDING_SCRIPT;
+}
+
+/* Whether it has only a sum for each stack, and no single samples. */
+static inline bool recording_holds_totals(const struct recording *recording)
+{
+    return recording->format >= RECORDING_FOLDED;
+}
+
+static inline const char *recording_format_name(const struct recording *recording)
+{
+    static const char *const names[] = {"perf.data file",   "perf.data directory", "perf.data pipe",
+                                        "perf script text", "folded stacks",       "bpftrace maps",
+                                        "pprof stacks"};
+    return names[recording->format];
+}
+
+static inline void recording_warn_if_cut(const struct recording *recording)
+{
+    if (recording->input.is_cut)
+        warnings_add(recording->model->warnings, "%s: the gzip data is cut short; using every whole record",
+                     recording->name);
 }
 
 /* Where it was made, or NULL if it does not say. */

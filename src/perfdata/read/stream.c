@@ -10,7 +10,7 @@
 #include <zlib.h>
 
 #define READ_AHEAD (128 * KIB)
-#define PATIENCE_MS 20
+#define PIPE_WAIT_MS 20
 #define GZIP_ONLY (16 + MAX_WBITS)
 
 struct gunzip {
@@ -75,11 +75,15 @@ static bool read_gzip(struct stream *stream, void *to, size_t size, uint64_t off
         gunzip->inside = result != Z_STREAM_END;
         if (result == Z_MEM_ERROR)
             memory_exhausted(READ_AHEAD);
+        if (result == Z_BUF_ERROR) {
+            stream->is_cut = true;
+            return offset || error_set(err, "the gzip data is cut short at its start");
+        }
         if (result == Z_STREAM_END)
             inflateReset(zlib);
         else if (result != Z_OK)
-            return error_set(err, "the gzip data is %s after %llu bytes of output",
-                             result == Z_BUF_ERROR ? "cut short" : "damaged", (unsigned long long)offset);
+            return error_set(err, "the gzip data is damaged after %llu bytes of output",
+                             (unsigned long long)offset);
     }
     return true;
 }
@@ -108,7 +112,7 @@ bool stream_read(struct stream *stream, void *to, size_t least, size_t most, siz
     *got = take_ahead(stream, to, most);
     for (size_t more = 1; more && *got < most; *got += more, stream->offset += more) {
         if (*got >= least && !stream->seekable &&
-            poll(&(struct pollfd){stream->fd, POLLIN, 0}, 1, PATIENCE_MS) == 0)
+            poll(&(struct pollfd){stream->fd, POLLIN, 0}, 1, PIPE_WAIT_MS) == 0)
             break;
         if (!read_fresh(stream, (uint8_t *)to + *got, most - *got, &more, err))
             return false;
@@ -264,6 +268,7 @@ bool stream_make_seekable(struct stream *stream, struct error *err)
     struct stream copy;
     stream_adopt(&copy, fcntl(fd, F_DUPFD_CLOEXEC, 0), stream->name);
     int code = errno;
+    copy.is_cut = stream->is_cut;
     stream_close(stream);
     *stream = copy;
     return stream->fd >= 0 || error_system(err, code, "cannot read its temporary copy");

@@ -11,6 +11,7 @@ struct stream {
     uint64_t size;   /* of such a file */
     uint64_t offset; /* of the next byte to be read */
     uint64_t limit;  /* reading ends here */
+    bool is_cut;     /* it was gzipped, and has turned out to end early */
 
     struct buffer ahead; /* bytes that were looked at or put back */
     size_t ahead_used;

@@ -109,12 +109,10 @@ static void add_times(struct buffer *out, const struct features *features)
 
 void summary_add_header(struct buffer *out, const struct recording *recording)
 {
-    static const char *const formats[] = {"perf.data file", "perf.data directory", "perf.data pipe",
-                                          "perf script text", "folded stacks"};
     const struct features *features = &recording->features;
     buffer_text(out, "# ========\n# file : ");
     text_add_printable(out, recording->name);
-    buffer_format(out, "\n# format : %s\n", formats[recording->format]);
+    buffer_format(out, "\n# format : %s\n", recording_format_name(recording));
     if (recording->format == RECORDING_FILE)
         buffer_format(out, "# data offset : %" PRIu64 "\n# data size : %" PRIu64 "\n",
                       recording->header.data.offset, recording->header.data.size);
