@@ -41,7 +41,7 @@ struct capture {
     _Atomic uint64_t round;
     _Atomic uint64_t *drained_rounds; /* by worker */
     uint64_t round_began;
-    uint64_t settled;   /* every record up to this time has been consumed, unless it came very late */
+    uint64_t watermark; /* every record up to this time has been consumed, unless it came very late */
     uint64_t keep_from; /* the model keeps its versions from here on, if that is earlier than it would */
     bool wants_gc;      /* set it to have the model's garbage collected once: see process/gc.h */
     uint64_t last_gc;
@@ -85,8 +85,8 @@ uint64_t capture_now(const struct capture *capture);
 /* For synthesizing records as if the side-band event had written them. */
 struct sideband_stamp capture_stamp(const struct capture *capture, uint64_t time);
 
-/* A batch is numbered after its sample ring. One more number, the last, is for all other records. */
-static inline unsigned capture_lanes(const struct capture *capture)
+/* A batch's part is the index of its sample ring. One more part, the last, has all other records. */
+static inline unsigned capture_parts(const struct capture *capture)
 {
     return (unsigned)capture->rings.samples.count + 1;
 }

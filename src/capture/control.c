@@ -29,9 +29,9 @@ void capture_stop(struct capture *capture)
 
 void capture_gc_if_due(struct capture *capture)
 {
-    if (capture->settled - capture->last_gc < GC_INTERVAL && !gc_is_urgent(capture->model))
+    if (capture->watermark - capture->last_gc < GC_INTERVAL && !gc_is_urgent(capture->model))
         return;
-    capture->last_gc = capture->settled;
+    capture->last_gc = capture->watermark;
     capture->wants_gc = true;
 }
 
@@ -45,13 +45,13 @@ static bool is_round_over(const struct capture *capture)
 
 static void begin_round(struct capture *capture)
 {
-    model_retire(capture->model, MIN(capture->settled, capture->keep_from));
+    model_retire(capture->model, MIN(capture->watermark, capture->keep_from));
     gc_finish(capture->model);
     if (capture->wants_gc)
         gc_begin(capture->model);
     capture->wants_gc = false;
     /* When this round is over, a record from before the last began will have had a whole round to arrive. */
-    capture->settled = MAX(capture->settled, capture->round_began);
+    capture->watermark = MAX(capture->watermark, capture->round_began);
     capture->round_began = capture_now(capture);
     capture->round++;
 }
@@ -151,7 +151,7 @@ void capture_conclude(struct capture *capture)
         if (!int_vector_has(&capture->rings.online, *cpu))
             warnings_add(warnings, "CPU %d came online during the recording, and was not recorded", *cpu);
     model_advance(capture->model, UINT64_MAX);
-    capture->settled = MAX(capture->settled, capture_now(capture));
+    capture->watermark = MAX(capture->watermark, capture_now(capture));
 }
 
 struct background {

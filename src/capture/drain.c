@@ -23,7 +23,7 @@ bool capture_deliver(struct capture *capture, struct worker *worker, struct buff
                      const char *origin, struct error *err)
 {
     struct batch batch = {buffer_bytes(records), &capture->event_fds.events,
-                          .lane = capture_lanes(capture) - 1, .file = origin};
+                          .part = capture_parts(capture) - 1, .file = origin};
     records->size = 0;
     return !batch.records.size || worker_take_batch(worker, &batch, err);
 }
@@ -40,7 +40,7 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
     /* Whatever these samples depend on reached a side-band ring before they reached this one. */
     if (!tracker_catch_up(capture->tracker, worker, err))
         return false;
-    struct batch batch = {.events = &capture->event_fds.events, .lane = index, .file = "a sample ring"};
+    struct batch batch = {.events = &capture->event_fds.events, .part = index, .file = "a sample ring"};
     uint64_t lost_before = worker->lost;
     owner->drained_from[0] = owner->drained_from[1];
     owner->drained_from[1] = ring->tail;
@@ -70,7 +70,7 @@ static bool report_last_loss(struct capture *capture, struct worker *worker, uin
     AUTO_BUFFER struct buffer record = {0};
     bool was_full = owner->ring.tail - owner->drained_from[0] + ABI_LARGEST_RECORD > owner->ring.size;
     (was_full ? sideband_encode_lost : sideband_encode_lost_samples)(&record, lost - owner->lost, &stamp);
-    return worker_take_batch(worker, &(struct batch){buffer_bytes(&record), events, .lane = index}, err);
+    return worker_take_batch(worker, &(struct batch){buffer_bytes(&record), events, .part = index}, err);
 }
 
 static bool drain_samples(struct capture *capture, struct worker *worker, bool last, struct error *err)

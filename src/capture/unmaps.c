@@ -11,27 +11,19 @@
 /* Most programs map fewer than this, once, and reading their maps would hold them up for nothing. */
 #define MIN_MAPPINGS 32
 
-struct mapper {
+struct scanned_process {
     uint64_t mappings, mappings_at_scan;
     uint64_t due, interval;
     address_range_vector mapped; /* empty, except between unmaps_scan() and unmaps_apply() */
 };
 
-static void process_free(struct mapper *process)
-{
-    vector_free(&process->mapped);
-    free(process);
-}
-
 void unmaps_free(struct unmaps *unmaps)
 {
-    map_each (slot, &unmaps->processes)
-        process_free(slot->value);
-    map_free(&unmaps->processes);
+    map_delete_all(&unmaps->processes);
     vector_free(&unmaps->scanned);
 }
 
-static void add_range(struct mapper *process, const struct sideband_mmap *mmap)
+static void add_range(struct scanned_process *process, const struct sideband_mmap *mmap)
 {
     vector_push(&process->mapped,
                 (struct address_range){mmap->start, saturating_add(mmap->start, mmap->size)});
@@ -39,11 +31,7 @@ static void add_range(struct mapper *process, const struct sideband_mmap *mmap)
 
 void unmaps_note_mapping(struct unmaps *unmaps, const struct sideband_mmap *mmap)
 {
-    struct mapper *process = map_get(&unmaps->processes, (uint32_t)mmap->pid);
-    if (!process) {
-        process = memory_new(struct mapper);
-        map_put(&unmaps->processes, (uint32_t)mmap->pid, process);
-    }
+    struct scanned_process *process = map_intern(&unmaps->processes, (uint32_t)mmap->pid, sizeof *process);
     process->mappings++;
     if (process->mapped.count)
         add_range(process, mmap);
@@ -51,16 +39,12 @@ void unmaps_note_mapping(struct unmaps *unmaps, const struct sideband_mmap *mmap
 
 static void forget_ended(struct unmaps *unmaps, struct model *model)
 {
-    AUTO_VECTOR int_vector ended = {0};
+    CLEANUP(map_free) struct map processes = map_copy(&unmaps->processes);
     WITH_LOCK(&model->lock);
-    map_each (slot, &unmaps->processes) {
+    map_each (slot, &processes) {
         const struct timeline *timeline = timelines_get(&model->processes, (int32_t)slot->key);
         if (!timeline || timeline->ended)
-            vector_push(&ended, (int)slot->key);
-    }
-    vector_each (pid, &ended) {
-        process_free(map_get(&unmaps->processes, (uint32_t)*pid));
-        map_remove(&unmaps->processes, (uint32_t)*pid);
+            map_delete(&unmaps->processes, slot->key);
     }
 }
 
@@ -72,7 +56,7 @@ bool unmaps_scan(struct unmaps *unmaps, struct model *model, bool data)
     uint64_t cpu_time = ticks_of_kernel_clock(CLOCK_THREAD_CPUTIME_ID);
     forget_ended(unmaps, model);
     map_each (slot, &unmaps->processes) {
-        struct mapper *process = slot->value;
+        struct scanned_process *process = slot->value;
         bool is_active = process->mappings != process->mappings_at_scan;
         if (process->mappings < MIN_MAPPINGS || (!is_active && now < process->due) || !procfs_has_our_pids())
             continue;
@@ -98,7 +82,7 @@ static int compare_ranges(const void *left, const void *right)
 void unmaps_apply(struct unmaps *unmaps, struct model *model, uint64_t time)
 {
     vector_each (pid, &unmaps->scanned) {
-        struct mapper *process = map_get(&unmaps->processes, (uint32_t)*pid);
+        struct scanned_process *process = map_get(&unmaps->processes, (uint32_t)*pid);
         vector_sort(&process->mapped, compare_ranges);
         model_unmap_others(model, *pid, time, &process->mapped);
         vector_free(&process->mapped);

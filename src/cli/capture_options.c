@@ -85,40 +85,11 @@ static bool parse_ring_size(const char *text, size_t *out, struct error *err)
     return true;
 }
 
-static bool take_sampling_option(struct capture_options *options, int id, const char *value,
-                                 struct error *err)
-{
-    struct sampling *sampling = &options->sampling;
-    switch (id) {
-    case 'F':
-        if (!text_equal(value, "max"))
-            return options_number("-F", value, 1, UINT32_MAX, &sampling->frequency, err);
-        sampling->frequency =
-            (uint64_t)kernel_setting(options->catalog.kernel, "perf_event_max_sample_rate", 100000);
-        return true;
-    case 'c':
-        return options_number("-c", value, 1, INT64_MAX, &sampling->period, err);
-    case CAPTURE_OPTION_CALL_GRAPH:
-        return sampling_parse_call_graph(value, &sampling->call_graph, err);
-    case 'g':
-        options->wants_stacks = true;
-        return true;
-    case 'b':
-    case 'j':
-        return sampling_parse_branch_filter(id == 'b' ? "any" : value, &sampling->branch_filter, err);
-    case 'k':
-        return sampling_parse_clock(value, &sampling->clock, err);
-    default:
-        sampling->data_addresses |= id == 'd';
-        sampling->switch_events |= id == CAPTURE_OPTION_SWITCH_EVENTS;
-        return true;
-    }
-}
-
 static bool take_option(void *settings, int id, const char *value, struct error *err)
 {
     struct capture_options *options = settings;
     struct target *target = &options->target;
+    struct sampling *sampling = &options->sampling;
     int_vector *tasks = id == 'p' ? &target->pids : &target->tids;
     switch (id) {
     case 'p':
@@ -149,8 +120,28 @@ static bool take_option(void *settings, int id, const char *value, struct error 
             return false;
         options->delay *= NS_PER_MS;
         return true;
+    case 'F':
+        if (!text_equal(value, "max"))
+            return options_number("-F", value, 1, UINT32_MAX, &sampling->frequency, err);
+        sampling->frequency =
+            (uint64_t)kernel_setting(options->catalog.kernel, "perf_event_max_sample_rate", 100000);
+        return true;
+    case 'c':
+        return options_number("-c", value, 1, INT64_MAX, &sampling->period, err);
+    case CAPTURE_OPTION_CALL_GRAPH:
+        return sampling_parse_call_graph(value, &sampling->call_graph, err);
+    case 'g':
+        options->wants_stacks = true;
+        return true;
+    case 'b':
+    case 'j':
+        return sampling_parse_branch_filter(id == 'b' ? "any" : value, &sampling->branch_filter, err);
+    case 'k':
+        return sampling_parse_clock(value, &sampling->clock, err);
     default:
-        return take_sampling_option(options, id, value, err);
+        sampling->data_addresses |= id == 'd';
+        sampling->switch_events |= id == CAPTURE_OPTION_SWITCH_EVENTS;
+        return true;
     }
 }
 

@@ -91,7 +91,7 @@ static void say_left_children(const struct live_capture *live)
 {
     struct model *model = live->capture.model;
     struct thread_snapshots threads = {0};
-    thread_snapshots_add_all(&threads, model, live->capture.settled);
+    thread_snapshots_add_all(&threads, model, live->capture.watermark);
     const struct thread_snapshot *latest = NULL;
     vector_each (thread, &threads.all) {
         bool is_process = thread->task.pid > 0 && thread->task.pid == thread->task.tid;

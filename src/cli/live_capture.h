@@ -1,4 +1,4 @@
-/* How a command starts and ends a capture, and what it says of that. For the main thread. */
+/* How a ringside command starts and ends a capture, and what it says of that. For the main thread. */
 #pragma once
 
 #include "capture/capture.h"

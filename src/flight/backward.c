@@ -136,7 +136,7 @@ static void index_records(struct capture *capture, struct backward_ring *ring, c
             (!scan.size && identity.time > until))
             continue;
         scan.newest = MAX(scan.newest, position);
-        block_index(scan.block, &identity, scan.newest - position, capture->settled);
+        block_index(scan.block, &identity, scan.newest - position, capture->watermark);
         scan.size = scan.newest - position + record.bytes.size;
     }
     if (!scan.size) {
@@ -153,15 +153,15 @@ static void index_records(struct capture *capture, struct backward_ring *ring, c
 void backward_scan(struct backward *backward)
 {
     struct capture *capture = backward->capture;
-    if (capture->settled - backward->scanned_at < SCAN_INTERVAL)
+    if (capture->watermark - backward->scanned_at < SCAN_INTERVAL)
         return;
     vector_each (ring, &backward->rings) {
         struct ring_copy copy = copy_ring(backward, ring, ring->indexed);
-        index_records(capture, ring, &copy, capture->settled);
+        index_records(capture, ring, &copy, capture->watermark);
         drop_scans(ring, copy.newest - MIN(copy.newest, ring->owner->ring.size));
         buffer_free(&copy.records);
     }
-    capture->keep_from = backward->scanned_at = capture->settled;
+    capture->keep_from = backward->scanned_at = capture->watermark;
 }
 
 uint64_t backward_oldest(const struct backward *backward)

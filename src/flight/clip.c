@@ -190,7 +190,7 @@ bool clip_write(const struct clip *clip, struct model *live, struct clip_output 
 {
     const struct events *events = output->unwound_from ? output->unwound_from : output->stored;
     struct writer_options file = output->file;
-    file.lanes = MIN(file.lanes, 1);
+    file.parts = MIN(file.parts, 1);
     struct features features = features_copy(output->features);
     features_set_capture_time(&features, output->time);
     struct ordered_sink sink = {{write_round}, writer_open(&file, output->stored, &features, err)};

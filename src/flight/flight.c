@@ -40,13 +40,13 @@ bool flight_open(struct flight *flight, struct error *err)
         gc_keep_sampled_since(capture->model, 0);
         flight->encoder.sink = &flight->rotation.sink;
         return rotation_open(&flight->rotation, capture->model, flight->stored, flight->features,
-                             capture_lanes(capture), &options->file, err);
+                             capture_parts(capture), &options->file, err);
     }
     struct history_options history = {options->duration ? options->duration : UINT64_MAX, options->memory};
     flight->history = history_open(capture->model, overwrites(flight) ? live : flight->stored, &history);
     flight->encoder.sink = history_sink(flight->history);
     /* Nothing is written for a long time, and by then it is too late to learn that nothing can be. */
-    return destination_check(options->file.path, options->file.lanes, err);
+    return destination_check(options->file.path, options->file.parts, err);
 }
 
 void flight_close(struct flight *flight)
@@ -219,8 +219,8 @@ static bool switch_files(struct flight *flight, struct error *err)
 static bool make_due_cuts(struct flight *flight, struct error *err)
 {
     if (flight->history)
-        history_advance(flight->history, flight->capture->settled);
-    while (flight->cuts.count && flight->cuts.items[0].time <= flight->capture->settled) {
+        history_advance(flight->history, flight->capture->watermark);
+    while (flight->cuts.count && flight->cuts.items[0].time <= flight->capture->watermark) {
         struct flight_cut *cut = &flight->cuts.items[0];
         if (!flight->history && !switch_files(flight, err))
             return false;
@@ -256,8 +256,8 @@ bool flight_finish(struct flight *flight, struct error *err)
     if (!make_due_cuts(flight, err))
         return false;
     if (!flight->history)
-        return publish_rotated(flight, flight->rotation.file, flight->capture->settled, err);
-    struct flight_cut last = {flight->capture->settled, backward_save(&flight->backward),
+        return publish_rotated(flight, flight->rotation.file, flight->capture->watermark, err);
+    struct flight_cut last = {flight->capture->watermark, backward_save(&flight->backward),
                               .watched_until = flight->capture->stopped_at};
     bool done = write_snapshot(flight, &last, true, err);
     ring_copies_free(&last.copies);

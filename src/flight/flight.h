@@ -41,7 +41,7 @@ struct flight {
     void (*written)(void *context, const struct flight_file *file);
     void *context;
 
-    struct encoder encoder;  /* the session's consumer */
+    struct encoder encoder;  /* the capture's consumer */
     struct history *history; /* or else the rotation is used */
     struct backward backward;
     struct rotation rotation;
@@ -55,9 +55,9 @@ struct flight {
 bool flight_open(struct flight *flight, struct error *err);
 void flight_close(struct flight *flight);
 
-/* For the session. A snapshot that cannot be written is reported, and the flight goes on. */
+/* For capture_run(). A snapshot that cannot be written is reported, and the flight goes on. */
 void flight_tick(void *flight, bool asked);
 bool flight_round_over(void *flight, struct error *err);
 
-/* Writes the last files, after the session. */
+/* Writes the last files, after capture_run(). */
 bool flight_finish(struct flight *flight, struct error *err);

@@ -41,7 +41,7 @@ uint64_t history_intake(const struct history *history);
 
 /*
  * Says that every record up to the watermark has been handed in, and that the model still knows all the time
- * since the last call. Call it after each round, and once more after the session.
+ * since the last call. Call it after each round, and once more after capture_run().
  */
 void history_advance(struct history *history, uint64_t watermark);
 

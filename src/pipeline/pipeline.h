@@ -15,7 +15,7 @@ struct batch {
     struct bytes records;
     const struct events *events;
     uint64_t sequence; /* batches from an ordered source are numbered from 0, in time order */
-    uint32_t lane;     /* the index of the ring that it came from */
+    uint32_t part;     /* the index of the ring that it came from */
 
     bool by_position;   /* there are no timestamps, so the model's time is the position in the input */
     uint64_t position;  /* of the first record; or else the latest time, for samples that have none */

@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct ticks_scale scale = {.latest = {INT64_MAX, INT64_MAX}, .slope = 1};
     for (bool last = !traced; !last; apply_patches(fd, &in)) {
         last = !cursor_left(&in) || cursor_overran(&in);
-        struct transcript_pass pass = {&samples, {&carrier}, &(struct target){}, &scale, .last = last};
+        struct trace_pass pass = {&samples, {&carrier}, &(struct target){}, &scale, .last = last};
         (void)traced_read(traced, pass, forget_samples, &samples);
     }
     if (traced)

@@ -63,7 +63,7 @@ static struct buffer write_random(enum form form, uint64_t seed, int appends, ui
         size_t start = all.size;
         for (uint64_t count = 1 + random_below(&seed, max_each); count; count--)
             add_sample(&all, &seed, time += 1 + random_below(&seed, 1000), deepest);
-        assert_true(writer_append(writer, (unsigned)random_below(&seed, MAX(options.lanes, 1)),
+        assert_true(writer_append(writer, (unsigned)random_below(&seed, MAX(options.parts, 1)),
                                   bytes_of(all.data + start, all.size - start), &scratch, &err));
         assert_true(random_below(&seed, 3) || writer_mark_round(writer, &err));
     }
@@ -74,8 +74,8 @@ static struct buffer write_random(enum form form, uint64_t seed, int appends, ui
 
 static void remove_output(void)
 {
-    for (int lane = 0; lane < LANES; lane++)
-        remove((char[]){'o', 'u', 't', '/', 'd', 'a', 't', 'a', '.', (char)('0' + lane), 0});
+    for (int part = 0; part < LANES; part++)
+        remove((char[]){'o', 'u', 't', '/', 'd', 'a', 't', 'a', '.', (char)('0' + part), 0});
     remove("out/data");
     assert_int_equal(remove("out"), 0);
 }

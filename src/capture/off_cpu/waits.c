@@ -102,20 +102,17 @@ static void remember_stack(struct waits *waits, struct thread *thread, uint64_t 
         set_chain(&thread->running, thread->chain);
         return;
     }
-    struct latest_stacks *shared = map_get(&waits->processes, (uint32_t)thread->pid);
-    if (!shared)
-        map_put(&waits->processes, (uint32_t)thread->pid, shared = memory_new(struct latest_stacks));
+    struct latest_stacks *shared = map_intern(&waits->processes, (uint32_t)thread->pid, sizeof *shared);
     set_chain(&shared->by_class[class_of(duration)], thread->chain);
     set_chain(&thread->latest.by_class[class_of(duration)], thread->chain);
 }
 
 static void forget_process(struct waits *waits, int32_t pid)
 {
-    AUTO_FREE struct latest_stacks *shared = map_get(&waits->processes, (uint32_t)pid);
-    if (shared) {
+    struct latest_stacks *shared = map_get(&waits->processes, (uint32_t)pid);
+    if (shared)
         forget_latest(shared);
-        map_remove(&waits->processes, (uint32_t)pid);
-    }
+    map_delete(&waits->processes, (uint32_t)pid);
 }
 
 static void emit(struct waits *waits, const struct thread *thread, const struct wait *wait, uint64_t end,
@@ -233,9 +230,8 @@ static void remove_thread(struct waits *waits, struct thread *thread)
 {
     if (map_get(&waits->by_traced_tid, (uint32_t)thread->traced_tid) == thread)
         map_remove(&waits->by_traced_tid, (uint32_t)thread->traced_tid);
-    map_remove(&waits->threads, (uint32_t)thread->tid);
     forget_stacks(thread);
-    free(thread);
+    map_delete(&waits->threads, (uint32_t)thread->tid);
 }
 
 static struct thread *find_thread(struct waits *waits, const struct task_event *event)
@@ -311,20 +307,18 @@ static void take_event(struct waits *waits, const struct task_event *event)
 /* Writes what has gone on for `longest`, so that a recording that is cut off lacks little. Frees the dead. */
 static void flush_threads(struct waits *waits, uint64_t time, uint64_t longest)
 {
-    AUTO_VECTOR VECTOR(struct thread *) dead = {0};
-    map_each (slot, &waits->threads) {
+    CLEANUP(map_free) struct map threads = map_copy(&waits->threads);
+    map_each (slot, &threads) {
         struct thread *thread = slot->value;
-        if (thread->exited_at && thread->exited_at + FLUSH_INTERVAL < time)
-            vector_push(&dead, thread);
-        else if (thread->phase == PHASE_WAITING && thread->since + longest <= time)
+        if (thread->exited_at && thread->exited_at + FLUSH_INTERVAL < time) {
+            if (thread->tid == thread->pid)
+                forget_process(waits, thread->pid);
+            remove_thread(waits, thread);
+        } else if (thread->phase == PHASE_WAITING && thread->since + longest <= time) {
             write_wait(waits, thread, time);
-        else if (thread->phase == PHASE_RUNNING && !thread->exited_at)
+        } else if (thread->phase == PHASE_RUNNING && !thread->exited_at) {
             account_running(waits, thread, time, 0);
-    }
-    vector_each (thread, &dead) {
-        if ((*thread)->tid == (*thread)->pid)
-            forget_process(waits, (*thread)->pid);
-        remove_thread(waits, *thread);
+        }
     }
     waits->flushed_at = time;
 }
@@ -380,16 +374,12 @@ void waits_free(struct waits *waits)
     vector_each (event, &waits->events)
         set_chain(&event->chain, NULL);
     vector_free(&waits->events);
-    map_each (slot, &waits->threads) {
+    map_each (slot, &waits->threads)
         forget_stacks(slot->value);
-        free(slot->value);
-    }
-    map_each (slot, &waits->processes) {
+    map_each (slot, &waits->processes)
         forget_latest(slot->value);
-        free(slot->value);
-    }
-    map_free(&waits->threads);
-    map_free(&waits->processes);
+    map_delete_all(&waits->threads);
+    map_delete_all(&waits->processes);
     map_free(&waits->by_traced_tid);
     vector_free(&waits->unread);
     buffer_free(&waits->samples);

@@ -130,7 +130,7 @@ static bool read_samples(struct producer *producer, struct worker *worker, uint3
          ring_release(ring, ticks))
         take_ticks(pacer, ticks);
     struct batch batch = {take_burst_if_due(pacer, capture->sampling->burst_share),
-                          &capture->event_fds.events, .lane = index, .file = "a burst"};
+                          &capture->event_fds.events, .part = index, .file = "a burst"};
     if (!batch.records.size)
         return true;
     return tracker_catch_up(capture->tracker, worker, err) && worker_take_batch(worker, &batch, err);

@@ -257,8 +257,8 @@ static bool listener_drain(struct producer *producer, struct worker *worker, boo
     if (!listener->programs.count)
         return true;
     find_the_dead(listener);
-    struct transcript_pass pass = {&listener->samples, capture_stamp(capture, 0), capture->target,
-                                   .since = capture->started_at};
+    struct trace_pass pass = {&listener->samples, capture_stamp(capture, 0), capture->target,
+                              .since = capture->started_at};
     for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
         ticks_scale_update(&listener->scales[clock]);
     listener->worker = worker;

@@ -1,7 +1,7 @@
 #include "capture/usertrace/traced.h"
 
 #include "base/file.h"
-#include "capture/usertrace/transcript.h"
+#include "capture/usertrace/lane_reader.h"
 
 #include <errno.h>
 #include <linux/magic.h>
@@ -53,7 +53,7 @@ static void map_new_lanes(struct traced *traced, bool from_now)
     for (size_t i = 0; i < traced->lanes.count; i++) {
         uint64_t entry = traced->lanes.items[i] ? 0 : load_acquire(&traced->header->lanes[i]);
         if (entry)
-            traced->lanes.items[i] = transcript_open(traced, entry, from_now);
+            traced->lanes.items[i] = lane_reader_open(traced, entry, from_now);
     }
 }
 
@@ -68,7 +68,7 @@ static void release(struct traced *traced)
 {
     vector_each (lane, &traced->lanes)
         if (*lane)
-            transcript_close(*lane);
+            lane_reader_close(*lane);
     vector_free(&traced->lanes);
     if (traced->header)
         munmap(traced->header, LAYOUT_UNIT);
@@ -111,7 +111,7 @@ bool traced_is_alive(const struct traced *traced)
     return layout_is_locked_elsewhere(traced->fd, LAYOUT_LOCK_PROGRAM);
 }
 
-static void emit_laneless(struct traced *traced, const struct transcript_pass *pass)
+static void emit_laneless(struct traced *traced, const struct trace_pass *pass)
 {
     uint64_t laneless = load_relaxed(&traced->header->laneless);
     if (laneless <= traced->laneless)
@@ -126,14 +126,13 @@ static void emit_laneless(struct traced *traced, const struct transcript_pass *p
         synthetic_encode(pass->out, &loss, &stamp);
 }
 
-bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flush)(void *context),
-                 void *context)
+bool traced_read(struct traced *traced, struct trace_pass pass, bool (*flush)(void *context), void *context)
 {
     pass.stamp.identity.pid = traced->pid;
     open_gate(traced);
     map_new_lanes(traced, false);
     vector_each (lane, &traced->lanes)
-        if (*lane && !transcript_read(*lane, &pass, flush, context))
+        if (*lane && !lane_reader_read(*lane, &pass, flush, context))
             return false;
     emit_laneless(traced, &pass);
     if (load_relaxed(&traced->header->corrupt))

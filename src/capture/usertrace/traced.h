@@ -12,7 +12,7 @@
 #include "lib/trace/ticks.h"
 
 /* What all the lanes that are read in one pass share. */
-struct transcript_pass {
+struct trace_pass {
     struct buffer *out;
     struct sideband_stamp stamp; /* with the program's pid */
     const struct target *target;
@@ -27,8 +27,8 @@ struct traced {
     uint64_t inode, size;
     struct layout_header *header;
     enum layout_clock clock;
-    int32_t inner_pid;                 /* as the program sees it */
-    VECTOR(struct transcript *) lanes; /* NULL where the program has none */
+    int32_t inner_pid;                  /* as the program sees it */
+    VECTOR(struct lane_reader *) lanes; /* NULL where the program has none */
     uint64_t laneless;
     bool dead; /* as its reader last found */
     struct warnings *warnings;
@@ -48,5 +48,4 @@ void traced_close(struct traced *traced);
 bool traced_is_alive(const struct traced *traced);
 
 /* Reads every lane. `flush` empties the pass's output when that is large, and ends the pass if it fails. */
-bool traced_read(struct traced *traced, struct transcript_pass pass, bool (*flush)(void *context),
-                 void *context);
+bool traced_read(struct traced *traced, struct trace_pass pass, bool (*flush)(void *context), void *context);

@@ -172,7 +172,7 @@ static bool prepare(struct recorder *recorder, char **command, struct capture_cl
         return false;
     recorder->output.path = recorder->expanded_path;
     recorder->output.warnings = &recorder->warnings;
-    recorder->output.lanes = recorder->threads ? capture_lanes(&live->capture) : 0;
+    recorder->output.parts = recorder->threads ? capture_parts(&live->capture) : 0;
     return (snapshots_are_wanted(&recorder->snapshots) ? open_flight : open_file)(recorder, client, err);
 }
 

@@ -128,8 +128,8 @@ static bool write_batch(struct consumer *consumer, struct worker *worker, const 
     struct bytes records = encoder->rewrites ? buffer_bytes(&own->records) : batch->records;
     own->records.size = 0;
     if (encoder->sink)
-        return encoder->sink->append(encoder->sink, batch->lane, records, &own->scratch, err);
-    return !encoder->writer || writer_append(encoder->writer, batch->lane, records, &own->scratch, err);
+        return encoder->sink->append(encoder->sink, batch->part, records, &own->scratch, err);
+    return !encoder->writer || writer_append(encoder->writer, batch->part, records, &own->scratch, err);
 }
 
 void encoder_open(struct encoder *encoder, const struct events *live, const struct events *stored,

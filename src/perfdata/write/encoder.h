@@ -16,7 +16,7 @@ struct encoder_tally {
 
 /* What takes an encoder's records in place of a writer. Any worker may call it. */
 struct sink {
-    bool (*append)(struct sink *sink, unsigned lane, struct bytes records, struct writer_scratch *scratch,
+    bool (*append)(struct sink *sink, unsigned part, struct bytes records, struct writer_scratch *scratch,
                    struct error *err);
 };
 

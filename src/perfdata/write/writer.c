@@ -14,7 +14,8 @@
 /* Even if it does not shrink, this much fits in one record as a whole frame. */
 #define COMPRESSION_SLICE (60 * KIB)
 
-struct writer_lane {
+/* One file of a directory, or the only file. */
+struct writer_part {
     pthread_mutex_t lock;
     int fd;
     uint64_t end;
@@ -30,7 +31,7 @@ struct writer {
     const struct events *events;
     struct features *features;
     struct file_header header;
-    VECTOR(struct writer_lane) lanes; /* a file or a pipe has one */
+    VECTOR(struct writer_part) parts; /* a file or a pipe has one */
     atomic_int failure;               /* the errno value of the first write that failed */
 };
 
@@ -194,20 +195,20 @@ static bool write_opening(struct writer *writer, struct error *err)
         encode_file_opening(writer, &opening);
     else if (!encode_pipe_opening(writer, &opening, err))
         return false;
-    writer->lanes.items[0].end = opening.size;
-    return file_write(writer->lanes.items[0].fd, buffer_bytes(&opening)) || fail(writer, errno, err);
+    writer->parts.items[0].end = opening.size;
+    return file_write(writer->parts.items[0].fd, buffer_bytes(&opening)) || fail(writer, errno, err);
 }
 
 static bool start(struct writer *writer, const struct writer_options *options, struct error *err)
 {
     struct destination *destination = &writer->destination;
-    if (!destination_open(destination, writer->path, options->lanes, err))
+    if (!destination_open(destination, writer->path, options->parts, err))
         return false;
     destination->warnings = options->warnings;
     writer->directory = destination->is_directory ? destination->draft.fd : -1;
     writer->is_pipe = destination->is_stream;
     vector_each (fd, &destination->files)
-        vector_push(&writer->lanes, (struct writer_lane){.fd = *fd});
+        vector_push(&writer->parts, (struct writer_part){.fd = *fd});
     if (options->compression_level)
         features_describe_compression(writer->features, options->compression_level, 4 * COMPRESSION_SLICE);
     if (!write_opening(writer, err))
@@ -230,32 +231,32 @@ struct writer *writer_open(const struct writer_options *options, const struct ev
     return NULL;
 }
 
-static bool is_as_we_left_it(const struct writer_lane *lane)
+static bool is_as_we_left_it(const struct writer_part *part)
 {
     struct stat status;
-    return fstat(lane->fd, &status) != 0 || (uint64_t)status.st_size == lane->end;
+    return fstat(part->fd, &status) != 0 || (uint64_t)status.st_size == part->end;
 }
 
-static bool append(struct writer *writer, struct writer_lane *lane, struct bytes bytes, struct error *err)
+static bool append(struct writer *writer, struct writer_part *part, struct bytes bytes, struct error *err)
 {
-    WITH_LOCK(&lane->lock);
+    WITH_LOCK(&part->lock);
     if (writer->failure)
         return fail(writer, 0, err);
-    if (!writer->is_pipe && !is_as_we_left_it(lane))
+    if (!writer->is_pipe && !is_as_we_left_it(part))
         return fail(writer, CHANGED_BY_ANOTHER, err);
-    if (!file_write(lane->fd, bytes)) {
+    if (!file_write(part->fd, bytes)) {
         int code = errno;
         /* Take back a torn record, which a directory's files have no header to hide. */
-        if (!writer->is_pipe && ftruncate(lane->fd, (off_t)lane->end) != 0)
+        if (!writer->is_pipe && ftruncate(part->fd, (off_t)part->end) != 0)
             code = errno;
         return fail(writer, code, err);
     }
-    lane->end += bytes.size;
+    part->end += bytes.size;
     if (writer->is_pipe || writer->directory >= 0)
         return true;
     struct file_section *data = &writer->header.data;
-    data->size = lane->end - data->offset;
-    return file_write_at(lane->fd, bytes_of(data, sizeof *data), offsetof(struct file_header, data)) ||
+    data->size = part->end - data->offset;
+    return file_write_at(part->fd, bytes_of(data, sizeof *data), offsetof(struct file_header, data)) ||
            fail(writer, errno, err);
 }
 
@@ -278,12 +279,12 @@ static struct bytes compress(struct writer_scratch *scratch, struct bytes record
     return buffer_bytes(out);
 }
 
-bool writer_append(struct writer *writer, unsigned lane, struct bytes records, struct writer_scratch *scratch,
+bool writer_append(struct writer *writer, unsigned part, struct bytes records, struct writer_scratch *scratch,
                    struct error *err)
 {
     if (writer->compression_level)
         records = compress(scratch, records, writer->compression_level);
-    return !records.size || append(writer, &writer->lanes.items[lane % writer->lanes.count], records, err);
+    return !records.size || append(writer, &writer->parts.items[part % writer->parts.count], records, err);
 }
 
 void writer_scratch_free(struct writer_scratch *scratch)
@@ -297,7 +298,7 @@ bool writer_mark_round(struct writer *writer, struct error *err)
     if (!writer->destination.draft.is_pending)
         destination_keep(&writer->destination);
     return writer->directory >= 0 ||
-           append(writer, &writer->lanes.items[0], bytes_of(&finished_round, sizeof finished_round), err);
+           append(writer, &writer->parts.items[0], bytes_of(&finished_round, sizeof finished_round), err);
 }
 
 bool writer_reveal(struct writer *writer, struct error *err)
@@ -324,12 +325,12 @@ const char *writer_path(const struct writer *writer)
 
 static bool complete(struct writer *writer, struct bytes names, struct error *err)
 {
-    vector_each (lane, &writer->lanes)
-        if (!is_as_we_left_it(lane))
+    vector_each (part, &writer->parts)
+        if (!is_as_we_left_it(part))
             return fail(writer, CHANGED_BY_ANOTHER, err);
     if (writer->directory >= 0)
         return write_directory_header(writer, names, err);
-    return writer_complete_file(writer->lanes.items[0].fd, &writer->header, writer->features, names) ||
+    return writer_complete_file(writer->parts.items[0].fd, &writer->header, writer->features, names) ||
            fail(writer, errno, err);
 }
 
@@ -338,7 +339,7 @@ bool writer_finish(struct writer *writer, struct bytes names, struct error *err)
     if (writer->failure)
         return fail(writer, 0, err);
     if (writer->is_pipe)
-        return append(writer, &writer->lanes.items[0], names, err);
+        return append(writer, &writer->parts.items[0], names, err);
     /* A directory that has been removed cannot take its new header. */
     if (writer->directory >= 0 && !writer_locate(writer, err))
         return false;
@@ -349,8 +350,8 @@ uint64_t writer_size(struct writer *writer)
 {
     struct stat status;
     uint64_t size = 0;
-    vector_each (lane, &writer->lanes)
-        size += !writer->is_pipe && fstat(lane->fd, &status) == 0 ? (uint64_t)status.st_size : lane->end;
+    vector_each (part, &writer->parts)
+        size += !writer->is_pipe && fstat(part->fd, &status) == 0 ? (uint64_t)status.st_size : part->end;
     if (writer->directory >= 0 && fstatat(writer->directory, FORMAT_DIRECTORY_HEADER, &status, 0) == 0)
         size += (uint64_t)status.st_size;
     return size;
@@ -363,7 +364,7 @@ void writer_close(struct writer *writer)
     /* What was written before a write failed is all that there will be. */
     if (writer->failure && !writer->destination.draft.is_pending)
         destination_keep(&writer->destination);
-    vector_free(&writer->lanes);
+    vector_free(&writer->parts);
     destination_close(&writer->destination);
     free(writer->path);
     free(writer);

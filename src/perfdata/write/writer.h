@@ -12,7 +12,7 @@
 
 struct writer_options {
     const char *path;          /* "-" is standard output */
-    unsigned lanes;            /* if not 0, write a directory with this many files of records */
+    unsigned parts;            /* if not 0, write a directory with this many files of records */
     int compression_level;     /* 0 for none */
     bool starts_hidden;        /* it takes the path only when it is revealed or finished */
     struct warnings *warnings; /* or NULL */
@@ -36,7 +36,7 @@ struct writer_scratch {
 void writer_scratch_free(struct writer_scratch *scratch);
 
 /* Appends whole records. After one failure every call fails, and what came before it stays readable. */
-bool writer_append(struct writer *writer, unsigned lane, struct bytes records, struct writer_scratch *scratch,
+bool writer_append(struct writer *writer, unsigned part, struct bytes records, struct writer_scratch *scratch,
                    struct error *err);
 
 /* Says that every ring has been drained since the last mark. */

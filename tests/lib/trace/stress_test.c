@@ -214,7 +214,7 @@ static void *read_from_outside(void *argument)
     struct outside *outside = argument;
     struct ticks_scale scale;
     ticks_scale_open(&scale, outside->traced->clock, CLOCK_MONOTONIC);
-    struct transcript_pass pass = {&outside->samples, {&carrier}, &(struct target){}, &scale};
+    struct trace_pass pass = {&outside->samples, {&carrier}, &(struct target){}, &scale};
     while (!pass.last) {
         usleep(200);
         pass.last = outside_over;
@@ -290,7 +290,7 @@ static uint64_t read_once_from_outside(struct outside *outside)
 {
     struct ticks_scale scale;
     ticks_scale_open(&scale, outside->traced->clock, CLOCK_MONOTONIC);
-    struct transcript_pass pass = {&outside->samples, {&carrier}, &(struct target){}, &scale};
+    struct trace_pass pass = {&outside->samples, {&carrier}, &(struct target){}, &scale};
     traced_read(outside->traced, pass, check_samples, outside);
     check_samples(outside);
     return outside->checker.read;
@@ -362,7 +362,7 @@ TEST(rule_7_the_outside_reader_trusts_nothing)
         struct warnings warnings = {0};
         struct traced *traced = traced_open(fd, getpid(), &(struct layout_invitation){0}, true, &warnings);
         assert_true(round || !traced); /* a file that could shrink under us */
-        struct transcript_pass pass = {&samples, {&carrier}, &(struct target){}, &scale, .last = round % 2};
+        struct trace_pass pass = {&samples, {&carrier}, &(struct target){}, &scale, .last = round % 2};
         if (traced) {
             assert_true(traced_read(traced, pass, forget_samples, &samples));
             traced_close(traced);

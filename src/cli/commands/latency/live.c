@@ -117,8 +117,8 @@ static bool end_round(void *context, struct error *err)
     struct live_run *run = context;
     struct finder *finder = &run->latency->finder;
     uint64_t oldest = history_extent(run->history).first;
-    history_advance(run->history, run->live.capture.settled);
-    latency_stats_advance(&finder->stats, run->live.capture.settled);
+    history_advance(run->history, run->live.capture.watermark);
+    latency_stats_advance(&finder->stats, run->live.capture.watermark);
     update_sleepers(run, oldest);
     tick(run, false);
     capture_gc_if_due(&run->live.capture);
@@ -201,7 +201,7 @@ static bool measure(struct live_run *run, struct error *err)
     latency->finder.stats.origin = run->watched_until = capture_now(capture);
     if (!capture_run(capture, &run->live.command, client, err))
         return false;
-    history_advance(run->history, capture->settled);
+    history_advance(run->history, capture->watermark);
     gc_prepare_loan(capture->model);
     finder_finish(&latency->finder, run->watched_until);
     return true;

@@ -1,4 +1,4 @@
-#include "capture/usertrace/transcript.h"
+#include "capture/usertrace/lane_reader.h"
 
 #include "base/file.h"
 #include "capture/procfs.h"
@@ -17,7 +17,7 @@ _Static_assert((int)SYNTHETIC_BEGIN == RINGSIDE_EVENT_BEGIN && (int)SYNTHETIC_NO
 
 #define BATCH_SIZE (256 * KIB)
 
-struct transcript_buffer {
+struct lane_buffer {
     struct page_source source;
     struct page_cursor cursor;
     uint64_t last_ticks;
@@ -26,20 +26,20 @@ struct transcript_buffer {
     struct page_copy copy;
 };
 
-struct transcript {
+struct lane_reader {
     const struct traced *traced;
     uint8_t *memory; /* NULL if it could not be mapped */
     size_t size;
-    struct transcript_buffer buffers[2];
+    struct lane_buffer buffers[2];
     int32_t inner_tid, tid, cpu; /* the tid is -1 for a thread that is not recorded, and 0 if unknown */
     uint64_t last_time, lost;
     span_stack open;
     bool started, damaged;
 };
 
-struct transcript *transcript_open(const struct traced *traced, uint64_t entry, bool from_now)
+struct lane_reader *lane_reader_open(const struct traced *traced, uint64_t entry, bool from_now)
 {
-    struct transcript *transcript = memory_new(struct transcript);
+    struct lane_reader *reader = memory_new(struct lane_reader);
     uint64_t offset = entry & ~(uint64_t)(LAYOUT_UNIT - 1);
     unsigned bits = (unsigned)(entry - offset);
     bool valid = bits >= LAYOUT_MIN_BUFFER_BITS && bits <= LAYOUT_MAX_BUFFER_BITS &&
@@ -51,12 +51,12 @@ struct transcript *transcript_open(const struct traced *traced, uint64_t entry, 
     if (memory == MAP_FAILED) {
         warnings_add(traced->warnings, "process %d: a lane of its trace is left out: %s", traced->pid,
                      valid ? strerror(errno) : "its place in the file is damaged");
-        transcript->damaged = true;
-        return transcript;
+        reader->damaged = true;
+        return reader;
     }
-    *transcript = (struct transcript){traced, memory, layout_lane_size(bits)};
-    for (size_t i = 0; i < countof(transcript->buffers); i++) {
-        struct transcript_buffer *buffer = &transcript->buffers[i];
+    *reader = (struct lane_reader){traced, memory, layout_lane_size(bits)};
+    for (size_t i = 0; i < countof(reader->buffers); i++) {
+        struct lane_buffer *buffer = &reader->buffers[i];
         buffer->source = page_source_of(memory, bits, i);
         if (!from_now)
             continue;
@@ -64,54 +64,53 @@ struct transcript *transcript_open(const struct traced *traced, uint64_t entry, 
         buffer->cursor.dropped = load_relaxed(&buffer->source.shared->dropped);
         buffer->copy.end = 0;
     }
-    return transcript;
+    return reader;
 }
 
-void transcript_close(struct transcript *transcript)
+void lane_reader_close(struct lane_reader *reader)
 {
-    if (transcript->memory)
-        munmap(transcript->memory, transcript->size);
-    vector_free(&transcript->open);
-    free(transcript);
+    if (reader->memory)
+        munmap(reader->memory, reader->size);
+    vector_free(&reader->open);
+    free(reader);
 }
 
-static void emit(struct transcript *transcript, const struct transcript_pass *pass,
-                 const struct synthetic *synthetic)
+static void emit(struct lane_reader *reader, const struct trace_pass *pass, const struct synthetic *synthetic)
 {
     struct sideband_stamp stamp = pass->stamp;
-    stamp.identity.tid = transcript->tid;
-    stamp.identity.cpu = transcript->cpu;
-    stamp.identity.time = transcript->last_time;
-    if (transcript->started && transcript->tid > 0)
+    stamp.identity.tid = reader->tid;
+    stamp.identity.cpu = reader->cpu;
+    stamp.identity.time = reader->last_time;
+    if (reader->started && reader->tid > 0)
         synthetic_encode(pass->out, synthetic, &stamp);
 }
 
 /* Spans that were open when sampling began are given a begin there. */
-static void start(struct transcript *transcript, const struct transcript_pass *pass)
+static void start(struct lane_reader *reader, const struct trace_pass *pass)
 {
-    transcript->started = true;
-    transcript->last_time = MAX(transcript->last_time, pass->since);
-    vector_each (span, &transcript->open) {
-        transcript->last_time++;
-        emit(transcript, pass,
+    reader->started = true;
+    reader->last_time = MAX(reader->last_time, pass->since);
+    vector_each (span, &reader->open) {
+        reader->last_time++;
+        emit(reader, pass,
              &(struct synthetic){SYNTHETIC_BEGIN, span->depth,
                                  .name = bytes_of(span->name, span->name_length)});
     }
 }
 
-static void emit_loss(struct transcript *transcript, const struct transcript_pass *pass)
+static void emit_loss(struct lane_reader *reader, const struct trace_pass *pass)
 {
-    struct synthetic loss = {SYNTHETIC_LOST, .value = (int64_t)MIN(transcript->lost, INT64_MAX)};
-    int32_t tid = transcript->tid;
+    struct synthetic loss = {SYNTHETIC_LOST, .value = (int64_t)MIN(reader->lost, INT64_MAX)};
+    int32_t tid = reader->tid;
     if (!tid) {
-        transcript->tid = pass->stamp.identity.pid;
+        reader->tid = pass->stamp.identity.pid;
         loss.depth = SYNTHETIC_DEEPEST;
     }
     /* Right after the last good event, since the spans that were open then may have ended at once. */
-    transcript->last_time++;
-    emit(transcript, pass, &loss);
-    transcript->tid = tid;
-    transcript->lost = transcript->open.count = 0;
+    reader->last_time++;
+    emit(reader, pass, &loss);
+    reader->tid = tid;
+    reader->lost = reader->open.count = 0;
 }
 
 /* A program in a pid namespace knows its threads by other numbers. Returns 0 for one that has gone. */
@@ -140,32 +139,30 @@ static bool is_recorded(const struct target *target, int32_t pid, int32_t tid)
            int_vector_has(&target->tids, tid) || int_vector_has(&target->pids, pid);
 }
 
-static void change_thread(struct transcript *transcript, const struct transcript_pass *pass,
-                          int32_t inner_tid)
+static void change_thread(struct lane_reader *reader, const struct trace_pass *pass, int32_t inner_tid)
 {
-    int32_t tid = find_thread(transcript->traced, inner_tid);
-    transcript->inner_tid = inner_tid;
-    transcript->tid = is_recorded(pass->target, pass->stamp.identity.pid, tid) ? tid : -1;
-    transcript->open.count = 0;
+    int32_t tid = find_thread(reader->traced, inner_tid);
+    reader->inner_tid = inner_tid;
+    reader->tid = is_recorded(pass->target, pass->stamp.identity.pid, tid) ? tid : -1;
+    reader->open.count = 0;
 }
 
-static void pair_up(struct transcript *transcript, struct synthetic *event)
+static void pair_up(struct lane_reader *reader, struct synthetic *event)
 {
     const struct open_span *begun = NULL;
-    for (const struct open_span *span; (span = span_stack_pop(&transcript->open, event->depth));)
+    for (const struct open_span *span; (span = span_stack_pop(&reader->open, event->depth));)
         begun = span;
     if (event->kind == SYNTHETIC_BEGIN) {
-        span_stack_push(&transcript->open, event, transcript->last_time);
+        span_stack_push(&reader->open, event, reader->last_time);
     } else if (begun && begun->depth == event->depth && event->depth < LAYOUT_DEEPEST) {
         event->name = bytes_of(begun->name, begun->name_length);
-        event->value = (int64_t)(transcript->last_time - begun->time);
+        event->value = (int64_t)(reader->last_time - begun->time);
     } else {
         event->value = -1;
     }
 }
 
-static void take_event(struct transcript *transcript, const struct transcript_pass *pass,
-                       struct transcript_buffer *buffer)
+static void take_event(struct lane_reader *reader, const struct trace_pass *pass, struct lane_buffer *buffer)
 {
     struct ringside_event event;
     page_take(&buffer->copy, &event);
@@ -175,122 +172,121 @@ static void take_event(struct transcript *transcript, const struct transcript_pa
         return;
     buffer->last_ticks = event.time;
     uint64_t time = ticks_to_time(pass->scale, event.time);
-    if (!transcript->inner_tid) {
-        change_thread(transcript, pass, event.tid);
-        transcript->last_time = time - 2;
+    if (!reader->inner_tid) {
+        change_thread(reader, pass, event.tid);
+        reader->last_time = time - 2;
     }
-    transcript->cpu = event.cpu;
-    if (!transcript->started && time >= pass->since) {
-        if (transcript->lost)
-            transcript->open.count = 0;
-        start(transcript, pass);
+    reader->cpu = event.cpu;
+    if (!reader->started && time >= pass->since) {
+        if (reader->lost)
+            reader->open.count = 0;
+        start(reader, pass);
     }
-    if (transcript->lost && (transcript->tid || event.tid != transcript->inner_tid))
-        emit_loss(transcript, pass);
-    if (event.tid != transcript->inner_tid)
-        change_thread(transcript, pass, event.tid);
-    transcript->lost += !transcript->tid;
+    if (reader->lost && (reader->tid || event.tid != reader->inner_tid))
+        emit_loss(reader, pass);
+    if (event.tid != reader->inner_tid)
+        change_thread(reader, pass, event.tid);
+    reader->lost += !reader->tid;
 
     /* No two events of a thread share a time, so any sort by time keeps their order. */
-    transcript->last_time = MAX(time, transcript->last_time + 1);
+    reader->last_time = MAX(time, reader->last_time + 1);
     struct synthetic synthetic = {(enum synthetic_kind)event.kind, (uint16_t)event.depth, event.value,
                                   bytes_of(event.name, event.name_length),
                                   bytes_of(event.data, event.data_size)};
     if (synthetic.kind == SYNTHETIC_BEGIN || synthetic.kind == SYNTHETIC_END)
-        pair_up(transcript, &synthetic);
-    emit(transcript, pass, &synthetic);
+        pair_up(reader, &synthetic);
+    emit(reader, pass, &synthetic);
 }
 
 /* Whether the buffer has an event for this pass. */
-static bool fill(struct transcript *transcript, const struct transcript_pass *pass,
-                 struct transcript_buffer *buffer)
+static bool fill(struct lane_reader *reader, const struct trace_pass *pass, struct lane_buffer *buffer)
 {
     struct page_copy *copy = &buffer->copy;
     while (!page_has_event(copy) && buffer->pages_left) {
         enum page_result result =
             page_fetch(&buffer->source, &buffer->cursor, pass->last ? PAGE_ABANDONED : PAGE_RACING, copy);
-        transcript->damaged |= result == PAGE_DAMAGED;
+        reader->damaged |= result == PAGE_DAMAGED;
         buffer->pages_left = result == PAGE_COPIED ? buffer->pages_left - 1 : 0;
         if (result == PAGE_COPIED)
-            transcript->lost += copy->overwritten + copy->dropped;
+            reader->lost += copy->overwritten + copy->dropped;
     }
     if (!page_has_event(copy) || page_next_ticks(copy) <= pass->scale->latest.ticks)
         return page_has_event(copy);
     bool plausible =
         ticks_to_time(pass->scale, page_next_ticks(copy)) - pass->scale->latest.time < LATEST_PLAUSIBLE;
-    transcript->damaged |= !plausible;
+    reader->damaged |= !plausible;
     return false;
 }
 
 /* A page's header counts the drops before it, but no page may follow the last ones. */
-static void count_last_drops(struct transcript *transcript, struct transcript_buffer *buffer, bool last)
+static void count_last_drops(struct lane_reader *reader, struct lane_buffer *buffer, bool last)
 {
     uint64_t dropped = load_acquire(&buffer->source.shared->dropped);
     bool caught_up = !page_has_event(&buffer->copy) &&
                      load_relaxed(&buffer->source.shared->reserved) == buffer->cursor.position;
     if ((caught_up || last) && dropped > buffer->cursor.dropped) {
-        transcript->lost = saturating_add(transcript->lost, dropped - buffer->cursor.dropped);
+        reader->lost = saturating_add(reader->lost, dropped - buffer->cursor.dropped);
         buffer->cursor.dropped = dropped;
     }
 }
 
 /* A blocked thread leaves no other sign of how long the recording went on. */
-static void note_open_span(struct transcript *transcript, const struct transcript_pass *pass)
+static void note_open_span(struct lane_reader *reader, const struct trace_pass *pass)
 {
     static const char text[] = "the recording ended inside this span";
-    if (!transcript->open.count || tgkill(pass->stamp.identity.pid, transcript->tid, 0) != 0)
+    if (!reader->open.count || tgkill(pass->stamp.identity.pid, reader->tid, 0) != 0)
         return;
-    transcript->last_time = MAX(transcript->last_time + 1, pass->scale->latest.time);
-    uint16_t depth = vector_last(&transcript->open)->depth + 1;
-    emit(transcript, pass, &(struct synthetic){SYNTHETIC_NOTE, depth, .name = bytes_of(text, strlen(text))});
+    reader->last_time = MAX(reader->last_time + 1, pass->scale->latest.time);
+    uint16_t depth = vector_last(&reader->open)->depth + 1;
+    emit(reader, pass, &(struct synthetic){SYNTHETIC_NOTE, depth, .name = bytes_of(text, strlen(text))});
 }
 
-static void end_pass(struct transcript *transcript, const struct transcript_pass *pass)
+static void end_pass(struct lane_reader *reader, const struct trace_pass *pass)
 {
-    for (size_t i = 0; i < countof(transcript->buffers) && !transcript->damaged; i++)
-        count_last_drops(transcript, &transcript->buffers[i], pass->last);
-    if (!transcript->started && pass->since <= pass->scale->latest.time)
-        start(transcript, pass);
-    if (transcript->lost || transcript->damaged) {
+    for (size_t i = 0; i < countof(reader->buffers) && !reader->damaged; i++)
+        count_last_drops(reader, &reader->buffers[i], pass->last);
+    if (!reader->started && pass->since <= pass->scale->latest.time)
+        start(reader, pass);
+    if (reader->lost || reader->damaged) {
         /* What is dated before the last round would reach readers too late. */
-        transcript->last_time = MAX(transcript->last_time, pass->scale->latest.time);
-        emit_loss(transcript, pass);
+        reader->last_time = MAX(reader->last_time, pass->scale->latest.time);
+        emit_loss(reader, pass);
     }
     if (pass->runs_on)
-        note_open_span(transcript, pass);
+        note_open_span(reader, pass);
 }
 
 /* A write that a swap has overtaken is older than what the other buffer holds, which must wait for it. */
-static bool is_awaited(const struct transcript_buffer *buffer, const struct transcript_pass *pass)
+static bool is_awaited(const struct lane_buffer *buffer, const struct trace_pass *pass)
 {
     return !pass->last && !page_has_event(&buffer->copy) && buffer->cursor.position < buffer->reserved;
 }
 
-bool transcript_read(struct transcript *transcript, const struct transcript_pass *pass,
-                     bool (*flush)(void *context), void *context)
+bool lane_reader_read(struct lane_reader *reader, const struct trace_pass *pass, bool (*flush)(void *context),
+                      void *context)
 {
-    if (transcript->damaged)
+    if (reader->damaged)
         return true;
-    struct transcript_buffer *one = &transcript->buffers[0], *other = &transcript->buffers[1];
+    struct lane_buffer *one = &reader->buffers[0], *other = &reader->buffers[1];
     /* A bufferful and the page that was cut in two hold all that was there when the pass began. */
-    for (struct transcript_buffer *buffer = one; buffer <= other; buffer++) {
+    for (struct lane_buffer *buffer = one; buffer <= other; buffer++) {
         buffer->pages_left = buffer->source.size / LAYOUT_PAGE + 2;
         buffer->reserved = load_relaxed(&buffer->source.shared->reserved);
     }
     for (;;) {
         if (pass->out->size >= BATCH_SIZE && !flush(context))
             return false;
-        bool in_one = fill(transcript, pass, one), in_other = fill(transcript, pass, other);
-        if (transcript->damaged || !(in_one || in_other) || is_awaited(one, pass) || is_awaited(other, pass))
+        bool in_one = fill(reader, pass, one), in_other = fill(reader, pass, other);
+        if (reader->damaged || !(in_one || in_other) || is_awaited(one, pass) || is_awaited(other, pass))
             break;
         bool takes_one =
             !in_other || (in_one && page_next_ticks(&one->copy) <= page_next_ticks(&other->copy));
-        take_event(transcript, pass, takes_one ? one : other);
+        take_event(reader, pass, takes_one ? one : other);
     }
-    end_pass(transcript, pass);
-    if (transcript->damaged)
-        warnings_add(transcript->traced->warnings,
+    end_pass(reader, pass);
+    if (reader->damaged)
+        warnings_add(reader->traced->warnings,
                      "process %d: a lane of its trace is damaged, and was read no further",
-                     transcript->traced->pid);
+                     reader->traced->pid);
     return true;
 }

@@ -10,9 +10,9 @@
  * Maps the lane that an entry of the header describes. With `from_now`, the events that are there already are
  * left out. A lane that cannot be read gets a warning, and gives no events.
  */
-struct transcript *transcript_open(const struct traced *traced, uint64_t entry, bool from_now);
-void transcript_close(struct transcript *transcript);
+struct lane_reader *lane_reader_open(const struct traced *traced, uint64_t entry, bool from_now);
+void lane_reader_close(struct lane_reader *reader);
 
 /* `flush` empties the pass's output when that is large, and ends the pass if it fails. */
-bool transcript_read(struct transcript *transcript, const struct transcript_pass *pass,
-                     bool (*flush)(void *context), void *context);
+bool lane_reader_read(struct lane_reader *reader, const struct trace_pass *pass, bool (*flush)(void *context),
+                      void *context);
