@@ -17,7 +17,7 @@ _Static_assert((int)SYNTHETIC_BEGIN == RINGSIDE_EVENT_BEGIN && (int)SYNTHETIC_NO
 
 #define BATCH_SIZE (256 * KIB)
 
-struct lane_buffer {
+struct buffer_reader {
     struct page_source source;
     struct page_cursor cursor;
     uint64_t last_ticks;
@@ -30,7 +30,7 @@ struct lane_reader {
     const struct traced *traced;
     uint8_t *memory; /* NULL if it could not be mapped */
     size_t size;
-    struct lane_buffer buffers[2];
+    struct buffer_reader buffers[2];
     int32_t inner_tid, tid, cpu; /* the tid is -1 for a thread that is not recorded, and 0 if unknown */
     uint64_t last_time, lost;
     span_stack open;
@@ -56,7 +56,7 @@ struct lane_reader *lane_reader_open(const struct traced *traced, uint64_t entry
     }
     *reader = (struct lane_reader){traced, memory, layout_lane_size(bits)};
     for (size_t i = 0; i < countof(reader->buffers); i++) {
-        struct lane_buffer *buffer = &reader->buffers[i];
+        struct buffer_reader *buffer = &reader->buffers[i];
         buffer->source = page_source_of(memory, bits, i);
         if (!from_now)
             continue;
@@ -162,7 +162,8 @@ static void pair_up(struct lane_reader *reader, struct synthetic *event)
     }
 }
 
-static void take_event(struct lane_reader *reader, const struct trace_pass *pass, struct lane_buffer *buffer)
+static void take_event(struct lane_reader *reader, const struct trace_pass *pass,
+                       struct buffer_reader *buffer)
 {
     struct ringside_event event;
     page_take(&buffer->copy, &event);
@@ -199,7 +200,7 @@ static void take_event(struct lane_reader *reader, const struct trace_pass *pass
 }
 
 /* Whether the buffer has an event for this pass. */
-static bool fill(struct lane_reader *reader, const struct trace_pass *pass, struct lane_buffer *buffer)
+static bool fill(struct lane_reader *reader, const struct trace_pass *pass, struct buffer_reader *buffer)
 {
     struct page_copy *copy = &buffer->copy;
     while (!page_has_event(copy) && buffer->pages_left) {
@@ -219,7 +220,7 @@ static bool fill(struct lane_reader *reader, const struct trace_pass *pass, stru
 }
 
 /* A page's header counts the drops before it, but no page may follow the last ones. */
-static void count_last_drops(struct lane_reader *reader, struct lane_buffer *buffer, bool last)
+static void count_last_drops(struct lane_reader *reader, struct buffer_reader *buffer, bool last)
 {
     uint64_t dropped = load_acquire(&buffer->source.shared->dropped);
     bool caught_up = !page_has_event(&buffer->copy) &&
@@ -257,7 +258,7 @@ static void end_pass(struct lane_reader *reader, const struct trace_pass *pass)
 }
 
 /* A write that a swap has overtaken is older than what the other buffer holds, which must wait for it. */
-static bool is_awaited(const struct lane_buffer *buffer, const struct trace_pass *pass)
+static bool is_awaited(const struct buffer_reader *buffer, const struct trace_pass *pass)
 {
     return !pass->last && !page_has_event(&buffer->copy) && buffer->cursor.position < buffer->reserved;
 }
@@ -267,9 +268,9 @@ bool lane_reader_read(struct lane_reader *reader, const struct trace_pass *pass,
 {
     if (reader->damaged)
         return true;
-    struct lane_buffer *one = &reader->buffers[0], *other = &reader->buffers[1];
+    struct buffer_reader *one = &reader->buffers[0], *other = &reader->buffers[1];
     /* A bufferful and the page that was cut in two hold all that was there when the pass began. */
-    for (struct lane_buffer *buffer = one; buffer <= other; buffer++) {
+    for (struct buffer_reader *buffer = one; buffer <= other; buffer++) {
         buffer->pages_left = buffer->source.size / LAYOUT_PAGE + 2;
         buffer->reserved = load_relaxed(&buffer->source.shared->reserved);
     }
