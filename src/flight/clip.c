@@ -1,8 +1,6 @@
 #include "flight/clip.h"
 
 #include "event/open_spans.h"
-#include "perfdata/extension.h"
-#include "process/gc.h"
 #include "process/synthesize.h"
 
 #define BATCH_SIZE (256 * KIB)
@@ -171,48 +169,4 @@ bool clip_play(const struct clip *clip, const struct events *events, struct mode
     synthesizer_free(&player.synthesizer);
     clip_free(&player.clip);
     return played;
-}
-
-struct ordered_sink {
-    struct sink sink;
-    struct writer *writer;
-};
-
-/* The records are in order, so a reader need hold back no more than a batch or two. */
-static bool write_round(struct sink *sink, unsigned ring, struct bytes records,
-                        struct writer_scratch *scratch, struct error *err)
-{
-    struct writer *writer = container_of(sink, struct ordered_sink, sink)->writer;
-    return writer_append(writer, ring, records, scratch, err) && writer_mark_round(writer, err);
-}
-
-bool clip_write(const struct clip *clip, struct model *live, struct clip_output *output, struct error *err)
-{
-    const struct events *events = output->unwound_from ? output->unwound_from : output->stored;
-    struct writer_options file = output->file;
-    file.parts = MIN(file.parts, 1);
-    struct features features = features_copy(output->features);
-    features_set_capture_time(&features, output->time);
-    struct ordered_sink sink = {{write_round}, writer_open(&file, output->stored, &features, err)};
-    gc_prepare_loan(live);
-    struct model *model = model_new_borrowing(live);
-    model->objects->origin.names_wait = true;
-    struct encoder encoder;
-    encoder_open(&encoder, events, output->stored, NULL, 1);
-    encoder.sink = &sink.sink;
-
-    AUTO_BUFFER struct buffer names = {0};
-    bool done = sink.writer && clip_play(clip, events, model, &encoder.consumer, err);
-    if (done) {
-        extension_encode_watch_end(output->watched_until, &names);
-        encoder_conclude(&encoder, model, output->with_sources, &features, &names);
-        done = writer_finish(sink.writer, buffer_bytes(&names), err);
-        output->tally = encoder_tally(&encoder);
-        output->size = writer_size(sink.writer);
-    }
-    encoder_close(&encoder);
-    model_free(model);
-    writer_close(sink.writer);
-    features_free(&features);
-    return done;
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "flight/block.h"
-#include "perfdata/write/encoder.h"
+#include "pipeline/pipeline.h"
 
 /* All zeros is an empty clip. */
 struct clip {
@@ -32,20 +32,3 @@ size_t clip_size(const struct clip *clip);
  */
 bool clip_play(const struct clip *clip, const struct events *events, struct model *model,
                struct consumer *consumer, struct error *err);
-
-struct clip_output {
-    struct writer_options file;
-    const struct events *stored;
-    const struct events *unwound_from; /* the records' own events, if they still hold stack copies; or NULL */
-    const struct features *features;   /* of the machine and the events */
-    bool with_sources;
-    uint64_t time;          /* at which it was cut */
-    uint64_t watched_until; /* no record is missing before this */
-
-    /* Set by clip_write(). */
-    struct encoder_tally tally;
-    uint64_t size;
-};
-
-/* Writes a whole recording, with names. `live` is the capture's model. */
-bool clip_write(const struct clip *clip, struct model *live, struct clip_output *output, struct error *err);

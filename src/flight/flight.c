@@ -1,5 +1,7 @@
 #include "flight/flight.h"
 
+#include "binary/borrow.h"
+#include "input/input.h"
 #include "perfdata/write/destination.h"
 #include "perfdata/write/rescue.h"
 #include "process/gc.h"
@@ -9,6 +11,9 @@
 
 /* Records wait in memory for these, so a disk that cannot keep up gets fewer and larger files. */
 #define MAX_WAITING_CUTS 8
+
+/* The share of the CPUs that reads a file back, while the rest carry on with the program. */
+#define READING_SHARE 4
 
 /* A file that has been asked for. */
 struct flight_cut {
@@ -134,16 +139,68 @@ static struct clip clip_for(struct flight *flight, const struct flight_cut *cut,
     return clip;
 }
 
+/* Adds the names of what an encoder has seen, and finishes the file. */
+static bool finish_file(const struct flight *flight, struct flight_writer *out, const struct encoder *encoder,
+                        const struct model *model, struct flight_file *file, struct error *err)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    extension_encode_watch_end(file->watched_until, &names);
+    encoder_conclude(encoder, model, flight->options.with_sources, &out->features, &names);
+    bool finished = writer_finish(out->writer, buffer_bytes(&names), err);
+    file->tally = encoder_tally(encoder);
+    file->size = writer_size(out->writer);
+    return finished;
+}
+
+struct ordered_sink {
+    struct sink sink;
+    struct writer *writer;
+};
+
+/* A clip's records are in order, so a reader need hold back no more than a batch or two. */
+static bool write_round(struct sink *sink, unsigned ring, struct bytes records,
+                        struct writer_scratch *scratch, struct error *err)
+{
+    struct writer *writer = container_of(sink, struct ordered_sink, sink)->writer;
+    return writer_append(writer, ring, records, scratch, err) && writer_mark_round(writer, err);
+}
+
+static bool write_clip(struct flight *flight, const struct clip *clip, uint64_t time,
+                       struct flight_file *file, struct error *err)
+{
+    struct writer_options options = flight->options.file;
+    options.path = file->path;
+    options.starts_hidden = true;
+    options.parts = MIN(options.parts, 1);
+    struct flight_writer *out = flight_writer_open(&options, flight->stored, flight->features, time, err);
+    if (!out)
+        return false;
+    gc_prepare_loan(flight->capture->model);
+    struct model *model = model_new_borrowing(flight->capture->model);
+    model->objects->origin.names_wait = true;
+    /* The records of an overwritten ring still hold their stack copies. */
+    const struct events *events = overwrites(flight) ? &flight->capture->event_fds.events : flight->stored;
+    struct encoder encoder;
+    encoder_open(&encoder, events, flight->stored, NULL, 1);
+    struct ordered_sink sink = {{write_round}, out->writer};
+    encoder.sink = &sink.sink;
+    bool done = clip_play(clip, events, model, &encoder.consumer, err) &&
+                finish_file(flight, out, &encoder, model, file, err);
+    encoder_close(&encoder);
+    model_free(model);
+    flight_writer_close(out);
+    return done;
+}
+
 /* The history ends with us, so it is worth a place that the user did not ask for. This adds to the error. */
-static void save_elsewhere(struct flight *flight, const struct clip *clip, struct clip_output output,
-                           struct error *err)
+static void save_elsewhere(struct flight *flight, const struct clip *clip, uint64_t time,
+                           struct flight_file file, struct error *err)
 {
     CLEANUP(string_vector_free) string_vector paths = {0};
     rescue_add_paths(flight->series.path, &paths);
     vector_each (path, &paths) {
-        output.file.path = *path;
-        if (access(*path, F_OK) != 0 &&
-            clip_write(clip, flight->capture->model, &output, &(struct error){0})) {
+        file.path = *path;
+        if (access(*path, F_OK) != 0 && write_clip(flight, clip, time, &file, &(struct error){0})) {
             (void)error_hint(err, "the snapshot was saved to %s", *path);
             return;
         }
@@ -153,50 +210,60 @@ static void save_elsewhere(struct flight *flight, const struct clip *clip, struc
 static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, bool is_last,
                            struct error *err)
 {
-    struct clip_output output = {flight->options.file,
-                                 flight->stored,
-                                 overwrites(flight) ? &flight->capture->event_fds.events : NULL,
-                                 flight->features,
-                                 flight->options.with_sources,
-                                 cut->time,
-                                 .watched_until = cut->watched_until};
-    output.file.starts_hidden = true;
-    if (!is_last)
-        output.file.path = flight->series.draft;
-    struct flight_file file = {output.file.path, .is_snapshot = true};
+    struct flight_file file = {is_last ? flight->options.file.path : flight->series.draft,
+                               .is_snapshot = true, .watched_until = cut->watched_until};
     struct clip clip = clip_for(flight, cut, &file);
-    bool done = clip_write(&clip, flight->capture->model, &output, err);
+    bool done = write_clip(flight, &clip, cut->time, &file, err);
     if (!done && is_last && !flight->to_stream)
-        save_elsewhere(flight, &clip, output, err);
+        save_elsewhere(flight, &clip, cut->time, file, err);
     clip_free(&clip);
     if (!done)
         return is_last ? false : error_prefix(err, "no snapshot was taken");
     if (!is_last || flight->options.switches)
-        file.path = series_publish(&flight->series, output.file.path, err);
+        file.path = series_publish(&flight->series, file.path, err);
     if (!file.path)
         return false;
-    file.tally = output.tally;
-    file.size = output.size;
     flight->written(flight->context, &file);
     return true;
 }
 
-static bool publish_rotated(struct flight *flight, struct rotation_file *ended, uint64_t time,
+/* The names of a rotated file's samples are found by reading it back. */
+static bool finish_rotated(struct flight *flight, struct flight_writer *out, struct flight_file *file,
+                           struct error *err)
+{
+    struct model *live = flight->capture->model;
+    /* That the file is unfinished is no news. */
+    CLEANUP(warnings_free) struct warnings unwanted = {0};
+    struct recording *recording =
+        recording_open(writer_path(out->writer), &live->objects->search, &unwanted, err);
+    if (!recording)
+        return false;
+    gc_prepare_loan(live);
+    borrow_from(recording->model->objects, live->objects);
+    recording->model->objects->origin.names_wait = true;
+    recording->model->objects->warnings = live->warnings;
+    struct encoder encoder;
+    struct recording_pass pass = {&encoder.consumer, .jobs = MAX(thread_usable_cpus() / READING_SHARE, 1)};
+    encoder_open(&encoder, recording->events, NULL, NULL, pass.jobs);
+    bool done = recording_run(recording, &pass, err) &&
+                finish_file(flight, out, &encoder, recording->model, file, err);
+    encoder_close(&encoder);
+    recording_close(recording);
+    return done;
+}
+
+static bool publish_rotated(struct flight *flight, struct flight_writer *ended, uint64_t time,
                             struct error *err)
 {
-    struct flight_file file = {0};
+    uint64_t stopped_at = flight->capture->stopped_at;
+    struct flight_file file = {.watched_until = stopped_at ? MIN(time, stopped_at) : time};
     features_set_capture_time(&ended->features, time);
-    ended->watched_until = flight->capture->stopped_at ? MIN(time, flight->capture->stopped_at) : time;
-    if (!writer_locate(ended->writer, err) ||
-        !rotation_complete(&flight->rotation, ended, writer_path(ended->writer), flight->options.with_sources,
-                           &file.tally, err))
+    if (!writer_locate(ended->writer, err) || !finish_rotated(flight, ended, &file, err))
         return false;
     file.path = series_publish(&flight->series, writer_path(ended->writer), err);
-    if (!file.path)
-        return false;
-    file.size = writer_size(ended->writer);
-    flight->written(flight->context, &file);
-    return true;
+    if (file.path)
+        flight->written(flight->context, &file);
+    return file.path;
 }
 
 static bool switch_files(struct flight *flight, struct error *err)
@@ -204,14 +271,14 @@ static bool switch_files(struct flight *flight, struct error *err)
     struct writer_options next = flight->options.file;
     next.starts_hidden = true;
     uint64_t next_cut = flight->cuts.count > 1 ? flight->cuts.items[1].time : UINT64_MAX;
-    struct rotation_file *ended = rotation_switch(&flight->rotation, &next, next_cut, err);
+    struct flight_writer *ended = rotation_switch(&flight->rotation, &next, next_cut, err);
     if (!ended)
         return false;
     bool published = publish_rotated(flight, ended, flight->cuts.items[0].time, err);
     /* The file that ended can be read even without its names. */
     if (!published)
         (void)series_publish(&flight->series, writer_path(ended->writer), &(struct error){0});
-    rotation_file_close(ended);
+    flight_writer_close(ended);
     gc_keep_sampled_since(flight->capture->model, flight->cuts.items[0].epoch);
     return writer_reveal(flight->rotation.file->writer, published ? err : &(struct error){0}) && published;
 }

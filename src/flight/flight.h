@@ -27,6 +27,7 @@ struct flight_file {
     const struct error *failure; /* or NULL; then the rest is not set */
     struct encoder_tally tally;
     uint64_t size;
+    uint64_t watched_until; /* no record is missing before this */
     bool is_snapshot;
     bool starved;        /* the memory cap cut the history short */
     uint64_t whole_time; /* if a ring was overwritten, how far back every ring reaches; or 0 */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "flight/clip.h"
+#include "perfdata/write/encoder.h"
 
 #define HISTORY_DEFAULT_MEMORY (256 * MIB)
 #define HISTORY_MIN_MEMORY MIB

@@ -1,12 +1,6 @@
 #include "flight/rotation.h"
 
-#include "binary/borrow.h"
-#include "input/input.h"
-#include "process/gc.h"
 #include "process/synthesize.h"
-
-/* The share of the CPUs that reads a file back, while the rest carry on with the program. */
-#define READING_SHARE 4
 
 static void follow_spans(struct rotation *rotation, struct bytes records)
 {
@@ -59,27 +53,27 @@ static bool take_from_encoder(struct sink *sink, unsigned ring, struct bytes rec
     return routed;
 }
 
-void rotation_file_close(struct rotation_file *file)
+struct flight_writer *flight_writer_open(const struct writer_options *options, const struct events *stored,
+                                         const struct features *features, uint64_t time, struct error *err)
+{
+    struct flight_writer *file = memory_new(struct flight_writer);
+    file->features = features_copy(features);
+    if (time != UINT64_MAX)
+        features_set_capture_time(&file->features, time);
+    file->writer = writer_open(options, stored, &file->features, err);
+    if (file->writer)
+        return file;
+    flight_writer_close(file);
+    return NULL;
+}
+
+void flight_writer_close(struct flight_writer *file)
 {
     if (!file)
         return;
     writer_close(file->writer);
     features_free(&file->features);
     free(file);
-}
-
-static struct rotation_file *file_open(const struct rotation *rotation, const struct writer_options *options,
-                                       struct error *err)
-{
-    struct rotation_file *file = memory_new(struct rotation_file);
-    file->features = features_copy(rotation->features);
-    if (rotation->cut != UINT64_MAX)
-        features_set_capture_time(&file->features, rotation->cut);
-    file->writer = writer_open(options, rotation->events, &file->features, err);
-    if (file->writer)
-        return file;
-    rotation_file_close(file);
-    return NULL;
 }
 
 bool rotation_open(struct rotation *rotation, struct model *model, const struct events *stored,
@@ -95,13 +89,13 @@ bool rotation_open(struct rotation *rotation, struct model *model, const struct 
                                   PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                                   .cut = UINT64_MAX,
                                   .waiting = memory_zeroed(rings, sizeof *rotation->waiting)};
-    rotation->file = file_open(rotation, first, err);
+    rotation->file = flight_writer_open(first, stored, features, UINT64_MAX, err);
     return rotation->file != NULL;
 }
 
 void rotation_close(struct rotation *rotation)
 {
-    rotation_file_close(rotation->file);
+    flight_writer_close(rotation->file);
     for (unsigned ring = 0; ring < rotation->rings; ring++)
         buffer_free(&rotation->waiting[ring]);
     free(rotation->waiting);
@@ -148,10 +142,12 @@ static bool pass_on_waiting(struct rotation *rotation, struct writer_scratch *sc
     return true;
 }
 
-struct rotation_file *rotation_switch(struct rotation *rotation, const struct writer_options *next,
+struct flight_writer *rotation_switch(struct rotation *rotation, const struct writer_options *next,
                                       uint64_t next_cut, struct error *err)
 {
-    struct rotation_file *ended = rotation->file, *file = file_open(rotation, next, err);
+    struct flight_writer *ended = rotation->file;
+    struct flight_writer *file =
+        flight_writer_open(next, rotation->events, rotation->features, rotation->cut, err);
     if (!file)
         return NULL;
     struct thread_snapshots threads = {0};
@@ -175,34 +171,4 @@ struct rotation_file *rotation_switch(struct rotation *rotation, const struct wr
     synthesizer_free(&synthesizer);
     thread_snapshots_free(&threads, rotation->model);
     return ended;
-}
-
-bool rotation_complete(struct rotation *rotation, struct rotation_file *file, const char *path,
-                       bool with_sources, struct encoder_tally *tally, struct error *err)
-{
-    /* That the file is unfinished is no news. */
-    CLEANUP(warnings_free) struct warnings unwanted = {0};
-    struct recording *recording = recording_open(path, &rotation->model->objects->search, &unwanted, err);
-    if (!recording)
-        return false;
-    gc_prepare_loan(rotation->model);
-    borrow_from(recording->model->objects, rotation->model->objects);
-    recording->model->objects->origin.names_wait = true;
-    recording->model->objects->warnings = rotation->model->warnings;
-
-    struct encoder encoder;
-    struct recording_pass pass = {&encoder.consumer, NULL, MAX(thread_usable_cpus() / READING_SHARE, 1),
-                                  false};
-    encoder_open(&encoder, recording->events, NULL, NULL, pass.jobs);
-    AUTO_BUFFER struct buffer names = {0};
-    bool done = recording_run(recording, &pass, err);
-    if (done) {
-        extension_encode_watch_end(file->watched_until, &names);
-        encoder_conclude(&encoder, recording->model, with_sources, &file->features, &names);
-        done = writer_finish(file->writer, buffer_bytes(&names), err);
-    }
-    *tally = encoder_tally(&encoder);
-    encoder_close(&encoder);
-    recording_close(recording);
-    return done;
 }

@@ -12,11 +12,16 @@
 #include "perfdata/write/encoder.h"
 #include "process/model.h"
 
-struct rotation_file {
+/* A file that is being written, with features of its own. */
+struct flight_writer {
     struct writer *writer;
     struct features features;
-    uint64_t watched_until; /* set it before the file is completed */
 };
+
+/* It is dated `time`, unless that is UINT64_MAX. */
+struct flight_writer *flight_writer_open(const struct writer_options *options, const struct events *stored,
+                                         const struct features *features, uint64_t time, struct error *err);
+void flight_writer_close(struct flight_writer *file);
 
 struct rotation {
     struct sink sink;
@@ -27,7 +32,7 @@ struct rotation {
     bool compresses;
 
     pthread_rwlock_t file_lock; /* held for writing only to change files */
-    struct rotation_file *file;
+    struct flight_writer *file;
     _Atomic uint64_t cut;    /* the last time that belongs in it */
     _Atomic uint64_t intake; /* the bytes for files that had no cut planned when they came */
 
@@ -49,11 +54,5 @@ uint64_t rotation_plan(struct rotation *rotation, uint64_t (*now)(void *context)
  * Makes the planned cut, once the watermark has passed it, and plans the next or UINT64_MAX. Returns the
  * file that has ended, or NULL.
  */
-struct rotation_file *rotation_switch(struct rotation *rotation, const struct writer_options *next,
+struct flight_writer *rotation_switch(struct rotation *rotation, const struct writer_options *next,
                                       uint64_t next_cut, struct error *err);
-
-/* Adds the names to a file that has ended, or to the last one, by reading it back from `path`. */
-bool rotation_complete(struct rotation *rotation, struct rotation_file *file, const char *path,
-                       bool with_sources, struct encoder_tally *tally, struct error *err);
-
-void rotation_file_close(struct rotation_file *file);

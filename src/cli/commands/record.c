@@ -178,7 +178,7 @@ static bool prepare(struct recorder *recorder, char **command, struct capture_cl
 
 static bool hint_at_what_is_left(struct recorder *recorder, struct error *err)
 {
-    const struct rotation_file *rotated = recorder->snapshots.flight.rotation.file;
+    const struct flight_writer *rotated = recorder->snapshots.flight.rotation.file;
     bool is_full = err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG;
     if (is_full && (recorder->writer || rotated))
         return error_hint(err, "what was written before can be read; `ringside repair` completes it");
