@@ -183,6 +183,40 @@ TEST(overlapping_cuts_of_shuffled_records_play_as_a_sort_of_those_in_any_cut)
     assert_string_equal(play(&clip), buffer_terminate(&expected));
 }
 
+struct watched {
+    uint64_t kept, lost, first_kept;
+};
+
+static void count_record(void *context, const struct record *record, uint64_t time)
+{
+    struct watched *watched = context;
+    if (record->type == PERF_RECORD_LOST)
+        watched->lost += sideband_lost_count(record);
+    else if (!watched->kept++)
+        watched->first_kept = time;
+}
+
+TEST(a_full_queue_drops_its_oldest_records_and_reports_exactly_how_many)
+{
+    static const uint8_t data[4000];
+    const uint64_t total = 10000;
+    struct watched watched = {0};
+    history_close(run.history);
+    run.history =
+        history_open(run.model, &run.events, &(struct history_options){SECOND, MIB, count_record, &watched});
+    struct buffer records = {0};
+    for (uint64_t time = 1; time <= total; time++) {
+        struct sideband_stamp stamp = stamp_of(7, time);
+        synthetic_encode(&records, &(struct synthetic){SYNTHETIC_DATA, .data = {data, sizeof data}}, &stamp);
+        if (time % 100 == 0)
+            hand_in(&records, time);
+    }
+    advance(total);
+    assert_true(watched.lost && history_lacks(run.history, watched.lost));
+    assert_int_equal(watched.first_kept, watched.lost + 1);
+    assert_int_equal(watched.kept + watched.lost, total);
+}
+
 TEST(a_record_that_comes_after_its_time_was_forgotten_is_in_the_next_cut)
 {
     start(7, "/a", 1);
@@ -259,6 +293,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_SET_UP(records_play_in_time_order_and_once_however_they_came_and_however_cuts_overlap),
         WITH_SET_UP(overlapping_cuts_of_shuffled_records_play_as_a_sort_of_those_in_any_cut),
+        WITH_SET_UP(a_full_queue_drops_its_oldest_records_and_reports_exactly_how_many),
         WITH_SET_UP(a_record_that_comes_after_its_time_was_forgotten_is_in_the_next_cut),
         WITH_SET_UP(each_stretch_has_the_spans_that_were_open_in_it_and_no_others),
         WITH_SET_UP(a_dead_process_and_its_binary_last_as_long_as_a_record_of_it_is_kept),
