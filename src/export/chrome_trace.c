@@ -359,8 +359,7 @@ static void add_names(struct chrome_trace *trace, const struct thread *thread, s
 void chrome_trace_end(struct chrome_trace *trace)
 {
     CLEANUP(map_free) struct map named = {0};
-    for (size_t i = 0; i < table_count(&trace->threads); i++) {
-        struct thread *thread = table_at(&trace->threads, i);
+    table_each (struct thread, thread, &trace->threads) {
         abandon_spans(trace, thread, 0);
         vector_free(&thread->spans);
         if (thread->comm)

@@ -346,7 +346,7 @@ static void find_ended_spans(const struct history *history, const struct block *
 /* A begin for each span that was open at a time, dated just before it. */
 static struct block *announce_spans(struct history *history, uint64_t time)
 {
-    past_span_vector spans = {0};
+    AUTO_VECTOR past_span_vector spans = {0};
     map_each (slot, &history->spans.by_thread)
         describe_stack(history, slot->value, 0, time, history->latest, &spans);
     vector_each (past, &history->abandoned)
@@ -369,7 +369,6 @@ static struct block *announce_spans(struct history *history, uint64_t time)
         open_span_encode(&block->records, &past->span, &past->stamp);
     }
     reorder_sort(&block->entries);
-    vector_free(&spans);
     return block;
 }
 

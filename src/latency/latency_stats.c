@@ -35,8 +35,8 @@ void latency_stats_close(struct latency_stats *stats)
         free(stats->waiting.items[stats->next_waiting++]);
     vector_free(&stats->worst);
     vector_free(&stats->waiting);
-    for (size_t i = 0; i < table_count(&stats->by_name); i++)
-        free(*(struct histogram **)table_at(&stats->by_name, i));
+    table_each (struct histogram *, named, &stats->by_name)
+        free(*named);
     table_free(&stats->by_name);
     free(stats->all);
     free(stats->longest_open_name);

@@ -64,10 +64,9 @@ static void mark_sampled(struct model *model)
 void gc_prepare_loan(struct model *model)
 {
     mark_sampled(model);
-    object_vector all = objects_list(model->objects);
+    AUTO_VECTOR object_vector all = objects_list(model->objects);
     vector_each (object, &all)
         evict_prepare_loan(*object, model->gc.keeps_sources);
-    vector_free(&all);
 }
 
 bool gc_is_urgent(struct model *model)
@@ -102,7 +101,7 @@ static void mark_processes(struct model *model)
 static void evict_unmapped(struct model *model)
 {
     struct gc *gc = &model->gc;
-    object_vector all = objects_list(model->objects), unmapped = {0};
+    AUTO_VECTOR object_vector all = objects_list(model->objects), unmapped = {0};
     size_t bytes = 0;
     vector_each (object, &all) {
         size_t size = (*object)->last_mapped < gc_epoch(model) ? evict_held_size(*object) : 0;
@@ -114,8 +113,6 @@ static void evict_unmapped(struct model *model)
     if (gc->holds_too_much && gc->keeps_names)
         vector_each (object, &unmapped)
             evict_object(*object, gc_epoch(model), gc->keeps_sources);
-    vector_free(&unmapped);
-    vector_free(&all);
 }
 
 static bool is_in_use(void *context, const struct object *object)

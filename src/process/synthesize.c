@@ -64,7 +64,8 @@ static void add_kernel_mapping(void *context, const struct mapping *mapping)
     struct sideband_mmap mmap = mmap_of(mapping);
     AUTO_FREE char *path = NULL;
     if (mapping->object->identity.kind == OBJECT_KERNEL) {
-        mmap.path = path = memory_format(OBJECT_KERNEL_PATH "%s", mapping->object->set->kernel_reference);
+        path = memory_format(OBJECT_KERNEL_PATH "%s", mapping->object->set->kernel_reference);
+        mmap.path = path;
         mmap.offset = mapping->object->identity.base;
     }
     mmap.pid = -1;

@@ -77,7 +77,7 @@ void thread_snapshots_add_all(struct thread_snapshots *set, struct model *model,
         int32_t pid, tid;
         uint64_t ended;
     };
-    VECTOR(struct thread) threads = {0};
+    AUTO_VECTOR VECTOR(struct thread) threads = {0};
     pthread_mutex_lock(&model->lock);
     map_each (slot, &model->threads.by_id) {
         const struct timeline *timeline = slot->value;
@@ -90,7 +90,6 @@ void thread_snapshots_add_all(struct thread_snapshots *set, struct model *model,
     vector_each (thread, &threads)
         if (!thread->ended || may_still_run(thread->tid, thread->ended, time))
             vector_push(&set->all, thread_snapshot_take(model, thread->pid, thread->tid, time));
-    vector_free(&threads);
 }
 
 void thread_snapshots_free(struct thread_snapshots *set, struct model *model)

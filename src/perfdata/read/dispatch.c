@@ -1,11 +1,19 @@
 #include "perfdata/read/dispatch.h"
 
-#include "perfdata/read/merge.h"
 #include "perfdata/read/splitter.h"
+#include "pipeline/reorder.h"
+
+/* A chunk of an ordered pass. */
+struct chunk_run {
+    struct reorder_run run; /* without records until the chunk is indexed */
+    struct chunk *chunk;
+    reorder_index index;
+};
 
 struct dispatcher {
     struct source source;
     struct recording *recording;
+    const struct pipeline *pipeline;
     bool merging;
 
     pthread_mutex_t lock;
@@ -15,7 +23,7 @@ struct dispatcher {
     chunk_vector waiting; /* for the model */
     chunk_vector ready;   /* for a worker, from `next_ready` on */
     size_t next_ready;
-    struct merge merge;
+    struct reorder reorder; /* takes the place of those two when merging */
     uint64_t sequence;
     u64_vector in_hand; /* the first time in each worker's chunk, or UINT64_MAX */
     bool failed;
@@ -36,7 +44,7 @@ static void release_waiting(struct dispatcher *dispatcher)
 /* No record that has yet to be looked up is older than this. */
 static uint64_t find_horizon(const struct dispatcher *dispatcher)
 {
-    uint64_t horizon = MIN(dispatcher->watermark, merge_next_time(&dispatcher->merge));
+    uint64_t horizon = MIN(dispatcher->watermark, heap_first_time(&dispatcher->reorder.runs));
     vector_each (chunk, &dispatcher->waiting)
         horizon = MIN(horizon, (*chunk)->first_time);
     vector_each (time, &dispatcher->in_hand)
@@ -54,16 +62,19 @@ static bool read_more(struct dispatcher *dispatcher, struct error *err)
     vector_each (chunk, &splitter->made) {
         if ((*chunk)->last_time > splitter->watermark)
             stored = stored && chunk_spill(&dispatcher->store, *chunk, err);
-        if (dispatcher->merging)
-            merge_add(&dispatcher->merge, *chunk);
-        else
+        if (dispatcher->merging) {
+            struct chunk_run *own = memory_allocate(sizeof *own);
+            *own = (struct chunk_run){{.position = (*chunk)->position}, *chunk};
+            reorder_add(&dispatcher->reorder, &own->run, (*chunk)->first_time);
+        } else {
             vector_push(&dispatcher->waiting, *chunk);
+        }
     }
     bool any_made = splitter->made.count;
     uint64_t last_time = any_made ? (*vector_last(&splitter->made))->last_time : 0;
     splitter->made.count = 0;
     /* Records that came later than their round promised are behind the watermark already. */
-    uint64_t due = dispatcher->merging ? merge_next_time(&dispatcher->merge) : last_time;
+    uint64_t due = dispatcher->merging ? heap_first_time(&dispatcher->reorder.runs) : last_time;
     bool late = any_made && due <= dispatcher->watermark;
     if (splitter->watermark > dispatcher->watermark || (late && splitter->watermark)) {
         struct model *model = dispatcher->recording->model;
@@ -76,14 +87,70 @@ static bool read_more(struct dispatcher *dispatcher, struct error *err)
     return stored;
 }
 
+/* This waits until the chunk's first record is due, so only about one chunk for each ring is in memory. */
+static bool index_chunk(struct dispatcher *dispatcher, struct chunk_run *own, struct error *err)
+{
+    const struct pipeline *pipeline = dispatcher->pipeline;
+    const struct events *events = dispatcher->recording->events;
+    if (chunk_reclaim(&dispatcher->store, own->chunk) && !chunk_reload(own->chunk, err))
+        return false;
+    struct batch batch = chunk_batch(own->chunk, events);
+    struct bytes rest = batch.records;
+    /* A wait reaches back from its sample's time. */
+    bool wants_samples = !pipeline->filter || pipeline->consumer->wants_waits ||
+                         filter_overlaps(pipeline->filter, own->chunk->first_time, own->chunk->last_time);
+    for (struct record record; record_take(&rest, &record);) {
+        const struct event *event = wants_samples ? events_find_if_sample(events, &record) : NULL;
+        struct sample sample;
+        /* Check samples here, where their place in the file is still known. */
+        if (event && !sample_decode(&event->attr, &record, &sample))
+            return batch_fail(&batch, &record, err);
+        if (!event && !record_is_in(&record, pipeline->consumer->record_types))
+            continue;
+        uint64_t time = event ? sample.identity.time : events_other_time(events, &record);
+        uint32_t offset = (uint32_t)(record.bytes.data - batch.records.data);
+        vector_push(&own->index, (struct reorder_entry){MIN(time, UINT64_MAX - 1), offset});
+    }
+    reorder_open_run(&own->run, batch.records.data, &own->index);
+    return true;
+}
+
+static void chunk_run_free(struct dispatcher *dispatcher, struct chunk_run *own)
+{
+    chunk_free(&dispatcher->store, own->chunk);
+    vector_free(&own->index);
+    free(own);
+}
+
+/* Fills an empty chunk with the next records in time order, up to and including the watermark. */
+static bool fill_merged(struct dispatcher *dispatcher, struct chunk *out, struct error *err)
+{
+    for (struct reorder_run *run; (run = reorder_first(&dispatcher->reorder, dispatcher->watermark));) {
+        struct chunk_run *own = container_of(run, struct chunk_run, run);
+        if (run->records) {
+            struct bytes record = reorder_next_record(run).bytes;
+            if (out->size + record.size > CHUNK_CAPACITY)
+                break;
+            memcpy(out->data + out->size, record.data, record.size);
+            out->size += record.size;
+            out->last_time = run->next++->time;
+            out->first_time = MIN(out->first_time, out->last_time);
+            out->file = own->chunk->file;
+        } else if (!index_chunk(dispatcher, own, err)) {
+            return false;
+        }
+        if (!reorder_update(&dispatcher->reorder))
+            chunk_run_free(dispatcher, own);
+    }
+    return true;
+}
+
 static bool take_merged(struct dispatcher *dispatcher, struct chunk **taken, struct error *err)
 {
-    if (!dispatcher->watermark || !dispatcher->merge.reorder.runs.count ||
-        merge_next_time(&dispatcher->merge) > dispatcher->watermark)
+    if (!dispatcher->watermark || !reorder_first(&dispatcher->reorder, dispatcher->watermark))
         return true;
     struct chunk *chunk = chunk_new(&dispatcher->store);
-    bool filled =
-        merge_fill(&dispatcher->merge, dispatcher->recording->events, dispatcher->watermark, chunk, err);
+    bool filled = fill_merged(dispatcher, chunk, err);
     if (filled && chunk->size)
         *taken = chunk;
     else
@@ -161,16 +228,12 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
 
 bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool ordered, struct error *err)
 {
-    struct dispatcher dispatcher = {.source.feed = feed, .recording = recording};
+    struct dispatcher dispatcher = {.source.feed = feed, .recording = recording, .pipeline = pipeline};
     dispatcher.store = (struct chunk_store){.in_use = 3 * (size_t)pipeline->jobs, .spool = -1};
     splitter_open(&dispatcher.splitter, recording, &dispatcher.store, pipeline->jobs);
     dispatcher.splitter.follows_spans = pipeline_wants_spans(pipeline);
     /* Without timestamps, the file's order is the only one there is. */
     dispatcher.merging = ordered && !dispatcher.splitter.by_position;
-    dispatcher.merge =
-        (struct merge){.store = &dispatcher.store, .record_types = pipeline->consumer->record_types};
-    /* A wait reaches back from its sample's time. */
-    dispatcher.merge.filter = pipeline->consumer->wants_waits ? NULL : pipeline->filter;
     while (dispatcher.in_hand.count < pipeline->jobs)
         vector_push(&dispatcher.in_hand, UINT64_MAX);
 
@@ -182,7 +245,9 @@ bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool o
     chunk_free_all(&dispatcher.store, &dispatcher.ready);
     chunk_free_all(&dispatcher.store, &dispatcher.waiting);
     vector_free(&dispatcher.in_hand);
-    merge_free(&dispatcher.merge);
+    vector_each (item, &dispatcher.reorder.runs)
+        chunk_run_free(&dispatcher, item->value);
+    vector_free(&dispatcher.reorder.runs);
     splitter_close(&dispatcher.splitter);
     chunk_store_close(&dispatcher.store);
     return done;

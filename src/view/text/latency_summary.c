@@ -111,9 +111,8 @@ static void add_names(struct buffer *out, const struct latency_stats *stats)
 {
     static const char *const nouns[INTERVAL_KINDS] = {
         [INTERVAL_SPAN] = "span", [INTERVAL_WAKEUP] = "task", [INTERVAL_IRQ] = "handler"};
-    VECTOR(struct named) rows = {0};
-    for (size_t i = 0; i < table_count(&stats->by_name); i++) {
-        struct histogram **histogram = table_at(&stats->by_name, i);
+    AUTO_VECTOR VECTOR(struct named) rows = {0};
+    table_each (struct histogram *, histogram, &stats->by_name) {
         const char *name = table_key(&stats->by_name, histogram);
         if ((*histogram)->count && *name)
             vector_push(&rows, (struct named){name, *histogram});
@@ -137,7 +136,6 @@ static void add_names(struct buffer *out, const struct latency_stats *stats)
         add_count(out, rest, 15);
         buffer_format(out, " %43s  (others; --name picks one)\n", "");
     }
-    vector_free(&rows);
 }
 
 static void add_remark(struct buffer *out, uint64_t count, const char *text)

@@ -18,44 +18,43 @@
 /* Samples share their rings with the probes, and a call is left out if one overflows. */
 #define FUNCTION_STACK "unwind,16384"
 
-static bool unwinds_by_default(const struct capture_options *capture_options)
+static bool unwinds_by_default(const struct capture_options *options)
 {
-    return capture_options->sampling.call_graph.mode == CALL_GRAPH_DEFAULT &&
+    return options->sampling.call_graph.mode == CALL_GRAPH_DEFAULT &&
            sampling_best_call_graph() == CALL_GRAPH_UNWIND;
 }
 
 /* `call_graph` may be NULL, to do as --call-graph says. */
-static void add_tracepoint(struct capture_options *capture_options, const char *name, const char *call_graph)
+static void add_tracepoint(struct capture_options *options, const char *name, const char *call_graph)
 {
-    int64_t id = tracefs_id(capture_options->catalog.tracefs, name);
-    vector_each (choice, &capture_options->chosen)
+    int64_t id = tracefs_id(options->catalog.tracefs, name);
+    vector_each (choice, &options->chosen)
         if (choice->tracepoint && text_equal(choice->tracepoint, name))
             return;
     if (id >= 0)
-        vector_push(&capture_options->chosen,
+        vector_push(&options->chosen,
                     (struct choice){
                         .attr = {.type = PERF_TYPE_TRACEPOINT, .config = (uint64_t)id, .sample_period = 1},
                         .name = memory_string(name),
                         .tracepoint = memory_string(name),
                         .call_graph = call_graph ? memory_string(call_graph) : NULL,
-                        .leader = capture_options->chosen.count});
+                        .leader = options->chosen.count});
 }
 
 static void add_scheduler(struct latency *latency)
 {
-    struct capture_options *capture_options = &latency->capture_options;
+    struct capture_options *options = &latency->capture_options;
     enum interval_kind kind = latency->finding.stats.kind;
-    const char *stack =
-        unwinds_by_default(capture_options) && !capture_options->target.whole_cpus ? SWITCH_STACK : NULL;
-    add_tracepoint(capture_options, "sched:sched_switch", interval_is_of_thread(kind) ? stack : "none");
-    add_tracepoint(capture_options, "sched:sched_waking", NULL);
+    const char *stack = unwinds_by_default(options) && !options->target.whole_cpus ? SWITCH_STACK : NULL;
+    add_tracepoint(options, "sched:sched_switch", interval_is_of_thread(kind) ? stack : "none");
+    add_tracepoint(options, "sched:sched_waking", NULL);
     if (kind == INTERVAL_WAKEUP) {
-        add_tracepoint(capture_options, "sched:sched_wakeup_new", NULL);
-        add_tracepoint(capture_options, "sched:sched_migrate_task", "none");
+        add_tracepoint(options, "sched:sched_wakeup_new", NULL);
+        add_tracepoint(options, "sched:sched_migrate_task", "none");
     }
 }
 
-static void add_interrupts(struct capture_options *capture_options)
+static void add_interrupts(struct capture_options *options)
 {
     /* irq_work is missing because perf itself uses it, and refuses to sample its exit. */
     static const char *const handlers[] = {"irq:irq_handler",
@@ -67,18 +66,18 @@ static void add_interrupts(struct capture_options *capture_options)
                                            "ipi:ipi"};
     for (size_t i = 0; i < 2 * countof(handlers); i++) {
         AUTO_FREE char *name = memory_format("%s_%s", handlers[i / 2], i % 2 ? "exit" : "entry");
-        add_tracepoint(capture_options, name, "none");
+        add_tracepoint(options, name, "none");
     }
 }
 
-static bool add_toggles(struct capture_options *capture_options, const char *what, const char *option,
+static bool add_toggles(struct capture_options *options, const char *what, const char *option,
                         struct error *err)
 {
     AUTO_FREE char *off = memory_format("preemptirq:%s_disable", what);
     AUTO_FREE char *on = memory_format("preemptirq:%s_enable", what);
-    bool exists = tracefs_id(capture_options->catalog.tracefs, off) >= 0;
-    add_tracepoint(capture_options, off, "none");
-    add_tracepoint(capture_options, on, NULL);
+    bool exists = tracefs_id(options->catalog.tracefs, off) >= 0;
+    add_tracepoint(options, off, "none");
+    add_tracepoint(options, on, NULL);
     if (exists)
         return true;
     (void)error_set(err, "this kernel lacks the tracepoint %s: it was built without %s", off, option);
@@ -86,19 +85,18 @@ static bool add_toggles(struct capture_options *capture_options, const char *wha
                       "`ringside latency irq` works on any kernel, and -i reads a recording from another");
 }
 
-static bool add_critical_sections(struct capture_options *capture_options, enum interval_kind kind,
-                                  struct error *err)
+static bool add_critical_sections(struct capture_options *options, enum interval_kind kind, struct error *err)
 {
     const char *irqs = "CONFIG_TRACE_IRQFLAGS (set CONFIG_IRQSOFF_TRACER)",
                *preemption = "CONFIG_TRACE_PREEMPT_TOGGLE (set CONFIG_PREEMPT_TRACER)";
-    int tracefs = capture_options->catalog.tracefs;
+    int tracefs = options->catalog.tracefs;
     AUTO_FREE char *both = memory_format("%s and %s", irqs, preemption);
     if (kind == INTERVAL_PREEMPTIRQSOFF && tracefs_id(tracefs, "preemptirq:preempt_disable") < 0)
         irqs = both;
-    add_tracepoint(capture_options, "power:cpu_idle", "none");
-    if (kind != INTERVAL_PREEMPTOFF && !add_toggles(capture_options, "irq", irqs, err))
+    add_tracepoint(options, "power:cpu_idle", "none");
+    if (kind != INTERVAL_PREEMPTOFF && !add_toggles(options, "irq", irqs, err))
         return false;
-    return kind == INTERVAL_IRQSOFF || add_toggles(capture_options, "preempt", preemption, err);
+    return kind == INTERVAL_IRQSOFF || add_toggles(options, "preempt", preemption, err);
 }
 
 static bool gather_program(const struct latency *latency, struct program *program, struct error *err)
@@ -110,17 +108,18 @@ static bool gather_program(const struct latency *latency, struct program *progra
                                                        : error_system(err, errno, "-x %s", *path);
         program_add(program, image);
     }
-    int_vector pids = {0};
-    bool exist = target_processes(&latency->capture_options.target, &pids, err);
+    AUTO_VECTOR int_vector pids = {0};
+    if (!target_processes(&latency->capture_options.target, &pids, err))
+        return false;
     vector_each (pid, &pids)
         libraries_add_process(program, *pid);
-    vector_free(&pids);
-    if (exist && capture_options_follows_command(&latency->capture_options))
+    bool follows_command = capture_options_follows_command(&latency->capture_options);
+    if (follows_command)
         libraries_add_command(program, latency->command);
-    if (!exist || program->files.count)
-        return exist;
+    if (program->files.count)
+        return true;
     const char *name = latency->finding.stats.name;
-    if (*latency->command && capture_options_follows_command(&latency->capture_options))
+    if (follows_command && *latency->command)
         (void)error_set(err, "cannot look for %s in %s: it is missing, or is no ELF executable", name,
                         *latency->command);
     else
@@ -145,53 +144,49 @@ static bool add_probe(struct uprobes *uprobes, const struct boundary *boundary, 
 
 static bool add_function(struct latency *latency, struct uprobes *uprobes, struct error *err)
 {
-    struct capture_options *capture_options = &latency->capture_options;
+    struct capture_options *options = &latency->capture_options;
     const char *name = latency->finding.stats.name;
-    struct program program;
-    boundary_vector boundaries = {0};
+    CLEANUP(program_close) struct program program;
     program_open(&program, &latency->inputs.warnings);
-    bool added = uprobes_open(uprobes, capture_options->catalog.tracefs, "function", err) &&
-                 gather_program(latency, &program, err) && boundaries_find(&program, name, &boundaries, err);
-    vector_each (boundary, &boundaries)
-        added = added && add_probe(uprobes, boundary, err);
-    if (added)
-        console_say("probing %s in %s, at %zu instructions", name,
-                    boundaries.items[0].file->object->identity.path, boundaries.count);
-    vector_free(&boundaries);
-    program_close(&program);
-    if (!added)
+    AUTO_VECTOR boundary_vector boundaries = {0};
+    if (!uprobes_open(uprobes, options->catalog.tracefs, "function", err) ||
+        !gather_program(latency, &program, err) || !boundaries_find(&program, name, &boundaries, err))
         return false;
-    add_tracepoint(capture_options, uprobes->name, "none");
-    struct choice *choice = vector_last(&capture_options->chosen);
+    vector_each (boundary, &boundaries)
+        if (!add_probe(uprobes, boundary, err))
+            return false;
+    console_say("probing %s in %s, at %zu instructions", name,
+                boundaries.items[0].file->object->identity.path, boundaries.count);
+    add_tracepoint(options, uprobes->name, "none");
+    struct choice *choice = vector_last(&options->chosen);
     free(choice->name);
     choice->name = memory_format(SCHEMA_PROBE_PREFIX "%s", name);
     return true;
 }
 
 /* Spans need no tracepoint, so they go without the ones that this user may not have. */
-static bool may_trace(struct capture_options *capture_options)
+static bool may_trace(struct capture_options *options)
 {
-    int tracefs = catalog_tracefs(&capture_options->catalog, &(struct error){0});
+    int tracefs = catalog_tracefs(&options->catalog, &(struct error){0});
     int64_t id = tracefs < 0 ? -1 : tracefs_id(tracefs, "sched:sched_switch");
-    return id >= 0 && catalog_can_count(&capture_options->catalog,
-                                        &(struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
-                                                                  .config = (uint64_t)id,
-                                                                  .sample_period = 1,
-                                                                  .sample_type = PERF_SAMPLE_RAW});
+    return id >= 0 &&
+           catalog_can_count(&options->catalog, &(struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
+                                                                          .config = (uint64_t)id,
+                                                                          .sample_period = 1,
+                                                                          .sample_type = PERF_SAMPLE_RAW});
 }
 
 /* The user's events give way to ours: a second copy would count twice, and a filter would drop ends. */
 static bool add_extras(struct latency *latency, struct error *err)
 {
-    struct capture_options *capture_options = &latency->capture_options;
-    size_t ours = capture_options->chosen.count;
-    capture_options->last_added = ours;
+    struct capture_options *options = &latency->capture_options;
+    size_t ours = options->chosen.count;
+    options->last_added = ours;
     vector_each (extra, &latency->extra_events)
-        if (!(extra->is_filter
-                  ? capture_options_add_filter(capture_options, extra->text, err)
-                  : capture_options_group(capture_options).take(capture_options, 'e', extra->text, err)))
+        if (!(extra->is_filter ? capture_options_add_filter(options, extra->text, err)
+                               : capture_options_group(options).take(options, 'e', extra->text, err)))
             return false;
-    selection *chosen = &capture_options->chosen;
+    selection *chosen = &options->chosen;
     for (size_t i = chosen->count; i-- > ours;) {
         struct choice *extra = &chosen->items[i];
         bool is_known = false;
@@ -211,28 +206,27 @@ static bool add_extras(struct latency *latency, struct error *err)
 
 bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, struct error *err)
 {
-    struct capture_options *capture_options = &latency->capture_options;
+    struct capture_options *options = &latency->capture_options;
     enum interval_kind kind = latency->finding.stats.kind;
     if (interval_is_of_thread(kind) || latency->frequency) {
-        if (!selection_parse(&capture_options->chosen, &capture_options->catalog, "cpu-clock", err))
+        if (!selection_parse(&options->chosen, &options->catalog, "cpu-clock", err))
             return false;
-        capture_options->chosen.items[0].attr.freq = 1;
-        capture_options->chosen.items[0].attr.sample_freq =
+        options->chosen.items[0].attr.freq = 1;
+        options->chosen.items[0].attr.sample_freq =
             latency->frequency ? latency->frequency : DEFAULT_FREQUENCY;
     }
-    if (kind == INTERVAL_FUNCTION && unwinds_by_default(capture_options))
-        capture_options->chosen.items[0].call_graph = memory_string(FUNCTION_STACK);
-    capture_options->sampling.switch_events = interval_is_of_thread(kind);
-    if (kind == INTERVAL_SPAN && !may_trace(capture_options))
+    if (kind == INTERVAL_FUNCTION && unwinds_by_default(options))
+        options->chosen.items[0].call_graph = memory_string(FUNCTION_STACK);
+    options->sampling.switch_events = interval_is_of_thread(kind);
+    if (kind == INTERVAL_SPAN && !may_trace(options))
         return add_extras(latency, err);
-    if (catalog_tracefs(&capture_options->catalog, err) < 0)
+    if (catalog_tracefs(&options->catalog, err) < 0)
         return error_prefix(err, "cannot measure %s", interval_kind_name(kind));
     if (kind == INTERVAL_FUNCTION && !add_function(latency, uprobes, err))
         return false;
-    if (interval_is_of_cpu(kind) && kind != INTERVAL_IRQ &&
-        !add_critical_sections(capture_options, kind, err))
+    if (interval_is_of_cpu(kind) && kind != INTERVAL_IRQ && !add_critical_sections(options, kind, err))
         return false;
     add_scheduler(latency);
-    add_interrupts(capture_options);
+    add_interrupts(options);
     return add_extras(latency, err);
 }

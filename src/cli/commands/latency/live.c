@@ -84,7 +84,7 @@ static void watch(void *context, const struct record *record, uint64_t time)
     struct sample_identity identity;
     if (interval_is_of_thread(run->latency->finding.stats.kind) && !record_is_in(record, SIDEBAND_TYPES) &&
         events_identity(&run->live.stored, record, &identity))
-        sleepers_hear(&run->sleepers, &identity);
+        sleepers_take(&run->sleepers, &identity);
 }
 
 static void tick(void *context, bool asked)

@@ -9,7 +9,7 @@ struct sleeper {
     struct clip clip;
 };
 
-void sleepers_hear(struct sleepers *sleepers, const struct sample_identity *identity)
+void sleepers_take(struct sleepers *sleepers, const struct sample_identity *identity)
 {
     struct sleeper *sleeper = map_intern(&sleepers->by_thread, (uint32_t)identity->tid, sizeof *sleeper);
     sleeper->last_event = identity->time;

@@ -14,7 +14,7 @@ struct sleepers {
 };
 
 /* Takes the identity of every record but side-band, in time order. */
-void sleepers_hear(struct sleepers *sleepers, const struct sample_identity *identity);
+void sleepers_take(struct sleepers *sleepers, const struct sample_identity *identity);
 
 /*
  * Cuts clips for those whose last event is older than `before`. Call it before the history drops that event.
