@@ -1,13 +1,16 @@
 #include "cli/input_pass.h"
 
 #include "cli/console.h"
+#include "profile/builder.h"
+#include "profile/merger.h"
 
 #include <errno.h>
 
 struct input_pass {
     struct inputs *inputs;
-    bool count_stacks, wants_sources;
+    bool count_stacks;
     unsigned details;
+    struct merger merger;
     uint64_t total_size;
     atomic_size_t next;
 
@@ -74,16 +77,15 @@ static bool read_profile(const struct input_pass *input_pass, struct recording *
                          const struct filter *filter, unsigned jobs, struct profile *profile,
                          struct error *err)
 {
-    profile_open(profile, recording->model, input_pass->details, input_pass->wants_sources, jobs);
-    profile->host = recording_host(recording);
-    profile->file = recording->name;
-    struct consumer *consumer =
-        input_pass->count_stacks ? &profile->consumer : &(struct consumer){.sample = ignore_sample};
-    if (!input_pass_run(recording, &(struct recording_pass){consumer, filter, jobs}, err))
-        return false;
-    if (input_pass->count_stacks)
-        frames_name_all(recording->model->frames, input_pass->wants_sources, jobs);
-    return true;
+    struct profile_builder builder;
+    profile_open(profile, jobs);
+    builder_open(&builder, profile, input_pass->details);
+    builder.host = recording_host(recording);
+    builder.file = recording->name;
+    struct consumer *consumer = input_pass->count_stacks ? &builder.consumer : &(struct consumer){.sample = ignore_sample};
+    bool read = input_pass_run(recording, &(struct recording_pass){consumer, filter, jobs}, err);
+    builder_close(&builder, read && input_pass->count_stacks ? recording->model->frames : NULL);
+    return read;
 }
 
 static void await_turn(struct input_pass *input_pass, size_t index)
@@ -108,7 +110,7 @@ static void note_failure(struct input_pass *input_pass, const struct error *err)
     input_pass->error = *err;
 }
 
-static void add_input(struct input_pass *input_pass, size_t index, struct filter *filter, unsigned lane)
+static void add_input(struct input_pass *input_pass, size_t index, struct filter *filter, unsigned job)
 {
     struct inputs *inputs = input_pass->inputs;
     const struct member *member = &inputs->members.items[index];
@@ -122,28 +124,29 @@ static void add_input(struct input_pass *input_pass, size_t index, struct filter
         recording && read_profile(input_pass, recording, filter, MIN(jobs, inputs->jobs), &part, &err);
 
     await_turn(input_pass, index);
-    struct matches matches;
+    struct matches matches = {0};
     if (!read)
         note_failure(input_pass, &err);
     bool adding = !input_pass->failures;
     if (adding) {
-        merger_match(&inputs->merger, &part, recording->events, &matches);
-        totals_add(&inputs->totals, recording, matches.events.items);
+        AUTO_FREE uint32_t *events = merged_events_add(&inputs->merged_events, recording->events);
+        matches = merger_match(&input_pass->merger, &part, events);
+        totals_add(&inputs->totals, recording, events);
         runs_add(&inputs->runs, recording);
     }
     pass_turn(input_pass);
     if (adding)
-        merger_add(&inputs->merger, &part, &matches, lane);
+        merger_add(&inputs->profile.shards[job], &part, matches);
     profile_close(&part);
     recording_close(recording);
 }
 
-static void run_lane(void *context, size_t lane)
+static void add_inputs(void *context, size_t job)
 {
     struct input_pass *input_pass = context;
     CLEANUP(filter_free) struct filter filter = filter_copy(&input_pass->inputs->filter);
     for (size_t index; (index = input_pass->next++) < input_pass->inputs->members.count;)
-        add_input(input_pass, index, &filter, (unsigned)lane);
+        add_input(input_pass, index, &filter, (unsigned)job);
 }
 
 static bool sum_several(struct input_pass *input_pass, struct error *err)
@@ -151,10 +154,11 @@ static bool sum_several(struct input_pass *input_pass, struct error *err)
     struct inputs *inputs = input_pass->inputs;
     vector_each (member, &inputs->members)
         input_pass->total_size += member->size;
-    unsigned lanes = (unsigned)MIN(inputs->jobs, inputs->members.count);
-    profile_open(&inputs->profile, inputs->library, input_pass->details, input_pass->wants_sources, lanes);
-    merger_open(&inputs->merger, &inputs->profile);
-    thread_for_each(lanes, lanes, run_lane, input_pass);
+    unsigned jobs = (unsigned)MIN(inputs->jobs, inputs->members.count);
+    profile_open(&inputs->profile, inputs->jobs);
+    merger_open(&input_pass->merger, &inputs->profile, inputs->library->objects);
+    thread_for_each(jobs, jobs, add_inputs, input_pass);
+    merger_close(&input_pass->merger);
     if (input_pass->failures == 1) {
         *err = input_pass->error;
         return false;
@@ -164,8 +168,7 @@ static bool sum_several(struct input_pass *input_pass, struct error *err)
         return error_set(err, "%zu of the %zu inputs cannot be read", input_pass->failures,
                          inputs->members.count);
     }
-    merger_finish(&inputs->merger);
-    inputs->events = &inputs->merger.events;
+    inputs->events = &inputs->merged_events.events;
     return true;
 }
 
@@ -180,10 +183,10 @@ static bool sum_one(struct input_pass *input_pass, struct error *err)
     return true;
 }
 
-bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details, bool wants_sources,
+bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details,
                     struct error *err)
 {
-    struct input_pass input_pass = {inputs, count_stacks, wants_sources, details};
+    struct input_pass input_pass = {inputs, count_stacks, details};
     progress_start(&inputs->progress, &inputs->members, "naming frames");
     bool summed = inputs->recording ? sum_one(&input_pass, err) : sum_several(&input_pass, err);
     progress_stop(&inputs->progress);

@@ -1,4 +1,4 @@
-/* For reading.c: takes a command's inputs through the filters, one by one or side by side. */
+/* For inputs.c: takes a command's inputs through the filters, one by one or side by side. */
 #pragma once
 
 #include "cli/inputs.h"
@@ -9,7 +9,7 @@ struct recording *input_pass_open(struct inputs *inputs, const struct member *me
 bool input_pass_run(struct recording *recording, const struct recording_pass *pass, struct error *err);
 
 /*
- * Fills in the reading's profile and what it says of all the inputs. Without `count_stacks`, only the latter.
+ * Fills in the inputs' profile and what it says of all the inputs. Without `count_stacks`, only the latter.
  */
-bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details, bool wants_sources,
+bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details,
                     struct error *err);

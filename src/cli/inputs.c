@@ -391,22 +391,17 @@ bool inputs_has_stacks(const struct inputs *inputs)
 
 bool inputs_count(struct inputs *inputs, struct error *err)
 {
-    return inputs_open(inputs, err) && input_pass_sum(inputs, false, 0, false, err);
+    return inputs_open(inputs, err) && input_pass_sum(inputs, false, 0, err);
 }
 
-const struct profile *inputs_profile(struct inputs *inputs, unsigned details, bool wants_sources,
-                                     struct error *err)
+struct profile *inputs_profile(struct inputs *inputs, unsigned details, struct error *err)
 {
-    if (!inputs_open(inputs, err) || !input_pass_sum(inputs, true, details, wants_sources, err) ||
+    if (!inputs_open(inputs, err) || !input_pass_sum(inputs, true, details, err) ||
         !check_totals(inputs, details & PROFILE_SPAN, err))
         return NULL;
-    const struct profile *profile = &inputs->profile;
-    size_t stacks = 0;
-    for (unsigned i = 0; i < profile->shard_count; i++)
-        stacks += table_count(&profile->shards[i].stacks);
-    if (!stacks)
+    if (!inputs->profile.samples.count)
         note_emptiness(inputs);
-    return profile;
+    return &inputs->profile;
 }
 
 /* One generic event on two kinds of core. */
@@ -470,17 +465,11 @@ static bool refuse_event(const struct inputs *inputs, const char *name, const ch
 
 static void note_unmatched_event(struct inputs *inputs, const bool *chosen, const char *name)
 {
-    const struct profile *profile = &inputs->profile;
-    bool has_others = false;
-    for (const struct profile_shard *shard = profile->shards; shard < profile->shards + profile->shard_count;
-         shard++) {
-        for (size_t i = 0; i < table_count(&shard->contexts); i++) {
-            if (chosen[profile_context(shard, i)->event])
-                return;
-            has_others = true;
-        }
-    }
-    if (has_others)
+    size_t count = table_count(&inputs->profile.labels);
+    for (size_t i = 0; i < count; i++)
+        if (chosen[profile_labels(&inputs->profile, i)->event])
+            return;
+    if (count)
         warnings_add(&inputs->warnings, "%s: it has no sample of %s%s", inputs->name, name,
                      inputs->filter_option ? " that matches the filters" : "");
 }
@@ -513,6 +502,14 @@ bool *inputs_choose_event(struct inputs *inputs, const char *name, struct error 
     if (first)
         note_unmatched_event(inputs, chosen, first->name);
     return chosen;
+}
+
+const struct event *inputs_first_chosen(const struct inputs *inputs, const bool *chosen)
+{
+    vector_each (event, &inputs->events->all)
+        if (chosen[(*event)->index])
+            return *event;
+    return NULL;
 }
 
 bool inputs_create_output(struct inputs *inputs, const char *path, struct output *output, struct error *err)
@@ -550,7 +547,7 @@ int inputs_finish(struct inputs *inputs, const struct error *err)
     int status = err ? console_fail_unless_unread(err) : EXIT_SUCCESS;
     profile_close(&inputs->profile);
     recording_close(inputs->recording);
-    merger_close(&inputs->merger);
+    merged_events_free(&inputs->merged_events);
     model_free(inputs->library);
     vector_free(&inputs->totals.samples);
     runs_free(&inputs->runs);

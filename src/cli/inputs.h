@@ -6,7 +6,8 @@
 #include "cli/progress.h"
 #include "input/runs.h"
 #include "input/totals.h"
-#include "profile/merger.h"
+#include "profile/merged_events.h"
+#include "profile/profile.h"
 
 /* All zeros is the defaults. */
 struct inputs {
@@ -36,7 +37,7 @@ struct inputs {
 
     /* Of all the inputs together, once they have been read. */
     struct profile profile;
-    struct merger merger;
+    struct merged_events merged_events;
     const struct events *events;
     struct totals totals;
     bool any_taken;   /* inputs_run() has had a sample that the filters keep */
@@ -65,12 +66,14 @@ bool inputs_take_event(const char **event, const char *name, struct error *err);
 /* A second reading, with the same options and no input yet. Make it before the first is read. */
 struct inputs inputs_alike(const struct inputs *inputs);
 
-/*
- * Reads every input through the filters, and names the frames in profile->model->frames. `details` are
- * PROFILE_*, and `wants_sources` asks for lines and inline frames. The result lasts until inputs_finish().
- */
-const struct profile *inputs_profile(struct inputs *inputs, unsigned details, bool wants_sources,
-                                     struct error *err);
+/* Reads every input through the filters. `details` are PROFILE_*. The result lasts until inputs_finish(). */
+struct profile *inputs_profile(struct inputs *inputs, unsigned details, struct error *err);
+
+/* PROFILE_INLINES, unless the user left inlined functions out. */
+static inline unsigned inputs_inlines(const struct inputs *inputs)
+{
+    return inputs->no_inline ? 0 : PROFILE_INLINES;
+}
 
 /*
  * Weights of different events do not add up, so some views hold one: the named one, or else the first with
@@ -78,6 +81,9 @@ const struct profile *inputs_profile(struct inputs *inputs, unsigned details, bo
  * samples is an error.
  */
 bool *inputs_choose_event(struct inputs *inputs, const char *name, struct error *err);
+
+/* The first event with such a flag set, or NULL. */
+const struct event *inputs_first_chosen(const struct inputs *inputs, const bool *chosen);
 
 /*
  * Once the inputs are read: fails if a name that `script` prints is that of spans or marks, and not of

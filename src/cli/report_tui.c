@@ -1,19 +1,16 @@
 #include "cli/report_tui.h"
 
+#include "profile/rewrite.h"
 #include "view/tui/browser_screen.h"
 
-static void list_events(struct ranking_source *source, const struct ledger *ledger,
-                        const struct events *events)
+static void list_events(struct ranking_source *source, const struct profile *profile, const struct events *events)
 {
-    AUTO_FREE double *samples = memory_zeroed(events->all.count, sizeof *samples);
-    for (size_t i = 0; i < table_count(&ledger->stacks); i++) {
-        struct ledger_stack stack = ledger_stack(ledger, i);
-        if (stack.thread)
-            samples[stack.event] += stack.weight.samples;
-    }
+    AUTO_FREE uint64_t *samples = memory_zeroed(events->all.count, sizeof *samples);
+    vector_each (sample, &profile->samples)
+        samples[profile_labels(profile, (*sample)->labels)->event] += (*sample)->counts.samples;
     vector_each (event, &events->all)
-        if (samples[(*event)->index] > 0)
-            vector_push(&source->events, (struct ranking_event){*event, (uint64_t)samples[(*event)->index]});
+        if (samples[(*event)->index])
+            vector_push(&source->events, (struct ranking_event){*event, samples[(*event)->index]});
 }
 
 static bool browse(struct browser *browser, struct error *err)
@@ -35,22 +32,19 @@ bool report_tui_run(struct inputs *inputs, struct ranking_style style, struct er
         (void)error_set(err, "--tui needs a terminal on standard output, and its kind in $TERM");
         return error_hint(err, "leave it out, or give --stdio");
     }
-    bool with_inlines = inputs_has_stacks(inputs) && !inputs->no_inline;
-    const struct profile *profile =
-        inputs_profile(inputs, PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID, with_inlines, err);
+    unsigned inlines = inputs_has_stacks(inputs) ? inputs_inlines(inputs) : 0;
+    struct profile *profile =
+        inputs_profile(inputs, PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID | inlines, err);
     if (!profile)
         return false;
-    struct ledger ledger;
-    ledger_open(&ledger);
-    ledger_add_profile(&ledger, profile, with_inlines);
+    profile_flatten(profile, (struct flattening){.rename = ranking_rename});
     struct ranking_source source = {inputs->name, .has_stacks = inputs_has_stacks(inputs),
                                     .lost = inputs->totals.lost};
-    list_events(&source, &ledger, inputs->events);
-    struct browser browser = {&ledger, &source, style};
+    list_events(&source, profile, inputs->events);
+    struct browser browser = {profile, &source, style};
     /* If there is nothing to show, a note says why. */
     bool done = !source.events.count || browse(&browser, err);
     browser_close(&browser);
     vector_free(&source.events);
-    ledger_close(&ledger);
     return done;
 }

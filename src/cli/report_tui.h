@@ -4,5 +4,5 @@
 #include "cli/inputs.h"
 #include "view/text/ranking_text.h"
 
-/* The reading is open. This reads it, and returns when the user quits. */
+/* The inputs are open. This reads them, and returns when the user quits. */
 bool report_tui_run(struct inputs *inputs, struct ranking_style style, struct error *err);

@@ -1,7 +1,7 @@
 #include "export/chrome_trace.h"
 
 #include "event/open_spans.h"
-#include "profile/frame_calls.h"
+#include "export/frame_names.h"
 
 /* Each host's process and thread ids get a range of their own, within the 32 bits that Perfetto keeps. */
 #define IDS_PER_HOST 10000000
@@ -32,7 +32,7 @@ struct thread {
 
 struct chrome_worker {
     _Alignas(CACHE_LINE) struct json json;
-    struct call_names calls;
+    struct frame_names calls;
     VECTOR(struct step) steps;
 };
 
@@ -126,7 +126,7 @@ static void begin_sample(const struct chrome_trace *trace, struct json *json,
     if (event->attr.type == PERF_TYPE_TRACEPOINT)
         json_string(json, "name", event->name);
     else
-        frame_calls_add_name(json, "name", frame_name(leaf), leaf->key.object);
+        frame_names_add_one(json, "name", frame_name(leaf), leaf->key.object->name);
     json_open(json, "args", '{');
     json_string(json, "event", event->name);
     json_unsigned(json, "period", resolved->sample->period);
@@ -157,7 +157,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         begin_sample(trace, json, resolved);
     else
         return;
-    call_names_add_stack(&own->calls, json, resolved);
+    frame_names_add_stack(&own->calls, json, resolved);
     end_event(json);
     note_thread(own, resolved);
 }
@@ -329,7 +329,7 @@ bool chrome_trace_begin(struct chrome_trace *trace, const struct recording *reco
     trace->clock = events_tell_wall_time(recording->events) ? recording->events->all.items[0] : NULL;
     trace->workers = memory_aligned(trace->jobs, sizeof *trace->workers);
     for (unsigned i = 0; i < trace->jobs; i++)
-        trace->workers[i].calls = (struct call_names){trace->style.with_inlines};
+        trace->workers[i].calls = (struct frame_names){trace->style.with_inlines};
     return true;
 }
 
@@ -368,7 +368,7 @@ void chrome_trace_end(struct chrome_trace *trace)
     table_free(&trace->threads);
     for (struct chrome_worker *own = trace->workers; own < trace->workers + trace->jobs; own++) {
         json_free(&own->json);
-        call_names_free(&own->calls);
+        frame_names_free(&own->calls);
         vector_free(&own->steps);
     }
     free(trace->workers);

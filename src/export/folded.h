@@ -1,11 +1,11 @@
-/*
- * Folded stacks: a sorted line of "comm;root;...;leaf WEIGHT" for each distinct stack. If the profile tells
- * states apart, a wait ends in "[blocked]" or "[preempted]".
- */
+/* Folded stacks: a sorted line of "comm;root;...;leaf WEIGHT" for each distinct stack. */
 #pragma once
 
 #include "base/output.h"
-#include "profile/sites.h"
+#include "profile/profile.h"
+
+/* A wait ends in "[blocked]" or "[preempted]". */
+#define FOLDED_DETAILS (PROFILE_STACKS | PROFILE_COMM | PROFILE_STATE)
 
 enum folded_weight {
     FOLDED_SAMPLES,
@@ -13,10 +13,6 @@ enum folded_weight {
     FOLDED_MICROSECONDS /* of a period in nanoseconds */
 };
 
-struct folded_style {
-    const bool *events; /* by index: whether to include it */
-    enum folded_weight weight;
-};
-
-bool folded_print(const struct profile *profile, const struct slots *slots, struct folded_style style,
+/* Flattens the profile. `events` says by index which to include. */
+bool folded_print(struct profile *profile, const bool *events, enum folded_weight weight,
                   const struct output *output, struct error *err);

@@ -1,11 +1,10 @@
 #include "export/jsonl.h"
 
-#include "profile/frame_calls.h"
-#include "profile/sites.h"
+#include "export/frame_names.h"
 
 struct jsonl_worker {
     _Alignas(CACHE_LINE) struct json json;
-    struct call_names calls;
+    struct frame_names calls;
 };
 
 static void add_known(struct json *json, const char *key, bool known, uint64_t value)
@@ -16,11 +15,11 @@ static void add_known(struct json *json, const char *key, bool known, uint64_t v
         json_string(json, key, NULL);
 }
 
-static void add_leaf(struct json *json, struct frame *leaf)
+static void add_leaf(struct json *json, const char *function, struct object *object)
 {
-    struct build_id id = object_known_build_id(leaf->key.object);
-    json_string(json, "function", frame_name(leaf));
-    json_string(json, "object", leaf->key.object->identity.path);
+    struct build_id id = object_known_build_id(object);
+    json_string(json, "function", function);
+    json_string(json, "object", object->identity.path);
     json_string(json, "build_id", id.size ? build_id_text(&id).text : NULL);
 }
 
@@ -37,18 +36,18 @@ static void add_place(struct json *json, struct frame *leaf)
     add_known(json, "line", place.line, place.line);
 }
 
-static void begin_row(struct json *json, const struct context *context, const struct event *event,
+static void begin_row(struct json *json, const struct labels *labels, const struct event *event,
                       struct counts counts)
 {
     json_open(json, NULL, '{');
-    json_string(json, "host", context->host);
-    json_string(json, "file", context->file);
+    json_string(json, "host", labels->host);
+    json_string(json, "file", labels->file);
     json_string(json, "event", event->name);
-    json_string(json, "comm", context->comm);
-    add_known(json, "pid", context->pid >= 0, (uint64_t)context->pid);
-    add_known(json, "tid", context->tid >= 0, (uint64_t)context->tid);
-    json_string(json, "span", context->span);
-    json_string(json, "state", wait_state_name(context->state));
+    json_string(json, "comm", labels->comm);
+    add_known(json, "pid", labels->pid >= 0, (uint64_t)labels->pid);
+    add_known(json, "tid", labels->tid >= 0, (uint64_t)labels->tid);
+    json_string(json, "span", labels->span);
+    json_string(json, "state", wait_state_name(labels->state));
     json_unsigned(json, "samples", counts.samples);
     json_unsigned(json, "period", counts.period);
 }
@@ -59,20 +58,38 @@ static void end_row(struct json *json)
     json_end_line(json);
 }
 
-bool jsonl_print_stacks(const struct ordered *ordered, const struct events *events, bool with_inlines,
-                        const struct output *output, struct error *err)
+/* Returns each location's names as JSON values, to be freed with the arena. */
+static struct bytes *name_locations(const struct profile *profile, struct arena *arena)
+{
+    struct bytes *texts = arena_allocate(arena, profile->locations.count * sizeof *texts);
+    for (size_t id = 0; id < profile->locations.count; id++) {
+        const struct location *location = &profile->locations.items[id];
+        AUTO_JSON struct json values = {0};
+        for (uint32_t i = 0; i < location->call_count; i++) {
+            const struct function *function = profile_function(profile, profile->calls.items[location->first_call + i].function);
+            frame_names_add_one(&values, NULL, function->name, function->object);
+        }
+        texts[id] = bytes_of(arena_copy(arena, values.text.data, values.text.size), values.text.size);
+    }
+    return texts;
+}
+
+bool jsonl_print_stacks(const struct profile *profile, const struct events *events, const struct output *output,
+                        struct error *err)
 {
     AUTO_JSON struct json json = {0};
-    CLEANUP(call_names_free) struct call_names calls = {with_inlines};
-    vector_each (stack, &ordered->stacks) {
-        const struct context *context = &ordered->contexts.items[stack->context];
-        begin_row(&json, context, events->all.items[context->event], stack->counts);
-        add_leaf(&json, ordered->places.items[stack->places[0]]);
+    CLEANUP(arena_free) struct arena arena = {0};
+    const struct bytes *names = name_locations(profile, &arena);
+    vector_each (item, &profile->samples) {
+        const struct profile_sample *sample = *item;
+        const struct labels *labels = profile_labels(profile, sample->labels);
+        const struct location *leaf = &profile->locations.items[sample->leaf];
+        begin_row(&json, labels, events->all.items[labels->event], sample->counts);
+        add_leaf(&json, profile_function(profile, leaf->function)->name, leaf->object);
         json_open(&json, "stack", '[');
-        for (uint32_t i = 1; i <= stack->depth; i++)
-            call_names_add(&calls, &json, ordered->places.items[stack->places[i]]);
-        if (stack->truncated)
-            json_string(&json, NULL, SITE_TRUNCATED);
+        for (uint32_t i = 0; i < sample->depth; i++)
+            if (names[sample->stack[i]].size)
+                buffer_add_bytes(json_value(&json, NULL), names[sample->stack[i]]);
         json_close(&json, ']');
         end_row(&json);
         if (!output_write_some(output, &json.text, err))
@@ -94,20 +111,20 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct jsonl_worker *own = &jsonl->workers[worker->index];
     struct json *json = &own->json;
     const struct sample_identity *identity = &resolved->sample->identity;
-    struct context context = {.comm = resolved->comm,
+    struct labels labels = {.comm = resolved->comm,
                               .span = resolved->span ? resolved->span->name : NULL,
                               .host = jsonl->host,
                               .file = jsonl->file,
                               .pid = identity->pid,
                               .tid = identity->tid,
                               .state = (uint16_t)resolved->wait.state};
-    begin_row(json, &context, event, (struct counts){resolved->count, resolved->sample->period});
+    begin_row(json, &labels, event, (struct counts){resolved->count, resolved->sample->period});
     add_known(json, "time", identity->time, identity->time);
     add_known(json, "unix_time", identity->time && jsonl->wall_shift, identity->time + jsonl->wall_shift);
     add_known(json, "cpu", identity->cpu >= 0, (uint64_t)identity->cpu);
-    add_leaf(json, resolved->leaf.frame);
+    add_leaf(json, frame_name(resolved->leaf.frame), resolved->leaf.frame->key.object);
     add_place(json, resolved->leaf.frame);
-    call_names_add_stack(&own->calls, json, resolved);
+    frame_names_add_stack(&own->calls, json, resolved);
     end_row(json);
 }
 
@@ -142,14 +159,14 @@ void jsonl_open(struct jsonl *jsonl, const struct recording *recording, const ch
         .jobs = jobs,
     };
     for (unsigned i = 0; i < jobs; i++)
-        jsonl->workers[i].calls = (struct call_names){with_inlines};
+        jsonl->workers[i].calls = (struct frame_names){with_inlines};
 }
 
 void jsonl_close(struct jsonl *jsonl)
 {
     for (unsigned i = 0; i < jsonl->jobs; i++) {
         json_free(&jsonl->workers[i].json);
-        call_names_free(&jsonl->workers[i].calls);
+        frame_names_free(&jsonl->workers[i].calls);
     }
     free(jsonl->workers);
 }

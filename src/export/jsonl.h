@@ -6,14 +6,15 @@
 
 #include "base/output.h"
 #include "input/input.h"
-#include "profile/ordered.h"
+#include "profile/profile.h"
 
 /* What a row for a stack tells apart. */
 #define JSONL_DETAILS                                                                           \
     (PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_SPAN | PROFILE_STATE | \
      PROFILE_HOST | PROFILE_FILE)
 
-bool jsonl_print_stacks(const struct ordered *ordered, const struct events *events, bool with_inlines,
+/* The profile has been sorted. */
+bool jsonl_print_stacks(const struct profile *profile, const struct events *events,
                         const struct output *output, struct error *err);
 
 /* The consumer that prints a row for each sample. It needs an ordered pass. */

@@ -1,8 +1,8 @@
 #include "export/pprof.h"
 
 #include "base/text.h"
-#include "profile/frame_calls.h"
-#include "profile/sites.h"
+#include "binary/object.h"
+#include "profile/rewrite.h"
 
 #include <libdeflate.h>
 
@@ -70,16 +70,15 @@ enum {
 };
 
 struct encoding {
-    const struct ordered *ordered;
+    const struct profile *profile;
     const struct pprof_style *style;
     struct buffer out, message, inner, name;
     struct table strings, functions;
-    uint64_t *samples_at; /* by place: how many samples pass through it, and at least 1 if any stack does */
-    bool any_truncated;
+    uint64_t *samples_at; /* by location: how many samples pass through it, and at least 1 if any stack does */
     uint64_t next_start;
 };
 
-/* The places of one object. */
+/* The locations of one object. */
 struct stretch {
     size_t first, end;
 };
@@ -151,54 +150,56 @@ static void add_label(struct encoding *encoding, struct buffer *labels, const ch
     add_message(labels, SAMPLE_LABEL, &encoding->inner);
 }
 
-static void add_labels(struct encoding *encoding, struct buffer *labels, const struct context *context)
+static void add_labels(struct encoding *encoding, struct buffer *out, const struct labels *labels)
 {
-    add_label(encoding, labels, "host", context->host, 0);
-    add_label(encoding, labels, "comm", context->comm, 0);
-    add_label(encoding, labels, "pid", NULL, context->pid);
-    add_label(encoding, labels, "tid", NULL, context->tid);
-    add_label(encoding, labels, "span", context->span, 0);
+    add_label(encoding, out, "host", labels->host, 0);
+    add_label(encoding, out, "comm", labels->comm, 0);
+    add_label(encoding, out, "pid", NULL, labels->pid);
+    add_label(encoding, out, "tid", NULL, labels->tid);
+    add_label(encoding, out, "span", labels->span, 0);
     if (encoding->style->event->wall)
-        add_label(encoding, labels, "state", wait_state_name(context->state), 0);
+        add_label(encoding, out, "state", wait_state_name(labels->state), 0);
 }
 
-/* A place's location is its number plus one, and that of a stack's missing part comes after them all. */
+static bool is_hidden(const struct encoding *encoding, uint32_t location)
+{
+    const struct profile *profile = encoding->profile;
+    return !encoding->style->with_inlines && profile_function(profile, profile->locations.items[location].function)->inlined;
+}
+
+/* pprof numbers locations from 1. */
 static struct counts add_samples(struct encoding *encoding)
 {
-    const struct ordered *ordered = encoding->ordered;
     struct buffer *packed = &encoding->inner;
     AUTO_BUFFER struct buffer labels = {0};
     struct counts total = {0};
-    vector_each (stack, &ordered->stacks) {
-        if (stack == ordered->stacks.items || stack->context != stack[-1].context) {
+    vector_each (item, &encoding->profile->samples) {
+        const struct profile_sample *sample = *item;
+        if (item == encoding->profile->samples.items || sample->labels != item[-1]->labels) {
             labels.size = 0;
-            add_labels(encoding, &labels, &ordered->contexts.items[stack->context]);
+            add_labels(encoding, &labels, profile_labels(encoding->profile, sample->labels));
         }
-        for (const uint32_t *place = stack->places + 1; place <= stack->places + stack->depth; place++) {
-            if (!encoding->style->with_inlines && (ordered->places.items[*place]->key.flags & FRAME_INLINED))
+        for (const uint32_t *id = sample->stack; id < sample->stack + sample->depth; id++) {
+            if (is_hidden(encoding, *id))
                 continue;
-            buffer_varint(packed, *place + 1);
-            encoding->samples_at[*place] =
-                saturating_add(encoding->samples_at[*place], MAX(stack->counts.samples, 1));
+            buffer_varint(packed, *id + 1);
+            encoding->samples_at[*id] = saturating_add(encoding->samples_at[*id], MAX(sample->counts.samples, 1));
         }
-        if (stack->truncated)
-            buffer_varint(packed, ordered->places.count + 1);
-        encoding->any_truncated |= stack->truncated;
         add_message(&encoding->message, SAMPLE_LOCATIONS, packed);
-        buffer_varint(packed, MIN(stack->counts.samples, INT64_MAX));
-        buffer_varint(packed, MIN(stack->counts.period, INT64_MAX));
+        buffer_varint(packed, MIN(sample->counts.samples, INT64_MAX));
+        buffer_varint(packed, MIN(sample->counts.period, INT64_MAX));
         add_message(&encoding->message, SAMPLE_VALUES, packed);
         buffer_add_bytes(&encoding->message, buffer_bytes(&labels));
         add_message(&encoding->out, FIELD_SAMPLE, &encoding->message);
-        counts_add(&total, stack->counts);
+        counts_add(&total, sample->counts);
     }
     return total;
 }
 
 /* With no system name, pprof leaves the name alone, and does not strip a C++ function to its namesakes. */
-static void add_line(struct encoding *encoding, const struct call *call)
+static void add_line(struct encoding *encoding, const char *name, const struct call *call)
 {
-    const uint32_t key[] = {string_number(encoding, call->function), string_number(encoding, call->file)};
+    const uint32_t key[] = {string_number(encoding, name), string_number(encoding, call->file)};
     bool added;
     uint32_t id = table_index(table_intern(&encoding->functions, key, sizeof key, &added)) + 1;
     if (added) {
@@ -214,8 +215,8 @@ static void add_line(struct encoding *encoding, const struct call *call)
 
 static void add_object(struct encoding *encoding, const struct stretch *stretch, uint64_t id)
 {
-    struct frame **places = encoding->ordered->places.items;
-    struct object *object = places[stretch->first]->key.object;
+    const struct profile *profile = encoding->profile;
+    struct object *object = profile->locations.items[stretch->first].object;
     bool is_file = object->identity.kind == OBJECT_FILE || object->identity.kind == OBJECT_VDSO;
     uint64_t shift = is_file ? encoding->next_start : 0, lowest = UINT64_MAX, highest = 0;
     bool has_functions = false, has_lines = false;
@@ -223,18 +224,21 @@ static void add_object(struct encoding *encoding, const struct stretch *stretch,
     for (size_t place = stretch->first; place < stretch->end; place++) {
         if (!encoding->samples_at[place])
             continue;
-        uint64_t address = shift + frame_lookup_offset(places[place]);
+        const struct location *location = &profile->locations.items[place];
+        uint64_t address = shift + location->offset - location->is_return;
         lowest = MIN(lowest, address);
         highest = MAX(highest, address);
         add_number(message, LOCATION_ID, place + 1);
         add_number(message, LOCATION_MAPPING, id);
         add_number(message, LOCATION_ADDRESS, address);
-        struct call call;
-        for (uint32_t i = 0;
-             frame_calls_get(places[place], encoding->style->with_inlines, i, &call) && call.function; i++) {
-            add_line(encoding, &call);
+        for (uint32_t i = encoding->style->with_inlines ? 0 : location->call_count - 1; i < location->call_count; i++) {
+            const struct call *call = &profile->calls.items[location->first_call + i];
+            const char *name = profile_function(profile, call->function)->name;
+            if (!name)
+                break;
+            add_line(encoding, name, call);
             has_functions = true;
-            has_lines |= call.line != 0;
+            has_lines |= call->line != 0;
         }
         add_message(&encoding->out, FIELD_LOCATION, message);
     }
@@ -261,14 +265,15 @@ static bool is_program(const struct object *object)
 /* pprof takes the first mapping for the program, so that is the busiest one. */
 static void add_objects(struct encoding *encoding)
 {
-    struct frame **places = encoding->ordered->places.items;
+    const struct location *locations = encoding->profile->locations.items;
+    size_t truncated = encoding->profile->locations.count - 1;
     VECTOR(struct stretch) stretches = {0};
     size_t main = 0;
     uint64_t max_samples = 0;
-    for (size_t first = 0, end, count = encoding->ordered->places.count; first < count; first = end) {
-        struct object *object = places[first]->key.object;
+    for (size_t first = 0, end; first < truncated; first = end) {
+        struct object *object = locations[first].object;
         uint64_t samples = 0;
-        for (end = first; end < count && ordered_compare_objects(object, places[end]->key.object) == 0; end++)
+        for (end = first; profile_compare_objects(object, locations[end].object) == 0; end++)
             samples = saturating_add(samples, encoding->samples_at[end]);
         if (is_program(object) && samples > max_samples) {
             max_samples = samples;
@@ -280,9 +285,9 @@ static void add_objects(struct encoding *encoding)
     for (size_t i = 0; i < stretches.count; i++)
         add_object(encoding, &stretches.items[(main + i) % stretches.count], i + 1);
     vector_free(&stretches);
-    if (encoding->any_truncated) {
-        add_number(&encoding->message, LOCATION_ID, encoding->ordered->places.count + 1);
-        add_line(encoding, &(struct call){SITE_TRUNCATED});
+    if (encoding->samples_at[truncated]) {
+        add_number(&encoding->message, LOCATION_ID, truncated + 1);
+        add_line(encoding, PROFILE_TRUNCATED, &(struct call){0});
         add_message(&encoding->out, FIELD_LOCATION, &encoding->message);
     }
 }
@@ -297,11 +302,11 @@ static void gzip(struct bytes plain, struct buffer *out)
     libdeflate_free_compressor(compressor);
 }
 
-bool pprof_print(const struct ordered *ordered, const struct pprof_style *style, const struct output *output,
+bool pprof_print(const struct profile *profile, const struct pprof_style *style, const struct output *output,
                  struct error *err)
 {
-    AUTO_FREE uint64_t *samples_at = memory_zeroed(ordered->places.count, sizeof *samples_at);
-    struct encoding encoding = {ordered, style, .samples_at = samples_at, .next_start = FIRST_MAPPING};
+    AUTO_FREE uint64_t *samples_at = memory_zeroed(profile->locations.count, sizeof *samples_at);
+    struct encoding encoding = {profile, style, .samples_at = samples_at, .next_start = FIRST_MAPPING};
     string_number(&encoding, "");
     add_types(&encoding, add_samples(&encoding));
     add_objects(&encoding);

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "base/output.h"
-#include "profile/ordered.h"
+#include "event/event.h"
+#include "profile/profile.h"
 
 /* What it can tell apart, and writes as labels. */
 #define PPROF_DETAILS \
-    (PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_SPAN | PROFILE_STATE | PROFILE_HOST)
+    (PROFILE_STACKS | PROFILE_INLINES | PROFILE_LINES | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_SPAN | PROFILE_STATE | PROFILE_HOST)
 
 struct pprof_style {
     const struct event *event; /* whose periods the weights are; NULL if there is none */
@@ -14,5 +15,6 @@ struct pprof_style {
     uint64_t start, duration; /* nanoseconds, the first since 1970; 0 if unknown */
 };
 
-bool pprof_print(const struct ordered *ordered, const struct pprof_style *style, const struct output *output,
+/* The profile has been sorted by address. */
+bool pprof_print(const struct profile *profile, const struct pprof_style *style, const struct output *output,
                  struct error *err);

@@ -12,13 +12,13 @@ static double mean_period(struct counts part, struct counts whole)
  * The sides pool their variance, as in Student's test, so a single run borrows the other side's. Few runs say
  * little about it, so the error is widened by one part in the degrees of freedom.
  */
-double change_standard_error(const struct calls *calls, const struct spread *spread)
+double change_standard_error(const struct comparison *comparison, const struct spread *spread)
 {
-    if (!calls_have_several_runs(calls))
+    if (!comparison_has_several_runs(comparison))
         return 0;
     double squares = 0, freedom = 0, factor = 0;
     for (enum side side = 0; side < SIDES; side++) {
-        double runs = calls->sides[side].runs, divisor = calls_divisor(calls, side);
+        double runs = comparison_runs(comparison, side), divisor = comparison_divisor(comparison, side);
         squares += MAX(spread->squares[side] - spread->sums[side] * spread->sums[side] / runs, 0);
         freedom += runs - 1;
         factor += runs / (divisor * divisor);
@@ -31,75 +31,79 @@ double change_standard_error(const struct calls *calls, const struct spread *spr
  * variance that both would have if nothing had changed is too low for a lone heavy sample; so take the
  * larger. view/web/page/profile.js does the same for the threads that the reader picks.
  */
-static double sampling_error(const struct calls *calls, const struct counts counts[SIDES], double old_runs,
+static double sampling_error(const struct comparison *comparison, const struct counts counts[SIDES], double old_runs,
                              double new_runs)
 {
     double old_samples = (double)counts[SIDE_OLD].samples, new_samples = (double)counts[SIDE_NEW].samples;
-    double old_period = mean_period(counts[SIDE_OLD], calls->sides[SIDE_OLD].counts) / old_runs,
-           new_period = mean_period(counts[SIDE_NEW], calls->sides[SIDE_NEW].counts) / new_runs;
+    double old_period = mean_period(counts[SIDE_OLD], comparison->sides[SIDE_OLD].counts) / old_runs,
+           new_period = mean_period(counts[SIDE_NEW], comparison->sides[SIDE_NEW].counts) / new_runs;
     double apart = old_samples * old_period * old_period + new_samples * new_period * new_period,
            pooled = (old_samples + new_samples) * old_period * new_period;
     return sqrt(MAX(apart, pooled));
 }
 
-struct change change_between(const struct calls *calls, const struct counts counts[SIDES],
+struct change change_between(const struct comparison *comparison, const struct counts counts[SIDES],
                              double standard_error, double deviations)
 {
-    double old_runs = calls_divisor(calls, SIDE_OLD), new_runs = calls_divisor(calls, SIDE_NEW);
-    double of_sampling = sampling_error(calls, counts, old_runs, new_runs);
+    double old_runs = comparison_divisor(comparison, SIDE_OLD), new_runs = comparison_divisor(comparison, SIDE_NEW);
+    double of_sampling = sampling_error(comparison, counts, old_runs, new_runs);
     return (struct change){(double)counts[SIDE_OLD].period / old_runs,
                            (double)counts[SIDE_NEW].period / new_runs,
                            deviations * MAX(of_sampling, standard_error), standard_error > of_sampling};
+}
+
+struct change change_of_part(const struct comparison *comparison, const struct side_sums *sums)
+{
+    return change_between(comparison, sums->counts, change_standard_error(comparison, &sums->spread),
+                          CHANGE_NOISE_OF_PART);
 }
 
 struct extreme_runs {
     struct counts min, max;
 };
 
-static struct extreme_runs find_extreme_runs(const struct calls *calls, enum side side)
+static struct extreme_runs find_extreme_runs(const struct comparison *comparison, enum side side)
 {
-    AUTO_FREE struct counts *runs = memory_zeroed(MAX(calls->sides[side].runs, 1), sizeof *runs);
-    vector_each (stack, &calls->stacks)
-        if (stack->side == side)
-            counts_add(&runs[stack->run], stack->counts);
-    struct extreme_runs found = {runs[0], runs[0]};
-    for (uint32_t i = 1; i < calls->sides[side].runs; i++) {
-        if (runs[i].period < found.min.period)
-            found.min = runs[i];
-        if (runs[i].period > found.max.period)
-            found.max = runs[i];
+    const counts_vector *runs = &comparison->sides[side].runs;
+    struct extreme_runs found = {runs->items[0], runs->items[0]};
+    vector_each (run, runs) {
+        if (run->period < found.min.period)
+            found.min = *run;
+        if (run->period > found.max.period)
+            found.max = *run;
     }
     return found;
 }
 
 /* How far a new run is above an old one, or below it if negative; or 0 if sampling explains that. */
-static double gap_between(const struct calls *calls, struct counts old, struct counts new)
+static double gap_between(const struct comparison *comparison, struct counts old, struct counts new)
 {
     const struct counts counts[SIDES] = {[SIDE_NEW] = new, [SIDE_OLD] = old};
     double gap = (double)new.period - (double)old.period;
-    return fabs(gap) > CHANGE_NOISE_OF_WHOLE * sampling_error(calls, counts, 1, 1) ? gap : 0;
+    return fabs(gap) > CHANGE_NOISE_OF_WHOLE * sampling_error(comparison, counts, 1, 1) ? gap : 0;
 }
 
-static bool runs_are_apart(const struct calls *calls, double limit)
+static bool runs_are_apart(const struct comparison *comparison, double limit)
 {
-    struct extreme_runs old = find_extreme_runs(calls, SIDE_OLD), new = find_extreme_runs(calls, SIDE_NEW);
-    return gap_between(calls, old.max, new.min) > MAX(limit, 0) * (double)old.max.period ||
-           gap_between(calls, old.min, new.max) < 0;
+    struct extreme_runs old = find_extreme_runs(comparison, SIDE_OLD), new = find_extreme_runs(comparison, SIDE_NEW);
+    return gap_between(comparison, old.max, new.min) > MAX(limit, 0) * (double)old.max.period ||
+           gap_between(comparison, old.min, new.max) < 0;
 }
 
 /* One very slow run widens the spread more than it moves the mean, and so could hide any change. */
-double change_standard_error_of_whole(const struct calls *calls, double limit)
+double change_standard_error_of_whole(const struct comparison *comparison, double limit)
 {
-    if (!calls_have_several_runs(calls) || runs_are_apart(calls, limit))
+    if (!comparison_has_several_runs(comparison) || runs_are_apart(comparison, limit))
         return 0;
     struct spread spread = {0};
-    vector_each (stack, &calls->stacks)
-        spread_add(&spread, stack);
-    return change_standard_error(calls, &spread);
+    for (enum side side = 0; side < SIDES; side++)
+        vector_each (run, &comparison->sides[side].runs)
+            spread_add_run(&spread, side, run->period);
+    return change_standard_error(comparison, &spread);
 }
 
-struct change change_of_whole(const struct calls *calls, double limit)
+struct change change_of_whole(const struct comparison *comparison, double limit)
 {
-    const struct counts counts[SIDES] = {calls->sides[SIDE_NEW].counts, calls->sides[SIDE_OLD].counts};
-    return change_between(calls, counts, change_standard_error_of_whole(calls, limit), CHANGE_NOISE_OF_WHOLE);
+    const struct counts counts[SIDES] = {comparison->sides[SIDE_NEW].counts, comparison->sides[SIDE_OLD].counts};
+    return change_between(comparison, counts, change_standard_error_of_whole(comparison, limit), CHANGE_NOISE_OF_WHOLE);
 }

@@ -2,164 +2,115 @@
 
 #include "profile/change.h"
 
-/* Stacks lie in the order they were first seen, so each is a cache miss, and its functions are another. */
 #define FETCH_AHEAD 12
 
 struct flame_node {
-    uint32_t function, depth;
-    uint32_t first, count, ending; /* its stacks in the order; those that end here come first */
+    struct tree_node range;
+    uint32_t ending; /* of its walkers, which come first */
     uint32_t first_child, child_count;
-    bool is_split;
     float standard_error;
-    uint64_t weight;
+    bool is_split;
 };
 
-struct callee {
-    uint32_t count, next;
-    uint64_t weight;
-};
-
-struct growth {
-    struct flame *flame;
-    struct callee *callees; /* by function, and then one for the stacks that end; all zero between uses */
-    struct spread *spreads; /* the same, if there are several runs; or NULL */
-    u32_vector seen;
-    uint32_t *keys, *sorted; /* as long as the order */
-};
-
-/* Functions are numbered by name. An inverted graph is read as a ranking, so there the heaviest go first. */
-static int compare_callees(const void *left, const void *right, void *context)
+void flame_buckets_open(struct flame_buckets *buckets, const struct comparison *comparison, size_t max_threads)
 {
-    const struct growth *growth = context;
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    int order = growth->flame->inverted ? COMPARE(growth->callees[b].weight, growth->callees[a].weight) : 0;
-    return order ? order : COMPARE(a, b);
+    buckets->comparison = comparison;
+    thread_list_open(&buckets->threads, comparison, max_threads);
+    buckets->count = table_count(&buckets->threads.names) * FLAME_BUCKETS_OF_THREAD;
 }
 
-/* The stack at a place in the order. Those after it are likely to be wanted next. */
-static inline const struct call_stack *stack_at(const struct flame *flame, size_t place)
+/* Folded stacks have no labels, so a wait is known by its last frame. */
+uint32_t flame_bucket_of(const void *context, const struct profile_sample *sample)
 {
-    const struct call_stack *stacks = flame->calls->stacks.items;
-    if (place + 2 * FETCH_AHEAD < flame->calls->stacks.count)
-        __builtin_prefetch(&stacks[flame->order[place + 2 * FETCH_AHEAD]]);
-    return &stacks[flame->order[place]];
+    const struct flame_buckets *buckets = context;
+    const struct profile *profile = &buckets->comparison->profile;
+    bool waits = profile_function(profile, sample->stack[0])->kind == FUNCTION_WAITING;
+    return buckets->threads.of_labels[sample->labels] * FLAME_BUCKETS_OF_THREAD +
+           profile_labels(profile, sample->labels)->side * 2 + waits;
 }
 
-static inline const uint32_t *function_at(const struct flame *flame, const struct call_stack *stack,
-                                          uint32_t depth)
+/* A node that is not yet split has its samples in the profile's order, which keeps each run together. */
+static float standard_error_of(const struct flame *flame, struct tree_node node)
 {
-    return stack->functions + (flame->inverted ? (ptrdiff_t)stack->depth - 1 - depth : depth);
-}
-
-static float take_standard_error(struct growth *growth, uint32_t function)
-{
-    if (!growth->spreads)
+    const struct comparison *comparison = flame->buckets->comparison;
+    if (!comparison_has_several_runs(comparison))
         return 0;
-    double error = change_standard_error(growth->flame->calls, &growth->spreads[function]);
-    growth->spreads[function] = (struct spread){0};
-    return (float)error;
+    struct spread spread = {0};
+    struct labels run = {0};
+    uint64_t amount = 0;
+    for (uint32_t i = node.first; i < node.first + node.count; i++) {
+        const struct profile_sample *sample = flame->tree.walkers.items[i].sample;
+        const struct labels *labels = profile_labels(&comparison->profile, sample->labels);
+        if (labels->side != run.side || labels->run != run.run) {
+            spread_add_run(&spread, run.side, amount);
+            run = *labels;
+            amount = 0;
+        }
+        amount += sample->counts.period;
+    }
+    spread_add_run(&spread, run.side, amount);
+    return (float)change_standard_error(comparison, &spread);
 }
 
-/* Sorts a node's stacks by the next function in them, and gives it a child for each. */
-static void split_node(struct growth *growth, uint32_t index)
+static void split_node(struct flame *flame, uint32_t index, tree_node_vector *children)
 {
-    struct flame *flame = growth->flame;
-    struct flame_node node = flame->nodes.items[index];
-    uint32_t *order = flame->order + node.first, none = (uint32_t)table_count(&flame->calls->functions);
-    growth->seen.count = 0;
-    for (uint32_t i = 0; i < node.count; i++) {
-        const struct call_stack *stack = stack_at(flame, node.first + i);
-        if (node.first + i + FETCH_AHEAD < flame->calls->stacks.count)
-            __builtin_prefetch(function_at(flame, stack_at(flame, node.first + i + FETCH_AHEAD), node.depth));
-        uint32_t key = growth->keys[i] =
-            stack->depth == node.depth ? none : *function_at(flame, stack, node.depth);
-        if (!growth->callees[key].count++ && key != none)
-            vector_push(&growth->seen, key);
-        growth->callees[key].weight += stack->counts.period;
-        /* The sort is stable, so a node that is not yet split has its stacks in their first order. */
-        if (growth->spreads && key != none)
-            spread_add(&growth->spreads[key], stack);
-    }
-    if (growth->seen.count > 1)
-        qsort_r(growth->seen.items, growth->seen.count, sizeof(uint32_t), compare_callees, growth);
-    uint32_t next = node.ending = growth->callees[none].count;
-    node.is_split = true;
-    node.first_child = (uint32_t)flame->nodes.count;
-    node.child_count = (uint32_t)growth->seen.count;
-    flame->nodes.items[index] = node;
-    vector_each (function, &growth->seen) {
-        struct callee *callee = &growth->callees[*function];
-        vector_push(&flame->nodes,
-                    (struct flame_node){*function, node.depth + 1, node.first + next, callee->count,
-                                        .standard_error = take_standard_error(growth, *function),
-                                        .weight = callee->weight});
-        callee->next = next;
-        next += callee->count;
-    }
-    for (uint32_t i = 0; i < node.count; i++)
-        growth->sorted[growth->callees[growth->keys[i]].next++] = order[i];
-    memcpy(order, growth->sorted, node.count * sizeof *order);
-    vector_each (function, &growth->seen)
-        growth->callees[*function] = (struct callee){0};
-    growth->callees[none] = (struct callee){0};
+    struct flame_node *node = &flame->nodes.items[index];
+    children->count = 0;
+    node->ending = call_tree_split(&flame->tree, node->range, children);
+    node->is_split = true;
+    node->first_child = (uint32_t)flame->nodes.count;
+    node->child_count = (uint32_t)children->count;
+    vector_each (child, children)
+        vector_push(&flame->nodes, (struct flame_node){*child, .standard_error = standard_error_of(flame, *child)});
 }
 
 /* Splits nodes under an ever lower limit. Of those that are about as heavy, the shallow ones go first. */
-static void grow(struct growth *growth, struct flame_limits limits)
+static void grow(struct flame *flame, struct flame_limits limits)
 {
-    struct flame *flame = growth->flame;
     u32_vector unsplit = {0};
+    tree_node_vector children = {0};
     vector_push(&unsplit, 0);
     size_t split = 0;
-    for (uint64_t limit = flame->nodes.items[0].weight;; limit = MAX(limit / 4 * 3, limits.least)) {
+    for (uint64_t limit = flame->nodes.items[0].range.weight;; limit = MAX(limit / 4 * 3, limits.min_weight)) {
         size_t kept = 0;
         for (size_t i = 0; i < unsplit.count && split < limits.boxes; i++) {
             uint32_t index = unsplit.items[i];
-            if (flame->nodes.items[index].weight < limit) {
+            if (flame->nodes.items[index].range.weight < limit) {
                 unsplit.items[kept++] = index;
                 continue;
             }
-            split_node(growth, index);
+            split_node(flame, index, &children);
             split++;
-            if (flame->nodes.items[index].depth == limits.depth)
+            if (flame->nodes.items[index].range.depth == limits.depth)
                 continue;
             for (uint32_t child = flame->nodes.items[index].first_child; child < flame->nodes.count; child++)
                 vector_push(&unsplit, child);
         }
         unsplit.count = kept;
-        if (!kept || split == limits.boxes || limit <= limits.least)
+        if (!kept || split == limits.boxes || limit <= limits.min_weight)
             break;
     }
     vector_free(&unsplit);
+    vector_free(&children);
 }
 
-void flame_open(struct flame *flame, const struct calls *calls, bool inverted, struct flame_limits limits)
+void flame_open(struct flame *flame, const struct flame_buckets *buckets, bool inverted, struct flame_limits limits)
 {
-    uint32_t count = (uint32_t)calls->stacks.count;
-    *flame = (struct flame){calls, inverted, memory_zeroed(count, sizeof *flame->order)};
-    for (uint32_t i = 0; i < count; i++)
-        flame->order[i] = i;
-    uint64_t weight = calls->sides[SIDE_NEW].counts.period + calls->sides[SIDE_OLD].counts.period;
-    vector_push(&flame->nodes, (struct flame_node){FLAME_ALL, .count = count, .weight = weight});
-    struct growth growth = {flame, memory_zeroed(table_count(&calls->functions) + 1, sizeof(struct callee)),
-                            .keys = memory_zeroed(count, sizeof(uint32_t)),
-                            .sorted = memory_zeroed(count, sizeof(uint32_t))};
-    if (calls_have_several_runs(calls)) {
-        growth.spreads = memory_zeroed(table_count(&calls->functions) + 1, sizeof *growth.spreads);
-        flame->nodes.items[0].standard_error = (float)change_standard_error_of_whole(calls, 0);
-    }
-    grow(&growth, limits);
-    free(growth.spreads);
-    free(growth.callees);
-    free(growth.keys);
-    free(growth.sorted);
-    vector_free(&growth.seen);
-    flame_prune(flame, limits.least);
+    const struct comparison *comparison = buckets->comparison;
+    *flame = (struct flame){buckets};
+    call_tree_open(&flame->tree, &comparison->profile, !inverted);
+    /* An inverted graph is read as a ranking. */
+    flame->tree.heaviest_first = inverted;
+    vector_push(&flame->nodes,
+                (struct flame_node){call_tree_add_all(&flame->tree, &comparison->profile),
+                                    .standard_error = (float)change_standard_error_of_whole(comparison, 0)});
+    grow(flame, limits);
+    flame_prune(flame, limits.min_weight);
 }
 
 void flame_close(struct flame *flame)
 {
-    free(flame->order);
+    call_tree_close(&flame->tree);
     vector_free(&flame->nodes);
     vector_free(&flame->boxes);
     vector_free(&flame->shares);
@@ -170,53 +121,53 @@ static void add_box(struct flame *flame, uint32_t function, uint32_t parent, uin
     vector_push(&flame->boxes, (struct flame_box){function, parent, depth, (uint32_t)flame->shares.count});
 }
 
-/* Gives stacks to the last box. `share_of_lane` remembers where each lane was last put. */
-static void add_shares(struct flame *flame, uint32_t *share_of_lane, uint32_t first, uint32_t count)
+/* Gives samples to the last box. `share_of_bucket` remembers where each bucket was last put. */
+static void add_shares(struct flame *flame, uint32_t *share_of_bucket, uint32_t first, uint32_t count)
 {
     struct flame_box *box = vector_last(&flame->boxes);
-    for (uint32_t place = first; place < first + count; place++) {
-        const struct call_stack *stack = stack_at(flame, place);
-        uint32_t lane = flame_lane(stack);
-        if (share_of_lane[lane] <= box->first_share) {
-            vector_push(&flame->shares, (struct flame_share){lane});
-            share_of_lane[lane] = (uint32_t)flame->shares.count;
+    const struct walker *walkers = flame->tree.walkers.items;
+    for (size_t i = first; i < first + count; i++) {
+        __builtin_prefetch(walkers[MIN(i + FETCH_AHEAD, flame->tree.walkers.count - 1)].sample);
+        uint32_t bucket = flame_bucket_of(flame->buckets, walkers[i].sample);
+        if (share_of_bucket[bucket] <= box->first_share) {
+            vector_push(&flame->shares, (struct flame_share){bucket});
+            share_of_bucket[bucket] = (uint32_t)flame->shares.count;
             box->share_count++;
         }
-        counts_add(&flame->shares.items[share_of_lane[lane] - 1].counts, stack->counts);
+        counts_add(&flame->shares.items[share_of_bucket[bucket] - 1].counts, walkers[i].sample->counts);
     }
 }
 
-struct visit {
+struct flame_visit {
     uint32_t node, parent_box;
 };
 
-void flame_prune(struct flame *flame, uint64_t least)
+void flame_prune(struct flame *flame, uint64_t min_weight)
 {
-    AUTO_FREE uint32_t *share_of_lane =
-        memory_zeroed(table_count(&flame->calls->threads) * FLAME_LANES_OF_THREAD, sizeof *share_of_lane);
-    VECTOR(struct visit) visits = {0};
+    AUTO_FREE uint32_t *share_of_bucket = memory_zeroed(flame->buckets->count, sizeof *share_of_bucket);
+    VECTOR(struct flame_visit) visits = {0};
     flame->boxes.count = flame->shares.count = 0;
     flame->heaviest_pruned = 0;
-    vector_push(&visits, (struct visit){0});
+    vector_push(&visits, (struct flame_visit){0});
     while (visits.count) {
-        struct visit visit = visits.items[--visits.count];
+        struct flame_visit visit = visits.items[--visits.count];
         const struct flame_node *node = &flame->nodes.items[visit.node];
         uint32_t box = (uint32_t)flame->boxes.count;
-        add_box(flame, node->function, visit.parent_box, node->depth);
-        add_shares(flame, share_of_lane, node->first, node->ending);
+        add_box(flame, node->range.function, visit.parent_box, node->range.depth);
+        add_shares(flame, share_of_bucket, node->range.first, node->ending);
         vector_last(&flame->boxes)->standard_error = node->standard_error;
         for (uint32_t index = node->first_child + node->child_count; index-- > node->first_child;) {
             const struct flame_node *child = &flame->nodes.items[index];
-            if (child->is_split && child->weight >= least) {
-                vector_push(&visits, (struct visit){index, box});
+            if (child->is_split && child->range.weight >= min_weight) {
+                vector_push(&visits, (struct flame_visit){index, box});
                 continue;
             }
             if (flame->boxes.count == box + 1)
-                add_box(flame, FLAME_PRUNED, box, child->depth);
-            add_shares(flame, share_of_lane, child->first, child->count);
+                add_box(flame, FLAME_PRUNED, box, child->range.depth);
+            add_shares(flame, share_of_bucket, child->range.first, child->range.count);
             /* The error of a sum is at most the sum of the errors. */
             vector_last(&flame->boxes)->standard_error += child->standard_error;
-            flame->heaviest_pruned = MAX(flame->heaviest_pruned, child->weight);
+            flame->heaviest_pruned = MAX(flame->heaviest_pruned, child->range.weight);
         }
     }
     vector_free(&visits);
@@ -224,12 +175,13 @@ void flame_prune(struct flame *flame, uint64_t least)
 
 double flame_pruned_share(const struct flame *flame)
 {
-    uint64_t pruned = 0;
+    struct counts pruned = {0};
     vector_each (box, &flame->boxes) {
         for (uint32_t i = 0; box->function == FLAME_PRUNED && i < box->share_count; i++) {
             const struct flame_share *share = &flame->shares.items[box->first_share + i];
-            pruned += flame_lane_side(share->lane) == SIDE_NEW ? share->counts.period : 0;
+            if (flame_bucket_side(share->bucket) == SIDE_NEW)
+                counts_add(&pruned, share->counts);
         }
     }
-    return pruned ? (double)pruned / (double)flame->calls->sides[SIDE_NEW].counts.period : 0;
+    return counts_share(pruned, flame->buckets->comparison->sides[SIDE_NEW].counts);
 }

@@ -1,37 +1,37 @@
-/*
- * The boxes of a flame graph.
- *
- * The tree grows from its heaviest calls to its lightest, and stops at a limit. So the cost follows what can
- * be shown, and not the whole of a tree that may have millions of nodes.
- */
+/* The boxes of a flame graph: a call tree, grown from its heaviest calls to its lightest up to a limit. */
 #pragma once
 
-#include "profile/calls.h"
+#include "profile/call_tree.h"
+#include "profile/threads.h"
 
 /* These stand in for a function. */
-#define FLAME_ALL UINT32_MAX
-#define FLAME_PRUNED (UINT32_MAX - 1) /* all the calls from one box that were too small to keep */
+#define FLAME_ALL NO_ID
+#define FLAME_PRUNED (NO_ID - 1) /* all the calls from one box that were too small to keep */
 
-/* A lane holds the stacks of one thread, on one side, that either wait or run. */
-#define FLAME_LANES_OF_THREAD 4
+/* A bucket holds the samples of one thread, on one side, that either wait or run. */
+#define FLAME_BUCKETS_OF_THREAD 4
 
-static inline uint32_t flame_lane(const struct call_stack *stack)
+struct flame_buckets {
+    const struct comparison *comparison;
+    struct thread_list threads;
+    size_t count;
+};
+
+void flame_buckets_open(struct flame_buckets *buckets, const struct comparison *comparison, size_t max_threads);
+uint32_t flame_bucket_of(const void *buckets, const struct profile_sample *sample);
+
+static inline enum side flame_bucket_side(uint32_t bucket)
 {
-    return stack->thread * FLAME_LANES_OF_THREAD + stack->side * 2U + stack->waiting;
+    return bucket >> 1 & 1;
 }
 
-static inline enum side flame_lane_side(uint32_t lane)
+static inline bool flame_bucket_waits(uint32_t bucket)
 {
-    return lane >> 1 & 1;
-}
-
-static inline bool flame_lane_waits(uint32_t lane)
-{
-    return lane & 1;
+    return bucket & 1;
 }
 
 struct flame_share {
-    uint32_t lane;
+    uint32_t bucket;
     struct counts counts;
 };
 
@@ -42,9 +42,8 @@ struct flame_box {
 };
 
 struct flame {
-    const struct calls *calls;
-    bool inverted;
-    uint32_t *order; /* of the stacks, so that those of each node are together */
+    const struct flame_buckets *buckets;
+    struct call_tree tree;
     VECTOR(struct flame_node) nodes;
 
     uint64_t heaviest_pruned;       /* over both sides; or 0 if nothing is pruned */
@@ -55,15 +54,15 @@ struct flame {
 struct flame_limits {
     size_t boxes;
     uint32_t depth;
-    uint64_t least; /* weight of a box, over both sides */
+    uint64_t min_weight; /* of a box, over both sides */
 };
 
 /* An inverted graph starts from the leaves. */
-void flame_open(struct flame *flame, const struct calls *calls, bool inverted, struct flame_limits limits);
+void flame_open(struct flame *flame, const struct flame_buckets *buckets, bool inverted, struct flame_limits limits);
 void flame_close(struct flame *flame);
 
 /* Lists the boxes again, without those under a higher limit. */
-void flame_prune(struct flame *flame, uint64_t least);
+void flame_prune(struct flame *flame, uint64_t min_weight);
 
 /* The share of the new side whose stacks end in a pruned box. */
 double flame_pruned_share(const struct flame *flame);

@@ -2,6 +2,7 @@
 
 #include "base/spelling.h"
 #include "base/text.h"
+#include "binary/symbols/clone_suffix.h"
 #include "binary/symbols/demangle.h"
 
 #define MAX_SUGGESTIONS 3
@@ -14,43 +15,38 @@ enum likeness {
 
 struct search {
     struct hotspots *hotspots;
-    const struct frames *frames;
-    struct counts *counts; /* by frame id */
+    const struct profile *profile;
+    struct counts *counts; /* by location */
     const char *name;
     enum likeness best;
     struct table known; /* the index of each function found, plus one */
     struct buffer scratch;
 };
 
-static void count_leaves(struct search *search, const struct profile *profile, const bool *events)
+static void count_leaves(struct search *search, const bool *events)
 {
-    for (const struct profile_shard *shard = profile->shards; shard < profile->shards + profile->shard_count;
-         shard++) {
-        for (size_t i = 0; i < table_count(&shard->stacks); i++) {
-            struct counted_stack stack = profile_stack(shard, i);
-            if (!events[profile_context(shard, stack.context)->event])
-                continue;
-            counts_add(&search->counts[stack.leaf], stack.counts);
-            counts_add(&search->hotspots->overall, stack.counts);
-        }
-        for (size_t event = 0; event < shard->filtered_out.count; event++)
-            if (shard->filtered_out.items[event].samples && events[event])
-                counts_add(&search->hotspots->overall, shard->filtered_out.items[event]);
+    const struct profile *profile = search->profile;
+    vector_each (sample, &profile->samples) {
+        if (!events[profile_labels(profile, (*sample)->labels)->event])
+            continue;
+        counts_add(&search->counts[(*sample)->leaf], (*sample)->counts);
+        counts_add(&search->hotspots->overall, (*sample)->counts);
     }
+    for (size_t event = 0; event < profile->filtered_out.count; event++)
+        if (events[event])
+            counts_add(&search->hotspots->overall, profile->filtered_out.items[event]);
 }
 
 static bool is_same_name(const char *name, const char *typed)
 {
-    static const char *const suffixes[] = {"@@",       "@GLIBC",      ".cold",      ".part.",
-                                           ".isra.",   ".constprop.", ".lto_priv.", ".llvm.",
-                                           ".__uniq.", " [clone ",    "[abi:"};
+    static const char *const marks[] = {"@@", "@GLIBC", " [clone ", "[abi:"};
     if (!text_starts_with(name, typed))
         return false;
     const char *rest = name + strlen(typed);
-    for (size_t i = 0; i < countof(suffixes); i++)
-        if (text_starts_with(rest, suffixes[i]))
+    for (size_t i = 0; i < countof(marks); i++)
+        if (text_starts_with(rest, marks[i]))
             return true;
-    return !*rest;
+    return !*rest || (*rest == '.' && !text_is_digit(rest[1]) && name + clone_suffix_start(name) <= rest);
 }
 
 static bool ends_in_name(const char *name, const char *typed)
@@ -85,34 +81,50 @@ static enum likeness likeness_of(struct search *search, const char *name)
 
 static void forget_functions(struct search *search)
 {
-    hotspots_free(search->hotspots);
+    vector_each (function, &search->hotspots->functions)
+        vector_free(&function->spots);
+    vector_free(&search->hotspots->functions);
     table_free(&search->known);
 }
 
-static void consider(struct search *search, struct frame *frame, const char *inlined)
+static void consider(struct search *search, size_t id, const struct source_chain *source, const char *inlined)
 {
-    const struct symbol *symbol = frame_symbol(frame);
-    enum likeness likeness = likeness_of(search, inlined ? inlined : symbol->name);
+    const struct location *location = &search->profile->locations.items[id];
+    const char *name = profile_function(search->profile, location->function)->name;
+    enum likeness likeness = likeness_of(search, inlined ? inlined : name);
     if (likeness == LIKENESS_NONE || likeness < search->best)
         return;
     if (likeness > search->best)
         forget_functions(search);
     search->best = likeness;
 
-    struct buffer *key = &search->scratch;
-    key->size = 0;
-    buffer_u64(key, (uintptr_t)symbol);
-    buffer_text(key, inlined ? inlined : "");
-    size_t *place = table_intern(&search->known, key->data, key->size, NULL);
-    uint64_t into = frame_into_symbol(frame);
+    const uint64_t key[] = {location->function, (uintptr_t)inlined};
+    size_t *place = table_intern(&search->known, key, sizeof key, NULL);
     if (!*place) {
         vector_push(&search->hotspots->functions,
-                    (struct hot_function){frame->key.object, symbol, frame->key.offset - into, inlined});
+                    (struct hot_function){location->object, name, location->offset - location->into_function,
+                                          location->function_size, inlined});
         *place = search->hotspots->functions.count;
     }
     struct hot_function *function = &search->hotspots->functions.items[*place - 1];
-    counts_add(&function->counts, search->counts[frame->id]);
-    vector_push(&function->spots, (struct hotspot){into, search->counts[frame->id], frame_source(frame)});
+    counts_add(&function->counts, search->counts[id]);
+    vector_push(&function->spots, (struct hotspot){location->into_function, search->counts[id], source});
+}
+
+/* A location's calls, in the form that a disassembly has them. */
+static const struct source_chain *source_of(const struct search *search, const struct location *location)
+{
+    const struct profile *profile = search->profile;
+    if (location->call_count <= 1 && !profile_leaf_call(profile, location).file)
+        return NULL;
+    struct source_chain *source =
+        arena_allocate(&search->hotspots->sources, sizeof *source + location->call_count * sizeof *source->places);
+    for (source->count = 0; source->count < location->call_count; source->count++) {
+        struct call call = profile->calls.items[location->first_call + source->count];
+        const char *inlined = call.function == location->function ? NULL : profile_function(profile, call.function)->name;
+        source->places[source->count] = (struct source_place){inlined, call.file, call.line};
+    }
+    return source;
 }
 
 int hotspots_depth_of(const struct source_chain *source, const char *inlined)
@@ -125,18 +137,18 @@ int hotspots_depth_of(const struct source_chain *source, const char *inlined)
 
 static void gather(struct search *search, bool with_inlines)
 {
-    for (uint32_t id = 0; id < frames_count(search->frames); id++) {
-        struct frame *frame = frames_at(search->frames, id);
-        if (!search->counts[id].samples || !frame_symbol(frame))
+    for (size_t id = 0; id < search->profile->locations.count; id++) {
+        const struct location *location = &search->profile->locations.items[id];
+        const char *name = profile_function(search->profile, location->function)->name;
+        if (!search->counts[id].samples || !name)
             continue;
-        consider(search, frame, NULL);
-        const struct source_chain *source = with_inlines ? frame_source(frame) : NULL;
-        for (int depth = 0; source && depth < (int)source->count; depth++) {
+        const struct source_chain *source = source_of(search, location);
+        consider(search, id, source, NULL);
+        for (int depth = 0; with_inlines && source && depth < (int)source->count; depth++) {
             const char *inlined = source->places[depth].function;
             /* A function that was inlined into itself has been counted. */
-            if (inlined && hotspots_depth_of(source, inlined) == depth &&
-                !is_same_name(frame_symbol(frame)->name, inlined))
-                consider(search, frame, inlined);
+            if (inlined && hotspots_depth_of(source, inlined) == depth && !is_same_name(name, inlined))
+                consider(search, id, source, inlined);
         }
     }
 }
@@ -151,7 +163,7 @@ static int compare_functions(const void *left, const void *right)
     const struct hot_function *a = left, *b = right;
     int order = COMPARE(b->counts.period, a->counts.period);
     if (!order)
-        order = strcmp(a->symbol->name, b->symbol->name);
+        order = strcmp(a->name, b->name);
     return order ? order : COMPARE(a->start, b->start);
 }
 
@@ -176,7 +188,7 @@ static bool refuse(struct search *search, const char *name, struct error *err)
     AUTO_BUFFER struct buffer alike = {0}, hottest = {0};
     size_t count = 0, alike_count = 0;
     vector_each (function, &search->hotspots->functions) {
-        const char *other = function->symbol->name;
+        const char *other = function->name;
         spelling_consider(&spelling, other);
         if (strcasestr(other, name) && alike_count++ < MAX_SUGGESTIONS)
             buffer_format(&alike, "%s'%.150s'", alike.size ? " or " : "", other);
@@ -196,11 +208,10 @@ bool hotspots_find(struct hotspots *hotspots, const struct profile *profile, con
                    const char *name, bool with_inlines, struct error *err)
 {
     *hotspots = (struct hotspots){0};
-    const struct frames *frames = profile->model->frames;
-    AUTO_FREE struct counts *counts = memory_zeroed(frames_count(frames), sizeof *counts);
-    struct search search = {hotspots, frames, counts, .known = TABLE_OF(size_t)};
-    struct arena arena = {0};
-    count_leaves(&search, profile, events);
+    AUTO_FREE struct counts *counts = memory_zeroed(profile->locations.count, sizeof *counts);
+    struct search search = {hotspots, profile, counts, .known = TABLE_OF(size_t)};
+    CLEANUP(arena_free) struct arena arena = {0};
+    count_leaves(&search, events);
     search_for(&search, name ? demangle(name, &arena) : NULL, name && with_inlines);
     /* Names here have no parameters, but one copied from nm or gdb does. */
     const char *parameters = name ? strrchr(name, '(') : NULL;
@@ -213,7 +224,6 @@ bool hotspots_find(struct hotspots *hotspots, const struct profile *profile, con
     bool found = hotspots->functions.count || refuse(&search, name, err);
     table_free(&search.known);
     buffer_free(&search.scratch);
-    arena_free(&arena);
     return found;
 }
 
@@ -222,4 +232,5 @@ void hotspots_free(struct hotspots *hotspots)
     vector_each (function, &hotspots->functions)
         vector_free(&function->spots);
     vector_free(&hotspots->functions);
+    arena_free(&hotspots->sources);
 }

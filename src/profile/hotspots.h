@@ -1,7 +1,7 @@
 /* The samples that fell in the functions of one name, by instruction. */
 #pragma once
 
-#include "base/error.h"
+#include "binary/object.h"
 #include "profile/profile.h"
 
 struct hotspot {
@@ -12,8 +12,8 @@ struct hotspot {
 
 struct hot_function {
     struct object *object;
-    const struct symbol *symbol;
-    uint64_t start;      /* its offset in the object */
+    const char *name;
+    uint64_t start, size; /* its offset in the object; the size is 0 if that is unknown */
     const char *inlined; /* if not NULL, only the code of this name that was inlined into it counts */
     struct counts counts;
     VECTOR(struct hotspot) spots; /* in order */
@@ -22,6 +22,7 @@ struct hot_function {
 struct hotspots {
     VECTOR(struct hot_function) functions; /* the hottest first */
     struct counts overall;
+    struct arena sources;
 };
 
 /*

@@ -1,16 +1,33 @@
 #include "profile/live.h"
 
 #include "binary/symbols/object_symbols.h"
+#include "profile/builder.h"
+#include "profile/merger.h"
+#include "profile/ranking.h"
+
+#include <math.h>
 
 /* A JIT compiler keeps adding names. Reading them again may take one part in this many of our time. */
 #define JIT_COST_SHARE 50
 
-/* A stack's key is this and then its frames: pointers, since only a finished table can be read by number. */
+/* What is left of a sample when it is forgotten. */
+#define FAINTEST_SAMPLE 0.02
+
+struct live_shard {
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    struct table stacks;
+    struct buffer key;
+    uint64_t lost, throttled;
+};
+
+/* A stack's key. It has pointers to frames, since only a finished table of them can be read by number. */
 struct stack_head {
     const char *comm;
     struct frame *leaf;
     int32_t pid, tid;
-    uint32_t event, truncated;
+    uint32_t event;
+    uint16_t truncated, depth;
+    struct frame *frames[];
 };
 
 static struct live_shard *shard_of(struct consumer *consumer, const struct worker *worker)
@@ -28,10 +45,9 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct stack_head *head = (void *)buffer_room(&shard->key, size);
     *head =
         (struct stack_head){resolved->comm,       resolved->leaf.frame,   sample->identity.pid,
-                            sample->identity.tid, resolved->event->index, stack->extent == STACK_TRUNCATED};
-    struct frame **frames = (void *)(head + 1);
+                            sample->identity.tid, resolved->event->index, stack->extent == STACK_TRUNCATED, (uint16_t)stack->count};
     for (size_t i = 0; i < stack->count; i++)
-        frames[i] = stack->frames[i].frame;
+        head->frames[i] = stack->frames[i].frame;
     WITH_LOCK(&shard->lock);
     counts_add(table_intern(&shard->stacks, head, size, NULL), (struct counts){1, sample->period});
 }
@@ -48,7 +64,7 @@ static void take_record(struct consumer *consumer, struct worker *worker, const 
         shard->throttled++;
 }
 
-void live_open(struct live *live, unsigned jobs)
+void live_open(struct live *live, unsigned jobs, bool with_inlines)
 {
     *live = (struct live){
         .consumer = {.wants_stacks = true,
@@ -57,7 +73,9 @@ void live_open(struct live *live, unsigned jobs)
                      .record = take_record},
         .shards = memory_aligned(jobs, sizeof *live->shards),
         .shard_count = jobs,
+        .with_inlines = with_inlines,
     };
+    profile_open(&live->profile, 1);
     for (unsigned i = 0; i < jobs; i++)
         live->shards[i].stacks = TABLE_OF(struct counts);
 }
@@ -70,7 +88,8 @@ void live_close(struct live *live)
     }
     free(live->shards);
     vector_free(&live->samples);
-    live_forget(live);
+    profile_close(&live->profile);
+    live_forget_frames(live);
 }
 
 /* The answer changes as code is compiled and replaced, so the frame must not remember it. */
@@ -89,68 +108,89 @@ static const struct symbol *jit_symbol(struct live *live, const struct frame *fr
     return symbol;
 }
 
-static uint32_t function_of(struct live *live, struct ledger *ledger, struct frame *frame)
+static uint32_t add_function(struct live *live, struct function function)
 {
-    uint32_t id = (uint32_t)(uintptr_t)map_get(&live->functions, (uintptr_t)frame);
-    if (likely(id))
-        return id;
-    const struct object *object = frame->key.object;
-    bool is_jit = object->identity.kind == OBJECT_JIT;
-    const struct symbol *symbol = is_jit ? jit_symbol(live, frame) : frame_symbol(frame);
-    id = ledger_function(ledger, &(struct site){.object = object->name,
-                                                .function = symbol ? symbol->name : NULL,
-                                                .symbol = is_jit ? NULL : symbol,
-                                                .in_kernel = object_is_kernel(object)});
-    if (!is_jit)
-        map_put(&live->functions, (uintptr_t)frame,
-                (void *)(uintptr_t)id); // NOLINT(performance-no-int-to-ptr)
-    return id;
+    ranking_rename(NULL, 0, &function);
+    return profile_add_flat(&live->profile, function);
+}
+
+/* Returns where the frame's numbers start. */
+static size_t name_frame(struct live *live, struct frame *frame)
+{
+    size_t start = live->functions.count;
+    const struct source_chain *source = live->with_inlines ? frame_source(frame) : NULL;
+    vector_push(&live->functions, 0);
+    for (uint32_t i = 0; source && i + 1 < source->count; i++)
+        if (source->places[i].function)
+            vector_push(&live->functions, add_function(live, builder_function(frame, NULL, source->places[i].function)));
+    vector_push(&live->functions, add_function(live, builder_function(frame, frame_symbol(frame), NULL)));
+    live->functions.items[start] = (uint32_t)(live->functions.count - start - 1);
+    return start;
+}
+
+/* Appends the functions that a frame stands for, the innermost first. */
+static void add_frame(struct live *live, struct frame *frame, u32_vector *stack)
+{
+    if (frame->key.object->identity.kind == OBJECT_JIT) {
+        struct function function = builder_function(frame, jit_symbol(live, frame), NULL);
+        function.address = 0;
+        vector_push(stack, add_function(live, function));
+        return;
+    }
+    size_t first = (uintptr_t)map_get(&live->frames, (uintptr_t)frame);
+    if (unlikely(!first)) {
+        first = name_frame(live, frame) + 1;
+        map_put(&live->frames, (uintptr_t)frame, (void *)first); // NOLINT(performance-no-int-to-ptr)
+    }
+    for (size_t i = 0; i < live->functions.items[first - 1]; i++)
+        vector_push(stack, live->functions.items[first + i]);
 }
 
 static void expect_jit_lookups(const struct table *stacks)
 {
     for (size_t i = 0; i < table_count(stacks); i++) {
-        const void *counts = table_at(stacks, i);
-        const struct stack_head *head = table_key(stacks, counts);
-        struct frame *const *frames = (const void *)(head + 1);
+        const struct stack_head *head = table_key(stacks, table_at(stacks, i));
         frame_expect_jit_lookup(head->leaf);
-        for (size_t k = 0; k < (table_key_size(counts) - sizeof *head) / sizeof(struct frame *); k++)
-            frame_expect_jit_lookup(frames[k]);
+        for (size_t k = 0; k < head->depth; k++)
+            frame_expect_jit_lookup(head->frames[k]);
     }
 }
 
-static void enter_stacks(struct live *live, struct ledger *ledger, const struct table *stacks)
+static void add_stack(struct live *live, const struct stack_head *head, struct counts counts, u32_vector *stack)
 {
-    uint32_t truncated =
-        ledger_function(ledger, &(struct site){.object = SITE_TRUNCATED, .function = SITE_TRUNCATED});
-    u32_vector path = {0};
-    for (size_t i = 0; i < table_count(stacks); i++) {
-        const struct counts *counts = table_at(stacks, i);
-        const struct stack_head *head = table_key(stacks, counts);
-        struct frame *const *frames = (const void *)(head + 1);
-        size_t depth = (table_key_size(counts) - sizeof *head) / sizeof(struct frame *);
-        path.count = 0;
-        for (size_t k = 0; k < depth; k++)
-            vector_push(&path, function_of(live, ledger, frames[k]));
-        if (head->truncated)
-            vector_push(&path, truncated);
-        ledger_add(ledger,
-                   &(struct ledger_stack){weight_of(*counts), head->event,
-                                          ledger_thread(ledger, head->pid, head->tid, head->comm),
-                                          function_of(live, ledger, head->leaf), path.count, path.items});
-    }
-    vector_free(&path);
+    stack->count = 0;
+    add_frame(live, head->leaf, stack);
+    uint32_t leaf = *vector_last(stack);
+    stack->count = 0;
+    for (size_t i = 0; i < head->depth; i++)
+        add_frame(live, head->frames[i], stack);
+    if (head->truncated)
+        vector_push(stack, add_function(live, (struct function){PROFILE_TRUNCATED, PROFILE_TRUNCATED}));
+    struct labels labels = {.comm = head->comm ? head->comm : RANKING_UNKNOWN,
+                            .event = head->event,
+                            .pid = head->pid,
+                            .tid = head->tid};
+    struct profile_sample *sample = profile_begin_sample(live->profile.shards, stack->count);
+    *sample = (struct profile_sample){{counts.samples * LIVE_SCALE, counts.period * LIVE_SCALE},
+                                      profile_add_labels(&live->profile, labels), leaf};
+    vector_each (function, stack)
+        sample->stack[sample->depth++] = *function;
+    profile_end_sample(live->profile.shards, sample);
 }
 
-static void count_samples(struct live *live, const struct table *stacks)
+static void add_stacks(struct live *live, const struct table *stacks, bool keep)
 {
+    u32_vector stack = {0};
     for (size_t i = 0; i < table_count(stacks); i++) {
         const struct counts *counts = table_at(stacks, i);
         const struct stack_head *head = table_key(stacks, counts);
         while (live->samples.count <= head->event)
             vector_push(&live->samples, 0);
         live->samples.items[head->event] += counts->samples;
+        if (keep)
+            add_stack(live, head, *counts, &stack);
     }
+    vector_free(&stack);
 }
 
 static struct table take_stacks(struct live *live, struct live_shard *shard)
@@ -164,7 +204,7 @@ static struct table take_stacks(struct live *live, struct live_shard *shard)
     return stacks;
 }
 
-void live_harvest(struct live *live, struct ledger *ledger)
+void live_harvest(struct live *live, bool keep)
 {
     uint64_t now = thread_now();
     if (now - live->jit_read_at >= JIT_COST_SHARE * live->jit_cost) {
@@ -176,18 +216,57 @@ void live_harvest(struct live *live, struct ledger *ledger)
     AUTO_FREE struct table *taken = memory_zeroed(live->shard_count, sizeof *taken);
     for (unsigned i = 0; i < live->shard_count; i++)
         taken[i] = take_stacks(live, &live->shards[i]);
-    for (unsigned i = 0; ledger && i < live->shard_count; i++)
+    for (unsigned i = 0; keep && i < live->shard_count; i++)
         expect_jit_lookups(&taken[i]);
     for (struct table *stacks = taken; stacks < taken + live->shard_count; stacks++) {
-        count_samples(live, stacks);
-        if (ledger)
-            enter_stacks(live, ledger, stacks);
+        add_stacks(live, stacks, keep);
         table_free(stacks);
+    }
+    profile_collect(&live->profile);
+}
+
+void live_fade(struct live *live, double factor)
+{
+    vector_each (sample, &live->profile.samples) {
+        struct counts *counts = &(*sample)->counts;
+        double kept = (double)counts->samples * factor < FAINTEST_SAMPLE * LIVE_SCALE ? 0 : factor;
+        *counts = (struct counts){(uint64_t)llround((double)counts->samples * kept),
+                                  (uint64_t)llround((double)counts->period * kept)};
     }
 }
 
-void live_forget(struct live *live)
+/* A process goes by the name of its first thread, even while only others run. */
+static void keep_process_names(struct profile *profile, const struct profile *old)
 {
-    map_free(&live->functions);
+    CLEANUP(map_free) struct map running = {0};
+    for (size_t i = 0; i < table_count(&profile->labels); i++)
+        map_put(&running, (uint32_t)profile_labels(profile, i)->pid, profile);
+    for (size_t i = 0; i < table_count(&old->labels); i++) {
+        const struct labels *labels = profile_labels(old, i);
+        if (labels->pid == labels->tid && map_get(&running, (uint32_t)labels->pid))
+            profile_add_labels(profile, *labels);
+    }
+}
+
+bool live_compact(struct live *live, struct profile *old)
+{
+    size_t kept = 0;
+    vector_each (sample, &live->profile.samples)
+        kept += (*sample)->counts.samples != 0;
+    if (2 * kept >= live->profile.samples.count)
+        return false;
+    *old = live->profile;
+    profile_open(&live->profile, 1);
+    merger_add_flat(&live->profile, old);
+    keep_process_names(&live->profile, old);
+    map_free(&live->frames);
+    live->functions.count = 0;
+    return true;
+}
+
+void live_forget_frames(struct live *live)
+{
+    map_free(&live->frames);
+    vector_free(&live->functions);
     map_free(&live->fresh_jit);
 }

@@ -1,25 +1,24 @@
 /*
- * The consumer behind `top`: it counts stacks, and hands them over to a ledger while the workers go on.
- *
- * One controlling thread calls these functions.
+ * The consumer behind `top`. Workers count stacks of frames, and while they go on, those are named and moved
+ * into a flat profile whose weights fade. One controlling thread calls these functions.
  */
 #pragma once
 
-#include "profile/ledger.h"
+#include "pipeline/pipeline.h"
+#include "profile/profile.h"
 
-struct live_shard {
-    _Alignas(CACHE_LINE) pthread_mutex_t lock;
-    struct table stacks;
-    struct buffer key;
-    uint64_t lost, throttled;
-};
+/* Counts in the profile are multiplied by this, so that they can fade by fractions. */
+#define LIVE_SCALE 1024
 
 struct live {
     struct consumer consumer;
     struct live_shard *shards;
     unsigned shard_count;
+    bool with_inlines;
+    struct profile profile; /* it owns its names, so it outlasts the process model's */
 
-    struct map functions;           /* the ledger's number for each frame */
+    struct map frames;              /* where each one's numbers start in `functions` */
+    u32_vector functions;           /* for a frame, their count and then the functions, the innermost first */
     struct map fresh_jit;           /* the JIT objects whose names have been read since `jit_read_at` */
     uint64_t jit_read_at, jit_cost; /* nanoseconds */
 
@@ -28,11 +27,20 @@ struct live {
     uint64_t lost, throttled;
 };
 
-void live_open(struct live *live, unsigned jobs);
+void live_open(struct live *live, unsigned jobs, bool with_inlines);
 void live_close(struct live *live);
 
-/* Moves what has been counted into the ledger, or with NULL drops it. */
-void live_harvest(struct live *live, struct ledger *ledger);
+/* Moves what has been counted into the profile, or else drops it. */
+void live_harvest(struct live *live, bool keep);
 
-/* Call this when frames have been freed, or the ledger replaced. */
-void live_forget(struct live *live);
+/* Multiplies every weight. A sample that has faded away has none. */
+void live_fade(struct live *live, double factor);
+
+/*
+ * If most samples have faded away, makes the profile anew without them, and returns true. The caller then
+ * closes the `old` one.
+ */
+bool live_compact(struct live *live, struct profile *old);
+
+/* Call this when frames have been freed. */
+void live_forget_frames(struct live *live);

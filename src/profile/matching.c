@@ -1,43 +1,19 @@
 #include "profile/matching.h"
 
 #include "base/text.h"
+#include "binary/symbols/clone_suffix.h"
+#include "profile/rewrite.h"
 
 #define RUST_HASH_DIGITS 16
 #define DIGITS "0123456789"
 #define HEX_DIGITS "0123456789abcdef"
 #define BOTH_SIDES (1 << SIDE_NEW | 1 << SIDE_OLD)
 
-/* What gcc, LLVM and BOLT put between dots after the name of a copy or a piece of a function. */
-static const char *const clone_words[] = {"isra",  "constprop",   "part",   "cold",       "llvm",
-                                          "clone", "lto_priv",    "__uniq", "localalias", "__part",
-                                          "org",   "specialized", "warm",   "argprom",    "argelim"};
-
-static bool is_clone_word(const char *word, size_t length)
-{
-    for (size_t i = 0; i < countof(clone_words); i++)
-        if (strlen(clone_words[i]) == length && memcmp(clone_words[i], word, length) == 0)
-            return true;
-    return false;
-}
-
-/* Where the name's last run such as ".isra.0.cold" or ".123" starts, or NULL. */
-static char *find_clone_suffix(char *name)
-{
-    char *suffix = NULL;
-    for (char *end = name + strlen(name), *dot; (dot = memrchr(name, '.', (size_t)(end - name))); end = dot) {
-        size_t length = (size_t)(end - dot) - 1;
-        if (dot == name || !length || (strspn(dot + 1, DIGITS) != length && !is_clone_word(dot + 1, length)))
-            break;
-        suffix = dot;
-    }
-    return suffix;
-}
-
 /* Go has functions such as main.cold and main.func1.2, so a suffix needs more proof than its shape. */
 static void cut_clone_suffix(char *name, const struct table *known)
 {
-    char *dot = find_clone_suffix(name);
-    if (!dot)
+    char *dot = name + clone_suffix_start(name);
+    if (!*dot)
         return;
     bool numbered = strpbrk(dot, DIGITS), only_numbers = !dot[strspn(dot, "." DIGITS)];
     if (only_numbers ? dot == strchr(name, '.') : numbered || table_find(known, name, (size_t)(dot - name)))
@@ -69,43 +45,42 @@ static void cut_at(char *name, const char *mark)
         *found = '\0';
 }
 
-static struct function without_build(struct calls *calls, struct function function)
+static struct function without_build(struct profile *profile, struct function function)
 {
     function.inlined = false;
-    if (function.nameless)
+    if (function.range_only)
         return function;
     AUTO_FREE char *name = memory_string(function.name);
     cut_at(name, " [clone .");
     cut_at(name, "@@");
     cut_at(name, "@GLIBC");
-    cut_clone_suffix(name, &calls->texts);
+    cut_clone_suffix(name, &profile->strings);
     cut_rust_hashes(name);
-    function.name = calls_text(calls, name);
+    function.name = profile_string(profile, name);
     return function;
 }
 
 /* Folded stacks often start with the program's name. One that the other side never mentions is that. */
-static void drop_program_name(struct calls *calls, enum side side, const uint8_t *sides_of,
+static void drop_program_name(struct profile *profile, enum side side, const uint8_t *sides_of,
                               const struct function *functions)
 {
-    uint32_t root = UINT32_MAX;
-    vector_each (stack, &calls->stacks) {
-        if (stack->side != side)
+    uint32_t root = NO_ID;
+    vector_each (item, &profile->samples) {
+        const struct profile_sample *sample = *item;
+        const struct labels *labels = profile_labels(profile, sample->labels);
+        if (labels->side != side)
             continue;
-        if (calls_thread(calls, stack->thread)->name || stack->depth == 1 ||
-            (root != UINT32_MAX && root != stack->functions[0]))
+        if (labels->comm || sample->depth == 1 || (root != NO_ID && root != sample->stack[sample->depth - 1]))
             return;
-        root = stack->functions[0];
+        root = sample->stack[sample->depth - 1];
     }
-    if (root == UINT32_MAX)
+    if (root == NO_ID)
         return;
-    for (size_t id = 0; id < table_count(&calls->functions); id++)
+    for (size_t id = 0; id < table_count(&profile->functions); id++)
         if (functions[id].name == functions[root].name && (sides_of[id] & ~(1 << side)))
             return;
-    vector_each (stack, &calls->stacks) {
-        stack->functions += stack->side == side;
-        stack->depth -= stack->side == side;
-    }
+    vector_each (sample, &profile->samples)
+        (*sample)->depth -= profile_labels(profile, (*sample)->labels)->side == side;
 }
 
 /* The functions that go by one name, or by one name in one object. */
@@ -135,14 +110,14 @@ static void join_namesakes(struct namesakes *namesakes, const struct function *f
 /* Code without names can only be compared in bulk, once a build has moved it. */
 static const char *loose_name(const struct function *function)
 {
-    return function->nameless ? NULL : function->name;
+    return function->range_only ? NULL : function->name;
 }
 
 /* A name in an object that both sides have is itself. Any other goes with the leftovers of that name. */
-static void match_objects(struct calls *calls, const struct function *functions, const uint8_t *sides_of,
+static void match_objects(struct profile *profile, const struct function *functions, const uint8_t *sides_of,
                           struct function *matched)
 {
-    size_t count = table_count(&calls->functions);
+    size_t count = table_count(&profile->functions);
     struct table exact = TABLE_OF(struct namesakes), loose = TABLE_OF(struct namesakes),
                  objects = TABLE_OF(struct namesakes);
     for (const struct function *each = functions; each < functions + count; each++) {
@@ -156,18 +131,17 @@ static void match_objects(struct calls *calls, const struct function *functions,
         groups[id] = find_namesakes(&exact, each->name, each->object);
         if (groups[id]->sides == BOTH_SIDES || !sides_of[id])
             continue;
-        bool stays = each->nameless && find_namesakes(&objects, NULL, each->object)->sides == BOTH_SIDES;
+        bool stays = each->range_only && find_namesakes(&objects, NULL, each->object)->sides == BOTH_SIDES;
         groups[id] = find_namesakes(&loose, loose_name(each), stays ? each->object : NULL);
         join_namesakes(groups[id], each, sides_of[id]);
     }
     for (size_t id = 0; id < count; id++) {
         const struct function *each = &functions[id];
         matched[id] = groups[id]->sides == BOTH_SIDES ? *groups[id]->shown : *each;
-        if (each->nameless && groups[id] != find_namesakes(&exact, each->name, each->object)) {
-            const char *object = matched[id].object;
-            AUTO_FREE char *name =
-                memory_format(object[0] == '[' ? "%s" : "[%s]", *object ? object : "unknown");
-            matched[id].name = calls_text(calls, name);
+        if (each->range_only && groups[id] != find_namesakes(&exact, each->name, each->object)) {
+            AUTO_BUFFER struct buffer name = {0};
+            profile_add_name(&name, NULL, *matched[id].object ? matched[id].object : "unknown");
+            matched[id].name = profile_string(profile, buffer_terminate(&name));
         }
     }
     table_free(&exact);
@@ -175,32 +149,39 @@ static void match_objects(struct calls *calls, const struct function *functions,
     table_free(&objects);
 }
 
-static void match_functions(struct calls *calls)
+static void replace_function(void *matched, uint32_t id, struct function *function)
 {
-    size_t count = table_count(&calls->functions);
+    *function = ((const struct function *)matched)[id];
+}
+
+static void match_functions(struct profile *profile)
+{
+    size_t count = table_count(&profile->functions);
     AUTO_FREE uint8_t *sides_of = memory_zeroed(count, sizeof *sides_of);
-    vector_each (stack, &calls->stacks) {
-        sides_of[stack->own] |= (uint8_t)(1 << stack->side);
-        for (uint32_t i = 0; i < stack->depth; i++)
-            sides_of[stack->functions[i]] |= (uint8_t)(1 << stack->side);
+    vector_each (item, &profile->samples) {
+        const struct profile_sample *sample = *item;
+        uint8_t side = (uint8_t)(1 << profile_labels(profile, sample->labels)->side);
+        sides_of[sample->leaf] |= side;
+        for (uint32_t i = 0; i < sample->depth; i++)
+            sides_of[sample->stack[i]] |= side;
     }
     AUTO_FREE struct function *plain = memory_zeroed(count, sizeof *plain);
     AUTO_FREE struct function *matched = memory_zeroed(count, sizeof *matched);
     for (size_t id = 0; id < count; id++)
-        plain[id] = without_build(calls, *calls_function(calls, id));
-    drop_program_name(calls, SIDE_OLD, sides_of, plain);
-    drop_program_name(calls, SIDE_NEW, sides_of, plain);
-    match_objects(calls, plain, sides_of, matched);
-    calls_renumber(calls, matched);
+        plain[id] = without_build(profile, *profile_function(profile, id));
+    drop_program_name(profile, SIDE_OLD, sides_of, plain);
+    drop_program_name(profile, SIDE_NEW, sides_of, plain);
+    match_objects(profile, plain, sides_of, matched);
+    profile_flatten(profile, (struct flattening){NULL, replace_function, matched, .joins_parts = true});
 }
 
-static void weigh_samples(struct calls *calls, enum side side, uint64_t each, enum calls_unit unit)
+static void weigh_samples(struct comparison *comparison, enum side side, uint64_t each, enum weight_unit unit)
 {
-    vector_each (stack, &calls->stacks)
-        if (stack->side == side)
-            stack->counts.period = stack->counts.samples * each;
-    calls->sides[side].counts.period = calls->sides[side].counts.samples * each;
-    calls->sides[side].unit = unit;
+    vector_each (sample, &comparison->profile.samples)
+        if (profile_labels(&comparison->profile, (*sample)->labels)->side == side)
+            (*sample)->counts.period = (*sample)->counts.samples * each;
+    comparison->sides[side].unit = unit;
+    comparison_recount(comparison);
 }
 
 /* The kernel's numbers for other events differ between machines. */
@@ -210,7 +191,7 @@ static bool is_generic(const struct perf_event_attr *attr)
            attr->type == PERF_TYPE_HW_CACHE;
 }
 
-static bool have_same_event(const struct calls_side *a, const struct calls_side *b)
+static bool have_same_event(const struct comparison_side *a, const struct comparison_side *b)
 {
     if (is_generic(&a->attr) && is_generic(&b->attr))
         return (event_is_clock(&a->attr) && event_is_clock(&b->attr)) ||
@@ -218,16 +199,16 @@ static bool have_same_event(const struct calls_side *a, const struct calls_side 
     return text_equal(a->event, b->event);
 }
 
-static bool match_units(struct calls *calls, struct warnings *warnings, struct error *err)
+static bool match_units(struct comparison *comparison, struct warnings *warnings, struct error *err)
 {
-    const struct calls_side *old = &calls->sides[SIDE_OLD], *new = &calls->sides[SIDE_NEW];
+    const struct comparison_side *old = &comparison->sides[SIDE_OLD], *new = &comparison->sides[SIDE_NEW];
     if (old->wall != new->wall)
         return error_set(err, "cannot compare the wall time of %s with %s, which was recorded without --wall",
                          old->wall ? old->name : new->name, old->wall ? new->name : old->name);
     if ((old->unit == UNIT_SAMPLES) != (new->unit == UNIT_SAMPLES)) {
         warnings_add(warnings, "%s: it has only counts, so samples are compared, as if taken at one rate",
                      old->unit == UNIT_SAMPLES ? old->name : new->name);
-        weigh_samples(calls, old->unit == UNIT_SAMPLES ? SIDE_NEW : SIDE_OLD, 1, UNIT_SAMPLES);
+        weigh_samples(comparison, old->unit == UNIT_SAMPLES ? SIDE_NEW : SIDE_OLD, 1, UNIT_SAMPLES);
         return true;
     }
     if (is_generic(&old->attr) && is_generic(&new->attr) && old->attr.size && new->attr.size &&
@@ -243,15 +224,15 @@ static bool match_units(struct calls *calls, struct warnings *warnings, struct e
         return error_hint(err, "record the same event twice, or choose one that both have with --event");
     }
     enum side cycles = old->unit == UNIT_NANOSECONDS ? SIDE_NEW : SIDE_OLD;
-    weigh_samples(calls, cycles, MAX(NS_PER_SECOND / calls->sides[cycles].attr.sample_freq, 1),
+    weigh_samples(comparison, cycles, MAX(NS_PER_SECOND / comparison->sides[cycles].attr.sample_freq, 1),
                   UNIT_NANOSECONDS);
     return true;
 }
 
-bool matching_apply(struct calls *calls, struct warnings *warnings, struct error *err)
+bool matching_apply(struct comparison *comparison, struct warnings *warnings, struct error *err)
 {
-    if (!match_units(calls, warnings, err))
+    if (!match_units(comparison, warnings, err))
         return false;
-    match_functions(calls);
+    match_functions(&comparison->profile);
     return true;
 }

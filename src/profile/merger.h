@@ -1,39 +1,38 @@
 /*
- * The sum of the profiles of many recordings. It keeps copies, so each recording can be closed once it is
- * added.
+ * Adds profiles to a sum. It keeps copies, so each part and its recording can be closed once it is added.
  *
- * A binary is known by its build ID, and goes by the first path that it was seen at. Each recording is first
- * matched, by one thread at a time; then its stacks are added, by any number of threads that each have a
- * shard.
+ * A binary is known by its build ID, and goes by the first path that it was seen at. Each part is first
+ * matched, by one thread at a time; then its samples are added, by any number of threads that each have a
+ * shard of the sum. Flat parts make a flat sum.
  */
 #pragma once
 
+#include "binary/object.h"
 #include "profile/profile.h"
 
 struct merger {
     struct profile *sum;
-    struct events events;
-    struct table by_name, by_bare_name; /* of the events */
-    uint32_t parts;
-    struct table objects, symbols, namesakes;
-    struct arena arena;
+    struct objects *objects;
+    struct table by_build_id, locations;
 };
 
-/* What one recording's numbers are in the sum. */
+/* What one part's numbers are in the sum. */
 struct matches {
-    u32_vector events, frames;
+    uint32_t *labels, *locations;
+    bool drops_empty; /* samples without counts */
 };
 
-/* `sum` is an open profile on a model of its own. Its frames are named for as long as the merger is open. */
-void merger_open(struct merger *merger, struct profile *sum);
+/* `objects` gets the objects of the sum's locations. */
+void merger_open(struct merger *merger, struct profile *sum, struct objects *objects);
+
+/* Finishes the sum. */
 void merger_close(struct merger *merger);
 
-/* The part's frames must have been named. The order of these calls decides that of the events. */
-void merger_match(struct merger *merger, const struct profile *part, const struct events *events,
-                  struct matches *matches);
+/* `events` has the index in the sum of each of the part's. */
+struct matches merger_match(struct merger *merger, const struct profile *part, const uint32_t *events);
 
 /* Frees the matches. */
-void merger_add(struct merger *merger, const struct profile *part, struct matches *matches, unsigned shard);
+void merger_add(struct profile_shard *shard, const struct profile *part, struct matches matches);
 
-/* Call this after the last addition. */
-void merger_finish(struct merger *merger);
+/* Does all that for a flat part, whose events keep their numbers. Only what has weight is copied. */
+void merger_add_flat(struct profile *sum, const struct profile *part);

@@ -1,30 +1,67 @@
 /*
- * The consumer that counts: how many samples each distinct stack got, in each context.
+ * The one model of named stacks, which every view, export and comparison reads. It is shaped like pprof's:
+ * a sample has labels, counts and a stack of locations, and a location has the calls that were inlined at it.
  *
- * Each worker fills a shard of its own. Shards are never merged: a view names the frames once, and then
- * goes over the shards in parallel.
+ * A profile owns its strings, and equal ones have equal pointers. One thread at a time may change it, except
+ * that each shard can be filled by a thread of its own.
  */
 #pragma once
 
-#include "pipeline/pipeline.h"
+#include "base/buffer.h"
 #include "profile/wall.h"
+
+#define NO_ID UINT32_MAX
+
+/* The function that stands for the missing part of a stack. */
+#define PROFILE_TRUNCATED "[truncated]"
 
 /* What a profile tells apart, besides the event and the place where the sample fell. */
 enum profile_detail {
     PROFILE_STACKS = 1 << 0,
-    PROFILE_COMM = 1 << 1,
-    PROFILE_PID = 1 << 2,
-    PROFILE_TID = 1 << 3,
-    PROFILE_CPU = 1 << 4,
-    PROFILE_BRANCHES = 1 << 5, /* count each taken branch in place of its sample */
-    PROFILE_PREDICTION = 1 << 6,
-    PROFILE_DATA_ADDRESS = 1 << 7,
-    PROFILE_DATA_SOURCE = 1 << 8,
-    PROFILE_SPAN = 1 << 9,
-    PROFILE_STATE = 1 << 10, /* running, blocked or preempted */
-    PROFILE_WAKER = 1 << 11,
-    PROFILE_HOST = 1 << 12,
-    PROFILE_FILE = 1 << 13,
+    PROFILE_INLINES = 1 << 1,
+    PROFILE_LINES = 1 << 2,
+    PROFILE_COMM = 1 << 3,
+    PROFILE_PID = 1 << 4,
+    PROFILE_TID = 1 << 5,
+    PROFILE_CPU = 1 << 6,
+    PROFILE_BRANCHES = 1 << 7, /* count each taken branch in place of its sample */
+    PROFILE_PREDICTION = 1 << 8,
+    PROFILE_DATA_ADDRESS = 1 << 9,
+    PROFILE_DATA_SOURCE = 1 << 10,
+    PROFILE_SPAN = 1 << 11,
+    PROFILE_STATE = 1 << 12, /* running, blocked or preempted */
+    PROFILE_WAKER = 1 << 13,
+    PROFILE_HOST = 1 << 14,
+    PROFILE_FILE = 1 << 15,
+};
+
+/* It has no padding, so that it can be a table's key. */
+struct function {
+    const char *name;   /* NULL if there is none, and then `address` stands in */
+    const char *object; /* its short name */
+
+    /* These tell apart functions of one name, such as C++ overloads. An inlined function has neither. */
+    uint64_t address;
+    uint32_t binary; /* its object's index, plus one */
+
+    bool in_kernel, inlined;
+    bool range_only; /* its name is made up */
+    uint8_t kind;    /* in a comparison, an enum function_kind */
+};
+
+struct call {
+    const char *file; /* NULL if unknown */
+    uint32_t line, function;
+};
+
+/* An address in code. In a flat profile, location N is just function N. */
+struct location {
+    struct object *object; /* NULL if it has no address; it belongs to the input's process model */
+    uint64_t offset;
+    uint64_t into_function, function_size;
+    uint32_t function;               /* the one that the others were inlined into */
+    uint32_t first_call, call_count; /* the innermost first */
+    bool is_return;                  /* it stands for the call instruction just before it */
 };
 
 enum prediction {
@@ -33,20 +70,36 @@ enum prediction {
     PREDICTION_WRONG
 };
 
-/* What was not asked for is zero. It has no padding, so that it can be a table's key. */
-struct context {
-    const char *comm, *span, *waker, *host, *file;
+/* The locations that labels can hold. */
+enum label_place {
+    LABEL_FROM,
+    LABEL_TO,
+    LABEL_DATA,
+    LABEL_PLACES
+};
+
+/* What was not asked for is zero. It has no padding. */
+struct labels {
+    union {
+        struct {
+            const char *host, *file, *comm, *span, *waker;
+        };
+        const char *texts[5];
+    };
     uint64_t data_source;
     uint32_t event;
     int32_t pid, tid, cpu;
-    uint32_t from, to, data; /* frame ids */
+    uint32_t places[LABEL_PLACES];
     uint16_t prediction;
-    uint16_t state; /* an enum wait_state: not 0 if the thread was waiting */
+    uint16_t state;     /* an enum wait_state: not 0 if the thread was waiting */
+    uint32_t side, run; /* in a comparison */
 };
 
 struct counts {
     uint64_t samples, period;
 };
+
+typedef VECTOR(struct counts) counts_vector;
 
 static inline void counts_add(struct counts *sum, struct counts more)
 {
@@ -54,66 +107,100 @@ static inline void counts_add(struct counts *sum, struct counts more)
     sum->period += more.period;
 }
 
-typedef VECTOR(struct counts) counts_vector;
+/* Adds to one item, growing the vector to reach it. */
+void counts_add_at(counts_vector *vector, size_t index, struct counts more);
 
-struct recent_leaf {
-    struct counts *counts;
-    uint32_t context;
+static inline double counts_share(struct counts part, struct counts whole)
+{
+    return whole.period ? (double)part.period / (double)whole.period : 0;
+}
+
+/* All the samples with one set of labels and one stack. What follows the counts is its key. */
+struct profile_sample {
+    struct counts counts;
+    uint32_t labels;
+    uint32_t leaf;    /* the location that it fell in, whose self time it is */
+    uint32_t depth;   /* 0 if there is no stack */
+    uint32_t stack[]; /* the innermost first */
 };
 
-struct profile_shard {
-    _Alignas(CACHE_LINE) struct table contexts;
-    struct table stacks;
-    counts_vector filtered_out; /* by event */
-    struct wall_tally wall;
+static inline size_t profile_sample_size(size_t depth)
+{
+    return align_up(offsetof(struct profile_sample, stack) + depth * sizeof(uint32_t), 8);
+}
 
-    struct context last_context;
-    uint32_t last_context_index;
-    VECTOR(struct recent_leaf) recent; /* by frame id */
-    struct profile_backlog *backlog;
+static inline struct bytes profile_sample_key(const struct profile_sample *sample)
+{
+    return bytes_of(&sample->labels, (3 + (size_t)sample->depth) * sizeof(uint32_t));
+}
+
+/* Holds samples, and adds up those with equal keys. Two shards may hold equal ones. */
+struct profile_shard {
+    _Alignas(CACHE_LINE) struct table samples;
+    size_t collected;
+
+    /* A large table's slot is a cache miss away, so samples wait here while theirs are fetched. */
+    struct buffer backlog;
+    unsigned waiting;
 };
 
 struct profile {
-    struct consumer consumer;
-    unsigned details;
-    bool wants_sources; /* so that workers can load debug information while others count */
-    struct model *model;
-    const char *host, *file; /* of the input, for its contexts; either may be NULL */
+    struct table strings, functions, labels;
+    VECTOR(struct location) locations;
+    VECTOR(struct call) calls;
+    VECTOR(struct profile_sample *) samples; /* as of profile_collect() */
+    counts_vector filtered_out;              /* by event */
+    struct wall_tally wall;
+
     struct profile_shard *shards;
-    unsigned shard_count;
+    unsigned jobs; /* the number of shards, and of threads that an operation may use */
 };
 
-struct counted_stack {
-    struct counts counts;
-    uint32_t context; /* an index into its shard's contexts */
-    uint32_t leaf;    /* the frame that the sample fell in */
-    bool truncated;
-    size_t depth;           /* 0 if there is no stack */
-    const uint32_t *frames; /* the innermost first */
-};
-
-void profile_open(struct profile *profile, struct model *model, unsigned details, bool wants_sources,
-                  unsigned jobs);
+void profile_open(struct profile *profile, unsigned jobs);
 void profile_close(struct profile *profile);
 
-static inline struct counted_stack profile_stack(const struct profile_shard *shard, size_t index)
+/* These intern what they are given, with its strings. */
+const char *profile_string(struct profile *profile, const char *text);
+uint32_t profile_add_function(struct profile *profile, struct function function);
+uint32_t profile_add_labels(struct profile *profile, struct labels labels);
+
+/* Appends a location, whose calls are those from its `first_call` to the last. */
+uint32_t profile_add_location(struct profile *profile, struct location location);
+
+/* For a flat profile: interns a function, and the location that it is. */
+uint32_t profile_add_flat(struct profile *profile, struct function function);
+
+/* Gives room for a sample, which is to be filled in and passed to profile_end_sample(). */
+static inline struct profile_sample *profile_begin_sample(struct profile_shard *shard, size_t max_depth)
 {
-    const struct counts *counts = table_at(&shard->stacks, index);
-    const uint32_t *key = table_key(&shard->stacks, counts);
-    return (struct counted_stack){
-        *counts, key[0] >> 1, key[1], key[0] & 1, table_key_size(counts) / sizeof *key - 2, key + 2};
+    return (void *)buffer_room(&shard->backlog, profile_sample_size(max_depth));
 }
 
-static inline const struct context *profile_context(const struct profile_shard *shard, size_t index)
+void profile_end_sample(struct profile_shard *shard, const struct profile_sample *sample);
+
+/* Lists the samples that have been added to the shards. */
+void profile_collect(struct profile *profile);
+
+/* The same, and frees the memory that only serves to add more. */
+void profile_finish(struct profile *profile);
+
+static inline const struct function *profile_function(const struct profile *profile, size_t id)
 {
-    return table_key(&shard->contexts, table_at(&shard->contexts, index));
+    return table_key(&profile->functions, table_at(&profile->functions, id));
 }
 
-uint32_t profile_add_context(struct profile_shard *shard, const struct context *context);
+static inline const struct labels *profile_labels(const struct profile *profile, size_t id)
+{
+    return table_key(&profile->labels, table_at(&profile->labels, id));
+}
 
-/* Adds the stacks of another profile's shard, whose contexts and frames have these numbers here. */
-void profile_add_stacks(struct profile_shard *shard, const struct profile_shard *from,
-                        const uint32_t *contexts, const uint32_t *frames);
+/* Where self time goes: as in perf, to the function that is not inlined, but at the innermost line. */
+static inline struct call profile_leaf_call(const struct profile *profile, const struct location *location)
+{
+    struct call call = location->call_count ? profile->calls.items[location->first_call] : (struct call){0};
+    call.function = location->function;
+    return call;
+}
 
-/* Adds to the counts of one event, growing the vector to reach it. */
-void counts_add_at(counts_vector *by_event, uint32_t event, struct counts more);
+/* Adds a function's name, or else that of its object in brackets. This is untrusted text. */
+void profile_add_name(struct buffer *out, const char *function, const char *object);

@@ -1,120 +1,147 @@
 #include "profile/rows.h"
 
-struct summing {
-    struct rows *rows;
-    struct table *partial; /* by shard */
+#include "base/thread.h"
+
+#define FETCH_AHEAD 8
+
+/* Groups are summed one after another, so an array finds a site's row, and nothing is hashed. */
+struct row_sums {
+    row_vector rows;
+    size_t *places; /* by site: one more than the index of its latest row */
+    uint32_t group;
+    size_t group_start;
 };
 
-static struct row *intern_row(struct table *table, struct row_key key)
+struct summing {
+    const struct profile *profile;
+    struct grouping grouping;
+    row_vector *parts; /* by job */
+};
+
+uint32_t rows_group_by_labels(const void *groups, const struct profile_sample *sample)
 {
-    struct row *row = table_intern(table, &key, sizeof key, NULL);
-    row->key = key;
-    return row;
+    return ((const uint32_t *)groups)[sample->labels];
 }
 
-/* Most sites are only ever seen in one context, so remember each one's last row. */
-static inline struct row *find_row(struct table *table, struct row **recent, uint32_t context, uint32_t site)
+static void begin_group(struct row_sums *sums, uint32_t group)
 {
-    if (unlikely(!recent[site] || recent[site]->key.context != context))
-        recent[site] = intern_row(table, (struct row_key){context, site});
-    return recent[site];
+    sums->group = group;
+    sums->group_start = sums->rows.count;
 }
 
-static inline void add_to_total(struct row *row, size_t stack_number, struct counts counts)
+static inline struct row *find_row(struct row_sums *sums, uint32_t site)
 {
-    if (row->last_stack != stack_number)
-        counts_add(&row->total, counts);
-    row->last_stack = stack_number;
+    if (unlikely(sums->places[site] <= sums->group_start)) {
+        vector_push(&sums->rows, (struct row){sums->group, site});
+        sums->places[site] = sums->rows.count;
+    }
+    return &sums->rows.items[sums->places[site] - 1];
 }
 
-static void sum_shard(void *context, size_t index)
+static inline void add_to_total(struct row *row, uint32_t index, struct counts counts, bool listed)
+{
+    if (row->last_sample == index + (size_t)1)
+        return;
+    row->last_sample = index + (size_t)1;
+    counts_add(&row->total, counts);
+    if (listed)
+        vector_push(&row->samples, index);
+}
+
+static inline void add_sample(struct row_sums *sums, const struct grouping *grouping,
+                              const struct profile_sample *sample, uint32_t index)
+{
+    const uint32_t *first = grouping->sites->first, *ids = grouping->sites->ids.items;
+    struct counts counts = sample->counts;
+    uint32_t leaf = grouping->sites->of_leaf[sample->leaf];
+    if (leaf != NO_ID) {
+        struct row *row = find_row(sums, leaf);
+        counts_add(&row->self, counts);
+        add_to_total(row, index, counts, grouping->listed != ROWS_LIST_NOTHING);
+    }
+    bool listed = grouping->listed == ROWS_LIST_TOTAL;
+    for (const uint32_t *at = sample->stack, *end = at + sample->depth; at < end; at++)
+        for (uint32_t call = first[*at], last = first[*at + 1]; call < last; call++)
+            add_to_total(find_row(sums, ids[call]), index, counts, listed);
+}
+
+/* Returns the indices of a job's samples, sorted by group, and sets where each group ends among them. */
+static uint32_t *sort_by_group(const struct summing *summing, size_t job, size_t *ends)
+{
+    const struct profile *profile = summing->profile;
+    const struct grouping *grouping = &summing->grouping;
+    size_t start = profile->samples.count * job / profile->jobs;
+    size_t count = profile->samples.count * (job + 1) / profile->jobs - start;
+    AUTO_FREE uint32_t *groups = memory_zeroed(count, sizeof *groups);
+    for (size_t i = 0; i < count; i++) {
+        groups[i] = grouping->group_of(grouping->context, profile->samples.items[start + i]);
+        if (groups[i] != NO_ID)
+            ends[groups[i] + 1]++;
+    }
+    for (size_t group = 1; group < grouping->group_count; group++)
+        ends[group] += ends[group - 1];
+    uint32_t *order = memory_zeroed(count + FETCH_AHEAD, sizeof *order);
+    for (size_t i = 0; i < count; i++)
+        if (groups[i] != NO_ID)
+            order[ends[groups[i]]++] = (uint32_t)(start + i);
+    return order;
+}
+
+static void sum_part(void *context, size_t job)
 {
     const struct summing *summing = context;
-    const struct rows *rows = summing->rows;
-    const struct profile_shard *shard = &rows->profile->shards[index];
-    const uint32_t *first = rows->slots->first, *site_of_slot = rows->places.of_slot;
-    struct table table = TABLE_OF(struct row);
-    AUTO_FREE struct row **recent = memory_zeroed(table_count(&rows->places.all), sizeof(struct row *));
-    for (size_t i = 0; i < table_count(&shard->stacks); i++) {
-        struct counted_stack stack = profile_stack(shard, i);
-        uint32_t label = rows->context_of_shard[index][stack.context];
-        struct row *own = find_row(&table, recent, label, rows->places.of_leaf[stack.leaf]);
-        counts_add(&own->self, stack.counts);
-        add_to_total(own, i + 1, stack.counts);
-        for (const uint32_t *frame = stack.frames; frame < stack.frames + stack.depth; frame++)
-            for (uint32_t slot = first[*frame]; slot < first[*frame + 1]; slot++)
-                add_to_total(find_row(&table, recent, label, site_of_slot[slot]), i + 1, stack.counts);
-        if (stack.truncated)
-            add_to_total(find_row(&table, recent, label, site_of_slot[rows->slots->truncated]), i + 1,
-                         stack.counts);
-    }
-    summing->partial[index] = table;
-}
-
-static void number_contexts(struct rows *rows, size_t index, struct row_fields fields)
-{
-    const struct profile_shard *shard = &rows->profile->shards[index];
-    uint32_t *numbers = rows->context_of_shard[index] =
-        memory_zeroed(table_count(&shard->contexts), sizeof *numbers);
-    for (size_t i = 0; i < table_count(&shard->contexts); i++) {
-        struct context context = *profile_context(shard, i);
-        context.from = fields.from ? rows->from.of_leaf[context.from] : 0;
-        context.to = fields.to ? rows->to.of_leaf[context.to] : 0;
-        context.data = fields.data ? rows->data.of_leaf[context.data] : 0;
-        numbers[i] = table_index(table_intern(&rows->contexts, &context, sizeof context, NULL));
-    }
-    for (uint32_t event = 0; event < shard->filtered_out.count; event++)
-        counts_add_at(&rows->overall, event, shard->filtered_out.items[event]);
-}
-
-void rows_open(struct rows *rows, const struct profile *profile, const struct slots *slots,
-               struct row_fields fields)
-{
-    unsigned shards = profile->shard_count;
-    *rows = (struct rows){profile, slots, .context_of_shard = memory_zeroed(shards, sizeof(uint32_t *)),
-                          .all = TABLE_OF(struct row)};
-    sites_open(&rows->places, slots, fields.place);
-    if (fields.from)
-        sites_open(&rows->from, slots, fields.from);
-    if (fields.to)
-        sites_open(&rows->to, slots, fields.to);
-    if (fields.data)
-        sites_open(&rows->data, slots, fields.data);
-    for (size_t i = 0; i < shards; i++)
-        number_contexts(rows, i, fields);
-
-    AUTO_FREE struct table *partial = memory_zeroed(shards, sizeof *partial);
-    thread_for_each(shards, shards, sum_shard, &(struct summing){rows, partial});
-    for (struct table *table = partial; table < partial + shards; table++) {
-        for (size_t i = 0; i < table_count(table); i++) {
-            const struct row *part = table_at(table, i);
-            struct row *row = intern_row(&rows->all, part->key);
-            counts_add(&row->self, part->self);
-            counts_add(&row->total, part->total);
-            counts_add_at(&rows->shown, rows_context(rows, row)->event, part->self);
-            counts_add_at(&rows->overall, rows_context(rows, row)->event, part->self);
+    const struct grouping *grouping = &summing->grouping;
+    struct profile_sample *const *samples = summing->profile->samples.items;
+    AUTO_FREE size_t *ends = memory_zeroed(grouping->group_count + 1, sizeof *ends);
+    AUTO_FREE uint32_t *order = sort_by_group(summing, job, ends);
+    AUTO_FREE size_t *places = memory_zeroed(grouping->sites->count, sizeof *places);
+    struct row_sums sums = {.places = places};
+    for (size_t group = 0, i = 0; group < grouping->group_count; group++) {
+        for (begin_group(&sums, (uint32_t)group); i < ends[group]; i++) {
+            __builtin_prefetch(samples[order[i + FETCH_AHEAD]]);
+            add_sample(&sums, grouping, samples[order[i]], order[i]);
         }
-        table_free(table);
     }
-    rows->of_event = memory_zeroed(rows->shown.count, sizeof *rows->of_event);
-    for (uint32_t i = 0; i < table_count(&rows->all); i++)
-        vector_push(&rows->of_event[rows_context(rows, table_at(&rows->all, i))->event], i);
+    summing->parts[job] = sums.rows;
 }
 
-void rows_close(struct rows *rows)
+static void add_part(struct row *row, struct row *part)
 {
-    sites_close(&rows->places);
-    sites_close(&rows->from);
-    sites_close(&rows->to);
-    sites_close(&rows->data);
-    for (size_t i = 0; i < rows->profile->shard_count; i++)
-        free(rows->context_of_shard[i]);
-    free(rows->context_of_shard);
-    table_free(&rows->contexts);
-    table_free(&rows->all);
-    for (size_t i = 0; i < rows->shown.count; i++)
-        vector_free(&rows->of_event[i]);
-    free(rows->of_event);
-    vector_free(&rows->shown);
-    vector_free(&rows->overall);
+    counts_add(&row->self, part->self);
+    counts_add(&row->total, part->total);
+    vector_reserve(&row->samples, row->samples.count + part->samples.count);
+    vector_each (index, &part->samples)
+        row->samples.items[row->samples.count++] = *index;
+    vector_free(&part->samples);
+}
+
+row_vector rows_sum(const struct profile *profile, struct grouping grouping)
+{
+    unsigned jobs = profile->jobs;
+    AUTO_FREE row_vector *parts = memory_zeroed(jobs, sizeof *parts);
+    thread_for_each(jobs, jobs, sum_part, &(struct summing){profile, grouping, parts});
+    if (jobs == 1)
+        return parts[0];
+    AUTO_FREE size_t *places = memory_zeroed(grouping.sites->count, sizeof *places);
+    AUTO_FREE size_t *taken = memory_zeroed(jobs, sizeof *taken);
+    struct row_sums sums = {.places = places};
+    for (uint32_t group = 0; group < grouping.group_count; group++) {
+        begin_group(&sums, group);
+        for (unsigned job = 0; job < jobs; job++) {
+            while (taken[job] < parts[job].count && parts[job].items[taken[job]].group == group) {
+                struct row *part = &parts[job].items[taken[job]++];
+                add_part(find_row(&sums, part->site), part);
+            }
+        }
+    }
+    for (unsigned job = 0; job < jobs; job++)
+        vector_free(&parts[job]);
+    return sums.rows;
+}
+
+void rows_free(row_vector *rows)
+{
+    vector_each (row, rows)
+        vector_free(&row->samples);
+    vector_free(rows);
 }

@@ -1,40 +1,38 @@
-/* A profile summed into the rows of a report: for each context and site, its self and total counts. */
+/* Groups a profile by keys: the self and total counts of each site in code, within each group of samples. */
 #pragma once
 
-#include "profile/sites.h"
-
-/* Which fields of a site tell rows apart, for each place that a row can mention. */
-struct row_fields {
-    unsigned place, from, to, data;
-};
-
-struct row_key {
-    uint32_t context, site;
-};
+#include "profile/projection.h"
 
 struct row {
-    struct row_key key;
+    uint32_t group, site;
     struct counts self;
     struct counts total; /* of the samples that have it anywhere in their stack, once each */
-    size_t last_stack;
+    u32_vector samples;  /* the indices of those that it lists */
+    size_t last_sample;
 };
 
-struct rows {
-    const struct profile *profile;
-    const struct slots *slots;
-    struct sites places, from, to, data;
-    struct table contexts;        /* in these, `from`, `to` and `data` are sites and not frames */
-    uint32_t **context_of_shard;  /* from a shard's own numbering to the one here */
-    struct table all;             /* of struct row */
-    u32_vector *of_event;         /* for each event in `shown`, its rows */
-    counts_vector shown, overall; /* by event; the second includes what filters left out */
+typedef VECTOR(struct row) row_vector;
+
+/* Which of its samples a row lists. */
+enum row_listing {
+    ROWS_LIST_NOTHING,
+    ROWS_LIST_SELF,
+    ROWS_LIST_TOTAL
 };
 
-void rows_open(struct rows *rows, const struct profile *profile, const struct slots *slots,
-               struct row_fields fields);
-void rows_close(struct rows *rows);
+struct grouping {
+    const struct projection *sites;
 
-static inline const struct context *rows_context(const struct rows *rows, const struct row *row)
-{
-    return table_key(&rows->contexts, table_at(&rows->contexts, row->key.context));
-}
+    /* Returns a number below `group_count`, or NO_ID to leave the sample out. Several threads call it. */
+    uint32_t (*group_of)(const void *context, const struct profile_sample *sample);
+    const void *context;
+    size_t group_count;
+    enum row_listing listed;
+};
+
+/* For a grouping whose context is an array with the group of each set of labels. */
+uint32_t rows_group_by_labels(const void *groups, const struct profile_sample *sample);
+
+/* The rows come in the order of their groups. */
+row_vector rows_sum(const struct profile *profile, struct grouping grouping);
+void rows_free(row_vector *rows);

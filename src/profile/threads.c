@@ -2,8 +2,8 @@
 
 #define OTHER_THREADS "other threads"
 
-struct group {
-    const char *label;
+struct thread_group {
+    const char *title, *comm;
     uint64_t weight;
     uint8_t sides;
     uint32_t number;
@@ -11,61 +11,71 @@ struct group {
 
 static int compare_groups(const void *left, const void *right)
 {
-    const struct group *a = *(struct group *const *)left, *b = *(struct group *const *)right;
-    return a->weight != b->weight ? COMPARE(b->weight, a->weight) : strcmp(a->label, b->label);
+    const struct thread_group *a = *(struct thread_group *const *)left, *b = *(struct thread_group *const *)right;
+    return a->weight != b->weight ? COMPARE(b->weight, a->weight) : strcmp(a->title, b->title);
 }
 
-/* Returns each thread's group, to be freed. */
-static struct group **gather_groups(const struct calls *calls, bool by_name, struct table *groups)
+/* Fills the table, and returns the group of each set of labels, to be freed. */
+static struct thread_group **gather_groups(const struct profile *profile, bool by_name, struct table *groups)
 {
-    struct group **group_of = memory_zeroed(table_count(&calls->threads), sizeof(struct group *));
-    for (size_t i = 0; i < table_count(&calls->threads); i++) {
-        const struct call_thread *thread = calls_thread(calls, i);
-        const char *name = thread->name ? thread->name : "";
-        AUTO_FREE char *label =
-            by_name || thread->tid < 0 ? memory_string(name) : memory_format("%s (%d)", name, thread->tid);
-        group_of[i] = table_intern(groups, label, strlen(label), NULL);
-        group_of[i]->label = table_key(groups, group_of[i]);
+    struct thread_group **group_of = memory_zeroed(table_count(&profile->labels), sizeof(struct thread_group *));
+    for (size_t i = 0; i < table_count(&profile->labels); i++) {
+        const struct labels *labels = profile_labels(profile, i);
+        const char *name = labels->comm ? labels->comm : "";
+        AUTO_FREE char *title =
+            by_name || labels->tid < 0 ? memory_string(name) : memory_format("%s (%d)", name, labels->tid);
+        group_of[i] = table_intern(groups, title, strlen(title), NULL);
+        group_of[i]->title = table_key(groups, group_of[i]);
+        group_of[i]->comm = labels->comm;
     }
-    vector_each (stack, &calls->stacks) {
-        group_of[stack->thread]->weight += stack->side == SIDE_NEW ? stack->counts.period : 0;
-        group_of[stack->thread]->sides |= (uint8_t)(1 << stack->side);
+    vector_each (sample, &profile->samples) {
+        uint32_t side = profile_labels(profile, (*sample)->labels)->side;
+        group_of[(*sample)->labels]->weight += side == SIDE_NEW ? (*sample)->counts.period : 0;
+        group_of[(*sample)->labels]->sides |= (uint8_t)(1 << side);
     }
     return group_of;
 }
 
-void threads_group(struct calls *calls, size_t most)
+void thread_list_open(struct thread_list *list, const struct comparison *comparison, size_t max)
 {
-    bool compared = calls_are_compared(calls);
-    struct table groups = TABLE_OF(struct group), threads = {0};
-    AUTO_FREE struct group **group_of =
-        gather_groups(calls, compared || table_count(&calls->threads) > most, &groups);
+    const struct profile *profile = &comparison->profile;
+    bool compared = comparison->has_two_sides;
+    CLEANUP(table_free) struct table groups = TABLE_OF(struct thread_group);
+    AUTO_FREE struct thread_group **group_of = gather_groups(profile, compared, &groups);
+    if (!compared && table_count(&groups) > max) {
+        free((void *)group_of);
+        table_free(&groups);
+        group_of = gather_groups(profile, true, &groups);
+    }
     size_t count = table_count(&groups);
-    AUTO_FREE struct group **sorted = memory_zeroed(count, sizeof(struct group *));
+    AUTO_FREE struct thread_group **sorted = memory_zeroed(count, sizeof(struct thread_group *));
     for (size_t i = 0; i < count; i++)
         sorted[i] = table_at(&groups, i);
-    qsort((void *)sorted, count, sizeof(struct group *), compare_groups);
+    qsort((void *)sorted, count, sizeof(struct thread_group *), compare_groups);
+    *list = (struct thread_list){.of_labels = memory_zeroed(table_count(&profile->labels), sizeof(uint32_t))};
     for (size_t i = 0; i < count; i++) {
-        bool alone = (count <= most || i + 1 < most) && sorted[i]->label[0] &&
-                     (!compared || sorted[i]->sides == (1 << SIDE_NEW | 1 << SIDE_OLD));
-        struct call_thread thread = {calls_text(calls, alone ? sorted[i]->label : OTHER_THREADS)};
-        sorted[i]->number = table_index(table_intern(&threads, &thread, sizeof thread, NULL));
+        bool has_room = count <= max || i + 1 < max;
+        bool is_matched = !compared || sorted[i]->sides == (1 << SIDE_NEW | 1 << SIDE_OLD);
+        const char *title = has_room && is_matched && sorted[i]->title[0] ? sorted[i]->title : OTHER_THREADS;
+        sorted[i]->number = table_index(table_intern(&list->names, title, strlen(title), NULL));
     }
-    vector_each (stack, &calls->stacks)
-        stack->thread = group_of[stack->thread]->number;
-    table_free(&calls->threads);
-    calls->threads = threads;
-    table_free(&groups);
+    for (size_t i = 0; i < table_count(&profile->labels); i++)
+        list->of_labels[i] = group_of[i]->number;
 }
 
-const char *threads_main_name(const struct calls *calls)
+void thread_list_close(struct thread_list *list)
 {
-    struct table groups = TABLE_OF(struct group);
-    AUTO_FREE struct group **group_of = gather_groups(calls, true, &groups);
-    size_t best = 0, count = table_count(&calls->threads);
+    table_free(&list->names);
+    free(list->of_labels);
+}
+
+const char *threads_main_name(const struct comparison *comparison)
+{
+    CLEANUP(table_free) struct table groups = TABLE_OF(struct thread_group);
+    AUTO_FREE struct thread_group **group_of = gather_groups(&comparison->profile, true, &groups);
+    size_t best = 0, count = table_count(&comparison->profile.labels);
     for (size_t i = 1; i < count; i++)
-        if (compare_groups(&group_of[i], &group_of[best]) < 0)
+        if (compare_groups((void *)&group_of[i], (void *)&group_of[best]) < 0)
             best = i;
-    table_free(&groups);
-    return count ? calls_thread(calls, best)->name : NULL;
+    return count ? group_of[best]->comm : NULL;
 }

@@ -1,14 +1,19 @@
-/* Cuts the threads of a set of calls down to a list that a person can pick from. */
+/* Cuts the threads of a comparison down to a list that a person can pick from. */
 #pragma once
 
-#include "profile/calls.h"
+#include "profile/comparison.h"
+
+struct thread_list {
+    struct table names;  /* as they should be shown, the heaviest first */
+    uint32_t *of_labels; /* the number of each one's thread */
+};
 
 /*
- * Leaves at most `most` threads, the heaviest first, each named as it should be shown. If there are more,
- * those of one name become one, and then the lightest do. Two sides share no thread ids, so they match by
- * name.
+ * Lists at most `max` threads. If there are more, those of one name become one, and then the lightest do. Two
+ * sides share no thread ids, so they match by name.
  */
-void threads_group(struct calls *calls, size_t most);
+void thread_list_open(struct thread_list *list, const struct comparison *comparison, size_t max);
+void thread_list_close(struct thread_list *list);
 
-/* The name of the threads that weigh most on the new side, or NULL. Call it before grouping them. */
-const char *threads_main_name(const struct calls *calls);
+/* The name of the threads that weigh most on the new side, or NULL. */
+const char *threads_main_name(const struct comparison *comparison);

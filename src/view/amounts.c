@@ -5,21 +5,21 @@
 
 #include <math.h>
 
-void amounts_add(struct buffer *out, const struct calls *calls, double weight)
+void amounts_add(struct buffer *out, const struct comparison *comparison, double weight)
 {
     uint64_t whole = weight < (double)UINT64_MAX ? (uint64_t)weight : UINT64_MAX;
-    if (calls->sides[SIDE_NEW].unit == UNIT_NANOSECONDS)
+    if (comparison->sides[SIDE_NEW].unit == UNIT_NANOSECONDS)
         describe_duration(out, whole);
-    else if (calls_compare_means(calls) && weight < 100 && weight > (double)whole)
+    else if (comparison_is_of_means(comparison) && weight < 100 && weight > (double)whole)
         buffer_format(out, "%.1f", weight);
     else
         buffer_grouped(out, whole);
 }
 
-void amounts_add_difference(struct buffer *out, const struct calls *calls, struct change change)
+void amounts_add_difference(struct buffer *out, const struct comparison *comparison, struct change change)
 {
     buffer_char(out, change.new < change.old ? '-' : '+');
-    amounts_add(out, calls, fabs(change.new - change.old));
+    amounts_add(out, comparison, fabs(change.new - change.old));
 }
 
 void amounts_add_ratio(struct buffer *out, struct change change)
@@ -31,30 +31,30 @@ void amounts_add_ratio(struct buffer *out, struct change change)
         buffer_format(out, percent < 1000 ? "%+.1f%%" : "%+.0f%%", percent);
 }
 
-const char *amounts_verdict(const struct calls *calls, int direction)
+const char *amounts_verdict(const struct comparison *comparison, int direction)
 {
     static const char *const words[][3] = {{"fewer", "noise", "more"}, {"faster", "noise", "slower"}};
-    const struct calls_side *side = &calls->sides[SIDE_NEW];
+    const struct comparison_side *side = &comparison->sides[SIDE_NEW];
     bool is_time = side->unit != UNIT_EVENTS || event_tells_cpu_time(&side->attr);
     return words[is_time][direction + 1];
 }
 
-void amounts_add_change(struct buffer *out, const struct calls *calls, struct change change)
+void amounts_add_change(struct buffer *out, const struct comparison *comparison, struct change change)
 {
-    amounts_add(out, calls, change.old);
+    amounts_add(out, comparison, change.old);
     buffer_text(out, " to ");
-    amounts_add(out, calls, change.new);
+    amounts_add(out, comparison, change.new);
     buffer_text(out, ": ");
-    amounts_add_difference(out, calls, change);
+    amounts_add_difference(out, comparison, change);
     buffer_text(out, " (");
     amounts_add_ratio(out, change);
     int direction = change_direction(change);
-    buffer_format(out, "), %s%s", direction ? "" : "within ", amounts_verdict(calls, direction));
+    buffer_format(out, "), %s%s", direction ? "" : "within ", amounts_verdict(comparison, direction));
 }
 
-void amounts_add_side(struct buffer *out, const struct calls *calls, enum side which)
+void amounts_add_side(struct buffer *out, const struct comparison *comparison, enum side which)
 {
-    const struct calls_side *side = &calls->sides[which];
+    const struct comparison_side *side = &comparison->sides[which];
     text_add_printable(out, side->name);
     buffer_text(out, ": ");
     if (side->wall) {
@@ -69,7 +69,7 @@ void amounts_add_side(struct buffer *out, const struct calls *calls, enum side w
     }
     if (side->counts.period != side->counts.samples) {
         buffer_text(out, ", ");
-        amounts_add(out, calls, (double)side->counts.period);
+        amounts_add(out, comparison, (double)side->counts.period);
         buffer_text(out, side->unit == UNIT_EVENTS ? " events" : "");
     }
     if (side->lost) {
@@ -77,10 +77,11 @@ void amounts_add_side(struct buffer *out, const struct calls *calls, enum side w
         buffer_grouped(out, side->lost);
         buffer_text(out, " lost");
     }
-    if (side->files > side->runs)
-        buffer_format(out, "; %u files in %u run%s", side->files, side->runs, side->runs > 1 ? "s" : "");
-    else if (side->runs > 1)
-        buffer_format(out, "; %u runs", side->runs);
-    if (side->runs > 1 && calls_compare_means(calls))
+    uint32_t runs = comparison_runs(comparison, which);
+    if (side->files > runs)
+        buffer_format(out, "; %u files in %u run%s", side->files, runs, runs > 1 ? "s" : "");
+    else if (runs > 1)
+        buffer_format(out, "; %u runs", runs);
+    if (runs > 1 && comparison_is_of_means(comparison))
         buffer_text(out, ", whose mean is compared");
 }

@@ -4,13 +4,13 @@
 
 #include <inttypes.h>
 
-void describe_function(struct buffer *out, const struct site *site)
+void describe_function(struct buffer *out, const struct function *function)
 {
-    if (site->function)
-        text_add_printable(out, site->function);
+    if (function->name)
+        text_add_printable(out, function->name);
     else
-        buffer_format(out, "0x%016" PRIx64, site->address);
-    if (site->inlined)
+        buffer_format(out, "0x%016" PRIx64, function->address);
+    if (function->inlined)
         buffer_text(out, " (inlined)");
 }
 

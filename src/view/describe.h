@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "profile/sites.h"
+#include "profile/profile.h"
 
 /* A function's name, with " (inlined)" if it was, or else its address. */
-void describe_function(struct buffer *out, const struct site *site);
+void describe_function(struct buffer *out, const struct function *function);
 
 /* Where a load or store was served from, as perf words it: "L1 or L1 hit". */
 void describe_memory_level(struct buffer *out, uint64_t data_source);

@@ -61,24 +61,18 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
-static bool is_placed(const struct hot_function *function)
-{
-    return function->symbol->end > function->symbol->start;
-}
-
 static bool read_code(const struct settings *settings, const struct hot_function *function,
                       struct disassembly *code, struct error *err)
 {
-    const struct symbol *symbol = function->symbol;
-    if (!is_placed(function)) {
+    if (!function->size) {
         (void)error_set(err,
                         "text input does not say which build of a program ran, or where its functions lie");
         (void)error_hint(err, "annotate the perf.data that the text was made from");
-    } else if (disassembly_read(code, function->object, function->start, symbol->end - symbol->start,
+    } else if (disassembly_read(code, function->object, function->start, function->size,
                                 settings->intel, err)) {
         return true;
     }
-    return error_prefix(err, "cannot show the instructions of %.400s", symbol->name);
+    return error_prefix(err, "cannot show the instructions of %.400s", function->name);
 }
 
 static bool has_lines(const struct hot_function *function)
@@ -113,7 +107,7 @@ static bool print_functions(struct settings *settings, const struct hotspots *ho
             warnings_add(warnings, "%s: no source lines; build it with -g, or install its debug package",
                          function->object->identity.path);
         /* Text may not even say where in a function each sample fell. */
-        if (!is_placed(function))
+        if (!function->size)
             continue;
         annotation.function = function;
         annotation.code = &code;
@@ -130,20 +124,17 @@ static bool run(struct settings *settings, struct error *err)
     struct inputs *inputs = &settings->inputs;
     if (settings->no_source && settings->sources.folder)
         return error_set(err, "--source-dir does not go with --no-source");
-    const struct profile *profile = inputs_open(inputs, err) ? inputs_profile(inputs, 0, true, err) : NULL;
+    const struct profile *profile = inputs_profile(inputs, PROFILE_INLINES | PROFILE_LINES, err);
     AUTO_FREE bool *chosen = profile ? inputs_choose_event(inputs, settings->event, err) : NULL;
     if (!chosen)
         return false;
-    const char *event = "";
-    vector_each (each, &inputs->events->all)
-        if (!*event && chosen[(*each)->index])
-            event = (*each)->name;
+    const struct event *event = inputs_first_chosen(inputs, chosen);
     settings->sources.symfs = inputs->search.symfs;
     settings->sources.warnings = &inputs->warnings;
     CLEANUP(hotspots_free) struct hotspots hotspots = {0};
     if (!hotspots_find(&hotspots, profile, chosen, settings->symbol, !inputs->no_inline, err))
         return error_prefix(err, "%s", inputs->name);
-    return print_functions(settings, &hotspots, event, err);
+    return print_functions(settings, &hotspots, event->name, err);
 }
 
 /* Options may follow the name. Returns false, with the status set, if the command should exit. */

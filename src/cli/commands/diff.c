@@ -104,11 +104,11 @@ static bool parse_arguments(const struct usage *usage, int argc, char **argv, in
 }
 
 /* A recording that went wrong must not pass for a program that got faster. */
-static bool check_judgeable(const struct settings *settings, const struct calls *calls, struct error *err)
+static bool check_judgeable(const struct settings *settings, const struct comparison *comparison, struct error *err)
 {
     if (settings->style.max_growth < 0)
         return true;
-    for (const struct calls_side *side = calls->sides; side < calls->sides + SIDES; side++) {
+    for (const struct comparison_side *side = comparison->sides; side < comparison->sides + SIDES; side++) {
         if (!side->counts.samples)
             return error_set(err, "%s: --fail-above has no samples to judge", side->name);
         /* A filter may well keep nothing of one run. */
@@ -118,20 +118,20 @@ static bool check_judgeable(const struct settings *settings, const struct calls 
     return true;
 }
 
-static bool compare(struct settings *settings, struct calls *calls, struct error *err)
+static bool compare(struct settings *settings, struct comparison *comparison, struct error *err)
 {
     struct inputs *inputs = &settings->inputs;
     struct output output = output_standard();
-    return comparison_read_old(inputs, settings->paths[0], settings->event, calls, err) &&
+    return comparison_read_old(inputs, settings->paths[0], settings->event, comparison, err) &&
            inputs_add(inputs, settings->paths[1], err) &&
-           comparison_read(inputs, settings->event, SIDE_NEW, calls, err) &&
-           check_judgeable(settings, calls, err) && matching_apply(calls, &inputs->warnings, err) &&
-           diff_print(calls, settings->style, &output, err);
+           comparison_read(inputs, settings->event, SIDE_NEW, comparison, err) &&
+           check_judgeable(settings, comparison, err) && matching_apply(comparison, &inputs->warnings, err) &&
+           diff_print(comparison, settings->style, &output, err);
 }
 
-static int judge(const struct calls *calls, double limit)
+static int judge(const struct comparison *comparison, double limit)
 {
-    struct change whole = change_of_whole(calls, limit);
+    struct change whole = change_of_whole(comparison, limit);
     double growth = (whole.new - whole.old) / whole.old;
     if (growth <= limit)
         return EXIT_SUCCESS;
@@ -148,13 +148,13 @@ static int judge(const struct calls *calls, double limit)
 
 static int run(struct settings *settings)
 {
-    CLEANUP(calls_free) struct calls calls = {0};
+    CLEANUP(comparison_free) struct comparison comparison = {0};
     struct error err;
-    bool done = compare(settings, &calls, &err);
+    bool done = compare(settings, &comparison, &err);
     inputs_finish(&settings->inputs, done ? NULL : &err);
     if (!done)
         return EXIT_TROUBLE;
-    return settings->style.max_growth < 0 ? EXIT_SUCCESS : judge(&calls, settings->style.max_growth);
+    return settings->style.max_growth < 0 ? EXIT_SUCCESS : judge(&comparison, settings->style.max_growth);
 }
 
 int diff_main(int argc, char **argv)

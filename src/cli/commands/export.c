@@ -5,6 +5,7 @@
 #include "export/folded.h"
 #include "export/jsonl.h"
 #include "export/pprof.h"
+#include "profile/rewrite.h"
 
 enum {
     OPTION_FORMAT = OPTION_LONG_ONLY,
@@ -74,35 +75,22 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
-static bool print_folded(struct settings *settings, const struct profile *profile, const bool *chosen,
-                         struct error *err)
-{
-    struct slots slots;
-    slots_open(&slots, profile->model->frames, profile->wants_sources);
-    struct folded_style style = {
-        chosen, settings->weight && text_equal(settings->weight, "period") ? FOLDED_PERIOD : FOLDED_SAMPLES};
-    vector_each (event, &settings->inputs.events->all)
-        if ((*event)->wall && chosen[(*event)->index] && !settings->weight)
-            style.weight = FOLDED_MICROSECONDS;
-    bool printed = folded_print(profile, &slots, style, &settings->output, err);
-    slots_close(&slots);
-    return printed;
-}
-
-static bool print_stacks(struct settings *settings, const struct profile *profile, const bool *chosen,
-                         struct error *err)
+static bool print_profile(struct settings *settings, struct profile *profile, const bool *chosen,
+                          struct error *err)
 {
     const struct inputs *inputs = &settings->inputs;
-    CLEANUP(ordered_close) struct ordered ordered;
-    ordered_open(&ordered, profile,
-                 settings->format == FORMAT_JSONL ? ORDERED_BY_FUNCTION : ORDERED_BY_ADDRESS, chosen);
+    const struct event *event = inputs_first_chosen(inputs, chosen);
+    if (settings->format == FORMAT_FOLDED) {
+        enum folded_weight weight = event && event->wall ? FOLDED_MICROSECONDS : FOLDED_SAMPLES;
+        if (settings->weight)
+            weight = text_equal(settings->weight, "period") ? FOLDED_PERIOD : FOLDED_SAMPLES;
+        return folded_print(profile, chosen, weight, &settings->output, err);
+    }
+    profile_sort(profile, chosen, settings->format == FORMAT_PPROF);
     if (settings->format == FORMAT_JSONL)
-        return jsonl_print_stacks(&ordered, inputs->events, !inputs->no_inline, &settings->output, err);
-    struct pprof_style style = {NULL, !inputs->no_inline, inputs->totals.wall.first, inputs->totals.duration};
-    vector_each (event, &inputs->events->all)
-        if (!style.event && chosen[(*event)->index])
-            style.event = *event;
-    return pprof_print(&ordered, &style, &settings->output, err);
+        return jsonl_print_stacks(profile, inputs->events, &settings->output, err);
+    struct pprof_style style = {event, !inputs->no_inline, inputs->totals.wall.first, inputs->totals.duration};
+    return pprof_print(profile, &style, &settings->output, err);
 }
 
 static bool *choose_events(struct settings *settings, struct error *err)
@@ -115,18 +103,14 @@ static bool *choose_events(struct settings *settings, struct error *err)
 
 static bool export_profile(struct settings *settings, struct error *err)
 {
-    static const unsigned details[] = {[FORMAT_FOLDED] = PROFILE_STACKS | PROFILE_COMM | PROFILE_STATE,
-                                       [FORMAT_PPROF] = PPROF_DETAILS,
-                                       [FORMAT_JSONL] = JSONL_DETAILS};
+    static const unsigned details[] = {[FORMAT_FOLDED] = FOLDED_DETAILS, [FORMAT_PPROF] = PPROF_DETAILS, [FORMAT_JSONL] = JSONL_DETAILS};
     struct inputs *inputs = &settings->inputs;
-    bool is_folded = settings->format == FORMAT_FOLDED;
-    const struct profile *profile = inputs_profile(
-        inputs, details[settings->format], settings->format == FORMAT_PPROF || !inputs->no_inline, err);
+    struct profile *profile = inputs_profile(inputs, details[settings->format] | inputs_inlines(inputs), err);
     AUTO_FREE bool *chosen = profile ? choose_events(settings, err) : NULL;
     if (!chosen || !inputs_create_output(inputs, settings->path, &settings->output, err))
         return false;
     return output_finish(&settings->output,
-                         (is_folded ? print_folded : print_stacks)(settings, profile, chosen, err), err);
+                         print_profile(settings, profile, chosen, err), err);
 }
 
 static bool check_times(const struct recording *recording, struct error *err)

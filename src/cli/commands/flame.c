@@ -63,10 +63,12 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return error_set(err, "-e can be given only once, as a graph shows one event");
     if (id == 'o' && (has_extension(value, ".png") || has_extension(value, ".pdf")))
         return error_set(err, "cannot write %s: the formats are .html and .svg", value);
-    *(id == 'o'            ? &settings->output
-      : id == OPTION_BASE  ? &settings->base
-      : id == OPTION_TITLE ? &settings->title
-                           : &settings->event) = value;
+    if (id == 'o')
+        settings->output = value;
+    else if (id == 'e')
+        settings->event = value;
+    else
+        *(id == OPTION_BASE ? &settings->base : &settings->title) = value;
     return true;
 }
 
@@ -136,29 +138,24 @@ static void say_written(const struct output *output, size_t size, double pruned_
     console_say("wrote %s, %s", output->name, buffer_terminate(&text));
 }
 
-static bool draw(struct settings *settings, struct calls *calls, struct error *err)
+static bool draw(struct settings *settings, struct comparison *comparison, struct error *err)
 {
     struct inputs *inputs = &settings->inputs;
-    if (!comparison_read(inputs, settings->event, SIDE_NEW, calls, err))
+    if (!comparison_read(inputs, settings->event, SIDE_NEW, comparison, err))
         return false;
-    if (!settings->base) {
-        calls_root_in_processes(calls);
-        calls_renumber(calls, NULL);
-    } else if (!matching_apply(calls, &inputs->warnings, err)) {
+    if (settings->base && !matching_apply(comparison, &inputs->warnings, err))
         return false;
-    }
-    if (calls->stacks.count && !inputs_has_stacks(inputs))
+    if (comparison->profile.samples.count && !inputs_has_stacks(inputs))
         warnings_add(&inputs->warnings, "%s: it has no call stacks, so the graph is flat", inputs->name);
-    const char *title = settings->title ? settings->title : threads_main_name(calls);
+    const char *title = settings->title ? settings->title : threads_main_name(comparison);
     title = title ? title : text_base_name(inputs->name);
-    threads_group(calls, FLAME_MAX_THREADS);
 
     AUTO_BUFFER struct buffer text = {0};
     double pruned_share = 0;
     if (has_extension(settings->output, ".svg"))
-        flame_add_picture(&text, calls, title);
+        flame_add_picture(&text, comparison, title);
     else
-        pruned_share = flame_add_page(&text, calls, title);
+        pruned_share = flame_add_page(&text, comparison, title);
     size_t size = text.size;
     struct output output;
     if (!inputs_create_output(inputs, settings->output, &output, err) ||
@@ -184,16 +181,16 @@ static bool check_before_recording(const struct settings *settings, struct error
 /* The old side is read first: a mistake there should not cost a run, and the run may replace it. */
 static bool run(struct settings *settings, char **command, int *status, struct error *err)
 {
-    CLEANUP(calls_free) struct calls calls = {0};
+    CLEANUP(comparison_free) struct comparison comparison = {0};
     if (*command && !check_before_recording(settings, err))
         return false;
     if (settings->base &&
-        !comparison_read_old(&settings->inputs, settings->base, settings->event, &calls, err))
+        !comparison_read_old(&settings->inputs, settings->base, settings->event, &comparison, err))
         return false;
     if (*command && !record(settings, command, status))
         return true;
     return (!*command || inputs_add(&settings->inputs, settings->recorded, err)) &&
-           draw(settings, &calls, err);
+           draw(settings, &comparison, err);
 }
 
 int flame_main(int argc, char **argv)

@@ -3,6 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/inputs.h"
 #include "cli/report_tui.h"
+#include "profile/rewrite.h"
 #include "view/text/report_json.h"
 #include "view/text/summary.h"
 
@@ -121,37 +122,31 @@ static bool print_stats(struct inputs *inputs, const struct output *output, stru
     return output_write(output, &text, err);
 }
 
-static struct tree_options tree_options(const struct settings *settings)
+static struct tree_style tree_style(const struct settings *settings)
 {
     const struct report_style *style = &settings->style;
-    double by_default = style->min_share > 0 ? style->min_share : DEFAULT_TREE_THRESHOLD;
-    return (struct tree_options){
-        .callers_first = settings->callers_first == CHOICE_DEFAULT ? style->cumulative
-                                                                   : settings->callers_first == CHOICE_YES,
-        .cumulative = style->cumulative,
-        .threshold = settings->tree_threshold < 0 ? by_default : settings->tree_threshold,
-    };
+    struct tree_style trees = {style->cumulative, style->min_share > 0 ? style->min_share : DEFAULT_TREE_THRESHOLD};
+    if (settings->callers_first != CHOICE_DEFAULT)
+        trees.callers_first = settings->callers_first == CHOICE_YES;
+    if (settings->tree_threshold >= 0)
+        trees.threshold = settings->tree_threshold;
+    return trees;
 }
 
-static bool print_profile(struct settings *settings, const struct profile *profile, bool with_inlines,
-                          const struct output *output, struct error *err)
+static bool print_profile(struct settings *settings, struct profile *profile, const struct output *output,
+                          struct error *err)
 {
     struct inputs *inputs = &settings->inputs;
-    struct slots slots;
-    struct rows rows;
-    struct forest forest = {0};
-    slots_open(&slots, profile->model->frames, with_inlines);
-    rows_open(&rows, profile, &slots, settings->columns.fields);
-    if (settings->trees)
-        forest_open(&forest, &rows, tree_options(settings));
-
-    struct report report = {&rows,          &settings->columns,  settings->trees ? &forest : NULL,
-                            inputs->events, inputs->totals.lost, settings->style};
-    bool printed = (settings->json ? report_json_print : report_print)(&report, output, err);
-    forest_close(&forest);
-    rows_close(&rows);
-    slots_close(&slots);
-    return printed;
+    struct tree_style trees = tree_style(settings);
+    enum row_listing listed = ROWS_LIST_NOTHING;
+    if (settings->trees) {
+        profile_flatten(profile, (struct flattening){.keeps_empty = true, .keeps_lines = settings->columns.details & PROFILE_LINES});
+        listed = settings->style.cumulative ? ROWS_LIST_TOTAL : ROWS_LIST_SELF;
+    }
+    CLEANUP(report_rows_close) struct report_rows rows;
+    report_rows_open(&rows, profile, settings->columns.fields, listed);
+    struct report report = {&rows, &settings->columns, settings->trees ? &trees : NULL, inputs->events, inputs->totals.lost, settings->style};
+    return (settings->json ? report_json_print : report_print)(&report, output, err);
 }
 
 /* Text, and several inputs, only show what they have once they have been read. */
@@ -187,13 +182,13 @@ static bool print_report(struct settings *settings, const struct output *output,
         return false;
     bool may_have_stacks = inputs_has_stacks(inputs) && !(columns->details & PROFILE_BRANCHES);
     style->cumulative = may_have_stacks && settings->cumulative != CHOICE_NO;
-    if (style->brief)
-        style->max_rows = output->lines ? output->lines - 1 : settings->shaped ? 0 : LINES_WITHOUT_TERMINAL;
+    if (style->brief && output->lines)
+        style->max_rows = output->lines - 1;
+    else if (style->brief && !settings->shaped)
+        style->max_rows = LINES_WITHOUT_TERMINAL;
 
-    bool with_stacks = style->cumulative || settings->trees, with_inlines = with_stacks && !inputs->no_inline;
-    const struct profile *profile =
-        inputs_profile(inputs, columns->details | (with_stacks ? PROFILE_STACKS : 0),
-                       with_inlines || columns_need_sources(columns), err);
+    unsigned stacks = style->cumulative || settings->trees ? PROFILE_STACKS | inputs_inlines(inputs) : 0;
+    struct profile *profile = inputs_profile(inputs, columns->details | stacks, err);
     if (!profile || !check_input(settings, err))
         return false;
     if (by_default && !settings->branches && !events_tell_wall_time(inputs->events))
@@ -205,7 +200,7 @@ static bool print_report(struct settings *settings, const struct output *output,
     if (settings->cumulative == CHOICE_YES && !style->cumulative)
         warnings_add(&inputs->warnings, "%s: --children needs call stacks, so only self time is shown",
                      inputs->name);
-    return print_profile(settings, profile, with_inlines, output, err);
+    return print_profile(settings, profile, output, err);
 }
 
 static bool print_header(void *context, struct error *err)

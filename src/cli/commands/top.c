@@ -24,6 +24,8 @@ enum {
     OPTION_CHILDREN,
     OPTION_NO_CHILDREN,
     OPTION_PERCENT_LIMIT,
+    OPTION_INLINE,
+    OPTION_NO_INLINE,
 };
 
 static const struct option options[] = {
@@ -38,6 +40,8 @@ static const struct option options[] = {
     {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
     {'E', "entries", ARGUMENT_REQUIRED, "N", "the rows in a plain table (20, or what fits)"},
     {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
+    {OPTION_NO_INLINE, "no-inline", ARGUMENT_NONE, NULL, "leave out inlined functions, and read no DWARF"},
+    {OPTION_INLINE, "inline"},
     {'v', "verbose", ARGUMENT_NONE, NULL, "at the end, list the objects that lack names"},
     {0},
 };
@@ -109,6 +113,10 @@ static bool take_option(void *context, int id, const char *value, struct error *
         style->self_only = id == OPTION_NO_CHILDREN;
         style->order = style->self_only ? RANKING_BY_SELF : RANKING_BY_TOTAL;
         return true;
+    case OPTION_INLINE:
+    case OPTION_NO_INLINE:
+        watch->no_inline = id == OPTION_NO_INLINE;
+        return true;
     case OPTION_STDIO:
     case OPTION_TUI:
         top->plain = id == OPTION_STDIO;
@@ -153,7 +161,7 @@ static bool print_tables(struct top *top, struct error *err)
     size_t lines = top->output.lines / MAX(watch->source.events.count, 1);
     size_t fitting = lines > LINES_AROUND_TABLE ? lines - LINES_AROUND_TABLE : DEFAULT_ROWS;
     AUTO_BUFFER struct buffer text = {0};
-    ranking_text_tables(&text, &watch->ledger, &watch->source, &watch->browser.style,
+    ranking_text_tables(&text, &watch->live.profile, &watch->source, &watch->browser.style,
                         top->rows    ? top->rows
                         : top->plain ? fitting
                                      : MIN(fitting, DEFAULT_ROWS));

@@ -87,16 +87,11 @@ static void end_line(const struct page *page)
     buffer_char(page->out, '\n');
 }
 
-static double share_of(struct counts part, struct counts whole)
-{
-    return whole.period ? (double)part.period / (double)whole.period : 0;
-}
-
 /* It sets the colour for the rest of the line. */
 static void add_share(const struct page *page, struct counts counts)
 {
     const struct annotation *annotation = page->annotation;
-    double share = share_of(counts, annotation->function->counts);
+    double share = counts_share(counts, annotation->function->counts);
     set_colour(page, share >= HOT_SHARE ? RED : share >= WARM_SHARE ? GREEN : "");
     if (!counts.samples)
         buffer_fill(page->out, ' ', annotation->show_samples ? 17 : 8);
@@ -281,13 +276,13 @@ static void add_title(const struct page *page)
         text_add_printable(out, function->inlined);
         buffer_text(out, ", inlined into ");
     }
-    text_add_printable(out, function->symbol->name);
+    text_add_printable(out, function->name);
     buffer_text(out, " in ");
     text_add_printable(out, function->object->name);
     buffer_text(out, ": ");
     buffer_grouped(out, function->counts.samples);
     buffer_format(out, " sample%s, %.2f%% of ", function->counts.samples == 1 ? "" : "s",
-                  100 * share_of(function->counts, annotation->overall));
+                  100 * counts_share(function->counts, annotation->overall));
     text_add_printable(out, annotation->event);
     end_line(page);
 }

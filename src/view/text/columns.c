@@ -3,174 +3,135 @@
 #include "base/text.h"
 #include "view/describe.h"
 
-#define CELL(name) static void name(struct buffer *out, const struct rows *rows, const struct row *row)
+#include <inttypes.h>
 
-static void add_symbol(struct buffer *out, const struct sites *sites, uint32_t id)
+static void add_thread(struct buffer *out, const struct labels *labels)
 {
-    buffer_text(out, sites_at(sites, id)->in_kernel ? "[k] " : "[.] ");
-    describe_function(out, sites_at(sites, id));
+    buffer_format(out, "%7d:", labels->tid);
+    text_add_printable(out, labels->comm ? labels->comm : "[unknown]");
 }
 
-static void add_object(struct buffer *out, const struct sites *sites, uint32_t id)
+static void add_process(struct buffer *out, const struct labels *labels)
 {
-    text_add_printable(out, sites_at(sites, id)->object);
+    buffer_format(out, "%7d", labels->pid);
 }
 
-CELL(add_comm)
+static void add_cpu(struct buffer *out, const struct labels *labels)
 {
-    const char *comm = rows_context(rows, row)->comm;
-    text_add_printable(out, comm ? comm : "[unknown]");
+    buffer_format(out, "%.3d", labels->cpu);
 }
 
-CELL(add_thread)
+static void add_state(struct buffer *out, const struct labels *labels)
 {
-    buffer_decimal(out, rows_context(rows, row)->tid, 7, ' ');
-    buffer_char(out, ':');
-    add_comm(out, rows, row);
+    buffer_text(out, wait_state_name(labels->state));
 }
 
-CELL(add_process)
+static void add_prediction(struct buffer *out, const struct labels *labels)
 {
-    buffer_decimal(out, rows_context(rows, row)->pid, 7, ' ');
+    static const char *const words[] = {[PREDICTION_UNKNOWN] = "N/A", [PREDICTION_RIGHT] = "N", [PREDICTION_WRONG] = "Y"};
+    buffer_text(out, words[labels->prediction]);
 }
 
-CELL(add_cpu)
+static void add_memory_level(struct buffer *out, const struct labels *labels)
 {
-    buffer_format(out, "%.3d", rows_context(rows, row)->cpu);
+    describe_memory_level(out, labels->data_source);
 }
 
-CELL(add_span)
-{
-    const char *span = rows_context(rows, row)->span;
-    text_add_printable(out, span ? span : "[no span]");
-}
-
-CELL(add_state)
-{
-    buffer_text(out, wait_state_name(rows_context(rows, row)->state));
-}
-
-CELL(add_waker)
-{
-    const char *waker = rows_context(rows, row)->waker;
-    text_add_printable(out, waker ? waker : "[none]");
-}
-
-CELL(add_host)
-{
-    const char *host = rows_context(rows, row)->host;
-    text_add_printable(out, host ? host : "[unknown]");
-}
-
-CELL(add_input)
-{
-    const char *file = rows_context(rows, row)->file;
-    text_add_printable(out, file ? file : "[unknown]");
-}
-
-CELL(add_place_object)
-{
-    add_object(out, &rows->places, row->key.site);
-}
-
-CELL(add_place_symbol)
-{
-    add_symbol(out, &rows->places, row->key.site);
-}
-
-CELL(add_file)
-{
-    const char *file = sites_at(&rows->places, row->key.site)->file;
-    text_add_printable(out, file ? text_base_name(file) : "[unknown]");
-}
-
-CELL(add_line)
-{
-    const struct site *site = sites_at(&rows->places, row->key.site);
-    text_add_printable(out, site->line_fallback ? site->line_fallback : text_base_name(site->file));
-    if (!site->line_fallback)
-        buffer_format(out, ":%u", site->line);
-}
-
-CELL(add_from_object)
-{
-    add_object(out, &rows->from, rows_context(rows, row)->from);
-}
-
-CELL(add_from_symbol)
-{
-    add_symbol(out, &rows->from, rows_context(rows, row)->from);
-}
-
-CELL(add_to_object)
-{
-    add_object(out, &rows->to, rows_context(rows, row)->to);
-}
-
-CELL(add_to_symbol)
-{
-    add_symbol(out, &rows->to, rows_context(rows, row)->to);
-}
-
-CELL(add_prediction)
-{
-    uint32_t prediction = rows_context(rows, row)->prediction;
-    buffer_text(out, prediction == PREDICTION_WRONG ? "Y" : prediction == PREDICTION_RIGHT ? "N" : "N/A");
-}
-
-CELL(add_memory_level)
-{
-    describe_memory_level(out, rows_context(rows, row)->data_source);
-}
-
-CELL(add_data_object)
-{
-    add_object(out, &rows->data, rows_context(rows, row)->data);
-}
-
-CELL(add_data_symbol)
-{
-    add_symbol(out, &rows->data, rows_context(rows, row)->data);
-}
-
-#define BRANCHES PERF_SAMPLE_BRANCH_STACK, "-b"
-#define ADDRESSES PERF_SAMPLE_ADDR, "-d"
+#define LABEL(name) .label = offsetof(struct labels, name)
+#define NEEDS(bit, flag) .sample_bits = PERF_SAMPLE_##bit, .record_by = (flag)
 
 /* As in perf, "pid" tells threads apart, and "tgid" processes. */
 static const struct column known[] = {
-    {"comm", "Command", PROFILE_COMM, .add_cell = add_comm},
-    {"pid", "    Pid:Command", PROFILE_TID | PROFILE_COMM, .add_cell = add_thread},
-    {"tid", "    Tid:Command", PROFILE_TID | PROFILE_COMM, .add_cell = add_thread},
-    {"tgid", "   Tgid", PROFILE_PID, .add_cell = add_process},
-    {"cpu", "CPU", PROFILE_CPU, {0}, PERF_SAMPLE_CPU, "--sample-cpu", add_cpu},
-    {"dso", "Shared Object", 0, {.place = SITE_OBJECT}, .add_cell = add_place_object},
-    {"symbol", "Symbol", 0, {.place = SITE_FUNCTION}, .add_cell = add_place_symbol},
-    {"srcline", "Source:Line", 0, {.place = SITE_LINE}, .add_cell = add_line},
-    {"srcfile", "Source File", 0, {.place = SITE_FILE}, .add_cell = add_file},
-    {"span", "Span", PROFILE_SPAN, .add_cell = add_span},
-    {"state", "State", PROFILE_STATE, .add_cell = add_state},
-    {"waker", "Waker", PROFILE_WAKER, .add_cell = add_waker},
-    {"host", "Host", PROFILE_HOST, .add_cell = add_host},
-    {"file", "File", PROFILE_FILE, .add_cell = add_input},
-    {"dso_from", "Source Shared Object", PROFILE_BRANCHES, {.from = SITE_OBJECT}, BRANCHES, add_from_object},
-    {"dso_to", "Target Shared Object", PROFILE_BRANCHES, {.to = SITE_OBJECT}, BRANCHES, add_to_object},
-    {"symbol_from", "Source Symbol", PROFILE_BRANCHES, {.from = SITE_FUNCTION}, BRANCHES, add_from_symbol},
-    {"symbol_to", "Target Symbol", PROFILE_BRANCHES, {.to = SITE_FUNCTION}, BRANCHES, add_to_symbol},
-    {"mispredict",
-     "Branch Mispredicted",
-     PROFILE_BRANCHES | PROFILE_PREDICTION,
-     {0},
-     BRANCHES,
-     add_prediction},
-    {"mem", "Memory access", PROFILE_DATA_SOURCE, {0}, PERF_SAMPLE_DATA_SRC, "-d", add_memory_level},
-    {"symbol_daddr",
-     "Data Symbol",
-     PROFILE_DATA_ADDRESS,
-     {.data = SITE_FUNCTION},
-     ADDRESSES,
-     add_data_symbol},
-    {"dso_daddr", "Data Object", PROFILE_DATA_ADDRESS, {.data = SITE_OBJECT}, ADDRESSES, add_data_object},
+    {"comm", "Command", PROFILE_COMM, LABEL(comm), "[unknown]"},
+    {"pid", "    Pid:Command", PROFILE_TID | PROFILE_COMM, LABEL(tid), .add_text = add_thread},
+    {"tid", "    Tid:Command", PROFILE_TID | PROFILE_COMM, LABEL(tid), .add_text = add_thread},
+    {"tgid", "   Tgid", PROFILE_PID, LABEL(pid), .add_text = add_process},
+    {"cpu", "CPU", PROFILE_CPU, LABEL(cpu), .add_text = add_cpu, NEEDS(CPU, "--sample-cpu")},
+    {"dso", "Shared Object", 0, PLACE_SAMPLED, SITE_OBJECT},
+    {"symbol", "Symbol", 0, PLACE_SAMPLED, SITE_FUNCTION},
+    {"srcline", "Source:Line", PROFILE_LINES, PLACE_SAMPLED, SITE_LINE},
+    {"srcfile", "Source File", PROFILE_LINES, PLACE_SAMPLED, SITE_FILE},
+    {"span", "Span", PROFILE_SPAN, LABEL(span), "[no span]"},
+    {"state", "State", PROFILE_STATE, .add_text = add_state},
+    {"waker", "Waker", PROFILE_WAKER, LABEL(waker), "[none]"},
+    {"host", "Host", PROFILE_HOST, LABEL(host), "[unknown]"},
+    {"file", "File", PROFILE_FILE, LABEL(file), "[unknown]"},
+    {"dso_from", "Source Shared Object", PROFILE_BRANCHES, LABEL_FROM, SITE_OBJECT, NEEDS(BRANCH_STACK, "-b")},
+    {"dso_to", "Target Shared Object", PROFILE_BRANCHES, LABEL_TO, SITE_OBJECT, NEEDS(BRANCH_STACK, "-b")},
+    {"symbol_from", "Source Symbol", PROFILE_BRANCHES, LABEL_FROM, SITE_FUNCTION, NEEDS(BRANCH_STACK, "-b")},
+    {"symbol_to", "Target Symbol", PROFILE_BRANCHES, LABEL_TO, SITE_FUNCTION, NEEDS(BRANCH_STACK, "-b")},
+    {"mispredict", "Branch Mispredicted", PROFILE_BRANCHES | PROFILE_PREDICTION, .add_text = add_prediction, NEEDS(BRANCH_STACK, "-b")},
+    {"mem", "Memory access", PROFILE_DATA_SOURCE, .add_text = add_memory_level, NEEDS(DATA_SRC, "-d")},
+    {"symbol_daddr", "Data Symbol", PROFILE_DATA_ADDRESS, LABEL_DATA, SITE_FUNCTION, NEEDS(ADDR, "-d")},
+    {"dso_daddr", "Data Object", PROFILE_DATA_ADDRESS, LABEL_DATA, SITE_OBJECT, NEEDS(ADDR, "-d")},
 };
+
+static const void *label_of(const struct column *column, const struct labels *labels)
+{
+    return (const char *)labels + column->label;
+}
+
+static void add_site(struct buffer *out, unsigned field, const struct site *site)
+{
+    if (field == SITE_FUNCTION) {
+        buffer_text(out, site->function->in_kernel ? "[k] " : "[.] ");
+        describe_function(out, site->function);
+    } else if (field == SITE_OBJECT) {
+        text_add_printable(out, site->object);
+    } else if (site->file) {
+        text_add_printable(out, text_base_name(site->file));
+        if (field == SITE_LINE)
+            buffer_format(out, ":%" PRIu64, site->line);
+    } else {
+        text_add_printable(out, field == SITE_LINE ? site->line_fallback : "[unknown]");
+    }
+}
+
+void column_add_text(struct buffer *out, const struct column *column, const struct report_rows *rows,
+                     const struct row *row)
+{
+    const struct labels *labels = report_row_labels(rows, row);
+    if (column->field) {
+        add_site(out, column->field, report_row_site(rows, row, column->place));
+    } else if (column->add_text) {
+        column->add_text(out, labels);
+    } else {
+        const char *text = *(const char *const *)label_of(column, labels);
+        text_add_printable(out, text ? text : column->absent);
+    }
+}
+
+/* The result may be in `scratch`, or NULL. */
+static const char *site_as_json(struct buffer *scratch, unsigned field, const struct site *site)
+{
+    if (field == SITE_OBJECT || field == SITE_FILE)
+        return field == SITE_OBJECT ? site->object : site->file;
+    const char *name = field == SITE_LINE ? site->line_fallback : site->function->name;
+    if (name)
+        return name;
+    if (field == SITE_LINE)
+        buffer_format(scratch, "%s:%" PRIu64, site->file, site->line);
+    else
+        buffer_format(scratch, "0x%016" PRIx64, site->function->address);
+    return buffer_terminate(scratch);
+}
+
+void column_add_json(struct json *json, const struct column *column, const struct report_rows *rows,
+                     const struct row *row)
+{
+    const struct labels *labels = report_row_labels(rows, row);
+    AUTO_BUFFER struct buffer text = {0};
+    if (column->field) {
+        json_string(json, column->key, site_as_json(&text, column->field, report_row_site(rows, row, column->place)));
+    } else if (column->absent) {
+        json_string(json, column->key, *(const char *const *)label_of(column, labels));
+    } else if (column->label) {
+        json_signed(json, column->key, *(const int32_t *)label_of(column, labels));
+    } else {
+        column->add_text(&text, labels);
+        json_string(json, column->key, buffer_terminate(&text));
+    }
+}
 
 static bool refuse_key(const char *key, struct error *err)
 {
@@ -196,10 +157,7 @@ bool columns_parse(struct columns *columns, const char *keys, struct error *err)
             return refuse_key(*name, err);
         vector_push(&columns->list, column);
         columns->details |= column->details;
-        columns->fields.place |= column->fields.place;
-        columns->fields.from |= column->fields.from;
-        columns->fields.to |= column->fields.to;
-        columns->fields.data |= column->fields.data;
+        columns->fields[column->place] |= column->field;
     }
     return columns->list.count || refuse_key(keys, err);
 }

@@ -1,21 +1,29 @@
-/* The keys of `report --sort`: what each needs from the profile, and the text of its cells. */
+/* The keys of `report --sort`: what each needs from the profile, and its cells as text and as JSON. */
 #pragma once
 
-#include "profile/rows.h"
+#include "base/json.h"
+#include "event/event.h"
+#include "view/text/report_rows.h"
 
 struct column {
     const char *key, *heading;
     unsigned details; /* PROFILE_* */
-    struct row_fields fields;
+
+    /* A cell is one of three things. A field of the site at a place: */
+    unsigned place, field;
+    /* a label, at this offset, which is a string if there is text for its absence, or else a number: */
+    size_t label;
+    const char *absent;
+    /* or whatever this adds. With a label too, that is the cell in JSON. */
+    void (*add_text)(struct buffer *out, const struct labels *labels);
+
     uint64_t sample_bits;  /* what a recording must have for it, as PERF_SAMPLE_* */
     const char *record_by; /* and the flag that records that */
-    void (*add_cell)(struct buffer *out, const struct rows *rows, const struct row *row);
 };
 
 struct columns {
     VECTOR(const struct column *) list;
-    unsigned details;
-    struct row_fields fields;
+    unsigned details, fields[ROW_PLACES];
 };
 
 /* Appends the keys of a list with commas. */
@@ -24,7 +32,10 @@ bool columns_parse(struct columns *columns, const char *keys, struct error *err)
 /* Fails if no event has what one of the columns shows. */
 bool columns_check(const struct columns *columns, const struct events *events, struct error *err);
 
-static inline bool columns_need_sources(const struct columns *columns)
-{
-    return columns->fields.place & (SITE_FILE | SITE_LINE);
-}
+/* It is safe to print. */
+void column_add_text(struct buffer *out, const struct column *column, const struct report_rows *rows,
+                     const struct row *row);
+
+/* Names and numbers go in as they are, without the marks and padding of the text. */
+void column_add_json(struct json *json, const struct column *column, const struct report_rows *rows,
+                     const struct row *row);

@@ -30,8 +30,8 @@ struct diff_line {
 };
 
 struct diff_table {
-    const struct calls *calls;
-    const struct function_spread *spreads;
+    const struct comparison *comparison;
+    const struct function_sums *sums;
     bool shortens;
     VECTOR(struct diff_line) lines;
     size_t hidden;
@@ -61,27 +61,22 @@ static bool tells_more(struct change total, struct change self, struct change wh
     return change_direction(total) && !is_self && !is_whole;
 }
 
-static void gather_lines(struct diff_table *table, struct function_sum *const sums[SIDES], bool totals,
+static void gather_lines(struct diff_table *table, bool totals,
                          struct diff_style style)
 {
-    const struct calls *calls = table->calls;
-    struct change whole = change_of_whole(calls, style.max_growth);
-    double least = (style.min_share < 0 ? MIN_SHARE_OF_NOISE : style.min_share) * MAX(whole.old, whole.new);
+    const struct comparison *comparison = table->comparison;
+    struct change whole = change_of_whole(comparison, style.max_growth);
+    double min_size = (style.min_share < 0 ? MIN_SHARE_OF_NOISE : style.min_share) * MAX(whole.old, whole.new);
     bool only_callers = totals && style.self;
-    for (uint32_t id = 0; id < table_count(&calls->functions); id++) {
-        const struct function_sum *old = &sums[SIDE_OLD][id], *new = &sums[SIDE_NEW][id];
-        struct change self =
-            change_between(calls, (struct counts[]){new->self, old->self},
-                           change_standard_error(calls, &table->spreads[id].self), CHANGE_NOISE_OF_PART);
-        struct change total =
-            change_between(calls, (struct counts[]){new->total, old->total},
-                           change_standard_error(calls, &table->spreads[id].total), CHANGE_NOISE_OF_PART);
+    for (uint32_t id = 0; id < table_count(&comparison->profile.functions); id++) {
+        struct change self = change_of_part(comparison, &table->sums[id].self);
+        struct change total = change_of_part(comparison, &table->sums[id].total);
         struct change change = totals ? total : self;
         double size = MAX(change.old, change.new);
         if (size <= 0 || (only_callers && !tells_more(total, self, whole)))
             continue;
-        bool is_aside = only_callers && calls_function(calls, id)->kind != FUNCTION_PROGRAM;
-        if (size >= least || (style.min_share < 0 && change_direction(change)))
+        bool is_aside = only_callers && profile_function(&comparison->profile, id)->kind != FUNCTION_PROGRAM;
+        if (size >= min_size || (style.min_share < 0 && change_direction(change)))
             vector_push(&table->lines, (struct diff_line){id, change, is_aside});
         else
             table->hidden++;
@@ -102,17 +97,17 @@ static const char *take_cell(struct diff_table *table, struct buffer *text)
 
 static void fill_cells(struct diff_table *table, struct diff_line *line)
 {
-    const struct function *function = calls_function(table->calls, line->function);
+    const struct function *function = profile_function(&table->comparison->profile, line->function);
     AUTO_BUFFER struct buffer text = {0};
-    amounts_add(&text, table->calls, line->change.old);
+    amounts_add(&text, table->comparison, line->change.old);
     line->cells[CELL_OLD] = take_cell(table, &text);
-    amounts_add(&text, table->calls, line->change.new);
+    amounts_add(&text, table->comparison, line->change.new);
     line->cells[CELL_NEW] = take_cell(table, &text);
-    amounts_add_difference(&text, table->calls, line->change);
+    amounts_add_difference(&text, table->comparison, line->change);
     line->cells[CELL_DIFFERENCE] = take_cell(table, &text);
     amounts_add_ratio(&text, line->change);
     line->cells[CELL_RATIO] = take_cell(table, &text);
-    line->cells[CELL_VERDICT] = amounts_verdict(table->calls, change_direction(line->change));
+    line->cells[CELL_VERDICT] = amounts_verdict(table->comparison, change_direction(line->change));
     text_add_printable(&text, function->object);
     line->cells[CELL_OBJECT] = take_cell(table, &text);
     text_add_printable(&text, function->name);
@@ -159,37 +154,31 @@ static void add_table(struct buffer *out, struct diff_table *table, const char *
     }
 }
 
-static void add_summary(struct buffer *out, const struct calls *calls, struct change whole)
+static void add_summary(struct buffer *out, const struct comparison *comparison, struct change whole)
 {
     buffer_text(out, "Old    ");
-    amounts_add_side(out, calls, SIDE_OLD);
+    amounts_add_side(out, comparison, SIDE_OLD);
     buffer_text(out, "\nNew    ");
-    amounts_add_side(out, calls, SIDE_NEW);
+    amounts_add_side(out, comparison, SIDE_NEW);
     buffer_text(out, "\nTotal  ");
-    amounts_add_change(out, calls, whole);
+    amounts_add_change(out, comparison, whole);
     if (change_direction(whole))
         buffer_format(out, "; %s explains up to ", whole.is_spread ? "the spread of the runs" : "sampling");
     else
         buffer_text(out, " of up to ");
-    amounts_add(out, calls, whole.noise);
+    amounts_add(out, comparison, whole.noise);
     buffer_char(out, '\n');
 }
 
-bool diff_print(const struct calls *calls, struct diff_style style, const struct output *output,
+bool diff_print(const struct comparison *comparison, struct diff_style style, const struct output *output,
                 struct error *err)
 {
-    struct function_sum *sums[SIDES];
-    for (size_t side = 0; side < SIDES; side++)
-        sums[side] = memory_zeroed(table_count(&calls->functions), sizeof **sums);
-    vector_each (stack, &calls->stacks)
-        calls_sum(stack, sums[stack->side]);
-
-    AUTO_FREE struct function_spread *spreads = calls_spread(calls);
+    AUTO_FREE struct function_sums *sums = comparison_sum_functions(comparison);
     AUTO_BUFFER struct buffer out = {0};
-    add_summary(&out, calls, change_of_whole(calls, style.max_growth));
+    add_summary(&out, comparison, change_of_whole(comparison, style.max_growth));
     for (int totals = !style.self; totals <= style.total; totals++) {
-        struct diff_table table = {calls, spreads, .shortens = output->columns != 0};
-        gather_lines(&table, sums, totals, style);
+        struct diff_table table = {comparison, sums, .shortens = output->columns != 0};
+        gather_lines(&table, totals, style);
         if (table.lines.count || table.hidden)
             add_table(&out, &table,
                       !totals      ? "In each function itself"
@@ -198,7 +187,5 @@ bool diff_print(const struct calls *calls, struct diff_style style, const struct
         vector_free(&table.lines);
         arena_free(&table.arena);
     }
-    for (size_t side = 0; side < SIDES; side++)
-        free(sums[side]);
     return output_write(output, &out, err);
 }

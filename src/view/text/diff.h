@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/output.h"
-#include "profile/calls.h"
+#include "profile/comparison.h"
 
 struct diff_style {
     bool self, total;  /* which tables to print; with both, the second has only what adds to the first */
@@ -10,5 +10,5 @@ struct diff_style {
     double max_growth; /* of the total, as a share, for change_of_whole(); or -1 */
 };
 
-bool diff_print(const struct calls *calls, struct diff_style style, const struct output *output,
+bool diff_print(const struct comparison *comparison, struct diff_style style, const struct output *output,
                 struct error *err);

@@ -1,6 +1,7 @@
 #include "view/text/ranking_text.h"
 
 #include "base/text.h"
+#include "profile/live.h"
 
 /* Fixed, so that one refresh lines up with the next. */
 #define COMMAND_WIDTH 16
@@ -41,7 +42,7 @@ const char *ranking_text_heading(enum subject_kind kind)
     return headings[kind];
 }
 
-void ranking_text_name(struct buffer *out, const struct ledger_subject *subject)
+void ranking_text_name(struct buffer *out, const struct rank_subject *subject)
 {
     buffer_text(out, subject->name);
     if (subject->inlined)
@@ -51,11 +52,16 @@ void ranking_text_name(struct buffer *out, const struct ledger_subject *subject)
         buffer_format(out, " (%d)", (int)subject->number);
 }
 
-void ranking_text_command(struct buffer *out, const struct ledger *ledger, const struct rank *rank)
+void ranking_text_command(struct buffer *out, const struct rank *rank)
 {
-    buffer_text(out, ledger_subject(ledger, rank->command)->name);
+    buffer_text(out, rank->command);
     if (rank->several_commands)
         buffer_char(out, '+');
+}
+
+double ranking_text_samples(const struct ranking_source *source, struct counts counts)
+{
+    return (double)counts.samples / (source->is_live ? LIVE_SCALE : 1);
 }
 
 void ranking_text_counts(struct buffer *out, const struct ranking_source *source, size_t event)
@@ -80,8 +86,8 @@ bool ranking_text_has_total(const struct ranking_source *source, const struct ra
 bool ranking_text_shows(const struct ranking *ranking, const struct rank *rank,
                         const struct ranking_style *style)
 {
-    struct weight weight = style->order == RANKING_BY_TOTAL ? rank->total : rank->self;
-    return ranking_share(ranking, weight) >= style->min_share &&
+    struct counts weight = style->order == RANKING_BY_TOTAL ? rank->total : rank->self;
+    return counts_share(weight, ranking->of_task) >= style->min_share &&
            (!style->self_only || rank->self.samples > 0);
 }
 
@@ -94,14 +100,14 @@ static void add_cell(struct buffer *out, const char *text, size_t width)
     buffer_fill(out, ' ', width - MIN(used, width));
 }
 
-static void add_names(struct buffer *out, const struct ledger *ledger, const struct rank *rank)
+static void add_names(struct buffer *out, const struct rank *rank)
 {
-    const struct ledger_subject *subject = rank->subject;
+    const struct rank_subject *subject = &rank->subject;
     AUTO_BUFFER struct buffer text = {0};
     if (subject->kind == SUBJECT_FUNCTION) {
-        ranking_text_command(&text, ledger, rank);
+        ranking_text_command(&text, rank);
         add_cell(out, buffer_terminate(&text), COMMAND_WIDTH);
-        add_cell(out, ledger_subject(ledger, subject->part_of[SUBJECT_LIBRARY])->name, LIBRARY_WIDTH);
+        add_cell(out, subject->library, LIBRARY_WIDTH);
         text.size = 0;
         buffer_text(&text, subject->in_kernel ? "[k] " : "[.] ");
     }
@@ -109,9 +115,10 @@ static void add_names(struct buffer *out, const struct ledger *ledger, const str
     add_cell(out, buffer_terminate(&text), 0);
 }
 
-static void add_table(struct buffer *out, const struct ledger *ledger, const struct ranking *ranking,
-                      const struct ranking_style *style, bool with_total, size_t max_rows)
+static void add_table(struct buffer *out, const struct ranking_source *source, const struct ranking *ranking,
+                      const struct ranking_style *style, size_t max_rows)
 {
+    bool with_total = ranking_text_has_total(source, style);
     buffer_format(out, "%8s%s%s", "Self", with_total ? "    Total" : "",
                   style->show_samples ? "   Samples" : "");
     if (style->kind == SUBJECT_FUNCTION) {
@@ -124,24 +131,24 @@ static void add_table(struct buffer *out, const struct ledger *ledger, const str
             continue;
         if (!max_rows--)
             break;
-        buffer_format(out, "%7.2f%%", 100 * ranking_share(ranking, rank->self));
+        buffer_format(out, "%7.2f%%", 100 * counts_share(rank->self, ranking->of_task));
         if (with_total)
-            buffer_format(out, " %7.2f%%", 100 * ranking_share(ranking, rank->total));
+            buffer_format(out, " %7.2f%%", 100 * counts_share(rank->total, ranking->of_task));
         if (style->show_samples)
-            buffer_format(out, " %9.0f", rank->self.samples);
-        add_names(out, ledger, rank);
+            buffer_format(out, " %9.0f", ranking_text_samples(source, rank->self));
+        add_names(out, rank);
         buffer_char(out, '\n');
     }
     buffer_char(out, '\n');
 }
 
-void ranking_text_tables(struct buffer *out, const struct ledger *ledger, const struct ranking_source *source,
+void ranking_text_tables(struct buffer *out, const struct profile *profile, const struct ranking_source *source,
                          const struct ranking_style *style, size_t max_rows)
 {
     struct ranking ranking = {0};
     for (size_t i = 0; i < source->events.count; i++) {
         const struct event *event = source->events.items[i].event;
-        ranking_of_kind(&ranking, ledger, (struct ranking_scope){event->index}, style->kind);
+        ranking_of_kind(&ranking, profile, &(struct ranking_scope){event->index}, style->kind);
         ranking_sort(&ranking, style->order);
         text_add_printable(out, event->name);
         buffer_text(out, " of ");
@@ -149,7 +156,7 @@ void ranking_text_tables(struct buffer *out, const struct ledger *ledger, const 
         buffer_text(out, ": ");
         ranking_text_counts(out, source, i);
         buffer_char(out, '\n');
-        add_table(out, ledger, &ranking, style, ranking_text_has_total(source, style), max_rows);
+        add_table(out, source, &ranking, style, max_rows);
     }
     ranking_free(&ranking);
 }

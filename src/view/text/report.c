@@ -1,11 +1,12 @@
 #include "view/text/report.h"
 
 #include "base/text.h"
+#include "base/thread.h"
 #include "view/describe.h"
-#include "view/text/tree_text.h"
 #include "view/text/wall_text.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
 /* A long name in the middle of a row may push its own row out of line, but not every other. */
 #define WIDEST_PADDING 80
@@ -14,6 +15,9 @@
 
 /* A mostly idle program runs a little in many places, which matter less than the callers of its waits. */
 #define MIN_WALL_SHARE 0.005
+
+/* So many rows have their trees drawn side by side, before any of them is written. */
+#define ROWS_AT_A_TIME 256
 
 #define ELLIPSIS "\xe2\x80\xa6"
 
@@ -48,33 +52,32 @@ static int compare_lines(const void *left, const void *right)
 
 static double share(const struct table_text *table, struct counts counts)
 {
-    return table->overall.period ? (double)counts.period / (double)table->overall.period : 0;
+    return counts_share(counts, table->overall);
 }
 
 /* Every wait passes through the same dozen functions of the kernel's, which would crowd out the program's. */
 static bool is_clutter(const struct table_text *table, const struct row *row)
 {
-    return table->of_waits && !row->self.samples &&
-           sites_at(&table->report->rows->places, row->key.site)->in_kernel;
+    const struct function *function = report_row_site(table->report->rows, row, PLACE_SAMPLED)->function;
+    return table->of_waits && !row->self.samples && function && function->in_kernel;
 }
 
 static void gather_lines(struct table_text *table)
 {
     const struct report *report = table->report;
-    const struct rows *rows = report->rows;
+    const struct report_rows *rows = report->rows;
     bool by_total = report->style.cumulative && !report->style.brief;
-    if (table->event->index >= rows->shown.count)
-        return;
     AUTO_BUFFER struct buffer cells = {0};
-    vector_each (index, &rows->of_event[table->event->index]) {
-        const struct row *row = table_at(&rows->all, *index);
+    vector_each (row, &rows->all) {
+        if (report_row_labels(rows, row)->event != table->event->index)
+            continue;
         struct counts weight = by_total ? row->total : row->self;
         if (share(table, weight) < report->style.min_share ||
             (!report->style.cumulative && !row->self.samples) || is_clutter(table, row))
             continue;
         cells.size = 0;
         vector_each (column, &report->columns->list) {
-            (*column)->add_cell(&cells, rows, row);
+            column_add_text(&cells, *column, rows, row);
             buffer_char(&cells, '\0');
         }
         if (table->of_waits && share(table, weight) < MIN_WALL_SHARE)
@@ -188,7 +191,7 @@ static void add_brief_weight(struct buffer *out, const struct table_text *table,
 
 static void add_wall_heading(struct buffer *out, const struct table_text *table, const char *prefix)
 {
-    wall_text_add_heading(out, table->report->rows->profile, table->event, table->shown.period, prefix);
+    wall_text_add_heading(out, &table->report->rows->profile->wall, table->event, table->shown.period, prefix);
 }
 
 static void add_brief_title(struct buffer *out, const struct table_text *table)
@@ -274,34 +277,79 @@ static void add_perf_heading(struct buffer *out, const struct table_text *table)
     buffer_text(out, "\n#\n");
 }
 
+struct line_drawing {
+    const struct table_text *table;
+    struct tree_text *trees; /* by job */
+    size_t tree_count;
+    struct buffer texts[ROWS_AT_A_TIME];
+    size_t start, end;
+    atomic_size_t next;
+};
+
+static void draw_trees(void *context, size_t job)
+{
+    struct line_drawing *drawing = context;
+    for (size_t i; (i = drawing->next++) < drawing->end;) {
+        const struct report_line *line = &drawing->table->lines.items[i];
+        tree_text_add(&drawing->trees[job], &drawing->texts[i - drawing->start], line->row, line->first_weight,
+                      drawing->table->overall.period, drawing->tree_count);
+    }
+}
+
+static size_t count_trees(const struct report *report)
+{
+    size_t count = 0;
+    vector_each (row, &report->rows->all) {
+        struct counts counts = report->style.cumulative ? row->total : row->self;
+        uint64_t total = report->rows->overall.items[report_row_labels(report->rows, row)->event].period;
+        count += counts.samples && counts.period >= tree_text_min_weight(*report->trees, total);
+    }
+    return count;
+}
+
 static bool add_perf_table(struct buffer *out, const struct table_text *table, const struct output *output,
                            struct error *err)
 {
     const struct report *report = table->report;
+    unsigned jobs = report->trees ? report->rows->profile->jobs : 0;
+    AUTO_FREE struct tree_text *trees = memory_zeroed(jobs, sizeof *trees);
+    struct line_drawing drawing = {table, trees, jobs ? count_trees(report) : 0};
+    for (unsigned job = 0; job < jobs; job++)
+        tree_text_open(&trees[job], report->rows->profile, &report->rows->sampled, *report->trees);
     add_perf_heading(out, table);
-    vector_each (line, &table->lines) {
+    bool written = true;
+    for (size_t i = 0; i < table->lines.count && written; i++) {
+        if (jobs && i == drawing.end) {
+            drawing.next = drawing.start = i;
+            drawing.end = MIN(i + ROWS_AT_A_TIME, table->lines.count);
+            thread_for_each(jobs, jobs, draw_trees, &drawing);
+        }
+        const struct report_line *line = &table->lines.items[i];
         if (report->style.cumulative)
             buffer_format(out, "%9.2f%%", 100 * share(table, line->row->total));
         buffer_format(out, "%9.2f%%", 100 * share(table, line->row->self));
         if (report->style.show_samples)
             buffer_format(out, "%14" PRIu64, line->row->self.samples);
         add_cells(out, table, line->cells, false);
-        if (report->forest)
-            tree_text_add(out, report->forest, line->row, line->first_weight, table->overall.period);
-        if (!output_write_some(output, out, err))
-            return false;
+        buffer_add_bytes(out, buffer_bytes(&drawing.texts[i % ROWS_AT_A_TIME]));
+        buffer_free(&drawing.texts[i % ROWS_AT_A_TIME]);
+        written = output_write_some(output, out, err);
     }
-    return true;
+    for (size_t i = 0; i < ROWS_AT_A_TIME; i++)
+        buffer_free(&drawing.texts[i]);
+    for (unsigned job = 0; job < jobs; job++)
+        tree_text_close(&trees[job]);
+    return written;
 }
 
-static bool has_samples(const struct rows *rows, uint32_t event)
+static bool has_samples(const struct report_rows *rows, uint32_t event)
 {
     return event < rows->overall.count && rows->overall.items[event].samples;
 }
 
 bool report_print(const struct report *report, const struct output *output, struct error *err)
 {
-    const struct rows *rows = report->rows;
+    const struct report_rows *rows = report->rows;
     VECTOR(const struct event *) events = {0};
     vector_each (event, &report->events->all)
         if (has_samples(rows, (*event)->index))
@@ -317,10 +365,8 @@ bool report_print(const struct report *report, const struct output *output, stru
     bool fine = true;
     for (size_t i = 0; fine && i < events.count; i++) {
         uint32_t index = events.items[i]->index;
-        struct table_text table = {report, events.items[i], .overall = rows->overall.items[index],
-                                   .of_waits = report->style.brief && events.items[i]->wall};
-        if (index < rows->shown.count)
-            table.shown = rows->shown.items[index];
+        struct table_text table = {report, events.items[i], rows->shown.items[index], rows->overall.items[index],
+                                   report->style.brief && events.items[i]->wall};
         gather_lines(&table);
         size_t taken = table.of_waits ? MIN(WALL_TEXT_MORE_LINES, max_rows - 1) : 0;
         table.visible = MIN(table.lines.count, max_rows - taken);

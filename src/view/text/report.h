@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/output.h"
-#include "profile/trees.h"
 #include "view/text/columns.h"
+#include "view/text/tree_text.h"
 
 struct report_style {
     bool brief;      /* self and total time by self, for people; or else perf's --stdio layout */
@@ -14,9 +14,9 @@ struct report_style {
 };
 
 struct report {
-    const struct rows *rows;
+    const struct report_rows *rows;
     const struct columns *columns;
-    const struct forest *forest; /* may be NULL */
+    const struct tree_style *trees; /* NULL for none; or else the rows list their samples */
     const struct events *events;
     uint64_t lost;
     struct report_style style;

@@ -1,74 +1,5 @@
 #include "view/text/report_json.h"
 
-#include "base/json.h"
-#include "base/text.h"
-
-static void add_site(struct json *json, const char *key, unsigned fields, const struct site *site)
-{
-    if (fields == SITE_OBJECT) {
-        json_string(json, key, site->object);
-    } else if (fields == SITE_FILE) {
-        json_string(json, key, site->file);
-    } else {
-        AUTO_FREE char *made =
-            fields == SITE_FUNCTION
-                ? site->function ? NULL : memory_format("0x%016llx", (unsigned long long)site->address)
-            : site->line_fallback ? NULL
-                                  : memory_format("%s:%u", site->file, site->line);
-        json_string(json, key, made ? made : fields == SITE_FUNCTION ? site->function : site->line_fallback);
-    }
-}
-
-/* Names and numbers go in as they are, without the marks and padding of the text report. */
-static bool add_from_context(struct json *json, const struct column *column, const struct context *context)
-{
-    const struct {
-        unsigned detail;
-        int32_t value;
-    } numbers[] = {{PROFILE_TID, context->tid}, {PROFILE_PID, context->pid}, {PROFILE_CPU, context->cpu}};
-    const struct {
-        unsigned detail;
-        const char *value;
-    } names[] = {{PROFILE_COMM, context->comm},
-                 {PROFILE_SPAN, context->span},
-                 {PROFILE_WAKER, context->waker},
-                 {PROFILE_HOST, context->host},
-                 {PROFILE_FILE, context->file}};
-    for (size_t i = 0; i < countof(numbers); i++) {
-        if (column->details & numbers[i].detail) {
-            json_signed(json, column->key, numbers[i].value);
-            return true;
-        }
-    }
-    for (size_t i = 0; i < countof(names); i++) {
-        if (column->details == names[i].detail) {
-            json_string(json, column->key, names[i].value);
-            return true;
-        }
-    }
-    return false;
-}
-
-static void add_cell(struct json *json, const struct column *column, const struct rows *rows,
-                     const struct row *row)
-{
-    const struct context *context = rows_context(rows, row);
-    const struct row_fields *fields = &column->fields;
-    if (fields->place) {
-        add_site(json, column->key, fields->place, sites_at(&rows->places, row->key.site));
-    } else if (fields->from) {
-        add_site(json, column->key, fields->from, sites_at(&rows->from, context->from));
-    } else if (fields->to) {
-        add_site(json, column->key, fields->to, sites_at(&rows->to, context->to));
-    } else if (fields->data) {
-        add_site(json, column->key, fields->data, sites_at(&rows->data, context->data));
-    } else if (!add_from_context(json, column, context)) {
-        AUTO_BUFFER struct buffer text = {0};
-        column->add_cell(&text, rows, row);
-        json_string(json, column->key, buffer_terminate(&text));
-    }
-}
-
 static void add_counts(struct json *json, const char *key, struct counts counts, struct counts overall)
 {
     json_open(json, key, '{');
@@ -85,16 +16,16 @@ static void add_row(struct json *json, const struct report *report, const struct
     json_open(json, NULL, '{');
     bool has_comm = false;
     vector_each (column, &columns->list) {
-        add_cell(json, *column, report->rows, row);
+        column_add_json(json, *column, report->rows, row);
         has_comm |= (*column)->details == PROFILE_COMM;
     }
     /* A thread's column tells its names apart too. */
     if ((columns->details & PROFILE_COMM) && !has_comm)
-        json_string(json, "comm", rows_context(report->rows, row)->comm);
-    if (columns->fields.place & SITE_FUNCTION) {
-        const struct site *site = sites_at(&report->rows->places, row->key.site);
-        json_bool(json, "kernel", site->in_kernel);
-        json_bool(json, "inlined", site->inlined);
+        json_string(json, "comm", report_row_labels(report->rows, row)->comm);
+    const struct function *function = report_row_site(report->rows, row, PLACE_SAMPLED)->function;
+    if (function) {
+        json_bool(json, "kernel", function->in_kernel);
+        json_bool(json, "inlined", function->inlined);
     }
     add_counts(json, "self", row->self, overall);
     if (report->style.cumulative)
@@ -105,10 +36,7 @@ static void add_row(struct json *json, const struct report *report, const struct
 static bool add_event(struct json *json, const struct report *report, const struct event *event,
                       const struct output *output, struct error *err)
 {
-    const struct rows *rows = report->rows;
-    struct counts overall = rows->overall.items[event->index], shown = event->index < rows->shown.count
-                                                                           ? rows->shown.items[event->index]
-                                                                           : (struct counts){0};
+    struct counts overall = report->rows->overall.items[event->index], shown = report->rows->shown.items[event->index];
     bool is_time = event_is_clock(&event->attr) && !(report->columns->details & PROFILE_BRANCHES);
     json_open(json, NULL, '{');
     json_string(json, "event", event->name);

@@ -47,27 +47,23 @@ static void add_wakers(struct buffer *out, const struct table *wakers, uint64_t 
     vector_free(&credits);
 }
 
-void wall_text_add_heading(struct buffer *out, const struct profile *profile, const struct event *event,
+void wall_text_add_heading(struct buffer *out, const struct wall_tally *tally, const struct event *event,
                            uint64_t total, const char *prefix)
 {
-    struct wall_tally tally = {0};
-    for (unsigned i = 0; i < profile->shard_count; i++)
-        wall_tally_merge(&tally, &profile->shards[i].wall);
     buffer_text(out, prefix);
-    add_split(out, &tally, total);
-    if (table_count(&tally.wakers)) {
+    add_split(out, tally, total);
+    if (table_count(&tally->wakers)) {
         buffer_text(out, prefix);
-        add_wakers(out, &tally.wakers, total);
+        add_wakers(out, &tally->wakers, total);
     }
-    uint64_t waiting = tally.by_state[WAIT_BLOCKED] + tally.by_state[WAIT_PREEMPTED];
-    double estimated = percent(tally.by_origin[WAIT_STACK_ESTIMATED], waiting);
-    if (event->attr.exclude_kernel && !tally.by_origin[WAIT_STACK_EXACT])
+    uint64_t waiting = tally->by_state[WAIT_BLOCKED] + tally->by_state[WAIT_PREEMPTED];
+    double estimated = percent(tally->by_origin[WAIT_STACK_ESTIMATED], waiting);
+    if (event->attr.exclude_kernel && !tally->by_origin[WAIT_STACK_EXACT])
         buffer_format(out, "%sdurations are exact, but the stacks of waits are estimated; root's are exact\n",
                       prefix);
     else if (estimated >= 0.5)
         buffer_format(out, "%sdurations are exact, but stacks are estimated for %.1f%% of the waiting\n",
                       prefix, estimated);
-    wall_tally_free(&tally);
 }
 
 void wall_text_add_wait(struct buffer *out, const struct wait *wait)

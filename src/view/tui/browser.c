@@ -11,12 +11,7 @@ void browser_close(struct browser *browser)
     ranking_free(&browser->ranking);
 }
 
-static const struct ledger_subject *subject_of(const struct browser *browser, uint32_t id)
-{
-    return ledger_subject(browser->ledger, id);
-}
-
-static bool matches_search(const struct browser *browser, const struct ledger_subject *subject)
+static bool matches_search(const struct browser *browser, const struct rank_subject *subject)
 {
     if (!browser->search[0])
         return true;
@@ -32,18 +27,18 @@ static void add_label(struct browser *browser, const char *label)
 
 static void list_subjects(struct browser *browser)
 {
-    ranking_of_kind(&browser->ranking, browser->ledger, browser->scope, browser->style.kind);
+    ranking_of_kind(&browser->ranking, browser->profile, &browser->scope, browser->style.kind);
     ranking_sort(&browser->ranking, browser->style.order);
     vector_each (rank, &browser->ranking.ranks)
         if (ranking_text_shows(&browser->ranking, rank, &browser->style) &&
-            matches_search(browser, rank->subject))
+            matches_search(browser, &rank->subject))
             vector_push(&browser->rows, (struct browser_row){*rank, BROWSER_LIST});
 }
 
-static void list_neighbours(struct browser *browser, struct ranking_scope scope, enum browser_part part)
+static void list_neighbours(struct browser *browser, const struct ranking_scope *scope, enum browser_part part)
 {
     struct ranking *ranking = &browser->ranking;
-    ranking_of_neighbours(ranking, browser->ledger, scope, part == BROWSER_CALLERS);
+    ranking_of_neighbours(ranking, browser->profile, scope, part == BROWSER_CALLERS);
     ranking_sort(ranking, RANKING_BY_TOTAL);
     add_label(browser, "");
     if (part == BROWSER_CALLERS)
@@ -56,16 +51,12 @@ static void list_neighbours(struct browser *browser, struct ranking_scope scope,
 
 static void list_calls(struct browser *browser)
 {
-    uint32_t function = browser->page.function;
-    struct ranking_scope scope = {browser->scope.event, browser->scope.task, SUBJECT_NONE, function};
-    struct rank own = {function, subject_of(browser, function)};
-    ranking_of_kind(&browser->ranking, browser->ledger, scope, SUBJECT_FUNCTION);
-    vector_each (rank, &browser->ranking.ranks)
-        if (rank->id == function)
-            own = *rank;
+    struct ranking_scope scope = {browser->scope.event, browser->scope.task, .function = browser->page.function};
+    ranking_of_kind(&browser->ranking, browser->profile, &scope, SUBJECT_FUNCTION);
+    struct rank own = browser->ranking.ranks.count ? browser->ranking.ranks.items[0] : (struct rank){scope.function, .command = ""};
     vector_push(&browser->rows, (struct browser_row){own, BROWSER_FUNCTION});
-    list_neighbours(browser, scope, BROWSER_CALLERS);
-    list_neighbours(browser, scope, BROWSER_CALLEES);
+    list_neighbours(browser, &scope, BROWSER_CALLERS);
+    list_neighbours(browser, &scope, BROWSER_CALLEES);
 }
 
 /* Goes to the row, or if it is a label, to the next that is not, in the direction of travel or else back. */
@@ -87,12 +78,12 @@ void browser_update(struct browser *browser)
     const struct ranking_source *source = browser->source;
     browser->scope.event = source->events.count ? source->events.items[browser->event].event->index : 0;
     browser->rows.count = 0;
-    if (page->function)
+    if (page->function.name)
         list_calls(browser);
     else
         list_subjects(browser);
-    for (size_t i = 0; page->selected && i < browser->rows.count; i++)
-        if (browser->rows.items[i].rank.id == page->selected &&
+    for (size_t i = 0; page->selected.name && i < browser->rows.count; i++)
+        if (rank_subjects_equal(&browser->rows.items[i].rank.subject, &page->selected) &&
             browser->rows.items[i].part == page->selected_part)
             page->cursor = i;
     place_cursor(browser, page->cursor, false);
@@ -109,7 +100,7 @@ static void move_cursor(struct browser *browser, ptrdiff_t steps)
     struct browser_page *page = &browser->page;
     place_cursor(browser, steps < 0 ? page->cursor - MIN(page->cursor, (size_t)-steps) : page->cursor + steps,
                  steps > 0);
-    page->selected = page->cursor ? selected_rank(browser)->id : SUBJECT_NONE;
+    page->selected = page->cursor ? selected_rank(browser)->subject : (struct rank_subject){0};
     page->selected_part = page->cursor ? browser->rows.items[page->cursor].part : BROWSER_LIST;
 }
 
@@ -147,17 +138,25 @@ static void show_list(struct browser *browser, enum subject_kind kind)
     browser->page = (struct browser_page){0};
 }
 
+/* The part of a scope that a subject narrows. */
+static struct rank_subject *zoom_for(struct ranking_scope *scope, enum subject_kind kind)
+{
+    if (kind == SUBJECT_FUNCTION)
+        return &scope->function;
+    return kind == SUBJECT_LIBRARY ? &scope->library : &scope->task;
+}
+
 static void open_selected(struct browser *browser)
 {
     const struct rank *rank = selected_rank(browser);
-    if (!rank || rank->id == browser->page.function)
+    if (!rank || rank_subjects_equal(&rank->subject, &browser->page.function))
         return;
-    if (rank->subject->kind != SUBJECT_FUNCTION) {
-        *(rank->subject->kind == SUBJECT_LIBRARY ? &browser->scope.library : &browser->scope.task) = rank->id;
+    if (rank->subject.kind != SUBJECT_FUNCTION) {
+        *zoom_for(&browser->scope, rank->subject.kind) = rank->subject;
         show_list(browser, SUBJECT_FUNCTION);
     } else if (browser->source->has_stacks) {
         vector_push(&browser->earlier_pages, browser->page);
-        browser->page = (struct browser_page){.function = rank->id};
+        browser->page = (struct browser_page){.function = rank->subject};
     } else {
         browser->message = "Callers and callees need call stacks, and these samples have none";
     }
@@ -169,38 +168,35 @@ static void go_back(struct browser *browser)
         browser->page = browser->earlier_pages.items[--browser->earlier_pages.count];
     else if (browser->search[0])
         browser->search[0] = '\0';
-    else if (browser->scope.library)
-        browser->scope.library = SUBJECT_NONE;
-    else if (browser->scope.task)
-        browser->scope.task = SUBJECT_NONE;
+    else if (browser->scope.library.name)
+        browser->scope.library = (struct rank_subject){0};
+    else if (browser->scope.task.name)
+        browser->scope.task = (struct rank_subject){0};
     else
         show_list(browser, SUBJECT_FUNCTION);
 }
 
 /* The thread or library that has most of a subject's time. */
-static uint32_t heaviest_within(struct browser *browser, const struct rank *rank, enum subject_kind kind)
+static struct rank_subject heaviest_within(struct browser *browser, struct rank_subject subject, enum subject_kind kind)
 {
-    const struct ledger_subject *subject = rank->subject;
-    if (subject->part_of[kind])
-        return subject->part_of[kind];
     struct ranking_scope scope = browser->scope;
-    if (subject->kind == SUBJECT_FUNCTION)
-        scope = (struct ranking_scope){scope.event, scope.task, SUBJECT_NONE, rank->id};
-    else
-        *(subject->kind == SUBJECT_LIBRARY ? &scope.library : &scope.task) = rank->id;
-    ranking_of_kind(&browser->ranking, browser->ledger, scope, kind);
+    if (subject.kind == SUBJECT_FUNCTION)
+        scope.library = (struct rank_subject){0};
+    *zoom_for(&scope, subject.kind) = subject;
+    ranking_of_kind(&browser->ranking, browser->profile, &scope, kind);
     ranking_sort(&browser->ranking, RANKING_BY_SELF);
-    return browser->ranking.ranks.count ? browser->ranking.ranks.items[0].id : SUBJECT_NONE;
+    return browser->ranking.ranks.count ? browser->ranking.ranks.items[0].subject : (struct rank_subject){0};
 }
 
-static void toggle_zoom(struct browser *browser, uint32_t *zoom, enum subject_kind kind)
+static void toggle_zoom(struct browser *browser, enum subject_kind kind)
 {
     const struct rank *rank = selected_rank(browser);
-    if (*zoom && subject_of(browser, *zoom)->kind == kind)
-        *zoom = SUBJECT_NONE;
+    struct rank_subject *zoom = zoom_for(&browser->scope, kind);
+    if (zoom->name && zoom->kind == kind)
+        *zoom = (struct rank_subject){0};
     else if (rank)
-        *zoom = heaviest_within(browser, rank, kind);
-    if (browser->style.kind != SUBJECT_FUNCTION || (kind == SUBJECT_LIBRARY && browser->page.function))
+        *zoom = heaviest_within(browser, rank->subject, kind);
+    if (browser->style.kind != SUBJECT_FUNCTION || (kind == SUBJECT_LIBRARY && browser->page.function.name))
         show_list(browser, SUBJECT_FUNCTION);
 }
 
@@ -253,11 +249,11 @@ static void take_command(struct browser *browser, int key)
         show_list(browser, (enum subject_kind)(key - '1'));
         break;
     case 't':
-        toggle_zoom(browser, &browser->scope.task, SUBJECT_THREAD);
+        toggle_zoom(browser, SUBJECT_THREAD);
         break;
     case 'd':
     case 'l':
-        toggle_zoom(browser, &browser->scope.library, SUBJECT_LIBRARY);
+        toggle_zoom(browser, SUBJECT_LIBRARY);
         break;
     case 's':
         change_order(browser);
@@ -312,17 +308,20 @@ bool browser_take_key(struct browser *browser, int key)
     return true;
 }
 
-static void carry_page(const struct browser *browser, struct browser_page *page, struct ledger *successor)
+static void carry_subject(struct browser *browser, struct rank_subject *subject)
 {
-    page->function = ledger_copy_subject(successor, browser->ledger, page->function);
-    page->selected = ledger_copy_subject(successor, browser->ledger, page->selected);
+    subject->name = profile_string(browser->profile, subject->name);
+    subject->library = profile_string(browser->profile, subject->library);
 }
 
-void browser_carry_over(struct browser *browser, struct ledger *successor)
+void browser_carry_over(struct browser *browser)
 {
-    browser->scope.task = ledger_copy_subject(successor, browser->ledger, browser->scope.task);
-    browser->scope.library = ledger_copy_subject(successor, browser->ledger, browser->scope.library);
-    carry_page(browser, &browser->page, successor);
-    vector_each (page, &browser->earlier_pages)
-        carry_page(browser, page, successor);
+    carry_subject(browser, &browser->scope.task);
+    carry_subject(browser, &browser->scope.library);
+    for (size_t i = 0; i <= browser->earlier_pages.count; i++) {
+        struct browser_page *page = i ? &browser->earlier_pages.items[i - 1] : &browser->page;
+        carry_subject(browser, &page->function);
+        carry_subject(browser, &page->selected);
+    }
+    browser_update(browser);
 }

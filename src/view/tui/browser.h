@@ -1,4 +1,4 @@
-/* The interactive view of a ledger: what it shows, and what each key does to that. One thread at a time. */
+/* The interactive view of a flat profile: what it shows, and what each key does to that. One thread at a time. */
 #pragma once
 
 #include "view/text/ranking_text.h"
@@ -7,8 +7,8 @@
 
 /* A list of subjects, or one function between its callers and callees. */
 struct browser_page {
-    uint32_t function; /* SUBJECT_NONE for the list */
-    uint32_t selected; /* the subject that the cursor follows, if it has been moved */
+    struct rank_subject function; /* none for the list */
+    struct rank_subject selected; /* what the cursor follows, if it has been moved */
     enum browser_part {
         BROWSER_LIST,
         BROWSER_CALLERS,
@@ -26,7 +26,7 @@ struct browser_row {
 
 struct browser {
     /* For the owner to set, and then to call browser_update(). */
-    const struct ledger *ledger;
+    struct profile *profile;
     const struct ranking_source *source;
     struct ranking_style style;
 
@@ -45,11 +45,11 @@ struct browser {
 
 void browser_close(struct browser *browser);
 
-/* Call this whenever the ledger has changed. */
+/* Call this whenever the profile has changed. */
 void browser_update(struct browser *browser);
 
 /* Returns false if the key means to quit. */
 bool browser_take_key(struct browser *browser, int key);
 
-/* Renumbers what it refers to, for a ledger that is about to take the place of its own. */
-void browser_carry_over(struct browser *browser, struct ledger *successor);
+/* Call this when the profile has been made anew, before the old one's strings are freed. */
+void browser_carry_over(struct browser *browser);

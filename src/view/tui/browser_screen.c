@@ -100,23 +100,22 @@ static void draw_tabs(const struct browser *browser, int line, int columns)
 static int draw_zoom(const struct browser *browser, int line, int columns)
 {
     const struct ranking *ranking = &browser->ranking;
-    const uint32_t zooms[] = {browser->scope.task,
-                              browser->page.function ? SUBJECT_NONE : browser->scope.library};
+    const struct rank_subject *zooms[] = {&browser->scope.task, &browser->scope.library};
     AUTO_BUFFER struct buffer text = {0};
     for (size_t i = 0; i < countof(zooms); i++) {
-        const struct ledger_subject *subject = ledger_subject(browser->ledger, zooms[i]);
-        if (!zooms[i])
+        const struct rank_subject *subject = zooms[i];
+        if (!subject->name || (subject->kind == SUBJECT_LIBRARY && browser->page.function.name))
             continue;
         buffer_format(&text, "%s%s: ", text.size ? "   " : "", ranking_text_heading(subject->kind));
         ranking_text_name(&text, subject);
         if (subject->kind != SUBJECT_LIBRARY && ranking->of_event.period > 0)
-            buffer_format(&text, ", %.1f%% of all", 100 * ranking->of_task.period / ranking->of_event.period);
+            buffer_format(&text, ", %.1f%% of all", 100 * counts_share(ranking->of_task, ranking->of_event));
     }
-    if (browser->search[0] && !browser->searching && !browser->page.function)
+    if (browser->search[0] && !browser->searching && !browser->page.function.name)
         buffer_format(&text, "%sSearch: %s", text.size ? "   " : "", browser->search);
-    if (browser->page.function)
+    if (browser->page.function.name)
         buffer_format(&text, "%sCalls of %s", text.size ? "   " : "",
-                      ledger_subject(browser->ledger, browser->page.function)->name);
+                      browser->page.function.name);
     return terminal_put(line, 1, columns, INK_YELLOW, buffer_terminate(&text)) > 0;
 }
 
@@ -125,11 +124,14 @@ static struct layout lay_out(const struct browser *browser, const struct termina
 {
     int columns = terminal->columns;
     struct layout layout = {browser, terminal, ranking_text_has_total(browser->source, &browser->style)};
-    layout.with_total = (layout.with_total && columns >= 40) || browser->page.function;
+    layout.with_total = (layout.with_total && columns >= 40) || browser->page.function.name;
     bool is_code = browser->style.kind == SUBJECT_FUNCTION;
-    layout.bar = !terminal->unicode || columns < (is_code ? 100 : 60) ? 0 : MIN(columns / 12, 16);
-    layout.library = is_code && columns >= 60 ? MIN(MAX(columns / 6, 17), 32) : 0;
-    layout.command = is_code && columns >= 80 ? columns >= 110 ? 16 : 10 : 0;
+    if (terminal->unicode && columns >= (is_code ? 100 : 60))
+        layout.bar = MIN(columns / 12, 16);
+    if (is_code && columns >= 60)
+        layout.library = MIN(MAX(columns / 6, 17), 32);
+    if (is_code && columns >= 80)
+        layout.command = columns >= 110 ? 16 : 10;
     layout.name =
         columns - SHARE_WIDTH * (1 + layout.with_total) - SAMPLES_WIDTH * browser->style.show_samples - GAP;
     const int others[] = {layout.bar, layout.library, layout.command};
@@ -141,7 +143,7 @@ static struct layout lay_out(const struct browser *browser, const struct termina
 
 static unsigned heading_ink(const struct browser *browser, enum ranking_order order)
 {
-    bool sorts = !browser->page.function && browser->style.order == order;
+    bool sorts = !browser->page.function.name && browser->style.order == order;
     return INK_BOLD | (sorts ? INK_CYAN | INK_UNDERLINE : 0);
 }
 
@@ -163,7 +165,9 @@ static void draw_headings(const struct layout *layout, int line)
 
 static unsigned heat_ink(double share)
 {
-    return share >= HOT_SHARE ? INK_RED : share >= WARM_SHARE ? INK_GREEN : share > 0 ? INK_PLAIN : INK_DIM;
+    if (share >= WARM_SHARE)
+        return share >= HOT_SHARE ? INK_RED : INK_GREEN;
+    return share > 0 ? INK_PLAIN : INK_DIM;
 }
 
 static void put_share(struct pen *pen, double share)
@@ -186,7 +190,7 @@ static void put_bar(struct pen *pen, int width, double share)
 
 static void put_name(struct pen *pen, const struct layout *layout, const struct browser_row *row)
 {
-    struct ledger_subject subject = *row->rank.subject;
+    struct rank_subject subject = row->rank.subject;
     AUTO_BUFFER struct buffer shortened = {0}, text = {0};
     if (layout->terminal->unicode && terminal_measure(subject.name) > layout->name) {
         short_name_add(&shortened, subject.name);
@@ -204,8 +208,8 @@ static void draw_row(const struct layout *layout, int line, const struct browser
     const struct rank *rank = &row->rank;
     struct pen pen = {line, .ink = under_cursor ? INK_REVERSE : 0};
     terminal_fill(line, 0, layout->terminal->columns, pen.ink);
-    double self = ranking_share(&browser->ranking, rank->self),
-           total = ranking_share(&browser->ranking, rank->total);
+    double self = counts_share(rank->self, browser->ranking.of_task),
+           total = counts_share(rank->total, browser->ranking.of_task);
     bool is_call = row->part == BROWSER_CALLERS || row->part == BROWSER_CALLEES;
     AUTO_BUFFER struct buffer text = {0};
     if (is_call)
@@ -215,16 +219,17 @@ static void draw_row(const struct layout *layout, int line, const struct browser
     if (layout->with_total)
         put_share(&pen, total);
     if (browser->style.show_samples) {
-        buffer_format(&text, "%.0f", is_call ? rank->total.samples : rank->self.samples);
+        buffer_format(&text, "%.0f", ranking_text_samples(browser->source, is_call ? rank->total : rank->self));
         put_right(&pen, SAMPLES_WIDTH, 0, buffer_terminate(&text));
     }
     put_bar(&pen, layout->bar,
-            browser->page.function || browser->style.order == RANKING_BY_TOTAL ? total : self);
+            browser->page.function.name || browser->style.order == RANKING_BY_TOTAL ? total : self);
     put_name(&pen, layout, row);
-    put_cell(&pen, layout->library, INK_DIM,
-             ledger_subject(browser->ledger, rank->subject->part_of[SUBJECT_LIBRARY])->name);
+    if (rank->subject.kind != SUBJECT_FUNCTION)
+        return;
+    put_cell(&pen, layout->library, INK_DIM, rank->subject.library);
     text.size = 0;
-    ranking_text_command(&text, browser->ledger, rank);
+    ranking_text_command(&text, rank);
     put_cell(&pen, layout->command, INK_DIM, buffer_terminate(&text));
 }
 
@@ -241,7 +246,7 @@ static const char *why_empty(const struct browser *browser)
 {
     if (browser->search[0])
         return "Nothing matches the search";
-    if (browser->scope.task || browser->scope.library)
+    if (browser->scope.task.name || browser->scope.library.name)
         return "No samples here; Esc zooms out";
     return browser->source->is_live ? "Waiting for samples" : "No samples";
 }
@@ -266,17 +271,16 @@ static void draw_rows(const struct layout *layout, int line)
 /* Each is dropped if it does not fit, so the most needed come first. */
 static void draw_hints(const struct browser *browser, struct pen *pen)
 {
-    bool is_code = browser->style.kind == SUBJECT_FUNCTION, in_list = !browser->page.function;
-    bool can_go_back = !in_list || browser->search[0] || browser->scope.task || browser->scope.library;
+    bool is_code = browser->style.kind == SUBJECT_FUNCTION, in_list = !browser->page.function.name;
+    bool can_go_back = !in_list || browser->search[0] || browser->scope.task.name || browser->scope.library.name;
     const char *pause = browser->paused ? " resume" : " pause";
+    const char *calls = browser->source->has_stacks ? " calls" : NULL;
     const char *const hints[][2] = {
         {"?", " help"},
         {"q", " quit"},
         {"Esc", can_go_back ? " back" : NULL},
         {"p", browser->source->is_live ? pause : NULL},
-        {"Enter", !is_code                      ? " zoom"
-                  : browser->source->has_stacks ? " calls"
-                                                : NULL},
+        {"Enter", is_code ? calls : " zoom"},
         {"/", in_list ? " search" : NULL},
         {"s", in_list ? " sort" : NULL},
         {"t", is_code ? " thread" : NULL},

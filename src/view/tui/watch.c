@@ -12,16 +12,13 @@
 #define LONGEST_HARVEST_INTERVAL (2 * NS_PER_SECOND)
 
 #define GC_INTERVAL (10 * NS_PER_SECOND)
-#define SPARE_SUBJECTS 8192
-#define MAX_OLD_NOTES 100
+#define MAX_OLD_WARNINGS 100
 
 void watch_open(struct watch *watch, struct capture *capture, const char *name, uint64_t wait)
 {
     watch->capture = capture;
     /* Otherwise JIT code would be named as it is sampled, which is before its name has been read. */
     capture->model->objects->origin.monotonic_clock = false;
-    live_open(&watch->live, capture->jobs);
-    ledger_open(&watch->ledger);
     watch->source = (struct ranking_source){name, .is_live = true};
     vector_each (event, &capture->event_fds.events.all) {
         if (event_is_dummy(&(*event)->attr))
@@ -30,7 +27,8 @@ void watch_open(struct watch *watch, struct capture *capture, const char *name, 
         vector_push(&watch->counted, 0);
         watch->source.has_stacks |= event_has_stacks(&(*event)->attr);
     }
-    watch->browser.ledger = &watch->ledger;
+    live_open(&watch->live, capture->jobs, watch->source.has_stacks && !watch->no_inline);
+    watch->browser.profile = &watch->live.profile;
     watch->browser.source = &watch->source;
     watch->refreshed_at = watch->harvested_at = watch->last_gc = thread_now();
     watch->due = watch->refreshed_at + wait;
@@ -40,16 +38,15 @@ void watch_close(struct watch *watch)
 {
     browser_close(&watch->browser);
     live_close(&watch->live);
-    ledger_close(&watch->ledger);
     vector_free(&watch->source.events);
     vector_free(&watch->counted);
 }
 
-static void shorten_notes(struct warnings *warnings)
+static void shorten_warnings(struct warnings *warnings)
 {
     CLEANUP(string_vector_free) string_vector texts = {0};
     warnings_take(warnings, &texts);
-    for (size_t i = 0; i < MIN(texts.count, MAX_OLD_NOTES); i++)
+    for (size_t i = 0; i < MIN(texts.count, MAX_OLD_WARNINGS); i++)
         warnings_add(warnings, "%s", texts.items[i]);
 }
 
@@ -57,34 +54,21 @@ static void harvest(struct watch *watch)
 {
     bool paused = watch->browser.paused;
     if (!paused && !watch->has_faded)
-        ledger_fade(&watch->ledger, watch->forgets ? 0 : DECAY);
+        live_fade(&watch->live, watch->forgets ? 0 : DECAY);
     watch->has_faded |= !paused;
-    live_harvest(&watch->live, paused ? NULL : &watch->ledger);
-}
-
-static void renew_ledger(struct watch *watch)
-{
-    struct ledger ledger;
-    ledger_open(&ledger);
-    ledger_copy_stacks(&ledger, &watch->ledger);
-    browser_carry_over(&watch->browser, &ledger);
-    ledger_close(&watch->ledger);
-    watch->ledger = ledger;
-    watch->subjects_in_use = table_count(&ledger.subjects);
-    live_forget(&watch->live);
-    browser_update(&watch->browser);
+    live_harvest(&watch->live, !paused);
 }
 
 /* What one round sets aside is freed after the next. By then no stack or cache of ours may point to it. */
 static void collect_garbage(struct watch *watch, uint64_t now)
 {
     if (watch->is_in_gc)
-        live_forget(&watch->live);
+        live_forget_frames(&watch->live);
     watch->is_in_gc = watch->capture->wants_gc =
         now - watch->last_gc >= GC_INTERVAL || gc_is_urgent(watch->capture->model);
     if (watch->is_in_gc) {
         watch->last_gc = now;
-        shorten_notes(watch->capture->model->warnings);
+        shorten_warnings(watch->capture->model->warnings);
     }
 }
 
@@ -117,10 +101,13 @@ bool watch_advance(struct watch *watch, bool last)
     harvest(watch);
     watch->harvested_at = now;
     collect_garbage(watch, now);
-    if (table_count(&watch->ledger.subjects) > 2 * watch->subjects_in_use + SPARE_SUBJECTS)
-        renew_ledger(watch);
     if (!is_due)
         return false;
+    struct profile old;
+    if (live_compact(&watch->live, &old)) {
+        browser_carry_over(&watch->browser);
+        profile_close(&old);
+    }
     take_counts(watch, now);
     watch->has_faded = false;
     watch->due = MAX(watch->due + watch->period, now + watch->period / 2);

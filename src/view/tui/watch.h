@@ -1,5 +1,5 @@
 /*
- * What `top` does between refreshes: it gathers a capture's samples into a fading ledger, in bounded memory.
+ * What `top` does between refreshes: it gathers a capture's samples into a fading profile, in bounded memory.
  *
  * The session's controlling thread calls these functions. Another may use the browser, under the lock.
  */
@@ -13,9 +13,9 @@ struct watch {
     /* For the owner to set. */
     uint64_t period; /* between refreshes, in nanoseconds */
     bool forgets;    /* each refresh shows only its own samples */
+    bool no_inline;
 
     pthread_mutex_t lock;
-    struct ledger ledger;
     struct ranking_source source;
     struct browser browser;
 
@@ -24,7 +24,6 @@ struct watch {
     u64_vector counted; /* by event, at the last refresh */
     uint64_t refreshed_at, harvested_at, last_gc, due;
     bool has_faded, is_in_gc;
-    size_t subjects_in_use; /* when the ledger was last renewed */
 };
 
 /* The first refresh comes after `wait` nanoseconds. */
@@ -33,6 +32,6 @@ void watch_close(struct watch *watch);
 
 /*
  * Call this after each round, and with `last` after the session. Returns whether it was time to refresh, and
- * the ledger is ready to be shown.
+ * the profile is ready to be shown.
  */
 bool watch_advance(struct watch *watch, bool last);

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "profile/flame.h"
+#include "profile/rows.h"
 #include "view/amounts.h"
 #include "view/short_name.h"
 #include "view/web/embedded.h"
@@ -15,26 +16,25 @@
 #define MAX_BYTES_OF_TREE 2800000
 #define MAX_BYTES_OF_FUNCTIONS 4000000
 
-struct lane_sum {
-    uint32_t lane, function;
-    struct counts self, total;
-};
+/* The page has a menu of threads, and its size grows with their number. */
+#define MAX_THREADS 256
 
 struct page {
-    const struct calls *calls;
+    const struct comparison *comparison;
     uint64_t periods[SIDES];
-    VECTOR(struct lane_sum) sums;
-    struct function_spread *spreads;
+    struct flame_buckets buckets;
+    row_vector sums; /* of each function in each bucket */
+    struct function_sums *spreads; /* NULL unless there are several runs */
     uint64_t *weights; /* by function: its total over both sides */
     uint32_t *numbers; /* by function: its place in the page's list, if it is heavy enough to have one */
-    uint64_t least;    /* that weight */
+    uint64_t min_weight;    /* that weight */
     struct json trees[2];
     double pruned_share;
 };
 
-static uint64_t raise_limit(uint64_t least)
+static uint64_t raise_limit(uint64_t min_weight)
 {
-    return saturating_add(least, MAX(least / 4, 1));
+    return saturating_add(min_weight, MAX(min_weight / 4, 1));
 }
 
 static void add_name(struct json *json, const char *key, const char *name)
@@ -54,9 +54,9 @@ static void pack(struct buffer *out, uint64_t value)
 }
 
 /* A clock's samples all weigh the same, so this makes the second number 0. */
-static void pack_counts(struct buffer *out, const struct page *page, uint32_t lane, struct counts counts)
+static void pack_counts(struct buffer *out, const struct page *page, uint32_t bucket, struct counts counts)
 {
-    uint64_t expected = counts.samples * page->periods[flame_lane_side(lane)];
+    uint64_t expected = counts.samples * page->periods[flame_bucket_side(bucket)];
     pack(out, counts.samples);
     pack(out,
          counts.period >= expected ? 2 * (counts.period - expected) : 2 * (expected - counts.period) - 1);
@@ -68,27 +68,21 @@ static void pack_error(struct buffer *out, double error)
     pack(out, (uint64_t)ceil(MIN(error * ERROR_STEPS, 0x1p63)));
 }
 
+static int compare_sums(const void *left, const void *right)
+{
+    const struct row *a = left, *b = right;
+    return a->group != b->group ? COMPARE(a->group, b->group) : COMPARE(a->site, b->site);
+}
+
 static void sum_functions(struct page *page)
 {
-    const struct calls *calls = page->calls;
-    size_t count = table_count(&calls->functions),
-           lane_count = table_count(&calls->threads) * FLAME_LANES_OF_THREAD;
-    AUTO_FREE u32_vector *lanes = memory_zeroed(lane_count, sizeof *lanes);
-    for (uint32_t i = 0; i < calls->stacks.count; i++)
-        vector_push(&lanes[flame_lane(&calls->stacks.items[i])], i);
-    for (uint32_t lane = 0; lane < lane_count; lane++) {
-        if (!lanes[lane].count)
-            continue;
-        AUTO_FREE struct function_sum *sums = memory_zeroed(count, sizeof *sums);
-        vector_each (index, &lanes[lane])
-            calls_sum(&calls->stacks.items[*index], sums);
-        vector_free(&lanes[lane]);
-        for (uint32_t id = 0; id < count; id++) {
-            if (sums[id].last_stack)
-                vector_push(&page->sums, (struct lane_sum){lane, id, sums[id].self, sums[id].total});
-            page->weights[id] = saturating_add(page->weights[id], sums[id].total.period);
-        }
-    }
+    const struct profile *profile = &page->comparison->profile;
+    CLEANUP(projection_close) struct projection functions;
+    projection_open(&functions, profile, NULL, NULL);
+    page->sums = rows_sum(profile, (struct grouping){&functions, flame_bucket_of, &page->buckets, page->buckets.count});
+    vector_sort(&page->sums, compare_sums);
+    vector_each (row, &page->sums)
+        page->weights[row->site] = saturating_add(page->weights[row->site], row->total.period);
 }
 
 static void add_function(struct json *json, const struct function *function)
@@ -109,27 +103,27 @@ static void add_function(struct json *json, const struct function *function)
 
 static void add_function_errors(struct json *json, const struct page *page)
 {
-    const struct calls *calls = page->calls;
+    const struct comparison *comparison = page->comparison;
     struct buffer *out = json_value(json, "errors");
     buffer_char(out, '"');
-    for (size_t id = 0; calls_have_several_runs(calls) && id < table_count(&calls->functions); id++) {
-        if (page->weights[id] < page->least)
+    for (size_t id = 0; page->spreads && id < table_count(&comparison->profile.functions); id++) {
+        if (page->weights[id] < page->min_weight)
             continue;
-        pack_error(out, change_standard_error(calls, &page->spreads[id].self));
-        pack_error(out, change_standard_error(calls, &page->spreads[id].total));
+        pack_error(out, change_standard_error(comparison, &page->spreads[id].self.spread));
+        pack_error(out, change_standard_error(comparison, &page->spreads[id].total.spread));
     }
     buffer_char(out, '"');
 }
 
-/* Stops early, leaving the text unfit, once it has passed `most` bytes. */
-static void add_functions(struct json *json, struct page *page, size_t most)
+/* Stops early, leaving the text unfit, once it has passed `max_size` bytes. */
+static void add_functions(struct json *json, struct page *page, size_t max_size)
 {
     uint32_t listed = 0, unlisted = 0;
     json_open(json, "functions", '[');
-    for (size_t id = 0; id < table_count(&page->calls->functions) && json->text.size <= most; id++) {
-        if (page->weights[id] >= page->least) {
+    for (size_t id = 0; id < table_count(&page->comparison->profile.functions) && json->text.size <= max_size; id++) {
+        if (page->weights[id] >= page->min_weight) {
             page->numbers[id] = listed++;
-            add_function(json, calls_function(page->calls, id));
+            add_function(json, profile_function(&page->comparison->profile, id));
         } else {
             unlisted += page->weights[id] != 0;
         }
@@ -140,12 +134,12 @@ static void add_functions(struct json *json, struct page *page, size_t most)
     struct buffer *out = json_value(json, "sums");
     buffer_char(out, '"');
     vector_each (sum, &page->sums) {
-        if (page->weights[sum->function] < page->least)
+        if (page->weights[sum->site] < page->min_weight)
             continue;
-        pack(out, sum->lane);
-        pack(out, page->numbers[sum->function]);
-        pack_counts(out, page, sum->lane, sum->self);
-        pack_counts(out, page, sum->lane, sum->total);
+        pack(out, sum->group);
+        pack(out, page->numbers[sum->site]);
+        pack_counts(out, page, sum->group, sum->self);
+        pack_counts(out, page, sum->group, sum->total);
     }
     buffer_char(out, '"');
 }
@@ -154,13 +148,13 @@ static void add_heaviest_functions(struct json *json, struct page *page)
 {
     for (size_t start = json->text.size;; json->text.size = start) {
         add_functions(json, page, start + MAX_BYTES_OF_FUNCTIONS);
-        if (json->text.size - start <= MAX_BYTES_OF_FUNCTIONS || page->least == UINT64_MAX)
+        if (json->text.size - start <= MAX_BYTES_OF_FUNCTIONS || page->min_weight == UINT64_MAX)
             return;
         uint64_t lightest = UINT64_MAX;
-        for (size_t id = 0; id < table_count(&page->calls->functions); id++)
-            if (page->weights[id] >= page->least)
+        for (size_t id = 0; id < table_count(&page->comparison->profile.functions); id++)
+            if (page->weights[id] >= page->min_weight)
                 lightest = MIN(lightest, page->weights[id]);
-        page->least = raise_limit(lightest);
+        page->min_weight = raise_limit(lightest);
     }
 }
 
@@ -182,14 +176,14 @@ static void add_tree(struct json *json, const struct page *page, const struct fl
         }
         for (uint32_t i = 0; i < box->share_count; i++) {
             const struct flame_share *share = &flame->shares.items[box->first_share + i];
-            pack(out, share->lane);
-            pack_counts(out, page, share->lane, share->counts);
+            pack(out, share->bucket);
+            pack_counts(out, page, share->bucket, share->counts);
         }
         next_depth = box->depth + 1;
     }
     buffer_char(out, '"');
     buffer_char(json_value(json, "errors"), '"');
-    for (size_t i = 0; calls_have_several_runs(page->calls) && i < flame->boxes.count; i++)
+    for (size_t i = 0; comparison_has_several_runs(page->comparison) && i < flame->boxes.count; i++)
         pack_error(out, flame->boxes.items[i].standard_error);
     buffer_char(out, '"');
     json_close(json, '}');
@@ -200,13 +194,13 @@ static void make_tree(void *context, size_t inverted)
     struct page *page = context;
     struct json *json = &page->trees[inverted];
     struct flame flame;
-    flame_open(&flame, page->calls, inverted, (struct flame_limits){MAX_BOXES, UINT32_MAX, page->least});
-    for (uint64_t least = MAX(flame.heaviest_pruned, page->least);; least = raise_limit(least)) {
+    flame_open(&flame, &page->buckets, inverted, (struct flame_limits){MAX_BOXES, UINT32_MAX, page->min_weight});
+    for (uint64_t min_weight = MAX(flame.heaviest_pruned, page->min_weight);; min_weight = raise_limit(min_weight)) {
         add_tree(json, page, &flame);
         if (json->text.size <= MAX_BYTES_OF_TREE)
             break;
         *json = (struct json){{json->text.data, 0, json->text.capacity}};
-        flame_prune(&flame, raise_limit(least));
+        flame_prune(&flame, raise_limit(min_weight));
     }
     if (!inverted)
         page->pruned_share = flame_pruned_share(&flame);
@@ -217,44 +211,48 @@ static void add_description(struct json *json, const struct page *page, const ch
 {
     static const char *const units[] = {
         [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_EVENTS] = "events", [UNIT_SAMPLES] = "samples"};
-    const struct calls *calls = page->calls;
+    const struct comparison *comparison = page->comparison;
     add_name(json, "title", title);
     json_string(json, "unit", units[calls->sides[SIDE_NEW].unit]);
-    add_name(json, "event", calls->sides[SIDE_NEW].event);
-    json_bool(json, "wall", calls->sides[SIDE_NEW].wall);
+    add_name(json, "event", comparison->sides[SIDE_NEW].event);
+    json_bool(json, "wall", comparison->sides[SIDE_NEW].wall);
     json_open(json, "verdicts", '[');
     for (int direction = -1; direction <= 1; direction++)
-        json_string(json, NULL, amounts_verdict(calls, direction));
+        json_string(json, NULL, amounts_verdict(comparison, direction));
     json_close(json, ']');
     json_open(json, "deviations", '{');
     json_unsigned(json, "part", CHANGE_NOISE_OF_PART);
     json_unsigned(json, "whole", CHANGE_NOISE_OF_WHOLE);
     json_close(json, '}');
     json_open(json, "sides", '[');
-    for (enum side side = 0; side < SIDES && calls->sides[side].name; side++) {
+    for (enum side side = 0; side < SIDES && comparison->sides[side].name; side++) {
         AUTO_BUFFER struct buffer text = {0};
-        amounts_add_side(&text, calls, side);
+        amounts_add_side(&text, comparison, side);
         json_open(json, NULL, '{');
         json_bytes(json, "text", buffer_bytes(&text));
         json_unsigned(json, "period", page->periods[side]);
-        json_unsigned(json, "divisor", calls_divisor(calls, side));
+        json_unsigned(json, "divisor", comparison_divisor(comparison, side));
         json_close(json, '}');
     }
     json_close(json, ']');
     json_open(json, "threads", '[');
-    for (size_t i = 0; i < table_count(&calls->threads); i++)
-        add_name(json, NULL, calls_thread(calls, i)->name);
+    const struct table *threads = &page->buckets.threads.names;
+    for (size_t i = 0; i < table_count(threads); i++)
+        add_name(json, NULL, table_key(threads, table_at(threads, i)));
     json_close(json, ']');
 }
 
-double flame_add_page(struct buffer *out, const struct calls *calls, const char *title)
+double flame_add_page(struct buffer *out, const struct comparison *comparison, const char *title)
 {
-    size_t count = table_count(&calls->functions);
-    struct page page = {calls, .spreads = calls_spread(calls),
+    size_t count = table_count(&comparison->profile.functions);
+    struct page page = {comparison, 
                         .weights = memory_zeroed(count, sizeof *page.weights),
-                        .numbers = memory_zeroed(count, sizeof *page.numbers), .least = 1};
+                        .numbers = memory_zeroed(count, sizeof *page.numbers), .min_weight = 1};
     for (size_t side = 0; side < SIDES; side++)
-        page.periods[side] = calls->sides[side].counts.period / MAX(calls->sides[side].counts.samples, 1);
+        page.periods[side] = comparison->sides[side].counts.period / MAX(comparison->sides[side].counts.samples, 1);
+    if (comparison_has_several_runs(comparison))
+        page.spreads = comparison_sum_functions(comparison);
+    flame_buckets_open(&page.buckets, comparison, MAX_THREADS);
     sum_functions(&page);
 
     AUTO_JSON struct json json = {0};
@@ -274,7 +272,8 @@ double flame_add_page(struct buffer *out, const struct calls *calls, const char 
     buffer_add(out, embedded_page, (size_t)(mark - embedded_page));
     buffer_add_bytes(out, buffer_bytes(&json.text));
     buffer_text(out, mark + strlen(EMBEDDED_PROFILE_MARK));
-    vector_free(&page.sums);
+    thread_list_close(&page.buckets.threads);
+    rows_free(&page.sums);
     free(page.spreads);
     free(page.weights);
     free(page.numbers);

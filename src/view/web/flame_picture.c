@@ -37,7 +37,7 @@ struct placed {
 
 struct picture {
     struct buffer *out;
-    const struct calls *calls;
+    const struct comparison *comparison;
     struct flame flame;
     struct placed *places; /* by box */
     double scale;
@@ -73,11 +73,12 @@ static double width_of(const struct picture *picture, size_t box)
     return (double)picture->places[box].counts[SIDE_NEW].period * picture->scale;
 }
 
-static uint32_t deepest_row(const struct calls *calls)
+static uint32_t deepest_row(const struct comparison *comparison)
 {
     uint64_t ending[MAX_ROWS + 1] = {0}, reaching = 0;
-    vector_each (stack, &calls->stacks)
-        ending[MIN(stack->depth, MAX_ROWS)] += stack->side == SIDE_NEW ? stack->counts.period : 0;
+    vector_each (sample, &comparison->profile.samples)
+        if (profile_labels(&comparison->profile, (*sample)->labels)->side == SIDE_NEW)
+            ending[MIN((*sample)->depth, MAX_ROWS)] += (*sample)->counts.period;
     double enough = MIN_SHARE_OF_ROW * (double)calls->sides[SIDE_NEW].counts.period;
     uint32_t depth = MAX_ROWS;
     while (depth > FREE_ROWS && (double)(reaching += ending[depth]) <= enough)
@@ -94,8 +95,8 @@ static unsigned place_boxes(struct picture *picture)
         const struct flame_box *box = &flame->boxes.items[i];
         for (uint32_t k = 0; k < box->share_count; k++) {
             const struct flame_share *share = &flame->shares.items[box->first_share + k];
-            counts_add(&places[i].counts[flame_lane_side(share->lane)], share->counts);
-            places[i].waiting += flame_lane_waits(share->lane) ? share->counts.period : 0;
+            counts_add(&places[i].counts[flame_bucket_side(share->bucket)], share->counts);
+            places[i].waiting += flame_bucket_waits(share->bucket) ? share->counts.period : 0;
         }
         for (size_t side = 0; i && side < SIDES; side++)
             counts_add(&places[box->parent].counts[side], places[i].counts[side]);
@@ -133,6 +134,7 @@ static void add_label(struct buffer *out, const char *name, size_t room)
     buffer_format(out, "%.*s…", (int)(end - start), start);
 }
 
+static const char *const change_names[] = {"shrank", "other", "grew"};
 static const char *const kind_names[] = {[FUNCTION_PROGRAM] = "program",
                                          [FUNCTION_LIBRARY] = "library",
                                          [FUNCTION_KERNEL] = "kernel",
@@ -143,19 +145,19 @@ static const char *const kind_names[] = {[FUNCTION_PROGRAM] = "program",
 static const char *describe_box(const struct picture *picture, size_t box, const struct function *function,
                                 struct buffer *text, double *opacity)
 {
-    const struct calls *calls = picture->calls;
+    const struct comparison *comparison = picture->comparison;
     const struct placed *place = &picture->places[box];
-    if (calls_are_compared(calls)) {
+    if (comparison->has_two_sides) {
         struct change change =
-            change_between(calls, place->counts, picture->flame.boxes.items[box].standard_error,
+            change_between(comparison, place->counts, picture->flame.boxes.items[box].standard_error,
                            box ? CHANGE_NOISE_OF_PART : CHANGE_NOISE_OF_WHOLE);
         int direction = change_direction(change);
         double size = fabs(change.new - change.old) / MAX(change.new, change.old);
-        amounts_add_change(text, calls, change);
+        amounts_add_change(text, comparison, change);
         *opacity = direction ? 0.4 + 0.6 * MIN(1.5 * size, 1) : 0.8;
-        return direction > 0 ? "grew" : direction < 0 ? "shrank" : "other";
+        return change_names[direction + 1];
     }
-    amounts_add(text, calls, (double)place->counts[SIDE_NEW].period);
+    amounts_add(text, comparison, (double)place->counts[SIDE_NEW].period);
     buffer_format(text, ", %.2f%%", 100 * width_of(picture, box) / GRAPH_WIDTH);
     *opacity = 0.76 + 0.08 * (double)(table_hash(function->name, strlen(function->name)) % 4);
     bool waits = (double)place->waiting >= NEARLY_ALL * (double)place->counts[SIDE_NEW].period &&
@@ -163,14 +165,18 @@ static const char *describe_box(const struct picture *picture, size_t box, const
     return kind_names[waits ? FUNCTION_WAITING : function->kind];
 }
 
+static const struct function *function_of(const struct picture *picture, const struct flame_box *box)
+{
+    static const struct function all = {"all", "", .kind = FUNCTION_OTHER}, pruned = {"[pruned]", "", .kind = FUNCTION_OTHER};
+    if (box->function < FLAME_PRUNED)
+        return profile_function(&picture->comparison->profile, box->function);
+    return box->function == FLAME_ALL ? &all : &pruned;
+}
+
 static void add_box(const struct picture *picture, size_t index)
 {
-    static const struct function all = {"all", "", FUNCTION_OTHER}, pruned = {"[pruned]", "", FUNCTION_OTHER};
     const struct flame_box *box = &picture->flame.boxes.items[index];
-    const struct function *function = box->function == FLAME_ALL ? &all
-                                      : box->function == FLAME_PRUNED
-                                          ? &pruned
-                                          : calls_function(picture->calls, box->function);
+    const struct function *function = function_of(picture, box);
     struct buffer *out = picture->out;
     AUTO_BUFFER struct buffer name = {0}, text = {0};
     text_add_printable(&name, function->name);
@@ -198,36 +204,34 @@ static void add_box(const struct picture *picture, size_t index)
 
 static void add_heading(const struct picture *picture, const char *title)
 {
-    const struct calls *calls = picture->calls;
+    const struct comparison *comparison = picture->comparison;
     AUTO_BUFFER struct buffer text = {0};
     text_add_printable(&text, title);
     add_text(picture->out, " class=\"title\"", MARGIN, TITLE_HEIGHT - 11, &text);
-    if (calls_compare_means(calls))
-        buffer_format(&text, "Means of %u and %u runs, ", calls->sides[SIDE_OLD].runs,
-                      calls->sides[SIDE_NEW].runs);
-    if (calls_are_compared(calls))
-        amounts_add_change(&text, calls, change_of_whole(calls, 0));
+    if (comparison_is_of_means(comparison))
+        buffer_format(&text, "Means of %u and %u runs, ", comparison_runs(comparison, SIDE_OLD),
+                      comparison_runs(comparison, SIDE_NEW));
+    if (comparison->has_two_sides)
+        amounts_add_change(&text, comparison, change_of_whole(comparison, 0));
     else
-        amounts_add_side(&text, calls, SIDE_NEW);
+        amounts_add_side(&text, comparison, SIDE_NEW);
     add_text(picture->out, " class=\"note\" text-anchor=\"end\"", WIDTH - MARGIN, TITLE_HEIGHT - 11, &text);
     buffer_char(picture->out, '\n');
 }
 
 static void add_legend(const struct picture *picture)
 {
-    const struct calls *calls = picture->calls;
-    const char *const change_styles[] = {"grew", "shrank", "other"}, *const change_names[] = {
-                                                                         amounts_verdict(calls, 1),
-                                                                         amounts_verdict(calls, -1), "noise"};
-    bool compared = calls_are_compared(calls);
-    size_t count = compared ? countof(change_styles) : FUNCTION_WAITING + (picture->places[0].waiting != 0);
+    const struct comparison *comparison = picture->comparison;
+    static const int directions[] = {1, -1, 0};
+    bool compared = comparison->has_two_sides;
+    size_t count = compared ? countof(directions) : FUNCTION_WAITING + (picture->places[0].waiting != 0);
     unsigned y = picture->bottom + LEGEND_HEIGHT - MARGIN;
     AUTO_BUFFER struct buffer text = {0};
     for (unsigned i = 0, x = MARGIN; i < count; i++, x += 88) {
         buffer_format(picture->out,
                       "<rect class=\"%s\" x=\"%u\" y=\"%u\" width=\"10\" height=\"10\" rx=\"3\"/>",
-                      compared ? change_styles[i] : kind_names[i], x, y - 9);
-        buffer_text(&text, compared ? change_names[i] : kind_names[i]);
+                      compared ? change_names[directions[i] + 1] : kind_names[i], x, y - 9);
+        buffer_text(&text, compared ? amounts_verdict(comparison, directions[i]) : kind_names[i]);
         add_text(picture->out, " class=\"note\"", x + 15, y, &text);
     }
     if (picture->flame.heaviest_pruned) {
@@ -238,12 +242,14 @@ static void add_legend(const struct picture *picture)
     }
 }
 
-void flame_add_picture(struct buffer *out, const struct calls *calls, const char *title)
+void flame_add_picture(struct buffer *out, const struct comparison *comparison, const char *title)
 {
-    uint64_t whole = calls->sides[SIDE_NEW].counts.period;
-    struct picture picture = {out, calls, .scale = whole ? GRAPH_WIDTH / (double)whole : 0};
-    flame_open(&picture.flame, calls, false,
-               (struct flame_limits){MAX_BOXES, deepest_row(calls), whole / GRAPH_WIDTH});
+    uint64_t whole = comparison->sides[SIDE_NEW].counts.period;
+    struct picture picture = {out, comparison, .scale = whole ? GRAPH_WIDTH / (double)whole : 0};
+    struct flame_buckets buckets;
+    flame_buckets_open(&buckets, comparison, 1);
+    flame_open(&picture.flame, &buckets, false,
+               (struct flame_limits){MAX_BOXES, deepest_row(comparison), whole / GRAPH_WIDTH});
     picture.places = memory_zeroed(picture.flame.boxes.count, sizeof *picture.places);
     picture.bottom = TITLE_HEIGHT + place_boxes(&picture) * ROW_HEIGHT;
     unsigned height = picture.bottom + LEGEND_HEIGHT;
@@ -261,4 +267,5 @@ void flame_add_picture(struct buffer *out, const struct calls *calls, const char
     buffer_text(out, "\n</svg>\n");
     free(picture.places);
     flame_close(&picture.flame);
+    thread_list_close(&buckets.threads);
 }

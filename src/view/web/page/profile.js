@@ -14,11 +14,11 @@
  * @property {string[]} threads
  * @property {[string, string, string, number, number][]} functions Name, short name or "", object, kind, inlined.
  * @property {number} unlisted How many functions were too small to list.
- * @property {string} sums Packed runs of: lane, function, self counts, total counts.
+ * @property {string} sums Packed runs of: bucket, function, self counts, total counts.
  * @property {string} errors With several runs, the packed standard errors of each function's self and total change.
  * @property {{heaviestPruned: number, count: number, boxes: string, errors: string}[]} trees Upright, then inverted. A
  *   box is packed as twice its function, counted from PRUNED_FUNCTION. Unless it is a child of the box before and ends
- *   no stack, 1 is added, and there follow how many rows back it lies and a number of shares: each a lane and counts.
+ *   no stack, 1 is added, and there follow how many rows back it lies and a number of shares: each a bucket and counts.
  *
  * Counts are two numbers: samples, and how far their weight is from samples times the side's period.
  */
@@ -28,7 +28,7 @@
 
 const NEW = 0, OLD = 1;
 const ALL_THREADS = -1;
-const LANES_OF_THREAD = 4;
+const BUCKETS_OF_THREAD = 4;
 const ERROR_STEPS = 32;
 const ROOT_FUNCTION = -1, PRUNED_FUNCTION = -2;
 const KINDS = ["program", "library", "kernel", "waiting", "other"];
@@ -77,16 +77,16 @@ class Amounts {
     this.errors = new Float64Array(count);
   }
 
-  /** @param {number} index @param {number} lane @param {number} samples @param {number} rest */
-  add(index, lane, samples, rest) {
-    const side = (lane >> 1) & 1, { period, divisor } = this.data.sides[side];
+  /** @param {number} index @param {number} bucket @param {number} samples @param {number} rest */
+  add(index, bucket, samples, rest) {
+    const side = (bucket >> 1) & 1, { period, divisor } = this.data.sides[side];
     const weight = (samples * period + rest) / divisor;
     this.whole[index] += weight;
-    if (this.thread !== ALL_THREADS && Math.floor(lane / LANES_OF_THREAD) !== this.thread)
+    if (this.thread !== ALL_THREADS && Math.floor(bucket / BUCKETS_OF_THREAD) !== this.thread)
       return;
     this.weight[side][index] += weight;
     this.samples[side][index] += samples;
-    if (lane & 1)
+    if (bucket & 1)
       this.waiting[side][index] += weight;
   }
 
@@ -193,9 +193,9 @@ class Profile {
     this.self = new Amounts(data, this.functions.length, thread);
     this.total = new Amounts(data, this.functions.length, thread);
     for (const packed = new Unpacker(data.sums); packed.at < data.sums.length;) {
-      const lane = packed.next(), id = packed.next();
-      this.self.add(id, lane, packed.next(), packed.nextSigned());
-      this.total.add(id, lane, packed.next(), packed.nextSigned());
+      const bucket = packed.next(), id = packed.next();
+      this.self.add(id, bucket, packed.next(), packed.nextSigned());
+      this.total.add(id, bucket, packed.next(), packed.nextSigned());
     }
     for (let id = 0, each = new Unpacker(data.errors); each.at < data.errors.length; id++) {
       this.self.errors[id] = each.next() / ERROR_STEPS;

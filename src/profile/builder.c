@@ -1,0 +1,290 @@
+#include "profile/builder.h"
+
+/* The location of a frame is its number plus one. */
+#define TRUNCATED_LOCATION 0
+
+struct recent_leaf {
+    struct counts *counts;
+    uint32_t labels;
+};
+
+struct builder_worker {
+    _Alignas(CACHE_LINE) struct profile_shard *shard;
+    struct table labels; /* their numbers in the profile; the keys have the model's strings */
+    struct labels last_labels;
+    uint32_t last_labels_id;
+    VECTOR(struct recent_leaf) recent; /* by location */
+    counts_vector filtered_out;
+    struct wall_tally wall;
+};
+
+static uint32_t number_labels(struct profile_builder *builder, struct builder_worker *own,
+                              const struct labels *labels)
+{
+    bool added;
+    uint32_t *id = table_intern(&own->labels, labels, sizeof *labels, &added);
+    if (added) {
+        WITH_BUSY_LOCK(&builder->lock);
+        *id = profile_add_labels(builder->profile, *labels);
+    }
+    return *id;
+}
+
+/* Without stacks, a location is usually counted where it was counted last, and no hashing is needed. */
+static inline void count_leaf(struct builder_worker *own, uint32_t labels, uint32_t leaf, struct counts counts)
+{
+    while (unlikely(leaf >= own->recent.count))
+        vector_push(&own->recent, (struct recent_leaf){0});
+    struct recent_leaf *recent = &own->recent.items[leaf];
+    if (unlikely(!recent->counts || recent->labels != labels)) {
+        struct profile_sample sample = {.labels = labels, .leaf = leaf};
+        struct bytes key = profile_sample_key(&sample);
+        *recent = (struct recent_leaf){table_intern(&own->shard->samples, key.data, key.size, NULL), labels};
+    }
+    counts_add(recent->counts, counts);
+}
+
+static void count_stack(struct builder_worker *own, const struct resolved_sample *resolved, struct counts counts)
+{
+    const struct stack *stack = resolved->stack;
+    size_t depth = stack->count;
+    struct profile_sample *sample = profile_begin_sample(own->shard, depth + 1);
+    *sample = (struct profile_sample){counts, own->last_labels_id, resolved->leaf.frame_id + 1,
+                                      (uint32_t)depth + (stack->extent == STACK_TRUNCATED)};
+    for (size_t i = 0; i < depth; i++)
+        sample->stack[i] = stack->frames[i].frame_id + 1;
+    sample->stack[depth] = TRUNCATED_LOCATION;
+    profile_end_sample(own->shard, sample);
+}
+
+static uint32_t location_at(struct locator *locator, uint64_t address)
+{
+    return locator_find(locator, address, locator_guess_kind(locator, address))->frame_id + 1;
+}
+
+static void count_branches(struct profile_builder *builder, struct worker *worker, const struct sample *sample,
+                           struct labels labels)
+{
+    struct builder_worker *own = &builder->workers[worker->index];
+    for (size_t i = 0; i < sample_branch_count(sample); i++) {
+        struct sample_branch branch = sample_branch(sample, i);
+        if (!branch.from && !branch.to)
+            continue;
+        labels.places[LABEL_FROM] = location_at(&worker->locator, branch.from);
+        labels.places[LABEL_TO] = location_at(&worker->locator, branch.to);
+        labels.prediction = PREDICTION_UNKNOWN;
+        if ((builder->details & PROFILE_PREDICTION) && (branch.mispredicted || branch.predicted))
+            labels.prediction = branch.mispredicted ? PREDICTION_WRONG : PREDICTION_RIGHT;
+        count_leaf(own, number_labels(builder, own, &labels), labels.places[LABEL_TO], (struct counts){1, 1});
+    }
+}
+
+static const char *waker_of(struct model *model, const struct wait *wait)
+{
+    WITH_LOCK(&model->lock);
+    return wall_waker_name(&model->comms, wait);
+}
+
+static const char *host_of(const struct profile_builder *builder, const struct resolved_sample *resolved)
+{
+    return resolved->host ? resolved->host : builder->host;
+}
+
+static struct labels labels_of(const struct profile_builder *builder, struct worker *worker,
+                               const struct resolved_sample *resolved)
+{
+    const struct sample *sample = resolved->sample;
+    unsigned details = builder->details;
+    return (struct labels){
+        .host = details & PROFILE_HOST ? host_of(builder, resolved) : NULL,
+        .file = details & PROFILE_FILE ? builder->file : NULL,
+        .comm = details & PROFILE_COMM ? resolved->comm : NULL,
+        .span = details & PROFILE_SPAN && resolved->span ? resolved->span->name : NULL,
+        .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &resolved->wait) : NULL,
+        .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
+        .event = resolved->event->counted_as,
+        .pid = details & PROFILE_PID ? sample->identity.pid : 0,
+        .tid = details & PROFILE_TID ? sample->identity.tid : 0,
+        .cpu = details & PROFILE_CPU ? sample->identity.cpu : 0,
+        .places[LABEL_DATA] = details & PROFILE_DATA_ADDRESS ? location_at(&worker->locator, sample->address) : 0,
+        .state = details & PROFILE_STATE ? (uint16_t)resolved->wait.state : 0,
+    };
+}
+
+/*
+ * Samples come in runs from one thread. This asks without building the labels, which would cost more. A wait
+ * never has the last labels, since it is counted as another event than its own.
+ */
+static inline bool has_last_labels(const struct profile_builder *builder, const struct builder_worker *own,
+                                   const struct resolved_sample *resolved)
+{
+    unsigned details = builder->details;
+    const struct labels *last = &own->last_labels;
+    const struct sample_identity *identity = &resolved->sample->identity;
+    return last->event == resolved->event->index && !last->state &&
+           !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER)) &&
+           (!(details & PROFILE_HOST) || last->host == host_of(builder, resolved)) &&
+           (!(details & PROFILE_COMM) || last->comm == resolved->comm) &&
+           (!(details & PROFILE_PID) || last->pid == identity->pid) &&
+           (!(details & PROFILE_TID) || last->tid == identity->tid) &&
+           (!(details & PROFILE_CPU) || last->cpu == identity->cpu);
+}
+
+static void take_sample(struct consumer *consumer, struct worker *worker,
+                        const struct resolved_sample *resolved)
+{
+    struct profile_builder *builder = container_of(consumer, struct profile_builder, consumer);
+    struct builder_worker *own = &builder->workers[worker->index];
+    unsigned details = builder->details;
+    if (unlikely(details & PROFILE_BRANCHES)) {
+        count_branches(builder, worker, resolved->sample, labels_of(builder, worker, resolved));
+        return;
+    }
+    if (unlikely(!has_last_labels(builder, own, resolved))) {
+        if (event_carries_waits(resolved->event))
+            wall_tally_add(&own->wall, &resolved->wait, resolved->sample->period);
+        own->last_labels = labels_of(builder, worker, resolved);
+        own->last_labels_id = number_labels(builder, own, &own->last_labels);
+    }
+    struct counts counts = {resolved->count, resolved->sample->period};
+    if ((details & PROFILE_STACKS) && resolved->stack->count)
+        count_stack(own, resolved, counts);
+    else
+        count_leaf(own, own->last_labels_id, resolved->leaf.frame_id + 1, counts);
+}
+
+static void take_filtered_out(struct consumer *consumer, struct worker *worker,
+                              const struct resolved_sample *resolved)
+{
+    const struct profile_builder *builder = container_of(consumer, struct profile_builder, consumer);
+    /* Idle threads can add any amount of wall time, so its shares are of what the filters keep. */
+    if (resolved->event->wall)
+        return;
+    uint64_t branches = sample_branch_count(resolved->sample);
+    struct counts counts = builder->details & PROFILE_BRANCHES
+                               ? (struct counts){branches, branches}
+                               : (struct counts){resolved->count, resolved->sample->period};
+    counts_add_at(&builder->workers[worker->index].filtered_out, resolved->event->index, counts);
+}
+
+static bool needs_sources(const struct profile_builder *builder)
+{
+    return builder->details & (PROFILE_INLINES | PROFILE_LINES);
+}
+
+/* One object's names can take longer to load than all else, so start while other workers still count. */
+static bool prepare_object(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                           struct error *err)
+{
+    (void)batch;
+    (void)err;
+    const struct profile_builder *builder = container_of(consumer, struct profile_builder, consumer);
+    if (builder->profile->jobs == 1 || worker->pipeline->filter)
+        return true;
+    struct object *object = frames_take_new_object(worker->pipeline->model->frames);
+    if (object)
+        object_prepare(object, needs_sources(builder));
+    return true;
+}
+
+void builder_open(struct profile_builder *builder, struct profile *profile, unsigned details)
+{
+    *builder = (struct profile_builder){
+        .consumer = {.wants_stacks = details & PROFILE_STACKS,
+                     .wants_spans = details & PROFILE_SPAN,
+                     .wants_waits = !(details & PROFILE_BRANCHES),
+                     .sample = take_sample,
+                     .filtered_out = take_filtered_out,
+                     .batch_done = prepare_object},
+        .profile = profile,
+        .details = details,
+        .workers = memory_aligned(profile->jobs, sizeof *builder->workers),
+    };
+    for (unsigned i = 0; i < profile->jobs; i++)
+        builder->workers[i] =
+            (struct builder_worker){&profile->shards[i], TABLE_OF(uint32_t), .last_labels.event = NO_ID};
+    profile_add_flat(profile, (struct function){PROFILE_TRUNCATED, PROFILE_TRUNCATED});
+}
+
+struct function builder_function(const struct frame *frame, const struct symbol *symbol, const char *inlined)
+{
+    const struct object *object = frame->key.object;
+    bool is_high = object->identity.kind == OBJECT_PLAIN && frame->key.offset >> 63;
+    struct function function = {inlined, object->name, .in_kernel = object_is_kernel(object) || is_high,
+                                .inlined = inlined || (frame->key.flags & FRAME_INLINED)};
+    if (inlined)
+        return function;
+    function.name = symbol ? symbol->name : NULL;
+    if (!function.name) {
+        function.address = frame->key.offset;
+    } else if (!function.inlined) {
+        function.address = symbol->start;
+        function.binary = object->index + 1;
+        function.range_only = symbol->range_only;
+    }
+    return function;
+}
+
+/* `known` has the function of each symbol, by the symbol's and the object's address. */
+static uint32_t add_own_function(struct profile *profile, struct frame *frame, struct table *known)
+{
+    const struct symbol *symbol = frame_symbol(frame);
+    if (!symbol || frame->key.given)
+        return profile_add_function(profile, builder_function(frame, symbol, NULL));
+    const void *key[] = {symbol, frame->key.object};
+    bool added;
+    uint32_t *id = table_intern(known, (const void *)key, sizeof key, &added);
+    if (added)
+        *id = profile_add_function(profile, builder_function(frame, symbol, NULL));
+    return *id;
+}
+
+static void add_location(const struct profile_builder *builder, struct frame *frame, struct table *known)
+{
+    struct profile *profile = builder->profile;
+    const struct symbol *symbol = frame_symbol(frame);
+    struct location location = {frame->key.object,
+                                frame->key.offset,
+                                frame_into_symbol(frame),
+                                symbol ? symbol->end - symbol->start : 0,
+                                add_own_function(profile, frame, known),
+                                (uint32_t)profile->calls.count,
+                                .is_return = frame->key.flags & FRAME_RETURN};
+    const struct source_chain *source = needs_sources(builder) ? frame_source(frame) : NULL;
+    bool with_inlines = builder->details & PROFILE_INLINES;
+    uint32_t count = with_inlines || !(frame->key.flags & FRAME_INLINED);
+    if (with_inlines && source)
+        count = source->count;
+    for (uint32_t i = 0; i < count; i++) {
+        struct source_place place = source ? source->places[i] : (struct source_place){0};
+        struct call call = {.function = location.function};
+        if (builder->details & PROFILE_LINES)
+            call = (struct call){profile_string(profile, place.file), place.line, location.function};
+        if (place.function && i + 1 < count)
+            call.function = profile_add_function(profile, builder_function(frame, symbol, place.function));
+        vector_push(&profile->calls, call);
+    }
+    profile_add_location(profile, location);
+}
+
+void builder_close(struct profile_builder *builder, const struct frames *frames)
+{
+    struct profile *profile = builder->profile;
+    for (struct builder_worker *own = builder->workers; own < builder->workers + profile->jobs; own++) {
+        for (size_t event = 0; event < own->filtered_out.count; event++)
+            counts_add_at(&profile->filtered_out, event, own->filtered_out.items[event]);
+        wall_tally_merge(&profile->wall, &own->wall);
+        table_free(&own->labels);
+        vector_free(&own->recent);
+        vector_free(&own->filtered_out);
+        wall_tally_free(&own->wall);
+    }
+    free(builder->workers);
+    if (!frames)
+        return;
+    profile_finish(profile);
+    frames_name_all(frames, needs_sources(builder), profile->jobs);
+    CLEANUP(table_free) struct table known = TABLE_OF(uint32_t);
+    for (uint32_t id = 0; id < frames_count(frames); id++)
+        add_location(builder, frames_at(frames, id), &known);
+}

@@ -1,0 +1,27 @@
+/*
+ * The consumer that makes a profile. It counts first and names last: each worker counts stacks of frame
+ * numbers in a shard of its own, and each frame becomes a location once all the samples have been seen.
+ */
+#pragma once
+
+#include "pipeline/pipeline.h"
+#include "profile/profile.h"
+
+struct profile_builder {
+    struct consumer consumer;
+    const char *host, *file; /* for the owner to set, as labels; either may be NULL */
+
+    struct profile *profile;
+    unsigned details;
+    pthread_mutex_t lock; /* of the profile's labels */
+    struct builder_worker *workers;
+};
+
+/* The profile is open and empty, with a job for each worker. `details` are PROFILE_*. */
+void builder_open(struct profile_builder *builder, struct profile *profile, unsigned details);
+
+/* Finishes the profile with the frames of the model that the workers had. Without frames it only cleans up. */
+void builder_close(struct profile_builder *builder, const struct frames *frames);
+
+/* The function that a frame is in, given its symbol or NULL; or the one that was `inlined` there. */
+struct function builder_function(const struct frame *frame, const struct symbol *symbol, const char *inlined);
