@@ -222,14 +222,24 @@ static size_t character_width(uint32_t code)
     return width < 0 ? 1 : (size_t)width;
 }
 
+size_t text_fit(const char *text, size_t *columns)
+{
+    size_t size = 0;
+    while (text[size]) {
+        uint32_t code;
+        size_t length = text_decode((const uint8_t *)text + size, SIZE_MAX, &code);
+        size_t width = length > 1 ? character_width(code) : 1;
+        if (width > *columns)
+            break;
+        *columns -= width;
+        size += MAX(length, 1);
+    }
+    return size;
+}
+
 size_t text_width(const char *text)
 {
-    size_t width = 0;
-    for (const uint8_t *at = (const uint8_t *)text; *at;) {
-        uint32_t code;
-        size_t length = text_decode(at, SIZE_MAX, &code);
-        width += length > 1 ? character_width(code) : 1;
-        at += MAX(length, 1);
-    }
-    return width;
+    size_t left = SIZE_MAX;
+    text_fit(text, &left);
+    return SIZE_MAX - left;
 }

@@ -89,3 +89,6 @@ void text_add_printable(struct buffer *out, const char *text);
 
 /* The terminal columns that printable text takes. */
 size_t text_width(const char *text);
+
+/* The bytes of its longest start that fits in so many columns. Those that it takes are subtracted. */
+size_t text_fit(const char *text, size_t *columns);

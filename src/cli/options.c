@@ -6,6 +6,7 @@
 #include "cli/console.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define HELP_COLUMN 32
 
@@ -161,6 +162,29 @@ int options_parse(const struct usage *usage, int argc, char **argv, int *status)
     if (parser.wants_help)
         *status = print_help(usage);
     return parser.wants_help ? -1 : parser.next;
+}
+
+bool options_parse_all(const struct usage *usage, int argc, char **argv, int id, int *status)
+{
+    struct error err;
+    for (int next; (next = options_parse(usage, argc, argv, status)) >= 0; argc -= next, argv += next) {
+        if (next == argc)
+            return true;
+        if (!usage->groups->take(usage->groups->settings, id, argv[next], &err)) {
+            *status = options_refuse(usage, &err);
+            break;
+        }
+    }
+    return false;
+}
+
+bool options_percent(const char *name, const char *value, double max, double *share, struct error *err)
+{
+    AUTO_FREE char *number = memory_format("%.*s", (int)strlen(value) - text_ends_with(value, "%"), value);
+    if (!text_to_double(number, share) || !(*share >= 0 && *share <= max))
+        return error_set(err, "%s needs a percentage %s, not '%s'", name, isinf(max) ? "of 0 or more" : "from 0 to 100", value);
+    *share /= 100;
+    return true;
 }
 
 const char *options_name(const struct option *table, int id)

@@ -38,6 +38,9 @@ struct usage {
  */
 int options_parse(const struct usage *usage, int argc, char **argv, int *status);
 
+/* The same, where options may follow operands. The first group takes each of those as its option `id`. */
+bool options_parse_all(const struct usage *usage, int argc, char **argv, int id, int *status);
+
 /* Reports a mistake on the command line, and returns the exit status for it. */
 int options_refuse(const struct usage *usage, struct error *err);
 
@@ -47,3 +50,6 @@ const char *options_name(const struct option *table, int id);
 /* For take(): a whole number within limits. */
 bool options_number(const char *name, const char *value, uint64_t min, uint64_t max, uint64_t *out,
                     struct error *err);
+
+/* For take(): a percentage from 0 up to `max`, which is 100 or infinite, as a share of 1. */
+bool options_percent(const char *name, const char *value, double max, double *share, struct error *err);

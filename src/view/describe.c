@@ -81,10 +81,8 @@ void describe_data_source(struct buffer *out, uint64_t data_source)
     buffer_text(out, "|TLB ");
     add_outcome(out, add_alternatives(out, source.mem_dtlb, tlbs, countof(tlbs)),
                 source.mem_dtlb & PERF_MEM_TLB_HIT, source.mem_dtlb & PERF_MEM_TLB_MISS);
-    buffer_format(out, "|LCK %s|BLK ",
-                  source.mem_lock & PERF_MEM_LOCK_NA ? "N/A"
-                  : source.mem_lock                  ? "Yes"
-                                                     : "No");
+    const char *locked = source.mem_lock ? "Yes" : "No";
+    buffer_format(out, "|LCK %s|BLK ", source.mem_lock & PERF_MEM_LOCK_NA ? "N/A" : locked);
     if (!source.mem_blk || (source.mem_blk & PERF_MEM_BLK_NA))
         buffer_text(out, " N/A");
     else

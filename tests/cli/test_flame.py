@@ -1,3 +1,4 @@
+import json
 import random
 import re
 import shutil
@@ -8,7 +9,7 @@ import perfdata
 import pytest
 from browser import Browser
 from texts import write_folded, write_script
-from tools import AS_USER, PARANOIA, counts, need, program, ringside, run
+from tools import AS_USER, PARANOIA, counts, need, program, record, ringside, run
 
 SVG = "{http://www.w3.org/2000/svg}"
 LONG = "std::vector<std::pair<int, long>, std::allocator<std::pair<int, long> > >::push_back"
@@ -97,6 +98,15 @@ def picture(*arguments):
     ringside("flame", "-o", "flame.svg", *arguments)
     boxes = ElementTree.parse("flame.svg").iter(SVG + "rect")
     return {box[0].text: box for box in boxes if len(box)}
+
+
+def test_overloads_are_told_apart_as_in_a_report(page):
+    record("--", program("overloads.cpp", compiler="g++"))
+    rows = json.loads(ringside("report", "--json").stdout)["events"][0]["rows"]
+    expected = [row["self"]["percent"] for row in rows if row["symbol"] == "work"]
+    page.show()
+    shown = [float(row[0].rstrip("%")) for row in page.table() if row[4] == "work"]
+    assert len(expected) == 2 and shown == pytest.approx(expected, abs=0.051)
 
 
 def test_boxes_have_their_share_and_colour(page):

@@ -169,6 +169,13 @@ def test_plain_refreshes_stop_after_a_count(start):
     assert re.search(r"a\\x1b\[2J\\x0ab +phases +\[\.\] chore", done.stdout)
 
 
+def test_inlined_functions_are_shown_unless_left_out():
+    command = ["-e", "cpu-clock", "-d", 60, "-E", 50, "--", program("split.c"), 100, 0]
+    assert re.search(r"^ +0\.00% +[1-9]\d+\.\d+% .* spin \(inlined\)$", ringside("top", *command).stdout, re.M)
+    without = ringside("top", "--no-inline", *command).stdout
+    assert "parse" in without and "(inlined)" not in without
+
+
 def test_a_command_that_ends_gives_its_last_table_and_its_status():
     done = run(*AS_USER, "ringside", "top", "-e", "cpu-clock", "-d", 60, "--", program("split.c"), 100, 7, status=7)
     assert [row.split()[-1] for row in tables(done.stdout)[0][2:4]] == ["parse", "render"]

@@ -1,5 +1,6 @@
 #include "built_profile.h"
 
+#include "base/text.h"
 #include "profile/matching.h"
 #include "profile/rewrite.h"
 #include "view/text/diff.h"
@@ -60,6 +61,32 @@ TEST(json_has_labels_without_padding)
     assert_contains(text, "{\"tid\":7,\"dso\":\"app\",\"comm\":\"app\",\"self\":{\"samples\":100,");
 }
 
+TEST(wide_characters_are_cut_to_the_terminals_width)
+{
+    CLEANUP(profile_close) struct profile profile;
+    profile_open(&profile, 1);
+    add_path(&profile, (struct labels){.comm = "解析解析解析解析解析解析解析解析解析解析解析解析"}, "f", 2);
+    add_path(&profile, (struct labels){.comm = "plain"}, "f", 1);
+    CLEANUP(events_free) struct events events = {0};
+    event_set_name(events_add(&events, &(struct perf_event_attr){0}), "cycles");
+    struct error err;
+    struct columns columns = {0};
+    assert_true(columns_parse(&columns, "comm,symbol", &err));
+    CLEANUP(report_rows_close) struct report_rows rows;
+    report_rows_open(&rows, &profile, columns.fields, ROWS_LIST_NOTHING);
+    for (unsigned width = 32; width < 40; width++) {
+        struct output output = output_in_memory();
+        output.columns = width;
+        assert_true(report_print(&(struct report){&rows, &columns, NULL, &events, 0, {.brief = true}}, &output, &err));
+        AUTO_FREE char *text = text_of_output(&output);
+        assert_contains(text, "…");
+        char *rest = strstr(text, "  66.7%"), *wide = text_take_line(&rest), *plain = text_take_line(&rest);
+        assert_int_equal(text_width(wide), text_width(plain));
+        assert_true(text_width(wide) <= width);
+    }
+    vector_free(&columns.list);
+}
+
 static void add_side(struct comparison *comparison, enum side side, uint64_t in_f, uint64_t in_g)
 {
     struct profile profile;
@@ -100,6 +127,7 @@ int main(void)
         cmocka_unit_test(rows_have_self_and_total_shares_in_perfs_layout),
         cmocka_unit_test(a_tree_leaves_out_the_branches_under_its_threshold),
         cmocka_unit_test(json_has_labels_without_padding),
+        cmocka_unit_test(wide_characters_are_cut_to_the_terminals_width),
         cmocka_unit_test(a_comparison_tells_a_change_from_noise),
         cmocka_unit_test(a_picture_gives_each_box_its_share_of_the_width),
     };

@@ -137,21 +137,6 @@ static bool run(struct settings *settings, struct error *err)
     return print_functions(settings, &hotspots, event->name, err);
 }
 
-/* Options may follow the name. Returns false, with the status set, if the command should exit. */
-static bool parse(struct settings *settings, const struct usage *usage, int argc, char **argv, int *status)
-{
-    struct error err;
-    for (int next; (next = options_parse(usage, argc, argv, status)) >= 0; argc -= next, argv += next) {
-        if (next == argc)
-            return true;
-        if (!take_option(settings, 's', argv[next], &err)) {
-            *status = options_refuse(usage, &err);
-            break;
-        }
-    }
-    return false;
-}
-
 int annotate_main(int argc, char **argv)
 {
     struct settings settings = {0};
@@ -170,7 +155,7 @@ int annotate_main(int argc, char **argv)
         countof(groups)};
     int status = EXIT_SUCCESS;
     struct error err;
-    bool done = !parse(&settings, &usage, argc, argv, &status) || run(&settings, &err);
+    bool done = !options_parse_all(&usage, argc, argv, 's', &status) || run(&settings, &err);
     source_files_close(&settings.sources);
     return inputs_finish(&settings.inputs, done ? NULL : &err) | status;
 }

@@ -6,6 +6,8 @@
 #include "profile/change.h"
 #include "profile/matching.h"
 
+#include <math.h>
+
 /* As in diff(1), 1 is a finding, and so trouble is 2. */
 #define EXIT_GREW 1
 #define EXIT_TROUBLE 2
@@ -36,15 +38,6 @@ struct settings {
     size_t path_count;
 };
 
-static bool parse_percent(const char *option, const char *text, double *share, struct error *err)
-{
-    AUTO_FREE char *number = memory_format("%.*s", (int)strlen(text) - text_ends_with(text, "%"), text);
-    if (!text_to_double(number, share) || !(*share >= 0))
-        return error_set(err, "%s needs a percentage of 0 or more, not '%s'", option, text);
-    *share /= 100;
-    return true;
-}
-
 static bool add_path(struct settings *settings, const char *path, struct error *err)
 {
     if (settings->path_count == countof(settings->paths))
@@ -58,9 +51,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
     struct settings *settings = context;
     switch (id) {
     case OPTION_FAIL_ABOVE:
-        return parse_percent("--fail-above", value, &settings->style.max_growth, err);
+        return options_percent("--fail-above", value, INFINITY, &settings->style.max_growth, err);
     case OPTION_PERCENT_LIMIT:
-        return parse_percent("--percent-limit", value, &settings->style.min_share, err);
+        return options_percent("--percent-limit", value, INFINITY, &settings->style.min_share, err);
     case 'e':
         return inputs_take_event(&settings->event, value, err);
     case 'i':
@@ -84,25 +77,6 @@ static bool resolve_paths(struct settings *settings, struct error *err)
            error_set(err, "only one of OLD and NEW can be standard input");
 }
 
-/* Options may follow the operands. Returns false if the command should exit with *status. */
-static bool parse_arguments(const struct usage *usage, int argc, char **argv, int *status)
-{
-    struct settings *settings = usage->groups[0].settings;
-    struct error err;
-    bool fine = true;
-    for (int operand; fine; argc -= operand, argv += operand) {
-        if ((operand = options_parse(usage, argc, argv, status)) < 0)
-            return false;
-        if (operand == argc)
-            break;
-        fine = add_path(settings, argv[operand], &err);
-    }
-    if (fine && resolve_paths(settings, &err))
-        return true;
-    *status = options_refuse(usage, &err);
-    return false;
-}
-
 /* A recording that went wrong must not pass for a program that got faster. */
 static bool check_judgeable(const struct settings *settings, const struct comparison *comparison, struct error *err)
 {
@@ -121,12 +95,14 @@ static bool check_judgeable(const struct settings *settings, const struct compar
 static bool compare(struct settings *settings, struct comparison *comparison, struct error *err)
 {
     struct inputs *inputs = &settings->inputs;
+    if (!comparison_read_old(inputs, settings->paths[0], settings->event, comparison, err))
+        return false;
+    if (!inputs_add(inputs, settings->paths[1], err) || !comparison_read(inputs, settings->event, SIDE_NEW, comparison, err))
+        return false;
+    if (!check_judgeable(settings, comparison, err) || !matching_apply(comparison, &inputs->warnings, err))
+        return false;
     struct output output = output_standard();
-    return comparison_read_old(inputs, settings->paths[0], settings->event, comparison, err) &&
-           inputs_add(inputs, settings->paths[1], err) &&
-           comparison_read(inputs, settings->event, SIDE_NEW, comparison, err) &&
-           check_judgeable(settings, comparison, err) && matching_apply(comparison, &inputs->warnings, err) &&
-           diff_print(comparison, settings->style, &output, err);
+    return diff_print(comparison, settings->style, &output, err);
 }
 
 static int judge(const struct comparison *comparison, double limit)
@@ -174,8 +150,12 @@ int diff_main(int argc, char **argv)
         groups,
         countof(groups)};
     int status = EXIT_SUCCESS;
-    if (parse_arguments(&usage, argc, argv, &status))
-        return run(&settings);
+    struct error err;
+    if (options_parse_all(&usage, argc, argv, 'i', &status)) {
+        if (resolve_paths(&settings, &err))
+            return run(&settings);
+        status = options_refuse(&usage, &err);
+    }
     inputs_finish(&settings.inputs, NULL);
     return status ? EXIT_TROUBLE : EXIT_SUCCESS;
 }

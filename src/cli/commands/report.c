@@ -60,14 +60,6 @@ struct settings {
     const char *table_option; /* the name of one that was given and shapes the table, or NULL */
 };
 
-static bool parse_percent(const char *text, double *share)
-{
-    if (!text_to_double(text, share) || *share < 0 || *share > 100)
-        return false;
-    *share /= 100;
-    return true;
-}
-
 static bool parse_call_graph(struct settings *settings, const char *text, struct error *err)
 {
     CLEANUP(string_vector_free) string_vector words = {0};
@@ -79,7 +71,7 @@ static bool parse_call_graph(struct settings *settings, const char *text, struct
             settings->trees = false;
         else if (text_equal(*word, "caller") || text_equal(*word, "callee"))
             settings->callers_first = text_equal(*word, "caller") ? CHOICE_YES : CHOICE_NO;
-        else if (!has_threshold && parse_percent(*word, &settings->tree_threshold))
+        else if (!has_threshold && options_percent("-g", *word, 100, &settings->tree_threshold, err))
             has_threshold = true;
         else if (!text_equal(*word, "graph") && !text_equal(*word, "function") &&
                  !text_equal(*word, "percent"))
@@ -106,8 +98,8 @@ static bool take_option(void *context, int id, const char *value, struct error *
     settings->header_only |= id == OPTION_HEADER_ONLY;
     if (id == OPTION_CHILDREN || id == OPTION_NO_CHILDREN)
         settings->cumulative = id == OPTION_CHILDREN ? CHOICE_YES : CHOICE_NO;
-    if (id == OPTION_PERCENT_LIMIT && !parse_percent(value, &settings->style.min_share))
-        return error_set(err, "--percent-limit needs a number from 0 to 100, not '%s'", value);
+    if (id == OPTION_PERCENT_LIMIT)
+        return options_percent("--percent-limit", value, 100, &settings->style.min_share, err);
     if (id == 's')
         return columns_parse(&settings->columns, value, err);
     return id != 'g' || parse_call_graph(settings, value, err);

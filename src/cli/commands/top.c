@@ -104,10 +104,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case 's':
         return ranking_text_parse_keys(style, value, err);
     case OPTION_PERCENT_LIMIT:
-        if (!text_to_double(value, &style->min_share) || style->min_share < 0 || style->min_share > 100)
-            return error_set(err, "--percent-limit needs a number from 0 to 100, not '%s'", value);
-        style->min_share /= 100;
-        return true;
+        return options_percent("--percent-limit", value, 100, &style->min_share, err);
     case OPTION_CHILDREN:
     case OPTION_NO_CHILDREN:
         style->self_only = id == OPTION_NO_CHILDREN;

@@ -46,7 +46,10 @@ static void add_row(struct page *page, struct annotation_row row)
 {
     const struct source_chain *source = row.code.source;
     const char *inlined = page->annotation->function->inlined;
-    row.depth = inlined ? hotspots_depth_of(source, inlined) : source ? (int)source->count - 1 : 0;
+    if (inlined)
+        row.depth = hotspots_depth_of(source, inlined);
+    else if (source)
+        row.depth = (int)source->count - 1;
     if (row.depth < 0 && row.counts.samples)
         row.depth = 0;
     if (row.depth >= 0)
@@ -92,7 +95,8 @@ static void add_share(const struct page *page, struct counts counts)
 {
     const struct annotation *annotation = page->annotation;
     double share = counts_share(counts, annotation->function->counts);
-    set_colour(page, share >= HOT_SHARE ? RED : share >= WARM_SHARE ? GREEN : "");
+    if (share >= WARM_SHARE)
+        set_colour(page, share >= HOT_SHARE ? RED : GREEN);
     if (!counts.samples)
         buffer_fill(page->out, ' ', annotation->show_samples ? 17 : 8);
     else

@@ -176,14 +176,12 @@ bool diff_print(const struct comparison *comparison, struct diff_style style, co
     AUTO_FREE struct function_sums *sums = comparison_sum_functions(comparison);
     AUTO_BUFFER struct buffer out = {0};
     add_summary(&out, comparison, change_of_whole(comparison, style.max_growth));
+    const char *of_totals = style.self ? "Changes that include what a function calls" : "In each function and what it calls";
     for (int totals = !style.self; totals <= style.total; totals++) {
         struct diff_table table = {comparison, sums, .shortens = output->columns != 0};
         gather_lines(&table, totals, style);
         if (table.lines.count || table.hidden)
-            add_table(&out, &table,
-                      !totals      ? "In each function itself"
-                      : style.self ? "Changes that include what a function calls"
-                                   : "In each function and what it calls");
+            add_table(&out, &table, totals ? of_totals : "In each function itself");
         vector_free(&table.lines);
         arena_free(&table.arena);
     }

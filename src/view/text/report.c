@@ -137,28 +137,31 @@ static void fit_columns(struct table_text *table, size_t room)
         --*widest;
 }
 
-static const char *after_characters(const char *text, size_t count)
+/* Cuts from the middle: a C++ name starts with its namespace, and ends with the function itself. */
+static size_t add_cut(struct buffer *out, const char *cell, size_t width)
 {
-    for (; *text && (count || (*text & 0xc0) == 0x80); text++)
-        count -= (*text & 0xc0) != 0x80;
-    return text;
+    size_t spare = width / 2;
+    buffer_add(out, cell, text_fit(cell, &spare));
+    buffer_text(out, ELLIPSIS);
+    size_t room = width - (width / 2 - spare) - 1, skipped = text_width(cell) - room;
+    const char *tail = cell + text_fit(cell, &skipped);
+    /* Half of a wide character cannot be left out. */
+    if (skipped++)
+        tail += text_fit(tail, &skipped);
+    buffer_text(out, tail);
+    return width - room + text_width(tail);
 }
 
-/* Cuts from the middle: a C++ name starts with its namespace, and ends with the function itself. */
 static void add_cell(struct buffer *out, const char *cell, size_t width, bool may_cut, bool last)
 {
-    size_t length = text_width(cell);
+    size_t length = text_width(cell), padded = may_cut ? width : MIN(width, WIDEST_PADDING);
     buffer_text(out, "  ");
-    if (length > width && may_cut) {
-        size_t head = width / 2;
-        buffer_add(out, cell, (size_t)(after_characters(cell, head) - cell));
-        buffer_text(out, ELLIPSIS);
-        buffer_text(out, after_characters(cell, length - (width - head - 1)));
-        return;
-    }
-    buffer_text(out, cell);
-    if (!last && length < MIN(width, may_cut ? width : WIDEST_PADDING))
-        buffer_fill(out, ' ', MIN(width, may_cut ? width : WIDEST_PADDING) - length);
+    if (length > width && may_cut)
+        length = add_cut(out, cell, width);
+    else
+        buffer_text(out, cell);
+    if (!last && length < padded)
+        buffer_fill(out, ' ', padded - length);
 }
 
 /* With `cells` NULL, the headings. */
@@ -207,9 +210,10 @@ static void add_brief_title(struct buffer *out, const struct table_text *table)
         buffer_text(out, " of ");
         buffer_grouped(out, table->overall.samples);
     }
-    buffer_text(out, table->report->columns->details & PROFILE_BRANCHES ? " branches"
-                     : table->overall.samples == 1                      ? " sample"
-                                                                        : " samples");
+    if (table->report->columns->details & PROFILE_BRANCHES)
+        buffer_text(out, " branches");
+    else
+        buffer_text(out, table->overall.samples == 1 ? " sample" : " samples");
     if (counts_time(table)) {
         buffer_text(out, ", ");
         describe_duration(out, table->shown.period);

@@ -39,6 +39,13 @@ static int open_source(const struct source_files *files, const char *path, struc
     return fd < 0 ? file_open_regular(AT_FDCWD, path, 0, status) : fd;
 }
 
+static const char *why_unread(int code)
+{
+    if (code == ENOENT)
+        return "it is not here; --source-dir says where it is";
+    return code == EINVAL ? "it is not a regular file" : strerror(code);
+}
+
 static void read_source(struct source_files *files, const char *path, struct timespec built,
                         struct source_file *file)
 {
@@ -47,10 +54,7 @@ static void read_source(struct source_files *files, const char *path, struct tim
     size_t size = fd < 0 ? 0 : MIN((size_t)status.st_size, LARGEST_SOURCE);
     ssize_t got = fd < 0 ? -1 : file_read_at(fd, buffer_room(&file->text, size), size, 0);
     if (got < 0) {
-        warnings_add(files->warnings, "%s: no source: %s", path,
-                     errno == ENOENT   ? "it is not here; --source-dir says where it is"
-                     : errno == EINVAL ? "it is not a regular file"
-                                       : strerror(errno));
+        warnings_add(files->warnings, "%s: no source: %s", path, why_unread(errno));
         return;
     }
     if (built.tv_sec && status.st_mtime > built.tv_sec)

@@ -119,7 +119,7 @@ static void add_label(struct buffer *out, const char *name, size_t room)
 {
     AUTO_BUFFER struct buffer brief = {0};
     short_name_add(&brief, name);
-    char *start = buffer_terminate(&brief), *end;
+    char *start = buffer_terminate(&brief);
     size_t width = text_width(start);
     for (char *colons; width > room && (colons = strstr(start, "::")); start = colons + strlen("::")) {
         *colons = '\0';
@@ -129,9 +129,8 @@ static void add_label(struct buffer *out, const char *name, size_t room)
         buffer_text(out, start);
         return;
     }
-    for (end = start; room > 1 || (*end & 0xc0) == 0x80; end++)
-        room -= (*end & 0xc0) != 0x80;
-    buffer_format(out, "%.*s…", (int)(end - start), start);
+    room--;
+    buffer_format(out, "%.*s…", (int)text_fit(start, &room), start);
 }
 
 static const char *const change_names[] = {"shrank", "other", "grew"};
