@@ -18,7 +18,8 @@ static inline void add_path(struct profile *profile, struct labels labels, const
     struct profile_sample *sample = profile_begin_sample(shard, depth);
     *sample = (struct profile_sample){{weight, weight}, profile_add_labels(profile, labels)};
     while (depth--)
-        sample->stack[sample->depth++] = profile_add_flat(profile, (struct function){(char[]){path[depth], '\0'}, "app"});
+        sample->stack[sample->depth++] =
+            profile_add_flat(profile, (struct function){(char[]){path[depth], '\0'}, "app"});
     sample->leaf = sample->stack[0];
     profile_end_sample(shard, sample);
     profile_collect(profile);

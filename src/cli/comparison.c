@@ -19,11 +19,13 @@ bool comparison_read(struct inputs *inputs, const char *event, enum side side, s
         return false;
     bool has_runs = inputs->is_compared && inputs->members.count > 1;
     unsigned details = PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_STATE;
-    struct profile *profile = inputs_profile(inputs, details | inputs_inlines(inputs) | (has_runs ? PROFILE_FILE : 0), err);
+    struct profile *profile =
+        inputs_profile(inputs, details | inputs_inlines(inputs) | (has_runs ? PROFILE_FILE : 0), err);
     AUTO_FREE bool *chosen = profile ? inputs_choose_event(inputs, event, err) : NULL;
     if (!chosen)
         return false;
-    struct side_source source = {inputs_first_chosen(inputs, chosen), chosen, inputs->name, inputs->totals.lost};
+    struct side_source source = {inputs_first_chosen(inputs, chosen), chosen, inputs->name,
+                                 inputs->totals.lost};
     if (has_runs) {
         runs_finish(&inputs->runs, &inputs->warnings);
         source.run_of_file = &inputs->runs.by_file;
@@ -37,8 +39,8 @@ bool comparison_read(struct inputs *inputs, const char *event, enum side side, s
     return true;
 }
 
-bool comparison_read_old(const struct inputs *like, const char *path, const char *event, struct comparison *comparison,
-                         struct error *err)
+bool comparison_read_old(const struct inputs *like, const char *path, const char *event,
+                         struct comparison *comparison, struct error *err)
 {
     struct inputs inputs = inputs_alike(like);
     bool done = inputs_add(&inputs, path, err) && comparison_read(&inputs, event, SIDE_OLD, comparison, err);

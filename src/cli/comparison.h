@@ -9,5 +9,5 @@ bool comparison_read(struct inputs *inputs, const char *event, enum side side, s
                      struct error *err);
 
 /* Reads `path` as the old side, with the options of inputs that have not been read yet. */
-bool comparison_read_old(const struct inputs *like, const char *path, const char *event, struct comparison *comparison,
-                         struct error *err);
+bool comparison_read_old(const struct inputs *like, const char *path, const char *event,
+                         struct comparison *comparison, struct error *err);

@@ -82,7 +82,8 @@ static bool read_profile(const struct input_pass *input_pass, struct recording *
     builder_open(&builder, profile, input_pass->details);
     builder.host = recording_host(recording);
     builder.file = recording->name;
-    struct consumer *consumer = input_pass->count_stacks ? &builder.consumer : &(struct consumer){.sample = ignore_sample};
+    struct consumer *consumer =
+        input_pass->count_stacks ? &builder.consumer : &(struct consumer){.sample = ignore_sample};
     bool read = input_pass_run(recording, &(struct recording_pass){consumer, filter, jobs}, err);
     builder_close(&builder, read && input_pass->count_stacks ? recording->model->frames : NULL);
     return read;
@@ -183,8 +184,7 @@ static bool sum_one(struct input_pass *input_pass, struct error *err)
     return true;
 }
 
-bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details,
-                    struct error *err)
+bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details, struct error *err)
 {
     struct input_pass input_pass = {inputs, count_stacks, details};
     progress_start(&inputs->progress, &inputs->members, "naming frames");

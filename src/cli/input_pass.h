@@ -11,5 +11,4 @@ bool input_pass_run(struct recording *recording, const struct recording_pass *pa
 /*
  * Fills in the inputs' profile and what it says of all the inputs. Without `count_stacks`, only the latter.
  */
-bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details,
-                    struct error *err);
+bool input_pass_sum(struct inputs *inputs, bool count_stacks, unsigned details, struct error *err);

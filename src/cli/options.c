@@ -182,7 +182,8 @@ bool options_percent(const char *name, const char *value, double max, double *sh
 {
     AUTO_FREE char *number = memory_format("%.*s", (int)strlen(value) - text_ends_with(value, "%"), value);
     if (!text_to_double(number, share) || !(*share >= 0 && *share <= max))
-        return error_set(err, "%s needs a percentage %s, not '%s'", name, isinf(max) ? "of 0 or more" : "from 0 to 100", value);
+        return error_set(err, "%s needs a percentage %s, not '%s'", name,
+                         isinf(max) ? "of 0 or more" : "from 0 to 100", value);
     *share /= 100;
     return true;
 }

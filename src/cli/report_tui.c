@@ -3,7 +3,8 @@
 #include "profile/rewrite.h"
 #include "view/tui/browser_screen.h"
 
-static void list_events(struct ranking_source *source, const struct profile *profile, const struct events *events)
+static void list_events(struct ranking_source *source, const struct profile *profile,
+                        const struct events *events)
 {
     AUTO_FREE uint64_t *samples = memory_zeroed(events->all.count, sizeof *samples);
     vector_each (sample, &profile->samples)

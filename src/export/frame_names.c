@@ -16,7 +16,9 @@ static struct bytes make_text(struct frame_names *names, struct frame *frame)
     const struct source_chain *source = names->with_inlines ? frame_source(frame) : NULL;
     AUTO_JSON struct json values = {0};
     for (uint32_t i = 0; source && i + 1 < source->count; i++)
-        frame_names_add_one(&values, NULL, source->places[i].function ? source->places[i].function : frame_name(frame), object);
+        frame_names_add_one(&values, NULL,
+                            source->places[i].function ? source->places[i].function : frame_name(frame),
+                            object);
     if (names->with_inlines || !(frame->key.flags & FRAME_INLINED))
         frame_names_add_one(&values, NULL, frame_name(frame), object);
     return bytes_of(arena_string(&names->arena, buffer_terminate(&values.text)), values.text.size);
@@ -28,7 +30,8 @@ void frame_names_free(struct frame_names *names)
     arena_free(&names->arena);
 }
 
-void frame_names_add_stack(struct frame_names *names, struct json *json, const struct resolved_sample *resolved)
+void frame_names_add_stack(struct frame_names *names, struct json *json,
+                           const struct resolved_sample *resolved)
 {
     const struct stack *stack = resolved->stack;
     json_open(json, "stack", '[');

@@ -17,4 +17,5 @@ struct frame_names {
 void frame_names_free(struct frame_names *names);
 
 /* Writes a sample's "stack", the innermost first. One without a stack has its leaf. */
-void frame_names_add_stack(struct frame_names *names, struct json *json, const struct resolved_sample *resolved);
+void frame_names_add_stack(struct frame_names *names, struct json *json,
+                           const struct resolved_sample *resolved);

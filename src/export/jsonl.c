@@ -66,7 +66,8 @@ static struct bytes *name_locations(const struct profile *profile, struct arena 
         const struct location *location = &profile->locations.items[id];
         AUTO_JSON struct json values = {0};
         for (uint32_t i = 0; i < location->call_count; i++) {
-            const struct function *function = profile_function(profile, profile->calls.items[location->first_call + i].function);
+            const struct function *function =
+                profile_function(profile, profile->calls.items[location->first_call + i].function);
             frame_names_add_one(&values, NULL, function->name, function->object);
         }
         texts[id] = bytes_of(arena_copy(arena, values.text.data, values.text.size), values.text.size);
@@ -74,8 +75,8 @@ static struct bytes *name_locations(const struct profile *profile, struct arena 
     return texts;
 }
 
-bool jsonl_print_stacks(const struct profile *profile, const struct events *events, const struct output *output,
-                        struct error *err)
+bool jsonl_print_stacks(const struct profile *profile, const struct events *events,
+                        const struct output *output, struct error *err)
 {
     AUTO_JSON struct json json = {0};
     CLEANUP(arena_free) struct arena arena = {0};
@@ -112,12 +113,12 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct json *json = &own->json;
     const struct sample_identity *identity = &resolved->sample->identity;
     struct labels labels = {.comm = resolved->comm,
-                              .span = resolved->span ? resolved->span->name : NULL,
-                              .host = jsonl->host,
-                              .file = jsonl->file,
-                              .pid = identity->pid,
-                              .tid = identity->tid,
-                              .state = (uint16_t)resolved->wait.state};
+                            .span = resolved->span ? resolved->span->name : NULL,
+                            .host = jsonl->host,
+                            .file = jsonl->file,
+                            .pid = identity->pid,
+                            .tid = identity->tid,
+                            .state = (uint16_t)resolved->wait.state};
     begin_row(json, &labels, event, (struct counts){resolved->count, resolved->sample->period});
     add_known(json, "time", identity->time, identity->time);
     add_known(json, "unix_time", identity->time && jsonl->wall_shift, identity->time + jsonl->wall_shift);

@@ -74,7 +74,8 @@ struct encoding {
     const struct pprof_style *style;
     struct buffer out, message, inner, name;
     struct table strings, functions;
-    uint64_t *samples_at; /* by location: how many samples pass through it, and at least 1 if any stack does */
+    uint64_t
+        *samples_at; /* by location: how many samples pass through it, and at least 1 if any stack does */
     uint64_t next_start;
 };
 
@@ -164,7 +165,8 @@ static void add_labels(struct encoding *encoding, struct buffer *out, const stru
 static bool is_hidden(const struct encoding *encoding, uint32_t location)
 {
     const struct profile *profile = encoding->profile;
-    return !encoding->style->with_inlines && profile_function(profile, profile->locations.items[location].function)->inlined;
+    return !encoding->style->with_inlines &&
+           profile_function(profile, profile->locations.items[location].function)->inlined;
 }
 
 /* pprof numbers locations from 1. */
@@ -183,7 +185,8 @@ static struct counts add_samples(struct encoding *encoding)
             if (is_hidden(encoding, *id))
                 continue;
             buffer_varint(packed, *id + 1);
-            encoding->samples_at[*id] = saturating_add(encoding->samples_at[*id], MAX(sample->counts.samples, 1));
+            encoding->samples_at[*id] =
+                saturating_add(encoding->samples_at[*id], MAX(sample->counts.samples, 1));
         }
         add_message(&encoding->message, SAMPLE_LOCATIONS, packed);
         buffer_varint(packed, MIN(sample->counts.samples, INT64_MAX));
@@ -231,7 +234,8 @@ static void add_object(struct encoding *encoding, const struct stretch *stretch,
         add_number(message, LOCATION_ID, place + 1);
         add_number(message, LOCATION_MAPPING, id);
         add_number(message, LOCATION_ADDRESS, address);
-        for (uint32_t i = encoding->style->with_inlines ? 0 : location->call_count - 1; i < location->call_count; i++) {
+        for (uint32_t i = encoding->style->with_inlines ? 0 : location->call_count - 1;
+             i < location->call_count; i++) {
             const struct call *call = &profile->calls.items[location->first_call + i];
             const char *name = profile_function(profile, call->function)->name;
             if (!name)

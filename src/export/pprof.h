@@ -6,8 +6,9 @@
 #include "profile/profile.h"
 
 /* What it can tell apart, and writes as labels. */
-#define PPROF_DETAILS \
-    (PROFILE_STACKS | PROFILE_INLINES | PROFILE_LINES | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_SPAN | PROFILE_STATE | PROFILE_HOST)
+#define PPROF_DETAILS                                                                              \
+    (PROFILE_STACKS | PROFILE_INLINES | PROFILE_LINES | PROFILE_COMM | PROFILE_PID | PROFILE_TID | \
+     PROFILE_SPAN | PROFILE_STATE | PROFILE_HOST)
 
 struct pprof_style {
     const struct event *event; /* whose periods the weights are; NULL if there is none */

@@ -31,7 +31,8 @@ static uint32_t number_labels(struct profile_builder *builder, struct builder_wo
 }
 
 /* Without stacks, a location is usually counted where it was counted last, and no hashing is needed. */
-static inline void count_leaf(struct builder_worker *own, uint32_t labels, uint32_t leaf, struct counts counts)
+static inline void count_leaf(struct builder_worker *own, uint32_t labels, uint32_t leaf,
+                              struct counts counts)
 {
     while (unlikely(leaf >= own->recent.count))
         vector_push(&own->recent, (struct recent_leaf){0});
@@ -44,7 +45,8 @@ static inline void count_leaf(struct builder_worker *own, uint32_t labels, uint3
     counts_add(recent->counts, counts);
 }
 
-static void count_stack(struct builder_worker *own, const struct resolved_sample *resolved, struct counts counts)
+static void count_stack(struct builder_worker *own, const struct resolved_sample *resolved,
+                        struct counts counts)
 {
     const struct stack *stack = resolved->stack;
     size_t depth = stack->count;
@@ -62,8 +64,8 @@ static uint32_t location_at(struct locator *locator, uint64_t address)
     return locator_find(locator, address, locator_guess_kind(locator, address))->frame_id + 1;
 }
 
-static void count_branches(struct profile_builder *builder, struct worker *worker, const struct sample *sample,
-                           struct labels labels)
+static void count_branches(struct profile_builder *builder, struct worker *worker,
+                           const struct sample *sample, struct labels labels)
 {
     struct builder_worker *own = &builder->workers[worker->index];
     for (size_t i = 0; i < sample_branch_count(sample); i++) {
@@ -106,7 +108,8 @@ static struct labels labels_of(const struct profile_builder *builder, struct wor
         .pid = details & PROFILE_PID ? sample->identity.pid : 0,
         .tid = details & PROFILE_TID ? sample->identity.tid : 0,
         .cpu = details & PROFILE_CPU ? sample->identity.cpu : 0,
-        .places[LABEL_DATA] = details & PROFILE_DATA_ADDRESS ? location_at(&worker->locator, sample->address) : 0,
+        .places[LABEL_DATA] =
+            details & PROFILE_DATA_ADDRESS ? location_at(&worker->locator, sample->address) : 0,
         .state = details & PROFILE_STATE ? (uint16_t)resolved->wait.state : 0,
     };
 }

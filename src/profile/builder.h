@@ -20,7 +20,8 @@ struct profile_builder {
 /* The profile is open and empty, with a job for each worker. `details` are PROFILE_*. */
 void builder_open(struct profile_builder *builder, struct profile *profile, unsigned details);
 
-/* Finishes the profile with the frames of the model that the workers had. Without frames it only cleans up. */
+/* Finishes the profile with the frames of the model that the workers had. Without frames it only cleans up.
+ */
 void builder_close(struct profile_builder *builder, const struct frames *frames);
 
 /* The function that a frame is in, given its symbol or NULL; or the one that was `inlined` there. */

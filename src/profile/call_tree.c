@@ -11,9 +11,9 @@ struct tree_tally {
 void call_tree_open(struct call_tree *tree, const struct profile *profile, bool from_root)
 {
     size_t count = table_count(&profile->functions);
-    *tree = (struct call_tree){from_root, .functions = memory_zeroed(profile->locations.count, sizeof(uint32_t)),
-                               .tallies = memory_zeroed(count + 1, sizeof *tree->tallies),
-                               .function_count = (uint32_t)count};
+    *tree = (struct call_tree){
+        from_root, .functions = memory_zeroed(profile->locations.count, sizeof(uint32_t)),
+        .tallies = memory_zeroed(count + 1, sizeof *tree->tallies), .function_count = (uint32_t)count};
     for (size_t i = 0; i < profile->locations.count; i++)
         tree->functions[i] = profile->locations.items[i].function;
 }

@@ -42,9 +42,11 @@ void call_tree_open(struct call_tree *tree, const struct profile *profile, bool 
 void call_tree_close(struct call_tree *tree);
 
 /* Adds a sample to the root, leaving out so many functions at its start. */
-static inline void call_tree_add(struct call_tree *tree, const struct profile_sample *sample, uint32_t skipped)
+static inline void call_tree_add(struct call_tree *tree, const struct profile_sample *sample,
+                                 uint32_t skipped)
 {
-    vector_push(&tree->walkers, (struct walker){sample, tree->from_root ? sample->depth - 1 - skipped : skipped});
+    vector_push(&tree->walkers,
+                (struct walker){sample, tree->from_root ? sample->depth - 1 - skipped : skipped});
 }
 
 /* Adds all of the profile's samples, and returns the root. */

@@ -31,8 +31,8 @@ double change_standard_error(const struct comparison *comparison, const struct s
  * variance that both would have if nothing had changed is too low for a lone heavy sample; so take the
  * larger. view/web/page/profile.js does the same for the threads that the reader picks.
  */
-static double sampling_error(const struct comparison *comparison, const struct counts counts[SIDES], double old_runs,
-                             double new_runs)
+static double sampling_error(const struct comparison *comparison, const struct counts counts[SIDES],
+                             double old_runs, double new_runs)
 {
     double old_samples = (double)counts[SIDE_OLD].samples, new_samples = (double)counts[SIDE_NEW].samples;
     double old_period = mean_period(counts[SIDE_OLD], comparison->sides[SIDE_OLD].counts) / old_runs,
@@ -45,7 +45,8 @@ static double sampling_error(const struct comparison *comparison, const struct c
 struct change change_between(const struct comparison *comparison, const struct counts counts[SIDES],
                              double standard_error, double deviations)
 {
-    double old_runs = comparison_divisor(comparison, SIDE_OLD), new_runs = comparison_divisor(comparison, SIDE_NEW);
+    double old_runs = comparison_divisor(comparison, SIDE_OLD),
+           new_runs = comparison_divisor(comparison, SIDE_NEW);
     double of_sampling = sampling_error(comparison, counts, old_runs, new_runs);
     return (struct change){(double)counts[SIDE_OLD].period / old_runs,
                            (double)counts[SIDE_NEW].period / new_runs,
@@ -85,7 +86,8 @@ static double gap_between(const struct comparison *comparison, struct counts old
 
 static bool runs_are_apart(const struct comparison *comparison, double limit)
 {
-    struct extreme_runs old = find_extreme_runs(comparison, SIDE_OLD), new = find_extreme_runs(comparison, SIDE_NEW);
+    struct extreme_runs old = find_extreme_runs(comparison, SIDE_OLD),
+                        new = find_extreme_runs(comparison, SIDE_NEW);
     return gap_between(comparison, old.max, new.min) > MAX(limit, 0) * (double)old.max.period ||
            gap_between(comparison, old.min, new.max) < 0;
 }
@@ -104,6 +106,8 @@ double change_standard_error_of_whole(const struct comparison *comparison, doubl
 
 struct change change_of_whole(const struct comparison *comparison, double limit)
 {
-    const struct counts counts[SIDES] = {comparison->sides[SIDE_NEW].counts, comparison->sides[SIDE_OLD].counts};
-    return change_between(comparison, counts, change_standard_error_of_whole(comparison, limit), CHANGE_NOISE_OF_WHOLE);
+    const struct counts counts[SIDES] = {comparison->sides[SIDE_NEW].counts,
+                                         comparison->sides[SIDE_OLD].counts};
+    return change_between(comparison, counts, change_standard_error_of_whole(comparison, limit),
+                          CHANGE_NOISE_OF_WHOLE);
 }

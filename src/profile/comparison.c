@@ -23,7 +23,8 @@ static enum function_kind kind_of(const struct function *function)
         return FUNCTION_WAITING;
     if (function->in_kernel || (name && text_ends_with(name, FOLDED_KERNEL_SUFFIX)))
         return FUNCTION_KERNEL;
-    if (!*object || text_equal(object, PROFILE_TRUNCATED) || (!name && text_equal(object, OBJECT_UNKNOWN_PATH)))
+    if (!*object || text_equal(object, PROFILE_TRUNCATED) ||
+        (!name && text_equal(object, OBJECT_UNKNOWN_PATH)))
         return FUNCTION_OTHER;
     const char *so = strstr(object, ".so");
     bool is_shared = so && (!so[3] || so[3] == '.' || so[3] == ' ');
@@ -37,8 +38,8 @@ static void rename_function(void *context, uint32_t id, struct function *functio
     const struct side_adding *adding = context;
     AUTO_BUFFER struct buffer name = {0};
     profile_add_name(&name, function->name, function->object);
-    bool has_object =
-        !text_equal(function->object, OBJECT_UNKNOWN_PATH) && !text_equal(function->object, PROFILE_TRUNCATED);
+    bool has_object = !text_equal(function->object, OBJECT_UNKNOWN_PATH) &&
+                      !text_equal(function->object, PROFILE_TRUNCATED);
     bool is_placed = function->name && !adding->has_two_sides;
     *function = (struct function){profile_string(adding->profile, buffer_terminate(&name)),
                                   has_object ? function->object : "",
@@ -83,7 +84,8 @@ static bool has_several_programs(const struct profile *profile, const bool *chos
 /* Drops the samples that weigh nothing, and counts a wait as the samples that would have fallen in it. */
 static void count_waits(struct profile *profile, const struct perf_event_attr *attr)
 {
-    uint64_t period = attr->freq && attr->sample_freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
+    uint64_t period =
+        attr->freq && attr->sample_freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
     size_t kept = 0;
     vector_each (item, &profile->samples) {
         struct profile_sample *sample = *item;
@@ -101,7 +103,8 @@ static struct comparison_side describe_side(const struct side_source *source)
                                    .attr.type = PERF_TYPE_MAX,
                                    .unit = UNIT_SAMPLES,
                                    .lost = source->lost,
-                                   .files = source->run_of_file ? (uint32_t)table_count(source->run_of_file) : 0};
+                                   .files =
+                                       source->run_of_file ? (uint32_t)table_count(source->run_of_file) : 0};
     counts_add_at(&side.runs, source->run_names ? source->run_names->count - 1 : 0, (struct counts){0});
     const struct event *event = source->event;
     if (!event)
@@ -149,7 +152,8 @@ void comparison_add(struct comparison *comparison, enum side which, struct profi
     }
     *profile = (struct profile){0};
     if (comparison_has_several_runs(comparison) && sum->samples.count)
-        qsort_r((void *)sum->samples.items, sum->samples.count, sizeof(struct profile_sample *), compare_runs, sum);
+        qsort_r((void *)sum->samples.items, sum->samples.count, sizeof(struct profile_sample *), compare_runs,
+                sum);
     comparison_recount(comparison);
 
     side->name = profile_string(sum, source->name);
@@ -193,7 +197,8 @@ struct function_sums *comparison_sum_functions(const struct comparison *comparis
     size_t runs = MAX(comparison_runs(comparison, SIDE_OLD), comparison_runs(comparison, SIDE_NEW));
     CLEANUP(projection_close) struct projection functions;
     projection_open(&functions, profile, NULL, NULL);
-    CLEANUP(rows_free) row_vector rows = rows_sum(profile, (struct grouping){&functions, run_of, profile, runs * SIDES});
+    CLEANUP(rows_free)
+    row_vector rows = rows_sum(profile, (struct grouping){&functions, run_of, profile, runs * SIDES});
     struct function_sums *sums = memory_zeroed(table_count(&profile->functions), sizeof *sums);
     vector_each (row, &rows) {
         add_run(&sums[row->site].self, row->group % SIDES, row->self);

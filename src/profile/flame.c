@@ -12,7 +12,8 @@ struct flame_node {
     bool is_split;
 };
 
-void flame_buckets_open(struct flame_buckets *buckets, const struct comparison *comparison, size_t max_threads)
+void flame_buckets_open(struct flame_buckets *buckets, const struct comparison *comparison,
+                        size_t max_threads)
 {
     buckets->comparison = comparison;
     thread_list_open(&buckets->threads, comparison, max_threads);
@@ -61,7 +62,8 @@ static void split_node(struct flame *flame, uint32_t index, tree_node_vector *ch
     node->first_child = (uint32_t)flame->nodes.count;
     node->child_count = (uint32_t)children->count;
     vector_each (child, children)
-        vector_push(&flame->nodes, (struct flame_node){*child, .standard_error = standard_error_of(flame, *child)});
+        vector_push(&flame->nodes,
+                    (struct flame_node){*child, .standard_error = standard_error_of(flame, *child)});
 }
 
 /* Splits nodes under an ever lower limit. Of those that are about as heavy, the shallow ones go first. */
@@ -71,7 +73,8 @@ static void grow(struct flame *flame, struct flame_limits limits)
     tree_node_vector children = {0};
     vector_push(&unsplit, 0);
     size_t split = 0;
-    for (uint64_t limit = flame->nodes.items[0].range.weight;; limit = MAX(limit / 4 * 3, limits.min_weight)) {
+    for (uint64_t limit = flame->nodes.items[0].range.weight;;
+         limit = MAX(limit / 4 * 3, limits.min_weight)) {
         size_t kept = 0;
         for (size_t i = 0; i < unsplit.count && split < limits.boxes; i++) {
             uint32_t index = unsplit.items[i];
@@ -94,7 +97,8 @@ static void grow(struct flame *flame, struct flame_limits limits)
     vector_free(&children);
 }
 
-void flame_open(struct flame *flame, const struct flame_buckets *buckets, bool inverted, struct flame_limits limits)
+void flame_open(struct flame *flame, const struct flame_buckets *buckets, bool inverted,
+                struct flame_limits limits)
 {
     const struct comparison *comparison = buckets->comparison;
     *flame = (struct flame){buckets};

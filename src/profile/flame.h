@@ -17,7 +17,8 @@ struct flame_buckets {
     size_t count;
 };
 
-void flame_buckets_open(struct flame_buckets *buckets, const struct comparison *comparison, size_t max_threads);
+void flame_buckets_open(struct flame_buckets *buckets, const struct comparison *comparison,
+                        size_t max_threads);
 uint32_t flame_bucket_of(const void *buckets, const struct profile_sample *sample);
 
 static inline enum side flame_bucket_side(uint32_t bucket)
@@ -58,7 +59,8 @@ struct flame_limits {
 };
 
 /* An inverted graph starts from the leaves. */
-void flame_open(struct flame *flame, const struct flame_buckets *buckets, bool inverted, struct flame_limits limits);
+void flame_open(struct flame *flame, const struct flame_buckets *buckets, bool inverted,
+                struct flame_limits limits);
 void flame_close(struct flame *flame);
 
 /* Lists the boxes again, without those under a higher limit. */

@@ -117,11 +117,12 @@ static const struct source_chain *source_of(const struct search *search, const s
     const struct profile *profile = search->profile;
     if (location->call_count <= 1 && !profile_leaf_call(profile, location).file)
         return NULL;
-    struct source_chain *source =
-        arena_allocate(&search->hotspots->sources, sizeof *source + location->call_count * sizeof *source->places);
+    struct source_chain *source = arena_allocate(
+        &search->hotspots->sources, sizeof *source + location->call_count * sizeof *source->places);
     for (source->count = 0; source->count < location->call_count; source->count++) {
         struct call call = profile->calls.items[location->first_call + source->count];
-        const char *inlined = call.function == location->function ? NULL : profile_function(profile, call.function)->name;
+        const char *inlined =
+            call.function == location->function ? NULL : profile_function(profile, call.function)->name;
         source->places[source->count] = (struct source_place){inlined, call.file, call.line};
     }
     return source;

@@ -14,7 +14,7 @@ struct hot_function {
     struct object *object;
     const char *name;
     uint64_t start, size; /* its offset in the object; the size is 0 if that is unknown */
-    const char *inlined; /* if not NULL, only the code of this name that was inlined into it counts */
+    const char *inlined;  /* if not NULL, only the code of this name that was inlined into it counts */
     struct counts counts;
     VECTOR(struct hotspot) spots; /* in order */
 };

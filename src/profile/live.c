@@ -44,8 +44,9 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     size_t size = sizeof(struct stack_head) + stack->count * sizeof(struct frame *);
     struct stack_head *head = (void *)buffer_room(&shard->key, size);
     *head =
-        (struct stack_head){resolved->comm,       resolved->leaf.frame,   sample->identity.pid,
-                            sample->identity.tid, resolved->event->index, stack->extent == STACK_TRUNCATED, (uint16_t)stack->count};
+        (struct stack_head){resolved->comm,        resolved->leaf.frame,   sample->identity.pid,
+                            sample->identity.tid,  resolved->event->index, stack->extent == STACK_TRUNCATED,
+                            (uint16_t)stack->count};
     for (size_t i = 0; i < stack->count; i++)
         head->frames[i] = stack->frames[i].frame;
     WITH_LOCK(&shard->lock);
@@ -122,7 +123,8 @@ static size_t name_frame(struct live *live, struct frame *frame)
     vector_push(&live->functions, 0);
     for (uint32_t i = 0; source && i + 1 < source->count; i++)
         if (source->places[i].function)
-            vector_push(&live->functions, add_function(live, builder_function(frame, NULL, source->places[i].function)));
+            vector_push(&live->functions,
+                        add_function(live, builder_function(frame, NULL, source->places[i].function)));
     vector_push(&live->functions, add_function(live, builder_function(frame, frame_symbol(frame), NULL)));
     live->functions.items[start] = (uint32_t)(live->functions.count - start - 1);
     return start;
@@ -156,7 +158,8 @@ static void expect_jit_lookups(const struct table *stacks)
     }
 }
 
-static void add_stack(struct live *live, const struct stack_head *head, struct counts counts, u32_vector *stack)
+static void add_stack(struct live *live, const struct stack_head *head, struct counts counts,
+                      u32_vector *stack)
 {
     stack->count = 0;
     add_frame(live, head->leaf, stack);
@@ -172,7 +175,8 @@ static void add_stack(struct live *live, const struct stack_head *head, struct c
                             .tid = head->tid};
     struct profile_sample *sample = profile_begin_sample(live->profile.shards, stack->count);
     *sample = (struct profile_sample){{counts.samples * LIVE_SCALE, counts.period * LIVE_SCALE},
-                                      profile_add_labels(&live->profile, labels), leaf};
+                                      profile_add_labels(&live->profile, labels),
+                                      leaf};
     vector_each (function, stack)
         sample->stack[sample->depth++] = *function;
     profile_end_sample(live->profile.shards, sample);

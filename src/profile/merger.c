@@ -13,7 +13,8 @@ static struct object *match_object(struct merger *merger, struct object *object)
         identity.path = OBJECT_ANY_JIT_PATH;
     /* Without a build ID, two files that were at one path may differ in their lines. */
     if (!identity.build_id.size)
-        return objects_intern(merger->objects, identity.kind == OBJECT_FILE ? &object->identity : &identity, 0);
+        return objects_intern(merger->objects, identity.kind == OBJECT_FILE ? &object->identity : &identity,
+                              0);
     struct object **known = table_intern(&merger->by_build_id, identity.build_id.bytes, BUILD_ID_MAX, NULL);
     if (!*known)
         *known = objects_intern(merger->objects, &identity, 0);
@@ -102,7 +103,8 @@ struct matches merger_match(struct merger *merger, const struct profile *part, c
     struct profile *sum = merger->sum;
     struct matches matches = {memory_zeroed(table_count(&part->labels), sizeof(uint32_t)),
                               memory_zeroed(part->locations.count, sizeof(uint32_t))};
-    AUTO_FREE struct function_match *functions = memory_zeroed(table_count(&part->functions), sizeof *functions);
+    AUTO_FREE struct function_match *functions =
+        memory_zeroed(table_count(&part->functions), sizeof *functions);
     struct part_matching matching = {merger, part, .functions = functions};
     match_objects(&matching);
     for (size_t i = 0; i < part->locations.count; i++)

@@ -16,7 +16,8 @@ void projection_open(struct projection *projection, const struct profile *profil
     number = number ? number : number_by_function;
     for (size_t i = 0; i < count; i++) {
         const struct location *location = &profile->locations.items[i];
-        uint32_t leaf = projection->of_leaf[i] = number(context, location, profile_leaf_call(profile, location));
+        uint32_t leaf = projection->of_leaf[i] =
+            number(context, location, profile_leaf_call(profile, location));
         for (uint32_t k = 0; k < location->call_count; k++) {
             struct call call = profile->calls.items[location->first_call + k];
             uint32_t id = !k && call.function == location->function ? leaf : number(context, location, call);

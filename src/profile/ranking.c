@@ -102,8 +102,9 @@ static uint32_t *group_labels(struct ranking_pass *pass)
         const struct labels *labels = profile_labels(profile, i);
         groups[i] = NO_ID;
         if (labels->event == pass->scope->event && is_within(task, task_subject(pass, labels, task->kind)))
-            groups[i] = intern_subject(&pass->groups,
-                                       task_subject(pass, labels, is_code(pass->kind) ? SUBJECT_COMMAND : pass->kind));
+            groups[i] = intern_subject(
+                &pass->groups,
+                task_subject(pass, labels, is_code(pass->kind) ? SUBJECT_COMMAND : pass->kind));
     }
     map_free(&pass->processes);
     return groups;
@@ -113,7 +114,8 @@ static void sum_scope(struct ranking *ranking, const struct ranking_pass *pass, 
 {
     const struct profile *profile = pass->profile;
     uint32_t event = pass->scope->event;
-    ranking->of_event = event < profile->filtered_out.count ? profile->filtered_out.items[event] : (struct counts){0};
+    ranking->of_event =
+        event < profile->filtered_out.count ? profile->filtered_out.items[event] : (struct counts){0};
     ranking->of_task = pass->scope->task.name ? (struct counts){0} : ranking->of_event;
     vector_each (sample, &profile->samples) {
         if (profile_labels(profile, (*sample)->labels)->event == event)
@@ -149,7 +151,8 @@ static void rank_tasks(struct ranking *ranking, const struct ranking_pass *pass,
     vector_each (row, rows) {
         struct counts counts = pass->scope->function.name ? row->total : row->self;
         if (counts.samples)
-            vector_push(&ranking->ranks, (struct rank){*subject_at(&pass->groups, row->group), counts, counts});
+            vector_push(&ranking->ranks,
+                        (struct rank){*subject_at(&pass->groups, row->group), counts, counts});
     }
 }
 
@@ -160,7 +163,8 @@ static void rank_samples(struct ranking *ranking, struct ranking_pass *pass, con
     CLEANUP(projection_close) struct projection sites;
     projection_open(&sites, pass->profile, site_of, pass);
     CLEANUP(rows_free)
-    row_vector rows = rows_sum(counted, (struct grouping){&sites, rows_group_by_labels, groups, table_count(&pass->groups)});
+    row_vector rows = rows_sum(
+        counted, (struct grouping){&sites, rows_group_by_labels, groups, table_count(&pass->groups)});
     ranking->ranks.count = 0;
     sum_scope(ranking, pass, groups);
     (is_code(pass->kind) ? rank_code : rank_tasks)(ranking, pass, &rows);
@@ -168,8 +172,8 @@ static void rank_samples(struct ranking *ranking, struct ranking_pass *pass, con
     table_free(&pass->code);
 }
 
-void ranking_of_kind(struct ranking *ranking, const struct profile *profile, const struct ranking_scope *scope,
-                     enum subject_kind kind)
+void ranking_of_kind(struct ranking *ranking, const struct profile *profile,
+                     const struct ranking_scope *scope, enum subject_kind kind)
 {
     rank_samples(ranking, &(struct ranking_pass){profile, scope, kind}, profile);
 }
@@ -204,7 +208,8 @@ void ranking_of_neighbours(struct ranking *ranking, const struct profile *profil
 
 static int by_name(const void *left, const void *right)
 {
-    const struct rank_subject *a = &((const struct rank *)left)->subject, *b = &((const struct rank *)right)->subject;
+    const struct rank_subject *a = &((const struct rank *)left)->subject,
+                              *b = &((const struct rank *)right)->subject;
     int order = strcmp(a->name, b->name);
     if (!order)
         order = COMPARE(a->number, b->number);

@@ -1,4 +1,5 @@
-/* A flat profile grouped for the browser: the hottest functions, libraries or tasks, or a function's calls. */
+/* A flat profile grouped for the browser: the hottest functions, libraries or tasks, or a function's calls.
+ */
 #pragma once
 
 #include "profile/profile.h"
@@ -63,8 +64,8 @@ struct ranking {
 void ranking_rename(void *context, uint32_t id, struct function *function);
 
 /* These replace what was there, and leave it unsorted. */
-void ranking_of_kind(struct ranking *ranking, const struct profile *profile, const struct ranking_scope *scope,
-                     enum subject_kind kind);
+void ranking_of_kind(struct ranking *ranking, const struct profile *profile,
+                     const struct ranking_scope *scope, enum subject_kind kind);
 
 /* What called the scope's function, or what it called. Their totals are those of these calls alone. */
 void ranking_of_neighbours(struct ranking *ranking, const struct profile *profile,

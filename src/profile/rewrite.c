@@ -18,7 +18,8 @@ struct rewriting {
     uint64_t *hashes;             /* by sample */
 };
 
-static void spell_stack(const struct rewriting *rewriting, const struct profile_sample *sample, u32_vector *out)
+static void spell_stack(const struct rewriting *rewriting, const struct profile_sample *sample,
+                        u32_vector *out)
 {
     const struct projection *locations = &rewriting->locations;
     struct label_change change = rewriting->changes[sample->labels];
@@ -134,7 +135,8 @@ static int compare_functions(const void *left, const void *right, void *context)
 }
 
 /* Gives the profile its new functions, and returns the new number of each of the old. */
-static uint32_t *rename_functions(struct profile *profile, const struct profile *old, struct flattening options)
+static uint32_t *rename_functions(struct profile *profile, const struct profile *old,
+                                  struct flattening options)
 {
     size_t count = table_count(&old->functions);
     AUTO_FREE struct function *functions = memory_zeroed(count, sizeof *functions);
@@ -177,7 +179,8 @@ static uint32_t flat_location(void *context, const struct location *location, st
     return *id;
 }
 
-static struct label_change change_labels(struct profile *profile, struct labels *labels, struct flattening options)
+static struct label_change change_labels(struct profile *profile, struct labels *labels,
+                                         struct flattening options)
 {
     struct label_change change = {NO_ID, NO_ID, NO_ID};
     if (options.relabel && !options.relabel(options.context, labels))
@@ -195,7 +198,8 @@ static struct label_change change_labels(struct profile *profile, struct labels 
 void profile_flatten(struct profile *profile, struct flattening options)
 {
     size_t count = table_count(&profile->labels);
-    struct rewriting rewriting = {profile, options, .changes = memory_zeroed(count, sizeof *rewriting.changes)};
+    struct rewriting rewriting = {profile, options,
+                                  .changes = memory_zeroed(count, sizeof *rewriting.changes)};
     AUTO_FREE struct labels *labels = memory_zeroed(count, sizeof *labels);
     for (size_t i = 0; i < count; i++) {
         labels[i] = *profile_labels(profile, i);
@@ -203,7 +207,8 @@ void profile_flatten(struct profile *profile, struct flattening options)
     }
 
     CLEANUP(profile_close)
-    struct profile old = {.functions = profile->functions, .locations = profile->locations, .calls = profile->calls};
+    struct profile old = {
+        .functions = profile->functions, .locations = profile->locations, .calls = profile->calls};
     profile->functions = (struct table){0};
     profile->locations = (__typeof__(old.locations)){0};
     profile->calls = (__typeof__(old.calls)){0};
@@ -231,7 +236,8 @@ int profile_compare_objects(struct object *a, struct object *b)
     if (a == b || !a || !b)
         return COMPARE(!a, !b);
     int order = strcmp(a->identity.path, b->identity.path);
-    return order ? order : memcmp(object_known_build_id(a).bytes, object_known_build_id(b).bytes, BUILD_ID_MAX);
+    return order ? order
+                 : memcmp(object_known_build_id(a).bytes, object_known_build_id(b).bytes, BUILD_ID_MAX);
 }
 
 struct location_order {
@@ -312,8 +318,8 @@ static struct label_change *sort_labels(struct profile *profile, const bool *eve
     struct label_change *changes = memory_zeroed(count, sizeof *changes);
     for (size_t i = 0; i < count; i++) {
         const struct labels *labels = profile_labels(&old, order[i]);
-        changes[order[i]] =
-            (struct label_change){events[labels->event] ? profile_add_labels(profile, *labels) : NO_ID, NO_ID, NO_ID};
+        changes[order[i]] = (struct label_change){
+            events[labels->event] ? profile_add_labels(profile, *labels) : NO_ID, NO_ID, NO_ID};
     }
     return changes;
 }

@@ -28,7 +28,8 @@ void profile_flatten(struct profile *profile, struct flattening flattening);
 /*
  * Keeps the samples of some events, and puts locations, labels and samples in an order that does not depend
  * on how threads happened to share the work. Locations go object by object, with the truncated one last.
- * Those with the same functions become one, unless they are told apart `by_address`. Every sample gets a stack.
+ * Those with the same functions become one, unless they are told apart `by_address`. Every sample gets a
+ * stack.
  */
 void profile_sort(struct profile *profile, const bool *events, bool by_address);
 

@@ -11,14 +11,16 @@ struct thread_group {
 
 static int compare_groups(const void *left, const void *right)
 {
-    const struct thread_group *a = *(struct thread_group *const *)left, *b = *(struct thread_group *const *)right;
+    const struct thread_group *a = *(struct thread_group *const *)left,
+                              *b = *(struct thread_group *const *)right;
     return a->weight != b->weight ? COMPARE(b->weight, a->weight) : strcmp(a->title, b->title);
 }
 
 /* Fills the table, and returns the group of each set of labels, to be freed. */
 static struct thread_group **gather_groups(const struct profile *profile, bool by_name, struct table *groups)
 {
-    struct thread_group **group_of = memory_zeroed(table_count(&profile->labels), sizeof(struct thread_group *));
+    struct thread_group **group_of =
+        memory_zeroed(table_count(&profile->labels), sizeof(struct thread_group *));
     for (size_t i = 0; i < table_count(&profile->labels); i++) {
         const struct labels *labels = profile_labels(profile, i);
         const char *name = labels->comm ? labels->comm : "";

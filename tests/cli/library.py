@@ -11,13 +11,20 @@ BUILD = Path(os.environ.get("RINGSIDE", tools.ROOT / "build" / "ringside")).reso
 
 
 @functools.lru_cache(maxsize=None)
+def build_setting(name):
+    return re.search(rf"^RINGSIDE_{name}:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+
+
 def sanitizer_flags():
-    """A library that was built with a sanitizer needs its runtime."""
-    found = re.search(r"^RINGSIDE_SANITIZE:\w+=(.+)$", (BUILD / "CMakeCache.txt").read_text(), re.M)
-    return (f"-fsanitize={found[1]}",) if found else ()
+    return [f"-fsanitize={build_setting('SANITIZE')}"] if build_setting("SANITIZE") else []
+
+
+def runtime_flags():
+    """A library that was built with a sanitizer, or to count its lines, needs that runtime."""
+    return sanitizer_flags() + (["-lgcov"] if build_setting("COVERAGE") == "ON" else [])
 
 
 def traced_program(source, *flags, **options):
     """Linked statically, so that it runs for any user."""
     archive = ["-Wl,--whole-archive", BUILD / "libringside.a", "-Wl,--no-whole-archive"]
-    return tools.program(source, f"-I{tools.ROOT / 'include'}", *flags, *sanitizer_flags(), *archive, **options)
+    return tools.program(source, f"-I{tools.ROOT / 'include'}", *flags, *archive, *runtime_flags(), **options)

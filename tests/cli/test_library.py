@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from library import BUILD, sanitizer_flags, traced_program
+from library import BUILD, build_setting, sanitizer_flags, traced_program
 from tools import AS_USER, ROOT, counts, folded, need, perf, record, ringside, run, samples, share
 from tools import needs_root, table, wait_for_recording, wait_for_samples
 
@@ -213,6 +213,8 @@ def test_an_installed_library_is_found_by_pkg_config_and_cmake(folder):
     found = {**os.environ, "PKG_CONFIG_PATH": f"{libraries}/pkgconfig", "LD_LIBRARY_PATH": str(libraries)}
     flags = run("pkg-config", "--cflags", "--libs", "ringside", env=found).stdout.split()
     strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", *sanitizer_flags()]
+    if build_setting("COVERAGE") == "ON":
+        strict.append("--coverage")
     run("gcc", "-std=gnu99", *strict, EXAMPLES / "worst_span.c", *flags, "-o", "worst_span")
     printed = run("./worst_span", env=found).stdout
     assert float(re.search(r"# latency: ([\d.]+) us", printed)[1]) >= 900000

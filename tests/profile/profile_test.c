@@ -73,7 +73,8 @@ TEST(a_trees_totals_equal_the_flat_totals)
         open_random_profile(&profile, &seed);
         CLEANUP(projection_close) struct projection functions;
         projection_open(&functions, &profile, NULL, NULL);
-        CLEANUP(rows_free) row_vector rows = rows_sum(&profile, (struct grouping){&functions, one_group, NULL, 1});
+        CLEANUP(rows_free)
+        row_vector rows = rows_sum(&profile, (struct grouping){&functions, one_group, NULL, 1});
         struct tree_totals flat = {0}, of_tree = {0};
         vector_each (row, &rows) {
             flat.self[row->site] += row->self.period;
@@ -107,10 +108,13 @@ TEST(flattening_joins_the_samples_of_all_shards_and_loses_no_weight)
 /* Adds a location in a function at an address, with one call inlined there unless that is NULL. */
 static uint32_t add_place(struct profile *profile, const char *name, uint64_t address, const char *inlined)
 {
-    struct location location = {.function = profile_add_function(profile, (struct function){name, "app", address}),
+    struct location location = {.function =
+                                    profile_add_function(profile, (struct function){name, "app", address}),
                                 .first_call = (uint32_t)profile->calls.count};
     if (inlined)
-        vector_push(&profile->calls, (struct call){.function = profile_add_function(profile, (struct function){inlined, "app", .inlined = true})});
+        vector_push(&profile->calls,
+                    (struct call){.function = profile_add_function(
+                                      profile, (struct function){inlined, "app", .inlined = true})});
     vector_push(&profile->calls, (struct call){.function = location.function});
     return profile_add_location(profile, location);
 }

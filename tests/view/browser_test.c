@@ -66,7 +66,8 @@ TEST(compacting_drops_dead_threads_and_keeps_the_users_place)
     live_fade(&live, 0);
     add(&live.profile, 1, "mf", 8);
     add(&live.profile, 2, "mg", 4);
-    CLEANUP(browser_close) struct browser browser = {&live.profile, &(struct ranking_source){.has_stacks = true}};
+    CLEANUP(browser_close)
+    struct browser browser = {&live.profile, &(struct ranking_source){.has_stacks = true}};
     browser_update(&browser);
     for (const int *key = (int[]){TERMINAL_DOWN, 't', TERMINAL_ENTER, 0}; *key; key++)
         browser_take_key(&browser, *key);
@@ -87,7 +88,8 @@ TEST(a_process_keeps_the_name_of_its_idle_first_thread)
     add(&live.profile, 1, "mg", 1);
     live_fade(&live, 0);
     add(&live.profile, 2, "w", 5);
-    CLEANUP(browser_close) struct browser browser = {&live.profile, &(struct ranking_source){0}, {SUBJECT_PROCESS}};
+    CLEANUP(browser_close)
+    struct browser browser = {&live.profile, &(struct ranking_source){0}, {SUBJECT_PROCESS}};
     fade(&live, 1, &browser);
     assert_row(&browser, 0, "app", 5);
 }

@@ -26,7 +26,8 @@ static char *report_text(const char *keys, const struct tree_style *trees, repor
     CLEANUP(report_rows_close) struct report_rows rows;
     report_rows_open(&rows, &profile, columns.fields, ROWS_LIST_TOTAL);
     struct output output = output_in_memory();
-    assert_true(print(&(struct report){&rows, &columns, trees, &events, 0, {.cumulative = true}}, &output, &err));
+    assert_true(
+        print(&(struct report){&rows, &columns, trees, &events, 0, {.cumulative = true}}, &output, &err));
     vector_free(&columns.list);
     return text_of_output(&output);
 }
@@ -77,7 +78,8 @@ TEST(wide_characters_are_cut_to_the_terminals_width)
     for (unsigned width = 32; width < 40; width++) {
         struct output output = output_in_memory();
         output.columns = width;
-        assert_true(report_print(&(struct report){&rows, &columns, NULL, &events, 0, {.brief = true}}, &output, &err));
+        assert_true(report_print(&(struct report){&rows, &columns, NULL, &events, 0, {.brief = true}},
+                                 &output, &err));
         AUTO_FREE char *text = text_of_output(&output);
         assert_contains(text, "…");
         char *rest = strstr(text, "  66.7%"), *wide = text_take_line(&rest), *plain = text_take_line(&rest);
@@ -118,7 +120,8 @@ TEST(a_picture_gives_each_box_its_share_of_the_width)
     AUTO_BUFFER struct buffer svg = {0};
     flame_add_picture(&svg, &comparison, "title");
     assert_contains(buffer_terminate(&svg), "width=\"875.0\" height=\"17\"><title>f (app, 300, 75.00%)");
-    assert_contains(buffer_terminate(&svg), "x=\"892.0\" y=\"40\" width=\"291.0\" height=\"17\"><title>g (app, 100, 25.00%)");
+    assert_contains(buffer_terminate(&svg),
+                    "x=\"892.0\" y=\"40\" width=\"291.0\" height=\"17\"><title>g (app, 100, 25.00%)");
 }
 
 int main(void)

@@ -68,8 +68,8 @@ static bool read_code(const struct settings *settings, const struct hot_function
         (void)error_set(err,
                         "text input does not say which build of a program ran, or where its functions lie");
         (void)error_hint(err, "annotate the perf.data that the text was made from");
-    } else if (disassembly_read(code, function->object, function->start, function->size,
-                                settings->intel, err)) {
+    } else if (disassembly_read(code, function->object, function->start, function->size, settings->intel,
+                                err)) {
         return true;
     }
     return error_prefix(err, "cannot show the instructions of %.400s", function->name);

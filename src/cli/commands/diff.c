@@ -78,7 +78,8 @@ static bool resolve_paths(struct settings *settings, struct error *err)
 }
 
 /* A recording that went wrong must not pass for a program that got faster. */
-static bool check_judgeable(const struct settings *settings, const struct comparison *comparison, struct error *err)
+static bool check_judgeable(const struct settings *settings, const struct comparison *comparison,
+                            struct error *err)
 {
     if (settings->style.max_growth < 0)
         return true;
@@ -97,7 +98,8 @@ static bool compare(struct settings *settings, struct comparison *comparison, st
     struct inputs *inputs = &settings->inputs;
     if (!comparison_read_old(inputs, settings->paths[0], settings->event, comparison, err))
         return false;
-    if (!inputs_add(inputs, settings->paths[1], err) || !comparison_read(inputs, settings->event, SIDE_NEW, comparison, err))
+    if (!inputs_add(inputs, settings->paths[1], err) ||
+        !comparison_read(inputs, settings->event, SIDE_NEW, comparison, err))
         return false;
     if (!check_judgeable(settings, comparison, err) || !matching_apply(comparison, &inputs->warnings, err))
         return false;

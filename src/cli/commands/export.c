@@ -89,7 +89,8 @@ static bool print_profile(struct settings *settings, struct profile *profile, co
     profile_sort(profile, chosen, settings->format == FORMAT_PPROF);
     if (settings->format == FORMAT_JSONL)
         return jsonl_print_stacks(profile, inputs->events, &settings->output, err);
-    struct pprof_style style = {event, !inputs->no_inline, inputs->totals.wall.first, inputs->totals.duration};
+    struct pprof_style style = {event, !inputs->no_inline, inputs->totals.wall.first,
+                                inputs->totals.duration};
     return pprof_print(profile, &style, &settings->output, err);
 }
 
@@ -103,14 +104,14 @@ static bool *choose_events(struct settings *settings, struct error *err)
 
 static bool export_profile(struct settings *settings, struct error *err)
 {
-    static const unsigned details[] = {[FORMAT_FOLDED] = FOLDED_DETAILS, [FORMAT_PPROF] = PPROF_DETAILS, [FORMAT_JSONL] = JSONL_DETAILS};
+    static const unsigned details[] = {
+        [FORMAT_FOLDED] = FOLDED_DETAILS, [FORMAT_PPROF] = PPROF_DETAILS, [FORMAT_JSONL] = JSONL_DETAILS};
     struct inputs *inputs = &settings->inputs;
     struct profile *profile = inputs_profile(inputs, details[settings->format] | inputs_inlines(inputs), err);
     AUTO_FREE bool *chosen = profile ? choose_events(settings, err) : NULL;
     if (!chosen || !inputs_create_output(inputs, settings->path, &settings->output, err))
         return false;
-    return output_finish(&settings->output,
-                         print_profile(settings, profile, chosen, err), err);
+    return output_finish(&settings->output, print_profile(settings, profile, chosen, err), err);
 }
 
 static bool check_times(const struct recording *recording, struct error *err)

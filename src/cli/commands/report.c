@@ -117,7 +117,8 @@ static bool print_stats(struct inputs *inputs, const struct output *output, stru
 static struct tree_style tree_style(const struct settings *settings)
 {
     const struct report_style *style = &settings->style;
-    struct tree_style trees = {style->cumulative, style->min_share > 0 ? style->min_share : DEFAULT_TREE_THRESHOLD};
+    struct tree_style trees = {style->cumulative,
+                               style->min_share > 0 ? style->min_share : DEFAULT_TREE_THRESHOLD};
     if (settings->callers_first != CHOICE_DEFAULT)
         trees.callers_first = settings->callers_first == CHOICE_YES;
     if (settings->tree_threshold >= 0)
@@ -132,12 +133,15 @@ static bool print_profile(struct settings *settings, struct profile *profile, co
     struct tree_style trees = tree_style(settings);
     enum row_listing listed = ROWS_LIST_NOTHING;
     if (settings->trees) {
-        profile_flatten(profile, (struct flattening){.keeps_empty = true, .keeps_lines = settings->columns.details & PROFILE_LINES});
+        profile_flatten(profile,
+                        (struct flattening){.keeps_empty = true,
+                                            .keeps_lines = settings->columns.details & PROFILE_LINES});
         listed = settings->style.cumulative ? ROWS_LIST_TOTAL : ROWS_LIST_SELF;
     }
     CLEANUP(report_rows_close) struct report_rows rows;
     report_rows_open(&rows, profile, settings->columns.fields, listed);
-    struct report report = {&rows, &settings->columns, settings->trees ? &trees : NULL, inputs->events, inputs->totals.lost, settings->style};
+    struct report report = {&rows,          &settings->columns,  settings->trees ? &trees : NULL,
+                            inputs->events, inputs->totals.lost, settings->style};
     return (settings->json ? report_json_print : report_print)(&report, output, err);
 }
 

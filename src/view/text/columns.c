@@ -28,7 +28,8 @@ static void add_state(struct buffer *out, const struct labels *labels)
 
 static void add_prediction(struct buffer *out, const struct labels *labels)
 {
-    static const char *const words[] = {[PREDICTION_UNKNOWN] = "N/A", [PREDICTION_RIGHT] = "N", [PREDICTION_WRONG] = "Y"};
+    static const char *const words[] = {
+        [PREDICTION_UNKNOWN] = "N/A", [PREDICTION_RIGHT] = "N", [PREDICTION_WRONG] = "Y"};
     buffer_text(out, words[labels->prediction]);
 }
 
@@ -56,11 +57,13 @@ static const struct column known[] = {
     {"waker", "Waker", PROFILE_WAKER, LABEL(waker), "[none]"},
     {"host", "Host", PROFILE_HOST, LABEL(host), "[unknown]"},
     {"file", "File", PROFILE_FILE, LABEL(file), "[unknown]"},
-    {"dso_from", "Source Shared Object", PROFILE_BRANCHES, LABEL_FROM, SITE_OBJECT, NEEDS(BRANCH_STACK, "-b")},
+    {"dso_from", "Source Shared Object", PROFILE_BRANCHES, LABEL_FROM, SITE_OBJECT,
+     NEEDS(BRANCH_STACK, "-b")},
     {"dso_to", "Target Shared Object", PROFILE_BRANCHES, LABEL_TO, SITE_OBJECT, NEEDS(BRANCH_STACK, "-b")},
     {"symbol_from", "Source Symbol", PROFILE_BRANCHES, LABEL_FROM, SITE_FUNCTION, NEEDS(BRANCH_STACK, "-b")},
     {"symbol_to", "Target Symbol", PROFILE_BRANCHES, LABEL_TO, SITE_FUNCTION, NEEDS(BRANCH_STACK, "-b")},
-    {"mispredict", "Branch Mispredicted", PROFILE_BRANCHES | PROFILE_PREDICTION, .add_text = add_prediction, NEEDS(BRANCH_STACK, "-b")},
+    {"mispredict", "Branch Mispredicted", PROFILE_BRANCHES | PROFILE_PREDICTION, .add_text = add_prediction,
+     NEEDS(BRANCH_STACK, "-b")},
     {"mem", "Memory access", PROFILE_DATA_SOURCE, .add_text = add_memory_level, NEEDS(DATA_SRC, "-d")},
     {"symbol_daddr", "Data Symbol", PROFILE_DATA_ADDRESS, LABEL_DATA, SITE_FUNCTION, NEEDS(ADDR, "-d")},
     {"dso_daddr", "Data Object", PROFILE_DATA_ADDRESS, LABEL_DATA, SITE_OBJECT, NEEDS(ADDR, "-d")},
@@ -122,7 +125,8 @@ void column_add_json(struct json *json, const struct column *column, const struc
     const struct labels *labels = report_row_labels(rows, row);
     AUTO_BUFFER struct buffer text = {0};
     if (column->field) {
-        json_string(json, column->key, site_as_json(&text, column->field, report_row_site(rows, row, column->place)));
+        json_string(json, column->key,
+                    site_as_json(&text, column->field, report_row_site(rows, row, column->place)));
     } else if (column->absent) {
         json_string(json, column->key, *(const char *const *)label_of(column, labels));
     } else if (column->label) {

@@ -1,6 +1,7 @@
 /* The keys of `report --sort`: what each needs from the profile, and its cells as text and as JSON. */
 #pragma once
 
+#include "base/error.h"
 #include "base/json.h"
 #include "event/event.h"
 #include "view/text/report_rows.h"

@@ -61,12 +61,12 @@ static bool tells_more(struct change total, struct change self, struct change wh
     return change_direction(total) && !is_self && !is_whole;
 }
 
-static void gather_lines(struct diff_table *table, bool totals,
-                         struct diff_style style)
+static void gather_lines(struct diff_table *table, bool totals, struct diff_style style)
 {
     const struct comparison *comparison = table->comparison;
     struct change whole = change_of_whole(comparison, style.max_growth);
-    double min_size = (style.min_share < 0 ? MIN_SHARE_OF_NOISE : style.min_share) * MAX(whole.old, whole.new);
+    double min_size =
+        (style.min_share < 0 ? MIN_SHARE_OF_NOISE : style.min_share) * MAX(whole.old, whole.new);
     bool only_callers = totals && style.self;
     for (uint32_t id = 0; id < table_count(&comparison->profile.functions); id++) {
         struct change self = change_of_part(comparison, &table->sums[id].self);
@@ -176,7 +176,8 @@ bool diff_print(const struct comparison *comparison, struct diff_style style, co
     AUTO_FREE struct function_sums *sums = comparison_sum_functions(comparison);
     AUTO_BUFFER struct buffer out = {0};
     add_summary(&out, comparison, change_of_whole(comparison, style.max_growth));
-    const char *of_totals = style.self ? "Changes that include what a function calls" : "In each function and what it calls";
+    const char *of_totals =
+        style.self ? "Changes that include what a function calls" : "In each function and what it calls";
     for (int totals = !style.self; totals <= style.total; totals++) {
         struct diff_table table = {comparison, sums, .shortens = output->columns != 0};
         gather_lines(&table, totals, style);

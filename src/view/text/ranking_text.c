@@ -142,8 +142,9 @@ static void add_table(struct buffer *out, const struct ranking_source *source, c
     buffer_char(out, '\n');
 }
 
-void ranking_text_tables(struct buffer *out, const struct profile *profile, const struct ranking_source *source,
-                         const struct ranking_style *style, size_t max_rows)
+void ranking_text_tables(struct buffer *out, const struct profile *profile,
+                         const struct ranking_source *source, const struct ranking_style *style,
+                         size_t max_rows)
 {
     struct ranking ranking = {0};
     for (size_t i = 0; i < source->events.count; i++) {

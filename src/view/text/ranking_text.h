@@ -1,6 +1,7 @@
 /* The words for a ranking, which the browser shares, and the plain table of `top --stdio`. */
 #pragma once
 
+#include "base/error.h"
 #include "event/event.h"
 #include "profile/ranking.h"
 
@@ -45,5 +46,6 @@ bool ranking_text_shows(const struct ranking *ranking, const struct rank *rank,
                         const struct ranking_style *style);
 
 /* A table of at most `max_rows` rows for each event. It is safe to print. */
-void ranking_text_tables(struct buffer *out, const struct profile *profile, const struct ranking_source *source,
-                         const struct ranking_style *style, size_t max_rows);
+void ranking_text_tables(struct buffer *out, const struct profile *profile,
+                         const struct ranking_source *source, const struct ranking_style *style,
+                         size_t max_rows);

@@ -194,7 +194,8 @@ static void add_brief_weight(struct buffer *out, const struct table_text *table,
 
 static void add_wall_heading(struct buffer *out, const struct table_text *table, const char *prefix)
 {
-    wall_text_add_heading(out, &table->report->rows->profile->wall, table->event, table->shown.period, prefix);
+    wall_text_add_heading(out, &table->report->rows->profile->wall, table->event, table->shown.period,
+                          prefix);
 }
 
 static void add_brief_title(struct buffer *out, const struct table_text *table)
@@ -295,8 +296,8 @@ static void draw_trees(void *context, size_t job)
     struct line_drawing *drawing = context;
     for (size_t i; (i = drawing->next++) < drawing->end;) {
         const struct report_line *line = &drawing->table->lines.items[i];
-        tree_text_add(&drawing->trees[job], &drawing->texts[i - drawing->start], line->row, line->first_weight,
-                      drawing->table->overall.period, drawing->tree_count);
+        tree_text_add(&drawing->trees[job], &drawing->texts[i - drawing->start], line->row,
+                      line->first_weight, drawing->table->overall.period, drawing->tree_count);
     }
 }
 
@@ -369,8 +370,8 @@ bool report_print(const struct report *report, const struct output *output, stru
     bool fine = true;
     for (size_t i = 0; fine && i < events.count; i++) {
         uint32_t index = events.items[i]->index;
-        struct table_text table = {report, events.items[i], rows->shown.items[index], rows->overall.items[index],
-                                   report->style.brief && events.items[i]->wall};
+        struct table_text table = {report, events.items[i], rows->shown.items[index],
+                                   rows->overall.items[index], report->style.brief && events.items[i]->wall};
         gather_lines(&table);
         size_t taken = table.of_waits ? MIN(WALL_TEXT_MORE_LINES, max_rows - 1) : 0;
         table.visible = MIN(table.lines.count, max_rows - taken);

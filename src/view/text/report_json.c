@@ -36,7 +36,8 @@ static void add_row(struct json *json, const struct report *report, const struct
 static bool add_event(struct json *json, const struct report *report, const struct event *event,
                       const struct output *output, struct error *err)
 {
-    struct counts overall = report->rows->overall.items[event->index], shown = report->rows->shown.items[event->index];
+    struct counts overall = report->rows->overall.items[event->index],
+                  shown = report->rows->shown.items[event->index];
     bool is_time = event_is_clock(&event->attr) && !(report->columns->details & PROFILE_BRANCHES);
     json_open(json, NULL, '{');
     json_string(json, "event", event->name);

@@ -12,8 +12,9 @@ static const char *line_fallback(struct profile *profile, const struct location 
 {
     if (!location->object)
         return function->name;
-    AUTO_FREE char *text = function->name ? memory_format("%s+%" PRIu64, function->name, location->into_function)
-                                          : memory_format("%s[%" PRIx64 "]", function->object, location->offset);
+    AUTO_FREE char *text = function->name
+                               ? memory_format("%s+%" PRIu64, function->name, location->into_function)
+                               : memory_format("%s[%" PRIx64 "]", function->object, location->offset);
     return profile_string(profile, text);
 }
 

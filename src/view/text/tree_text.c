@@ -116,7 +116,8 @@ void tree_text_add(struct tree_text *text, struct buffer *out, const struct row 
     tree->walkers.count = 0;
     vector_reserve(&tree->walkers, row->samples.count);
     for (size_t i = 0; i < row->samples.count; i++) {
-        const char *later = (const char *)samples[row->samples.items[MIN(i + FETCH_AHEAD, row->samples.count - 1)]];
+        const char *later =
+            (const char *)samples[row->samples.items[MIN(i + FETCH_AHEAD, row->samples.count - 1)]];
         __builtin_prefetch(later);
         __builtin_prefetch(later + CACHE_LINE);
         const struct profile_sample *sample = samples[row->samples.items[i]];

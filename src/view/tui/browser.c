@@ -35,7 +35,8 @@ static void list_subjects(struct browser *browser)
             vector_push(&browser->rows, (struct browser_row){*rank, BROWSER_LIST});
 }
 
-static void list_neighbours(struct browser *browser, const struct ranking_scope *scope, enum browser_part part)
+static void list_neighbours(struct browser *browser, const struct ranking_scope *scope,
+                            enum browser_part part)
 {
     struct ranking *ranking = &browser->ranking;
     ranking_of_neighbours(ranking, browser->profile, scope, part == BROWSER_CALLERS);
@@ -51,9 +52,11 @@ static void list_neighbours(struct browser *browser, const struct ranking_scope 
 
 static void list_calls(struct browser *browser)
 {
-    struct ranking_scope scope = {browser->scope.event, browser->scope.task, .function = browser->page.function};
+    struct ranking_scope scope = {browser->scope.event, browser->scope.task,
+                                  .function = browser->page.function};
     ranking_of_kind(&browser->ranking, browser->profile, &scope, SUBJECT_FUNCTION);
-    struct rank own = browser->ranking.ranks.count ? browser->ranking.ranks.items[0] : (struct rank){scope.function, .command = ""};
+    struct rank own = browser->ranking.ranks.count ? browser->ranking.ranks.items[0]
+                                                   : (struct rank){scope.function, .command = ""};
     vector_push(&browser->rows, (struct browser_row){own, BROWSER_FUNCTION});
     list_neighbours(browser, &scope, BROWSER_CALLERS);
     list_neighbours(browser, &scope, BROWSER_CALLEES);
@@ -177,7 +180,8 @@ static void go_back(struct browser *browser)
 }
 
 /* The thread or library that has most of a subject's time. */
-static struct rank_subject heaviest_within(struct browser *browser, struct rank_subject subject, enum subject_kind kind)
+static struct rank_subject heaviest_within(struct browser *browser, struct rank_subject subject,
+                                           enum subject_kind kind)
 {
     struct ranking_scope scope = browser->scope;
     if (subject.kind == SUBJECT_FUNCTION)

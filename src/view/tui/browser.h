@@ -1,4 +1,5 @@
-/* The interactive view of a flat profile: what it shows, and what each key does to that. One thread at a time. */
+/* The interactive view of a flat profile: what it shows, and what each key does to that. One thread at a
+ * time. */
 #pragma once
 
 #include "view/text/ranking_text.h"

@@ -114,8 +114,7 @@ static int draw_zoom(const struct browser *browser, int line, int columns)
     if (browser->search[0] && !browser->searching && !browser->page.function.name)
         buffer_format(&text, "%sSearch: %s", text.size ? "   " : "", browser->search);
     if (browser->page.function.name)
-        buffer_format(&text, "%sCalls of %s", text.size ? "   " : "",
-                      browser->page.function.name);
+        buffer_format(&text, "%sCalls of %s", text.size ? "   " : "", browser->page.function.name);
     return terminal_put(line, 1, columns, INK_YELLOW, buffer_terminate(&text)) > 0;
 }
 
@@ -219,7 +218,8 @@ static void draw_row(const struct layout *layout, int line, const struct browser
     if (layout->with_total)
         put_share(&pen, total);
     if (browser->style.show_samples) {
-        buffer_format(&text, "%.0f", ranking_text_samples(browser->source, is_call ? rank->total : rank->self));
+        buffer_format(&text, "%.0f",
+                      ranking_text_samples(browser->source, is_call ? rank->total : rank->self));
         put_right(&pen, SAMPLES_WIDTH, 0, buffer_terminate(&text));
     }
     put_bar(&pen, layout->bar,
@@ -272,7 +272,8 @@ static void draw_rows(const struct layout *layout, int line)
 static void draw_hints(const struct browser *browser, struct pen *pen)
 {
     bool is_code = browser->style.kind == SUBJECT_FUNCTION, in_list = !browser->page.function.name;
-    bool can_go_back = !in_list || browser->search[0] || browser->scope.task.name || browser->scope.library.name;
+    bool can_go_back =
+        !in_list || browser->search[0] || browser->scope.task.name || browser->scope.library.name;
     const char *pause = browser->paused ? " resume" : " pause";
     const char *calls = browser->source->has_stacks ? " calls" : NULL;
     const char *const hints[][2] = {

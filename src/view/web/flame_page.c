@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "profile/flame.h"
 #include "profile/rows.h"
 #include "view/amounts.h"
@@ -23,11 +24,11 @@ struct page {
     const struct comparison *comparison;
     uint64_t periods[SIDES];
     struct flame_buckets buckets;
-    row_vector sums; /* of each function in each bucket */
+    row_vector sums;               /* of each function in each bucket */
     struct function_sums *spreads; /* NULL unless there are several runs */
-    uint64_t *weights; /* by function: its total over both sides */
-    uint32_t *numbers; /* by function: its place in the page's list, if it is heavy enough to have one */
-    uint64_t min_weight;    /* that weight */
+    uint64_t *weights;             /* by function: its total over both sides */
+    uint32_t *numbers;   /* by function: its place in the page's list, if it is heavy enough to have one */
+    uint64_t min_weight; /* that weight */
     struct json trees[2];
     double pruned_share;
 };
@@ -79,7 +80,8 @@ static void sum_functions(struct page *page)
     const struct profile *profile = &page->comparison->profile;
     CLEANUP(projection_close) struct projection functions;
     projection_open(&functions, profile, NULL, NULL);
-    page->sums = rows_sum(profile, (struct grouping){&functions, flame_bucket_of, &page->buckets, page->buckets.count});
+    page->sums = rows_sum(
+        profile, (struct grouping){&functions, flame_bucket_of, &page->buckets, page->buckets.count});
     vector_sort(&page->sums, compare_sums);
     vector_each (row, &page->sums)
         page->weights[row->site] = saturating_add(page->weights[row->site], row->total.period);
@@ -120,7 +122,8 @@ static void add_functions(struct json *json, struct page *page, size_t max_size)
 {
     uint32_t listed = 0, unlisted = 0;
     json_open(json, "functions", '[');
-    for (size_t id = 0; id < table_count(&page->comparison->profile.functions) && json->text.size <= max_size; id++) {
+    for (size_t id = 0; id < table_count(&page->comparison->profile.functions) && json->text.size <= max_size;
+         id++) {
         if (page->weights[id] >= page->min_weight) {
             page->numbers[id] = listed++;
             add_function(json, profile_function(&page->comparison->profile, id));
@@ -194,8 +197,10 @@ static void make_tree(void *context, size_t inverted)
     struct page *page = context;
     struct json *json = &page->trees[inverted];
     struct flame flame;
-    flame_open(&flame, &page->buckets, inverted, (struct flame_limits){MAX_BOXES, UINT32_MAX, page->min_weight});
-    for (uint64_t min_weight = MAX(flame.heaviest_pruned, page->min_weight);; min_weight = raise_limit(min_weight)) {
+    flame_open(&flame, &page->buckets, inverted,
+               (struct flame_limits){MAX_BOXES, UINT32_MAX, page->min_weight});
+    for (uint64_t min_weight = MAX(flame.heaviest_pruned, page->min_weight);;
+         min_weight = raise_limit(min_weight)) {
         add_tree(json, page, &flame);
         if (json->text.size <= MAX_BYTES_OF_TREE)
             break;
@@ -213,7 +218,7 @@ static void add_description(struct json *json, const struct page *page, const ch
         [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_EVENTS] = "events", [UNIT_SAMPLES] = "samples"};
     const struct comparison *comparison = page->comparison;
     add_name(json, "title", title);
-    json_string(json, "unit", units[calls->sides[SIDE_NEW].unit]);
+    json_string(json, "unit", units[comparison->sides[SIDE_NEW].unit]);
     add_name(json, "event", comparison->sides[SIDE_NEW].event);
     json_bool(json, "wall", comparison->sides[SIDE_NEW].wall);
     json_open(json, "verdicts", '[');
@@ -245,11 +250,11 @@ static void add_description(struct json *json, const struct page *page, const ch
 double flame_add_page(struct buffer *out, const struct comparison *comparison, const char *title)
 {
     size_t count = table_count(&comparison->profile.functions);
-    struct page page = {comparison, 
-                        .weights = memory_zeroed(count, sizeof *page.weights),
+    struct page page = {comparison, .weights = memory_zeroed(count, sizeof *page.weights),
                         .numbers = memory_zeroed(count, sizeof *page.numbers), .min_weight = 1};
     for (size_t side = 0; side < SIDES; side++)
-        page.periods[side] = comparison->sides[side].counts.period / MAX(comparison->sides[side].counts.samples, 1);
+        page.periods[side] =
+            comparison->sides[side].counts.period / MAX(comparison->sides[side].counts.samples, 1);
     if (comparison_has_several_runs(comparison))
         page.spreads = comparison_sum_functions(comparison);
     flame_buckets_open(&page.buckets, comparison, MAX_THREADS);

@@ -79,7 +79,7 @@ static uint32_t deepest_row(const struct comparison *comparison)
     vector_each (sample, &comparison->profile.samples)
         if (profile_labels(&comparison->profile, (*sample)->labels)->side == SIDE_NEW)
             ending[MIN((*sample)->depth, MAX_ROWS)] += (*sample)->counts.period;
-    double enough = MIN_SHARE_OF_ROW * (double)calls->sides[SIDE_NEW].counts.period;
+    double enough = MIN_SHARE_OF_ROW * (double)comparison->sides[SIDE_NEW].counts.period;
     uint32_t depth = MAX_ROWS;
     while (depth > FREE_ROWS && (double)(reaching += ending[depth]) <= enough)
         depth--;
@@ -166,7 +166,8 @@ static const char *describe_box(const struct picture *picture, size_t box, const
 
 static const struct function *function_of(const struct picture *picture, const struct flame_box *box)
 {
-    static const struct function all = {"all", "", .kind = FUNCTION_OTHER}, pruned = {"[pruned]", "", .kind = FUNCTION_OTHER};
+    static const struct function all = {"all", "", .kind = FUNCTION_OTHER},
+                                 pruned = {"[pruned]", "", .kind = FUNCTION_OTHER};
     if (box->function < FLAME_PRUNED)
         return profile_function(&picture->comparison->profile, box->function);
     return box->function == FLAME_ALL ? &all : &pruned;
