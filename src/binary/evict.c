@@ -31,8 +31,8 @@ static void store_names(struct object *object, bool with_sources)
     struct object *reader = objects_intern(borrower, &object->identity, 0);
     /* With any of these it would look for no others. */
     map_free(&reader->stored_sources);
-    symbol_table symbols = {0};
-    struct map seen = {0};
+    AUTO_VECTOR symbol_table symbols = {0};
+    CLEANUP(map_free) struct map seen = {0};
     map_each (slot, &object->expected) {
         if (!symbols_find(&object->stored_symbols, slot->key))
             find_symbol(reader, slot->key, &seen, &symbols);
@@ -43,8 +43,6 @@ static void store_names(struct object *object, bool with_sources)
     }
     object_add_symbols(object, &symbols);
     map_free(&object->expected);
-    map_free(&seen);
-    vector_free(&symbols);
     objects_free(borrower);
 }
 

@@ -129,7 +129,8 @@ static const struct symbol *find_symbol(struct frame *frame, uint64_t *into)
 {
     const struct frame_key *key = &frame->key;
     if (key->given || key->object->changes_over_time) {
-        *into = key->given && key->given->end ? key->offset - key->given->start : frame->into_symbol;
+        bool has_extent = key->given && key->given->end;
+        *into = has_extent ? key->offset - key->given->start : frame->into_symbol;
         return key->given;
     }
     const struct symbol *symbol = object_symbol(key->object, frame_lookup_offset(frame), into);

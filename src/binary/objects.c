@@ -61,17 +61,12 @@ static void object_free(struct object *object)
     free(object);
 }
 
-static struct object *object_at(const struct objects *objects, size_t place)
-{
-    return *(struct object **)table_at(&objects->by_identity, place);
-}
-
 void objects_free(struct objects *objects)
 {
     if (!objects)
         return;
-    for (size_t i = 0; i < table_count(&objects->by_identity); i++)
-        object_free(object_at(objects, i));
+    table_each (struct object *, slot, &objects->by_identity)
+        object_free(*slot);
     table_free(&objects->by_identity);
     table_free(&objects->build_ids);
     free(objects);
@@ -148,8 +143,8 @@ object_vector objects_list(struct objects *objects)
 {
     object_vector all = {0};
     WITH_LOCK(&objects->lock);
-    for (size_t i = 0; i < table_count(&objects->by_identity); i++)
-        vector_push(&all, object_at(objects, i));
+    table_each (struct object *, slot, &objects->by_identity)
+        vector_push(&all, *slot);
     return all;
 }
 
@@ -170,8 +165,8 @@ bool objects_age(struct objects *objects, bool (*in_use)(void *context, const st
     WITH_LOCK(&objects->lock);
     objects->epoch++;
     bool any = false;
-    for (size_t i = 0; i < table_count(&objects->by_identity); i++) {
-        struct object *object = object_at(objects, i);
+    table_each (struct object *, slot, &objects->by_identity) {
+        struct object *object = *slot;
         if (object == objects->unknown || in_use(context, object))
             object->last_used = objects->epoch;
         any |= is_stale(object);
@@ -181,11 +176,11 @@ bool objects_age(struct objects *objects, bool (*in_use)(void *context, const st
 
 void objects_free_stale(struct objects *objects)
 {
-    object_vector stale = {0};
+    AUTO_VECTOR object_vector stale = {0};
     struct table kept = TABLE_OF(struct object *);
     pthread_mutex_lock(&objects->lock);
-    for (size_t i = 0; i < table_count(&objects->by_identity); i++) {
-        struct object **slot = table_at(&objects->by_identity, i), *object = *slot;
+    table_each (struct object *, slot, &objects->by_identity) {
+        struct object *object = *slot;
         if (object->forked_from && is_stale(object->forked_from))
             object->forked_from = NULL;
         if (is_stale(object))
@@ -199,7 +194,6 @@ void objects_free_stale(struct objects *objects)
     pthread_mutex_unlock(&objects->lock);
     vector_each (object, &stale)
         object_free(*object);
-    vector_free(&stale);
 }
 
 struct object *objects_jit(struct objects *objects, int32_t pid)

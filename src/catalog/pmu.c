@@ -76,17 +76,14 @@ static bool place_bits(char *format, const char *name, uint64_t value, struct pe
 {
     char *ranges = format;
     __u64 *word = config_word(attr, strsep(&ranges, ":"));
-    int_vector bits = {0};
-    bool known = word && ranges && text_to_numbers(ranges, &bits);
-    size_t width = bits.count;
-    for (size_t i = 0; known && i < width; i++, value >>= 1) {
+    AUTO_VECTOR int_vector bits = {0};
+    if (!word || !ranges || !text_to_numbers(ranges, &bits))
+        return error_set(err, "term '%s' sets %s, which is not supported", name, format);
+    for (size_t i = 0; i < bits.count; i++, value >>= 1) {
         unsigned bit = (unsigned)bits.items[i] & 63;
         *word = (*word & ~(UINT64_C(1) << bit)) | (value & 1) << bit;
     }
-    vector_free(&bits);
-    if (!known)
-        return error_set(err, "term '%s' sets %s, which is not supported", name, format);
-    return value == 0 || error_set(err, "the value of '%s' does not fit in its %zu bits", name, width);
+    return value == 0 || error_set(err, "the value of '%s' does not fit in its %zu bits", name, bits.count);
 }
 
 static bool refuse_term(const struct pmu *pmu, const char *name, struct error *err)

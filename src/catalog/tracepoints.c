@@ -76,11 +76,10 @@ static void read_formats(struct tracepoints *tracepoints, const char *system, st
         uint64_t id;
         if (!number || !text_to_unsigned(number, &id) || map_get(&tracepoints->formats, id))
             continue;
-        struct format *format = memory_new(struct format);
+        struct format *format = map_intern(&tracepoints->formats, id, sizeof *format);
         *format = (struct format){id, system, text, text.size};
         if (text.size > LONGEST_FORMAT)
             shorten(format);
-        map_put(&tracepoints->formats, id, format);
     }
 }
 
@@ -120,9 +119,7 @@ void tracepoints_free(struct tracepoints *tracepoints)
 {
     if (!tracepoints)
         return;
-    map_each (slot, &tracepoints->formats)
-        free(slot->value);
-    map_free(&tracepoints->formats);
+    map_delete_all(&tracepoints->formats);
     if (tracepoints->parsers.count)
         trace_seq_destroy(&tracepoints->text);
     vector_each (parser, &tracepoints->parsers)

@@ -79,7 +79,7 @@ static bool is_entry(const struct search *search, const struct program_file *fil
 /* These return the step that a jump is, or 0 if the code that it leads to will be probed. */
 static unsigned follow_import(struct search *search, const char *name)
 {
-    piece_vector pieces = {0};
+    AUTO_VECTOR piece_vector pieces = {0};
     struct program_file *library = program_find_export(search->program, name, strcspn(name, "@"), &pieces);
     unsigned step = library ? 0 : BOUNDARY_JUMP;
     vector_each (piece, &pieces) {
@@ -88,7 +88,6 @@ static unsigned follow_import(struct search *search, const char *name)
         else if (piece->is_ifunc || !add_body(search, library, piece->address))
             step = BOUNDARY_JUMP;
     }
-    vector_free(&pieces);
     return step;
 }
 
@@ -176,7 +175,7 @@ static void find_calls(struct program_file *file, uint64_t start, uint64_t end, 
 /* Where a call's last jump leads cannot be known, but where it comes back to can. */
 static void mark_resumptions(struct search *search, struct program_file *file)
 {
-    u64_vector targets = {0}, calls = {0};
+    AUTO_VECTOR u64_vector targets = {0}, calls = {0};
     vector_each (entry, &search->entries) {
         AUTO_FREE char *stub = memory_format("%.*s@plt", (int)strcspn(entry->name, "@"), entry->name);
         if (file == search->home)
@@ -190,22 +189,18 @@ static void mark_resumptions(struct search *search, struct program_file *file)
             find_calls(file, segment->p_vaddr, segment->p_vaddr + segment->p_filesz, &targets, &calls);
     for (size_t i = 0; i < MIN(calls.count, MAX_RESUMPTIONS); i++)
         mark(search, file, calls.items[i] + file->image->arch->call_size, BOUNDARY_RESUME);
-    vector_free(&targets);
-    vector_free(&calls);
 }
 
 /* If the function calls its .part, an entry there would count each call twice. */
 static bool is_called_by_whole(const struct search *search, const piece_vector *pieces, uint64_t address)
 {
-    u64_vector calls = {0};
+    AUTO_VECTOR u64_vector calls = {0};
     vector_each (piece, pieces) {
         const struct symbol *code = program_code_around(search->home, piece->address);
         if (piece->kind == CLONE_WHOLE && code)
             find_calls(search->home, code->start, code->end, &(u64_vector){&address, 1, 1}, &calls);
     }
-    bool is_called = calls.count;
-    vector_free(&calls);
-    return is_called;
+    return calls.count;
 }
 
 /* The instructions that take no probe leave the stack pointer alone. */
@@ -253,7 +248,7 @@ static bool add_pieces(struct search *search, const piece_vector *pieces, struct
 
 bool boundaries_find(struct program *program, const char *name, boundary_vector *out, struct error *err)
 {
-    piece_vector pieces = {0};
+    AUTO_VECTOR piece_vector pieces = {0};
     struct search search = {program, program_find(program, name, &pieces, err), .found = out};
     search.max_bodies = pieces.count + MAX_FOLLOWED;
     bool fine = search.home && add_pieces(&search, &pieces, err);
@@ -265,7 +260,6 @@ bool boundaries_find(struct program *program, const char *name, boundary_vector 
     if (fine && out->count > MAX_BOUNDARIES)
         fine = error_set(err, "it needs %zu probes, and the limit is %d; name one overload or instance",
                          out->count, MAX_BOUNDARIES);
-    vector_free(&pieces);
     vector_free(&search.entries);
     vector_free(&search.bodies);
     return fine || (search.home && error_prefix(err, "cannot probe %s", name));

@@ -57,12 +57,13 @@ static void read_file(struct program_file *file)
     if (file->image->is_go)
         go_read_symbols(file->image, &file->go_functions);
     symbols_finish(&file->go_functions);
-    bool is_stripped = !elf_symbols_list(file->image, ".symtab", &file->names) &&
-                       !(debug && elf_symbols_list(debug, ".symtab", &file->names));
+    bool has_symtab = elf_symbols_list(file->image, ".symtab", &file->names);
+    if (!has_symtab && debug)
+        has_symtab = elf_symbols_list(debug, ".symtab", &file->names);
     elf_symbols_list(file->image, ".dynsym", &file->names);
     /* Go's own table and MiniDebugInfo outlive stripping. */
     vector_each (function, &file->functions)
-        if (is_stripped && !text_ends_with(function->name, "@plt"))
+        if (!has_symtab && !text_ends_with(function->name, "@plt"))
             vector_push(&file->names, (struct elf_symbol){function->name, function->start, .type = STT_FUNC});
 }
 
@@ -203,13 +204,12 @@ struct program_file *program_find_export(struct program *program, const char *na
                                          piece_vector *pieces)
 {
     vector_each (file, &program->files) {
-        elf_symbol_vector exports = {0};
+        AUTO_VECTOR elf_symbol_vector exports = {0};
         elf_symbols_list((*file)->image, ".dynsym", &exports);
         vector_each (symbol, &exports)
             if (strncmp(symbol->name, name, length) == 0 && !symbol->name[length])
                 vector_push(pieces, (struct piece){symbol->name, symbol->address,
                                                    .is_ifunc = symbol->type == STT_GNU_IFUNC});
-        vector_free(&exports);
         if (pieces->count)
             return *file;
     }

@@ -162,7 +162,7 @@ static bool is_among(const stored_vector *sections, const Elf_Scn *section)
  */
 static Dwarf *begin_with_only(struct image *image, const stored_vector *wanted)
 {
-    VECTOR(struct elf_section) hidden = {0};
+    AUTO_VECTOR VECTOR(struct elf_section) hidden = {0};
     each_section (section, image)
         if (strstr(section.name, "debug") && !is_among(wanted, section.scn))
             vector_push(&hidden, section);
@@ -174,7 +174,6 @@ static Dwarf *begin_with_only(struct image *image, const stored_vector *wanted)
     Dwarf *dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
     vector_each (section, &hidden)
         gelf_update_shdr(section->scn, &section->header);
-    vector_free(&hidden);
     return dwarf;
 }
 

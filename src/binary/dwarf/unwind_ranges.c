@@ -48,7 +48,7 @@ static bool read_ranges(const struct image *image, struct bytes section, bool is
     Elf_Data data = {
         .d_buf = (void *)section.data, .d_type = ELF_T_BYTE, .d_version = EV_CURRENT, .d_size = section.size};
     bool is_64_bit = image->header.e_ident[EI_CLASS] == ELFCLASS64;
-    struct map encodings = {0}; /* by the CIE's offset, plus one so that none is NULL */
+    CLEANUP(map_free) struct map encodings = {0}; /* by the CIE's offset, plus one so that none is NULL */
     Dwarf_CFI_Entry entry;
     Dwarf_Off at = 0;
     bool is_whole = true;
@@ -71,7 +71,6 @@ static bool read_ranges(const struct image *image, struct bytes section, bool is
             vector_push(
                 out, (struct symbol){.start = start, .end = saturating_add(start, size), .range_only = true});
     }
-    map_free(&encodings);
     symbols_finish(out);
     /* A length of zero may end the table. */
     return is_whole && at + sizeof(uint32_t) >= section.size;

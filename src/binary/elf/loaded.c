@@ -110,7 +110,7 @@ static void find_cfi(struct loaded *loaded, uint64_t index_address)
 static void find_symbols(struct loaded *loaded, uint64_t dynamic_address)
 {
     Elf64_Shdr *symbols = &loaded->sections[SECTION_SYMBOLS], *strings = &loaded->sections[SECTION_STRINGS];
-    u64_vector tables = {0};
+    AUTO_VECTOR u64_vector tables = {0};
     uint64_t strings_size = 0;
     struct cursor in = cursor_at(loaded, dynamic_address);
     for (uint64_t tag; (tag = cursor_u64(&in)) != DT_NULL;) {
@@ -129,7 +129,6 @@ static void find_symbols(struct loaded *loaded, uint64_t dynamic_address)
     vector_each (address, &tables)
         if (*address > symbols->sh_addr)
             symbols->sh_size = MIN(symbols->sh_size, *address - symbols->sh_addr);
-    vector_free(&tables);
     symbols->sh_size -= symbols->sh_size % sizeof(Elf64_Sym);
     symbols->sh_link = SECTION_STRINGS;
     strings->sh_size = MIN(strings->sh_size, strings_size);

@@ -83,7 +83,7 @@ static void add_candidates(const struct image *image, const char *table, candida
                            struct arena *copies)
 {
     struct symtab symtab = open_symtab(image, image_section(image, table).scn);
-    u64_vector bases = {0};
+    AUTO_VECTOR u64_vector bases = {0};
     if (image->header.e_type == ET_REL)
         lay_out_module(image, &bases);
     for (size_t i = 0; i < symtab.count; i++) {
@@ -105,7 +105,6 @@ static void add_candidates(const struct image *image, const char *table, candida
                                             copies ? arena_string(copies, name) : name, (uint32_t)out->count,
                                             GELF_ST_BIND(symbol.st_info)});
     }
-    vector_free(&bases);
 }
 
 static struct image *unpack_mini_debug_info(struct bytes packed, const char *name)
@@ -183,7 +182,7 @@ static uint64_t guess_end(const struct candidate *candidate, uint64_t next_start
 static void choose_among_aliases(const struct image *image, const candidate_vector *candidates, bool stripped,
                                  symbol_table *out)
 {
-    symbol_table ranges = {0};
+    AUTO_VECTOR symbol_table ranges = {0};
     bool have_ranges = false;
     uint64_t covered = 0;
     for (size_t i = 0, next; i < candidates->count; i = next) {
@@ -204,7 +203,6 @@ static void choose_among_aliases(const struct image *image, const candidate_vect
             vector_push(out, (struct symbol){.start = best->start, .end = end, .name = best->name});
         covered = MAX(covered, end);
     }
-    vector_free(&ranges);
 }
 
 static bool get_relocation(Elf_Data *data, int index, GElf_Rela *out)
@@ -285,7 +283,7 @@ static void add_plt_entries(const struct image *image, symbol_table *symbols, st
 void elf_symbols_read(const struct image *image, const struct image *debug, symbol_table *out,
                       struct arena *arena, struct warnings *warnings)
 {
-    candidate_vector candidates = {0};
+    AUTO_VECTOR candidate_vector candidates = {0};
     if (debug && debug != image)
         add_candidates(debug, ".symtab", &candidates, NULL);
     if (!candidates.count)
@@ -299,7 +297,6 @@ void elf_symbols_read(const struct image *image, const struct image *debug, symb
     choose_among_aliases(image, &candidates, stripped, out);
     if (stripped && image->is_go)
         go_read_symbols(image, out);
-    vector_free(&candidates);
     symbols_finish(out);
     if (image->arch)
         add_plt_entries(image, out, arena);

@@ -42,13 +42,12 @@ static bool is_running_kernel(struct object *object, const struct kallsyms_query
     if (!query->module)
         return true;
     /* A module that has been loaded again is somewhere else. */
-    module_vector modules = {0};
+    AUTO_VECTOR module_vector modules = {0};
     kallsyms_modules(&modules);
-    bool in_place = false;
     vector_each (module, &modules)
-        in_place |= module->start == object->identity.base && text_equal(module->name, query->module);
-    vector_free(&modules);
-    return in_place;
+        if (module->start == object->identity.base && text_equal(module->name, query->module))
+            return true;
+    return false;
 }
 
 static bool read_list(struct object *object, const char *path, const struct kallsyms_query *query,
