@@ -1,6 +1,7 @@
 #include "catalog/tracepoints.h"
 
 #include "base/map.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "catalog/print_format.h"
@@ -47,6 +48,9 @@ struct tracepoints {
 
 /* libtraceevent keeps its tokenizer's state in globals, so this is held to parse and to fork. */
 static pthread_mutex_t parser_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The texts that it has survived in a child, so that no other worker tries them again. Under that lock. */
+static struct table survivors;
 
 /* The rest of the line that starts with `label`. The caller frees it. */
 static char *format_line(struct bytes text, const char *label)
@@ -264,19 +268,27 @@ static size_t try_in_child(struct tracepoints *tracepoints, const struct trial *
     return survived;
 }
 
+static bool needs_trial(struct format *format)
+{
+    if (!format->is_tried)
+        format->is_tried =
+            !format->usable_size || table_find(&survivors, format->text.data, format->usable_size);
+    return !format->is_tried;
+}
+
 static void parse_after_trial(struct tracepoints *tracepoints, struct format *format)
 {
     WITH_LOCK(&parser_lock);
-    while (!format->is_tried && format->usable_size) {
+    while (needs_trial(format)) {
         struct trial trial = {{format}, 1};
         map_each (slot, &tracepoints->formats) {
             struct format *other = slot->value;
-            if (other != format && !other->is_tried && !other->is_parsed && trial.count < FORMATS_PER_TRIAL)
+            if (other != format && trial.count < FORMATS_PER_TRIAL && needs_trial(other))
                 trial.formats[trial.count++] = other;
         }
         size_t survived = try_in_child(tracepoints, &trial);
         for (size_t i = 0; i < survived; i++)
-            trial.formats[i]->is_tried = true;
+            table_intern(&survivors, trial.formats[i]->text.data, trial.formats[i]->usable_size, NULL);
         /* Any other may have crashed for the damage that one before it did, so it gets a trial of its own. */
         if (!survived)
             shorten(format);
