@@ -287,7 +287,7 @@ static void parse_after_trial(struct tracepoints *tracepoints, struct format *fo
                 trial.formats[trial.count++] = other;
         }
         size_t survived = try_in_child(tracepoints, &trial);
-        for (size_t i = 0; i < survived; i++)
+        for (size_t i = 0; i < trial.count && i < survived; i++)
             table_intern(&survivors, trial.formats[i]->text.data, trial.formats[i]->usable_size, NULL);
         /* Any other may have crashed for the damage that one before it did, so it gets a trial of its own. */
         if (!survived)

@@ -81,7 +81,9 @@ static unsigned follow_import(struct search *search, const char *name)
 {
     AUTO_VECTOR piece_vector pieces = {0};
     struct program_file *library = program_find_export(search->program, name, strcspn(name, "@"), &pieces);
-    unsigned step = library ? 0 : BOUNDARY_JUMP;
+    if (!library)
+        return BOUNDARY_JUMP;
+    unsigned step = 0;
     vector_each (piece, &pieces) {
         if (is_entry(search, library, piece->address))
             step = BOUNDARY_REPEAT;
