@@ -93,7 +93,8 @@ static void find_owner(const struct lookup *lookup, struct object *object)
     void *owner = map_get(&worker->owners, (uintptr_t)object);
     if (!owner) {
         owner = match(lookup->collector, object);
-        map_put(&worker->owners, (uintptr_t)object, owner ? owner : object);
+        owner = owner ? owner : object;
+        map_put(&worker->owners, (uintptr_t)object, owner);
     }
     worker->recent_object = object;
     worker->recent_owner = owner;

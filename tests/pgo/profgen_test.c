@@ -54,7 +54,8 @@ static const struct inline_scope *add_function(const char *name, uint32_t first,
     vector_push(&function->extents, (struct extent){first, last + INSTRUCTION_SIZE});
     vector_push(&binary.func_ranges, (struct func_range){first, last + INSTRUCTION_SIZE, 0, function, true});
     for (uint32_t at = first; at <= last; at += INSTRUCTION_SIZE) {
-        binary.code.marks[at] = (at == last ? INSTRUCTION_RETURN : INSTRUCTION_PLAIN) << 4 | INSTRUCTION_SIZE;
+        enum instruction_kind kind = at == last ? INSTRUCTION_RETURN : INSTRUCTION_PLAIN;
+        binary.code.marks[at] = (uint8_t)(kind << 4 | INSTRUCTION_SIZE);
         set_loc(at, scope, 1 + (at - first) / INSTRUCTION_SIZE);
     }
     return scope;
