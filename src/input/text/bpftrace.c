@@ -171,7 +171,7 @@ static void parse_frame(struct token text, struct text_frame *out)
         out->inlined = true;
     }
     const char *at = token_find_last(*symbol, '@'), *colon = token_find_last(*symbol, ':');
-    if (at && colon && colon > at && token_is_made_of((struct token){colon + 1, symbol->end}, DIGITS)) {
+    if (at && colon && colon > at && token_is_decimal((struct token){colon + 1, symbol->end})) {
         out->file = (struct token){at + 1, colon};
         out->line = (uint32_t)strtoul(colon + 1, NULL, 10);
         symbol->end = at;

@@ -24,21 +24,11 @@ struct branch_reader {
     VECTOR(struct text_frame) frames;
 };
 
-/* Each digit's value plus one. Nearly all of the input passes through here. */
-static const uint8_t hex_values[256] = {['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
-                                        12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16};
-
 /* Reads "0xADDRESS", and "(PATH)" if perf was asked for objects. Returns their end, or NULL. */
 static inline const char *take_branch_end(const char *text, const char *end, uint64_t *address)
 {
-    if (text[0] != '0' || text[1] != 'x')
-        return NULL;
-    const char *digits = text + 2, *at = digits;
-    uint64_t sum = 0;
-    for (unsigned digit; (digit = hex_values[(uint8_t)*at]); at++)
-        sum = (sum << 4) + digit - 1;
-    *address = sum;
-    if (at == digits || at - digits > 16)
+    const char *at = text[0] == '0' && text[1] == 'x' ? script_take_hex(text + 2, address) : NULL;
+    if (!at)
         return NULL;
     if (likely(*at == '/') || at[*at == ' '] != '(')
         return at;

@@ -37,7 +37,7 @@ static bool refuse_other_formats(struct bytes start, struct error *err)
 static bool has_perfs_padding(struct token line)
 {
     if (line.start[0] == '\t')
-        return token_is_made_of(token_trim(line), DIGITS);
+        return token_is_decimal(token_trim(line));
     return line.start[0] == ' ' &&
            (line.end[-1] == ' ' || (token_length(line) > SCRIPT_MAX_COMM + 1 && token_find(line, "   ")));
 }

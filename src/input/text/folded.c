@@ -10,7 +10,7 @@
 static bool take_count(struct token *line, long double *count)
 {
     struct token text = token_trim(*line), word = token_last_word(text);
-    if (token_length(word) <= 19 && token_is_made_of(word, DIGITS)) {
+    if (token_length(word) <= 19 && token_is_decimal(word)) {
         *count = strtoull(word.start, NULL, 10);
     } else {
         char *end = NULL;

@@ -1,6 +1,7 @@
 #include "input/text/script.h"
 
 #define MAX_LINES_BEFORE_FIRST 256
+#define PADDED_ADDRESS_END 17
 #define TASK_FIELDS (PERF_SAMPLE_TIME | PERF_SAMPLE_TID)
 
 /* What perf prints between samples, or under side-band: source code, instructions and their failures. */
@@ -25,10 +26,18 @@ static bool is_annotation(struct token line)
 }
 
 /* An instruction of -F +brstackinsn starts like a frame, but has a tab after its address. */
-static bool is_tabbed_frame(struct token line)
+static inline bool is_tabbed_frame(struct token line)
 {
-    return line.start[0] == '\t' && script_may_be_frame(line) &&
-           !(token_length(line) > 17 && line.start[17] == '\t' && line.start[1] == '0');
+    if (line.start[0] != '\t')
+        return false;
+    if (token_length(line) < PADDED_ADDRESS_END)
+        return script_may_be_frame(line);
+    /* Most lines are frames with perf's padding, which can be checked without a branch for each digit. */
+    const uint8_t *text = (const uint8_t *)line.start;
+    bool is_padded = text[PADDED_ADDRESS_END - 1] != ' ' && text[PADDED_ADDRESS_END] <= ' ';
+    for (size_t i = 1; i < PADDED_ADDRESS_END; i++)
+        is_padded &= (script_hex_values[text[i]] | (text[i] == ' ')) != 0;
+    return is_padded ? text[PADDED_ADDRESS_END] != '\t' : script_may_be_frame(line);
 }
 
 static bool is_lone_address(struct token line)
@@ -194,14 +203,15 @@ static bool read_stack(struct tokenizer *in, const char *start, struct error *er
         bool is_frame = is_tabbed_frame(line);
         if (!is_frame && token_is_blank(line))
             break;
+        bool is_open = !in->sample.header.frame.start || in->sample.frames.count;
         if (is_frame || is_untabbed_frame(in)) {
             if (!tokenizer_add_frame(in, line, err))
                 return false;
-        } else if (take_source_line(in)) {
-            has_ended = in->sample.branches.start;
-        } else if ((!in->sample.header.frame.start || in->sample.frames.count) && script_is_trailer(line)) {
+        } else if (is_open && (has_only_branches(line) || script_is_trailer(line))) {
             take_branches(in, script_find_branches(line));
             has_ended = true;
+        } else if (take_source_line(in)) {
+            has_ended = in->sample.branches.start;
         } else if (line.start[0] == '\t' || !interrupts_stack(in)) {
             break;
         }
@@ -296,7 +306,7 @@ static bool read_sample(struct tokenizer *in, struct error *err)
 
 static bool read_repeated_sample(struct tokenizer *in, struct error *err)
 {
-    if (!in->layout->has_repeat_counts || !token_is_made_of(in->line, DIGITS))
+    if (!in->layout->has_repeat_counts || !token_is_decimal(in->line))
         return read_sample(in, err);
     AUTO_FREE char *digits = memory_format("%.*s", TOKEN_ARGS(in->line));
     if (!text_to_unsigned(digits, &in->sample.count) || !in->sample.count)
@@ -333,7 +343,7 @@ static void learn(struct text_layout *layout, const char *name, struct warnings 
 /* Whether a sample starts at `line`, in a text whose headers have no time or event to be known by. */
 static bool starts_plain_sample(struct token before, struct token line, bool may_be_flat)
 {
-    if (token_is_made_of(before, DIGITS) || is_annotation(line))
+    if (token_is_decimal(before) || is_annotation(line))
         return false;
     if (token_is_blank(before) || script_find_branches(before))
         return true;
@@ -358,7 +368,7 @@ static const char *find_last_header(const struct text_layout *layout, struct tok
             if (line.start - before.start > 2 * SCRIPT_MAX_COMM)
                 break;
             if (join_name(layout, before).end == line.end ||
-                (before.end + 1 == line.start && token_is_made_of(before, DIGITS)))
+                (before.end + 1 == line.start && token_is_decimal(before)))
                 start = before.start;
         }
         return start > lines.start ? start : NULL;

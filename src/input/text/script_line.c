@@ -1,6 +1,5 @@
 #include "input/text/script_line.h"
 
-#define HEX_DIGITS DIGITS "abcdefABCDEF"
 #define MAX_WORDS 32
 
 /* perf's columns, each with the blank before it. Other 64-bit fields have no such blank. */
@@ -8,6 +7,9 @@
 #define PERIOD_WIDTH 11
 #define NUMBER_WIDTH 16
 #define ADDRESS_WIDTH 17
+
+const uint8_t script_hex_values[256] = {['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
+                                        12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16};
 
 struct word {
     struct token text;
@@ -49,9 +51,11 @@ static size_t time_decimals(const struct word *word)
 {
     if (!ends_in_colon(word) || !text_is_digit(*word->text.start))
         return 0;
-    const char *point = word->text.start + strspn(word->text.start, DIGITS);
+    const char *point = memchr(word->text.start, '.', token_length(word->text));
+    if (!point || !token_is_decimal((struct token){word->text.start, point}))
+        return 0;
     struct token decimals = {point + 1, word->text.end - 1};
-    return *point == '.' && token_is_made_of(decimals, DIGITS) ? token_length(decimals) : 0;
+    return token_is_decimal(decimals) ? token_length(decimals) : 0;
 }
 
 static bool is_time(const struct word *word)
@@ -71,7 +75,8 @@ static bool is_cpu(const struct word *word)
 static bool is_task(const struct word *word)
 {
     struct token text = word->text;
-    return text_is_digit(text.end[-1]) && text.start[0] != '/' && token_is_made_of(text, "-/" DIGITS);
+    return token_is_decimal(text) ||
+           (text_is_digit(text.end[-1]) && text.start[0] != '/' && token_is_made_of(text, "-/" DIGITS));
 }
 
 /* -F +metric prints a header for each metric, which is no sample either. */
@@ -84,8 +89,8 @@ static bool is_sideband(const struct word *word)
 
 static bool is_padded_number(const struct word *word)
 {
-    return word->width >= NUMBER_WIDTH && token_length(word->text) <= NUMBER_WIDTH &&
-           token_is_made_of(word->text, HEX_DIGITS);
+    uint64_t value;
+    return word->width >= NUMBER_WIDTH && script_take_hex(word->text.start, &value) == word->text.end;
 }
 
 static size_t find_word(const struct words *words, size_t from, bool (*test)(const struct word *))
@@ -151,11 +156,16 @@ bool script_has_time(struct token line)
     return find_word(&words, 0, is_time) < words.count;
 }
 
+static const char *without_0x(const char *text)
+{
+    return text[0] == '0' && text[1] == 'x' ? text + 2 : text;
+}
+
 bool script_may_be_frame(struct token line)
 {
-    const char *at = line.start + strspn(line.start, BLANKS);
     uint64_t address;
-    return text_take_hex(&at, &address) && at <= line.end && (at == line.end || is_blank(*at));
+    const char *end = script_take_hex(without_0x(line.start + strspn(line.start, BLANKS)), &address);
+    return end && end <= line.end && (end == line.end || is_blank(*end));
 }
 
 const char *script_find_branches(struct token line)
@@ -189,7 +199,13 @@ static struct token without_labelled_fields(struct token text)
 static bool is_page_size(struct token word)
 {
     return token_is(word, "N/A") || (token_length(word) > 1 && strchr("BKMGT", word.end[-1]) &&
-                                     token_is_made_of((struct token){word.start, word.end - 1}, DIGITS));
+                                     token_is_decimal((struct token){word.start, word.end - 1}));
+}
+
+/* The usual case, in which nothing follows. */
+static bool ends_in_object(struct token text)
+{
+    return token_ends_with(text, ")") && !token_find_last(text, '\t');
 }
 
 /* -F +brstacksym prints "FROM/TO/P/-/-/0", where each end is a symbol. */
@@ -201,6 +217,8 @@ static bool has_named_branches(struct token text)
 /* Cuts off all that perf can print after the place of a sample, and the blanks before. */
 static struct token without_trailer(struct token text)
 {
+    if (ends_in_object(text))
+        return token_trim(text);
     const char *start = text.start, *branches = script_find_branches(text);
     if (branches || has_named_branches(text))
         text.end = branches ? branches : start;
@@ -212,7 +230,7 @@ static struct token without_trailer(struct token text)
         text = token_trim((struct token){text.start, word.start});
     /* The physical address. */
     struct token last = token_last_word(text), before = token_trim((struct token){text.start, last.start});
-    if (token_is_made_of(last, HEX_DIGITS) &&
+    if (token_is_made_of(last, DIGITS "abcdef") &&
         text.end - (token_length(before) ? before.end : start) == NUMBER_WIDTH)
         return before;
     return text;
@@ -303,7 +321,8 @@ void script_parse_frame(struct token text, struct text_frame *out)
     if (newline)
         parse_source_line(without_trailer((struct token){newline + 1, text.end}), out);
     struct token symbol = token_trim((struct token){text.start, newline ? newline : text.end});
-    text_take_hex(&symbol.start, &out->address);
+    const char *after_address = script_take_hex(without_0x(symbol.start), &out->address);
+    symbol.start = after_address ? after_address : symbol.end;
     symbol = token_trim(symbol);
     const char *object = find_object(symbol);
     uint64_t offset;
@@ -354,9 +373,9 @@ static const char *end_before_named_branches(struct token names)
 /* The frame that starts with the address at `start`. */
 static struct token frame_at(const char *start, const char *end)
 {
-    const char *after_address = start + strspn(start, HEX_DIGITS "x");
+    const char *after_address = start + strcspn(start, BLANKS "\n");
     struct token names = {after_address, end};
-    if (has_named_branches(names) && !script_find_branches(names))
+    if (!ends_in_object(names) && has_named_branches(names) && !script_find_branches(names))
         names.end = end_before_named_branches(names);
     names = without_trailer(names);
     return (struct token){start, token_length(names) ? names.end : after_address};
@@ -400,13 +419,16 @@ void script_end_payload(struct text_header *header, struct token last_line)
 }
 
 /* What follows the event: a tracepoint's payload or a data address, and where the sample fell. */
-static void read_rest(const struct word *first, const char *end, struct text_header *out)
+static void read_rest(const struct words *words, size_t next, const char *end, struct text_header *out)
 {
+    const struct word *first = &words->items[next];
     struct token rest = {first->text.start, end}, after_first = {first->text.end, end};
     bool is_tracepoint = out->event.start && token_find_last(out->event, ':');
     if (script_may_be_frame(rest) &&
         (!is_tracepoint || is_padded_number(first) || token_find_last(rest, '('))) {
-        const char *later = find_instruction_address(after_first);
+        bool has_numbers =
+            words->count == MAX_WORDS || find_word(words, next + 1, is_padded_number) < words->count;
+        const char *later = has_numbers ? find_instruction_address(after_first) : NULL;
         out->frame = frame_at(later ? later : rest.start, end);
         out->fields |= PERF_SAMPLE_IP;
     } else {
@@ -470,13 +492,12 @@ bool script_parse_header(struct token line, const struct text_header *first, str
             return false;
         out->fields |= PERF_SAMPLE_TIME;
         next++;
-        if (next < words.count && token_is_made_of(items[next].text, DIGITS) &&
-            !is_padded_number(&items[next]))
+        if (next < words.count && token_is_decimal(items[next].text) && !is_padded_number(&items[next]))
             read_period(&items[next++], out);
     } else {
         next = MIN(find_event(&words), find_word(&words, 0, is_sideband));
         task_words = next = next < words.count ? next : find_address(&words);
-        if (next && token_is_made_of(items[next - 1].text, DIGITS) &&
+        if (next && token_is_decimal(items[next - 1].text) &&
             items[next - 1].width + (next == 1) >= PERIOD_WIDTH)
             read_period(&items[--task_words], out);
     }
@@ -494,6 +515,6 @@ bool script_parse_header(struct token line, const struct text_header *first, str
         next++;
     }
     if (next < words.count)
-        read_rest(&items[next], line.end, out);
+        read_rest(&words, next, line.end, out);
     return true;
 }

@@ -11,6 +11,20 @@
 /* The bytes of a thread's name. */
 #define SCRIPT_MAX_COMM 15
 
+/* Each digit's value plus one. Nearly all of a text passes through here. */
+extern const uint8_t script_hex_values[256];
+
+/* Returns the end of the digits, or NULL if there are none or too many. */
+static inline const char *script_take_hex(const char *text, uint64_t *value)
+{
+    const char *at = text;
+    uint64_t sum = 0;
+    for (unsigned digit; (digit = script_hex_values[(uint8_t)*at]); at++)
+        sum = (sum << 4) + digit - 1;
+    *value = sum;
+    return at > text && at - text <= 16 ? at : NULL;
+}
+
 /*
  * Parses any line as a header, and returns whether it has a time, an event, an address or side-band, which
  * a thread's name alone has not. `first` is the text's first header, or all zeros.

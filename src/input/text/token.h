@@ -59,6 +59,15 @@ static inline bool token_is_made_of(struct token token, const char *characters)
     return token.start < token.end && strspn(token.start, characters) >= token_length(token);
 }
 
+/* The same for DIGITS, and quicker. */
+static inline bool token_is_decimal(struct token token)
+{
+    const char *at = token.start;
+    while (at < token.end && text_is_digit(*at))
+        at++;
+    return at == token.end && at > token.start;
+}
+
 static inline bool is_blank(char c)
 {
     return c == ' ' || c == '\t';
