@@ -188,10 +188,12 @@ const char *script_find_branches(struct token line)
 /* Cuts off the fields that announce themselves: registers and instruction bytes. */
 static struct token without_labelled_fields(struct token text)
 {
+    static const char *const labels[] = {" ABI", " ilen", " insn"};
     for (const char *colon = text.start; (colon = memchr(colon, ':', (size_t)(text.end - colon))); colon++) {
-        struct token label = token_last_word((struct token){text.start, colon});
-        if (token_is(label, "ABI") || token_is(label, "ilen") || token_is(label, "insn"))
-            return (struct token){text.start, label.start};
+        struct token before = {text.start, colon};
+        for (size_t i = 0; i < countof(labels); i++)
+            if (token_ends_with(before, labels[i]) || token_is(before, labels[i] + 1))
+                return (struct token){text.start, colon - strlen(labels[i] + 1)};
     }
     return text;
 }
@@ -359,11 +361,12 @@ static const char *find_instruction_address(struct token text)
 /* No blank parts a frame from the first of these branches, so only an object or an offset shows its end. */
 static const char *end_before_named_branches(struct token names)
 {
-    for (const char *at = names.start; (at = token_find((struct token){at, names.end}, " (")); at++) {
-        const char *close = strchr("/[", at[2]) ? memchr(at, ')', (size_t)(names.end - at)) : NULL;
-        if (close)
-            return close + 1;
-    }
+    const char *object = token_find(names, " (");
+    while (object && !strchr("/[", object[2]))
+        object = token_find((struct token){object + 1, names.end}, " (");
+    const char *close = object ? token_find((struct token){object, names.end}, ")") : NULL;
+    if (close)
+        return close + 1;
     struct token joined = {names.start, strchr(names.start, '/')};
     const char *offset = token_find(joined, "+0x");
     bool has_own_offset = offset && (offset != token_find_last(joined, '+') || token_ends_with(joined, "]"));

@@ -70,8 +70,11 @@ static const struct event *find_shared_event(const struct text_reader *reader, s
     struct event **known = table_intern(&source->events, name.start, token_length(name), NULL);
     while (!*known && !has_earliest_block(reader))
         pthread_cond_wait(&source->block_done, &reader->recording->lock);
-    if (!*known)
-        *known = symbolized_add_event(reader->recording, table_key(&source->events, known), fields, err);
+    if (*known)
+        return *known;
+    *known = symbolized_add_event(reader->recording, table_key(&source->events, known), fields, err);
+    if (*known && source->blocks.layout.scale > 1)
+        (*known)->attr.config = source->blocks.layout.scale;
     return *known;
 }
 
