@@ -33,7 +33,7 @@ struct tree_node call_tree_add_all(struct call_tree *tree, const struct profile 
     vector_reserve(&tree->walkers, root.count);
     vector_each (sample, &profile->samples) {
         call_tree_add(tree, *sample, 0);
-        root.weight += (*sample)->counts.period;
+        root.weight = saturating_add(root.weight, (*sample)->counts.period);
     }
     return root;
 }
@@ -56,7 +56,7 @@ static void tally_functions(struct call_tree *tree, struct walker *walkers, uint
         struct tree_tally *tally = &tree->tallies[walker->function];
         if (!tally->count++)
             vector_push(&tree->seen, walker->function);
-        tally->weight += sample->counts.period;
+        tally->weight = saturating_add(tally->weight, sample->counts.period);
     }
 }
 

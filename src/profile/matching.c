@@ -199,12 +199,23 @@ static bool have_same_event(const struct comparison_side *a, const struct compar
     return text_equal(a->event, b->event);
 }
 
+/* What folded counts with fractions were multiplied by, or 0. */
+static uint64_t scale_of(const struct comparison_side *side)
+{
+    return side->attr.type == PERF_TYPE_MAX ? side->attr.config : 0;
+}
+
 static bool match_units(struct comparison *comparison, struct warnings *warnings, struct error *err)
 {
     const struct comparison_side *old = &comparison->sides[SIDE_OLD], *new = &comparison->sides[SIDE_NEW];
     if (old->wall != new->wall)
         return error_set(err, "cannot compare the wall time of %s with %s, which was recorded without --wall",
                          old->wall ? old->name : new->name, old->wall ? new->name : old->name);
+    if (scale_of(old) != scale_of(new)) {
+        (void)error_set(err, "cannot compare %s in %s with %s in %s", old->event, old->name, new->event,
+                        new->name);
+        return error_hint(err, "multiply the counts of both by one factor that makes them whole numbers");
+    }
     if ((old->unit == UNIT_SAMPLES) != (new->unit == UNIT_SAMPLES)) {
         warnings_add(warnings, "%s: it has only counts, so samples are compared, as if taken at one rate",
                      old->unit == UNIT_SAMPLES ? old->name : new->name);

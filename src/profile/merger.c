@@ -57,7 +57,8 @@ static uint32_t match_function(const struct part_matching *matching, const struc
     struct function function = *profile_function(matching->part, id);
     function.object = object->name;
     if (function.binary) {
-        function.binary = object->identity.build_id.size ? object->index + 1 : 0;
+        /* pprof gives a build ID, but does not say where a function starts. */
+        function.binary = object->identity.build_id.size && function.address ? object->index + 1 : 0;
         /* Each boot puts the kernel somewhere else. */
         if (!function.binary || object_is_kernel(object))
             function.address = 0;

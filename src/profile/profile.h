@@ -104,7 +104,7 @@ typedef VECTOR(struct counts) counts_vector;
 static inline void counts_add(struct counts *sum, struct counts more)
 {
     sum->samples += more.samples;
-    sum->period += more.period;
+    sum->period = saturating_add(sum->period, more.period);
 }
 
 /* Adds to one item, growing the vector to reach it. */

@@ -78,6 +78,12 @@ def test_unknown_records_features_and_attr_fields_are_passed_over():
     assert samples() == 1 and "hostname : there" in ringside("report", "--header-only").stdout
 
 
+def test_huge_periods_do_not_wrap():
+    periods = [(1, 1 << 63), (1, 1 << 63), (2, 5)]
+    perfdata.write([sample(1, ip, 1, period=period) for ip, period in periods])
+    assert min(folded("--weight", "period").values()) >= (1 << 63) - 1
+
+
 def test_a_pipe_may_announce_an_event_late():
     def identified(number):
         return perfdata.record(9, words(number, 1, 1, number, 1), 2)

@@ -188,6 +188,13 @@ def test_folded_stacks_in_every_dialect(text, expected, warning):
     assert parse_folded(done.stdout) == expected and warning in done.stderr and bool(warning) == bool(done.stderr)
 
 
+def test_fractions_are_compared_only_in_one_unit():
+    for name, count in ("whole", "2"), ("half", "1.5"), ("more", "4.5"):
+        Path(name).write_text(f"a;b {count}\n")
+    assert "+200" in ringside("diff", "half", "more").stdout
+    assert "samples in whole with thousandths in half" in ringside("diff", "whole", "half", status=2).stderr
+
+
 def test_a_fraction_far_into_folded_stacks_is_rounded_with_a_warning():
     done = export("main;parse 1\n" * 100_000 + "main 2.6\n")
     assert done.stdout == "main 3\nmain;parse 100000\n" and "rounded" in done.stderr and "line 100001" in done.stderr

@@ -38,6 +38,8 @@ static bool has_perfs_padding(struct token line)
 {
     if (line.start[0] == '\t')
         return token_is_decimal(token_trim(line));
+    if (line.end[-1] == ' ' && token_is_decimal(token_trim(line)))
+        return true;
     return line.start[0] == ' ' &&
            (line.end[-1] == ' ' || (token_length(line) > SCRIPT_MAX_COMM + 1 && token_find(line, "   ")));
 }

@@ -13,9 +13,10 @@ static bool take_count(struct token *line, long double *count)
     if (token_length(word) <= 19 && token_is_decimal(word)) {
         *count = strtoull(word.start, NULL, 10);
     } else {
-        char *end = NULL;
-        if (token_is_made_of(word, DIGITS ".eE+-") && !strchr("+-", word.start[0]))
-            *count = strtold(word.start, &end);
+        if (!token_is_made_of(word, DIGITS ".eE+-") || strchr("+-", word.start[0]))
+            return false;
+        char *end;
+        *count = strtold(word.start, &end);
         if (end != word.end)
             return false;
     }

@@ -251,7 +251,7 @@ static bool is_sample(const struct tokenizer *in, const struct parsed_header *pa
     if (in->layout->first.fields & PERF_SAMPLE_TIME)
         return false;
     /* perf pads a name or a number on the left, and puts a blank after it. */
-    bool is_padded = strchr(" [", line.start[0]) && line.end[-1] == ' ';
+    bool is_padded = strchr(" [" DIGITS, line.start[0]) && line.end[-1] == ' ';
     return parsed->is_header || is_padded || script_may_be_frame(next);
 }
 
