@@ -32,8 +32,8 @@ struct tree_node call_tree_add_all(struct call_tree *tree, const struct profile 
     struct tree_node root = {NO_ID, .count = (uint32_t)profile->samples.count};
     vector_reserve(&tree->walkers, root.count);
     vector_each (sample, &profile->samples) {
-        call_tree_add(tree, *sample, 0);
         root.weight = saturating_add(root.weight, (*sample)->counts.period);
+        vector_push(&tree->walkers, call_tree_walker(tree, *sample, 0));
     }
     return root;
 }

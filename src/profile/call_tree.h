@@ -27,10 +27,11 @@ typedef VECTOR(struct tree_node) tree_node_vector;
 struct call_tree {
     /* For the owner to set. */
     bool from_root;
-    bool heaviest_first; /* or else children are in the order of their functions */
-    uint64_t min_weight; /* lighter children get no node */
+    bool heaviest_first;           /* or else children are in the order of their functions */
+    uint64_t min_weight;           /* lighter children get no node */
+    VECTOR(struct walker) walkers; /* of the root */
 
-    VECTOR(struct walker) walkers, spare;
+    VECTOR(struct walker) spare;
     uint32_t *functions;        /* by location */
     struct tree_tally *tallies; /* by function, and then for the walkers that end; all zero between splits */
     uint32_t function_count;
@@ -41,12 +42,11 @@ struct call_tree {
 void call_tree_open(struct call_tree *tree, const struct profile *profile, bool from_root);
 void call_tree_close(struct call_tree *tree);
 
-/* Adds a sample to the root, leaving out so many functions at its start. */
-static inline void call_tree_add(struct call_tree *tree, const struct profile_sample *sample,
-                                 uint32_t skipped)
+/* A walker that leaves out so many functions at the start of a sample's stack. */
+static inline struct walker call_tree_walker(const struct call_tree *tree,
+                                             const struct profile_sample *sample, uint32_t skipped)
 {
-    vector_push(&tree->walkers,
-                (struct walker){sample, tree->from_root ? sample->depth - 1 - skipped : skipped});
+    return (struct walker){sample, tree->from_root ? sample->depth - 1 - skipped : skipped};
 }
 
 /* Adds all of the profile's samples, and returns the root. */

@@ -5,6 +5,8 @@
 #include "binary/object.h"
 #include "profile/projection.h"
 
+#define FETCH_AHEAD 8
+
 /* What becomes of the samples with one set of labels. Each may be NO_ID. */
 struct label_change {
     uint32_t labels, root, tip;
@@ -16,80 +18,107 @@ struct rewriting {
     struct projection locations;
     struct label_change *changes; /* by the old labels */
     uint64_t *hashes;             /* by sample */
+    size_t max_calls;             /* of any location */
 };
 
-static void spell_stack(const struct rewriting *rewriting, const struct profile_sample *sample,
-                        u32_vector *out)
+/* Returns the end of the new stack, for which `out` has room. */
+static uint32_t *spell_stack(const struct rewriting *rewriting, const struct profile_sample *sample,
+                             uint32_t *out)
 {
-    const struct projection *locations = &rewriting->locations;
+    const uint32_t *first = rewriting->locations.first, *ids = rewriting->locations.ids.items;
     struct label_change change = rewriting->changes[sample->labels];
     const uint32_t *stack = sample->depth ? sample->stack : &sample->leaf;
-    out->count = 0;
     if (!sample->depth && rewriting->options.keeps_empty)
-        return;
+        return out;
     if (change.tip != NO_ID)
-        vector_push(out, change.tip);
-    size_t start = out->count;
-    for (size_t i = 0; i < MAX(sample->depth, 1); i++) {
-        for (uint32_t call = locations->first[stack[i]]; call < locations->first[stack[i] + 1]; call++) {
-            uint32_t id = locations->ids.items[call];
-            bool is_part = rewriting->options.joins_parts && i && stack[i] != stack[i - 1];
-            if (!is_part || id != *vector_last(out))
-                vector_push(out, id);
-        }
+        *out++ = change.tip;
+    const uint32_t *start = out;
+    for (size_t i = 0, depth = MAX(sample->depth, 1); i < depth; i++) {
+        uint32_t call = first[stack[i]], end = first[stack[i] + 1];
+        if (rewriting->options.joins_parts && i && stack[i] != stack[i - 1] && ids[call] == out[-1])
+            continue;
+        while (call < end)
+            *out++ = ids[call++];
     }
-    if (out->count == start)
-        vector_push(out, locations->of_leaf[sample->leaf]);
+    if (out == start)
+        *out++ = rewriting->locations.of_leaf[sample->leaf];
     if (change.root != NO_ID)
-        vector_push(out, change.root);
+        *out++ = change.root;
+    return out;
 }
 
 static void rewrite_part(void *context, size_t job)
 {
     const struct rewriting *rewriting = context;
     const struct profile *profile = rewriting->profile;
-    size_t count = profile->samples.count;
-    u32_vector stack = {0};
-    for (size_t i = count * job / profile->jobs; i < count * (job + 1) / profile->jobs; i++) {
-        struct profile_sample *sample = profile->samples.items[i];
-        struct profile_sample head = {sample->counts, rewriting->changes[sample->labels].labels,
-                                      rewriting->locations.of_leaf[sample->leaf]};
-        profile->samples.items[i] = NULL;
-        if (head.labels == NO_ID)
+    struct profile_sample **samples = profile->samples.items;
+    size_t count = profile->samples.count, end = count * (job + 1) / profile->jobs;
+    AUTO_VECTOR u32_vector stack = {0};
+    for (size_t i = count * job / profile->jobs; i < end; i++) {
+        __builtin_prefetch(samples[MIN(i + FETCH_AHEAD, end - 1)]);
+        struct profile_sample *old = samples[i];
+        samples[i] = NULL;
+        if (rewriting->changes[old->labels].labels == NO_ID)
             continue;
-        spell_stack(rewriting, sample, &stack);
-        size_t size = profile_sample_size(stack.count);
-        if (stack.count > sample->depth)
-            sample = arena_allocate(&profile->shards[job].samples.arena, size);
-        sample->counts = head.counts;
-        sample->labels = head.labels;
-        sample->leaf = head.leaf;
-        for (sample->depth = 0; sample->depth < stack.count; sample->depth++)
-            sample->stack[sample->depth] = stack.items[sample->depth];
+        vector_reserve(&stack, ((size_t)old->depth + 1) * rewriting->max_calls + 3);
+        uint32_t depth = (uint32_t)(spell_stack(rewriting, old, stack.items) - stack.items);
+        struct profile_sample *sample = samples[i] =
+            depth <= old->depth
+                ? old
+                : arena_allocate(&profile->shards[job].samples.arena, profile_sample_size(depth));
+        sample->counts = old->counts;
+        sample->labels = rewriting->changes[old->labels].labels;
+        sample->leaf = rewriting->locations.of_leaf[old->leaf];
+        sample->depth = depth;
+        memcpy(sample->stack, stack.items, depth * sizeof *stack.items);
         struct bytes key = profile_sample_key(sample);
         rewriting->hashes[i] = table_hash(key.data, key.size);
-        profile->samples.items[i] = sample;
     }
-    vector_free(&stack);
 }
 
-/* Each job takes the samples with some of the hashes. */
+struct seen_sample {
+    uint32_t hash;
+    uint32_t number; /* its index plus one, or 0 in a free slot */
+};
+
+static bool have_equal_keys(const struct profile_sample *a, const struct profile_sample *b)
+{
+    return a->depth == b->depth && memcmp(&a->labels, &b->labels, profile_sample_key(a).size) == 0;
+}
+
+/* Each job takes the samples with some of the hashes. A table would copy their keys. */
 static void join_equal_samples(void *context, size_t job)
 {
     const struct rewriting *rewriting = context;
     const struct profile *profile = rewriting->profile;
-    CLEANUP(map_free) struct map seen = {0};
-    for (size_t i = 0; i < profile->samples.count; i++) {
-        uint64_t hash = rewriting->hashes[i];
-        if ((uint32_t)hash % profile->jobs != job || !profile->samples.items[i])
-            continue;
-        struct profile_sample *sample = profile->samples.items[i], *first = map_get(&seen, hash);
-        struct bytes key = profile_sample_key(sample);
-        if (!first) {
-            map_put(&seen, hash, sample);
-        } else if (first->depth == sample->depth && memcmp(&first->labels, key.data, key.size) == 0) {
-            counts_add(&first->counts, sample->counts);
-            profile->samples.items[i] = NULL;
+    struct profile_sample **samples = profile->samples.items;
+    AUTO_VECTOR u32_vector own = {0};
+    for (uint32_t i = 0; i < profile->samples.count; i++)
+        if ((rewriting->hashes[i] >> 32) * profile->jobs >> 32 == job && samples[i])
+            vector_push(&own, i);
+    size_t mask = 1;
+    while (mask < own.count + own.count / 4)
+        mask = mask * 2 + 1;
+    AUTO_FREE struct seen_sample *slots = memory_zeroed(mask + 1, sizeof *slots);
+    for (size_t i = 0; i < own.count; i++) {
+        __builtin_prefetch(
+            &slots[rewriting->hashes[own.items[MIN(i + 2 * FETCH_AHEAD, own.count - 1)]] & mask]);
+        uint32_t index = own.items[i], later = own.items[MIN(i + FETCH_AHEAD, own.count - 1)];
+        uint32_t hash = (uint32_t)rewriting->hashes[index],
+                 twin = slots[rewriting->hashes[later] & mask].number;
+        if (twin) {
+            __builtin_prefetch(samples[twin - 1]);
+            __builtin_prefetch(samples[later]);
+        }
+        struct seen_sample *slot = &slots[hash & mask];
+        while (slot->number &&
+               (slot->hash != hash || !have_equal_keys(samples[slot->number - 1], samples[index])))
+            slot = &slots[(size_t)(slot - slots + 1) & mask];
+        if (slot->number) {
+            counts_add(&samples[slot->number - 1]->counts, samples[index]->counts);
+            samples[index] = NULL;
+        } else {
+            *slot = (struct seen_sample){hash, index + 1};
         }
     }
 }
@@ -99,6 +128,10 @@ static void rewrite_samples(struct rewriting *rewriting)
 {
     struct profile *profile = rewriting->profile;
     AUTO_FREE uint64_t *hashes = rewriting->hashes = memory_zeroed(profile->samples.count, sizeof *hashes);
+    rewriting->max_calls = 1;
+    for (size_t i = 0; rewriting->locations.first[i] < rewriting->locations.ids.count; i++)
+        rewriting->max_calls =
+            MAX(rewriting->max_calls, rewriting->locations.first[i + 1] - rewriting->locations.first[i]);
     thread_for_each(profile->jobs, profile->jobs, rewrite_part, rewriting);
     thread_for_each(profile->jobs, profile->jobs, join_equal_samples, rewriting);
     size_t kept = 0;

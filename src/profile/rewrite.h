@@ -14,7 +14,7 @@ struct flattening {
 
     bool under_comm;    /* a stack starts with its thread's name, if it has one */
     bool ends_in_state; /* the stack of a wait ends in "[blocked]" or "[preempted]" */
-    bool joins_parts;   /* a call between two functions that become one is no recursion, and is dropped */
+    bool joins_parts;   /* in a flat profile, a call between two functions that become one is dropped */
     bool keeps_empty;   /* a sample without a stack does not get that of its leaf */
     bool keeps_lines;   /* the profile is not quite flat: more locations follow, for the lines of functions */
 };

@@ -42,10 +42,10 @@ static inline void add_to_total(struct row *row, uint32_t index, struct counts c
 {
     if (row->last_sample == index + (size_t)1)
         return;
+    if (listed)
+        buffer_varint(&row->samples, index + (size_t)1 - row->last_sample);
     row->last_sample = index + (size_t)1;
     counts_add(&row->total, counts);
-    if (listed)
-        vector_push(&row->samples, index);
 }
 
 static inline void add_sample(struct row_sums *sums, const struct grouping *grouping,
@@ -65,43 +65,46 @@ static inline void add_sample(struct row_sums *sums, const struct grouping *grou
             add_to_total(find_row(sums, ids[call]), index, counts, listed);
 }
 
-/* Returns the indices of a job's samples, sorted by group, and sets where each group ends among them. */
-static uint32_t *sort_by_group(const struct summing *summing, size_t job, size_t *ends)
+/* Adds the samples in a range of indices, group by group. */
+static void add_groups(struct row_sums *sums, const struct summing *summing, size_t start, size_t count)
 {
-    const struct profile *profile = summing->profile;
     const struct grouping *grouping = &summing->grouping;
-    size_t start = profile->samples.count * job / profile->jobs;
-    size_t count = profile->samples.count * (job + 1) / profile->jobs - start;
+    struct profile_sample *const *samples = summing->profile->samples.items;
     AUTO_FREE uint32_t *groups = memory_zeroed(count, sizeof *groups);
+    AUTO_FREE size_t *ends = memory_zeroed(grouping->group_count + 1, sizeof *ends);
     for (size_t i = 0; i < count; i++) {
-        groups[i] = grouping->group_of(grouping->context, profile->samples.items[start + i]);
+        groups[i] = grouping->group_of(grouping->context, samples[start + i]);
         if (groups[i] != NO_ID)
             ends[groups[i] + 1]++;
     }
     for (size_t group = 1; group < grouping->group_count; group++)
         ends[group] += ends[group - 1];
-    uint32_t *order = memory_zeroed(count + FETCH_AHEAD, sizeof *order);
+    AUTO_FREE uint32_t *order = memory_zeroed(count + FETCH_AHEAD, sizeof *order);
     for (size_t i = 0; i < count; i++)
         if (groups[i] != NO_ID)
             order[ends[groups[i]]++] = (uint32_t)(start + i);
-    return order;
+    for (size_t group = 0, i = 0; group < grouping->group_count; group++) {
+        for (begin_group(sums, (uint32_t)group); i < ends[group]; i++) {
+            __builtin_prefetch(samples[order[i + FETCH_AHEAD]]);
+            add_sample(sums, grouping, samples[order[i]], order[i]);
+        }
+    }
 }
 
 static void sum_part(void *context, size_t job)
 {
     const struct summing *summing = context;
+    const struct profile *profile = summing->profile;
     const struct grouping *grouping = &summing->grouping;
-    struct profile_sample *const *samples = summing->profile->samples.items;
-    AUTO_FREE size_t *ends = memory_zeroed(grouping->group_count + 1, sizeof *ends);
-    AUTO_FREE uint32_t *order = sort_by_group(summing, job, ends);
+    size_t start = profile->samples.count * job / profile->jobs,
+           end = profile->samples.count * (job + 1) / profile->jobs;
     AUTO_FREE size_t *places = memory_zeroed(grouping->sites->count, sizeof *places);
     struct row_sums sums = {.places = places};
-    for (size_t group = 0, i = 0; group < grouping->group_count; group++) {
-        for (begin_group(&sums, (uint32_t)group); i < ends[group]; i++) {
-            __builtin_prefetch(samples[order[i + FETCH_AHEAD]]);
-            add_sample(&sums, grouping, samples[order[i]], order[i]);
-        }
-    }
+    if (grouping->group_count > 1)
+        add_groups(&sums, summing, start, end - start);
+    for (size_t i = start; grouping->group_count == 1 && i < end; i++)
+        if (grouping->group_of(grouping->context, profile->samples.items[i]) != NO_ID)
+            add_sample(&sums, grouping, profile->samples.items[i], (uint32_t)i);
     summing->parts[job] = sums.rows;
 }
 
@@ -109,10 +112,10 @@ static void add_part(struct row *row, struct row *part)
 {
     counts_add(&row->self, part->self);
     counts_add(&row->total, part->total);
-    vector_reserve(&row->samples, row->samples.count + part->samples.count);
-    vector_each (index, &part->samples)
-        row->samples.items[row->samples.count++] = *index;
-    vector_free(&part->samples);
+    if (part->samples.size)
+        buffer_varint(&row->samples, 0);
+    buffer_add_bytes(&row->samples, buffer_bytes(&part->samples));
+    buffer_free(&part->samples);
 }
 
 row_vector rows_sum(const struct profile *profile, struct grouping grouping)
@@ -142,6 +145,6 @@ row_vector rows_sum(const struct profile *profile, struct grouping grouping)
 void rows_free(row_vector *rows)
 {
     vector_each (row, rows)
-        vector_free(&row->samples);
+        buffer_free(&row->samples);
     vector_free(rows);
 }

@@ -6,8 +6,8 @@
 struct row {
     uint32_t group, site;
     struct counts self;
-    struct counts total; /* of the samples that have it anywhere in their stack, once each */
-    u32_vector samples;  /* the indices of those that it lists */
+    struct counts total;   /* of the samples that have it anywhere in their stack, once each */
+    struct buffer samples; /* those that it lists, for rows_next_sample() */
     size_t last_sample;
 };
 
@@ -36,3 +36,18 @@ uint32_t rows_group_by_labels(const void *groups, const struct profile_sample *s
 /* The rows come in the order of their groups. */
 row_vector rows_sum(const struct profile *profile, struct grouping grouping);
 void rows_free(row_vector *rows);
+
+/*
+ * Steps `index`, which starts as NO_ID, to the next sample in a cursor over a row's list. The list has the
+ * steps as varints, so that it takes about a byte for each function of each stack. A step of 0 starts again.
+ */
+static inline bool rows_next_sample(struct cursor *list, uint32_t *index)
+{
+    while (cursor_left(list)) {
+        uint32_t step = (uint32_t)cursor_varint(list);
+        *index = step ? *index + step : NO_ID;
+        if (step)
+            return true;
+    }
+    return false;
+}

@@ -112,16 +112,16 @@ void tree_text_add(struct tree_text *text, struct buffer *out, const struct row 
     tree->min_weight = tree_text_min_weight(text->style, total);
     if (weight < tree->min_weight)
         return;
-    struct profile_sample *const *samples = text->profile->samples.items;
     tree->walkers.count = 0;
-    vector_reserve(&tree->walkers, row->samples.count);
-    for (size_t i = 0; i < row->samples.count; i++) {
+    struct cursor list = cursor_over(buffer_bytes(&row->samples));
+    for (uint32_t index = NO_ID; rows_next_sample(&list, &index);)
+        vector_push(&tree->walkers, (struct walker){text->profile->samples.items[index]});
+    vector_each (walker, &tree->walkers) {
         const char *later =
-            (const char *)samples[row->samples.items[MIN(i + FETCH_AHEAD, row->samples.count - 1)]];
+            (const char *)walker[MIN(FETCH_AHEAD, vector_last(&tree->walkers) - walker)].sample;
         __builtin_prefetch(later);
         __builtin_prefetch(later + CACHE_LINE);
-        const struct profile_sample *sample = samples[row->samples.items[i]];
-        call_tree_add(tree, sample, steps_to_row(text, sample, row->site));
+        *walker = call_tree_walker(tree, walker->sample, steps_to_row(text, walker->sample, row->site));
     }
     bool is_leaf = row->self.samples && row->self.period >= tree->min_weight;
     text->max_depth = is_leaf ? SIZE_MAX : MAX(MAX_LEVELS_OF_CALLERS / MAX(tree_count, 1), MIN_LEVELS);
