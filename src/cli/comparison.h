@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/inputs.h"
-#include "profile/comparison.h"
+#include "profile/compare/comparison.h"
 
 /* Reads the inputs as one side. `event` may be NULL. */
 bool comparison_read(struct inputs *inputs, const char *event, enum side side, struct comparison *comparison,

@@ -13,6 +13,7 @@ void projection_open(struct projection *projection, const struct profile *profil
     size_t count = profile->locations.count;
     *projection = (struct projection){.first = memory_zeroed(count + 1, sizeof(uint32_t)),
                                       .of_leaf = memory_zeroed(count, sizeof(uint32_t))};
+    vector_reserve(&projection->ids, count + 1);
     number = number ? number : number_by_function;
     for (size_t i = 0; i < count; i++) {
         const struct location *location = &profile->locations.items[i];

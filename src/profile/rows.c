@@ -7,9 +7,9 @@
 /* Groups are summed one after another, so an array finds a site's row, and nothing is hashed. */
 struct row_sums {
     row_vector rows;
-    size_t *places; /* by site: one more than the index of its latest row */
+    uint32_t *places; /* by site: one more than the index of its latest row */
     uint32_t group;
-    size_t group_start;
+    uint32_t rows_before; /* those of earlier groups */
 };
 
 struct summing {
@@ -26,43 +26,59 @@ uint32_t rows_group_by_labels(const void *groups, const struct profile_sample *s
 static void begin_group(struct row_sums *sums, uint32_t group)
 {
     sums->group = group;
-    sums->group_start = sums->rows.count;
+    sums->rows_before = (uint32_t)sums->rows.count;
+}
+
+static __attribute__((noinline)) void add_row(struct row_sums *sums, uint32_t site)
+{
+    vector_push(&sums->rows, (struct row){sums->group, site});
+    sums->places[site] = (uint32_t)sums->rows.count;
 }
 
 static inline struct row *find_row(struct row_sums *sums, uint32_t site)
 {
-    if (unlikely(sums->places[site] <= sums->group_start)) {
-        vector_push(&sums->rows, (struct row){sums->group, site});
-        sums->places[site] = sums->rows.count;
-    }
+    if (unlikely(sums->places[site] <= sums->rows_before))
+        add_row(sums, site);
     return &sums->rows.items[sums->places[site] - 1];
 }
 
-static inline void add_to_total(struct row *row, uint32_t index, struct counts counts, bool listed)
+/* `number` is the sample's index plus one. */
+static inline void add_to_total(struct row *row, size_t number, struct counts counts, bool listed)
 {
-    if (row->last_sample == index + (size_t)1)
+    if (unlikely(row->last_sample == number))
         return;
     if (listed)
-        buffer_varint(&row->samples, index + (size_t)1 - row->last_sample);
-    row->last_sample = index + (size_t)1;
+        buffer_varint(&row->samples, number - row->last_sample);
+    row->last_sample = number;
     counts_add(&row->total, counts);
 }
 
-static inline void add_sample(struct row_sums *sums, const struct grouping *grouping,
-                              const struct profile_sample *sample, uint32_t index)
+/* It is inlined for each value of `listed`, so that the usual loop has no call in it. */
+static inline __attribute__((always_inline)) void add_stack(struct row_sums *sums,
+                                                            const struct projection *sites,
+                                                            const struct profile_sample *sample,
+                                                            size_t number, bool listed)
 {
-    const uint32_t *first = grouping->sites->first, *ids = grouping->sites->ids.items;
+    const uint32_t *first = sites->first, *ids = sites->ids.items;
     struct counts counts = sample->counts;
+    for (const uint32_t *at = sample->stack, *end = at + sample->depth; at < end; at++)
+        for (const uint32_t *site = ids + first[*at], *last = ids + first[*at + 1]; site < last; site++)
+            add_to_total(find_row(sums, *site), number, counts, listed);
+}
+
+static void add_sample(struct row_sums *sums, const struct grouping *grouping,
+                       const struct profile_sample *sample, size_t index)
+{
     uint32_t leaf = grouping->sites->of_leaf[sample->leaf];
     if (leaf != NO_ID) {
         struct row *row = find_row(sums, leaf);
-        counts_add(&row->self, counts);
-        add_to_total(row, index, counts, grouping->listed != ROWS_LIST_NOTHING);
+        counts_add(&row->self, sample->counts);
+        add_to_total(row, index + 1, sample->counts, grouping->listed != ROWS_LIST_NOTHING);
     }
-    bool listed = grouping->listed == ROWS_LIST_TOTAL;
-    for (const uint32_t *at = sample->stack, *end = at + sample->depth; at < end; at++)
-        for (uint32_t call = first[*at], last = first[*at + 1]; call < last; call++)
-            add_to_total(find_row(sums, ids[call]), index, counts, listed);
+    if (grouping->listed == ROWS_LIST_TOTAL)
+        add_stack(sums, grouping->sites, sample, index + 1, true);
+    else
+        add_stack(sums, grouping->sites, sample, index + 1, false);
 }
 
 /* Adds the samples in a range of indices, group by group. */
@@ -98,13 +114,15 @@ static void sum_part(void *context, size_t job)
     const struct grouping *grouping = &summing->grouping;
     size_t start = profile->samples.count * job / profile->jobs,
            end = profile->samples.count * (job + 1) / profile->jobs;
-    AUTO_FREE size_t *places = memory_zeroed(grouping->sites->count, sizeof *places);
+    AUTO_FREE uint32_t *places = memory_zeroed(grouping->sites->count, sizeof *places);
     struct row_sums sums = {.places = places};
     if (grouping->group_count > 1)
         add_groups(&sums, summing, start, end - start);
-    for (size_t i = start; grouping->group_count == 1 && i < end; i++)
+    for (size_t i = start; grouping->group_count == 1 && i < end; i++) {
+        __builtin_prefetch(profile->samples.items[MIN(i + FETCH_AHEAD, end - 1)]);
         if (grouping->group_of(grouping->context, profile->samples.items[i]) != NO_ID)
-            add_sample(&sums, grouping, profile->samples.items[i], (uint32_t)i);
+            add_sample(&sums, grouping, profile->samples.items[i], i);
+    }
     summing->parts[job] = sums.rows;
 }
 
@@ -125,7 +143,7 @@ row_vector rows_sum(const struct profile *profile, struct grouping grouping)
     thread_for_each(jobs, jobs, sum_part, &(struct summing){profile, grouping, parts});
     if (jobs == 1)
         return parts[0];
-    AUTO_FREE size_t *places = memory_zeroed(grouping.sites->count, sizeof *places);
+    AUTO_FREE uint32_t *places = memory_zeroed(grouping.sites->count, sizeof *places);
     AUTO_FREE size_t *taken = memory_zeroed(jobs, sizeof *taken);
     struct row_sums sums = {.places = places};
     for (uint32_t group = 0; group < grouping.group_count; group++) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "profile/change.h"
+#include "profile/compare/change.h"
 
 /* "1.25 s", or "48,000" where the unit is not time. */
 void amounts_add(struct buffer *out, const struct comparison *comparison, double weight);

@@ -1,10 +1,10 @@
 #include "built_profile.h"
 
 #include "base/text.h"
-#include "profile/matching.h"
+#include "profile/compare/matching.h"
 #include "profile/rewrite.h"
 #include "view/text/diff.h"
-#include "view/text/report_json.h"
+#include "view/text/report/report_json.h"
 #include "view/web/flame.h"
 
 typedef bool report_printer(const struct report *report, const struct output *output, struct error *err);

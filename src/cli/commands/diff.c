@@ -3,8 +3,8 @@
 #include "cli/commands/commands.h"
 #include "cli/comparison.h"
 #include "cli/console.h"
-#include "profile/change.h"
-#include "profile/matching.h"
+#include "profile/compare/change.h"
+#include "profile/compare/matching.h"
 
 #include <math.h>
 

@@ -4,8 +4,8 @@
 #include "cli/commands/commands.h"
 #include "cli/comparison.h"
 #include "cli/console.h"
-#include "profile/matching.h"
-#include "profile/threads.h"
+#include "profile/compare/matching.h"
+#include "profile/compare/threads.h"
 #include "view/describe.h"
 
 #include <signal.h>

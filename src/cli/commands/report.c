@@ -1,10 +1,10 @@
-#include "view/text/report.h"
+#include "view/text/report/report.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/inputs.h"
 #include "cli/report_tui.h"
 #include "profile/rewrite.h"
-#include "view/text/report_json.h"
+#include "view/text/report/report_json.h"
 #include "view/text/summary.h"
 
 #define DEFAULT_TREE_THRESHOLD 0.005

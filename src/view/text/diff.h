@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/output.h"
-#include "profile/comparison.h"
+#include "profile/compare/comparison.h"
 
 struct diff_style {
     bool self, total;  /* which tables to print; with both, the second has only what adds to the first */

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "profile/flame.h"
+#include "profile/compare/flame.h"
 #include "profile/rows.h"
 #include "view/amounts.h"
 #include "view/short_name.h"

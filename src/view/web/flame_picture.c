@@ -1,7 +1,7 @@
 #include "view/web/flame.h"
 
 #include "base/text.h"
-#include "profile/flame.h"
+#include "profile/compare/flame.h"
 #include "view/amounts.h"
 #include "view/short_name.h"
 #include "view/web/embedded.h"

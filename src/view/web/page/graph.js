@@ -2,8 +2,8 @@
 "use strict";
 
 const ROW_HEIGHT = 20;
-const FEWEST_ROWS = 6;
-const MOST_OF_WINDOW = 0.6;
+const MIN_ROWS = 6;
+const MAX_SHARE_OF_WINDOW = 0.6;
 const NARROWEST_LABEL = 30;
 const CHARACTER_WIDTH = 6.4;
 const ROWS_BEFORE_ZOOM = 2;
@@ -87,8 +87,8 @@ class Graph {
     if (!this.tree.total.weight[this.side][this.zoom])
       this.zoom = 0;
     this.width = this.frame.clientWidth;
-    const most = Math.max(Math.floor(innerHeight * MOST_OF_WINDOW / ROW_HEIGHT), FEWEST_ROWS);
-    this.height = Math.min(Math.max(this.place(0).length, FEWEST_ROWS), most) * ROW_HEIGHT;
+    const most = Math.max(Math.floor(innerHeight * MAX_SHARE_OF_WINDOW / ROW_HEIGHT), MIN_ROWS);
+    this.height = Math.min(Math.max(this.place(0).length, MIN_ROWS), most) * ROW_HEIGHT;
     this.extent = Math.max(this.place(this.zoom).length * ROW_HEIGHT, this.height);
     this.frame.style.height = byId("window").style.height = `${this.height}px`;
     byId("extent").style.height = `${this.extent}px`;

@@ -101,7 +101,7 @@ class Amounts {
   }
 
   /**
-   * The same test as in profile/change.c. One thread gets its share of the spread between runs.
+   * The same test as in profile/compare/change.c. One thread gets its share of the spread between runs.
    * @param {number} index @param {number} deviations @returns {Change}
    */
   change(index, deviations) {

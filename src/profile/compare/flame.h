@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/call_tree.h"
-#include "profile/threads.h"
+#include "profile/compare/threads.h"
 
 /* These stand in for a function. */
 #define FLAME_ALL NO_ID

@@ -1,7 +1,7 @@
 /* Cuts the threads of a comparison down to a list that a person can pick from. */
 #pragma once
 
-#include "profile/comparison.h"
+#include "profile/compare/comparison.h"
 
 struct thread_list {
     struct table names;  /* as they should be shown, the heaviest first */

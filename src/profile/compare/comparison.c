@@ -1,4 +1,4 @@
-#include "profile/comparison.h"
+#include "profile/compare/comparison.h"
 
 #include "base/text.h"
 #include "binary/object.h"

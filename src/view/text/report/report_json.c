@@ -1,4 +1,4 @@
-#include "view/text/report_json.h"
+#include "view/text/report/report_json.h"
 
 static void add_counts(struct json *json, const char *key, struct counts counts, struct counts overall)
 {

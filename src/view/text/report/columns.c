@@ -1,4 +1,4 @@
-#include "view/text/columns.h"
+#include "view/text/report/columns.h"
 
 #include "base/text.h"
 #include "view/describe.h"

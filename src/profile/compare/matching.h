@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/warnings.h"
-#include "profile/comparison.h"
+#include "profile/compare/comparison.h"
 
 /*
  * Merges the functions that differ only by what a build does to their names, or by their binary's name. Fails

@@ -1,4 +1,4 @@
-#include "view/text/report.h"
+#include "view/text/report/report.h"
 
 #include "base/text.h"
 #include "base/thread.h"

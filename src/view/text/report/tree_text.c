@@ -1,4 +1,4 @@
-#include "view/text/tree_text.h"
+#include "view/text/report/tree_text.h"
 
 #include "view/describe.h"
 

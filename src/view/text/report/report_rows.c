@@ -1,4 +1,4 @@
-#include "view/text/report_rows.h"
+#include "view/text/report/report_rows.h"
 
 #include <inttypes.h>
 

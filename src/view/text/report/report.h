@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/output.h"
-#include "view/text/columns.h"
-#include "view/text/tree_text.h"
+#include "view/text/report/columns.h"
+#include "view/text/report/tree_text.h"
 
 struct report_style {
     bool brief;      /* self and total time by self, for people; or else perf's --stdio layout */

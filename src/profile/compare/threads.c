@@ -1,4 +1,4 @@
-#include "profile/threads.h"
+#include "profile/compare/threads.h"
 
 #define OTHER_THREADS "other threads"
 

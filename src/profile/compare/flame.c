@@ -1,6 +1,6 @@
-#include "profile/flame.h"
+#include "profile/compare/flame.h"
 
-#include "profile/change.h"
+#include "profile/compare/change.h"
 
 #define FETCH_AHEAD 12
 

@@ -1,4 +1,4 @@
-#include "profile/matching.h"
+#include "profile/compare/matching.h"
 
 #include "base/text.h"
 #include "binary/symbols/clone_suffix.h"

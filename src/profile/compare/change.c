@@ -1,4 +1,4 @@
-#include "profile/change.h"
+#include "profile/compare/change.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "event/event.h"
-#include "view/text/report_rows.h"
+#include "view/text/report/report_rows.h"
 
 struct column {
     const char *key, *heading;

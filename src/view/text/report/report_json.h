@@ -1,6 +1,6 @@
 /* The report as one JSON document. docs/exports.md lists the keys. */
 #pragma once
 
-#include "view/text/report.h"
+#include "view/text/report/report.h"
 
 bool report_json_print(const struct report *report, const struct output *output, struct error *err);

@@ -1,7 +1,7 @@
 /* The difference between two sampled amounts, and whether chance could explain it. */
 #pragma once
 
-#include "profile/comparison.h"
+#include "profile/compare/comparison.h"
 
 /* In standard deviations. A profile has many functions, and so many chances of a fluke, but one total. */
 #define CHANGE_NOISE_OF_PART 3
