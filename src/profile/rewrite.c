@@ -133,7 +133,8 @@ static void rewrite_samples(struct rewriting *rewriting)
         rewriting->max_calls =
             MAX(rewriting->max_calls, rewriting->locations.first[i + 1] - rewriting->locations.first[i]);
     thread_for_each(profile->jobs, profile->jobs, rewrite_part, rewriting);
-    thread_for_each(profile->jobs, profile->jobs, join_equal_samples, rewriting);
+    if (!rewriting->options.keeps_duplicates)
+        thread_for_each(profile->jobs, profile->jobs, join_equal_samples, rewriting);
     size_t kept = 0;
     vector_each (sample, &profile->samples)
         if (*sample)

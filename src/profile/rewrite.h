@@ -12,11 +12,12 @@ struct flattening {
     void (*rename)(void *context, uint32_t id, struct function *function);
     void *context;
 
-    bool under_comm;    /* a stack starts with its thread's name, if it has one */
-    bool ends_in_state; /* the stack of a wait ends in "[blocked]" or "[preempted]" */
-    bool joins_parts;   /* in a flat profile, a call between two functions that become one is dropped */
-    bool keeps_empty;   /* a sample without a stack does not get that of its leaf */
-    bool keeps_lines;   /* the profile is not quite flat: more locations follow, for the lines of functions */
+    bool under_comm;       /* a stack starts with its thread's name, if it has one */
+    bool ends_in_state;    /* the stack of a wait ends in "[blocked]" or "[preempted]" */
+    bool joins_parts;      /* in a flat profile, a call between two functions that become one is dropped */
+    bool keeps_empty;      /* a sample without a stack does not get that of its leaf */
+    bool keeps_duplicates; /* few samples will come out equal, so it is not worth looking for them */
+    bool keeps_lines; /* the profile is not quite flat: more locations follow, for the lines of functions */
 };
 
 /*

@@ -249,8 +249,9 @@ def test_a_recording_takes_the_filters_of_report(app):
     assert "--tid" in profgen(app, "--tid", 7, "--unsymbolized-profile", "raw", status=2).stderr
 
 
-def test_a_pipe_is_the_default_input_and_text_takes_only_pid(app):
+def test_a_pipe_is_read_only_when_asked_for_and_text_takes_only_pid(app):
     write_calls(app)
     text = (mapped(7, HERE, app) + call(app, HERE, "is_odd", 7)).encode()
-    assert heads(profgen(app, input=text).stdout) == {"is_odd": 1}
-    assert "only by --pid" in profgen(app, "--time", "1,", input=text, status=1).stderr
+    assert heads(profgen(app, input=text).stdout) == {"often": 1, "rarely": 1, "step": 1}
+    assert heads(profgen(app, "-i", "-", input=text).stdout) == {"is_odd": 1}
+    assert "only by --pid" in profgen(app, "-i", "-", "--time", "1,", input=text, status=1).stderr

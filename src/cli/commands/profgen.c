@@ -114,9 +114,11 @@ static bool read_inputs(struct profgen *profgen, struct error *err)
     profgen->collector = collector_new(profgen->binaries.items, profgen->binaries.count, inputs->jobs);
     inputs->has_output_file = true; /* so a progress bar is in nothing's way */
     inputs->any_taken = true;       /* each binary has its own message about the filters */
+    /* As in llvm-profgen, a pipe is read only when it is asked for. */
+    if (!inputs->paths.count)
+        vector_push(&inputs->paths, "perf.data");
     if (!inputs_each(inputs, read_input, profgen, err)) {
-        if (err->code == ENOENT && !inputs->name && inputs->members.count == 1 &&
-            text_equal(inputs->members.items[0].path, "perf.data"))
+        if (err->code == ENOENT && !inputs->name && text_equal(inputs->paths.items[0], "perf.data"))
             return error_hint(err,
                               "make one with `ringside record --pgo -- PROGRAM`, or give --perfdata FILE");
         return false;

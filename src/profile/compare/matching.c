@@ -172,7 +172,8 @@ static void match_functions(struct profile *profile)
     drop_program_name(profile, SIDE_OLD, sides_of, plain);
     drop_program_name(profile, SIDE_NEW, sides_of, plain);
     match_objects(profile, plain, sides_of, matched);
-    profile_flatten(profile, (struct flattening){NULL, replace_function, matched, .joins_parts = true});
+    profile_flatten(profile, (struct flattening){NULL, replace_function, matched, .joins_parts = true,
+                                                 .keeps_duplicates = true});
 }
 
 static void weigh_samples(struct comparison *comparison, enum side side, uint64_t each, enum weight_unit unit)
