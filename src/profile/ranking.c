@@ -33,7 +33,8 @@ bool rank_subjects_equal(const struct rank_subject *a, const struct rank_subject
 static struct rank_subject code_subject(const struct function *function, enum subject_kind kind)
 {
     if (kind == SUBJECT_LIBRARY)
-        return (struct rank_subject){function->object, .kind = kind, .in_kernel = function->in_kernel};
+        return (struct rank_subject){function->object, .kind = (uint16_t)kind,
+                                     .in_kernel = function->in_kernel};
     return (struct rank_subject){function->name, function->object, function->address,
                                  .in_kernel = function->in_kernel, .inlined = function->inlined};
 }
@@ -41,7 +42,7 @@ static struct rank_subject code_subject(const struct function *function, enum su
 static struct rank_subject task_subject(const struct ranking_pass *pass, const struct labels *labels,
                                         enum subject_kind kind)
 {
-    struct rank_subject subject = {.kind = kind};
+    struct rank_subject subject = {.kind = (uint16_t)kind};
     if (kind == SUBJECT_PROCESS) {
         subject.number = (uint32_t)labels->pid;
         labels = map_get(&pass->processes, subject.number);
