@@ -16,7 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = re.findall(r'(?m)^    \{"(\w+)", \w+_main', (ROOT / "src" / "cli" / "main.c").read_text())
 RECORDINGS = "perf other before after main branch recordings/a recordings/b".split()
 # Other tests build and install, and these tools are not needed otherwise.
-NOT_RUN = r"^(make|scripts|cc|git|sudo (apt|make)|duckdb|go|kill)\b"
+NOT_RUN = r"^(make|scripts|cc|git|sudo (apt|make)|duckdb|bpftrace|go|kill)\b"
 WHOLE_MACHINE = r"^sudo .*( -a\b|top *(#|$)|perf sched)"
 
 
@@ -38,6 +38,7 @@ def stage():
     record("-o", folder / "first.data", folder / "app")
     for name in RECORDINGS:
         shutil.copy(folder / "first.data", folder / f"{name}.data")
+    ringside("export", "--format", "pprof", "-i", folder / "first.data", "-o", folder / "cpu.pb.gz")
     stand_ins = {"sudo": '"$@"', "sleep": "/bin/sleep 0.1", "less": "cat", "make": "true", "clang": 'clang-19 "$@"'}
     for name, script in stand_ins.items():
         (folder / name).write_text(f"#!/bin/sh\nexec {script}\n")

@@ -93,6 +93,11 @@ def test_branches_may_name_their_objects_in_either_of_perfs_ways(app, blank):
     assert heads(from_text(app, [mapped(7, HERE, app), line]).stdout) == {"often": 1}
 
 
+def test_side_band_may_have_fields_that_the_samples_lack(app):
+    lines = ["app     7 [001]     1.000000: " + mapped(7, HERE, app), call(app, HERE, "often")]
+    assert heads(from_text(app, lines).stdout) == {"often": 1}
+
+
 def test_a_tuning_option_without_effect_is_named(app):
     lines = [mapped(7, HERE, app), call(app, HERE, "often")]
     said = from_text(app, lines, "--csprof-max-context-depth=2", "--csspgo-preinliner=0", "--trim-cold-profile").stderr

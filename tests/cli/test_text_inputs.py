@@ -45,6 +45,7 @@ def test_a_thread_may_have_any_name(name, sample, frames):
 
 PAYLOADS = ["two\nlines", "blank\n\nline", "end\n", "x\n\tadd 1 2", "x\n12.345: [GC pause]", "x\n# note", "x\n10 f"]
 PAYLOADS += ["x\n  a.c:12\ny", "x 0x10/0x20 y", "work ffff888100abcdef function", "x\nPERF_RECORD_"]
+PAYLOADS += [f"x{12345678:20}\n\n\ty"]
 
 
 @pytest.mark.parametrize("payload", PAYLOADS)
@@ -55,6 +56,10 @@ def test_a_payload_may_hold_anything(payload):
     assert stacks(flat(rest=rest + PLACE) * 3) == {"app;spin": 3}
     printed = ringside("script", "-F", "trace", input=flat(rest=rest).encode()).stdout
     assert printed.encode().decode("unicode_escape") == f"newcomm={payload} oom_score_adj=0\n"
+
+
+def test_a_table_that_a_program_writes_is_not_an_address():
+    assert stacks(flat(rest=f"s:e: data=total\n{12:20} apples") * 2) == {"app;[unknown]": 2}
 
 
 @pytest.mark.threaded

@@ -129,7 +129,10 @@ static const struct parsed_header *parse_at(struct tokenizer *in, struct token l
 static void read_payload(struct tokenizer *in)
 {
     struct text_header *header = &in->sample.header;
-    for (struct token line = in->line; *line.start && !header->frame.start; line = line_after(line)) {
+    for (struct token line = in->line; *line.start; line = line_after(line)) {
+        /* What looked like the sample's address is part of the payload if more of that follows. */
+        if (header->frame.start && (token_ends_with(header->frame, ")") || script_source_line(line).start))
+            break;
         if (token_is_blank(line))
             continue;
         if (script_is_sure_frame(line) || has_only_branches(line)) {
@@ -297,7 +300,8 @@ static bool read_sample(struct tokenizer *in, struct error *err)
     in->line = parsed->text;
     take_branches(in, parsed->branches);
     tokenizer_advance(in);
-    bool has_payload = sample->header.trace.start || sample->header.sideband.start;
+    bool has_payload =
+        sample->header.trace.start || (sample->header.sideband.start && is_distinctive(&in->layout->first));
     if (has_payload && is_distinctive(&sample->header) && !sample->branches.start)
         read_payload(in);
     in->has_sample = sample->header.sideband.start;

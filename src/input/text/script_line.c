@@ -1,6 +1,7 @@
 #include "input/text/script_line.h"
 
 #define MAX_WORDS 32
+#define LOWEST_CODE_ADDRESS 0x400000
 
 /* perf's columns, each with the blank before it. Other 64-bit fields have no such blank. */
 #define TID_WIDTH 6
@@ -391,9 +392,10 @@ static bool is_frame_after_payload(struct token text)
     script_parse_frame(text, &frame);
     if (frame.object.start && strchr("/[", *frame.object.start))
         return true;
-    bool is_data = frame.address >> 63 && frame.address >> 32 != UINT32_MAX && !frame.into_symbol;
-    return !is_data &&
-           !(frame.symbol.start && strcspn(frame.symbol.start, " =,\"") < token_length(frame.symbol));
+    bool is_kernel_data = frame.address >> 63 && frame.address >> 32 != UINT32_MAX;
+    if (!frame.into_symbol && (is_kernel_data || frame.address < LOWEST_CODE_ADDRESS))
+        return false;
+    return !(frame.symbol.start && strcspn(frame.symbol.start, " =,\"") < token_length(frame.symbol));
 }
 
 bool script_is_sure_frame(struct token line)
@@ -413,6 +415,8 @@ void script_end_payload(struct text_header *header, struct token last_line)
 {
     const char *address = find_instruction_address(last_line);
     header->trace.end = last_line.end;
+    header->frame = (struct token){0};
+    header->fields &= ~(uint64_t)PERF_SAMPLE_IP;
     if (address && is_frame_after_payload(frame_at(address, last_line.end))) {
         header->frame = frame_at(address, last_line.end);
         header->trace.end = address;
