@@ -57,29 +57,26 @@ static void add_line(struct folding *folding, const struct walker *walkers, size
 /* Functions are numbered in order of name, so a walk of the call tree meets the lines in sorted order. */
 static bool print_lines(struct folding *folding, const struct output *output, struct error *err)
 {
-    tree_node_vector waiting = {0}, children = {0};
-    u64_vector path_sizes = {0}; /* by depth */
-    bool written = true;
+    AUTO_VECTOR tree_node_vector waiting = {0}, children = {0};
+    AUTO_VECTOR u64_vector starts = {0}; /* of each waiting node's name in the path */
     vector_push(&waiting, call_tree_add_all(&folding->tree, folding->profile));
-    while (waiting.count && written) {
+    vector_push(&starts, 0);
+    while (starts.count) {
         struct tree_node node = waiting.items[--waiting.count];
-        path_sizes.count = node.depth;
-        if (node.depth) {
-            folding->path.size = *vector_last(&path_sizes);
+        folding->path.size = starts.items[--starts.count];
+        if (node.depth)
             add_name(&folding->path, folding->profile, node.function);
-        }
-        vector_push(&path_sizes, folding->path.size);
         uint32_t ending = node.count == 1 ? 1 : call_tree_split(&folding->tree, node, &children);
         if (ending)
             add_line(folding, folding->tree.walkers.items + node.first, ending);
-        while (children.count)
+        while (children.count) {
             vector_push(&waiting, children.items[--children.count]);
-        written = output_write_some(output, &folding->out, err);
+            vector_push(&starts, folding->path.size);
+        }
+        if (!output_write_some(output, &folding->out, err))
+            return false;
     }
-    vector_free(&waiting);
-    vector_free(&children);
-    vector_free(&path_sizes);
-    return written && output_write(output, &folding->out, err);
+    return output_write(output, &folding->out, err);
 }
 
 bool folded_print(struct profile *profile, const bool *events, enum folded_weight weight,

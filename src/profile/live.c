@@ -130,22 +130,24 @@ static size_t name_frame(struct live *live, struct frame *frame)
     return start;
 }
 
-/* Appends the functions that a frame stands for, the innermost first. */
-static void add_frame(struct live *live, struct frame *frame, u32_vector *stack)
+/* Appends the functions that a frame stands for, the innermost first, and returns the last. */
+static uint32_t add_frame(struct live *live, struct frame *frame, u32_vector *stack)
 {
     if (frame->key.object->identity.kind == OBJECT_JIT) {
         struct function function = builder_function(frame, jit_symbol(live, frame), NULL);
         function.address = 0;
         vector_push(stack, add_function(live, function));
-        return;
+        return *vector_last(stack);
     }
     size_t first = (uintptr_t)map_get(&live->frames, (uintptr_t)frame);
     if (unlikely(!first)) {
         first = name_frame(live, frame) + 1;
         map_put(&live->frames, (uintptr_t)frame, (void *)first); // NOLINT(performance-no-int-to-ptr)
     }
-    for (size_t i = 0; i < live->functions.items[first - 1]; i++)
-        vector_push(stack, live->functions.items[first + i]);
+    size_t end = first + live->functions.items[first - 1];
+    for (size_t i = first; i < end; i++)
+        vector_push(stack, live->functions.items[i]);
+    return live->functions.items[end - 1];
 }
 
 static void expect_jit_lookups(const struct table *stacks)
@@ -161,9 +163,7 @@ static void expect_jit_lookups(const struct table *stacks)
 static void add_stack(struct live *live, const struct stack_head *head, struct counts counts,
                       u32_vector *stack)
 {
-    stack->count = 0;
-    add_frame(live, head->leaf, stack);
-    uint32_t leaf = *vector_last(stack);
+    uint32_t leaf = add_frame(live, head->leaf, stack);
     stack->count = 0;
     for (size_t i = 0; i < head->depth; i++)
         add_frame(live, head->frames[i], stack);
@@ -184,7 +184,7 @@ static void add_stack(struct live *live, const struct stack_head *head, struct c
 
 static void add_stacks(struct live *live, const struct table *stacks, bool keep)
 {
-    u32_vector stack = {0};
+    AUTO_VECTOR u32_vector stack = {0};
     for (size_t i = 0; i < table_count(stacks); i++) {
         const struct counts *counts = table_at(stacks, i);
         const struct stack_head *head = table_key(stacks, counts);
@@ -194,7 +194,6 @@ static void add_stacks(struct live *live, const struct table *stacks, bool keep)
         if (keep)
             add_stack(live, head, *counts, &stack);
     }
-    vector_free(&stack);
 }
 
 static struct table take_stacks(struct live *live, struct live_shard *shard)

@@ -30,22 +30,24 @@ struct function_match {
 struct part_matching {
     struct merger *merger;
     const struct profile *part;
-    object_vector objects; /* by the index of the part's */
+    struct object **objects; /* by the index of the part's */
     struct function_match *functions;
 };
 
 /* They are taken in the order that the recording has them, which no thread decides. */
-static void match_objects(struct part_matching *matching)
+static struct object **match_objects(struct merger *merger, const struct profile *part)
 {
-    vector_each (location, &matching->part->locations) {
-        while (location->object && matching->objects.count <= location->object->index)
-            vector_push(&matching->objects, NULL);
+    size_t count = 0;
+    vector_each (location, &part->locations)
+        count = MAX(count, location->object ? location->object->index + (size_t)1 : 0);
+    struct object **objects = memory_zeroed(count, sizeof(struct object *));
+    vector_each (location, &part->locations)
         if (location->object)
-            matching->objects.items[location->object->index] = location->object;
-    }
-    vector_each (object, &matching->objects)
-        if (*object)
-            *object = match_object(matching->merger, *object);
+            objects[location->object->index] = location->object;
+    for (size_t i = 0; i < count; i++)
+        if (objects[i])
+            objects[i] = match_object(merger, objects[i]);
+    return objects;
 }
 
 /* Where a function starts tells it from another of its name, but only a build ID promises the same layout. */
@@ -79,7 +81,7 @@ static uint32_t match_location(const struct part_matching *matching, const struc
     if (!from->object)
         return profile_add_flat(sum, *profile_function(part, from->function));
     struct location location = *from;
-    location.object = matching->objects.items[from->object->index];
+    location.object = matching->objects[from->object->index];
     location.function = match_function(matching, location.object, from->function);
     const uint64_t key[] = {location.object->index, location.offset, location.function, location.is_return};
     bool added;
@@ -106,11 +108,10 @@ struct matches merger_match(struct merger *merger, const struct profile *part, c
                               memory_zeroed(part->locations.count, sizeof(uint32_t))};
     AUTO_FREE struct function_match *functions =
         memory_zeroed(table_count(&part->functions), sizeof *functions);
-    struct part_matching matching = {merger, part, .functions = functions};
-    match_objects(&matching);
+    AUTO_FREE struct object **objects = match_objects(merger, part);
+    struct part_matching matching = {merger, part, objects, functions};
     for (size_t i = 0; i < part->locations.count; i++)
         matches.locations[i] = match_location(&matching, &part->locations.items[i]);
-    vector_free(&matching.objects);
 
     for (size_t i = 0; i < table_count(&part->labels); i++) {
         struct labels labels = *profile_labels(part, i);

@@ -53,15 +53,16 @@ static void rewrite_part(void *context, size_t job)
     const struct profile *profile = rewriting->profile;
     struct profile_sample **samples = profile->samples.items;
     size_t count = profile->samples.count, end = count * (job + 1) / profile->jobs;
-    AUTO_VECTOR u32_vector stack = {0};
+    AUTO_BUFFER struct buffer scratch = {0};
     for (size_t i = count * job / profile->jobs; i < end; i++) {
         __builtin_prefetch(samples[MIN(i + FETCH_AHEAD, end - 1)]);
         struct profile_sample *old = samples[i];
         samples[i] = NULL;
         if (rewriting->changes[old->labels].labels == NO_ID)
             continue;
-        vector_reserve(&stack, ((size_t)old->depth + 1) * rewriting->max_calls + 3);
-        uint32_t depth = (uint32_t)(spell_stack(rewriting, old, stack.items) - stack.items);
+        uint32_t *stack = (void *)buffer_room(
+            &scratch, (((size_t)old->depth + 1) * rewriting->max_calls + 2) * sizeof *stack);
+        uint32_t depth = (uint32_t)(spell_stack(rewriting, old, stack) - stack);
         struct profile_sample *sample = samples[i] =
             depth <= old->depth
                 ? old
@@ -70,7 +71,7 @@ static void rewrite_part(void *context, size_t job)
         sample->labels = rewriting->changes[old->labels].labels;
         sample->leaf = rewriting->locations.of_leaf[old->leaf];
         sample->depth = depth;
-        memcpy(sample->stack, stack.items, depth * sizeof *stack.items);
+        memcpy(sample->stack, stack, depth * sizeof *stack);
         struct bytes key = profile_sample_key(sample);
         rewriting->hashes[i] = table_hash(key.data, key.size);
     }

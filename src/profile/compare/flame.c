@@ -69,8 +69,8 @@ static void split_node(struct flame *flame, uint32_t index, tree_node_vector *ch
 /* Splits nodes under an ever lower limit. Of those that are about as heavy, the shallow ones go first. */
 static void grow(struct flame *flame, struct flame_limits limits)
 {
-    u32_vector unsplit = {0};
-    tree_node_vector children = {0};
+    AUTO_VECTOR u32_vector unsplit = {0};
+    AUTO_VECTOR tree_node_vector children = {0};
     vector_push(&unsplit, 0);
     size_t split = 0;
     for (uint64_t limit = flame->nodes.items[0].range.weight;;
@@ -93,8 +93,6 @@ static void grow(struct flame *flame, struct flame_limits limits)
         if (!kept || split == limits.boxes || limit <= limits.min_weight)
             break;
     }
-    vector_free(&unsplit);
-    vector_free(&children);
 }
 
 void flame_open(struct flame *flame, const struct flame_buckets *buckets, bool inverted,
@@ -149,7 +147,7 @@ struct flame_visit {
 void flame_prune(struct flame *flame, uint64_t min_weight)
 {
     AUTO_FREE uint32_t *share_of_bucket = memory_zeroed(flame->buckets->count, sizeof *share_of_bucket);
-    VECTOR(struct flame_visit) visits = {0};
+    AUTO_VECTOR VECTOR(struct flame_visit) visits = {0};
     flame->boxes.count = flame->shares.count = 0;
     flame->heaviest_pruned = 0;
     vector_push(&visits, (struct flame_visit){0});
@@ -174,7 +172,6 @@ void flame_prune(struct flame *flame, uint64_t min_weight)
             flame->heaviest_pruned = MAX(flame->heaviest_pruned, child->range.weight);
         }
     }
-    vector_free(&visits);
 }
 
 double flame_pruned_share(const struct flame *flame)
