@@ -58,6 +58,44 @@ def test_a_payload_may_hold_anything(payload):
     assert printed.encode().decode("unicode_escape") == f"newcomm={payload} oom_score_adj=0\n"
 
 
+@pytest.mark.parametrize("line", ["\tbeef x (y)", "# ===="])
+def test_a_payload_may_hold_a_line_like_one_of_perfs(line):
+    text = stacked(rest=f"syscalls:sys_enter_write: fd: 1, buf: x\n{line}\n")
+    assert stacks(text * 3) == {"app;main;spin": 3}
+
+
+@pytest.mark.parametrize(
+    "line, expected",
+    [
+        ("25844 cpu-clock: ", "[unknown]"),
+        ("              dd 25844     500000 cpu-clock: ", "dd;[unknown]"),
+        ("  4100 50.001000: cpu-clock:                0      1e05080021 |OP N/A|LVL N/A|SNP N/A", "[unknown]"),
+        (flat(rest=f"1 cycles:u: {PLACE} add+0x10/add+0x0/P/X/-/1/COND/- ").rstrip("\n"), "app;spin"),
+    ],
+)
+def test_no_other_field_is_taken_for_a_function(line, expected):
+    assert stacks(f"{line}\n" * 4) == {expected: 4}
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("main;worker 1 30\nmain;worker 2 10\n", {"main;worker 1": 30, "main;worker 2": 10}),
+        ("Attaching debugger probe;f 5\n", {"Attaching debugger probe;f": 5}),
+        ("    a_very_long_function_name    5\n   main 4\n", {"a_very_long_function_name": 5, "main": 4}),
+        (" 3 \nmain 5\n", {"[unknown]": 3, "main": 5}),
+        ("@[\n    vfs_read+12\n, \n    read+8\n    0xffff9a3c7780\n]: 3\n", {"[unknown];read;vfs_read": 3}),
+        ("@[\n\tffff9a3c7780 read+8 (/lib/libc.so.6)\n\taaaabbbbcccc main+20 (/app)\n]: 3\n", {"main;read": 3}),
+    ],
+)
+def test_stacks_that_resemble_another_dialect(text, expected):
+    assert stacks(text) == expected
+
+
+def test_gos_text_profiles_are_refused_with_a_way_to_convert_them():
+    assert "go tool pprof -proto" in export("heap profile: 1: 8 [9: 72] @ heap/8192\n", status=1).stderr
+
+
 def test_a_table_that_a_program_writes_is_not_an_address():
     assert stacks(flat(rest=f"s:e: data=total\n{12:20} apples") * 2) == {"app;[unknown]": 2}
 

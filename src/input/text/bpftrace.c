@@ -26,7 +26,8 @@ bool bpftrace_recognizes(struct token line)
 {
     line = token_trim(line);
     if (token_starts_with(line, "Attaching ") || token_starts_with(line, "Attached "))
-        return token_find(line, " probe");
+        return text_is_digit(strchr(line.start, ' ')[1]) && token_find(line, " probe") &&
+               !token_find_last(line, ';');
     return find_keys(line) && (find_value(line) || strchr("[,", line.end[-1]));
 }
 
@@ -46,10 +47,12 @@ static bool read_keys(struct token keys, struct text_header *header)
 
 static bool is_kernel_entry(struct token frame)
 {
-    static const char *const starts[] = {"entry_SYS", "entry_INT", "asm_",  "ret_from_",
-                                         "el0",       "ffff",      "0xffff"};
-    if (frame.start[0] == '\t' && script_may_be_frame(frame))
-        return token_starts_with(token_trim(frame), "ffff");
+    static const char *const starts[] = {"entry_SYS", "entry_INT", "asm_", "ret_from_", "el0"};
+    const char *text = token_trim(frame).start;
+    uint64_t address;
+    /* On arm64 a user's address starts with ffff too, but is shorter. */
+    if (script_may_be_frame(frame) && text_take_hex(&text, &address))
+        return address >> 63;
     for (size_t i = 0; i < countof(starts); i++)
         if (token_starts_with(token_trim(frame), starts[i]))
             return true;
@@ -159,7 +162,7 @@ static bool trim_tail(const struct text_layout *layout, struct buffer *block, bo
 static void parse_frame(struct token text, struct text_frame *out)
 {
     *out = (struct text_frame){.symbol = token_trim(text)};
-    bool is_address = token_starts_with(out->symbol, "0x") ||
+    bool is_address = text.start[0] == '\t' || token_starts_with(out->symbol, "0x") ||
                       strcspn(out->symbol.start, DIGITS) < strcspn(out->symbol.start, " \n");
     if (script_may_be_frame(text) && is_address)
         script_parse_frame(text, out);

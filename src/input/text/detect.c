@@ -18,6 +18,11 @@ static bool refuse_other_formats(struct bytes start, struct error *err)
         {"PK\x03\x04", "a zip archive", "unzip -p"},
         {"\xff\xfe", "UTF-16 text", "iconv -f UTF-16 -t UTF-8"},
         {"\xfe\xff", "UTF-16 text", "iconv -f UTF-16 -t UTF-8"},
+        {"heap profile: ", "a profile in Go's text format", "go tool pprof -proto"},
+        {"goroutine profile: ", "a profile in Go's text format", "go tool pprof -proto"},
+        {"threadcreate profile: ", "a profile in Go's text format", "go tool pprof -proto"},
+        {"--- contention:\n", "a profile in Go's text format", "go tool pprof -proto"},
+        {"--- mutex:\n", "a profile in Go's text format", "go tool pprof -proto"},
     };
     for (size_t i = 0; i < countof(others); i++) {
         if (bytes_start_with(start, others[i].magic, strlen(others[i].magic))) {
@@ -46,11 +51,12 @@ static bool has_perfs_padding(struct token line)
 
 static enum recording_format guess_format(struct token first, bool *is_sure)
 {
-    bool all_counted = true;
+    bool all_counted = true, all_padded = true;
     struct token line = first;
     for (size_t count = 0; *line.start && count < MAX_LINES;
          count++, line = text_content_line(line_after(line))) {
         all_counted &= folded_has_count(line) && !(script_has_time(line) && token_find(line, "  "));
+        all_padded &= has_perfs_padding(line);
         *is_sure = true;
         if (bpftrace_recognizes(line))
             return RECORDING_BPFTRACE;
@@ -61,7 +67,8 @@ static enum recording_format guess_format(struct token first, bool *is_sure)
             (!all_counted && *line.end && (script_recognizes(line) || script_may_be_frame(line))))
             return RECORDING_SCRIPT;
     }
-    return folded_has_count(first) && !has_perfs_padding(first) ? RECORDING_FOLDED : RECORDING_SCRIPT;
+    bool is_padded = all_counted ? all_padded : has_perfs_padding(first);
+    return folded_has_count(first) && !is_padded ? RECORDING_FOLDED : RECORDING_SCRIPT;
 }
 
 bool text_detect(struct recording *recording, struct error *err)

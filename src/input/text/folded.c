@@ -1,5 +1,7 @@
 #include "input/text/folded.h"
 
+#include "base/table.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -49,11 +51,13 @@ static const char *event_name(uint64_t scale)
     return names[(scale > 1000) + (scale > 1000000)];
 }
 
-/* A function's name can end in a number, so there are two counts only if every line has two. */
+/* A function's name can end in a number, so there are two counts only if every line has two and its own
+ * stack. */
 static void learn(struct text_layout *layout, const char *name, struct warnings *warnings)
 {
-    size_t lines = 0, with_two = 0;
-    long double sum = 0, count;
+    size_t lines = 0;
+    CLEANUP(table_free) struct table with_two = {0};
+    long double sum = 0, count, before;
     uint64_t scale = 1;
     for (struct token line = line_at(layout->head); *line.start; line = line_after(line)) {
         struct token rest = line;
@@ -61,7 +65,8 @@ static void learn(struct text_layout *layout, const char *name, struct warnings 
             continue;
         if (*line.end || !lines) {
             lines++;
-            with_two += folded_has_count(rest);
+            if (take_count(&rest, &before))
+                table_intern(&with_two, rest.start, token_length(rest), NULL);
         }
         sum += count;
         while (scale < 1000000000 && !is_nearly_whole(count * (long double)scale))
@@ -70,7 +75,7 @@ static void learn(struct text_layout *layout, const char *name, struct warnings 
     while (scale > 1 && sum * (long double)scale > MAX_SCALED_SUM)
         scale /= 1000;
     layout->scale = scale;
-    layout->has_two_counts = lines && with_two == lines;
+    layout->has_two_counts = lines && table_count(&with_two) == lines;
     if (layout->has_two_counts)
         warnings_add(warnings,
                      "%s: each stack has two counts, as in a differential profile; using the second", name);

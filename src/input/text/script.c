@@ -25,19 +25,24 @@ static bool is_annotation(struct token line)
            (token_starts_with(line, "\t\t") || token_starts_with(text, "IPC: "));
 }
 
-/* An instruction of -F +brstackinsn starts like a frame, but has a tab after its address. */
-static inline bool is_tabbed_frame(struct token line)
+/* Most lines are frames with perf's padding, which can be checked without a branch for each digit. */
+static inline bool has_padded_address(struct token line)
 {
-    if (line.start[0] != '\t')
+    if (line.start[0] != '\t' || token_length(line) < PADDED_ADDRESS_END)
         return false;
-    if (token_length(line) < PADDED_ADDRESS_END)
-        return script_may_be_frame(line);
-    /* Most lines are frames with perf's padding, which can be checked without a branch for each digit. */
     const uint8_t *text = (const uint8_t *)line.start;
     bool is_padded = text[PADDED_ADDRESS_END - 1] != ' ' && text[PADDED_ADDRESS_END] <= ' ';
     for (size_t i = 1; i < PADDED_ADDRESS_END; i++)
         is_padded &= (script_hex_values[text[i]] | (text[i] == ' ')) != 0;
-    return is_padded ? text[PADDED_ADDRESS_END] != '\t' : script_may_be_frame(line);
+    return is_padded;
+}
+
+/* An instruction of -F +brstackinsn starts like a frame, but has a tab after its address. */
+static inline bool is_tabbed_frame(struct token line)
+{
+    if (has_padded_address(line))
+        return line.start[PADDED_ADDRESS_END] != '\t';
+    return line.start[0] == '\t' && script_may_be_frame(line);
 }
 
 static bool is_lone_address(struct token line)
@@ -135,11 +140,12 @@ static void read_payload(struct tokenizer *in)
             break;
         if (token_is_blank(line))
             continue;
-        if (script_is_sure_frame(line) || has_only_branches(line)) {
+        bool may_be_frame = !in->layout->is_padded || has_padded_address(line);
+        if ((may_be_frame && script_is_sure_frame(line)) || has_only_branches(line)) {
             in->line = line;
             break;
         }
-        if (token_starts_with(line, "# ====") || is_like(&parse_at(in, line)->header, header))
+        if (token_is(line, "# ========") || is_like(&parse_at(in, line)->header, header))
             break;
         if (header->trace.start)
             script_end_payload(header, line);
@@ -190,6 +196,10 @@ static bool is_untabbed_frame(const struct tokenizer *in)
     struct token line = in->line;
     if (sample->header.frame.start || !script_may_be_frame(line) || script_has_time(line) ||
         script_find_branches(line))
+        return false;
+    struct text_header header;
+    if (in->layout->first.event.start && script_parse_header(line, &in->layout->first, &header) &&
+        header.event.start)
         return false;
     /* With -F tid or -F period, each line is a short number and a blank. */
     bool is_number = is_lone_address(line) && line.end[-1] == ' ' && token_length(line) <= SCRIPT_MAX_COMM;
@@ -321,6 +331,17 @@ static bool read_repeated_sample(struct tokenizer *in, struct error *err)
     return read_sample(in, err);
 }
 
+/* perf pads a thread's name to its full width, or else the addresses of the stack under it. */
+static bool keeps_padding(struct token line, const struct text_header *header)
+{
+    if (header->comm.start && line.start[0] == ' ' && header->comm.end == line.start + SCRIPT_MAX_COMM + 1)
+        return true;
+    for (size_t count = 0; *line.start && count < MAX_LINES_BEFORE_FIRST; count++, line = line_after(line))
+        if (has_padded_address(line) && line.start[1] == ' ')
+            return true;
+    return false;
+}
+
 static void learn(struct text_layout *layout, const char *name, struct warnings *warnings)
 {
     (void)name;
@@ -339,6 +360,7 @@ static void learn(struct text_layout *layout, const char *name, struct warnings 
         if (is_message || (!is_distinctive(&header) && !header.frame.start && !branches))
             continue;
         layout->first = header;
+        layout->is_padded = keeps_padding(line, &header);
         layout->is_recognized = true;
         return;
     }

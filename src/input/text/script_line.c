@@ -138,11 +138,12 @@ static size_t find_time(const struct words *words)
 static size_t find_event(const struct words *words)
 {
     size_t found = words->count, end = find_address(words);
-    for (size_t i = 0; (i = find_word(words, i, ends_in_colon)) < end; i++) {
+    /* What looks like an address at the front may be a name. */
+    for (size_t i = 0; (i = find_word(words, i, ends_in_colon)) < (end ? end : words->count); i++) {
         const struct word *word = &words->items[i];
         if (i && (is_task(word - 1) || is_cpu(word - 1)))
             return i;
-        if (i + 1 == end || memchr(word->text.start, ':', token_length(word->text) - 1))
+        if (i + 1 == end || (end && memchr(word->text.start, ':', token_length(word->text) - 1)))
             found = MIN(found, i);
     }
     return found;
@@ -214,7 +215,11 @@ static bool ends_in_object(struct token text)
 /* -F +brstacksym prints "FROM/TO/P/-/-/0", where each end is a symbol. */
 static bool has_named_branches(struct token text)
 {
-    return token_find_last(text, '/') && token_find(text, "/-/-/");
+    static const char *const transaction_flags[] = {"/-/-/", "/X/-/", "/-/A/", "/X/A/"};
+    for (size_t i = 0; token_find_last(text, '/') && i < countof(transaction_flags); i++)
+        if (token_find(text, transaction_flags[i]))
+            return true;
+    return false;
 }
 
 /* Cuts off all that perf can print after the place of a sample, and the blanks before. */
@@ -343,8 +348,8 @@ void script_parse_frame(struct token text, struct text_frame *out)
         out->into_symbol = offset;
     }
     /* A bar starts the text of -F +data_src, and a cookie stands for a deferred callchain. */
-    if (token_length(symbol) && *symbol.start != '|' && !token_is(symbol, "[unknown]") &&
-        !token_is(symbol, "(cookie)"))
+    if (token_length(symbol) && *symbol.start != '|' && !token_find(symbol, " |OP ") &&
+        !token_is(symbol, "[unknown]") && !token_is(symbol, "(cookie)"))
         out->symbol = symbol;
 }
 

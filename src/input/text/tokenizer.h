@@ -48,6 +48,7 @@ struct text_layout {
 
     /* For `perf script`. */
     bool is_recognized; /* it has a line that can hardly be anything else */
+    bool is_padded;     /* its columns are as perf printed them */
     struct text_header first;
     bool has_repeat_counts; /* as llvm-profgen's input may; set by the reader, since a TID looks the same */
 
