@@ -57,9 +57,10 @@ format:
 	scripts/lint --fix
 
 # BENCH="report script" runs only those. PERF names another perf to compare with.
-bench: all
-	@scripts/packages bench test package fuzz
-	$(PYTHON) bench/main.py $(BENCH)
+bench:
+	@$(MAKE) all >&2
+	@scripts/packages bench test package fuzz >&2
+	@$(PYTHON) bench/main.py $(BENCH)
 
 clean:
 	rm -rf $(BUILD)

@@ -16,8 +16,9 @@ static const struct fuzz_command commands[] = {
 static void replace_section(struct buffer *file, const struct image *image, const char *name,
                             struct bytes contents)
 {
-    GElf_Shdr header;
-    size_t index = elf_ndxscn(image_section(image, name, &header));
+    struct elf_section section = image_section(image, name);
+    GElf_Shdr header = section.header;
+    size_t index = elf_ndxscn(section.scn);
     header.sh_offset = file->size;
     header.sh_size = contents.size;
     memcpy(file->data + image->header.e_shoff + index * sizeof header, &header, sizeof header);

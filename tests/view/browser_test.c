@@ -12,8 +12,10 @@ static void add(struct profile *profile, int32_t tid, const char *path, uint64_t
 
 static void assert_row(const struct browser *browser, size_t index, const char *name, uint64_t total)
 {
-    assert_string_equal(browser->rows.items[index].rank.subject.name, name);
-    assert_int_equal(browser->rows.items[index].rank.total.samples, total * LIVE_SCALE);
+    struct rank rank =
+        index < browser->rows.count ? browser->rows.items[index].rank : (struct rank){{"no row"}};
+    assert_string_equal(rank.subject.name, name);
+    assert_int_equal(rank.total.samples, total * LIVE_SCALE);
 }
 
 static void fade(struct live *live, double factor, struct browser *browser)
