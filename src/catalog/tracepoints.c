@@ -11,11 +11,13 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* libtraceevent's parser takes a frame of the stack for each bracket. */
 #define LONGEST_FORMAT (32 * KIB)
+#define MAX_TRIAL_SECONDS 2
 
 /* A fork costs as much as parsing about this many formats. */
 #define FORMATS_PER_TRIAL 128
@@ -246,6 +248,8 @@ static _Noreturn void run_trial(struct tracepoints *tracepoints, const struct tr
         signal(number, SIG_DFL);
     prctl(PR_SET_DUMPABLE, 0);
     close(STDERR_FILENO);
+    /* Damage may also leave it in a loop. A sound trial takes milliseconds. */
+    setrlimit(RLIMIT_CPU, &(struct rlimit){MAX_TRIAL_SECONDS, MAX_TRIAL_SECONDS});
     tracepoints->namer = NULL;
     for (; *survived < trial->count; ++*survived)
         try_format(tracepoints, trial->formats[*survived], trial->raw);
