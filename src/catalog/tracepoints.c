@@ -239,6 +239,12 @@ static void try_format(struct tracepoints *tracepoints, struct format *format, s
         print_sample(tracepoints, format->event, raw);
 }
 
+static void end_trial_for_memory(size_t size)
+{
+    (void)size;
+    _exit(ENOMEM);
+}
+
 /* Other threads' locks stay locked in the child, so it uses only libtraceevent and malloc(). */
 static _Noreturn void run_trial(struct tracepoints *tracepoints, const struct trial *trial,
                                 volatile size_t *survived)
@@ -246,6 +252,7 @@ static _Noreturn void run_trial(struct tracepoints *tracepoints, const struct tr
     /* A crash must leave no core or message, and run none of the parent's cleanups. */
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
+    memory_set_exhaustion_handler(end_trial_for_memory);
     prctl(PR_SET_DUMPABLE, 0);
     close(STDERR_FILENO);
     /* Damage may also leave it in a loop. A sound trial takes milliseconds. */
@@ -265,8 +272,12 @@ static size_t try_in_child(struct tracepoints *tracepoints, const struct trial *
     pid_t child = fork();
     if (child == 0)
         run_trial(tracepoints, trial, shared);
-    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+    int status = 0;
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
+    /* That is no fault of the format's, so it must not be printed any less. */
+    if (WIFEXITED(status) && WEXITSTATUS(status) == ENOMEM)
+        memory_exhausted(LONGEST_FORMAT);
     size_t survived = child > 0 ? *shared : trial->count;
     munmap(shared, sizeof *shared);
     return survived;

@@ -5,6 +5,7 @@
  * prints less, and qsort() changes to an unstable sort. The program's own malloc() comes first in the
  * loader's search, so all of them call these, which pass each request on to the next definition.
  */
+#include "base/memory.h"
 #include "cli/console.h"
 
 #include <dlfcn.h>
@@ -27,6 +28,8 @@ static bool find_next(void)
     if (started)
         return false;
     started = true;
+    /* Libraries allocate before main() runs. */
+    memory_set_exhaustion_handler(console_out_of_memory);
     next.calloc = dlsym(RTLD_NEXT, "calloc");
     next.malloc = dlsym(RTLD_NEXT, "malloc");
     next.realloc = dlsym(RTLD_NEXT, "realloc");
@@ -38,7 +41,7 @@ static bool find_next(void)
 static void *checked(void *block, size_t size)
 {
     if (!block && size && size <= PTRDIFF_MAX)
-        console_out_of_memory(size);
+        memory_exhausted(size);
     return block;
 }
 
