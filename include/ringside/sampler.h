@@ -34,11 +34,12 @@ struct ringside_sampler_options {
      * CPU time, with its address and callchain. The attrs are copied, and these are changed:
      *   - every record gets its thread, CPU and time, on CLOCK_MONOTONIC unless the leader has a clockid;
      *   - PERF_SAMPLE_READ reads the whole group;
+     *   - a frequency above kernel.perf_event_max_sample_rate is lowered to that, as `period` then shows;
      *   - kernel mode is left out if this user may not sample it.
      */
     const struct perf_event_attr *const *events;
     size_t event_count;
-    uint64_t frequency; /* of the default event; 0 is 999 Hz */
+    uint64_t frequency; /* of the default event; 0 is 999 Hz. It is lowered in the same way. */
 
     /* Rounded up to a power of two. 0 is 64 KiB or room for eight stack copies, or less if `ulimit -l` asks.
      */

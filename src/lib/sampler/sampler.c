@@ -41,6 +41,18 @@ static int copy_attr(const struct ringside_sampler_options *options, size_t inde
     return attr->inherit || attr->write_backward ? -EINVAL : 0;
 }
 
+/* The kernel lowers this by itself when samples take too long. */
+static uint64_t max_frequency(void)
+{
+    char text[24] = "";
+    int fd = open("/proc/sys/kernel/perf_event_max_sample_rate", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return UINT64_MAX;
+    bool has_read = read(fd, text, sizeof text - 1) > 0;
+    close(fd);
+    return has_read ? strtoull(text, NULL, 10) : UINT64_MAX;
+}
+
 static int open_event(struct ringside_sampler *sampler, const struct ringside_sampler_options *options)
 {
     struct sampler_event *leader = sampler->events, *event = leader + sampler->event_count;
@@ -49,6 +61,8 @@ static int open_event(struct ringside_sampler *sampler, const struct ringside_sa
     if (result < 0)
         return result;
     attr->size = sizeof *attr;
+    uint64_t most = attr->freq ? max_frequency() : UINT64_MAX;
+    attr->sample_freq = MIN(attr->sample_freq, most);
     attr->sample_type |= COMMON_FIELDS | (attr->freq ? PERF_SAMPLE_PERIOD : 0);
     attr->read_format = SAMPLER_READ_FORMAT;
     attr->sample_id_all = 1;
