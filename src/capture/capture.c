@@ -2,9 +2,9 @@
 #include "capture/capture.h"
 
 #include "base/file.h"
+#include "capture/clocks.h"
 #include "capture/procfs.h"
 #include "capture/tracker.h"
-#include "lib/trace/ticks.h"
 #include "perfdata/write/encoder.h"
 
 #include <errno.h>
@@ -13,12 +13,25 @@
 
 #define MAX_ATTACH_PASSES 16
 
+/* A timer that is asked for more fires once a tick, and each sample would stand for too little time. */
+static void fit_to_timer(struct perf_event_attr *attr, struct warnings *warnings)
+{
+    uint64_t shortest = clocks_timer_resolution(), most = NS_PER_SECOND / shortest;
+    if (!attr->sample_period || (attr->freq ? attr->sample_freq <= most : attr->sample_period >= shortest))
+        return;
+    warnings_add(warnings, "sampling at %" PRIu64 " Hz, since this kernel's timers fire only at its ticks",
+                 most);
+    attr->sample_period = attr->freq ? most : shortest;
+}
+
 static void limit_frequencies(struct capture *capture)
 {
     uint64_t max =
         (uint64_t)kernel_setting(capture->catalog->kernel, "perf_event_max_sample_rate", INT64_MAX);
     vector_each (event, &capture->event_fds.events.all) {
         struct perf_event_attr *attr = &(*event)->attr;
+        if (event_is_clock(attr))
+            fit_to_timer(attr, capture->model->warnings);
         if (attr->freq && attr->sample_freq > max) {
             warnings_add(capture->model->warnings,
                          "sampling at %" PRIu64 " Hz, the most that kernel.perf_event_max_sample_rate allows",
@@ -51,6 +64,7 @@ static bool open_rings(struct capture *capture, const int_vector *cpus, struct e
     capture->rings.wakes_at_once = capture->sample_reader;
     if (!rings_open(&capture->rings, cpus, capture->wanted_ring_size, err))
         return false;
+    rings_add_spares(&capture->rings, !capture->target->cpus.count);
     if (capture->sample_reader)
         return true;
     size_t size = capture->rings.sample_size;
@@ -112,21 +126,30 @@ static bool check_something_is_sampled(const struct capture *capture, struct err
     const struct events *events = &capture->event_fds.events;
     if (!event_fds_sideband_event(&capture->event_fds)->ids.count)
         return error_set(err, "cannot record: the target exited before it could be attached");
-    for (size_t i = 0; i < capture->chosen->count; i++)
-        if (events->all.items[i]->ids.count)
+    vector_each (ring, &capture->rings.samples)
+        if (event_fds_cover(&capture->event_fds, ring->cpu))
             return true;
     return error_set(err, "cannot record %s: the target has exited, or none of the chosen CPUs counts it",
                      events->all.items[0]->name);
 }
 
-bool capture_open(struct capture *capture, struct warnings *warnings, struct error *err)
+static bool has_cpu_events(const struct capture *capture)
+{
+    vector_each (producer, &capture->producers)
+        if ((*producer)->reopen)
+            return true;
+    return capture->target->whole_cpus;
+}
+
+bool capture_try(struct capture *capture, struct warnings *warnings, struct error *err)
 {
     const struct target *target = capture->target;
     const struct kernel *kernel = capture->catalog->kernel;
     capture->source = capture_source;
     capture->round = 1;
     capture->started_at = capture->keep_from = UINT64_MAX;
-    capture->rings = (struct rings){kernel, capture->sampling};
+    capture->rings =
+        (struct rings){kernel, capture->sampling, .needed = rights_needed(target, capture->chosen, false)};
     capture->event_fds = (struct event_fds){kernel, target, &capture->rings,
                                             .starts_on_exec = target_is_command(target) && !capture->delay};
     capture->model = model_new(&(struct object_search){0}, warnings);
@@ -135,6 +158,7 @@ bool capture_open(struct capture *capture, struct warnings *warnings, struct err
                                .same_host = true,
                                .same_release = true,
                                .monotonic_clock = capture->sampling->clock == CLOCK_MONOTONIC};
+    sem_init(&capture->ready, 0, 0);
     capture->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (capture->stop_fd < 0)
         return error_system(err, errno, "cannot start recording");
@@ -142,6 +166,8 @@ bool capture_open(struct capture *capture, struct warnings *warnings, struct err
         !target_check_cpus(target, kernel, "record", &capture->rings.online, err))
         return false;
     limit_frequencies(capture);
+    capture->cpus_followed_at = capture_now(capture);
+    hotplug_open(&capture->hotplug, kernel, &capture->rings.online, has_cpu_events(capture));
 
     const int_vector *cpus = target->cpus.count ? &target->cpus : &capture->rings.online;
     unsigned usable = thread_usable_cpus();
@@ -152,7 +178,12 @@ bool capture_open(struct capture *capture, struct warnings *warnings, struct err
         return false;
     event_fds_plan_sideband(&capture->event_fds);
     capture->tracker = tracker_open(capture);
-    if (!attach(capture, err) || !check_something_is_sampled(capture, err))
+    return attach(capture, err) && check_something_is_sampled(capture, err);
+}
+
+bool capture_open(struct capture *capture, struct warnings *warnings, struct error *err)
+{
+    if (!capture_try(capture, warnings, err))
         return false;
     tracker_synthesize_start(capture->tracker);
     return true;
@@ -160,8 +191,11 @@ bool capture_open(struct capture *capture, struct warnings *warnings, struct err
 
 void capture_close(struct capture *capture)
 {
-    if (capture->model)
+    if (capture->model) {
         file_close(&capture->stop_fd);
+        sem_destroy(&capture->ready);
+    }
+    hotplug_close(&capture->hotplug);
     tracker_close(capture->tracker);
     event_fds_close(&capture->event_fds);
     vector_each (producer, &capture->producers) {
@@ -187,6 +221,8 @@ void capture_describe_events(const struct capture *capture, struct events *store
             attr.read_format &= ~(ABI_FORMAT_LOST | SAMPLING_READ_TIMES);
         /* What was in a backward ring is stored in time order. */
         attr.write_backward = 0;
+        if (!attr.use_clockid)
+            attr.clockid = 0;
         struct event *event = events_add(stored, &attr);
         event->leader = (*live)->leader;
         event_set_name(event, (*live)->name);
@@ -197,7 +233,7 @@ void capture_describe_events(const struct capture *capture, struct events *store
 
 uint64_t capture_now(const struct capture *capture)
 {
-    return ticks_of_kernel_clock(capture->sampling->clock);
+    return clocks_now(capture->sampling->clock);
 }
 
 struct sideband_stamp capture_stamp(const struct capture *capture, uint64_t time)

@@ -10,7 +10,10 @@
 
 #include "capture/command.h"
 #include "capture/event_fds.h"
+#include "capture/hotplug.h"
 #include "capture/producer.h"
+
+#include <semaphore.h>
 
 #define CAPTURE_HURRIED_MS 10
 
@@ -32,7 +35,10 @@ struct capture {
     struct producer *sample_reader; /* or NULL */
     int_vector pids;                /* the target's processes at the start; none for whole CPUs */
     unsigned jobs;
+    struct hotplug hotplug;
+    uint64_t cpus_followed_at;
 
+    sem_t ready; /* posted by each worker after its first drain, and on an interruption */
     int stop_fd; /* readable once the workers should finish */
     atomic_bool stopping;
     _Atomic uint64_t started_at; /* no event was enabled before this; UINT64_MAX until then */
@@ -51,6 +57,9 @@ struct capture {
 bool capture_open(struct capture *capture, struct warnings *warnings, struct error *err);
 void capture_close(struct capture *capture);
 
+/* The same, to learn only whether that would succeed. It cannot be run. */
+bool capture_try(struct capture *capture, struct warnings *warnings, struct error *err);
+
 /* Fills an empty list with the events as a file describes them. */
 void capture_describe_events(const struct capture *capture, struct events *stored);
 
@@ -61,11 +70,15 @@ struct capture_client {
     bool (*round_over)(void *context, struct error *err);
     void (*tick)(void *context, bool asked); /* many times a second, and with `asked` for each SIGUSR2 */
     void *context;
+    void (*ready)(void *context); /* the workers are, and the command or the delay is about to start */
 };
 
 /* Starts a prepared command. Returns when it or the target ends, a signal comes, or the client fails. */
 bool capture_run(struct capture *capture, struct command *command, struct capture_client client,
                  struct error *err);
+
+/* Each of its ticks: gives the CPUs that have come online their events. */
+void capture_follow_cpus(struct capture *capture);
 
 /* Its last step: moves the watermark past every record, and warns of what the kernel left out. */
 void capture_conclude(struct capture *capture);

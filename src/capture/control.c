@@ -1,7 +1,10 @@
 /* The controlling thread of a capture: it starts the events and the command, and counts off the rounds. */
 #include "capture/capture.h"
 
+#include "capture/tracker.h"
 #include "process/gc.h"
+
+#include <errno.h>
 
 #define TICK_MS 25
 #define GC_INTERVAL (2 * NS_PER_SECOND)
@@ -17,6 +20,50 @@ static void start(struct capture *capture)
     vector_each (producer, &capture->producers)
         if ((*producer)->start)
             (*producer)->start(*producer);
+}
+
+/* Their first drain opens the binaries of every process that exists already, and no ring is read meanwhile.
+ */
+static void await_workers(struct capture *capture)
+{
+    for (unsigned i = 0; i < capture->jobs && !capture->stopping; i++)
+        while (sem_wait(&capture->ready) != 0 && errno == EINTR)
+            continue;
+}
+
+static void take_arrival(struct capture *capture, int cpu)
+{
+    const struct target *target = capture->target;
+    vector_each (producer, &capture->producers)
+        if ((*producer)->reopen)
+            (*producer)->reopen(*producer, cpu);
+    struct error err;
+    if (target->whole_cpus &&
+        !event_fds_reopen(&capture->event_fds, cpu, capture->started_at != UINT64_MAX, &err))
+        warnings_add(capture->model->warnings, "CPU %d came online, but: %s", cpu, err.message);
+    else if (target->cpus.count && !int_vector_has(&target->cpus, cpu))
+        return;
+    else if (!event_fds_cover(&capture->event_fds, cpu))
+        warnings_add(capture->model->warnings, "CPU %d came online during the run, and was not recorded",
+                     cpu);
+    else
+        hotplug_note_reopened(&capture->hotplug, cpu);
+}
+
+void capture_follow_cpus(struct capture *capture)
+{
+    uint64_t since = capture->cpus_followed_at;
+    capture->cpus_followed_at = capture_now(capture);
+    CLEANUP(hotplug_changes_free) struct hotplug_changes changes = hotplug_poll(&capture->hotplug);
+    vector_each (cpu, &changes.came)
+        take_arrival(capture, *cpu);
+    if (!capture->target->whole_cpus || !(changes.left.count || changes.came.count))
+        return;
+    vector_each (cpu, &changes.left)
+        tracker_note_absence(capture->tracker, *cpu, false, since);
+    vector_each (cpu, &changes.came)
+        tracker_note_absence(capture->tracker, *cpu, true, since);
+    tracker_resync(capture->tracker);
 }
 
 void capture_stop(struct capture *capture)
@@ -103,6 +150,9 @@ static bool is_over(struct capture *capture, struct command *command)
 static bool control(struct capture *capture, struct command *command, const struct capture_client *client,
                     struct error *err)
 {
+    await_workers(capture);
+    if (client->ready)
+        client->ready(client->context);
     bool started = !capture->delay;
     if (started)
         start(capture);
@@ -116,6 +166,8 @@ static bool control(struct capture *capture, struct command *command, const stru
             started = true;
         }
         bool asked = command_await_signal(command, started ? wait : MIN(wait, start_at - now)) == SIGUSR2;
+        if (capture->hotplug.has_cpu_events)
+            capture_follow_cpus(capture);
         if (command->interrupted_by)
             break;
         take_deferred_stop(capture);
@@ -145,11 +197,11 @@ void capture_conclude(struct capture *capture)
                      "hardware events were sampled for only %.0f%% of the time: they took turns at the "
                      "counters, or ran on CPUs that lack them; try fewer events",
                      100 * counted);
-    AUTO_VECTOR int_vector online = {0};
-    kernel_online_cpus(capture->catalog->kernel, &online, &(struct error){0});
-    vector_each (cpu, &online)
-        if (!int_vector_has(&capture->rings.online, *cpu))
-            warnings_add(warnings, "CPU %d came online during the recording, and was not recorded", *cpu);
+    /* A task's events need nothing from us, but it may have run on a CPU that has none. */
+    if (!capture->hotplug.has_cpu_events)
+        capture_follow_cpus(capture);
+    if (capture->target->whole_cpus)
+        hotplug_warn(&capture->hotplug, &capture->target->cpus, warnings);
     model_advance(capture->model, UINT64_MAX);
     capture->watermark = MAX(capture->watermark, capture_now(capture));
 }

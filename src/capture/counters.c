@@ -16,6 +16,7 @@ struct opening {
     const struct counters_request *request;
     int_vector tids; /* which may be just -1 */
     bool without_kernel_mode;
+    int_vector arrived; /* if not empty, the only CPUs to open. Their kind of core may be unknown. */
 };
 
 /*
@@ -98,18 +99,18 @@ static bool find_places(struct opening *opening, struct error *err)
 static bool explain_failure(const struct opening *opening, const struct counter *counter,
                             struct kernel_place place, int code, struct error *err)
 {
-    const struct kernel *kernel = opening->request->catalog->kernel;
+    const struct counters_request *request = opening->request;
+    const struct kernel *kernel = request->catalog->kernel;
+    struct right needed = rights_needed(request->target, request->chosen, true);
     if (code == EMFILE || code == ENFILE) {
         (void)error_set(err, "out of file descriptors; each event takes one for each thread or CPU");
         (void)error_hint(err, "raise `ulimit -n`, or count fewer events");
     } else if (code != EACCES && code != EPERM) {
         (void)error_system(err, code, "the kernel refused it");
-    } else if (place.pid == -1 || place.cgroup) {
-        rings_explain_refusal(kernel, "whole CPUs and cgroups need", 0, err);
-    } else if (counter->choice->chose_modes && !counter->attr.exclude_kernel) {
-        rings_explain_refusal(kernel, "counts in the kernel need", 1, err);
-    } else if (place.pid == opening->request->target->command_pid) {
-        rings_explain_refusal(kernel, "this event needs", 2, err);
+    } else if (place.pid == -1 || place.cgroup || rights_are_lacking(kernel, needed.paranoia)) {
+        rights_explain_refusal(kernel, needed, err);
+    } else if (place.pid == request->target->command_pid) {
+        rights_explain_refusal(kernel, (struct right){"this event needs", PARANOIA_KERNEL}, err);
     } else {
         target_explain_foreign_thread(place.pid, err);
     }
@@ -150,7 +151,8 @@ static bool open_group_at(struct opening *opening, size_t leader, struct kernel_
 {
     vector_each (counter, &opening->counters->all) {
         const struct pmu *pmu = counter->choice->pmu;
-        bool counts_here = !pmu || place.cpu < 0 || int_vector_has(&pmu->cpus, place.cpu);
+        bool counts_here =
+            !pmu || place.cpu < 0 || int_vector_has(&pmu->cpus, place.cpu) || opening->arrived.count;
         if (counter->choice->leader == leader && counts_here &&
             !open_descriptor(opening, counter, &place, err))
             return false;
@@ -167,8 +169,9 @@ static bool open_group(struct opening *opening, size_t leader, struct error *err
     bool is_outside = is_outside_cores(choice);
     const int_vector everyone = {&cgroup, 1};
     bool has_own_cpus = is_outside && !opening->request->target->cpus.count;
+    const int_vector *cpus = opening->arrived.count ? &opening->arrived : &opening->counters->cpus;
     vector_each (tid, is_outside || cgroup >= 0 ? &everyone : &opening->tids)
-        vector_each (cpu, has_own_cpus ? &choice->pmu->cpus : &opening->counters->cpus)
+        vector_each (cpu, has_own_cpus ? &choice->pmu->cpus : cpus)
             if (!open_group_at(opening, leader, (struct kernel_place){*tid, *cpu, -1, cgroup >= 0}, err))
                 return false;
     return true;
@@ -199,6 +202,35 @@ bool counters_open(struct counters *counters, const struct counters_request *req
             mark_user_only(counter);
     vector_free(&opening.tids);
     return fine;
+}
+
+/* The kernel moves the events of a PMU outside the cores to another CPU, so those go on as they are. */
+bool counters_reopen(struct counters *counters, const struct counters_request *request, int cpu,
+                     struct error *err)
+{
+    if (!int_vector_has(&counters->cpus, cpu)) {
+        if (request->target->cpus.count)
+            return true;
+        size_t place = 0;
+        while (place < counters->cpus.count && counters->cpus.items[place] < cpu)
+            place++;
+        vector_insert(&counters->cpus, place, cpu);
+    }
+    vector_each (counter, &counters->all) {
+        vector_each (descriptor, &counter->descriptors) {
+            if (descriptor->cpu == cpu && !is_outside_cores(counter->choice)) {
+                ioctl(descriptor->fd, PERF_EVENT_IOC_DISABLE, 0);
+                descriptor->needs_start = false;
+            }
+        }
+    }
+    struct opening opening = {counters, request, {(int[]){-1}, 1}, .arrived = {&cpu, 1}};
+    for (size_t i = 0; i < counters->all.count; i++) {
+        const struct choice *choice = &request->chosen->items[i];
+        if (choice->leader == i && !is_outside_cores(choice) && !open_group(&opening, i, err))
+            return false;
+    }
+    return true;
 }
 
 void counters_close(struct counters *counters)

@@ -44,6 +44,10 @@ struct counters_request {
 bool counters_open(struct counters *counters, const struct counters_request *request, struct error *err);
 void counters_close(struct counters *counters);
 
+/* Counts on a whole CPU that has come online, from the next counters_start(). Its earlier counts are kept. */
+bool counters_reopen(struct counters *counters, const struct counters_request *request, int cpu,
+                     struct error *err);
+
 /* Call the first before the process forks. The second says whether any that it started has yet to exit. */
 void counters_watch_descendants(struct counters *counters, const struct kernel *kernel, int pid);
 bool counters_have_descendants(const struct counters *counters);

@@ -11,6 +11,8 @@
 /* No record waits in a ring for longer than this before it is written. */
 #define FLUSH_INTERVAL_MS 100
 
+#define COPIED_BATCH_SIZE (64 * KIB)
+
 #define WORKER_NICENESS (-15)
 
 /* After this many wake-ups in one round, side-band is left to gather for a moment. */
@@ -26,6 +28,17 @@ bool capture_deliver(struct capture *capture, struct worker *worker, struct buff
                           .part = capture_parts(capture) - 1, .file = origin};
     records->size = 0;
     return !batch.records.size || worker_take_batch(worker, &batch, err);
+}
+
+/* The ring cannot be written to, so records that need other ids are copied. */
+static struct bytes acquire(struct cpu_ring *owner, uint64_t head, struct buffer *copy)
+{
+    if (likely(!owner->aliases.newest))
+        return ring_acquire(&owner->ring, head, RINGS_BATCH_SIZE);
+    copy->size = 0;
+    buffer_add_bytes(copy, ring_acquire(&owner->ring, head, COPIED_BATCH_SIZE));
+    id_aliases_apply(&owner->aliases, copy->data, copy->size);
+    return buffer_bytes(copy);
 }
 
 static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
@@ -44,8 +57,8 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
     uint64_t lost_before = worker->lost;
     owner->drained_from[0] = owner->drained_from[1];
     owner->drained_from[1] = ring->tail;
-    for (; (batch.records = ring_acquire(ring, head, RINGS_BATCH_SIZE)).size;
-         ring_release(ring, batch.records))
+    AUTO_BUFFER struct buffer copy = {0};
+    for (; (batch.records = acquire(owner, head, &copy)).size; ring_release(ring, batch.records))
         if (!worker_take_batch(worker, &batch, err))
             return false;
     owner->lost += worker->lost - lost_before;
@@ -106,6 +119,9 @@ static poll_vector list_descriptors(const struct capture *capture, unsigned work
     }
     vector_each (ring, &capture->rings.sideband)
         vector_push(&fds, (struct pollfd){ring->fd, POLLIN});
+    vector_each (set, &capture->rings.other_sets)
+        vector_each (ring, *set)
+            vector_push(&fds, (struct pollfd){ring->fd, POLLIN});
     vector_each (producer, &capture->producers)
         vector_each (fd, &(*producer)->fds)
             vector_push(&fds, (struct pollfd){*fd, POLLIN});
@@ -132,7 +148,10 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
         uint64_t round = capture->round;
         locator_refresh(&worker->locator);
         bool drained = (worker->index ? drain_samples : drain_others)(capture, worker, last, err);
-        if (atomic_exchange(&capture->drained_rounds[worker->index], round) != round)
+        uint64_t previous = atomic_exchange(&capture->drained_rounds[worker->index], round);
+        if (!previous)
+            sem_post(&capture->ready);
+        if (previous != round)
             wakeups = 0;
         if (last || !drained)
             return drained;
@@ -147,6 +166,7 @@ void capture_interrupt(struct capture *capture)
 {
     capture->stopping = true;
     eventfd_write(capture->stop_fd, 1);
+    sem_post(&capture->ready);
 }
 
 static void interrupt(struct source *source)

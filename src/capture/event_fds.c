@@ -1,6 +1,7 @@
 #include "capture/event_fds.h"
 
 #include "base/file.h"
+#include "capture/hotplug.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,10 +12,15 @@
 /* For the output, and for the binaries that are opened as they are mapped. */
 #define SPARE_DESCRIPTORS 8
 
+/* The kernel counts its ids up from 1, and never gets here. */
+#define FIRST_RESERVED_ID (UINT64_C(1) << 62)
+
 struct event_fd {
-    int fd;
-    const struct event *event;
-    const struct cpu_ring *ring;
+    int fd; /* -1 while a whole CPU is offline */
+    struct event *event;
+    struct cpu_ring *ring;
+    uint64_t id, kernel_id;               /* the recording's, and the descriptor's */
+    uint64_t lost_before, counted_before; /* by the descriptors that this one took over from */
 };
 
 struct event *event_fds_add(struct event_fds *event_fds, struct perf_event_attr attr, const char *name,
@@ -79,18 +85,15 @@ void event_fds_plan_sideband(struct event_fds *event_fds)
     event_fds_add(event_fds, attr, "dummy:u", plan)->attr.inherit = !event_fds->target->whole_cpus;
 }
 
-static bool explain_refusal(const struct event_fds *event_fds, const struct event *event,
-                            struct kernel_place place, struct error *err)
+static bool explain_refusal(const struct event_fds *event_fds, struct kernel_place place, struct error *err)
 {
-    if (event_fds->target->whole_cpus)
-        return rings_explain_refusal(event_fds->kernel, "whole CPUs and cgroups need", 0, err);
-    if (event->attr.type == PERF_TYPE_TRACEPOINT)
-        return rings_explain_refusal(event_fds->kernel, "tracepoints need", -1, err);
-    if (!event->attr.exclude_kernel && event_fds->plans.items[event->index].choice->chose_modes)
-        return rings_explain_refusal(event_fds->kernel, "samples in the kernel need", 1, err);
-    if (place.pid == event_fds->target->command_pid)
-        return rings_explain_refusal(event_fds->kernel, "this event needs", 1, err);
-    return target_explain_foreign_thread(place.pid, err);
+    struct right needed = event_fds->rings->needed;
+    if (event_fds->target->whole_cpus || rights_are_lacking(event_fds->kernel, needed.paranoia))
+        return rights_explain_refusal(event_fds->kernel, needed, err);
+    if (place.pid != event_fds->target->command_pid)
+        return target_explain_foreign_thread(place.pid, err);
+    return rights_explain_refusal(event_fds->kernel, (struct right){"this event needs", PARANOIA_KERNEL},
+                                  err);
 }
 
 static bool explain_cause(const struct event_fds *event_fds, const struct event *event,
@@ -99,7 +102,7 @@ static bool explain_cause(const struct event_fds *event_fds, const struct event 
     const struct perf_event_attr *attr = &event->attr;
     bool unsupported = code == ENOENT || code == ENODEV || code == EOPNOTSUPP || code == ENXIO;
     if (code == EACCES || code == EPERM)
-        return explain_refusal(event_fds, event, place, err);
+        return explain_refusal(event_fds, place, err);
     if (code == EMFILE || code == ENFILE)
         return rings_explain_exhaustion(err);
     if (code != ENOENT && (unsupported || code == EINVAL) && (attr->sample_type & PERF_SAMPLE_BRANCH_STACK))
@@ -115,8 +118,8 @@ static bool explain_cause(const struct event_fds *event_fds, const struct event 
     }
     if (code == EINVAL && (attr->sample_type & PERF_SAMPLE_READ) && attr->inherit)
         return error_set(err, "before Linux 6.12, :S needs --no-inherit or -a");
-    if (code == EINVAL && (attr->read_format & SAMPLING_READ_TIMES) && attr->clockid != CLOCK_MONOTONIC &&
-        attr->clockid != CLOCK_MONOTONIC_RAW)
+    if (code == EINVAL && (attr->read_format & SAMPLING_READ_TIMES) && attr->use_clockid &&
+        attr->clockid != CLOCK_MONOTONIC && attr->clockid != CLOCK_MONOTONIC_RAW)
         return error_set(err, "hardware events can be timed only by -k monotonic or -k raw");
     if (code == ENOSPC && attr->type == PERF_TYPE_BREAKPOINT)
         return error_set(err, "the CPU's breakpoint registers are all in use");
@@ -161,16 +164,24 @@ static int open_descriptor(struct event_fds *event_fds, struct event *event, str
     return fd;
 }
 
-static bool connect_ring(struct event_fds *event_fds, struct event *event, int fd,
-                         const struct cpu_ring *ring, struct error *err)
+static bool connect_ring(struct event_fds *event_fds, struct event_fd *event_fd, struct error *err)
 {
+    struct event *event = event_fd->event;
     const struct choice *choice = event_fds->plans.items[event->index].choice;
-    uint64_t id;
-    if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0 || ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0)
+    int fd = event_fd->fd;
+    if (ioctl(fd, PERF_EVENT_IOC_ID, &event_fd->kernel_id) != 0)
+        return error_system(err, errno, "cannot identify %s", event->name);
+    if (event_fd->id) {
+        id_aliases_add(&event_fd->ring->aliases, (struct id_alias){event_fd->kernel_id, event_fd->id,
+                                                                   event_fd->counted_before, &event->attr});
+    } else {
+        event_fd->id = event_fd->kernel_id;
+        events_add_id(&event_fds->events, event, event_fd->id);
+    }
+    if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, event_fd->ring->fd) != 0)
         return error_system(err, errno, "cannot connect %s to its ring", event->name);
     if (choice && choice->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, choice->filter) != 0)
         return error_system(err, errno, "cannot filter %s by '%s'", event->name, choice->filter);
-    events_add_id(&event_fds->events, event, id);
     return true;
 }
 
@@ -181,37 +192,73 @@ static bool leaves_too_few(int fd)
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + SPARE_DESCRIPTORS >= limit.rlim_cur;
 }
 
-static bool has_gone_offline(const struct kernel *kernel, int cpu)
+static const struct pmu *pmu_of(const struct event_plan *plan)
 {
-    AUTO_VECTOR int_vector online = {0};
-    return kernel_online_cpus(kernel, &online, &(struct error){0}) && !int_vector_has(&online, cpu);
+    return plan->choice ? plan->choice->pmu : NULL;
+}
+
+/* sysfs does not say which kind of core an offline CPU is. */
+static bool may_count_on(const struct event_plan *plan, const struct cpu_ring *ring)
+{
+    const struct pmu *pmu = pmu_of(plan);
+    return !pmu || int_vector_has(&pmu->cpus, ring->cpu) || (pmu->core && ring->is_spare);
+}
+
+static struct kernel_place place_of(const struct event_plan *plan, int tid, int cpu, int leader_fd)
+{
+    bool has_cgroup = plan->cgroup >= 0;
+    return (struct kernel_place){has_cgroup ? plan->cgroup : tid, cpu, leader_fd, has_cgroup};
+}
+
+/* Gives the events [first, end) their ids on a whole CPU that is offline, for event_fds_reopen(). */
+static void reserve(struct event_fds *event_fds, size_t first, size_t end, struct cpu_ring *ring)
+{
+    for (size_t index = first; index < end; index++) {
+        struct event *event = event_fds->events.all.items[index];
+        if (!may_count_on(&event_fds->plans.items[event->leader], ring) ||
+            !may_count_on(&event_fds->plans.items[index], ring))
+            continue;
+        uint64_t id = FIRST_RESERVED_ID + event_fds->open.count;
+        vector_push(&event_fds->open, (struct event_fd){-1, event, ring, id});
+        events_add_id(&event_fds->events, event, id);
+    }
 }
 
 /* Opens the events [first, end) on one ring's CPU. Sets *gone if the thread has exited. */
-static bool open_on_cpu(struct event_fds *event_fds, size_t first, size_t end, const struct cpu_ring *ring,
-                        int tid, bool *gone, struct error *err)
+static bool open_on_cpu(struct event_fds *event_fds, size_t first, size_t end, struct cpu_ring *ring, int tid,
+                        bool *gone, struct error *err)
 {
+    if (tid == -1 && ring->is_spare) {
+        reserve(event_fds, first, end, ring);
+        return true;
+    }
     int leader_fd = -1;
     for (size_t index = first; index < end; index++) {
         struct event *event = event_fds->events.all.items[index];
         const struct event_plan *plan = &event_fds->plans.items[index];
-        const struct pmu *pmu = plan->choice ? plan->choice->pmu : NULL;
-        bool leads = event->leader == index, has_cgroup = plan->cgroup >= 0;
+        bool leads = event->leader == index;
         if (leads)
             leader_fd = -1;
-        if ((pmu && !int_vector_has(&pmu->cpus, ring->cpu)) || (!leads && leader_fd < 0))
+        if (!may_count_on(plan, ring) || (!leads && leader_fd < 0))
             continue;
-        struct kernel_place place = {has_cgroup ? plan->cgroup : tid, ring->cpu, leader_fd, has_cgroup};
+        struct kernel_place place = place_of(plan, tid, ring->cpu, leader_fd);
         int fd = open_descriptor(event_fds, event, place);
         *gone = fd == -ESRCH;
-        if (*gone || (fd == -ENODEV && has_gone_offline(event_fds->kernel, ring->cpu)))
+        if (*gone)
             break;
+        if (fd == -ENODEV && tid == -1 && hotplug_is_offline(event_fds->kernel, ring->cpu)) {
+            reserve(event_fds, index, end, ring);
+            break;
+        }
+        /* A task's event can wait for an offline CPU, unless the PMU does not know that one yet. */
+        if (fd < 0 && ring->is_spare)
+            continue;
         if (fd < 0)
             return explain_failure(event_fds, event, place, -fd, err);
         vector_push(&event_fds->open, (struct event_fd){fd, event, ring});
         if (leaves_too_few(fd))
             return explain_failure(event_fds, event, place, EMFILE, err);
-        if (!connect_ring(event_fds, event, fd, ring, err))
+        if (!connect_ring(event_fds, vector_last(&event_fds->open), err))
             return false;
         if (leads)
             leader_fd = fd;
@@ -310,13 +357,87 @@ static struct read_format read_event_fd(const struct event_fd *event_fd)
     return result;
 }
 
-uint64_t event_fds_lost(const struct event_fds *event_fds, const struct cpu_ring *ring)
+uint64_t event_fds_lost(struct event_fds *event_fds, const struct cpu_ring *ring)
 {
+    WITH_LOCK(&event_fds->lock);
     uint64_t lost = 0;
     vector_each (event_fd, &event_fds->open)
         if (event_fd->ring == ring)
-            lost += read_event_fd(event_fd).lost;
+            lost += event_fd->lost_before + read_event_fd(event_fd).lost;
     return lost;
+}
+
+/* What a sample would read for it now. */
+static uint64_t read_count(const struct event_fd *event_fd)
+{
+    uint64_t values[2 * KIB]; /* the kernel allows no larger group */
+    ssize_t size = read(event_fd->fd, values, sizeof values);
+    struct sample sample = {.counters = bytes_of(values, (size_t)MAX(size, 0))};
+    struct sample_counter counter;
+    for (size_t i = 0; sample_counter(&event_fd->event->attr, &sample, i, &counter); i++)
+        if (counter.id == event_fd->kernel_id)
+            return counter.value;
+    return 0;
+}
+
+static void retire(struct event_fd *event_fd)
+{
+    event_fd->lost_before += read_event_fd(event_fd).lost;
+    event_fd->counted_before += read_count(event_fd);
+    file_close(&event_fd->fd);
+}
+
+/* The kernel moves the events of a PMU outside the cores to another CPU. */
+static bool leaves_with(const struct event_fds *event_fds, const struct event_fd *event_fd, int cpu)
+{
+    const struct pmu *pmu = pmu_of(&event_fds->plans.items[event_fd->event->leader]);
+    return event_fd->ring->cpu == cpu && (!pmu || pmu->core);
+}
+
+static bool reopen(struct event_fds *event_fds, struct event_fd *event_fd, int leader_fd, struct error *err)
+{
+    struct event *event = event_fd->event;
+    struct event_plan *plan = &event_fds->plans.items[event->index];
+    struct kernel_place place = place_of(plan, -1, event_fd->ring->cpu, leader_fd);
+    plan->adapted = true; /* the workers are reading the attr */
+    int fd = open_descriptor(event_fds, event, place);
+    if (fd == -ENOENT && pmu_of(plan))
+        return true; /* it is another kind of core */
+    if (fd < 0)
+        return explain_failure(event_fds, event, place, -fd, err);
+    event_fd->fd = fd;
+    return connect_ring(event_fds, event_fd, err);
+}
+
+bool event_fds_reopen(struct event_fds *event_fds, int cpu, bool starts, struct error *err)
+{
+    WITH_LOCK(&event_fds->lock);
+    vector_each (event_fd, &event_fds->open)
+        if (leaves_with(event_fds, event_fd, cpu))
+            retire(event_fd);
+    int leader_fd = -1;
+    vector_each (event_fd, &event_fds->open) {
+        bool leads = event_fd->event->leader == event_fd->event->index;
+        if (!leaves_with(event_fds, event_fd, cpu) || (!leads && leader_fd < 0))
+            continue;
+        if (!reopen(event_fds, event_fd, leads ? -1 : leader_fd, err))
+            return hotplug_is_offline(event_fds->kernel, cpu);
+        if (leads)
+            leader_fd = event_fd->fd;
+    }
+    vector_each (event_fd, &event_fds->open)
+        if (starts && event_fd->ring->cpu == cpu && event_fd->event->leader == event_fd->event->index)
+            ioctl(event_fd->fd, PERF_EVENT_IOC_ENABLE, 0);
+    return true;
+}
+
+bool event_fds_cover(const struct event_fds *event_fds, int cpu)
+{
+    vector_each (event_fd, &event_fds->open)
+        if (event_fd->ring->cpu == cpu && event_fd->fd >= 0 &&
+            event_fds->plans.items[event_fd->event->index].choice)
+            return true;
+    return false;
 }
 
 double event_fds_share_counted(const struct event_fds *event_fds)

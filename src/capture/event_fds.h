@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/thread.h"
 #include "capture/rings.h"
 #include "capture/target.h"
 #include "event/event.h"
@@ -35,6 +36,7 @@ struct event_fds {
     int_vector sampled_tids;  /* those of them that have more than side-band */
     size_t next_alive;        /* no earlier descriptor's thread is */
     bool without_kernel_mode; /* this user may not sample the kernel */
+    pthread_mutex_t lock;     /* held while descriptors are replaced */
 };
 
 /* These make the list of events, in this order. */
@@ -48,6 +50,15 @@ void event_fds_plan_sideband(struct event_fds *event_fds);
  * gone is not an error.
  */
 bool event_fds_open(struct event_fds *event_fds, int tid, bool sampled, struct error *err);
+
+/*
+ * Opens the events of a whole CPU that has come online, in the place of those that it lost or never had. They
+ * keep their ids: see capture/id_aliases.h.
+ */
+bool event_fds_reopen(struct event_fds *event_fds, int cpu, bool starts, struct error *err);
+
+/* Whether any of the user's events is open on that CPU. */
+bool event_fds_cover(const struct event_fds *event_fds, int cpu);
 
 /* Closes the descriptors, and keeps the list of events. */
 void event_fds_release(struct event_fds *event_fds);
@@ -66,7 +77,7 @@ void event_fds_stop(const struct event_fds *event_fds);
 bool event_fds_have_ended(struct event_fds *event_fds);
 
 /* The kernel's own count of records that did not fit a ring, or 0 before Linux 6.0. */
-uint64_t event_fds_lost(const struct event_fds *event_fds, const struct cpu_ring *ring);
+uint64_t event_fds_lost(struct event_fds *event_fds, const struct cpu_ring *ring);
 
 /* The share of the time for which the hardware events had a counter, or 1 if that cannot be known. */
 double event_fds_share_counted(const struct event_fds *event_fds);

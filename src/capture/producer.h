@@ -36,6 +36,9 @@ struct producer {
     /* At most one producer reads the sample rings in the capture's place, each on the ring's own worker. */
     bool (*read_samples)(struct producer *producer, struct worker *worker, uint32_t ring, struct error *err);
 
+    /* For one that opens events on whole CPUs by itself: that CPU has come online, and has none. */
+    void (*reopen)(struct producer *producer, int cpu);
+
     struct capture *capture; /* set before open() */
     int_vector fds;          /* for open() to fill: descriptors that wake worker 0 when they are readable */
     const char *caveat;      /* for open() to set, if the user should know that something will be missing */

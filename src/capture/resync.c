@@ -1,7 +1,7 @@
 #include "capture/resync.h"
 
+#include "capture/clocks.h"
 #include "capture/procfs.h"
-#include "lib/trace/ticks.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -92,7 +92,7 @@ void resync_retract_records(const struct events *events, struct bytes records, s
 static void add_exit(const struct known_thread *thread, struct sideband_stamp stamp, struct buffer *out)
 {
     stamp = stamp_for(stamp, thread->pid, thread->tid);
-    stamp.identity.time = ticks_of_kernel_clock(stamp.attr->clockid);
+    stamp.identity.time = clocks_now(stamp.attr->clockid);
     struct sideband_task task = {thread->pid, thread->pid, thread->tid, thread->tid, stamp.identity.time};
     sideband_encode_task(out, PERF_RECORD_EXIT, 0, &task, &stamp);
 }

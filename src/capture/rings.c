@@ -1,6 +1,7 @@
 #include "capture/rings.h"
 
 #include "base/file.h"
+#include "capture/hotplug.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -13,18 +14,10 @@
 #define MEMORY_SHARE 64
 #define MIN_FITTED_RING (512 * KIB)
 
-bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err)
-{
-    int64_t paranoia = kernel_setting(kernel, "perf_event_paranoid", needed + 1);
-    if (paranoia > needed && geteuid() != 0)
-        (void)error_set(err, "%s root or CAP_PERFMON, or kernel.perf_event_paranoid at %d or less (it is %d)",
-                        what, needed, (int)paranoia);
-    else
-        (void)error_set(err, "perf_event_open is not permitted; a container's seccomp profile or a security "
-                             "module may forbid it");
-    err->code = geteuid() != 0 ? EACCES : 0;
-    return false;
-}
+/* A spare ring still holds a few of the largest samples. One for a CPU that is not present is kept small. */
+#define MIN_SPARE_RING (256 * KIB)
+#define MAX_SPARE_RING (32 * MIB)
+#define MAX_ABSENT_RING MIB
 
 bool rings_explain_exhaustion(struct error *err)
 {
@@ -32,17 +25,33 @@ bool rings_explain_exhaustion(struct error *err)
     return error_hint(err, "raise `ulimit -n`, or record fewer CPUs with -C");
 }
 
-static bool open_ring(const struct rings *rings, ring_vector *set, int cpu, size_t size, size_t watermark,
-                      struct error *err)
+static size_t choose_watermark(const struct rings *rings, const ring_vector *set, size_t size)
+{
+    /* Wake at once for side-band, to catch a short process's files. With -d every malloc can cause some. */
+    if (set == &rings->sideband)
+        return rings->sampling->data_addresses ? size / 8 : 1;
+    if (set == &rings->samples && rings->backward)
+        return MIN(size, INT32_MAX);
+    return set == &rings->samples && rings->wakes_at_once ? 1 : MIN(size / 8, MIB);
+}
+
+static void close_ring(struct cpu_ring *ring)
+{
+    ring_unmap(&ring->ring);
+    file_close(&ring->fd);
+    id_aliases_free(&ring->aliases);
+}
+
+static bool open_ring(const struct rings *rings, ring_vector *set, int cpu, size_t size, struct error *err)
 {
     struct perf_event_attr attr = sampling_dummy_attr(rings->sampling);
     attr.disabled = attr.watermark = 1;
     attr.write_backward = rings->backward && set == &rings->samples;
-    attr.wakeup_watermark = (uint32_t)watermark;
+    attr.wakeup_watermark = (uint32_t)choose_watermark(rings, set, size);
     int fd = kernel_open_adapting(rings->kernel, &attr, (struct kernel_place){0, cpu, -1},
                                   (struct kernel_leeway){0});
     if (fd == -EACCES || fd == -EPERM)
-        return rings_explain_refusal(rings->kernel, "recording needs", 2, err);
+        return rights_explain_refusal(rings->kernel, rings->needed, err);
     if (fd == -EMFILE || fd == -ENFILE)
         return rings_explain_exhaustion(err);
     if (fd == -ENOSYS)
@@ -51,18 +60,22 @@ static bool open_ring(const struct rings *rings, ring_vector *set, int cpu, size
         return error_set(err, "the kernel cannot time events with clock %d", rings->sampling->clock);
     if (fd < 0)
         return error_system(err, -fd, "cannot open an event on CPU %d", cpu);
-    vector_push(set, (struct cpu_ring){cpu, fd});
+    struct ring ring;
     size = MAX(size, (size_t)getpagesize());
-    return (attr.write_backward ? ring_map_overwriting : ring_map)(&vector_last(set)->ring, fd, size) ||
-           error_system(err, errno, "cannot map a ring of %zu KiB", size / KIB);
+    if (!(attr.write_backward ? ring_map_overwriting : ring_map)(&ring, fd, size)) {
+        file_close(&fd);
+        return error_system(err, errno, "cannot map a ring of %zu KiB", size / KIB);
+    }
+    vector_push(set, (struct cpu_ring){cpu, fd, ring});
+    return true;
 }
 
 /* Opens all of them, or none. */
 static bool open_set(const struct rings *rings, ring_vector *set, const int_vector *cpus, size_t size,
-                     size_t watermark, struct error *err)
+                     struct error *err)
 {
     vector_each (cpu, cpus) {
-        if (!open_ring(rings, set, *cpu, size, watermark, err)) {
+        if (!open_ring(rings, set, *cpu, size, err)) {
             rings_close_set(set);
             return false;
         }
@@ -70,23 +83,12 @@ static bool open_set(const struct rings *rings, ring_vector *set, const int_vect
     return true;
 }
 
-static size_t usual_watermark(size_t size)
-{
-    return MIN(size / 8, MIB);
-}
-
 static bool open_both(struct rings *rings, const int_vector *sampled_cpus, size_t sideband_size,
                       struct error *err)
 {
     sideband_size = MAX(MIN(sideband_size, MAX_SIDEBAND_RING), MAX(MIN_RING, (size_t)getpagesize()));
-    /* Wake at once for side-band, to catch a short process's files. With -d every malloc can cause some. */
-    size_t watermark = rings->sampling->data_addresses ? sideband_size / 8 : 1;
-    if (!open_set(rings, &rings->sideband, &rings->online, sideband_size, watermark, err))
-        return false;
-    watermark = rings->wakes_at_once ? 1 : usual_watermark(rings->sample_size);
-    if (rings->backward)
-        watermark = MIN(rings->sample_size, INT32_MAX);
-    return open_set(rings, &rings->samples, sampled_cpus, rings->sample_size, watermark, err);
+    return open_set(rings, &rings->sideband, &rings->online, sideband_size, err) &&
+           open_set(rings, &rings->samples, sampled_cpus, rings->sample_size, err);
 }
 
 size_t rings_allowance(size_t count)
@@ -132,21 +134,62 @@ bool rings_open(struct rings *rings, const int_vector *sampled_cpus, size_t want
     return error_hint(err, "try: ulimit -l 8192");
 }
 
-bool rings_open_set(const struct rings *rings, ring_vector *set, size_t *size, struct error *err)
+bool rings_open_set(struct rings *rings, ring_vector *set, size_t *size, struct error *err)
 {
-    for (*size = MAX(*size, MIN_RING);
-         !open_set(rings, set, &rings->online, *size, usual_watermark(*size), err); *size /= 2)
+    for (*size = MAX(*size, MIN_RING); !open_set(rings, set, &rings->online, *size, err); *size /= 2)
         if (!is_too_large(err) || *size <= MIN_RING)
             return false;
+    vector_push(&rings->other_sets, set);
     return true;
+}
+
+static bool add_spare(const struct rings *rings, ring_vector *set, int cpu, size_t most)
+{
+    for (size_t size = MIN(set->items[0].ring.size, most);; size /= 2) {
+        struct error err;
+        if (open_ring(rings, set, cpu, size, &err)) {
+            vector_last(set)->is_spare = true;
+            return true;
+        }
+        if (!is_too_large(&err) || size <= MIN_SPARE_RING)
+            return false;
+    }
+}
+
+static void remove_spare(ring_vector *set, int cpu)
+{
+    if (vector_last(set)->cpu == cpu)
+        close_ring(&set->items[--set->count]);
+}
+
+static void add_spare_cpu(struct rings *rings, int cpu, size_t most, bool with_samples)
+{
+    bool fits = add_spare(rings, &rings->sideband, cpu, most / 4) &&
+                (!with_samples || add_spare(rings, &rings->samples, cpu, most));
+    vector_each (set, &rings->other_sets)
+        fits = fits && add_spare(rings, *set, cpu, most);
+    if (fits)
+        return;
+    remove_spare(&rings->sideband, cpu);
+    remove_spare(&rings->samples, cpu);
+    vector_each (set, &rings->other_sets)
+        remove_spare(*set, cpu);
+}
+
+void rings_add_spares(struct rings *rings, bool with_samples)
+{
+    AUTO_VECTOR int_vector present = {0}, absent = {0};
+    hotplug_spare_cpus(rings->kernel, &rings->online, &present, &absent);
+    vector_each (cpu, &present)
+        add_spare_cpu(rings, *cpu, rings_fit_memory(MAX_SPARE_RING, present.count), with_samples);
+    vector_each (cpu, &absent)
+        add_spare_cpu(rings, *cpu, MAX_ABSENT_RING, with_samples);
 }
 
 void rings_close_set(ring_vector *set)
 {
-    vector_each (ring, set) {
-        ring_unmap(&ring->ring);
-        file_close(&ring->fd);
-    }
+    vector_each (ring, set)
+        close_ring(ring);
     vector_free(set);
 }
 
@@ -154,5 +197,6 @@ void rings_close(struct rings *rings)
 {
     rings_close_set(&rings->samples);
     rings_close_set(&rings->sideband);
+    vector_free(&rings->other_sets);
     vector_free(&rings->online);
 }

@@ -2,10 +2,13 @@
  * A sample ring and a side-band ring for each CPU. For the controlling thread.
  *
  * Each is owned by a disabled event on our own thread, and the real events are redirected into it. So a ring
- * does not depend on any profiled thread staying alive.
+ * does not depend on any profiled thread staying alive, nor on its CPU staying online. CPUs that are offline
+ * at the start get spare rings, after the others, from the memory that is left.
  */
 #pragma once
 
+#include "capture/id_aliases.h"
+#include "capture/rights.h"
 #include "capture/sampling.h"
 #include "event/ring.h"
 
@@ -15,6 +18,8 @@
 struct cpu_ring {
     int cpu, fd;
     struct ring ring;
+    bool is_spare;
+    struct id_aliases aliases;
 
     /* Its reader's. */
     uint64_t drained_from[2]; /* where its last two drains began, the earlier first */
@@ -28,9 +33,11 @@ struct rings {
     const struct kernel *kernel;
     const struct sampling *sampling;
     int_vector online;
-    bool wakes_at_once; /* each sample wakes the reader */
+    struct right needed; /* for the message, if the kernel refuses */
+    bool wakes_at_once;  /* each sample wakes the reader */
 
     ring_vector samples, sideband;
+    VECTOR(ring_vector *) other_sets; /* from rings_open_set() */
     size_t sample_size;
     bool lacked_memory; /* if they were cut, it was not by the limit on locked memory */
     bool backward;      /* the sample rings are: see flight/backward.h */
@@ -46,12 +53,12 @@ size_t rings_fit_memory(size_t size, size_t count);
 bool rings_open(struct rings *rings, const int_vector *sampled_cpus, size_t size, struct error *err);
 void rings_close(struct rings *rings);
 
-/* One more ring on every CPU. Their size is halved in the same way, down to 16 KiB. */
-bool rings_open_set(const struct rings *rings, ring_vector *set, size_t *size, struct error *err);
+/* Call this last, once every other ring has its memory. A CPU whose rings do not fit gets none. */
+void rings_add_spares(struct rings *rings, bool with_samples);
+
+/* One more ring on every CPU, which wakes worker 0. Their size is halved in the same way, down to 16 KiB. */
+bool rings_open_set(struct rings *rings, ring_vector *set, size_t *size, struct error *err);
 void rings_close_set(ring_vector *set);
 
-/* Explains why the kernel refused us. `needed` is the highest perf_event_paranoid that would do. */
-bool rings_explain_refusal(const struct kernel *kernel, const char *what, int needed, struct error *err);
-
-/* The same, for having no descriptor left. */
+/* Sets the error for having no descriptor left. */
 bool rings_explain_exhaustion(struct error *err);

@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "base/text.h"
+#include "capture/clocks.h"
 #include "event/event.h"
 
 #include <strings.h>
@@ -118,7 +119,7 @@ bool sampling_parse_clock(const char *text, clockid_t *out, struct error *err)
     if (!text_to_unsigned(text, &number) &&
         !find_number(clocks, countof(clocks), text, &number, "clock", err))
         return false;
-    *out = (clockid_t)number;
+    *out = (clockid_t)MIN(number, INT32_MAX);
     return true;
 }
 
@@ -129,7 +130,7 @@ static void set_common_fields(const struct sampling *sampling, struct perf_event
         PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
     attr->read_format |= PERF_FORMAT_ID | ABI_FORMAT_LOST;
     attr->sample_id_all = 1;
-    attr->use_clockid = 1;
+    attr->use_clockid = sampling->clock != CLOCKS_PERF;
     attr->clockid = sampling->clock;
 }
 

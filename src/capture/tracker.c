@@ -74,16 +74,19 @@ void tracker_close(struct tracker *tracker)
     free(tracker);
 }
 
-static void copy_records(struct ring *ring, struct buffer *out)
+static void copy_records(struct cpu_ring *owner, struct buffer *out)
 {
+    struct ring *ring = &owner->ring;
     uint64_t head = ring_head(ring);
     for (struct bytes records; (records = ring_acquire(ring, head, SIZE_MAX)).size;
-         ring_release(ring, records))
+         ring_release(ring, records)) {
         buffer_add_bytes(out, records);
+        id_aliases_apply(&owner->aliases, out->data + out->size - records.size, records.size);
+    }
 }
 
 /* Before Linux 6.0 the kernel keeps no count, and a ring that was nearly full may have lost records. */
-static bool confirm_loss(const struct event_fds *event_fds, struct cpu_ring *owner)
+static bool confirm_loss(struct event_fds *event_fds, struct cpu_ring *owner)
 {
     if (!(event_fds_sideband_event(event_fds)->attr.read_format & ABI_FORMAT_LOST))
         return true;
@@ -101,16 +104,22 @@ static uint64_t drain_ring(struct tracker *tracker, struct cpu_ring *owner)
     struct ring *ring = &owner->ring;
     size_t start = tracker->records.size, room = ring->size - MAX_SIDEBAND_SIZE;
     uint64_t tail = ring->tail;
-    copy_records(ring, &tracker->records);
+    copy_records(owner, &tracker->records);
     /* It may have filled up while we copied. */
     if (ring_head(ring) - tail <= room || !confirm_loss(&tracker->capture->event_fds, owner))
         return 0;
-    copy_records(ring, &tracker->records);
+    copy_records(owner, &tracker->records);
     struct bytes rest = bytes_of(tracker->records.data + start, tracker->records.size - start);
     struct record record = {0};
     for (size_t used = 0; used <= room && record_take(&rest, &record);)
         used += record.bytes.size;
     return events_other_time(tracker->events, &record);
+}
+
+static void widen_gap(struct tracker *tracker, uint64_t since)
+{
+    tracker->gap.first = tracker->gap.last ? MIN(tracker->gap.first, since) : since;
+    tracker->gap.last = capture_now(tracker->capture);
 }
 
 /* After a loss it goes round again, so that it has every record that is dated within the gap. */
@@ -123,8 +132,7 @@ static void drain_rings(struct tracker *tracker)
             if (!since)
                 continue;
             has_lost = true;
-            tracker->gap.first = tracker->gap.last ? MIN(tracker->gap.first, since) : since;
-            tracker->gap.last = capture_now(tracker->capture);
+            widen_gap(tracker, since);
         }
     }
 }
@@ -324,6 +332,36 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
         model_advance(tracker->model, watermark);
     unmaps_apply(&tracker->unmaps, tracker->model, watermark);
     return deliver(tracker, worker, err);
+}
+
+/* Whoever pairs tracepoints must know that some ends are missing. How many is unknown. */
+static void add_tracepoint_loss(struct tracker *tracker, int cpu)
+{
+    vector_each (event, &tracker->events->all) {
+        if ((*event)->attr.type != PERF_TYPE_TRACEPOINT || !(*event)->ids.count)
+            continue;
+        struct sideband_stamp stamp = {
+            &(*event)->attr,
+            {.cpu = cpu, .id = (*event)->ids.items[0], .time = capture_now(tracker->capture)}};
+        sideband_encode_lost_samples(&tracker->records, 0, &stamp);
+        return;
+    }
+}
+
+void tracker_note_absence(struct tracker *tracker, int cpu, bool came, uint64_t since)
+{
+    WITH_LOCK(&tracker->lock);
+    add_tracepoint_loss(tracker, cpu);
+    if (came)
+        widen_gap(tracker, since);
+}
+
+void tracker_resync(struct tracker *tracker)
+{
+    WITH_LOCK(&tracker->lock);
+    take_records(tracker);
+    if (tracker->needs_rescan)
+        rescan(tracker);
 }
 
 bool tracker_report_last_loss(struct tracker *tracker, struct worker *worker, struct error *err)

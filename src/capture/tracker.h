@@ -21,5 +21,14 @@ void tracker_synthesize_start(struct tracker *tracker);
 /* On return, the model knows all that any sample which was already in a ring can depend on. */
 bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err);
 
+/*
+ * For the controlling thread, while the workers run. A CPU's events were off from some time after `since`,
+ * and if it `came` they are on again now.
+ */
+void tracker_note_absence(struct tracker *tracker, int cpu, bool came, uint64_t since);
+
+/* After those calls: reads /proc again if side-band may be missing, rather than leave that for later. */
+void tracker_resync(struct tracker *tracker);
+
 /* After the last catch-up: delivers a LOST record for the records that the kernel never reported lost. */
 bool tracker_report_last_loss(struct tracker *tracker, struct worker *worker, struct error *err);

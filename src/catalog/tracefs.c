@@ -23,19 +23,31 @@ static int mount_detached(void)
     return (int)syscall(SYS_fsmount, context, MOUNT_CLOSE_ON_EXEC, 0);
 }
 
+/* Its folders can be open to all while its files are not. */
+static bool is_forbidden(int tracefs)
+{
+    AUTO_CLOSE int fd = openat(tracefs, "events/header_page", O_RDONLY | O_CLOEXEC);
+    return fd < 0 && errno == EACCES;
+}
+
 int tracefs_open(const struct kernel *kernel, struct error *err)
 {
     static const char *const places[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
     for (size_t i = 0; i < countof(places); i++) {
         AUTO_FREE char *path = memory_format("%s%s", kernel->root, places[i]);
         int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (fd >= 0 && faccessat(fd, "events", R_OK, AT_EACCESS) == 0)
+        if (fd >= 0 && faccessat(fd, "events", R_OK, AT_EACCESS) == 0 && !is_forbidden(fd))
             return fd;
         file_close(&fd);
     }
     int fd = mount_detached();
+    if (fd >= 0 && is_forbidden(fd)) {
+        file_close(&fd);
+        errno = EACCES;
+    }
     if (fd < 0 && (errno == EPERM || errno == EACCES)) {
-        (void)error_set(err, "tracepoints need root, or CAP_PERFMON and a readable /sys/kernel/tracing");
+        (void)error_set(err, "tracepoints need root, or CAP_%s and a readable /sys/kernel/tracing",
+                        kernel_perf_capability(kernel));
         err->code = EACCES;
     } else if (fd < 0) {
         (void)error_system(err, errno, "cannot mount tracefs");

@@ -1,6 +1,8 @@
 #include "cli/capture_options.h"
 
 #include "base/text.h"
+#include "capture/clocks.h"
+#include "capture/rights.h"
 #include "cli/console.h"
 #include "event/event.h"
 
@@ -137,6 +139,7 @@ static bool take_option(void *settings, int id, const char *value, struct error 
     case 'j':
         return sampling_parse_branch_filter(id == 'b' ? "any" : value, &sampling->branch_filter, err);
     case 'k':
+        options->chose_clock = true;
         return sampling_parse_clock(value, &sampling->clock, err);
     default:
         sampling->data_addresses |= id == 'd';
@@ -240,6 +243,8 @@ bool capture_options_resolve(struct capture_options *options, bool has_command, 
     struct target *target = &options->target;
     struct sampling *sampling = &options->sampling;
     bool attaches = target_attaches(target);
+    if (!options->chose_clock)
+        sampling->clock = clocks_choose(options->catalog.kernel);
     /* As in perf, -g does not undo a --call-graph. */
     if (options->wants_stacks && sampling->call_graph.mode == CALL_GRAPH_DEFAULT)
         sampling->call_graph.mode = sampling_usual_call_graph(sampling);
@@ -255,8 +260,12 @@ bool capture_options_resolve(struct capture_options *options, bool has_command, 
         target->no_inherit = true;
     if (!options->training && sampling->burst_share)
         return error_set(err, "--burst-share needs --pgo");
-    bool fell_back =
-        !options->only_counts && selection_fall_back_to_clock(&options->chosen, &options->catalog);
+    /* A refusal is explained when the events are opened. */
+    bool is_allowed = rights_check_any(options->catalog.kernel, "", &(struct error){0});
+    if (!is_allowed && options->training == TRAINING_HARDWARE)
+        options->training = TRAINING_BEST;
+    bool fell_back = is_allowed && !options->only_counts &&
+                     selection_fall_back_to_clock(&options->chosen, &options->catalog);
     if (fell_back && !options->is_quiet)
         console_say("this machine cannot sample cycles, so cpu-clock takes their place");
     if (sampling->longest_wait && !resolve_wall(options, err))

@@ -15,7 +15,7 @@ struct capture_options {
     size_t ring_size;
     uint64_t delay;    /* nanoseconds */
     bool wants_stacks; /* -g */
-    bool chose_inherit;
+    bool chose_inherit, chose_clock;
 
     /* For the command to set. */
     enum training_source training;

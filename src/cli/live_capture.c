@@ -1,5 +1,6 @@
 #include "cli/live_capture.h"
 
+#include "capture/clocks.h"
 #include "capture/off_cpu/wall.h"
 #include "capture/soft_lbr/pacer.h"
 #include "capture/usertrace/listener.h"
@@ -55,8 +56,25 @@ bool live_capture_describe(struct live_capture *live, struct error *err)
     return true;
 }
 
+void live_capture_say_clock(const struct capture_options *options)
+{
+    if (!clocks_are_coarse(options->catalog.kernel))
+        return;
+    double step = (double)clocks_timer_resolution() / (double)NS_PER_MS;
+    if (options->sampling.clock != CLOCKS_PERF)
+        console_say("warning: the kernel's clocksource is jiffies, a coarse clock that steps by %.0f ms and "
+                    "stands still while interrupts are off, so latencies and wall times may be wrong; see "
+                    "`ringside doctor`",
+                    step);
+    else if (options->wants_traces)
+        console_say("the kernel's clocksource is jiffies, a coarse clock, so events are timed by the CPU's "
+                    "counter; but a program's own spans and marks may be wrong by %.0f ms or more",
+                    step);
+}
+
 void live_capture_say_limits(const struct live_capture *live)
 {
+    live_capture_say_clock(live->options);
     const struct capture *capture = &live->capture;
     AUTO_BUFFER struct buffer line = {0};
     const struct event_fds *event_fds = &capture->event_fds;

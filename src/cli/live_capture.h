@@ -32,6 +32,9 @@ bool live_capture_describe(struct live_capture *live, struct error *err);
 /* Says what this user's rights and limits leave out, if anything. */
 void live_capture_say_limits(const struct live_capture *live);
 
+/* Warns if the kernel's clocks are too coarse for what the resolved options time. It needs no capture. */
+void live_capture_say_clock(const struct capture_options *options);
+
 /* Says how the command died, and what escaped: a program that the kernel would not follow, or a daemon. */
 void live_capture_say_command(const struct live_capture *live);
 

@@ -41,4 +41,9 @@ int kernel_open_adapting(const struct kernel *kernel, struct perf_event_attr *at
 /* A number from /proc/sys/kernel. */
 int64_t kernel_setting(const struct kernel *kernel, const char *name, int64_t fallback);
 
+#define KERNEL_CAP_PERFMON 38
+
+/* The least capability that lifts kernel.perf_event_paranoid here: "PERFMON" or "SYS_ADMIN". */
+const char *kernel_perf_capability(const struct kernel *kernel);
+
 bool kernel_online_cpus(const struct kernel *kernel, int_vector *cpus, struct error *err);

@@ -12,6 +12,13 @@ int64_t kernel_setting(const struct kernel *kernel, const char *name, int64_t fa
     return file_read_number(AT_FDCWD, path, fallback);
 }
 
+/* CAP_PERFMON came with Linux 5.8. Levels above 2 are Debian's and Ubuntu's own, and take no notice of it. */
+const char *kernel_perf_capability(const struct kernel *kernel)
+{
+    bool exists = kernel_setting(kernel, "cap_last_cap", KERNEL_CAP_PERFMON) >= KERNEL_CAP_PERFMON;
+    return exists && kernel_setting(kernel, "perf_event_paranoid", 2) <= 2 ? "PERFMON" : "SYS_ADMIN";
+}
+
 bool kernel_online_cpus(const struct kernel *kernel, int_vector *cpus, struct error *err)
 {
     AUTO_FREE char *list = file_read_line(AT_FDCWD, "%s/sys/devices/system/cpu/online", kernel->root);

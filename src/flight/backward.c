@@ -100,6 +100,7 @@ static struct ring_copy copy_ring(const struct backward *backward, const struct 
     struct record oldest = {0};
     for (copy.records.size = 0; record_take(&rest, &oldest);)
         copy.records.size += oldest.bytes.size;
+    id_aliases_apply(&ring->owner->aliases, copy.records.data, copy.records.size);
     copy.start = copy.records.size ? events_time(&backward->capture->event_fds.events, &oldest) : UINT64_MAX;
     copy.overrun = copy.records.size < copy.newest - since;
     return copy;

@@ -100,6 +100,8 @@ static void take_sample(struct finder *finder, const struct event *event, const 
     struct hit hit = hit_of(&finder->schemas, event, sample);
     move_to_sample(finder, hit.at.time);
     struct finder_cpu *cpu = finder_cpu(finder, hit.at.cpu);
+    finder->hits++;
+    finder->simultaneous_hits += hit.at.time == cpu->sampled_at;
     cpu->sampled_before = cpu->sampled_at;
     cpu->sampled_at = hit.at.time;
     if (finder->has_ended)

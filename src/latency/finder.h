@@ -23,7 +23,8 @@ struct finder {
     VECTOR(struct finder_cpu) cpus;
     uint64_t lost_at; /* on any CPU */
     uint64_t lost_records;
-    uint64_t latest; /* of any record */
+    uint64_t hits, simultaneous_hits; /* the latter have the time of the one before them on their CPU */
+    uint64_t latest;                  /* of any record */
     uint64_t switched_at;
     bool has_ended;
     bool stopped_gradually; /* the end is only known to be near the last record */

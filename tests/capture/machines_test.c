@@ -21,7 +21,17 @@ static struct {
     int (*refuse)(const struct perf_event_attr *attr, struct kernel_place place);
     uint64_t running[2]; /* what CPUs 0 and 1 read, of 1,000 enabled */
     int pauses;
+    long timer_resolution;
+    int group_on[MANY_CPUS]; /* the latest leader that is read as a group, by CPU */
+    uint64_t last_id;
 } machine;
+
+int clock_getres(clockid_t clock, struct timespec *resolution)
+{
+    (void)clock;
+    *resolution = (struct timespec){0, machine.timer_resolution};
+    return 0;
+}
 
 /* ThreadSanitizer calls it before it is ready to check anything. */
 __attribute__((no_sanitize("thread"))) int getpagesize(void)
@@ -38,7 +48,7 @@ int ioctl(int fd, unsigned long request, ...)
     if (_IOC_TYPE(request) != '$')
         return (int)syscall(SYS_ioctl, fd, request, argument);
     if (request == PERF_EVENT_IOC_ID)
-        *(uint64_t *)argument = (uint64_t)fd;
+        *(uint64_t *)argument = ++machine.last_id;
     machine.pauses += request == PERF_EVENT_IOC_PAUSE_OUTPUT;
     return 0;
 }
@@ -55,6 +65,8 @@ static int open_event(const struct perf_event_attr *attr, struct kernel_place pl
         assert_int_equal(pwrite(fd, reading, sizeof reading, 0), sizeof reading);
     if (!event_is_dummy(attr) && place.cpu >= 0)
         machine.opened_on[place.cpu]++;
+    if ((attr->read_format & PERF_FORMAT_GROUP) && place.group_fd < 0)
+        machine.group_on[place.cpu] = fd;
     return fd;
 }
 
@@ -83,6 +95,7 @@ static int set_up(__attribute__((unused)) void **state)
     run.target = (struct target){.command_pid = getpid(), .command_name = "test"};
     catalog_open(&run.catalog, &run.kernel);
     set_online("0-1");
+    hybrid_root_put("sys/devices/system/cpu/possible", "0");
     return 0;
 }
 
@@ -105,9 +118,12 @@ static bool open_capture(const char *events, size_t ring_size)
 
 static const char *closing_note(void)
 {
+    static char all[4096];
     capture_conclude(&run.capture);
-    return table_count(&run.warnings.texts) ? table_key(&run.warnings.texts, table_at(&run.warnings.texts, 0))
-                                            : "";
+    all[0] = '\0';
+    table_each (const char, entry, &run.warnings.texts)
+        strncat(all, table_key(&run.warnings.texts, entry), sizeof all - strlen(all) - 1);
+    return all;
 }
 
 static void set_descriptor_limit(rlim_t most)
@@ -145,7 +161,7 @@ TEST(a_thousand_cpus_with_a_thousand_descriptors_are_told_what_to_raise)
     assert_contains(run.err.hint, "ulimit -n");
 }
 
-TEST(offline_cpus_are_passed_over_and_one_that_comes_back_is_noted)
+TEST(a_cpu_that_comes_online_unforeseen_is_noted)
 {
     set_online("0,2-3,7");
     assert_true(open_capture("cpu-clock", 0));
@@ -160,6 +176,62 @@ TEST(an_offline_cpu_that_was_asked_for_is_refused)
     vector_push(&run.target.cpus, 1);
     assert_false(open_capture("cpu-clock", 0));
     assert_contains(run.err.message, "CPU 1: it is offline");
+}
+
+static void set_pluggable(const char *present, const char *possible)
+{
+    hybrid_root_put("sys/devices/system/cpu/present", present);
+    hybrid_root_put("sys/devices/system/cpu/possible", possible);
+}
+
+TEST(a_task_has_events_waiting_on_offline_cpus_and_on_a_few_absent_ones)
+{
+    set_pluggable("0-2", "0-239");
+    assert_true(open_capture("cpu-clock", 0));
+    assert_memory_equal(machine.opened_on, ((size_t[]){1, 1, 1, 1, 1, 1, 1, 0}), 8 * sizeof(size_t));
+    set_online("0-3");
+    assert_string_equal(closing_note(), "");
+}
+
+TEST(a_whole_cpu_that_comes_online_gets_events_whose_ids_were_listed_at_the_start)
+{
+    set_pluggable("0-2", "0-2");
+    run.target.whole_cpus = true;
+    assert_true(open_capture("cpu-clock,faults", 0));
+    const struct event *faults = run.capture.event_fds.events.all.items[1];
+    assert_true(faults->ids.count == 3 && machine.opened_on[2] == 0);
+    uint64_t next_id = machine.last_id + 1;
+    set_online("0-2");
+    capture_follow_cpus(&run.capture);
+    assert_memory_equal(machine.opened_on, ((size_t[]){2, 2, 2}), 3 * sizeof(size_t));
+    uint64_t sample[] = {UINT64_C(16) << 48 | PERF_RECORD_SAMPLE, next_id + 1};
+    id_aliases_apply(&run.capture.rings.samples.items[2].aliases, (uint8_t *)sample, sizeof sample);
+    assert_true(faults->ids.count == 3 && sample[1] == faults->ids.items[2]);
+    assert_contains(closing_note(), "CPU 2 came online during the run; up to ");
+}
+
+TEST(a_whole_cpu_that_left_and_returned_between_two_looks_is_opened_again)
+{
+    run.target.whole_cpus = true;
+    assert_true(open_capture("cpu-clock", 0));
+    capture_follow_cpus(&run.capture);
+    assert_memory_equal(machine.opened_on, ((size_t[]){1, 1}), 2 * sizeof(size_t));
+    int leader = machine.group_on[1];
+    assert_int_equal(pwrite(leader, &(uint64_t){1}, 8, lseek(leader, 0, SEEK_CUR)), 8);
+    capture_follow_cpus(&run.capture);
+    assert_memory_equal(machine.opened_on, ((size_t[]){1, 2}), 2 * sizeof(size_t));
+    assert_contains(closing_note(), "CPU 1 went offline during the run");
+}
+
+TEST(a_clock_is_sampled_no_faster_than_the_timers_fire)
+{
+    machine.timer_resolution = 4 * NS_PER_MS;
+    assert_true(open_capture("cpu-clock,task-clock/period=1000/,faults", 0));
+    struct event **events = run.capture.event_fds.events.all.items;
+    assert_int_equal(events[0]->attr.sample_freq, 250);
+    assert_int_equal(events[1]->attr.sample_period, 4 * NS_PER_MS);
+    assert_int_equal(events[2]->attr.sample_freq, 999);
+    assert_contains(closing_note(), "sampling at 250 Hz");
 }
 
 static int unplug_cpu_1(const struct perf_event_attr *attr, struct kernel_place place)
@@ -308,8 +380,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_SET_UP(a_thousand_cpus_each_get_their_events_in_a_bounded_share_of_memory),
         WITH_SET_UP(a_thousand_cpus_with_a_thousand_descriptors_are_told_what_to_raise),
-        WITH_SET_UP(offline_cpus_are_passed_over_and_one_that_comes_back_is_noted),
+        WITH_SET_UP(a_cpu_that_comes_online_unforeseen_is_noted),
         WITH_SET_UP(an_offline_cpu_that_was_asked_for_is_refused),
+        WITH_SET_UP(a_task_has_events_waiting_on_offline_cpus_and_on_a_few_absent_ones),
+        WITH_SET_UP(a_whole_cpu_that_comes_online_gets_events_whose_ids_were_listed_at_the_start),
+        WITH_SET_UP(a_whole_cpu_that_left_and_returned_between_two_looks_is_opened_again),
+        WITH_SET_UP(a_clock_is_sampled_no_faster_than_the_timers_fire),
         WITH_SET_UP(a_cpu_that_goes_offline_while_events_are_opened_costs_only_itself),
         WITH_SET_UP(with_large_pages_rings_are_whole_pages_and_follow_the_control_page),
         WITH_SET_UP(a_thread_that_moves_between_kinds_of_core_is_not_taken_for_multiplexed),

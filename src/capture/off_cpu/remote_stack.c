@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/remote_memory.h"
 #include "base/text.h"
-#include "lib/trace/ticks.h"
+#include "capture/clocks.h"
 #include "unwind/unwinder.h"
 
 #include <unistd.h>
@@ -104,7 +104,7 @@ static bool parse_registers(char *line, struct stopped *stopped)
 static enum remote_stack_result read_state(struct remote_stack *remote_stack, int32_t pid, int32_t tid)
 {
     AUTO_FREE char *line = file_read_line(AT_FDCWD, "/proc/%d/task/%d/stat", pid, tid);
-    remote_stack->ended = ticks_of_kernel_clock(remote_stack->clock);
+    remote_stack->ended = clocks_now(remote_stack->clock);
     const char *state = line ? strrchr(line, ')') : NULL;
     if (!state || !state[1] || strchr("ZX", state[2]))
         return REMOTE_STACK_GONE;
@@ -118,9 +118,9 @@ enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, in
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     char line[LINE_SIZE] = "", again[LINE_SIZE] = "";
     stack->count = 0;
-    remote_stack->began = ticks_of_kernel_clock(remote_stack->clock);
+    remote_stack->began = clocks_now(remote_stack->clock);
     bool readable = fd >= 0 && pread(fd, line, sizeof line - 1, 0) > 0;
-    remote_stack->ended = ticks_of_kernel_clock(remote_stack->clock);
+    remote_stack->ended = clocks_now(remote_stack->clock);
     if (text_starts_with(line, "running"))
         return REMOTE_STACK_AWAKE;
     struct stopped stopped = {tid, arch_of_host(), .locator = locator, .stack = stack};

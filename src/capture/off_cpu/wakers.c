@@ -12,6 +12,10 @@
 /* A task can be renamed, and its number reused. */
 #define NAME_LIFETIME NS_PER_SECOND
 
+struct waker_fd {
+    int fd, cpu;
+};
+
 static bool find_fields(struct wakers *wakers, int tracefs)
 {
     char *names[] = {"sched:sched_waking", "sched:sched_process_exit", "sched:sched_switch"};
@@ -34,6 +38,25 @@ static bool find_fields(struct wakers *wakers, int tracefs)
     return wakers->type.size && wakers->woken_tid.size && wakers->leaving_tid.size;
 }
 
+/* An offline CPU is no error. */
+static bool open_on_cpu(struct wakers *wakers, const struct kernel *kernel, const struct cpu_ring *ring,
+                        struct error *err)
+{
+    const int64_t ids[] = {wakers->waking_id, wakers->exit_id};
+    struct perf_event_attr attr = wakers->attr;
+    for (size_t i = 0; i < countof(ids); i++) {
+        attr.config = (uint64_t)ids[i];
+        int fd = kernel->open_event(&attr, (struct kernel_place){-1, ring->cpu, -1});
+        if (fd == -ENODEV)
+            break;
+        if (fd >= 0)
+            vector_push(&wakers->fds, (struct waker_fd){fd, ring->cpu});
+        if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
+            return error_system(err, fd < 0 ? -fd : errno, "cannot record wake-ups on CPU %d", ring->cpu);
+    }
+    return true;
+}
+
 bool wakers_open(struct wakers *wakers, struct catalog *catalog, const struct sampling *sampling,
                  const ring_vector *rings, struct error *err)
 {
@@ -46,32 +69,36 @@ bool wakers_open(struct wakers *wakers, struct catalog *catalog, const struct sa
     int tracefs = catalog_tracefs(catalog, &(struct error){0});
     if (tracefs < 0 || !find_fields(wakers, tracefs))
         return true;
-    const int64_t ids[] = {wakers->waking_id, wakers->exit_id};
-    vector_each (ring, rings) {
-        for (size_t i = 0; i < countof(ids); i++) {
-            attr->config = (uint64_t)ids[i];
-            int fd = catalog->kernel->open_event(attr, (struct kernel_place){-1, ring->cpu, -1});
-            if (fd >= 0)
-                vector_push(&wakers->fds, fd);
-            if (!wakers->fds.count)
-                return true;
-            if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
-                return error_system(err, fd < 0 ? -fd : errno, "cannot record wake-ups on CPU %d", ring->cpu);
+    vector_each (ring, rings)
+        if (!open_on_cpu(wakers, catalog->kernel, ring, err))
+            return !wakers->fds.count;
+    return true;
+}
+
+bool wakers_reopen(struct wakers *wakers, const struct kernel *kernel, const struct cpu_ring *ring,
+                   struct error *err)
+{
+    if (!wakers->fds.count)
+        return true;
+    for (size_t i = wakers->fds.count; i--;) {
+        if (wakers->fds.items[i].cpu == ring->cpu) {
+            file_close(&wakers->fds.items[i].fd);
+            vector_remove(&wakers->fds, i);
         }
     }
-    return true;
+    return open_on_cpu(wakers, kernel, ring, err);
 }
 
 void wakers_start(const struct wakers *wakers)
 {
-    vector_each (fd, &wakers->fds)
-        ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+    vector_each (event, &wakers->fds)
+        ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
 void wakers_close(struct wakers *wakers)
 {
-    vector_each (fd, &wakers->fds)
-        file_close(fd);
+    vector_each (event, &wakers->fds)
+        file_close(&event->fd);
     vector_free(&wakers->fds);
     table_free(&wakers->names);
 }

@@ -1,7 +1,7 @@
 /*
  * Records sched:sched_waking on every CPU, since a waker may be any task or an interrupt.
  *
- * One thread at a time, though another may start them. All zeros is closed.
+ * One thread at a time, though another may start and reopen them. All zeros is closed.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct wakers {
     struct perf_event_attr attr; /* but for its config */
     int64_t waking_id, exit_id, switch_id;
     struct tracepoint_field type, flags, woken_tid, exiting_name, leaving_tid;
-    int_vector fds;
+    VECTOR(struct waker_fd) fds;
 
     struct table names; /* of tasks that the model does not know, by tid */
     uint64_t named_at;
@@ -23,6 +23,11 @@ struct wakers {
 /* If this user or this kernel cannot have them, that is no error, and `fds` is left empty. */
 bool wakers_open(struct wakers *wakers, struct catalog *catalog, const struct sampling *sampling,
                  const ring_vector *rings, struct error *err);
+
+/* For the ring of a CPU that has come online. The new events need starting. */
+bool wakers_reopen(struct wakers *wakers, const struct kernel *kernel, const struct cpu_ring *ring,
+                   struct error *err);
+
 void wakers_start(const struct wakers *wakers);
 void wakers_close(struct wakers *wakers);
 

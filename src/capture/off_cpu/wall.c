@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "capture/clocks.h"
 #include "capture/off_cpu/remote_stack.h"
 #include "capture/off_cpu/wakers.h"
 #include "capture/procfs.h"
@@ -66,7 +67,7 @@ static bool plan_stacks(struct wall *wall, const struct capture *capture, struct
     wall->exact = trial >= 0;
     if (!wall->exact) {
         attr->config = PERF_COUNT_SW_CPU_CLOCK;
-        attr->sample_period = wall->waits.tick_period = TICK_PERIOD;
+        attr->sample_period = wall->waits.tick_period = MAX(TICK_PERIOD, clocks_timer_resolution());
         attr->exclude_kernel = attr->exclude_callchain_kernel = attr->exclude_hv = 1;
     }
     return true;
@@ -89,11 +90,7 @@ static bool open_rings(struct wall *wall, ring_vector *set, size_t *size, struct
 {
     for (size_t allowed = ring_allowance(wall->producer.capture); *size > allowed;)
         *size /= 2;
-    if (!rings_open_set(&wall->producer.capture->rings, set, size, err))
-        return false;
-    vector_each (ring, set)
-        vector_push(&wall->producer.fds, ring->fd);
-    return true;
+    return rings_open_set(&wall->producer.capture->rings, set, size, err);
 }
 
 static bool open_wakers(struct wall *wall, struct error *err)
@@ -364,9 +361,22 @@ static int wall_timeout(struct producer *producer, int longest)
     return wall->exact ? longest : MIN(longest, IDLE_INTERVAL_MS);
 }
 
+static void wall_reopen(struct producer *producer, int cpu)
+{
+    struct wall *wall = container_of(producer, struct wall, producer);
+    const struct capture *capture = producer->capture;
+    struct error err;
+    vector_each (ring, &wall->switch_rings)
+        if (ring->cpu == cpu && !wakers_reopen(&wall->wakers, capture->catalog->kernel, ring, &err))
+            warnings_add(capture->model->warnings, "%s", err.message);
+    if (wall->started_at)
+        wakers_start(&wall->wakers);
+}
+
 struct producer *wall_new(void)
 {
     struct wall *wall = memory_new(struct wall);
-    wall->producer = (struct producer){wall_open, wall_close, wall_start, wall_drain, wall_timeout};
+    wall->producer =
+        (struct producer){wall_open, wall_close, wall_start, wall_drain, wall_timeout, .reopen = wall_reopen};
     return &wall->producer;
 }

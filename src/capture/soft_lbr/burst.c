@@ -1,9 +1,9 @@
 #include "capture/soft_lbr/burst.h"
 
 #include "base/thread.h"
+#include "capture/clocks.h"
 #include "event/event.h"
 #include "event/sideband.h"
-#include "lib/trace/ticks.h"
 
 /*
  * A burst is counted in branches, not time, so that code which is slow to evaluate is not slighted. It is
@@ -121,7 +121,7 @@ static void follow(struct lbr *lbr, struct tracee *tracee)
          breakpoints++) {
         if (evaluator->ip != breakpoint.address)
             end_sample(lbr);
-        burst->identity.time = ticks_of_kernel_clock(burst->attr->clockid);
+        burst->identity.time = clocks_now(burst->attr->clockid);
         if (!run_ahead(lbr) || breakpoints == MAX_BREAKPOINTS)
             break;
         breakpoint = evaluator->breakpoint;

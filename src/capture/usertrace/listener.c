@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/capture.h"
+#include "capture/clocks.h"
 #include "capture/usertrace/traced.h"
 
 #include <errno.h>
@@ -54,8 +55,9 @@ struct listener {
 static bool listener_open(struct producer *producer, struct error *err)
 {
     struct listener *listener = container_of(producer, struct listener, producer);
+    clockid_t target = producer->capture->sampling->clock;
     for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
-        ticks_scale_open(&listener->scales[clock], clock, producer->capture->sampling->clock);
+        ticks_scale_open(&listener->scales[clock], clock, target == CLOCKS_PERF ? CLOCK_MONOTONIC : target);
     vector_push(&producer->fds, listener->socket);
     /* A security module may have denied a program its beacon. */
     AUTO_VECTOR int_vector pids = {0};
@@ -259,8 +261,11 @@ static bool listener_drain(struct producer *producer, struct worker *worker, boo
     find_the_dead(listener);
     struct trace_pass pass = {&listener->samples, capture_stamp(capture, 0), capture->target,
                               .since = capture->started_at};
-    for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++)
+    for (enum layout_clock clock = 0; clock < LAYOUT_CLOCKS; clock++) {
         ticks_scale_update(&listener->scales[clock]);
+        if (capture->sampling->clock == CLOCKS_PERF)
+            listener->scales[clock].latest.time = capture_now(capture);
+    }
     listener->worker = worker;
     listener->err = err;
     listener->batches = 0;

@@ -1,7 +1,7 @@
 /* `ringside list`: the events that this machine has. */
 #include "base/output.h"
 #include "base/text.h"
-#include "catalog/catalog.h"
+#include "capture/rights.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
 #include "cli/options.h"
@@ -64,7 +64,9 @@ static int list(const struct query *query, struct catalog *catalog)
         return console_fail(&err);
     if (missing.message[0])
         console_say("tracepoints are not listed: %s", missing.message);
-    if (!any)
+    if (!rights_check_any(catalog->kernel, "trying them needs", &err))
+        console_say("hardware and software events are not listed: %s", err.message);
+    else if (!any)
         console_say(
             "this machine has no such event%s",
             query->kinds & 1 << CATALOG_HARDWARE ? "; a virtual machine often has no hardware counters" : "");

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "capture/clocks.h"
 #include "capture/counted_events.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
@@ -13,6 +14,9 @@
 
 /* How often to look whether a target that is not our child has ended. */
 #define LIFE_CHECK_NS (20 * NS_PER_MS)
+
+/* And for CPUs that have come online. Each look is a context switch among those that are counted. */
+#define CPU_CHECK_NS (100 * NS_PER_MS)
 #define LONGEST_SLEEP_NS (3600 * NS_PER_SECOND)
 
 /* Starting and ending a process take time that no event counts. */
@@ -25,12 +29,19 @@ struct counting {
     bool has_printed, left_children;
     time_t start_date;
     struct stat_results results;
+    struct warnings warnings;
 
     /* Of the latest run. */
     struct command command;
     struct counters counters;
+    struct hotplug hotplug;
     uint64_t started_at, read_at, intervals;
 };
+
+static uint64_t now_of(const struct counting *counting)
+{
+    return clocks_now(counting->settings.capture_options.sampling.clock);
+}
 
 static double seconds_of(struct timeval time)
 {
@@ -47,28 +58,36 @@ static struct count read_time(const struct counting *counting, enum counted_time
     return is_known ? (struct count){seconds * (double)NS_PER_SECOND, elapsed, elapsed} : (struct count){0};
 }
 
-/* Each run opens counters of its own, but they come in the same order. */
+static struct stat_line *line_for(stat_line_vector *lines, size_t index, int cpu)
+{
+    size_t place;
+    vector_count_up_to(place, lines, index, index);
+    for (size_t i = place; i && lines->items[i - 1].index == index; i--)
+        if (lines->items[i - 1].cpu == cpu)
+            return &lines->items[i - 1];
+    vector_insert(lines, place, (struct stat_line){.cpu = cpu, .index = index});
+    return &lines->items[place];
+}
+
+/* Each run opens counters of its own. They come in the same order, but perhaps on other CPUs. */
 static void read_counters(struct counting *counting, uint64_t now)
 {
     stat_line_vector *lines = &counting->results.lines;
     const int_vector all = {(int[]){-1}, 1},
                      *cpus = counting->settings.style.by_cpu ? &counting->counters.cpus : &all;
     uint64_t elapsed = now - counting->read_at;
-    size_t next = 0;
-    vector_each (counter, &counting->counters.all) {
-        enum counted_time time = counted_events_time(counter->choice);
-        vector_each (cpu, cpus) {
-            if (!counter_is_on(counter, *cpu))
-                continue;
-            if (next == lines->count)
-                vector_push(lines, (struct stat_line){.cpu = *cpu});
-            struct stat_line *line = &lines->items[next++];
-            line->counter = counter;
-            line->unit = time ? "ns" : counter->unit;
-            stat_line_add(line, time ? read_time(counting, time, elapsed) : counter_read(counter, *cpu));
-        }
+    struct counter *counters = counting->counters.all.items;
+    for (size_t i = 0; i < counting->counters.all.count; i++) {
+        enum counted_time time = counted_events_time(counters[i].choice);
+        vector_each (cpu, cpus)
+            if (counter_is_on(&counters[i], *cpu))
+                stat_line_add(line_for(lines, i, *cpu),
+                              time ? read_time(counting, time, elapsed) : counter_read(&counters[i], *cpu));
     }
-    lines->count = next;
+    vector_each (line, lines) {
+        line->counter = &counters[line->index];
+        line->unit = counted_events_time(line->counter->choice) ? "ns" : line->counter->unit;
+    }
     mean_add(&counting->results.seconds, (double)elapsed / (double)NS_PER_SECOND);
     counting->read_at = now;
 }
@@ -103,18 +122,43 @@ static bool print_interval(struct counting *counting, uint64_t now, struct error
     return print(counting, &text, err);
 }
 
+static struct counters_request request_of(const struct capture_options *options)
+{
+    return (struct counters_request){&options->catalog, &options->chosen, &options->target,
+                                     target_is_command(&options->target) && !options->delay};
+}
+
+static void follow_cpus(struct counting *counting, bool counts)
+{
+    struct counters_request request = request_of(&counting->settings.capture_options);
+    CLEANUP(hotplug_changes_free) struct hotplug_changes changes = hotplug_poll(&counting->hotplug);
+    vector_each (cpu, &changes.came) {
+        struct error err;
+        bool reopened = counters_reopen(&counting->counters, &request, *cpu, &err);
+        if (counts)
+            counters_start(&counting->counters);
+        if (reopened)
+            hotplug_note_reopened(&counting->hotplug, *cpu);
+        else
+            warnings_add(&counting->warnings, "CPU %d came online, but: %s", *cpu, err.message);
+    }
+}
+
 /* Returns false if counting should end before that time. */
-static bool wait_until(struct counting *counting, uint64_t time)
+static bool wait_until(struct counting *counting, uint64_t time, bool counts)
 {
     const struct target *target = &counting->settings.capture_options.target;
     struct command *command = &counting->command;
     bool attaches = target_attaches(target);
+    uint64_t longest = target->whole_cpus ? CPU_CHECK_NS : LONGEST_SLEEP_NS;
     while (!command->interrupted_by && !command_has_exited(command) &&
            !(attaches && target_has_ended(target))) {
-        uint64_t now = thread_now();
+        uint64_t now = now_of(counting);
         if (now >= time)
             return true;
-        command_await_signal(command, MIN(time - now, attaches ? LIFE_CHECK_NS : LONGEST_SLEEP_NS));
+        command_await_signal(command, MIN(time - now, attaches ? LIFE_CHECK_NS : longest));
+        if (target->whole_cpus)
+            follow_cpus(counting, counts);
     }
     return false;
 }
@@ -130,22 +174,22 @@ static bool count_until_end(struct counting *counting, struct error *err)
     uint64_t delay = settings->capture_options.delay;
     if (!delay)
         counters_start(&counting->counters);
-    counting->started_at = counting->read_at = thread_now();
+    counting->started_at = counting->read_at = now_of(counting);
     if (!command_start(&counting->command, err))
         return false;
     if (delay) {
-        if (!wait_until(counting, counting->started_at + delay))
+        if (!wait_until(counting, counting->started_at + delay, false))
             return true;
         counters_start(&counting->counters);
-        counting->started_at = counting->read_at = thread_now();
+        counting->started_at = counting->read_at = now_of(counting);
     }
     uint64_t start = counting->started_at, end = settings->timeout ? start + settings->timeout : UINT64_MAX;
     while (!has_all_intervals(counting)) {
         uint64_t period = settings->interval;
-        uint64_t next = period ? start + ((thread_now() - start) / period + 1) * period : UINT64_MAX;
-        if (!wait_until(counting, MIN(next, end)) || next >= end)
+        uint64_t next = period ? start + ((now_of(counting) - start) / period + 1) * period : UINT64_MAX;
+        if (!wait_until(counting, MIN(next, end), true) || next >= end)
             break;
-        if (!print_interval(counting, thread_now(), err))
+        if (!print_interval(counting, now_of(counting), err))
             return false;
     }
     return true;
@@ -156,11 +200,15 @@ static bool prepare_run(struct counting *counting, struct error *err)
     struct capture_options *options = &counting->settings.capture_options;
     struct target *target = &options->target;
     counters_close(&counting->counters);
+    hotplug_close(&counting->hotplug);
     counting->command = (struct command){0};
     if (!command_prepare(&counting->command, counting->argv, target, err))
         return false;
-    struct counters_request request = {&options->catalog, &options->chosen, target,
-                                       target_is_command(target) && !options->delay};
+    AUTO_VECTOR int_vector online = {0};
+    if (target->whole_cpus && !kernel_online_cpus(options->catalog.kernel, &online, err))
+        return false;
+    hotplug_open(&counting->hotplug, options->catalog.kernel, &online, true);
+    struct counters_request request = request_of(options);
     if (!counters_open(&counting->counters, &request, err))
         return false;
     if (target->command_pid && target_inherits(target))
@@ -189,14 +237,16 @@ static bool run_once(struct counting *counting, struct error *err)
     struct command *command = &counting->command;
     if (command->interrupted_by)
         command_end(command);
-    uint64_t now = thread_now();
+    uint64_t now = now_of(counting);
     counters_stop(&counting->counters);
     if (!command->pid && !command->interrupted_by)
         counting->left_children |= counters_have_descendants(&counting->counters);
     command_end(command);
 
+    const struct target *target = &counting->settings.capture_options.target;
+    hotplug_warn(&counting->hotplug, &target->cpus, &counting->warnings);
     struct stat_results *results = &counting->results;
-    results->has_usage = target_is_command(&counting->settings.capture_options.target);
+    results->has_usage = target_is_command(target);
     results->user_seconds = seconds_of(command->usage.ru_utime);
     results->system_seconds = seconds_of(command->usage.ru_stime);
     if (counting->settings.interval)
@@ -287,6 +337,9 @@ static int run(struct counting *counting, int argc, char **argv)
     }
     done = done && (settings->interval || print_summary(counting, &err));
     if (done && check_output_remains(counting, &err)) {
+        console_warnings(&counting->warnings, true);
+        if (settings->capture_options.sampling.clock != CLOCKS_PERF)
+            live_capture_say_clock(&settings->capture_options);
         say_uncounted_time(counting);
         if (counting->left_children)
             console_say("%s exited and left processes running, as a daemon does, and counting ended there; "
@@ -313,6 +366,8 @@ int stat_main(int argc, char **argv)
     draft_close(&counting.output.draft);
     vector_free(&counting.results.lines);
     counters_close(&counting.counters);
+    hotplug_close(&counting.hotplug);
+    warnings_free(&counting.warnings);
     capture_options_close(&counting.settings.capture_options);
     return status;
 }

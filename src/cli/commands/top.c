@@ -145,10 +145,7 @@ static bool prepare(struct top *top, char **command, struct error *err)
         return false;
     live_capture_say_limits(&top->live);
     target_describe(&top->name, &top->capture_options.target, top->capture_options.cgroups);
-    uint64_t period = top->watch.period;
-    bool may_hurry = !top->plain && !top->refreshes_left;
-    watch_open(&top->watch, &top->live.capture, buffer_terminate(&top->name),
-               top->capture_options.delay + (may_hurry ? MIN(period, FIRST_SCREEN_AFTER) : period));
+    watch_open(&top->watch, &top->live.capture, buffer_terminate(&top->name));
     return true;
 }
 
@@ -184,9 +181,19 @@ static bool refresh_if_due(void *context, struct error *err)
     return true;
 }
 
+static void begin(void *context)
+{
+    struct top *top = context;
+    uint64_t period = top->watch.period;
+    bool may_hurry = !top->plain && !top->refreshes_left;
+    watch_begin(&top->watch,
+                top->capture_options.delay + (may_hurry ? MIN(period, FIRST_SCREEN_AFTER) : period));
+}
+
 static bool run_capture(struct top *top, struct error *err)
 {
-    struct capture_client client = {&top->watch.live.consumer, refresh_if_due, .context = top};
+    struct capture_client client = {&top->watch.live.consumer, refresh_if_due, .context = top,
+                                    .ready = begin};
     return capture_run(&top->live.capture, &top->live.command, client, err);
 }
 
@@ -253,7 +260,8 @@ static int run(struct top *top, char **command)
     if (top->plain && top->wants_screen)
         console_say("--tui needs a terminal, so these are plain tables");
     bool prepared = prepare(top, command, &err);
-    if (!prepared && !top->chose_target && err.code == EACCES)
+    if (!prepared && !top->chose_target && err.code == EACCES &&
+        !rights_are_lacking(top->capture_options.catalog.kernel, PARANOIA_OWN_PROGRAMS))
         (void)error_hint(&err,
                          "try: sudo ringside top; or, for a program of your own: ringside top -p PID, or "
                          "ringside top -- COMMAND");

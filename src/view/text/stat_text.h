@@ -16,6 +16,7 @@ struct stat_line {
     const char *unit;
     int cpu; /* or -1 for all */
     struct mean value, enabled, running;
+    size_t index; /* of its counter, which is another one in each run */
 };
 
 typedef VECTOR(struct stat_line) stat_line_vector;

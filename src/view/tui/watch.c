@@ -14,7 +14,7 @@
 #define GC_INTERVAL (10 * NS_PER_SECOND)
 #define MAX_OLD_WARNINGS 100
 
-void watch_open(struct watch *watch, struct capture *capture, const char *name, uint64_t wait)
+void watch_open(struct watch *watch, struct capture *capture, const char *name)
 {
     watch->capture = capture;
     /* Otherwise JIT code would be named as it is sampled, which is before its name has been read. */
@@ -30,6 +30,10 @@ void watch_open(struct watch *watch, struct capture *capture, const char *name, 
     live_open(&watch->live, capture->jobs, watch->source.has_stacks && !watch->no_inline);
     watch->browser.profile = &watch->live.profile;
     watch->browser.source = &watch->source;
+}
+
+void watch_begin(struct watch *watch, uint64_t wait)
+{
     watch->refreshed_at = watch->harvested_at = watch->last_gc = thread_now();
     watch->due = watch->refreshed_at + wait;
 }

@@ -26,9 +26,11 @@ struct watch {
     bool has_faded, is_in_gc;
 };
 
-/* The first refresh comes after `wait` nanoseconds. */
-void watch_open(struct watch *watch, struct capture *capture, const char *name, uint64_t wait);
+void watch_open(struct watch *watch, struct capture *capture, const char *name);
 void watch_close(struct watch *watch);
+
+/* Call this when the capture is ready. The first refresh comes after `wait` nanoseconds. */
+void watch_begin(struct watch *watch, uint64_t wait);
 
 /*
  * Call this after each round, and with `last` after the session. Returns whether it was time to refresh, and

@@ -11,6 +11,9 @@
 /* A filter lets most of the input be skipped, but tries every range on the rest. */
 #define MAX_RANGES 100
 
+/* To judge the clock by. */
+#define ENOUGH_HITS 100
+
 struct input_file {
     const struct member *member;
     size_t run;
@@ -119,6 +122,11 @@ static bool find_in_file(void *context, struct error *err)
     if (!recording_run(recording, &(struct recording_pass){&finder->consumer, .jobs = 1, .ordered = true},
                        err))
         return false;
+    if (finder->hits >= ENOUGH_HITS && finder->simultaneous_hits > finder->hits / 2)
+        warnings_add(&inputs->warnings,
+                     "%s: most events share a timestamp, so it was recorded with a coarse clock such as "
+                     "jiffies, and latencies may be wrong",
+                     recording->name);
     file.times.last = finder->latest;
     vector_push(&run->files, file);
     run->has_spans |=

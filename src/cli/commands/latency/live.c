@@ -87,6 +87,12 @@ static void watch(void *context, const struct record *record, uint64_t time)
         sleepers_take(&run->sleepers, &identity);
 }
 
+static void begin(void *context)
+{
+    struct live_run *run = context;
+    run->latency->finder.stats.origin = run->watched_until = capture_now(&run->live.capture);
+}
+
 static void tick(void *context, bool asked)
 {
     (void)asked;
@@ -194,11 +200,10 @@ static bool measure(struct live_run *run, struct error *err)
     run->history = history_open(capture->model, &run->live.stored, &history);
     encoder_open(&run->encoder, &capture->event_fds.events, &run->live.stored, NULL, capture->jobs);
     run->encoder.sink = history_sink(run->history);
-    struct capture_client client = {&run->encoder.consumer, end_round, tick, run};
+    struct capture_client client = {&run->encoder.consumer, end_round, tick, run, begin};
     run->sleepers.max_size = latency->history_memory / 4;
     /* Our threads inherit this, and then wait for a free CPU or a tick rather than displace the target. */
     (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-    latency->finder.stats.origin = run->watched_until = capture_now(capture);
     if (!capture_run(capture, &run->live.command, client, err))
         return false;
     history_advance(run->history, capture->watermark);
