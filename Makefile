@@ -9,7 +9,7 @@ PYTEST_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install package demo test unit-tests fuzz lint format bench clean
+.PHONY: all install package demo test unit-tests test-machines fuzz lint format bench clean
 
 all:
 	@scripts/packages build
@@ -39,6 +39,15 @@ unit-tests:
 
 test: unit-tests
 	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(JOBS) -rRfEs $(PYTEST_FLAGS)
+
+# MACHINES=ci runs only the short jobs, built without optimisation. MACHINES_CACHE keeps downloads and builds.
+MACHINES ?=
+MACHINES_CACHE ?= $(BUILD)/machines
+test-machines: all
+	@scripts/packages test arm64 $(if $(filter ci,$(MACHINES)),,machines)
+	RINGSIDE=$(abspath $(BUILD))/ringside MACHINES_CACHE=$(abspath $(MACHINES_CACHE)) JOBS=$(JOBS) \
+		$(if $(filter ci,$(MACHINES)),MACHINES_CFLAGS=-O0) $(PYTHON) -m pytest tests/machines -m "$(MACHINES)" \
+		-n $(JOBS) --dist loadfile -rRfEs $(PYTEST_FLAGS)
 
 # FUZZ_LIMIT is for each fuzzer: seconds, or a number of runs from a fixed seed. FUZZ="text jit_maps" runs only those.
 FUZZ_LIMIT ?= 600s

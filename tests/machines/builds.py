@@ -1,0 +1,68 @@
+"""This checkout built for arm64, and kernels for guests."""
+
+import functools
+import os
+from pathlib import Path
+
+from debian import LIBRARIES, cached, call, locked, unpacked
+from tools import ROOT
+
+JOBS = os.environ.get("JOBS") or os.cpu_count()
+CFLAGS = os.environ.get("MACHINES_CFLAGS") or "-O2 -g1"
+CMAKE_FLAGS = ["-DRINGSIDE_WERROR=ON", "-DRINGSIDE_LTO=OFF", f"-DCMAKE_C_FLAGS_RELWITHDEBINFO={CFLAGS}"]
+TARGETS = ["--parallel", JOBS, "--target", "ringside", "shared", "static"]
+
+# Debian's unversioned cross compilers cannot be installed beside gcc-multilib.
+ARM64_GCC, ARM64_GXX = "aarch64-linux-gnu-gcc-12", "aarch64-linux-gnu-g++-12"
+
+IRQSOFF_OPTIONS = """
+    64BIT SMP PREEMPT HIGH_RES_TIMERS NO_HZ_IDLE CC_OPTIMIZE_FOR_SIZE BLK_DEV_INITRD BINFMT_ELF BINFMT_SCRIPT DEVTMPFS
+    TMPFS SERIAL_8250 SERIAL_8250_CONSOLE PCI NET UNIX VIRTIO_MENU VIRTIO_PCI NET_9P NET_9P_VIRTIO NETWORK_FILESYSTEMS
+    9P_FS MODULES MODULE_UNLOAD DEBUG_KERNEL PERF_EVENTS FTRACE IRQSOFF_TRACER PREEMPT_TRACER UNWINDER_FRAME_POINTER
+    KERNEL_GZIP X86_MPPARSE INET""".split()
+
+
+def arm64_sysroot(*packages):
+    return unpacked("bookworm", "arm64", *LIBRARIES, "libstdc++6", "dash", "busybox-static", "ncurses-base", *packages)
+
+
+@functools.lru_cache(maxsize=None)
+def arm64_build():
+    """The folder with ringside and libringside."""
+    sysroot = arm64_sysroot()
+    cross = dict(SYSTEM_NAME="Linux", SYSTEM_PROCESSOR="aarch64", C_COMPILER=ARM64_GCC, SYSROOT=sysroot)
+    cross.update(FIND_ROOT_PATH_MODE_PROGRAM="NEVER", FIND_ROOT_PATH_MODE_LIBRARY="ONLY", SKIP_RPATH="ON")
+    searched = f"{sysroot}/usr/lib/aarch64-linux-gnu/pkgconfig:{sysroot}/usr/share/pkgconfig"
+    env = {**os.environ, "PKG_CONFIG_SYSROOT_DIR": str(sysroot), "PKG_CONFIG_LIBDIR": searched}
+    with locked("build-arm64", ROOT, sysroot, CFLAGS) as build:
+        settings = [f"-DCMAKE_{name}={value}" for name, value in cross.items()]
+        call("cmake", "-S", ROOT, "-B", build, *CMAKE_FLAGS, *settings, env=env)
+        call("cmake", "--build", build, *TARGETS, env=env)
+    return build
+
+
+def irqsoff_kernel():
+    """No Debian kernel has the irqsoff tracer. This one takes about ten minutes of CPU time to build."""
+
+    def fill(root):
+        source = root / "source"
+        source.mkdir(parents=True)
+        package = unpacked("bookworm", "amd64", "linux-source-6.1", only="^linux-source")
+        call("tar", "-x", "--strip-components=1", "-f", package / "usr/src/linux-source-6.1.tar.xz", cwd=source)
+        options = [f"CONFIG_{name}=y\n" for name in IRQSOFF_OPTIONS] + ["CONFIG_PREEMPTIRQ_DELAY_TEST=m\n"]
+        Path(source, "wanted.config").write_text("".join(options))
+        (root / "boot").mkdir()
+        call("make", "allnoconfig", "KCONFIG_ALLCONFIG=wanted.config", cwd=source)
+        call("make", f"-j{JOBS}", "bzImage", "modules", cwd=source)
+        (source / "arch/x86/boot/bzImage").rename(root / "boot/vmlinuz-irqsoff")
+        (source / "kernel/trace/preemptirq_delay_test.ko").rename(root / "preemptirq_delay_test.ko")
+        call("rm", "-r", source)
+
+    return cached("linux-irqsoff", IRQSOFF_OPTIONS, fill)
+
+
+def kernel(name, arch):
+    """A folder with boot/vmlinuz-* and the modules. `name` is "irqsoff", or a suite for Debian's own kernel."""
+    if name == "irqsoff":
+        return irqsoff_kernel()
+    return unpacked(name, arch, f"linux-image-{arch}", only="^linux-(image|binary|modules)-")
