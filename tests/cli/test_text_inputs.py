@@ -68,6 +68,8 @@ def test_a_payload_may_hold_a_line_like_one_of_perfs(line):
     "line, expected",
     [
         ("25844 cpu-clock: ", "[unknown]"),
+        (f"             app U        50.001000: cpu-clock: {PLACE}", "app;spin"),
+        (f"           app U    50.001000: cpu-clock: {PLACE}", "app U;spin"),
         ("              dd 25844     500000 cpu-clock: ", "dd;[unknown]"),
         ("  4100 50.001000: cpu-clock:                0      1e05080021 |OP N/A|LVL N/A|SNP N/A", "[unknown]"),
         (flat(rest=f"1 cycles:u: {PLACE} add+0x10/add+0x0/P/X/-/1/COND/- ").rstrip("\n"), "app;spin"),
@@ -94,6 +96,11 @@ def test_stacks_that_resemble_another_dialect(text, expected):
 
 def test_gos_text_profiles_are_refused_with_a_way_to_convert_them():
     assert "go tool pprof -proto" in export("heap profile: 1: 8 [9: 72] @ heap/8192\n", status=1).stderr
+
+
+def test_a_payloads_first_label_is_no_event():
+    text = flat(rest="fd: 0x00000001, count: 0x00000008") + flat(rest="clockid: 0x00000001")
+    assert stacks(text) == {"app;[unknown]": 2}
 
 
 def test_a_table_that_a_program_writes_is_not_an_address():

@@ -9,6 +9,10 @@
 #define NUMBER_WIDTH 16
 #define ADDRESS_WIDTH 17
 
+/* These are without it. */
+#define MISC_WIDTH 6
+#define SECONDS_WIDTH 5
+
 const uint8_t script_hex_values[256] = {['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
                                         12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16};
 
@@ -456,6 +460,15 @@ static void read_period(const struct word *word, struct text_header *out)
     out->fields |= PERF_SAMPLE_PERIOD;
 }
 
+/* A name can end in such letters too. But perf fills their column, and then pads the time on its left. */
+static bool fills_misc_column(struct token letters)
+{
+    size_t blanks = strspn(letters.end, " "), digits = strspn(letters.end + blanks, DIGITS);
+    size_t padding = SECONDS_WIDTH - MIN(digits, SECONDS_WIDTH);
+    return letters.end[blanks + digits] == '.' && token_length(letters) + blanks == MISC_WIDTH + padding &&
+           token_length(letters) + 1 < MISC_WIDTH;
+}
+
 /* "2026-01-31 12:00:00.123456" from -F +tod, and letters such as "U" from -F +misc, follow the CPU. */
 static size_t without_extra_columns(const struct word *items, size_t count)
 {
@@ -463,9 +476,9 @@ static size_t without_extra_columns(const struct word *items, size_t count)
         token_is_made_of(items[count - 2].text, "-" DIGITS) &&
         token_is_made_of(items[count - 1].text, ":." DIGITS))
         count -= 2;
-    if (count >= 2 && token_length(items[count - 1].text) <= 6 &&
+    if (count >= 2 && token_length(items[count - 1].text) <= MISC_WIDTH &&
         token_is_made_of(items[count - 1].text, "KUHGgMESp") &&
-        (is_cpu(&items[count - 2]) || is_task(&items[count - 2])))
+        (is_cpu(&items[count - 2]) || is_task(&items[count - 2]) || fills_misc_column(items[count - 1].text)))
         count--;
     return count;
 }
@@ -488,6 +501,17 @@ static void read_task(const struct word *items, size_t count, bool expects_tid, 
     }
     if (count)
         out->comm = (struct token){items[0].text.start, items[count - 1].text.end};
+}
+
+/* Without the event's column, a system call's payload comes next, and starts like "fd: 0x00000003,". */
+static bool is_label(const struct words *words, size_t index)
+{
+    struct token name = words->items[index].text;
+    if (index + 1 == words->count || memchr(name.start, ':', token_length(name) - 1))
+        return false;
+    struct word value = words->items[index + 1];
+    return value.width == token_length(value.text) + 1 && text_is_digit(*value.text.start) &&
+           (token_ends_with(value.text, ",") || token_starts_with(value.text, "0x0000"));
 }
 
 bool script_parse_header(struct token line, const struct text_header *first, struct text_header *out)
@@ -522,7 +546,7 @@ bool script_parse_header(struct token line, const struct text_header *first, str
         out->sideband = (struct token){items[next].text.start, line.end};
         return true;
     }
-    if (ends_in_colon(&items[next])) {
+    if (ends_in_colon(&items[next]) && !is_label(&words, next)) {
         out->event = (struct token){items[next].text.start, items[next].text.end - 1};
         next++;
     }
