@@ -40,7 +40,7 @@ static bool map_header(struct traced *traced, int file, struct error *err)
     if (memcmp(header->magic, LAYOUT_MAGIC, sizeof header->magic) != 0)
         return error_set(err, "its header is damaged");
     if (load_relaxed(&header->version) != LAYOUT_VERSION || traced->clock >= LAYOUT_CLOCKS ||
-        (traced->clock == LAYOUT_CLOCK_TSC && !ARCH_HAS_TSC))
+        (traced->clock == LAYOUT_CLOCK_COUNTER && !ARCH_HAS_COUNTER))
         return error_set(err, "its layout is of a later version than this ringside knows");
     return true;
 }

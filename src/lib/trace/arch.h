@@ -3,15 +3,31 @@
 
 #include "base/macros.h"
 
-#ifdef __x86_64__
-#define ARCH_HAS_TSC true
-#define arch_tsc() __builtin_ia32_rdtsc()
+/* The counter that a program can read, and the kernel's name for the clock source that is made from it. */
+#if defined(__x86_64__)
+#define ARCH_CLOCKSOURCE "tsc"
+#define ARCH_HAS_VDSO_GETCPU true
+#define arch_counter() __builtin_ia32_rdtsc()
 #define arch_finish_earlier_instructions() __builtin_ia32_lfence()
+#elif defined(__aarch64__)
+#define ARCH_CLOCKSOURCE "arch_sys_counter"
+#define ARCH_HAS_VDSO_GETCPU false
+#define arch_finish_earlier_instructions() __asm__ volatile("isb" ::: "memory")
+
+static inline uint64_t arch_counter(void)
+{
+    uint64_t ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+}
 #else
-#define ARCH_HAS_TSC false
-#define arch_tsc() UINT64_C(0)
+#define ARCH_CLOCKSOURCE ""
+#define ARCH_HAS_VDSO_GETCPU false
+#define arch_counter() UINT64_C(0)
 #define arch_finish_earlier_instructions() ((void)0)
 #endif
+
+#define ARCH_HAS_COUNTER (sizeof ARCH_CLOCKSOURCE > 1)
 
 #define compiler_barrier() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 

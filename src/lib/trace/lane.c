@@ -152,10 +152,9 @@ SLOW struct reservation reserve_room(struct lane_buffer *buffer, size_t size, bo
     return (struct reservation){0};
 }
 
-/* Elsewhere than on x86, asking would be a system call. */
 static int32_t ask_for_cpu(void)
 {
-    int saved_errno = errno, cpu = ARCH_HAS_TSC ? sched_getcpu() : -1;
+    int saved_errno = errno, cpu = ARCH_HAS_VDSO_GETCPU ? sched_getcpu() : -1;
     errno = saved_errno;
     return cpu;
 }
@@ -270,7 +269,7 @@ SLOW void publish_late(struct lane_buffer *buffer)
     leave(buffer, enter(buffer));
 }
 
-/* The usual write: not nested, within a page, and timed by the TSC. It makes no call but in its tail. */
+/* The usual write: not nested, within a page, and timed by the counter. It makes no call but in its tail. */
 INLINE void write_event(const char *name, size_t length, int64_t value, enum layout_kind kind)
 {
     if (unlikely(!load_relaxed(ringside_trace_gate)))
@@ -278,7 +277,7 @@ INLINE void write_event(const char *name, size_t length, int64_t value, enum lay
     struct lane *lane = load_relaxed(&tracer_own_lane);
     struct lane_buffer *buffer = lane ? load_acquire(&lane->live) : NULL;
     if (unlikely(!buffer || load_relaxed(&buffer->nesting) || !load_relaxed(&lane->cpu) ||
-                 tracer.clock != LAYOUT_CLOCK_TSC || length > RINGSIDE_NAME_MAX))
+                 tracer.clock != LAYOUT_CLOCK_COUNTER || length > RINGSIDE_NAME_MAX))
         return write_slowly(name, length, value, kind);
     store_relaxed(&buffer->nesting, 1);
     compiler_barrier();
@@ -289,7 +288,7 @@ INLINE void write_event(const char *name, size_t length, int64_t value, enum lay
     uint32_t depth = take_depth(lane, kind);
     uint64_t head = load_relaxed(&buffer->published);
     compiler_barrier();
-    uint64_t ticks = arch_tsc();
+    uint64_t ticks = arch_counter();
     if (unlikely(!fits_page(head, size) ||
                  !arch_replace_own(&buffer->source.shared->reserved, head, head + size))) {
         if (kind == LAYOUT_BEGIN)

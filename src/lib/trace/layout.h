@@ -42,7 +42,7 @@
 
 enum layout_clock {
     LAYOUT_CLOCK_MONOTONIC,
-    LAYOUT_CLOCK_TSC,
+    LAYOUT_CLOCK_COUNTER, /* the TSC, or arm64's virtual counter */
     LAYOUT_CLOCKS
 };
 

@@ -9,16 +9,18 @@
 
 enum layout_clock ticks_best_clock(void)
 {
-    char name[8] = "";
-    int allowed = 0;
-    if (!ARCH_HAS_TSC || prctl(PR_GET_TSC, &allowed) != 0 || allowed != PR_TSC_ENABLE)
+    char name[32] = "";
+    /* Before Linux 6.12, arm64 has no such switch. */
+    int allowed = PR_TSC_ENABLE;
+    prctl(PR_GET_TSC, &allowed);
+    if (!ARCH_HAS_COUNTER || allowed != PR_TSC_ENABLE)
         return LAYOUT_CLOCK_MONOTONIC;
     int fd = open("/sys/devices/system/clocksource/clocksource0/current_clocksource", O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return LAYOUT_CLOCK_MONOTONIC;
-    bool is_tsc = read(fd, name, sizeof name - 1) > 0 && strcmp(name, "tsc\n") == 0;
+    bool is_counter = read(fd, name, sizeof name - 1) > 0 && strcmp(name, ARCH_CLOCKSOURCE "\n") == 0;
     close(fd);
-    return is_tsc ? LAYOUT_CLOCK_TSC : LAYOUT_CLOCK_MONOTONIC;
+    return is_counter ? LAYOUT_CLOCK_COUNTER : LAYOUT_CLOCK_MONOTONIC;
 }
 
 uint64_t ticks_of_kernel_clock(clockid_t clock)
@@ -58,13 +60,13 @@ void ticks_scale_open(struct ticks_scale *scale, enum layout_clock clock, clocki
 void ticks_scale_update(struct ticks_scale *scale)
 {
     struct ticks_anchor now = scale->latest = take_anchor(scale);
-    /* A suspend can restart the TSC, and the time of day can be set back. */
+    /* A suspend can restart the counter, and the time of day can be set back. */
     if (now.ticks < scale->old.ticks || now.time < scale->old.time)
         scale->older = scale->old = now;
     if (now.time - scale->old.time > NS_PER_SECOND) {
         scale->older = scale->old;
         scale->old = now;
     }
-    if (scale->clock == LAYOUT_CLOCK_TSC && now.ticks > scale->older.ticks)
+    if (scale->clock == LAYOUT_CLOCK_COUNTER && now.ticks > scale->older.ticks)
         scale->slope = (double)(now.time - scale->older.time) / (double)(now.ticks - scale->older.ticks);
 }

@@ -6,14 +6,14 @@
 
 #include <time.h>
 
-/* The TSC, if the kernel itself trusts it to be steady and equal on all CPUs. */
+/* The CPU's counter, if the kernel itself trusts it to be steady and equal on all CPUs. */
 enum layout_clock ticks_best_clock(void);
 
 uint64_t ticks_of_kernel_clock(clockid_t clock);
 
 static inline uint64_t ticks_now(enum layout_clock clock)
 {
-    return likely(clock == LAYOUT_CLOCK_TSC) ? arch_tsc() : ticks_of_kernel_clock(CLOCK_MONOTONIC);
+    return likely(clock == LAYOUT_CLOCK_COUNTER) ? arch_counter() : ticks_of_kernel_clock(CLOCK_MONOTONIC);
 }
 
 /* One moment on both clocks. */

@@ -60,7 +60,7 @@ static int write_without_system_calls(void)
 
 TEST(rule_1_writers_make_no_system_call)
 {
-    if (SANITIZED || shared_header()->clock != LAYOUT_CLOCK_TSC)
+    if (SANITIZED || shared_header()->clock != LAYOUT_CLOCK_COUNTER)
         skip_because("a sanitizer, or this machine's clock, makes system calls of its own");
     start_afresh(RINGSIDE_OVERWRITE);
     int status = status_of_child(write_without_system_calls);
