@@ -118,7 +118,7 @@ static bool has_fine_clock(const struct probe *probe)
 
 static bool names_the_kernel(const struct probe *probe)
 {
-    if (kallsyms_address("_text") || kallsyms_address("_stext"))
+    if (kallsyms_text().address)
         return true;
     if (access("/proc/kallsyms", R_OK) != 0)
         return lack(probe, "boot a kernel built with CONFIG_KALLSYMS=y", "there is no /proc/kallsyms");

@@ -155,13 +155,15 @@ void procfs_synthesize_kernel(struct sideband_stamp stamp, struct buffer *out)
     AUTO_VECTOR module_vector modules = {0};
     kallsyms_modules(&modules);
     /* Finding the end of the kernel's code takes all of kallsyms, so it runs up to the first module. */
-    uint64_t text = kallsyms_address("_text"), start = text ? text : UINT64_C(1) << 63, end = UINT64_MAX;
+    struct kallsyms_text text = kallsyms_text();
+    uint64_t start = text.address ? text.address : UINT64_C(1) << 63, end = UINT64_MAX;
     vector_each (module, &modules)
         if (module->start > start)
             end = MIN(end, module->start);
-    add_kernel_mapping(OBJECT_KERNEL_PATH "_text", NULL,
-                       (struct sideband_mmap){.start = start, .size = end - start, .offset = text}, &stamp,
-                       out);
+    AUTO_FREE char *kernel = memory_format(OBJECT_KERNEL_PATH "%s", text.name);
+    add_kernel_mapping(kernel, NULL,
+                       (struct sideband_mmap){.start = start, .size = end - start, .offset = text.address},
+                       &stamp, out);
     vector_each (module, &modules) {
         /* A module's size includes data that lies elsewhere, so it may seem to reach into the next. */
         uint64_t size = module->size;

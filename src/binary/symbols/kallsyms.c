@@ -132,9 +132,10 @@ static bool read_entry(void *context, const struct entry *entry)
 {
     struct reader *reader = context;
     const struct kallsyms_query *query = reader->query;
-    if (!reader->reference && !entry->module && text_equal(entry->name, query->reference)) {
-        reader->reference = entry->address;
-        reader->hidden = !entry->address;
+    if (!reader->reference && !entry->module) {
+        bool is_reference = text_equal(entry->name, query->reference);
+        reader->reference = is_reference ? entry->address : 0;
+        reader->hidden = !entry->address && (is_reference || text_equal(entry->name, "_stext"));
         if (reader->hidden)
             return false;
     }
@@ -215,20 +216,23 @@ enum kallsyms_result kallsyms_read(const char *path, const struct kallsyms_query
     return result;
 }
 
-static bool match_name(void *context, const struct entry *entry)
+static bool find_text(void *context, const struct entry *entry)
 {
-    struct entry *wanted = context;
-    if (!text_equal(entry->name, wanted->name))
-        return true;
-    wanted->address = entry->address;
-    return false;
+    struct kallsyms_text *text = context;
+    if (text->name && entry->address != text->address)
+        return false;
+    if (text_equal(entry->name, "_text"))
+        *text = (struct kallsyms_text){"_text", entry->address};
+    else if (!text->name && text_equal(entry->name, "_stext"))
+        *text = (struct kallsyms_text){"_stext", entry->address};
+    return !text->name || text->address;
 }
 
-uint64_t kallsyms_address(const char *name)
+struct kallsyms_text kallsyms_text(void)
 {
-    struct entry wanted = {.name = name};
-    visit_entries(KALLSYMS_PATH, match_name, &wanted);
-    return wanted.address;
+    struct kallsyms_text text = {0};
+    visit_entries(KALLSYMS_PATH, find_text, &text);
+    return text.address ? text : (struct kallsyms_text){"_text"};
 }
 
 void kallsyms_modules(module_vector *modules)

@@ -24,8 +24,13 @@ enum kallsyms_result {
 enum kallsyms_result kallsyms_read(const char *path, const struct kallsyms_query *query, symbol_table *out,
                                    struct arena *arena);
 
-/* The address of one of the running kernel's first symbols, or 0 if addresses are hidden. */
-uint64_t kallsyms_address(const char *name);
+/* The symbol at which the running kernel's code starts: _text, or _stext where kallsyms lists only that. */
+struct kallsyms_text {
+    const char *name;
+    uint64_t address; /* 0 if addresses are hidden */
+};
+
+struct kallsyms_text kallsyms_text(void);
 
 struct kallsyms_module {
     char name[64];
