@@ -42,6 +42,10 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib l
     libprotobuf-c)
 # Only its libraries: its flags would set feature macros for every file.
 pkg_check_modules(CURSES REQUIRED ncursesw)
+# Only its header: it is loaded when arm64 code is to be shown.
+pkg_check_modules(CAPSTONE REQUIRED capstone)
+find_path(CAPSTONE_HEADERS capstone.h HINTS ${CAPSTONE_INCLUDE_DIRS} PATH_SUFFIXES capstone REQUIRED)
+set_source_files_properties(src/arch/arm64/disassemble.c PROPERTIES COMPILE_OPTIONS -isystem${CAPSTONE_HEADERS})
 find_library(IBERTY iberty REQUIRED)
 find_library(PFM pfm REQUIRED)
 find_library(ZYDIS Zydis REQUIRED)

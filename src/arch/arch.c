@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <fnmatch.h>
 
-extern const struct arch arch_x86_64;
+extern const struct arch arch_arm64, arch_x86_64;
 
 /* A 64-bit kernel gives a 32-bit recorder the 32-bit name, so both lead to the same place. */
 static const struct {
@@ -12,6 +12,8 @@ static const struct {
 } known[] = {
     {"x86_64", &arch_x86_64},
     {"i[3-6]86", &arch_x86_64},
+    {"aarch64", &arch_arm64},
+    {"arm64", &arch_arm64},
 };
 
 const struct arch *arch_of_elf(unsigned e_machine)

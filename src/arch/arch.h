@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/error.h"
 
 /* Every architecture's DWARF numbers for its general registers and instruction pointer are below this. */
 #define ARCH_MAX_REGISTERS 33
@@ -26,6 +27,10 @@ struct instruction {
     uint8_t size; /* 0 if the bytes are no instruction */
     enum instruction_kind kind;
     uint64_t target; /* of a direct branch or call, or 0 */
+
+    /* A constant that it loads from among the instructions. */
+    uint64_t literal;
+    uint8_t literal_size;
 };
 
 struct instruction_text {
@@ -33,6 +38,24 @@ struct instruction_text {
     uint64_t target; /* of a direct branch or call, or 0 */
     uint64_t datum;  /* the address of a PC-relative operand, or 0 */
     char text[192];
+};
+
+/* A value in terms of the registers at some instruction. */
+struct frame_value {
+    enum {
+        FRAME_VALUE_UNKNOWN,
+        FRAME_VALUE_SUM,    /* base + offset */
+        FRAME_VALUE_LOADED, /* the word at base + offset */
+    } kind;
+    uint8_t base;
+    int32_t offset;
+};
+
+/* What a function's caller will find when it returns. */
+struct frame_layout {
+    bool is_sigreturn;      /* this is the kernel's trampoline, and the rest is unset */
+    struct frame_value cfa; /* a sum */
+    struct frame_value return_address, registers[ARCH_MAX_REGISTERS];
 };
 
 struct arch {
@@ -47,24 +70,35 @@ struct arch {
     uint64_t sample_regs_user;    /* what to ask the kernel for, to unwind */
 
     /* Return addresses. */
-    uint8_t link_register;                  /* where a call puts one, or ARCH_NO_REGISTER if it pushes it */
-    uint64_t not_address_bits;              /* to clear from one, such as a pointer authentication code */
-    uint8_t call_size;                      /* of a direct call */
-    size_t (*find_call)(struct bytes code); /* where one may start; or else the code's size */
+    uint8_t link_register;       /* where a call puts one, or ARCH_NO_REGISTER if it pushes it */
+    uint64_t perf_link_register; /* its bit of sample_regs_user, or 0 */
+    bool signs_return_addresses; /* in the bits above the address space */
+    /* If the trampoline has no CFI: where a signal's frame holds every register, in order. Otherwise 0. */
+    uint16_t sigcontext_registers;
+    uint8_t call_size; /* of a direct call */
+    size_t (*find_call)(struct bytes code,
+                        uint64_t address); /* where one may start; or else the code's size */
     uint64_t (*call_target)(const uint8_t *call, uint64_t address); /* 0 if it is no direct call */
 
     /* Instructions. Each takes the one that starts `code`, which lies at `address`. */
     struct instruction (*decode)(const struct arch *arch, struct bytes code, uint64_t address);
-    void (*disassemble)(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
-                        struct instruction_text *out); /* `code` is not empty */
-    bool (*takes_uprobe)(struct bytes code);           /* on every kernel */
+    bool (*disassemble)(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
+                        struct instruction_text *out, struct error *err); /* `code` is not empty */
 
-    /* The size of a PLT's entries, and the GOT slot that one jumps through, or 0. `got` may be 0. */
-    size_t (*plt_entry_size)(struct bytes plt, uint64_t sh_entsize);
+    /* Uprobes: where every kernel takes one, and how one fetches these at a function's entry. */
+    bool (*takes_uprobe)(struct bytes code);
+    const char *uprobe_return_address, *uprobe_goroutine;
+
+    /* The size of the PLT entry that starts `rest`, and the GOT slot that one jumps through, or 0. */
+    size_t (*plt_entry_size)(struct bytes rest, uint64_t sh_entsize);
     uint64_t (*plt_slot)(const struct arch *arch, struct bytes entry, uint64_t address, uint64_t got);
 
-    /* Prologue analysis, for code without CFI: how far the CFA is above the stack pointer. */
+    /* For code without CFI. The first says how far the CFA is above the stack pointer. */
     uint32_t (*plt_frame_size)(const struct arch *arch, struct bytes plt, uint64_t into);
+    bool (*find_frame)(struct bytes segment, uint64_t into, struct frame_layout *out); /* may be NULL */
+
+    /* With a link register: whether this is a prologue that has yet to set the frame pointer. */
+    bool (*precedes_frame_record)(struct bytes segment, uint64_t into);
 
     const struct evaluator_ops *evaluator; /* see arch/evaluator.h; NULL except for the host */
 };

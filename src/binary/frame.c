@@ -137,7 +137,7 @@ static const struct symbol *find_symbol(struct frame *frame, uint64_t *into)
     if (!(key->flags & FRAME_RETURN))
         return symbol;
     /* A signal handler returns to the first byte of a trampoline that never called it. */
-    if (symbol && symbol->range_only && *into == 0) {
+    if (symbol ? symbol->range_only && *into == 0 : key->object->identity.kind == OBJECT_VDSO) {
         uint64_t into_next;
         const struct symbol *next = object_symbol(key->object, key->offset, &into_next);
         if (next && into_next == 0)

@@ -167,6 +167,9 @@ static bool set_call_graph(struct call_graph graph, struct perf_event_attr *attr
     attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (graph.mode == CALL_GRAPH_FRAME_POINTERS) {
         attr->sample_max_stack = (uint16_t)graph.size;
+        attr->sample_regs_user = arch_of_host() ? arch_of_host()->perf_link_register : 0;
+        if (attr->sample_regs_user)
+            attr->sample_type |= PERF_SAMPLE_REGS_USER;
     } else if (graph.mode == CALL_GRAPH_BRANCHES) {
         if (attr->branch_sample_type)
             return error_set(err, "--call-graph lbr cannot share the branch record with -b or -j");
@@ -176,7 +179,7 @@ static bool set_call_graph(struct call_graph graph, struct perf_event_attr *attr
                                    PERF_SAMPLE_BRANCH_HW_INDEX;
     } else {
         if (!arch_of_host())
-            return error_set(err, "stacks can be unwound on x86-64 only; use --call-graph fp");
+            return error_set(err, "stacks can be unwound on x86-64 and arm64 only; use --call-graph fp");
         attr->sample_regs_user = arch_of_host()->sample_regs_user;
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_stack_user = (uint32_t)align_up(graph.size, 8);

@@ -119,7 +119,8 @@ static void locate_samples(const struct capture *capture, struct bytes records)
             continue;
         locator_choose(&locator, sample.identity.pid, sample.identity.tid, sample.identity.time);
         locator_find(&locator, sample.ip, locator_kind_of_mode(sample.misc));
-        stack_build(stack, &locator, event, &sample, NULL);
+        stack_build(stack, &locator, event, &sample,
+                    event_copies_stacks(&event->attr) ? NULL : arch_of_host());
     }
     locator_close(&locator);
 }

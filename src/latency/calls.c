@@ -221,8 +221,10 @@ static void take_probe(struct finder *finder, const struct hit *hit)
                                 (uint64_t)hit_number(hit, HIT_STACK_TOP) -
                                     (uint64_t)hit_number(hit, HIT_STACK)};
     struct open_call *call;
-    if (steps & BOUNDARY_RESUME) {
-        struct stack_place inner = {place.pid, place.goroutine, place.depth + sizeof(uint64_t)};
+    /* A call pushes its return address, or else leaves it in a register. */
+    for (size_t pushed = 0; (steps & BOUNDARY_RESUME) && pushed <= sizeof(uint64_t);
+         pushed += sizeof(uint64_t)) {
+        struct stack_place inner = {place.pid, place.goroutine, place.depth + pushed};
         call = find_call(finder, inner, hit->ip);
         if (call && call->jumped.time)
             close_call(finder, call, &hit->at);

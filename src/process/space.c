@@ -147,6 +147,13 @@ const struct mapping *space_first_in(const struct space *space, uint64_t start, 
     return found && found->start < end ? found : NULL;
 }
 
+uint64_t space_end(const struct space *space)
+{
+    while (space && space->right)
+        space = space->right;
+    return space ? space->mapping.end : 0;
+}
+
 const struct mapping *space_find_path(const struct space *space, const char *path)
 {
     if (!space || strcmp(space->mapping.object->identity.path, path) == 0)

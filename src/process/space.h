@@ -38,6 +38,9 @@ const struct mapping *space_find(const struct space *space, uint64_t address);
 /* The lowest mapping that overlaps [start, end), or NULL. */
 const struct mapping *space_first_in(const struct space *space, uint64_t start, uint64_t end);
 
+/* Where the highest mapping ends, or 0. */
+uint64_t space_end(const struct space *space);
+
 /* A mapping of the object with this path, or NULL. It visits them all. */
 const struct mapping *space_find_path(const struct space *space, const char *path);
 

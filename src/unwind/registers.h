@@ -29,6 +29,11 @@ static inline void registers_set(struct registers *registers, unsigned number, u
     registers->known |= UINT64_C(1) << number;
 }
 
+static inline void registers_forget(struct registers *registers, unsigned number)
+{
+    registers->known &= ~(UINT64_C(1) << number);
+}
+
 static inline bool stack_copy_read(const struct stack_copy *copy, uint64_t address, uint64_t *value)
 {
     if (!range_within(address - copy->start, copy->word_size, copy->bytes.size))

@@ -1,5 +1,6 @@
 #include "unwind/stack.h"
 
+#include "unwind/link_register.h"
 #include "unwind/unwinder.h"
 
 static enum address_kind kind_of_context(uint64_t context)
@@ -64,6 +65,8 @@ void stack_build(struct stack *stack, struct locator *locator, const struct even
         unwinder_run_sample(stack, locator, arch, attr->sample_regs_user, sample, user_chain);
     else if (stack->count == (attr->sample_max_stack ? attr->sample_max_stack : ABI_DEFAULT_MAX_STACK))
         stack->extent = STACK_TRUNCATED;
+    if (arch && arch->perf_link_register && !unwinds && !from_branches)
+        link_register_add_caller(stack, locator, arch, attr, sample);
 }
 
 bool stack_encode(const struct stack *stack, size_t room, struct buffer *out)

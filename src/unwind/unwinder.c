@@ -9,6 +9,7 @@ struct unwinder {
     struct registers *caller;    /* what a step makes of them; the two then change places */
     struct locator *locator;
     struct stack *stack;
+    uint64_t address_mask;
 };
 
 enum step {
@@ -44,9 +45,30 @@ static enum step find_cfa(const struct unwinder *unwinder, const struct frame_ru
     if (unlikely(rule->cfa_expression))
         return step_of(
             expression_evaluate(rule->cfa_expression, unwinder->registers, &unwinder->copy, 0, address));
-    if (!registers_get(unwinder->registers, rule->cfa_register, address))
+    if (likely(registers_get(unwinder->registers, rule->cfa_register, address))) {
+        *address += (uint64_t)(int64_t)rule->cfa_offset;
+        return STEP_TAKEN;
+    }
+    /* After a step that lost the stack pointer, the frame record places the frame. */
+    if (!rule->keeps_frame_pointer ||
+        !registers_get(unwinder->registers, unwinder->arch->frame_pointer, address))
         return STEP_FAILED;
-    *address += (uint64_t)(int64_t)rule->cfa_offset;
+    *address += (uint64_t)(unwinder->arch->word_size - (int64_t)rule->return_address.offset);
+    return STEP_TAKEN;
+}
+
+static enum step step_by_sigcontext(const struct unwinder *unwinder)
+{
+    const struct arch *arch = unwinder->arch;
+    uint64_t frame, value;
+    if (!registers_get(unwinder->registers, arch->stack_pointer, &frame))
+        return STEP_FAILED;
+    for (unsigned number = 0; number < arch->register_count; number++) {
+        if (!stack_copy_read(&unwinder->copy, frame + arch->sigcontext_registers + number * arch->word_size,
+                             &value))
+            return STEP_NO_BYTES;
+        registers_set(unwinder->caller, number, value);
+    }
     return STEP_TAKEN;
 }
 
@@ -54,6 +76,8 @@ static enum step step_by_rule(const struct unwinder *unwinder, const struct fram
 {
     struct registers *caller = unwinder->caller;
     const struct arch *arch = unwinder->arch;
+    if (unlikely(rule == &cfi_sigreturn))
+        return step_by_sigcontext(unwinder);
     uint64_t cfa, value;
     enum step step = find_cfa(unwinder, rule, &cfa);
     if (step == STEP_TAKEN)
@@ -63,6 +87,8 @@ static enum step step_by_rule(const struct unwinder *unwinder, const struct fram
     *caller = *unwinder->registers;
     registers_set(caller, arch->instruction_pointer, value);
     registers_set(caller, arch->stack_pointer, cfa);
+    if (arch->link_register != ARCH_NO_REGISTER)
+        registers_forget(caller, arch->link_register);
     for (const struct register_rule *saved = rule->saved; saved < rule->saved + rule->saved_count; saved++) {
         step = recover(unwinder, saved, cfa, &value);
         /* An epilogue's rules still list what it has popped. That slot is now below the stack pointer. */
@@ -70,7 +96,7 @@ static enum step step_by_rule(const struct unwinder *unwinder, const struct fram
         if (step == STEP_TAKEN)
             registers_set(caller, saved->number, value);
         else if (!popped)
-            caller->known &= ~(UINT64_C(1) << saved->number);
+            registers_forget(caller, saved->number);
     }
     return STEP_TAKEN;
 }
@@ -80,8 +106,10 @@ static enum step step_by_frame_pointer(const struct unwinder *unwinder)
     struct registers *caller = unwinder->caller;
     const struct arch *arch = unwinder->arch;
     uint64_t base, saved_base, return_address, word = arch->word_size;
+    bool has_link = arch->link_register != ARCH_NO_REGISTER;
+    /* There, Go's frame record starts a word below the stack pointer. */
     if (!registers_get(unwinder->registers, arch->frame_pointer, &base) || base % word ||
-        base < unwinder->registers->values[arch->stack_pointer])
+        base + (has_link ? word : 0) < unwinder->registers->values[arch->stack_pointer])
         return STEP_FAILED;
     if (!stack_copy_read(&unwinder->copy, base, &saved_base) ||
         !stack_copy_read(&unwinder->copy, base + word, &return_address))
@@ -91,7 +119,33 @@ static enum step step_by_frame_pointer(const struct unwinder *unwinder)
     registers_set(caller, arch->frame_pointer, saved_base);
     registers_set(caller, arch->stack_pointer, base + 2 * word);
     registers_set(caller, arch->instruction_pointer, return_address);
+    /* No call pushed this record, so the frame may go on above it. The value stays, as a lower bound. */
+    if (has_link)
+        registers_forget(caller, arch->stack_pointer);
     return STEP_TAKEN;
+}
+
+static const struct stack_frame *top_frame(const struct unwinder *unwinder)
+{
+    return &unwinder->stack->frames[unwinder->stack->count - 1];
+}
+
+/* With a link register, a function need not have a frame record, and then the record is its caller's. */
+static bool may_own_frame_record(const struct unwinder *unwinder, const struct frame_rule *rule)
+{
+    const struct arch *arch = unwinder->arch;
+    const struct stack_frame *top = top_frame(unwinder);
+    if (arch->link_register == ARCH_NO_REGISTER)
+        return true;
+    if (rule)
+        return rule->keeps_frame_pointer;
+    if (top->kind == ADDRESS_USER_RETURN || top->frame->key.object->identity.kind == OBJECT_JIT)
+        return true;
+    uint64_t link, base, saved;
+    return registers_get(unwinder->registers, arch->link_register, &link) &&
+           registers_get(unwinder->registers, arch->frame_pointer, &base) &&
+           stack_copy_read(&unwinder->copy, base + arch->word_size, &saved) &&
+           !((link ^ saved) & unwinder->address_mask);
 }
 
 /* Pushes a caller's frame if it lies in code. */
@@ -111,7 +165,7 @@ static bool enter_caller(struct unwinder *unwinder, bool interrupted)
     const struct arch *arch = unwinder->arch;
     const uint64_t *before = unwinder->registers->values, *after = caller->values;
     unsigned sp = arch->stack_pointer, ip = arch->instruction_pointer;
-    caller->values[ip] &= ~arch->not_address_bits;
+    caller->values[ip] &= unwinder->address_mask;
     /* A signal may have come on another stack, and vfork() keeps its return address in a register. */
     bool progress =
         interrupted || after[sp] > before[sp] || (after[sp] == before[sp] && after[ip] != before[ip]);
@@ -124,7 +178,15 @@ static bool enter_caller(struct unwinder *unwinder, bool interrupted)
 
 static const struct frame_rule *top_rule(const struct unwinder *unwinder)
 {
-    return frame_rule(unwinder->stack->frames[unwinder->stack->count - 1].frame);
+    const struct stack_frame *top = top_frame(unwinder);
+    const struct frame_rule *rule = frame_rule(top->frame);
+    if (likely(rule) || !unwinder->arch->sigcontext_registers || top->kind != ADDRESS_USER_RETURN)
+        return rule;
+    /* Another machine's vDSO is seldom at hand. It calls nothing outside itself, but handlers return to it.
+     */
+    const struct object *object = top->frame->key.object;
+    return object->identity.kind == OBJECT_VDSO && top[-1].frame->key.object != object ? &cfi_sigreturn
+                                                                                       : NULL;
 }
 
 /*
@@ -139,8 +201,9 @@ static enum stack_extent splice(struct unwinder *unwinder, uint64_t base, struct
     struct cursor chain = cursor_over(user_chain);
     cursor_u64(&chain); /* the sampled address */
     while (base != ours)
-        if (!stack_copy_read(&unwinder->copy, base + word, &address) || cursor_u64(&chain) != address ||
-            cursor_overran(&chain) || !stack_copy_read(&unwinder->copy, base, &base))
+        if (!stack_copy_read(&unwinder->copy, base + word, &address) ||
+            cursor_u64(&chain) != (address & unwinder->address_mask) || cursor_overran(&chain) ||
+            !stack_copy_read(&unwinder->copy, base, &base))
             return STACK_TRUNCATED;
 
     for (const struct frame_rule *rule; !(rule = top_rule(unwinder)) || !rule->outermost;)
@@ -163,6 +226,8 @@ static enum stack_extent walk(struct unwinder *unwinder, struct bytes user_chain
         by_frame_pointer = false;
         if (step == STEP_TAKEN && enter_caller(unwinder, rule->signal_frame))
             continue;
+        if (!may_own_frame_record(unwinder, rule))
+            return STACK_TRUNCATED;
         if (step != STEP_NO_BYTES)
             step = step_by_frame_pointer(unwinder);
         by_frame_pointer = true;
@@ -173,13 +238,25 @@ static enum stack_extent walk(struct unwinder *unwinder, struct bytes user_chain
     }
 }
 
+uint64_t unwinder_address_mask(const struct arch *arch, const struct locator *locator)
+{
+    /* The kernel may give a program 39 bits or 52, and a recording does not say. */
+    uint64_t end = arch->signs_return_addresses ? space_end(locator->task->user) : 0;
+    return end > 1 ? UINT64_MAX >> __builtin_clzll(end - 1) : UINT64_MAX;
+}
+
 void unwinder_run(struct stack *stack, struct locator *locator, const struct arch *arch,
                   struct registers *registers, struct bytes copy, struct bytes user_chain)
 {
     struct registers caller;
-    struct unwinder unwinder = {arch,      {registers->values[arch->stack_pointer], copy, arch->word_size},
-                                registers, &caller,
-                                locator,   stack};
+    caller.known = 0;
+    struct unwinder unwinder = {arch,
+                                {registers->values[arch->stack_pointer], copy, arch->word_size},
+                                registers,
+                                &caller,
+                                locator,
+                                stack,
+                                unwinder_address_mask(arch, locator)};
     stack_push(stack, locator_find(locator, registers->values[arch->instruction_pointer], ADDRESS_USER),
                ADDRESS_USER);
     stack->extent = walk(&unwinder, user_chain);

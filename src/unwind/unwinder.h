@@ -13,6 +13,9 @@
 void unwinder_run(struct stack *stack, struct locator *locator, const struct arch *arch,
                   struct registers *registers, struct bytes copy, struct bytes user_chain);
 
-/* The same for a sample, where `mask` is its attr's sample_regs_user. */
+/* The bits of a return address that are not its signature, in the locator's task. */
+uint64_t unwinder_address_mask(const struct arch *arch, const struct locator *locator);
+
+/* Like unwinder_run() for a sample, where `mask` is its attr's sample_regs_user. */
 void unwinder_run_sample(struct stack *stack, struct locator *locator, const struct arch *arch, uint64_t mask,
                          const struct sample *sample, struct bytes user_chain);

@@ -14,6 +14,7 @@ TEST(an_architecture_is_found_by_its_elf_number_or_its_name)
     assert_int_equal(wide->compat->word_size, 4);
     assert_ptr_equal(arch_of_uname("x86_64"), wide);
     assert_ptr_equal(arch_of_uname("i686"), wide);
+    assert_int_equal(arch_of_uname("aarch64")->elf_machine, EM_AARCH64);
 #ifdef __x86_64__
     assert_ptr_equal(arch_of_host(), wide);
 #endif

@@ -115,7 +115,7 @@ def test_code_that_cannot_be_had_is_explained(split):
 
     build()
     image = bytearray(Path("twins.so").read_bytes())
-    image[18:20] = (183).to_bytes(2, "little")  # EM_AARCH64
+    image[18:20] = (243).to_bytes(2, "little")  # EM_RISCV
     Path("twins.so").write_bytes(image)
     assert "another architecture" in failure("twin")
 

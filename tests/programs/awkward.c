@@ -98,8 +98,13 @@ KEPT static void in_child(void)
 
 /* It keeps a frame pointer, but has no unwind rules. */
 void without_rules(void (*callee)(void));
-__asm__(".text\n.type without_rules, @function\nwithout_rules:\n"
-        "push %rbp\nmov %rsp, %rbp\ncall *%rdi\npop %rbp\nret\n.size without_rules, .-without_rules");
+#ifdef __aarch64__
+#define CALL_ARGUMENT "stp x29, x30, [sp, -48]!\nmov x29, sp\nblr x0\nldp x29, x30, [sp], 48\nret\n"
+#else
+#define CALL_ARGUMENT "push %rbp\nmov %rsp, %rbp\ncall *%rdi\npop %rbp\nret\n"
+#endif
+__asm__(".text\n.type without_rules, @function\nwithout_rules:\n" CALL_ARGUMENT
+        ".size without_rules, .-without_rules");
 
 KEPT static void run(const char *kind, long number)
 {

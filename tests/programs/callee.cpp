@@ -71,8 +71,12 @@ KEPT void to_pointer(void (*next)())
 
 // One call, whose loop starts at its first instruction.
 extern "C" void looping(int count);
-asm(".text\n.globl looping\n.type looping, @function\nlooping: dec %edi\njnz looping\nret\n.size looping, . "
-    "- looping");
+#ifdef __aarch64__
+#define COUNT_DOWN "subs w0, w0, 1\nb.ne looping\n"
+#else
+#define COUNT_DOWN "dec %edi\njnz looping\n"
+#endif
+asm(".text\n.globl looping\n.type looping, @function\nlooping: " COUNT_DOWN "ret\n.size looping, . - looping");
 
 static ucontext_t contexts[2];
 

@@ -107,9 +107,10 @@ static void respell(struct instruction_text *out, const ZydisDecodedInstruction 
     snprintf(out->text, sizeof out->text, "%s", text);
 }
 
-void x86_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
-                     struct instruction_text *out)
+bool x86_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
+                     struct instruction_text *out, struct error *err)
 {
+    (void)err;
     ZydisDecoder decoder;
     ZydisFormatter formatter;
     ZydisDecodedInstruction decoded;
@@ -123,7 +124,7 @@ void x86_disassemble(const struct arch *arch, struct bytes code, uint64_t addres
                                                       sizeof out->text, address, NULL))) {
         snprintf(out->text, sizeof out->text, ".byte 0x%02x", code.data[0]);
         out->size = 1;
-        return;
+        return true;
     }
     out->size = decoded.length;
     respell(out, &decoded, operands, intel);
@@ -134,6 +135,7 @@ void x86_disassemble(const struct arch *arch, struct bytes code, uint64_t addres
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
             out->datum = address + decoded.length + (uint64_t)operand->mem.disp.value;
     }
+    return true;
 }
 
 bool x86_takes_uprobe(struct bytes code)

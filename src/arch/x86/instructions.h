@@ -4,6 +4,6 @@
 #include "arch/arch.h"
 
 struct instruction x86_decode(const struct arch *arch, struct bytes code, uint64_t address);
-void x86_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
-                     struct instruction_text *out);
+bool x86_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
+                     struct instruction_text *out, struct error *err);
 bool x86_takes_uprobe(struct bytes code);

@@ -14,8 +14,9 @@ static const uint8_t numbers_32[] = {0, 3, 1, 2, 6, 7, 5, 4, 8};
 static const uint8_t numbers_64[] = {0,    3,    2,    1,    4, 5, 6,  7,  16, NONE, NONE, NONE,
                                      NONE, NONE, NONE, NONE, 8, 9, 10, 11, 12, 13,   14,   15};
 
-static size_t find_call(struct bytes code)
+static size_t find_call(struct bytes code, uint64_t address)
 {
+    (void)address;
     const uint8_t *found = memchr(code.data, OPCODE_CALL, code.size);
     return found ? (size_t)(found - code.data) : code.size;
 }
@@ -30,12 +31,13 @@ static bool starts_with_endbr(struct bytes code)
     return bytes_start_with(code, "\xf3\x0f\x1e", 3);
 }
 
-static size_t plt_entry_size(struct bytes plt, uint64_t sh_entsize)
+static size_t plt_entry_size(struct bytes rest, uint64_t sh_entsize)
 {
     if (sh_entsize == 8 || sh_entsize == LAZY_ENTRY_SIZE)
         return sh_entsize;
     /* An entry that is only a jump, padded with a two-byte no-op. */
-    return plt.size >= 8 && load_u16(plt.data + 6) == 0x9066 ? 8 : LAZY_ENTRY_SIZE;
+    return rest.size >= 8 && !starts_with_endbr(rest) && load_u16(rest.data + 6) == 0x9066 ? 8
+                                                                                           : LAZY_ENTRY_SIZE;
 }
 
 static uint64_t plt_slot(const struct arch *arch, struct bytes entry, uint64_t address, uint64_t got)
@@ -70,7 +72,8 @@ static uint32_t plt_frame_size(const struct arch *arch, struct bytes plt, uint64
 #define IN_BOTH_MODES                                                                                  \
     .link_register = NONE, .call_size = CALL_SIZE, .find_call = find_call, .call_target = call_target, \
     .decode = x86_decode, .disassemble = x86_disassemble, .takes_uprobe = x86_takes_uprobe,            \
-    .plt_entry_size = plt_entry_size, .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
+    .uprobe_return_address = "+0(%sp)", .uprobe_goroutine = "%r14", .plt_entry_size = plt_entry_size,  \
+    .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
 
 static const struct arch arch_i386 = {
     .elf_machine = EM_386,

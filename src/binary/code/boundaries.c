@@ -118,16 +118,32 @@ static bool has_frame(const struct program_file *file, uint64_t address)
 {
     uint64_t offset = (uint64_t)(image_bytes_at(file->image, address, PF_X).data - file->image->data);
     const struct frame_rule *rule = object_rule(file->object, offset);
+    const struct arch *arch = file->image->arch;
+    int32_t pushed_by_call = arch->link_register == ARCH_NO_REGISTER ? sizeof(uint64_t) : 0;
     return rule && !rule->outermost && !rule->cfa_expression &&
-           (rule->cfa_register != file->image->arch->stack_pointer ||
-            rule->cfa_offset > (int32_t)sizeof(uint64_t));
+           (rule->cfa_register != arch->stack_pointer || rule->cfa_offset > pushed_by_call);
+}
+
+/* Adds the address of each byte of a constant that lies among the body's instructions. */
+static void find_literals(struct body body, struct map *literals)
+{
+    struct instruction instruction;
+    for (uint64_t at = body.start; at < body.end; at += MAX(instruction.size, 1)) {
+        instruction = decode(body.file, at);
+        for (unsigned i = 0; i < instruction.literal_size; i++)
+            map_put(literals, instruction.literal + i, literals);
+    }
 }
 
 static bool scan_body(struct search *search, struct body body, struct error *err)
 {
+    CLEANUP(map_free) struct map literals = {0};
+    find_literals(body, &literals);
     struct instruction instruction;
     for (uint64_t at = body.start; at < body.end; at += instruction.size) {
         instruction = decode(body.file, at);
+        if (map_get(&literals, at))
+            instruction.kind = INSTRUCTION_PLAIN;
         unsigned step = 0;
         if (instruction.kind == INSTRUCTION_RETURN)
             step = BOUNDARY_RETURN;
@@ -166,7 +182,8 @@ static void find_calls(struct program_file *file, uint64_t start, uint64_t end, 
     struct bytes code = image_bytes_at(file->image, start, PF_X);
     size_t size = MIN(code.size, end - start);
     for (size_t at = 0;
-         (at += arch->find_call(bytes_of(code.data + at, size - at))) + arch->call_size <= size; at++) {
+         (at += arch->find_call(bytes_of(code.data + at, size - at), start + at)) + arch->call_size <= size;
+         at++) {
         uint64_t called = arch->call_target(code.data + at, start + at);
         vector_each (target, targets)
             if (*target == called && starts_instruction(file, start + at))
@@ -231,7 +248,7 @@ static bool add_entry(struct search *search, const struct piece *piece, struct e
 static bool add_pieces(struct search *search, const piece_vector *pieces, struct error *err)
 {
     if (!search->home->image->arch)
-        return error_set(err, "%s is not x86 code, which is all that can be decoded",
+        return error_set(err, "%s is neither x86 nor arm64 code, which are all that can be decoded",
                          search->home->image->path);
     vector_each (piece, pieces) {
         if (piece->is_ifunc) {

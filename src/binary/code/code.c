@@ -92,7 +92,7 @@ bool code_open(struct code *code, const struct image *image, const elf_symbol_ve
 {
     *code = (struct code){.image = image};
     if (!image->arch)
-        return error_set(err, "it is not x86 code, which is all that can be decoded");
+        return error_set(err, "it is neither x86 nor arm64 code, which are all that can be decoded");
     if (!find_sections(code, err))
         return false;
     code->marks = memory_zeroed((size_t)code->end + 1, 1);

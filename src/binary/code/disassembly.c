@@ -46,7 +46,7 @@ static bool find_code(struct reader *reader, uint64_t start, uint64_t size, stru
     if (!image || !image_is_intact(image))
         return refuse_kind(object, err);
     if (!image->arch)
-        return error_set(err, "%s is for another architecture, and only x86 code can be decoded",
+        return error_set(err, "%s is for another architecture, and only x86 and arm64 code can be decoded",
                          image->path);
     uint64_t *address = &reader->out->address;
     *address = start - object->shift;
@@ -125,11 +125,13 @@ bool disassembly_read(struct disassembly *out, struct object *object, uint64_t s
     if (!find_code(&reader, start, size, &code, err))
         return false;
     AUTO_FREE bool *is_jumped_to = memory_zeroed(size, sizeof *is_jumped_to);
-    for (uint64_t into = 0; into < size;) {
+    const struct arch *arch = reader.image->arch;
+    uint64_t into = 0;
+    while (into < size) {
         uint64_t address = out->address + into;
         struct instruction_text decoded;
-        reader.image->arch->disassemble(reader.image->arch, bytes_of(code.data + into, size - into), address,
-                                        intel, &decoded);
+        if (!arch->disassemble(arch, bytes_of(code.data + into, size - into), address, intel, &decoded, err))
+            break;
         struct disassembled instruction = {into, .source = source_at(&reader, address, start + into)};
         describe(&reader, &decoded, &instruction);
         vector_push(&out->instructions, instruction);
@@ -140,7 +142,9 @@ bool disassembly_read(struct disassembly *out, struct object *object, uint64_t s
     vector_each (instruction, &out->instructions)
         instruction->is_jumped_to = is_jumped_to[instruction->into];
     map_free(&reader.slots);
-    return true;
+    if (into < size)
+        out->instructions.count = 0;
+    return into >= size;
 }
 
 void disassembly_free(struct disassembly *disassembly)

@@ -10,6 +10,7 @@
 #define DAMAGED_DEBUG_FRAME ".debug_frame is damaged"
 
 const struct frame_rule cfi_outermost = {.outermost = true};
+const struct frame_rule cfi_sigreturn = {.signal_frame = true};
 
 static const struct rule_expression *keep_expression(const Dwarf_Op *operations, size_t count,
                                                      struct arena *arena)
@@ -71,34 +72,75 @@ static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
     return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
 }
 
-static struct register_rule return_address_after_call(const struct arch *arch, struct arena *arena)
+static struct register_rule in_register(unsigned number, struct arena *arena)
 {
-    if (arch->link_register == ARCH_NO_REGISTER)
-        return (struct register_rule){.offset = -arch->word_size};
-    return (struct register_rule){
-        .expression = keep_expression(&(Dwarf_Op){DW_OP_regx, arch->link_register}, 1, arena)};
+    return (struct register_rule){.expression = keep_expression(&(Dwarf_Op){DW_OP_regx, number}, 1, arena)};
 }
 
-static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct arch *arch, struct arena *arena)
+static bool keeps_frame_pointer(const struct frame_rule *rule, const struct arch *arch)
 {
+    /* The frame record can be anywhere in a frame, and the CFA need not be given from it. */
+    if (arch->link_register != ARCH_NO_REGISTER) {
+        for (const struct register_rule *saved = rule->saved; saved < rule->saved + rule->saved_count;
+             saved++)
+            if (saved->number == arch->frame_pointer)
+                return !saved->expression && !rule->return_address.expression &&
+                       saved->offset + arch->word_size == rule->return_address.offset;
+        return false;
+    }
+    /* A realigned frame is described by an expression, and is built around its frame pointer. */
+    if (rule->cfa_expression)
+        return !rule->signal_frame &&
+               rule->cfa_expression->operations->atom == DW_OP_breg0 + arch->frame_pointer;
+    return rule->cfa_register == arch->frame_pointer && rule->cfa_offset == -2 * rule->return_address.offset;
+}
+
+/* The executable segment around an address, or none. */
+static struct bytes segment_around(const struct image *image, uint64_t address, uint64_t *into)
+{
+    vector_each (segment, &image->segments) {
+        *into = address - segment->p_vaddr;
+        if (*into < segment->p_filesz)
+            return image_bytes_at(image, segment->p_vaddr, PF_X);
+    }
+    *into = 0;
+    return bytes_of(image->data, 0);
+}
+
+static const struct frame_rule *keep_rule(const struct frame_rule *rule, const struct register_rule *saved,
+                                          const struct image *image, uint64_t address, struct arena *arena)
+{
+    struct frame_rule *kept = arena_allocate(arena, sizeof *rule + rule->saved_count * sizeof *saved);
+    *kept = *rule;
+    memcpy(kept->saved, saved, rule->saved_count * sizeof *saved);
+    kept->keeps_frame_pointer = keeps_frame_pointer(kept, image->arch);
+    if (kept->keeps_frame_pointer && image->arch->precedes_frame_record) {
+        uint64_t into;
+        struct bytes segment = segment_around(image, address, &into);
+        kept->returns_by_link = image->arch->precedes_frame_record(segment, into);
+        kept->keeps_frame_pointer = !kept->returns_by_link;
+    }
+    return kept;
+}
+
+static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image *image, uint64_t address,
+                                          struct arena *arena)
+{
+    const struct arch *arch = image->arch;
     struct frame_rule rule = {0};
     int return_column = dwarf_frame_info(frame, NULL, NULL, &rule.signal_frame);
     enum register_state state = read_register(frame, return_column, &rule.return_address, arena);
-    if (state == REGISTER_SAME && return_column == arch->link_register) {
-        rule.return_address = return_address_after_call(arch, arena);
+    /* Assembly may name a scratch register as the column, and libdw calls those undefined. */
+    bool is_link = return_column == arch->link_register;
+    if (arch->link_register != ARCH_NO_REGISTER &&
+        (is_link ? state == REGISTER_SAME : state != REGISTER_SAVED)) {
+        rule.return_address = in_register((unsigned)return_column, arena);
+        rule.returns_by_link = is_link;
         state = REGISTER_SAVED;
     }
     rule.outermost = state == REGISTER_UNDEFINED;
     if (!rule.outermost && (state == REGISTER_SAME || !read_cfa(frame, &rule, arena)))
         return NULL;
-
-    /* A realigned frame is described by an expression, and is built around its frame pointer. */
-    if (rule.cfa_expression)
-        rule.keeps_frame_pointer =
-            !rule.signal_frame && rule.cfa_expression->operations->atom == DW_OP_breg0 + arch->frame_pointer;
-    else
-        rule.keeps_frame_pointer =
-            rule.cfa_register == arch->frame_pointer && rule.cfa_offset == -2 * rule.return_address.offset;
 
     /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
     struct register_rule saved[ARCH_MAX_REGISTERS];
@@ -107,10 +149,7 @@ static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct arch 
         if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
             rule.saved_count++;
     }
-    struct frame_rule *kept = arena_allocate(arena, sizeof rule + rule.saved_count * sizeof *saved);
-    *kept = rule;
-    memcpy(kept->saved, saved, rule.saved_count * sizeof *saved);
-    return kept;
+    return keep_rule(&rule, saved, image, address, arena);
 }
 
 const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image, uint64_t address,
@@ -120,7 +159,7 @@ const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image,
         cfi->eh_frame = dwarf_getcfi_elf(image->elf);
     cfi->tried_eh_frame = true;
     AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->eh_frame, address);
-    return frame ? read_rule(frame, image->arch, arena) : NULL;
+    return frame ? read_rule(frame, image, address, arena) : NULL;
 }
 
 static void warn_unreadable(struct warnings *warnings, const struct image *image, const char *cause)
@@ -156,7 +195,7 @@ const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *ima
     AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->debug_frame, address);
     if (!frame)
         warn_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
-    return frame ? read_rule(frame, image->arch, arena) : NULL;
+    return frame ? read_rule(frame, image, address, arena) : NULL;
 }
 
 static bool needs_libraries(const struct image *image)
@@ -177,6 +216,44 @@ bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t rea
     return image_section(image, ".interp").scn || !needs_libraries(image);
 }
 
+static bool is_register(struct frame_value value, unsigned number)
+{
+    return value.kind == FRAME_VALUE_SUM && value.base == number && !value.offset;
+}
+
+/* An unknown value gets an empty expression, which has no result. */
+static struct register_rule rule_of_value(struct frame_value value, struct frame_value cfa, uint8_t number,
+                                          struct arena *arena)
+{
+    if (value.kind == FRAME_VALUE_LOADED && value.base == cfa.base)
+        return (struct register_rule){number, (int32_t)((int64_t)value.offset - cfa.offset)};
+    static const size_t lengths[] = {[FRAME_VALUE_LOADED] = 1, [FRAME_VALUE_SUM] = 2};
+    const Dwarf_Op operations[] = {{DW_OP_bregx, value.base, (Dwarf_Word)value.offset}, {DW_OP_stack_value}};
+    return (struct register_rule){number, 0, keep_expression(operations, lengths[value.kind], arena)};
+}
+
+static const struct frame_rule *rule_of_instructions(const struct image *image, uint64_t address,
+                                                     struct arena *arena)
+{
+    const struct arch *arch = image->arch;
+    uint64_t into;
+    struct bytes segment = segment_around(image, address, &into);
+    struct frame_layout layout;
+    if (!arch->find_frame || !arch->find_frame(segment, into, &layout))
+        return NULL;
+    if (layout.is_sigreturn)
+        return &cfi_sigreturn;
+    struct frame_rule rule = {.returns_by_link = is_register(layout.return_address, arch->link_register),
+                              .cfa_register = layout.cfa.base,
+                              .cfa_offset = layout.cfa.offset,
+                              .return_address = rule_of_value(layout.return_address, layout.cfa, 0, arena)};
+    struct register_rule saved[ARCH_MAX_REGISTERS];
+    for (uint8_t number = 0; number < arch->register_count; number++)
+        if (!is_register(layout.registers[number], number))
+            saved[rule.saved_count++] = rule_of_value(layout.registers[number], layout.cfa, number, arena);
+    return keep_rule(&rule, saved, image, address, arena);
+}
+
 const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena)
 {
     const struct arch *arch = image->arch;
@@ -185,13 +262,17 @@ const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t a
         if (into >= section.header.sh_size || !image_is_plt(section.name))
             continue;
         struct frame_rule rule = {
+            .returns_by_link = arch->link_register != ARCH_NO_REGISTER,
             .cfa_register = arch->stack_pointer,
             .cfa_offset = (int32_t)arch->plt_frame_size(arch, section.bytes, into),
-            .return_address = return_address_after_call(arch, arena),
+            .return_address.offset = -arch->word_size,
         };
+        if (rule.returns_by_link)
+            rule.return_address = in_register(arch->link_register, arena);
         return arena_copy(arena, &rule, sizeof rule);
     }
-    return cfi_is_near_entry(image, address, ENTRY_CODE_SIZE) ? &cfi_outermost : NULL;
+    const struct frame_rule *rule = rule_of_instructions(image, address, arena);
+    return !rule && cfi_is_near_entry(image, address, ENTRY_CODE_SIZE) ? &cfi_outermost : rule;
 }
 
 void cfi_free(struct cfi *cfi)

@@ -26,6 +26,7 @@ struct frame_rule {
     bool outermost;           /* this is a thread's entry frame */
     bool signal_frame;        /* its caller was interrupted, and did not make a call */
     bool keeps_frame_pointer; /* following that from here reaches the very next caller */
+    bool returns_by_link;     /* the link register has the return address, and no frame record does */
 
     /* The CFA is the caller's stack pointer: a register plus an offset, or an expression. */
     uint8_t cfa_register;
@@ -52,12 +53,15 @@ const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image,
 const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *image, uint64_t address,
                                               struct arena *arena, struct warnings *warnings);
 
-/* A rule for code that has none but whose frame is known anyway: a PLT entry, or the entry point. */
+/* A rule for code that has none: a PLT entry, code whose instructions show its frame, or the entry point. */
 const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena);
 
 /* Whether the image is one that a process starts in, and the address is within `reach` after that start. */
 bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t reach);
 
 extern const struct frame_rule cfi_outermost;
+
+/* For a trampoline that has no CFI. The registers are at the architecture's sigcontext_registers. */
+extern const struct frame_rule cfi_sigreturn;
 
 void cfi_free(struct cfi *cfi);

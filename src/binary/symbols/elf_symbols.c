@@ -143,7 +143,7 @@ static void add_mini_debug_info(const struct image *image, candidate_vector *out
     image_close(inner);
 }
 
-/* By address, with the alias that perf would choose_among_aliases first, so that reports agree. */
+/* By address, with the alias that perf would choose first, so that reports agree. */
 static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
@@ -267,8 +267,10 @@ static void add_plt_entries(const struct image *image, symbol_table *symbols, st
         if (!image_is_plt(section.name))
             continue;
         struct bytes code = section.bytes;
-        size_t size = arch->plt_entry_size(code, section.header.sh_entsize);
-        for (size_t at = 0; at + size <= code.size; at += size) {
+        for (size_t at = 0, size; at < code.size; at += size) {
+            size = arch->plt_entry_size(bytes_of(code.data + at, code.size - at), section.header.sh_entsize);
+            if (size > code.size - at)
+                break;
             uint64_t start = section.header.sh_addr + at;
             const char *target =
                 map_get(&slots, arch->plt_slot(arch, bytes_of(code.data + at, size), start, got));

@@ -36,13 +36,16 @@ const struct frame_rule *go_correct_rule(const struct frame_rule *rule, const ch
         return &cfi_outermost;
     if (!rule || is_among(function, stack_switchers))
         return NULL;
-    /* On x86-64, every function with a frame saves the frame pointer just under its return address. */
-    if (rule->saved_count || rule->cfa_offset <= 8 || image->header.e_machine != EM_X86_64)
+    /* In 64-bit code, every function with a frame saves the frame pointer just under its return address. */
+    bool has_frame = image->arch->link_register == ARCH_NO_REGISTER ? rule->cfa_offset > 8
+                                                                    : !rule->return_address.expression;
+    if (rule->saved_count || !has_frame || image->arch->word_size != 8)
         return rule;
     struct frame_rule *fuller = arena_allocate(arena, sizeof *rule + sizeof *rule->saved);
     *fuller = *rule;
     fuller->keeps_frame_pointer = true;
-    fuller->saved[fuller->saved_count++] = (struct register_rule){image->arch->frame_pointer, -16};
+    fuller->saved[fuller->saved_count++] =
+        (struct register_rule){image->arch->frame_pointer, rule->return_address.offset - 8};
     return fuller;
 }
 

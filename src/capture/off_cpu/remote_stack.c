@@ -11,6 +11,8 @@
 #define WORD sizeof(uint64_t)
 #define LINE_SIZE 256
 #define MAX_GUESSES 64
+#define MAX_FUNCTION_SIZE (16 * KIB)
+#define MAX_PLT_ENTRY 24
 
 /* The kernel gives no more of a blocked thread's registers than these two. */
 struct stopped {
@@ -20,6 +22,7 @@ struct stopped {
     struct bytes copy;
     struct locator *locator;
     struct stack *stack;
+    uint64_t link; /* a guess, or 0 */
 };
 
 /* `frame_pointer` is 0 if it is not known. */
@@ -31,6 +34,8 @@ static void unwind(const struct stopped *stopped, uint64_t frame_pointer)
     registers_set(&registers, arch->instruction_pointer, stopped->ip);
     if (frame_pointer)
         registers_set(&registers, arch->frame_pointer, frame_pointer);
+    if (stopped->link)
+        registers_set(&registers, arch->link_register, stopped->link);
     stopped->stack->count = 0;
     unwinder_run(stopped->stack, stopped->locator, arch, &registers, stopped->copy, bytes_of(NULL, 0));
 }
@@ -41,15 +46,19 @@ enum call_match {
     CALL_MATCHES
 };
 
-/* Whether the call before a return address goes to a function, or to its PLT entry. */
-static enum call_match match_call(const struct stopped *stopped, uint64_t return_address,
-                                  const struct symbol *callee)
+/* Where the direct call before a return address goes, or 0. */
+static uint64_t call_before(const struct stopped *stopped, uint64_t return_address)
 {
     uint8_t code[ARCH_MAX_INSTRUCTION];
     size_t size = stopped->arch->call_size;
     if (remote_memory_read(stopped->tid, return_address - size, code, size) != size)
-        return CALL_ELSEWHERE;
-    uint64_t target = stopped->arch->call_target(code, return_address - size);
+        return 0;
+    return stopped->arch->call_target(code, return_address - size);
+}
+
+/* Whether a call goes to a function, or to its PLT entry. */
+static enum call_match match_call(const struct stopped *stopped, uint64_t target, const struct symbol *callee)
+{
     const struct located *located = target ? locator_find(stopped->locator, target, ADDRESS_USER) : NULL;
     if (!located || !located->executable || !callee)
         return CALL_INDIRECT;
@@ -58,6 +67,15 @@ static enum call_match match_call(const struct stopped *stopped, uint64_t return
                                 called->name[strlen(callee->name)] == '@')
                ? CALL_MATCHES
                : CALL_ELSEWHERE;
+}
+
+/* What a frame record at this place in the copy would return to, or 0 if that is not code. */
+static uint64_t return_address_at(const struct stopped *stopped, size_t at)
+{
+    uint64_t address =
+        load_u64(stopped->copy.data + at + WORD) & unwinder_address_mask(stopped->arch, stopped->locator);
+    const struct mapping *mapping = locator_mapping(stopped->locator, address, ADDRESS_USER);
+    return mapping && mapping->executable ? address : 0;
 }
 
 /*
@@ -72,12 +90,11 @@ static uint64_t guess_frame_pointer(const struct stopped *stopped)
     const struct symbol *stuck_in = frame_symbol(stack->frames[known - 1].frame);
     uint64_t plausible = 0;
     for (size_t at = 0; at + 2 * WORD <= stopped->copy.size && guesses < MAX_GUESSES; at += WORD) {
-        uint64_t place = stopped->stack_pointer + at, address = load_u64(stopped->copy.data + at + WORD);
-        const struct mapping *mapping = locator_mapping(stopped->locator, address, ADDRESS_USER);
-        if (!mapping || !mapping->executable)
+        uint64_t place = stopped->stack_pointer + at, address = return_address_at(stopped, at);
+        if (!address)
             continue;
         guesses++;
-        enum call_match match = match_call(stopped, address, stuck_in);
+        enum call_match match = match_call(stopped, call_before(stopped, address), stuck_in);
         if (match == CALL_ELSEWHERE || (match == CALL_INDIRECT && plausible))
             continue;
         unwind(stopped, place);
@@ -88,6 +105,66 @@ static uint64_t guess_frame_pointer(const struct stopped *stopped)
         plausible = place;
     }
     return plausible;
+}
+
+static uint64_t beyond_plt(const struct stopped *stopped, uint64_t target)
+{
+    uint8_t entry[MAX_PLT_ENTRY];
+    struct bytes code = bytes_of(entry, remote_memory_read(stopped->tid, target, entry, sizeof entry));
+    uint64_t slot = stopped->arch->plt_slot(stopped->arch, code, target, 0), function;
+    return slot && remote_memory_read(stopped->tid, slot, &function, WORD) == WORD ? function : target;
+}
+
+/* Tries each call of the leaf in a function, whose frame record would be at this place in the copy. */
+static bool try_calls_in(struct stopped *stopped, uint64_t function, size_t record, const struct symbol *leaf)
+{
+    const struct arch *arch = stopped->arch;
+    const struct stack *stack = stopped->stack;
+    const struct symbol *symbol = frame_symbol(locator_find(stopped->locator, function, ADDRESS_USER)->frame);
+    uint8_t code[MAX_FUNCTION_SIZE];
+    size_t size = symbol ? MIN(symbol->end - symbol->start, sizeof code) : 0;
+    size = remote_memory_read(stopped->tid, function, code, size);
+    for (size_t at = 0; at + arch->call_size <= size; at += arch->call_size) {
+        if (match_call(stopped, arch->call_target(code + at, function + at), leaf) != CALL_MATCHES)
+            continue;
+        stopped->link = function + at + arch->call_size;
+        unwind(stopped, stopped->stack_pointer + record);
+        if (stack->extent == STACK_WHOLE && stack->count > 2 &&
+            stack->frames[2].address == return_address_at(stopped, record))
+            return true;
+    }
+    stopped->link = 0;
+    return false;
+}
+
+/*
+ * A leaf's caller is only in the link register. But that caller's own return address is on the stack, and the
+ * call before it names the function. Leaves the stack whole if that function calls the leaf.
+ */
+static bool guess_link(struct stopped *stopped)
+{
+    const struct symbol *leaf = frame_symbol(stopped->stack->frames[0].frame);
+    for (size_t at = 0, guesses = 0; at + 2 * WORD <= stopped->copy.size && guesses < MAX_GUESSES;
+         at += WORD) {
+        uint64_t address = return_address_at(stopped, at),
+                 target = address ? call_before(stopped, address) : 0;
+        guesses += address != 0;
+        if (target && try_calls_in(stopped, beyond_plt(stopped, target), at, leaf))
+            return true;
+    }
+    return false;
+}
+
+static void unwind_blocked(struct stopped *stopped)
+{
+    unwind(stopped, 0);
+    if (stopped->stack->extent == STACK_WHOLE)
+        return;
+    const struct frame_rule *rule = frame_rule(stopped->stack->frames[0].frame);
+    if (!rule || !rule->returns_by_link)
+        unwind(stopped, guess_frame_pointer(stopped));
+    else if (!guess_link(stopped))
+        unwind(stopped, 0);
 }
 
 /* "NUMBER ARGUMENT... SP PC" */
@@ -135,11 +212,9 @@ enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, in
     if (pread(fd, again, sizeof again - 1, 0) <= 0 || !text_equal(line, again))
         return REMOTE_STACK_BLOCKED;
     locator_choose(locator, pid, tid, remote_stack->ended);
-    if (stopped.arch)
-        unwind(&stopped, 0);
-    if (stack->count && stack->extent != STACK_WHOLE)
-        unwind(&stopped, guess_frame_pointer(&stopped));
-    if (!stack->count) {
+    if (stopped.arch) {
+        unwind_blocked(&stopped);
+    } else {
         stack_push(stack, locator_find(locator, stopped.ip, ADDRESS_USER), ADDRESS_USER);
         stack->extent = STACK_TRUNCATED;
     }

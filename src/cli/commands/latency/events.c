@@ -134,10 +134,13 @@ static bool add_probe(struct uprobes *uprobes, const struct boundary *boundary, 
     AUTO_CLOSE int file = file_open_regular(AT_FDCWD, image->path, 0, &status);
     if (file < 0 || status.st_ino != image->status.st_ino)
         return error_set(err, "cannot probe %s: it has been deleted or replaced", image->path);
-    /* Go keeps the goroutine in r14, and the top of its stack in the goroutine's second word. */
-    AUTO_FREE char *fields = memory_format(
-        "steps=\\%u:u8 stack=%%sp:x64 caller=+0(%%sp):x64 goroutine=%s:x64 top=%s:x64", boundary->steps,
-        boundary->is_go ? "%r14" : "\\0", boundary->is_go ? "+8(%r14)" : "\\0");
+    /* Go keeps the goroutine in a register, and the top of its stack in the goroutine's second word. */
+    const struct arch *arch = image->arch;
+    AUTO_FREE char *top = memory_format("+8(%s)", arch->uprobe_goroutine);
+    AUTO_FREE char *fields =
+        memory_format("steps=\\%u:u8 stack=%%sp:x64 caller=%s:x64 goroutine=%s:x64 top=%s:x64",
+                      boundary->steps, arch->uprobe_return_address,
+                      boundary->is_go ? arch->uprobe_goroutine : "\\0", boundary->is_go ? top : "\\0");
     return uprobes_add(uprobes, file, boundary->offset, fields, err) ||
            error_prefix(err, "cannot probe %s", image->path);
 }
