@@ -41,7 +41,7 @@ static const struct perf_event_mmap_page *map_conversion(const struct kernel *ke
 
 clockid_t clocks_choose(const struct kernel *kernel)
 {
-    if (!ARCH_HAS_TSC || !clocks_are_coarse(kernel))
+    if (!ARCH_HAS_COUNTER || !clocks_are_coarse(kernel))
         return CLOCK_MONOTONIC;
     if (!conversion)
         conversion = map_conversion(kernel);
@@ -57,7 +57,7 @@ uint64_t clocks_now(clockid_t clock)
         uint64_t zero = conversion->time_zero, factor = conversion->time_mult;
         unsigned shift = conversion->time_shift;
         arch_finish_earlier_instructions();
-        uint64_t ticks = arch_tsc(), low = ticks & ((UINT64_C(1) << shift) - 1);
+        uint64_t ticks = arch_counter(), low = ticks & ((UINT64_C(1) << shift) - 1);
         ring_fence();
         if (version % 2 == 0 && version == __atomic_load_n(&conversion->lock, __ATOMIC_RELAXED))
             return zero + (ticks >> shift) * factor + (low * factor >> shift);
