@@ -25,7 +25,7 @@ struct slot {
     struct frame_value address, value;
 };
 
-struct path {
+struct code_path {
     uint64_t at;
     struct frame_value registers[ARM64_SP + 1];
     struct slot slots[MAX_SLOTS];
@@ -49,13 +49,13 @@ static struct frame_value plus(struct frame_value value, int64_t amount)
 }
 
 /* Where 31 is the zero register. */
-static void set_general(struct path *path, unsigned number, struct frame_value value)
+static void set_general(struct code_path *path, unsigned number, struct frame_value value)
 {
     if (number != ARM64_SP)
         path->registers[number] = value;
 }
 
-static struct slot *find_slot(struct path *path, struct frame_value address)
+static struct slot *find_slot(struct code_path *path, struct frame_value address)
 {
     for (struct slot *slot = path->slots; slot < path->slots + path->slot_count; slot++)
         if (is_same(slot->address, address))
@@ -63,7 +63,7 @@ static struct slot *find_slot(struct path *path, struct frame_value address)
     return NULL;
 }
 
-static struct frame_value load(struct path *path, struct frame_value address)
+static struct frame_value load(struct code_path *path, struct frame_value address)
 {
     if (address.kind != FRAME_VALUE_SUM || address.base == ARCH_NO_REGISTER)
         return UNKNOWN;
@@ -72,7 +72,7 @@ static struct frame_value load(struct path *path, struct frame_value address)
 }
 
 /* Only the registers that a function must preserve are worth a slot. */
-static void store(struct path *path, struct frame_value address, unsigned number)
+static void store(struct code_path *path, struct frame_value address, unsigned number)
 {
     bool is_on_stack =
         address.kind == FRAME_VALUE_SUM && (address.base == ARM64_SP || address.base == ARM64_FP);
@@ -111,7 +111,7 @@ static bool decode_transfer(uint32_t word, struct transfer *out)
     return true;
 }
 
-static void run_load_or_store(struct path *path, uint32_t word)
+static void run_load_or_store(struct code_path *path, uint32_t word)
 {
     const unsigned numbers[] = {arm64_field(word, 0, 5), arm64_field(word, 10, 5)};
     struct frame_value *base = &path->registers[arm64_field(word, 5, 5)], before = *base;
@@ -147,7 +147,7 @@ static bool may_write_stack_pointer(uint32_t word)
     return is_arithmetic || is_logical;
 }
 
-static struct frame_value compute(const struct path *path, uint32_t word)
+static struct frame_value compute(const struct code_path *path, uint32_t word)
 {
     struct frame_value first = path->registers[arm64_field(word, 5, 5)];
     unsigned second_number = arm64_field(word, 16, 5);
@@ -166,7 +166,7 @@ static struct frame_value compute(const struct path *path, uint32_t word)
     return UNKNOWN;
 }
 
-static void run_plain(struct path *path, uint32_t word)
+static void run_plain(struct code_path *path, uint32_t word)
 {
     unsigned result = arm64_field(word, 0, 5);
     if ((word & 0x0a000000) == 0x08000000) {
@@ -183,7 +183,7 @@ static void run_plain(struct path *path, uint32_t word)
     }
 }
 
-static void run_call(struct path *path)
+static void run_call(struct code_path *path)
 {
     for (unsigned number = 0; number < ARM64_FIRST_PRESERVED; number++)
         path->registers[number] = UNKNOWN;
@@ -198,7 +198,7 @@ static bool is_plt_jump(struct bytes code, uint64_t at)
     return arm64_word_at(code, at) == BR_X17 && (adds_to_x16 || is_autia1716);
 }
 
-static bool take_return(const struct path *path, uint32_t word, struct frame_layout *out)
+static bool take_return(const struct code_path *path, uint32_t word, struct frame_layout *out)
 {
     bool is_plain_return = (word & 0xfffffc1f) == 0xd65f0000;
     struct frame_value address = path->registers[is_plain_return ? arm64_field(word, 5, 5) : ARM64_LR];
@@ -219,7 +219,7 @@ static bool take_return(const struct path *path, uint32_t word, struct frame_lay
 struct search {
     struct bytes code;
     struct map seen; /* the stack pointer, by instruction */
-    VECTOR(struct path) pending;
+    VECTOR(struct code_path) pending;
     bool is_hopeless;
 };
 
@@ -231,7 +231,7 @@ static void search_free(struct search *search)
 
 /* A loop that moves the stack pointer, as one that probes a large frame does, runs an unknown number of
  * times. */
-static bool was_seen(struct search *search, const struct path *path, uint64_t target)
+static bool was_seen(struct search *search, const struct code_path *path, uint64_t target)
 {
     const struct frame_value *then = map_get(&search->seen, target), now = path->registers[ARM64_SP];
     bool is_short_loop = path->at - target < MAX_PROLOGUE * ARM64_INSTRUCTION_SIZE;
@@ -239,7 +239,7 @@ static bool was_seen(struct search *search, const struct path *path, uint64_t ta
     return then;
 }
 
-static bool follow(struct search *search, struct path *path, struct frame_layout *out)
+static bool follow(struct search *search, struct code_path *path, struct frame_layout *out)
 {
     while (!path->is_lost && !search->is_hopeless && !map_get(&search->seen, path->at)) {
         *(struct frame_value *)map_intern(&search->seen, path->at, sizeof(struct frame_value)) =
@@ -280,7 +280,7 @@ bool arm64_find_frame(struct bytes code, uint64_t at, struct frame_layout *out)
         return true;
     }
     CLEANUP(search_free) struct search search = {code};
-    struct path path = {at - at % ARM64_INSTRUCTION_SIZE};
+    struct code_path path = {at - at % ARM64_INSTRUCTION_SIZE};
     for (uint8_t number = 0; number <= ARM64_SP; number++)
         path.registers[number] = (struct frame_value){FRAME_VALUE_SUM, number};
     while (!follow(&search, &path, out)) {
