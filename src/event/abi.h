@@ -28,6 +28,23 @@ static inline bool abi_has_flag(const struct perf_event_attr *attr, unsigned bit
     return load_u64((const char *)attr + ABI_FLAGS_OFFSET) >> bit & 1;
 }
 
+/* The size of the earliest version of the structure that has every field which is set. */
+static inline uint32_t abi_attr_size(const struct perf_event_attr *attr)
+{
+    uint32_t size = sizeof *attr;
+    while (size > PERF_ATTR_SIZE_VER0 && !load_u64((const char *)attr + size - sizeof(uint64_t)))
+        size -= (uint32_t)sizeof(uint64_t);
+    /* Only this version added more than one word. */
+    return size > PERF_ATTR_SIZE_VER2 ? MAX(size, PERF_ATTR_SIZE_VER3) : size;
+}
+
+/* Whether a generic event's config names a PMU, which the kernel calls an extended type. */
+static inline bool abi_has_extended_type(const struct perf_event_attr *attr)
+{
+    return (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE) &&
+           attr->config >> ABI_PMU_TYPE_SHIFT;
+}
+
 /* Whether a callchain entry marks a change of context, and is not an address. */
 static inline bool abi_is_context(uint64_t entry)
 {

@@ -12,8 +12,14 @@
 #define DAMAGED "ringside's own section is damaged, or over the limit of its unpacked size"
 #define MAX_PIECE (60 * KIB)
 
-/* The header, the magic, a kind, a piece size of 0, and the size of the extension. */
-#define LAST_RECORD_SIZE 32
+/* perf 7.2 warns of a shorter record of this type. */
+#define MIN_RECORD_SIZE 80
+
+/*
+ * A header, the magic, a kind, a piece size of 0, and the size of the extension. The last record starts with
+ * these, and ends with them too, so that it can be found from its end whatever padding it has.
+ */
+#define FOOTER_SIZE 32
 
 static size_t begin_record(struct buffer *out, uint32_t kind, size_t piece_size)
 {
@@ -22,6 +28,23 @@ static size_t begin_record(struct buffer *out, uint32_t kind, size_t piece_size)
     buffer_u32(out, kind);
     buffer_u32(out, (uint32_t)piece_size);
     return start;
+}
+
+static void pad_record(struct buffer *out, size_t start, size_t least)
+{
+    size_t size = out->size - start;
+    buffer_fill(out, 0, MAX(align_up(size, 8), least) - size);
+}
+
+static void add_last_record(struct buffer *out, uint32_t kind, uint64_t extension_size)
+{
+    size_t start = begin_record(out, kind, 0);
+    buffer_u64(out, extension_size);
+    pad_record(out, start, MIN_RECORD_SIZE - FOOTER_SIZE);
+    size_t footer = begin_record(out, kind, 0);
+    buffer_u64(out, extension_size);
+    sideband_end(out, footer);
+    sideband_end(out, start);
 }
 
 void extension_encode(enum extension_kind kind, struct bytes contents, struct buffer *out)
@@ -40,12 +63,10 @@ void extension_encode(enum extension_kind kind, struct bytes contents, struct bu
     for (size_t at = 0; at < size; at += MAX_PIECE) {
         size_t piece = MIN(size - at, MAX_PIECE), start = begin_record(out, kind, piece);
         buffer_add(out, packed + at, piece);
-        buffer_fill(out, 0, align_up(piece, 8) - piece);
+        pad_record(out, start, MIN_RECORD_SIZE);
         sideband_end(out, start);
     }
-    size_t start = begin_record(out, kind, 0);
-    buffer_u64(out, out->size + sizeof(uint64_t) - extension_start);
-    sideband_end(out, start);
+    add_last_record(out, kind, out->size + MIN_RECORD_SIZE - extension_start);
 }
 
 void extension_encode_watch_end(uint64_t time, struct buffer *out)
@@ -95,7 +116,7 @@ bool extension_read_before(int fd, uint64_t *offset, enum extension_kind kind, s
                            struct error *err)
 {
     uint64_t end = *offset;
-    uint8_t last[LAST_RECORD_SIZE] = {0};
+    uint8_t last[FOOTER_SIZE] = {0};
     struct bytes rest = bytes_of(last, sizeof last);
     struct record record;
     if (end < sizeof last || file_read_at(fd, last, sizeof last, end - sizeof last) != sizeof last ||

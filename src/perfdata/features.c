@@ -212,12 +212,13 @@ void features_describe_events(struct features *features, const struct events *ev
 {
     struct buffer *out = features_begin(features, FEATURE_EVENT_DESCRIPTIONS);
     buffer_u32(out, (uint32_t)events->all.count);
-    buffer_u32(out, sizeof(struct perf_event_attr));
+    uint32_t attr_size = format_attr_size(events);
+    buffer_u32(out, attr_size);
     vector_each (item, &events->all) {
         const struct event *event = *item;
         /* A reader matches a description to its attr by the first id, so that one is enough. */
         uint32_t id_count = event->ids.count != 0;
-        buffer_add(out, &event->attr, sizeof event->attr);
+        format_add_attr(out, &event->attr, attr_size);
         buffer_u32(out, id_count);
         add_string(out, event->name);
         buffer_add(out, event->ids.items, id_count * sizeof(uint64_t));

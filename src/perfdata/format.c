@@ -54,3 +54,18 @@ struct perf_event_attr format_read_attr(struct bytes bytes)
     attr.size = sizeof attr;
     return attr;
 }
+
+uint32_t format_attr_size(const struct events *events)
+{
+    uint32_t size = PERF_ATTR_SIZE_VER0;
+    vector_each (event, &events->all)
+        size = MAX(size, abi_attr_size(&(*event)->attr));
+    return size;
+}
+
+void format_add_attr(struct buffer *out, const struct perf_event_attr *attr, uint32_t size)
+{
+    struct perf_event_attr sized = *attr;
+    sized.size = size;
+    buffer_add(out, &sized, size);
+}

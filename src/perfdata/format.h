@@ -1,7 +1,8 @@
 /* The constants of perf.data. docs/format.md describes the parts that are our own. */
 #pragma once
 
-#include "event/record.h"
+#include "base/buffer.h"
+#include "event/event.h"
 
 #define FORMAT_MAGIC "PERFILE2"
 #define FORMAT_MAGIC_SWAPPED "2ELIFREP"
@@ -95,3 +96,7 @@ static inline bool format_is_compressed(uint32_t type)
 
 /* Reads an attr of any size. Fields that it lacks are zero, and those that we do not know are dropped. */
 struct perf_event_attr format_read_attr(struct bytes bytes);
+
+/* The least size that holds each of the attrs. perf refuses a file whose attrs are larger than its own. */
+uint32_t format_attr_size(const struct events *events);
+void format_add_attr(struct buffer *out, const struct perf_event_attr *attr, uint32_t size);

@@ -38,8 +38,12 @@ static bool add_event(struct events *events, struct bytes attr_bytes, struct byt
         return error_set(err, "it has more than the limit of %d events", FORMAT_MAX_EVENTS);
     struct perf_event_attr attr = format_read_attr(attr_bytes);
     struct event *event = events_add(events, &attr);
-    for (struct cursor in = cursor_over(ids); cursor_left(&in) >= sizeof(uint64_t);)
-        events_add_id(events, event, cursor_u64(&in));
+    for (struct cursor in = cursor_over(ids); cursor_left(&in) >= sizeof(uint64_t);) {
+        uint64_t id = cursor_u64(&in);
+        /* Our pipes pad the list with its first id, or with zeros if it has none. */
+        if (id != (event->ids.count ? event->ids.items[0] : 0))
+            events_add_id(events, event, id);
+    }
     return true;
 }
 

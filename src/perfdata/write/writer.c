@@ -14,6 +14,9 @@
 /* Even if it does not shrink, this much fits in one record as a whole frame. */
 #define COMPRESSION_SLICE (60 * KIB)
 
+/* That of perf 6.5, the last to look for a pipe's ids at the end of its own attr, whatever size is given. */
+#define LARGEST_ASSUMED_ATTR 136
+
 /* One file of a directory, or the only file. */
 struct writer_part {
     pthread_mutex_t lock;
@@ -75,16 +78,25 @@ static void add_name_record(struct buffer *out, const struct event *event)
     sideband_end(out, start);
 }
 
+/* The first id is repeated until every release of perf has begun to read ids. */
+static bool add_attr_record(struct buffer *out, const struct event *event, uint32_t attr_size)
+{
+    size_t start = sideband_begin(out, FORMAT_RECORD_ATTR, 0);
+    format_add_attr(out, &event->attr, attr_size);
+    for (size_t at = attr_size; at < LARGEST_ASSUMED_ATTR; at += sizeof(uint64_t))
+        buffer_u64(out, event->ids.count ? event->ids.items[0] : 0);
+    buffer_add(out, event->ids.items, event->ids.count * sizeof(uint64_t));
+    return sideband_end(out, start);
+}
+
 static bool encode_pipe_opening(const struct writer *writer, struct buffer *out, struct error *err)
 {
     const struct features *features = writer->features;
     buffer_add(out, FORMAT_MAGIC, FORMAT_MAGIC_SIZE);
     buffer_u64(out, FORMAT_PIPE_HEADER_SIZE);
+    uint32_t attr_size = format_attr_size(writer->events);
     vector_each (event, &writer->events->all) {
-        size_t start = sideband_begin(out, FORMAT_RECORD_ATTR, 0);
-        buffer_add(out, &(*event)->attr, sizeof(*event)->attr);
-        buffer_add(out, (*event)->ids.items, (*event)->ids.count * sizeof(uint64_t));
-        if (!sideband_end(out, start))
+        if (!add_attr_record(out, *event, attr_size))
             return error_set(
                 err, "cannot write %s: %zu threads times CPUs are too many for a pipe stream; write a file",
                 writer->name, (*event)->ids.count);
@@ -112,8 +124,9 @@ static bool encode_pipe_opening(const struct writer *writer, struct buffer *out,
 static void encode_file_opening(struct writer *writer, struct buffer *out)
 {
     struct file_header *header = &writer->header;
-    *header = (struct file_header){.size = sizeof *header,
-                                   .attr_size = sizeof(struct perf_event_attr) + sizeof(struct file_section)};
+    uint32_t attr_size = format_attr_size(writer->events);
+    *header =
+        (struct file_header){.size = sizeof *header, .attr_size = attr_size + sizeof(struct file_section)};
     memcpy(header->magic, FORMAT_MAGIC, FORMAT_MAGIC_SIZE);
     buffer_fill(out, 0, sizeof *header);
     vector_each (event, &writer->events->all)
@@ -122,7 +135,7 @@ static void encode_file_opening(struct writer *writer, struct buffer *out)
     struct file_section ids = {sizeof *header, 0};
     vector_each (event, &writer->events->all) {
         ids = (struct file_section){ids.offset + ids.size, (*event)->ids.count * sizeof(uint64_t)};
-        buffer_add(out, &(*event)->attr, sizeof(*event)->attr);
+        format_add_attr(out, &(*event)->attr, attr_size);
         buffer_add(out, &ids, sizeof ids);
     }
 

@@ -139,11 +139,9 @@ static bool find_in_file(void *context, struct error *err)
 /* By now the first pass has met every event and feature, even those of a stream. */
 static void prepare_for_output(struct recording *recording)
 {
-    vector_each (event, &recording->events->all) {
-        (*event)->attr.size = sizeof(struct perf_event_attr);
+    vector_each (event, &recording->events->all)
         if (!(*event)->name)
             event_set_name(*event, "");
-    }
     recording->features.present &= ~(UINT64_C(1) << FEATURE_COMPRESSED | UINT64_C(1) << FEATURE_DIRECTORY);
 }
 
