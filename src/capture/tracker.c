@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "binary/elf/running.h"
+#include "capture/bpf_programs.h"
 #include "capture/procfs.h"
 #include "capture/resync.h"
 #include "capture/unmaps.h"
@@ -157,8 +158,10 @@ void tracker_synthesize_start(struct tracker *tracker)
     vector_each (event, &tracker->events->all)
         samples_kernel |= !(*event)->attr.exclude_kernel;
     struct sideband_stamp stamp = capture_stamp(tracker->capture, 0);
-    if (samples_kernel)
+    if (samples_kernel) {
         procfs_synthesize_kernel(stamp, out);
+        bpf_programs_synthesize(&stamp, out);
+    }
     if (target_is_command(target)) {
         int32_t pid = stamp.identity.pid = stamp.identity.tid = target->command_pid;
         sideband_encode_comm(out, &(struct sideband_comm){pid, pid, target->command_name}, &stamp);
