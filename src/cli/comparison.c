@@ -24,8 +24,7 @@ bool comparison_read(struct inputs *inputs, const char *event, enum side side, s
     AUTO_FREE bool *chosen = profile ? inputs_choose_event(inputs, event, err) : NULL;
     if (!chosen)
         return false;
-    struct side_source source = {inputs_first_chosen(inputs, chosen), chosen, inputs->name,
-                                 inputs->totals.lost};
+    struct side_source source = {inputs_chosen_event(inputs), chosen, inputs->name, inputs->totals.lost};
     if (has_runs) {
         runs_finish(&inputs->runs, &inputs->warnings);
         source.run_of_file = &inputs->runs.by_file;

@@ -404,11 +404,42 @@ struct profile *inputs_profile(struct inputs *inputs, unsigned details, struct e
     return &inputs->profile;
 }
 
-/* One generic event on two kinds of core. */
-static bool are_twins(const struct perf_event_attr *a, const struct perf_event_attr *b)
+/* Several inputs merge whatever their modifiers, but one recording's "cycles:u" and "cycles:k" stay two. */
+static bool can_be_added(const struct inputs *inputs, const struct event *a, const struct event *b)
 {
-    return a->type == b->type && (a->type == PERF_TYPE_HARDWARE || a->type == PERF_TYPE_HW_CACHE) &&
-           a->config != b->config && (uint32_t)a->config == (uint32_t)b->config;
+    if (!events_are_twins(a, b))
+        return false;
+    if (inputs->members.count > 1)
+        return true;
+    /* There, a name without a PMU already covers every CPU. */
+    if (!strchr(a->name, '/') != !strchr(b->name, '/'))
+        return false;
+    if (a->attr.size)
+        return a->attr.exclude_user == b->attr.exclude_user &&
+               a->attr.exclude_kernel == b->attr.exclude_kernel;
+    AUTO_FREE char *first = event_name_without_pmu(a->name), *second = event_name_without_pmu(b->name);
+    return text_equal(first, second);
+}
+
+/* Chooses an event, and the same on each other PMU that the name allows. Their sum goes by no PMU's name. */
+static void choose_with_twins(struct inputs *inputs, const struct event *first, const char *name,
+                              bool *chosen)
+{
+    AUTO_VECTOR VECTOR(const struct event *) parts = {0};
+    vector_push(&parts, first);
+    vector_each (event, &inputs->events->all) {
+        bool is_part = !name || event_is_called(*event, name);
+        for (size_t i = 0; is_part && i < parts.count; i++)
+            is_part = can_be_added(inputs, parts.items[i], *event);
+        if (is_part)
+            vector_push(&parts, *event);
+    }
+    vector_each (part, &parts)
+        chosen[(*part)->index] = true;
+    free(inputs->chosen_event.name);
+    inputs->chosen_event = *first;
+    inputs->chosen_event.name =
+        parts.count > 1 ? event_name_without_pmu(first->name) : memory_string(first->name);
 }
 
 static bool has_samples(const struct inputs *inputs, const struct event *event)
@@ -425,7 +456,9 @@ static const struct event *find_event(const struct inputs *inputs, const char *n
         const struct event *event = *item;
         if (event->synthetic || (name && !event_is_called(event, name)))
             continue;
-        int rank = has_samples(inputs, event) + (name && text_equal(event->name, name) ? 2 : 0);
+        AUTO_FREE char *without_pmu = event_name_without_pmu(event->name);
+        bool is_whole = name && (text_equal(event->name, name) || text_equal(without_pmu, name));
+        int rank = has_samples(inputs, event) + (is_whole ? 2 : 0);
         if (rank > best_rank) {
             best = event;
             best_rank = rank;
@@ -478,11 +511,12 @@ bool *inputs_choose_event(struct inputs *inputs, const char *name, struct error 
 {
     bool *chosen = memory_zeroed(inputs->events->all.count, sizeof *chosen);
     const struct event *first = find_event(inputs, name);
+    if (first)
+        choose_with_twins(inputs, first, name, chosen);
     bool any_sampled = false, is_ambiguous = false;
     AUTO_BUFFER struct buffer others = {0};
     vector_each (item, &inputs->events->all) {
         const struct event *event = *item;
-        chosen[event->index] = first && (event == first || are_twins(&first->attr, &event->attr));
         if (!has_samples(inputs, event))
             continue;
         any_sampled |= chosen[event->index];
@@ -498,18 +532,15 @@ bool *inputs_choose_event(struct inputs *inputs, const char *name, struct error 
     }
     if (first && is_ambiguous)
         warnings_add(&inputs->warnings, "%s: took %s only; --event chooses another: %s", inputs->name,
-                     first->name, buffer_terminate(&others));
+                     inputs->chosen_event.name, buffer_terminate(&others));
     if (first)
-        note_unmatched_event(inputs, chosen, first->name);
+        note_unmatched_event(inputs, chosen, inputs->chosen_event.name);
     return chosen;
 }
 
-const struct event *inputs_first_chosen(const struct inputs *inputs, const bool *chosen)
+const struct event *inputs_chosen_event(const struct inputs *inputs)
 {
-    vector_each (event, &inputs->events->all)
-        if (chosen[(*event)->index])
-            return *event;
-    return NULL;
+    return inputs->chosen_event.name ? &inputs->chosen_event : NULL;
 }
 
 bool inputs_create_output(struct inputs *inputs, const char *path, struct output *output, struct error *err)
@@ -554,6 +585,7 @@ int inputs_finish(struct inputs *inputs, const struct error *err)
     vector_free(&inputs->paths);
     folder_free(&inputs->members);
     free(inputs->name);
+    free(inputs->chosen_event.name);
     filter_free(&inputs->filter);
     free(inputs->default_cache);
     return status;

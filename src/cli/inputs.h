@@ -42,6 +42,8 @@ struct inputs {
     struct totals totals;
     bool any_taken;   /* inputs_run() has had a sample that the filters keep */
     struct runs runs; /* of several inputs that were summed; not yet finished */
+
+    struct event chosen_event; /* a copy, which owns only its name */
 };
 
 struct option_group inputs_source_options(struct inputs *inputs);
@@ -82,8 +84,8 @@ static inline unsigned inputs_inlines(const struct inputs *inputs)
  */
 bool *inputs_choose_event(struct inputs *inputs, const char *name, struct error *err);
 
-/* The first event with such a flag set, or NULL. */
-const struct event *inputs_first_chosen(const struct inputs *inputs, const bool *chosen);
+/* The one event that those flags stand for, though several PMUs may have counted it; or NULL. */
+const struct event *inputs_chosen_event(const struct inputs *inputs);
 
 /*
  * Once the inputs are read: fails if a name that `script` prints is that of spans or marks, and not of

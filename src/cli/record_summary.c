@@ -82,16 +82,15 @@ static uint64_t nanoseconds_of(struct timeval time)
 /* The one event whose samples add up to CPU time, or NULL. On a hybrid CPU, its twins cover other cores. */
 static const struct perf_event_attr *timing_event(const struct event_fds *event_fds)
 {
-    const struct perf_event_attr *found = NULL;
+    const struct event *found = NULL;
     vector_each (event, &event_fds->events.all) {
-        const struct perf_event_attr *attr = &(*event)->attr;
-        if (!event_tells_cpu_time(attr))
+        if (!event_tells_cpu_time(&(*event)->attr))
             continue;
-        if (found && !(attr->config >> ABI_PMU_TYPE_SHIFT))
+        if (found && !events_are_twins(found, *event))
             return NULL;
-        found = attr;
+        found = *event;
     }
-    return found && found->sample_period ? found : NULL;
+    return found && found->attr.sample_period ? &found->attr : NULL;
 }
 
 static void add_reason(struct buffer *reasons, bool applies, const char *text)

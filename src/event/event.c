@@ -1,5 +1,9 @@
 #include "event/event.h"
 
+#include "base/text.h"
+
+#define MODIFIER_LETTERS "ukhIGHpPSDWeb"
+
 static uint16_t offset_after(uint64_t type, uint64_t earlier_fields)
 {
     return (uint16_t)(RECORD_HEADER_SIZE + 8 * __builtin_popcountll(type & earlier_fields));
@@ -51,19 +55,95 @@ void event_set_name(struct event *event, const char *name)
     event->name = memory_string(name);
 }
 
+static bool are_modifiers(const char *text)
+{
+    return !text[strspn(text, MODIFIER_LETTERS)];
+}
+
 size_t event_bare_length(const struct event *event)
 {
-    const char *colon = strrchr(event->name, ':');
-    bool modified = colon && !colon[1 + strspn(colon + 1, "ukhIGHpPSDWeb")] &&
+    const char *colon = strrchr(event->name, ':'), *slash = strrchr(event->name, '/');
+    if (slash && slash != strchr(event->name, '/') && are_modifiers(slash + 1))
+        return (size_t)(slash + 1 - event->name);
+    bool modified = colon && are_modifiers(colon + 1) &&
                     (event->attr.type != PERF_TYPE_TRACEPOINT || colon != strchr(event->name, ':'));
     return modified ? (size_t)(colon - event->name) : strlen(event->name);
+}
+
+/* Absent parts are empty. */
+struct name_parts {
+    struct bytes pmu, event, terms, modifiers;
+};
+
+static struct bytes take_until(const char **text, const char *stops)
+{
+    struct bytes taken = bytes_of(*text, strcspn(*text, stops));
+    *text += taken.size;
+    return taken;
+}
+
+static bool are_equal(struct bytes a, struct bytes b)
+{
+    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* "EVENT[:MODIFIERS]", or "PMU/EVENT[,TERMS]/[MODIFIERS]", or as perf 6.1 has it "PMU/EVENT:MODIFIERS/". */
+static struct name_parts split_name(const char *name)
+{
+    struct name_parts parts = {0};
+    const char *at = name, *slash = strchr(name, '/'), *closing = slash ? strchr(slash + 1, '/') : NULL;
+    if (!closing || slash[1 + strcspn(slash + 1, "=,:/")] == '=' || closing == slash + 1) {
+        const char *colon = strrchr(name, ':');
+        if (!colon || !are_modifiers(colon + 1))
+            return (struct name_parts){.event = take_until(&at, "")};
+        return (struct name_parts){.event = bytes_of(name, (size_t)(colon - name)),
+                                   .modifiers = bytes_of(colon + 1, strlen(colon + 1))};
+    }
+    parts.pmu = take_until(&at, "/");
+    at++;
+    parts.event = take_until(&at, ",:/");
+    parts.terms = take_until(&at, ":/");
+    at += strspn(at, "/:");
+    parts.modifiers = take_until(&at, "/");
+    return parts;
 }
 
 bool event_is_called(const struct event *event, const char *name)
 {
     size_t length = strlen(name);
-    return strncmp(event->name, name, length) == 0 &&
-           (!event->name[length] || length == event_bare_length(event));
+    if (strncmp(event->name, name, length) == 0 &&
+        (!event->name[length] || length == event_bare_length(event)))
+        return true;
+    if (!strchr(event->name, '/'))
+        return false;
+    struct name_parts own = split_name(event->name), asked = split_name(name);
+    return own.pmu.size && are_equal(asked.event, own.event) &&
+           (!asked.pmu.size || are_equal(asked.pmu, own.pmu)) &&
+           (!asked.terms.size || are_equal(asked.terms, own.terms)) &&
+           (!asked.modifiers.size || are_equal(asked.modifiers, own.modifiers));
+}
+
+char *event_name_without_pmu(const char *name)
+{
+    struct name_parts parts = split_name(name);
+    if (!parts.pmu.size)
+        return memory_string(name);
+    return memory_format("%.*s%s%.*s", (int)parts.event.size, (const char *)parts.event.data,
+                         parts.modifiers.size ? ":" : "", (int)parts.modifiers.size,
+                         (const char *)parts.modifiers.data);
+}
+
+bool events_are_twins(const struct event *a, const struct event *b)
+{
+    const struct perf_event_attr *one = &a->attr, *other = &b->attr;
+    if (abi_has_extended_type(one) && one->type == other->type)
+        return one->config != other->config && (uint32_t)one->config == (uint32_t)other->config;
+    /* A name term gives each the same name. */
+    if (text_equal(a->name, b->name))
+        return one->type != other->type && MIN(one->type, other->type) >= PERF_TYPE_RAW;
+    struct name_parts first = split_name(a->name), second = split_name(b->name);
+    return !are_equal(first.pmu, second.pmu) && are_equal(first.event, second.event) &&
+           are_equal(first.terms, second.terms);
 }
 
 bool events_are_distinct(const struct events *events)
@@ -154,10 +234,20 @@ bool event_is_clock(const struct perf_event_attr *attr)
            (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
+static bool is_generic_cycles(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES;
+}
+
 bool event_tells_cpu_time(const struct perf_event_attr *attr)
 {
-    bool cycles = attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES;
-    return event_is_clock(attr) || (cycles && attr->freq && attr->sample_freq);
+    return event_is_clock(attr) || (is_generic_cycles(attr) && attr->freq && attr->sample_freq);
+}
+
+bool event_counts_cycles(const struct event *event)
+{
+    return is_generic_cycles(&event->attr) || event_is_called(event, "cycles") ||
+           event_is_called(event, "cpu-cycles") || event_is_called(event, "cpu_cycles");
 }
 
 bool event_has_stacks(const struct perf_event_attr *attr)

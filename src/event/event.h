@@ -23,6 +23,9 @@ struct event {
     /* In a recording of wall time the first event is a clock, and waits count as its samples. */
     bool wall;           /* this is that clock: weigh it by period, which is nanoseconds */
     uint32_t counted_as; /* for the event of the waits, the clock's index; otherwise its own */
+
+    /* If the attr gives no limit on callchains, and the recording was made here: this kernel's. Or 0. */
+    uint32_t local_max_stack;
 };
 
 /* All zeros is an empty list. */
@@ -40,8 +43,14 @@ void event_set_name(struct event *event, const char *name);
 /* The length of its name without modifiers: that of "cycles" in "cycles:u". */
 size_t event_bare_length(const struct event *event);
 
-/* Whether that is its name, with or without the modifiers. */
+/* Whether that is its name, with or without the modifiers and the PMU. */
 bool event_is_called(const struct event *event, const char *name);
+
+/* "cycles:u" for "cpu_core/cycles/u". A name without a PMU stays as it is. The caller frees the result. */
+char *event_name_without_pmu(const char *name);
+
+/* Whether they are one event on two PMUs, such as those of two kinds of core. Their modifiers may differ. */
+bool events_are_twins(const struct event *a, const struct event *b);
 
 /* Whether records can be matched to their events: there is one event, or all keep an id in one place. */
 bool events_are_distinct(const struct events *events);
@@ -112,6 +121,9 @@ bool event_is_clock(const struct perf_event_attr *attr);
 
 /* Whether its samples add up to the CPU time used: a clock, or cycles at a frequency. */
 bool event_tells_cpu_time(const struct perf_event_attr *attr);
+
+/* Whether it counts the CPU's cycles, by the generic code or by a PMU's name for them. */
+bool event_counts_cycles(const struct event *event);
 
 /* Whether its samples have a call stack in any form. */
 bool event_has_stacks(const struct perf_event_attr *attr);

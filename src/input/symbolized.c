@@ -57,7 +57,8 @@ struct event *symbolized_add_event(struct recording *recording, const char *name
         return NULL;
     }
     struct perf_event_attr attr = {.type = PERF_TYPE_MAX, .sample_type = fields};
-    AUTO_FREE char *bare = memory_format("%.*s", (int)strcspn(name, ":/"), name);
+    AUTO_FREE char *bare = event_name_without_pmu(name);
+    bare[strcspn(bare, ":/")] = '\0';
     /* Without periods, a clock's samples are not nanoseconds. */
     bool is_generic = (fields & PERF_SAMPLE_PERIOD) && generic_lookup(bare, &attr);
     if (!is_generic && (fields & PERF_SAMPLE_RAW))

@@ -45,12 +45,11 @@ static bool may_measure_time(const struct perf_event_attr *attr)
     return attr->type != PERF_TYPE_TRACEPOINT && attr->type != PERF_TYPE_BREAKPOINT;
 }
 
-/* The upper half of a generic event's config only says which kind of core counts it. */
-static bool is_timing(const struct branch_adapter *adapter, const struct perf_event_attr *attr)
+static bool is_timing(const struct branch_adapter *adapter, const struct event *event)
 {
     const struct event *timing = adapter->timing;
-    return timing && attr->type == timing->attr.type &&
-           (uint32_t)attr->config == (uint32_t)timing->attr.config;
+    return timing && ((event->attr.type == timing->attr.type && event->attr.config == timing->attr.config) ||
+                      events_are_twins(timing, event));
 }
 
 static struct code_place place_of_frame(const struct stack_frame *frame)
@@ -66,7 +65,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct branch_sample *out = &adapter->scratch[worker->index].sample;
     size_t branch_count = records_every_branch(attr) ? sample_branch_count(resolved->sample) : 0;
     out->count = resolved->count;
-    out->other_event = !branch_count && !is_timing(adapter, attr);
+    out->other_event = !branch_count && !is_timing(adapter, resolved->event);
     out->has_stack = consumer->wants_stacks && event_has_stacks(attr);
     out->ip = place_of_frame(&resolved->leaf);
     out->frames.count = out->branches.count = 0;

@@ -128,7 +128,7 @@ static bool run(struct settings *settings, struct error *err)
     AUTO_FREE bool *chosen = profile ? inputs_choose_event(inputs, settings->event, err) : NULL;
     if (!chosen)
         return false;
-    const struct event *event = inputs_first_chosen(inputs, chosen);
+    const struct event *event = inputs_chosen_event(inputs);
     settings->sources.symfs = inputs->search.symfs;
     settings->sources.warnings = &inputs->warnings;
     CLEANUP(hotspots_free) struct hotspots hotspots = {0};

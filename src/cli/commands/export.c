@@ -79,7 +79,7 @@ static bool print_profile(struct settings *settings, struct profile *profile, co
                           struct error *err)
 {
     const struct inputs *inputs = &settings->inputs;
-    const struct event *event = inputs_first_chosen(inputs, chosen);
+    const struct event *event = inputs_chosen_event(inputs);
     if (settings->format == FORMAT_FOLDED) {
         enum folded_weight weight = event && event->wall ? FOLDED_MICROSECONDS : FOLDED_SAMPLES;
         if (settings->weight)
