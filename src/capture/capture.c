@@ -13,6 +13,9 @@
 
 #define MAX_ATTACH_PASSES 16
 
+/* A sample's size has 16 bits, and the kernel does not shorten a callchain to fit. */
+#define MAX_KERNEL_FRAMES 8000
+
 /* A timer that is asked for more fires once a tick, and each sample would stand for too little time. */
 static void fit_to_timer(struct perf_event_attr *attr, struct warnings *warnings)
 {
@@ -38,6 +41,17 @@ static void limit_frequencies(struct capture *capture)
                          max);
             attr->sample_freq = max;
         }
+    }
+}
+
+/* The kernel would fill this in by itself, but then no reader could tell which callchains it cut. */
+static void limit_callchains(struct capture *capture)
+{
+    int64_t max = kernel_setting(capture->catalog->kernel, "perf_event_max_stack", 0);
+    vector_each (event, &capture->event_fds.events.all) {
+        struct perf_event_attr *attr = &(*event)->attr;
+        if ((attr->sample_type & PERF_SAMPLE_CALLCHAIN) && !attr->sample_max_stack)
+            attr->sample_max_stack = (uint16_t)MIN(max, MAX_KERNEL_FRAMES);
     }
 }
 
@@ -166,6 +180,7 @@ bool capture_try(struct capture *capture, struct warnings *warnings, struct erro
         !target_check_cpus(target, kernel, "record", &capture->rings.online, err))
         return false;
     limit_frequencies(capture);
+    limit_callchains(capture);
     capture->cpus_followed_at = capture_now(capture);
     hotplug_open(&capture->hotplug, kernel, &capture->rings.online, has_cpu_events(capture));
 
@@ -216,7 +231,12 @@ void capture_describe_events(const struct capture *capture, struct events *store
         struct perf_event_attr attr = (*live)->attr;
         if (event_fds->plans.items[(*live)->index].unwinds)
             attr = encoder_unwound_attr(attr);
-        /* It changes nothing in the file, and older readers refuse it. */
+        /* This says which kind of core it was, even if the kernel did not need to be told. */
+        const struct choice *choice = event_fds->plans.items[(*live)->index].choice;
+        if (choice && abi_has_extended_type(&choice->attr))
+            attr.config = choice->attr.config;
+        /* These change nothing in the file, and older readers refuse them. */
+        attr.build_id = 0;
         if (!(attr.sample_type & PERF_SAMPLE_READ))
             attr.read_format &= ~(ABI_FORMAT_LOST | SAMPLING_READ_TIMES);
         /* What was in a backward ring is stored in time order. */

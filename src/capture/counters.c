@@ -130,8 +130,9 @@ static bool open_descriptor(struct opening *opening, struct counter *counter, st
     bool leads = place->group_fd < 0, had_kernel = !attr->exclude_kernel;
     attr->disabled = leads;
     attr->enable_on_exec = leads && opening->request->on_exec && place->pid != -1;
-    int fd = kernel_open_adapting(opening->request->catalog->kernel, attr, *place,
-                                  (struct kernel_leeway){.kernel_mode = !counter->choice->chose_modes});
+    struct kernel_leeway leeway = {.kernel_mode = !counter->choice->chose_modes,
+                                   .extended_type = choice_has_cpu(counter->choice, place->cpu)};
+    int fd = kernel_open_adapting(opening->request->catalog->kernel, attr, *place, leeway);
     opening->without_kernel_mode |= had_kernel && attr->exclude_kernel;
     if (fd < 0) {
         counter->is_refused |= means_unsupported(-fd);
@@ -151,8 +152,8 @@ static bool open_group_at(struct opening *opening, size_t leader, struct kernel_
 {
     vector_each (counter, &opening->counters->all) {
         const struct pmu *pmu = counter->choice->pmu;
-        bool counts_here =
-            !pmu || place.cpu < 0 || int_vector_has(&pmu->cpus, place.cpu) || opening->arrived.count;
+        bool counts_here = !pmu || place.cpu < 0 || int_vector_has(&pmu->cpus, place.cpu) ||
+                           (opening->arrived.count && !choice_lost_its_pmu(counter->choice, &counter->attr));
         if (counter->choice->leader == leader && counts_here &&
             !open_descriptor(opening, counter, &place, err))
             return false;
@@ -160,15 +161,32 @@ static bool open_group_at(struct opening *opening, size_t leader, struct kernel_
     return true;
 }
 
+/* Given neither a CPU nor an extended type, the kernel would count a task on one kind of core only. */
+static bool spread_if_needed(struct opening *opening, size_t leader)
+{
+    const struct counters *counters = opening->counters;
+    const struct pmu *pmu = opening->request->chosen->items[leader].pmu;
+    bool has_extended_type = false;
+    vector_each (counter, &counters->all)
+        has_extended_type |= counter->choice->leader == leader && abi_has_extended_type(&counter->attr);
+    if (!has_extended_type || !pmu || counters->cpus.items[0] >= 0 ||
+        catalog_takes_extended_type(opening->request->catalog, pmu))
+        return false;
+    vector_each (counter, &counters->all)
+        counter->is_spread_over_cpus |= counter->choice->leader == leader;
+    return true;
+}
+
 static bool open_group(struct opening *opening, size_t leader, struct error *err)
 {
-    const struct choice *choice = opening->counters->all.items[leader].choice;
+    const struct choice *choice = &opening->request->chosen->items[leader];
     AUTO_CLOSE int cgroup = choice->cgroup ? target_open_cgroup(choice->cgroup, err) : -1;
     if (choice->cgroup && cgroup < 0)
         return false;
     bool is_outside = is_outside_cores(choice);
     const int_vector everyone = {&cgroup, 1};
-    bool has_own_cpus = is_outside && !opening->request->target->cpus.count;
+    bool has_own_cpus =
+        is_outside ? !opening->request->target->cpus.count : spread_if_needed(opening, leader);
     const int_vector *cpus = opening->arrived.count ? &opening->arrived : &opening->counters->cpus;
     vector_each (tid, is_outside || cgroup >= 0 ? &everyone : &opening->tids)
         vector_each (cpu, has_own_cpus ? &choice->pmu->cpus : cpus)
@@ -187,6 +205,31 @@ static void mark_user_only(struct counter *counter)
     counter->name = name;
 }
 
+static bool is_part_of(const struct counter *part, const struct counter *sum)
+{
+    return part->choice->sum && part->choice->sum == sum->choice->sum && part->scale == sum->scale &&
+           text_equal(part->unit, sum->unit) && counter_is_supported(part) == counter_is_supported(sum);
+}
+
+/* One counter takes the descriptors of the same event on other PMUs, and so reads as their sum. */
+static void merge_sums(struct counters *counters)
+{
+    for (size_t first = 0; first < counters->all.count; first++) {
+        struct counter *sum = &counters->all.items[first];
+        for (size_t i = counters->all.count - 1; sum->choice->sum && i > first; i--) {
+            struct counter *part = &counters->all.items[i];
+            if (!is_part_of(part, sum))
+                continue;
+            vector_each (descriptor, &part->descriptors)
+                vector_push(&sum->descriptors, *descriptor);
+            vector_free(&part->descriptors);
+            free(part->name);
+            free(part->unit);
+            vector_remove(&counters->all, i);
+        }
+    }
+}
+
 bool counters_open(struct counters *counters, const struct counters_request *request, struct error *err)
 {
     *counters = (struct counters){0};
@@ -200,6 +243,7 @@ bool counters_open(struct counters *counters, const struct counters_request *req
     vector_each (counter, &counters->all)
         if (opening.without_kernel_mode)
             mark_user_only(counter);
+    merge_sums(counters);
     vector_free(&opening.tids);
     return fine;
 }
@@ -225,7 +269,7 @@ bool counters_reopen(struct counters *counters, const struct counters_request *r
         }
     }
     struct opening opening = {counters, request, {(int[]){-1}, 1}, .arrived = {&cpu, 1}};
-    for (size_t i = 0; i < counters->all.count; i++) {
+    for (size_t i = 0; i < request->chosen->count; i++) {
         const struct choice *choice = &request->chosen->items[i];
         if (choice->leader == i && !is_outside_cores(choice) && !open_group(&opening, i, err))
             return false;
@@ -284,6 +328,11 @@ void counters_stop(const struct counters *counters)
             ioctl(descriptor->fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
+static double scaled_up(struct count count)
+{
+    return count.running ? count.value * MAX((double)count.enabled / (double)count.running, 1) : 0;
+}
+
 struct count counter_read(struct counter *counter, int cpu)
 {
     struct count sum = {0};
@@ -296,10 +345,15 @@ struct count counter_read(struct counter *counter, int cpu)
         memcpy(last, now, sizeof now);
         if (counter->is_pinned_to_cpus)
             part.enabled = part.running;
-        sum.value += part.value * (part.running ? MAX((double)part.enabled / (double)part.running, 1) : 0);
+        /* Each of a task's descriptors is enabled whenever the task runs, on whichever CPU. */
+        if (counter->is_spread_over_cpus && descriptor->cpu != counter->descriptors.items[0].cpu)
+            part.enabled = 0;
+        sum.value += counter->is_spread_over_cpus ? part.value : scaled_up(part);
         sum.enabled += part.enabled;
         sum.running += part.running;
     }
+    if (counter->is_spread_over_cpus)
+        sum.value = scaled_up(sum);
     return sum;
 }
 

@@ -23,7 +23,9 @@ struct counter {
     char *unit;
     double scale; /* of a value, to that unit */
     bool is_refused;
-    bool is_pinned_to_cpus; /* a task's, on some CPUs only: its time elsewhere is no loss to make up for */
+    bool is_pinned_to_cpus;   /* a task's, on some CPUs only: its time elsewhere is no loss to make up for */
+    bool is_spread_over_cpus; /* a task's, on each CPU of one kind of core, since no other way chooses a kind
+                               */
     VECTOR(struct counter_descriptor) descriptors;
 };
 

@@ -146,12 +146,17 @@ static int open_descriptor(struct event_fds *event_fds, struct event *event, str
         attr.enable_on_exec = event_fds->starts_on_exec;
         return kernel_open_adapting(event_fds->kernel, &attr, place, (struct kernel_leeway){0});
     }
+    const struct choice *choice = plan->choice;
+    bool is_on_its_pmu = choice && choice_has_cpu(choice, place.cpu);
+    if (choice && !is_on_its_pmu && choice_lost_its_pmu(choice, &event->attr))
+        return -ENOENT;
     if (plan->adapted)
         return event_fds->kernel->open_event(&event->attr, place);
-    const struct choice *choice = plan->choice;
     struct kernel_leeway leeway = {.kernel_mode = choice && !choice->chose_modes &&
                                                   event->attr.type != PERF_TYPE_TRACEPOINT,
-                                   .precision = choice && choice->most_precise};
+                                   .precision = choice && choice->most_precise,
+                                   .other_pmu = choice && !choice->in_group,
+                                   .extended_type = is_on_its_pmu};
     bool had_kernel = !event->attr.exclude_kernel;
     int fd = kernel_open_adapting(event_fds->kernel, &event->attr, place, leeway);
     plan->adapted = fd >= 0;

@@ -20,16 +20,19 @@ static bool records_branches(const struct catalog *catalog, const selection *cho
 
 static bool choose_hardware(struct catalog *catalog, selection *chosen)
 {
-    /* Counting taken branches gives each the same chance. The vendors' names are for one kind of core. */
+    /*
+     * Counting taken branches gives each the same chance, if the sample is precise: skid favours what follows
+     * a stall. The vendors' names are for one kind of core.
+     */
     static const struct {
         const char *name;
         bool on_every_core;
     } events[] = {
         {"cpu/branch-brs/u", false},
-        {"br_inst_retired.near_taken:u", false},
-        {"retired_taken_branch_instructions:u", false},
-        {"branches:u", true},
-        {"cycles:u", true},
+        {"br_inst_retired.near_taken:uP", false},
+        {"retired_taken_branch_instructions:uP", false},
+        {"branches:uP", true},
+        {"cycles:uP", true},
     };
     for (size_t i = 0; i < countof(events); i++) {
         struct error ignored;

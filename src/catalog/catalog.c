@@ -44,6 +44,14 @@ bool catalog_can_count(const struct catalog *catalog, const struct perf_event_at
     return fd >= 0;
 }
 
+bool catalog_takes_extended_type(const struct catalog *catalog, const struct pmu *core)
+{
+    /* A cache event would not show it: before Linux 5.13, its upper bits are ignored. */
+    uint64_t config = (uint64_t)core->type << ABI_PMU_TYPE_SHIFT | PERF_COUNT_HW_CPU_CYCLES;
+    return catalog_can_count(catalog,
+                             &(struct perf_event_attr){.type = PERF_TYPE_HARDWARE, .config = config});
+}
+
 static void list_generic(const struct catalog *catalog, uint32_t type, string_vector *names)
 {
     CLEANUP(string_vector_free) string_vector all = {0};

@@ -6,7 +6,8 @@
 struct catalog {
     const struct kernel *kernel;
     pmu_vector pmus;
-    int tracefs; /* -1 until a tracepoint is asked for */
+    int tracefs;   /* -1 until a tracepoint is asked for */
+    unsigned sums; /* the last number given to a choice's `sum` */
 };
 
 void catalog_open(struct catalog *catalog, const struct kernel *kernel);
@@ -17,6 +18,9 @@ int catalog_tracefs(struct catalog *catalog, struct error *err);
 
 /* Whether the machine has several kinds of core, each with its own PMU. */
 bool catalog_is_hybrid(const struct catalog *catalog);
+
+/* Whether a generic event can name this kind of core. Arm's cannot before Linux 6.6. */
+bool catalog_takes_extended_type(const struct catalog *catalog, const struct pmu *core);
 
 /* Whether the kernel would count this event for the calling thread. */
 bool catalog_can_count(const struct catalog *catalog, const struct perf_event_attr *attr);

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "catalog/generic.h"
 
+#include <fnmatch.h>
+
 static bool read_cpus(struct pmu *pmu, const char *file)
 {
     AUTO_FREE char *list = file_read_line(AT_FDCWD, "%s/%s", pmu->path, file);
@@ -37,6 +39,31 @@ void pmu_free_all(pmu_vector *pmus)
         vector_free(&pmu->cpus);
     }
     vector_free(pmus);
+}
+
+/* An instance's number is decimal, or else the address of its registers. */
+static bool is_instance(const char *suffix)
+{
+    suffix += *suffix == '_';
+    bool is_decimal = !suffix[strspn(suffix, "0123456789")];
+    return is_decimal || (strlen(suffix) > 2 && !suffix[strspn(suffix, "0123456789abcdef")]);
+}
+
+static bool name_matches(const char *own, const char *name)
+{
+    if (strpbrk(name, "*?["))
+        return fnmatch(name, own, 0) == 0;
+    size_t length = strlen(name);
+    if (!length || !text_starts_with(own, name))
+        return false;
+    /* "uncore_cha_1" is not "uncore_cha_10". */
+    return !(text_is_digit(name[length - 1]) && text_is_digit(own[length])) && is_instance(own + length);
+}
+
+bool pmu_is_one_of(const struct pmu *pmu, const char *name)
+{
+    return name_matches(pmu->name, name) ||
+           (text_starts_with(pmu->name, "uncore_") && name_matches(pmu->name + strlen("uncore_"), name));
 }
 
 void pmu_list_events(const struct pmu *pmu, string_vector *names)

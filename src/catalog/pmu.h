@@ -15,6 +15,9 @@ typedef VECTOR(struct pmu) pmu_vector;
 void pmu_read_all(const struct kernel *kernel, pmu_vector *pmus);
 void pmu_free_all(pmu_vector *pmus);
 
+/* Whether a name stands for it among others: "imc", "uncore_imc" and "uncore_imc_*" for "uncore_imc_3". */
+bool pmu_is_one_of(const struct pmu *pmu, const char *name);
+
 /* Appends the names under the PMU's events folder. */
 void pmu_list_events(const struct pmu *pmu, string_vector *names);
 bool pmu_has_event(const struct pmu *pmu, const char *name);

@@ -182,15 +182,58 @@ static bool add_unbound(selection *chosen, const struct catalog *catalog, const 
 }
 
 static bool add_on_pmu(selection *chosen, const struct catalog *catalog, const struct pmu *pmu,
-                       bool by_event_name, const struct event_text *text, struct error *err)
+                       bool by_event_name, struct choice choice, const struct event_text *text,
+                       struct error *err)
 {
-    struct choice choice = {.attr.type = pmu->type, .pmu = pmu->cpus.count ? pmu : NULL};
+    choice.attr.type = pmu->type;
+    choice.pmu = pmu->cpus.count ? pmu : NULL;
     if (by_event_name && !pmu_apply_term(pmu, text->name, NULL, &choice.attr, err))
         return false;
-    choice.name = by_event_name ? memory_format("%s/%s/%s", pmu->name, text->name, text->modifiers)
-                                : memory_string(text->whole);
+    if (choice.sum || text_equal(pmu->name, text->name))
+        choice.name = memory_string(text->whole);
+    else
+        choice.name =
+            memory_format("%s/%s/%s", pmu->name, by_event_name ? text->name : text->terms, text->modifiers);
     choice.alias = by_event_name ? memory_string(text->name) : NULL;
     return add_choice(chosen, catalog, choice, pmu, text, err);
+}
+
+typedef VECTOR(const struct pmu *) pmu_list;
+
+/* Finds the PMU of that name, or else those that it stands for, or else those with an event of that name. */
+static pmu_list find_pmus(const struct catalog *catalog, const struct event_text *text, bool *by_event_name)
+{
+    pmu_list found = {0};
+    vector_each (pmu, &catalog->pmus) {
+        if (!text->has_terms || !pmu_is_one_of(pmu, text->name))
+            continue;
+        bool is_exact = text_equal(pmu->name, text->name);
+        if (is_exact)
+            found.count = 0;
+        vector_push(&found, pmu);
+        if (is_exact)
+            break;
+    }
+    *by_event_name = !found.count;
+    vector_each (pmu, &catalog->pmus)
+        if (*by_event_name && pmu_has_event(pmu, text->name))
+            vector_push(&found, pmu);
+    return found;
+}
+
+/* As in perf, the kinds of core stay apart, and other PMUs add up. */
+static bool add_on_pmus(selection *chosen, struct catalog *catalog, const pmu_list *pmus, bool by_event_name,
+                        const struct event_text *text, struct error *err)
+{
+    size_t uncore = 0;
+    vector_each (pmu, pmus)
+        uncore += !(*pmu)->core;
+    unsigned sum = uncore > 1 ? ++catalog->sums : 0;
+    vector_each (pmu, pmus)
+        if (!add_on_pmu(chosen, catalog, *pmu, by_event_name, (struct choice){.sum = (*pmu)->core ? 0 : sum},
+                        text, err))
+            return false;
+    return true;
 }
 
 static bool suggest(struct catalog *catalog, const char *typed, bool is_tracepoint, struct error *err)
@@ -255,15 +298,10 @@ static bool add_named(selection *chosen, struct catalog *catalog, struct event_t
     if (strchr(text->name, ':') && !strstr(text->name, "::"))
         return add_tracepoints(chosen, catalog, text, err);
 
-    size_t before = chosen->count;
-    vector_each (pmu, &catalog->pmus) {
-        if (text->has_terms && text_equal(pmu->name, text->name))
-            return add_on_pmu(chosen, catalog, pmu, false, text, err);
-        if (pmu_has_event(pmu, text->name) && !add_on_pmu(chosen, catalog, pmu, true, text, err))
-            return false;
-    }
-    if (chosen->count > before)
-        return true;
+    bool by_event_name;
+    AUTO_VECTOR pmu_list pmus = find_pmus(catalog, text, &by_event_name);
+    if (pmus.count)
+        return add_on_pmus(chosen, catalog, &pmus, by_event_name, text, err);
 
     /* A vendor's code means something on one kind of core only: the one whose type libpfm gives. */
     struct vendor_code code;
@@ -317,12 +355,17 @@ static size_t item_length(const char *text)
     return length;
 }
 
-/* Appends a group's members: all of them, or those that one kind of core can count. */
-static void add_members(selection *chosen, const selection *members, const struct pmu *core)
+static bool splits_group(const struct choice *member)
+{
+    return member->pmu && (member->pmu->core || member->sum);
+}
+
+/* Appends a group's members: all of them, or those that go with one PMU. */
+static void add_members(selection *chosen, const selection *members, const struct pmu *pmu)
 {
     size_t leader = chosen->count;
     vector_each (member, members) {
-        if (core && member->pmu && member->pmu->core && member->pmu != core)
+        if (pmu && splits_group(member) && member->pmu != pmu)
             continue;
         struct choice copy = *member;
         copy.name = memory_string(member->name);
@@ -330,8 +373,9 @@ static void add_members(selection *chosen, const selection *members, const struc
         copy.alias = member->alias ? memory_string(member->alias) : NULL;
         copy.call_graph = member->call_graph ? memory_string(member->call_graph) : NULL;
         copy.leader = leader;
-        if (core)
-            copy.pmu = core;
+        copy.in_group = true;
+        if (pmu)
+            copy.pmu = pmu;
         /* The kernel takes these on a leader only. */
         if (chosen->count != leader)
             copy.attr.pinned = copy.attr.exclusive = 0;
@@ -355,12 +399,12 @@ static bool add_group(selection *chosen, struct catalog *catalog, char *text, st
         if (!apply_modifiers(member, closing[1] ? closing + 2 : "", err))
             return false;
 
-    /* A group cannot span PMUs, so each kind of core that it mentions gets its own. */
+    /* A group cannot span PMUs, so each kind of core, and each PMU of a sum, gets its own. */
     size_t before = chosen->count;
     vector_each (pmu, &catalog->pmus) {
         bool mentioned = false;
         vector_each (member, &members)
-            mentioned |= pmu->core && member->pmu == pmu;
+            mentioned |= splits_group(member) && member->pmu == pmu;
         if (mentioned)
             add_members(chosen, &members, pmu);
     }

@@ -14,11 +14,24 @@ struct choice {
     char *cgroup;
     size_t leader;         /* the index of its group's leader, or its own */
     const struct pmu *pmu; /* the catalog's, if only that PMU's CPUs can count it */
-    bool chose_name;       /* by a name term */
-    bool chose_modes;      /* by :u, :k or :h */
-    bool most_precise;     /* by :P */
-    bool reads_group;      /* by :S */
+    unsigned sum;          /* if not 0, all with this number are one event on several uncore PMUs */
+    bool in_group;
+    bool chose_name;   /* by a name term */
+    bool chose_modes;  /* by :u, :k or :h */
+    bool most_precise; /* by :P */
+    bool reads_group;  /* by :S */
 };
+
+static inline bool choice_has_cpu(const struct choice *choice, int cpu)
+{
+    return choice->pmu && int_vector_has(&choice->pmu->cpus, cpu);
+}
+
+/* Whether it was opened without its extended type. The kernel would then take it on any kind of core. */
+static inline bool choice_lost_its_pmu(const struct choice *choice, const struct perf_event_attr *opened)
+{
+    return abi_has_extended_type(&choice->attr) && !abi_has_extended_type(opened);
+}
 
 typedef VECTOR(struct choice) selection;
 

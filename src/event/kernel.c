@@ -8,6 +8,7 @@ static int open_real_event(const struct perf_event_attr *attr, struct kernel_pla
 {
     /* The kernel writes to the attr when it refuses its size. */
     struct perf_event_attr copy = *attr;
+    copy.size = abi_attr_size(attr);
     unsigned long flags = PERF_FLAG_FD_CLOEXEC | (place.cgroup ? PERF_FLAG_PID_CGROUP : 0);
     long fd = syscall(SYS_perf_event_open, &copy, place.pid, place.cpu, place.group_fd, flags);
     return fd < 0 ? -errno : (int)fd;
@@ -38,14 +39,20 @@ static bool is_refusal_of_attr(int result)
     return result == -EINVAL || result == -E2BIG || result == -EOPNOTSUPP;
 }
 
+/* A level that the CPU lacks can fail in any way: AMD hands precise events to another PMU, IBS. */
 static int open_most_precise(const struct kernel *kernel, struct perf_event_attr *attr,
-                             struct kernel_place place, bool may_lower)
+                             struct kernel_place place, struct kernel_leeway leeway)
 {
-    for (struct perf_event_attr trial = *attr;; trial.precise_ip--) {
+    for (struct perf_event_attr level = *attr;; level.precise_ip--) {
+        struct perf_event_attr trial = level;
         int result = kernel->open_event(&trial, place);
+        if (result == -EINVAL && leeway.other_pmu && trial.precise_ip && trial.exclude_guest) {
+            trial.exclude_guest = 0;
+            result = kernel->open_event(&trial, place);
+        }
         if (result >= 0)
             *attr = trial;
-        if (!may_lower || !trial.precise_ip || !is_refusal_of_attr(result))
+        if (result >= 0 || !leeway.precision || !level.precise_ip)
             return result;
     }
 }
@@ -55,7 +62,7 @@ int kernel_open_adapting(const struct kernel *kernel, struct perf_event_attr *at
 {
     struct perf_event_attr trial = *attr;
     int result;
-    while ((result = open_most_precise(kernel, &trial, place, leeway.precision)) < 0) {
+    while ((result = open_most_precise(kernel, &trial, place, leeway)) < 0) {
         if (result == -EACCES || result == -EPERM) {
             if (leeway.kernel_mode && !trial.exclude_kernel) {
                 trial.exclude_kernel = trial.exclude_hv = 1;
@@ -64,6 +71,9 @@ int kernel_open_adapting(const struct kernel *kernel, struct perf_event_attr *at
             } else {
                 return result;
             }
+        } else if ((result == -ENOENT || result == -EINVAL) && leeway.extended_type &&
+                   abi_has_extended_type(&trial)) {
+            trial.config = (uint32_t)trial.config;
         } else if (!is_refusal_of_attr(result) || !drop_newest_feature(&trial)) {
             return result;
         }

@@ -27,8 +27,10 @@ extern const struct kernel kernel_real;
 
 /* What kernel_open_adapting() may give up besides bits that only newer kernels know. */
 struct kernel_leeway {
-    bool kernel_mode; /* count user code alone, if that is all that is allowed */
-    bool precision;   /* lower precise_ip until the PMU takes it */
+    bool kernel_mode;   /* count user code alone, if that is all that is allowed */
+    bool precision;     /* lower precise_ip until the PMU takes it */
+    bool other_pmu;     /* for precision, count guests too, as AMD's IBS must; no group can follow it there */
+    bool extended_type; /* leave it out, since the CPU is of that kind; Arm's PMUs take it from Linux 6.6 */
 };
 
 /*

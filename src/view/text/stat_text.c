@@ -92,7 +92,7 @@ static bool share_place(const struct stat_line *a, const struct stat_line *b)
 
 static bool share_modes(const struct counter *a, const struct counter *b)
 {
-    return a->attr.config >> ABI_PMU_TYPE_SHIFT == b->attr.config >> ABI_PMU_TYPE_SHIFT &&
+    return a->choice->attr.config >> ABI_PMU_TYPE_SHIFT == b->choice->attr.config >> ABI_PMU_TYPE_SHIFT &&
            a->attr.exclude_user == b->attr.exclude_user && a->attr.exclude_kernel == b->attr.exclude_kernel;
 }
 
