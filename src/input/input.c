@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "event/kernel.h"
 #include "input/pprof/message.h"
 #include "input/pprof/source.h"
 #include "input/text/detect.h"
@@ -83,6 +84,11 @@ static void set_origin(struct recording *recording)
         .same_release = text_equal(features_string(&recording->features, FEATURE_OS_RELEASE), here.release),
         .monotonic_clock = attr->use_clockid && attr->clockid == CLOCK_MONOTONIC,
     };
+    /* perf leaves the limit on callchains to the kernel, and does not write it down. */
+    vector_each (event, &recording->events->all)
+        if (recording->model->objects->origin.same_host && !(*event)->attr.sample_max_stack &&
+            ((*event)->attr.sample_type & PERF_SAMPLE_CALLCHAIN))
+            (*event)->local_max_stack = (uint32_t)kernel_setting(&kernel_real, "perf_event_max_stack", 0);
     struct stat status;
     if (recording->input.seekable && fstat(recording->input.fd, &status) == 0)
         recording->model->objects->origin.written = status.st_mtim;

@@ -33,6 +33,7 @@ struct resolved_sample {
     const struct sample *sample;
     const struct record *record; /* NULL for text input */
     uint64_t count;              /* how many samples it stands for: 1, except in inputs of totals */
+    uint64_t cpu_time;           /* the nanoseconds that its cycles took, if it says, as in our pprof; or 0 */
     const char *host;            /* interned, if the sample names its own as in pprof; or NULL */
     const char *comm;            /* interned, or NULL */
     struct stack_frame leaf;
@@ -46,6 +47,7 @@ struct worker;
 
 struct consumer {
     bool wants_stacks;
+    bool stores_stacks;    /* so their reader can rewind them, and no worker waits for names here */
     bool wants_spans;      /* only recordings know them: live, a sample is taken before its span's begin is */
     bool wants_waits;      /* as samples with stacks; otherwise they go to synthetic() */
     uint64_t record_types; /* those that record() subscribes to, as RECORD_BIT()s */

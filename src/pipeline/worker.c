@@ -162,6 +162,8 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
         return true;
     if (pipeline->consumer->wants_stacks)
         stack_build(&worker->stack, locator, event, sample, pipeline->arch);
+    if (unlikely(stack_is_late(&event->attr)) && !pipeline->consumer->stores_stacks)
+        stack_rewind(&worker->stack, &resolved->leaf);
     if (for_group)
         take_counters(worker, batch, resolved);
     else

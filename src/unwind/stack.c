@@ -50,6 +50,13 @@ static void add_branch_calls(struct stack *stack, struct locator *locator, const
         stack_push(stack, locator_find(locator, sample_branch(sample, i).from, ADDRESS_USER), ADDRESS_USER);
 }
 
+static bool is_at_kernels_limit(const struct stack *stack, const struct event *event)
+{
+    if (event->attr.sample_max_stack)
+        return stack->count == event->attr.sample_max_stack;
+    return stack->count == ABI_DEFAULT_MAX_STACK || (stack->count && stack->count == event->local_max_stack);
+}
+
 void stack_build(struct stack *stack, struct locator *locator, const struct event *event,
                  const struct sample *sample, const struct arch *arch)
 {
@@ -59,14 +66,43 @@ void stack_build(struct stack *stack, struct locator *locator, const struct even
     stack->count = 0;
     stack->extent = STACK_UNCHECKED;
     struct bytes user_chain = add_callchain(stack, locator, sample, unwinds || from_branches);
-    if (from_branches)
+    if (is_at_kernels_limit(stack, event))
+        stack->extent = STACK_TRUNCATED;
+    else if (from_branches)
         add_branch_calls(stack, locator, sample, user_chain);
     else if (unwinds)
         unwinder_run_sample(stack, locator, arch, attr->sample_regs_user, sample, user_chain);
-    else if (stack->count == (attr->sample_max_stack ? attr->sample_max_stack : ABI_DEFAULT_MAX_STACK))
-        stack->extent = STACK_TRUNCATED;
     if (arch && arch->perf_link_register && !unwinds && !from_branches)
         link_register_add_caller(stack, locator, arch, attr, sample);
+}
+
+/* Returns the count of frames if none is in the leaf's function. */
+static size_t find_function(const struct stack *stack, struct frame *leaf)
+{
+    const struct symbol *function = frame_symbol(leaf);
+    /* Code without names is told apart only by its object, which is too little to find a caller by. */
+    for (size_t i = 0; i < (function ? stack->count : 1); i++) {
+        struct frame *frame = stack->frames[i].frame;
+        if (frame->key.object == leaf->key.object && frame_symbol(frame) == function)
+            return i;
+    }
+    return stack->count;
+}
+
+void stack_rewind(struct stack *stack, const struct stack_frame *leaf)
+{
+    /* In the kernel, the frames are its own callchain, and the user part stands still. */
+    if (leaf->kind != ADDRESS_USER || !stack->count || stack->frames[0].address == leaf->address)
+        return;
+    size_t later_calls = find_function(stack, leaf->frame);
+    if (later_calls == stack->count) {
+        stack->count = 1;
+        stack->extent = STACK_TRUNCATED;
+    } else {
+        stack->count -= later_calls;
+        memmove(stack->frames, stack->frames + later_calls, stack->count * sizeof *stack->frames);
+    }
+    stack->frames[0] = *leaf;
 }
 
 bool stack_encode(const struct stack *stack, size_t room, struct buffer *out)

@@ -37,6 +37,18 @@ struct stack {
 void stack_build(struct stack *stack, struct locator *locator, const struct event *event,
                  const struct sample *sample, const struct arch *arch);
 
+/* Whether the event's stacks are unwound, or were when it was recorded, from later than their samples. */
+static inline bool stack_is_late(const struct perf_event_attr *attr)
+{
+    return attr->precise_ip && (event_copies_stacks(attr) || attr->sample_max_stack == STACK_MAX_FRAMES);
+}
+
+/*
+ * Takes such a stack back to the sample's own address, by dropping the calls that were made since. If its
+ * function has returned, its callers are not known. This looks up names.
+ */
+void stack_rewind(struct stack *stack, const struct stack_frame *leaf);
+
 /* Appends a callchain, with its length, of at most `room` bytes. Returns false if frames were left out. */
 bool stack_encode(const struct stack *stack, size_t room, struct buffer *out);
 

@@ -289,7 +289,13 @@ void unwinder_run_sample(struct stack *stack, struct locator *locator, const str
         stack->extent = sample->user_registers.values.size ? STACK_TRUNCATED : STACK_WHOLE;
         return;
     }
-    /* Nor has a thread inside execve() once the old program is gone, though it still has its registers. */
+    /*
+     * PEBS and IBS put the precise address among the registers of the interrupt, which came later. The
+     * kernel's callchain starts at the address that goes with them.
+     */
+    if (ip == sample->ip && user_chain.size && !abi_is_context(load_u64(user_chain.data)))
+        registers_set(&registers, arch->instruction_pointer, load_u64(user_chain.data));
+    /* Inside execve(), a thread has no user part once the old program is gone, though it has registers. */
     if (!sample->user_stack.size && stack->count && locator_kind_of_mode(sample->misc) == ADDRESS_KERNEL &&
         !locator_find(locator, ip, ADDRESS_USER)->executable)
         stack->extent = STACK_WHOLE;

@@ -137,6 +137,7 @@ void encoder_open(struct encoder *encoder, const struct events *live, const stru
 {
     *encoder = (struct encoder){
         .consumer = {.record_types = ~RECORD_BIT(PERF_RECORD_SAMPLE),
+                     .stores_stacks = true,
                      .wants_waits = true,
                      .sample = take_sample,
                      .synthetic = take_synthetic,
