@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "binary/object.h"
+#include "input/pprof/source.h"
 #include "profile/rewrite.h"
 
 #include <libdeflate.h>
@@ -25,7 +26,8 @@ enum {
     FIELD_TIME = 9,
     FIELD_DURATION,
     FIELD_PERIOD_TYPE,
-    FIELD_PERIOD
+    FIELD_PERIOD,
+    FIELD_COMMENT
 };
 enum {
     TYPE_NAME = 1,
@@ -77,6 +79,8 @@ struct encoding {
     uint64_t
         *samples_at; /* by location: how many samples pass through it, and at least 1 if any stack does */
     uint64_t next_start;
+    bool derives_time; /* the weights are cycles, and each sample's clock rate is known */
+    uint64_t time;     /* the sum of what was derived */
 };
 
 /* The locations of one object. */
@@ -133,8 +137,17 @@ static void add_types(struct encoding *encoding, struct counts total)
                                : memory_format("%.*s", (int)event_bare_length(event), event->name);
     const char *unit = is_time ? "nanoseconds" : "count";
     add_type(encoding, FIELD_SAMPLE_TYPE, "samples", "count");
+    if (encoding->derives_time) {
+        add_type(encoding, FIELD_SAMPLE_TYPE, "cpu", "nanoseconds");
+        add_number(&encoding->out, FIELD_COMMENT, string_number(encoding, PPROF_DERIVED_TIME));
+    }
     add_type(encoding, FIELD_SAMPLE_TYPE, name, unit);
-    add_type(encoding, FIELD_PERIOD_TYPE, name, unit);
+    if (encoding->derives_time) {
+        add_type(encoding, FIELD_PERIOD_TYPE, "cpu", "nanoseconds");
+        total.period = encoding->time;
+    } else {
+        add_type(encoding, FIELD_PERIOD_TYPE, name, unit);
+    }
     add_number(&encoding->out, FIELD_PERIOD, MIN(total.period / MAX(total.samples, 1), INT64_MAX));
     add_number(&encoding->out, FIELD_TIME, encoding->style->start);
     add_number(&encoding->out, FIELD_DURATION, encoding->style->duration);
@@ -169,17 +182,41 @@ static bool is_hidden(const struct encoding *encoding, uint32_t location)
            profile_function(profile, profile->locations.items[location].function)->inlined;
 }
 
+static double cycle_time(const struct profile *profile, uint32_t labels_id)
+{
+    const struct labels *labels = profile_labels(profile, labels_id);
+    return clock_rates_cycle_time(&profile->clock_rates, labels->host, labels->event);
+}
+
+static bool knows_clock_rates(const struct profile *profile)
+{
+    vector_each (item, &profile->samples)
+        if ((item == profile->samples.items || (*item)->labels != item[-1]->labels) &&
+            cycle_time(profile, (*item)->labels) <= 0)
+            return false;
+    return profile->samples.count;
+}
+
+static void add_time(struct encoding *encoding, struct buffer *values, double nanoseconds)
+{
+    uint64_t time = nanoseconds < 0x1p63 ? (uint64_t)(nanoseconds + 0.5) : INT64_MAX;
+    buffer_varint(values, time);
+    encoding->time = saturating_add(encoding->time, time);
+}
+
 /* pprof numbers locations from 1. */
 static struct counts add_samples(struct encoding *encoding)
 {
     struct buffer *packed = &encoding->inner;
     AUTO_BUFFER struct buffer labels = {0};
     struct counts total = {0};
+    double time_of_cycle = 0;
     vector_each (item, &encoding->profile->samples) {
         const struct profile_sample *sample = *item;
         if (item == encoding->profile->samples.items || sample->labels != item[-1]->labels) {
             labels.size = 0;
             add_labels(encoding, &labels, profile_labels(encoding->profile, sample->labels));
+            time_of_cycle = cycle_time(encoding->profile, sample->labels);
         }
         for (const uint32_t *id = sample->stack; id < sample->stack + sample->depth; id++) {
             if (is_hidden(encoding, *id))
@@ -190,6 +227,8 @@ static struct counts add_samples(struct encoding *encoding)
         }
         add_message(&encoding->message, SAMPLE_LOCATIONS, packed);
         buffer_varint(packed, MIN(sample->counts.samples, INT64_MAX));
+        if (encoding->derives_time)
+            add_time(encoding, packed, time_of_cycle * (double)sample->counts.period);
         buffer_varint(packed, MIN(sample->counts.period, INT64_MAX));
         add_message(&encoding->message, SAMPLE_VALUES, packed);
         buffer_add_bytes(&encoding->message, buffer_bytes(&labels));
@@ -310,7 +349,8 @@ bool pprof_print(const struct profile *profile, const struct pprof_style *style,
                  struct error *err)
 {
     AUTO_FREE uint64_t *samples_at = memory_zeroed(profile->locations.count, sizeof *samples_at);
-    struct encoding encoding = {profile, style, .samples_at = samples_at, .next_start = FIRST_MAPPING};
+    struct encoding encoding = {profile, style, .samples_at = samples_at, .next_start = FIRST_MAPPING,
+                                .derives_time = knows_clock_rates(profile)};
     string_number(&encoding, "");
     add_types(&encoding, add_samples(&encoding));
     add_objects(&encoding);

@@ -16,6 +16,8 @@ struct builder_worker {
     VECTOR(struct recent_leaf) recent; /* by location */
     counts_vector filtered_out;
     struct wall_tally wall;
+    struct clock_meter clock_meter;
+    struct map too_deep; /* the events, by index, with a callchain beyond the kernel's usual limit */
 };
 
 static uint32_t number_labels(struct profile_builder *builder, struct builder_worker *own,
@@ -45,11 +47,33 @@ static inline void count_leaf(struct builder_worker *own, uint32_t labels, uint3
     counts_add(recent->counts, counts);
 }
 
+/* Whether its stacks are the kernel's callchains alone, and those at the usual limit are taken to be cut. */
+static bool has_unknown_limit(const struct event *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    return attr->size && !attr->sample_max_stack && !event_copies_stacks(attr) &&
+           !(attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+}
+
+/* A deeper callchain proves that the limit was another. */
+static void unmark_usual_limit(struct profile *profile, const struct map *too_deep)
+{
+    vector_each (item, &profile->samples) {
+        struct profile_sample *sample = *item;
+        if (sample->depth == ABI_DEFAULT_MAX_STACK + 1 &&
+            sample->stack[ABI_DEFAULT_MAX_STACK] == TRUNCATED_LOCATION &&
+            map_get(too_deep, profile_labels(profile, sample->labels)->event))
+            sample->depth--;
+    }
+}
+
 static void count_stack(struct builder_worker *own, const struct resolved_sample *resolved,
                         struct counts counts)
 {
     const struct stack *stack = resolved->stack;
     size_t depth = stack->count;
+    if (unlikely(depth > ABI_DEFAULT_MAX_STACK) && has_unknown_limit(resolved->event))
+        map_put(&own->too_deep, resolved->event->index, own);
     struct profile_sample *sample = profile_begin_sample(own->shard, depth + 1);
     *sample = (struct profile_sample){counts, own->last_labels_id, resolved->leaf.frame_id + 1,
                                       (uint32_t)depth + (stack->extent == STACK_TRUNCATED)};
@@ -149,6 +173,8 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         own->last_labels = labels_of(builder, worker, resolved);
         own->last_labels_id = number_labels(builder, own, &own->last_labels);
     }
+    if (unlikely(details & PROFILE_CLOCK_RATES))
+        clock_meter_add(&own->clock_meter, host_of(builder, resolved), resolved);
     struct counts counts = {resolved->count, resolved->sample->period};
     if ((details & PROFILE_STACKS) && resolved->stack->count)
         count_stack(own, resolved, counts);
@@ -163,6 +189,8 @@ static void take_filtered_out(struct consumer *consumer, struct worker *worker,
     /* Idle threads can add any amount of wall time, so its shares are of what the filters keep. */
     if (resolved->event->wall)
         return;
+    if (builder->details & PROFILE_CLOCK_RATES)
+        clock_meter_add(&builder->workers[worker->index].clock_meter, host_of(builder, resolved), resolved);
     uint64_t branches = sample_branch_count(resolved->sample);
     struct counts counts = builder->details & PROFILE_BRANCHES
                                ? (struct counts){branches, branches}
@@ -176,17 +204,23 @@ static bool needs_sources(const struct profile_builder *builder)
 }
 
 /* One object's names can take longer to load than all else, so start while other workers still count. */
-static bool prepare_object(struct consumer *consumer, struct worker *worker, const struct batch *batch,
-                           struct error *err)
+static void prepare_object(const struct profile_builder *builder, struct worker *worker)
+{
+    if (builder->profile->jobs == 1 || worker->pipeline->filter)
+        return;
+    struct object *object = frames_take_new_object(worker->pipeline->model->frames);
+    if (object)
+        object_prepare(object, needs_sources(builder));
+}
+
+static bool finish_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                         struct error *err)
 {
     (void)batch;
     (void)err;
     const struct profile_builder *builder = container_of(consumer, struct profile_builder, consumer);
-    if (builder->profile->jobs == 1 || worker->pipeline->filter)
-        return true;
-    struct object *object = frames_take_new_object(worker->pipeline->model->frames);
-    if (object)
-        object_prepare(object, needs_sources(builder));
+    clock_meter_forget_threads(&builder->workers[worker->index].clock_meter);
+    prepare_object(builder, worker);
     return true;
 }
 
@@ -198,7 +232,7 @@ void builder_open(struct profile_builder *builder, struct profile *profile, unsi
                      .wants_waits = !(details & PROFILE_BRANCHES),
                      .sample = take_sample,
                      .filtered_out = take_filtered_out,
-                     .batch_done = prepare_object},
+                     .batch_done = finish_batch},
         .profile = profile,
         .details = details,
         .workers = memory_aligned(profile->jobs, sizeof *builder->workers),
@@ -273,7 +307,13 @@ static void add_location(const struct profile_builder *builder, struct frame *fr
 void builder_close(struct profile_builder *builder, const struct frames *frames)
 {
     struct profile *profile = builder->profile;
+    CLEANUP(map_free) struct map too_deep = {0};
+    struct clock_meter clock_meter = {0};
     for (struct builder_worker *own = builder->workers; own < builder->workers + profile->jobs; own++) {
+        map_each (slot, &own->too_deep)
+            map_put(&too_deep, slot->key, profile);
+        map_free(&own->too_deep);
+        clock_meter_merge(&clock_meter, &own->clock_meter);
         for (size_t event = 0; event < own->filtered_out.count; event++)
             counts_add_at(&profile->filtered_out, event, own->filtered_out.items[event]);
         wall_tally_merge(&profile->wall, &own->wall);
@@ -283,9 +323,14 @@ void builder_close(struct profile_builder *builder, const struct frames *frames)
         wall_tally_free(&own->wall);
     }
     free(builder->workers);
+    clock_meter_finish(&clock_meter, &profile->clock_rates);
+    vector_each (rate, &profile->clock_rates)
+        rate->host = profile_string(profile, rate->host);
     if (!frames)
         return;
     profile_finish(profile);
+    if (too_deep.count)
+        unmark_usual_limit(profile, &too_deep);
     frames_name_all(frames, needs_sources(builder), profile->jobs);
     CLEANUP(table_free) struct table known = TABLE_OF(uint32_t);
     for (uint32_t id = 0; id < frames_count(frames); id++)

@@ -121,6 +121,10 @@ struct matches merger_match(struct merger *merger, const struct profile *part, c
         matches.labels[i] = profile_add_labels(sum, labels);
     }
     wall_tally_merge(&sum->wall, &part->wall);
+    vector_each (rate, &part->clock_rates)
+        vector_push(&sum->clock_rates,
+                    (struct clock_rate){profile_string(sum, rate->host), events[rate->event], rate->cycles,
+                                        rate->nanoseconds});
     for (size_t event = 0; event < part->filtered_out.count; event++)
         counts_add_at(&sum->filtered_out, events[event], part->filtered_out.items[event]);
     return matches;

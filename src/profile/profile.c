@@ -31,6 +31,7 @@ void profile_close(struct profile *profile)
     vector_free(&profile->samples);
     vector_free(&profile->filtered_out);
     wall_tally_free(&profile->wall);
+    vector_free(&profile->clock_rates);
 }
 
 const char *profile_string(struct profile *profile, const char *text)

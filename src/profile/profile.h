@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "profile/clock_rate.h"
 #include "profile/wall.h"
 
 #define NO_ID UINT32_MAX
@@ -33,6 +34,7 @@ enum profile_detail {
     PROFILE_WAKER = 1 << 13,
     PROFILE_HOST = 1 << 14,
     PROFILE_FILE = 1 << 15,
+    PROFILE_CLOCK_RATES = 1 << 16, /* measure how fast cycles passed */
 };
 
 /* It has no padding, so that it can be a table's key. */
@@ -151,6 +153,7 @@ struct profile {
     VECTOR(struct profile_sample *) samples; /* as of profile_collect() */
     counts_vector filtered_out;              /* by event */
     struct wall_tally wall;
+    clock_rate_vector clock_rates;
 
     struct profile_shard *shards;
     unsigned jobs; /* the number of shards, and of threads that an operation may use */

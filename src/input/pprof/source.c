@@ -24,6 +24,7 @@ struct pprof_source {
     struct pprof_message message;
     VECTOR(struct value_column) columns;
     size_t count_column;
+    size_t time_column;  /* that was derived from another */
     struct event *waits; /* in a profile of wall time with thread states */
     struct map frames;   /* of struct stack_frame, by the location's id */
 };
@@ -168,6 +169,18 @@ static bool check_values(const Pprof__Profile *profile, size_t count, struct err
     return true;
 }
 
+static size_t find_derived_time(struct pprof_source *source)
+{
+    const Pprof__Profile *profile = source->message.profile;
+    bool is_marked = false;
+    for (size_t i = 0; i < profile->n_comments; i++)
+        is_marked |= text_equal(string_or(source, profile->comments[i], ""), PPROF_DERIVED_TIME);
+    for (size_t i = 0; is_marked && profile->n_sample_types > 2 && i < profile->n_sample_types; i++)
+        if (text_equal(string_or(source, profile->sample_types[i]->name, ""), "cpu"))
+            return i;
+    return NO_COLUMN;
+}
+
 /* "samples" counts the samples of the other types. The type that pprof shows by default comes first. */
 static bool add_columns(struct pprof_source *source, struct error *err)
 {
@@ -179,6 +192,7 @@ static bool add_columns(struct pprof_source *source, struct error *err)
         return false;
     size_t first = count - 1;
     source->count_column = NO_COLUMN;
+    source->time_column = find_derived_time(source);
     for (size_t i = 0; i < count && count > 1; i++) {
         int64_t name = i < profile->n_sample_types ? profile->sample_types[i]->name : 0;
         if (source->count_column == NO_COLUMN &&
@@ -189,7 +203,7 @@ static bool add_columns(struct pprof_source *source, struct error *err)
     }
     for (size_t i = 0; i < count; i++) {
         size_t index = (first + i) % count;
-        if (index != source->count_column && !add_column(source, index, err))
+        if (index != source->count_column && index != source->time_column && !add_column(source, index, err))
             return false;
     }
     return true;
@@ -348,6 +362,8 @@ static bool take_sample(struct pprof_source *source, struct worker *worker, cons
                                        .span = labels.span.name ? &labels.span : NULL};
     enum wait_state state = source->waits ? state_named(labels.state) % WAIT_STATES : WAIT_RUNNING;
     resolved.leaf = find_leaf(recording, &worker->stack, state);
+    if (source->time_column != NO_COLUMN)
+        resolved.cpu_time = (uint64_t)given->values[source->time_column];
     recording->counts.has_spans |= resolved.span != NULL;
     vector_each (column, &source->columns) {
         if (!given->values[column->index] && source->columns.count > 1)
