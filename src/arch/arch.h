@@ -97,8 +97,11 @@ struct arch {
     uint32_t (*plt_frame_size)(const struct arch *arch, struct bytes plt, uint64_t into);
     bool (*find_frame)(struct bytes segment, uint64_t into, struct frame_layout *out); /* may be NULL */
 
-    /* With a link register: whether this is a prologue that has yet to set the frame pointer. */
-    bool (*precedes_frame_record)(struct bytes segment, uint64_t into);
+    /*
+     * With a link register: whether a prologue has yet to set the frame pointer, or an epilogue has restored
+     * it. CFI says only that the frame record is on the stack.
+     */
+    bool (*lacks_frame_record)(struct bytes segment, uint64_t into);
 
     const struct evaluator_ops *evaluator; /* see arch/evaluator.h; NULL except for the host */
 };

@@ -91,8 +91,12 @@ static enum step step_by_rule(const struct unwinder *unwinder, const struct fram
         registers_forget(caller, arch->link_register);
     for (const struct register_rule *saved = rule->saved; saved < rule->saved + rule->saved_count; saved++) {
         step = recover(unwinder, saved, cfa, &value);
-        /* An epilogue's rules still list what it has popped. That slot is now below the stack pointer. */
-        bool popped = step == STEP_NO_BYTES && (value < unwinder->copy.start || saved->expression);
+        /*
+         * An epilogue's rules still list what it has popped. That slot is now below the stack pointer. So is
+         * a live frame record of Go's, but then the register points at it.
+         */
+        bool popped = step == STEP_NO_BYTES && (value < unwinder->copy.start || saved->expression) &&
+                      value != caller->values[saved->number];
         if (step == STEP_TAKEN)
             registers_set(caller, saved->number, value);
         else if (!popped)

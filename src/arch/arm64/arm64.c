@@ -94,5 +94,5 @@ const struct arch arch_arm64 = {
     .plt_slot = plt_slot,
     .plt_frame_size = plt_frame_size,
     .find_frame = arm64_find_frame,
-    .precedes_frame_record = arm64_precedes_frame_record,
+    .lacks_frame_record = arm64_lacks_frame_record,
 };

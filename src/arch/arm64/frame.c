@@ -291,9 +291,8 @@ bool arm64_find_frame(struct bytes code, uint64_t at, struct frame_layout *out)
     return true;
 }
 
-bool arm64_precedes_frame_record(struct bytes code, uint64_t at)
+static bool sets_frame_pointer_later(struct bytes code, uint64_t at)
 {
-    at -= at % ARM64_INSTRUCTION_SIZE;
     for (unsigned count = 0; count < MAX_PROLOGUE; count++, at += ARM64_INSTRUCTION_SIZE) {
         uint32_t word = arm64_word_at(code, at);
         if (!word || arm64_decode_word(word, at).kind != INSTRUCTION_PLAIN)
@@ -302,4 +301,23 @@ bool arm64_precedes_frame_record(struct bytes code, uint64_t at)
             return true;
     }
     return false;
+}
+
+static bool has_popped_frame_record(struct bytes code, uint64_t at)
+{
+    for (unsigned count = 0; count < MAX_PROLOGUE; count++) {
+        uint32_t word = arm64_word_at(code, at -= ARM64_INSTRUCTION_SIZE);
+        enum instruction_kind kind = arm64_decode_word(word, at).kind;
+        if (!word || (kind != INSTRUCTION_PLAIN && kind != INSTRUCTION_CONDITIONAL))
+            return false;
+        if ((word & 0xfe407fff) == 0xa8407bfd) /* ldp x29, x30 from the stack */
+            return true;
+    }
+    return false;
+}
+
+bool arm64_lacks_frame_record(struct bytes code, uint64_t at)
+{
+    at -= at % ARM64_INSTRUCTION_SIZE;
+    return sets_frame_pointer_later(code, at) || has_popped_frame_record(code, at);
 }

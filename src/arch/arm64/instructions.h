@@ -40,4 +40,4 @@ bool arm64_disassemble(const struct arch *arch, struct bytes code, uint64_t addr
                        struct instruction_text *out, struct error *err);
 
 bool arm64_find_frame(struct bytes code, uint64_t at, struct frame_layout *out);
-bool arm64_precedes_frame_record(struct bytes code, uint64_t at);
+bool arm64_lacks_frame_record(struct bytes code, uint64_t at);

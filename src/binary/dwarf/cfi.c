@@ -114,10 +114,10 @@ static const struct frame_rule *keep_rule(const struct frame_rule *rule, const s
     *kept = *rule;
     memcpy(kept->saved, saved, rule->saved_count * sizeof *saved);
     kept->keeps_frame_pointer = keeps_frame_pointer(kept, image->arch);
-    if (kept->keeps_frame_pointer && image->arch->precedes_frame_record) {
+    if (kept->keeps_frame_pointer && image->arch->lacks_frame_record) {
         uint64_t into;
         struct bytes segment = segment_around(image, address, &into);
-        kept->returns_by_link = image->arch->precedes_frame_record(segment, into);
+        kept->returns_by_link = image->arch->lacks_frame_record(segment, into);
         kept->keeps_frame_pointer = !kept->returns_by_link;
     }
     return kept;

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <dwarf.h>
+
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 
@@ -37,15 +39,21 @@ const struct frame_rule *go_correct_rule(const struct frame_rule *rule, const ch
     if (!rule || is_among(function, stack_switchers))
         return NULL;
     /* In 64-bit code, every function with a frame saves the frame pointer just under its return address. */
-    bool has_frame = image->arch->link_register == ARCH_NO_REGISTER ? rule->cfa_offset > 8
-                                                                    : !rule->return_address.expression;
-    if (rule->saved_count || !has_frame || image->arch->word_size != 8)
+    const struct arch *arch = image->arch;
+    bool has_link = arch->link_register != ARCH_NO_REGISTER;
+    bool has_frame = has_link ? !rule->return_address.expression : rule->cfa_offset > 8 && !rule->saved_count;
+    if (!has_frame || arch->word_size != 8)
         return rule;
+    /* On arm64 that can be below the stack pointer, which no sample copies. Each record is at the same place.
+     */
+    static const Dwarf_Op below_cfa[] = {
+        {DW_OP_call_frame_cfa}, {DW_OP_plus_uconst, (Dwarf_Word)-8}, {DW_OP_stack_value}};
+    static const struct rule_expression callers_record = {below_cfa, countof(below_cfa)};
     struct frame_rule *fuller = arena_allocate(arena, sizeof *rule + sizeof *rule->saved);
     *fuller = *rule;
-    fuller->keeps_frame_pointer = true;
-    fuller->saved[fuller->saved_count++] =
-        (struct register_rule){image->arch->frame_pointer, rule->return_address.offset - 8};
+    fuller->keeps_frame_pointer = !rule->returns_by_link;
+    fuller->saved_count = 1;
+    fuller->saved[0] = (struct register_rule){arch->frame_pointer, -16, has_link ? &callers_record : NULL};
     return fuller;
 }
 

@@ -69,11 +69,11 @@ static enum call_match match_call(const struct stopped *stopped, uint64_t target
                : CALL_ELSEWHERE;
 }
 
-/* What a frame record at this place in the copy would return to, or 0 if that is not code. */
+/* The word at this place in the copy, or 0 if it does not point to code. */
 static uint64_t return_address_at(const struct stopped *stopped, size_t at)
 {
     uint64_t address =
-        load_u64(stopped->copy.data + at + WORD) & unwinder_address_mask(stopped->arch, stopped->locator);
+        load_u64(stopped->copy.data + at) & unwinder_address_mask(stopped->arch, stopped->locator);
     const struct mapping *mapping = locator_mapping(stopped->locator, address, ADDRESS_USER);
     return mapping && mapping->executable ? address : 0;
 }
@@ -90,7 +90,7 @@ static uint64_t guess_frame_pointer(const struct stopped *stopped)
     const struct symbol *stuck_in = frame_symbol(stack->frames[known - 1].frame);
     uint64_t plausible = 0;
     for (size_t at = 0; at + 2 * WORD <= stopped->copy.size && guesses < MAX_GUESSES; at += WORD) {
-        uint64_t place = stopped->stack_pointer + at, address = return_address_at(stopped, at);
+        uint64_t place = stopped->stack_pointer + at, address = return_address_at(stopped, at + WORD);
         if (!address)
             continue;
         guesses++;
@@ -115,8 +115,8 @@ static uint64_t beyond_plt(const struct stopped *stopped, uint64_t target)
     return slot && remote_memory_read(stopped->tid, slot, &function, WORD) == WORD ? function : target;
 }
 
-/* Tries each call of the leaf in a function, whose frame record would be at this place in the copy. */
-static bool try_calls_in(struct stopped *stopped, uint64_t function, size_t record, const struct symbol *leaf)
+/* Tries each call of the leaf in a function, whose return address would be at this place in the copy. */
+static bool try_calls_in(struct stopped *stopped, uint64_t function, size_t slot, const struct symbol *leaf)
 {
     const struct arch *arch = stopped->arch;
     const struct stack *stack = stopped->stack;
@@ -128,9 +128,9 @@ static bool try_calls_in(struct stopped *stopped, uint64_t function, size_t reco
         if (match_call(stopped, arch->call_target(code + at, function + at), leaf) != CALL_MATCHES)
             continue;
         stopped->link = function + at + arch->call_size;
-        unwind(stopped, stopped->stack_pointer + record);
+        unwind(stopped, stopped->stack_pointer + slot - WORD);
         if (stack->extent == STACK_WHOLE && stack->count > 2 &&
-            stack->frames[2].address == return_address_at(stopped, record))
+            stack->frames[2].address == return_address_at(stopped, slot))
             return true;
     }
     stopped->link = 0;
@@ -144,8 +144,7 @@ static bool try_calls_in(struct stopped *stopped, uint64_t function, size_t reco
 static bool guess_link(struct stopped *stopped)
 {
     const struct symbol *leaf = frame_symbol(stopped->stack->frames[0].frame);
-    for (size_t at = 0, guesses = 0; at + 2 * WORD <= stopped->copy.size && guesses < MAX_GUESSES;
-         at += WORD) {
+    for (size_t at = 0, guesses = 0; at + WORD <= stopped->copy.size && guesses < MAX_GUESSES; at += WORD) {
         uint64_t address = return_address_at(stopped, at),
                  target = address ? call_before(stopped, address) : 0;
         guesses += address != 0;

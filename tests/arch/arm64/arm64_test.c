@@ -75,8 +75,9 @@ TEST(a_frame_is_found_at_each_instruction)
         assert_value(layout.return_address, FRAME_VALUE_LOADED, bases[i][1], 8);
         assert_value(layout.registers[ARM64_FP], FRAME_VALUE_LOADED, bases[i][1], 0);
     }
-    assert_true(arm64_precedes_frame_record(code, 4));
-    assert_false(arm64_precedes_frame_record(code, 8));
+    assert_true(arm64_lacks_frame_record(code, 4));
+    assert_false(arm64_lacks_frame_record(code, 8) || arm64_lacks_frame_record(code, 20));
+    assert_true(arm64_lacks_frame_record(code, 24));
 }
 
 TEST(a_large_frame_is_sized_by_its_constant)
