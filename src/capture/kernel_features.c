@@ -163,8 +163,7 @@ static bool records_branches(const struct probe *probe)
     if (has_core_pmu(probe) && !samples(probe))
         return false;
     return try_training(probe, TRAINING_HARDWARE) ||
-           lack(probe, "use bare metal with an Intel CPU, or AMD's Zen 4 or later",
-                "the CPU offers none; --pgo makes them in software");
+           lack(probe, "use bare metal with an Intel CPU, or AMD's Zen 4 or later", "the CPU offers none");
 }
 
 /* A seccomp profile can forbid it, whatever Yama allows. Anything else finds that there is no such thread. */

@@ -45,7 +45,8 @@ def test_a_cxx_program_without_frame_pointers_has_whole_stacks(boot, user):
     guest.run(f"{user} ringside record -F 10000 ./shapes 3000000")
     stacks = stacks_in(guest)
     assert stacks.total() > 2000 and share(stacks, TRUNCATED) <= 0.01
-    assert share(stacks, "^shapes;_start;[^;]+;[^;]+;main(;|$)", ";main(;|$)") == 1
+    # A throw ends by overwriting its own saved registers.
+    assert share(stacks, "^shapes;_start;[^;]+;[^;]+;main(;|$)", ";main(?!;.*_Unwind)(;|$)") == 1
     print(f"whole stacks: {1 - share(stacks, TRUNCATED):.2%} of {stacks.total()}")
     assert share(stacks, "@plt$") > 0.005 and share(stacks, ";main;.*_Unwind_RaiseException") > 0.005
 
@@ -60,6 +61,13 @@ def test_stacks_are_whole_and_right(boot, kind):
     assert share(stacks, expected, among) == 1
     assert share(stacks, TRUNCATED) < 0.02
     assert kind != "signal" or share(stacks, "await_signal;__kernel_rt_sigreturn;handler", among) == 1
+
+
+def test_lazy_binding_is_crossed(boot):
+    guest = boot(ARM64)
+    guest.program("calls.c", NO_FRAME_POINTERS, "-Wl,-z,lazy")
+    guest.run("ringside record -e cycles:u env LD_BIND_NOT=1 ./calls 100000")
+    assert share(stacks_in(guest), "^calls;_start;[^;]+;[^;]+;main;seek;ld-linux", "seek;ld-linux") == 1
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0",), (NO_FRAME_POINTERS,)], ids=["O2", "O0", "omitted"])

@@ -123,6 +123,20 @@ static const struct frame_rule *keep_rule(const struct frame_rule *rule, const s
     return kept;
 }
 
+/* glibc's lazy binding leaves out of its frame the link register, which the PLT pushed. */
+static void include_return_address(struct frame_rule *rule, struct register_rule *saved,
+                                   const struct arch *arch)
+{
+    if (rule->cfa_expression || rule->return_address.expression ||
+        rule->return_address.offset != arch->word_size)
+        return;
+    int32_t pushed = 2 * arch->word_size;
+    rule->cfa_offset = (int32_t)((int64_t)rule->cfa_offset + pushed);
+    rule->return_address.offset -= pushed;
+    for (size_t i = 0; i < rule->saved_count; i++)
+        saved[i].offset = (int32_t)((int64_t)saved[i].offset - pushed);
+}
+
 static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image *image, uint64_t address,
                                           struct arena *arena)
 {
@@ -130,8 +144,11 @@ static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image
     struct frame_rule rule = {0};
     int return_column = dwarf_frame_info(frame, NULL, NULL, &rule.signal_frame);
     enum register_state state = read_register(frame, return_column, &rule.return_address, arena);
-    /* Assembly may name a scratch register as the column, and libdw calls those undefined. */
     bool is_link = return_column == arch->link_register;
+    /* Older kernels describe the trampoline by its frame record, which skips the interrupted function. */
+    if (is_link && rule.signal_frame && arch->sigcontext_registers)
+        return &cfi_sigreturn;
+    /* Assembly may name a scratch register as the column, and libdw calls those undefined. */
     if (arch->link_register != ARCH_NO_REGISTER &&
         (is_link ? state == REGISTER_SAME : state != REGISTER_SAVED)) {
         rule.return_address = in_register((unsigned)return_column, arena);
@@ -149,6 +166,8 @@ static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image
         if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
             rule.saved_count++;
     }
+    if (is_link)
+        include_return_address(&rule, saved, arch);
     return keep_rule(&rule, saved, image, address, arena);
 }
 
