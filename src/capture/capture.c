@@ -13,6 +13,9 @@
 
 #define MAX_ATTACH_PASSES 16
 
+/* From this many samples a second, a ring gets a worker to itself. */
+#define WORKER_RATE 500
+
 /* A sample's size has 16 bits, and the kernel does not shorten a callchain to fit. */
 #define MAX_KERNEL_FRAMES 8000
 
@@ -147,6 +150,18 @@ static bool check_something_is_sampled(const struct capture *capture, struct err
                      events->all.items[0]->name);
 }
 
+/* Each worker has caches of its own, so at a low rate one reads several rings. */
+static unsigned count_readers(const struct capture *capture, size_t rings)
+{
+    if (capture->sampling->overwrite)
+        return 0;
+    uint64_t rate = capture->sampling->burst_share ? WORKER_RATE : 0;
+    vector_each (event, &capture->event_fds.events.all)
+        rate += (*event)->attr.freq ? (*event)->attr.sample_freq : WORKER_RATE;
+    size_t needed = (rings * MIN(rate, WORKER_RATE) + WORKER_RATE - 1) / WORKER_RATE;
+    return (unsigned)MIN(needed, thread_usable_cpus());
+}
+
 static bool has_cpu_events(const struct capture *capture)
 {
     vector_each (producer, &capture->producers)
@@ -185,8 +200,7 @@ bool capture_try(struct capture *capture, struct warnings *warnings, struct erro
     hotplug_open(&capture->hotplug, kernel, &capture->rings.online, has_cpu_events(capture));
 
     const int_vector *cpus = target->cpus.count ? &target->cpus : &capture->rings.online;
-    unsigned usable = thread_usable_cpus();
-    capture->jobs = 1 + (capture->sampling->overwrite ? 0 : (unsigned)MIN(cpus->count, usable));
+    capture->jobs = 1 + count_readers(capture, cpus->count);
     capture->drained_rounds = memory_zeroed(capture->jobs, sizeof *capture->drained_rounds);
     /* The sample rings take what the producers leave of the locked memory. */
     if (!open_producers(capture, err) || !open_rings(capture, cpus, err))

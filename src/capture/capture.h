@@ -3,7 +3,7 @@
  * workers.
  *
  * Worker 0 reads the side-band and drains the producers. Each other worker drains one sample ring, or several
- * if there are more rings than CPUs to run on. A round is over when every worker has drained everything once,
+ * at a low rate or with few CPUs to run on. A round is over when every worker has drained everything once,
  * as for perf's FINISHED_ROUND. Unless they say otherwise, these functions are for one controlling thread.
  */
 #pragma once

@@ -5,6 +5,7 @@
 #include "process/gc.h"
 
 #include <errno.h>
+#include <sys/prctl.h>
 
 #define TICK_MS 25
 #define GC_INTERVAL (2 * NS_PER_SECOND)
@@ -230,12 +231,19 @@ bool capture_run(struct capture *capture, struct command *command, struct captur
     /* The workers inherit the mask. */
     sigset_t deferred = deferred_signals(capture);
     pthread_sigmask(SIG_BLOCK, &deferred, NULL);
+    /* A huge page would cost each worker's stack 2 MB. The command has been forked, and keeps its own
+     * setting. */
+    bool had_huge_pages = prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 0;
+    if (had_huge_pages)
+        prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     pthread_t thread;
     int code = thread_start(&thread, run_pipeline, &background);
     bool controlled = code ? thread_explain_failure(code, err) : control(capture, command, &client, err);
     capture_stop(capture);
     if (!code)
         pthread_join(thread, NULL);
+    if (had_huge_pages)
+        prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
     pthread_sigmask(SIG_UNBLOCK, &deferred, NULL);
     capture_conclude(capture);
     if (controlled && !background.succeeded)

@@ -14,6 +14,7 @@
 
 /* A single write to a file has been seen to stall for 105 ms. */
 #define STALL_MS 120
+#define WANTED_SAMPLES 30 /* at a low rate, which buys a longer stall for little */
 #define SMALLEST_WANTED_RING (512 * KIB)
 #define LARGEST_WANTED_RING (32 * MIB)
 
@@ -248,7 +249,7 @@ size_t sampling_ring_wanted(const struct perf_event_attr *attr)
         sample_size += attr->sample_stack_user ? attr->sample_stack_user : ABI_LARGEST_RECORD;
     if (!attr->sample_period || event_is_dummy(attr))
         return SMALLEST_WANTED_RING;
-    uint64_t needed = rate ? rate * sample_size * STALL_MS / 1000 : LARGEST_WANTED_RING;
+    uint64_t needed = rate ? MAX(rate * STALL_MS / 1000, WANTED_SAMPLES) * sample_size : LARGEST_WANTED_RING;
     size_t size = SMALLEST_WANTED_RING;
     while (size < needed && size < LARGEST_WANTED_RING)
         size *= 2;

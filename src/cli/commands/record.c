@@ -98,7 +98,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_THREADS:
         recorder->threads = true;
         return !value || text_equal(value, "cpu") ||
-               error_set(err, "--threads=%s is not supported; there is always a thread for each CPU", value);
+               error_set(err, "--threads=%s is not supported; there is always a file for each CPU", value);
     default:
         recorder->embed_lines |= id == OPTION_EMBED_LINES;
         recorder->capture_options.is_quiet |= id == 'q';
