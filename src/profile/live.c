@@ -1,5 +1,6 @@
 #include "profile/live.h"
 
+#include "binary/borrow.h"
 #include "binary/symbols/object_symbols.h"
 #include "profile/builder.h"
 #include "profile/merger.h"
@@ -91,6 +92,8 @@ void live_close(struct live *live)
     vector_free(&live->samples);
     profile_close(&live->profile);
     live_forget_frames(live);
+    if (live->readers)
+        objects_free(live->readers);
 }
 
 /* The answer changes as code is compiled and replaced, so the frame must not remember it. */
@@ -115,11 +118,25 @@ static uint32_t add_function(struct live *live, struct function function)
     return profile_add_flat(&live->profile, function);
 }
 
+/* Loading DWARF can take seconds, and would hold the lock that a worker needs to unwind through the object.
+ */
+static const struct source_chain *find_source(struct live *live, struct frame *frame)
+{
+    struct object *object = frame->key.object;
+    if (object->identity.kind != OBJECT_FILE)
+        return frame_source(frame);
+    if (!live->readers) {
+        live->readers = objects_new(&object->set->search, object->set->warnings);
+        borrow_from(live->readers, object->set);
+    }
+    return object_source(objects_intern(live->readers, &object->identity, 0), frame_lookup_offset(frame));
+}
+
 /* Returns where the frame's numbers start. */
 static size_t name_frame(struct live *live, struct frame *frame)
 {
     size_t start = live->functions.count;
-    const struct source_chain *source = live->with_inlines ? frame_source(frame) : NULL;
+    const struct source_chain *source = live->with_inlines ? find_source(live, frame) : NULL;
     vector_push(&live->functions, 0);
     for (uint32_t i = 0; source && i + 1 < source->count; i++)
         if (source->places[i].function)
@@ -267,8 +284,15 @@ bool live_compact(struct live *live, struct profile *old)
     return true;
 }
 
+static bool is_still_lent(void *lender, const struct object *reader)
+{
+    return objects_find(lender, &reader->identity);
+}
+
 void live_forget_frames(struct live *live)
 {
+    if (live->readers && objects_age(live->readers, is_still_lent, live->readers->lender))
+        objects_free_stale(live->readers);
     map_free(&live->frames);
     vector_free(&live->functions);
     map_free(&live->fresh_jit);

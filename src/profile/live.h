@@ -17,6 +17,7 @@ struct live {
     bool with_inlines;
     struct profile profile; /* it owns its names, so it outlasts the process model's */
 
+    struct objects *readers;        /* of DWARF, borrowing from the workers' objects; or NULL */
     struct map frames;              /* where each one's numbers start in `functions` */
     u32_vector functions;           /* for a frame, their count and then the functions, the innermost first */
     struct map fresh_jit;           /* the JIT objects whose names have been read since `jit_read_at` */
