@@ -168,3 +168,10 @@ def test_a_cut_profile_gives_its_whole_samples_and_no_other_name(strings_first):
 )
 def test_a_bad_profile_is_an_error(contents, words):
     assert re.search(f"standard input: .*{words}", ringside("report", input=contents, status=1).stderr)
+
+
+def test_an_export_that_starts_with_a_deep_stack_reads_back():
+    stack = ";".join(f"f{number:03}" for number in range(200))
+    Path("deep").write_text(f"{stack} 5\n")
+    ringside("export", "--format", "pprof", "-i", "deep", "-o", "deep.pb.gz")
+    assert folded("-i", "deep.pb.gz") == folded("-i", "deep")

@@ -4,6 +4,7 @@
 
 #define MAX_SIZE (1024 * MIB)
 #define FIELDS_TO_RECOGNIZE 8
+#define SAMPLE_TAG (2 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
 
 /* Steps over a field of a Profile. Returns false if it cannot be one. It is not whole if the cursor overran.
  */
@@ -32,6 +33,9 @@ bool pprof_recognizes(struct stream *input)
     for (size_t i = 0; i < FIELDS_TO_RECOGNIZE && cursor_left(&in); i++)
         if (!skip_field(&in, false))
             return false;
+    /* Our export starts with a sample, whose stack can be long. No text starts with that tag. */
+    if (start.size && start.data[0] == SAMPLE_TAG)
+        return true;
     /* Text can pass for a few fields, but has none of the low tags and numbers that a profile starts with. */
     for (size_t i = 0; i < MIN(start.size, 32); i++)
         if (start.data[i] < '\t')
