@@ -177,6 +177,28 @@ static bool spread_if_needed(struct opening *opening, size_t leader)
     return true;
 }
 
+/* A child that exits adds no time enabled to the events of CPUs that it was not on, so a dummy keeps that. */
+static bool open_timekeepers(struct opening *opening, struct counter *counter, struct error *err)
+{
+    struct perf_event_attr dummy = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof dummy,
+                                    .config = PERF_COUNT_SW_DUMMY,
+                                    .read_format = counter->attr.read_format,
+                                    .disabled = 1,
+                                    .inherit = counter->attr.inherit,
+                                    .exclude_kernel = 1,
+                                    .enable_on_exec = opening->request->on_exec};
+    vector_each (tid, &opening->tids) {
+        struct kernel_place place = {*tid, -1, -1};
+        int fd = opening->request->catalog->kernel->open_event(&dummy, place);
+        if (fd >= 0)
+            vector_push(&counter->descriptors, (struct counter_descriptor){fd, -1, !dummy.enable_on_exec});
+        else if (fd != -ESRCH)
+            return explain_failure(opening, counter, place, -fd, err);
+    }
+    return true;
+}
+
 static bool open_group(struct opening *opening, size_t leader, struct error *err)
 {
     const struct choice *choice = &opening->request->chosen->items[leader];
@@ -240,6 +262,9 @@ bool counters_open(struct counters *counters, const struct counters_request *req
     for (size_t i = 0; fine && i < counters->all.count; i++)
         if (request->chosen->items[i].leader == i)
             fine = open_group(&opening, i, err);
+    vector_each (counter, &counters->all)
+        if (fine && counter->is_spread_over_cpus && counter->descriptors.count)
+            fine = open_timekeepers(&opening, counter, err);
     vector_each (counter, &counters->all)
         if (opening.without_kernel_mode)
             mark_user_only(counter);
@@ -345,8 +370,9 @@ struct count counter_read(struct counter *counter, int cpu)
         memcpy(last, now, sizeof now);
         if (counter->is_pinned_to_cpus)
             part.enabled = part.running;
-        /* Each of a task's descriptors is enabled whenever the task runs, on whichever CPU. */
-        if (counter->is_spread_over_cpus && descriptor->cpu != counter->descriptors.items[0].cpu)
+        if (counter->is_spread_over_cpus && descriptor->cpu < 0)
+            part = (struct count){.enabled = part.enabled};
+        else if (counter->is_spread_over_cpus)
             part.enabled = 0;
         sum.value += counter->is_spread_over_cpus ? part.value : scaled_up(part);
         sum.enabled += part.enabled;
