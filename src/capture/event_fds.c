@@ -340,7 +340,7 @@ bool event_fds_have_ended(struct event_fds *event_fds)
 }
 
 struct read_format {
-    uint64_t enabled, running, lost;
+    uint64_t count, enabled, running, lost;
 };
 
 /* What the event was not asked for reads as 0. */
@@ -352,7 +352,7 @@ static struct read_format read_event_fd(const struct event_fd *event_fd)
         return result;
     ssize_t size = read(event_fd->fd, values, sizeof values);
     struct cursor in = cursor_over(bytes_of(values, (size_t)MAX(size, 0)));
-    cursor_u64(&in); /* the count */
+    result.count = cursor_u64(&in);
     if (format & SAMPLING_READ_TIMES) {
         result.enabled = cursor_u64(&in);
         result.running = cursor_u64(&in);
@@ -443,6 +443,18 @@ bool event_fds_cover(const struct event_fds *event_fds, int cpu)
             event_fds->plans.items[event_fd->event->index].choice)
             return true;
     return false;
+}
+
+/* A CPU's event runs on while the CPU is idle and counts nothing, so its time would mean little. */
+void event_fds_read_totals(struct event_fds *event_fds)
+{
+    vector_each (event_fd, &event_fds->open) {
+        if (event_fds->target->whole_cpus || !(event_fd->event->attr.read_format & SAMPLING_READ_TIMES))
+            continue;
+        struct read_format totals = read_event_fd(event_fd);
+        event_fd->event->count += totals.count;
+        event_fd->event->time_running += totals.running;
+    }
 }
 
 double event_fds_share_counted(const struct event_fds *event_fds)

@@ -26,6 +26,9 @@ struct event {
 
     /* If the attr gives no limit on callchains, and the recording was made here: this kernel's. Or 0. */
     uint32_t local_max_stack;
+
+    /* What a hardware event of tasks counted in all, and for how long; or zeros. Known only at the end. */
+    uint64_t count, time_running;
 };
 
 /* All zeros is an empty list. */

@@ -76,6 +76,31 @@ void extension_encode_watch_end(uint64_t time, struct buffer *out)
     extension_encode(EXTENSION_WATCH_END, buffer_bytes(&contents), out);
 }
 
+void extension_encode_totals(const struct events *events, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    vector_each (event, &events->all) {
+        if (!(*event)->time_running)
+            continue;
+        buffer_varint(&contents, (*event)->index);
+        buffer_varint(&contents, (*event)->count);
+        buffer_varint(&contents, (*event)->time_running);
+    }
+    if (contents.size)
+        extension_encode(EXTENSION_TOTALS, buffer_bytes(&contents), out);
+}
+
+void extension_decode_totals(struct bytes contents, struct events *events)
+{
+    for (struct cursor in = cursor_over(contents); cursor_left(&in);) {
+        uint64_t index = cursor_varint(&in), count = cursor_varint(&in), time_running = cursor_varint(&in);
+        if (cursor_overran(&in) || index >= events->all.count)
+            return;
+        events->all.items[index]->count = count;
+        events->all.items[index]->time_running = time_running;
+    }
+}
+
 bool extension_owns(const struct record *record)
 {
     struct cursor in = record_body(record);

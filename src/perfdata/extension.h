@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "event/record.h"
+#include "event/event.h"
 
 /* These numbers are stored in recordings. A changed layout takes a new one. */
 enum extension_kind {
@@ -17,12 +17,17 @@ enum extension_kind {
     EXTENSION_NAMES = 2,     /* at the very end */
     EXTENSION_WINDOWS = 3,   /* first in the data of a recording that holds only latency windows */
     EXTENSION_WATCH_END = 4, /* just before the names */
+    EXTENSION_TOTALS = 5,    /* just before that */
 };
 
 void extension_encode(enum extension_kind kind, struct bytes contents, struct buffer *out);
 
 /* Says that every event was recorded until this time, however long before it the last record came. */
 void extension_encode_watch_end(uint64_t time, struct buffer *out);
+
+/* Each event's `count` and `time_running`. Nothing is written if no event has them. */
+void extension_encode_totals(const struct events *events, struct buffer *out);
+void extension_decode_totals(struct bytes contents, struct events *events);
 
 /* Puts an extension together from its records. All zeros is ready for use. */
 struct extension_reader {

@@ -18,6 +18,13 @@
 /* A CPU's clock varies over no more than these. Slower rates come from threads that sleep to a timer. */
 #define CLOCK_OCTAVES 3
 
+/* No interval is faster than the clock, so the fastest show it if they agree. The first few may be flukes. */
+#define FASTEST_INTERVALS 8
+#define FLUKES 2
+
+/* Chance makes a few steady stretches, but not one part in this many of all the cycles. */
+#define STEADY_SHARE 20
+
 struct stretch {
     uint64_t cycles, nanoseconds;
 };
@@ -28,16 +35,17 @@ struct tally_key {
 };
 
 struct cycle_tally {
+    const struct event *event;
     bool is_cycles;
-    uint64_t frequency; /* of sampling, or 0 */
     uint64_t samples, cycles;
     uint64_t given_time;
     struct stretch steady[OCTAVES];
+    double fastest[FASTEST_INTERVALS]; /* rates, the highest first */
 };
 
 /* One thread on one CPU. */
 struct thread_run {
-    uint64_t time;
+    uint64_t time, period;
     double rate;
     unsigned agreeing;
 };
@@ -67,6 +75,15 @@ static struct cycle_tally *tally_of(struct clock_meter *meter, const struct tall
     return table_intern(&meter->tallies, key, sizeof *key, added);
 }
 
+static void keep_if_fast(struct cycle_tally *tally, double rate)
+{
+    for (size_t i = 0; i < FASTEST_INTERVALS; i++) {
+        double slower = MIN(rate, tally->fastest[i]);
+        tally->fastest[i] = MAX(rate, tally->fastest[i]);
+        rate = slower;
+    }
+}
+
 static void measure(struct clock_meter *meter, struct cycle_tally *tally, const struct sample *sample)
 {
     const struct sample_identity *identity = &sample->identity;
@@ -74,12 +91,14 @@ static void measure(struct clock_meter *meter, struct cycle_tally *tally, const 
     if (!table_count(&meter->threads))
         meter->threads = TABLE_OF(struct thread_run);
     struct thread_run *run = table_intern(&meter->threads, key, sizeof key, NULL), last = *run;
-    *run = (struct thread_run){identity->time};
+    *run = (struct thread_run){identity->time, sample->period};
     if (!last.time || identity->time < saturating_add(last.time, MIN_INTERVAL_NS) || !sample->period)
         return;
     struct stretch interval = {sample->period, identity->time - last.time};
     run->rate = (double)interval.cycles / (double)interval.nanoseconds;
     run->agreeing = fabs(run->rate - last.rate) <= STEADY_WITHIN * run->rate ? last.agreeing + 1 : 1;
+    /* Some kernels give the period that is about to begin. */
+    keep_if_fast(tally, (double)MIN(sample->period, last.period) / (double)interval.nanoseconds);
     int octave = MAX(ilogb(run->rate) - LOWEST_EXPONENT, 0);
     if (run->agreeing >= STEADY_INTERVALS && octave < OCTAVES)
         stretch_add(&tally->steady[octave], interval);
@@ -93,8 +112,7 @@ void clock_meter_add(struct clock_meter *meter, const char *host, const struct r
     bool added;
     struct cycle_tally *tally = tally_of(meter, &(struct tally_key){host, event->index}, &added);
     if (added)
-        *tally =
-            (struct cycle_tally){event_counts_cycles(event), event->attr.freq ? event->attr.sample_freq : 0};
+        *tally = (struct cycle_tally){event, event_counts_cycles(event)};
     tally->is_cycles |= resolved->cpu_time != 0;
     if (!tally->is_cycles)
         return;
@@ -119,12 +137,14 @@ void clock_meter_merge(struct clock_meter *sum, struct clock_meter *part)
 {
     table_each (struct cycle_tally, more, &part->tallies) {
         struct cycle_tally *tally = tally_of(sum, table_key(&part->tallies, more), NULL);
-        tally->frequency = more->frequency;
+        tally->event = more->event;
         tally->samples += more->samples;
         tally->cycles = saturating_add(tally->cycles, more->cycles);
         tally->given_time = saturating_add(tally->given_time, more->given_time);
         for (size_t octave = 0; octave < OCTAVES; octave++)
             stretch_add(&tally->steady[octave], more->steady[octave]);
+        for (size_t i = 0; i < FASTEST_INTERVALS; i++)
+            keep_if_fast(tally, more->fastest[i]);
     }
     free_meter(part);
 }
@@ -139,18 +159,29 @@ static struct stretch steady_running(const struct cycle_tally *tally)
     return sum;
 }
 
-/* Without a steady stretch, each sample is taken for one interval of the frequency, which is the most it is.
- */
+/* In cycles a nanosecond, or 0 if the samples do not show it. */
+static double sampled_rate(const struct cycle_tally *tally)
+{
+    struct stretch steady = steady_running(tally);
+    double rate = steady.cycles ? (double)steady.cycles / (double)steady.nanoseconds : 0;
+    double ceiling = tally->fastest[FLUKES];
+    bool has_ceiling = ceiling > 0 && tally->fastest[FASTEST_INTERVALS - 1] >= ceiling * (1 - STEADY_WITHIN);
+    return has_ceiling && steady.cycles < tally->cycles / STEADY_SHARE ? ceiling : rate;
+}
+
 static double time_of(const struct cycle_tally *tally)
 {
+    const struct event *event = tally->event;
     if (tally->given_time)
         return (double)tally->given_time;
-    double bound =
-        tally->frequency ? (double)tally->samples * (double)NS_PER_SECOND / (double)tally->frequency : 0;
-    struct stretch steady = steady_running(tally);
-    if (!steady.cycles)
-        return bound;
-    return (double)tally->cycles * (double)steady.nanoseconds / (double)steady.cycles;
+    double rate = event->time_running ? (double)event->count / (double)event->time_running : 0;
+    /* A counter's time includes that in the modes which it does not count. */
+    if (rate == 0 || event->attr.exclude_kernel || event->attr.exclude_user)
+        rate = fmax(rate, sampled_rate(tally));
+    if (rate > 0)
+        return (double)tally->cycles / rate;
+    uint64_t frequency = event->attr.freq ? event->attr.sample_freq : 0;
+    return frequency ? (double)tally->samples * (double)NS_PER_SECOND / (double)frequency : 0;
 }
 
 void clock_meter_finish(struct clock_meter *meter, clock_rate_vector *rates)

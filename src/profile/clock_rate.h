@@ -1,10 +1,10 @@
 /*
- * How fast a CPU's cycles passed, measured from a recording's own samples.
+ * How fast a CPU's cycles passed, measured from a recording.
  *
- * A sample's period is the cycles since the last one, and the timestamps give the time. That time includes
- * any for which the thread did not run, so only stretches in which the rate holds steady are counted. The
- * sampling frequency alone would not do: for a thread that often sleeps, the kernel shortens the period to
- * keep it up.
+ * Our recordings of tasks hold the counter's total and its time. Otherwise the samples must show it: a period
+ * is the cycles since the last sample, and the timestamps give the time. That includes any time for which the
+ * thread did not run, so only stretches in which the rate holds steady are counted. The sampling frequency
+ * alone would not do: for a thread that often sleeps, the kernel shortens the period to keep it up.
  */
 #pragma once
 

@@ -117,6 +117,14 @@ def test_cycles_are_exported_with_the_time_that_they_took(flags):
     assert totals("--tid", 2)[CPU_TIME] == 20 * MS
 
 
+def test_a_thread_that_never_runs_steadily_shows_the_clock_rate_in_its_fastest_intervals():
+    time, samples = MS, []
+    for number in range(100):
+        time += MS // 10 if number % 5 == 0 else MS + number % 2 * MS
+        samples.append((0, 1, time, 300_000))
+    assert totals("-i", write([("cycles", attr())], samples))[CPU_TIME] == 10 * MS
+
+
 def test_each_host_and_kind_of_core_has_its_own_clock_rate_and_the_export_reads_back():
     events = [("cpu_atom/cycles/", attr(config=10 << 32)), ("cpu_core/cycles/", attr(config=4 << 32))]
     write(events, busy(10, 2 * MS) + busy(20, 5 * MS, index=1, tid=2), "laptop", "laptop")

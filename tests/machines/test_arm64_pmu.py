@@ -77,13 +77,14 @@ def test_cycles_are_exported_as_cpu_time(guest, rate):
     assert totals["cpu"] == pytest.approx(totals["cycles"], rel=0.02)
     ringside("export", "--format", "pprof", "-o", "profile.pb.gz")
     assert counts("symbol", "-i", "profile.pb.gz") == counts("symbol")
-    assert pprof_totals("-i", "profile.pb.gz") == totals
+    assert pprof_totals("-i", "profile.pb.gz") == pytest.approx(totals)
 
 
-@pytest.mark.parametrize("longest_burst", [20000, 200000])
-def test_the_cpu_time_of_a_program_that_mostly_sleeps_is_what_it_used(guest, longest_burst):
+@pytest.mark.parametrize("recorder, longest_burst", [("ringside", 20000), ("perf", 100000)])
+def test_the_cpu_time_of_a_program_that_mostly_sleeps_is_what_it_used(guest, recorder, longest_burst):
+    """perf's file lacks the counter's total, so some bursts must be longer than a period."""
     guest.program("napper.c")
-    used = int(guest.run(f"ringside record ./napper {longest_burst}").stdout)
+    used = int(guest.run(f"{recorder} record -N -F 999 ./napper {longest_burst}").stdout)
     assert pprof_totals()["cpu"] == pytest.approx(used, rel=0.1)
 
 
@@ -124,14 +125,13 @@ def test_each_cluster_counts_on_a_kernel_without_extended_types(boot):
         echo 99 >$devices/big/type; echo 1 >$devices/big/cpus
         ringside record -- sh -c 'taskset 1 ./split 100; taskset 2 ./split 200'
         ringside top --stdio -- taskset 2 ./split 100
-        taskset 1 ringside stat -x, -e task-clock,cycles ./split 100
-        taskset 2 ringside stat -x, -e task-clock,cycles ./split 100
+        ringside stat -x, -e task-clock,cycles sh -c 'taskset 1 ./split 100; taskset 2 ./split 200'
         """
     )
     little, big, both = (sum(folded("-e", name).values()) for name in ("little/cycles/", "big/cycles/", "cycles"))
     assert 80 < little < big and little + big == both
     assert "big/cycles/" in done.stdout and "parse" in done.stdout
-    clock, on_little, other_clock, on_big = counted(done.stderr)
+    clock, on_big, on_little = counted(done.stderr)
     assert (on_little[0], on_big[0]) == ("little/cycles/", "big/cycles/")
-    assert on_little[1] == pytest.approx(clock[1] * MS, rel=0.02)
-    assert on_big[1] == pytest.approx(other_clock[1] * MS, rel=0.02)
+    assert on_little[2] < on_big[2] and on_little[2] + on_big[2] == pytest.approx(100, abs=1)
+    assert [on_little[1], on_big[1]] == pytest.approx([clock[1] * MS] * 2, rel=0.02)

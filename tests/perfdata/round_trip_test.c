@@ -160,9 +160,33 @@ TEST(every_prefix_of_a_file_gives_a_prefix_of_its_samples_or_an_error_that_names
     }
 }
 
+TEST(the_totals_of_counters_are_stored_by_event)
+{
+    CLEANUP(events_free) struct events events = {0};
+    events_add(&events, &(struct perf_event_attr){0});
+    struct event *counted = events_add(&events, &(struct perf_event_attr){0});
+    AUTO_BUFFER struct buffer records = {0}, contents = {0};
+    extension_encode_totals(&events, &records);
+    assert_int_equal(records.size, 0);
+    counted->count = 300;
+    counted->time_running = 100;
+    extension_encode_totals(&events, &records);
+    counted->count = counted->time_running = 0;
+
+    struct extension_reader reader = {0};
+    struct bytes rest = buffer_bytes(&records);
+    uint32_t kind = 0;
+    for (struct record record; record_take(&rest, &record);)
+        assert_true(extension_take(&reader, &record, &kind, &contents, &(struct error){0}));
+    assert_int_equal(kind, EXTENSION_TOTALS);
+    extension_decode_totals(buffer_bytes(&contents), &events);
+    assert_true(counted->count == 300 && counted->time_running == 100 && !events.all.items[0]->count);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_totals_of_counters_are_stored_by_event),
         cmocka_unit_test(what_is_written_is_read_back_in_every_form_on_any_number_of_threads),
         cmocka_unit_test(every_prefix_of_a_file_gives_a_prefix_of_its_samples_or_an_error_that_names_it),
     };

@@ -1,4 +1,5 @@
-/* Works in short bursts of uneven length between sleeps, and prints the nanoseconds of CPU time that it used. */
+/* Works in short bursts of uneven length between sleeps, and prints the nanoseconds of CPU time that it used.
+ */
 #include "spin.h"
 
 #include <stdio.h>

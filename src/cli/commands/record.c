@@ -132,6 +132,7 @@ static bool finish_file(struct recorder *recorder, struct error *err)
 {
     struct live_capture *live = &recorder->live;
     AUTO_BUFFER struct buffer names = {0};
+    extension_encode_totals(&live->capture.event_fds.events, &names);
     extension_encode_watch_end(live->capture.stopped_at, &names);
     encoder_conclude(&recorder->encoder, live->capture.model, recorder->embed_lines, &live->features, &names);
     if (!writer_finish(recorder->writer, buffer_bytes(&names), err))

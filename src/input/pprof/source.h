@@ -4,6 +4,6 @@
 #include "perfdata/read/recording.h"
 
 /* This comment marks an export whose "cpu" values are no event of their own. */
-#define PPROF_DERIVED_TIME "cpu is derived from cycles, at the clock rate that the samples show"
+#define PPROF_DERIVED_TIME "cpu is derived from cycles, at the clock rate that the recording shows"
 
 bool pprof_source_run(struct recording *recording, struct pipeline *pipeline, struct error *err);

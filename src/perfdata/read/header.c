@@ -111,6 +111,8 @@ static bool take_extension(struct recording *recording, uint32_t kind, struct by
     uint64_t time = cursor_varint(&in);
     if (kind == EXTENSION_WATCH_END && !cursor_overran(&in))
         recording->watched_until = time;
+    if (kind == EXTENSION_TOTALS)
+        extension_decode_totals(contents, recording->events);
     if (kind == EXTENSION_WINDOWS)
         buffer_add_bytes(&recording->windows, contents);
     if (kind != EXTENSION_NAMES || !contents.size || recording->has_names)
@@ -121,7 +123,8 @@ static bool take_extension(struct recording *recording, uint32_t kind, struct by
 
 static bool read_last_extensions(struct recording *recording, struct error *err)
 {
-    static const enum extension_kind from_the_end[] = {EXTENSION_NAMES, EXTENSION_WATCH_END};
+    static const enum extension_kind from_the_end[] = {EXTENSION_NAMES, EXTENSION_WATCH_END,
+                                                       EXTENSION_TOTALS};
     uint64_t offset = recording->input.size;
     for (size_t i = 0; i < countof(from_the_end); i++) {
         AUTO_BUFFER struct buffer contents = {0};
