@@ -47,8 +47,15 @@ pkg_check_modules(CAPSTONE REQUIRED capstone)
 find_path(CAPSTONE_HEADERS capstone.h HINTS ${CAPSTONE_INCLUDE_DIRS} PATH_SUFFIXES capstone REQUIRED)
 set_source_files_properties(src/arch/arm64/disassemble.c PROPERTIES COMPILE_OPTIONS -isystem${CAPSTONE_HEADERS})
 find_library(IBERTY iberty REQUIRED)
+# Debian gives libiberty's headers a folder of their own. Fedora and Alpine have them with those of binutils.
+find_path(IBERTY_INCLUDE demangle.h PATH_SUFFIXES libiberty REQUIRED)
 find_library(PFM pfm REQUIRED)
+# On every architecture, so that a recording from x86 reads the same everywhere.
 find_library(ZYDIS Zydis REQUIRED)
+find_path(ZYDIS_INCLUDE Zydis/Zydis.h REQUIRED)
+if(NOT EXISTS ${ZYDIS_INCLUDE}/Zydis/Encoder.h)
+    message(FATAL_ERROR "The Zydis in ${ZYDIS_INCLUDE} is older than version 4. See docs/installing.md.")
+endif()
 find_program(PROTOC_C protoc-c REQUIRED)
 
 # The program takes only the part of src/lib/trace that reads from outside, so it has no trace of its own.
@@ -79,6 +86,7 @@ set_source_files_properties(generated/pprof.pb-c.c PROPERTIES COMPILE_OPTIONS -w
 
 add_library(core OBJECT ${core_sources} embedded.c generated/pprof.pb-c.c)
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${CURSES_LINK_LIBRARIES} ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m ${CMAKE_DL_LIBS})
+target_include_directories(core SYSTEM PUBLIC ${IBERTY_INCLUDE} ${ZYDIS_INCLUDE})
 
 add_executable(ringside ${cli_sources})
 target_link_libraries(ringside PRIVATE core)

@@ -19,10 +19,8 @@ void error_format(struct error *err, int code, const char *format, ...)
     va_end(arguments);
     err->hint[0] = '\0';
     err->code = code;
-    if (code) {
-        char text[128];
-        append_cause(err, strerror_r(code, text, sizeof text));
-    }
+    if (code)
+        append_cause(err, strerror(code));
 }
 
 void error_format_hint(struct error *err, const char *format, ...)

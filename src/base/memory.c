@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -82,6 +83,22 @@ char *memory_format(const char *format, ...)
     int length = vasprintf(&string, format, arguments);
     va_end(arguments);
     return checked(length < 0 ? NULL : string, strlen(format));
+}
+
+/* musl's allocator does both of these by itself. */
+void memory_tune(void)
+{
+#ifdef __GLIBC__
+    /* Left to itself, glibc raises this as blocks are freed, and keeps every outgrown table in its heap. */
+    mallopt(M_MMAP_THRESHOLD, (int)MIB);
+#endif
+}
+
+void memory_trim(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 void *vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size)

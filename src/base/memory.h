@@ -29,6 +29,12 @@ __attribute__((malloc, returns_nonnull)) void *memory_aligned(size_t count, size
 /* Not zeroed. From 2 MiB up it asks for huge pages, which saves most of the page faults. */
 __attribute__((malloc, returns_nonnull)) void *memory_large(size_t size);
 
+/* Makes free() give large blocks back to the kernel at once. For the start of the program. */
+void memory_tune(void);
+
+/* Gives the heap's free pages back to the kernel. */
+void memory_trim(void);
+
 #define memory_new(type) ((type *)memory_zeroed(1, sizeof(type)))
 
 static inline void memory_free_indirect(void *pointer)

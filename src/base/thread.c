@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -37,6 +38,11 @@ pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex)
             return thread_lock(mutex);
     }
     return mutex;
+}
+
+int thread_id(void)
+{
+    return (int)syscall(SYS_gettid);
 }
 
 unsigned thread_usable_cpus(void)

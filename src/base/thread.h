@@ -25,6 +25,9 @@ pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex);
 #define WITH_BUSY_LOCK(mutex) \
     __attribute__((unused)) CLEANUP(thread_unlock) pthread_mutex_t *held_ = thread_lock_busily(mutex)
 
+/* The caller's TID. gettid() needs glibc 2.30. */
+int thread_id(void);
+
 /* The CPUs that this process may run on. */
 unsigned thread_usable_cpus(void);
 

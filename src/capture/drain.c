@@ -141,7 +141,7 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
 {
     struct capture *capture = container_of(source, struct capture, source);
     /* A ring's reader has to keep up with a CPU that is always busy. Only root may ask for this. */
-    (void)setpriority(PRIO_PROCESS, (id_t)gettid(), WORKER_NICENESS);
+    (void)setpriority(PRIO_PROCESS, (id_t)thread_id(), WORKER_NICENESS);
     AUTO_VECTOR poll_vector fds = list_descriptors(capture, worker->index);
     for (unsigned wakeups = 0;; wakeups++) {
         bool last = capture->stopping;

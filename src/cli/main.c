@@ -7,7 +7,6 @@
 #include "cli/console.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -73,8 +72,7 @@ static int run(const struct subcommand *command, int argc, char **argv)
     file_survive_shrinking_maps();
     /* A limit on the size of files is then an error from write(). */
     signal(SIGXFSZ, SIG_IGN);
-    /* Left to itself, glibc raises this as blocks are freed, and keeps every outgrown table in its heap. */
-    mallopt(M_MMAP_THRESHOLD, (int)MIB);
+    memory_tune();
     return command->run(argc, argv);
 }
 

@@ -6,7 +6,6 @@
 #include "perfdata/write/rescue.h"
 #include "process/gc.h"
 
-#include <malloc.h>
 #include <unistd.h>
 
 /* Records wait in memory for these, so a disk that cannot keep up gets fewer and larger files. */
@@ -296,7 +295,7 @@ static bool make_due_cuts(struct flight *flight, struct error *err)
         ring_copies_free(&cut->copies);
         vector_drop_front(&flight->cuts, 1);
         /* Naming takes much memory, and none of it is needed again soon. */
-        malloc_trim(0);
+        memory_trim();
     }
     flight->capture->hurried = flight->cuts.count;
     return true;

@@ -7,7 +7,7 @@
 #include "input/text/detect.h"
 
 #include <errno.h>
-#include <fnmatch.h>
+#include <regex.h>
 
 #define MAX_NAMES_IN_WARNING 5
 
@@ -49,20 +49,29 @@ static enum content content_of_header(const char *directory)
     return content_of_file(path);
 }
 
+static bool matches(const char *name, const char *pattern)
+{
+    regex_t compiled;
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        memory_exhausted(0);
+    bool found = regexec(&compiled, name, 0, NULL, 0) == 0;
+    regfree(&compiled);
+    return found;
+}
+
 /*
  * What is named like a recording, or cannot be looked into, is read as one whatever it holds, so that damage
  * cannot pass for a stray file.
  */
 static enum content content_of_member(const char *path)
 {
-    static const char *const patterns[] = {"*.@(data|folded|collapsed|pprof)?(.gz|.zst|.xz|.bz2)",
-                                           "*.data.+([0-9])?(.gz)"};
+    static const char pattern[] =
+        "\\.((data|folded|collapsed|pprof)(\\.(gz|zst|xz|bz2))?|data\\.[0-9]+(\\.gz)?)$";
     if (text_ends_with(path, ".old"))
         return CONTENT_OLD;
     enum content content = S_ISDIR(type_of(path)) ? content_of_header(path) : content_of_file(path);
-    for (size_t i = 0; content == CONTENT_OTHER && i < countof(patterns); i++)
-        if (fnmatch(patterns[i], text_base_name(path), FNM_EXTMATCH) == 0)
-            return CONTENT_RECORDING;
+    if (content == CONTENT_OTHER && matches(text_base_name(path), pattern))
+        return CONTENT_RECORDING;
     return content == CONTENT_DIRECTORY_HEADER || content == CONTENT_UNREADABLE ? CONTENT_RECORDING : content;
 }
 
@@ -176,7 +185,7 @@ bool folder_holds(const member_vector *members, const char *path)
         return false;
     const char *name = text_base_name(path);
     AUTO_FREE char *parent = memory_format("%.*s.", (int)(name - path), path);
-    bool like_a_part = fnmatch(FORMAT_DIRECTORY_HEADER "?(.+([0-9]))", name, FNM_EXTMATCH) == 0;
+    bool like_a_part = matches(name, "^" FORMAT_DIRECTORY_HEADER "(\\.[0-9]+)?$");
     vector_each (member, members)
         if (file_is_same(text_equal(member->path, "-") ? "/dev/stdin" : member->path, path) ||
             (like_a_part && file_is_same(member->path, parent)))

@@ -3,8 +3,6 @@
 #include "binary/evict.h"
 #include "lib/trace/ticks.h"
 
-#include <malloc.h>
-
 /* Less waste than this is not worth a pass. */
 #define SPARE_FRAMES 16384
 #define SPARE_NAMES 1024
@@ -180,5 +178,5 @@ void gc_finish(struct model *model)
     frames_free(gc->old_frames);
     gc->old_frames = NULL;
     objects_free_stale(model->objects);
-    malloc_trim(0);
+    memory_trim();
 }

@@ -31,7 +31,8 @@ class Machine:
     cpus: object = 2  # a number, or anything else that -smp takes
     memory: str = "2G"
     arguments: str = ""  # for the kernel
-    icount: bool = False  # an instruction takes a nanosecond, whatever the host's load
+    icount: bool = False  # time goes by instructions, whatever the host's load
+    shift: int = 0  # an instruction then takes 2**shift ns. With 3, a guest's second costs about one of the host's
     packages: tuple = ()  # more for the /usr of arm64. x86 has the host's
 
     def but(self, **changes):
@@ -132,7 +133,7 @@ class Guest:
         return [
             *f"qemu-system-{program} -M {board} -accel tcg -cpu {machine.cpu} -smp {machine.cpus}".split(),
             *f"-m {machine.memory} -nodefaults -nic none -display none -serial stdio -no-reboot".split(),
-            *(["-icount", "shift=0,sleep=off"] if machine.icount else []),
+            *(["-icount", f"shift={machine.shift},sleep=off"] if machine.icount else []),
             *["-kernel", image, "-initrd", self.folder / "initrd", "-append", arguments],
             *["-virtfs", f"{shared},mount_tag=usr,readonly=on,path={self.root / 'usr'}"],
             *["-virtfs", f"{shared},mount_tag=host,path={self.exchange}"],

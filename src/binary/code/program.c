@@ -9,7 +9,7 @@
 #include "binary/symbols/go.h"
 
 #include <ctype.h>
-#include <libiberty/demangle.h>
+#include <demangle.h>
 
 void program_open(struct program *program, struct warnings *warnings)
 {

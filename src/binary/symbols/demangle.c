@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <setjmp.h>
 
 /* The C++ demangler takes about 100 bytes of stack for each byte of a name. */

@@ -21,6 +21,11 @@
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
+/* musl has this name, and glibc only the member behind it. */
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 static void take_tick(int number)
 {
     (void)number;
@@ -37,7 +42,7 @@ static bool start_ticking(struct tracee *tracee)
     sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = take_tick}, NULL);
     pthread_sigmask(SIG_UNBLOCK, &needed, NULL);
     struct sigevent tick = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
-    tick._sigev_un._tid = gettid();
+    tick.sigev_notify_thread_id = thread_id();
     tracee->has_timer = timer_create(CLOCK_MONOTONIC, &tick, &tracee->timer) == 0;
     return tracee->has_timer &&
            timer_settime(tracee->timer, 0, &(struct itimerspec){{0, TICK}, {0, TICK}}, NULL) == 0;
