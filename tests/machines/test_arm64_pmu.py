@@ -107,7 +107,9 @@ def test_a_bpf_program_has_its_name_beside_modules(guest):
 def test_a_callchain_is_truncated_at_the_kernels_own_limit(guest):
     guest.program("split.c", "-fno-omit-frame-pointer")
     for limit in 2, 127:
-        guest.run(f"sysctl kernel.perf_event_max_stack={limit}; ringside record --call-graph fp -e cycles:u ./split 100")
+        guest.run(
+            f"sysctl kernel.perf_event_max_stack={limit}; ringside record --call-graph fp -e cycles:u ./split 100"
+        )
         assert share(folded("--symfs", guest.symfs), r"\[truncated\]", among="parse") == (limit == 2)
 
 

@@ -14,7 +14,8 @@ DELAY_US = 20000
 
 
 @pytest.mark.parametrize(
-    "kind, mode", [("irqsoff", "irq"), ("preemptoff", "preempt"), ("preemptirqsoff", "irq"), ("preemptirqsoff", "preempt")]
+    "kind, mode",
+    [("irqsoff", "irq"), ("preemptoff", "preempt"), ("preemptirqsoff", "irq"), ("preemptirqsoff", "preempt")],
 )
 def test_the_planted_delay_is_the_worst_and_as_long_as_ftrace_says(boot, kind, mode):
     guest = boot(MACHINE)

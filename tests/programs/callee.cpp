@@ -76,7 +76,8 @@ extern "C" void looping(int count);
 #else
 #define COUNT_DOWN "dec %edi\njnz looping\n"
 #endif
-asm(".text\n.globl looping\n.type looping, @function\nlooping: " COUNT_DOWN "ret\n.size looping, . - looping");
+asm(".text\n.globl looping\n.type looping, @function\nlooping: " COUNT_DOWN
+    "ret\n.size looping, . - looping");
 
 static ucontext_t contexts[2];
 
