@@ -85,7 +85,7 @@ set_source_files_properties(${pprof_sources} PROPERTIES COMPILE_OPTIONS -isystem
 set_source_files_properties(generated/pprof.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
 
 add_library(core OBJECT ${core_sources} embedded.c generated/pprof.pb-c.c)
-target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${CURSES_LINK_LIBRARIES} ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${CURSES_LINK_LIBRARIES} ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m rt ${CMAKE_DL_LIBS})
 target_include_directories(core SYSTEM PUBLIC ${IBERTY_INCLUDE} ${ZYDIS_INCLUDE})
 
 add_executable(ringside ${cli_sources})

@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define PERMISSIONS (S_IRWXU | S_IRWXG | S_IRWXO)
+
 /* These are never freed, since a signal handler on any thread may be reading them. */
 struct draft_name {
     struct draft_name *next;
@@ -78,7 +80,7 @@ bool draft_create(struct draft *draft, mode_t mode)
     int folder = draft->path.folder;
     draft->name = take_name(folder);
     const char *name = draft->name->text;
-    draft->fd = S_ISDIR(mode) ? create_directory(folder, name, mode & ACCESSPERMS)
+    draft->fd = S_ISDIR(mode) ? create_directory(folder, name, mode & PERMISSIONS)
                               : openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (draft->fd < 0)
         release_name(draft);
@@ -106,7 +108,7 @@ static bool copy_attributes(const struct draft *draft, const struct stat *old)
 {
     if (old->st_nlink > 1 || fchown(draft->fd, old->st_uid, old->st_gid) != 0)
         return false;
-    (void)fchmod(draft->fd, old->st_mode & ACCESSPERMS); /* some file systems have no modes */
+    (void)fchmod(draft->fd, old->st_mode & PERMISSIONS); /* some file systems have no modes */
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -112,7 +113,7 @@ int64_t file_read_number(int directory, const char *path, int64_t fallback)
     return line && text_to_signed(line, &number) ? number : fallback;
 }
 
-bool file_list(int directory, const char *path, string_vector *names)
+static bool list(int directory, const char *path, const char *unwanted, string_vector *names)
 {
     int fd = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -121,11 +122,21 @@ bool file_list(int directory, const char *path, string_vector *names)
         return false;
     }
     for (const struct dirent *entry; (entry = readdir(listing));)
-        if (entry->d_name[0] != '.')
+        if (!text_equal(entry->d_name, ".") && fnmatch(unwanted, entry->d_name, 0) != 0)
             vector_push(names, memory_string(entry->d_name));
     closedir(listing);
     string_vector_sort(names);
     return true;
+}
+
+bool file_list(int directory, const char *path, string_vector *names)
+{
+    return list(directory, path, ".*", names);
+}
+
+bool file_list_all(int directory, const char *path, string_vector *names)
+{
+    return list(directory, path, "..", names);
 }
 
 /* A negative offset stands for the file's own position. */

@@ -37,6 +37,9 @@ int64_t file_read_number(int directory, const char *path, int64_t fallback);
 /* Appends the names in a directory, sorted, leaving out those that start with a dot. */
 bool file_list(int directory, const char *path, string_vector *names);
 
+/* The same, leaving out only "." and "..". */
+bool file_list_all(int directory, const char *path, string_vector *names);
+
 bool file_write(int fd, struct bytes bytes);
 bool file_write_at(int fd, struct bytes bytes, uint64_t offset);
 

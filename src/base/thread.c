@@ -40,9 +40,31 @@ pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex)
     return mutex;
 }
 
+void fair_rwlock_read(struct fair_rwlock *lock)
+{
+    WITH_LOCK(&lock->entry);
+    pthread_rwlock_rdlock(&lock->lock);
+}
+
+void fair_rwlock_write(struct fair_rwlock *lock)
+{
+    WITH_LOCK(&lock->entry);
+    pthread_rwlock_wrlock(&lock->lock);
+}
+
+void fair_rwlock_unlock(struct fair_rwlock *lock)
+{
+    pthread_rwlock_unlock(&lock->lock);
+}
+
 int thread_id(void)
 {
     return (int)syscall(SYS_gettid);
+}
+
+bool thread_can_be_signalled(int pid, int tid)
+{
+    return syscall(SYS_tgkill, pid, tid, 0) == 0;
 }
 
 unsigned thread_usable_cpus(void)

@@ -25,8 +25,23 @@ pthread_mutex_t *thread_lock_busily(pthread_mutex_t *mutex);
 #define WITH_BUSY_LOCK(mutex) \
     __attribute__((unused)) CLEANUP(thread_unlock) pthread_mutex_t *held_ = thread_lock_busily(mutex)
 
-/* The caller's TID. gettid() needs glibc 2.30. */
+/* A lock whose readers cannot starve a writer, as they can with the C library's default. */
+struct fair_rwlock {
+    pthread_mutex_t entry;
+    pthread_rwlock_t lock;
+};
+#define FAIR_RWLOCK_INITIALIZER                               \
+    {                                                         \
+        PTHREAD_MUTEX_INITIALIZER, PTHREAD_RWLOCK_INITIALIZER \
+    }
+
+void fair_rwlock_read(struct fair_rwlock *lock);
+void fair_rwlock_write(struct fair_rwlock *lock);
+void fair_rwlock_unlock(struct fair_rwlock *lock);
+
+/* gettid() and tgkill() need glibc 2.30. */
 int thread_id(void);
+bool thread_can_be_signalled(int pid, int tid);
 
 /* The CPUs that this process may run on. */
 unsigned thread_usable_cpus(void);

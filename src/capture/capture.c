@@ -250,7 +250,7 @@ void capture_describe_events(const struct capture *capture, struct events *store
         if (choice && abi_has_extended_type(&choice->attr))
             attr.config = choice->attr.config;
         /* These change nothing in the file, and older readers refuse them. */
-        attr.build_id = 0;
+        abi_set_flag(&attr, ABI_FLAG_BUILD_ID, false);
         if (!(attr.sample_type & PERF_SAMPLE_READ))
             attr.read_format &= ~(ABI_FORMAT_LOST | SAMPLING_READ_TIMES);
         /* What was in a backward ring is stored in time order. */

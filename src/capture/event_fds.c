@@ -77,7 +77,8 @@ bool event_fds_plan(struct event_fds *event_fds, const selection *chosen, struct
 void event_fds_plan_sideband(struct event_fds *event_fds)
 {
     struct perf_event_attr attr = sampling_dummy_attr(event_fds->rings->sampling);
-    attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
+    abi_set_flag(&attr, ABI_FLAG_BUILD_ID, true);
     attr.mmap_data = event_fds->rings->sampling->data_addresses;
     attr.sample_type |= PERF_SAMPLE_RAW;
     struct event_plan plan = {&event_fds->rings->sideband, .cgroup = -1};
@@ -307,7 +308,7 @@ void event_fds_close(struct event_fds *event_fds)
     events_free(&event_fds->events);
 }
 
-static void control_leaders(const struct event_fds *event_fds, bool sideband, unsigned long request)
+static void control_leaders(const struct event_fds *event_fds, bool sideband, unsigned request)
 {
     vector_each (event_fd, &event_fds->open)
         if (event_fd->event->leader == event_fd->event->index &&

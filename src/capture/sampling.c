@@ -92,7 +92,7 @@ bool sampling_parse_branch_filter(const char *text, uint64_t *out, struct error 
         {"no_cycles", PERF_SAMPLE_BRANCH_NO_CYCLES},
         {"save_type", PERF_SAMPLE_BRANCH_TYPE_SAVE},
         {"stack", PERF_SAMPLE_BRANCH_CALL_STACK},
-        {"hw_index", PERF_SAMPLE_BRANCH_HW_INDEX},
+        {"hw_index", ABI_BRANCH_HW_INDEX},
     };
     CLEANUP(string_vector_free) string_vector names = {0};
     text_split(text, ",", &names);
@@ -177,7 +177,7 @@ static bool set_call_graph(struct call_graph graph, struct perf_event_attr *attr
         attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
         attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK |
                                    PERF_SAMPLE_BRANCH_NO_CYCLES | PERF_SAMPLE_BRANCH_NO_FLAGS |
-                                   PERF_SAMPLE_BRANCH_HW_INDEX;
+                                   ABI_BRANCH_HW_INDEX;
     } else {
         if (!arch_of_host())
             return error_set(err, "stacks can be unwound on x86-64 and arm64 only; use --call-graph fp");

@@ -134,7 +134,10 @@ int target_open_cgroup(const char *name, struct error *err)
     } else if (lacks_perf_controller(fd)) {
         (void)error_set(err, "cannot record cgroup %s: %s is not a cgroup with the perf_event controller",
                         name, path);
-        (void)error_hint(err, "give a folder under %s; the kernel needs CONFIG_CGROUP_PERF", hierarchy);
+        (void)error_hint(err,
+                         "give a folder under %s. The kernel needs CONFIG_CGROUP_PERF, and may attach the "
+                         "controller only once another is on: echo +pids >%s/cgroup.subtree_control",
+                         hierarchy, hierarchy);
         file_close(&fd);
     }
     return fd;

@@ -230,7 +230,7 @@ static void open_mapped_file(struct tracker *tracker, uint8_t *bytes, struct rec
         mark = read_mark(tracker, &mmap, &image);
     if (mark.id.size) {
         sideband_set_build_id(bytes, build_id_bytes(&mark.id));
-        record->misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+        record->misc |= ABI_MISC_MMAP_BUILD_ID;
     } else if (mark.stamp) {
         sideband_set_generation(bytes, (uint64_t)mark.stamp << 32 | (uint32_t)mmap.generation);
     }

@@ -21,10 +21,10 @@ static bool drop_newest_feature(struct perf_event_attr *attr)
 {
     if (attr->read_format & ABI_FORMAT_LOST) /* Linux 6.0 */
         attr->read_format &= ~ABI_FORMAT_LOST;
-    else if (attr->build_id) /* 5.12 */
-        attr->build_id = 0;
-    else if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX) /* 5.7 */
-        attr->branch_sample_type &= ~(uint64_t)PERF_SAMPLE_BRANCH_HW_INDEX;
+    else if (abi_has_flag(attr, ABI_FLAG_BUILD_ID)) /* 5.12 */
+        abi_set_flag(attr, ABI_FLAG_BUILD_ID, false);
+    else if (attr->branch_sample_type & ABI_BRANCH_HW_INDEX) /* 5.7 */
+        attr->branch_sample_type &= ~ABI_BRANCH_HW_INDEX;
     else if (attr->ksymbol) /* 5.1 */
         attr->ksymbol = 0;
     else if (attr->exclude_guest) /* some PMUs cannot tell a guest from its host */

@@ -57,7 +57,7 @@ static inline struct bytes read_counters(struct cursor *in, uint64_t format)
 static inline struct bytes read_branches(struct cursor *in, uint64_t branch_type)
 {
     uint64_t count = cursor_u64(in);
-    optional_word(in, branch_type & PERF_SAMPLE_BRANCH_HW_INDEX);
+    optional_word(in, branch_type & ABI_BRANCH_HW_INDEX);
     struct bytes branches = cursor_array(in, count, sizeof(struct perf_branch_entry));
     if (branch_type & ABI_BRANCH_COUNTERS)
         cursor_array(in, count, sizeof(uint64_t));
@@ -93,8 +93,8 @@ static void read_rare_fields(struct cursor *in, const struct perf_event_attr *at
         out->user_stack = read_user_stack(in);
     out->user_fields = bytes_of(user_start, (size_t)(in->at - user_start));
 
-    out->weight = optional_word(in, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
-    if (type & PERF_SAMPLE_WEIGHT_STRUCT) {
+    out->weight = optional_word(in, type & (PERF_SAMPLE_WEIGHT | ABI_SAMPLE_WEIGHT_STRUCT));
+    if (type & ABI_SAMPLE_WEIGHT_STRUCT) {
         out->instruction_latency = (uint16_t)(out->weight >> 32);
         out->weight &= UINT32_MAX;
     }
@@ -103,10 +103,10 @@ static void read_rare_fields(struct cursor *in, const struct perf_event_attr *at
     if (type & PERF_SAMPLE_REGS_INTR)
         out->interrupt_registers = read_registers(in, attr->sample_regs_intr);
     out->physical_address = optional_word(in, type & PERF_SAMPLE_PHYS_ADDR);
-    out->cgroup = optional_word(in, type & PERF_SAMPLE_CGROUP);
-    out->data_page_size = optional_word(in, type & PERF_SAMPLE_DATA_PAGE_SIZE);
-    out->code_page_size = optional_word(in, type & PERF_SAMPLE_CODE_PAGE_SIZE);
-    out->aux = cursor_bytes(in, optional_word(in, type & PERF_SAMPLE_AUX));
+    out->cgroup = optional_word(in, type & ABI_SAMPLE_CGROUP);
+    out->data_page_size = optional_word(in, type & ABI_SAMPLE_DATA_PAGE_SIZE);
+    out->code_page_size = optional_word(in, type & ABI_SAMPLE_CODE_PAGE_SIZE);
+    out->aux = cursor_bytes(in, optional_word(in, type & ABI_SAMPLE_AUX));
 }
 
 bool sample_decode_next(const struct perf_event_attr *attr, const struct record *record, struct sample *out)

@@ -33,7 +33,7 @@ bool sideband_decode_mmap(const struct record *record, struct sideband_mmap *out
     out->size = cursor_u64(&in);
     out->offset = cursor_u64(&in);
     if (record->type == PERF_RECORD_MMAP2) {
-        read_file_identity(&in, record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID, out);
+        read_file_identity(&in, record->misc & ABI_MISC_MMAP_BUILD_ID, out);
         out->protection = cursor_u32(&in);
         out->flags = cursor_u32(&in);
     } else {
@@ -162,8 +162,7 @@ void sideband_set_generation(uint8_t *record, uint64_t generation)
 
 void sideband_set_build_id(uint8_t *record, struct bytes build_id)
 {
-    uint16_t misc =
-        load_u16(record + offsetof(struct perf_event_header, misc)) | PERF_RECORD_MISC_MMAP_BUILD_ID;
+    uint16_t misc = load_u16(record + offsetof(struct perf_event_header, misc)) | ABI_MISC_MMAP_BUILD_ID;
     memcpy(record + offsetof(struct perf_event_header, misc), &misc, sizeof misc);
     uint8_t *field = memset(record + MMAP2_FILE_OFFSET, 0, MMAP2_FILE_SIZE);
     field[0] = (uint8_t)MIN(build_id.size, SIDEBAND_BUILD_ID_SIZE);

@@ -47,9 +47,9 @@ static bool take_from_encoder(struct sink *sink, unsigned ring, struct bytes rec
                               struct writer_scratch *scratch, struct error *err)
 {
     struct rotation *rotation = container_of(sink, struct rotation, sink);
-    pthread_rwlock_rdlock(&rotation->file_lock);
+    fair_rwlock_read(&rotation->file_lock);
     bool routed = route(rotation, ring, records, true, scratch, err);
-    pthread_rwlock_unlock(&rotation->file_lock);
+    fair_rwlock_unlock(&rotation->file_lock);
     return routed;
 }
 
@@ -86,7 +86,7 @@ bool rotation_open(struct rotation *rotation, struct model *model, const struct 
                                   features,
                                   rings,
                                   first->compression_level,
-                                  PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                                  FAIR_RWLOCK_INITIALIZER,
                                   .cut = UINT64_MAX,
                                   .waiting = memory_zeroed(rings, sizeof *rotation->waiting)};
     rotation->file = flight_writer_open(first, stored, features, UINT64_MAX, err);
@@ -158,14 +158,14 @@ struct flight_writer *rotation_switch(struct rotation *rotation, const struct wr
         synthesize_thread(&synthesizer, thread, rotation->cut - SYNTHETIC_DEEPEST - 1, &opening);
 
     struct writer_scratch scratch = {0};
-    pthread_rwlock_wrlock(&rotation->file_lock);
+    fair_rwlock_write(&rotation->file_lock);
     announce_spans(rotation, &synthesizer, &opening);
     rotation->file = file;
     rotation->cut = next_cut;
     /* If this fails, so does the next append, and that ends the recording. */
     if (writer_append(file->writer, rotation->rings - 1, buffer_bytes(&opening), &scratch, err))
         (void)pass_on_waiting(rotation, &scratch, err);
-    pthread_rwlock_unlock(&rotation->file_lock);
+    fair_rwlock_unlock(&rotation->file_lock);
 
     writer_scratch_free(&scratch);
     synthesizer_free(&synthesizer);

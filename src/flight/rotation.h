@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/thread.h"
 #include "event/open_spans.h"
 #include "perfdata/write/encoder.h"
 #include "process/model.h"
@@ -31,7 +32,7 @@ struct rotation {
     unsigned rings; /* the last is that of side-band and traces */
     bool compresses;
 
-    pthread_rwlock_t file_lock; /* held for writing only to change files */
+    struct fair_rwlock file_lock; /* held for writing only to change files */
     struct flight_writer *file;
     _Atomic uint64_t cut;    /* the last time that belongs in it */
     _Atomic uint64_t intake; /* the bytes for files that had no cut planned when they came */

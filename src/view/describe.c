@@ -83,11 +83,13 @@ void describe_data_source(struct buffer *out, uint64_t data_source)
                 source.mem_dtlb & PERF_MEM_TLB_HIT, source.mem_dtlb & PERF_MEM_TLB_MISS);
     const char *locked = source.mem_lock ? "Yes" : "No";
     buffer_format(out, "|LCK %s|BLK ", source.mem_lock & PERF_MEM_LOCK_NA ? "N/A" : locked);
-    if (!source.mem_blk || (source.mem_blk & PERF_MEM_BLK_NA))
+    uint64_t blocked =
+        data_source >> ABI_MEM_BLK_SHIFT & (ABI_MEM_BLK_NA | ABI_MEM_BLK_DATA | ABI_MEM_BLK_ADDR);
+    if (!blocked || (blocked & ABI_MEM_BLK_NA))
         buffer_text(out, " N/A");
     else
-        buffer_format(out, "%s%s", source.mem_blk & PERF_MEM_BLK_DATA ? " Data" : "",
-                      source.mem_blk & PERF_MEM_BLK_ADDR ? " Addr" : "");
+        buffer_format(out, "%s%s", blocked & ABI_MEM_BLK_DATA ? " Data" : "",
+                      blocked & ABI_MEM_BLK_ADDR ? " Addr" : "");
 }
 
 void describe_duration(struct buffer *out, uint64_t nanoseconds)

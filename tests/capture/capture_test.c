@@ -35,7 +35,7 @@ static int accept_event(const struct perf_event_attr *attr, struct kernel_place 
 static int linux_5_4(const struct perf_event_attr *attr, struct kernel_place place)
 {
     bool too_new = attr->build_id || (attr->read_format & ABI_FORMAT_LOST) ||
-                   (attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX);
+                   (attr->branch_sample_type & ABI_BRANCH_HW_INDEX);
     return too_new ? -EINVAL : accept_event(attr, place);
 }
 

@@ -37,6 +37,8 @@ def record_without_names(binary):
     + [("clang-19", flags) for flags in ["", "-gdwarf-4", "-gsplit-dwarf", "-fuse-ld=lld", "-fuse-ld=lld -no-pie"]],
 )
 def test_every_way_of_building_gives_names_lines_and_whole_stacks(compiler, flags):
+    if "gold" in flags:
+        need("ld.gold")
     record("--", program("split.c", *flags.split(), compiler=compiler), 100)
     assert_named_with_lines()
 

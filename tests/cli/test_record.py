@@ -161,7 +161,7 @@ def test_files_are_private_and_the_last_one_is_kept(flags):
     "arguments, status, words",
     [
         ("-- no-such-program", 127, "no-such-program"),
-        ("-- /etc/passwd", 126, "Permission denied"),
+        ("-- /proc/version", 126, "Permission denied"),
         ("--intel-pt true", 2, "--intel-pt is not supported"),
         ("-s true", 2, "-s is not supported"),
         ("-e nonsense true", 2, "nonsense"),

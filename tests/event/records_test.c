@@ -8,7 +8,7 @@
 static const struct perf_event_attr everything = {
     .sample_type = (PERF_SAMPLE_MAX - 1) & ~(uint64_t)PERF_SAMPLE_WEIGHT,
     .read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED | ABI_FORMAT_LOST,
-    .branch_sample_type = PERF_SAMPLE_BRANCH_HW_INDEX | ABI_BRANCH_COUNTERS,
+    .branch_sample_type = ABI_BRANCH_HW_INDEX | ABI_BRANCH_COUNTERS,
     .sample_regs_user = 0x3,
     .sample_regs_intr = 0x1,
 };

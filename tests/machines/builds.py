@@ -62,7 +62,8 @@ def irqsoff_kernel():
 
 
 def kernel(name, arch):
-    """A folder with boot/vmlinuz-* and the modules. `name` is "irqsoff", or a suite for Debian's own kernel."""
+    """A folder with boot/vmlinuz-* and the modules. `name` is "irqsoff", or Debian's SUITE or SUITE-FLAVOUR."""
     if name == "irqsoff":
         return irqsoff_kernel()
-    return unpacked(name, arch, f"linux-image-{arch}", only="^linux-(image|binary|modules)-")
+    suite, *flavour = name.split("-")
+    return unpacked(suite, arch, "-".join(["linux-image", arch, *flavour]), only="^linux-(image|binary|modules)-")

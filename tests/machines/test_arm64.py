@@ -266,3 +266,16 @@ def test_the_other_commands(boot):
     for command in "report -i", "script -i", "diff old.data", "flame -o - -i", "export --format trace -i":
         assert "parse" in guest.run(f"ringside {command} old.data").stdout
     assert "complete already" in guest.run("ringside repair old.data").stderr
+
+
+def test_pages_of_16_kb_on_a_newer_kernel(boot):
+    guest = boot(ARM64.but(kernel="trixie-16k", cpu=ARM64_PAUTH.cpu))
+    assert re.search(r"KernelPageSize: +16 kB", guest.run("cat /proc/self/smaps").stdout)
+    guest.program("awkward.c", NO_FRAME_POINTERS, *SIGNED)
+    for kind in "signal", "vdso":
+        guest.run(f"{AS_USER} ringside record -F 4000 -o {kind}.data ./awkward {kind}")
+        among, expected = KINDS[kind]
+        assert share(stacks_in(guest, f"-i {kind}.data"), expected, among) == 1
+    guest.program("traced.c", traced=True)
+    guest.run("ringside record ./traced serve 40")
+    assert share(counts("span,symbol"), "^parsing") == pytest.approx(0.75, abs=0.02)

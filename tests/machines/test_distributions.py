@@ -9,7 +9,7 @@ from builds import CFLAGS, CMAKE_FLAGS, TARGETS
 from debian import LIBRARIES, cached, call, locked, unpacked
 from tools import ROOT, folded, need, needs_root, program, run, share
 
-TOOLS = """dash coreutils util-linux mount grep sed findutils xz-utils dwz gcc make cmake pkgconf protobuf-c-compiler
+TOOLS = """bash dash libc-bin coreutils util-linux mount grep sed findutils xz-utils dwz gcc make cmake pkgconf protobuf-c-compiler
     python3-pytest python3-pytest-rerunfailures""".split()
 NAMES = ["tests/cli/test_names.py", "tests/cli/test_debug_info.py"]
 WITH_PERF = ["tests/cli/test_report.py", "tests/cli/test_script.py", "tests/cli/test_record.py"]

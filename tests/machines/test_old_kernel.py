@@ -16,7 +16,7 @@ OURS = r"^split;.*;main;(parse|render)"
 @pytest.fixture
 def guest(boot):
     guest = boot(X86_5_10.but(cpus=1, icount=True, shift=3))
-    guest.program("split.c")
+    guest.program("split.c", "-DSPIN_STEP=10000")
     return guest
 
 
@@ -29,7 +29,7 @@ def sh(guest, request):
 
 
 def assert_split(stacks):
-    assert share(stacks, ";main;parse", OURS) == pytest.approx(0.75, abs=0.05)
+    assert share(stacks, ";main;parse", OURS) == pytest.approx(0.75, abs=0.02)
     assert share(stacks, "^split;_start;", OURS) == 1
 
 
@@ -37,7 +37,7 @@ def test_it_is_the_old_kernel(guest):
     assert guest.run("uname -r").stdout.startswith("5.10.")
 
 
-@pytest.mark.parametrize("flags", ["", "-z --threads", "--call-graph dwarf", "--overwrite -m 64M -F 250", "--last 60s"])
+@pytest.mark.parametrize("flags", ["", "-z --threads", "--call-graph dwarf", "--overwrite -m 64M --call-graph dwarf", "--last 60s"])
 def test_record(sh, flags):
     sh(f"ringside record {flags} ./split 600; [ -e perf.data ] || mv perf.data.* perf.data")
     assert_split(folded())
@@ -136,6 +136,7 @@ def test_root_records_tracepoints_and_names_the_kernel(guest):
 def test_root_records_a_cgroup(guest):
     guest.run(
         """mount -t cgroup2 none /sys/fs/cgroup; mkdir /sys/fs/cgroup/job; cp split outsider
+        ringside record -G job true 2>&1 | grep -o 'echo +pids.*' | sh -e
         ringside record -G job -- sh -c './outsider & echo $$ >/sys/fs/cgroup/job/cgroup.procs; ./split 600; wait'"""
     )
     assert_split(folded())

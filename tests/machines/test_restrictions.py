@@ -1,10 +1,9 @@
-"""Machines that allow less: kernel.perf_event_paranoid, a low sampling rate, and a coarse clock."""
+"""Machines that allow less: kernel.perf_event_paranoid, and a low sampling rate."""
 
 import re
 
 import pytest
 from guests import X86
-from tools import perf_samples, ringside, samples
 
 USER = "/usr/bin/setpriv --reuid=1000 --regid=1000 --clear-groups"
 USERS = {

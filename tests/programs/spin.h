@@ -10,6 +10,11 @@
 #define KEPT __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 #endif
 
+/* Turns of the loop between looks at the clock. A slow machine needs fewer, or it overshoots. */
+#ifndef SPIN_STEP
+#define SPIN_STEP 200000
+#endif
+
 __attribute__((noinline, unused)) static double cpu_milliseconds(void)
 {
     struct timespec now;
@@ -20,6 +25,6 @@ __attribute__((noinline, unused)) static double cpu_milliseconds(void)
 __attribute__((always_inline)) static inline void spin(double milliseconds)
 {
     for (double end = cpu_milliseconds() + milliseconds; cpu_milliseconds() < end;)
-        for (volatile int i = 0; i < 200000; i++) /* the hot line */
+        for (volatile int i = 0; i < SPIN_STEP; i++) /* the hot line */
             continue;
 }

@@ -155,27 +155,27 @@ static void *trace(void *argument)
 }
 
 /* Each burst holds this for reading. */
-static pthread_rwlock_t pause_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static struct fair_rwlock pause_lock = FAIR_RWLOCK_INITIALIZER;
 
 void burst_pause_all(void)
 {
-    pthread_rwlock_wrlock(&pause_lock);
+    fair_rwlock_write(&pause_lock);
 }
 
 void burst_resume_all(void)
 {
-    pthread_rwlock_unlock(&pause_lock);
+    fair_rwlock_unlock(&pause_lock);
 }
 
 void burst_take(struct burst *burst)
 {
     burst->samples.size = burst->branches = burst->cost = 0;
     pthread_t tracer;
-    pthread_rwlock_rdlock(&pause_lock);
+    fair_rwlock_read(&pause_lock);
     int code = thread_start(&tracer, trace, burst);
     if (code)
         burst->refusal = code;
     else
         pthread_join(tracer, NULL);
-    pthread_rwlock_unlock(&pause_lock);
+    fair_rwlock_unlock(&pause_lock);
 }

@@ -108,7 +108,7 @@ static int seize(const struct tracee *tracee)
         if (errno != EPERM)
             return errno;
         struct thread_status status = read_status(tracee);
-        if (status.gone || (status.tracer && tgkill(getpid(), status.tracer, 0) == 0))
+        if (status.gone || (status.tracer && thread_can_be_signalled(getpid(), status.tracer)))
             return ESRCH;
     }
     return EPERM;
@@ -119,7 +119,7 @@ int tracee_open(struct tracee *tracee)
     tracee->wait_left = MAX_WAIT;
     tracee->event = -1;
     memset(tracee->guards, -1, sizeof tracee->guards);
-    if (tgkill(tracee->pid, tracee->tid, 0) != 0 || !start_ticking(tracee) || !open_guards(tracee))
+    if (!thread_can_be_signalled(tracee->pid, tracee->tid) || !start_ticking(tracee) || !open_guards(tracee))
         return errno;
     return seize(tracee);
 }

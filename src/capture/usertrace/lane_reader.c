@@ -235,7 +235,7 @@ static void count_last_drops(struct lane_reader *reader, struct buffer_reader *b
 static void note_open_span(struct lane_reader *reader, const struct trace_pass *pass)
 {
     static const char text[] = "the recording ended inside this span";
-    if (!reader->open.count || tgkill(pass->stamp.identity.pid, reader->tid, 0) != 0)
+    if (!reader->open.count || !thread_can_be_signalled(pass->stamp.identity.pid, reader->tid))
         return;
     reader->last_time = MAX(reader->last_time + 1, pass->scale->latest.time);
     uint16_t depth = vector_last(&reader->open)->depth + 1;

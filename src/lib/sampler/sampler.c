@@ -156,7 +156,7 @@ void ringside_sampler_close(struct ringside_sampler *sampler)
     free(sampler);
 }
 
-static int control(const struct ringside_sampler *sampler, unsigned long request)
+static int control(const struct ringside_sampler *sampler, unsigned request)
 {
     int saved_errno = errno, result = ioctl(sampler->events[0].fd, request, 0) == 0 ? 0 : -errno;
     errno = saved_errno;

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "perfdata/format.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -32,21 +31,15 @@ static bool is_part(int directory, unsigned number)
                         first.size >= sizeof first);
 }
 
-static int is_counted(const struct dirent *entry)
-{
-    return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..") &&
-           !text_equal(entry->d_name, FORMAT_DIRECTORY_HEADER_DRAFT);
-}
-
 /* Hidden entries count. Returns -1 on failure. */
 static int count_entries(int directory)
 {
-    struct dirent **entries;
-    int count = scandirat(directory, ".", &entries, is_counted, NULL);
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    if (count >= 0)
-        free(entries);
+    CLEANUP(string_vector_free) string_vector names = {0};
+    if (!file_list_all(directory, ".", &names))
+        return -1;
+    int count = 0;
+    vector_each (name, &names)
+        count += !text_equal(*name, FORMAT_DIRECTORY_HEADER_DRAFT);
     return count;
 }
 

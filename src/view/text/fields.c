@@ -20,14 +20,14 @@ static const struct {
     {"trace"},
     {"addr", PERF_SAMPLE_ADDR},
     {"data_src", PERF_SAMPLE_DATA_SRC},
-    {"weight", PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT},
+    {"weight", PERF_SAMPLE_WEIGHT | ABI_SAMPLE_WEIGHT_STRUCT},
     {"ip", PERF_SAMPLE_IP},
     {"sym"},
     {"symoff"},
     {"dso"},
     {"srcline"},
     {"brstack", PERF_SAMPLE_BRANCH_STACK},
-    {"ins_lat", PERF_SAMPLE_WEIGHT_STRUCT},
+    {"ins_lat", ABI_SAMPLE_WEIGHT_STRUCT},
     {"span"},
 };
 

@@ -17,7 +17,7 @@ static void add_mmap(struct buffer *out, const struct record *record)
         buffer_format(out, "]: %c ", mmap.protection & PROT_EXEC ? 'x' : 'r');
     } else {
         struct build_id id = build_id_from(mmap.build_id);
-        if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+        if (record->misc & ABI_MISC_MMAP_BUILD_ID)
             buffer_format(out, " <%s>", build_id_text(&id).text);
         else
             buffer_format(out, " %02x:%02x %" PRIu64 " %" PRIu64, mmap.major, mmap.minor, mmap.inode,

@@ -2,8 +2,6 @@
 
 #include "view/tui/terminal.h"
 
-#include <sys/ttydefaults.h>
-
 void browser_close(struct browser *browser)
 {
     vector_free(&browser->earlier_pages);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 #include <poll.h>
+#include <sys/ttydefaults.h>
 
 /* Other keys are their bytes. */
 enum {

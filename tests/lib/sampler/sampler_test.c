@@ -193,7 +193,7 @@ static const struct ringside_record *play(struct played *played, uint32_t type, 
 TEST(branches_weights_and_multiplexed_counters_are_decoded)
 {
     AUTO_FREE struct played *played = open_played(PERF_SAMPLE_READ | PERF_SAMPLE_BRANCH_STACK |
-                                                  PERF_SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_DATA_SRC);
+                                                  ABI_SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_DATA_SRC);
     const uint64_t sample[] = {2, 3000, 1000, 50, UINT64_MAX / 2,  2,   0xa, 0xb,
                                1, 0xc,  0xd,  2,  9ULL << 32 | 77, 0x42};
     const struct ringside_record *record = play(played, PERF_RECORD_SAMPLE, sample, countof(sample));
