@@ -13,7 +13,13 @@ from tools import ringside, run, samples, share
 SHOW_ALL = "--show-mmap-events --show-task-events --show-switch-events --show-lost-events"
 
 
+def need_perf_6_1():
+    if "version 6.1." not in perf("--version").stdout:
+        pytest.skip("needs perf 6.1, whose layout ours is; later ones have wider columns and other addresses")
+
+
 def assert_same_as_perf(flags):
+    need_perf_6_1()
     ours, theirs = (tool("script", "--no-inline", *flags.split()).stdout for tool in (ringside, perf))
     assert ours.splitlines() == theirs.splitlines() != []
 
@@ -24,6 +30,7 @@ def assert_same_as_perf(flags):
     + ["-F sw:comm,tid,period", f"-F comm,tid,time,ip {SHOW_ALL}", "-G --symbols render"],
 )
 def test_output_is_perfs_to_the_byte(flags):
+    need_perf_6_1()
     perf_record("-g", "--sample-cpu", "--switch-events", "-e", "cpu-clock:u", "-F", 200, "--", program("split.c"), 100)
     ours, theirs = (tool("script", "--no-inline", *flags.split()).stdout.splitlines() for tool in (ringside, perf))
     # In the vDSO and in stubs we know names that perf does not.
@@ -55,6 +62,7 @@ def test_branch_records_are_as_perfs():
 
 
 def test_inline_frames_and_lines_are_as_perfs_on_stack_copies():
+    need_perf_6_1()
     perf_record("-e", "cpu-clock:u", "--call-graph", "dwarf", "-F", 100, "--", program("split.c"), 100)
     for flags in [], ["-F", "+srcline"]:
         ours, theirs = (tool("script", "--symbols", "parse", *flags).stdout for tool in (ringside, perf))

@@ -36,9 +36,9 @@ def test_the_planted_delay_is_the_worst_and_as_long_as_ftrace_says(boot, kind, m
     theirs = int(re.search(r"# latency: (\d+) us", ftrace)[1])
     print(f"{kind}, {mode}: {length(ours)} us, and {theirs} us by ftrace")
     assert theirs == pytest.approx(DELAY_US, rel=0.01) and length(ours) == pytest.approx(theirs, rel=0.01)
-    for line in "task", "started at", "ended at":
-        ours_says, ftrace_says = (re.findall(rf"\b{line}: +(\w+)", text) for text in (ours, ftrace))
-        assert ours_says == ftrace_says != [], ours + ftrace
+    assert re.search(r"task: +(\S+)", ours)[1] == re.search(r"task: (\S+)", ftrace)[1]
+    places = re.findall(r"(?:started|ended) at: +(\w+)\S* <-(\w+)", ours)
+    assert places == re.findall(r"us.: (\w+) <-(\w+)", ftrace)[:2] != [], ours + ftrace
 
 
 def measure_200_ms(boot, arguments):

@@ -8,8 +8,7 @@ import pytest
 from guests import X86, X86_5_10
 from tools import folded, perf, perf_samples, ringside, samples, share
 
-# The host cannot run 32 threads at once. Counting instructions keeps its stalls out of the guest's time.
-MANY = X86.but(cpus=32, memory="4G", icount=True)
+MANY = X86.but(cpus=32, memory="4G")
 
 # The fourth CPU has never been online, and there is room for two more.
 PLUGGABLE, OLD_PLUGGABLE = (machine.but(cpus="4,maxcpus=6", arguments="maxcpus=3") for machine in (X86, X86_5_10))

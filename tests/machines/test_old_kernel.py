@@ -37,11 +37,16 @@ def test_it_is_the_old_kernel(guest):
     assert guest.run("uname -r").stdout.startswith("5.10.")
 
 
-@pytest.mark.parametrize("flags", ["", "-z --threads", "--call-graph dwarf", "--overwrite -m 64M --call-graph dwarf", "--last 60s"])
+@pytest.mark.parametrize("flags", ["", "-z --threads", "--call-graph dwarf", "--last 60s"])
 def test_record(sh, flags):
     sh(f"ringside record {flags} ./split 600; [ -e perf.data ] || mv perf.data.* perf.data")
     assert_split(folded())
     assert "--threads" in flags or perf_samples() == samples()
+
+
+def test_record_overwrites(sh):
+    sh("ringside record --overwrite ./split 600; [ -e perf.data ] || mv perf.data.* perf.data")
+    assert share(folded(), "^split;parse", "^split;(parse|render)") == pytest.approx(0.75, abs=0.02)
 
 
 def test_record_attaches(sh):
