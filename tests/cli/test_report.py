@@ -31,6 +31,10 @@ def test_counts_equal_perfs_on_its_files(flags):
     ours, theirs = (table(tool(*arguments, **source).stdout) for tool in (ringside, perf))
     # Where a binary is stripped, perf has an address and we have an unwind range. It calls some stubs _init.
     named = {row: count for row, count in theirs.items() if not re.search(r"\] (0x|0000|_init$)|@plt", row)}
+    # A perf that demangles with libstdc++ adds parameters, which we leave out.
+    if with_parameters := named.get("library_user library_user [.] shop::Till<int, long>::total(double)"):
+        named = {row: count for row, count in named.items() if "(" not in row}
+        named["library_user library_user [.] shop::Till<int, long>::total"] = with_parameters
     assert {row: ours[row] for row in named} == named
     assert sum(ours.values()) == sum(theirs.values()) and len(named) > 5
     assert ours["library_user library_user [.] shop::Till<int, long>::total"] > 100

@@ -120,11 +120,11 @@ def test_each_cluster_counts_on_a_kernel_without_extended_types(boot):
     done = guest.run(
         """
         devices=/sys/bus/event_source/devices
-        type=$(cat $devices/armv8*/type)
+        type=$(cat $devices/armv8*/type) other=$(cat $devices/kprobe/type)
         mount -t tmpfs none $devices
         mkdir $devices/little $devices/big
         echo $type >$devices/little/type; echo 0 >$devices/little/cpus
-        echo 99 >$devices/big/type; echo 1 >$devices/big/cpus
+        echo $other >$devices/big/type; echo 1 >$devices/big/cpus
         ringside record -- sh -c 'taskset 1 ./split 100; taskset 2 ./split 200'
         ringside top --stdio -- taskset 2 ./split 100
         ringside stat -x, -e task-clock,cycles sh -c 'taskset 1 ./split 100; taskset 2 ./split 200'

@@ -8,7 +8,8 @@ import pytest
 from guests import X86, X86_5_10
 from tools import folded, perf, perf_samples, ringside, samples, share
 
-MANY = X86.but(cpus=32, memory="4G")
+# The emulated HPET, which the kernel would otherwise choose, serves one CPU at a time.
+MANY = X86.but(cpus=32, memory="4G", arguments="tsc=reliable")
 
 # The fourth CPU has never been online, and there is room for two more.
 PLUGGABLE, OLD_PLUGGABLE = (machine.but(cpus="4,maxcpus=6", arguments="maxcpus=3") for machine in (X86, X86_5_10))
@@ -20,16 +21,19 @@ def heap_for_each_cpu():
     return int(Path("heap").read_text().split()[1]) * 1024 / MANY.cpus
 
 
+@pytest.mark.alone
 def test_no_sample_is_lost_at_99_hz_with_a_megabyte_for_each_cpu(boot):
     guest = boot(MANY)
     guest.program("split.c")
     done = guest.run(f"ringside record -a -F 99 -- sh -c 'taskset -c 31 ./split 500; sleep 2; {HEAP}'")
     assert " 0 lost" in done.stderr
+    print(f"{done.stderr}heap for each CPU: {heap_for_each_cpu():,.0f} bytes")
     assert heap_for_each_cpu() <= 1e6
     assert perf_samples() == samples()
     assert share(folded("--symfs", guest.symfs), "main;(parse|render)", among="^split") > 0.5
 
 
+@pytest.mark.alone
 def test_top_loses_nothing_either(boot):
     guest = boot(MANY)
     guest.program("split.c")
