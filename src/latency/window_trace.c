@@ -122,6 +122,14 @@ static void follow_switch(struct window_trace *trace, const struct hit *hit)
                      hit->at.time);
 }
 
+/* From glibc 2.41 three of these lie under each call that blocks. A stripped glibc has no names for them. */
+static bool is_system_call_wrapper(struct frame *frame)
+{
+    const struct symbol *symbol = frame_symbol(frame);
+    return symbol &&
+           (strstr(symbol->name, "_syscall_cancel") || text_starts_with(symbol->name, "libc.so.6+"));
+}
+
 /* A tracepoint's name says where in the kernel it is, so its line shows the user's part of the stack. */
 static void choose_frames(struct trace_line *line, enum role role, struct worker *worker,
                           const struct resolved_sample *resolved)
@@ -129,6 +137,9 @@ static void choose_frames(struct trace_line *line, enum role role, struct worker
     const struct stack *stack = resolved->stack;
     size_t first = 0;
     while (role != ROLE_PROFILE && first < stack->count && stack->frames[first].kind == ADDRESS_KERNEL)
+        first++;
+    while (role != ROLE_PROFILE && first + 1 < stack->count &&
+           is_system_call_wrapper(stack->frames[first].frame))
         first++;
     for (size_t i = 0; i < WINDOW_TRACE_FRAMES && first + i < stack->count; i++)
         line->frames[i] = stack->frames[first + i].frame;

@@ -12,7 +12,7 @@ from tools import ROOT, folded, need, needs_root, program, run, share
 TOOLS = """bash dash libc-bin coreutils util-linux mount grep sed findutils xz-utils dwz gcc make cmake pkgconf protobuf-c-compiler
     python3-pytest python3-pytest-rerunfailures""".split()
 NAMES = ["tests/cli/test_names.py", "tests/cli/test_debug_info.py"]
-WITH_PERF = ["tests/cli/test_report.py", "tests/cli/test_script.py", "tests/cli/test_record.py"]
+WITH_PERF = [f"tests/cli/test_{name}.py" for name in "report script record inputs text_inputs wall latency".split()]
 
 # The mounts end with their namespace. The root is made one, so that tests can have namespaces of their own.
 ENTER = """root=$1 source=$2 build=$3; shift 3
@@ -50,8 +50,8 @@ def test_debian_13_builds_and_gives_names_and_lines():
 @needs_root
 @pytest.mark.parametrize("suite", ["trixie", "sid"])
 def test_names_lines_and_files_to_and_from_its_perf(suite):
-    printed = build_and_test(suite, ["linux-perf", "g++", "libc6-dbg"], *NAMES, *WITH_PERF)
-    assert passed(printed) > 200 and "needs perf\n" not in printed
+    printed = build_and_test(suite, ["linux-perf", "g++", "libc6-dbg", "binutils-gold"], *NAMES, *WITH_PERF)
+    assert passed(printed) > 400 and "needs perf\n" not in printed
 
 
 def library_headers():
