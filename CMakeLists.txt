@@ -50,12 +50,6 @@ find_library(IBERTY iberty REQUIRED)
 # Debian gives libiberty's headers a folder of their own. Fedora and Alpine have them with those of binutils.
 find_path(IBERTY_INCLUDE demangle.h PATH_SUFFIXES libiberty REQUIRED)
 find_library(PFM pfm REQUIRED)
-# On every architecture, so that a recording from x86 reads the same everywhere.
-find_library(ZYDIS Zydis REQUIRED)
-find_path(ZYDIS_INCLUDE Zydis/Zydis.h REQUIRED)
-if(NOT EXISTS ${ZYDIS_INCLUDE}/Zydis/Encoder.h)
-    message(FATAL_ERROR "The Zydis in ${ZYDIS_INCLUDE} is older than version 4. See docs/installing.md.")
-endif()
 find_program(PROTOC_C protoc-c REQUIRED)
 
 # The program takes only the part of src/lib/trace that reads from outside, so it has no trace of its own.
@@ -68,7 +62,7 @@ if(RINGSIDE_SANITIZE)
 endif()
 # The compiler makes up calls to malloc() after link-time optimisation has chosen what to keep.
 set_source_files_properties(src/cli/allocator.c PROPERTIES COMPILE_OPTIONS -fno-lto)
-list(FILTER core_sources EXCLUDE REGEX "/src/lib/trace/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/lib/trace/[^/]*$|/src/arch/x86/instructions\\.c$")
 list(APPEND core_sources src/lib/trace/layout.c src/lib/trace/page.c src/lib/trace/ticks.c)
 
 file(GLOB page_files CONFIGURE_DEPENDS src/view/web/page/*)
@@ -85,8 +79,22 @@ set_source_files_properties(${pprof_sources} PROPERTIES COMPILE_OPTIONS -isystem
 set_source_files_properties(generated/pprof.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
 
 add_library(core OBJECT ${core_sources} embedded.c generated/pprof.pb-c.c)
-target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${CURSES_LINK_LIBRARIES} ${IBERTY} ${PFM} ${ZYDIS} Threads::Threads m rt ${CMAKE_DL_LIBS})
-target_include_directories(core SYSTEM PUBLIC ${IBERTY_INCLUDE} ${ZYDIS_INCLUDE})
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${CURSES_LINK_LIBRARIES} ${IBERTY} ${PFM} Threads::Threads m rt ${CMAKE_DL_LIBS})
+target_include_directories(core SYSTEM PUBLIC ${IBERTY_INCLUDE})
+
+# Elsewhere than on x86, Zydis is only for annotating x86 code and making profiles for it. Encoder.h came with version 4.
+find_library(ZYDIS Zydis)
+find_path(ZYDIS_INCLUDE Zydis/Encoder.h)
+if(ZYDIS AND ZYDIS_INCLUDE)
+    target_sources(core PRIVATE src/arch/x86/instructions.c)
+    target_link_libraries(core PUBLIC ${ZYDIS})
+    target_include_directories(core SYSTEM PUBLIC ${ZYDIS_INCLUDE})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|i.86")
+    message(FATAL_ERROR "On x86, the build needs Zydis 4. See docs/installing.md.")
+else()
+    message(WARNING "Without Zydis 4, annotate and profgen will refuse x86 code.")
+    set_source_files_properties(src/arch/x86/x86.c PROPERTIES COMPILE_DEFINITIONS WITHOUT_ZYDIS)
+endif()
 
 add_executable(ringside ${cli_sources})
 target_link_libraries(ringside PRIVATE core)

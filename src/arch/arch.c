@@ -41,3 +41,11 @@ const struct arch *arch_of_host(void)
     const struct arch *arch = arch_of_elf(own_header.e_machine);
     return arch && arch->sample_regs_user ? arch : NULL;
 }
+
+bool arch_check_decoder(const struct arch *arch, const char *file, struct error *err)
+{
+    if (!arch)
+        return error_set(err, "%s is for another architecture, and only x86 and arm64 code can be decoded",
+                         file);
+    return arch->decode || error_set(err, "%s is x86 code, and this ringside was built without Zydis", file);
+}

@@ -80,7 +80,7 @@ struct arch {
                         uint64_t address); /* where one may start; or else the code's size */
     uint64_t (*call_target)(const uint8_t *call, uint64_t address); /* 0 if it is no direct call */
 
-    /* Instructions. Each takes the one that starts `code`, which lies at `address`. */
+    /* Each takes the instruction that starts `code`, which lies at `address`. See arch_check_decoder(). */
     struct instruction (*decode)(const struct arch *arch, struct bytes code, uint64_t address);
     bool (*disassemble)(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
                         struct instruction_text *out, struct error *err); /* `code` is not empty */
@@ -110,3 +110,7 @@ struct arch {
 const struct arch *arch_of_elf(unsigned e_machine);
 const struct arch *arch_of_uname(const char *machine);
 const struct arch *arch_of_host(void);
+
+/* Whether it has `decode` and `disassemble`. `arch` may be NULL, and `file` is what the error calls its file.
+ */
+bool arch_check_decoder(const struct arch *arch, const char *file, struct error *err);

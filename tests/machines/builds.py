@@ -27,16 +27,16 @@ def arm64_sysroot(*packages):
 
 
 @functools.lru_cache(maxsize=None)
-def arm64_build():
-    """The folder with ringside and libringside."""
+def arm64_build(*options):
+    """The folder with ringside and libringside. The options are CMake's."""
     sysroot = arm64_sysroot()
     cross = dict(SYSTEM_NAME="Linux", SYSTEM_PROCESSOR="aarch64", C_COMPILER=ARM64_GCC, SYSROOT=sysroot)
     cross.update(FIND_ROOT_PATH_MODE_PROGRAM="NEVER", FIND_ROOT_PATH_MODE_LIBRARY="ONLY", SKIP_RPATH="ON")
     searched = f"{sysroot}/usr/lib/aarch64-linux-gnu/pkgconfig:{sysroot}/usr/share/pkgconfig"
     env = {**os.environ, "PKG_CONFIG_SYSROOT_DIR": str(sysroot), "PKG_CONFIG_LIBDIR": searched}
-    with locked("build-arm64", ROOT, sysroot, CFLAGS) as build:
+    with locked("build-arm64", ROOT, sysroot, CFLAGS, options) as build:
         settings = [f"-DCMAKE_{name}={value}" for name, value in cross.items()]
-        call("cmake", "-S", ROOT, "-B", build, *CMAKE_FLAGS, *settings, env=env)
+        call("cmake", "-S", ROOT, "-B", build, *CMAKE_FLAGS, *settings, *options, env=env)
         call("cmake", "--build", build, *TARGETS, env=env)
     return build
 

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import builds
 import pytest
 from guests import ARM64, ARM64_PAUTH, ARM64_PERF
 from pgo import functions
@@ -159,7 +160,12 @@ def test_arm64_reads_an_x86_recording_as_x86_does(boot):
     own_copy(program(Path("split.c").resolve(), "-static"))
     record("-e", "cpu-clock:u", "--call-graph", "dwarf", "--", "./split")
     assert share(folded(), "^split;_start;.*;main;parse", "parse") == 1
-    assert "%rsp" in assert_same_on_both(boot(ARM64), "/", "/")
+    guest = boot(ARM64)
+    assert "%rsp" in assert_same_on_both(guest, "/", "/")
+    own_copy(builds.arm64_build("-DZYDIS=", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O0") / "ringside", "plain")
+    assert parse_folded(guest.run("./plain export").stdout) == folded()
+    for command in "annotate parse", "profgen --binary split --output out":
+        assert "without Zydis" in guest.run(f"./plain {command}", status=1).stderr
 
 
 def test_a_profile_is_made_from_plain_samples(boot):

@@ -5,8 +5,6 @@
 #include <Zydis/Zydis.h>
 #include <stdio.h>
 
-#define LOCK_PREFIX 0xf0
-
 static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, bool direct)
 {
     switch (decoded->meta.category) {
@@ -35,7 +33,7 @@ static void set_up_decoder(ZydisDecoder *decoder, const struct arch *arch)
 struct instruction x86_decode(const struct arch *arch, struct bytes code, uint64_t address)
 {
     /* A lock prefix counts as an instruction, as it does for LLVM. glibc has jumps over one. */
-    if (code.size && code.data[0] == LOCK_PREFIX)
+    if (code.size && code.data[0] == X86_LOCK_PREFIX)
         return (struct instruction){.size = 1};
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
@@ -136,15 +134,4 @@ bool x86_disassemble(const struct arch *arch, struct bytes code, uint64_t addres
             out->datum = address + decoded.length + (uint64_t)operand->mem.disp.value;
     }
     return true;
-}
-
-bool x86_takes_uprobe(struct bytes code)
-{
-    static const uint8_t harmless_prefixes[] = {0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
-    /* The other segments (one of which is notrack), the lock, and VEX and EVEX. */
-    static const uint8_t refused_prefixes[] = {0x26, 0x2e, 0x36, 0x3e, LOCK_PREFIX, 0xc4, 0xc5, 0x62};
-    size_t at = 0;
-    while (at < code.size && memchr(harmless_prefixes, code.data[at], sizeof harmless_prefixes))
-        at++;
-    return at < code.size && !memchr(refused_prefixes, code.data[at], sizeof refused_prefixes);
 }

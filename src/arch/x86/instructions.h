@@ -3,7 +3,8 @@
 
 #include "arch/arch.h"
 
+#define X86_LOCK_PREFIX 0xf0
+
 struct instruction x86_decode(const struct arch *arch, struct bytes code, uint64_t address);
 bool x86_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
                      struct instruction_text *out, struct error *err);
-bool x86_takes_uprobe(struct bytes code);

@@ -69,11 +69,27 @@ static uint32_t plt_frame_size(const struct arch *arch, struct bytes plt, uint64
     return arch->word_size * (into - start < after_push ? 1U : 2U);
 }
 
-#define IN_BOTH_MODES                                                                                  \
-    .link_register = NONE, .call_size = CALL_SIZE, .find_call = find_call, .call_target = call_target, \
-    .decode = x86_decode, .disassemble = x86_disassemble, .takes_uprobe = x86_takes_uprobe,            \
-    .uprobe_return_address = "+0(%sp)", .uprobe_goroutine = "%r14", .plt_entry_size = plt_entry_size,  \
-    .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
+static bool takes_uprobe(struct bytes code)
+{
+    static const uint8_t harmless_prefixes[] = {0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
+    /* The other segments (one of which is notrack), the lock, and VEX and EVEX. */
+    static const uint8_t refused_prefixes[] = {0x26, 0x2e, 0x36, 0x3e, X86_LOCK_PREFIX, 0xc4, 0xc5, 0x62};
+    size_t at = 0;
+    while (at < code.size && memchr(harmless_prefixes, code.data[at], sizeof harmless_prefixes))
+        at++;
+    return at < code.size && !memchr(refused_prefixes, code.data[at], sizeof refused_prefixes);
+}
+
+#ifdef WITHOUT_ZYDIS
+#define DECODER .decode = NULL
+#else
+#define DECODER .decode = x86_decode, .disassemble = x86_disassemble
+#endif
+
+#define IN_BOTH_MODES                                                                                      \
+    .link_register = NONE, .call_size = CALL_SIZE, .find_call = find_call, .call_target = call_target,     \
+    DECODER, .takes_uprobe = takes_uprobe, .uprobe_return_address = "+0(%sp)", .uprobe_goroutine = "%r14", \
+    .plt_entry_size = plt_entry_size, .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
 
 static const struct arch arch_i386 = {
     .elf_machine = EM_386,

@@ -247,9 +247,8 @@ static bool add_entry(struct search *search, const struct piece *piece, struct e
 
 static bool add_pieces(struct search *search, const piece_vector *pieces, struct error *err)
 {
-    if (!search->home->image->arch)
-        return error_set(err, "%s is neither x86 nor arm64 code, which are all that can be decoded",
-                         search->home->image->path);
+    if (!arch_check_decoder(search->home->image->arch, search->home->image->path, err))
+        return false;
     vector_each (piece, pieces) {
         if (piece->is_ifunc) {
             (void)error_set(err, "it only chooses, when the program starts, which function does the work");

@@ -91,9 +91,7 @@ bool code_open(struct code *code, const struct image *image, const elf_symbol_ve
                struct error *err)
 {
     *code = (struct code){.image = image};
-    if (!image->arch)
-        return error_set(err, "it is neither x86 nor arm64 code, which are all that can be decoded");
-    if (!find_sections(code, err))
+    if (!arch_check_decoder(image->arch, "it", err) || !find_sections(code, err))
         return false;
     code->marks = memory_zeroed((size_t)code->end + 1, 1);
     struct decoding decoding = {code};

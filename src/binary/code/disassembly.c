@@ -45,9 +45,8 @@ static bool find_code(struct reader *reader, uint64_t start, uint64_t size, stru
     const struct image *image = reader->image = kind <= OBJECT_KERNEL ? locate_image(object) : NULL;
     if (!image || !image_is_intact(image))
         return refuse_kind(object, err);
-    if (!image->arch)
-        return error_set(err, "%s is for another architecture, and only x86 and arm64 code can be decoded",
-                         image->path);
+    if (!arch_check_decoder(image->arch, image->path, err))
+        return false;
     uint64_t *address = &reader->out->address;
     *address = start - object->shift;
     if (kind == OBJECT_KERNEL || image_address_of(image, start, address))
