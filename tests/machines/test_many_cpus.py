@@ -17,8 +17,8 @@ HEAP = "grep RssAnon /proc/$PPID/status >heap"
 CPU = "/sys/devices/system/cpu/cpu"
 
 
-def heap_for_each_cpu():
-    return int(Path("heap").read_text().split()[1]) * 1024 / MANY.cpus
+def heap():
+    return int(Path("heap").read_text().split()[1]) * 1024
 
 
 @pytest.mark.alone
@@ -27,19 +27,23 @@ def test_no_sample_is_lost_at_99_hz_with_a_megabyte_for_each_cpu(boot):
     guest.program("split.c")
     done = guest.run(f"ringside record -a -F 99 -- sh -c 'taskset -c 31 ./split 500; sleep 2; {HEAP}'")
     assert " 0 lost" in done.stderr
-    print(f"{done.stderr}heap for each CPU: {heap_for_each_cpu():,.0f} bytes")
-    assert heap_for_each_cpu() <= 1e6
+    print(f"{done.stderr}heap for each CPU: {heap() / MANY.cpus:,.0f} bytes")
+    assert heap() / MANY.cpus <= 1e6
     assert perf_samples() == samples()
     assert share(folded("--symfs", guest.symfs), "main;(parse|render)", among="^split") > 0.5
 
 
 @pytest.mark.alone
 def test_top_loses_nothing_either(boot):
-    guest = boot(MANY)
-    guest.program("split.c")
-    done = guest.run(f"ringside top --stdio -a -F 99 -d 600 -E 200 -- sh -c './split 500; sleep 2; {HEAP}'")
-    assert "parse" in done.stdout and not re.search(r"[1-9][\d,]* lost", done.stdout + done.stderr)
-    assert heap_for_each_cpu() <= 1e6
+    """It also holds the names and DWARF of the kernel and of libc, which two CPUs need as much."""
+    heaps = []
+    for guest in boot(MANY.but(cpus=2)), boot(MANY):
+        guest.program("split.c")
+        done = guest.run(f"ringside top --stdio -a -F 99 -d 600 -E 200 -- sh -c './split 500; sleep 2; {HEAP}'")
+        assert "parse" in done.stdout and not re.search(r"[1-9][\d,]* lost", done.stdout + done.stderr)
+        heaps.append(heap())
+    print(f"heap on 2 and on 32 CPUs: {heaps}")
+    assert (heaps[1] - heaps[0]) / (MANY.cpus - 2) <= 1e6
 
 
 def clock_by_cpu(text):
@@ -50,7 +54,7 @@ def test_stat_counts_every_cpu(boot):
     done = boot(MANY).run(f"ringside stat -a -A -x, -e cpu-clock -- sh -c 'sleep 1; {HEAP}'")
     counts = clock_by_cpu(done.stderr)
     assert sorted(counts) == list(range(32)) and min(counts.values()) >= 1000
-    assert heap_for_each_cpu() <= 1e6 and "during the run" not in done.stderr
+    assert heap() / MANY.cpus <= 1e6 and "during the run" not in done.stderr
 
 
 @pytest.fixture
