@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Says how the CPU's counter converts to perf's clock. It stays mapped, since a suspend changes that. */
-static const struct perf_event_mmap_page *conversion;
+static const struct perf_event_mmap_page *_Atomic conversion;
 
 bool clocks_are_coarse(const struct kernel *kernel)
 {
@@ -52,14 +52,15 @@ uint64_t clocks_now(clockid_t clock)
 {
     if (clock != CLOCKS_PERF)
         return ticks_of_kernel_clock(clock);
+    const struct perf_event_mmap_page *page = conversion;
     for (;;) {
-        uint32_t version = __atomic_load_n(&conversion->lock, __ATOMIC_ACQUIRE);
-        uint64_t zero = conversion->time_zero, factor = conversion->time_mult;
-        unsigned shift = conversion->time_shift;
+        uint32_t version = __atomic_load_n(&page->lock, __ATOMIC_ACQUIRE);
+        uint64_t zero = page->time_zero, factor = page->time_mult;
+        unsigned shift = page->time_shift;
         arch_finish_earlier_instructions();
         uint64_t ticks = arch_counter(), low = ticks & ((UINT64_C(1) << shift) - 1);
         ring_fence();
-        if (version % 2 == 0 && version == __atomic_load_n(&conversion->lock, __ATOMIC_RELAXED))
+        if (version % 2 == 0 && version == __atomic_load_n(&page->lock, __ATOMIC_RELAXED))
             return zero + (ticks >> shift) * factor + (low * factor >> shift);
     }
 }

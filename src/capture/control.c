@@ -192,8 +192,7 @@ static bool control(struct capture *capture, struct command *command, const stru
 void capture_conclude(struct capture *capture)
 {
     struct warnings *warnings = capture->model->warnings;
-    event_fds_read_totals(&capture->event_fds);
-    double counted = event_fds_share_counted(&capture->event_fds);
+    double counted = event_fds_read_totals(&capture->event_fds);
     if (counted < ENOUGH_COUNTED)
         warnings_add(warnings,
                      "hardware events were sampled for only %.0f%% of the time: they took turns at the "

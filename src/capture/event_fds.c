@@ -446,31 +446,25 @@ bool event_fds_cover(const struct event_fds *event_fds, int cpu)
     return false;
 }
 
-/* A CPU's event runs on while the CPU is idle and counts nothing, so its time would mean little. */
-void event_fds_read_totals(struct event_fds *event_fds)
+double event_fds_read_totals(struct event_fds *event_fds)
 {
-    vector_each (event_fd, &event_fds->open) {
-        if (event_fds->target->whole_cpus || !(event_fd->event->attr.read_format & SAMPLING_READ_TIMES))
-            continue;
-        struct read_format totals = read_event_fd(event_fd);
-        event_fd->event->count += totals.count;
-        event_fd->event->time_running += totals.running;
-    }
-}
-
-double event_fds_share_counted(const struct event_fds *event_fds)
-{
-    if (!event_fds->target->whole_cpus && event_fds->target->cpus.count)
-        return 1;
+    const struct target *target = event_fds->target;
     double enabled = 0, running = 0;
     vector_each (event_fd, &event_fds->open) {
         if (!(event_fd->event->attr.read_format & SAMPLING_READ_TIMES))
             continue;
-        struct read_format times = read_event_fd(event_fd);
-        enabled += (double)times.enabled;
-        running += (double)times.running;
+        struct read_format totals = read_event_fd(event_fd);
+        enabled += (double)totals.enabled;
+        running += (double)totals.running;
+        /* A CPU's event runs on while the CPU is idle and counts nothing, so its time would mean little. */
+        if (!target->whole_cpus) {
+            event_fd->event->count += totals.count;
+            event_fd->event->time_running += totals.running;
+        }
     }
+    if (!target->whole_cpus && target->cpus.count)
+        return 1;
     /* A thread's event is enabled on every CPU whenever the thread runs on any. */
-    enabled /= event_fds->target->whole_cpus ? 1 : (double)event_fds->rings->samples.count;
+    enabled /= target->whole_cpus ? 1 : (double)event_fds->rings->samples.count;
     return running < enabled ? running / enabled : 1;
 }

@@ -79,8 +79,8 @@ bool event_fds_have_ended(struct event_fds *event_fds);
 /* The kernel's own count of records that did not fit a ring, or 0 before Linux 6.0. */
 uint64_t event_fds_lost(struct event_fds *event_fds, const struct cpu_ring *ring);
 
-/* Once they have stopped: sets each event's `count` and `time_running`. */
-void event_fds_read_totals(struct event_fds *event_fds);
-
-/* The share of the time for which the hardware events had a counter, or 1 if that cannot be known. */
-double event_fds_share_counted(const struct event_fds *event_fds);
+/*
+ * Once they have stopped: sets each event's `count` and `time_running`. Returns the share of the time for
+ * which the hardware events had a counter, or 1 if that cannot be known.
+ */
+double event_fds_read_totals(struct event_fds *event_fds);

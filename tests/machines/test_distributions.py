@@ -9,8 +9,8 @@ from builds import CFLAGS, CMAKE_FLAGS, TARGETS
 from debian import LIBRARIES, cached, call, locked, unpacked
 from tools import ROOT, folded, need, needs_root, program, run, share
 
-TOOLS = """bash dash libc-bin coreutils util-linux mount grep sed findutils xz-utils dwz gcc make cmake pkgconf protobuf-c-compiler
-    python3-pytest python3-pytest-rerunfailures""".split()
+TOOLS = """bash dash libc-bin coreutils util-linux mount grep sed findutils xz-utils dwz gcc make cmake pkgconf
+    protobuf-c-compiler python3-pytest python3-pytest-rerunfailures""".split()
 NAMES = ["tests/cli/test_names.py", "tests/cli/test_debug_info.py"]
 WITH_PERF = [f"tests/cli/test_{name}.py" for name in "report script record inputs text_inputs wall latency".split()]
 

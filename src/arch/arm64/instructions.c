@@ -36,7 +36,7 @@ struct instruction arm64_decode_word(uint32_t word, uint64_t address)
     } else if ((word & 0x3b000000) == 0x18000000 && word >> 30 != 3) { /* ldr from a literal pool */
         bool is_ldrsw = word >> 24 == 0x98;
         out.literal = relative(word, address, 5, 19);
-        out.literal_size = is_ldrsw ? 4 : (uint8_t)(4 << (word >> 30));
+        out.literal_size = (uint8_t)(is_ldrsw ? 4 : 4 << (word >> 30));
     }
     return out;
 }
