@@ -10,6 +10,15 @@ void borrow_from(struct objects *objects, struct objects *lender)
     objects->origin.live = false;
 }
 
+bool borrow_needs_copy(struct object *object)
+{
+    WITH_LOCK(&object->lock);
+    const struct image *image = object->image;
+    struct stat status;
+    return image && (stat(image->path, &status) != 0 || status.st_ino != image->status.st_ino ||
+                     status.st_ctime != image->status.st_ctime);
+}
+
 static int duplicate(int fd)
 {
     return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);

@@ -10,6 +10,9 @@
 
 void borrow_from(struct objects *objects, struct objects *lender);
 
+/* Whether its binary is gone from the disk, so that a borrower would hold all of it in memory. */
+bool borrow_needs_copy(struct object *object);
+
 /* The rest is for this folder. For a new object: its build ID, stored names, and where its JIT files are. */
 void borrow_metadata(struct object *object);
 

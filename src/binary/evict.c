@@ -55,19 +55,10 @@ void evict_object(struct object *object, uint64_t epoch, bool with_sources)
         object_close_files(object);
 }
 
-static bool is_deleted(struct object *object)
-{
-    WITH_LOCK(&object->lock);
-    const struct image *image = object->image;
-    struct stat status;
-    return image && (stat(image->path, &status) != 0 || status.st_ino != image->status.st_ino ||
-                     status.st_ctime != image->status.st_ctime);
-}
-
 void evict_prepare_loan(struct object *object, bool with_sources)
 {
     if (!object->expected.count || !evict_held_size(object))
         return;
-    if (object->stored_symbols.count || is_deleted(object))
+    if (object->stored_symbols.count || borrow_needs_copy(object))
         store_names(object, with_sources);
 }

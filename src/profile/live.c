@@ -14,6 +14,9 @@
 /* What is left of a sample when it is forgotten. */
 #define FAINTEST_SAMPLE 0.02
 
+/* This much .debug_info loads in a few milliseconds. */
+#define LITTLE_DWARF (256 * KIB)
+
 struct live_shard {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     struct table stacks;
@@ -118,17 +121,27 @@ static uint32_t add_function(struct live *live, struct function function)
     return profile_add_flat(&live->profile, function);
 }
 
-/* Loading DWARF can take seconds, and would hold the lock that a worker needs to unwind through the object.
+static bool has_little_dwarf(struct object *object)
+{
+    WITH_LOCK(&object->lock);
+    size_t size = object->image ? image_section(object->image, ".debug_info").header.sh_size : 0;
+    return size && size <= LITTLE_DWARF;
+}
+
+/*
+ * Loading DWARF can take seconds, under a lock that the workers need to unwind. A borrower has its own lock,
+ * at the price of holding the binary twice.
  */
 static const struct source_chain *find_source(struct live *live, struct frame *frame)
 {
     struct object *object = frame->key.object;
-    if (object->identity.kind != OBJECT_FILE)
-        return frame_source(frame);
     if (!live->readers) {
         live->readers = objects_new(&object->set->search, object->set->warnings);
         borrow_from(live->readers, object->set);
     }
+    if (object->identity.kind != OBJECT_FILE || (!objects_find(live->readers, &object->identity) &&
+                                                 (has_little_dwarf(object) || borrow_needs_copy(object))))
+        return frame_source(frame);
     return object_source(objects_intern(live->readers, &object->identity, 0), frame_lookup_offset(frame));
 }
 

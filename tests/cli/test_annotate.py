@@ -35,7 +35,7 @@ def test_the_hot_line_and_its_instructions_have_the_samples(split):
     samples = counts("symbol", "-i", split)["[.] parse"]
     assert text.startswith(f"parse in split: {samples} samples")
     assert float(re.search(r"([\d.]+)% +\d+ +12 +spin\(milliseconds\);", text)[1]) > 90
-    assert float(re.search(r"([\d.]+)% +\d+ +spin.h:23 .*the hot line", text)[1]) > 90
+    assert float(re.search(r"([\d.]+)% +\d+ +spin.h:28 .*the hot line", text)[1]) > 90
     assert sum(map(int, re.findall(r"% +(\d+)[ >]+[0-9a-f]+:  ", text))) == samples
     assert re.search(r"call +0x\w+ <cpu_milliseconds>", text)
 

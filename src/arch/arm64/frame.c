@@ -208,10 +208,10 @@ static bool take_return(const struct code_path *path, uint32_t word, struct fram
         (stack.base == ARM64_SP && stack.offset < 0))
         return false;
     *out = (struct frame_layout){.cfa = stack, .return_address = address};
-    for (uint8_t number = 0; number < ARM64_REGISTERS; number++) {
+    for (unsigned number = 0; number < ARM64_REGISTERS; number++) {
         bool is_preserved = number >= ARM64_FIRST_PRESERVED && number <= ARM64_FP;
         out->registers[number] =
-            is_preserved ? path->registers[number] : (struct frame_value){FRAME_VALUE_SUM, number};
+            is_preserved ? path->registers[number] : (struct frame_value){FRAME_VALUE_SUM, (uint8_t)number};
     }
     return true;
 }
@@ -281,8 +281,8 @@ bool arm64_find_frame(struct bytes code, uint64_t at, struct frame_layout *out)
     }
     CLEANUP(search_free) struct search search = {code};
     struct code_path path = {at - at % ARM64_INSTRUCTION_SIZE};
-    for (uint8_t number = 0; number <= ARM64_SP; number++)
-        path.registers[number] = (struct frame_value){FRAME_VALUE_SUM, number};
+    for (unsigned number = 0; number <= ARM64_SP; number++)
+        path.registers[number] = (struct frame_value){FRAME_VALUE_SUM, (uint8_t)number};
     while (!follow(&search, &path, out)) {
         if (search.is_hopeless || !search.pending.count)
             return false;

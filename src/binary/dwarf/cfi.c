@@ -160,7 +160,7 @@ static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image
         return NULL;
 
     /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
-    struct register_rule saved[ARCH_MAX_REGISTERS];
+    struct register_rule saved[ARCH_MAX_REGISTERS] = {0};
     for (int number = 0; number < arch->register_count; number++) {
         bool implied = number == return_column || (number == arch->stack_pointer && !rule.signal_frame);
         if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
@@ -266,7 +266,7 @@ static const struct frame_rule *rule_of_instructions(const struct image *image, 
                               .cfa_register = layout.cfa.base,
                               .cfa_offset = layout.cfa.offset,
                               .return_address = rule_of_value(layout.return_address, layout.cfa, 0, arena)};
-    struct register_rule saved[ARCH_MAX_REGISTERS];
+    struct register_rule saved[ARCH_MAX_REGISTERS] = {0};
     for (uint8_t number = 0; number < arch->register_count; number++)
         if (!is_register(layout.registers[number], number))
             saved[rule.saved_count++] = rule_of_value(layout.registers[number], layout.cfa, number, arena);
