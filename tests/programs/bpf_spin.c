@@ -28,12 +28,9 @@ static int load_btf(void)
 static int load_program(void)
 {
     static const struct bpf_insn code[] = {
-        {BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, 1},
-        {BPF_JMP | BPF_EXIT},
-        {BPF_ALU64 | BPF_MOV, BPF_REG_0, 0, 0, 0},
-        {BPF_ALU64 | BPF_ADD, BPF_REG_0, 0, 0, 1},
-        {BPF_JMP | BPF_JLT, BPF_REG_0, 0, -2, 4000},
-        {BPF_JMP | BPF_EXIT},
+        {BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, 1}, {BPF_JMP | BPF_EXIT},
+        {BPF_ALU64 | BPF_MOV, BPF_REG_0, 0, 0, 0},      {BPF_ALU64 | BPF_ADD, BPF_REG_0, 0, 0, 1},
+        {BPF_JMP | BPF_JLT, BPF_REG_0, 0, -2, 4000},    {BPF_JMP | BPF_EXIT},
     };
     static const struct bpf_func_info functions[] = {{0, 3}, {2, 4}};
     static union bpf_attr attr;
