@@ -107,8 +107,7 @@ static void evict_unmapped(struct model *model)
         if (size)
             vector_push(&unmapped, *object);
     }
-    gc->holds_too_many = unmapped.count > SPARE_BINARIES;
-    gc->holds_too_much = gc->holds_too_many || bytes > SPARE_BINARY_BYTES;
+    gc->holds_too_much = unmapped.count > SPARE_BINARIES || bytes > SPARE_BINARY_BYTES;
     if (gc->holds_too_much && gc->keeps_names)
         vector_each (object, &unmapped)
             evict_object(*object, gc_epoch(model), gc->keeps_sources);

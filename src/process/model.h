@@ -28,7 +28,6 @@ struct gc {
     size_t frames_after, frames_marked, old_frames_marked;
     uint32_t objects_made; /* by the time of the last pass */
     bool holds_too_much;   /* of binaries that are not mapped */
-    bool holds_too_many;   /* the same, by their number alone */
     uint64_t next_urgent_at;
 };
 

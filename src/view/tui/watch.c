@@ -70,8 +70,6 @@ static void collect_garbage(struct watch *watch, uint64_t now)
         live_forget_frames(&watch->live);
     watch->is_in_gc = watch->capture->wants_gc =
         now - watch->last_gc >= GC_INTERVAL || gc_is_urgent(watch->capture->model);
-    /* Unloaded binaries go only after several rounds, since we keep no names in their place. */
-    watch->capture->hurried = watch->capture->model->gc.holds_too_many;
     if (watch->is_in_gc) {
         watch->last_gc = now;
         shorten_warnings(watch->capture->model->warnings);
