@@ -59,6 +59,8 @@ void evict_prepare_loan(struct object *object, bool with_sources)
 {
     if (!object->expected.count || !evict_held_size(object))
         return;
-    if (object->stored_symbols.count || borrow_needs_copy(object))
+    /* It may be deleted while it is lent, and then the borrower needs room for a copy. */
+    bool is_crowded = object->set->copied_bytes > object->set->max_copied_bytes / 2;
+    if (object->stored_symbols.count || is_crowded || borrow_needs_copy(object))
         store_names(object, with_sources);
 }
