@@ -37,7 +37,7 @@ def script(fields):
 )
 def test_unloaded_plugins_leave_only_their_names(flags):
     memory, mappings, descriptors = growth("record", flags, "plugins", PLUGINS, plugin(), "own", 1500)
-    assert memory < (130 if "16M" in flags else 230) * MIB and mappings < 100 and descriptors < 4
+    assert memory < (90 if "16M" in flags else 200) * MIB and mappings < 100 and descriptors < 4
     rows = re.findall(r"(\S+) \(\S*/build_(\d+)\.so", script("ip,sym,dso"))
     assert not [name for name, build in rows if name.startswith("work_") and name != f"work_{build}"]
     assert len({name for name, _ in rows if name.startswith("work_")}) > 0.9 * PLUGINS
@@ -49,7 +49,7 @@ def test_unloaded_plugins_leave_only_their_names(flags):
 @pytest.mark.parametrize("command", ["top --stdio", "latency span"])
 def test_other_commands_forget_unloaded_plugins_too(command):
     memory, mappings, descriptors = growth(command, "", "plugins", PLUGINS, plugin(), "own", 1500)
-    assert memory < 230 * MIB and mappings < 100 and descriptors < 4
+    assert memory < 200 * MIB and mappings < 100 and descriptors < 4
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="generates x86-64 code")

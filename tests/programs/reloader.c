@@ -153,7 +153,11 @@ static void churn_plugins(int count, const char *original)
             memcpy(name + 5, path, 5);
         snprintf(path, sizeof path, "./build_%05d.so", i);
         fd = creat(path, 0755);
-        if (write(fd, image, size) != size || close(fd) != 0)
+        /* One large write makes large folios, and all of a folio counts as resident once a byte is read. */
+        for (ssize_t at = 0; at < size; at += PAGE)
+            if (write(fd, image + at, size - at < PAGE ? size - at : PAGE) <= 0)
+                exit(2);
+        if (close(fd) != 0)
             exit(2);
         load(path);
         run(3);
