@@ -132,6 +132,15 @@ bool string_vector_has(const string_vector *strings, const char *string)
     return false;
 }
 
+void int_vector_add_sorted(int_vector *numbers, int number)
+{
+    size_t place = 0;
+    while (place < numbers->count && numbers->items[place] < number)
+        place++;
+    if (place == numbers->count || numbers->items[place] != number)
+        vector_insert(numbers, place, number);
+}
+
 bool int_vector_has(const int_vector *numbers, int number)
 {
     vector_each (item, numbers)

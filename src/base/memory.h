@@ -129,3 +129,6 @@ void string_vector_free(string_vector *strings);
 void string_vector_sort(string_vector *strings);
 bool string_vector_has(const string_vector *strings, const char *string);
 bool int_vector_has(const int_vector *numbers, int number);
+
+/* Puts it in its place in a sorted vector, unless it is there. */
+void int_vector_add_sorted(int_vector *numbers, int number);

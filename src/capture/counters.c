@@ -280,10 +280,7 @@ bool counters_reopen(struct counters *counters, const struct counters_request *r
     if (!int_vector_has(&counters->cpus, cpu)) {
         if (request->target->cpus.count)
             return true;
-        size_t place = 0;
-        while (place < counters->cpus.count && counters->cpus.items[place] < cpu)
-            place++;
-        vector_insert(&counters->cpus, place, cpu);
+        int_vector_add_sorted(&counters->cpus, cpu);
     }
     vector_each (counter, &counters->all) {
         vector_each (descriptor, &counter->descriptors) {

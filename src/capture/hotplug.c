@@ -79,15 +79,6 @@ static bool is_known(const struct hotplug *hotplug, int cpu)
     return false;
 }
 
-static void add_once(int_vector *cpus, int cpu)
-{
-    size_t place = 0;
-    while (place < cpus->count && cpus->items[place] < cpu)
-        place++;
-    if (!int_vector_has(cpus, cpu))
-        vector_insert(cpus, place, cpu);
-}
-
 struct hotplug_changes hotplug_poll(struct hotplug *hotplug)
 {
     struct hotplug_changes changes = {0};
@@ -101,7 +92,7 @@ struct hotplug_changes hotplug_poll(struct hotplug *hotplug)
         if (int_vector_has(&listed, cpu->cpu) && !has_lost_its_events(cpu))
             continue;
         vector_push(&changes.left, cpu->cpu);
-        add_once(&hotplug->left, cpu->cpu);
+        int_vector_add_sorted(&hotplug->left, cpu->cpu);
         close_cpu(cpu);
         vector_remove(&hotplug->online, i);
     }
@@ -119,7 +110,7 @@ void hotplug_changes_free(struct hotplug_changes *changes)
 
 void hotplug_note_reopened(struct hotplug *hotplug, int cpu)
 {
-    add_once(&hotplug->reopened, cpu);
+    int_vector_add_sorted(&hotplug->reopened, cpu);
     hotplug->longest_gap = MAX(hotplug->longest_gap, thread_now() - hotplug->polled_before);
 }
 

@@ -6,9 +6,10 @@
  */
 #include "arch/arm64/instructions.h"
 
+#include "base/thread.h"
+
 #include <capstone.h>
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 
 #define TEXT_OF(number) #number
@@ -66,10 +67,9 @@ bool arm64_disassemble(const struct arch *arch, struct bytes code, uint64_t addr
         snprintf(out->text, sizeof out->text, ".byte 0x%02x", code.data[0]);
         return true;
     }
-    pthread_mutex_lock(&capstone.lock);
-    bool is_loaded = capstone.disasm || load(err);
-    if (is_loaded)
-        add_text(load_u32(code.data), address, out);
-    pthread_mutex_unlock(&capstone.lock);
-    return is_loaded;
+    WITH_LOCK(&capstone.lock);
+    if (!capstone.disasm && !load(err))
+        return false;
+    add_text(load_u32(code.data), address, out);
+    return true;
 }
