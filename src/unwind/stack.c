@@ -57,11 +57,22 @@ static bool is_at_kernels_limit(const struct stack *stack, const struct event *e
     return stack->count == ABI_DEFAULT_MAX_STACK || (stack->count && stack->count == event->local_max_stack);
 }
 
+/* simpleperf unwinds as it records. It drops the registers, and adds a user part to the callchain. */
+static bool is_unwound_already(const struct perf_event_attr *attr, const struct sample *sample)
+{
+    if (sample->user_registers.values.size || !attr->exclude_callchain_user)
+        return false;
+    for (size_t i = 0; i < sample_callchain_length(sample); i++)
+        if (sample_callchain_entry(sample, i) == (uint64_t)PERF_CONTEXT_USER)
+            return true;
+    return false;
+}
+
 void stack_build(struct stack *stack, struct locator *locator, const struct event *event,
                  const struct sample *sample, const struct arch *arch)
 {
     const struct perf_event_attr *attr = &event->attr;
-    bool unwinds = arch && event_copies_stacks(attr);
+    bool unwinds = arch && event_copies_stacks(attr) && !is_unwound_already(attr, sample);
     bool from_branches = sample->branches.size && (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
     stack->count = 0;
     stack->extent = STACK_UNCHECKED;

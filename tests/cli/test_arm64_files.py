@@ -105,6 +105,19 @@ def test_stack_copies_are_unwound_through_signatures_and_a_signal(flags):
     assert re.search(r";main;outer;middle;leaf;[^;]+;leaf$", only)
 
 
+def test_a_stack_that_simpleperf_unwound_is_kept():
+    binary = built()
+    code = listing(binary)
+    leaf = find(code, "leaf", "ret")
+    event = bytearray(perfdata.attr(perfdata.USUAL | perfdata.CALLCHAIN | REGS_USER | STACK_USER))
+    event[42] |= 1 << 6  # exclude_callchain_user
+    event[80:92] = struct.pack("QI", (1 << 33) - 1, 8192)
+    body = perfdata.chain(leaf, *return_addresses(code)) + perfdata.words(0, 0)  # no registers, and no copy
+    records = [perfdata.comm(1, "leafy"), perfdata.map_binary(1, binary, 0), perfdata.sample(1, leaf, 5, body)]
+    perfdata.write(records, bytes(event), features=AARCH64)
+    assert list(folded()) == ["leafy;main;outer;middle;leaf"]
+
+
 def test_annotate_shows_llvms_instructions():
     binary = built()
     code = listing(binary)
