@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 import signal
@@ -53,6 +54,17 @@ def folder(shared_folder, monkeypatch):
     monkeypatch.setenv("HOME", str(path))
     yield path
     shutil.rmtree(path)
+
+
+@pytest.fixture(autouse=True)
+def share_of_the_host(request, tmp_path_factory):
+    """A test that waits to be alone holds the queue, so no other starts meanwhile."""
+    for_all_workers = tmp_path_factory.getbasetemp().parent
+    with open(for_all_workers / "turn", "w") as turn:
+        with open(for_all_workers / "queue", "w") as queue:
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(turn, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture

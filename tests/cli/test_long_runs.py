@@ -32,12 +32,21 @@ def script(fields):
     return "".join(ringside("script", "-G", "-F", fields, "-i", path).stdout for path in Path().glob("perf.data*"))
 
 
-@pytest.mark.parametrize(
-    "flags", ["--overwrite", "--switch-output", "--switch-output=2s", "--last 1h --max-memory 16M --embed-lines"]
-)
+# Each bound, in MiB, is below what a recorder takes that never collects its garbage. One that waits for a CPU
+# falls behind, and then holds nearly as much.
+BOUNDS = {
+    "--overwrite": 160,
+    "--switch-output": 160,
+    "--switch-output=2s": 200,
+    "--last 1h --max-memory 16M --embed-lines": 72,
+}
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("flags", BOUNDS)
 def test_unloaded_plugins_leave_only_their_names(flags):
     memory, mappings, descriptors = growth("record", flags, "plugins", PLUGINS, plugin(), "own", 1500)
-    assert memory < (90 if "16M" in flags else 200) * MIB and mappings < 100 and descriptors < 4
+    assert memory < BOUNDS[flags] * MIB and mappings < 100 and descriptors < 4
     rows = re.findall(r"(\S+) \(\S*/build_(\d+)\.so", script("ip,sym,dso"))
     assert not [name for name, build in rows if name.startswith("work_") and name != f"work_{build}"]
     assert len({name for name, _ in rows if name.startswith("work_")}) > 0.9 * PLUGINS
@@ -46,10 +55,11 @@ def test_unloaded_plugins_leave_only_their_names(flags):
         assert len(re.findall(r"spin\.h:\d+", script("ip,srcline"))) > PLUGINS
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("command", ["top --stdio", "latency span"])
 def test_other_commands_forget_unloaded_plugins_too(command):
     memory, mappings, descriptors = growth(command, "", "plugins", PLUGINS, plugin(), "own", 1500)
-    assert memory < 200 * MIB and mappings < 100 and descriptors < 4
+    assert memory < 180 * MIB and mappings < 100 and descriptors < 4
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="generates x86-64 code")

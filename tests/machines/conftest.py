@@ -20,7 +20,6 @@ To try a script by hand, in a small folder outside the checkout:
 """
 
 import contextlib
-import fcntl
 import functools
 import sys
 from pathlib import Path
@@ -29,18 +28,8 @@ import pytest
 
 sys.path += [str(Path(__file__).parents[1] / "cli"), str(Path(__file__).parents[1])]
 
-from cli.conftest import folder, pytest_collection_modifyitems, shared_folder  # noqa: E402, F401
-from debian import locked  # noqa: E402
+from cli.conftest import folder, pytest_collection_modifyitems, share_of_the_host, shared_folder  # noqa: E402, F401
 from guests import Guest  # noqa: E402
-
-
-@pytest.fixture(autouse=True)
-def share_of_the_host(request):
-    with contextlib.ExitStack() as held:
-        with locked("turn") as path:
-            turn = held.enter_context(open(path, "w"))
-            fcntl.flock(turn, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
-        yield
 
 
 @pytest.fixture(scope="module")
