@@ -151,7 +151,8 @@ def test_a_span_that_was_open_at_a_crash_is_in_the_snapshot():
 @needs_root
 @pytest.mark.parametrize("flags", MODES[1:])
 def test_later_files_have_the_kernel_and_tracepoint_formats(flags):
-    fly(f"{flags} -m 8M --call-graph fp -e syscalls:sys_enter_madvise,cpu-clock:k -F 10000", "ask pages 2000")
+    # -F would apply to the tracepoint too, and the kernel would then skip hits after a burst of them.
+    fly(f"{flags} -m 8M --call-graph fp -e syscalls:sys_enter_madvise,cpu-clock/freq=10000/k", "ask pages 2000")
     assert "behavior: 0x0000000f" in perf("script", "-i", files()[-1]).stdout
     assert "behavior: 0x0000000f" in ringside("script", "-i", files()[-1]).stdout
     assert re.search(r"\[k\] \w*fault", "".join(counts("symbol", "-i", files()[-1])))
