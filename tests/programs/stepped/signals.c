@@ -1,14 +1,15 @@
-/* Handlers that return, nest, and jump out of a fault. With an argument, they have a stack of their own. */
+/* Handlers that return, nest, and jump out of a fault. With "altstack", they have a stack of their own. */
 #include "subject.h"
 
 #include <setjmp.h>
 #include <signal.h>
-#include <stddef.h>
+#include <string.h>
 
 static sigjmp_buf recovery;
 
 static void handle(int number, siginfo_t *info, void *context)
 {
+    (void)info, (void)context;
     sink = leaf(20);
     if (number == SIGUSR1)
         raise(SIGUSR2);
@@ -35,7 +36,7 @@ APART void provoke(void)
 int main(int argc, char **argv)
 {
     static char stack[1 << 16];
-    if (argc > 1)
+    if (argc > 1 && !strcmp(argv[1], "altstack"))
         sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
     struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     sigaction(SIGUSR1, &action, NULL);

@@ -16,6 +16,7 @@
 struct mapping {
     uint64_t start, end, offset, inode;
     unsigned major, minor;
+    uint64_t protection;
     char path[512];
 };
 
@@ -33,6 +34,11 @@ static struct recording recording_open(const char *path, pid_t pid)
     return (struct recording){file, (uint64_t)pid << 32 | (uint64_t)pid, 0};
 }
 
+static uint64_t next_time(struct recording *out)
+{
+    return ++out->time;
+}
+
 static void add_header(struct recording *out, uint32_t type, uint16_t misc, size_t size)
 {
     struct perf_event_header header = {type, misc, (uint16_t)(sizeof header + size)};
@@ -46,18 +52,19 @@ static void recording_add_comm(struct recording *out, const char *name)
     add_header(out, PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, 3 * 8 + sizeof padded);
     ADD_WORDS(out->file, out->ids);
     fwrite(padded, sizeof padded, 1, out->file);
-    ADD_WORDS(out->file, out->ids, ++out->time);
+    ADD_WORDS(out->file, out->ids, next_time(out));
 }
 
 static void recording_add_mapping(struct recording *out, const struct mapping *mapping)
 {
     size_t path_size = (strlen(mapping->path) + 8) & ~7UL;
-    add_header(out, PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, 10 * 8 + path_size);
+    uint16_t data = mapping->protection & PROT_EXEC ? 0 : PERF_RECORD_MISC_MMAP_DATA;
+    add_header(out, PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER | data, 10 * 8 + path_size);
     ADD_WORDS(out->file, out->ids, mapping->start, mapping->end - mapping->start, mapping->offset,
               (uint64_t)mapping->minor << 32 | mapping->major, mapping->inode, 0,
-              (uint64_t)MAP_PRIVATE << 32 | PROT_READ | PROT_EXEC);
+              (uint64_t)MAP_PRIVATE << 32 | mapping->protection);
     fwrite(mapping->path, path_size, 1, out->file);
-    ADD_WORDS(out->file, out->ids, ++out->time);
+    ADD_WORDS(out->file, out->ids, next_time(out));
 }
 
 /* The copy ends at `top` if the stack pointer is near it. Unlike the kernel's, it is not padded. */
@@ -68,7 +75,7 @@ static void recording_add_sample(struct recording *out, const struct tracee *tra
     ssize_t got = pread(tracee->memory, copy, wanted, (off_t)tracee->sp);
     size_t size = got > 0 ? (size_t)got & ~7UL : 0, count = __builtin_popcountll(REGISTER_MASK);
     add_header(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, 8 * (7 + count) + (size ? size + 8 : 0));
-    ADD_WORDS(out->file, tracee->pc, out->ids, ++out->time, 1, 0,
+    ADD_WORDS(out->file, tracee->pc, out->ids, next_time(out), 1, 0,
               tracee->word_size == 4 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64);
     fwrite(tracee->registers, 8, count, out->file);
     ADD_WORDS(out->file, size);

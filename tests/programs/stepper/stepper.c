@@ -43,25 +43,29 @@ static const struct mapping *find_mapping(uint64_t address)
 
 static bool is_code(uint64_t address)
 {
-    return find_mapping(address);
+    const struct mapping *mapping = find_mapping(address);
+    return mapping && (mapping->protection & PROT_EXEC);
 }
 
 static void add_new_mappings(pid_t pid, struct recording *recording, FILE *log)
 {
     FILE *maps = fdopen(open_proc(pid, "maps"), "r");
     for (char line[1024], rights[5]; fgets(line, sizeof line, maps);) {
-        struct mapping new = {.path = "//anon"};
-        sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %511[^\n]", &new.start,
-               &new.end, rights, &new.offset, &new.major, &new.minor, &new.inode, new.path);
-        const struct mapping *old = find_mapping(new.start);
-        if (rights[2] != 'x' || (old && !memcmp(old, &new, sizeof new)))
+        struct mapping found = {.path = "//anon"};
+        sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %511[^\n]", &found.start,
+               &found.end, rights, &found.offset, &found.major, &found.minor, &found.inode, found.path);
+        found.protection = PROT_READ | (rights[2] == 'x' ? PROT_EXEC : 0);
+        const struct mapping *old = find_mapping(found.start);
+        /* perf finds CFI through a file's other mappings. */
+        bool is_wanted = rights[2] == 'x' || found.inode;
+        if (!is_wanted || (old && !memcmp(old, &found, sizeof found)))
             continue;
         if (mapping_count == MAX_MAPPINGS)
             errx(1, "too many mappings");
-        mappings[mapping_count++] = new;
-        recording_add_mapping(recording, &new);
-        fprintf(log, "map %" PRIx64 " %" PRIx64 " %" PRIx64 " %s\n", new.start, new.end, new.offset,
-                new.path);
+        mappings[mapping_count++] = found;
+        recording_add_mapping(recording, &found);
+        fprintf(log, "map %" PRIx64 " %" PRIx64 " %" PRIx64 " %s\n", found.start, found.end, found.offset,
+                found.path);
     }
     fclose(maps);
 }
