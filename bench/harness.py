@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Callable, Iterable, Sequence, TypeVar, Union
 
 ROOT = Path(__file__).resolve().parent.parent
-RINGSIDE = ROOT / "build" / "ringside"
+RINGSIDE = Path(os.environ.get("RINGSIDE") or ROOT / "build" / "ringside").absolute()
 PERF = Path(os.environ.get("PERF") or shutil.which("perf") or "perf").absolute()
 WORK = ROOT / "build" / "bench"
 SUBJECTS = ROOT / "bench" / "subjects"

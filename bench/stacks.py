@@ -30,11 +30,12 @@ RATE = ["-F", "999"]
 # ringside's default stack copy, which is the most that the kernel allows, and its default ring at this rate.
 LARGEST_COPY = ["--call-graph", "dwarf,65528", "-m", "8M"]
 NO_COLLECTOR = ["--param", "ggc-min-heapsize=4000000"]
-START_UP = re.compile(r" (main$|__libc_start_|_dl_start)", re.M)
+START_UP = re.compile(r" (main$|__libc_start_|_dl_start|start_thread$)", re.M)
 
 
 @dataclass
 class Score:
+    share: float
     whole: str
     size: str
 
@@ -48,13 +49,14 @@ def dwarf_input() -> Path:
     return recorded_by_perf("dwarf.data", [*RATE, "--call-graph", "dwarf"], compile_command(SOURCE, WORK / "dwarf.o"))
 
 
-def judge(path: Path) -> Score:
-    """A stack is whole if it reaches main, or the start-up code of libc or the loader. An empty one is not."""
+def judge(path: Path, root: re.Pattern[str] = START_UP) -> Score:
+    """A stack is whole if it reaches the root: main, or the start-up code of libc, the loader or a thread."""
     text = output_of([PERF, "script", "--force", "--no-inline", "--max-stack", "8192", "-F", "ip,sym", "-i", path])
     samples = sample_count(path)
-    whole = sum(bool(START_UP.search(stack)) for stack in text.split("\n\n"))
+    whole = sum(bool(root.search(stack)) for stack in text.split("\n\n"))
     compressed = int(output_of(["bash", "-o", "pipefail", "-c", 'zstd -1 -c "$0" | wc -c', path]))
     return Score(
+        whole / samples,
         f"{whole / samples:.1%} of {samples:,}",
         f"{path.stat().st_size / samples:,.0f} ({compressed / samples:,.0f} after zstd)",
     )
@@ -93,7 +95,9 @@ def stacks() -> Iterator[Row]:
         partial(ringside, [], NO_COLLECTOR),
     ]
     largest, default, ours, by_user, uncollected = on_all_cpus(jobs)
-    yield Row("Whole stacks of g++, by default: perf copies 8 KB and ringside 64 KB", default.whole, ours.whole)
+    yield Row(
+        "Whole stacks of g++ (target 99.5%), by default: perf copies 8 KB and ringside 64 KB", default.whole, ours.whole
+    )
     yield Row("  bytes per sample", default.size, ours.size)
     yield Row("Whole stacks of g++, both copying 65,528 bytes", largest.whole, ours.whole)
     yield Row("  bytes per sample", largest.size, ours.size)
