@@ -22,6 +22,8 @@
 #define MIN_FIBER_STACK 16384
 /* How much is copied above a stack's outermost frame. */
 #define HEADROOM 128
+/* Stands for the return address of a call that ended in a switch, so that its sp alone finds it. */
+#define ANYWHERE UINT64_MAX
 
 struct call {
     uint64_t address, sp; /* once it has returned */
@@ -51,6 +53,11 @@ static const struct call *find_call(const struct shadow *shadow, uint64_t addres
 {
     struct call **found = tfind(&(struct call){address, sp}, &shadow->latest, compare_calls);
     return found ? *found : NULL;
+}
+
+static void remember(struct shadow *shadow, struct call *call)
+{
+    *(struct call **)tsearch(call, &shadow->latest, compare_calls) = call;
 }
 
 static struct call *new_call(struct call value)
@@ -86,12 +93,14 @@ static const struct call *add_entry(struct shadow *shadow, const struct call *pa
                                     const struct tracee *tracee)
 {
     struct call *call = add_call(shadow, parent, return_address(tracee), callers_sp(tracee));
-    *(struct call **)tsearch(call, &shadow->latest, compare_calls) = call;
+    remember(shadow, call);
     return call;
 }
 
 static void switch_to(struct shadow *shadow, const struct call *call, const struct tracee *tracee)
 {
+    remember(shadow,
+             new_call((struct call){ANYWHERE, shadow->current->sp, .parent = shadow->current->parent}));
     /* The jump that ends a switch can be read as a tail call, or as a return. */
     if (!find_call(shadow, tracee->pc, tracee->sp))
         fprintf(shadow->log, "also %x %x\n", shadow->steps, call->id);
@@ -99,11 +108,15 @@ static void switch_to(struct shadow *shadow, const struct call *call, const stru
     move_to(shadow, call);
 }
 
-/* A switch has ended at a function: a new fiber's, or one that runs on top of a suspended fiber. */
+/* A switch has ended at no return address: in a new fiber, or on top of a suspended one. */
 static void enter_fiber(struct shadow *shadow, const struct tracee *tracee)
 {
     const struct call *suspended = find_call(shadow, return_address(tracee), callers_sp(tracee));
-    if (suspended) {
+    const struct call *left = find_call(shadow, ANYWHERE, tracee->sp);
+    if (left && left->parent && return_address(tracee) == tracee->pc) {
+        /* On arm64, swapcontext() calls setcontext(), and is resumed at a label of its own. */
+        switch_to(shadow, left->parent, tracee);
+    } else if (suspended) {
         switch_to(shadow, suspended, tracee);
     } else if (shadow->is_code(return_address(tracee))) {
         switch_to(shadow, add_entry(shadow, empty_stack(tracee), tracee), tracee);
