@@ -4,6 +4,12 @@
 #include <cstdlib>
 #include <cstring>
 
+/* LeakSanitizer's check at exit uses ptrace, and fails if `record --pgo` is tracing the program just then. */
+extern "C" int __lsan_is_turned_off()
+{
+    return 1;
+}
+
 static volatile unsigned state;
 
 struct Parser {
