@@ -31,7 +31,18 @@ struct instruction {
     /* A constant that it loads from among the instructions. */
     uint64_t literal;
     uint8_t literal_size;
+
+    bool is_trap, is_padding, is_system_call;
+    bool is_plt_jump;        /* an indirect jump to a function, which then returns in this one's place */
+    uint8_t return_register; /* with a link register: the one that a return or such a jump leaves the address in */
 };
+
+/* Whether the next instruction can be reached only from elsewhere. */
+static inline bool instruction_ends_block(const struct instruction *instruction)
+{
+    return !instruction->size || instruction->is_trap || instruction->kind == INSTRUCTION_RETURN ||
+           instruction->kind == INSTRUCTION_JUMP || instruction->kind == INSTRUCTION_INDIRECT_JUMP;
+}
 
 struct instruction_text {
     uint8_t size;    /* at least 1: bytes that are no instruction are shown one by one */
@@ -40,23 +51,7 @@ struct instruction_text {
     char text[192];
 };
 
-/* A value in terms of the registers at some instruction. */
-struct frame_value {
-    enum {
-        FRAME_VALUE_UNKNOWN,
-        FRAME_VALUE_SUM,    /* base + offset */
-        FRAME_VALUE_LOADED, /* the word at base + offset */
-    } kind;
-    uint8_t base;
-    int32_t offset;
-};
-
-/* What a function's caller will find when it returns. */
-struct frame_layout {
-    bool is_sigreturn;      /* this is the kernel's trampoline, and the rest is unset */
-    struct frame_value cfa; /* a sum */
-    struct frame_value return_address, registers[ARCH_MAX_REGISTERS];
-};
+struct code_path;
 
 struct arch {
     uint16_t elf_machine;
@@ -65,6 +60,7 @@ struct arch {
 
     /* Registers, by their DWARF numbers. */
     uint8_t register_count, stack_pointer, frame_pointer, instruction_pointer;
+    uint64_t preserved_registers; /* across a call: a bit for each */
     uint8_t perf_register_count;
     const uint8_t *dwarf_of_perf; /* for each bit of sample_regs_user; may hold ARCH_NO_REGISTER */
     uint64_t sample_regs_user;    /* what to ask the kernel for, to unwind */
@@ -73,12 +69,11 @@ struct arch {
     uint8_t link_register;       /* where a call puts one, or ARCH_NO_REGISTER if it pushes it */
     uint64_t perf_link_register; /* its bit of sample_regs_user, or 0 */
     bool signs_return_addresses; /* in the bits above the address space */
-    /* If the trampoline has no CFI: where a signal's frame holds every register, in order. Otherwise 0. */
-    uint16_t sigcontext_registers;
     uint8_t call_size; /* of a direct call */
     size_t (*find_call)(struct bytes code,
                         uint64_t address); /* where one may start; or else the code's size */
     uint64_t (*call_target)(const uint8_t *call, uint64_t address); /* 0 if it is no direct call */
+    bool (*ends_in_indirect_call)(struct bytes code);
 
     /* Each takes the instruction that starts `code`, which lies at `address`. See arch_check_decoder(). */
     struct instruction (*decode)(const struct arch *arch, struct bytes code, uint64_t address);
@@ -93,9 +88,14 @@ struct arch {
     size_t (*plt_entry_size)(struct bytes rest, uint64_t sh_entsize);
     uint64_t (*plt_slot)(const struct arch *arch, struct bytes entry, uint64_t address, uint64_t got);
 
-    /* For code without CFI. The first says how far the CFA is above the stack pointer. */
-    uint32_t (*plt_frame_size)(const struct arch *arch, struct bytes plt, uint64_t into);
-    bool (*find_frame)(struct bytes segment, uint64_t into, struct frame_layout *out); /* may be NULL */
+    /* For code without CFI. See arch/code_path.h. `follow` needs a decoder too, and leaves path->at alone. */
+    struct instruction (*follow)(struct code_path *path, struct bytes code);
+    uint32_t (*plt_frame_size)(const struct arch *arch, struct bytes plt, uint64_t into); /* up to the CFA */
+    uint8_t system_call_register, exit_call;
+
+    /* Whether this is in the trampoline that signal handlers return to, and how far above the stack pointer each register then is. Both may be NULL. */
+    bool (*is_sigreturn)(struct bytes segment, uint64_t into);
+    uint32_t (*sigcontext_offset)(unsigned number);
 
     /*
      * With a link register: whether a prologue has yet to set the frame pointer, or an epilogue has restored

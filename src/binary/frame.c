@@ -5,7 +5,8 @@
 enum {
     KNOWN_SYMBOL = 1,
     KNOWN_SOURCE = 2,
-    KNOWN_RULE = 4
+    KNOWN_RULE = 4,
+    KNOWN_CALL_SITE = 8
 };
 
 typedef VECTOR(struct frame *) frame_vector;
@@ -71,11 +72,12 @@ struct frames *frames_renewed(struct frames *frames)
     struct frames *renewed = frames_new();
     const struct frame *frame;
     for (size_t id = 0; (frame = frames_find(frames, id)); id++) {
-        if (!(frame->known & KNOWN_RULE) || !frame->rule || object_is_stale(frame->key.object))
+        if (!(frame->rule || frame->call_site) || object_is_stale(frame->key.object))
             continue;
         struct frame *copy = frames_intern(renewed, &frame->key);
+        copy->known = frame->known & (KNOWN_RULE | KNOWN_CALL_SITE);
         copy->rule = frame->rule;
-        copy->known = KNOWN_RULE;
+        copy->call_site = frame->call_site;
     }
     return renewed;
 }
@@ -109,10 +111,19 @@ struct frame *frames_at(const struct frames *frames, uint32_t id)
 const struct frame_rule *frame_rule(struct frame *frame)
 {
     if (unlikely(!(frame->known & KNOWN_RULE))) {
-        PUBLISH(frame->rule, object_rule(frame->key.object, frame_lookup_offset(frame)));
+        PUBLISH(frame->rule, object_rule(frame->key.object, frame->key.offset, frame->key.flags & FRAME_RETURN));
         frame->known |= KNOWN_RULE;
     }
     return frame->rule;
+}
+
+const struct call_site *frame_call_site(struct frame *frame)
+{
+    if (unlikely(!(frame->known & KNOWN_CALL_SITE))) {
+        PUBLISH(frame->call_site, object_call_site(frame->key.object, frame->key.offset));
+        frame->known |= KNOWN_CALL_SITE;
+    }
+    return frame->call_site;
 }
 
 const struct source_chain *frame_source(struct frame *frame)

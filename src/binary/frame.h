@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "binary/object.h"
+#include "binary/rules/object_rules.h"
 
 struct frame_key {
     struct object *object;
@@ -29,6 +29,7 @@ struct frame {
     _Atomic uint64_t into_symbol; /* text input sets this itself, as its symbols have no extent */
     _Atomic(const struct source_chain *) source;
     _Atomic(const struct frame_rule *) rule;
+    _Atomic(const struct call_site *) call_site;
 };
 
 struct frames;
@@ -60,6 +61,7 @@ static inline uint64_t frame_lookup_offset(const struct frame *frame)
 const struct symbol *frame_symbol(struct frame *frame);
 const struct source_chain *frame_source(struct frame *frame);
 const struct frame_rule *frame_rule(struct frame *frame);
+const struct call_site *frame_call_site(struct frame *frame); /* of a return address */
 
 static inline const char *frame_name(struct frame *frame)
 {

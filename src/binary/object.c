@@ -4,12 +4,9 @@
 #include "binary/dwarf/unwind_ranges.h"
 #include "binary/elf/locate.h"
 #include "binary/symbols/demangle.h"
-#include "binary/symbols/go.h"
 #include "binary/symbols/object_symbols.h"
 
 #include <inttypes.h>
-
-#define LONGEST_ENTRY_FUNCTION (4 * KIB)
 
 static bool is_file(const struct object *object)
 {
@@ -37,7 +34,7 @@ static struct object *find_reader(struct object *object)
 
 struct object *object_with_files(struct object *object)
 {
-    WITH_LOCK(&object->lock);
+    WITH_BUSY_LOCK(&object->lock);
     return find_reader(object) ? object->reader : object;
 }
 
@@ -79,7 +76,7 @@ static const struct symbol *make_readable(struct object *object, struct symbol *
     return symbol;
 }
 
-static const struct symbol *symbol_from_files(struct object *object, uint64_t offset, uint64_t *into)
+const struct symbol *object_file_symbol(struct object *object, uint64_t offset, uint64_t *into)
 {
     object_symbols_read(object);
     uint64_t address;
@@ -147,7 +144,7 @@ const struct symbol *object_symbol(struct object *object, uint64_t offset, uint6
     /* A debug file that the recorder did not have may know the real name of an unwind range. */
     if (!stored || stored->range_only) {
         const struct symbol *found = find_reader(object) ? object_symbol(object->reader, offset, into)
-                                                         : symbol_from_files(object, offset, into);
+                                                         : object_file_symbol(object, offset, into);
         if (!stored || (found && !found->range_only))
             return found;
     }
@@ -191,43 +188,9 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
     return source;
 }
 
-/* A program without libc may start in an ordinary function, whose rules claim that it has a caller. */
-static bool is_in_entry_function(struct object *object, uint64_t offset, uint64_t address)
+bool object_file_address(struct object *object, uint64_t offset, uint64_t *address)
 {
-    uint64_t entry = object->image->header.e_entry, into = 0;
-    if (!cfi_is_near_entry(object->image, address, LONGEST_ENTRY_FUNCTION))
-        return false;
-    const struct frame_rule *at_entry = cfi_from_eh_frame(&object->cfi, object->image, entry, &object->arena);
-    return at_entry && !at_entry->outermost && symbol_from_files(object, offset, &into) &&
-           address - into == entry;
-}
-
-const struct frame_rule *object_rule(struct object *object, uint64_t offset)
-{
-    WITH_BUSY_LOCK(&object->lock);
-    if (find_reader(object))
-        return object_rule(object->reader, offset);
-    uint64_t address;
-    if (!is_file(object) || !find_address(object, offset, &address) || !still_intact(object) ||
-        !object->image->arch)
-        return NULL;
-    const struct frame_rule *rule = cfi_from_eh_frame(&object->cfi, object->image, address, &object->arena);
-    if (!rule) {
-        struct image *holder =
-            image_section(object->image, ".debug_frame").scn ? object->image : locate_debug(object);
-        rule = holder ? cfi_from_debug_frame(&object->cfi, holder, address, &object->arena,
-                                             object->set->warnings)
-                      : NULL;
-    }
-    if (!rule)
-        rule = cfi_by_convention(object->image, address, &object->arena);
-    else if (!rule->outermost && is_in_entry_function(object, offset, address))
-        return &cfi_outermost;
-    if (!object->image->is_go)
-        return rule;
-    uint64_t into;
-    const struct symbol *function = symbol_from_files(object, offset, &into);
-    return function ? go_correct_rule(rule, function->name, object->image, &object->arena) : rule;
+    return is_file(object) && find_address(object, offset, address) && still_intact(object);
 }
 
 void object_prepare(struct object *object, bool sources)

@@ -54,6 +54,7 @@ struct object_search {
 /* What is known of the machine that a recording came from. */
 struct object_origin {
     bool live;                  /* it is being made now */
+    bool may_read_memory;       /* and only of processes that the user named */
     bool same_host, other_host; /* neither, if the recording does not say */
     bool same_release;          /* of the kernel */
     bool monotonic_clock;
@@ -102,6 +103,7 @@ struct object {
     struct cfi cfi;
     struct debug_info *debug_info;
     struct jit_files jit;
+    _Atomic(struct jit_code *) jit_code; /* has a lock of its own */
 };
 
 /* The objects of one recording. */
@@ -185,15 +187,18 @@ const struct symbol *object_symbol_at_time(struct object *object, uint64_t addre
 void object_each_symbol(struct object *object, uint64_t address,
                         void (*visit)(void *context, const struct symbol *symbol), void *context);
 
-/* These return NULL if there is none. Asking for a source again takes no more memory. */
+/* Returns NULL if there is none. Asking for a source again takes no more memory. */
 const struct source_chain *object_source(struct object *object, uint64_t offset);
-const struct frame_rule *object_rule(struct object *object, uint64_t offset);
 
 /* For an object that one thread alone uses: its debug information, or NULL. */
 struct debug_info *object_debug_info(struct object *object);
 
 /* The object that holds this one's image, symbols and debug information, once they are read. */
 struct object *object_with_files(struct object *object);
+
+/* For such an object, whose lock is held: what its files say of an offset. The first is false without a binary. */
+bool object_file_address(struct object *object, uint64_t offset, uint64_t *address);
+const struct symbol *object_file_symbol(struct object *object, uint64_t offset, uint64_t *into);
 
 /* Does the slow part of naming now, for a caller with time to spare. */
 void object_prepare(struct object *object, bool sources);

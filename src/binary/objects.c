@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binary/rules/jit_code.h"
 #include "binary/borrow.h"
 #include "binary/symbols/demangle.h"
 
@@ -54,6 +55,7 @@ static void object_free(struct object *object)
     map_free(&object->stored_sources);
     map_free(&object->found_sources);
     table_free(&object->named_symbols);
+    jit_code_free(object->jit_code);
     free(object->jit.dump_path);
     file_close(&object->jit.root);
     file_close(&object->jit.mounts);

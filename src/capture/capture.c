@@ -184,6 +184,7 @@ bool capture_try(struct capture *capture, struct warnings *warnings, struct erro
     capture->model = model_new(&(struct object_search){0}, warnings);
     capture->model->objects->origin =
         (struct object_origin){.live = true,
+.may_read_memory = !target->whole_cpus,
                                .same_host = true,
                                .same_release = true,
                                .monotonic_clock = capture->sampling->clock == CLOCK_MONOTONIC};

@@ -111,7 +111,7 @@ static void locate_samples(const struct capture *capture, struct bytes records)
 {
     struct locator locator;
     locator_open(&locator, capture->model);
-    AUTO_FREE struct stack *stack = memory_allocate(sizeof *stack);
+    AUTO_FREE struct stack *stack = memory_new(struct stack);
     for (struct record record; record_take(&records, &record);) {
         const struct event *event = events_find_if_sample(&capture->event_fds.events, &record);
         struct sample sample;

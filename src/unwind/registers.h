@@ -1,7 +1,7 @@
 /* A stopped thread as the unwinder sees it: its registers, and a copy of the top of its stack. */
 #pragma once
 
-#include "binary/dwarf/cfi.h"
+#include "binary/rules/frame_rule.h"
 
 /* By DWARF number. */
 struct registers {
@@ -9,10 +9,16 @@ struct registers {
     uint64_t values[ARCH_MAX_REGISTERS];
 };
 
+/* Words of the thread's memory that are not in the copy, as they were at its sample. */
+struct extra_memory {
+    bool (*read)(struct extra_memory *memory, uint64_t address, unsigned word_size, uint64_t *value);
+};
+
 struct stack_copy {
     uint64_t start; /* the address of the first byte */
     struct bytes bytes;
     unsigned word_size;
+    struct extra_memory *extra; /* or NULL */
 };
 
 static inline bool registers_get(const struct registers *registers, uint64_t number, uint64_t *value)
@@ -36,8 +42,8 @@ static inline void registers_forget(struct registers *registers, unsigned number
 
 static inline bool stack_copy_read(const struct stack_copy *copy, uint64_t address, uint64_t *value)
 {
-    if (!range_within(address - copy->start, copy->word_size, copy->bytes.size))
-        return false;
+    if (unlikely(!range_within(address - copy->start, copy->word_size, copy->bytes.size)))
+        return copy->extra && copy->extra->read(copy->extra, address, copy->word_size, value);
     const uint8_t *at = copy->bytes.data + (address - copy->start);
     *value = copy->word_size == 8 ? load_u64(at) : load_u32(at);
     return true;

@@ -10,6 +10,14 @@ static enum address_kind kind_of_context(uint64_t context)
     return context == (uint64_t)PERF_CONTEXT_KERNEL ? ADDRESS_KERNEL : ADDRESS_FOREIGN;
 }
 
+static bool has_only_user_marks(const struct sample *sample, size_t from)
+{
+    for (size_t i = from; i < sample_callchain_length(sample); i++)
+        if (sample_callchain_entry(sample, i) != (uint64_t)PERF_CONTEXT_USER)
+            return false;
+    return true;
+}
+
 /* Adds the callchain's frames, or only those before its user part, which it then returns. */
 static struct bytes add_callchain(struct stack *stack, struct locator *locator, const struct sample *sample,
                                   bool stop_at_user)
@@ -24,13 +32,14 @@ static struct bytes add_callchain(struct stack *stack, struct locator *locator, 
                 kind = ADDRESS_USER_RETURN;
             continue;
         }
-        bool cut = entry == (uint64_t)PERF_CONTEXT_USER && i + 1 == length && kind == ADDRESS_USER_RETURN;
+        bool cut = kind == ADDRESS_USER_RETURN && has_only_user_marks(sample, i);
         kind = kind_of_context(entry);
         if (kind == ADDRESS_USER && stop_at_user)
             return bytes_of(sample->callchain.data + 8 * (i + 1), 8 * (length - i - 1));
         /* Only a cookie follows a deferred mark that is still here: the user part never came. */
         if (cut || entry == ABI_CONTEXT_USER_DEFERRED) {
-            stack->extent = STACK_TRUNCATED;
+            size_t cause = cut ? length - i - 1 : CUT_UNEXPLAINED;
+            stack_truncate(stack, cause < CUT_CAUSES ? (enum stack_cut)cause : CUT_UNEXPLAINED);
             break;
         }
     }
@@ -78,7 +87,7 @@ void stack_build(struct stack *stack, struct locator *locator, const struct even
     stack->extent = STACK_UNCHECKED;
     struct bytes user_chain = add_callchain(stack, locator, sample, unwinds || from_branches);
     if (is_at_kernels_limit(stack, event))
-        stack->extent = STACK_TRUNCATED;
+        stack_truncate(stack, CUT_TOO_DEEP);
     else if (from_branches)
         add_branch_calls(stack, locator, sample, user_chain);
     else if (unwinds)
@@ -108,7 +117,7 @@ void stack_rewind(struct stack *stack, const struct stack_frame *leaf)
     size_t later_calls = find_function(stack, leaf->frame);
     if (later_calls == stack->count) {
         stack->count = 1;
-        stack->extent = STACK_TRUNCATED;
+        stack_truncate(stack, CUT_UNEXPLAINED);
     } else {
         stack->count -= later_calls;
         memmove(stack->frames, stack->frames + later_calls, stack->count * sizeof *stack->frames);
@@ -122,10 +131,10 @@ bool stack_encode(const struct stack *stack, size_t room, struct buffer *out)
                                         [ADDRESS_USER_RETURN] = PERF_CONTEXT_USER,
                                         [ADDRESS_KERNEL] = PERF_CONTEXT_KERNEL,
                                         [ADDRESS_FOREIGN] = PERF_CONTEXT_GUEST};
-    uint8_t *start = buffer_room(out, 8 * (2 * stack->count + 2)), *at = start + 8;
+    uint8_t *start = buffer_room(out, 8 * (2 * stack->count + 1 + CUT_CAUSES)), *at = start + 8;
     size_t i = 0;
-    /* Leave room for a mark, an address and the closing mark. */
-    for (; i < stack->count && (size_t)(at - start) + 24 <= room; i++, at += 8) {
+    /* Leave room for a mark, an address and the closing marks. */
+    for (; i < stack->count && (size_t)(at - start) + 8 * (2 + CUT_CAUSES) <= room; i++, at += 8) {
         const struct stack_frame *frame = &stack->frames[i];
         if (frame->kind == ADDRESS_USER || i == 0 ||
             (frame->kind != ADDRESS_USER_RETURN && frame->kind != frame[-1].kind)) {
@@ -134,10 +143,9 @@ bool stack_encode(const struct stack *stack, size_t room, struct buffer *out)
         }
         store_u64(at, frame->address);
     }
-    if (stack->extent == STACK_TRUNCATED || i < stack->count) {
+    unsigned marks = stack->extent == STACK_TRUNCATED ? 1 + stack->cut : 0;
+    for (marks = i < stack->count ? 1 + CUT_TOO_DEEP : marks; marks; marks--, at += 8)
         store_u64(at, (uint64_t)PERF_CONTEXT_USER);
-        at += 8;
-    }
     store_u64(start, (uint64_t)(at - start) / 8 - 1);
     out->size += (size_t)(at - start);
     return i == stack->count;

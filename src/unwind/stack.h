@@ -4,7 +4,7 @@
  *
  * Two conventions let an ordinary callchain carry what our unwinder knows, in ways that perf ignores.
  * The address after a PERF_CONTEXT_USER mark was interrupted, and is no return address. A callchain that
- * ends in that mark was cut short.
+ * ends in that mark was cut short, and the number of further marks is its enum stack_cut.
  */
 #pragma once
 
@@ -27,9 +27,27 @@ enum stack_extent {
     STACK_TRUNCATED,
 };
 
+/* Why a stack is truncated. These numbers are stored in recordings. */
+enum stack_cut {
+    CUT_UNEXPLAINED,
+    CUT_NO_BYTES,
+    CUT_NO_RULE,
+    CUT_NO_BINARY,
+    CUT_TOO_DEEP,
+    CUT_CAUSES
+};
+
+/* Whatever can read more of a thread's memory than its sample holds. */
+struct stack_reader {
+    /* Called for each sample that needs more. Returns NULL if there is none for it. */
+    struct extra_memory *(*ask)(struct stack_reader *reader, const struct sample *sample);
+};
+
 struct stack {
+    struct stack_reader *reader; /* or NULL; for its owner to set */
     size_t count;
     enum stack_extent extent;
+    enum stack_cut cut;
     struct stack_frame frames[STACK_MAX_FRAMES]; /* the innermost first */
 };
 
@@ -55,6 +73,12 @@ bool stack_encode(const struct stack *stack, size_t room, struct buffer *out);
 static inline struct stack_frame stack_frame_of(const struct located *located, enum address_kind kind)
 {
     return (struct stack_frame){located->address, located->frame, located->frame_id, (uint8_t)kind};
+}
+
+static inline void stack_truncate(struct stack *stack, enum stack_cut cut)
+{
+    stack->extent = STACK_TRUNCATED;
+    stack->cut = cut;
 }
 
 static inline void stack_push(struct stack *stack, const struct located *located, enum address_kind kind)

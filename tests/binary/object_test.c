@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include "binary/elf/locate.h"
+#include "binary/rules/object_rules.h"
 #include "binary/symbols/elf_symbols.h"
 
 /* Returns the offset of main() in this program. */
@@ -34,9 +35,9 @@ TEST(code_of_an_unknown_architecture_has_names_but_no_unwind_rules)
     struct objects *objects = objects_new(&(struct object_search){0}, &warnings);
     struct object *object;
     uint64_t offset = open_self(objects, &object), into;
-    assert_true(!object->image->arch || object_rule(object, offset));
+    assert_true(!object->image->arch || object_rule(object, offset, false));
     object->image->arch = NULL;
-    assert_null(object_rule(object, offset));
+    assert_null(object_rule(object, offset, false));
     assert_string_equal(object_symbol(object, offset, &into)->name, "main");
     objects_free(objects);
 }

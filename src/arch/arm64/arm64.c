@@ -4,11 +4,7 @@
 #include <elf.h>
 
 #define BTI_C 0xd503245f
-#define NOP 0xd503201f
 #define STP_X16_X30 0xa9bf7bf0
-
-/* A signal's frame starts with a siginfo_t, the first fields of a ucontext_t, and the fault's address. */
-#define SIGCONTEXT_REGISTERS (128 + 176 + 8)
 
 static const uint8_t numbers[ARM64_REGISTERS] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
                                                  11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
@@ -28,6 +24,18 @@ static size_t find_call(struct bytes code, uint64_t address)
     return code.size;
 }
 
+static bool ends_in_indirect_call(struct bytes code)
+{
+    struct instruction last = arm64_decode_word(arm64_word_at(code, code.size - ARM64_INSTRUCTION_SIZE), 0);
+    return code.size % ARM64_INSTRUCTION_SIZE == 0 && last.kind == INSTRUCTION_CALL && !last.target;
+}
+
+/* A signal's frame starts with a siginfo_t, the first fields of a ucontext_t, and the fault's address. */
+static uint32_t sigcontext_offset(unsigned number)
+{
+    return 128 + 176 + 8 + 8 * number;
+}
+
 /* Entries grow with BTI and pointer authentication, but each ends in a jump and its padding. */
 static size_t plt_entry_size(struct bytes rest, uint64_t sh_entsize)
 {
@@ -35,7 +43,7 @@ static size_t plt_entry_size(struct bytes rest, uint64_t sh_entsize)
     size_t size = 0;
     for (bool has_jumped = false; size < rest.size; size += ARM64_INSTRUCTION_SIZE) {
         uint32_t word = arm64_word_at(rest, size);
-        if (has_jumped && word != NOP)
+        if (has_jumped && word != ARM64_NOP)
             break;
         has_jumped |= arm64_decode_word(word, 0).kind == INSTRUCTION_INDIRECT_JUMP;
     }
@@ -75,16 +83,17 @@ const struct arch arch_arm64 = {
     .stack_pointer = ARM64_SP,
     .frame_pointer = ARM64_FP,
     .instruction_pointer = ARM64_PC,
+    .preserved_registers = 0x3ff80000, /* x19 to x29 */
     .perf_register_count = ARM64_REGISTERS,
     .dwarf_of_perf = numbers,
     .sample_regs_user = (UINT64_C(1) << ARM64_REGISTERS) - 1,
     .link_register = ARM64_LR,
     .perf_link_register = UINT64_C(1) << ARM64_LR,
     .signs_return_addresses = true,
-    .sigcontext_registers = SIGCONTEXT_REGISTERS,
     .call_size = ARM64_INSTRUCTION_SIZE,
     .find_call = find_call,
     .call_target = call_target,
+    .ends_in_indirect_call = ends_in_indirect_call,
     .decode = arm64_decode,
     .disassemble = arm64_disassemble,
     .takes_uprobe = arm64_takes_uprobe,
@@ -93,6 +102,10 @@ const struct arch arch_arm64 = {
     .plt_entry_size = plt_entry_size,
     .plt_slot = plt_slot,
     .plt_frame_size = plt_frame_size,
-    .find_frame = arm64_find_frame,
+    .follow = arm64_follow,
+    .system_call_register = 8,
+    .exit_call = 93,
+    .is_sigreturn = arm64_is_sigreturn,
+    .sigcontext_offset = sigcontext_offset,
     .lacks_frame_record = arm64_lacks_frame_record,
 };

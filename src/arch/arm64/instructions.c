@@ -21,7 +21,13 @@ static uint64_t relative(uint32_t word, uint64_t address, unsigned lowest_bit, u
 
 struct instruction arm64_decode_word(uint32_t word, uint64_t address)
 {
-    struct instruction out = {ARM64_INSTRUCTION_SIZE};
+    struct instruction out = {
+        ARM64_INSTRUCTION_SIZE,
+        .is_trap = word >> 21 == 0x6a1 || word >> 21 == 0x6a2 || word >> 16 == 0, /* brk, hlt, udf */
+        .is_padding = word == ARM64_NOP,
+        .is_system_call = word == ARM64_SVC_0,
+        .return_register = (word & 0xfffffc1f) == 0xd65f0000 ? (uint8_t)arm64_field(word, 5, 5) : ARM64_LR,
+    };
     if ((word & 0x7c000000) == 0x14000000) { /* b, bl */
         out.kind = word >> 31 ? INSTRUCTION_CALL : INSTRUCTION_JUMP;
         out.target = relative(word, address, 0, 26);

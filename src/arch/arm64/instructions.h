@@ -4,6 +4,8 @@
 #include "arch/arch.h"
 
 #define ARM64_INSTRUCTION_SIZE 4
+#define ARM64_NOP 0xd503201f
+#define ARM64_SVC_0 0xd4000001
 
 /* DWARF's numbers, which are also perf's and, up to the stack pointer, those in an instruction. */
 enum arm64_register {
@@ -39,5 +41,6 @@ bool arm64_takes_uprobe(struct bytes code);
 bool arm64_disassemble(const struct arch *arch, struct bytes code, uint64_t address, bool intel,
                        struct instruction_text *out, struct error *err);
 
-bool arm64_find_frame(struct bytes code, uint64_t at, struct frame_layout *out);
+struct instruction arm64_follow(struct code_path *path, struct bytes code);
+bool arm64_is_sigreturn(struct bytes code, uint64_t at);
 bool arm64_lacks_frame_record(struct bytes code, uint64_t at);

@@ -1,8 +1,7 @@
-#include "arch/x86/instructions.h"
+#include "arch/x86/decoder.h"
 
 #include "base/text.h"
 
-#include <Zydis/Zydis.h>
 #include <stdio.h>
 
 static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, bool direct)
@@ -23,11 +22,35 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded, boo
     }
 }
 
-static void set_up_decoder(ZydisDecoder *decoder, const struct arch *arch)
+void x86_set_up_decoder(ZydisDecoder *decoder, const struct arch *arch)
 {
     bool is_64_bit = arch->word_size == 8;
     ZydisDecoderInit(decoder, is_64_bit ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
                      is_64_bit ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+}
+
+/* jmp *slot(%rip); and on i386 jmp *slot, or jmp *slot(%ebx). */
+static bool is_plt_jump(const ZydisDecodedInstruction *decoded)
+{
+    unsigned mod = decoded->raw.modrm.mod, rm = decoded->raw.modrm.rm;
+    return (mod == 0 && rm == 5) || (decoded->machine_mode != ZYDIS_MACHINE_MODE_LONG_64 && mod == 2 && rm == 3);
+}
+
+struct instruction x86_describe(const ZydisDecodedInstruction *decoded, uint64_t address)
+{
+    ZydisMnemonic mnemonic = decoded->mnemonic;
+    bool direct = decoded->raw.imm[0].is_relative;
+    enum instruction_kind kind = kind_of(decoded, direct);
+    return (struct instruction){
+        .size = decoded->length,
+        .kind = kind,
+        .target = direct ? address + decoded->length + (uint64_t)decoded->raw.imm[0].value.s : 0,
+        .is_trap = mnemonic == ZYDIS_MNEMONIC_HLT || mnemonic == ZYDIS_MNEMONIC_INT3 ||
+                   mnemonic == ZYDIS_MNEMONIC_UD1 || mnemonic == ZYDIS_MNEMONIC_UD2,
+        .is_padding = mnemonic == ZYDIS_MNEMONIC_NOP,
+        .is_system_call = mnemonic == ZYDIS_MNEMONIC_SYSCALL || mnemonic == ZYDIS_MNEMONIC_INT,
+        .is_plt_jump = kind == INSTRUCTION_INDIRECT_JUMP && is_plt_jump(decoded),
+    };
 }
 
 struct instruction x86_decode(const struct arch *arch, struct bytes code, uint64_t address)
@@ -37,12 +60,10 @@ struct instruction x86_decode(const struct arch *arch, struct bytes code, uint64
         return (struct instruction){.size = 1};
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
-    set_up_decoder(&decoder, arch);
+    x86_set_up_decoder(&decoder, arch);
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
         return (struct instruction){0};
-    bool direct = decoded.raw.imm[0].is_relative;
-    return (struct instruction){decoded.length, kind_of(&decoded, direct),
-                                direct ? address + decoded.length + (uint64_t)decoded.raw.imm[0].value.s : 0};
+    return x86_describe(&decoded, address);
 }
 
 static void set_up_formatter(ZydisFormatter *formatter, bool intel)
@@ -113,7 +134,7 @@ bool x86_disassemble(const struct arch *arch, struct bytes code, uint64_t addres
     ZydisFormatter formatter;
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    set_up_decoder(&decoder, arch);
+    x86_set_up_decoder(&decoder, arch);
     set_up_formatter(&formatter, intel);
     *out = (struct instruction_text){0};
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &decoded, operands)) ||

@@ -26,6 +26,48 @@ static uint64_t call_target(const uint8_t *call, uint64_t address)
     return *call == OPCODE_CALL ? address + CALL_SIZE + (uint64_t)(int32_t)load_u32(call + 1) : 0;
 }
 
+/* The opcode, a ModRM byte, perhaps a SIB byte, and a displacement. Prefixes do not matter. */
+static size_t indirect_call_size(const uint8_t *call, size_t room)
+{
+    if (call[0] != 0xff || (call[1] >> 3 & 7) != 2)
+        return 0;
+    static const uint8_t displacements[] = {0, 1, 4, 0};
+    unsigned mod = call[1] >> 6, base = call[1] & 7;
+    bool has_sib = mod != 3 && base == 4;
+    if (has_sib && room > 2)
+        base = call[2] & 7;
+    return 2U + has_sib + (mod == 0 && base == 5 ? 4 : displacements[mod]);
+}
+
+static bool ends_in_indirect_call(struct bytes code)
+{
+    for (size_t size = 2; size <= MIN(code.size, 7); size++)
+        if (indirect_call_size(code.data + code.size - size, size) == size)
+            return true;
+    return false;
+}
+
+static bool has_at(struct bytes code, uint64_t at, const char *pattern, size_t size)
+{
+    return range_within(at, size, code.size) && memcmp(code.data + at, pattern, size) == 0;
+}
+
+/* mov $15, %rax; syscall. The kernel may be restoring the registers just after it. */
+static bool is_sigreturn_64(struct bytes code, uint64_t at)
+{
+    static const char trampoline[] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
+    size_t size = sizeof trampoline - 1;
+    return has_at(code, at, trampoline, size) || has_at(code, at - size + 2, trampoline, size) ||
+           has_at(code, at - size, trampoline, size);
+}
+
+/* In a ucontext_t, r8 to r15 come first, and then di si bp bx dx ax cx sp ip. */
+static uint32_t sigcontext_offset_64(unsigned number)
+{
+    static const uint8_t places[] = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16};
+    return 40 + 8U * places[number];
+}
+
 static bool starts_with_endbr(struct bytes code)
 {
     return bytes_start_with(code, "\xf3\x0f\x1e", 3);
@@ -83,12 +125,12 @@ static bool takes_uprobe(struct bytes code)
 #ifdef WITHOUT_ZYDIS
 #define DECODER .decode = NULL
 #else
-#define DECODER .decode = x86_decode, .disassemble = x86_disassemble
+#define DECODER .decode = x86_decode, .follow = x86_follow, .disassemble = x86_disassemble
 #endif
 
 #define IN_BOTH_MODES                                                                                      \
     .link_register = NONE, .call_size = CALL_SIZE, .find_call = find_call, .call_target = call_target,     \
-    DECODER, .takes_uprobe = takes_uprobe, .uprobe_return_address = "+0(%sp)", .uprobe_goroutine = "%r14", \
+    .ends_in_indirect_call = ends_in_indirect_call, DECODER, .takes_uprobe = takes_uprobe, .uprobe_return_address = "+0(%sp)", .uprobe_goroutine = "%r14", \
     .plt_entry_size = plt_entry_size, .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
 
 static const struct arch arch_i386 = {
@@ -98,6 +140,8 @@ static const struct arch arch_i386 = {
     .stack_pointer = 4,
     .frame_pointer = 5,
     .instruction_pointer = 8,
+    .preserved_registers = 0xe8, /* bx, bp, si and di */
+    .exit_call = 1,
     .perf_register_count = countof(numbers_32),
     .dwarf_of_perf = numbers_32,
     IN_BOTH_MODES,
@@ -113,6 +157,10 @@ const struct arch arch_x86_64 = {
     .stack_pointer = 7,
     .frame_pointer = 6,
     .instruction_pointer = 16,
+    .preserved_registers = 0xf048, /* bx, bp, and r12 to r15 */
+    .exit_call = 60,
+    .is_sigreturn = is_sigreturn_64,
+    .sigcontext_offset = sigcontext_offset_64,
     .perf_register_count = countof(numbers_64),
     .dwarf_of_perf = numbers_64,
     .sample_regs_user = 0xff0fff, /* all but ds, es, fs and gs, which the kernel refuses */

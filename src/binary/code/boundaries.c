@@ -1,5 +1,6 @@
 #include "binary/code/boundaries.h"
 
+#include "binary/rules/object_rules.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -117,7 +118,7 @@ static unsigned follow_indirect(struct search *search, const struct program_file
 static bool has_frame(const struct program_file *file, uint64_t address)
 {
     uint64_t offset = (uint64_t)(image_bytes_at(file->image, address, PF_X).data - file->image->data);
-    const struct frame_rule *rule = object_rule(file->object, offset);
+    const struct frame_rule *rule = object_rule(file->object, offset, false);
     const struct arch *arch = file->image->arch;
     int32_t pushed_by_call = arch->link_register == ARCH_NO_REGISTER ? sizeof(uint64_t) : 0;
     return rule && !rule->outermost && !rule->cfa_expression &&

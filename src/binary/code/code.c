@@ -6,14 +6,14 @@
 #define MARGIN (ARCH_MAX_INSTRUCTION + 1)
 
 /* Bytes that are decoded from their start. */
-struct code_range {
+struct decoded_range {
     uint32_t start, end;
     const uint8_t *bytes;
 };
 
 struct decoding {
     struct code *code;
-    VECTOR(struct code_range) ranges;
+    VECTOR(struct decoded_range) ranges;
 };
 
 static bool holds_code(const struct elf_section *section)
@@ -69,14 +69,14 @@ static void cut_at_symbols(struct decoding *decoding, const struct code_section 
         end = (uint32_t)MIN(limit, section->end);
         if (start < end)
             vector_push(&decoding->ranges,
-                        (struct code_range){start, end, bytes_at(decoding->code, section, start)});
+                        (struct decoded_range){start, end, bytes_at(decoding->code, section, start)});
     }
 }
 
 static void decode_range(void *context, size_t index)
 {
     const struct decoding *decoding = context;
-    const struct code_range *range = &decoding->ranges.items[index];
+    const struct decoded_range *range = &decoding->ranges.items[index];
     struct code *code = decoding->code;
     for (uint32_t at = range->start; at < range->end;) {
         struct instruction instruction = code->image->arch->decode(

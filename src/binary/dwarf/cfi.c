@@ -4,20 +4,7 @@
 
 #include <dwarf.h>
 
-/* The loader's and musl's entry points have no rules, and make their calls within this many bytes. */
-#define ENTRY_CODE_SIZE 64
-
 #define DAMAGED_DEBUG_FRAME ".debug_frame is damaged"
-
-const struct frame_rule cfi_outermost = {.outermost = true};
-const struct frame_rule cfi_sigreturn = {.signal_frame = true};
-
-static const struct rule_expression *keep_expression(const Dwarf_Op *operations, size_t count,
-                                                     struct arena *arena)
-{
-    struct rule_expression expression = {arena_copy(arena, operations, count * sizeof *operations), count};
-    return arena_copy(arena, &expression, sizeof expression);
-}
 
 static bool fits_offset(Dwarf_Word value)
 {
@@ -45,7 +32,7 @@ static enum register_state read_register(Dwarf_Frame *frame, int number, struct 
         fits_offset(operations[1].number))
         out->offset = (int32_t)operations[1].number;
     else if (!from_frame || count > 1)
-        out->expression = keep_expression(operations, count, arena);
+        out->expression = rule_keep_expression(operations, count, arena);
     return REGISTER_SAVED;
 }
 
@@ -60,7 +47,7 @@ static bool read_cfa(Dwarf_Frame *frame, struct frame_rule *rule, struct arena *
         rule->cfa_register = (uint8_t)operations->number;
         rule->cfa_offset = (int32_t)operations->number2;
     } else {
-        rule->cfa_expression = keep_expression(operations, count, arena);
+        rule->cfa_expression = rule_keep_expression(operations, count, arena);
     }
     return true;
 }
@@ -70,57 +57,6 @@ static Dwarf_Frame *find_frame(Dwarf_CFI *table, uint64_t address)
 {
     Dwarf_Frame *frame;
     return table && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : NULL;
-}
-
-static struct register_rule in_register(unsigned number, struct arena *arena)
-{
-    return (struct register_rule){.expression = keep_expression(&(Dwarf_Op){DW_OP_regx, number}, 1, arena)};
-}
-
-static bool keeps_frame_pointer(const struct frame_rule *rule, const struct arch *arch)
-{
-    /* The frame record can be anywhere in a frame, and the CFA need not be given from it. */
-    if (arch->link_register != ARCH_NO_REGISTER) {
-        for (const struct register_rule *saved = rule->saved; saved < rule->saved + rule->saved_count;
-             saved++)
-            if (saved->number == arch->frame_pointer)
-                return !saved->expression && !rule->return_address.expression &&
-                       saved->offset + arch->word_size == rule->return_address.offset;
-        return false;
-    }
-    /* A realigned frame is described by an expression, and is built around its frame pointer. */
-    if (rule->cfa_expression)
-        return !rule->signal_frame &&
-               rule->cfa_expression->operations->atom == DW_OP_breg0 + arch->frame_pointer;
-    return rule->cfa_register == arch->frame_pointer && rule->cfa_offset == -2 * rule->return_address.offset;
-}
-
-/* The executable segment around an address, or none. */
-static struct bytes segment_around(const struct image *image, uint64_t address, uint64_t *into)
-{
-    vector_each (segment, &image->segments) {
-        *into = address - segment->p_vaddr;
-        if (*into < segment->p_filesz)
-            return image_bytes_at(image, segment->p_vaddr, PF_X);
-    }
-    *into = 0;
-    return bytes_of(image->data, 0);
-}
-
-static const struct frame_rule *keep_rule(const struct frame_rule *rule, const struct register_rule *saved,
-                                          const struct image *image, uint64_t address, struct arena *arena)
-{
-    struct frame_rule *kept = arena_allocate(arena, sizeof *rule + rule->saved_count * sizeof *saved);
-    *kept = *rule;
-    memcpy(kept->saved, saved, rule->saved_count * sizeof *saved);
-    kept->keeps_frame_pointer = keeps_frame_pointer(kept, image->arch);
-    if (kept->keeps_frame_pointer && image->arch->lacks_frame_record) {
-        uint64_t into;
-        struct bytes segment = segment_around(image, address, &into);
-        kept->returns_by_link = image->arch->lacks_frame_record(segment, into);
-        kept->keeps_frame_pointer = !kept->returns_by_link;
-    }
-    return kept;
 }
 
 /* glibc's lazy binding leaves out of its frame the link register, which the PLT pushed. */
@@ -137,21 +73,35 @@ static void include_return_address(struct frame_rule *rule, struct register_rule
         saved[i].offset = (int32_t)((int64_t)saved[i].offset - pushed);
 }
 
-static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image *image, uint64_t address,
-                                          struct arena *arena)
+/* Assembly may open a function's CFI and then say nothing of its pushes, as OpenBLAS's does. */
+static bool has_pushed(struct cfi *cfi, const struct code_window *code, struct code_range row, uint64_t address)
+{
+    if (!code->arch->follow)
+        return false;
+    uint64_t *first_push = map_get(&cfi->first_pushes, row.start);
+    if (!first_push) {
+        first_push = map_intern(&cfi->first_pushes, row.start, sizeof *first_push);
+        *first_push = frame_layout_first_push(code, row);
+    }
+    return *first_push && *first_push <= address;
+}
+
+static const struct frame_rule *read_rule(struct cfi *cfi, Dwarf_Frame *frame, const struct image *image,
+                                          uint64_t address, struct arena *arena)
 {
     const struct arch *arch = image->arch;
     struct frame_rule rule = {0};
-    int return_column = dwarf_frame_info(frame, NULL, NULL, &rule.signal_frame);
+    struct code_range row;
+    int return_column = dwarf_frame_info(frame, &row.start, &row.end, &rule.signal_frame);
     enum register_state state = read_register(frame, return_column, &rule.return_address, arena);
     bool is_link = return_column == arch->link_register;
     /* Older kernels describe the trampoline by its frame record, which skips the interrupted function. */
-    if (is_link && rule.signal_frame && arch->sigcontext_registers)
-        return &cfi_sigreturn;
+    if (is_link && rule.signal_frame && arch->sigcontext_offset)
+        return &rule_sigreturn;
     /* Assembly may name a scratch register as the column, and libdw calls those undefined. */
     if (arch->link_register != ARCH_NO_REGISTER &&
         (is_link ? state == REGISTER_SAME : state != REGISTER_SAVED)) {
-        rule.return_address = in_register((unsigned)return_column, arena);
+        rule.return_address = rule_in_register((unsigned)return_column, arena);
         rule.returns_by_link = is_link;
         state = REGISTER_SAVED;
     }
@@ -168,7 +118,10 @@ static const struct frame_rule *read_rule(Dwarf_Frame *frame, const struct image
     }
     if (is_link)
         include_return_address(&rule, saved, arch);
-    return keep_rule(&rule, saved, image, address, arena);
+    struct code_window code = image_code_around(image, address);
+    if (rule_is_initial(&rule, arch) && has_pushed(cfi, &code, row, address))
+        return NULL;
+    return rule_finish(&rule, saved, &code, address, arena);
 }
 
 const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image, uint64_t address,
@@ -178,7 +131,7 @@ const struct frame_rule *cfi_from_eh_frame(struct cfi *cfi, struct image *image,
         cfi->eh_frame = dwarf_getcfi_elf(image->elf);
     cfi->tried_eh_frame = true;
     AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->eh_frame, address);
-    return frame ? read_rule(frame, image, address, arena) : NULL;
+    return frame ? read_rule(cfi, frame, image, address, arena) : NULL;
 }
 
 static void warn_unreadable(struct warnings *warnings, const struct image *image, const char *cause)
@@ -214,84 +167,7 @@ const struct frame_rule *cfi_from_debug_frame(struct cfi *cfi, struct image *ima
     AUTO_FREE Dwarf_Frame *frame = find_frame(cfi->debug_frame, address);
     if (!frame)
         warn_unreadable(warnings, image, DAMAGED_DEBUG_FRAME);
-    return frame ? read_rule(frame, image, address, arena) : NULL;
-}
-
-static bool needs_libraries(const struct image *image)
-{
-    Elf_Data *data = elf_getdata(image_section(image, ".dynamic").scn, NULL);
-    GElf_Dyn entry;
-    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
-        if (entry.d_tag == DT_NEEDED)
-            return true;
-    return false;
-}
-
-bool cfi_is_near_entry(const struct image *image, uint64_t address, uint64_t reach)
-{
-    if (!image->header.e_entry || address - image->header.e_entry >= reach)
-        return false;
-    /* Some linkers give a library an entry point too. Only a program's or the loader's is ever run. */
-    return image_section(image, ".interp").scn || !needs_libraries(image);
-}
-
-static bool is_register(struct frame_value value, unsigned number)
-{
-    return value.kind == FRAME_VALUE_SUM && value.base == number && !value.offset;
-}
-
-/* An unknown value gets an empty expression, which has no result. */
-static struct register_rule rule_of_value(struct frame_value value, struct frame_value cfa, uint8_t number,
-                                          struct arena *arena)
-{
-    if (value.kind == FRAME_VALUE_LOADED && value.base == cfa.base)
-        return (struct register_rule){number, (int32_t)((int64_t)value.offset - cfa.offset)};
-    static const size_t lengths[] = {[FRAME_VALUE_LOADED] = 1, [FRAME_VALUE_SUM] = 2};
-    const Dwarf_Op operations[] = {{DW_OP_bregx, value.base, (Dwarf_Word)value.offset}, {DW_OP_stack_value}};
-    return (struct register_rule){number, 0, keep_expression(operations, lengths[value.kind], arena)};
-}
-
-static const struct frame_rule *rule_of_instructions(const struct image *image, uint64_t address,
-                                                     struct arena *arena)
-{
-    const struct arch *arch = image->arch;
-    uint64_t into;
-    struct bytes segment = segment_around(image, address, &into);
-    struct frame_layout layout;
-    if (!arch->find_frame || !arch->find_frame(segment, into, &layout))
-        return NULL;
-    if (layout.is_sigreturn)
-        return &cfi_sigreturn;
-    struct frame_rule rule = {.returns_by_link = is_register(layout.return_address, arch->link_register),
-                              .cfa_register = layout.cfa.base,
-                              .cfa_offset = layout.cfa.offset,
-                              .return_address = rule_of_value(layout.return_address, layout.cfa, 0, arena)};
-    struct register_rule saved[ARCH_MAX_REGISTERS] = {0};
-    for (uint8_t number = 0; number < arch->register_count; number++)
-        if (!is_register(layout.registers[number], number))
-            saved[rule.saved_count++] = rule_of_value(layout.registers[number], layout.cfa, number, arena);
-    return keep_rule(&rule, saved, image, address, arena);
-}
-
-const struct frame_rule *cfi_by_convention(const struct image *image, uint64_t address, struct arena *arena)
-{
-    const struct arch *arch = image->arch;
-    each_section (section, image) {
-        uint64_t into = address - section.header.sh_addr;
-        if (into >= section.header.sh_size || !image_is_plt(section.name))
-            continue;
-        struct frame_rule rule = {
-            .returns_by_link = arch->link_register != ARCH_NO_REGISTER,
-            .cfa_register = arch->stack_pointer,
-            .cfa_offset = (int32_t)arch->plt_frame_size(arch, section.bytes, into),
-            .return_address.offset = -arch->word_size,
-        };
-        if (rule.returns_by_link)
-            rule.return_address = in_register(arch->link_register, arena);
-        return arena_copy(arena, &rule, sizeof rule);
-    }
-    const struct frame_rule *rule = rule_of_instructions(image, address, arena);
-    return !rule && cfi_is_near_entry(image, address, ENTRY_CODE_SIZE) ? &cfi_outermost : rule;
+    return frame ? read_rule(cfi, frame, image, address, arena) : NULL;
 }
 
 void cfi_free(struct cfi *cfi)
@@ -299,5 +175,6 @@ void cfi_free(struct cfi *cfi)
     dwarf_cfi_end(cfi->eh_frame);
     debug_sections_close(&cfi->sections);
     vector_free(&cfi->debug_ranges);
+    map_delete_all(&cfi->first_pushes);
     *cfi = (struct cfi){0};
 }

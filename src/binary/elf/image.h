@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "arch/arch.h"
+#include "arch/control_flow.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "binary/elf/build_id.h"
@@ -58,6 +58,9 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t *addr
 
 /* The file's bytes from an address to the end of its segment, which has these p_flags at least; or none. */
 struct bytes image_bytes_at(const struct image *image, uint64_t address, unsigned flags);
+
+/* The executable segment around an address. It has no bytes if there is none. */
+struct code_window image_code_around(const struct image *image, uint64_t address);
 
 struct elf_section {
     Elf_Scn *scn;

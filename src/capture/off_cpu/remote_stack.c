@@ -215,7 +215,7 @@ enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, in
         unwind_blocked(&stopped);
     } else {
         stack_push(stack, locator_find(locator, stopped.ip, ADDRESS_USER), ADDRESS_USER);
-        stack->extent = STACK_TRUNCATED;
+        stack_truncate(stack, CUT_NO_RULE);
     }
     return REMOTE_STACK_BLOCKED;
 }
