@@ -57,6 +57,7 @@ struct arch {
     uint16_t elf_machine;
     uint8_t word_size;
     const struct arch *compat; /* of the 32-bit programs that its kernel also runs, or NULL */
+    struct bytes vdso_printer; /* for those: code that is started with one argument alone, and prints its vDSO */
 
     /* Registers, by their DWARF numbers. */
     uint8_t register_count, stack_pointer, frame_pointer, instruction_pointer;

@@ -162,15 +162,18 @@ static bool read_return(const struct branch *branch, const struct instruction *i
     if (arch->link_register != ARCH_NO_REGISTER) {
         out->return_address = path->registers[instruction->return_register];
     } else {
-        /* The code may have popped its return address, and pushed it again elsewhere. */
         out->return_address = code_path_load(path, out->cfa, ARCH_NO_REGISTER);
+        out->cfa = value_plus(out->cfa, arch->word_size);
+    }
+    /* V8 pops its return address, drops any number of arguments, and pushes it again. */
+    if (arch->link_register == ARCH_NO_REGISTER && !value_is_known(out->cfa))
         out->cfa = out->return_address.loads ? value_plus(value_address(out->return_address), arch->word_size)
                                              : value_of_register(arch->stack_pointer);
-    }
     memcpy(out->registers, path->registers, sizeof out->registers);
     int64_t size;
-    if (value_distance(out->cfa, value_of_register(arch->stack_pointer), &size) &&
-        size < (out->return_address.loads ? arch->word_size : 0))
+    struct frame_value start = value_of_register(arch->stack_pointer);
+    if ((value_distance(out->cfa, start, &size) && size < 0) ||
+        (value_distance(value_address(out->return_address), start, &size) && size < 0))
         return false;
     /* A branch that has run on into the next function returns one word too early. */
     if (branch->is_doubtful && is_misaligned(out->cfa, branch->stack_at_doubt))
@@ -184,9 +187,15 @@ static bool is_exit(const struct code_path *path)
     return value_equals(path->registers[arch->system_call_register], value_of_constant(arch->exit_call));
 }
 
-static enum frame_kind follow_to_return(struct search *search, struct frame_layout *out)
+/*
+ * To guess, take an indirect jump as leading to the next instruction. After a switch that is one of its cases,
+ * and after a tail call it is often another function, which returns just as the real one would.
+ */
+static enum frame_kind follow_to_return(struct search *search, bool guesses, struct frame_layout *out)
 {
     const struct frame_place *place = search->place;
+    *out = (struct frame_layout){.is_guess = guesses};
+    search->steps = 0;
     search_restart(search, place->address);
     uint64_t callee;
     if (place->is_return && flow_follows_call(search->code, place->address, &callee))
@@ -203,6 +212,8 @@ static enum frame_kind follow_to_return(struct search *search, struct frame_layo
         } else if (instruction.kind == INSTRUCTION_RETURN || instruction.is_plt_jump) {
             if (read_return(&search->now, &instruction, out))
                 return FRAME_KIND_CALLED;
+        } else if (instruction.kind == INSTRUCTION_INDIRECT_JUMP && guesses) {
+            vector_push(&search->doubtful, search->now);
         }
     }
     return FRAME_KIND_UNKNOWN;
@@ -276,7 +287,7 @@ static struct frame_value find_saved(const struct code_path *path, unsigned numb
 static bool read_frame(const struct branch *branch, struct frame_layout *out)
 {
     const struct arch *arch = branch->path.arch;
-    out->cfa = find_cfa(branch);
+    *out = (struct frame_layout){find_cfa(branch)};
     for (unsigned number = 0; number < arch->register_count; number++)
         out->registers[number] = find_saved(&branch->path, number, out->cfa);
     out->return_address = arch->link_register != ARCH_NO_REGISTER
@@ -417,19 +428,27 @@ static bool is_sure(const struct branch *branch, const struct frame_layout *layo
 }
 
 enum frame_kind frame_layout_find(const struct code_window *code, const struct frame_place *place,
-                                  struct frame_layout *out)
+                                  struct frame_layouts *out)
 {
     if (code->arch->is_sigreturn && code->arch->is_sigreturn(code->bytes, place->address - code->start))
         return FRAME_KIND_SIGRETURN;
     CLEANUP(search_free) struct search search = {code, place};
-    enum frame_kind kind = follow_to_return(&search, out);
-    if (kind == FRAME_KIND_OUTERMOST || (kind == FRAME_KIND_CALLED && is_sure(&search.now, out)))
+    struct frame_layout forwards, from_entry;
+    enum frame_kind kind = follow_to_return(&search, false, &forwards);
+    if (kind == FRAME_KIND_OUTERMOST)
         return kind;
-    struct frame_layout from_entry;
-    if (!follow_from_entry(&search, &from_entry))
-        return kind;
-    *out = from_entry;
-    return FRAME_KIND_CALLED;
+    bool returns = kind == FRAME_KIND_CALLED, is_doubtful = search.now.is_doubtful;
+    bool has_entry = !(returns && is_sure(&search.now, &forwards)) && follow_from_entry(&search, &from_entry);
+    if (!returns && !has_entry)
+        returns = follow_to_return(&search, true, &forwards) == FRAME_KIND_CALLED;
+    out->count = 0;
+    if (has_entry && is_doubtful)
+        out->items[out->count++] = from_entry;
+    if (returns)
+        out->items[out->count++] = forwards;
+    if (has_entry && !is_doubtful)
+        out->items[out->count++] = from_entry;
+    return out->count ? FRAME_KIND_CALLED : FRAME_KIND_UNKNOWN;
 }
 
 bool frame_layout_is_last_stub(const struct code_window *code, uint64_t address)

@@ -26,11 +26,17 @@ enum frame_kind {
 /* What a function's caller will find when it returns. The preserved registers alone are filled in. */
 struct frame_layout {
     struct frame_value cfa, return_address, registers[ARCH_MAX_REGISTERS];
+    bool is_guess; /* of where an indirect jump leads */
 };
 
-/* Fills in the layout for FRAME_KIND_CALLED. */
+struct frame_layouts {
+    size_t count;
+    struct frame_layout items[2]; /* the likelier first */
+};
+
+/* Fills in the layouts for FRAME_KIND_CALLED. */
 enum frame_kind frame_layout_find(const struct code_window *code, const struct frame_place *place,
-                                  struct frame_layout *out);
+                                  struct frame_layouts *out);
 
 /* Whether the code here only makes a few last calls, as the stub that a fiber's function returns to does. */
 bool frame_layout_is_last_stub(const struct code_window *code, uint64_t address);

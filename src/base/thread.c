@@ -75,6 +75,16 @@ unsigned thread_usable_cpus(void)
     return (unsigned)MAX(count, 1);
 }
 
+bool thread_pin(int cpu)
+{
+    cpu_set_t sets[MAX_CPUS / CPU_SETSIZE];
+    if (sched_getaffinity(0, sizeof sets, sets) != 0 || !CPU_ISSET_S(cpu, sizeof sets, sets))
+        return false;
+    CPU_ZERO_S(sizeof sets, sets);
+    CPU_SET_S(cpu, sizeof sets, sets);
+    return sched_setaffinity(0, sizeof sets, sets) == 0;
+}
+
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     pthread_attr_t attributes;

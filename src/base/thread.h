@@ -58,5 +58,8 @@ bool thread_explain_failure(int code, struct error *err);
  */
 void thread_for_each(unsigned jobs, size_t count, void (*work)(void *context, size_t item), void *context);
 
+/* Keeps the calling thread on one CPU, if that is among those that it may use. */
+bool thread_pin(int cpu);
+
 /* CLOCK_MONOTONIC, in nanoseconds. */
 uint64_t thread_now(void);

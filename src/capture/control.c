@@ -242,6 +242,9 @@ bool capture_run(struct capture *capture, struct command *command, struct captur
     capture_stop(capture);
     if (!code)
         pthread_join(thread, NULL);
+    vector_each (producer, &capture->producers)
+        if ((*producer)->stop)
+            (*producer)->stop(*producer);
     if (had_huge_pages)
         prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
     pthread_sigmask(SIG_UNBLOCK, &deferred, NULL);

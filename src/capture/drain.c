@@ -54,6 +54,7 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
     if (!tracker_catch_up(capture->tracker, worker, err))
         return false;
     struct batch batch = {.events = &capture->event_fds.events, .part = index, .file = "a sample ring"};
+    worker->stack.reader = owner->stack_reader;
     uint64_t lost_before = worker->lost;
     owner->drained_from[0] = owner->drained_from[1];
     owner->drained_from[1] = ring->tail;

@@ -327,6 +327,20 @@ void event_fds_stop(const struct event_fds *event_fds)
     control_leaders(event_fds, true, PERF_EVENT_IOC_DISABLE);
 }
 
+void event_fds_signal(const struct event_fds *event_fds, const struct event *event, const struct cpu_ring *ring,
+                      int tid, int signal)
+{
+    vector_each (open, &event_fds->open) {
+        if (open->event != event || open->ring != ring)
+            continue;
+        if (tid && fcntl(open->fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, tid}) == 0 &&
+            fcntl(open->fd, F_SETSIG, signal) == 0)
+            fcntl(open->fd, F_SETFL, O_ASYNC);
+        else
+            fcntl(open->fd, F_SETFL, 0);
+    }
+}
+
 bool event_fds_have_ended(struct event_fds *event_fds)
 {
     for (; event_fds->next_alive < event_fds->open.count; event_fds->next_alive++) {

@@ -21,6 +21,9 @@ struct producer {
     /* Called just after the events are enabled, or are left for the command's exec to enable. */
     void (*start)(struct producer *producer);
 
+    /* Called once the workers have finished. */
+    void (*stop)(struct producer *producer);
+
     /* Hands its records to capture_deliver(). After the `last` call there is no other. */
     bool (*drain)(struct producer *producer, struct worker *worker, bool last, struct error *err);
 

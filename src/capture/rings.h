@@ -20,6 +20,7 @@ struct cpu_ring {
     struct ring ring;
     bool is_spare;
     struct id_aliases aliases;
+    struct stack_reader *_Atomic stack_reader; /* for its samples, or NULL */
 
     /* Its reader's. */
     uint64_t drained_from[2]; /* where its last two drains began, the earlier first */

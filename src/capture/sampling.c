@@ -232,8 +232,7 @@ bool sampling_make_attr(const struct sampling *sampling, const struct choice *ch
     return set_call_graph(graph, attr, err);
 }
 
-/* Samples a second on one CPU, or 0 if only the workload decides. */
-static uint64_t known_rate(const struct perf_event_attr *attr)
+uint64_t sampling_known_rate(const struct perf_event_attr *attr)
 {
     if (attr->freq)
         return MIN(attr->sample_freq, MAX_RATE);
@@ -244,7 +243,7 @@ static uint64_t known_rate(const struct perf_event_attr *attr)
 
 size_t sampling_ring_wanted(const struct perf_event_attr *attr)
 {
-    uint64_t rate = known_rate(attr), sample_size = SMALL_SAMPLE;
+    uint64_t rate = sampling_known_rate(attr), sample_size = SMALL_SAMPLE;
     if (event_copies_stacks(attr))
         sample_size += attr->sample_stack_user ? attr->sample_stack_user : ABI_LARGEST_RECORD;
     if (!attr->sample_period || event_is_dummy(attr))
@@ -261,7 +260,7 @@ void sampling_fit_stack_copy(struct perf_event_attr *attr, size_t ring_size)
     if (!event_copies_stacks(attr) || attr->sample_stack_user)
         return;
     /* A user with little memory to lock is better served by whole stacks than by slack. */
-    uint64_t slack_ms = ring_size >= 2 * MIB ? 30 : 15, rate = known_rate(attr);
+    uint64_t slack_ms = ring_size >= 2 * MIB ? 30 : 15, rate = sampling_known_rate(attr);
     if (ring_size >= 16 * MIB)
         slack_ms = 60;
     uint64_t samples = rate ? MAX(rate * slack_ms / 1000, MIN_SLACK_SAMPLES) : UNPACED_SLACK_SAMPLES;

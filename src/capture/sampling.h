@@ -57,3 +57,6 @@ size_t sampling_ring_wanted(const struct perf_event_attr *attr);
 
 /* Chooses the largest stack copy that such a ring has room for, unless the user chose one. */
 void sampling_fit_stack_copy(struct perf_event_attr *attr, size_t ring_size);
+
+/* Samples a second on one CPU, or 0 if only the workload decides. */
+uint64_t sampling_known_rate(const struct perf_event_attr *attr);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "binary/elf/running.h"
+#include "binary/elf/vdso.h"
 #include "capture/bpf_programs.h"
 #include "capture/procfs.h"
 #include "capture/resync.h"
@@ -58,7 +59,7 @@ struct tracker *tracker_open(struct capture *capture)
     struct tracker *tracker = memory_new(struct tracker);
     *tracker = (struct tracker){capture, capture->model, &capture->event_fds.events,
                                 .file_marks = TABLE_OF(struct file_mark)};
-    struct image *vdso = image_of_vdso();
+    struct image *vdso = vdso_open();
     if (vdso)
         tracker->vdso = vdso->build_id;
     image_close(vdso);

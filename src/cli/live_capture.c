@@ -2,6 +2,7 @@
 
 #include "capture/clocks.h"
 #include "capture/off_cpu/wall.h"
+#include "capture/same_cpu/reader.h"
 #include "capture/soft_lbr/pacer.h"
 #include "capture/usertrace/listener.h"
 #include "catalog/tracefs.h"
@@ -9,6 +10,17 @@
 #include "process/thread_snapshot.h"
 
 #include <inttypes.h>
+
+/* Not where the pauses would show in the recording, nor where the user has said how much of a stack to take. */
+static bool suits_same_cpu_readers(const struct capture_options *options)
+{
+    const struct sampling *sampling = &options->sampling;
+    if (options->target.whole_cpus || sampling->overwrite || sampling->call_graph.size)
+        return false;
+    if (sampling->longest_wait || sampling->burst_share || sampling->switch_events)
+        return false;
+    return sampling->clock == CLOCKS_PERF || !clocks_are_coarse(options->catalog.kernel);
+}
 
 bool live_capture_open(struct live_capture *live, char **command, struct warnings *warnings,
                        struct error *err)
@@ -26,6 +38,8 @@ bool live_capture_open(struct live_capture *live, char **command, struct warning
         live->pacers = pacers_new();
         vector_push(&capture->producers, live->pacers);
     }
+    if (live->may_preempt && suits_same_cpu_readers(options))
+        vector_push(&capture->producers, same_cpu_readers_new());
     if (command_prepare(&live->command, command, &options->target, err) &&
         capture_open(capture, warnings, err))
         return true;

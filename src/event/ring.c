@@ -51,6 +51,18 @@ void ring_fence(void)
 #endif
 }
 
+/* Records are aligned to 8 bytes, so a header never wraps. */
+static struct bytes whole_record(const struct ring *ring, uint64_t position, uint8_t *room)
+{
+    size_t start = position & (ring->size - 1), before_end = ring->size - start;
+    size_t size = record_size(ring->data + start);
+    if (size <= before_end)
+        return bytes_of(ring->data + start, size);
+    memcpy(room, ring->data + start, before_end);
+    memcpy(room + before_end, ring->data, MIN(size - before_end, ring->size));
+    return bytes_of(room, size);
+}
+
 struct bytes ring_acquire(struct ring *ring, uint64_t head, size_t enough)
 {
     size_t start = ring->tail & (ring->size - 1);
@@ -65,13 +77,16 @@ struct bytes ring_acquire(struct ring *ring, uint64_t head, size_t enough)
     if (rest.data != first)
         return bytes_of(first, (size_t)(rest.data - first));
 
-    /* Records are aligned to 8 bytes, so a header never wraps. */
-    size_t size = record_size(first);
-    if (size <= before_end)
-        return bytes_of(first, 0);
-    memcpy(ring->wrapped, first, before_end);
-    memcpy(ring->wrapped + before_end, ring->data, size - before_end);
-    return bytes_of(ring->wrapped, size);
+    return record_size(first) <= before_end ? bytes_of(first, 0) : whole_record(ring, ring->tail, ring->wrapped);
+}
+
+struct bytes ring_peek_newest(const struct ring *ring, uint8_t *room)
+{
+    uint64_t at = __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE), head = ring_head(ring);
+    for (size_t size; at < head && (size = record_size(ring->data + (at & (ring->size - 1)))); at += size)
+        if (at + size == head)
+            return whole_record(ring, at, room);
+    return bytes_of(room, 0);
 }
 
 void ring_release(struct ring *ring, struct bytes done)

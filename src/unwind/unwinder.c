@@ -203,14 +203,14 @@ static enum step enter_by_rule(struct unwinder *unwinder, const struct frame_rul
     const uint64_t *caller = unwinder->caller->values;
     uint64_t address = caller[arch->instruction_pointer], base;
     if (unlikely(!address) && !rule->signal_frame)
-        return !rule->is_inferred || has_no_caller(unwinder, caller[arch->stack_pointer]) ? STEP_ENDED : STEP_FAILED;
+        return !rule->is_inferred || (!rule->is_guess && has_no_caller(unwinder, caller[arch->stack_pointer])) ? STEP_ENDED : STEP_FAILED;
     if (unlikely(rule->is_inferred && !rule->signal_frame)) {
         struct caller_claim claim =
             claim_caller(unwinder, address, caller[arch->stack_pointer] + (uint64_t)rule->return_address.offset);
         claim.by_instructions = true;
         claim.by_frame_pointer =
             registers_get(unwinder->registers, arch->frame_pointer, &base) && base + arch->word_size == claim.slot;
-        if (!caller_check(&claim))
+        if (rule->is_guess ? caller_check_call(&claim) != CALL_PROVED : !caller_check(&claim))
             return STEP_FAILED;
     }
     return enter_caller(unwinder, rule->signal_frame, rule->switches_stack);
@@ -221,7 +221,12 @@ static enum step try_rule(struct unwinder *unwinder, const struct frame_rule *ru
     if (rule->outermost)
         return STEP_ENDED;
     enum step step = step_by_rule(unwinder, rule);
-    return likely(step == STEP_TAKEN) ? enter_by_rule(unwinder, rule) : step;
+    if (likely(step == STEP_TAKEN))
+        step = enter_by_rule(unwinder, rule);
+    if (likely(step == STEP_TAKEN) || step == STEP_ENDED || !rule->alternative)
+        return step;
+    enum step other = try_rule(unwinder, rule->alternative);
+    return other == STEP_FAILED ? step : other;
 }
 
 static enum step try_jit_rule(struct unwinder *unwinder)
@@ -454,7 +459,7 @@ void unwinder_run_sample(struct stack *stack, struct locator *locator, const str
     run(stack, locator, arch, registers, sample->user_stack, NULL, user_chain);
     if (likely(stack->extent == STACK_WHOLE) || stack->cut != CUT_NO_BYTES || !stack->reader)
         return;
-    struct extra_memory *extra = stack->reader->ask(stack->reader, sample);
+    struct extra_memory *extra = stack->reader->ask(stack->reader, sample, sp);
     if (extra) {
         stack->count = kernel_frames;
         run(stack, locator, arch, registers, sample->user_stack, extra, user_chain);

@@ -98,8 +98,13 @@ class Score:
 
         return " < ".join(named(*place) for place in stack)
 
-    def share(self, kind):
-        return self.counts[kind] / self.counts.total()
+    def share(self, kind, leaving_out="(?!)"):
+        """Of the instructions that are not in a function whose name matches."""
+        counts = {
+            each: sum(count for leaf, count in places.items() if not re.search(leaving_out, self.names.get(leaf, "")))
+            for each, places in self.places.items()
+        }
+        return counts.get(kind, 0) / sum(counts.values())
 
     def report(self, places=6):
         """The commonest places of each kind, by their offsets in the file, each with its first sample."""

@@ -23,6 +23,9 @@ TABLES = {"cfi": (), "nocfi": ("-fno-asynchronous-unwind-tables", "-fno-unwind-t
 # Lazy binding would outweigh a small subject's own instructions.
 PLAIN = "-g0", "-Wl,-z,now"
 PROBES = "-fstack-clash-protection"
+# Halfway through these, the return address is in a buffer or on the other stack, and a sample holds neither. So their
+# own instructions must not be wrong, but need not be whole.
+SWITCHES = "swapcontext|setcontext|jump_fcontext|longjmp|sigsetjmp"
 KERNELS = PROGRAMS / "stepped/kernels.S"
 
 each_pointer = pytest.mark.parametrize("pointers", POINTERS)
@@ -50,7 +53,7 @@ def need_to_run(what, text, *flags, compiler="gcc"):
 
 def check(least_whole=0.99, **scores):
     report = "\n".join(f"{name}: {score.report()}" for name, score in scores.items())
-    if any(score.counts["wrong"] or score.share("whole") < least_whole for score in scores.values()):
+    if any(score.counts["wrong"] or score.share("whole", SWITCHES) < least_whole for score in scores.values()):
         pytest.fail(report, pytrace=False)
     print(report)
 

@@ -133,9 +133,22 @@ static bool takes_uprobe(struct bytes code)
     .ends_in_indirect_call = ends_in_indirect_call, DECODER, .takes_uprobe = takes_uprobe, .uprobe_return_address = "+0(%sp)", .uprobe_goroutine = "%r14", \
     .plt_entry_size = plt_entry_size, .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
 
+static const uint8_t vdso_printer_32[] = {
+    0x8d, 0x74, 0x24, 0x10,       /*    lea 16(%esp), %esi: the auxiliary vector */
+    0xad, 0x92, 0xad,             /* 1: lods; xchg %eax, %edx; lods */
+    0x85, 0xd2, 0x74, 0x16,       /*    test %edx, %edx; jz 2f */
+    0x83, 0xfa, 0x21, 0x75, 0xf4, /*    cmp $AT_SYSINFO_EHDR, %edx; jne 1b */
+    0x91, 0x0f, 0xb7, 0x51, 0x30, /*    xchg %eax, %ecx; movzwl e_shnum(%ecx), %edx */
+    0x6b, 0xd2, 0x28,             /*    imul $sizeof(Elf32_Shdr), %edx */
+    0x03, 0x51, 0x20, 0x43,       /*    add e_shoff(%ecx), %edx; inc %ebx */
+    0x6a, 0x04, 0x58, 0xcd, 0x80, /*    write() */
+    0x6a, 0x01, 0x58, 0xcd, 0x80, /* 2: exit() */
+};
+
 static const struct arch arch_i386 = {
     .elf_machine = EM_386,
     .word_size = 4,
+    .vdso_printer = {vdso_printer_32, sizeof vdso_printer_32},
     .register_count = 9,
     .stack_pointer = 4,
     .frame_pointer = 5,

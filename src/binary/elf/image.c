@@ -137,15 +137,6 @@ struct image *image_from_memory(struct bytes contents, const char *name)
                        name);
 }
 
-struct image *image_of_vdso(void)
-{
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)
-        return NULL;
-    return image_from_memory(
-        bytes_of(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize), "[vdso]");
-}
-
 void image_close(struct image *image)
 {
     if (!image)

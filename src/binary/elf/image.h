@@ -36,9 +36,6 @@ struct image *image_open(const char *path);
 struct image *image_from_memory(struct bytes contents, const char *name);
 struct image *image_adopt(uint8_t *data, size_t size, const char *name); /* which it will free() */
 
-/* The vDSO of this process, or NULL. */
-struct image *image_of_vdso(void);
-
 void image_close(struct image *image);
 
 /*

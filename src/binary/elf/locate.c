@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/borrow.h"
+#include "binary/elf/vdso.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -171,13 +172,12 @@ static struct image *find_file(const struct object *object, const struct build_i
 static struct image *find_vdso(const struct object *object, const struct build_id *id, struct error *why)
 {
     const struct object_origin *origin = &object->set->origin;
-    struct image *own = image_of_vdso();
-    /* The identity's base is set for a 32-bit process, whose vDSO is not ours. */
-    if (own && !object->identity.base &&
-        (id->size ? build_id_equal(&own->build_id, id) : origin->same_release))
+    /* The identity's base is set for a 32-bit process. */
+    struct image *own = object->identity.base ? vdso_open_compat() : vdso_open();
+    if (own && (id->size ? build_id_equal(&own->build_id, id) : origin->same_release))
         return own;
     image_close(own);
-    (void)error_set(why, "it is not the one that this kernel gives 64-bit programs");
+    (void)error_set(why, "it is not the one that this kernel has");
     return object->identity.base ? NULL : open_with_id(object, locate_in_cache(object->set, id, "/vdso"), id);
 }
 

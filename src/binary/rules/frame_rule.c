@@ -85,33 +85,39 @@ static struct register_rule rule_of_value(struct frame_value value, struct frame
     return (struct register_rule){number, 0, expression_of(value, arena)};
 }
 
-const struct frame_rule *rule_infer(const struct code_window *code, const struct frame_place *place,
-                                    struct arena *arena)
+static const struct frame_rule *rule_of_layout(const struct frame_layout *layout, const struct frame_rule *alternative,
+                                               const struct code_window *code, uint64_t address, struct arena *arena)
 {
     const struct arch *arch = code->arch;
-    struct frame_layout layout;
-    switch (arch->follow ? frame_layout_find(code, place, &layout) : FRAME_KIND_UNKNOWN) {
-    case FRAME_KIND_UNKNOWN:
-        return NULL;
-    case FRAME_KIND_SIGRETURN:
-        return &rule_sigreturn;
-    case FRAME_KIND_OUTERMOST:
-        return &rule_outermost;
-    case FRAME_KIND_CALLED:
-        break;
-    }
     struct frame_rule rule = {
-        .returns_by_link = value_equals(layout.return_address, value_of_register(arch->link_register)),
+        .returns_by_link = value_equals(layout->return_address, value_of_register(arch->link_register)),
         .is_inferred = true,
-        .cfa_register = (uint8_t)layout.cfa.base,
-        .cfa_offset = layout.cfa.offsets[0],
-        .cfa_expression = layout.cfa.loads ? expression_of(layout.cfa, arena) : NULL,
-        .return_address = rule_of_value(layout.return_address, layout.cfa, 0, arena),
+        .is_guess = layout->is_guess,
+        .alternative = alternative,
+        .cfa_register = (uint8_t)layout->cfa.base,
+        .cfa_offset = layout->cfa.offsets[0],
+        .cfa_expression = layout->cfa.loads ? expression_of(layout->cfa, arena) : NULL,
+        .return_address = rule_of_value(layout->return_address, layout->cfa, 0, arena),
     };
     struct register_rule saved[ARCH_MAX_REGISTERS] = {0};
     for (uint8_t number = 0; number < arch->register_count; number++)
         if (arch->preserved_registers >> number & 1 &&
-            !value_equals(layout.registers[number], value_of_register(number)))
-            saved[rule.saved_count++] = rule_of_value(layout.registers[number], layout.cfa, number, arena);
-    return rule_finish(&rule, saved, code, place->address - place->is_return, arena);
+            !value_equals(layout->registers[number], value_of_register(number)))
+            saved[rule.saved_count++] = rule_of_value(layout->registers[number], layout->cfa, number, arena);
+    return rule_finish(&rule, saved, code, address, arena);
+}
+
+const struct frame_rule *rule_infer(const struct code_window *code, const struct frame_place *place,
+                                    struct arena *arena)
+{
+    struct frame_layouts layouts;
+    enum frame_kind kind = code->arch->follow ? frame_layout_find(code, place, &layouts) : FRAME_KIND_UNKNOWN;
+    if (kind == FRAME_KIND_SIGRETURN)
+        return &rule_sigreturn;
+    if (kind == FRAME_KIND_OUTERMOST)
+        return &rule_outermost;
+    const struct frame_rule *rule = NULL;
+    while (kind == FRAME_KIND_CALLED && layouts.count)
+        rule = rule_of_layout(&layouts.items[--layouts.count], rule, code, place->address - place->is_return, arena);
+    return rule;
 }

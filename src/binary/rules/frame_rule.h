@@ -23,7 +23,9 @@ struct frame_rule {
     bool keeps_frame_pointer; /* following that from here reaches the very next caller */
     bool returns_by_link;     /* the link register has the return address, and no frame record does */
     bool is_inferred;         /* from the instructions, so the caller that it finds must be checked */
+    bool is_guess;            /* and only a direct call will do for that */
     bool switches_stack;      /* it ran its callee on another stack, and may be using its caller's frame record */
+    const struct frame_rule *alternative; /* of an inferred one: what to try if it fails, or NULL */
 
     /* The CFA is the caller's stack pointer: a register plus an offset, or an expression. */
     uint8_t cfa_register;

@@ -146,6 +146,20 @@ static const struct frame_rule *planted_rule(const struct query *query)
                                                                                        : &rule_no_call;
 }
 
+/* i386's entry code finds its own address by calling two instructions that its CFI also covers. */
+static bool is_about_to_return(const struct query *query)
+{
+    const struct arch *arch = query->code.arch;
+    uint64_t at = query->address;
+    for (int i = 0; i < 2 && !query->is_return && arch->decode && arch->word_size == 4; i++) {
+        struct instruction instruction = arch->decode(arch, code_window_at(&query->code, at), at);
+        if (instruction.kind != INSTRUCTION_PLAIN || instruction.is_trap)
+            return instruction.kind == INSTRUCTION_RETURN;
+        at += instruction.size;
+    }
+    return false;
+}
+
 static const struct frame_rule *find_rule(const struct query *query)
 {
     const struct frame_rule *rule = from_cfi(query->object, query->address);
@@ -159,6 +173,8 @@ static const struct frame_rule *find_rule(const struct query *query)
     }
     if (!rule)
         return without_cfi(query);
+    if (rule->outermost && is_about_to_return(query))
+        return rule_infer(&query->code, &(struct frame_place){query->address}, &query->object->arena);
     return !rule->outermost && is_in_entry_function(query) ? &rule_outermost : rule;
 }
 

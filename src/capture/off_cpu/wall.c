@@ -377,6 +377,6 @@ struct producer *wall_new(void)
 {
     struct wall *wall = memory_new(struct wall);
     wall->producer =
-        (struct producer){wall_open, wall_close, wall_start, wall_drain, wall_timeout, .reopen = wall_reopen};
+        (struct producer){wall_open, wall_close, wall_start, .drain = wall_drain, .timeout = wall_timeout, .reopen = wall_reopen};
     return &wall->producer;
 }

@@ -165,6 +165,7 @@ static bool prepare(struct recorder *recorder, char **command, struct capture_cl
     struct live_capture *live = &recorder->live;
     if (destination_is_standard_output(recorder->output.path))
         live->command.stdio[STDOUT_FILENO] = STDERR_FILENO;
+    live->may_preempt = true;
     if (!live_capture_open(live, command, &recorder->warnings, err) || !live_capture_describe(live, err))
         return false;
     recorder->expanded_path =

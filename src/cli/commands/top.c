@@ -141,6 +141,7 @@ static bool prepare(struct top *top, char **command, struct error *err)
 {
     if (*command && !top->plain && !child_output_open(&top->child_output, &top->live.command, err))
         return false;
+    top->live.may_preempt = true;
     if (!live_capture_open(&top->live, command, &top->warnings, err))
         return false;
     live_capture_say_limits(&top->live);

@@ -1,0 +1,355 @@
+#include "capture/same_cpu/reader.h"
+
+#include "base/remote_memory.h"
+#include "capture/capture.h"
+#include "capture/same_cpu/memory_log.h"
+#include "capture/same_cpu/standstill.h"
+
+#include <errno.h>
+#include <signal.h>
+
+/* Its default is to be ignored, so one that goes astray does no harm. */
+#define WAKE_SIGNAL SIGURG
+
+#define MAX_RATE 4000 /* samples a second on one CPU, above which the pauses would distort the profile */
+
+/* A reader starts when two samples need it within so many, and stops when none has for the longer of these. */
+#define NEED_WITHIN_SAMPLES 100
+#define MIN_TIME_ON (2 * NS_PER_SECOND)
+#define MAX_REST (64 * NS_PER_SECOND)
+
+#define MAX_WAIT_FOR_READER (10 * NS_PER_MS)
+#define MAX_LOGGED_WORDS MIB
+
+struct reader {
+    struct stack_reader for_worker;
+    struct readers *all;
+    struct cpu_ring *ring;
+
+    /* The ring's worker's. */
+    uint64_t last_need;
+    struct memory_log replayed;
+
+    pthread_mutex_t lock;
+    pthread_cond_t progress;
+    pthread_t thread;
+    bool has_thread, is_wanted, is_ending;
+    uint64_t rest, rests_until; /* after a time on that helped no sample */
+    uint64_t done_until;        /* no log will come for a sample up to this time */
+    VECTOR(struct memory_log) logs;
+    size_t logged_words;
+
+    pthread_mutex_t walk_lock;
+    struct walker *walker;
+};
+
+/* The state of a reader's thread. */
+struct walker {
+    struct stack_reader for_walk;
+    struct standstill standstill;
+    struct locator locator;
+    struct stack stack;
+    struct memory_logger logger;
+    uint64_t stack_pointer;
+    uint8_t wrapped[UINT16_MAX];
+};
+
+struct readers {
+    struct producer producer;
+    uint64_t need_within, time_on, round;
+    size_t count;
+    struct reader *_Atomic items; /* by ring */
+};
+
+static bool is_served(const struct capture *capture, const struct event *event)
+{
+    uint64_t rate = sampling_known_rate(&event->attr);
+    return capture->event_fds.plans.items[event->index].unwinds && rate && rate <= MAX_RATE;
+}
+
+static uint64_t now(const struct reader *reader)
+{
+    return capture_now(reader->all->producer.capture);
+}
+
+/* The reader's thread. */
+
+static struct extra_memory *read_thread(struct stack_reader *for_walk, const struct sample *sample,
+                                        uint64_t stack_pointer)
+{
+    struct walker *walker = container_of(for_walk, struct walker, for_walk);
+    walker->stack_pointer = stack_pointer;
+    memory_logger_start(&walker->logger, sample->identity.tid, sample->identity.time);
+    return &walker->logger.memory;
+}
+
+static void drop_oldest_log(struct reader *reader)
+{
+    reader->logged_words -= reader->logs.items[0].words.count;
+    vector_remove(&reader->logs, 0);
+}
+
+/* Takes over the log, which may be empty. */
+static void publish(struct reader *reader, struct memory_log *log, uint64_t done_until)
+{
+    WITH_BUSY_LOCK(&reader->lock);
+    while (reader->logged_words > MAX_LOGGED_WORDS) {
+        memory_log_free(&reader->logs.items[0]);
+        drop_oldest_log(reader);
+    }
+    if (log->words.count)
+        vector_push(&reader->logs, *log);
+    reader->logged_words += log->words.count;
+    *log = (struct memory_log){0};
+    reader->done_until = done_until;
+    pthread_cond_signal(&reader->progress);
+}
+
+/* Returns whether the newest sample needed its thread's memory, and is whole with it. */
+static bool read_newest(struct reader *reader, struct walker *walker, uint64_t woke)
+{
+    const struct capture *capture = reader->all->producer.capture;
+    struct bytes newest = ring_peek_newest(&reader->ring->ring, walker->wrapped);
+    struct record record;
+    if (!record_take(&newest, &record) || record.type != PERF_RECORD_SAMPLE)
+        return false;
+    const struct event *event = events_find_for_sample(&capture->event_fds.events, &record);
+    struct sample sample = {0};
+    if (!event || !sample_decode_next(&event->attr, &record, &sample) ||
+        !standstill_begin(&walker->standstill, woke - sample.identity.time))
+        return false;
+    WITH_LOCK(&reader->walk_lock);
+    locator_choose(&walker->locator, sample.identity.pid, sample.identity.tid, sample.identity.time);
+    stack_build(&walker->stack, &walker->locator, event, &sample, arch_of_host());
+    struct memory_log *log = &walker->logger.log;
+    if (log->words.count && !standstill_prove(&walker->standstill, &sample, walker->stack_pointer))
+        memory_log_free(log);
+    locator_forget_tasks(&walker->locator);
+    return log->words.count && walker->stack.extent == STACK_WHOLE;
+}
+
+static void await_signal(uint64_t longest)
+{
+    sigset_t wake;
+    sigemptyset(&wake);
+    sigaddset(&wake, WAKE_SIGNAL);
+    sigtimedwait(&wake, NULL, &(struct timespec){(time_t)(longest / NS_PER_SECOND), (long)(longest % NS_PER_SECOND)});
+}
+
+/* Has the kernel signal each sample to a thread, or to none. */
+static void signal_samples(const struct reader *reader, int tid)
+{
+    const struct capture *capture = reader->all->producer.capture;
+    vector_each (event, &capture->event_fds.events.all)
+        if (is_served(capture, *event))
+            event_fds_signal(&capture->event_fds, *event, reader->ring, tid, WAKE_SIGNAL);
+}
+
+/* Returns whether it helped any sample. */
+static bool read_while_needed(struct reader *reader, struct walker *walker)
+{
+    const struct capture *capture = reader->all->producer.capture;
+    bool has_helped = false;
+    signal_samples(reader, thread_id());
+    for (uint64_t woke = now(reader), until = woke + reader->all->time_on; woke < until && !capture->stopping;) {
+        await_signal(until - woke);
+        woke = now(reader);
+        if (read_newest(reader, walker, woke)) {
+            has_helped = true;
+            until = woke + reader->all->time_on;
+        }
+        publish(reader, &walker->logger.log, woke);
+    }
+    signal_samples(reader, 0);
+    return has_helped;
+}
+
+static void end_turn(struct reader *reader, bool has_helped)
+{
+    WITH_LOCK(&reader->lock);
+    reader->is_wanted = false;
+    reader->rest = has_helped ? 0 : MIN(2 * reader->rest + NS_PER_SECOND, MAX_REST);
+    reader->rests_until = now(reader) + reader->rest;
+    pthread_cond_signal(&reader->progress);
+}
+
+static bool await_turn(struct reader *reader)
+{
+    for (;; await_signal(MAX_REST)) {
+        WITH_LOCK(&reader->lock);
+        if (reader->is_wanted || reader->is_ending)
+            return !reader->is_ending;
+    }
+}
+
+static void *run_reader(void *argument)
+{
+    struct reader *reader = argument;
+    struct walker *walker = reader->walker;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    while (await_turn(reader)) {
+        bool has_helped = standstill_open(&walker->standstill, reader->ring->cpu) && read_while_needed(reader, walker);
+        standstill_close(&walker->standstill);
+        end_turn(reader, has_helped);
+    }
+    return NULL;
+}
+
+/* The ring's worker. */
+
+static void make_walker(struct reader *reader)
+{
+    WITH_LOCK(&reader->walk_lock);
+    if (reader->walker)
+        return;
+    reader->walker = memory_new(struct walker);
+    reader->walker->for_walk.ask = read_thread;
+    reader->walker->stack.reader = &reader->walker->for_walk;
+    locator_open(&reader->walker->locator, reader->all->producer.capture->model);
+}
+
+static bool may_read(int32_t tid, uint64_t address)
+{
+    uint8_t byte;
+    return remote_memory_read(tid, address, &byte, 1) || errno != EPERM;
+}
+
+static void note_need(struct reader *reader, const struct sample *sample, uint64_t stack_pointer)
+{
+    uint64_t time = sample->identity.time, since_last = time - reader->last_need;
+    reader->last_need = time;
+    if (since_last > reader->all->need_within || time < reader->rests_until ||
+        !may_read(sample->identity.tid, stack_pointer))
+        return;
+    make_walker(reader);
+    if (reader->has_thread)
+        pthread_kill(reader->thread, WAKE_SIGNAL);
+    else
+        reader->has_thread = thread_start(&reader->thread, run_reader, reader) == 0;
+    reader->is_wanted = reader->has_thread;
+    reader->done_until = now(reader);
+}
+
+/* The sample that fills the ring to its watermark wakes the worker and the reader at once. */
+static void await_reader(struct reader *reader, uint64_t time)
+{
+    uint64_t age = now(reader) - time, until = thread_now() + MAX_WAIT_FOR_READER - MIN(age, MAX_WAIT_FOR_READER);
+    struct timespec deadline = {(time_t)(until / NS_PER_SECOND), (long)(until % NS_PER_SECOND)};
+    while (reader->is_wanted && reader->done_until < time)
+        if (pthread_cond_timedwait(&reader->progress, &reader->lock, &deadline) != 0)
+            return;
+}
+
+static struct extra_memory *find_log(struct stack_reader *for_worker, const struct sample *sample,
+                                     uint64_t stack_pointer)
+{
+    struct reader *reader = container_of(for_worker, struct reader, for_worker);
+    struct memory_log *log = &reader->replayed;
+    WITH_BUSY_LOCK(&reader->lock);
+    await_reader(reader, sample->identity.time);
+    while (reader->logs.count && reader->logs.items[0].time <= sample->identity.time) {
+        memory_log_free(log);
+        *log = reader->logs.items[0];
+        drop_oldest_log(reader);
+    }
+    if (log->time == sample->identity.time && log->tid == sample->identity.tid)
+        return &log->memory;
+    if (!reader->is_wanted)
+        note_need(reader, sample, stack_pointer);
+    return NULL;
+}
+
+/* The producer. */
+
+static bool open_readers(struct producer *producer, struct error *err)
+{
+    (void)producer;
+    (void)err;
+    return true;
+}
+
+static void start_readers(struct producer *producer)
+{
+    struct readers *all = container_of(producer, struct readers, producer);
+    struct capture *capture = producer->capture;
+    uint64_t rate = 0;
+    vector_each (event, &capture->event_fds.events.all)
+        rate += is_served(capture, *event) ? sampling_known_rate(&(*event)->attr) : 0;
+    if (!rate)
+        return;
+    all->need_within = NEED_WITHIN_SAMPLES * NS_PER_SECOND / rate;
+    all->time_on = MAX(all->need_within, MIN_TIME_ON);
+    all->count = capture->rings.samples.count;
+    struct reader *items = memory_zeroed(all->count, sizeof *items);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    for (size_t i = 0; i < all->count; i++) {
+        items[i] = (struct reader){{find_log}, all, &capture->rings.samples.items[i]};
+        pthread_cond_init(&items[i].progress, &monotonic);
+        items[i].ring->stack_reader = &items[i].for_worker;
+    }
+    pthread_condattr_destroy(&monotonic);
+    all->items = items;
+}
+
+/* Garbage collection counts on every locator being refreshed in each round. */
+static bool refresh_locators(struct producer *producer, struct worker *worker, bool last, struct error *err)
+{
+    (void)worker;
+    (void)last;
+    (void)err;
+    struct readers *all = container_of(producer, struct readers, producer);
+    struct reader *items = all->items;
+    uint64_t round = producer->capture->round;
+    for (size_t i = 0; items && all->round != round && i < all->count; i++) {
+        WITH_LOCK(&items[i].walk_lock);
+        if (items[i].walker)
+            locator_refresh(&items[i].walker->locator);
+    }
+    all->round = round;
+    return true;
+}
+
+static void end_thread(struct reader *reader)
+{
+    pthread_mutex_lock(&reader->lock);
+    reader->is_ending = true;
+    pthread_kill(reader->thread, WAKE_SIGNAL);
+    pthread_mutex_unlock(&reader->lock);
+    pthread_join(reader->thread, NULL);
+}
+
+static void stop_readers(struct producer *producer)
+{
+    struct readers *all = container_of(producer, struct readers, producer);
+    for (size_t i = 0; i < all->count; i++) {
+        struct reader *reader = &all->items[i];
+        if (reader->has_thread)
+            end_thread(reader);
+        if (reader->walker)
+            locator_close(&reader->walker->locator);
+        free(reader->walker);
+        vector_each (log, &reader->logs)
+            memory_log_free(log);
+        vector_free(&reader->logs);
+        memory_log_free(&reader->replayed);
+        pthread_cond_destroy(&reader->progress);
+        reader->ring->stack_reader = NULL;
+    }
+    free(all->items);
+}
+
+static void close_readers(struct producer *producer)
+{
+    free(container_of(producer, struct readers, producer));
+}
+
+struct producer *same_cpu_readers_new(void)
+{
+    struct readers *all = memory_new(struct readers);
+    all->producer = (struct producer){open_readers, close_readers, start_readers, stop_readers, refresh_locators};
+    return &all->producer;
+}

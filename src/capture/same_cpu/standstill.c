@@ -1,0 +1,87 @@
+#include "capture/same_cpu/standstill.h"
+
+#include "base/file.h"
+#include "base/remote_memory.h"
+#include "base/thread.h"
+
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* A wake-up may take twice as long as the quickest so far, within these bounds. */
+#define MIN_DELAY_LIMIT (60 * UINT64_C(1000))
+#define MAX_DELAY_LIMIT (500 * UINT64_C(1000))
+#define CALIBRATION_WAKEUPS 8
+
+#define SLICE_NS 100000 /* the shortest that Linux 6.12 takes; earlier kernels ignore it */
+#define COMPARED_BYTES 256
+#define STAT_SIZE 1024
+#define FIELDS_FROM_STATE_TO_CPU 36
+
+/* glibc declares struct sched_attr only from 2.41 on. */
+struct scheduling {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+};
+
+bool standstill_open(struct standstill *standstill, int cpu)
+{
+    *standstill = (struct standstill){cpu, .least_delay = UINT64_MAX, .stat_fd = -1};
+    struct scheduling real_time = {sizeof real_time, SCHED_FIFO, .priority = 1};
+    struct scheduling short_slice = {sizeof short_slice, SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0),
+                                     .runtime = SLICE_NS};
+    if (syscall(SYS_sched_setattr, 0, &real_time, 0) != 0)
+        syscall(SYS_sched_setattr, 0, &short_slice, 0);
+    return thread_pin(cpu);
+}
+
+void standstill_close(struct standstill *standstill)
+{
+    file_close(&standstill->stat_fd);
+}
+
+static long count_switches(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+bool standstill_begin(struct standstill *standstill, uint64_t delay)
+{
+    standstill->switches = count_switches();
+    standstill->least_delay = MIN(standstill->least_delay, delay);
+    uint64_t limit = ++standstill->wakeups < CALIBRATION_WAKEUPS ? 0 : 2 * standstill->least_delay;
+    return delay <= MIN(MAX(limit, MIN_DELAY_LIMIT), MAX_DELAY_LIMIT) && sched_getcpu() == standstill->cpu;
+}
+
+static bool is_waiting_here(struct standstill *standstill, int32_t pid, int32_t tid)
+{
+    if (standstill->tid != tid) {
+        AUTO_FREE char *path = memory_format("/proc/%d/task/%d/stat", pid, tid);
+        file_close(&standstill->stat_fd);
+        standstill->stat_fd = open(path, O_RDONLY | O_CLOEXEC);
+    }
+    char line[STAT_SIZE] = "";
+    standstill->tid = pread(standstill->stat_fd, line, sizeof line - 1, 0) > 0 ? tid : 0;
+    const char *field = strrchr(line, ')');
+    if (!field || strncmp(field, ") R", 3) != 0)
+        return false;
+    for (int i = 0; i <= FIELDS_FROM_STATE_TO_CPU && field; i++)
+        field = strchr(field + 1, ' ');
+    return field && strtol(field, NULL, 10) == standstill->cpu;
+}
+
+bool standstill_prove(struct standstill *standstill, const struct sample *sample, uint64_t stack_pointer)
+{
+    uint8_t top[COMPARED_BYTES];
+    size_t size = MIN(sample->user_stack.size, sizeof top);
+    if (size && (remote_memory_read(sample->identity.tid, stack_pointer, top, size) != size ||
+                 memcmp(top, sample->user_stack.data, size) != 0))
+        return false;
+    return is_waiting_here(standstill, sample->identity.pid, sample->identity.tid) &&
+           count_switches() == standstill->switches;
+}
