@@ -1,4 +1,4 @@
-/* C++ and Rust names as perf prints them: without parameters or hashes. Any thread may call this. */
+/* C++, Rust and OCaml names as perf prints them: without parameters or hashes. Any thread may call this. */
 #pragma once
 
 #include "base/arena.h"
