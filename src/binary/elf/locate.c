@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "binary/borrow.h"
 #include "binary/elf/vdso.h"
+#include "binary/elf/packed.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,14 +18,16 @@ static const char *symfs(const struct object *object)
     return object->set->search.symfs ? object->set->search.symfs : "";
 }
 
-static struct image *open_or_explain(const char *path, struct error *why)
+static struct image *open_or_explain(const struct object *object, const char *path, struct error *why)
 {
-    struct image *image = image_open(path);
+    struct image *image = object->identity.kind == OBJECT_MODULE ? packed_open(path) : image_open(path);
     if (image)
         return image;
     int code = errno;
     if (code == EINVAL || code == ENOEXEC)
         (void)error_set(why, code == EINVAL ? "it is not a regular file" : "it is not an ELF file");
+    else if (code == EBADMSG)
+        (void)error_set(why, "it is damaged, or unpacks to over the limit of 256 MiB");
     else
         (void)error_system(why, code, "cannot open it");
     why->code = code;
@@ -42,8 +45,8 @@ static struct image *open_with_id(const struct object *object, char *path, const
     if (!path)
         return NULL;
     struct error why;
-    struct image *image = open_or_explain(path, &why);
-    if (!image && (why.code == ENOMEM || why.code == EMFILE || why.code == ENFILE || why.code == ENOEXEC))
+    struct image *image = open_or_explain(object, path, &why);
+    if (!image && (why.code == ENOMEM || why.code == EMFILE || why.code == ENFILE || why.code == ENOEXEC || why.code == EBADMSG))
         warn_unused(object, path, why.message);
     free(path);
     if (image && build_id_equal(&image->build_id, id))
@@ -118,7 +121,7 @@ static bool plausible_without_id(const struct object *object, const struct image
 static struct image *open_by_path(const struct object *object, const char *path, const struct build_id *id,
                                   bool trusted, struct error *why)
 {
-    struct image *image = open_or_explain(path, why);
+    struct image *image = open_or_explain(object, path, why);
     if (!image)
         return NULL;
     if (id->size && !build_id_equal(&image->build_id, id))
@@ -181,6 +184,18 @@ static struct image *find_vdso(const struct object *object, const struct build_i
     return object->identity.base ? NULL : open_with_id(object, locate_in_cache(object->set, id, "/vdso"), id);
 }
 
+/* A copy of the modules may be compressed otherwise than those that were loaded. */
+static struct image *find_module(const struct object *object, const struct build_id *id)
+{
+    static const char *const endings[] = {"", ".xz", ".zst", ".gz"};
+    const char *path = object->identity.path, *extension = strstr(text_base_name(path), ".ko");
+    int length = (int)(extension ? (size_t)(extension - path) + strlen(".ko") : strlen(path));
+    struct image *image = NULL;
+    for (size_t i = 0; i < countof(endings) && !image; i++)
+        image = open_with_id(object, memory_format("%s%.*s%s", symfs(object), length, path, endings[i]), id);
+    return image;
+}
+
 static struct image *find_kernel(const struct object *object, const struct build_id *id)
 {
     const char *given = object->set->search.vmlinux;
@@ -197,7 +212,7 @@ static struct image *find_kernel(const struct object *object, const struct build
         return NULL;
     struct image *image = open_with_id(object, path_by_id(symfs(object), SYSTEM_DEBUG, id, ".debug"), id);
     if (!image && object->identity.path[0] == '/')
-        image = open_with_id(object, memory_format("%s%s", symfs(object), object->identity.path), id);
+        image = find_module(object, id);
     if (!image)
         image = open_with_id(object, locate_in_cache(object->set, id, "/elf"), id);
     return image ? image : fetch(object, "debuginfod_find_debuginfo", id);
@@ -234,7 +249,7 @@ static struct image *open_debug(const struct object *object, const char *path, u
     if (stat(path, &status) != 0 || file_status_is_same(&status, &image->status))
         return NULL;
     struct error why;
-    struct image *debug = open_or_explain(path, &why);
+    struct image *debug = open_or_explain(object, path, &why);
     if (debug && (image->build_id.size ? build_id_equal(&debug->build_id, &image->build_id)
                                        : libdeflate_crc32(0, debug->data, debug->size) == checksum))
         return debug;

@@ -3,11 +3,8 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "binary/dwarf/unwind_ranges.h"
+#include "binary/elf/packed.h"
 #include "binary/symbols/go.h"
-
-#include <lzma.h>
-
-#define MAX_MINI_DEBUG_INFO (256 * MIB)
 
 struct candidate {
     uint64_t start, size, section_end;
@@ -107,32 +104,13 @@ static void add_candidates(const struct image *image, const char *table, candida
     }
 }
 
-static struct image *unpack_mini_debug_info(struct bytes packed, const char *name)
-{
-    lzma_stream stream = LZMA_STREAM_INIT;
-    if (lzma_stream_decoder(&stream, MAX_MINI_DEBUG_INFO, 0) != LZMA_OK)
-        return NULL;
-    AUTO_BUFFER struct buffer plain = {0};
-    stream.next_in = packed.data;
-    stream.avail_in = packed.size;
-    lzma_ret result = LZMA_OK;
-    while (result == LZMA_OK && plain.size < MAX_MINI_DEBUG_INFO) {
-        stream.next_out = buffer_room(&plain, 64 * KIB);
-        stream.avail_out = 64 * KIB;
-        result = lzma_code(&stream, LZMA_FINISH);
-        plain.size = stream.total_out;
-    }
-    lzma_end(&stream);
-    return result == LZMA_STREAM_END ? image_from_memory(buffer_bytes(&plain), name) : NULL;
-}
-
 static void add_mini_debug_info(const struct image *image, candidate_vector *out, struct arena *arena,
                                 struct warnings *warnings)
 {
     struct elf_section packed = image_section(image, ".gnu_debugdata");
     if (!packed.scn)
         return;
-    struct image *inner = unpack_mini_debug_info(packed.bytes, image->path);
+    struct image *inner = packed_image(packed.bytes, image->path);
     if (inner && !image_is_cut_short(inner))
         add_candidates(inner, ".symtab", out, arena);
     else
