@@ -60,6 +60,8 @@ struct object_origin {
     bool monotonic_clock;
     bool names_wait;         /* nothing is named until every sample has been seen */
     struct timespec written; /* when its file last changed, or 0 */
+
+    uint64_t writing_began, writing_ended; /* see binary/same_boot.h; or 0 */
 };
 
 /* Where a process keeps the files that name its JIT code. */
@@ -119,7 +121,9 @@ struct objects {
     struct table by_identity; /* of pointers to objects */
     struct table build_ids;   /* by path */
     char kernel_reference[64];
-    uint64_t kernel_base;
+    uint64_t kernel_base, kernel_end;
+    bool kernel_compared, kernel_is_in_place; /* with the running one's extent */
+    _Atomic uint64_t first_sample_time;
     struct object *shared_kernel; /* of a library */
     atomic_size_t copied_bytes;   /* of binaries that running_capture() keeps in memory */
     size_t max_copied_bytes;
@@ -166,8 +170,8 @@ struct object *object_twin(struct object *object);
 /* Takes a build ID from a recording's table, for mappings of that path that came without one. */
 void objects_add_build_id(struct objects *objects, const char *path, const struct build_id *id);
 
-/* Says where the recording saw the kernel symbol `reference`. */
-void objects_place_kernel(struct objects *objects, const char *reference, uint64_t address);
+/* Says where the recording saw the kernel symbol `reference`, and the end of the kernel. */
+void objects_place_kernel(struct objects *objects, const char *reference, uint64_t address, uint64_t end);
 
 /* The build ID that the recording gives the object, if any. */
 struct build_id object_build_id(struct object *object);

@@ -22,7 +22,7 @@ struct objects *objects_new(const struct object_search *search, struct warnings 
     objects->last_time = UINT64_MAX;
     objects->by_identity = TABLE_OF(struct object *);
     objects->build_ids = TABLE_OF(struct build_id);
-    objects_place_kernel(objects, "_text", 0);
+    objects_place_kernel(objects, "_text", 0, 0);
     objects->unknown = objects_intern(
         objects, &(struct object_identity){.kind = OBJECT_PLAIN, .path = OBJECT_UNKNOWN_PATH}, 0);
     return objects;
@@ -263,11 +263,12 @@ void objects_add_build_id(struct objects *objects, const char *path, const struc
     *(struct build_id *)table_intern(&objects->build_ids, path, strlen(path), NULL) = *id;
 }
 
-void objects_place_kernel(struct objects *objects, const char *reference, uint64_t address)
+void objects_place_kernel(struct objects *objects, const char *reference, uint64_t address, uint64_t end)
 {
     WITH_LOCK(&objects->lock);
     snprintf(objects->kernel_reference, sizeof objects->kernel_reference, "%s", reference);
     objects->kernel_base = address;
+    objects->kernel_end = end;
 }
 
 struct build_id object_build_id(struct object *object)

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binary/same_boot.h"
 #include "event/kernel.h"
 #include "input/pprof/message.h"
 #include "input/pprof/source.h"
@@ -90,8 +91,12 @@ static void set_origin(struct recording *recording)
             ((*event)->attr.sample_type & PERF_SAMPLE_CALLCHAIN))
             (*event)->local_max_stack = (uint32_t)kernel_setting(&kernel_real, "perf_event_max_stack", 0);
     struct stat status;
-    if (recording->input.seekable && fstat(recording->input.fd, &status) == 0)
-        recording->model->objects->origin.written = status.st_mtim;
+    if (!recording->input.seekable || fstat(recording->input.fd, &status) != 0)
+        return;
+    struct object_origin *origin = &recording->model->objects->origin;
+    origin->written = status.st_mtim;
+    if (!features_has(&recording->features, FEATURE_OS_RELEASE))
+        same_boot_date_file(origin, recording->input.fd, attr->use_clockid ? attr->clockid : CLOCK_MONOTONIC);
 }
 
 struct recording *recording_open(const char *path, const struct object_search *search,

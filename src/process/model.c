@@ -121,7 +121,8 @@ static void place_kernel(struct model *model, const struct sideband_mmap *mmap, 
 {
     const struct object_identity *identity = &mapping->object->identity;
     if (identity->base)
-        objects_place_kernel(model->objects, mmap->path + strlen(OBJECT_KERNEL_PATH), identity->base);
+        objects_place_kernel(model->objects, mmap->path + strlen(OBJECT_KERNEL_PATH), identity->base,
+                             mapping->end);
     if (identity->build_id.size)
         objects_add_build_id(model->objects, OBJECT_KERNEL_PATH, &identity->build_id);
     model->kernel = *mapping;

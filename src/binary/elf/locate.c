@@ -5,6 +5,7 @@
 #include "binary/borrow.h"
 #include "binary/elf/vdso.h"
 #include "binary/elf/packed.h"
+#include "binary/same_boot.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -46,7 +47,8 @@ static struct image *open_with_id(const struct object *object, char *path, const
         return NULL;
     struct error why;
     struct image *image = open_or_explain(object, path, &why);
-    if (!image && (why.code == ENOMEM || why.code == EMFILE || why.code == ENFILE || why.code == ENOEXEC || why.code == EBADMSG))
+    if (!image && (why.code == ENOMEM || why.code == EMFILE || why.code == ENFILE || why.code == ENOEXEC ||
+                   why.code == EBADMSG))
         warn_unused(object, path, why.message);
     free(path);
     if (image && build_id_equal(&image->build_id, id))
@@ -177,7 +179,7 @@ static struct image *find_vdso(const struct object *object, const struct build_i
     const struct object_origin *origin = &object->set->origin;
     /* The identity's base is set for a 32-bit process. */
     struct image *own = object->identity.base ? vdso_open_compat() : vdso_open();
-    if (own && (id->size ? build_id_equal(&own->build_id, id) : origin->same_release))
+    if (own && (id->size ? build_id_equal(&own->build_id, id) : origin->same_release || same_boot_is_proven(object->set)))
         return own;
     image_close(own);
     (void)error_set(why, "it is not the one that this kernel has");

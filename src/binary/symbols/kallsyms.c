@@ -235,6 +235,31 @@ struct kallsyms_text kallsyms_text(void)
     return text.address ? text : (struct kallsyms_text){"_text"};
 }
 
+struct extent_search {
+    const char *reference;
+    uint64_t start, end;
+    bool has_start, has_end;
+};
+
+static bool find_extent(void *context, const struct entry *entry)
+{
+    struct extent_search *search = context;
+    if (entry->address == search->start)
+        search->has_start |= text_equal(entry->name, search->reference);
+    /* Which of these perf takes for the end depends on its version. */
+    if (entry->address == search->end)
+        search->has_end |= text_equal(entry->name, "_etext") || text_equal(entry->name, "_edata");
+    return !search->has_start || !search->has_end;
+}
+
+bool kallsyms_has_extent(const char *reference, uint64_t start, uint64_t end)
+{
+    struct extent_search search = {reference, start, end};
+    if (start)
+        visit_entries(KALLSYMS_PATH, find_extent, &search);
+    return search.has_start && search.has_end;
+}
+
 void kallsyms_modules(module_vector *modules)
 {
     AUTO_BUFFER struct buffer text = {0};

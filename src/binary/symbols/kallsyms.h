@@ -32,6 +32,9 @@ struct kallsyms_text {
 
 struct kallsyms_text kallsyms_text(void);
 
+/* Whether the running kernel has `reference` at `start`, and its code or data ends at `end`. */
+bool kallsyms_has_extent(const char *reference, uint64_t start, uint64_t end);
+
 struct kallsyms_module {
     char name[64];
     uint64_t start, size;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/elf/locate.h"
+#include "binary/same_boot.h"
 #include "binary/symbols/elf_symbols.h"
 #include "binary/symbols/jit.h"
 #include "binary/symbols/kallsyms.h"
@@ -31,13 +32,20 @@ static bool read_kernel_image(struct object *object, const struct kallsyms_query
     return true;
 }
 
-static bool is_running_kernel(struct object *object, const struct kallsyms_query *query)
+static bool is_running_build(struct object *object, const struct kallsyms_query *query)
 {
     const struct object_origin *origin = &object->set->origin;
-    if (origin->live)
-        return true;
     struct build_id recorded = object_build_id(object), running = build_id_of_kernel(query->module);
-    if (recorded.size ? !build_id_equal(&recorded, &running) : !origin->same_release || origin->other_host)
+    if (recorded.size)
+        return build_id_equal(&recorded, &running);
+    return (origin->same_release && !origin->other_host) || same_boot_is_proven(object->set);
+}
+
+static bool is_running_kernel(struct object *object, const struct kallsyms_query *query)
+{
+    if (object->set->origin.live)
+        return true;
+    if (!is_running_build(object, query))
         return false;
     if (!query->module)
         return true;
@@ -100,6 +108,8 @@ static void read_kernel(struct object *object)
     pthread_mutex_unlock(&set->lock);
 
     struct error why = {"it is not running here; give --kallsyms or --vmlinux"};
+    if (!set->origin.same_host && !set->origin.other_host && !object_build_id(object).size)
+        (void)error_set(&why, "the recording does not say which kernel it is; give --kallsyms or --vmlinux");
     if (set->search.vmlinux && !is_module && read_kernel_image(object, &query))
         return;
     if (set->search.kallsyms) {

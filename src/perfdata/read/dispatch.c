@@ -80,6 +80,7 @@ static bool read_more(struct dispatcher *dispatcher, struct error *err)
         struct model *model = dispatcher->recording->model;
         model_retire(model, find_horizon(dispatcher));
         dispatcher->watermark = splitter->watermark;
+        model->objects->first_sample_time = dispatcher->recording->counts.times.first;
         model_advance(model, dispatcher->watermark);
         dispatcher->ready.count = dispatcher->next_ready = 0;
         release_waiting(dispatcher);
