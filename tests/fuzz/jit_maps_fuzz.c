@@ -10,8 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct arena arena = {0};
     symbol_table symbols = {0};
     struct error err;
-    bool monotonic;
-    if (!jit_read_dump(fd, NULL, &symbols, &arena, &monotonic, &err))
+    if (!jit_read_dump(fd, NULL, &symbols, &arena, &(struct jit_dump_state){0}, &err))
         (void)jit_read_map(fd, NULL, &symbols, &arena, &err);
     vector_each (symbol, &symbols)
         if (symbol->end < symbol->start || strlen(symbol->name) > size)

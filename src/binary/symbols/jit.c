@@ -31,7 +31,8 @@ struct reader {
     struct arena *arena;
     VECTOR(struct wanted_address) wanted; /* sorted */
     uint64_t first_time, last_time;
-    uint64_t start; /* of a dump's entries */
+    uint64_t start, end; /* of a dump's entries, as far as their sizes lead */
+    uint64_t latest;     /* of its code's times */
     bool is_first_pass;
     struct map names; /* by a dump's code index; the first pass marks those moved to a wanted address */
 };
@@ -152,6 +153,7 @@ static void read_entry(struct reader *reader, uint32_t kind, uint64_t time, stru
     if (cursor_overran(in))
         return;
     struct symbol code = {.start = start, .end = saturating_add(start, size), .since = time, .name = name};
+    reader->latest = MAX(reader->latest, time);
     bool wanted = is_wanted(reader, &code);
     if (reader->is_first_pass) {
         if (wanted && kind == ENTRY_MOVE)
@@ -181,23 +183,27 @@ static bool read_dump_once(struct reader *reader, struct error *err)
             struct cursor in = cursor_over(bytes_of(body, (size_t)MAX(got, 0)));
             read_entry(reader, kind, load_u64(header + 8), &in);
         }
-        at += size;
+        reader->end = at += size;
     }
     return true;
 }
 
 bool jit_read_dump(int fd, const struct jit_query *query, symbol_table *out, struct arena *arena,
-                   bool *monotonic, struct error *err)
+                   struct jit_dump_state *state, struct error *err)
 {
     uint8_t header[DUMP_HEADER_SIZE];
     if (file_read_at(fd, header, sizeof header, 0) != sizeof header || load_u32(header) != DUMP_MAGIC)
         return error_set(err, "it is not a jitdump file in this machine's byte order");
-    *monotonic = !(load_u64(header + 32) & DUMP_FLAG_CPU_COUNTER);
+    state->monotonic = !(load_u64(header + 32) & DUMP_FLAG_CPU_COUNTER);
     struct reader reader = {
         fd, out, arena, .first_time = UINT64_MAX, .last_time = UINT64_MAX, .start = load_u32(header + 8)};
-    if (query && *monotonic) {
+    if (query && state->monotonic) {
         reader.first_time = query->first_time;
         reader.last_time = query->last_time;
     }
-    return read_filtered(&reader, query, read_dump_once, err);
+    bool valid = read_filtered(&reader, query, read_dump_once, err);
+    struct stat status;
+    if (fstat(fd, &status) == 0 && (uint64_t)status.st_size != reader.end)
+        state->cut_at = reader.latest;
+    return valid;
 }

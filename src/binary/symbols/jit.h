@@ -20,6 +20,10 @@ struct jit_query {
 bool jit_read_map(int fd, const struct jit_query *query, symbol_table *out, struct arena *arena,
                   struct error *err);
 
-/* Sets *monotonic if the times are CLOCK_MONOTONIC's, and not the CPU's own counter. */
+struct jit_dump_state {
+    bool monotonic;  /* its times are CLOCK_MONOTONIC's, and not the CPU's own counter */
+    uint64_t cut_at; /* if it ends within an entry or is damaged: the time of the latest code before that */
+};
+
 bool jit_read_dump(int fd, const struct jit_query *query, symbol_table *out, struct arena *arena,
-                   bool *monotonic, struct error *err);
+                   struct jit_dump_state *state, struct error *err);

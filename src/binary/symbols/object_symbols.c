@@ -153,35 +153,63 @@ static int open_jit_file(const struct object *object, const char *path)
     return fd;
 }
 
-static void read_jit(struct object *object)
+static struct jit_query jit_query_of(const struct object *object)
 {
-    struct objects *set = object->set;
-    if (set->origin.other_host && !set->search.symfs)
-        return;
-    struct error err;
-    struct jit_query query = {&object->expected, UINT64_MAX, UINT64_MAX};
+    const struct objects *set = object->set;
     if (set->origin.monotonic_clock)
-        query = (struct jit_query){&object->expected, set->first_time, set->last_time};
+        return (struct jit_query){&object->expected, set->first_time, set->last_time};
+    return (struct jit_query){&object->expected, UINT64_MAX, UINT64_MAX};
+}
+
+static struct jit_dump_state read_jit_dump(struct object *object)
+{
+    struct jit_dump_state state = {0};
     const char *path = object->jit.dump_path;
     AUTO_CLOSE int fd = path ? open_jit_file(object, path) : -1;
-    if (fd >= 0) {
-        bool monotonic = false;
-        if (!jit_read_dump(fd, &query, &object->symbols, &object->arena, &monotonic, &err))
-            warnings_add(set->warnings, "%s: %s", path, err.message);
-        object->changes_over_time = monotonic && set->origin.monotonic_clock;
-        file_close(&fd);
-    }
-    if (!object->symbols.count) {
-        AUTO_FREE char *inner = memory_format("/tmp/perf-%d.map", object->jit.inner_pid);
-        path = object->jit.inner_pid ? inner : object->identity.path;
-        fd = open_jit_file(object, path);
-        if (fd >= 0 && !jit_read_map(fd, &query, &object->symbols, &object->arena, &err))
-            warnings_add(set->warnings, "%s: %s", path, err.message);
-        if (fd < 0 && !object->forked_from)
-            warnings_add(set->warnings,
-                         "%s: no names for JIT code; try node --perf-basic-prof, or java "
-                         "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-                         path);
+    if (fd < 0)
+        return state;
+    struct error err;
+    struct jit_query query = jit_query_of(object);
+    if (!jit_read_dump(fd, &query, &object->symbols, &object->arena, &state, &err))
+        warnings_add(object->set->warnings, "%s: %s", path, err.message);
+    object->changes_over_time = state.monotonic && object->set->origin.monotonic_clock;
+    return state;
+}
+
+static void read_jit_map(struct object *object, symbol_table *out)
+{
+    AUTO_FREE char *inner = memory_format("/tmp/perf-%d.map", object->jit.inner_pid);
+    const char *path = object->jit.inner_pid ? inner : object->identity.path;
+    AUTO_CLOSE int fd = open_jit_file(object, path);
+    struct error err;
+    struct jit_query query = jit_query_of(object);
+    if (fd >= 0 && !jit_read_map(fd, &query, out, &object->arena, &err))
+        warnings_add(object->set->warnings, "%s: %s", path, err.message);
+    if (fd < 0 && !object->forked_from && !object->symbols.count)
+        warnings_add(object->set->warnings,
+                     "%s: no names for JIT code; try node --perf-basic-prof, or java "
+                     "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+                     path);
+}
+
+/* The dump has times, so the map names only what the dump lacks: other addresses, and all after a cut. */
+static void read_jit(struct object *object)
+{
+    if (object->set->origin.other_host && !object->set->search.symfs)
+        return;
+    struct jit_dump_state dump = read_jit_dump(object);
+    symbols_finish(&object->symbols);
+    AUTO_VECTOR symbol_table mapped = {0};
+    read_jit_map(object, &mapped);
+    size_t dumped_count = object->symbols.count;
+    vector_each (code, &mapped) {
+        const symbol_table dumped = {object->symbols.items, dumped_count};
+        bool is_dumped = symbols_find(&dumped, code->start) || symbols_find(&dumped, code->end - 1);
+        if (is_dumped && !dump.cut_at)
+            continue;
+        if (is_dumped)
+            code->since = saturating_add(code->since, dump.cut_at);
+        vector_push(&object->symbols, *code);
     }
     symbols_finish(&object->symbols);
     map_free(&object->expected);

@@ -60,8 +60,8 @@ TEST(a_long_dump_gives_only_the_code_that_was_at_the_wanted_addresses_and_times)
     map_put(&wanted, ELSEWHERE, &wanted);
     CLEANUP(arena_free) struct arena arena = {0};
     symbol_table symbols = {0};
-    assert_true(jit_read_dump(fd, &(struct jit_query){&wanted, 1995, 2015}, &symbols, &arena, &(bool){0},
-                              &(struct error){0}));
+    assert_true(jit_read_dump(fd, &(struct jit_query){&wanted, 1995, 2015}, &symbols, &arena,
+                              &(struct jit_dump_state){0}, &(struct error){0}));
     symbols_finish(&symbols);
     assert_int_equal(symbols.count, 4);
     assert_string_equal(name_at(&symbols, 7 * CODE_SIZE + 1, 1995), "code_19907");
