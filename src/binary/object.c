@@ -52,7 +52,8 @@ static bool still_intact(const struct object *object)
 {
     if ((!object->image || image_is_intact(object->image)) &&
         (!object->debug || object->debug == object->image || image_is_intact(object->debug)) &&
-        (!object->shared_debug || image_is_intact(object->shared_debug)))
+        (!object->shared_debug || image_is_intact(object->shared_debug)) &&
+        (!object->package || image_is_intact(object->package)))
         return true;
     warnings_add(object->set->warnings, "%s: no names: the file was overwritten or cut short while in use",
                  object->identity.path);
@@ -165,7 +166,8 @@ struct debug_info *object_debug_info(struct object *object)
     struct image *debug = locate_debug(object);
     if (debug && still_intact(object) && image_section(debug, ".debug_info").scn &&
         locate_shared_debug(object))
-        object->debug_info = debug_info_open(debug, object->shared_debug, object->set->warnings);
+        object->debug_info =
+            debug_info_open(debug, object->shared_debug, locate_package(object), object->set->warnings);
     return object->debug_info;
 }
 

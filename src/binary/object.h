@@ -93,7 +93,7 @@ struct object {
     struct arena arena;
     bool image_sought, debug_sought, symbols_read, ranges_read, debug_info_read, captured;
     int32_t mapped_by; /* a process that had it mapped */
-    struct image *image, *debug, *shared_debug;
+    struct image *image, *debug, *shared_debug, *package;
     struct object *reader; /* itself, or its twin in the library; NULL until its files are first needed */
     uint64_t shift;        /* for the kernel and modules: an address less the image's own */
     u64_vector wanted;     /* see object_limit_lookups() */

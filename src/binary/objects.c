@@ -33,6 +33,7 @@ void object_close_files(struct object *object)
     debug_info_close(object->debug_info);
     cfi_free(&object->cfi);
     image_close(object->shared_debug);
+    image_close(object->package);
     if (object->debug != object->image)
         image_close(object->debug);
     image_close(object->image);
@@ -41,7 +42,7 @@ void object_close_files(struct object *object)
     object->set->copied_bytes -= object->copied_bytes;
     object->copied_bytes = 0;
     object->debug_info = NULL;
-    object->image = object->debug = object->shared_debug = NULL;
+    object->image = object->debug = object->shared_debug = object->package = NULL;
     object->captured = object->image_sought = object->debug_sought = false;
     object->symbols_read = object->ranges_read = object->debug_info_read = false;
 }

@@ -42,10 +42,10 @@ def write_recording():
 
 def build(kind, method="none", flags=()):
     """Builds ./split and perf.data. Returns the file that this kind of debug information is in."""
-    split = ["-gsplit-dwarf"] if kind == "dwo" else []
+    split = {"dwo": ["-gsplit-dwarf"], "dwp": ["-gsplit-dwarf", "-gdwarf-4"]}.get(kind, [])
     run("gcc", "-O2", "-g", DEBUG_FRAME, *split, *flags, PROGRAMS / "split.c", "-o", "split")
     write_recording()
-    holder = {"own": "split", "dwo": "split.dwo"}.get(kind, "extra")
+    holder = {"own": "split", "dwo": "split.dwo", "dwp": "split.dwp"}.get(kind, "extra")
     if kind == "separate":
         run("objcopy", "--only-keep-debug", "split", holder)
         run("objcopy", "--strip-all", f"--add-gnu-debuglink={holder}", "split")
@@ -53,6 +53,10 @@ def build(kind, method="none", flags=()):
         need("dwz")
         run("cp", "split", "twin")
         run("dwz", *(["--dwarf-5"] if kind == "dwz-5" else []), "-m", holder, "split", "twin")
+    elif kind == "dwp":
+        need("dwp")
+        run("dwp", "-o", holder, "split.dwo")
+        os.remove("split.dwo")
     elif kind == "mini":
         need("xz")
         run("objcopy", "--only-keep-debug", "split", holder)

@@ -5,9 +5,10 @@ import re
 import struct
 from pathlib import Path
 
+import perfdata
 import pytest
 from debugdata import HOT_LINE, SCRIPT, build, overwrite, section
-from tools import ROOT, ringside, run
+from tools import PROGRAMS, ROOT, need, ringside, run
 
 OTHER_RELEASES = sorted(ROOT.glob("build/elfutils*/lib"))
 NO_OTHER = pytest.param(None, marks=pytest.mark.skip("needs another release of elfutils in build/elfutils"), id="other")
@@ -31,7 +32,7 @@ def assert_whole(done):
 
 
 @pytest.mark.parametrize("method", ["none", "zlib", "zlib-gnu", "zstd"])
-@pytest.mark.parametrize("kind", ["own", "separate", "dwz", "dwz-5", "dwo"])
+@pytest.mark.parametrize("kind", ["own", "separate", "dwz", "dwz-5", "dwo", "dwp"])
 def test_compressed_sections_give_lines_inline_frames_and_callers(read, kind, method):
     build(kind, method)
     done = read(*SCRIPT)
@@ -49,6 +50,69 @@ def test_other_forms_of_dwarf_get_no_warning(read, flags):
     assert_whole(read(*SCRIPT))
 
 
+def build_of_two_units(compiler, *flags):
+    """Builds ./app, and a recording with a sample at each of its instructions."""
+    need(compiler)
+    flags = ["-O2", "-g", "-gsplit-dwarf", *flags]
+    run(compiler, *flags, "-c", "-Dmain=other_main", PROGRAMS / "shapes.cpp", "-o", "first.o")
+    run(compiler, *flags, "-c", "-xc", PROGRAMS / "split.c", "-o", "second.o")
+    run(compiler, "-pthread", "first.o", "second.o", "-o", "app")
+    listing = run("objdump", "-d", "-j", ".text", "--no-show-raw-insn", "app").stdout
+    code = [int(address, 16) for address in re.findall(r"(?m)^ +(\w+):\t", listing)]
+    records = [perfdata.sample(1, address, turn, perfdata.chain(address)) for turn, address in enumerate(code, 1)]
+    mapping = perfdata.map_binary(1, Path("app").resolve(), 0)
+    perfdata.write([mapping, *records], perfdata.attr(perfdata.USUAL | perfdata.CALLCHAIN))
+
+
+def pack(packer="llvm-dwp-19", output="app.dwp"):
+    need(packer)
+    run(packer, "-o", output, "first.dwo", "second.dwo")
+    os.remove("first.dwo")
+    os.remove("second.dwo")
+
+
+@pytest.mark.parametrize(
+    "compiler, flags, packer",
+    [(compiler, "-gdwarf-4", packer) for compiler in ("g++", "clang++-19") for packer in ("dwp", "llvm-dwp-19")]
+    + [("clang++-19", "-gdwarf-5", "llvm-dwp-19")]
+    + [("clang++-19", "-gdwarf-5 -ffunction-sections -fdebug-types-section", "llvm-dwp-19")],
+)
+def test_a_package_gives_what_its_dwo_files_gave(read, compiler, flags, packer):
+    """Neither packer can take gcc's DWARF 5: llvm-dwp never ends, and dwp leaves the units out."""
+    build_of_two_units(compiler, *flags.split())
+    before = read(*SCRIPT)
+    assert before.stderr == "" and re.search(r" spin\n +spin.h:\d+.*\n.* parse\n +split.c:\d+", before.stdout)
+    pack(packer)
+    after = read(*SCRIPT)
+    assert (after.stderr, after.stdout) == ("", before.stdout)
+
+
+def test_a_dwarf_4_package_of_dwarf_5_units_is_explained():
+    build_of_two_units("g++", "-gdwarf-4")
+    pack("dwp")
+    build_of_two_units("g++", "-gdwarf-5")
+    os.remove("second.dwo")
+    assert "app.dwp: inline frames are missing, since its packer does not know DWARF 5" in ringside(*SCRIPT).stderr
+
+
+def test_a_package_is_found_beside_a_debug_file_and_never_used_for_another_build():
+    build_of_two_units("clang++-19")
+    before = ringside(*SCRIPT).stdout
+    os.mkdir(".debug")
+    pack(output=".debug/app.dwp")
+    run("objcopy", "--only-keep-debug", "app", ".debug/app.debug")
+    run("objcopy", "--strip-debug", "--add-gnu-debuglink=.debug/app.debug", "app")
+    assert ringside(*SCRIPT).stdout == before
+
+    build_of_two_units("clang++-19", "-DPARSE=rebuilt")
+    os.rename(".debug/app.dwp", "app.dwp")
+    assert ringside(*SCRIPT).stderr == ""
+    os.remove("second.dwo")
+    done = ringside(*SCRIPT)
+    assert "app.dwp: inline frames are missing, since it lacks a unit, or is from another build" in done.stderr
+    assert not re.search(r" spin\n.*\n.* rebuilt\n", done.stdout)
+
+
 def test_mini_debug_info_is_read_or_said_to_be_damaged(read):
     build("mini")
     done = read(*SCRIPT)
@@ -62,7 +126,8 @@ def test_mini_debug_info_is_read_or_said_to_be_damaged(read):
     "kind, name",
     [("own", f".debug_{name}") for name in ("info", "abbrev", "line", "rnglists", "frame")]
     + [("separate", ".debug_info"), ("dwz", ".debug_info"), ("dwz", ".debug_abbrev")]
-    + [("dwo", ".debug_info.dwo"), ("dwo", ".debug_abbrev.dwo")],
+    + [("dwo", ".debug_info.dwo"), ("dwo", ".debug_abbrev.dwo")]
+    + [("dwp", name) for name in (".debug_info.dwo", ".debug_abbrev.dwo", ".debug_cu_index")],
 )
 def test_a_section_that_is_wiped_from_some_point_on_costs_nothing_unsaid(read, kind, name, filler):
     if (name, filler) == (".debug_rnglists", b"\0"):
@@ -74,7 +139,7 @@ def test_a_section_that_is_wiped_from_some_point_on_costs_nothing_unsaid(read, k
         overwrite(holder, offset + start, filler * (size - start))
         done = read(*SCRIPT)
         losses += done.stdout != whole
-        assert done.stdout == whole or re.search(r"(split|extra|dwo): .*(are missing|end early)", done.stderr), start
+        assert done.stdout == whole or re.search(r"(split|extra|dwo|dwp): .*(are missing|end early)", done.stderr), start
     assert losses
 
 
@@ -114,6 +179,9 @@ FAULTS = {
     "short": ("separate", "none", cut_short, "extra: .* cut short"),
     "short dwz": ("dwz", "none", cut_short, "dwz file extra is missing"),
     "short dwo": ("dwo", "none", cut_short, "split.dwo: inline frames are missing"),
+    "short dwp": ("dwp", "none", cut_short, "split.dwp: not used for"),
+    "dwp version": ("dwp", "none", patch(".debug_cu_index", 0, b"\x09"), "split.dwp: not used .* unknown version 9"),
+    "dwp strings": ("dwp", "none", remove(".debug_str.dwo"), "split.dwp: some lines .* name cannot be found"),
     "no dwz": ("dwz", "none", os.remove, "dwz file extra is missing"),
     "no dwz-5": ("dwz-5", "none", os.remove, "dwz file extra is missing"),
     "no dwo": ("dwo", "none", os.remove, "split.dwo is missing"),

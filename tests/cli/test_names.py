@@ -96,7 +96,7 @@ def test_split_units_that_cannot_be_read_are_named():
     run("gcc", "-O2", "-g", "-gsplit-dwarf", PROGRAMS / "split.c", "-o", "split")
     record("--", "./split", 100)
     os.rename("split.dwo", "split.dwp")
-    assert "split.dwp: .dwp files cannot be read" in ringside("report").stderr
+    assert re.search("split.dwp: not used for .*: its index of units is missing", ringside("report").stderr)
     os.remove("split.dwp")
     os.mkfifo("split.dwo")
     assert "split.dwo is missing" in ringside("report").stderr and share(folded(), "main;parse$") > 0.5

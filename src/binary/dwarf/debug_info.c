@@ -1,9 +1,9 @@
 #include "binary/dwarf/debug_info.h"
 
-#include "base/file.h"
 #include "base/map.h"
 #include "binary/dwarf/debug_sections.h"
 #include "binary/dwarf/line_table.h"
+#include "binary/dwarf/package.h"
 #include "binary/symbols/demangle.h"
 
 #include <dwarf.h>
@@ -50,6 +50,8 @@ struct debug_info {
     struct warnings *warnings;
     bool is_damaged; /* and there has been a warning */
     struct debug_sections own, shared;
+    struct image *package_image;
+    struct package *package;
     struct line_sections line_sections;
     range_vector code; /* the executable sections */
     VECTOR(struct unit) units;
@@ -59,6 +61,8 @@ struct debug_info {
 
 static const char *path_of(const struct debug_info *info, const Dwarf_Die *entry)
 {
+    if (package_unit_of(info->package, entry->cu))
+        return info->package_image->path;
     const Dwarf *dwarf = dwarf_cu_getdwarf(entry->cu);
     vector_each (unit, &info->units)
         if (unit->dwo == dwarf)
@@ -112,17 +116,40 @@ static uint32_t find_owner(const range_vector *ranges, uint64_t address, bool la
     return found;
 }
 
+static void add_range(const struct debug_info *info, struct range range, range_vector *ranges)
+{
+    /* Functions that the linker dropped keep their entries, at addresses outside the code. */
+    if (range.start < range.end && find_owner(&info->code, range.start, false) != NO_SCOPE)
+        vector_push(ranges, range);
+}
+
+static void add_plain_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner, range_vector *ranges)
+{
+    Dwarf_Addr base, start, end;
+    ptrdiff_t next = 0;
+    while ((next = dwarf_ranges(entry, next, &base, &start, &end)) > 0)
+        add_range(info, (struct range){start, end, .owner = owner}, ranges);
+    if (next < 0)
+        warn_libdw_error(info, entry);
+}
+
+static void add_packaged_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner,
+                                range_vector *ranges)
+{
+    AUTO_VECTOR u64_vector bounds = {0};
+    if (!package_ranges(package_unit_of(info->package, entry->cu), entry, &bounds))
+        warn_damage(info, entry, "its addresses are damaged");
+    for (size_t i = 0; i < bounds.count; i += 2)
+        add_range(info, (struct range){bounds.items[i], bounds.items[i + 1], .owner = owner}, ranges);
+}
+
 static bool add_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner, range_vector *ranges)
 {
     size_t before = ranges->count;
-    Dwarf_Addr base, start, end;
-    ptrdiff_t next = 0;
-    /* Functions that the linker dropped keep their entries, at addresses outside the code. */
-    while ((next = dwarf_ranges(entry, next, &base, &start, &end)) > 0)
-        if (start < end && find_owner(&info->code, start, false) != NO_SCOPE)
-            vector_push(ranges, (struct range){.start = start, .end = end, .owner = owner});
-    if (next < 0)
-        warn_libdw_error(info, entry);
+    if (package_unit_of(info->package, entry->cu))
+        add_packaged_ranges(info, entry, owner, ranges);
+    else
+        add_plain_ranges(info, entry, owner, ranges);
     return ranges->count > before;
 }
 
@@ -179,6 +206,9 @@ static const char *walk_children(struct debug_info *info, struct unit *unit, Dwa
 static bool follow_reference(const struct debug_info *info, Dwarf_Attribute *reference, Dwarf_Die *out)
 {
     unsigned form = dwarf_whatform(reference);
+    /* That is an offset in the .dwo file, and a package does not say where in that the unit was. */
+    if (form == DW_FORM_ref_addr && package_unit_of(info->package, reference->cu))
+        return false;
     if (form != DW_FORM_ref_sup4 && form != DW_FORM_ref_sup8)
         return dwarf_formref_die(reference, out) != NULL;
     Dwarf_Off offset = form == DW_FORM_ref_sup4 ? load_u32(reference->valp) : load_u64(reference->valp);
@@ -210,9 +240,10 @@ static const char *string_attribute(struct debug_info *info, Dwarf_Die *entry, u
     Dwarf_Attribute attribute;
     if (!find_attribute(info, entry, name, &attribute))
         return NULL;
-    const char *string = dwarf_formstring(&attribute);
+    const struct package_unit *packaged = package_unit_of(info->package, attribute.cu);
+    const char *string = packaged ? package_string(packaged, &attribute) : dwarf_formstring(&attribute);
     if (!string)
-        warn_libdw_error(info, entry);
+        warn_damage(info, entry, packaged ? "its name cannot be found" : dwarf_errmsg(-1));
     return string;
 }
 
@@ -240,13 +271,7 @@ static char *whole_path(struct debug_info *info, struct unit *unit, const char *
 /* `why` is what opening it gave. */
 static void warn_missing_dwo(const struct debug_info *info, const char *path, int why)
 {
-    AUTO_FREE char *package = memory_format("%s.dwp", info->image->path);
-    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, package, 0, NULL);
-    if (fd >= 0)
-        warnings_add(info->warnings,
-                     "%s: .dwp files cannot be read, so inline frames are missing; keep the .dwo files",
-                     package);
-    else if (why == ENOENT || why == EINVAL || why == ENOEXEC)
+    if (why == ENOENT || why == EINVAL || why == ENOEXEC)
         warnings_add(info->warnings,
                      "%s: inline frames are missing, since %s is missing or is not an ELF file",
                      info->image->path, path);
@@ -267,18 +292,46 @@ static bool link_dwo(struct unit *unit, struct image *dwo, Dwarf_Die *root, stru
     return error_set(err, "it is damaged or from another build");
 }
 
+/* A section of the binary's own, from the offset in one of a skeleton's attributes on. */
+static struct bytes section_from(struct debug_info *info, struct unit *unit, const char *name,
+                                 unsigned attribute)
+{
+    struct cursor in = cursor_over(image_section(info->own.image, name).bytes);
+    cursor_skip(&in, number_attribute(info, &unit->entry, attribute, 0));
+    return cursor_bytes(&in, cursor_left(&in));
+}
+
+static bool open_packaged_unit(struct debug_info *info, struct unit *unit, Dwarf_Die *root, struct error *err)
+{
+    bool is_gnu = dwarf_hasattr(&unit->entry, DW_AT_GNU_addr_base);
+    struct skeleton skeleton = {
+        .is_gnu = is_gnu,
+        .addresses = section_from(info, unit, ".debug_addr", is_gnu ? DW_AT_GNU_addr_base : DW_AT_addr_base),
+        .ranges = section_from(info, unit, ".debug_ranges", DW_AT_GNU_ranges_base)};
+    dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, NULL, &skeleton.id, NULL, NULL);
+    if (dwarf_hasattr(&unit->entry, DW_AT_low_pc) && dwarf_lowpc(&unit->entry, &skeleton.base) != 0)
+        return error_set(err, "a skeleton unit is damaged: %s", dwarf_errmsg(-1));
+    return package_open_unit(info->package, &skeleton, root, err) != NULL;
+}
+
 static bool open_split_unit(struct debug_info *info, struct unit *unit, Dwarf_Die *root)
 {
+    struct error err;
+    if (info->package && open_packaged_unit(info, unit, root, &err))
+        return true;
     const char *name = string_attribute(info, &unit->entry, DW_AT_dwo_name);
     if (!name)
         name = string_attribute(info, &unit->entry, DW_AT_GNU_dwo_name);
     AUTO_FREE char *path = whole_path(info, unit, name ? name : "");
     struct image *dwo = image_open(path);
     if (!dwo) {
-        warn_missing_dwo(info, path, errno);
+        if (info->package)
+            warnings_add(info->warnings, "%s: inline frames are missing, since %s", info->package_image->path,
+                         err.message);
+        else
+            warn_missing_dwo(info, path, errno);
         return false;
     }
-    struct error err;
     bool is_linked = link_dwo(unit, dwo, root, &err);
     image_close(dwo);
     if (!is_linked) {
@@ -375,19 +428,35 @@ static bool open_sections(struct debug_sections *sections, struct image *image, 
     return false;
 }
 
-struct debug_info *debug_info_open(struct image *image, struct image *shared, struct warnings *warnings)
+static void open_package(struct debug_info *info)
+{
+    bool is_needed = false;
+    vector_each (unit, &info->units)
+        is_needed |= unit->split;
+    if (!is_needed || !info->package_image)
+        return;
+    struct error err;
+    info->package = package_open(info->package_image, &err);
+    if (!info->package)
+        warnings_add(info->warnings, "%s: not used for %s: %s", info->package_image->path, info->image->path,
+                     err.message);
+}
+
+struct debug_info *debug_info_open(struct image *image, struct image *shared, struct image *package,
+                                   struct warnings *warnings)
 {
     struct debug_sections own;
     if (!open_sections(&own, image, warnings))
         return NULL;
     struct debug_info *info = memory_new(struct debug_info);
-    *info = (struct debug_info){.image = image, .warnings = warnings, .own = own};
+    *info = (struct debug_info){.image = image, .package_image = package, .warnings = warnings, .own = own};
     info->line_sections = (struct line_sections){image_section(own.image, ".debug_line").bytes,
                                                  image_section(own.image, ".debug_line_str").bytes,
                                                  image_section(own.image, ".debug_str").bytes};
     if (shared && open_sections(&info->shared, shared, warnings))
         dwarf_setalt(own.dwarf, info->shared.dwarf);
     index_units(info);
+    open_package(info);
     return info;
 }
 
@@ -405,6 +474,7 @@ void debug_info_close(struct debug_info *info)
     vector_free(&info->ranges);
     vector_free(&info->code);
     map_free(&info->texts);
+    package_close(info->package);
     debug_sections_close(&info->own);
     debug_sections_close(&info->shared);
     free(info);

@@ -25,8 +25,12 @@ struct source_chain {
 
 struct debug_info;
 
-/* `shared` is the file that dwz moved common parts to, or NULL. Both must outlive the result. */
-struct debug_info *debug_info_open(struct image *image, struct image *shared, struct warnings *warnings);
+/*
+ * `shared` is the file that dwz moved common parts to, and `package` is the .dwp file. Either may be NULL.
+ * All must outlive the result.
+ */
+struct debug_info *debug_info_open(struct image *image, struct image *shared, struct image *package,
+                                   struct warnings *warnings);
 void debug_info_close(struct debug_info *info);
 
 /* Returns the source in the arena, or NULL if the address has none. */

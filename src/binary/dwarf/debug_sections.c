@@ -56,7 +56,8 @@ static bool unpack(const struct stored *stored, void *to)
 {
     struct bytes from = stored->contents;
     if (stored->compression == COMPRESSION_NONE) {
-        memcpy(to, from.data, from.size);
+        if (from.size)
+            memcpy(to, from.data, from.size);
         return true;
     }
     if (stored->compression == COMPRESSION_ZSTD)
@@ -177,35 +178,66 @@ static Dwarf *begin_with_only(struct image *image, const stored_vector *wanted)
     return dwarf;
 }
 
-bool debug_sections_open(struct debug_sections *sections, struct image *image, const char *const *names,
-                         struct error *err)
+static bool check_begun(struct debug_sections *sections, struct error *err)
 {
-    *sections = (struct debug_sections){0};
-    struct stored found[DEBUG_SECTIONS_MAX];
-    stored_vector wanted = {found};
-    bool is_compressed = false;
-    for (; *names; names++) {
-        struct elf_section section = image_section(image, *names);
-        if (!section.scn)
-            continue;
-        if (!read_stored(image, &section, &found[wanted.count], err))
-            return false;
-        is_compressed |= found[wanted.count++].compression != COMPRESSION_NONE;
-    }
-    if (is_compressed) {
-        sections->image = sections->unpacked = unpack_all(image, &wanted, err);
-        if (!sections->unpacked)
-            return false;
-        sections->dwarf = dwarf_begin_elf(sections->unpacked->elf, DWARF_C_READ, NULL);
-    } else {
-        sections->image = image;
-        sections->dwarf = begin_with_only(image, &wanted);
-    }
     if (sections->dwarf)
         return true;
     (void)error_set(err, "%s", dwarf_errmsg(-1));
     debug_sections_close(sections);
     return false;
+}
+
+/* Sets the sections' image, and appends what it found of them to `wanted`. */
+static bool make_plain(struct debug_sections *sections, struct image *image, const char *const *names,
+                       stored_vector *wanted, struct error *err)
+{
+    *sections = (struct debug_sections){0};
+    bool is_compressed = false;
+    for (; *names; names++) {
+        struct elf_section section = image_section(image, *names);
+        if (!section.scn)
+            continue;
+        if (!read_stored(image, &section, &wanted->items[wanted->count], err))
+            return false;
+        is_compressed |= wanted->items[wanted->count++].compression != COMPRESSION_NONE;
+    }
+    if (is_compressed)
+        image = sections->unpacked = unpack_all(image, wanted, err);
+    sections->image = image;
+    return image != NULL;
+}
+
+bool debug_sections_unpack(struct debug_sections *sections, struct image *image, const char *const *names,
+                           struct error *err)
+{
+    struct stored found[DEBUG_SECTIONS_MAX];
+    return make_plain(sections, image, names, &(stored_vector){found}, err);
+}
+
+bool debug_sections_open(struct debug_sections *sections, struct image *image, const char *const *names,
+                         struct error *err)
+{
+    struct stored found[DEBUG_SECTIONS_MAX];
+    stored_vector wanted = {found};
+    if (!make_plain(sections, image, names, &wanted, err))
+        return false;
+    sections->dwarf = sections->unpacked ? dwarf_begin_elf(sections->unpacked->elf, DWARF_C_READ, NULL)
+                                         : begin_with_only(image, &wanted);
+    return check_begun(sections, err);
+}
+
+bool debug_sections_make(struct debug_sections *sections, const struct image *like, const char *const *names,
+                         const struct bytes *contents, size_t count, struct error *err)
+{
+    *sections = (struct debug_sections){0};
+    struct stored given[DEBUG_SECTIONS_MAX];
+    for (size_t i = 0; i < count; i++)
+        given[i] = (struct stored){NULL, names[i], COMPRESSION_NONE, contents[i], contents[i].size};
+    sections->image = sections->unpacked = unpack_all(like, &(stored_vector){given, count}, err);
+    if (!sections->unpacked)
+        return false;
+    sections->dwarf = dwarf_begin_elf(sections->unpacked->elf, DWARF_C_READ, NULL);
+    return check_begun(sections, err);
 }
 
 void debug_sections_close(struct debug_sections *sections)

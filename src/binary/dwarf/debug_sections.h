@@ -25,6 +25,16 @@ struct debug_sections {
  */
 bool debug_sections_open(struct debug_sections *sections, struct image *image, const char *const *names,
                          struct error *err);
+
+/* The same for a copy of so many sections, with these names and plain contents, in the ELF class of `like`.
+ */
+bool debug_sections_make(struct debug_sections *sections, const struct image *like, const char *const *names,
+                         const struct bytes *contents, size_t count, struct error *err);
+
+/* Like debug_sections_open(), but without libdw: `dwarf` stays NULL. */
+bool debug_sections_unpack(struct debug_sections *sections, struct image *image, const char *const *names,
+                           struct error *err);
+
 void debug_sections_close(struct debug_sections *sections);
 
 /* libdw opens and unpacks a .dwo file by itself. This fails if it should not be let near this one. */

@@ -342,6 +342,26 @@ bool locate_shared_debug(struct object *object)
     return object->shared_debug != NULL;
 }
 
+struct image *locate_package(struct object *object)
+{
+    AUTO_FREE char *recorded = path_on_disk(object);
+    const char *debug = object->debug->path;
+    int stem = (int)(strlen(debug) - (text_ends_with(debug, ".debug") ? strlen(".debug") : 0));
+    CLEANUP(string_vector_free) string_vector paths = {0};
+    vector_push(&paths, memory_format("%s.dwp", object->image->path));
+    vector_push(&paths, memory_format("%s.dwp", debug));
+    vector_push(&paths, memory_format("%.*s.dwp", stem, debug));
+    vector_push(&paths, memory_format("%s%s.dwp", symfs(object), recorded));
+    vector_push(&paths, memory_format("%s" SYSTEM_DEBUG "%s.dwp", symfs(object), recorded));
+    for (size_t i = 0; i < paths.count && !object->package; i++) {
+        struct error why;
+        object->package = open_or_explain(object, paths.items[i], &why);
+        if (!object->package && (why.code == ENOEXEC || why.code == EINVAL))
+            warn_unused(object, paths.items[i], why.message);
+    }
+    return object->package;
+}
+
 struct object *locate_given(struct objects *objects, struct image *image, struct image *debug)
 {
     AUTO_FREE char *real = realpath(image->path, NULL);

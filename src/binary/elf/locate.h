@@ -19,6 +19,9 @@ void locate_debug_under(struct object *object, const char *root);
 /* The file that dwz split off. Returns false if the debug file needs one and it is missing. */
 bool locate_shared_debug(struct object *object);
 
+/* The .dwp file beside the binary or its debug file, or NULL. Each of its units has an ID that is checked. */
+struct image *locate_package(struct object *object);
+
 /* Makes an object of a file that the user named and of its debug file, or NULL. It takes both over. */
 struct object *locate_given(struct objects *objects, struct image *image, struct image *debug);
 
