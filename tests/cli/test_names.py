@@ -6,6 +6,7 @@ import os
 import random
 import re
 import shutil
+import struct
 import threading
 import time
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 import perfdata
 import pytest
 from tools import PROGRAMS, counts, folded, need, needs_root, own_copy, perf_record, program, record, ringside, run
-from tools import AS_USER, share, wait_for_recording, wait_until
+from tools import AS_USER, perf, share, wait_for_recording, wait_until
 
 INLINED = "^split;_start;.*;main;parse;spin$"
 HOT_LINE = next(n for n, line in enumerate((PROGRAMS / "spin.h").read_text().splitlines(), 1) if "hot line" in line)
@@ -281,6 +282,92 @@ def test_a_kernel_image_and_a_module_file_give_names():
     expected = {"[kernel.kallsyms] [k] enter": 1, "[my_driver] [k] in_module": 1}
     assert counts("dso,symbol", "--vmlinux", image) == expected
     assert any(row.startswith("plugin.c:") for row in counts("srcline", "--vmlinux", image))
+
+
+@pytest.mark.parametrize("packer, ending", [("xz", ".xz"), ("zstd", ".zst"), ("gzip", ".gz")])
+def test_a_compressed_module_gives_names_or_is_said_to_be_damaged(packer, ending):
+    """Its padding packs so well that the first guess at its size is too small."""
+    need(packer)
+    plain = program("plugin.c", "-r", "-DWORK=in_module", "-DPADDING=1000000", "-Wl,--build-id")
+    module = Path(f"my-driver.ko{ending}").resolve()
+    module.write_bytes(run(packer, "-c", plain).raw)
+    for recorded in module.with_suffix(""), module:
+        write_kernel_samples([MODULE_BASE + perfdata.symbols(plain)["in_module"]], recorded, perfdata.build_id(plain))
+        assert counts("dso,symbol") == {"[my_driver] [k] in_module": 1}
+    os.truncate(module, module.stat().st_size // 2)
+    done = ringside("report")
+    assert "in_module" not in done.stdout and f"{module}: not used for {module}: it is damaged" in done.stderr
+
+
+def leave_as_if_killed(data):
+    """A perf that is killed has written no features, nor the size of its data."""
+    data = bytearray(data)
+    offset, size = struct.unpack_from("QQ", data, 40)
+    struct.pack_into("Q", data, 48, 0)
+    Path("perf.data").write_bytes(data[: offset + size])
+
+
+@needs_root
+def test_a_killed_perfs_file_names_the_kernel_only_if_it_is_from_this_boot():
+    perf_record("-N", "-e", "cpu-clock:k", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=1000")
+    whole, data = counts(), Path("perf.data").read_bytes()
+    if share(whole, "0xffff") > 0.5:
+        pytest.skip("needs the kernel's addresses")
+    leave_as_if_killed(data)
+    if "PERF_RECORD_MMAP -1" not in ringside("script", "--show-mmap-events").stdout:
+        pytest.skip("this perf records the kernel's build ID at the start")
+    assert counts() == whole
+
+    def assert_unnamed():
+        assert share(counts(), "0xffff") == 1 and "does not say which kernel" in ringside("report").stderr
+
+    os.utime("perf.data", (1, 1))
+    assert_unnamed()
+    fields = data.index(b"[kernel.kallsyms]_") - 24
+    start, size, reference = struct.unpack_from("QQQ", data, fields)
+    for other in (start, size - 16, reference), (start - 4096, size + 4096, reference - 4096):
+        leave_as_if_killed(data[:fields] + perfdata.words(*other) + data[fields + 24 :])
+        assert_unnamed()
+
+
+OCAML_NAMES = {
+    "camlStdlib__List__map_261": "Stdlib.List.map_261",
+    "camlDune__exe__Main.run_12": "Dune.exe.Main.run_12",
+    "camlVector.$2b$7c_40": "Vector.+|_40",
+    "camlTree__anon_fn$5btree$2eml$3a7$5d_9": "Tree.anon_fn[tree.ml:7]_9",
+    "caml_call_gc": "caml_call_gc",
+    "caml_system__code_begin": "caml_system__code_begin",
+}
+
+
+def test_ocaml_names_are_those_that_perf_gives():
+    names = {**OCAML_NAMES, "camlOdd__cut$2": "Odd.cut$2", "camlOdd__nul$00_1": "Odd.nul$00_1"}
+    functions = [f'void f{i}(void) __asm__("{name}"); void f{i}(void) {{}}\n' for i, name in enumerate(names)]
+    run("gcc", "-xc", "-o", "app", "-", input=("".join(functions) + "int main(void) {}").encode())
+    addresses = perfdata.symbols("app")
+    samples = [perfdata.sample(1, addresses[name], turn) for turn, name in enumerate(names, 1)]
+    perfdata.write([perfdata.comm(1, "app"), perfdata.map_binary(1, Path("app").resolve(), 0), *samples])
+    assert ringside("script", "-F", "ip,sym").stdout.split()[1::2] == list(names.values())
+    assert perf("script", "-f", "-F", "ip,sym").stdout.split()[1::2][: len(OCAML_NAMES)] == list(OCAML_NAMES.values())
+
+
+@pytest.mark.parametrize("ending", ["whole", "cut", "zeros"])
+def test_a_perf_map_names_what_the_jitdump_beside_it_lacks(ending):
+    def load(when, address, name):
+        return struct.pack("IIQIIQQQQ8s", 0, 64, when, 1, 1, address, address, 16, when, name)
+
+    dump = struct.pack("6IQQ", 0x4A695444, 1, 40, 62, 0, 1, 0, 0)
+    dump += load(100, 0x1000, b"first") + load(200, 0x1000, b"second") + load(300, 0x1200, b"dumped")
+    os.makedirs("root/tmp")
+    Path("root/jit-1.dump").write_bytes(dump + {"whole": b"", "cut": dump[40:60], "zeros": bytes(64)}[ending])
+    Path("root/tmp/perf-1.map").write_text("1000 10 stale\n1100 10 mapped\n1000 10 latest\n")
+    moments = [(0x1000, 150), (0x1100, 160), (0x1000, 250), (0x1000, 400), (0x1200, 410)]
+    records = [perfdata.mmap(1, 0x1000, 0x1000, "//anon"), perfdata.mmap(1, 0x8000, 0x1000, "/jit-1.dump")]
+    event = bytearray(perfdata.attr(flags=perfdata.SAMPLE_ID_ALL | 1 << 25))  # use_clockid
+    struct.pack_into("i", event, 92, time.CLOCK_MONOTONIC)
+    perfdata.write(records + [perfdata.sample(1, *moment) for moment in moments], bytes(event))
+    names = ringside("script", "-F", "ip,sym", "--symfs", "root").stdout.split()[1::2]
+    assert names == ["first", "mapped", "second", "second" if ending == "whole" else "latest", "dumped"]
 
 
 @pytest.mark.parametrize("compiler, flags", [("g++", []), ("clang++-19", ["-fpseudo-probe-for-profiling"])])
