@@ -58,6 +58,7 @@ struct object_origin {
     bool same_host, other_host; /* neither, if the recording does not say */
     bool same_release;          /* of the kernel */
     bool monotonic_clock;
+    bool is_amended;         /* its recorder adds records for moved text, and for libraries in archives */
     bool names_wait;         /* nothing is named until every sample has been seen */
     struct timespec written; /* when its file last changed, or 0 */
 
@@ -98,6 +99,7 @@ struct object {
     uint64_t shift;        /* for the kernel and modules: an address less the image's own */
     u64_vector wanted;     /* see object_limit_lookups() */
     struct map expected;   /* see object_expect_lookup() */
+    struct map memberless; /* offsets at which binary/elf/member.h has found no library */
     size_t copied_bytes;   /* its part of the set's */
     symbol_table symbols, ranges, stored_symbols;
     struct map stored_sources, found_sources; /* by offset: from the recording, and from DWARF */

@@ -51,6 +51,7 @@ static void object_free(struct object *object)
 {
     object_close_files(object);
     map_free(&object->expected);
+    map_free(&object->memberless);
     vector_free(&object->wanted);
     vector_free(&object->stored_symbols);
     map_free(&object->stored_sources);

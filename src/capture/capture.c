@@ -187,6 +187,7 @@ bool capture_try(struct capture *capture, struct warnings *warnings, struct erro
 .may_read_memory = !target->whole_cpus,
                                .same_host = true,
                                .same_release = true,
+                               .is_amended = true,
                                .monotonic_clock = capture->sampling->clock == CLOCK_MONOTONIC};
     sem_init(&capture->ready, 0, 0);
     capture->stop_fd = eventfd(0, EFD_CLOEXEC);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "binary/object.h"
 #include "binary/symbols/kallsyms.h"
+#include "capture/text_copies.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -133,9 +134,11 @@ void procfs_synthesize_process(int pid, struct sideband_stamp stamp, struct buff
             sideband_encode_comm(out, &(struct sideband_comm){pid, *tid, name, false}, &stamp);
     }
     stamp.identity.tid = pid;
-    CLEANUP(procfs_maps_free) struct procfs_maps maps = procfs_read_maps(pid, stamp.attr->mmap_data);
+    CLEANUP(procfs_maps_free) struct procfs_maps maps = procfs_read_maps(pid, true);
     vector_each (mmap, &maps.all)
-        sideband_encode_mmap(out, mmap, &stamp);
+        if (stamp.attr->mmap_data || (mmap->protection & PROT_EXEC))
+            sideband_encode_mmap(out, mmap, &stamp);
+    text_copies_synthesize(&maps, pid, &stamp, out);
 }
 
 static void add_kernel_mapping(const char *path, const char *module, struct sideband_mmap mmap,

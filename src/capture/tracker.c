@@ -6,9 +6,11 @@
 #include "capture/bpf_programs.h"
 #include "capture/procfs.h"
 #include "capture/resync.h"
+#include "capture/text_copies.h"
 #include "capture/unmaps.h"
 #include "lib/trace/layout.h"
 #include "process/classify.h"
+#include "process/synthesize.h"
 
 #include <limits.h>
 #include <sys/mman.h>
@@ -49,16 +51,30 @@ struct tracker {
     bool needs_rescan;      /* see capture/resync.h */
     uint64_t rescan_after;
 
+    struct amender amender;
+    struct buffer amendments; /* which the model has already */
+
     struct unmaps unmaps;
     struct table file_marks; /* of files that the kernel gave no build ID for */
     struct build_id vdso;
 };
 
+static void add_amendment(struct amender *amender, int32_t pid, uint64_t time, const struct mapping *mapping)
+{
+    struct tracker *tracker = container_of(amender, struct tracker, amender);
+    struct sideband_stamp stamp = capture_stamp(tracker->capture, time);
+    struct sideband_mmap mmap = synthesize_mmap(mapping);
+    mmap.pid = mmap.tid = stamp.identity.pid = stamp.identity.tid = pid;
+    sideband_encode_mmap(&tracker->amendments, &mmap, &stamp);
+}
+
 struct tracker *tracker_open(struct capture *capture)
 {
     struct tracker *tracker = memory_new(struct tracker);
     *tracker = (struct tracker){capture, capture->model, &capture->event_fds.events,
+                                .amender = {text_copies_confirm, add_amendment},
                                 .file_marks = TABLE_OF(struct file_mark)};
+    tracker->model->amender = &tracker->amender;
     struct image *vdso = vdso_open();
     if (vdso)
         tracker->vdso = vdso->build_id;
@@ -70,6 +86,8 @@ void tracker_close(struct tracker *tracker)
 {
     if (!tracker)
         return;
+    tracker->model->amender = NULL;
+    buffer_free(&tracker->amendments);
     buffer_free(&tracker->records);
     unmaps_free(&tracker->unmaps);
     table_free(&tracker->file_marks);
@@ -313,7 +331,8 @@ static void rescan(struct tracker *tracker)
 
 static bool deliver(struct tracker *tracker, struct worker *worker, struct error *err)
 {
-    tracker->queued = 0;
+    buffer_add_bytes(&tracker->records, buffer_bytes(&tracker->amendments));
+    tracker->amendments.size = tracker->queued = 0;
     return capture_deliver(tracker->capture, worker, &tracker->records, "the side-band ring", err);
 }
 

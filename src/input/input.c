@@ -84,6 +84,7 @@ static void set_origin(struct recording *recording)
         .other_host = *host && !text_equal(host, here.nodename),
         .same_release = text_equal(features_string(&recording->features, FEATURE_OS_RELEASE), here.release),
         .monotonic_clock = attr->use_clockid && attr->clockid == CLOCK_MONOTONIC,
+        .is_amended = text_starts_with(features_string(&recording->features, FEATURE_VERSION), "ringside "),
     };
     /* perf leaves the limit on callchains to the kernel, and does not write it down. */
     vector_each (event, &recording->events->all)

@@ -71,6 +71,12 @@ struct mapping classify_mapping(struct objects *objects, const struct sideband_m
     return mapping;
 }
 
+bool classify_may_be_copy(const struct sideband_mmap *mmap)
+{
+    return is_anonymous(mmap) || (mmap->flags & (MAP_HUGETLB | MAP_SHARED)) ||
+           text_ends_with(mmap->path, OBJECT_DELETED_SUFFIX);
+}
+
 bool classify_is_jit_dump(const struct sideband_mmap *mmap)
 {
     return text_ends_with(mmap->path, ".dump") &&

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "binary/borrow.h"
+#include "binary/elf/member.h"
 #include "process/classify.h"
+#include "process/moved_text.h"
 
 #include <stdio.h>
 
@@ -116,6 +118,55 @@ static void add_mapping(struct model *model, int32_t pid, uint64_t time, const s
         set_space(model, pid, time, space_with(space, mapping));
 }
 
+static void amend(struct model *model, int32_t pid, uint64_t time, const struct mapping *mapping)
+{
+    add_mapping(model, pid, time, mapping);
+    if (model->amender)
+        model->amender->add_record(model->amender, pid, time, mapping);
+}
+
+static void amend_member(struct model *model, int32_t pid, uint64_t time, const struct mapping *mapping)
+{
+    const struct object_identity *identity = &mapping->object->identity;
+    if (identity->kind != OBJECT_FILE || !mapping->executable)
+        return;
+    struct running_mapping mapped = {pid,
+                                     mapping->start,
+                                     mapping->end,
+                                     mapping->offset,
+                                     identity->path,
+                                     identity->build_id,
+                                     identity->inode};
+    uint64_t start;
+    struct object *member = member_find(mapping->object, &mapped, &start);
+    if (member)
+        amend(model, pid, time,
+              &(struct mapping){mapping->start, mapping->end, mapping->offset - start, member, true});
+}
+
+static bool is_moved_text(struct model *model, int32_t pid, const struct mapping *text)
+{
+    bool is_permanent = moved_text_is_permanent(latest_space(model, pid), text);
+    return model->amender ? model->amender->confirm_moved_text(pid, text, is_permanent) : is_permanent;
+}
+
+static void add_amended(struct model *model, const struct sideband_mmap *mmap, uint64_t time,
+                        const struct mapping *mapping)
+{
+    int32_t pid = mmap->pid;
+    AUTO_VECTOR mapping_vector found = {0}, moved = {0};
+    moved_text_find_under(latest_space(model, pid), mmap, &found);
+    if (!time && !model->amender)
+        moved_text_find_beside(latest_space(model, pid), mmap, mapping, &found);
+    vector_each (text, &found)
+        if (is_moved_text(model, pid, text))
+            vector_push(&moved, *text);
+    add_mapping(model, pid, time, mapping);
+    amend_member(model, pid, time, mapping);
+    vector_each (text, &moved)
+        amend(model, pid, time, text);
+}
+
 static void place_kernel(struct model *model, const struct sideband_mmap *mmap, const struct mapping *mapping,
                          uint64_t time)
 {
@@ -148,6 +199,8 @@ static void apply_mmap(struct model *model, const struct record *record, uint64_
                      "until /proc was read again");
     if (mapping.object->identity.kind == OBJECT_KERNEL)
         place_kernel(model, &mmap, &mapping, time);
+    else if (!mmap.kernel && (model->amender || !model->objects->origin.is_amended))
+        add_amended(model, &mmap, time, &mapping);
     else
         add_mapping(model, mmap.kernel ? KERNEL_PID : mmap.pid, time, &mapping);
 }

@@ -31,12 +31,23 @@ struct gc {
     uint64_t next_urgent_at;
 };
 
+/*
+ * A mapping's record may not say whose code it is: see process/moved_text.h and binary/elf/member.h. The
+ * model then amends the mapping, with the help of this if the process is running. It has its lock during the
+ * calls.
+ */
+struct amender {
+    bool (*confirm_moved_text)(int pid, const struct mapping *text, bool is_permanent);
+    void (*add_record)(struct amender *amender, int32_t pid, uint64_t time, const struct mapping *mapping);
+};
+
 struct model {
     struct warnings *warnings;
     struct objects *objects;
     struct frames *frames;
 
     /* The feeder's own. */
+    struct amender *amender; /* or NULL */
     struct buffer queued_bytes;
     VECTOR(struct queued_record) queued;
 

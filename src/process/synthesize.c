@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-static struct sideband_mmap mmap_of(const struct mapping *mapping)
+struct sideband_mmap synthesize_mmap(const struct mapping *mapping)
 {
     const struct object_identity *identity = &mapping->object->identity;
     struct sideband_mmap mmap = {.start = mapping->start,
@@ -27,7 +27,7 @@ static struct sideband_mmap mmap_of(const struct mapping *mapping)
 static void add_user_mapping(void *context, const struct mapping *mapping)
 {
     const struct synthesizer *synthesizer = context;
-    struct sideband_mmap mmap = mmap_of(mapping);
+    struct sideband_mmap mmap = synthesize_mmap(mapping);
     mmap.pid = mmap.tid = synthesizer->stamp.identity.pid;
     if (mapping->object->identity.kind == OBJECT_JIT) {
         mmap.path = "//anon";
@@ -61,7 +61,7 @@ static void add_kernel_mapping(void *context, const struct mapping *mapping)
     const struct synthesizer *synthesizer = context;
     if (add_ksymbol(synthesizer, mapping, false))
         return;
-    struct sideband_mmap mmap = mmap_of(mapping);
+    struct sideband_mmap mmap = synthesize_mmap(mapping);
     AUTO_FREE char *path = NULL;
     if (mapping->object->identity.kind == OBJECT_KERNEL) {
         path = memory_format(OBJECT_KERNEL_PATH "%s", mapping->object->set->kernel_reference);

@@ -19,4 +19,7 @@ struct synthesizer {
 void synthesize_thread(struct synthesizer *synthesizer, const struct thread_snapshot *thread, uint64_t time,
                        struct buffer *out);
 
+/* The record of a mapping, without its task. It points into the mapping's object. */
+struct sideband_mmap synthesize_mmap(const struct mapping *mapping);
+
 void synthesizer_free(struct synthesizer *synthesizer);

@@ -139,7 +139,9 @@ def test_a_section_that_is_wiped_from_some_point_on_costs_nothing_unsaid(read, k
         overwrite(holder, offset + start, filler * (size - start))
         done = read(*SCRIPT)
         losses += done.stdout != whole
-        assert done.stdout == whole or re.search(r"(split|extra|dwo|dwp): .*(are missing|end early)", done.stderr), start
+        assert done.stdout == whole or re.search(
+            r"(split|extra|dwo|dwp): .*(are missing|end early)", done.stderr
+        ), start
     assert losses
 
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <linux/fs.h>
 #include <pthread.h>
 #include <sys/auxv.h>
@@ -94,36 +95,56 @@ static struct image *image_new(uint8_t *data, size_t size, bool mapped, const ch
     return image;
 }
 
-static void watch_tail(struct image *image, int fd)
+static void watch_tail(struct image *image, int fd, uint64_t origin)
 {
     size_t start = (image->size - MIN(image->size, TAIL_SIZE)) & ~(getauxval(AT_PAGESZ) - 1);
-    void *tail = mmap(NULL, image->size - start, PROT_READ, MAP_PRIVATE, fd, (off_t)start);
+    void *tail = mmap(NULL, image->size - start, PROT_READ, MAP_PRIVATE, fd, (off_t)(origin + start));
     if (tail != MAP_FAILED)
         image->tail = bytes_of(tail, image->size - start);
     image->fingerprint = take_fingerprint(image);
 }
 
-struct image *image_open(const char *path)
+static struct image *open_from(const char *path, uint64_t start, const char *name)
 {
     struct stat status;
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path, 0, &status);
     if (fd < 0)
         return NULL;
-    if (status.st_size < EI_NIDENT) {
+    if (!range_within(start, EI_NIDENT, (uint64_t)status.st_size)) {
         errno = ENOEXEC;
         return NULL;
     }
+    size_t size = (size_t)status.st_size - start;
     /* Writable, because libelf updates section headers in place. */
-    void *data =
-        mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
-    struct image *image = data == MAP_FAILED ? NULL : image_new(data, (size_t)status.st_size, true, path);
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, (off_t)start);
+    struct image *image = data == MAP_FAILED ? NULL : image_new(data, size, true, name);
     if (!image)
         return NULL;
-    watch_tail(image, fd);
+    watch_tail(image, fd, start);
     long generation = 0;
     image->generation = ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 ? (uint32_t)generation : 0;
     image->status = status;
     return image;
+}
+
+struct image *image_open_within(const char *path, uint64_t start)
+{
+    AUTO_FREE char *name = memory_format("%s" IMAGE_MEMBER_MARK "%" PRIx64, path, start);
+    return open_from(path, start, name);
+}
+
+struct image *image_open(const char *path)
+{
+    struct image *image = open_from(path, 0, path);
+    const char *mark = image || errno != ENOENT ? NULL : strstr(path, IMAGE_MEMBER_MARK);
+    if (!mark)
+        return image;
+    const char *rest = mark + strlen(IMAGE_MEMBER_MARK);
+    uint64_t start;
+    if (!text_take_hex(&rest, &start) || (*rest && *rest != '/'))
+        return NULL;
+    AUTO_FREE char *archive = memory_format("%.*s", (int)(mark - path), path);
+    return open_from(archive, start, path);
 }
 
 struct image *image_adopt(uint8_t *data, size_t size, const char *name)
@@ -176,6 +197,17 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t *addr
     if (found)
         *address = offset - found->p_offset + found->p_vaddr;
     return found != NULL;
+}
+
+const GElf_Phdr *image_segment_at(const struct image *image, uint64_t offset, bool executable)
+{
+    vector_each (segment, &image->segments) {
+        uint64_t into_page = segment->p_offset % IMAGE_PAGE_SIZE;
+        if (!(segment->p_flags & PF_X) == !executable &&
+            offset - (segment->p_offset - into_page) < segment->p_filesz + into_page)
+            return segment;
+    }
+    return NULL;
 }
 
 struct bytes image_bytes_at(const struct image *image, uint64_t address, unsigned flags)

@@ -12,6 +12,12 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
+/* The smallest of any machine. */
+#define IMAGE_PAGE_SIZE (4 * KIB)
+
+/* "PATH!0x3000", perhaps with "/NAME" after it, names the ELF file at that offset within another file. */
+#define IMAGE_MEMBER_MARK "!0x"
+
 struct image {
     Elf *elf;
     GElf_Ehdr header;
@@ -33,6 +39,7 @@ struct image {
 
 /* These return NULL with errno set: EINVAL if the path is not a regular file, ENOEXEC if it is not ELF. */
 struct image *image_open(const char *path);
+struct image *image_open_within(const char *path, uint64_t start); /* which is on a page */
 struct image *image_from_memory(struct bytes contents, const char *name);
 struct image *image_adopt(uint8_t *data, size_t size, const char *name); /* which it will free() */
 
@@ -52,6 +59,15 @@ uint32_t image_stamp(const struct image *image);
 
 /* Turns an offset in the file into the address that its symbols use. */
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
+
+/* The segment of code, or else of data, that a mapping from this offset in the file is of; or NULL. */
+const GElf_Phdr *image_segment_at(const struct image *image, uint64_t offset, bool executable);
+
+/* An address in a process less the file's own, given that an offset of this segment is mapped at `start`. */
+static inline uint64_t image_bias(const GElf_Phdr *segment, uint64_t start, uint64_t offset)
+{
+    return start - offset + segment->p_offset - segment->p_vaddr;
+}
 
 /* The file's bytes from an address to the end of its segment, which has these p_flags at least; or none. */
 struct bytes image_bytes_at(const struct image *image, uint64_t address, unsigned flags);

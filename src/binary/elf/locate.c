@@ -120,6 +120,13 @@ static bool plausible_without_id(const struct object *object, const struct image
     return true;
 }
 
+bool locate_is_plausible(const struct object *object, const struct image *image)
+{
+    const char *root = object->set->search.symfs;
+    return (root && text_starts_with(image->path, root)) ||
+           plausible_without_id(object, image, &(struct error){0});
+}
+
 static struct image *open_by_path(const struct object *object, const char *path, const struct build_id *id,
                                   bool trusted, struct error *why)
 {
@@ -260,6 +267,16 @@ static struct image *open_debug(const struct object *object, const char *path, u
     return NULL;
 }
 
+/* With its last slash. That of a library in an archive is the archive's. */
+static char *folder_of(const struct object *object)
+{
+    char *path = path_on_disk(object), *mark = strstr(path, IMAGE_MEMBER_MARK);
+    if (mark)
+        *mark = '\0';
+    path[text_base_name(path) - path] = '\0';
+    return path;
+}
+
 /* .gnu_debuglink holds a file's name and its checksum. */
 static struct image *follow_debug_link(const struct object *object, const char *root)
 {
@@ -270,8 +287,7 @@ static struct image *follow_debug_link(const struct object *object, const char *
     if (cursor_overran(&link))
         return NULL;
 
-    AUTO_FREE char *folder = path_on_disk(object);
-    folder[text_base_name(folder) - folder] = '\0';
+    AUTO_FREE char *folder = folder_of(object);
     static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG, ""}};
     for (size_t i = 0; i < countof(places); i++) {
         AUTO_FREE char *path = memory_format("%s%s%s%s%s", root, places[i][0], folder, places[i][1], name);
@@ -348,11 +364,18 @@ struct image *locate_package(struct object *object)
     const char *debug = object->debug->path;
     int stem = (int)(strlen(debug) - (text_ends_with(debug, ".debug") ? strlen(".debug") : 0));
     CLEANUP(string_vector_free) string_vector paths = {0};
-    vector_push(&paths, memory_format("%s.dwp", object->image->path));
-    vector_push(&paths, memory_format("%s.dwp", debug));
-    vector_push(&paths, memory_format("%.*s.dwp", stem, debug));
-    vector_push(&paths, memory_format("%s%s.dwp", symfs(object), recorded));
-    vector_push(&paths, memory_format("%s" SYSTEM_DEBUG "%s.dwp", symfs(object), recorded));
+    if (strstr(recorded, IMAGE_MEMBER_MARK)) {
+        AUTO_FREE char *folder = folder_of(object);
+        vector_push(&paths, memory_format("%s%s%s.dwp", symfs(object), folder, object->name));
+    } else {
+        vector_push(&paths, memory_format("%s.dwp", object->image->path));
+        vector_push(&paths, memory_format("%s%s.dwp", symfs(object), recorded));
+        vector_push(&paths, memory_format("%s" SYSTEM_DEBUG "%s.dwp", symfs(object), recorded));
+    }
+    if (object->debug != object->image) {
+        vector_push(&paths, memory_format("%s.dwp", debug));
+        vector_push(&paths, memory_format("%.*s.dwp", stem, debug));
+    }
     for (size_t i = 0; i < paths.count && !object->package; i++) {
         struct error why;
         object->package = open_or_explain(object, paths.items[i], &why);

@@ -10,6 +10,9 @@
 /* The object's own ELF file, or NULL. */
 struct image *locate_image(struct object *object);
 
+/* Whether a file would be taken for the object's own, if that has no build ID. This needs no lock. */
+bool locate_is_plausible(const struct object *object, const struct image *image);
+
 /* The file with its debug sections or symbols, which may be the image itself, or NULL. */
 struct image *locate_debug(struct object *object);
 

@@ -14,14 +14,19 @@
 
 #define LARGEST_COPY (32 * MIB)
 
+void running_list_paths(const struct running_mapping *mapping, string_vector *paths)
+{
+    vector_push(paths, memory_string(mapping->path));
+    vector_push(paths, memory_format("/proc/%d/root%s", mapping->pid, mapping->path));
+    vector_push(paths, memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapping->pid, mapping->start,
+                                     mapping->end));
+    vector_push(paths, memory_format("/proc/%d/exe", mapping->pid));
+}
+
 struct image *running_open(const struct running_mapping *mapping)
 {
     CLEANUP(string_vector_free) string_vector paths = {0};
-    vector_push(&paths, memory_string(mapping->path));
-    vector_push(&paths, memory_format("/proc/%d/root%s", mapping->pid, mapping->path));
-    vector_push(&paths, memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapping->pid, mapping->start,
-                                      mapping->end));
-    vector_push(&paths, memory_format("/proc/%d/exe", mapping->pid));
+    running_list_paths(mapping, &paths);
     vector_each (path, &paths) {
         struct image *image = image_open(*path);
         if (image && (mapping->build_id.size ? build_id_equal(&image->build_id, &mapping->build_id)

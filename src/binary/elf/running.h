@@ -15,6 +15,9 @@ struct running_mapping {
     uint64_t inode;
 };
 
+/* Appends the paths that may lead to the file. */
+void running_list_paths(const struct running_mapping *mapping, string_vector *paths);
+
 /* Opens the very file that is mapped, or failing that what was loaded of it, or returns NULL. */
 struct image *running_open(const struct running_mapping *mapping);
 
