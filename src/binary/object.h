@@ -88,6 +88,7 @@ struct object {
     uint64_t last_used;           /* the set's epoch, under the set's lock */
     _Atomic uint64_t last_mapped; /* the epoch in which it was last interned, or seen in a process */
     bool was_sampled;             /* for the thread that collects the set's garbage */
+    struct map memberless;        /* for member_find(): the offsets at which it has found no library */
 
     /* The rest belongs to this folder, under the lock. */
     pthread_mutex_t lock;
@@ -99,7 +100,6 @@ struct object {
     uint64_t shift;        /* for the kernel and modules: an address less the image's own */
     u64_vector wanted;     /* see object_limit_lookups() */
     struct map expected;   /* see object_expect_lookup() */
-    struct map memberless; /* offsets at which binary/elf/member.h has found no library */
     size_t copied_bytes;   /* its part of the set's */
     symbol_table symbols, ranges, stored_symbols;
     struct map stored_sources, found_sources; /* by offset: from the recording, and from DWARF */

@@ -75,7 +75,7 @@ static void move(void)
         map_file(copy, size);
         return;
     }
-    int protection = is(how, "writable") ? CODE | DATA : DATA;
+    int protection = is(how, "writable") ? CODE | PROT_WRITE : DATA;
     if (is(how, "mremap")) {
         require(mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start);
     } else {
@@ -83,7 +83,7 @@ static void move(void)
         memcpy(start, copy, size);
     }
     if (protection == DATA)
-        require(mprotect(start, size, is(part, "all") ? CODE | DATA : CODE) == 0);
+        require(mprotect(start, size, is(part, "all") ? CODE | PROT_WRITE : CODE) == 0);
 }
 
 KEPT __attribute__((no_stack_protector)) static void count(void)

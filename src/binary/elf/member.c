@@ -10,11 +10,6 @@
 /* From the start of a library to its code. */
 #define LONGEST_SEARCH (256 * MIB)
 
-static bool has_code_at(const struct image *image, uint64_t offset)
-{
-    return image && image_segment_at(image, offset, true);
-}
-
 /* The ELF file that starts at `start` in an open file, if it has code at that file's `offset`. */
 static struct image *open_if_it_holds(int fd, const char *path, uint64_t start, uint64_t offset)
 {
@@ -22,7 +17,7 @@ static struct image *open_if_it_holds(int fd, const char *path, uint64_t start, 
     if (file_read_at(fd, magic, SELFMAG, start) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
         return NULL;
     struct image *image = image_open_within(path, start);
-    if (has_code_at(image, offset - start))
+    if (image && image_segment_at(image, offset - start, true))
         return image;
     image_close(image);
     return NULL;
@@ -66,16 +61,11 @@ static struct image *open_member(const struct object *archive, const struct runn
     return NULL;
 }
 
-static bool may_hold_member(struct object *archive, uint64_t offset)
+/* A recording of a whole machine maps thousands of plain libraries, and few need ever be opened. */
+static bool may_hold_member(const struct object *archive, uint64_t offset)
 {
-    if (offset < IMAGE_PAGE_SIZE)
-        return false;
-    WITH_LOCK(&archive->lock);
-    if (archive->image)
-        return !has_code_at(archive->image, offset) && !map_get(&archive->memberless, offset);
-    /* A recording of a whole machine maps thousands of libraries, and few need ever be opened. */
     bool is_library = text_ends_with(archive->name, ".so") || strstr(archive->name, ".so.");
-    return !is_library && !map_get(&archive->memberless, offset);
+    return offset >= IMAGE_PAGE_SIZE && !is_library && !map_get(&archive->memberless, offset);
 }
 
 static char *path_of(const struct object *archive, const struct image *image, uint64_t start)
@@ -93,7 +83,6 @@ struct object *member_find(struct object *archive, const struct running_mapping 
         return NULL;
     struct image *image = open_member(archive, mapping, start);
     if (!image) {
-        WITH_LOCK(&archive->lock);
         map_put(&archive->memberless, mapping->offset, archive);
         return NULL;
     }

@@ -2,7 +2,7 @@
  * A library that is mapped from inside another file: stored in a zip or an APK, or appended to a program.
  *
  * It becomes an object of its own, with a path that image_open() understands, such as
- * "/opt/app.apk!0x3000/libfoo.so". Any thread may call this.
+ * "/opt/app.apk!0x3000/libfoo.so". For the process model's writer.
  */
 #pragma once
 
