@@ -302,8 +302,7 @@ static enum step step_out(struct unwinder *unwinder)
 {
     const struct frame_rule *rule = top_rule(unwinder);
     enum step step = likely(rule) ? try_rule(unwinder, rule) : STEP_FAILED;
-    if (likely(step == STEP_TAKEN) || step == STEP_ENDED || rule == &rule_no_call ||
-        (step == STEP_NO_BYTES && !rule->is_inferred))
+    if (likely(step != STEP_FAILED) || rule == &rule_no_call)
         return step;
     enum step other = try_frame_pointer(unwinder);
     if (other != STEP_TAKEN && object_of(top_frame(unwinder))->identity.kind == OBJECT_JIT)

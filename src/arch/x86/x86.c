@@ -52,13 +52,12 @@ static bool has_at(struct bytes code, uint64_t at, const char *pattern, size_t s
     return range_within(at, size, code.size) && memcmp(code.data + at, pattern, size) == 0;
 }
 
-/* mov $15, %rax; syscall. The kernel may be restoring the registers just after it. */
+/* mov $15, %rax; syscall. */
 static bool is_sigreturn_64(struct bytes code, uint64_t at)
 {
     static const char trampoline[] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
     size_t size = sizeof trampoline - 1;
-    return has_at(code, at, trampoline, size) || has_at(code, at - size + 2, trampoline, size) ||
-           has_at(code, at - size, trampoline, size);
+    return has_at(code, at, trampoline, size) || has_at(code, at - size + 2, trampoline, size);
 }
 
 /* In a ucontext_t, r8 to r15 come first, and then di si bp bx dx ax cx sp ip. */

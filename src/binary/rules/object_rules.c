@@ -45,10 +45,11 @@ static bool needs_libraries(const struct image *image)
     return false;
 }
 
-/* Some linkers give a library an entry point too, and so does `perf inject --jit`. Those are never run. */
-static bool is_near_entry(const struct image *image, uint64_t address, uint64_t reach)
+/* Some libraries have an entry point too, as do a vDSO and what `perf inject --jit` writes. No process starts there. */
+static bool is_near_entry(const struct object *object, uint64_t address, uint64_t reach)
 {
-    if (!image->header.e_entry || address - image->header.e_entry >= reach)
+    const struct image *image = object->image;
+    if (object->identity.kind == OBJECT_VDSO || !image->header.e_entry || address - image->header.e_entry >= reach)
         return false;
     if (image->header.e_type == ET_EXEC || image_section(image, ".interp").scn)
         return true;
@@ -60,7 +61,7 @@ static bool is_in_entry_function(const struct query *query)
 {
     struct object *object = query->object;
     uint64_t entry = object->image->header.e_entry, into = 0;
-    if (!is_near_entry(object->image, query->address, LONGEST_ENTRY_FUNCTION))
+    if (!is_near_entry(object, query->address, LONGEST_ENTRY_FUNCTION))
         return false;
     const struct frame_rule *at_entry = cfi_from_eh_frame(&object->cfi, object->image, entry, &object->arena);
     return at_entry && !at_entry->outermost && object_file_symbol(object, query->offset, &into) &&
@@ -72,7 +73,7 @@ static bool is_in_entry_code(const struct query *query)
 {
     const struct image *image = query->object->image;
     const struct arch *arch = image->arch;
-    if (!is_near_entry(image, query->address, ENTRY_CODE_SIZE))
+    if (!is_near_entry(query->object, query->address, ENTRY_CODE_SIZE))
         return false;
     for (uint64_t at = image->header.e_entry; arch->decode;) {
         struct instruction instruction = arch->decode(arch, code_window_at(&query->code, at), at);
