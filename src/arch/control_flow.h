@@ -10,7 +10,7 @@ struct code_window {
     const struct arch *arch;
     uint64_t start;
     struct bytes bytes;
-    bool is_partial; /* direct calls may lead out of it, as they do in JIT code */
+    bool is_partial; /* direct calls may lead out of it, as in JIT code or to another segment */
 };
 
 /* The bytes from an address on, or none. */

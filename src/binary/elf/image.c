@@ -223,10 +223,16 @@ struct bytes image_bytes_at(const struct image *image, uint64_t address, unsigne
 
 struct code_window image_code_around(const struct image *image, uint64_t address)
 {
-    vector_each (segment, &image->segments)
-        if (address - segment->p_vaddr < segment->p_filesz)
-            return (struct code_window){image->arch, segment->p_vaddr, image_bytes_at(image, segment->p_vaddr, PF_X)};
-    return (struct code_window){image->arch, address, bytes_of(image->data, 0)};
+    struct code_window code = {image->arch, address, bytes_of(image->data, 0)};
+    vector_each (segment, &image->segments) {
+        if (address - segment->p_vaddr >= segment->p_filesz) {
+            code.is_partial |= segment->p_flags & PF_X;
+            continue;
+        }
+        code.start = segment->p_vaddr;
+        code.bytes = image_bytes_at(image, segment->p_vaddr, PF_X);
+    }
+    return code;
 }
 
 bool image_next_section(const struct image *image, struct elf_section *section)
