@@ -29,10 +29,6 @@ static void say_advice(const struct encoder_tally *tally)
     if (tally->lost_synthetic)
         console_say(
             "the program's trace lost events, so its spans have gaps; if they came too fast, try -m 64M");
-    if (tally->unwound - tally->whole > MAX(tally->unwound / 10, MIN_MISSING_SAMPLES))
-        console_say(
-            "many stacks end early: they may be deeper than the copy, cross a large unused array, or run in "
-            "a coroutine or JIT code; frame pointers (-fno-omit-frame-pointer) carry most of these further");
 }
 
 static void say_bursts(struct pacer_tally tally)

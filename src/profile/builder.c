@@ -1,5 +1,7 @@
 #include "profile/builder.h"
 
+#include "pipeline/cuts.h"
+
 /* The location of a frame is its number plus one. */
 #define TRUNCATED_LOCATION 0
 
@@ -17,6 +19,7 @@ struct builder_worker {
     counts_vector filtered_out;
     struct wall_tally wall;
     struct clock_meter clock_meter;
+    struct cut_tally cuts;
     struct map too_deep; /* the events, by index, with a callchain beyond the kernel's usual limit */
 };
 
@@ -74,6 +77,7 @@ static void count_stack(struct builder_worker *own, const struct resolved_sample
     size_t depth = stack->count;
     if (unlikely(depth > ABI_DEFAULT_MAX_STACK) && has_unknown_limit(resolved->event))
         map_put(&own->too_deep, resolved->event->index, own);
+    cut_tally_add(&own->cuts, stack);
     struct profile_sample *sample = profile_begin_sample(own->shard, depth + 1);
     *sample = (struct profile_sample){counts, own->last_labels_id, resolved->leaf.frame_id + 1,
                                       (uint32_t)depth + (stack->extent == STACK_TRUNCATED)};
@@ -308,11 +312,14 @@ void builder_close(struct profile_builder *builder, const struct frames *frames)
 {
     struct profile *profile = builder->profile;
     CLEANUP(map_free) struct map too_deep = {0};
+    CLEANUP(cut_tally_free) struct cut_tally cuts = {0};
     struct clock_meter clock_meter = {0};
     for (struct builder_worker *own = builder->workers; own < builder->workers + profile->jobs; own++) {
         map_each (slot, &own->too_deep)
             map_put(&too_deep, slot->key, profile);
         map_free(&own->too_deep);
+        cut_tally_merge(&cuts, &own->cuts);
+        cut_tally_free(&own->cuts);
         clock_meter_merge(&clock_meter, &own->clock_meter);
         for (size_t event = 0; event < own->filtered_out.count; event++)
             counts_add_at(&profile->filtered_out, event, own->filtered_out.items[event]);
@@ -335,4 +342,6 @@ void builder_close(struct profile_builder *builder, const struct frames *frames)
     CLEANUP(table_free) struct table known = TABLE_OF(uint32_t);
     for (uint32_t id = 0; id < frames_count(frames); id++)
         add_location(builder, frames_at(frames, id), &known);
+    AUTO_FREE char *cuts_text = cut_tally_describe(&cuts, frames);
+    profile->cuts = profile_string(profile, cuts_text);
 }

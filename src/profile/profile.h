@@ -154,6 +154,7 @@ struct profile {
     counts_vector filtered_out;              /* by event */
     struct wall_tally wall;
     clock_rate_vector clock_rates;
+    const char *cuts; /* where stacks were cut short; NULL if few were, and in a sum of profiles */
 
     struct profile_shard *shards;
     unsigned jobs; /* the number of shards, and of threads that an operation may use */

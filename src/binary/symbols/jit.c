@@ -2,22 +2,14 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binary/symbols/jitdump.h"
 
 #include <errno.h>
 
-#define DUMP_MAGIC 0x4A695444
-#define DUMP_HEADER_SIZE 40
-#define DUMP_FLAG_CPU_COUNTER 1
-#define ENTRY_HEADER_SIZE 16
 #define LARGEST_MAP (2048 * MIB)
 #define LONGEST_ENTRY_START (64 * KIB)
 #define MAX_UNFILTERED_SIZE (8 * MIB)
 #define MAP_CHUNK_SIZE (256 * KIB)
-
-enum {
-    ENTRY_LOAD,
-    ENTRY_MOVE
-};
 
 struct wanted_address {
     uint64_t address;
@@ -145,22 +137,22 @@ bool jit_read_map(int fd, const struct jit_query *query, symbol_table *out, stru
 static void read_entry(struct reader *reader, uint32_t kind, uint64_t time, struct cursor *in)
 {
     cursor_skip(in, 2 * sizeof(uint32_t) + sizeof(uint64_t)); /* pid, tid and the mapping's address */
-    if (kind == ENTRY_MOVE)
+    if (kind == JITDUMP_CODE_MOVE)
         cursor_u64(in); /* where it was */
     uint64_t start = cursor_u64(in), size = cursor_u64(in), index = cursor_u64(in);
     const char *known = map_get(&reader->names, index),
-               *name = kind == ENTRY_MOVE ? known : cursor_string(in);
+               *name = kind == JITDUMP_CODE_MOVE ? known : cursor_string(in);
     if (cursor_overran(in))
         return;
     struct symbol code = {.start = start, .end = saturating_add(start, size), .since = time, .name = name};
     reader->latest = MAX(reader->latest, time);
     bool wanted = is_wanted(reader, &code);
     if (reader->is_first_pass) {
-        if (wanted && kind == ENTRY_MOVE)
+        if (wanted && kind == JITDUMP_CODE_MOVE)
             map_put(&reader->names, index, "");
         return;
     }
-    if (kind == ENTRY_LOAD && (wanted || known)) {
+    if (kind == JITDUMP_CODE_LOAD && (wanted || known)) {
         code.name = arena_string(reader->arena, name);
         map_put(&reader->names, index, (void *)code.name);
     }
@@ -172,14 +164,14 @@ static bool read_dump_once(struct reader *reader, struct error *err)
 {
     /* Most of the file is copies of the code, so read only the start of each entry. */
     AUTO_FREE uint8_t *body = memory_allocate(LONGEST_ENTRY_START);
-    uint8_t header[ENTRY_HEADER_SIZE];
+    uint8_t header[JITDUMP_ENTRY_HEADER_SIZE];
     for (uint64_t at = reader->start; file_read_at(reader->fd, header, sizeof header, at) == sizeof header;) {
         uint32_t kind = load_u32(header), size = load_u32(header + 4);
-        if (size < ENTRY_HEADER_SIZE)
+        if (size < JITDUMP_ENTRY_HEADER_SIZE)
             return error_at(err, at, "an entry claims a size of %u bytes, and the rest was skipped", size);
-        if (kind == ENTRY_LOAD || kind == ENTRY_MOVE) {
-            ssize_t got = file_read_at(reader->fd, body, MIN(size - ENTRY_HEADER_SIZE, LONGEST_ENTRY_START),
-                                       at + ENTRY_HEADER_SIZE);
+        if (kind == JITDUMP_CODE_LOAD || kind == JITDUMP_CODE_MOVE) {
+            ssize_t got = file_read_at(reader->fd, body, MIN(size - JITDUMP_ENTRY_HEADER_SIZE, LONGEST_ENTRY_START),
+                                       at + JITDUMP_ENTRY_HEADER_SIZE);
             struct cursor in = cursor_over(bytes_of(body, (size_t)MAX(got, 0)));
             read_entry(reader, kind, load_u64(header + 8), &in);
         }
@@ -191,12 +183,12 @@ static bool read_dump_once(struct reader *reader, struct error *err)
 bool jit_read_dump(int fd, const struct jit_query *query, symbol_table *out, struct arena *arena,
                    struct jit_dump_state *state, struct error *err)
 {
-    uint8_t header[DUMP_HEADER_SIZE];
-    if (file_read_at(fd, header, sizeof header, 0) != sizeof header || load_u32(header) != DUMP_MAGIC)
+    struct jitdump_header header;
+    if (!jitdump_read_header(fd, &header))
         return error_set(err, "it is not a jitdump file in this machine's byte order");
-    state->monotonic = !(load_u64(header + 32) & DUMP_FLAG_CPU_COUNTER);
+    state->monotonic = header.monotonic;
     struct reader reader = {
-        fd, out, arena, .first_time = UINT64_MAX, .last_time = UINT64_MAX, .start = load_u32(header + 8)};
+        fd, out, arena, .first_time = UINT64_MAX, .last_time = UINT64_MAX, .start = header.size};
     if (query && state->monotonic) {
         reader.first_time = query->first_time;
         reader.last_time = query->last_time;

@@ -153,6 +153,13 @@ static int open_jit_file(const struct object *object, const char *path)
     return fd;
 }
 
+int object_open_jit_dump(struct object *object)
+{
+    WITH_LOCK(&object->lock);
+    bool is_elsewhere = object->set->origin.other_host && !object->set->search.symfs;
+    return object->jit.dump_path && !is_elsewhere ? open_jit_file(object, object->jit.dump_path) : -1;
+}
+
 static struct jit_query jit_query_of(const struct object *object)
 {
     const struct objects *set = object->set;

@@ -14,3 +14,6 @@ void object_symbols_forget_jit(struct object *object);
 
 /* Whether perf's cache has a copy of this kernel's kallsyms. */
 bool object_symbols_are_cached(struct object *kernel);
+
+/* The jitdump file of a process's JIT code, or -1. This takes the object's lock. */
+int object_open_jit_dump(struct object *object);

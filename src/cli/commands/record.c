@@ -211,11 +211,16 @@ static bool record(struct recorder *recorder, char **command, struct error *err)
 
 static void say_summary(struct recorder *recorder)
 {
-    struct encoder_tally tally =
-        encoder_tally(recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder);
+    const struct encoder *encoder = recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder;
+    struct encoder_tally tally = encoder_tally(encoder);
     console_warnings(&recorder->warnings, false);
     live_capture_say_command(&recorder->live);
     record_summary_say_quality(&recorder->live, &tally);
+    /* A flight recorder has let go of its earlier frames. */
+    AUTO_FREE char *cuts =
+        encoder_describe_cuts(encoder, recorder->writer ? recorder->live.capture.model->frames : NULL);
+    if (cuts)
+        console_say("%s", cuts);
     if (recorder->writer)
         record_summary_say_totals(&tally, recorder->written_path, writer_size(recorder->writer));
 }

@@ -196,6 +196,8 @@ static bool print_report(struct settings *settings, const struct output *output,
     if (settings->cumulative == CHOICE_YES && !style->cumulative)
         warnings_add(&inputs->warnings, "%s: --children needs call stacks, so only self time is shown",
                      inputs->name);
+    if (profile->cuts)
+        warnings_add(&inputs->warnings, "%s: %s", inputs->name, profile->cuts);
     return print_profile(settings, profile, output, err);
 }
 

@@ -1,9 +1,11 @@
 #include "perfdata/write/encoder.h"
 
 #include "perfdata/names.h"
+#include "pipeline/cuts.h"
 
 struct encoder_worker {
     _Alignas(CACHE_LINE) struct encoder_tally tally;
+    struct cut_tally cuts;
     struct buffer records;
     struct writer_scratch scratch;
 };
@@ -77,6 +79,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     if (event_copies_stacks(attr)) {
         tally->unwound++;
         tally->whole += resolved->stack->extent == STACK_WHOLE;
+        cut_tally_add(&own->cuts, resolved->stack);
     }
     if (event_tells_cpu_time(attr))
         tally->cpu_time += event_is_clock(attr) ? sample->period : NS_PER_SECOND / attr->sample_freq;
@@ -159,6 +162,7 @@ void encoder_open(struct encoder *encoder, const struct events *live, const stru
 void encoder_close(struct encoder *encoder)
 {
     for (unsigned i = 0; i < encoder->jobs; i++) {
+        cut_tally_free(&encoder->workers[i].cuts);
         buffer_free(&encoder->workers[i].records);
         writer_scratch_free(&encoder->workers[i].scratch);
     }
@@ -187,6 +191,14 @@ struct encoder_tally encoder_tally(const struct encoder *encoder)
     }
     sum.times.first = MIN(sum.times.first, sum.times.last);
     return sum;
+}
+
+char *encoder_describe_cuts(const struct encoder *encoder, const struct frames *frames)
+{
+    CLEANUP(cut_tally_free) struct cut_tally sum = {0};
+    for (unsigned i = 0; i < encoder->jobs; i++)
+        cut_tally_merge(&sum, &encoder->workers[i].cuts);
+    return cut_tally_describe(&sum, frames);
 }
 
 void encoder_conclude(const struct encoder *encoder, const struct model *model, bool with_sources,

@@ -40,6 +40,9 @@ void encoder_close(struct encoder *encoder);
 
 struct encoder_tally encoder_tally(const struct encoder *encoder);
 
+/* As cut_tally_describe() does, for the stacks that it has unwound. */
+char *encoder_describe_cuts(const struct encoder *encoder, const struct frames *frames);
+
 /* Adds the features that are only known at the end, and appends the names of all that was sampled. */
 void encoder_conclude(const struct encoder *encoder, const struct model *model, bool with_sources,
                       struct features *features, struct buffer *names);
