@@ -349,7 +349,9 @@ static bool splice(struct unwinder *unwinder, uint64_t base, struct bytes user_c
 static bool has_left_main(const struct unwinder *unwinder, const struct stack_frame *innermost)
 {
     const struct stack_frame *top = top_frame(unwinder);
-    const char *callee = top > innermost ? frame_name(top[-1].frame) : NULL;
+    /* It is too early to ask for a JIT's names. */
+    bool has_callee = top > innermost && object_of(top - 1)->identity.kind == OBJECT_FILE;
+    const char *callee = has_callee ? frame_name(top[-1].frame) : NULL;
     return callee && text_equal(callee, "main");
 }
 
@@ -372,7 +374,9 @@ static void walk(struct unwinder *unwinder, struct bytes user_chain)
     do
         step = step_out(unwinder);
     while (likely(step == STEP_TAKEN));
-    if (step != STEP_ENDED && !splice(unwinder, first_base, user_chain) && !has_left_main(unwinder, innermost)) {
+    bool is_whole = step == STEP_ENDED || splice(unwinder, first_base, user_chain) ||
+                    (step == STEP_NO_BYTES && has_left_main(unwinder, innermost));
+    if (!is_whole) {
         stack_truncate(stack, explain_cut(unwinder, step));
         return;
     }
