@@ -25,6 +25,7 @@ struct search {
     const struct frame_place *place;
     struct callees callees;
     size_t steps;
+    bool uses_frame_pointer;
 
     struct map seen; /* of struct visit */
     struct arena visits;
@@ -176,9 +177,18 @@ static bool read_return(const struct branch *branch, const struct instruction *i
         (value_distance(value_address(out->return_address), start, &size) && size < 0))
         return false;
     /* A branch that has run on into the next function returns one word too early. */
-    if (branch->is_doubtful && is_misaligned(out->cfa, branch->stack_at_doubt))
+    if (branch->is_doubtful && !out->is_guess && is_misaligned(out->cfa, branch->stack_at_doubt))
         return false;
     return value_is_known(out->cfa) && value_is_known(out->return_address);
+}
+
+static bool has_read_local(const struct code_path *path)
+{
+    for (const struct frame_value *value = path->registers; value < path->registers + path->arch->register_count;
+         value++)
+        if (value->base == path->arch->frame_pointer && value->loads && value->offsets[0] < 0)
+            return true;
+    return false;
 }
 
 static bool is_exit(const struct code_path *path)
@@ -189,7 +199,8 @@ static bool is_exit(const struct code_path *path)
 
 /*
  * To guess, take an indirect jump as leading to the next instruction. After a switch that is one of its cases,
- * and after a tail call it is often another function, which returns just as the real one would.
+ * and after a tail call it is often another function, which returns just as the real one would. A guess also
+ * allows for calls with a misaligned stack, which assembly and JIT code make.
  */
 static enum frame_kind follow_to_return(struct search *search, bool guesses, struct frame_layout *out)
 {
@@ -212,8 +223,10 @@ static enum frame_kind follow_to_return(struct search *search, bool guesses, str
         } else if (instruction.kind == INSTRUCTION_RETURN || instruction.is_plt_jump) {
             if (read_return(&search->now, &instruction, out))
                 return FRAME_KIND_CALLED;
-        } else if (instruction.kind == INSTRUCTION_INDIRECT_JUMP && guesses) {
-            vector_push(&search->doubtful, search->now);
+        } else if (instruction.kind == INSTRUCTION_INDIRECT_JUMP) {
+            search->uses_frame_pointer |= has_read_local(&search->now.path);
+            if (guesses)
+                vector_push(&search->doubtful, search->now);
         }
     }
     return FRAME_KIND_UNKNOWN;
@@ -439,16 +452,19 @@ enum frame_kind frame_layout_find(const struct code_window *code, const struct f
         return kind;
     bool returns = kind == FRAME_KIND_CALLED, is_doubtful = search.now.is_doubtful;
     bool has_entry = !(returns && is_sure(&search.now, &forwards)) && follow_from_entry(&search, &from_entry);
-    if (!returns && !has_entry)
+    if (!returns) {
         returns = follow_to_return(&search, true, &forwards) == FRAME_KIND_CALLED;
+        is_doubtful = true;
+    }
     out->count = 0;
+    out->uses_frame_pointer = search.uses_frame_pointer || (returns && forwards.cfa.base == code->arch->frame_pointer);
     if (has_entry && is_doubtful)
         out->items[out->count++] = from_entry;
     if (returns)
         out->items[out->count++] = forwards;
     if (has_entry && !is_doubtful)
         out->items[out->count++] = from_entry;
-    return out->count ? FRAME_KIND_CALLED : FRAME_KIND_UNKNOWN;
+    return out->count || out->uses_frame_pointer ? FRAME_KIND_CALLED : FRAME_KIND_UNKNOWN;
 }
 
 bool frame_layout_is_last_stub(const struct code_window *code, uint64_t address)

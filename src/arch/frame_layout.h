@@ -26,12 +26,13 @@ enum frame_kind {
 /* What a function's caller will find when it returns. The preserved registers alone are filled in. */
 struct frame_layout {
     struct frame_value cfa, return_address, registers[ARCH_MAX_REGISTERS];
-    bool is_guess; /* of where an indirect jump leads */
+    bool is_guess; /* of where an indirect jump leads, or that a call returns */
 };
 
 struct frame_layouts {
     size_t count;
     struct frame_layout items[2]; /* the likelier first */
+    bool uses_frame_pointer;      /* it finds its locals below that, so the frame record is its own */
 };
 
 /* Fills in the layouts for FRAME_KIND_CALLED. */

@@ -216,35 +216,6 @@ static enum step enter_by_rule(struct unwinder *unwinder, const struct frame_rul
     return enter_caller(unwinder, rule->signal_frame, rule->switches_stack);
 }
 
-static enum step try_rule(struct unwinder *unwinder, const struct frame_rule *rule)
-{
-    if (rule->outermost)
-        return STEP_ENDED;
-    enum step step = step_by_rule(unwinder, rule);
-    if (likely(step == STEP_TAKEN))
-        step = enter_by_rule(unwinder, rule);
-    if (likely(step == STEP_TAKEN) || step == STEP_ENDED || !rule->alternative)
-        return step;
-    enum step other = try_rule(unwinder, rule->alternative);
-    return other == STEP_FAILED ? step : other;
-}
-
-static enum step try_jit_rule(struct unwinder *unwinder)
-{
-    const struct stack_frame *top = top_frame(unwinder);
-    struct frame_rule head;
-    { /* Checking the caller takes the lock again. */
-        CLEANUP(jit_code_unlock) struct jit_code *code =
-            jit_code_lock(object_of(top), unwinder->arch, unwinder->locator->time);
-        const struct frame_rule *rule = jit_code_rule(code, top->address, top->kind == ADDRESS_USER_RETURN);
-        enum step step = rule && !rule->outermost ? step_by_rule(unwinder, rule) : STEP_FAILED;
-        if (step != STEP_TAKEN)
-            return step;
-        head = *rule;
-    }
-    return enter_by_rule(unwinder, &head);
-}
-
 /* An interrupted function may have its caller in the link register, and then the frame record is not its own. */
 static bool skips_link(const struct unwinder *unwinder, uint64_t return_address)
 {
@@ -254,7 +225,8 @@ static bool skips_link(const struct unwinder *unwinder, uint64_t return_address)
            (link ^ return_address) & unwinder->address_mask;
 }
 
-static enum step try_frame_pointer(struct unwinder *unwinder)
+/* `rule` is what says that the frame record is the function's own, or NULL. */
+static enum step try_frame_pointer(struct unwinder *unwinder, const struct frame_rule *rule)
 {
     struct registers *caller = unwinder->caller;
     const struct arch *arch = unwinder->arch;
@@ -270,10 +242,12 @@ static enum step try_frame_pointer(struct unwinder *unwinder)
         return STEP_FAILED;
     if (!stack_copy_read(&unwinder->copy, base, &saved_base) ||
         !stack_copy_read(&unwinder->copy, base + word, &return_address))
-        return caller_check_skips_none(&claim) ? STEP_NO_BYTES : STEP_FAILED;
+        return rule || caller_check_skips_none(&claim) ? STEP_NO_BYTES : STEP_FAILED;
     claim.return_address = return_address & unwinder->address_mask;
     claim.by_frame_pointer = true;
-    if (!caller_check(&claim) || (skips_link(unwinder, return_address) && caller_check_call(&claim) != CALL_PROVED))
+    claim.by_instructions = rule;
+    bool may_skip_link = !rule && skips_link(unwinder, return_address);
+    if (!caller_check(&claim) || (may_skip_link && caller_check_call(&claim) != CALL_PROVED))
         return STEP_FAILED;
     /* Nothing says where the other registers were saved. */
     caller->known = 0;
@@ -284,6 +258,38 @@ static enum step try_frame_pointer(struct unwinder *unwinder)
     if (has_link)
         registers_forget(caller, arch->stack_pointer);
     return enter_caller(unwinder, false, false);
+}
+
+static enum step try_one_rule(struct unwinder *unwinder, const struct frame_rule *rule)
+{
+    if (unlikely(rule->outermost))
+        return STEP_ENDED;
+    if (unlikely(rule == &rule_frame_record))
+        return try_frame_pointer(unwinder, rule);
+    enum step step = step_by_rule(unwinder, rule);
+    return likely(step == STEP_TAKEN) ? enter_by_rule(unwinder, rule) : step;
+}
+
+/* `rule` may be NULL. */
+static enum step try_rule(struct unwinder *unwinder, const struct frame_rule *rule)
+{
+    enum step failure = STEP_FAILED;
+    for (; rule; rule = rule->alternative) {
+        enum step step = try_one_rule(unwinder, rule);
+        if (likely(step == STEP_TAKEN) || step == STEP_ENDED)
+            return step;
+        if (step == STEP_NO_BYTES && !rule->is_guess)
+            failure = step;
+    }
+    return failure;
+}
+
+static enum step try_jit_rule(struct unwinder *unwinder)
+{
+    const struct stack_frame *top = top_frame(unwinder);
+    CLEANUP(jit_code_unlock) struct jit_code *code =
+        jit_code_lock(object_of(top), unwinder->arch, unwinder->locator->time);
+    return try_rule(unwinder, jit_code_rule(code, top->address, top->kind == ADDRESS_USER_RETURN));
 }
 
 static const struct frame_rule *top_rule(const struct unwinder *unwinder)
@@ -301,13 +307,14 @@ static const struct frame_rule *top_rule(const struct unwinder *unwinder)
 static enum step step_out(struct unwinder *unwinder)
 {
     const struct frame_rule *rule = top_rule(unwinder);
-    enum step step = likely(rule) ? try_rule(unwinder, rule) : STEP_FAILED;
+    enum step step = try_rule(unwinder, rule);
     if (likely(step != STEP_FAILED) || rule == &rule_no_call)
         return step;
-    enum step other = try_frame_pointer(unwinder);
-    if (other != STEP_TAKEN && object_of(top_frame(unwinder))->identity.kind == OBJECT_JIT)
-        step = try_jit_rule(unwinder);
-    return step == STEP_TAKEN || other == STEP_FAILED ? step : other;
+    step = try_frame_pointer(unwinder, NULL);
+    if (step == STEP_TAKEN || object_of(top_frame(unwinder))->identity.kind != OBJECT_JIT)
+        return step;
+    enum step by_rule = try_jit_rule(unwinder);
+    return by_rule == STEP_FAILED ? step : by_rule;
 }
 
 /* Finds where the kernel's walk meets ours, even in recursion, by repeating it over the copy. */

@@ -5,6 +5,7 @@
 const struct frame_rule rule_outermost = {.outermost = true};
 const struct frame_rule rule_sigreturn = {.signal_frame = true};
 const struct frame_rule rule_fiber_end = {.outermost = true};
+const struct frame_rule rule_frame_record = {.is_inferred = true, .cfa_register = ARCH_NO_REGISTER};
 const struct frame_rule rule_no_call = {.cfa_register = ARCH_NO_REGISTER};
 
 const struct rule_expression *rule_keep_expression(const Dwarf_Op *operations, size_t count, struct arena *arena)
@@ -116,8 +117,10 @@ const struct frame_rule *rule_infer(const struct code_window *code, const struct
         return &rule_sigreturn;
     if (kind == FRAME_KIND_OUTERMOST)
         return &rule_outermost;
-    const struct frame_rule *rule = NULL;
-    while (kind == FRAME_KIND_CALLED && layouts.count)
+    if (kind == FRAME_KIND_UNKNOWN)
+        return NULL;
+    const struct frame_rule *rule = layouts.uses_frame_pointer ? &rule_frame_record : NULL;
+    while (layouts.count)
         rule = rule_of_layout(&layouts.items[--layouts.count], rule, code, place->address - place->is_return, arena);
     return rule;
 }

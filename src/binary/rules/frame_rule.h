@@ -43,6 +43,9 @@ extern const struct frame_rule rule_outermost;
 /* For a trampoline that has no CFI. The architecture knows where the registers are. */
 extern const struct frame_rule rule_sigreturn;
 
+/* For code that is known to have a frame record, and no more. */
+extern const struct frame_rule rule_frame_record;
+
 /* For return addresses that follow no call: the stub that a fiber's first function returns to, and any other. */
 extern const struct frame_rule rule_fiber_end, rule_no_call;
 

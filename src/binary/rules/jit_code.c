@@ -22,6 +22,7 @@ struct answers {
 
 struct jit_code {
     pthread_mutex_t lock;
+    unsigned depth; /* of its holder's calls */
     struct object *object;
     const struct arch *arch;
     uint64_t time;
@@ -45,6 +46,7 @@ static struct jit_code *jit_code_of(struct object *object)
     if (code)
         return code;
     struct jit_code *made = memory_new(struct jit_code);
+    made->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     made->object = object;
     if (atomic_compare_exchange_strong(&object->jit_code, &code, made))
         return made;
@@ -58,13 +60,14 @@ struct jit_code *jit_code_lock(struct object *object, const struct arch *arch, u
     thread_lock_busily(&code->lock);
     code->arch = arch;
     code->time = time;
-    if (code->answer_count > MAX_ANSWERS)
+    if (!code->depth++ && code->answer_count > MAX_ANSWERS)
         forget_answers(code);
     return code;
 }
 
 void jit_code_unlock(struct jit_code **code)
 {
+    (*code)->depth--;
     pthread_mutex_unlock(&(*code)->lock);
 }
 
