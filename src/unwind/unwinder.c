@@ -16,6 +16,8 @@ struct unwinder {
     struct locator *locator;
     struct stack *stack;
     uint64_t address_mask;
+    /* A JIT may grow its caller's frame, so its frame record gives only a bound on the stack pointer. */
+    size_t loose_frame; /* the count of frames when the one on top was reached like that */
     bool has_lost_register; /* for want of the bytes that it was saved in */
 };
 
@@ -210,7 +212,9 @@ static enum step enter_by_rule(struct unwinder *unwinder, const struct frame_rul
         claim.by_instructions = true;
         claim.by_frame_pointer =
             registers_get(unwinder->registers, arch->frame_pointer, &base) && base + arch->word_size == claim.slot;
-        if (rule->is_guess ? caller_check_call(&claim) != CALL_PROVED : !caller_check(&claim))
+        bool is_loose = unwinder->loose_frame == unwinder->stack->count && !claim.by_frame_pointer &&
+                        rule->cfa_register == arch->stack_pointer;
+        if (rule->is_guess || is_loose ? caller_check_call(&claim) != CALL_PROVED : !caller_check(&claim))
             return STEP_FAILED;
     }
     return enter_caller(unwinder, rule->signal_frame, rule->switches_stack);
@@ -249,6 +253,8 @@ static enum step try_frame_pointer(struct unwinder *unwinder, const struct frame
     bool may_skip_link = !rule && skips_link(unwinder, return_address);
     if (!caller_check(&claim) || (may_skip_link && caller_check_call(&claim) != CALL_PROVED))
         return STEP_FAILED;
+    if (object_of(claim.callee)->identity.kind == OBJECT_JIT)
+        unwinder->loose_frame = unwinder->stack->count + 1;
     /* Nothing says where the other registers were saved. */
     caller->known = 0;
     registers_set(caller, arch->frame_pointer, saved_base);

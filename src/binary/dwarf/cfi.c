@@ -112,8 +112,12 @@ static const struct frame_rule *read_rule(struct cfi *cfi, Dwarf_Frame *frame, c
     /* libdw calls some callee-saved registers undefined when no rule mentions them, so keep those too. */
     struct register_rule saved[ARCH_MAX_REGISTERS] = {0};
     for (int number = 0; number < arch->register_count; number++) {
-        bool implied = number == return_column || (number == arch->stack_pointer && !rule.signal_frame);
-        if (!implied && read_register(frame, number, &saved[rule.saved_count], arena) == REGISTER_SAVED)
+        struct register_rule *next = &saved[rule.saved_count];
+        if (number == return_column || read_register(frame, number, next, arena) != REGISTER_SAVED)
+            continue;
+        /* The stack pointer is the CFA, except across a signal or a longjmp(). */
+        bool is_cfa = next->expression && next->expression->operations->atom == DW_OP_call_frame_cfa;
+        if (number != arch->stack_pointer || rule.signal_frame || !is_cfa)
             rule.saved_count++;
     }
     if (is_link)

@@ -10,7 +10,8 @@
 
 /* Of a process's memory. Every page size is a multiple of the first. */
 #define WINDOW_ALIGNMENT (4 * KIB)
-#define WINDOW_SIZE (16 * KIB)
+#define WINDOW_BEFORE (8 * KIB)
+#define WINDOW_SIZE (128 * KIB)
 #define CHECKED_BYTES 32
 
 struct answers {
@@ -90,9 +91,9 @@ static struct bytes read_memory(struct jit_code *code, uint64_t address, size_t 
 
 static struct code_window window_around(struct jit_code *code, uint64_t address)
 {
-    uint64_t page = address - address % WINDOW_ALIGNMENT, start = page - WINDOW_ALIGNMENT;
+    uint64_t page = address - address % WINDOW_ALIGNMENT, start = page - WINDOW_BEFORE;
     struct bytes bytes = read_memory(code, start, WINDOW_SIZE);
-    if (!bytes.size)
+    if (bytes.size <= WINDOW_BEFORE)
         bytes = read_memory(code, start = page, WINDOW_SIZE);
     return (struct code_window){code->arch, start, bytes, .is_partial = true};
 }
