@@ -34,7 +34,8 @@ struct instruction {
 
     bool is_trap, is_padding, is_system_call;
     bool is_plt_jump;        /* an indirect jump to a function, which then returns in this one's place */
-    uint8_t return_register; /* with a link register: the one that a return or such a jump leaves the address in */
+    uint8_t return_register; /* with a link register: the one that a return or such a jump leaves the address
+                                in */
 };
 
 /* Whether the next instruction can be reached only from elsewhere. */
@@ -57,7 +58,8 @@ struct arch {
     uint16_t elf_machine;
     uint8_t word_size;
     const struct arch *compat; /* of the 32-bit programs that its kernel also runs, or NULL */
-    struct bytes vdso_printer; /* for those: code that is started with one argument alone, and prints its vDSO */
+    struct bytes
+        vdso_printer; /* for those: code that is started with one argument alone, and prints its vDSO */
 
     /* Registers, by their DWARF numbers. */
     uint8_t register_count, stack_pointer, frame_pointer, instruction_pointer;
@@ -70,7 +72,7 @@ struct arch {
     uint8_t link_register;       /* where a call puts one, or ARCH_NO_REGISTER if it pushes it */
     uint64_t perf_link_register; /* its bit of sample_regs_user, or 0 */
     bool signs_return_addresses; /* in the bits above the address space */
-    uint8_t call_size; /* of a direct call */
+    uint8_t call_size;           /* of a direct call */
     size_t (*find_call)(struct bytes code,
                         uint64_t address); /* where one may start; or else the code's size */
     uint64_t (*call_target)(const uint8_t *call, uint64_t address); /* 0 if it is no direct call */
@@ -94,7 +96,8 @@ struct arch {
     uint32_t (*plt_frame_size)(const struct arch *arch, struct bytes plt, uint64_t into); /* up to the CFA */
     uint8_t system_call_register, exit_call;
 
-    /* Whether this is in the trampoline that signal handlers return to, and how far above the stack pointer each register then is. Both may be NULL. */
+    /* Whether this is in the trampoline that signal handlers return to, and how far above the stack pointer
+     * each register then is. Both may be NULL. */
     bool (*is_sigreturn)(struct bytes segment, uint64_t into);
     uint32_t (*sigcontext_offset)(unsigned number);
 

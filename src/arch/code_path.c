@@ -60,9 +60,11 @@ struct frame_value code_path_load(const struct code_path *path, struct frame_val
     for (const struct stack_slot *slot = path->slots; slot < path->slots + path->slot_count; slot++) {
         if (value_equals(slot->address, address))
             return slot->value;
-        may_alias |= slot->address.base != address.base && value_equals(slot->value, value_of_register(number));
+        may_alias |=
+            slot->address.base != address.base && value_equals(slot->value, value_of_register(number));
     }
-    /* A prologue saves a register by the stack pointer, and its epilogue may restore it by the frame pointer. */
+    /* A prologue saves a register by the stack pointer, and its epilogue may restore it by the frame pointer.
+     */
     return may_alias && number != path->arch->frame_pointer ? VALUE_UNKNOWN : value_at(address);
 }
 

@@ -1,8 +1,8 @@
 /*
  * One path through a function's instructions, followed without running them.
  *
- * Each register, and each stack slot that the path has written, holds a value in terms of the registers at the
- * path's start. An architecture's follow() applies one instruction to a path.
+ * Each register, and each stack slot that the path has written, holds a value in terms of the registers at
+ * the path's start. An architecture's follow() applies one instruction to a path.
  */
 #pragma once
 

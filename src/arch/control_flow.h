@@ -21,7 +21,8 @@ static inline struct bytes code_window_at(const struct code_window *code, uint64
                                    : bytes_of(NULL, 0);
 }
 
-/* Whether a call ends at the address. Sets *target to where it leads, or to 0 if that is not in the window. */
+/* Whether a call ends at the address. Sets *target to where it leads, or to 0 if that is not in the window.
+ */
 bool flow_follows_call(const struct code_window *code, uint64_t address, uint64_t *target);
 
 enum returning {

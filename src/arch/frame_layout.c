@@ -13,7 +13,7 @@
 struct branch {
     struct code_path path;
     unsigned calls;
-    bool is_doubtful;                /* it has passed a call that may not return */
+    bool is_doubtful;                  /* it has passed a call that may not return */
     struct frame_value stack_at_doubt; /* the stack pointer at the first of those */
 };
 
@@ -126,8 +126,8 @@ static struct instruction take_instruction(struct search *search)
 }
 
 /*
- * Assembly keeps what it likes across a call to its own subroutines, and whatever a return needs has been kept.
- * So only constants are forgotten, and the link register.
+ * Assembly keeps what it likes across a call to its own subroutines, and whatever a return needs has been
+ * kept. So only constants are forgotten, and the link register.
  */
 static void pass_call(struct search *search, enum returning callee)
 {
@@ -184,8 +184,8 @@ static bool read_return(const struct branch *branch, const struct instruction *i
 
 static bool has_read_local(const struct code_path *path)
 {
-    for (const struct frame_value *value = path->registers; value < path->registers + path->arch->register_count;
-         value++)
+    for (const struct frame_value *value = path->registers;
+         value < path->registers + path->arch->register_count; value++)
         if (value->base == path->arch->frame_pointer && value->loads && value->offsets[0] < 0)
             return true;
     return false;
@@ -198,9 +198,9 @@ static bool is_exit(const struct code_path *path)
 }
 
 /*
- * To guess, take an indirect jump as leading to the next instruction. After a switch that is one of its cases,
- * and after a tail call it is often another function, which returns just as the real one would. A guess also
- * allows for calls with a misaligned stack, which assembly and JIT code make.
+ * To guess, take an indirect jump as leading to the next instruction. After a switch that is one of its
+ * cases, and after a tail call it is often another function, which returns just as the real one would. A
+ * guess also allows for calls with a misaligned stack, which assembly and JIT code make.
  */
 static enum frame_kind follow_to_return(struct search *search, bool guesses, struct frame_layout *out)
 {
@@ -217,7 +217,8 @@ static enum frame_kind follow_to_return(struct search *search, bool guesses, str
             pass_call(search, callee_of(search, instruction.target));
         } else if (instruction.is_system_call) {
             search->has_ended = is_exit(&search->now.path);
-            if (search->has_ended && place->is_return && search->steps < MAX_STUB_STEPS && search->now.calls == 1)
+            if (search->has_ended && place->is_return && search->steps < MAX_STUB_STEPS &&
+                search->now.calls == 1)
                 return FRAME_KIND_OUTERMOST;
             search->now.path.registers[0] = VALUE_UNKNOWN;
         } else if (instruction.kind == INSTRUCTION_RETURN || instruction.is_plt_jump) {
@@ -232,7 +233,8 @@ static enum frame_kind follow_to_return(struct search *search, bool guesses, str
     return FRAME_KIND_UNKNOWN;
 }
 
-/* From the entry. Here values are in terms of the registers at the entry, and are turned around at the end. */
+/* From the entry. Here values are in terms of the registers at the entry, and are turned around at the end.
+ */
 
 static struct frame_value cfa_at_entry(const struct arch *arch)
 {
@@ -261,8 +263,10 @@ static struct frame_value by_frame(const struct code_path *path, struct frame_va
     return value_is_known(found) ? found : by_register(path, path->arch->stack_pointer, value);
 }
 
-/* A register that still has its value here may change in a loop, so a slot that is not yet popped comes first. */
-static struct frame_value by_slot(const struct code_path *path, struct frame_value value, struct frame_value cfa)
+/* A register that still has its value here may change in a loop, so a slot that is not yet popped comes
+ * first. */
+static struct frame_value by_slot(const struct code_path *path, struct frame_value value,
+                                  struct frame_value cfa)
 {
     for (const struct stack_slot *slot = path->slots; slot < path->slots + path->slot_count; slot++) {
         int64_t distance, height;
@@ -313,8 +317,9 @@ static bool read_frame(const struct branch *branch, struct frame_layout *out)
 static int64_t depth_of(const struct code_path *path)
 {
     int64_t depth;
-    return value_distance(value_of_register(path->arch->stack_pointer), stack_pointer(path), &depth) ? depth
-                                                                                                     : INT64_MAX;
+    return value_distance(value_of_register(path->arch->stack_pointer), stack_pointer(path), &depth)
+               ? depth
+               : INT64_MAX;
 }
 
 /* At a call: whether the branch began with a prologue, and not in the middle of a function. */
@@ -329,11 +334,12 @@ static bool has_built_frame(const struct code_path *path)
 }
 
 struct entry_search {
-    bool is_guess;        /* so that only a call from a built frame proves it */
+    bool is_guess; /* so that only a call from a built frame proves it */
     bool is_found, is_proved;
-    uint64_t block;       /* where the run of instructions that leads to the place begins */
+    uint64_t block; /* where the run of instructions that leads to the place begins */
     bool has_switch;
-    struct branch at_switch; /* the indirect jump with the largest frame, since the others may be tail calls */
+    struct branch
+        at_switch; /* the indirect jump with the largest frame, since the others may be tail calls */
 };
 
 static void take_call_from_entry(struct search *search, struct entry_search *entry, uint64_t target,
@@ -363,7 +369,8 @@ static bool resume_at_block(struct search *search, struct entry_search *entry)
     return choose_branch(search);
 }
 
-static bool follow_from(struct search *search, uint64_t start, struct entry_search entry, struct frame_layout *out)
+static bool follow_from(struct search *search, uint64_t start, struct entry_search entry,
+                        struct frame_layout *out)
 {
     const struct frame_place *place = search->place;
     const struct code_path *path = &search->now.path;
@@ -432,7 +439,8 @@ static bool follow_from_entry(struct search *search, struct frame_layout *out)
     return false;
 }
 
-/* A return through the frame pointer holds whatever came between. One through a scratch register may switch stacks. */
+/* A return through the frame pointer holds whatever came between. One through a scratch register may switch
+ * stacks. */
 static bool is_sure(const struct branch *branch, const struct frame_layout *layout)
 {
     const struct arch *arch = branch->path.arch;
@@ -457,7 +465,8 @@ enum frame_kind frame_layout_find(const struct code_window *code, const struct f
         is_doubtful = true;
     }
     out->count = 0;
-    out->uses_frame_pointer = search.uses_frame_pointer || (returns && forwards.cfa.base == code->arch->frame_pointer);
+    out->uses_frame_pointer =
+        search.uses_frame_pointer || (returns && forwards.cfa.base == code->arch->frame_pointer);
     if (has_entry && is_doubtful)
         out->items[out->count++] = from_entry;
     if (returns)

@@ -2,8 +2,8 @@
  * The frame of code that has no CFI, worked out from its instructions. Any thread may call these.
  *
  * The first way is to follow them forwards to a return, which needs no symbols. Where none can be reached, or
- * only past a call that may never return, the second way follows them from the function's entry. Either can be
- * misled, so a caller that is found like this must still be checked.
+ * only past a call that may never return, the second way follows them from the function's entry. Either can
+ * be misled, so a caller that is found like this must still be checked.
  */
 #pragma once
 

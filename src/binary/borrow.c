@@ -7,7 +7,7 @@ void borrow_from(struct objects *objects, struct objects *lender)
     objects->lender = lender;
     objects->origin = lender->origin;
     /* By now, JIT files have caught up with the samples. */
-    objects->origin.live = false;
+    objects->origin.live = objects->origin.may_read_memory = false;
 }
 
 bool borrow_needs_copy(struct object *object)

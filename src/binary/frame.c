@@ -111,7 +111,8 @@ struct frame *frames_at(const struct frames *frames, uint32_t id)
 const struct frame_rule *frame_rule(struct frame *frame)
 {
     if (unlikely(!(frame->known & KNOWN_RULE))) {
-        PUBLISH(frame->rule, object_rule(frame->key.object, frame->key.offset, frame->key.flags & FRAME_RETURN));
+        PUBLISH(frame->rule,
+                object_rule(frame->key.object, frame->key.offset, frame->key.flags & FRAME_RETURN));
         frame->known |= KNOWN_RULE;
     }
     return frame->rule;

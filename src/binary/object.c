@@ -133,10 +133,19 @@ void object_each_symbol(struct object *object, uint64_t address,
     }
 }
 
+/* For a language's object in a recording that is being made. Otherwise NULL. */
+static struct runtime_functions *live_functions(const struct object *object)
+{
+    const struct objects *set = object->set->lender ? object->set->lender : object->set;
+    return set->origin.live && object_language(object) ? set->runtime_functions : NULL;
+}
+
 const struct symbol *object_symbol(struct object *object, uint64_t offset, uint64_t *into)
 {
-    if (object->identity.kind == OBJECT_JIT) {
-        const struct symbol *symbol = object_symbol_at_time(object, offset, UINT64_MAX);
+    struct runtime_functions *functions = live_functions(object);
+    if (functions || object->identity.kind == OBJECT_JIT) {
+        const struct symbol *symbol = functions ? runtime_functions_symbol(functions, offset)
+                                                : object_symbol_at_time(object, offset, UINT64_MAX);
         *into = symbol ? offset - symbol->start : 0;
         return symbol;
     }
@@ -173,6 +182,8 @@ struct debug_info *object_debug_info(struct object *object)
 
 const struct source_chain *object_source(struct object *object, uint64_t offset)
 {
+    if (live_functions(object))
+        return runtime_functions_source(live_functions(object), offset);
     WITH_LOCK(&object->lock);
     if (object->stored_sources.count)
         return map_get(&object->stored_sources, offset);

@@ -10,7 +10,7 @@
 #include "base/warnings.h"
 #include "binary/dwarf/cfi.h"
 #include "binary/dwarf/debug_info.h"
-#include "binary/symbols/symbols.h"
+#include "binary/runtime_functions.h"
 
 #include <stdatomic.h>
 
@@ -117,7 +117,8 @@ struct objects {
     struct warnings *warnings;
     struct objects *library; /* may be NULL; where several recordings read each binary once for all */
     struct object *unknown;  /* stands for addresses that nothing maps */
-    struct objects *lender;  /* see binary/borrow.h; or NULL */
+    struct runtime_functions *runtime_functions;
+    struct objects *lender; /* see binary/borrow.h; or NULL */
 
     pthread_mutex_t lock;
     struct table by_identity; /* of pointers to objects */
@@ -159,6 +160,10 @@ bool object_is_stale(const struct object *object);
 
 /* Frees the stale objects. No frame of one may be left. */
 void objects_free_stale(struct objects *objects);
+
+/* The functions of one language. See binary/runtime_functions.h. */
+struct object *objects_language(struct objects *objects, enum language language);
+enum language object_language(const struct object *object);
 
 /* The JIT code of one process. */
 struct object *objects_jit(struct objects *objects, int32_t pid);
@@ -202,7 +207,8 @@ struct debug_info *object_debug_info(struct object *object);
 /* The object that holds this one's image, symbols and debug information, once they are read. */
 struct object *object_with_files(struct object *object);
 
-/* For such an object, whose lock is held: what its files say of an offset. The first is false without a binary. */
+/* For such an object, whose lock is held: what its files say of an offset. The first is false without a
+ * binary. */
 bool object_file_address(struct object *object, uint64_t offset, uint64_t *address);
 const struct symbol *object_file_symbol(struct object *object, uint64_t offset, uint64_t *into);
 

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "binary/rules/jit_code.h"
 #include "binary/borrow.h"
+#include "binary/rules/jit_code.h"
 #include "binary/symbols/demangle.h"
 
 #include <inttypes.h>
@@ -20,6 +20,7 @@ struct objects *objects_new(const struct object_search *search, struct warnings 
     objects->warnings = warnings;
     objects->max_copied_bytes = MAX_COPIED_BYTES;
     objects->last_time = UINT64_MAX;
+    objects->runtime_functions = runtime_functions_new();
     objects->by_identity = TABLE_OF(struct object *);
     objects->build_ids = TABLE_OF(struct build_id);
     objects_place_kernel(objects, "_text", 0, 0);
@@ -73,6 +74,7 @@ void objects_free(struct objects *objects)
         object_free(*slot);
     table_free(&objects->by_identity);
     table_free(&objects->build_ids);
+    runtime_functions_free(objects->runtime_functions);
     free(objects);
 }
 
@@ -198,6 +200,21 @@ void objects_free_stale(struct objects *objects)
     pthread_mutex_unlock(&objects->lock);
     vector_each (object, &stale)
         object_free(*object);
+}
+
+struct object *objects_language(struct objects *objects, enum language language)
+{
+    return objects_intern(objects, &(struct object_identity){OBJECT_PLAIN, language_object_path(language)},
+                          0);
+}
+
+enum language object_language(const struct object *object)
+{
+    for (enum language language = LANGUAGE_NONE + 1;
+         object->identity.kind == OBJECT_PLAIN && language < LANGUAGES; language++)
+        if (text_equal(object->identity.path, language_object_path(language)))
+            return language;
+    return LANGUAGE_NONE;
 }
 
 struct object *objects_jit(struct objects *objects, int32_t pid)

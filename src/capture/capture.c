@@ -6,6 +6,7 @@
 #include "capture/procfs.h"
 #include "capture/tracker.h"
 #include "perfdata/write/encoder.h"
+#include "unwind/runtime/runtime.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -184,11 +185,15 @@ bool capture_try(struct capture *capture, struct warnings *warnings, struct erro
     capture->model = model_new(&(struct object_search){0}, warnings);
     capture->model->objects->origin =
         (struct object_origin){.live = true,
-.may_read_memory = !target->whole_cpus,
+                               .may_read_memory = target_may_be_read(target),
                                .same_host = true,
                                .same_release = true,
                                .is_amended = true,
                                .monotonic_clock = capture->sampling->clock == CLOCK_MONOTONIC};
+    /* Backward rings are unwound long after their samples. */
+    if (target_may_be_read(target) && !capture->sampling->overwrite)
+        capture->model->runtimes =
+            runtimes_new(capture->model->objects, capture->sampling->interpreter_frames);
     sem_init(&capture->ready, 0, 0);
     capture->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (capture->stop_fd < 0)
@@ -237,6 +242,8 @@ void capture_close(struct capture *capture)
     rings_close(&capture->rings);
     vector_free(&capture->pids);
     free((void *)capture->drained_rounds);
+    if (capture->model)
+        runtimes_free(capture->model->runtimes);
     model_free(capture->model);
 }
 

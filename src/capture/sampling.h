@@ -33,6 +33,7 @@ struct sampling {
     clockid_t clock;
     bool overwrite; /* sample rings are written backwards, and not drained */
     bool data_addresses, switch_events;
+    bool interpreter_frames; /* keep them beside the frames of the language */
 };
 
 /* Unwinding, or frame pointers on a machine that we cannot unwind. */

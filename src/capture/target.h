@@ -9,6 +9,7 @@ struct target {
     int_vector cpus; /* empty for all */
     bool whole_cpus; /* every task on them, or every task of each event's cgroup */
     bool no_inherit; /* leave out threads and children that start later */
+    bool reads_all;  /* with whole CPUs: the user lets us read the memory of every process */
     int command_pid; /* a child that waits to exec, or 0 */
     const char *command_name;
 };
@@ -24,6 +25,11 @@ static inline bool target_attaches(const struct target *target)
 static inline bool target_is_command(const struct target *target)
 {
     return target->command_pid && !target->whole_cpus;
+}
+
+static inline bool target_may_be_read(const struct target *target)
+{
+    return !target->whole_cpus || target->reads_all;
 }
 
 static inline bool target_inherits(const struct target *target)

@@ -30,6 +30,10 @@ static const struct option table[] = {
      "fp[,DEPTH]: follow frame pointers\ndwarf[,BYTES]: store raw stacks, as perf does\nlbr: use the CPU's "
      "branch record\nnone: no stacks"},
     {'g', NULL, ARGUMENT_NONE, NULL, "the same as --call-graph unwind"},
+    {CAPTURE_OPTION_READ_MEMORY, "read-memory", ARGUMENT_NONE, NULL,
+     "with -a, -C or -G: read the memory of every process,\nfor Python, Java and deep stacks"},
+    {CAPTURE_OPTION_INTERPRETER_FRAMES, "interpreter-frames", ARGUMENT_NONE, NULL,
+     "keep the interpreter's own frames among Python's"},
     {'d', "data", ARGUMENT_NONE, NULL, "record data addresses"},
     {'b', "branch-any", ARGUMENT_NONE, NULL, "record the last taken branches"},
     {'j', "branch-filter", ARGUMENT_REQUIRED, "KINDS", "the same, of some kinds, such as any_call,u"},
@@ -109,6 +113,12 @@ static bool take_option(void *settings, int id, const char *value, struct error 
     case CAPTURE_OPTION_INHERIT:
         target->no_inherit = id == 'i';
         options->chose_inherit = true;
+        return true;
+    case CAPTURE_OPTION_READ_MEMORY:
+        target->reads_all = true;
+        return true;
+    case CAPTURE_OPTION_INTERPRETER_FRAMES:
+        options->sampling.interpreter_frames = true;
         return true;
     case 'e':
         options->last_added = options->chosen.count;

@@ -11,7 +11,8 @@
 
 #include <inttypes.h>
 
-/* Not where the pauses would show in the recording, nor where the user has said how much of a stack to take. */
+/* Not where the pauses would show in the recording, nor where the user has said how much of a stack to take.
+ */
 static bool suits_same_cpu_readers(const struct capture_options *options)
 {
     const struct sampling *sampling = &options->sampling;

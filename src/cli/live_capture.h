@@ -9,7 +9,7 @@ struct live_capture {
     /* The caller sets these, and zeros the rest. */
     struct capture_options *options;
     int argc;
-    char **argv; /* ringside's own, from the name of its command on */
+    char **argv;      /* ringside's own, from the name of its command on */
     bool may_preempt; /* the target, to read what its stack copies lack */
 
     struct command command;

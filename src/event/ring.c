@@ -77,7 +77,8 @@ struct bytes ring_acquire(struct ring *ring, uint64_t head, size_t enough)
     if (rest.data != first)
         return bytes_of(first, (size_t)(rest.data - first));
 
-    return record_size(first) <= before_end ? bytes_of(first, 0) : whole_record(ring, ring->tail, ring->wrapped);
+    return record_size(first) <= before_end ? bytes_of(first, 0)
+                                            : whole_record(ring, ring->tail, ring->wrapped);
 }
 
 struct bytes ring_peek_newest(const struct ring *ring, uint8_t *room)

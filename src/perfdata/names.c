@@ -111,7 +111,7 @@ static void encode_object(struct encoding *encoding, struct frame *const *frames
         add_string(encoding, symbol->name);
         previous = symbol->start;
     }
-    if (with_sources)
+    if (with_sources || object_language(object))
         encode_sources(encoding, frames, count);
     buffer_varint(out, 0);
 }

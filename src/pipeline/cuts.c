@@ -77,8 +77,8 @@ char *cut_tally_describe(const struct cut_tally *tally, const struct frames *fra
     vector_sort(&places, compare_places);
 
     AUTO_BUFFER struct buffer line = {0};
-    buffer_format(&line, "%s stacks end early (%.1f%%)", percent_of(cut, tally) < MANY_PERCENT ? "some" : "many",
-                  percent_of(cut, tally));
+    buffer_format(&line, "%s stacks end early (%.1f%%)",
+                  percent_of(cut, tally) < MANY_PERCENT ? "some" : "many", percent_of(cut, tally));
     for (size_t i = 0; i < MIN(places.count, MAX_PLACES); i++)
         if (!i || places.items[i].count >= cut / 20)
             buffer_format(&line, "%s %.1f%% %s", i ? ";" : ":", percent_of(places.items[i].count, tally),

@@ -1,4 +1,5 @@
-/* Where stacks were cut short, and why. A tally is for one thread at a time, and all zeros is an empty one. */
+/* Where stacks were cut short, and why. A tally is for one thread at a time, and all zeros is an empty one.
+ */
 #pragma once
 
 #include "unwind/stack.h"
@@ -21,7 +22,7 @@ void cut_tally_merge(struct cut_tally *sum, const struct cut_tally *part);
 void cut_tally_free(struct cut_tally *tally);
 
 /*
- * A sentence with the commonest functions and causes, to be freed; or NULL if few stacks were cut. Without the
- * frames that the stacks had, it names only causes.
+ * A sentence with the commonest functions and causes, to be freed; or NULL if few stacks were cut. Without
+ * the frames that the stacks had, it names only causes.
  */
 char *cut_tally_describe(const struct cut_tally *tally, const struct frames *frames);

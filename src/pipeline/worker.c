@@ -162,6 +162,10 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
         return true;
     if (pipeline->consumer->wants_stacks)
         stack_build(&worker->stack, locator, event, sample, pipeline->arch);
+    /* A runtime's frame takes the place of its interpreter's, or of its compiled code's. */
+    if (unlikely(locator->model->runtimes) && worker->stack.count && kind == ADDRESS_USER &&
+        language_of_address(worker->stack.frames[0].address))
+        resolved->leaf = worker->stack.frames[0];
     if (unlikely(stack_is_late(&event->attr)) && !pipeline->consumer->stores_stacks)
         stack_rewind(&worker->stack, &resolved->leaf);
     if (for_group)

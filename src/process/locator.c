@@ -80,6 +80,9 @@ void locator_fill(struct locator *locator, struct located *slot, uint64_t addres
             key.given = object_symbol_at_time(key.object, key.offset - key.flags, locator->time);
             tag = 0; /* the answer is for this moment only */
         }
+    } else if (kind <= ADDRESS_USER_RETURN && language_of_address(address)) {
+        key.object = objects_language(locator->model->objects, language_of_address(address));
+        key.flags = kind == ADDRESS_USER_RETURN ? FRAME_RETURN : 0;
     }
     struct frame *frame = frames_intern(locator->frames, &key);
     *slot = (struct located){address, tag, frame, frame->id, mapping && mapping->executable};

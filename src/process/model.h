@@ -45,6 +45,7 @@ struct model {
     struct warnings *warnings;
     struct objects *objects;
     struct frames *frames;
+    struct runtimes *runtimes; /* see unwind/runtime/runtime.h; NULL unless processes may be read */
 
     /* The feeder's own. */
     struct amender *amender; /* or NULL */

@@ -19,7 +19,8 @@ enum call_verdict caller_check_call(const struct caller_claim *claim)
         return CALL_REFUTED;
     struct frame *frame = locator_find(claim->locator, address, ADDRESS_USER_RETURN)->frame;
     if (is_jit(frame)) {
-        CLEANUP(jit_code_unlock) struct jit_code *code = jit_code_lock(frame->key.object, claim->arch, claim->locator->time);
+        CLEANUP(jit_code_unlock)
+        struct jit_code *code = jit_code_lock(frame->key.object, claim->arch, claim->locator->time);
         enum call_verdict verdict = call_site_check(jit_code_call_site(code, address), address, callee);
         /* An interpreter pushes return addresses by itself, and calls are patched while they wait. */
         return verdict == CALL_REFUTED ? CALL_UNCHECKED : verdict;
@@ -69,7 +70,8 @@ bool caller_check(const struct caller_claim *claim)
     case CALL_POSSIBLE:
         return claim->by_instructions || (!to_jit && caller_check_skips_none(claim));
     case CALL_UNCHECKED:
-        return (claim->by_instructions && claim->by_frame_pointer) || (!to_jit && caller_check_skips_none(claim));
+        return (claim->by_instructions && claim->by_frame_pointer) ||
+               (!to_jit && caller_check_skips_none(claim));
     case CALL_REFUTED:
         break;
     }

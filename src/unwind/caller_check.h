@@ -17,7 +17,7 @@ struct caller_claim {
     uint64_t address_mask;
 
     uint64_t return_address;
-    uint64_t lowest, slot; /* the callee's stack pointer, and where the address was found */
+    uint64_t lowest, slot;                  /* the callee's stack pointer, and where the address was found */
     bool by_instructions, by_frame_pointer; /* which of them lead there */
 };
 

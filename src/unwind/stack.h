@@ -40,7 +40,8 @@ enum stack_cut {
 /* Whatever can read more of a thread's memory than its sample holds. */
 struct stack_reader {
     /* Called for each sample that needs more. Returns NULL if there is none for it. */
-    struct extra_memory *(*ask)(struct stack_reader *reader, const struct sample *sample, uint64_t stack_pointer);
+    struct extra_memory *(*ask)(struct stack_reader *reader, const struct sample *sample,
+                                uint64_t stack_pointer);
 };
 
 struct stack {

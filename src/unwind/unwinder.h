@@ -17,6 +17,7 @@ void unwinder_run(struct stack *stack, struct locator *locator, const struct arc
 /* The bits of a return address that are not its signature, in the locator's task. */
 uint64_t unwinder_address_mask(const struct arch *arch, const struct locator *locator);
 
-/* Like unwinder_run() for a sample, where `mask` is its attr's sample_regs_user. This asks the stack's reader for what is missing. */
+/* Like unwinder_run() for a sample, where `mask` is its attr's sample_regs_user. This asks the stack's reader
+ * for what is missing. */
 void unwinder_run_sample(struct stack *stack, struct locator *locator, const struct arch *arch, uint64_t mask,
                          const struct sample *sample, struct bytes user_chain);

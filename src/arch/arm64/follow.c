@@ -48,7 +48,8 @@ static bool decode_transfer(uint32_t word, struct transfer *out)
 
 static void run_load_or_store(struct code_path *path, uint32_t word)
 {
-    const unsigned numbers[] = {arm64_field(word, 0, 5), arm64_field(word, 10, 5)}, base = arm64_field(word, 5, 5);
+    const unsigned numbers[] = {arm64_field(word, 0, 5), arm64_field(word, 10, 5)},
+                   base = arm64_field(word, 5, 5);
     struct frame_value before = path->registers[base];
     bool is_vector = arm64_field(word, 26, 1);
     struct transfer transfer;
@@ -63,7 +64,8 @@ static void run_load_or_store(struct code_path *path, uint32_t word)
         struct frame_value address = value_plus(before, (transfer.adds_after ? 0 : transfer.offset) + 8 * i);
         if (transfer.is_load)
             set_general(path, numbers[i],
-                        transfer.is_whole_register ? code_path_load(path, address, numbers[i]) : VALUE_UNKNOWN);
+                        transfer.is_whole_register ? code_path_load(path, address, numbers[i])
+                                                   : VALUE_UNKNOWN);
         else if (transfer.is_whole_register)
             code_path_store(path, address, get_general(path, numbers[i]));
     }

@@ -51,7 +51,8 @@ static struct frame_value read_operand(const struct code_path *path, const Zydis
     return number == ARCH_NO_REGISTER ? VALUE_UNKNOWN : path->registers[number];
 }
 
-static void write_operand(struct code_path *path, const ZydisDecodedOperand *operand, struct frame_value value)
+static void write_operand(struct code_path *path, const ZydisDecodedOperand *operand,
+                          struct frame_value value)
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && is_word(path, operand))
         code_path_store(path, address_of(path, operand), value);
@@ -92,7 +93,8 @@ static void forget_results(struct code_path *path, const struct decoded *decoded
 {
     for (const ZydisDecodedOperand *operand = decoded->operands;
          operand < decoded->operands + decoded->instruction.operand_count; operand++)
-        if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE && operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+            operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
             write_operand(path, operand, VALUE_UNKNOWN);
 }
 
@@ -106,7 +108,8 @@ static void run_plain(struct code_path *path, const struct decoded *decoded)
     case ZYDIS_MNEMONIC_PUSH:
     case ZYDIS_MNEMONIC_PUSHFD:
     case ZYDIS_MNEMONIC_PUSHFQ:
-        push(path, mnemonic == ZYDIS_MNEMONIC_PUSH ? read_operand(path, first, ARCH_NO_REGISTER) : VALUE_UNKNOWN);
+        push(path,
+             mnemonic == ZYDIS_MNEMONIC_PUSH ? read_operand(path, first, ARCH_NO_REGISTER) : VALUE_UNKNOWN);
         break;
     case ZYDIS_MNEMONIC_POP:
         write_operand(path, first, pop(path, destination));
@@ -133,14 +136,16 @@ static void run_plain(struct code_path *path, const struct decoded *decoded)
     case ZYDIS_MNEMONIC_ADD:
     case ZYDIS_MNEMONIC_SUB:
         write_operand(path, first,
-                      add(read_operand(path, first, ARCH_NO_REGISTER), read_operand(path, second, ARCH_NO_REGISTER),
+                      add(read_operand(path, first, ARCH_NO_REGISTER),
+                          read_operand(path, second, ARCH_NO_REGISTER),
                           mnemonic == ZYDIS_MNEMONIC_ADD ? 1 : -1));
         break;
     case ZYDIS_MNEMONIC_AND:
         write_operand(path, first, code_path_opaque(path));
         break;
     case ZYDIS_MNEMONIC_XOR:
-        write_operand(path, first, destination == register_of(path, second) ? value_of_constant(0) : VALUE_UNKNOWN);
+        write_operand(path, first,
+                      destination == register_of(path, second) ? value_of_constant(0) : VALUE_UNKNOWN);
         break;
     case ZYDIS_MNEMONIC_SYSCALL:
     case ZYDIS_MNEMONIC_SYSENTER:

@@ -33,7 +33,8 @@ void x86_set_up_decoder(ZydisDecoder *decoder, const struct arch *arch)
 static bool is_plt_jump(const ZydisDecodedInstruction *decoded)
 {
     unsigned mod = decoded->raw.modrm.mod, rm = decoded->raw.modrm.rm;
-    return (mod == 0 && rm == 5) || (decoded->machine_mode != ZYDIS_MACHINE_MODE_LONG_64 && mod == 2 && rm == 3);
+    return (mod == 0 && rm == 5) ||
+           (decoded->machine_mode != ZYDIS_MACHINE_MODE_LONG_64 && mod == 2 && rm == 3);
 }
 
 struct instruction x86_describe(const ZydisDecodedInstruction *decoded, uint64_t address)

@@ -127,10 +127,11 @@ static bool takes_uprobe(struct bytes code)
 #define DECODER .decode = x86_decode, .follow = x86_follow, .disassemble = x86_disassemble
 #endif
 
-#define IN_BOTH_MODES                                                                                      \
-    .link_register = NONE, .call_size = CALL_SIZE, .find_call = find_call, .call_target = call_target,     \
-    .ends_in_indirect_call = ends_in_indirect_call, DECODER, .takes_uprobe = takes_uprobe, .uprobe_return_address = "+0(%sp)", .uprobe_goroutine = "%r14", \
-    .plt_entry_size = plt_entry_size, .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
+#define IN_BOTH_MODES                                                                                  \
+    .link_register = NONE, .call_size = CALL_SIZE, .find_call = find_call, .call_target = call_target, \
+    .ends_in_indirect_call = ends_in_indirect_call, DECODER, .takes_uprobe = takes_uprobe,             \
+    .uprobe_return_address = "+0(%sp)", .uprobe_goroutine = "%r14", .plt_entry_size = plt_entry_size,  \
+    .plt_slot = plt_slot, .plt_frame_size = plt_frame_size
 
 static const uint8_t vdso_printer_32[] = {
     0x8d, 0x74, 0x24, 0x10,       /*    lea 16(%esp), %esi: the auxiliary vector */

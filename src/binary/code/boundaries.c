@@ -1,7 +1,7 @@
 #include "binary/code/boundaries.h"
 
-#include "binary/rules/object_rules.h"
 #include "base/text.h"
+#include "binary/rules/object_rules.h"
 
 #include <inttypes.h>
 

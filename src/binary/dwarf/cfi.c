@@ -74,7 +74,8 @@ static void include_return_address(struct frame_rule *rule, struct register_rule
 }
 
 /* Assembly may open a function's CFI and then say nothing of its pushes, as OpenBLAS's does. */
-static bool has_pushed(struct cfi *cfi, const struct code_window *code, struct code_range row, uint64_t address)
+static bool has_pushed(struct cfi *cfi, const struct code_window *code, struct code_range row,
+                       uint64_t address)
 {
     if (!code->arch->follow)
         return false;

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/borrow.h"
-#include "binary/elf/vdso.h"
 #include "binary/elf/packed.h"
+#include "binary/elf/vdso.h"
 #include "binary/same_boot.h"
 
 #include <dlfcn.h>
@@ -186,7 +186,8 @@ static struct image *find_vdso(const struct object *object, const struct build_i
     const struct object_origin *origin = &object->set->origin;
     /* The identity's base is set for a 32-bit process. */
     struct image *own = object->identity.base ? vdso_open_compat() : vdso_open();
-    if (own && (id->size ? build_id_equal(&own->build_id, id) : origin->same_release || same_boot_is_proven(object->set)))
+    if (own && (id->size ? build_id_equal(&own->build_id, id)
+                         : origin->same_release || same_boot_is_proven(object->set)))
         return own;
     image_close(own);
     (void)error_set(why, "it is not the one that this kernel has");

@@ -24,9 +24,10 @@ const struct call_site *call_site_read(const struct code_window *code, uint64_t 
     bool is_closed = flow_reach(code, target, &reach);
     vector_each (range, &reach)
         *range = (struct code_range){range->start + shift, range->end + shift};
-    struct call_site site = {is_closed ? CALL_REFUTED : CALL_POSSIBLE,
-                             target + shift,
-                             {arena_copy(arena, reach.items, reach.count * sizeof *reach.items), reach.count}};
+    struct call_site site = {
+        is_closed ? CALL_REFUTED : CALL_POSSIBLE,
+        target + shift,
+        {arena_copy(arena, reach.items, reach.count * sizeof *reach.items), reach.count}};
     return arena_copy(arena, &site, sizeof site);
 }
 

@@ -8,13 +8,15 @@ const struct frame_rule rule_fiber_end = {.outermost = true};
 const struct frame_rule rule_frame_record = {.is_inferred = true, .cfa_register = ARCH_NO_REGISTER};
 const struct frame_rule rule_no_call = {.cfa_register = ARCH_NO_REGISTER};
 
-const struct rule_expression *rule_keep_expression(const Dwarf_Op *operations, size_t count, struct arena *arena)
+const struct rule_expression *rule_keep_expression(const Dwarf_Op *operations, size_t count,
+                                                   struct arena *arena)
 {
     struct rule_expression expression = {arena_copy(arena, operations, count * sizeof *operations), count};
     return arena_copy(arena, &expression, sizeof expression);
 }
 
-struct frame_rule *rule_keep(const struct frame_rule *rule, const struct register_rule *saved, struct arena *arena)
+struct frame_rule *rule_keep(const struct frame_rule *rule, const struct register_rule *saved,
+                             struct arena *arena)
 {
     struct frame_rule *kept = arena_allocate(arena, sizeof *rule + rule->saved_count * sizeof *saved);
     *kept = *rule;
@@ -54,7 +56,8 @@ const struct frame_rule *rule_finish(const struct frame_rule *rule, const struct
 
 struct register_rule rule_in_register(unsigned number, struct arena *arena)
 {
-    return (struct register_rule){.expression = rule_keep_expression(&(Dwarf_Op){DW_OP_regx, number}, 1, arena)};
+    return (struct register_rule){.expression =
+                                      rule_keep_expression(&(Dwarf_Op){DW_OP_regx, number}, 1, arena)};
 }
 
 bool rule_is_initial(const struct frame_rule *rule, const struct arch *arch)
@@ -67,7 +70,8 @@ bool rule_is_initial(const struct frame_rule *rule, const struct arch *arch)
 /* An unknown value gets an empty expression, which has no result. */
 static const struct rule_expression *expression_of(struct frame_value value, struct arena *arena)
 {
-    Dwarf_Op operations[2 * FRAME_VALUE_MAX_LOADS + 2] = {{DW_OP_bregx, value.base, (Dwarf_Word)value.offsets[0]}};
+    Dwarf_Op operations[2 * FRAME_VALUE_MAX_LOADS + 2] = {
+        {DW_OP_bregx, value.base, (Dwarf_Word)value.offsets[0]}};
     size_t count = 1;
     for (unsigned load = 1; load <= value.loads; load++) {
         operations[count++] = (Dwarf_Op){DW_OP_deref};
@@ -86,8 +90,10 @@ static struct register_rule rule_of_value(struct frame_value value, struct frame
     return (struct register_rule){number, 0, expression_of(value, arena)};
 }
 
-static const struct frame_rule *rule_of_layout(const struct frame_layout *layout, const struct frame_rule *alternative,
-                                               const struct code_window *code, uint64_t address, struct arena *arena)
+static const struct frame_rule *rule_of_layout(const struct frame_layout *layout,
+                                               const struct frame_rule *alternative,
+                                               const struct code_window *code, uint64_t address,
+                                               struct arena *arena)
 {
     const struct arch *arch = code->arch;
     struct frame_rule rule = {
@@ -121,6 +127,7 @@ const struct frame_rule *rule_infer(const struct code_window *code, const struct
         return NULL;
     const struct frame_rule *rule = layouts.uses_frame_pointer ? &rule_frame_record : NULL;
     while (layouts.count)
-        rule = rule_of_layout(&layouts.items[--layouts.count], rule, code, place->address - place->is_return, arena);
+        rule = rule_of_layout(&layouts.items[--layouts.count], rule, code, place->address - place->is_return,
+                              arena);
     return rule;
 }

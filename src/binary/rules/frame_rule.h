@@ -24,7 +24,7 @@ struct frame_rule {
     bool returns_by_link;     /* the link register has the return address, and no frame record does */
     bool is_inferred;         /* from the instructions, so the caller that it finds must be checked */
     bool is_guess;            /* and only a direct call will do for that */
-    bool switches_stack;      /* it ran its callee on another stack, and may be using its caller's frame record */
+    bool switches_stack; /* it ran its callee on another stack, and may be using its caller's frame record */
     const struct frame_rule *alternative; /* of an inferred one: what to try if it fails, or NULL */
 
     /* The CFA is the caller's stack pointer: a register plus an offset, or an expression. */
@@ -46,11 +46,13 @@ extern const struct frame_rule rule_sigreturn;
 /* For code that is known to have a frame record, and no more. */
 extern const struct frame_rule rule_frame_record;
 
-/* For return addresses that follow no call: the stub that a fiber's first function returns to, and any other. */
+/* For return addresses that follow no call: the stub that a fiber's first function returns to, and any other.
+ */
 extern const struct frame_rule rule_fiber_end, rule_no_call;
 
 /* These return copies in the arena. */
-const struct rule_expression *rule_keep_expression(const Dwarf_Op *operations, size_t count, struct arena *arena);
+const struct rule_expression *rule_keep_expression(const Dwarf_Op *operations, size_t count,
+                                                   struct arena *arena);
 struct frame_rule *rule_keep(const struct frame_rule *rule, const struct register_rule *saved,
                              struct arena *arena);
 

@@ -11,8 +11,13 @@ static const char *const outermost[] = {"runtime.goexit", "runtime.mstart", "run
 static const char *const leavers[] = {"runtime.mcall", "runtime.morestack", NULL};
 
 /* These come back to the stack that they left, which the frame pointer still leads to. */
-static const char *const switchers[] = {"runtime.systemstack", "runtime.asmcgocall", "runtime.cgocallback",
-                                        "runtime.nanotime1",   "runtime.walltime",   "time.now", NULL};
+static const char *const switchers[] = {"runtime.systemstack",
+                                        "runtime.asmcgocall",
+                                        "runtime.cgocallback",
+                                        "runtime.nanotime1",
+                                        "runtime.walltime",
+                                        "time.now",
+                                        NULL};
 
 /* A signal handler makes it look as if the interrupted code had called these. */
 static const char *const injected[] = {"runtime.asyncPreempt", NULL};
@@ -42,7 +47,8 @@ static const struct frame_rule *switcher_rule(const struct arch *arch, struct ar
 static struct frame_rule *add_frame_pointer(const struct frame_rule *rule, const struct arch *arch,
                                             struct arena *arena)
 {
-    /* On arm64 that can be below the stack pointer, which no sample copies. Each record is at the same place. */
+    /* On arm64 that can be below the stack pointer, which no sample copies. Each record is at the same place.
+     */
     static const Dwarf_Op below_cfa[] = {
         {DW_OP_call_frame_cfa}, {DW_OP_plus_uconst, (Dwarf_Word)-8}, {DW_OP_stack_value}};
     static const struct rule_expression callers_record = {below_cfa, countof(below_cfa)};
@@ -50,8 +56,8 @@ static struct frame_rule *add_frame_pointer(const struct frame_rule *rule, const
     struct frame_rule fuller = *rule;
     fuller.keeps_frame_pointer = !rule->returns_by_link;
     fuller.saved_count = 1;
-    return rule_keep(&fuller, &(struct register_rule){arch->frame_pointer, -16, has_link ? &callers_record : NULL},
-                     arena);
+    return rule_keep(
+        &fuller, &(struct register_rule){arch->frame_pointer, -16, has_link ? &callers_record : NULL}, arena);
 }
 
 static bool has_frame(const struct frame_rule *rule, const struct arch *arch)

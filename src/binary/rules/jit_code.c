@@ -86,7 +86,8 @@ static struct bytes read_memory(struct jit_code *code, uint64_t address, size_t 
     const struct object *object = code->object;
     bool may_read = object->set->origin.may_read_memory;
     return bytes_of(code->window,
-                    may_read ? remote_memory_read((int32_t)object->identity.base, address, code->window, size) : 0);
+                    may_read ? remote_memory_read((int32_t)object->identity.base, address, code->window, size)
+                             : 0);
 }
 
 static struct code_window window_around(struct jit_code *code, uint64_t address)
@@ -103,7 +104,8 @@ static const struct jit_load *find_load(struct jit_code *code, int dump, uint64_
     if (dump < 0)
         return NULL;
     jit_loads_update(&code->loads, dump);
-    return jit_loads_find(&code->loads, address, code->object->set->origin.monotonic_clock ? code->time : UINT64_MAX);
+    return jit_loads_find(&code->loads, address,
+                          code->object->set->origin.monotonic_clock ? code->time : UINT64_MAX);
 }
 
 /* 0 if nothing is known of the code there. */

@@ -1,8 +1,10 @@
 /*
- * Unwinding a process's JIT code, whose bytes come from its jitdump file or, while recording, from its memory.
+ * Unwinding a process's JIT code, whose bytes come from its jitdump file or, while recording, from its
+ * memory.
  *
- * Such code is replaced as the process runs, so each answer is checked against the bytes again once it is old.
- * Any thread may call these, but all except the first only while it holds the lock, which it may take again.
+ * Such code is replaced as the process runs, so each answer is checked against the bytes again once it is
+ * old. Any thread may call these, but all except the first only while it holds the lock, which it may take
+ * again.
  */
 #pragma once
 

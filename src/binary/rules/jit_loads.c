@@ -15,8 +15,8 @@ static void take_unwinding(struct jit_loads *loads, struct cursor *in, uint64_t 
     /* .eh_frame comes first, and then .eh_frame_hdr. */
     if (cursor_overran(in) || header_size > whole_size || whole_size > size - cursor_offset(in))
         return;
-    loads->next =
-        (struct jit_load){.eh_frame_offset = at + cursor_offset(in), .eh_frame_size = whole_size - header_size};
+    loads->next = (struct jit_load){.eh_frame_offset = at + cursor_offset(in),
+                                    .eh_frame_size = whole_size - header_size};
 }
 
 static void take_load(struct jit_loads *loads, struct cursor *in, uint64_t time, uint64_t at, uint32_t size)
@@ -102,7 +102,8 @@ struct elf_headers {
     char names[(sizeof section_names + 7) / 8 * 8];
 };
 
-/* libdw reads CFI only from an ELF file. The addresses in it assume that it follows the code, aligned to 8. */
+/* libdw reads CFI only from an ELF file. The addresses in it assume that it follows the code, aligned to 8.
+ */
 static struct elf_headers make_headers(const struct jit_load *load, const struct arch *arch)
 {
     uint64_t code_room = align_up(load->size, 8);
@@ -121,7 +122,8 @@ static struct elf_headers make_headers(const struct jit_load *load, const struct
          .e_shstrndx = 2},
         {PT_LOAD, PF_R | PF_X, sizeof headers, load->start, .p_filesz = load->size, .p_memsz = load->size},
         {{0},
-         {1, SHT_PROGBITS, SHF_ALLOC, load->start + code_room, sizeof headers + code_room, load->eh_frame_size},
+         {1, SHT_PROGBITS, SHF_ALLOC, load->start + code_room, sizeof headers + code_room,
+          load->eh_frame_size},
          {sizeof "\0.eh_frame", SHT_STRTAB, .sh_offset = offsetof(struct elf_headers, names),
           .sh_size = sizeof section_names}},
     };

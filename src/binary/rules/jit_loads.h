@@ -23,5 +23,6 @@ void jit_loads_free(struct jit_loads *loads);
 /* The code that was at an address at a time on CLOCK_MONOTONIC, or NULL. With UINT64_MAX, the last. */
 const struct jit_load *jit_loads_find(const struct jit_loads *loads, uint64_t address, uint64_t time);
 
-/* The code and its .eh_frame as a binary, at the addresses that they had. Returns NULL if they cannot be read. */
+/* The code and its .eh_frame as a binary, at the addresses that they had. Returns NULL if they cannot be
+ * read. */
 struct image *jit_load_open(const struct jit_load *load, int fd, const struct arch *arch);

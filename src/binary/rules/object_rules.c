@@ -30,7 +30,8 @@ static const struct frame_rule *from_cfi(struct object *object, uint64_t address
     const struct frame_rule *rule = cfi_from_eh_frame(&object->cfi, object->image, address, &object->arena);
     if (rule)
         return rule;
-    struct image *holder = image_section(object->image, ".debug_frame").scn ? object->image : locate_debug(object);
+    struct image *holder =
+        image_section(object->image, ".debug_frame").scn ? object->image : locate_debug(object);
     return holder ? cfi_from_debug_frame(&object->cfi, holder, address, &object->arena, object->set->warnings)
                   : NULL;
 }
@@ -45,11 +46,13 @@ static bool needs_libraries(const struct image *image)
     return false;
 }
 
-/* Some libraries have an entry point too, as do a vDSO and what `perf inject --jit` writes. No process starts there. */
+/* Some libraries have an entry point too, as do a vDSO and what `perf inject --jit` writes. No process starts
+ * there. */
 static bool is_near_entry(const struct object *object, uint64_t address, uint64_t reach)
 {
     const struct image *image = object->image;
-    if (object->identity.kind == OBJECT_VDSO || !image->header.e_entry || address - image->header.e_entry >= reach)
+    if (object->identity.kind == OBJECT_VDSO || !image->header.e_entry ||
+        address - image->header.e_entry >= reach)
         return false;
     if (image->header.e_type == ET_EXEC || image_section(image, ".interp").scn)
         return true;
@@ -188,8 +191,10 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset, boo
         return NULL;
     const struct frame_rule *rule = find_rule(&query);
     uint64_t into;
-    const struct symbol *function = object->image->is_go ? object_file_symbol(object, query.offset, &into) : NULL;
-    return function ? go_correct_rule(rule, function->name, is_return, query.code.arch, &object->arena) : rule;
+    const struct symbol *function =
+        object->image->is_go ? object_file_symbol(object, query.offset, &into) : NULL;
+    return function ? go_correct_rule(rule, function->name, is_return, query.code.arch, &object->arena)
+                    : rule;
 }
 
 const struct call_site *object_call_site(struct object *object, uint64_t offset)

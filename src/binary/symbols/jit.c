@@ -170,8 +170,9 @@ static bool read_dump_once(struct reader *reader, struct error *err)
         if (size < JITDUMP_ENTRY_HEADER_SIZE)
             return error_at(err, at, "an entry claims a size of %u bytes, and the rest was skipped", size);
         if (kind == JITDUMP_CODE_LOAD || kind == JITDUMP_CODE_MOVE) {
-            ssize_t got = file_read_at(reader->fd, body, MIN(size - JITDUMP_ENTRY_HEADER_SIZE, LONGEST_ENTRY_START),
-                                       at + JITDUMP_ENTRY_HEADER_SIZE);
+            ssize_t got =
+                file_read_at(reader->fd, body, MIN(size - JITDUMP_ENTRY_HEADER_SIZE, LONGEST_ENTRY_START),
+                             at + JITDUMP_ENTRY_HEADER_SIZE);
             struct cursor in = cursor_over(bytes_of(body, (size_t)MAX(got, 0)));
             read_entry(reader, kind, load_u64(header + 8), &in);
         }

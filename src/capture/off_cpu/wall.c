@@ -376,7 +376,11 @@ static void wall_reopen(struct producer *producer, int cpu)
 struct producer *wall_new(void)
 {
     struct wall *wall = memory_new(struct wall);
-    wall->producer =
-        (struct producer){wall_open, wall_close, wall_start, .drain = wall_drain, .timeout = wall_timeout, .reopen = wall_reopen};
+    wall->producer = (struct producer){wall_open,
+                                       wall_close,
+                                       wall_start,
+                                       .drain = wall_drain,
+                                       .timeout = wall_timeout,
+                                       .reopen = wall_reopen};
     return &wall->producer;
 }

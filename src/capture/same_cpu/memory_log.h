@@ -1,6 +1,6 @@
 /*
- * The words that one walk read from a thread's memory, so that another can repeat it after the thread has moved
- * on. One thread at a time.
+ * The words that one walk read from a thread's memory, so that another can repeat it after the thread has
+ * moved on. One thread at a time.
  */
 #pragma once
 

@@ -13,7 +13,8 @@
 
 #define MAX_RATE 4000 /* samples a second on one CPU, above which the pauses would distort the profile */
 
-/* A reader starts when two samples need it within so many, and stops when none has for the longer of these. */
+/* A reader starts when two samples need it within so many, and stops when none has for the longer of these.
+ */
 #define NEED_WITHIN_SAMPLES 100
 #define MIN_TIME_ON (2 * NS_PER_SECOND)
 #define MAX_REST (64 * NS_PER_SECOND)
@@ -133,7 +134,8 @@ static void await_signal(uint64_t longest)
     sigset_t wake;
     sigemptyset(&wake);
     sigaddset(&wake, WAKE_SIGNAL);
-    sigtimedwait(&wake, NULL, &(struct timespec){(time_t)(longest / NS_PER_SECOND), (long)(longest % NS_PER_SECOND)});
+    sigtimedwait(&wake, NULL,
+                 &(struct timespec){(time_t)(longest / NS_PER_SECOND), (long)(longest % NS_PER_SECOND)});
 }
 
 /* Has the kernel signal each sample to a thread, or to none. */
@@ -151,7 +153,8 @@ static bool read_while_needed(struct reader *reader, struct walker *walker)
     const struct capture *capture = reader->all->producer.capture;
     bool has_helped = false;
     signal_samples(reader, thread_id());
-    for (uint64_t woke = now(reader), until = woke + reader->all->time_on; woke < until && !capture->stopping;) {
+    for (uint64_t woke = now(reader), until = woke + reader->all->time_on;
+         woke < until && !capture->stopping;) {
         await_signal(until - woke);
         woke = now(reader);
         if (read_newest(reader, walker, woke)) {
@@ -190,7 +193,8 @@ static void *run_reader(void *argument)
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     while (await_turn(reader)) {
-        bool has_helped = standstill_open(&walker->standstill, reader->ring->cpu) && read_while_needed(reader, walker);
+        bool has_helped =
+            standstill_open(&walker->standstill, reader->ring->cpu) && read_while_needed(reader, walker);
         standstill_close(&walker->standstill);
         end_turn(reader, has_helped);
     }
@@ -235,7 +239,8 @@ static void note_need(struct reader *reader, const struct sample *sample, uint64
 /* The sample that fills the ring to its watermark wakes the worker and the reader at once. */
 static void await_reader(struct reader *reader, uint64_t time)
 {
-    uint64_t age = now(reader) - time, until = thread_now() + MAX_WAIT_FOR_READER - MIN(age, MAX_WAIT_FOR_READER);
+    uint64_t age = now(reader) - time,
+             until = thread_now() + MAX_WAIT_FOR_READER - MIN(age, MAX_WAIT_FOR_READER);
     struct timespec deadline = {(time_t)(until / NS_PER_SECOND), (long)(until % NS_PER_SECOND)};
     while (reader->is_wanted && reader->done_until < time)
         if (pthread_cond_timedwait(&reader->progress, &reader->lock, &deadline) != 0)
@@ -350,6 +355,7 @@ static void close_readers(struct producer *producer)
 struct producer *same_cpu_readers_new(void)
 {
     struct readers *all = memory_new(struct readers);
-    all->producer = (struct producer){open_readers, close_readers, start_readers, stop_readers, refresh_locators};
+    all->producer =
+        (struct producer){open_readers, close_readers, start_readers, stop_readers, refresh_locators};
     return &all->producer;
 }

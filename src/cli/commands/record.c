@@ -211,7 +211,8 @@ static bool record(struct recorder *recorder, char **command, struct error *err)
 
 static void say_summary(struct recorder *recorder)
 {
-    const struct encoder *encoder = recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder;
+    const struct encoder *encoder =
+        recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder;
     struct encoder_tally tally = encoder_tally(encoder);
     console_warnings(&recorder->warnings, false);
     live_capture_say_command(&recorder->live);

@@ -3,6 +3,9 @@
 #include "perfdata/names.h"
 #include "pipeline/cuts.h"
 
+/* In the samples of our events, the address follows the header and the identifier. */
+#define IP_OFFSET 16
+
 struct encoder_worker {
     _Alignas(CACHE_LINE) struct encoder_tally tally;
     struct cut_tally cuts;
@@ -36,6 +39,8 @@ static void add_unwound(struct buffer *out, const struct resolved_sample *resolv
     struct bytes whole = resolved->record->bytes, chain = sample->callchain, user = sample->user_fields;
     size_t start = out->size, kept = whole.size - user.size - chain.size - sizeof(uint64_t);
     add_span(out, whole.data, chain.data - sizeof(uint64_t));
+    if (resolved->leaf.address != sample->ip)
+        store_u64(out->data + start + IP_OFFSET, resolved->leaf.address);
     stack_encode(resolved->stack, ABI_LARGEST_RECORD - kept, out);
     add_span(out, chain.data + chain.size, user.data);
     add_span(out, user.data + user.size, whole.data + whole.size);

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <string.h>
 
-static sigjmp_buf recovery;
+static sigjmp_buf *recovery;
 
 static void handle(int number, siginfo_t *info, void *context)
 {
@@ -14,7 +14,7 @@ static void handle(int number, siginfo_t *info, void *context)
     if (number == SIGUSR1)
         raise(SIGUSR2);
     if (number == SIGSEGV)
-        siglongjmp(recovery, 1);
+        siglongjmp(*recovery, 1);
     sink++;
 }
 
@@ -28,8 +28,11 @@ APART void provoke(void)
 {
     raise(SIGUSR1);
     raise(SIGWINCH); /* which has no handler */
-    if (!sigsetjmp(recovery, 1))
+    sigjmp_buf here;
+    recovery = &here;
+    if (!sigsetjmp(here, 1))
         sink = load(NULL);
+    recovery = NULL;
     sink = leaf(2);
 }
 

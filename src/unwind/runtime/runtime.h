@@ -1,0 +1,53 @@
+/*
+ * A language whose frames the native unwinder cannot see or name. It reads them from the running process,
+ * whose memory is untrusted input. To add one, define a struct runtime in a folder here, and list it in
+ * runtime.c.
+ *
+ * Any thread may call a runtime's functions, also several at once for one process.
+ */
+#pragma once
+
+#include "unwind/step.h"
+
+/* A process's memory as it is now, or an image of one. */
+struct process_memory {
+    /* Stops at the first byte that cannot be read, and returns how many it copied. */
+    size_t (*read)(const struct process_memory *memory, uint64_t address, void *to, size_t size);
+    int32_t pid;
+};
+
+/* A runtime's state for one process starts with this. */
+struct runtime_process {
+    const struct runtime *runtime;
+    struct process_memory memory;
+    struct mapping text; /* of the runtime's binary */
+    struct runtime_functions *functions;
+    struct warnings *warnings;
+    bool keeps_own_frames; /* the user wants to see the interpreter's */
+};
+
+struct runtime {
+    /* By its path alone: whether this may be the runtime's binary. */
+    bool (*recognizes)(const struct object *object);
+
+    /* Returns its state, with a copy of `found`; or NULL, after a warning if the version is not known. */
+    struct runtime_process *(*open)(const struct runtime_process *found);
+    void (*close)(struct runtime_process *process);
+
+    /*
+     * Called for each frame, before the native unwinder. It may replace the frame on top with its own, and
+     * either push the caller or return STEP_FAILED to leave that to the unwinder. May be NULL.
+     */
+    enum step (*step)(struct runtime_process *process, struct unwinder *unwinder);
+
+    /* Called after each walk, when the stack has its extent. May be NULL. */
+    void (*finish)(struct runtime_process *process, struct unwinder *unwinder);
+};
+
+/* The runtimes of a capture's processes. */
+struct runtimes *runtimes_new(struct objects *objects, bool keeps_own_frames);
+void runtimes_free(struct runtimes *runtimes);
+
+/* That of the locator's task, or NULL. Give it back after the walk. */
+struct runtime_process *runtimes_hold(struct runtimes *runtimes, const struct locator *locator);
+void runtimes_release(struct runtimes *runtimes, struct runtime_process *process);
