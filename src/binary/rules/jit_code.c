@@ -134,12 +134,12 @@ static struct answers *find_answers(struct jit_code *code, uint64_t address, boo
 }
 
 /* The code around an address. */
-struct piece {
+struct jit_piece {
     struct code_window window;
     struct image *dumped; /* or NULL, if the window is the process's memory */
 };
 
-static void piece_close(struct piece *piece)
+static void piece_close(struct jit_piece *piece)
 {
     image_close(piece->dumped);
 }
@@ -151,9 +151,9 @@ static bool is_still_there(struct bytes dumped, struct bytes live)
     return !size || memcmp(dumped.data, live.data, size) == 0;
 }
 
-static struct piece piece_open(struct jit_code *code, uint64_t address)
+static struct jit_piece piece_open(struct jit_code *code, uint64_t address)
 {
-    struct piece live = {window_around(code, address)}, dumped = {0};
+    struct jit_piece live = {window_around(code, address)}, dumped = {0};
     AUTO_CLOSE int dump = object_open_jit_dump(code->object);
     const struct jit_load *load = find_load(code, dump, address);
     dumped.dumped = load ? jit_load_open(load, dump, code->arch) : NULL;
@@ -169,7 +169,7 @@ static struct piece piece_open(struct jit_code *code, uint64_t address)
 
 static const struct frame_rule *find_rule(struct jit_code *code, uint64_t address, bool is_return)
 {
-    CLEANUP(piece_close) struct piece piece = piece_open(code, address - is_return);
+    CLEANUP(piece_close) struct jit_piece piece = piece_open(code, address - is_return);
     const struct code_window *window = &piece.window;
     if (!code_window_at(window, address - is_return).size)
         return NULL;
@@ -198,7 +198,7 @@ const struct call_site *jit_code_call_site(struct jit_code *code, uint64_t retur
     if (answers->has_call_site || !answers->version)
         return answers->call_site;
     answers->has_call_site = true;
-    CLEANUP(piece_close) struct piece piece = piece_open(code, return_address - 1);
+    CLEANUP(piece_close) struct jit_piece piece = piece_open(code, return_address - 1);
     if (code_window_at(&piece.window, return_address - 1).size)
         answers->call_site = call_site_read(&piece.window, return_address, &code->arena);
     return answers->call_site;

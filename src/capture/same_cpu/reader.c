@@ -41,11 +41,11 @@ struct reader {
     size_t logged_words;
 
     pthread_mutex_t walk_lock;
-    struct walker *walker;
+    struct reader_walk *walker;
 };
 
 /* The state of a reader's thread. */
-struct walker {
+struct reader_walk {
     struct stack_reader for_walk;
     struct standstill standstill;
     struct locator locator;
@@ -78,7 +78,7 @@ static uint64_t now(const struct reader *reader)
 static struct extra_memory *read_thread(struct stack_reader *for_walk, const struct sample *sample,
                                         uint64_t stack_pointer)
 {
-    struct walker *walker = container_of(for_walk, struct walker, for_walk);
+    struct reader_walk *walker = container_of(for_walk, struct reader_walk, for_walk);
     walker->stack_pointer = stack_pointer;
     memory_logger_start(&walker->logger, sample->identity.tid, sample->identity.time);
     return &walker->logger.memory;
@@ -107,7 +107,7 @@ static void publish(struct reader *reader, struct memory_log *log, uint64_t done
 }
 
 /* Returns whether the newest sample needed its thread's memory, and is whole with it. */
-static bool read_newest(struct reader *reader, struct walker *walker, uint64_t woke)
+static bool read_newest(struct reader *reader, struct reader_walk *walker, uint64_t woke)
 {
     const struct capture *capture = reader->all->producer.capture;
     struct bytes newest = ring_peek_newest(&reader->ring->ring, walker->wrapped);
@@ -148,7 +148,7 @@ static void signal_samples(const struct reader *reader, int tid)
 }
 
 /* Returns whether it helped any sample. */
-static bool read_while_needed(struct reader *reader, struct walker *walker)
+static bool read_while_needed(struct reader *reader, struct reader_walk *walker)
 {
     const struct capture *capture = reader->all->producer.capture;
     bool has_helped = false;
@@ -188,7 +188,7 @@ static bool await_turn(struct reader *reader)
 static void *run_reader(void *argument)
 {
     struct reader *reader = argument;
-    struct walker *walker = reader->walker;
+    struct reader_walk *walker = reader->walker;
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
@@ -208,7 +208,7 @@ static void make_walker(struct reader *reader)
     WITH_LOCK(&reader->walk_lock);
     if (reader->walker)
         return;
-    reader->walker = memory_new(struct walker);
+    reader->walker = memory_new(struct reader_walk);
     reader->walker->for_walk.ask = read_thread;
     reader->walker->stack.reader = &reader->walker->for_walk;
     locator_open(&reader->walker->locator, reader->all->producer.capture->model);
