@@ -234,7 +234,7 @@ TEST(a_producer_is_opened_started_drained_to_the_consumer_and_closed)
     struct sampling sampling = {.clock = CLOCK_MONOTONIC};
     catalog_open(&catalog, &kernel_real);
     assert_true(selection_parse(&chosen, &catalog, "dummy:u", &err));
-    toy.producer = (struct producer){toy_open, toy_close, toy_start, toy_drain};
+    toy.producer = (struct producer){toy_open, toy_close, toy_start, .drain = toy_drain};
     toy.consumer = (struct consumer){.record_types = RECORD_BIT(PERF_RECORD_LOST), .record = toy_take_record};
     struct capture capture = {&catalog, &chosen, &sampling, &target, 128 * KIB};
     vector_push(&capture.producers, &toy.producer);

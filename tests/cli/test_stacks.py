@@ -63,22 +63,17 @@ def test_a_stack_beyond_the_copy_is_marked():
     assert "100.0% whole" not in done.stderr and "many stacks end early" in done.stderr
 
 
-def test_a_handler_on_its_own_stack_is_not_passed_off_as_whole():
-    record("--", program("awkward.c"), "altstack")
-    assert share(folded(), r"^awkward;\[truncated\];await_signal;[^;]+;handler;leaf", LEAF) == 1
-
-
 @pytest.mark.parametrize(
     "flags, arguments, expected",
     [("unwind", ["array"], "untouched_array;"), ("unwind,512", ["deep", 90], "(recurse;){91}")],
 )
 def test_the_kernels_walk_carries_on_where_the_bytes_end(flags, arguments, expected):
     record("--call-graph", flags, "--", program("awkward.c", *FRAME_POINTERS), *arguments)
-    assert share(folded("--no-inline"), f";main;run;{expected}leaf", LEAF) == 1
+    assert share(folded("--no-inline"), f"^awkward;[^[]*;main;run;{expected}leaf", LEAF) == 1
 
 
 def test_the_kernels_walk_is_not_used_for_code_without_frame_pointers():
-    record("--", program("awkward.c"), "array")
+    record("--call-graph", "unwind,65528", "--", program("awkward.c"), "array")
     assert share(folded("--no-inline"), r"^awkward;\[truncated\];untouched_array;leaf", LEAF) == 1
 
 

@@ -2,7 +2,24 @@
 #include "fuzzing.h"
 
 #include "base/file.h"
+#include "binary/dwarf/cfi.h"
+#include "binary/rules/jit_loads.h"
 #include "binary/symbols/jit.h"
+
+static void read_unwind_records(int fd, struct arena *arena)
+{
+    struct jit_loads loads = {0};
+    jit_loads_update(&loads, fd);
+    vector_each (load, &loads.all) {
+        struct image *image = jit_load_open(load, fd, arch_of_elf(EM_X86_64));
+        struct cfi cfi = {0};
+        if (image)
+            cfi_from_eh_frame(&cfi, image, load->start, arena);
+        cfi_free(&cfi);
+        image_close(image);
+    }
+    jit_loads_free(&loads);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -15,6 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     vector_each (symbol, &symbols)
         if (symbol->end < symbol->start || strlen(symbol->name) > size)
             abort();
+    read_unwind_records(fd, &arena);
     vector_free(&symbols);
     arena_free(&arena);
     return 0;

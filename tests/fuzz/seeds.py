@@ -94,8 +94,19 @@ def jit_maps():
     yield b"7f001000 20 LazyCompile:*hot a.js:1\r\n0x7f001020 0x10 Interpreter\n"
     load = struct.pack("IIQQQQ", 1, 1, 0x1000, 0x1000, 4, 7) + b"hot\0\x90\x90\x90\xc3"
     move = struct.pack("IIQQQQQ", 1, 1, 0x2000, 0x1000, 0x2000, 4, 7)
-    entries = (struct.pack("IIQ", kind, 16 + len(body), 5 + kind) + body for kind, body in enumerate([load, move]))
+    cie = struct.pack("II", 16, 0) + b"\1zR\0\1\x78\x10\1\x1b\x0c\7\x08"
+    eh_frame = cie + struct.pack("IIiI4x", 16, 24, -36, 4)
+    unwinding = struct.pack("QQQ", len(eh_frame), 0, 0) + eh_frame
+    bodies = (4, unwinding), (0, load), (1, move)
+    entries = (struct.pack("IIQ", kind, 16 + len(body), 5 + kind) + body for kind, body in bodies)
     yield struct.pack("IIIIIIQQ", 0x4A695444, 1, 40, 62, 0, 1, 1, 0) + b"".join(entries)
+
+
+def frame_layouts():
+    """A realigned frame, a switch after a call, and an arm64 frame."""
+    yield bytes.fromhex("0009 55 4889e5 53 4883e4e0 e8f2ffffff 488d65f8 5b 5d c3")
+    yield bytes.fromhex("0206 53 e8faffffff ffe0 5b c3")
+    yield bytes.fromhex("1008 fd7bbda9 fd030091 40000094 fd7bc3a8 c0035fd6")
 
 
 def unwind_expressions():

@@ -8,7 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifndef DURATION
 #define DURATION 150
+#endif
 
 KEPT static void leaf(void)
 {
@@ -106,6 +108,73 @@ void without_rules(void (*callee)(void));
 __asm__(".text\n.type without_rules, @function\nwithout_rules:\n" CALL_ARGUMENT
         ".size without_rules, .-without_rules");
 
+/* Its CFI finds the caller through a word just below the stack pointer. */
+void in_red_zone(long rounds);
+#ifdef __aarch64__
+#define BELOW_STACK                                                                                  \
+    "mov x1, sp\nsub x2, x1, 200\nand sp, x2, -64\n.cfi_def_cfa x1, 0\nstr x1, [sp, -8]\n"          \
+    ".cfi_escape 0x0f, 3, 0x8f, 0x78, 0x06\nmov x1, 0\n1: subs x0, x0, 1\nb.ne 1b\nldr x1, [sp, -8]\n" \
+    "mov sp, x1\n.cfi_def_cfa sp, 0\nret\n"
+#else
+#define BELOW_STACK                                                                                       \
+    "lea 8(%rsp), %rcx\n.cfi_def_cfa rcx, 0\nand $-128, %rsp\nmov %rcx, -8(%rsp)\n"                      \
+    ".cfi_escape 0x0f, 3, 0x77, 0x78, 0x06\nxor %ecx, %ecx\n1: dec %rdi\njnz 1b\nmov -8(%rsp), %rcx\n"    \
+    ".cfi_def_cfa rcx, 0\nlea -8(%rcx), %rsp\nret\n"
+#endif
+__asm__(".text\n.type in_red_zone, @function\nin_red_zone:\n.cfi_startproc\n" BELOW_STACK
+        ".cfi_endproc\n.size in_red_zone, .-in_red_zone");
+
+static volatile long count;
+
+KEPT static void on_first(void)
+{
+    for (int i = 0; i < 2000; i++)
+        count++;
+}
+
+KEPT static void on_second(void)
+{
+    for (int i = 0; i < 2000; i++)
+        count--;
+}
+
+static void (*volatile at_bottom)(void);
+
+/* Its frames are the same under either caller. */
+KEPT static void descend(long depth)
+{
+    volatile char room[4000];
+    room[0] = 1;
+    if (depth)
+        descend(depth - 1);
+    else
+        at_bottom();
+    room[1] = 1;
+}
+
+KEPT static void first(void)
+{
+    at_bottom = on_first;
+    descend(20);
+    count++;
+}
+
+KEPT static void second(void)
+{
+    at_bottom = on_second;
+    descend(20);
+    count--;
+}
+
+KEPT static void take_turns(void)
+{
+    for (double end = cpu_milliseconds() + DURATION; cpu_milliseconds() < end;)
+        for (int i = 0; i < 100; i++) {
+            first();
+            second();
+        }
+}
+
 KEPT static void run(const char *kind, long number)
 {
     pthread_t thread;
@@ -124,6 +193,11 @@ KEPT static void run(const char *kind, long number)
         ends_in_a_call();
     else if (strcmp(kind, "norules") == 0)
         without_rules(leaf);
+    else if (strcmp(kind, "turns") == 0)
+        take_turns();
+    else if (strcmp(kind, "redzone") == 0)
+        for (double end = cpu_milliseconds() + DURATION; cpu_milliseconds() < end;)
+            in_red_zone(1000000);
     else if (strcmp(kind, "fork") == 0)
         in_child();
     else if (pthread_create(&thread, NULL, in_thread, NULL) == 0)

@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include "arch/arm64/instructions.h"
+#include "arch/frame_layout.h"
 
 #include <elf.h>
 
@@ -17,18 +18,20 @@
 #define BTI_C 0xd503245f
 #define BR_X17 0xd61f0220
 
-static void assert_value(struct frame_value value, unsigned kind, unsigned base, int32_t offset)
+#define SUM(base, offset) value_plus(value_of_register(base), offset)
+
+static enum frame_kind find_frame(struct bytes code, uint64_t at, struct frame_layouts *out)
 {
-    assert_int_equal(value.kind, kind);
-    assert_int_equal(value.base, base);
-    assert_int_equal(value.offset, offset);
+    return frame_layout_find(&(struct code_window){arch_of_elf(EM_AARCH64), 0, code, .is_partial = true},
+                             &(struct frame_place){at}, out);
 }
 
 static struct frame_layout frame_at(struct bytes code, uint64_t at)
 {
-    struct frame_layout layout;
-    assert_true(arm64_find_frame(code, at, &layout));
-    return layout;
+    struct frame_layouts layouts;
+    assert_int_equal(find_frame(code, at, &layouts), FRAME_KIND_CALLED);
+    assert_true(layouts.count && !layouts.items[0].is_guess);
+    return layouts.items[0];
 }
 
 TEST(branches_have_their_kinds_and_targets)
@@ -64,16 +67,16 @@ TEST(a_frame_is_found_at_each_instruction)
 {
     struct bytes code = CODE(PUSH_48, SET_FP, ALLOCA, CALL, RESET_SP, POP_48, RET);
     for (uint64_t at = 0; at <= 24; at += 24) {
-        assert_value(frame_at(code, at).cfa, FRAME_VALUE_SUM, ARM64_SP, 0);
-        assert_value(frame_at(code, at).return_address, FRAME_VALUE_SUM, ARM64_LR, 0);
-        assert_value(frame_at(code, at).registers[ARM64_FP], FRAME_VALUE_SUM, ARM64_FP, 0);
+        assert_true(value_equals(frame_at(code, at).cfa, SUM(ARM64_SP, 0)));
+        assert_true(value_equals(frame_at(code, at).return_address, SUM(ARM64_LR, 0)));
+        assert_true(value_equals(frame_at(code, at).registers[ARM64_FP], SUM(ARM64_FP, 0)));
     }
-    const unsigned bases[][2] = {{4, ARM64_SP}, {8, ARM64_FP}, {15, ARM64_FP}, {20, ARM64_SP}};
+    const unsigned bases[][2] = {{4, ARM64_SP}, {8, ARM64_FP}, {12, ARM64_FP}, {20, ARM64_SP}};
     for (size_t i = 0; i < countof(bases); i++) {
         struct frame_layout layout = frame_at(code, bases[i][0]);
-        assert_value(layout.cfa, FRAME_VALUE_SUM, bases[i][1], 48);
-        assert_value(layout.return_address, FRAME_VALUE_LOADED, bases[i][1], 8);
-        assert_value(layout.registers[ARM64_FP], FRAME_VALUE_LOADED, bases[i][1], 0);
+        assert_true(value_equals(layout.cfa, SUM(bases[i][1], 48)));
+        assert_true(value_equals(layout.return_address, value_at(SUM(bases[i][1], 8))));
+        assert_true(value_equals(layout.registers[ARM64_FP], value_at(SUM(bases[i][1], 0))));
     }
     assert_true(arm64_lacks_frame_record(code, 4));
     assert_false(arm64_lacks_frame_record(code, 8) || arm64_lacks_frame_record(code, 20));
@@ -83,25 +86,31 @@ TEST(a_frame_is_found_at_each_instruction)
 TEST(a_large_frame_is_sized_by_its_constant)
 {
     /* mov x12, #4112; add sp, sp, x12 */
-    assert_value(frame_at(CODE(0xd282020c, 0x8b2c63ff, RET), 0).cfa, FRAME_VALUE_SUM, ARM64_SP, 4112);
+    assert_true(value_equals(frame_at(CODE(0xd282020c, 0x8b2c63ff, RET), 0).cfa, SUM(ARM64_SP, 4112)));
 }
 
-TEST(a_frame_that_cannot_be_proved_is_not_guessed)
+TEST(a_call_that_never_returns_is_not_followed_into_the_next_function)
 {
-    struct frame_layout layout;
-    /* The call never returns, and another function follows it. */
-    assert_false(arm64_find_frame(CODE(PUSH_48, CALL, PUSH_48, POP_48, RET), 4, &layout));
+    struct frame_layout layout = frame_at(CODE(PUSH_48, CALL, PUSH_48, POP_48, RET), 4);
+    assert_true(value_equals(layout.cfa, SUM(ARM64_SP, 48)));
+    assert_true(value_equals(layout.return_address, value_at(SUM(ARM64_SP, 8))));
+}
+
+TEST(a_frame_that_cannot_be_proved_is_at_most_a_guess)
+{
+    struct frame_layouts layouts;
     /* A switch. */
-    assert_false(arm64_find_frame(CODE(NOP, BR_X17, RET), 0, &layout));
+    assert_int_equal(find_frame(CODE(NOP, BR_X17, RET), 0, &layouts), FRAME_KIND_CALLED);
+    assert_true(layouts.count == 1 && layouts.items[0].is_guess);
     /* sub sp, sp, #4096; b.ne .-4; add sp, sp, #8192 */
-    assert_false(arm64_find_frame(CODE(0xd14007ff, 0x54ffffe1, 0x91400bff, RET), 0, &layout));
+    assert_int_equal(find_frame(CODE(0xd14007ff, 0x54ffffe1, 0x91400bff, RET), 0, &layouts), FRAME_KIND_UNKNOWN);
 }
 
 TEST(the_signal_trampoline_is_known_by_its_instructions)
 {
-    struct bytes code = CODE(NOP, 0xd2801168, 0xd4000001);
-    assert_true(frame_at(code, 3).is_sigreturn && frame_at(code, 4).is_sigreturn &&
-                frame_at(code, 8).is_sigreturn);
+    struct frame_layouts layouts;
+    for (uint64_t at = 4; at <= 8; at += 4)
+        assert_int_equal(find_frame(CODE(NOP, 0xd2801168, 0xd4000001), at, &layouts), FRAME_KIND_SIGRETURN);
 }
 
 TEST(plt_entries_of_each_size_give_their_slots)
@@ -129,7 +138,8 @@ int main(void)
         cmocka_unit_test(branches_have_their_kinds_and_targets),
         cmocka_unit_test(a_frame_is_found_at_each_instruction),
         cmocka_unit_test(a_large_frame_is_sized_by_its_constant),
-        cmocka_unit_test(a_frame_that_cannot_be_proved_is_not_guessed),
+        cmocka_unit_test(a_call_that_never_returns_is_not_followed_into_the_next_function),
+        cmocka_unit_test(a_frame_that_cannot_be_proved_is_at_most_a_guess),
         cmocka_unit_test(the_signal_trampoline_is_known_by_its_instructions),
         cmocka_unit_test(plt_entries_of_each_size_give_their_slots),
     };
