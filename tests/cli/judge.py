@@ -2,7 +2,7 @@
 
 To judge any program, with the ringside on PATH or in $RINGSIDE, which leaves the files in the current folder:
 
-    python3 CHECKOUT/tests/cli/judge.py [--loader] [--steps N] [--places N] PROGRAM [ARGUMENT]...
+    /usr/bin/python3 CHECKOUT/tests/cli/judge.py [--loader] [--steps N] [--places N] PROGRAM [ARGUMENT]...
 
 Without a program, it judges the files of the last run again.
 """

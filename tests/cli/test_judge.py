@@ -133,6 +133,10 @@ def test_makecontext(pointers, tables):
     check_program(subject("fibers.c", *POINTERS[pointers], *TABLES[tables]))
 
 
+def test_an_exception():
+    check_program(subject("throws.cpp", compiler="g++"))
+
+
 def test_boost_context():
     libraries = "-Wl,--no-as-needed", "-lboost_context"
     need_to_run("g++ and libboost-context-dev", "int main() {}", *libraries, "-xc++", compiler="g++")

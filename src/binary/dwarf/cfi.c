@@ -123,6 +123,8 @@ static const struct frame_rule *read_rule(struct cfi *cfi, Dwarf_Frame *frame, c
     }
     if (is_link)
         include_return_address(&rule, saved, arch);
+    /* A function that throws saves register 0 too, and overwrites its own return address near its end. */
+    rule.is_inferred = rule.saved_count && saved[0].number == 0 && !rule.signal_frame;
     struct code_window code = image_code_around(image, address);
     if (rule_is_initial(&rule, arch) && has_pushed(cfi, &code, row, address))
         return NULL;

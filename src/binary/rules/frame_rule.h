@@ -22,7 +22,7 @@ struct frame_rule {
     bool signal_frame;        /* its caller was interrupted, and did not make a call */
     bool keeps_frame_pointer; /* following that from here reaches the very next caller */
     bool returns_by_link;     /* the link register has the return address, and no frame record does */
-    bool is_inferred;         /* from the instructions, so the caller that it finds must be checked */
+    bool is_inferred;         /* from the instructions, or else doubtful: its caller must be checked */
     bool is_guess;            /* and only a direct call will do for that */
     bool switches_stack; /* it ran its callee on another stack, and may be using its caller's frame record */
     const struct frame_rule *alternative; /* of an inferred one: what to try if it fails, or NULL */
