@@ -298,6 +298,9 @@ enum step step_out(struct unwinder *unwinder)
     enum step step = try_rule(unwinder, rule);
     if (likely(step != STEP_FAILED) || rule == &rule_no_call)
         return step;
+    /* A return address that is kept in a register leaves no trace on the stack of being skipped. */
+    if (rule && rule->returns_by_link)
+        return step;
     step = try_frame_pointer(unwinder, NULL);
     if (step == STEP_TAKEN || object_of(step_top(unwinder))->identity.kind != OBJECT_JIT)
         return step;

@@ -91,17 +91,25 @@ class Score:
         self.names.update(frames)
         return tuple(place for place, _ in frames)
 
+    def _name(self, path, at):
+        return self.names.get((path, at)) or self.names.get((path, at - 1), "[unknown]")
+
     def _describe(self, stack):
         def named(path, at):
-            name = self.names.get((path, at)) or self.names.get((path, at - 1), "[unknown]")
+            name = self._name(path, at)
             return f"{Path(path).name}+{at:#x}" + ("" if name == "[unknown]" else f" {name[:40]}")
 
         return " < ".join(named(*place) for place in stack)
 
     def share(self, kind, leaving_out="(?!)"):
-        """Of the instructions that are not in a function whose name matches."""
+        """Of the instructions that are neither in a function whose name matches, nor in one that it calls."""
+
+        def is_kept(each, leaf):
+            inner = self.examples[each, leaf][2][0][:2]
+            return not any(re.search(leaving_out, self._name(*place)) for place in inner)
+
         counts = {
-            each: sum(count for leaf, count in places.items() if not re.search(leaving_out, self.names.get(leaf, "")))
+            each: sum(count for leaf, count in places.items() if is_kept(each, leaf))
             for each, places in self.places.items()
         }
         return counts.get(kind, 0) / sum(counts.values())

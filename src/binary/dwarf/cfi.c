@@ -73,6 +73,15 @@ static void include_return_address(struct frame_rule *rule, struct register_rule
         saved[i].offset = (int32_t)((int64_t)saved[i].offset - pushed);
 }
 
+/* At its first instruction, the CFI of that function does not yet mention the link register at all. */
+static bool starts_lazy_binding(Dwarf_CFI *table, struct code_range row, const struct arch *arch, struct arena *arena)
+{
+    AUTO_FREE Dwarf_Frame *next = row.end - row.start == arch->call_size ? find_frame(table, row.end) : NULL;
+    struct register_rule link;
+    return next && read_register(next, arch->link_register, &link, arena) == REGISTER_SAVED && !link.expression &&
+           link.offset == arch->word_size;
+}
+
 /* Assembly may open a function's CFI and then say nothing of its pushes, as OpenBLAS's does. */
 static bool has_pushed(struct cfi *cfi, const struct code_window *code, struct code_range row,
                        uint64_t address)
@@ -123,6 +132,8 @@ static const struct frame_rule *read_rule(struct cfi *cfi, Dwarf_Frame *frame, c
     }
     if (is_link)
         include_return_address(&rule, saved, arch);
+    if (is_link && rule_is_initial(&rule, arch) && starts_lazy_binding(cfi->eh_frame, row, arch, arena))
+        rule.cfa_offset = 2 * arch->word_size;
     /* A function that throws saves register 0 too, and overwrites its own return address near its end. */
     rule.is_inferred = rule.saved_count && saved[0].number == 0 && !rule.signal_frame;
     struct code_window code = image_code_around(image, address);

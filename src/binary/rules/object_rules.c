@@ -71,12 +71,12 @@ static bool is_in_entry_function(const struct query *query)
            query->address - into == entry;
 }
 
-/* The entry code ends at its first jump, or where a function that it calls begins. */
+/* Entry code without CFI ends at its first jump, or where a function that it calls begins. */
 static bool is_in_entry_code(const struct query *query)
 {
     const struct image *image = query->object->image;
     const struct arch *arch = image->arch;
-    if (!is_near_entry(query->object, query->address, ENTRY_CODE_SIZE))
+    if (!is_near_entry(query->object, query->address, ENTRY_CODE_SIZE) || from_cfi(query->object, image->header.e_entry))
         return false;
     for (uint64_t at = image->header.e_entry; arch->decode;) {
         struct instruction instruction = arch->decode(arch, code_window_at(&query->code, at), at);
@@ -145,7 +145,9 @@ static const struct frame_rule *planted_rule(const struct query *query)
     const struct frame_rule *there = from_cfi(query->object, address);
     if (there && there->signal_frame)
         return there;
-    bool starts_function = !there || there->outermost || rule_is_initial(there, arch);
+    if (there && there->outermost)
+        return &rule_fiber_end;
+    bool starts_function = !there || rule_is_initial(there, arch);
     return starts_function && arch->follow && frame_layout_is_last_stub(code, address) ? &rule_fiber_end
                                                                                        : &rule_no_call;
 }
