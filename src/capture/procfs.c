@@ -122,7 +122,7 @@ void procfs_maps_free(struct procfs_maps *maps)
     free(maps->text);
 }
 
-void procfs_synthesize_process(int pid, struct sideband_stamp stamp, struct buffer *out)
+void procfs_synthesize_process(int pid, bool may_read, struct sideband_stamp stamp, struct buffer *out)
 {
     AUTO_VECTOR int_vector tids = {0};
     procfs_threads(pid, &tids);
@@ -138,7 +138,7 @@ void procfs_synthesize_process(int pid, struct sideband_stamp stamp, struct buff
     vector_each (mmap, &maps.all)
         if (stamp.attr->mmap_data || (mmap->protection & PROT_EXEC))
             sideband_encode_mmap(out, mmap, &stamp);
-    text_copies_synthesize(&maps, pid, &stamp, out);
+    text_copies_synthesize(&maps, pid, may_read, &stamp, out);
 }
 
 static void add_kernel_mapping(const char *path, const char *module, struct sideband_mmap mmap,

@@ -124,6 +124,6 @@ void resync_rescan(struct model *model, bool all_processes, struct sideband_stam
     else
         procfs_add_descendants(&pids);
     vector_each (pid, &pids)
-        procfs_synthesize_process(*pid, stamp, out);
+        procfs_synthesize_process(*pid, model->objects->origin.may_read_memory, stamp, out);
     buffer_add_bytes(out, buffer_bytes(&exits));
 }

@@ -39,6 +39,7 @@ struct original {
 
 struct search {
     int pid;
+    bool may_read;
     const struct procfs_maps *maps;
     bool saw_load;                /* the caller will check what is found against where the loader put it */
     struct original below, above; /* the latest that were opened */
@@ -172,7 +173,7 @@ static bool add_text(struct search *search, const struct sideband_mmap *copy, co
                                               (struct address_range){copy->start, copy->start + copy->size});
         if (!(segment->p_flags & PF_X) || text.start >= text.end)
             continue;
-        enum likeness likeness = compare(search->pid, image, &text);
+        enum likeness likeness = search->may_read ? compare(search->pid, image, &text) : LIKENESS_UNKNOWN;
         if (likeness == LIKENESS_DIFFERENT || (likeness == LIKENESS_UNKNOWN && !is_loaded))
             continue;
         struct sideband_mmap found = *original->mmap;
@@ -208,10 +209,10 @@ static void search_free(struct search *search)
     vector_free(&search->found);
 }
 
-void text_copies_synthesize(const struct procfs_maps *maps, int pid, const struct sideband_stamp *stamp,
+void text_copies_synthesize(const struct procfs_maps *maps, int pid, bool may_read, const struct sideband_stamp *stamp,
                             struct buffer *out)
 {
-    CLEANUP(search_free) struct search search = {pid, maps};
+    CLEANUP(search_free) struct search search = {pid, may_read, maps};
     vector_each (mmap, &maps->all)
         if ((mmap->protection & PROT_EXEC) && may_be_copy(maps, mmap))
             examine(&search, mmap);
@@ -224,10 +225,10 @@ static bool overlaps(const struct sideband_mmap *mmap, const struct mapping *tex
     return mmap->start < text->end && text->start < mmap->start + mmap->size;
 }
 
-static bool is_still_loaded(int pid, const struct mapping *text)
+static bool is_still_loaded(int pid, bool may_read, const struct mapping *text)
 {
     CLEANUP(procfs_maps_free) struct procfs_maps maps = procfs_read_maps(pid, true);
-    CLEANUP(search_free) struct search search = {pid, &maps, .saw_load = true};
+    CLEANUP(search_free) struct search search = {pid, may_read, &maps, .saw_load = true};
     vector_each (mmap, &maps.all)
         if (overlaps(mmap, text) && may_be_copy(&maps, mmap))
             examine(&search, mmap);
@@ -238,10 +239,12 @@ static bool is_still_loaded(int pid, const struct mapping *text)
     return false;
 }
 
-bool text_copies_confirm(int pid, const struct mapping *text, bool is_permanent)
+bool text_copies_confirm(int pid, bool may_read, const struct mapping *text, bool is_permanent)
 {
     if (!is_permanent)
-        return is_still_loaded(pid, text);
+        return is_still_loaded(pid, may_read, text);
+    if (!may_read)
+        return true;
     const struct object_identity *identity = &text->object->identity;
     struct image *image = running_open(&(struct running_mapping){
         pid, text->start, text->end, text->offset, identity->path, identity->build_id, identity->inode});

@@ -189,7 +189,7 @@ void tracker_synthesize_start(struct tracker *tracker)
         if (target->whole_cpus)
             procfs_processes(&all);
         vector_each (pid, target->whole_cpus ? &all : &tracker->capture->pids)
-            procfs_synthesize_process(*pid, stamp, out);
+            procfs_synthesize_process(*pid, target_may_be_read(target), stamp, out);
     }
     buffer_add_bytes(out, buffer_bytes(&drained));
 }

@@ -37,7 +37,7 @@ struct gc {
  * calls.
  */
 struct amender {
-    bool (*confirm_moved_text)(int pid, const struct mapping *text, bool is_permanent);
+    bool (*confirm_moved_text)(int pid, bool may_read, const struct mapping *text, bool is_permanent);
     void (*add_record)(struct amender *amender, int32_t pid, uint64_t time, const struct mapping *mapping);
 };
 

@@ -8,6 +8,7 @@ Without a program, it judges the files of the last run again.
 """
 
 import argparse
+import platform
 import re
 import sys
 import tempfile
@@ -32,9 +33,9 @@ def step(*command, loader=False, steps=MAX_STEPS, **options):
     return tools.run(tools.program(STEPPER), "exec" if loader else "entry", steps, *command, status=None, **options)
 
 
-def true_stacks():
+def true_stacks(has_link):
     """For each sample, the stacks that are true. A stack is a tuple of (object, offset), from the leaf."""
-    mappings, stacks, samples = [], {0: ()}, []
+    mappings, stacks, samples, link = [], {0: ()}, [], ()
 
     def place(address):
         for start, end, offset, path in reversed(mappings):
@@ -51,6 +52,10 @@ def true_stacks():
             stacks[numbers[0]] = (place(numbers[2]), *stacks[numbers[1]])
         elif kind == "step":
             samples.append([(place(numbers[0]), *stacks[numbers[1]])])
+            link = stacks[numbers[1]] or link
+            # Once a fiber's function has returned, the link register still leads to the stub that it returned to.
+            if has_link and not stacks[numbers[1]] and len(link) == 1:
+                samples[-1].append((place(numbers[0]), *link))
         else:
             for truths in samples[len(samples) - numbers[0] :]:
                 truths.append((truths[0][0], *stacks[numbers[1]]))
@@ -74,13 +79,13 @@ def verdict(got, is_marked, truths):
 class Score:
     """Of the files that the stepper and UNWIND have written."""
 
-    def __init__(self):
+    def __init__(self, machine=platform.machine()):
         self.counts, self.names = Counter(), {}
         self.places, self.examples = defaultdict(Counter), {}
         texts = Path("frames.txt").read_text().split("\n\n")[:-1]
         marks = ['"[truncated]"' in row for row in Path("marks.jsonl").read_text().splitlines()]
         stacks = {text: self._parse(text) for text in set(texts)}
-        for text, is_marked, truths in zip(texts, marks, true_stacks(), strict=True):
+        for text, is_marked, truths in zip(texts, marks, true_stacks(machine == "aarch64"), strict=True):
             kind, leaf = verdict(stacks[text], is_marked, truths), truths[0][0]
             self.counts[kind] += 1
             self.places[kind][leaf] += 1

@@ -24,4 +24,4 @@ def test_stacks_are_true_at_every_instruction(boot, name):
     guest.program(f"stepped/{source}", *PLAIN, *flags, name="subject")
     # The guest's clock may lag, and a binary that is newer than the recording would be refused.
     guest.run(f"touch subject; ./stepper entry {judge.MAX_STEPS} ./subject\n{judge.UNWIND}\nrm perf.data")
-    check(arm64=judge.Score())
+    check(arm64=judge.Score("aarch64"))
