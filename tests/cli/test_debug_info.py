@@ -142,7 +142,8 @@ def test_a_section_that_is_wiped_from_some_point_on_costs_nothing_unsaid(read, k
         assert done.stdout == whole or re.search(
             r"(split|extra|dwo|dwp): .*(are missing|end early)", done.stderr
         ), start
-    assert losses
+    # Without CFI, the instructions give the same stacks.
+    assert bool(losses) == (name != ".debug_frame")
 
 
 def patch(name, place, data):
