@@ -29,6 +29,7 @@ static void borrow_jit(struct object *object, struct object *lent)
     pthread_mutex_lock(&lent->lock);
     struct jit_files files = lent->jit;
     AUTO_FREE char *dump_path = files.dump_path ? memory_string(files.dump_path) : NULL;
+    files.node_map = duplicate(files.node_map);
     pthread_mutex_unlock(&lent->lock);
     files.root = duplicate(files.root);
     files.mounts = duplicate(files.mounts);

@@ -5,6 +5,7 @@
 #include "binary/elf/locate.h"
 #include "binary/symbols/demangle.h"
 #include "binary/symbols/object_symbols.h"
+#include "binary/symbols/v8_name.h"
 
 #include <inttypes.h>
 
@@ -67,6 +68,10 @@ static const struct symbol *make_readable(struct object *object, struct symbol *
     if (symbol->range_only) {
         AUTO_FREE char *name = memory_format("%s+0x%" PRIx64, object->name, symbol->start);
         symbol->name = arena_string(&object->arena, name);
+    } else if (object->jit.node_map >= 0) {
+        struct source_chain *source = v8_name_split(symbol, &object->arena);
+        if (source)
+            map_put(&object->found_sources, (uintptr_t)symbol, source);
     } else {
         const char *name = demangle(symbol->name, &object->arena);
         if (!still_intact(object))
@@ -180,10 +185,25 @@ struct debug_info *object_debug_info(struct object *object)
     return object->debug_info;
 }
 
+static const struct source_chain *javascript_source(struct object *object, uint64_t address)
+{
+    const struct symbol *symbol = own_symbol_at_time(object, address, UINT64_MAX);
+    WITH_LOCK(&object->lock);
+    return symbol ? map_get(&object->found_sources, (uintptr_t)symbol) : NULL;
+}
+
+bool object_has_javascript(struct object *object)
+{
+    WITH_LOCK(&object->lock);
+    return object->jit.node_map >= 0;
+}
+
 const struct source_chain *object_source(struct object *object, uint64_t offset)
 {
     if (live_functions(object))
         return runtime_functions_source(live_functions(object), offset);
+    if (object_has_javascript(object))
+        return javascript_source(object, offset);
     WITH_LOCK(&object->lock);
     if (object->stored_sources.count)
         return map_get(&object->stored_sources, offset);

@@ -70,6 +70,7 @@ struct jit_files {
     char *dump_path;
     bool captured;
     int root, mounts;  /* of a process in another mount namespace, or -1 */
+    int node_map;      /* one that we had Node write, and have unlinked; or -1 */
     int32_t inner_pid; /* its pid as it sees it, or 0 */
     uid_t owner;       /* its user, who may own the files */
     time_t not_before; /* an older map was left by an earlier process with this pid */
@@ -102,7 +103,8 @@ struct object {
     struct map expected;   /* see object_expect_lookup() */
     size_t copied_bytes;   /* its part of the set's */
     symbol_table symbols, ranges, stored_symbols;
-    struct map stored_sources, found_sources; /* by offset: from the recording, and from DWARF */
+    struct map stored_sources; /* from the recording, by offset */
+    struct map found_sources;  /* from DWARF, by offset; or of JavaScript, by symbol */
     struct table named_symbols;
     struct cfi cfi;
     struct debug_info *debug_info;
@@ -197,6 +199,9 @@ const struct symbol *object_symbol_at_time(struct object *object, uint64_t addre
 /* Calls `visit` for all the JIT code that was ever at an address. */
 void object_each_symbol(struct object *object, uint64_t address,
                         void (*visit)(void *context, const struct symbol *symbol), void *context);
+
+/* Whether it is the JIT code of a running Node whose map we hold. */
+bool object_has_javascript(struct object *object);
 
 /* Returns NULL if there is none. Asking for a source again takes no more memory. */
 const struct source_chain *object_source(struct object *object, uint64_t offset);

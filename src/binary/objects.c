@@ -62,6 +62,7 @@ static void object_free(struct object *object)
     free(object->jit.dump_path);
     file_close(&object->jit.root);
     file_close(&object->jit.mounts);
+    file_close(&object->jit.node_map);
     arena_free(&object->arena);
     free(object);
 }
@@ -116,7 +117,7 @@ static struct object *object_new(struct objects *objects, const struct object_id
     object->index = objects->next_index++;
     object->mapped_by = mapped_by;
     object->named_symbols = TABLE_OF(struct symbol);
-    object->jit.root = object->jit.mounts = -1;
+    object->jit.root = object->jit.mounts = object->jit.node_map = -1;
     return object;
 }
 

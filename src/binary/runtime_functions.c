@@ -24,7 +24,8 @@ struct runtime_functions {
 
 const char *language_object_path(enum language language)
 {
-    static const char *const paths[LANGUAGES] = {[LANGUAGE_PYTHON] = "[python]", [LANGUAGE_JAVA] = "[java]"};
+    static const char *const paths[LANGUAGES] = {
+        [LANGUAGE_PYTHON] = "[python]", [LANGUAGE_JAVA] = "[java]", [LANGUAGE_JAVASCRIPT] = "[javascript]"};
     return paths[language];
 }
 

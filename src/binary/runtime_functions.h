@@ -15,6 +15,7 @@ enum language {
     LANGUAGE_NONE,
     LANGUAGE_PYTHON,
     LANGUAGE_JAVA,
+    LANGUAGE_JAVASCRIPT, /* its frames keep their own addresses; see binary/symbols/v8_name.h */
     LANGUAGES
 };
 

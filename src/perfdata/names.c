@@ -8,6 +8,7 @@
 /* Flags, as stored. */
 #define OBJECT_TIMED 1
 #define SYMBOL_RANGE_ONLY 1
+#define SYMBOL_DEFINITION_SHIFT 8
 
 struct encoding {
     struct table strings;
@@ -107,11 +108,12 @@ static void encode_object(struct encoding *encoding, struct frame *const *frames
         buffer_varint(out, symbol->start - previous);
         buffer_varint(out, symbol->end - symbol->start);
         buffer_varint(out, symbol->since);
-        buffer_varint(out, symbol->range_only ? SYMBOL_RANGE_ONLY : 0);
+        buffer_varint(out, (uint64_t)symbol->definition << SYMBOL_DEFINITION_SHIFT |
+                               (symbol->range_only ? SYMBOL_RANGE_ONLY : 0));
         add_string(encoding, symbol->name);
         previous = symbol->start;
     }
-    if (with_sources || object_language(object))
+    if (with_sources || object_language(object) || object_has_javascript(object))
         encode_sources(encoding, frames, count);
     buffer_varint(out, 0);
 }
@@ -168,7 +170,9 @@ static void decode_symbols(struct decoding *decoding, struct object *object, boo
         symbol.start += cursor_varint(in);
         symbol.end = saturating_add(symbol.start, cursor_varint(in));
         symbol.since = cursor_varint(in);
-        symbol.range_only = cursor_varint(in) & SYMBOL_RANGE_ONLY;
+        uint64_t flags = cursor_varint(in);
+        symbol.range_only = flags & SYMBOL_RANGE_ONLY;
+        symbol.definition = (uint32_t)(flags >> SYMBOL_DEFINITION_SHIFT);
         symbol.name = take_string(decoding, true);
         vector_push(&symbols, symbol);
     }

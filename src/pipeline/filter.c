@@ -157,11 +157,22 @@ bool filter_takes_span(const struct filter *filter, const struct span *innermost
     return !filter->spans.count;
 }
 
-bool filter_takes_frame(const struct filter *filter, struct frame *frame)
+static bool takes_object(const struct filter *filter, struct frame *frame)
 {
     const struct object *object = frame->key.object;
-    if (filter->objects.count && !string_vector_has(&filter->objects, object->name) &&
-        !string_vector_has(&filter->objects, object->identity.path))
+    if (string_vector_has(&filter->objects, object->name) ||
+        string_vector_has(&filter->objects, object->identity.path))
+        return true;
+    if (object->identity.kind != OBJECT_JIT ||
+        !string_vector_has(&filter->objects, language_object_path(LANGUAGE_JAVASCRIPT)))
+        return false;
+    const struct symbol *symbol = frame_symbol(frame);
+    return symbol && symbol->definition;
+}
+
+bool filter_takes_frame(const struct filter *filter, struct frame *frame)
+{
+    if (filter->objects.count && !takes_object(filter, frame))
         return false;
     if (!filter->symbols.count)
         return true;

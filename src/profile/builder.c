@@ -258,6 +258,9 @@ struct function builder_function(const struct frame *frame, const struct symbol 
     function.name = symbol ? symbol->name : NULL;
     if (!function.name) {
         function.address = frame->key.offset;
+    } else if (symbol->definition) {
+        function.object = language_object_path(LANGUAGE_JAVASCRIPT);
+        function.address = symbol->definition;
     } else if (!function.inlined) {
         function.address = symbol->start;
         function.binary = object->index + 1;

@@ -164,8 +164,9 @@ static size_t name_frame(struct live *live, struct frame *frame)
 static uint32_t add_frame(struct live *live, struct frame *frame, u32_vector *stack)
 {
     if (frame->key.object->identity.kind == OBJECT_JIT) {
-        struct function function = builder_function(frame, jit_symbol(live, frame), NULL);
-        function.address = 0;
+        const struct symbol *symbol = jit_symbol(live, frame);
+        struct function function = builder_function(frame, symbol, NULL);
+        function.address = symbol ? symbol->definition : 0;
         vector_push(stack, add_function(live, function));
         return *vector_last(stack);
     }

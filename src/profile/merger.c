@@ -1,5 +1,7 @@
 #include "profile/merger.h"
 
+#include "base/text.h"
+
 void merger_open(struct merger *merger, struct profile *sum, struct objects *objects)
 {
     *merger = (struct merger){sum, objects, TABLE_OF(struct object *), TABLE_OF(uint32_t)};
@@ -57,7 +59,8 @@ static uint32_t match_function(const struct part_matching *matching, const struc
     if (match->object == object)
         return match->id;
     struct function function = *profile_function(matching->part, id);
-    function.object = object->name;
+    if (!text_equal(function.object, language_object_path(LANGUAGE_JAVASCRIPT)))
+        function.object = object->name;
     if (function.binary) {
         /* pprof gives a build ID, but does not say where a function starts. */
         function.binary = object->identity.build_id.size && function.address ? object->index + 1 : 0;

@@ -101,7 +101,7 @@ void running_capture(struct object *object, struct image *image, int32_t pid)
 }
 
 /* The last number on the "NSpid:" line is the pid in the innermost namespace. */
-static int32_t inner_pid(int32_t pid)
+int32_t running_inner_pid(int32_t pid)
 {
     AUTO_FREE char *status = file_read_line(AT_FDCWD, "/proc/%d/status", pid);
     char *rest = status ? strstr(status, "\nNSpid:") : NULL;
@@ -113,7 +113,7 @@ static int32_t inner_pid(int32_t pid)
     return last && text_to_signed(last + 1, &number) ? (int32_t)number : 0;
 }
 
-static time_t start_time(int32_t pid)
+time_t running_start_time(int32_t pid)
 {
     AUTO_FREE char *line = file_read_line(AT_FDCWD, "/proc/%d/stat", pid);
     const char *after_name = line ? strrchr(line, ')') : NULL;
@@ -140,12 +140,19 @@ void running_capture_jit(struct object *object, int32_t pid)
     struct stat status;
     if (stat(process, &status) == 0)
         jit->owner = status.st_uid;
-    jit->inner_pid = inner_pid(pid);
-    jit->not_before = start_time(pid);
+    jit->inner_pid = running_inner_pid(pid);
+    jit->not_before = running_start_time(pid);
     if (has_own_root(pid)) {
         /* Holding the namespace keeps its mounts, such as a private /tmp, after the process has gone. */
         AUTO_FREE char *space = memory_format("/proc/%d/ns/mnt", pid);
         jit->root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
         jit->mounts = open(space, O_RDONLY | O_CLOEXEC);
     }
+}
+
+void running_adopt_node_map(struct object *object, int fd)
+{
+    WITH_LOCK(&object->lock);
+    file_close(&object->jit.node_map);
+    object->jit.node_map = fd;
 }

@@ -29,3 +29,10 @@ void running_capture(struct object *object, struct image *image, int32_t pid);
 
 /* Learns where a process's JIT files will be, and whose. */
 void running_capture_jit(struct object *object, int32_t pid);
+
+/* Gives a process's JIT object the open map that we had Node write. The object closes it. */
+void running_adopt_node_map(struct object *object, int fd);
+
+/* A process's pid as it sees it, and a time shortly before it started. Each is 0 if it is not known. */
+int32_t running_inner_pid(int32_t pid);
+time_t running_start_time(int32_t pid);

@@ -187,14 +187,17 @@ static void read_jit_map(struct object *object, symbol_table *out)
 {
     AUTO_FREE char *inner = memory_format("/tmp/perf-%d.map", object->jit.inner_pid);
     const char *path = object->jit.inner_pid ? inner : object->identity.path;
-    AUTO_CLOSE int fd = open_jit_file(object, path);
+    int held = object->jit.node_map;
+    AUTO_CLOSE int opened = held < 0 ? open_jit_file(object, path) : -1;
+    int fd = held < 0 ? opened : held;
     struct error err;
     struct jit_query query = jit_query_of(object);
     if (fd >= 0 && !jit_read_map(fd, &query, out, &object->arena, &err))
         warnings_add(object->set->warnings, "%s: %s", path, err.message);
     if (fd < 0 && !object->forked_from && !object->symbols.count)
         warnings_add(object->set->warnings,
-                     "%s: no names for JIT code; try node --perf-basic-prof, or java "
+                     "%s: no names for JIT code; try node --perf-basic-prof "
+                     "--interpreted-frames-native-stack, or java "
                      "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
                      path);
 }
@@ -239,6 +242,7 @@ static void forget_own_symbols(struct object *object)
 {
     WITH_LOCK(&object->lock);
     vector_free(&object->symbols);
+    map_free(&object->found_sources);
     arena_free(&object->arena);
     object->symbols_read = false;
 }

@@ -10,6 +10,9 @@ struct symbol {
     bool readable;    /* the name has been through the demangler */
     bool range_only;  /* it stands for an unwind range, and its name is made up */
 
+    /* Not 0 for JavaScript: a hash of where the function is defined, so the same for all its machine code. */
+    uint32_t definition;
+
     /* Of the block of symbols that ends with this one: the furthest end, and the range of `since`. */
     uint64_t reach, oldest, newest;
 };
