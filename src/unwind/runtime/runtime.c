@@ -1,6 +1,7 @@
 #include "unwind/runtime/runtime.h"
 
 #include "base/remote_memory.h"
+#include "unwind/runtime/node/node.h"
 
 /* A process that keeps mapping is searched again after this long for each mapping that it has. */
 #define SEARCH_PAUSE_PER_MAPPING (50 * UINT64_C(1000))
@@ -10,6 +11,7 @@
 #define MIN_SWEEP_COUNT 64
 
 static const struct runtime *const all_runtimes[] = {
+    &runtime_node,
     NULL,
 };
 
