@@ -34,6 +34,9 @@ static const struct option table[] = {
      "with -a, -C or -G: read the memory of every process,\nfor Python, Java and deep stacks"},
     {CAPTURE_OPTION_INTERPRETER_FRAMES, "interpreter-frames", ARGUMENT_NONE, NULL,
      "keep the interpreter's own frames among Python's"},
+    {CAPTURE_OPTION_NODE_OPTIONS, "node-options", ARGUMENT_NONE, NULL,
+     "add to NODE_OPTIONS, which names JavaScript, even\nif the command does not seem to start Node"},
+    {CAPTURE_OPTION_NO_NODE_OPTIONS, "no-node-options", ARGUMENT_NONE, NULL, "never add to NODE_OPTIONS"},
     {'d', "data", ARGUMENT_NONE, NULL, "record data addresses"},
     {'b', "branch-any", ARGUMENT_NONE, NULL, "record the last taken branches"},
     {'j', "branch-filter", ARGUMENT_REQUIRED, "KINDS", "the same, of some kinds, such as any_call,u"},
@@ -119,6 +122,10 @@ static bool take_option(void *settings, int id, const char *value, struct error 
         return true;
     case CAPTURE_OPTION_INTERPRETER_FRAMES:
         options->sampling.interpreter_frames = true;
+        return true;
+    case CAPTURE_OPTION_NODE_OPTIONS:
+    case CAPTURE_OPTION_NO_NODE_OPTIONS:
+        options->node_naming = id == CAPTURE_OPTION_NODE_OPTIONS ? NODE_NAMING_ALWAYS : NODE_NAMING_NEVER;
         return true;
     case 'e':
         options->last_added = options->chosen.count;

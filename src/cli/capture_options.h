@@ -1,6 +1,7 @@
 /* The options that say what to sample and how, for commands that read live rings. */
 #pragma once
 
+#include "capture/node/naming.h"
 #include "capture/target.h"
 #include "capture/training.h"
 #include "cli/options.h"
@@ -19,7 +20,8 @@ struct capture_options {
 
     /* For the command to set. */
     enum training_source training;
-    bool wants_traces; /* of programs that use libringside */
+    enum node_naming node_naming; /* its default */
+    bool wants_traces;            /* of programs that use libringside */
     bool only_counts, is_quiet;
 };
 
@@ -31,6 +33,8 @@ enum {
     CAPTURE_OPTION_SWITCH_EVENTS,
     CAPTURE_OPTION_READ_MEMORY,
     CAPTURE_OPTION_INTERPRETER_FRAMES,
+    CAPTURE_OPTION_NODE_OPTIONS,
+    CAPTURE_OPTION_NO_NODE_OPTIONS,
     CAPTURE_OPTION_IGNORED
 };
 

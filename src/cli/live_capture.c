@@ -41,6 +41,7 @@ bool live_capture_open(struct live_capture *live, char **command, struct warning
     }
     if (live->may_preempt && suits_same_cpu_readers(options))
         vector_push(&capture->producers, same_cpu_readers_new());
+    vector_push(&capture->producers, node_naming_new(options->node_naming, command, &options->target));
     if (command_prepare(&live->command, command, &options->target, err) &&
         capture_open(capture, warnings, err))
         return true;

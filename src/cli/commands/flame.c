@@ -19,6 +19,7 @@ enum {
     OPTION_TITLE,
     OPTION_CALL_GRAPH,
     OPTION_WALL,
+    OPTION_NO_NODE_OPTIONS,
 };
 
 static const struct option options[] = {
@@ -35,6 +36,7 @@ static const struct option record_options[] = {
     {'F', "freq", ARGUMENT_REQUIRED, "HZ", "with a command: samples a second (999)"},
     {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE", "with a command: as for `record`"},
     {OPTION_WALL, "wall", ARGUMENT_NONE, NULL, "with a command: record waiting too"},
+    {OPTION_NO_NODE_OPTIONS, "no-node-options", ARGUMENT_NONE, NULL, "with a command: as for `record`"},
     {'a', "all-cpus", ARGUMENT_NONE, NULL, "with a command: record every CPU while it runs"},
     {'p', "attach", ARGUMENT_REQUIRED, "LIST", "with a command: record these processes while it runs"},
     {'g', NULL, ARGUMENT_NONE},

@@ -249,6 +249,7 @@ int record_run(int argc, char **argv, char **written_path)
 {
     struct recorder recorder = {.output.path = "perf.data", .live = {&recorder.capture_options, argc, argv}};
     capture_options_open(&recorder.capture_options);
+    recorder.capture_options.node_naming = NODE_NAMING_IF_SAFE;
     const struct option_group groups[] = {capture_options_group(&recorder.capture_options),
                                           {options, take_option, &recorder},
                                           snapshots_options(&recorder.snapshots)};

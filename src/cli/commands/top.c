@@ -67,6 +67,9 @@ static const struct option sampling_options[] = {
      "with -a, -C or -G: read the memory of every process,\nfor Python, Java and deep stacks"},
     {CAPTURE_OPTION_INTERPRETER_FRAMES, "interpreter-frames", ARGUMENT_NONE, NULL,
      "keep the interpreter's own frames among Python's"},
+    {CAPTURE_OPTION_NODE_OPTIONS, "node-options", ARGUMENT_NONE, NULL,
+     "add to NODE_OPTIONS, which names JavaScript, even\nif the command does not seem to start Node"},
+    {CAPTURE_OPTION_NO_NODE_OPTIONS, "no-node-options", ARGUMENT_NONE, NULL, "never add to NODE_OPTIONS"},
     {'m', "mmap-pages", ARGUMENT_REQUIRED, "SIZE", "each CPU's ring, in pages or as 512K or 8M"},
     {'D', "initial-delay", ARGUMENT_REQUIRED, "MS", "start sampling after this many milliseconds"},
     {0},
@@ -287,6 +290,7 @@ int top_main(int argc, char **argv)
                       .live = {&top.capture_options, argc, argv},
                       .child_output.fd = -1};
     capture_options_open(&top.capture_options);
+    top.capture_options.node_naming = NODE_NAMING_IF_SAFE;
     struct option_group sampling = capture_options_group(&top.capture_options);
     sampling.table = sampling_options;
     const struct option_group groups[] = {sampling, {options, take_option, &top}};
