@@ -44,7 +44,7 @@ class Page(Browser):
     def colours(self):
         """{label: the name of the colour in the style sheet that its box has}"""
         known = {}
-        for name in "program library kernel waiting other match grew shrank".split():
+        for name in "program library kernel Python Java JavaScript waiting other match grew shrank".split():
             value = self.evaluate(f"getComputedStyle(document.body).getPropertyValue('--{name}')")
             known[name] = bytes.fromhex(value.strip("# "))
         return {
@@ -311,3 +311,22 @@ def test_mistakes_are_refused_and_lose_nothing():
         assert message in ringside("flame", *arguments, status=status).stderr
     assert Path("flame.html").read_text() == "earlier" and not Path("ran").exists()
     assert Path("server").read_text() == Path("other").read_text()
+
+
+def test_each_language_has_a_colour_and_is_in_the_legend_only_if_it_is_there(page):
+    objects = {"Python": "[python]", "Java": "[java]", "JavaScript": "[javascript]", "program": "/bin/app"}
+    stacks = [
+        f"app 1 1.0: 1 cpu-clock:\n\t1 in{kind} ({path})\n\t2 main (/bin/app)\n\n" for kind, path in objects.items()
+    ]
+    for count in 1, len(objects):
+        Path("stacks.txt").write_text("".join(stacks[:count]))
+        kinds = list(objects)[:count]
+        legend = ["program", "library", "kernel", *kinds[:3]]
+        for scheme in "light", "dark":
+            page.show("-i", "stacks.txt", scheme=scheme)
+            assert [page.colours()[f"in{kind}"] for kind in kinds] == kinds
+            assert page.texts("#legend li") == legend
+        ringside("flame", "-i", "stacks.txt", "-o", "flame.svg")
+        boxes = list(ElementTree.parse("flame.svg").iter(f"{SVG}rect"))
+        assert [box.get("class") for box in boxes if box.get("width") == "10"] == legend
+        assert set(kinds) <= {box.get("class") for box in boxes if len(box)}

@@ -9,6 +9,9 @@
 /* How the scripts that make folded stacks mark a kernel function. */
 #define FOLDED_KERNEL_SUFFIX "_[k]"
 
+/* How a function is named in a map that the user had Node write. */
+#define V8_MAP_PREFIX "JS:"
+
 struct side_adding {
     struct profile *profile;
     const struct side_source *source;
@@ -26,6 +29,13 @@ static enum function_kind kind_of(const struct function *function)
     if (!*object || text_equal(object, PROFILE_TRUNCATED) ||
         (!name && text_equal(object, OBJECT_UNKNOWN_PATH)))
         return FUNCTION_OTHER;
+    if (text_equal(object, language_object_path(LANGUAGE_PYTHON)))
+        return FUNCTION_PYTHON;
+    if (text_equal(object, language_object_path(LANGUAGE_JAVA)))
+        return FUNCTION_JAVA;
+    if (text_equal(object, language_object_path(LANGUAGE_JAVASCRIPT)) ||
+        (name && text_starts_with(name, V8_MAP_PREFIX)))
+        return FUNCTION_JAVASCRIPT;
     const char *so = strstr(object, ".so");
     bool is_shared = so && (!so[3] || so[3] == '.' || so[3] == ' ');
     return is_shared || text_starts_with(object, "[vdso") ? FUNCTION_LIBRARY : FUNCTION_PROGRAM;

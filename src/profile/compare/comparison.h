@@ -12,9 +12,18 @@ enum function_kind {
     FUNCTION_PROGRAM,
     FUNCTION_LIBRARY,
     FUNCTION_KERNEL,
+    FUNCTION_PYTHON,
+    FUNCTION_JAVA,
+    FUNCTION_JAVASCRIPT,
     FUNCTION_WAITING, /* the last frame of a wait, which says what kind it was */
     FUNCTION_OTHER,   /* not code: a process, or the missing part of a stack */
 };
+
+/* Whether it is the program's own code, in whichever language. */
+static inline bool function_kind_is_own(enum function_kind kind)
+{
+    return kind == FUNCTION_PROGRAM || (kind >= FUNCTION_PYTHON && kind <= FUNCTION_JAVASCRIPT);
+}
 
 enum side {
     SIDE_NEW, /* also the only one */

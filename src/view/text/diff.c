@@ -75,7 +75,8 @@ static void gather_lines(struct diff_table *table, bool totals, struct diff_styl
         double size = MAX(change.old, change.new);
         if (size <= 0 || (only_callers && !tells_more(total, self, whole)))
             continue;
-        bool is_aside = only_callers && profile_function(&comparison->profile, id)->kind != FUNCTION_PROGRAM;
+        bool is_aside =
+            only_callers && !function_kind_is_own(profile_function(&comparison->profile, id)->kind);
         if (size >= min_size || (style.min_share < 0 && change_direction(change)))
             vector_push(&table->lines, (struct diff_line){id, change, is_aside});
         else

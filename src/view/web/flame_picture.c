@@ -134,11 +134,10 @@ static void add_label(struct buffer *out, const char *name, size_t room)
 }
 
 static const char *const change_names[] = {"shrank", "other", "grew"};
-static const char *const kind_names[] = {[FUNCTION_PROGRAM] = "program",
-                                         [FUNCTION_LIBRARY] = "library",
-                                         [FUNCTION_KERNEL] = "kernel",
-                                         [FUNCTION_WAITING] = "waiting",
-                                         [FUNCTION_OTHER] = "other"};
+static const char *const kind_names[] = {
+    [FUNCTION_PROGRAM] = "program", [FUNCTION_LIBRARY] = "library", [FUNCTION_KERNEL] = "kernel",
+    [FUNCTION_PYTHON] = "Python",   [FUNCTION_JAVA] = "Java",       [FUNCTION_JAVASCRIPT] = "JavaScript",
+    [FUNCTION_WAITING] = "waiting", [FUNCTION_OTHER] = "other"};
 
 /* Adds the figures for a box to `text`, and gives its class and opacity. */
 static const char *describe_box(const struct picture *picture, size_t box, const struct function *function,
@@ -219,20 +218,35 @@ static void add_heading(const struct picture *picture, const char *title)
     buffer_char(picture->out, '\n');
 }
 
+static bool is_in_legend(const struct picture *picture, enum function_kind kind)
+{
+    if (kind <= FUNCTION_KERNEL)
+        return true;
+    if (kind == FUNCTION_WAITING)
+        return picture->places[0].waiting != 0;
+    vector_each (box, &picture->flame.boxes)
+        if (function_of(picture, box)->kind == kind)
+            return true;
+    return false;
+}
+
 static void add_legend(const struct picture *picture)
 {
     const struct comparison *comparison = picture->comparison;
     static const int directions[] = {1, -1, 0};
     bool compared = comparison->has_two_sides;
-    size_t count = compared ? countof(directions) : FUNCTION_WAITING + (picture->places[0].waiting != 0);
+    size_t count = compared ? countof(directions) : FUNCTION_OTHER;
     unsigned y = picture->bottom + LEGEND_HEIGHT - MARGIN;
     AUTO_BUFFER struct buffer text = {0};
-    for (unsigned i = 0, x = MARGIN; i < count; i++, x += 88) {
+    for (unsigned i = 0, x = MARGIN; i < count; i++) {
+        if (!compared && !is_in_legend(picture, i))
+            continue;
         buffer_format(picture->out,
                       "<rect class=\"%s\" x=\"%u\" y=\"%u\" width=\"10\" height=\"10\" rx=\"3\"/>",
                       compared ? change_names[directions[i] + 1] : kind_names[i], x, y - 9);
         buffer_text(&text, compared ? amounts_verdict(comparison, directions[i]) : kind_names[i]);
         add_text(picture->out, " class=\"note\"", x + 15, y, &text);
+        x += 88;
     }
     if (picture->flame.heaviest_pruned) {
         buffer_format(&text,

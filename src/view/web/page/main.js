@@ -66,10 +66,10 @@ function showHeadline(profile) {
 
 /** @param {Profile} profile */
 function showLegend({ compared, data, functions }) {
+  const shown = new Set(["program", "library", "kernel", ...functions.map(each => each.kind)]);
   const entries = compared
     ? [["grew", data.verdicts[2]], ["shrank", data.verdicts[0]], ["other", "within noise"]]
-    : KINDS.filter(kind => kind !== "other" && (kind !== "waiting" || functions.some(each => each.kind === kind)))
-      .map(kind => [kind, kind]);
+    : KINDS.filter(kind => kind !== "other" && shown.has(kind)).map(kind => [kind, kind]);
   byId("legend").append(...entries.map(([colour, text]) => element("li", "", swatch(colour), text)));
 }
 

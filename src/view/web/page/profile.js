@@ -31,7 +31,7 @@ const ALL_THREADS = -1;
 const BUCKETS_OF_THREAD = 4;
 const ERROR_STEPS = 32;
 const ROOT_FUNCTION = -1, PRUNED_FUNCTION = -2;
-const KINDS = ["program", "library", "kernel", "waiting", "other"];
+const KINDS = ["program", "library", "kernel", "Python", "Java", "JavaScript", "waiting", "other"];
 
 const PACKED_VALUES = new Uint8Array(128);
 [..."ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"].forEach((character, value) => {
