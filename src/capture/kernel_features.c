@@ -1,6 +1,7 @@
 #include "capture/kernel_features.h"
 
 #include "base/file.h"
+#include "base/remote_memory.h"
 #include "base/text.h"
 #include "binary/symbols/kallsyms.h"
 #include "capture/capture.h"
@@ -172,10 +173,9 @@ static bool may_call_ptrace(void)
     return ptrace(PTRACE_SEIZE, 0, NULL, NULL) != 0 && errno == ESRCH;
 }
 
-static bool follows_branches(const struct probe *probe)
+/* Yama has one rule for tracing a process and for reading its memory. */
+static bool passes_yama(const struct probe *probe)
 {
-    if (!try_training(probe, TRAINING_SOFTWARE))
-        return advise(probe, "record without --pgo; profgen takes plain samples too");
     int scope = (int)kernel_setting(probe->kernel, "yama/ptrace_scope", 0);
     if (scope > 2)
         return lack(probe, "set kernel.yama.ptrace_scope=1 in /etc/sysctl.d, and reboot",
@@ -183,11 +183,28 @@ static bool follows_branches(const struct probe *probe)
     if (scope == 2 && !probe->is_root)
         return lack(probe, RUN_AS_ROOT ", or: sudo sysctl kernel.yama.ptrace_scope=1",
                     "kernel.yama.ptrace_scope is 2");
-    if (!may_call_ptrace())
-        return lack(probe, "start the container with --cap-add SYS_PTRACE", "ptrace is refused");
     if (scope == 1 && !probe->is_root)
-        error_format(probe->detail, 0, "for a command; -p needs root");
+        error_format(probe->detail, 0, "for a command; -p needs root, or kernel.yama.ptrace_scope=0");
     return true;
+}
+
+static bool reads_memory(const struct probe *probe)
+{
+    char original = 0, copy;
+    if (!passes_yama(probe))
+        return false;
+    return remote_memory_read(getpid(), (uintptr_t)&original, &copy, sizeof copy) == sizeof copy ||
+           lack(probe, "start the container with --cap-add SYS_PTRACE", "process_vm_readv is refused");
+}
+
+static bool follows_branches(const struct probe *probe)
+{
+    if (!try_training(probe, TRAINING_SOFTWARE))
+        return advise(probe, "record without --pgo; profgen takes plain samples too");
+    if (!passes_yama(probe))
+        return false;
+    return may_call_ptrace() ||
+           lack(probe, "start the container with --cap-add SYS_PTRACE", "ptrace is refused");
 }
 
 static bool has_tracepoint(const struct probe *probe)
@@ -257,6 +274,7 @@ static const struct feature_check checks[] = {
     {"cgroups", "-G", samples_cgroups, "cpu-clock", true},
     {"kernel names", "names for kernel frames", names_the_kernel},
     {"locked memory", "room for stack copies", locks_rings, "cpu-clock"},
+    {"a process's memory", "Python and Java frames, deep stacks", reads_memory},
     {"a fine clock", "exact latency and wall time", has_fine_clock},
     {"hardware counters", "-e cycles, IPC in stat", samples_cycles, "cpu-clock"},
     {"branch records (LBR)", "-b, -j, --call-graph lbr", records_branches, "cpu-clock"},

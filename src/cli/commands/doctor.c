@@ -1,6 +1,7 @@
 /* `ringside doctor`: what can be recorded here, and how to get the rest. */
 #include "base/output.h"
 #include "capture/kernel_features.h"
+#include "capture/node/files.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
 #include "cli/options.h"
@@ -9,6 +10,15 @@
 #include <unistd.h>
 
 #define NAME_WIDTH 24
+
+static const char languages[] =
+    "\nLanguages, with native and kernel frames in the same stacks\n"
+    "  Python  CPython 3.11 to 3.14: functions and lines, for a command or -p. It needs a\n"
+    "          process's memory, and pauses the program for about 0.1 ms at each sample.\n"
+    "  Java    HotSpot 17, 21 and 25: interpreted, compiled and inlined methods, with lines, for\n"
+    "          a command or -p. It needs a process's memory, and adds no pause.\n"
+    "  Node    20, 22 and 24: functions, for a command, through NODE_OPTIONS, at up to 8% more\n"
+    "          CPU. For -p, start it with " NODE_FLAGS ".\n";
 
 static void add_feature(struct buffer *out, const struct kernel_feature *feature)
 {
@@ -44,6 +54,7 @@ int doctor_main(int argc, char **argv)
         if (i == 0)
             status = feature.present ? EXIT_SUCCESS : EXIT_FAILURE;
     }
+    buffer_text(&out, languages);
     struct output output = output_standard();
     struct error err;
     return output_write(&output, &out, &err) ? status : console_fail(&err);
