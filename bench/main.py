@@ -16,6 +16,7 @@ from latency import latency_memory, planted, wakeup, wakeup_reading
 from library import events
 from merging import merge
 from native import native
+from node import node
 from pages import flame
 from profgen import profgen
 from reading import dwarf, inlines, jobs, length, report, script, trees
@@ -29,7 +30,7 @@ Benchmark = Callable[[], Iterable[Row]]
 
 # In the table's order.
 BENCHMARKS: list[Benchmark] = [
-    *(stacks, native, startup, flood, storm),
+    *(stacks, native, node, startup, flood, storm),
     *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
     *(pgo_builds, gains, profgen),
     *(events, flight_cost, flight_memory),
