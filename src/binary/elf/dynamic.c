@@ -22,6 +22,19 @@ struct dynamic dynamic_read(const struct image *image)
     return dynamic;
 }
 
+uint64_t dynamic_symbol(const struct image *image, const char *name)
+{
+    struct elf_section section = image_section(image, ".dynsym");
+    Elf_Data *data = section.scn ? elf_getdata(section.scn, NULL) : NULL;
+    GElf_Sym symbol;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        const char *found = elf_strptr(image->elf, section.header.sh_link, symbol.st_name);
+        if (symbol.st_shndx != SHN_UNDEF && found && strcmp(found, name) == 0)
+            return symbol.st_value;
+    }
+    return 0;
+}
+
 void dynamic_free(struct dynamic *dynamic)
 {
     free(dynamic->soname);

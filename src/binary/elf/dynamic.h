@@ -12,3 +12,6 @@ struct dynamic {
 
 struct dynamic dynamic_read(const struct image *image);
 void dynamic_free(struct dynamic *dynamic);
+
+/* The address of a symbol that it exports, or 0. */
+uint64_t dynamic_symbol(const struct image *image, const char *name);
