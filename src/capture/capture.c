@@ -190,8 +190,9 @@ bool capture_try(struct capture *capture, struct warnings *warnings, struct erro
                                .same_release = true,
                                .is_amended = true,
                                .monotonic_clock = capture->sampling->clock == CLOCK_MONOTONIC};
-    /* Backward rings are unwound long after their samples. */
-    if (target_may_be_read(target) && !capture->sampling->overwrite)
+    /* Backward rings are unwound long after their samples, and branch records go with native frames. */
+    bool has_branches = capture->sampling->burst_share || capture->sampling->branch_filter;
+    if (target_may_be_read(target) && !capture->sampling->overwrite && !has_branches)
         capture->model->runtimes =
             runtimes_new(capture->model->objects, capture->sampling->interpreter_frames);
     sem_init(&capture->ready, 0, 0);

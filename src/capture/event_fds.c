@@ -327,9 +327,10 @@ void event_fds_stop(const struct event_fds *event_fds)
     control_leaders(event_fds, true, PERF_EVENT_IOC_DISABLE);
 }
 
-void event_fds_signal(const struct event_fds *event_fds, const struct event *event,
-                      const struct cpu_ring *ring, int tid, int signal)
+void event_fds_signal(struct event_fds *event_fds, const struct event *event, const struct cpu_ring *ring,
+                      int tid, int signal)
 {
+    WITH_LOCK(&event_fds->lock);
     vector_each (open, &event_fds->open) {
         if (open->event != event || open->ring != ring)
             continue;

@@ -75,10 +75,10 @@ void event_fds_stop(const struct event_fds *event_fds);
 
 /*
  * Has the kernel send a signal to one of our threads for each sample of an event in a ring; or, with a tid of
- * 0, no longer. Any thread may call this, unless the events are on whole CPUs.
+ * 0, no longer. Any thread may call this.
  */
-void event_fds_signal(const struct event_fds *event_fds, const struct event *event,
-                      const struct cpu_ring *ring, int tid, int signal);
+void event_fds_signal(struct event_fds *event_fds, const struct event *event, const struct cpu_ring *ring,
+                      int tid, int signal);
 
 /* Whether every sampled thread, and all that it started, has exited. */
 bool event_fds_have_ended(struct event_fds *event_fds);

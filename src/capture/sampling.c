@@ -151,8 +151,10 @@ static void set_rate(const struct sampling *sampling, struct perf_event_attr *at
     bool tracepoint = attr->type == PERF_TYPE_TRACEPOINT;
     if (!attr->sample_period) {
         attr->freq = sampling->frequency || (!sampling->period && !tracepoint);
+        uint64_t usual =
+            sampling->default_frequency ? sampling->default_frequency : SAMPLING_DEFAULT_FREQUENCY;
         if (attr->freq)
-            attr->sample_freq = sampling->frequency ? sampling->frequency : SAMPLING_DEFAULT_FREQUENCY;
+            attr->sample_freq = sampling->frequency ? sampling->frequency : usual;
         else
             attr->sample_period = MAX(sampling->period, 1);
     }

@@ -26,6 +26,7 @@ struct call_graph {
 
 struct sampling {
     uint64_t frequency, period; /* at most one is set */
+    uint64_t default_frequency; /* in place of SAMPLING_DEFAULT_FREQUENCY, or 0 */
     struct call_graph call_graph;
     uint64_t branch_filter; /* PERF_SAMPLE_BRANCH_* bits */
     unsigned burst_share;   /* if not 0, bursts make the branch records, in this percentage of the time */

@@ -7,20 +7,32 @@
 #include "capture/usertrace/listener.h"
 #include "catalog/tracefs.h"
 #include "cli/console.h"
+#include "cli/default_rate.h"
 #include "process/thread_snapshot.h"
 
 #include <inttypes.h>
 
-/* Not where the pauses would show in the recording, nor where the user has said how much of a stack to take.
- */
 static bool suits_same_cpu_readers(const struct capture_options *options)
 {
     const struct sampling *sampling = &options->sampling;
-    if (options->target.whole_cpus || sampling->overwrite || sampling->call_graph.size)
-        return false;
-    if (sampling->longest_wait || sampling->burst_share || sampling->switch_events)
+    if (!target_may_be_read(&options->target) || sampling->overwrite || sampling->burst_share)
         return false;
     return sampling->clock == CLOCKS_PERF || !clocks_are_coarse(options->catalog.kernel);
+}
+
+/* Not where the pauses would show in the recording, nor if the user has said how much stack to take. */
+static bool pauses_for_deep_stacks(const struct sampling *sampling)
+{
+    return !sampling->call_graph.size && !sampling->longest_wait && !sampling->switch_events;
+}
+
+static void choose_rate(struct capture_options *options, char **command)
+{
+    struct sampling *sampling = &options->sampling;
+    bool unwinds =
+        sampling->call_graph.mode == CALL_GRAPH_DEFAULT || sampling->call_graph.mode == CALL_GRAPH_UNWIND;
+    if (unwinds && !sampling->branch_filter)
+        sampling->default_frequency = default_rate_for(&options->target, command);
 }
 
 bool live_capture_open(struct live_capture *live, char **command, struct warnings *warnings,
@@ -39,8 +51,10 @@ bool live_capture_open(struct live_capture *live, char **command, struct warning
         live->pacers = pacers_new();
         vector_push(&capture->producers, live->pacers);
     }
-    if (live->may_preempt && suits_same_cpu_readers(options))
-        vector_push(&capture->producers, same_cpu_readers_new());
+    if (live->may_preempt && suits_same_cpu_readers(options)) {
+        choose_rate(options, command);
+        vector_push(&capture->producers, same_cpu_readers_new(pauses_for_deep_stacks(&options->sampling)));
+    }
     vector_push(&capture->producers, node_naming_new(options->node_naming, command, &options->target));
     if (command_prepare(&live->command, command, &options->target, err) &&
         capture_open(capture, warnings, err))

@@ -9,9 +9,18 @@ struct registers {
     uint64_t values[ARCH_MAX_REGISTERS];
 };
 
+/* A frame that a runtime keeps off the stack. */
+struct heap_frame {
+    uint64_t address; /* see binary/runtime_functions.h; or 0 for one that is not shown */
+    uint64_t anchor;  /* an address in the native frame that runs it */
+};
+
+typedef VECTOR(struct heap_frame) heap_frames;
+
 /* Words of the thread's memory that are not in the copy, as they were at its sample. */
 struct extra_memory {
     bool (*read)(struct extra_memory *memory, uint64_t address, unsigned word_size, uint64_t *value);
+    heap_frames frames; /* the innermost first */
 };
 
 struct stack_copy {

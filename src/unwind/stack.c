@@ -85,6 +85,7 @@ void stack_build(struct stack *stack, struct locator *locator, const struct even
     bool from_branches = sample->branches.size && (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
     stack->count = 0;
     stack->extent = STACK_UNCHECKED;
+    stack->lacks_heap_frames = false;
     struct bytes user_chain = add_callchain(stack, locator, sample, unwinds || from_branches);
     if (is_at_kernels_limit(stack, event))
         stack_truncate(stack, CUT_TOO_DEEP);

@@ -37,11 +37,16 @@ enum stack_cut {
     CUT_CAUSES
 };
 
+enum stack_need {
+    NEED_BYTES,
+    NEED_HEAP_FRAMES
+};
+
 /* Whatever can read more of a thread's memory than its sample holds. */
 struct stack_reader {
     /* Called for each sample that needs more. Returns NULL if there is none for it. */
     struct extra_memory *(*ask)(struct stack_reader *reader, const struct sample *sample,
-                                uint64_t stack_pointer);
+                                uint64_t stack_pointer, enum stack_need need);
 };
 
 struct stack {
@@ -49,6 +54,7 @@ struct stack {
     size_t count;
     enum stack_extent extent;
     enum stack_cut cut;
+    bool lacks_heap_frames; /* its runtime keeps frames on the heap, and they were not read */
     struct stack_frame frames[STACK_MAX_FRAMES]; /* the innermost first */
 };
 

@@ -104,6 +104,7 @@ static void run(struct stack *stack, struct locator *locator, const struct arch 
                                 stack->count};
     stack_push(stack, locator_find(locator, registers.values[arch->instruction_pointer], ADDRESS_USER),
                ADDRESS_USER);
+    stack->lacks_heap_frames = false;
     struct runtimes *runtimes = locator->model->runtimes;
     struct runtime_process *process = runtimes ? runtimes_hold(runtimes, locator) : NULL;
     walk(&unwinder, process, user_chain);
@@ -115,9 +116,9 @@ static void run(struct stack *stack, struct locator *locator, const struct arch 
 }
 
 void unwinder_run(struct stack *stack, struct locator *locator, const struct arch *arch,
-                  const struct registers *registers, struct bytes copy, struct bytes user_chain)
+                  const struct registers *registers, struct bytes copy, struct extra_memory *extra)
 {
-    run(stack, locator, arch, *registers, copy, NULL, user_chain);
+    run(stack, locator, arch, *registers, copy, extra, bytes_of(NULL, 0));
 }
 
 static void read_registers(const struct arch *arch, uint64_t mask, struct bytes values, struct registers *out)
@@ -130,6 +131,13 @@ static void read_registers(const struct arch *arch, uint64_t mask, struct bytes 
         if (arch->dwarf_of_perf[bit] != ARCH_NO_REGISTER)
             registers_set(out, arch->dwarf_of_perf[bit], arch->word_size == 8 ? value : (uint32_t)value);
     }
+}
+
+uint64_t unwinder_stack_pointer(const struct arch *arch, uint64_t mask, const struct sample *sample)
+{
+    struct registers registers = {0};
+    read_registers(arch, mask, sample->user_registers.values, &registers);
+    return registers.values[arch->stack_pointer];
 }
 
 void unwinder_run_sample(struct stack *stack, struct locator *locator, const struct arch *arch, uint64_t mask,
@@ -163,9 +171,11 @@ void unwinder_run_sample(struct stack *stack, struct locator *locator, const str
     }
     size_t kernel_frames = stack->count;
     run(stack, locator, arch, registers, sample->user_stack, NULL, user_chain);
-    if (likely(stack->extent == STACK_WHOLE) || stack->cut != CUT_NO_BYTES || !stack->reader)
+    bool lacks_bytes = stack->extent != STACK_WHOLE && stack->cut == CUT_NO_BYTES;
+    if (likely(!lacks_bytes && !stack->lacks_heap_frames) || !stack->reader)
         return;
-    struct extra_memory *extra = stack->reader->ask(stack->reader, sample, sp);
+    struct extra_memory *extra = stack->reader->ask(stack->reader, sample, sp,
+                                                    stack->lacks_heap_frames ? NEED_HEAP_FRAMES : NEED_BYTES);
     if (extra) {
         stack->count = kernel_frames;
         run(stack, locator, arch, registers, sample->user_stack, extra, user_chain);

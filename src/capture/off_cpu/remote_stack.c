@@ -4,6 +4,7 @@
 #include "base/remote_memory.h"
 #include "base/text.h"
 #include "capture/clocks.h"
+#include "unwind/runtime/runtime.h"
 #include "unwind/unwinder.h"
 
 #include <unistd.h>
@@ -23,6 +24,7 @@ struct stopped {
     struct locator *locator;
     struct stack *stack;
     uint64_t link; /* a guess, or 0 */
+    struct extra_memory *extra;
 };
 
 /* `frame_pointer` is 0 if it is not known. */
@@ -37,7 +39,7 @@ static void unwind(const struct stopped *stopped, uint64_t frame_pointer)
     if (stopped->link)
         registers_set(&registers, arch->link_register, stopped->link);
     stopped->stack->count = 0;
-    unwinder_run(stopped->stack, stopped->locator, arch, &registers, stopped->copy, bytes_of(NULL, 0));
+    unwinder_run(stopped->stack, stopped->locator, arch, &registers, stopped->copy, stopped->extra);
 }
 
 enum call_match {
@@ -154,6 +156,15 @@ static bool guess_link(struct stopped *stopped)
     return false;
 }
 
+static bool read_no_word(struct extra_memory *memory, uint64_t address, unsigned word_size, uint64_t *value)
+{
+    (void)memory;
+    (void)address;
+    (void)word_size;
+    *value = 0;
+    return false;
+}
+
 static void unwind_blocked(struct stopped *stopped)
 {
     unwind(stopped, 0);
@@ -208,9 +219,15 @@ enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, in
     stopped.copy =
         bytes_of(remote_stack->copy, remote_memory_read(tid, stopped.stack_pointer, remote_stack->copy,
                                                         sizeof remote_stack->copy));
+    locator_choose(locator, pid, tid, remote_stack->ended);
+    remote_stack->extra.read = read_no_word;
+    if (runtimes_read_frames(locator, stopped.stack_pointer, &remote_stack->extra.frames)) {
+        stopped.extra = &remote_stack->extra;
+        /* So the switch records tell whether it woke while they were read. */
+        remote_stack->ended = clocks_now(remote_stack->clock);
+    }
     if (pread(fd, again, sizeof again - 1, 0) <= 0 || !text_equal(line, again))
         return REMOTE_STACK_BLOCKED;
-    locator_choose(locator, pid, tid, remote_stack->ended);
     if (stopped.arch) {
         unwind_blocked(&stopped);
     } else {

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "unwind/registers.h"
 #include "unwind/stack.h"
 
 enum remote_stack_result {
@@ -16,7 +17,8 @@ enum remote_stack_result {
 
 struct remote_stack {
     clockid_t clock;
-    uint64_t began, ended; /* the thread was as the result says at some time between these */
+    uint64_t began, ended;     /* the thread was as the result says at some time between these */
+    struct extra_memory extra; /* the owner frees its frames */
     uint8_t copy[64 * KIB];
 };
 

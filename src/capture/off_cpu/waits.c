@@ -33,7 +33,7 @@ struct thread {
     uint64_t since, left_at; /* it is accounted for up to `since`, which is later if its wait has been cut */
     uint64_t exited_at, woken_at;
     int64_t unseen; /* its time on a CPU, less what its ticks stand for */
-    bool is_unread;
+    bool is_unread, has_partial_chain;
 
     enum wait_state state;
     enum wait_origin origin;
@@ -172,11 +172,31 @@ static void begin_wait(struct thread *thread, enum wait_state state, uint64_t ti
     thread->since = thread->left_at = time;
 }
 
+static bool wants_remote_stack(const struct thread *thread)
+{
+    return !thread->chain || thread->has_partial_chain;
+}
+
+/* The kernel's frames of one, and all of another. */
+static struct callchain *join_chains(const struct callchain *kernel, const struct callchain *user)
+{
+    size_t size = 0;
+    while (size < kernel->size && kernel->words[size / sizeof(uint64_t)] != (uint64_t)PERF_CONTEXT_USER)
+        size += sizeof(uint64_t);
+    if (size + user->size > WAITS_CALLCHAIN_ROOM)
+        size = 0;
+    struct callchain *chain = memory_allocate(sizeof *chain + size + user->size);
+    *chain = (struct callchain){0, size + user->size, user->ip, user->blocked_ip};
+    memcpy(chain->words, kernel->words, size);
+    memcpy(chain->words + size / sizeof(uint64_t), user->words, user->size);
+    return chain;
+}
+
 static void switch_out(struct waits *waits, struct thread *thread, const struct task_event *event)
 {
     see_running(waits, thread, event->time, 0);
     begin_wait(thread, event->preempted ? WAIT_PREEMPTED : WAIT_BLOCKED, event->time);
-    if (waits->tick_period && !event->preempted && !thread->is_unread) {
+    if ((waits->tick_period || thread->has_partial_chain) && !event->preempted && !thread->is_unread) {
         thread->is_unread = true;
         vector_push(&waits->unread, thread->tid);
     }
@@ -201,11 +221,15 @@ static void take_remote_stack(struct waits *waits, struct thread *thread, const 
 {
     if (thread->phase == PHASE_UNKNOWN)
         begin_wait(thread, WAIT_BLOCKED, waits->since);
-    if (thread->phase == PHASE_WAITING && thread->state == WAIT_BLOCKED && thread->left_at <= event->began &&
-        !thread->chain) {
+    if (thread->phase != PHASE_WAITING || thread->state != WAIT_BLOCKED || thread->left_at > event->began)
+        return;
+    if (!thread->chain) {
         set_chain(&thread->chain, event->chain);
         thread->origin = WAIT_STACK_REMOTE;
+    } else if (thread->has_partial_chain && event->chain) {
+        set_chain(&thread->chain, join_chains(thread->chain, event->chain));
     }
+    thread->has_partial_chain = false;
 }
 
 static void take_stack(struct waits *waits, struct thread *thread, const struct task_event *event)
@@ -213,6 +237,7 @@ static void take_stack(struct waits *waits, struct thread *thread, const struct 
     see_running(waits, thread, event->time, 0);
     set_chain(&thread->chain, event->chain);
     thread->origin = WAIT_STACK_EXACT;
+    thread->has_partial_chain = event->is_partial;
     if (event->traced_tid && !thread->traced_tid) {
         thread->traced_tid = event->traced_tid;
         map_put(&waits->by_traced_tid, (uint32_t)thread->traced_tid, thread);
@@ -360,7 +385,7 @@ bool waits_next_unread(struct waits *waits, int32_t *pid, int32_t *tid)
         if (!thread)
             continue;
         /* One that is running may well be in its next wait by the time that we look. */
-        found = !thread->exited_at && !thread->chain;
+        found = !thread->exited_at && wants_remote_stack(thread);
         thread->is_unread = false;
         *pid = thread->pid;
         *tid = thread->tid;

@@ -9,6 +9,9 @@
 #include "base/memory.h"
 #include "event/wait.h"
 
+/* Leaves a wait's other fields room in its record. */
+#define WAITS_CALLCHAIN_ROOM (ABI_LARGEST_RECORD - 256)
+
 /* A callchain, shared by the events and threads that refer to it. */
 struct callchain;
 
@@ -49,6 +52,7 @@ struct task_event {
         uint64_t began;
         struct waker waker;
     };
+    bool is_partial; /* STACK: a remote read would give a better user part */
 };
 
 struct waits {

@@ -24,9 +24,6 @@
 /* Each of the two sets of rings takes no more than this share of what a user may lock. */
 #define LOCKED_SHARE 8
 
-/* Leaves a wait's other fields room in its record. */
-#define CALLCHAIN_ROOM (ABI_LARGEST_RECORD - 256)
-
 /* Remote reads take at most a fifth of a CPU. An uneven interval keeps out of step with the program. */
 #define REMOTE_STACK_BUDGET_NS 400000
 #define LONGEST_BUSY_INTERVAL_MS 3
@@ -46,6 +43,7 @@ struct wall {
     /* The worker's. */
     struct waits waits;
     struct remote_stack remote_stack;
+    bool reads_remotely; /* since there are no exact stacks, or they lack heap frames */
     uint64_t active_at, lost_switches;
     struct buffer scratch;
 };
@@ -65,6 +63,7 @@ static bool plan_stacks(struct wall *wall, const struct capture *capture, struct
     attr->disabled = 1;
     AUTO_CLOSE int trial = capture->catalog->kernel->open_event(attr, (struct kernel_place){0, -1, -1});
     wall->exact = trial >= 0;
+    wall->reads_remotely = !wall->exact;
     if (!wall->exact) {
         attr->config = PERF_COUNT_SW_CPU_CLOCK;
         attr->sample_period = wall->waits.tick_period = MAX(TICK_PERIOD, clocks_timer_resolution());
@@ -160,6 +159,7 @@ static void wall_close(struct producer *producer)
     wakers_close(&wall->wakers);
     vector_free(&wall->present);
     waits_free(&wall->waits);
+    vector_free(&wall->remote_stack.extra.frames);
     buffer_free(&wall->scratch);
     free(wall);
 }
@@ -217,9 +217,13 @@ static struct callchain *make_callchain(struct wall *wall, const struct stack *s
     while (own < end && is_in_runtime(own))
         own++;
     uint64_t ip = first < end ? first->address : 0;
-    bool found = own < end && own->frame->key.object->identity.kind != OBJECT_PLAIN;
+    const struct stack_frame *interpreted = own;
+    while (interpreted < end && language_of_address(interpreted->address) != LANGUAGE_PYTHON)
+        interpreted++;
+    own = interpreted < end ? interpreted : own;
+    bool found = interpreted < end || (own < end && own->frame->key.object->identity.kind != OBJECT_PLAIN);
     wall->scratch.size = 0;
-    stack_encode(stack, CALLCHAIN_ROOM, &wall->scratch);
+    stack_encode(stack, WAITS_CALLCHAIN_ROOM, &wall->scratch);
     return callchain_new(buffer_bytes(&wall->scratch), ip,
                          found ? own->address - (own->kind == ADDRESS_USER_RETURN) : ip);
 }
@@ -245,6 +249,8 @@ static void take_stack_record(struct wall *wall, const struct record *record, st
     locator_choose(&worker->locator, event.pid, event.tid, event.time);
     stack_build(&worker->stack, &worker->locator, &wall->stacks, &sample, worker->pipeline->arch);
     event.chain = make_callchain(wall, &worker->stack);
+    event.is_partial = worker->stack.lacks_heap_frames;
+    wall->reads_remotely |= event.is_partial;
     if (wall->waits.renumbered)
         event.traced_tid = (int32_t)tracepoint_field_number(wall->wakers.leaving_tid, sample.raw);
     waits_add(&wall->waits, event);
@@ -356,9 +362,9 @@ static int wall_timeout(struct producer *producer, int longest)
 {
     const struct wall *wall = container_of(producer, struct wall, producer);
     uint64_t now = thread_now();
-    if (!wall->waits.since || (!wall->exact && now - wall->active_at < BUSY_FOR_NS))
+    if (!wall->waits.since || (wall->reads_remotely && now - wall->active_at < BUSY_FOR_NS))
         return MIN(longest, 1 + (int)((hash_u64(now) >> 32) % LONGEST_BUSY_INTERVAL_MS));
-    return wall->exact ? longest : MIN(longest, IDLE_INTERVAL_MS);
+    return wall->reads_remotely ? MIN(longest, IDLE_INTERVAL_MS) : longest;
 }
 
 static void wall_reopen(struct producer *producer, int cpu)

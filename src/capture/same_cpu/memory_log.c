@@ -53,4 +53,5 @@ void memory_logger_start(struct memory_logger *logger, int32_t tid, uint64_t tim
 void memory_log_free(struct memory_log *log)
 {
     vector_free(&log->words);
+    vector_free(&log->memory.frames);
 }

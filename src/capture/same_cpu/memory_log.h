@@ -13,7 +13,7 @@ struct logged_word {
 };
 
 struct memory_log {
-    struct extra_memory memory; /* gives the words back */
+    struct extra_memory memory; /* gives the words back, and owns the heap frames */
     int32_t tid;
     uint64_t time; /* of the sample */
     VECTOR(struct logged_word) words;
@@ -30,5 +30,11 @@ struct memory_logger {
 
 /* Begins an empty log. The last one must have been taken, or freed. */
 void memory_logger_start(struct memory_logger *logger, int32_t tid, uint64_t time);
+
+/* In words and frames. */
+static inline size_t memory_log_size(const struct memory_log *log)
+{
+    return log->words.count + log->memory.frames.count;
+}
 
 void memory_log_free(struct memory_log *log);

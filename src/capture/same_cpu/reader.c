@@ -1,9 +1,12 @@
 #include "capture/same_cpu/reader.h"
 
 #include "base/remote_memory.h"
+#include "base/text.h"
 #include "capture/capture.h"
 #include "capture/same_cpu/memory_log.h"
 #include "capture/same_cpu/standstill.h"
+#include "unwind/runtime/python/python.h"
+#include "unwind/unwinder.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -11,16 +14,16 @@
 /* Its default is to be ignored, so one that goes astray does no harm. */
 #define WAKE_SIGNAL SIGURG
 
-#define MAX_RATE 4000 /* samples a second on one CPU, above which the pauses would distort the profile */
+#define MAX_RATE 4000 /* samples a second on one CPU, above which deep stacks are not worth it */
 
-/* A reader starts when two samples need it within so many, and stops when none has for the longer of these.
- */
+/* A reader starts when two samples need it within so many, and stops when none has for both of these. */
 #define NEED_WITHIN_SAMPLES 100
 #define MIN_TIME_ON (2 * NS_PER_SECOND)
 #define MAX_REST (64 * NS_PER_SECOND)
 
 #define MAX_WAIT_FOR_READER (10 * NS_PER_MS)
 #define MAX_LOGGED_WORDS MIB
+#define OUTER_FRAMES_SIZE (4 * KIB) /* of the native frames that start an interpreter */
 
 struct reader {
     struct stack_reader for_worker;
@@ -34,7 +37,8 @@ struct reader {
     pthread_mutex_t lock;
     pthread_cond_t progress;
     pthread_t thread;
-    bool has_thread, is_wanted, is_ending;
+    bool has_thread, is_wanted;
+    atomic_bool is_ending;
     uint64_t rest, rests_until; /* after a time on that helped no sample */
     uint64_t done_until;        /* no log will come for a sample up to this time */
     VECTOR(struct memory_log) logs;
@@ -51,21 +55,21 @@ struct reader_walk {
     struct locator locator;
     struct stack stack;
     struct memory_logger logger;
-    uint64_t stack_pointer;
     uint8_t wrapped[UINT16_MAX];
 };
 
 struct readers {
     struct producer producer;
-    uint64_t need_within, time_on, round;
+    bool for_deep_stacks;
+    atomic_bool has_seen_python;
+    uint64_t need_within, round;
     size_t count;
     struct reader *_Atomic items; /* by ring */
 };
 
 static bool is_served(const struct capture *capture, const struct event *event)
 {
-    uint64_t rate = sampling_known_rate(&event->attr);
-    return capture->event_fds.plans.items[event->index].unwinds && rate && rate <= MAX_RATE;
+    return capture->event_fds.plans.items[event->index].unwinds && sampling_known_rate(&event->attr);
 }
 
 static uint64_t now(const struct reader *reader)
@@ -76,17 +80,18 @@ static uint64_t now(const struct reader *reader)
 /* The reader's thread. */
 
 static struct extra_memory *read_thread(struct stack_reader *for_walk, const struct sample *sample,
-                                        uint64_t stack_pointer)
+                                        uint64_t stack_pointer, enum stack_need need)
 {
+    (void)sample;
+    (void)stack_pointer;
+    (void)need;
     struct reader_walk *walker = container_of(for_walk, struct reader_walk, for_walk);
-    walker->stack_pointer = stack_pointer;
-    memory_logger_start(&walker->logger, sample->identity.tid, sample->identity.time);
     return &walker->logger.memory;
 }
 
 static void drop_oldest_log(struct reader *reader)
 {
-    reader->logged_words -= reader->logs.items[0].words.count;
+    reader->logged_words -= memory_log_size(&reader->logs.items[0]);
     vector_remove(&reader->logs, 0);
 }
 
@@ -95,18 +100,46 @@ static void publish(struct reader *reader, struct memory_log *log, uint64_t done
 {
     WITH_BUSY_LOCK(&reader->lock);
     while (reader->logged_words > MAX_LOGGED_WORDS) {
-        memory_log_free(&reader->logs.items[0]);
+        struct memory_log oldest = reader->logs.items[0];
         drop_oldest_log(reader);
+        memory_log_free(&oldest);
     }
-    if (log->words.count)
+    reader->logged_words += memory_log_size(log);
+    if (memory_log_size(log))
         vector_push(&reader->logs, *log);
-    reader->logged_words += log->words.count;
+    else
+        memory_log_free(log);
     *log = (struct memory_log){0};
     reader->done_until = done_until;
     pthread_cond_signal(&reader->progress);
 }
 
-/* Returns whether the newest sample needed its thread's memory, and is whole with it. */
+/* A walk would only lengthen the pause, if the copy has all of the stack up to the outermost heap frame. */
+static bool copy_reaches(const struct sample *sample, const struct event *event, const heap_frames *frames,
+                         uint64_t stack_pointer)
+{
+    size_t size = sample->user_stack.size;
+    bool reaches_top = size < event->attr.sample_stack_user / 2;
+    return reaches_top || (frames->count && size > OUTER_FRAMES_SIZE &&
+                           vector_last(frames)->anchor - stack_pointer < size - OUTER_FRAMES_SIZE);
+}
+
+/* Fills the log. Returns whether the sample needs it, and is whole with it. */
+static bool read_sample(const struct readers *all, struct reader_walk *walker, const struct event *event,
+                        const struct sample *sample, uint64_t stack_pointer)
+{
+    struct memory_log *log = &walker->logger.log;
+    memory_logger_start(&walker->logger, sample->identity.tid, sample->identity.time);
+    bool has_runtime = runtimes_read_frames(&walker->locator, stack_pointer, &log->memory.frames);
+    if (has_runtime && copy_reaches(sample, event, &log->memory.frames, stack_pointer))
+        return true;
+    if (!all->for_deep_stacks)
+        return has_runtime;
+    stack_build(&walker->stack, &walker->locator, event, sample, arch_of_host());
+    return has_runtime || (log->words.count && walker->stack.extent == STACK_WHOLE);
+}
+
+/* Returns whether the newest sample was helped. */
 static bool read_newest(struct reader *reader, struct reader_walk *walker, uint64_t woke)
 {
     const struct capture *capture = reader->all->producer.capture;
@@ -119,14 +152,18 @@ static bool read_newest(struct reader *reader, struct reader_walk *walker, uint6
     if (!event || !sample_decode_next(&event->attr, &record, &sample) ||
         !standstill_begin(&walker->standstill, woke - sample.identity.time))
         return false;
+    uint64_t stack_pointer = unwinder_stack_pointer(arch_of_host(), event->attr.sample_regs_user, &sample);
+    if (!is_served(capture, event) || !stack_pointer)
+        return false;
     WITH_LOCK(&reader->walk_lock);
     locator_choose(&walker->locator, sample.identity.pid, sample.identity.tid, sample.identity.time);
-    stack_build(&walker->stack, &walker->locator, event, &sample, arch_of_host());
+    bool helps = read_sample(reader->all, walker, event, &sample, stack_pointer);
     struct memory_log *log = &walker->logger.log;
-    if (log->words.count && !standstill_prove(&walker->standstill, &sample, walker->stack_pointer))
+    bool is_proved = memory_log_size(log) && standstill_prove(&walker->standstill, &sample, stack_pointer);
+    if (!is_proved)
         memory_log_free(log);
     locator_forget_tasks(&walker->locator);
-    return log->words.count && walker->stack.extent == STACK_WHOLE;
+    return helps && is_proved;
 }
 
 static void await_signal(uint64_t longest)
@@ -141,7 +178,7 @@ static void await_signal(uint64_t longest)
 /* Has the kernel signal each sample to a thread, or to none. */
 static void signal_samples(const struct reader *reader, int tid)
 {
-    const struct capture *capture = reader->all->producer.capture;
+    struct capture *capture = reader->all->producer.capture;
     vector_each (event, &capture->event_fds.events.all)
         if (is_served(capture, *event))
             event_fds_signal(&capture->event_fds, *event, reader->ring, tid, WAKE_SIGNAL);
@@ -153,13 +190,16 @@ static bool read_while_needed(struct reader *reader, struct reader_walk *walker)
     const struct capture *capture = reader->all->producer.capture;
     bool has_helped = false;
     signal_samples(reader, thread_id());
-    for (uint64_t woke = now(reader), until = woke + reader->all->time_on;
-         woke < until && !capture->stopping;) {
-        await_signal(until - woke);
+    /* Waiting costs nothing, so it stays for a program that sleeps, or runs on another CPU for now. */
+    for (uint64_t woke = now(reader), until = woke + MIN_TIME_ON, in_vain = 0;
+         (woke < until || in_vain < NEED_WITHIN_SAMPLES) && !capture->stopping && !reader->is_ending;) {
+        await_signal(MAX_REST);
         woke = now(reader);
+        in_vain++;
         if (read_newest(reader, walker, woke)) {
             has_helped = true;
-            until = woke + reader->all->time_on;
+            until = woke + MIN_TIME_ON;
+            in_vain = 0;
         }
         publish(reader, &walker->logger.log, woke);
     }
@@ -220,13 +260,9 @@ static bool may_read(int32_t tid, uint64_t address)
     return remote_memory_read(tid, address, &byte, 1) || errno != EPERM;
 }
 
-static void note_need(struct reader *reader, const struct sample *sample, uint64_t stack_pointer)
+/* The caller has the lock. */
+static void begin_turn(struct reader *reader)
 {
-    uint64_t time = sample->identity.time, since_last = time - reader->last_need;
-    reader->last_need = time;
-    if (since_last > reader->all->need_within || time < reader->rests_until ||
-        !may_read(sample->identity.tid, stack_pointer))
-        return;
     make_walker(reader);
     if (reader->has_thread)
         pthread_kill(reader->thread, WAKE_SIGNAL);
@@ -234,6 +270,23 @@ static void note_need(struct reader *reader, const struct sample *sample, uint64
         reader->has_thread = thread_start(&reader->thread, run_reader, reader) == 0;
     reader->is_wanted = reader->has_thread;
     reader->done_until = now(reader);
+}
+
+static void note_need(struct reader *reader, const struct sample *sample, uint64_t stack_pointer,
+                      enum stack_need need)
+{
+    uint64_t time = sample->identity.time, since_last = time - reader->last_need;
+    reader->last_need = time;
+    if (need == NEED_BYTES && (!reader->all->for_deep_stacks || since_last > reader->all->need_within))
+        return;
+    if (time < reader->rests_until)
+        return;
+    if (may_read(sample->identity.tid, stack_pointer))
+        begin_turn(reader);
+    else if (need == NEED_HEAP_FRAMES)
+        warnings_add(reader->all->producer.capture->model->warnings,
+                     "Python frames were not read: that takes the right to trace the process (see "
+                     "kernel.yama.ptrace_scope)");
 }
 
 /* The sample that fills the ring to its watermark wakes the worker and the reader at once. */
@@ -248,7 +301,7 @@ static void await_reader(struct reader *reader, uint64_t time)
 }
 
 static struct extra_memory *find_log(struct stack_reader *for_worker, const struct sample *sample,
-                                     uint64_t stack_pointer)
+                                     uint64_t stack_pointer, enum stack_need need)
 {
     struct reader *reader = container_of(for_worker, struct reader, for_worker);
     struct memory_log *log = &reader->replayed;
@@ -262,7 +315,7 @@ static struct extra_memory *find_log(struct stack_reader *for_worker, const stru
     if (log->time == sample->identity.time && log->tid == sample->identity.tid)
         return &log->memory;
     if (!reader->is_wanted)
-        note_need(reader, sample, stack_pointer);
+        note_need(reader, sample, stack_pointer, need);
     return NULL;
 }
 
@@ -275,6 +328,26 @@ static bool open_readers(struct producer *producer, struct error *err)
     return true;
 }
 
+/* Every sample of Python will need a reader, so none waits to be asked. */
+static void begin_all_turns(struct readers *all)
+{
+    struct reader *items = all->items;
+    for (size_t i = 0; items && i < all->count; i++) {
+        WITH_LOCK(&items[i].lock);
+        if (!items[i].is_wanted && !items[i].ring->is_spare)
+            begin_turn(&items[i]);
+    }
+}
+
+static void see_mapping(struct producer *producer, const struct sideband_mmap *mmap)
+{
+    struct readers *all = container_of(producer, struct readers, producer);
+    if (!producer->capture->model->runtimes || !python_is_binary_name(text_base_name(mmap->path)))
+        return;
+    all->has_seen_python = true;
+    begin_all_turns(all);
+}
+
 static void start_readers(struct producer *producer)
 {
     struct readers *all = container_of(producer, struct readers, producer);
@@ -285,7 +358,7 @@ static void start_readers(struct producer *producer)
     if (!rate)
         return;
     all->need_within = NEED_WITHIN_SAMPLES * NS_PER_SECOND / rate;
-    all->time_on = MAX(all->need_within, MIN_TIME_ON);
+    all->for_deep_stacks &= rate <= MAX_RATE;
     all->count = capture->rings.samples.count;
     struct reader *items = memory_zeroed(all->count, sizeof *items);
     pthread_condattr_t monotonic;
@@ -298,6 +371,8 @@ static void start_readers(struct producer *producer)
     }
     pthread_condattr_destroy(&monotonic);
     all->items = items;
+    if (all->has_seen_python)
+        begin_all_turns(all);
 }
 
 /* Garbage collection counts on every locator being refreshed in each round. */
@@ -344,7 +419,7 @@ static void stop_readers(struct producer *producer)
         pthread_cond_destroy(&reader->progress);
         reader->ring->stack_reader = NULL;
     }
-    free(all->items);
+    free(atomic_exchange(&all->items, NULL));
 }
 
 static void close_readers(struct producer *producer)
@@ -352,10 +427,11 @@ static void close_readers(struct producer *producer)
     free(container_of(producer, struct readers, producer));
 }
 
-struct producer *same_cpu_readers_new(void)
+struct producer *same_cpu_readers_new(bool for_deep_stacks)
 {
     struct readers *all = memory_new(struct readers);
-    all->producer =
-        (struct producer){open_readers, close_readers, start_readers, stop_readers, refresh_locators};
+    all->producer = (struct producer){open_readers, close_readers,    start_readers,
+                                      stop_readers, refresh_locators, .see_mapping = see_mapping};
+    all->for_deep_stacks = for_deep_stacks;
     return &all->producer;
 }

@@ -2,6 +2,7 @@
 
 #include "base/remote_memory.h"
 #include "unwind/runtime/node/node.h"
+#include "unwind/runtime/python/python.h"
 
 /* A process that keeps mapping is searched again after this long for each mapping that it has. */
 #define SEARCH_PAUSE_PER_MAPPING (50 * UINT64_C(1000))
@@ -12,6 +13,7 @@
 
 static const struct runtime *const all_runtimes[] = {
     &runtime_node,
+    &runtime_python,
     NULL,
 };
 
@@ -34,6 +36,19 @@ struct runtimes {
 static size_t read_process(const struct process_memory *memory, uint64_t address, void *to, size_t size)
 {
     return remote_memory_read(memory->pid, address, to, size);
+}
+
+static bool gather_process(const struct process_memory *memory, const struct memory_piece *pieces,
+                           size_t count)
+{
+    struct iovec here[PROCESS_MEMORY_MAX_PIECES], there[PROCESS_MEMORY_MAX_PIECES];
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        here[i] = (struct iovec){pieces[i].to, pieces[i].size};
+        there[i] = (struct iovec){(void *)(uintptr_t)pieces[i].address, pieces[i].size};
+        size += pieces[i].size;
+    }
+    return process_vm_readv(memory->pid, here, count, there, count, 0) == (ssize_t)size;
 }
 
 struct runtimes *runtimes_new(struct objects *objects, bool keeps_own_frames)
@@ -103,7 +118,7 @@ static void try_mapping(void *context, const struct mapping *mapping)
         search->known->tried = *mapping;
         search->known->process =
             (*runtime)->open(&(struct runtime_process){*runtime,
-                                                       {read_process, search->pid},
+                                                       {read_process, search->pid, gather_process},
                                                        *mapping,
                                                        runtimes->objects->runtime_functions,
                                                        runtimes->objects->warnings,
@@ -148,4 +163,18 @@ void runtimes_release(struct runtimes *runtimes, struct runtime_process *process
     WITH_BUSY_LOCK(&runtimes->lock);
     struct known_process *known = map_get(&runtimes->by_pid, (uint32_t)process->memory.pid);
     known->holders--;
+}
+
+bool runtimes_read_frames(const struct locator *locator, uint64_t stack_pointer, heap_frames *out)
+{
+    struct runtimes *runtimes = locator->model->runtimes;
+    struct runtime_process *process = runtimes ? runtimes_hold(runtimes, locator) : NULL;
+    out->count = 0;
+    if (!process)
+        return false;
+    bool has_heap_frames = process->runtime->read_frames;
+    if (has_heap_frames && !process->runtime->read_frames(process, locator->task->tid, stack_pointer, out))
+        out->count = 0;
+    runtimes_release(runtimes, process);
+    return has_heap_frames;
 }

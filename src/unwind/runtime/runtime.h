@@ -9,11 +9,22 @@
 
 #include "unwind/step.h"
 
+#define PROCESS_MEMORY_MAX_PIECES 128
+
+struct memory_piece {
+    uint64_t address;
+    void *to;
+    size_t size;
+};
+
 /* A process's memory as it is now, or an image of one. */
 struct process_memory {
     /* Stops at the first byte that cannot be read, and returns how many it copied. */
     size_t (*read)(const struct process_memory *memory, uint64_t address, void *to, size_t size);
     int32_t pid;
+
+    /* Reads several pieces for the price of little more than one. Returns whether it read them all. */
+    bool (*gather)(const struct process_memory *memory, const struct memory_piece *pieces, size_t count);
 };
 
 /* A runtime's state for one process starts with this. */
@@ -42,6 +53,13 @@ struct runtime {
 
     /* Called after each walk, when the stack has its extent. May be NULL. */
     void (*finish)(struct runtime_process *process, struct unwinder *unwinder);
+
+    /*
+     * Appends the frames that it keeps on the heap, of a thread that stands still. If that is proved, a later
+     * walk finds them in its extra memory. Returns false if they make no sense. May be NULL.
+     */
+    bool (*read_frames)(struct runtime_process *process, int32_t tid, uint64_t stack_pointer,
+                        heap_frames *out);
 };
 
 /* The runtimes of a capture's processes. */
@@ -51,3 +69,6 @@ void runtimes_free(struct runtimes *runtimes);
 /* That of the locator's task, or NULL. Give it back after the walk. */
 struct runtime_process *runtimes_hold(struct runtimes *runtimes, const struct locator *locator);
 void runtimes_release(struct runtimes *runtimes, struct runtime_process *process);
+
+/* Calls read_frames() for the locator's task, and leaves none if it fails. Returns whether there is one. */
+bool runtimes_read_frames(const struct locator *locator, uint64_t stack_pointer, heap_frames *out);

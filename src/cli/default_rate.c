@@ -1,0 +1,75 @@
+#include "cli/default_rate.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "unwind/runtime/python/python.h"
+
+#include <unistd.h>
+
+#define PYTHON_FREQUENCY 249
+#define MAX_SHEBANG 256
+
+static bool names_python(const char *text)
+{
+    CLEANUP(string_vector_free) string_vector words = {0};
+    text_split(text, " \t\n", &words);
+    vector_each (word, &words)
+        if (python_is_binary_name(text_base_name(*word)))
+            return true;
+    return false;
+}
+
+static int open_program(const char *name)
+{
+    struct stat status;
+    if (strchr(name, '/'))
+        return file_open_regular(AT_FDCWD, name, 0, &status);
+    const char *search = getenv("PATH");
+    CLEANUP(string_vector_free) string_vector folders = {0};
+    text_split(search ? search : "", ":", &folders);
+    vector_each (folder, &folders) {
+        AUTO_FREE char *path = memory_format("%s/%s", *folder, name);
+        if (access(path, X_OK) == 0)
+            return file_open_regular(AT_FDCWD, path, 0, &status);
+    }
+    return -1;
+}
+
+static bool is_python_script(const char *name)
+{
+    AUTO_CLOSE int fd = open_program(name);
+    char line[MAX_SHEBANG] = "";
+    if (fd < 0 || file_read_at(fd, line, sizeof line - 1, 0) <= 0 || !text_starts_with(line, "#!"))
+        return false;
+    line[strcspn(line, "\n")] = 0;
+    return names_python(line + strlen("#!"));
+}
+
+static bool runs_python(const int_vector *pids)
+{
+    vector_each (pid, pids) {
+        AUTO_FREE char *path = memory_format("/proc/%d/maps", *pid);
+        AUTO_BUFFER struct buffer maps = {0};
+        if (file_read(AT_FDCWD, path, &maps) && names_python(buffer_terminate(&maps)))
+            return true;
+    }
+    return false;
+}
+
+/* Any word will do, for the sake of `env`, `taskset` and the like. */
+static bool starts_python(char **command)
+{
+    for (char **word = command; *word; word++)
+        if (python_is_binary_name(text_base_name(*word)))
+            return true;
+    return *command && is_python_script(*command);
+}
+
+uint64_t default_rate_for(const struct target *target, char **command)
+{
+    if (target->whole_cpus)
+        return 0;
+    if (target_attaches(target))
+        return runs_python(&target->pids) || runs_python(&target->tids) ? PYTHON_FREQUENCY : 0;
+    return command && starts_python(command) ? PYTHON_FREQUENCY : 0;
+}
