@@ -56,13 +56,23 @@ static bool runs_python(const int_vector *pids)
     return false;
 }
 
-/* Any word will do, for the sake of `env`, `taskset` and the like. */
+static bool is_wrapper(const char *program)
+{
+    static const char *const wrappers[] = {"env", "nice", "nohup", "numactl", "taskset", "timeout", "uv"};
+    for (size_t i = 0; i < countof(wrappers); i++)
+        if (text_equal(text_base_name(program), wrappers[i]))
+            return true;
+    return false;
+}
+
 static bool starts_python(char **command)
 {
-    for (char **word = command; *word; word++)
+    if (!is_wrapper(*command))
+        return python_is_binary_name(text_base_name(*command)) || is_python_script(*command);
+    for (char **word = command + 1; *word; word++)
         if (python_is_binary_name(text_base_name(*word)))
             return true;
-    return *command && is_python_script(*command);
+    return false;
 }
 
 uint64_t default_rate_for(const struct target *target, char **command)
@@ -71,5 +81,5 @@ uint64_t default_rate_for(const struct target *target, char **command)
         return 0;
     if (target_attaches(target))
         return runs_python(&target->pids) || runs_python(&target->tids) ? PYTHON_FREQUENCY : 0;
-    return command && starts_python(command) ? PYTHON_FREQUENCY : 0;
+    return command && *command && starts_python(command) ? PYTHON_FREQUENCY : 0;
 }

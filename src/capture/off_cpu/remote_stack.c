@@ -221,7 +221,8 @@ enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, in
                                                         sizeof remote_stack->copy));
     locator_choose(locator, pid, tid, remote_stack->ended);
     remote_stack->extra.read = read_no_word;
-    if (runtimes_read_frames(locator, stopped.stack_pointer, &remote_stack->extra.frames)) {
+    struct stack_copy copy = {stopped.stack_pointer, stopped.copy};
+    if (runtimes_read_frames(locator, &copy, &remote_stack->extra.frames)) {
         stopped.extra = &remote_stack->extra;
         /* So the switch records tell whether it woke while they were read. */
         remote_stack->ended = clocks_now(remote_stack->clock);

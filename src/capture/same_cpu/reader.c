@@ -124,19 +124,28 @@ static bool copy_reaches(const struct sample *sample, const struct event *event,
                            vector_last(frames)->anchor - stack_pointer < size - OUTER_FRAMES_SIZE);
 }
 
-/* Fills the log. Returns whether the sample needs it, and is whole with it. */
+/*
+ * Fills the log with what is proved, and returns whether that helps. Heap frames are proved before any walk,
+ * since the longer a thread waits, the likelier another CPU takes it.
+ */
 static bool read_sample(const struct readers *all, struct reader_walk *walker, const struct event *event,
                         const struct sample *sample, uint64_t stack_pointer)
 {
     struct memory_log *log = &walker->logger.log;
+    heap_frames *frames = &log->memory.frames;
     memory_logger_start(&walker->logger, sample->identity.tid, sample->identity.time);
-    bool has_runtime = runtimes_read_frames(&walker->locator, stack_pointer, &log->memory.frames);
-    if (has_runtime && copy_reaches(sample, event, &log->memory.frames, stack_pointer))
-        return true;
-    if (!all->for_deep_stacks)
-        return has_runtime;
+    struct stack_copy copy = {stack_pointer, sample->user_stack};
+    bool has_runtime = runtimes_read_frames(&walker->locator, &copy, frames);
+    if (frames->count && !standstill_prove(&walker->standstill, sample, stack_pointer)) {
+        frames->count = 0;
+        return false;
+    }
+    if (!all->for_deep_stacks || (has_runtime && copy_reaches(sample, event, frames, stack_pointer)))
+        return frames->count;
     stack_build(&walker->stack, &walker->locator, event, sample, arch_of_host());
-    return has_runtime || (log->words.count && walker->stack.extent == STACK_WHOLE);
+    if (log->words.count && !standstill_prove(&walker->standstill, sample, stack_pointer))
+        log->words.count = 0;
+    return frames->count || (log->words.count && walker->stack.extent == STACK_WHOLE);
 }
 
 /* Returns whether the newest sample was helped. */
@@ -158,12 +167,8 @@ static bool read_newest(struct reader *reader, struct reader_walk *walker, uint6
     WITH_LOCK(&reader->walk_lock);
     locator_choose(&walker->locator, sample.identity.pid, sample.identity.tid, sample.identity.time);
     bool helps = read_sample(reader->all, walker, event, &sample, stack_pointer);
-    struct memory_log *log = &walker->logger.log;
-    bool is_proved = memory_log_size(log) && standstill_prove(&walker->standstill, &sample, stack_pointer);
-    if (!is_proved)
-        memory_log_free(log);
     locator_forget_tasks(&walker->locator);
-    return helps && is_proved;
+    return helps;
 }
 
 static void await_signal(uint64_t longest)
@@ -279,11 +284,13 @@ static void note_need(struct reader *reader, const struct sample *sample, uint64
     reader->last_need = time;
     if (need == NEED_BYTES && (!reader->all->for_deep_stacks || since_last > reader->all->need_within))
         return;
-    if (time < reader->rests_until)
+    bool may_begin = !reader->is_wanted && time >= reader->rests_until;
+    if (!may_begin && need == NEED_BYTES)
         return;
-    if (may_read(sample->identity.tid, stack_pointer))
+    bool is_allowed = may_read(sample->identity.tid, stack_pointer);
+    if (is_allowed && may_begin)
         begin_turn(reader);
-    else if (need == NEED_HEAP_FRAMES)
+    if (!is_allowed && need == NEED_HEAP_FRAMES)
         warnings_add(reader->all->producer.capture->model->warnings,
                      "Python frames were not read: that takes the right to trace the process (see "
                      "kernel.yama.ptrace_scope)");
@@ -314,8 +321,7 @@ static struct extra_memory *find_log(struct stack_reader *for_worker, const stru
     }
     if (log->time == sample->identity.time && log->tid == sample->identity.tid)
         return &log->memory;
-    if (!reader->is_wanted)
-        note_need(reader, sample, stack_pointer, need);
+    note_need(reader, sample, stack_pointer, need);
     return NULL;
 }
 

@@ -29,7 +29,7 @@ struct scheduling {
 
 bool standstill_open(struct standstill *standstill, int cpu)
 {
-    *standstill = (struct standstill){cpu, .least_delay = UINT64_MAX, .stat_fd = -1};
+    *standstill = (struct standstill){cpu, .least_delay = UINT64_MAX};
     struct scheduling real_time = {sizeof real_time, SCHED_FIFO, .priority = 1};
     struct scheduling short_slice = {sizeof short_slice, SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0),
                                      .runtime = SLICE_NS};
@@ -38,9 +38,17 @@ bool standstill_open(struct standstill *standstill, int cpu)
     return thread_pin(cpu);
 }
 
+static void close_file(struct stat_file *file)
+{
+    if (file->tid)
+        file_close(&file->fd);
+    file->tid = 0;
+}
+
 void standstill_close(struct standstill *standstill)
 {
-    file_close(&standstill->stat_fd);
+    for (size_t i = 0; i < STANDSTILL_FILES; i++)
+        close_file(&standstill->files[i]);
 }
 
 static long count_switches(void)
@@ -60,13 +68,15 @@ bool standstill_begin(struct standstill *standstill, uint64_t delay)
 
 static bool is_waiting_here(struct standstill *standstill, int32_t pid, int32_t tid)
 {
-    if (standstill->tid != tid) {
+    struct stat_file *file = &standstill->files[(uint32_t)tid % STANDSTILL_FILES];
+    if (file->tid != tid) {
         AUTO_FREE char *path = memory_format("/proc/%d/task/%d/stat", pid, tid);
-        file_close(&standstill->stat_fd);
-        standstill->stat_fd = open(path, O_RDONLY | O_CLOEXEC);
+        close_file(file);
+        *file = (struct stat_file){tid, open(path, O_RDONLY | O_CLOEXEC)};
     }
     char line[STAT_SIZE] = "";
-    standstill->tid = pread(standstill->stat_fd, line, sizeof line - 1, 0) > 0 ? tid : 0;
+    if (pread(file->fd, line, sizeof line - 1, 0) <= 0)
+        close_file(file);
     const char *field = strrchr(line, ')');
     if (!field || strncmp(field, ") R", 3) != 0)
         return false;

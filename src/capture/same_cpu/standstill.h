@@ -11,12 +11,18 @@
 
 #include <sched.h>
 
+#define STANDSTILL_FILES 8
+
 struct standstill {
     int cpu;
     uint64_t wakeups, least_delay;
     long switches; /* of the reader, when it woke */
-    int32_t tid;   /* whose stat file is open */
-    int stat_fd;
+
+    /* Opening a thread's stat file takes three times as long as reading it. */
+    struct stat_file {
+        int32_t tid; /* or 0 if none is open */
+        int fd;
+    } files[STANDSTILL_FILES];
 };
 
 /* Pins the calling thread to the CPU, and has the scheduler run it as soon as it wakes. */

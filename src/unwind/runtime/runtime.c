@@ -165,7 +165,7 @@ void runtimes_release(struct runtimes *runtimes, struct runtime_process *process
     known->holders--;
 }
 
-bool runtimes_read_frames(const struct locator *locator, uint64_t stack_pointer, heap_frames *out)
+bool runtimes_read_frames(const struct locator *locator, const struct stack_copy *stack, heap_frames *out)
 {
     struct runtimes *runtimes = locator->model->runtimes;
     struct runtime_process *process = runtimes ? runtimes_hold(runtimes, locator) : NULL;
@@ -173,7 +173,7 @@ bool runtimes_read_frames(const struct locator *locator, uint64_t stack_pointer,
     if (!process)
         return false;
     bool has_heap_frames = process->runtime->read_frames;
-    if (has_heap_frames && !process->runtime->read_frames(process, locator->task->tid, stack_pointer, out))
+    if (has_heap_frames && !process->runtime->read_frames(process, locator->task->tid, stack, out))
         out->count = 0;
     runtimes_release(runtimes, process);
     return has_heap_frames;

@@ -55,10 +55,10 @@ struct runtime {
     void (*finish)(struct runtime_process *process, struct unwinder *unwinder);
 
     /*
-     * Appends the frames that it keeps on the heap, of a thread that stands still. If that is proved, a later
-     * walk finds them in its extra memory. Returns false if they make no sense. May be NULL.
+     * Appends the frames that it keeps on the heap, of a thread that stands still with that stack. If that is
+     * proved, a later walk finds them in its extra memory. Returns false if they make no sense. May be NULL.
      */
-    bool (*read_frames)(struct runtime_process *process, int32_t tid, uint64_t stack_pointer,
+    bool (*read_frames)(struct runtime_process *process, int32_t tid, const struct stack_copy *stack,
                         heap_frames *out);
 };
 
@@ -71,4 +71,4 @@ struct runtime_process *runtimes_hold(struct runtimes *runtimes, const struct lo
 void runtimes_release(struct runtimes *runtimes, struct runtime_process *process);
 
 /* Calls read_frames() for the locator's task, and leaves none if it fails. Returns whether there is one. */
-bool runtimes_read_frames(const struct locator *locator, uint64_t stack_pointer, heap_frames *out);
+bool runtimes_read_frames(const struct locator *locator, const struct stack_copy *stack, heap_frames *out);

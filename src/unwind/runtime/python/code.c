@@ -43,6 +43,7 @@ struct code {
 /* What is read of a code object for each sample. */
 struct code_view {
     uint8_t header[PYTHON_CODE_SIZE], name[COMPARED_NAME_SIZE];
+    size_t name_size; /* 0 unless the object was known before */
 };
 
 static bool read_all(const struct python_codes *codes, uint64_t address, void *to, size_t size)
@@ -163,7 +164,7 @@ static const struct code *find_code(struct python_codes *codes, uint64_t address
     struct code fresh = {identity_of(codes->layout, view->header)};
     struct code *code = map_get(&codes->by_address, address);
     if (code && memcmp(&code->identity, &fresh.identity, sizeof fresh.identity) == 0 &&
-        memcmp(code->name, view->name, code->name_size) == 0)
+        memcmp(code->name, view->name, view->name_size) == 0)
         return code;
     if (codes->size > 2 * MAX_CACHE_SIZE || !read_code(codes, &fresh))
         return NULL;
@@ -196,19 +197,28 @@ static bool name_frame(struct python_codes *codes, const struct python_frame *fr
     return true;
 }
 
+/* In recursion, many frames share the first one's view. */
+static size_t first_with_code(const struct python_frame *frames, size_t index)
+{
+    size_t first = 0;
+    while (frames[first].code != frames[index].code)
+        first++;
+    return first;
+}
+
 static bool name_batch(struct python_codes *codes, const struct python_frame *frames, size_t count,
                        heap_frames *out)
 {
     struct code_view views[BATCH];
     struct memory_piece pieces[2 * BATCH];
-    size_t piece_count = 0;
+    size_t piece_count = 0, header_size = codes->layout->code.first_traceable + sizeof(uint32_t);
     for (size_t i = 0; i < count; i++) {
+        if (!frames[i].code || first_with_code(frames, i) != i)
+            continue;
         const struct code *known = map_get(&codes->by_address, frames[i].code);
-        memset(views[i].name, 0, sizeof views[i].name);
-        if (frames[i].code)
-            pieces[piece_count++] = (struct memory_piece){frames[i].code, views[i].header,
-                                                          codes->layout->code.first_traceable + 4U};
-        if (known && known->name_size)
+        views[i].name_size = known ? known->name_size : 0;
+        pieces[piece_count++] = (struct memory_piece){frames[i].code, views[i].header, header_size};
+        if (views[i].name_size)
             pieces[piece_count++] =
                 (struct memory_piece){known->name_address, views[i].name, known->name_size};
     }
@@ -219,7 +229,8 @@ static bool name_batch(struct python_codes *codes, const struct python_frame *fr
     }
     for (size_t i = 0; i < count; i++) {
         struct heap_frame named = {.anchor = frames[i].anchor};
-        if (frames[i].code && !name_frame(codes, &frames[i], &views[i], &named.address))
+        if (frames[i].code &&
+            !name_frame(codes, &frames[i], &views[first_with_code(frames, i)], &named.address))
             return false;
         vector_push(out, named);
     }

@@ -13,7 +13,7 @@ struct merge {
     struct unwinder *unwinder;
     u64_vector stack_pointers;           /* by native frame, as far as they are known */
     const struct heap_frame *next, *end; /* those that are not placed yet */
-    bool has_placed, has_unread;
+    bool has_met_interpreter, has_placed, has_unread;
     VECTOR(struct stack_frame) out;
 };
 
@@ -107,6 +107,7 @@ static void merge_frames(struct merge *merge, const struct stack_frame *frames, 
 {
     bool keeps_all = merge->process->keeps_own_frames;
     for (size_t i = 0; i < count; i++) {
+        merge->has_met_interpreter |= is_in_interpreter(merge, &frames[i]);
         bool holds_anchor = holds_next_anchor(merge, &frames[i], i);
         if (keeps_all || !(holds_anchor || is_plumbing(merge, &frames[i])))
             add_native(merge, frames, i);
@@ -141,7 +142,7 @@ void python_merge(const struct runtime_process *process, struct unwinder *unwind
         if (count < merge->out.count)
             stack_truncate(stack, CUT_TOO_DEEP);
     }
-    stack->lacks_heap_frames = !extra;
+    stack->lacks_heap_frames = !extra && merge->has_met_interpreter;
     vector_free(&merge->stack_pointers);
     vector_free(&merge->out);
     free(merge);

@@ -85,12 +85,12 @@ static void finish(struct runtime_process *process, struct unwinder *unwinder)
     python_merge(process, unwinder);
 }
 
-static bool read_frames(struct runtime_process *process, int32_t tid, uint64_t stack_pointer,
+static bool read_frames(struct runtime_process *process, int32_t tid, const struct stack_copy *stack,
                         heap_frames *out)
 {
     struct python *python = container_of(process, struct python, process);
     WITH_BUSY_LOCK(&python->lock);
-    return python_threads_read(&python->threads, tid, stack_pointer, out);
+    return python_threads_read(&python->threads, tid, stack, out);
 }
 
 const struct runtime runtime_python = {recognizes, open_python, close_python,

@@ -1,7 +1,7 @@
 #include "unwind/runtime/python/threads.h"
 
 #define MAX_FRAMES (STACK_MAX_FRAMES / 2)
-#define MAX_READS 32768 /* for one sample */
+#define MAX_READS 65536 /* for one sample */
 #define MAX_KNOWN_THREADS 8192
 #define WINDOW_SIZE (2 * KIB)
 #define SMALLEST_PAGE (4 * KIB)
@@ -21,6 +21,7 @@ struct walk {
     const struct python_layout *layout;
     int32_t tid;
     uint64_t stack_pointer;
+    struct stack_copy stack; /* the given copy, or a later part of the stack */
     unsigned reads;
     struct window windows[2]; /* a chain goes back and forth between the data stack and other places */
     unsigned last_window;
@@ -37,8 +38,28 @@ static bool read_all(struct walk *walk, uint64_t address, void *to, size_t size)
     return ++walk->reads <= MAX_READS && memory->read(memory, address, to, size) == size;
 }
 
+/* Anchors are met in order up the stack, so where the copy ends, another is made. Returns NULL for the heap.
+ */
+static const uint8_t *view_stack(struct walk *walk, uint64_t address, size_t size)
+{
+    struct stack_copy *stack = &walk->stack;
+    const struct process_memory *memory = &walk->threads->codes.process->memory;
+    uint8_t *room = walk->threads->stack_part;
+    if (++walk->reads > MAX_READS || address - stack->start > stack->bytes.size + PYTHON_STACK_PART)
+        return NULL;
+    if (!range_within(address - stack->start, size, stack->bytes.size))
+        *stack = (struct stack_copy){address,
+                                     bytes_of(room, memory->read(memory, address, room, PYTHON_STACK_PART))};
+    return range_within(address - stack->start, size, stack->bytes.size)
+               ? stack->bytes.data + (address - stack->start)
+               : NULL;
+}
+
 static uint64_t read_pointer(struct walk *walk, uint64_t address)
 {
+    const uint8_t *on_stack = view_stack(walk, address, sizeof(uint64_t));
+    if (on_stack)
+        return load_u64(on_stack);
     uint64_t value;
     return read_all(walk, address, &value, sizeof value) ? value : 0;
 }
@@ -46,11 +67,14 @@ static uint64_t read_pointer(struct walk *walk, uint64_t address)
 /* A frame's callers mostly lie just below it, so they are read with it. */
 static const uint8_t *view_frame(struct walk *walk, uint64_t address)
 {
+    const uint8_t *on_stack = view_stack(walk, address, PYTHON_FRAME_SIZE);
+    if (on_stack)
+        return on_stack;
     for (unsigned i = 0; i < countof(walk->windows); i++) {
         const struct window *window = &walk->windows[i];
         if (range_within(address - window->start, PYTHON_FRAME_SIZE, window->size)) {
             walk->last_window = i;
-            return ++walk->reads <= MAX_READS ? window->bytes + (address - window->start) : NULL;
+            return walk->reads <= MAX_READS ? window->bytes + (address - window->start) : NULL;
         }
     }
     walk->last_window ^= 1;
@@ -170,10 +194,10 @@ static bool follow_frames(struct walk *walk, struct state state)
     return anchored == threads->frames.count;
 }
 
-bool python_threads_read(struct python_threads *threads, int32_t tid, uint64_t stack_pointer,
+bool python_threads_read(struct python_threads *threads, int32_t tid, const struct stack_copy *stack,
                          heap_frames *out)
 {
-    struct walk walk = {threads, threads->codes.layout, tid, stack_pointer};
+    struct walk walk = {threads, threads->codes.layout, tid, stack->start, *stack};
     threads->frames.count = 0;
     return follow_frames(&walk, find_state(&walk)) &&
            python_codes_name(&threads->codes, threads->frames.items, threads->frames.count, out);

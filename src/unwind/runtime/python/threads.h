@@ -12,6 +12,8 @@
 /* No other thread's anchor is so near to a stack pointer. */
 #define PYTHON_NEAR_ANCHOR (16 * KIB)
 
+#define PYTHON_STACK_PART (16 * KIB)
+
 struct python_threads {
     /* The caller sets these, and zeros the rest. */
     struct python_codes codes;
@@ -19,10 +21,11 @@ struct python_threads {
 
     struct map states; /* by tid: where it was last found */
     VECTOR(struct python_frame) frames;
+    uint8_t stack_part[PYTHON_STACK_PART];
 };
 
 /* See read_frames in struct runtime. */
-bool python_threads_read(struct python_threads *threads, int32_t tid, uint64_t stack_pointer,
+bool python_threads_read(struct python_threads *threads, int32_t tid, const struct stack_copy *stack,
                          heap_frames *out);
 
 void python_threads_free(struct python_threads *threads);
