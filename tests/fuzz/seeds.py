@@ -128,3 +128,26 @@ def trace_memory():
     memory = run("./traced", "dump")
     pieces = re.finditer(rb"(?s)[^\0](?:\0{0,32}[^\0]){0,120}", memory)
     yield b"".join(struct.pack("<IH", piece.start(), len(piece[0])) + piece[0] for piece in pieces)
+
+
+def python_memory():
+    """For each version, a thread with two frames of one function, below an entry to the evaluator."""
+    interpreter, thread, code, name, lines, inner, outer, anchor = 512, 1280, 1536, 2048, 2304, 2560, 2688, 4096
+    for minor, instructions in enumerate([184, 192, 200, 208]):
+        image = bytearray(5120)
+        words = {1024 + 32: instructions, code + 8: 1024, code + 16: 20, name + 16: 4, name + 32: 0x64, lines + 16: 8}
+        words |= {code + 112: name, code + 128: name, code + 136: lines, lines + 32: 0x0102F1_0243E9_00D8}
+        words |= {name + 40: 0x6E69616D, name + 48: 0x6E69616D}
+        for frame, previous in (inner, outer), (outer, anchor + 128 if minor else 0):
+            words |= {frame + (0 if minor else 32): code, frame + (8 if minor else 48): previous}
+            words[frame + 56] = code + instructions + 6
+        if minor < 2:
+            words |= {40: interpreter, interpreter + (72 if minor else 16): thread, thread + 56: anchor}
+            words[anchor + (0 if minor else 8)] = inner
+        else:
+            words |= {0: int.from_bytes(b"xdebugpy", "little"), 40: 480, 480: interpreter, 72: 8}
+            words |= {interpreter + 8: thread, thread + 72: inner} | ({184: 72, 264: 70}, {208: 72, 288: 74})[minor - 2]
+        for address, word in words.items():
+            image[address : address + 8] = word.to_bytes(8, "little")
+        image[[outer + 68, anchor + 128 + 70, anchor + 128 + 70, anchor + 128 + 74][minor]] = 3
+        yield bytes([minor]) + image
