@@ -12,6 +12,7 @@ import machine
 from flight import flight_cost, flight_memory, killed
 from gains import gains, pgo_builds
 from harness import IS_ROOT, WORK, Row
+from interpreted import python
 from latency import latency_memory, planted, wakeup, wakeup_reading
 from library import events
 from merging import merge
@@ -30,7 +31,7 @@ Benchmark = Callable[[], Iterable[Row]]
 
 # In the table's order.
 BENCHMARKS: list[Benchmark] = [
-    *(stacks, native, node, startup, flood, storm),
+    *(stacks, native, python, node, startup, flood, storm),
     *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
     *(pgo_builds, gains, profgen),
     *(events, flight_cost, flight_memory),
