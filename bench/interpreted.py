@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Iterator
 
-from harness import AS_USER, RINGSIDE, ROOT, TEST_PROGRAMS, Command, Row, found, output_of
+from harness import AS_USER, RINGSIDE, ROOT, TEST_PROGRAMS, WORK, Command, Row, found, output_of
 
 PY_SPY = ROOT / "build" / "runtimes" / "py-spy" / "bin" / "py-spy"
 RATE = "249"  # ringside's default for Python
@@ -81,5 +81,6 @@ def python(interpreter: str = "/usr/bin/python3") -> Iterator[Row]:
 
 
 if __name__ == "__main__":
+    WORK.mkdir(parents=True, exist_ok=True)
     for row in python(*sys.argv[1:]):
         print(f"| {row.job} | {row.peer} | {row.ringside} |", flush=True)
