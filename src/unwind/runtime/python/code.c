@@ -29,7 +29,7 @@ struct line_start {
     uint32_t instruction, line;
 };
 
-struct code {
+struct code_object {
     struct code_identity identity;
     uint64_t function;
     VECTOR(struct line_start) lines;
@@ -97,7 +97,7 @@ static uint32_t take_line_step(struct cursor *in)
 }
 
 /* Only the first byte of an entry has its top bit set, so columns need no decoding. */
-static void decode_lines(struct code *code, struct bytes table)
+static void decode_lines(struct code_object *code, struct bytes table)
 {
     uint32_t instruction = 0, line = code->identity.first_line;
     for (struct cursor in = cursor_over(table); cursor_left(&in);) {
@@ -116,7 +116,7 @@ static void decode_lines(struct code *code, struct bytes table)
 }
 
 /* A table that is too long leaves its function without lines. */
-static bool read_lines(const struct python_codes *codes, struct code *code)
+static bool read_lines(const struct python_codes *codes, struct code_object *code)
 {
     uint64_t size;
     if (!read_all(codes, code->identity.lines + PYTHON_OBJECT_LENGTH, &size, sizeof size))
@@ -130,7 +130,7 @@ static bool read_lines(const struct python_codes *codes, struct code *code)
     return true;
 }
 
-static bool read_code(const struct python_codes *codes, struct code *code)
+static bool read_code(const struct python_codes *codes, struct code_object *code)
 {
     AUTO_BUFFER struct buffer name = {0}, file = {0};
     struct address_range data;
@@ -156,13 +156,13 @@ static struct code_identity identity_of(const struct python_layout *layout, cons
                                   layout->code.version ? load_u32(header + layout->code.version) : 0};
 }
 
-static const struct code *find_code(struct python_codes *codes, uint64_t address,
-                                    const struct code_view *view)
+static const struct code_object *find_code(struct python_codes *codes, uint64_t address,
+                                           const struct code_view *view)
 {
     if (load_u64(view->header + PYTHON_OBJECT_TYPE) != codes->type)
         return NULL;
-    struct code fresh = {identity_of(codes->layout, view->header)};
-    struct code *code = map_get(&codes->by_address, address);
+    struct code_object fresh = {identity_of(codes->layout, view->header)};
+    struct code_object *code = map_get(&codes->by_address, address);
     if (code && memcmp(&code->identity, &fresh.identity, sizeof fresh.identity) == 0 &&
         memcmp(code->name, view->name, view->name_size) == 0)
         return code;
@@ -180,7 +180,7 @@ static const struct code *find_code(struct python_codes *codes, uint64_t address
 static bool name_frame(struct python_codes *codes, const struct python_frame *frame,
                        const struct code_view *view, uint64_t *address)
 {
-    const struct code *code = find_code(codes, frame->code, view);
+    const struct code_object *code = find_code(codes, frame->code, view);
     if (!code)
         return false;
     const struct python_layout *layout = codes->layout;
@@ -215,7 +215,7 @@ static bool name_batch(struct python_codes *codes, const struct python_frame *fr
     for (size_t i = 0; i < count; i++) {
         if (!frames[i].code || first_with_code(frames, i) != i)
             continue;
-        const struct code *known = map_get(&codes->by_address, frames[i].code);
+        const struct code_object *known = map_get(&codes->by_address, frames[i].code);
         views[i].name_size = known ? known->name_size : 0;
         pieces[piece_count++] = (struct memory_piece){frames[i].code, views[i].header, header_size};
         if (views[i].name_size)
@@ -251,7 +251,7 @@ bool python_codes_name(struct python_codes *codes, const struct python_frame *fr
 void python_codes_free(struct python_codes *codes)
 {
     map_each (slot, &codes->by_address) {
-        struct code *code = slot->value;
+        struct code_object *code = slot->value;
         vector_free(&code->lines);
     }
     map_delete_all(&codes->by_address);

@@ -10,7 +10,7 @@
 #define OWNED_BY_EVALUATOR 3 /* or more */
 #define REFERENCE_TAGS UINT64_C(3)
 
-struct window {
+struct frame_window {
     uint64_t start;
     size_t size;
     uint8_t bytes[WINDOW_SIZE];
@@ -23,7 +23,7 @@ struct walk {
     uint64_t stack_pointer;
     struct stack_copy stack; /* the given copy, or a later part of the stack */
     unsigned reads;
-    struct window windows[2]; /* a chain goes back and forth between the data stack and other places */
+    struct frame_window windows[2]; /* a chain goes back and forth between the data stack and other places */
     unsigned last_window;
 };
 
@@ -71,14 +71,14 @@ static const uint8_t *view_frame(struct walk *walk, uint64_t address)
     if (on_stack)
         return on_stack;
     for (unsigned i = 0; i < countof(walk->windows); i++) {
-        const struct window *window = &walk->windows[i];
+        const struct frame_window *window = &walk->windows[i];
         if (range_within(address - window->start, PYTHON_FRAME_SIZE, window->size)) {
             walk->last_window = i;
             return walk->reads <= MAX_READS ? window->bytes + (address - window->start) : NULL;
         }
     }
     walk->last_window ^= 1;
-    struct window *window = &walk->windows[walk->last_window];
+    struct frame_window *window = &walk->windows[walk->last_window];
     size_t below = MIN(address % SMALLEST_PAGE, WINDOW_SIZE - PYTHON_FRAME_SIZE);
     bool is_read = read_all(walk, address - below, window->bytes, below + PYTHON_FRAME_SIZE);
     window->start = address - below;
