@@ -2,9 +2,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "capture/command.h"
 #include "unwind/runtime/python/python.h"
-
-#include <unistd.h>
 
 #define PYTHON_FREQUENCY 249
 #define MAX_SHEBANG 256
@@ -19,25 +18,10 @@ static bool names_python(const char *text)
     return false;
 }
 
-static int open_program(const char *name)
-{
-    struct stat status;
-    if (strchr(name, '/'))
-        return file_open_regular(AT_FDCWD, name, 0, &status);
-    const char *search = getenv("PATH");
-    CLEANUP(string_vector_free) string_vector folders = {0};
-    text_split(search ? search : "", ":", &folders);
-    vector_each (folder, &folders) {
-        AUTO_FREE char *path = memory_format("%s/%s", *folder, name);
-        if (access(path, X_OK) == 0)
-            return file_open_regular(AT_FDCWD, path, 0, &status);
-    }
-    return -1;
-}
-
 static bool is_python_script(const char *name)
 {
-    AUTO_CLOSE int fd = open_program(name);
+    AUTO_FREE char *path = command_find(name);
+    AUTO_CLOSE int fd = path ? file_open_regular(AT_FDCWD, path, 0, NULL) : -1;
     char line[MAX_SHEBANG] = "";
     if (fd < 0 || file_read_at(fd, line, sizeof line - 1, 0) <= 0 || !text_starts_with(line, "#!"))
         return false;

@@ -22,7 +22,7 @@
 #define MAX_REST (64 * NS_PER_SECOND)
 
 #define MAX_WAIT_FOR_READER (10 * NS_PER_MS)
-#define MAX_LOGGED_WORDS MIB
+#define MAX_LOGGED_WORDS (4 * MIB)
 #define OUTER_FRAMES_SIZE (4 * KIB) /* of the native frames that start an interpreter */
 
 struct reader {
@@ -124,6 +124,26 @@ static bool copy_reaches(const struct sample *sample, const struct event *event,
                            vector_last(frames)->anchor - stack_pointer < size - OUTER_FRAMES_SIZE);
 }
 
+/* Returns whether the sample needed more than its copy, and the log now has that. */
+static bool read_stack(struct reader_walk *walker, const struct event *event, const struct sample *sample,
+                       const struct stack_copy *copy)
+{
+    struct memory_log *log = &walker->logger.log;
+    bool has_rest = memory_logger_read_rest(&walker->logger, copy);
+    if (!has_rest)
+        stack_build(&walker->stack, &walker->locator, event, sample, arch_of_host());
+    if (!has_rest && !log->words.count)
+        return false;
+    bool is_whole = has_rest || walker->stack.extent == STACK_WHOLE;
+    /* A walk that took too long to be proved has still shown where the stack ends. */
+    if (is_whole)
+        memory_logger_learn(&walker->logger, copy);
+    if (standstill_prove(&walker->standstill, sample, copy->start))
+        return is_whole;
+    memory_log_drop_words(log);
+    return false;
+}
+
 /*
  * Fills the log with what is proved, and returns whether that helps. Heap frames are proved before any walk,
  * since the longer a thread waits, the likelier another CPU takes it.
@@ -142,10 +162,7 @@ static bool read_sample(const struct readers *all, struct reader_walk *walker, c
     }
     if (!all->for_deep_stacks || (has_runtime && copy_reaches(sample, event, frames, stack_pointer)))
         return frames->count;
-    stack_build(&walker->stack, &walker->locator, event, sample, arch_of_host());
-    if (log->words.count && !standstill_prove(&walker->standstill, sample, stack_pointer))
-        log->words.count = 0;
-    return frames->count || (log->words.count && walker->stack.extent == STACK_WHOLE);
+    return read_stack(walker, event, sample, &copy) || frames->count;
 }
 
 /* Returns whether the newest sample was helped. */
