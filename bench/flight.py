@@ -31,9 +31,9 @@ def take_turn(runner: "subprocess.Popen[bytes]") -> int:
     return int(runner.stdout.readline())
 
 
-def slowdowns(recorders: list[Command], seconds: float) -> list[float]:
+def slowdowns(recorders: list[Command], seconds: float, depth: int = 0) -> list[float]:
     """Copies of a program take turns on one CPU, timed by the wall clock. The first is left alone."""
-    program: Command = [*ON_LAST_CPU, build("relay"), "20000"]
+    program: Command = [*ON_LAST_CPU, build("relay"), "20000", str(depth)]
     runners = [start([*prefix, *program], True) for prefix in [[], *recorders]]
     turns: list[list[int]] = [[] for _ in runners]
     order = list(range(len(runners)))

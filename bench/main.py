@@ -16,7 +16,7 @@ from interpreted import python
 from latency import latency_memory, planted, wakeup, wakeup_reading
 from library import events
 from merging import merge
-from native import native
+from native import native, reader_cost
 from node import node
 from pages import flame
 from profgen import profgen
@@ -31,7 +31,7 @@ Benchmark = Callable[[], Iterable[Row]]
 
 # In the table's order.
 BENCHMARKS: list[Benchmark] = [
-    *(stacks, native, python, node, startup, flood, storm),
+    *(stacks, native, reader_cost, python, node, startup, flood, storm),
     *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
     *(pgo_builds, gains, profgen),
     *(events, flight_cost, flight_memory),

@@ -7,6 +7,7 @@ import argparse
 import random
 import re
 import shutil
+import statistics
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import postgres
+from flight import slowdowns
 from harness import PERF, RAISED_PRIORITY, RINGSIDE, SUBJECTS, USUAL_PRIORITY, WORK, Command, Row, run
 from stacks import LARGEST_COPY, RATE, START_UP, Score, judge
 
@@ -89,6 +91,19 @@ def native() -> Iterator[Row]:
     for subject in NATIVE.values():
         with tempfile.TemporaryDirectory() as folder:
             yield measure(subject, Path(folder), with_perf=True)
+
+
+def reader_cost() -> Iterator[Row]:
+    """The same program with a shallow stack and with one of 100 KB, each with the reader allowed and turned off."""
+    record: Command = [RINGSIDE, "record", "-q", *RATE]
+    recorders: list[Command] = [
+        [*record, "--call-graph", "unwind,65528", "-o", "without.data", "--"],
+        [*record, "-o", "with.data", "--"],
+    ]
+    for depth, stack in (0, "a shallow stack"), (1000, "a stack of 100 KB"):
+        sets = [slowdowns(recorders, 3, depth) for _ in range(7)]
+        without, with_reader = (f"{statistics.median(each):.1f}%" for each in zip(*sets))
+        yield Row(f"Slowdown with {stack}: the same-CPU reader turned off, and by default", without, with_reader)
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 /*
- * usage: relay COUNT. For each byte that it reads, it sorts COUNT numbers a few times and prints the
- * nanoseconds that took. So copies can take turns, and meet the same noise.
+ * usage: relay COUNT [DEPTH]. For each byte that it reads, it sorts COUNT numbers a few times and prints the
+ * nanoseconds that took. So copies can take turns, and meet the same noise. It does that DEPTH calls deep.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -20,12 +20,8 @@ static long long now(void)
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-int main(int argc, char **argv)
+static void take_turns(uint32_t *numbers, size_t count)
 {
-    size_t count = argc == 2 ? strtoul(argv[1], NULL, 10) : 0;
-    uint32_t *numbers = count ? calloc(count, sizeof *numbers) : NULL;
-    if (!numbers)
-        return 2;
     while (getchar() != EOF) {
         long long start = now();
         uint32_t state = 1;
@@ -37,6 +33,26 @@ int main(int argc, char **argv)
         printf("%lld\n", now() - start);
         fflush(stdout);
     }
+}
+
+__attribute__((noinline)) static void descend(unsigned long depth, uint32_t *numbers, size_t count)
+{
+    volatile char frame[80];
+    frame[0] = 0;
+    if (depth)
+        descend(depth - 1, numbers, count);
+    else
+        take_turns(numbers, count);
+    frame[1] = frame[0];
+}
+
+int main(int argc, char **argv)
+{
+    size_t count = argc >= 2 ? strtoul(argv[1], NULL, 10) : 0;
+    uint32_t *numbers = count ? calloc(count, sizeof *numbers) : NULL;
+    if (!numbers)
+        return 2;
+    descend(argc > 2 ? strtoul(argv[2], NULL, 10) : 0, numbers, count);
     free(numbers);
     return 0;
 }

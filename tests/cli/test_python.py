@@ -14,6 +14,7 @@ DEBIAN = Path("/usr/bin/python3")
 RUNTIMES = ROOT / "build" / "runtimes"
 UNREAD = r"\[Python frames not read\]"
 READ = f"^(?!.*{UNREAD})"
+CUT = r"\[truncated\]"
 FAST = ("-F", 999)
 OWN_PIDS = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 
@@ -60,7 +61,8 @@ def test_every_kind_of_call_has_its_stack(python):
     for pattern in expected:
         assert any(re.fullmatch(f"{pattern};spin", stack) for stack in spinning), pattern
     stacks = folded("--no-inline")
-    assert share(stacks, r";callback;.*ffi_call.*qsort.*;callback.<locals>.compare;spin", "compare;spin") > 0.9
+    through_c = r";callback;.*ffi_call.*qsort.*;callback.<locals>.compare;spin"
+    assert share(stacks, f"{through_c}|{CUT}", "compare;spin") == 1 and share(stacks, through_c, "compare;spin") > 0.9
     # It stays as the leaf when C code has just called it, and it runs no frame yet.
     assert share(stacks, "EvalFrameDefault", "<module>") < 0.02
     assert perf_samples() == samples()
@@ -95,7 +97,7 @@ def test_a_threaded_server():
     record(*FAST, DEBIAN, "snake.py", "serve", 1)
     stacks = folded()
     assert share(stacks, "Thread.run;_worker;_WorkItem.run;squeeze;", f"{READ}.*deflate") > 0.98
-    assert share(stacks, "<module>;serve;.*;serve.<locals>.handle;count", ";count(;|$)") > 0.98
+    assert share(stacks, f"<module>;serve;.*;serve.<locals>.handle;count|{CUT}", ";count(;|$)") == 1
 
 
 @pytest.mark.statistical
