@@ -82,6 +82,7 @@ struct object {
     struct objects *set;
     uint32_t index;
     atomic_bool changes_over_time; /* a name depends on when the sample was taken */
+    atomic_bool has_runtime;       /* JIT code that a runtime names, so it needs no files */
 
     _Atomic(struct object *) forked_from; /* JIT code that this process began with */
 

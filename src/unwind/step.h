@@ -23,7 +23,8 @@ enum step {
     STEP_TAKEN,
     STEP_NO_BYTES,
     STEP_FAILED,
-    STEP_ENDED /* there is no caller */
+    STEP_REFUSED, /* by a runtime, whose frame the native unwinder must not guess at */
+    STEP_ENDED    /* there is no caller */
 };
 
 static inline const struct stack_frame *step_top(const struct unwinder *unwinder)

@@ -68,7 +68,8 @@ static void walk(struct unwinder *unwinder, struct runtime_process *process, str
     do
         step = take_step(unwinder, process);
     while (likely(step == STEP_TAKEN));
-    bool is_whole = step == STEP_ENDED || splice(unwinder, first_base, user_chain) ||
+    bool is_whole = step == STEP_ENDED ||
+                    (step != STEP_REFUSED && splice(unwinder, first_base, user_chain)) ||
                     (step == STEP_NO_BYTES && has_left_main(unwinder));
     if (!is_whole) {
         stack_truncate(stack, explain_cut(unwinder, step));

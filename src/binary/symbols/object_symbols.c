@@ -194,7 +194,7 @@ static void read_jit_map(struct object *object, symbol_table *out)
     struct jit_query query = jit_query_of(object);
     if (fd >= 0 && !jit_read_map(fd, &query, out, &object->arena, &err))
         warnings_add(object->set->warnings, "%s: %s", path, err.message);
-    if (fd < 0 && !object->forked_from && !object->symbols.count)
+    if (fd < 0 && !object->forked_from && !object->has_runtime && !object->symbols.count)
         warnings_add(object->set->warnings,
                      "%s: no names for JIT code; try node --perf-basic-prof "
                      "--interpreted-frames-native-stack, or java "

@@ -3,6 +3,7 @@
 #include "base/remote_memory.h"
 #include "unwind/runtime/node/node.h"
 #include "unwind/runtime/python/python.h"
+#include "unwind/runtime/java/java.h"
 
 /* A process that keeps mapping is searched again after this long for each mapping that it has. */
 #define SEARCH_PAUSE_PER_MAPPING (50 * UINT64_C(1000))
@@ -14,6 +15,7 @@
 static const struct runtime *const all_runtimes[] = {
     &runtime_node,
     &runtime_python,
+    &java_runtime,
     NULL,
 };
 

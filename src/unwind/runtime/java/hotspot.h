@@ -1,0 +1,79 @@
+/*
+ * Where one HotSpot JVM keeps things, from the VMStructs tables that it exports for debuggers.
+ *
+ * The modules of this folder share it. One thread at a time may use it, or any of them.
+ */
+#pragma once
+
+#include "unwind/runtime/runtime.h"
+
+/* Addresses in the process. */
+struct hotspot_symbols {
+    uint64_t structs, types; /* gHotSpotVMStructs and gHotSpotVMTypes */
+
+    /* These are 0 if libjvm.so is stripped. */
+    uint64_t stub_list;    /* StubCodeDesc::_list */
+    uint64_t arena_deaths; /* counts the class loaders whose memory was freed */
+    uint64_t code_epoch;   /* moves on before any code is freed that ran since it last did */
+};
+
+/* The offsets of fields, the addresses of static ones, and the sizes of types. */
+struct hotspot_layout {
+    uint64_t version, heaps, interpreter, call_stub_return, java_heap, collections;
+    uint64_t array_length, array_data, space_low, space_boundary;
+    uint64_t heap_memory, heap_segment_map, heap_segment_bits, block_used, block_size;
+    uint64_t queue_buffer, queue_end, codelet_size, codelet_description;
+    uint64_t blob_name, blob_size, blob_frame_size, blob_data, blob_code;
+    uint64_t method, compile_id, verified_entry, osr_entry, stubs, original_pc, deopt, deopt_method_handle;
+    uint64_t metadata, pcs, scopes, dependencies;
+    uint64_t mutable_data, mutable_size, relocation_size, immutable_data, immutable_size;
+    uint64_t const_method, const_method_size, constants, total_size, flags, code_size, name_index;
+    uint64_t pool_size, pool_holder, source_index, class_name, class_loader, loader_size, symbol_length,
+        symbol_body;
+};
+
+struct hotspot {
+    const struct process_memory *memory;
+    const struct arch *arch;
+    struct runtime_functions *functions;
+    struct hotspot_symbols symbols;
+    unsigned version; /* such as 21 */
+    struct hotspot_layout layout;
+
+    /* What was read at `now` is good for any sample up to then. Both are on the samples' clock. */
+    uint64_t sample_time, now;
+    uint64_t clock_lead; /* of that clock, over thread_now() */
+
+    uint64_t frees, frees_read, last_free; /* see hotspot_last_free() */
+};
+
+enum hotspot_status {
+    HOTSPOT_UNREAD, /* it is still starting, or it has exited, or we may not read it */
+    HOTSPOT_KNOWN,
+    HOTSPOT_UNKNOWN,
+};
+
+/* Fills in the version and the layout. */
+enum hotspot_status hotspot_read_layout(struct hotspot *vm);
+
+bool hotspot_read(const struct hotspot *vm, uint64_t address, void *to, size_t size);
+bool hotspot_is_readable(const struct hotspot *vm);
+
+/*
+ * A time after which the JVM has freed no class and no code. What has just been read was therefore at its
+ * address for any sample since then. Call this often, since a change counts from when it is seen.
+ */
+uint64_t hotspot_last_free(struct hotspot *vm);
+
+/* An unsigned number of up to 8 bytes, or 0 if it cannot be read. */
+uint64_t hotspot_number(const struct hotspot *vm, uint64_t address, size_t size);
+
+/* The same, from a copy of a structure. */
+uint64_t hotspot_field(struct bytes structure, uint64_t offset, size_t size);
+
+/* A C string, cut to fit, or "". */
+#define HOTSPOT_NAME_SIZE 64
+void hotspot_string(const struct hotspot *vm, uint64_t address, char text[HOTSPOT_NAME_SIZE]);
+
+/* A number of a compressed stream, in the UNSIGNED5 encoding. */
+uint32_t hotspot_unsigned5(const struct hotspot *vm, struct cursor *in);

@@ -1,0 +1,45 @@
+/*
+ * The names and lines of a JVM's methods, by the address of their Method.
+ *
+ * An unloaded class leaves its addresses to another, so what is remembered is checked again before use.
+ */
+#pragma once
+
+#include "unwind/runtime/java/hotspot.h"
+
+struct java_line {
+    uint32_t bci, line;
+};
+
+/* Classes are unloaded only together with their loader. */
+struct java_loader {
+    uint64_t since;  /* before then, other classes may have had its classes' addresses */
+    bool is_lasting; /* it has outlived something that the JVM freed */
+};
+
+struct java_method {
+    uint64_t function;  /* see binary/runtime_functions.h */
+    uint64_t bytecodes; /* their address */
+    uint32_t code_size;
+
+    uint64_t identity, checked;
+    const struct java_loader *loader;
+    size_t line_count;
+    struct java_line lines[];
+};
+
+/* All zeros is ready for use. */
+struct java_methods {
+    struct map by_address;
+    struct map loaders;
+    size_t size;
+};
+
+/* The method that was at an address at the sample, as read at `time` or later; or NULL. It is valid until the
+ * next call. */
+const struct java_method *java_methods_find(struct java_methods *methods, struct hotspot *vm,
+                                            uint64_t address, uint64_t time);
+void java_methods_free(struct java_methods *methods);
+
+/* The frame's address for a bytecode index. A negative one has no line. */
+uint64_t java_method_place(const struct java_method *method, int64_t bci);
