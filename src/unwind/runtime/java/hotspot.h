@@ -61,7 +61,8 @@ bool hotspot_is_readable(const struct hotspot *vm);
 
 /*
  * A time after which the JVM has freed no class and no code. What has just been read was therefore at its
- * address for any sample since then. Call this often, since a change counts from when it is seen.
+ * address for any sample since then. Call this often, since it knows of nothing before its first call, and a
+ * change counts from when it is seen.
  */
 uint64_t hotspot_last_free(struct hotspot *vm);
 

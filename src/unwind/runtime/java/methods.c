@@ -129,9 +129,12 @@ static size_t size_of_method(size_t line_count)
 
 static struct java_method *read_method(const struct hotspot *vm, const struct method_links *links)
 {
-    struct java_method head = {name_function(vm, links), links->const_method + vm->layout.const_method_size,
+    struct java_method head = {name_function(vm, links),
+                               links->const_method + vm->layout.const_method_size,
                                (uint32_t)header_field(links, vm->layout.code_size, 2),
-                               table_hash(links, sizeof *links), vm->now};
+                               table_hash(links, sizeof *links),
+                               vm->now,
+                               vm->sample_time};
     if (!head.function)
         return NULL;
     AUTO_VECTOR java_line_vector lines = {0};
@@ -149,7 +152,7 @@ static struct java_loader *find_loader(struct java_methods *methods, struct hots
     uint64_t key = table_hash(links->loader, sizeof links->loader);
     struct java_loader *loader = map_get(&methods->loaders, key);
     if (loader) {
-        loader->is_lasting |= loader->since < vm->last_free;
+        loader->is_lasting |= loader->since < vm->last_free && vm->last_free <= vm->sample_time;
         return loader;
     }
     loader = map_intern(&methods->loaders, key, sizeof *loader);
@@ -171,6 +174,7 @@ static struct java_method *refresh(struct java_methods *methods, struct hotspot 
     const struct java_loader *loader = find_loader(methods, vm, &links);
     if (old && old->identity == table_hash(&links, sizeof links)) {
         old->checked = vm->now;
+        old->sampled = vm->sample_time;
         return old;
     }
     struct java_method *method = read_method(vm, &links);
@@ -192,7 +196,7 @@ const struct java_method *java_methods_find(struct java_methods *methods, struct
     if (!address || address % 8)
         return NULL;
     struct java_method *method = map_get(&methods->by_address, address);
-    bool is_fresh = method && (method->checked >= time || (method->checked > vm->last_free &&
+    bool is_fresh = method && (method->checked >= time || (method->sampled >= vm->last_free &&
                                                            time - method->checked < RECHECK_INTERVAL));
     if (!is_fresh)
         method = refresh(methods, vm, address);

@@ -23,6 +23,7 @@ struct java_method {
     uint32_t code_size;
 
     uint64_t identity, checked;
+    uint64_t sampled; /* the sample that it was checked for; freed memory may pass a check, but cannot run */
     const struct java_loader *loader;
     size_t line_count;
     struct java_line lines[];
