@@ -255,20 +255,26 @@ static struct java_exit interpreted_exit(void)
     return exit;
 }
 
-/* In a method's entry, before its frame has all its slots. `enter` is where that pushes %rbp, or 0. */
+/* In a method's entry, before its frame has all its slots. `enter` is where that pushes %rbp. */
 static bool step_entering(struct java_walk *walk, uint64_t pc, uint64_t enter)
 {
     const struct registers *registers = &walk->registers;
-    if (enter)
-        add_method(walk, find_interpreted(walk, get(registers, JAVA_RBX)), 0);
-    else
-        add_named(walk, "Interpreter");
-    if (!enter || pc <= enter)
+    add_method(walk, find_interpreted(walk, get(registers, JAVA_RBX)), 0);
+    if (pc <= enter)
         return leave_transition(walk);
     struct java_exit exit = pc == enter + 1 ? java_exit_by_size(16) : interpreted_exit();
     if (pc == enter + 1 || get(registers, JAVA_FP) == get(registers, JAVA_SP))
         exit.sp = value_of_register(JAVA_R13);
     return try_exit(walk, exit, CALLEE_METHOD);
+}
+
+/* The entry of a method such as Math.sin makes no frame, but may align the stack to call a stub. */
+static bool step_intrinsic(struct java_walk *walk)
+{
+    add_named(walk, "Interpreter");
+    struct java_exit aligned = java_exit_by_size(16);
+    aligned.fp = value_of_register(JAVA_FP);
+    return leave_transition(walk) || (!walk->is_interrupted && try_exit_twice(walk, aligned));
 }
 
 static bool is_around_call(const struct java_routine *codelet)
@@ -291,7 +297,9 @@ static bool step_interpreted(struct java_walk *walk, const struct blob *interpre
     }
     if (!walk->has_java_callee && text_starts_with(codelet->name, "method entry")) {
         uint64_t enter = java_exit_find_enter(interpreter, (struct code_range){codelet->start, codelet->end});
-        if (walk->is_interrupted && (!enter || pc <= enter + 1 || fp - sp < SLOT_BYTECODE))
+        if (!enter)
+            return step_intrinsic(walk);
+        if (walk->is_interrupted && (pc <= enter + 1 || fp - sp < SLOT_BYTECODE))
             return step_entering(walk, pc, enter);
     }
     /* Otherwise the frame has been removed, as for an exception, and %rbp is some caller's. */
