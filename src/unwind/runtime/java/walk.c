@@ -295,7 +295,7 @@ static bool step_interpreted(struct java_walk *walk, const struct blob *interpre
         add_named(walk, "Interpreter");
         return try_exit(walk, exit, CALLEE_METHOD);
     }
-    if (!walk->has_java_callee && text_starts_with(codelet->name, "method entry")) {
+    if (!walk->has_java_callee && strstr(codelet->name, "method entry")) {
         uint64_t enter = java_exit_find_enter(interpreter, (struct code_range){codelet->start, codelet->end});
         if (!enter)
             return step_intrinsic(walk);
