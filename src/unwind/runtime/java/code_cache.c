@@ -3,13 +3,15 @@
 #include "base/text.h"
 
 #define MAX_CACHE_SIZE (16 * MIB)
+#define MAX_IDLE (20 * NS_PER_SECOND)
 #define MAX_PART_SIZE (4 * MIB)
 #define HEADER_SIZE 384 /* enough for a heap block's header and an nmethod's */
 #define MAX_HOPS 1024
 #define FREE_SEGMENT 0xff
 
-/* Code that was in use so shortly before a collection has outlived it. */
-#define EXIT_GRACE (100 * NS_PER_MS)
+/* Code that was in use so shortly before a collection is taken to have outlived it, if that cannot be
+ * checked. */
+#define EXIT_GRACE NS_PER_SECOND
 
 struct blob_header {
     uint64_t address; /* of the blob */
@@ -204,6 +206,7 @@ static bool read_blob(const struct hotspot *vm, uint64_t address, struct blob *b
                           .end = address + integer(&header, layout->blob_size),
                           .copied = vm->now,
                           .checked = vm->now,
+                          .sampled = vm->sample_time,
                           .size = sizeof *blob};
     hotspot_string(vm, word(&header, layout->blob_name), blob->name);
     blob->kind = kind_of(blob->name);
@@ -214,19 +217,26 @@ static bool read_blob(const struct hotspot *vm, uint64_t address, struct blob *b
     return blob->kind != BLOB_NMETHOD || (read_nmethod(vm, &header, blob) && is_still_there(vm, blob));
 }
 
-/* Drops the copies that no sample has needed for the longest. */
+static void drop_idle(struct code_cache *cache, uint64_t now, uint64_t age)
+{
+    for (size_t i = cache->blobs.count; i-- > 0;)
+        if (now - cache->blobs.items[i].blob->checked >= age)
+            drop(cache, i);
+}
+
 static void make_room(struct code_cache *cache, uint64_t now)
 {
-    for (uint64_t age = 16 * NS_PER_SECOND; cache->size > MAX_CACHE_SIZE / 4 * 3; age /= 2)
-        for (size_t i = cache->blobs.count; i-- > 0;)
-            if (now - cache->blobs.items[i].blob->checked >= age)
-                drop(cache, i);
+    if (cache->size <= MAX_CACHE_SIZE && now < cache->swept + NS_PER_SECOND)
+        return;
+    cache->swept = now;
+    drop_idle(cache, now, MAX_IDLE);
+    for (uint64_t age = MAX_IDLE / 2; cache->size > MAX_CACHE_SIZE / 4 * 3; age /= 2)
+        drop_idle(cache, now, age);
 }
 
 static void insert(struct code_cache *cache, const struct hotspot *vm, struct blob *blob)
 {
-    if (cache->size > MAX_CACHE_SIZE)
-        make_room(cache, vm->now);
+    make_room(cache, vm->now);
     size_t index;
     vector_count_up_to(index, &cache->blobs, start, blob->end - 1);
     for (; index && cache->blobs.items[index - 1].blob->end > blob->start; index--)
@@ -266,6 +276,11 @@ static struct blob *load(struct code_cache *cache, struct hotspot *vm, uint64_t 
     return blob;
 }
 
+bool code_cache_is_proved(const struct hotspot *vm, const struct blob *blob)
+{
+    return blob->checked >= vm->sample_time || hotspot_is_unfreed(vm, blob->sampled, blob->checked);
+}
+
 static struct blob *find_copy(const struct code_cache *cache, const struct hotspot *vm, uint64_t address)
 {
     size_t count;
@@ -273,10 +288,11 @@ static struct blob *find_copy(const struct code_cache *cache, const struct hotsp
     struct blob *blob = count ? cache->blobs.items[count - 1].blob : NULL;
     if (!blob || address >= blob->end)
         return NULL;
-    if (blob->checked >= vm->sample_time)
+    if (code_cache_is_proved(vm, blob))
         return blob;
     if (is_still_there(vm, blob)) {
         blob->checked = vm->now;
+        blob->sampled = vm->sample_time;
         return blob;
     }
     /* A JVM's last samples are read after its exit. */

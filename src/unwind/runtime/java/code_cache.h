@@ -1,8 +1,8 @@
 /*
  * Copies of the blobs in a JVM's code cache: compiled methods, stubs and the interpreter.
  *
- * The JVM frees compiled methods and reuses their addresses, so a copy is checked again for each sample that
- * is newer than its last check. Copies are dropped to keep their total size bounded.
+ * The JVM frees compiled methods and reuses their addresses, so a copy is checked again whenever it
+ * may have done so. Copies are dropped to keep their total size bounded.
  */
 #pragma once
 
@@ -30,7 +30,9 @@ struct blob {
     struct bytes metadata, pcs, scopes;
 
     uint64_t start, end, identity;
-    uint64_t copied, checked, since; /* times; before the last, other code may have been here */
+    uint64_t copied, checked; /* times of reads */
+    uint64_t sampled;         /* the latest sample that it was checked for */
+    uint64_t since;           /* before then, other code may have been here */
     size_t size;
     VECTOR(uint8_t *) copies;
 };
@@ -53,6 +55,7 @@ struct code_cache {
     struct code_heap heaps[CODE_CACHE_MAX_HEAPS];
     VECTOR(struct blob_slot) blobs; /* sorted */
     size_t size;
+    uint64_t swept;
     uint64_t newest_id, newest_copied; /* of the latest compilation that has been seen */
     uint64_t settled_id, settled_by;   /* the same, some time before */
 };
@@ -66,3 +69,6 @@ const struct code_heap *code_cache_heap(const struct code_cache *cache, uint64_t
 
 /* The blob whose code was at an address at the sample's time, or NULL. It is valid until the next call. */
 struct blob *code_cache_find(struct code_cache *cache, struct hotspot *vm, uint64_t address);
+
+/* False for a blob that was found only by its copy, after the JVM's exit. */
+bool code_cache_is_proved(const struct hotspot *vm, const struct blob *blob);

@@ -5,6 +5,9 @@
 #define MAX_ENTRIES 4096
 #define MAX_OFFSET 4096
 
+/* The counts miss a little, such as the old methods of a class that an agent redefines. */
+#define RECHECK_INTERVAL NS_PER_SECOND
+
 /* The entries of the two tables, which are the same in every version. */
 struct vm_struct_entry {
     uint64_t type, field, field_type;
@@ -116,10 +119,15 @@ bool hotspot_is_readable(const struct hotspot *vm)
     return hotspot_number(vm, vm->symbols.structs, 8);
 }
 
+static bool counts_frees(const struct hotspot *vm)
+{
+    return vm->symbols.arena_deaths && vm->symbols.code_epoch;
+}
+
 /* Any collection may free something, so that count is the last resort. */
 static uint64_t count_frees(const struct hotspot *vm)
 {
-    if (vm->symbols.arena_deaths && vm->symbols.code_epoch)
+    if (counts_frees(vm))
         return hotspot_number(vm, vm->symbols.arena_deaths, 8) +
                hotspot_number(vm, vm->symbols.code_epoch, 8);
     return hotspot_number(vm, hotspot_number(vm, vm->layout.java_heap, 8) + vm->layout.collections, 4);
@@ -130,9 +138,17 @@ uint64_t hotspot_last_free(struct hotspot *vm)
     uint64_t frees = count_frees(vm);
     if (vm->frees_read && frees > vm->frees)
         vm->last_free = thread_now() + vm->clock_lead;
+    /* The count never falls, unless the JVM has exited. */
+    if (frees >= vm->frees)
+        vm->frees_read = vm->now;
     vm->frees = MAX(vm->frees, frees);
-    vm->frees_read = vm->now;
     return vm->last_free;
+}
+
+bool hotspot_is_unfreed(const struct hotspot *vm, uint64_t sampled, uint64_t checked)
+{
+    return counts_frees(vm) && vm->frees_read >= vm->sample_time && sampled >= vm->last_free &&
+           checked + RECHECK_INTERVAL > vm->sample_time;
 }
 
 uint64_t hotspot_field(struct bytes structure, uint64_t offset, size_t size)

@@ -66,6 +66,12 @@ bool hotspot_is_readable(const struct hotspot *vm);
  */
 uint64_t hotspot_last_free(struct hotspot *vm);
 
+/*
+ * Whether something needs no new check, because it ran after the last free. A check alone does not show that,
+ * since freed memory may pass one.
+ */
+bool hotspot_is_unfreed(const struct hotspot *vm, uint64_t sampled, uint64_t checked);
+
 /* An unsigned number of up to 8 bytes, or 0 if it cannot be read. */
 uint64_t hotspot_number(const struct hotspot *vm, uint64_t address, size_t size);
 

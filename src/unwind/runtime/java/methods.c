@@ -3,15 +3,12 @@
 #include "base/text.h"
 
 #define MAX_CACHE_SIZE (4 * MIB)
-#define MAX_LOADERS 16384
+#define MAX_LOADERS 8192
 #define MAX_HEADER_SIZE 128
 #define MAX_LINE_TABLE_SIZE (64 * KIB)
 #define MAX_SYMBOL_LENGTH 1024
 #define HAS_LINE_TABLE 1
 #define LONG_LINE_ENTRY 0xff
-
-/* Even if no loader was freed, since an agent may redefine a class. */
-#define RECHECK_INTERVAL (100 * NS_PER_MS)
 
 /* What leads from a Method to its names. */
 struct method_links {
@@ -129,12 +126,9 @@ static size_t size_of_method(size_t line_count)
 
 static struct java_method *read_method(const struct hotspot *vm, const struct method_links *links)
 {
-    struct java_method head = {name_function(vm, links),
-                               links->const_method + vm->layout.const_method_size,
+    struct java_method head = {name_function(vm, links), links->const_method + vm->layout.const_method_size,
                                (uint32_t)header_field(links, vm->layout.code_size, 2),
-                               table_hash(links, sizeof *links),
-                               vm->now,
-                               vm->sample_time};
+                               table_hash(links, sizeof *links), vm->now};
     if (!head.function)
         return NULL;
     AUTO_VECTOR java_line_vector lines = {0};
@@ -152,11 +146,12 @@ static struct java_loader *find_loader(struct java_methods *methods, struct hots
     uint64_t key = table_hash(links->loader, sizeof links->loader);
     struct java_loader *loader = map_get(&methods->loaders, key);
     if (loader) {
+        loader->sampled = MAX(loader->sampled, vm->sample_time);
         loader->is_lasting |= loader->since < vm->last_free && vm->last_free <= vm->sample_time;
         return loader;
     }
     loader = map_intern(&methods->loaders, key, sizeof *loader);
-    loader->since = hotspot_last_free(vm);
+    *loader = (struct java_loader){hotspot_last_free(vm), vm->sample_time};
     return loader;
 }
 
@@ -174,7 +169,6 @@ static struct java_method *refresh(struct java_methods *methods, struct hotspot 
     const struct java_loader *loader = find_loader(methods, vm, &links);
     if (old && old->identity == table_hash(&links, sizeof links)) {
         old->checked = vm->now;
-        old->sampled = vm->sample_time;
         return old;
     }
     struct java_method *method = read_method(vm, &links);
@@ -196,8 +190,8 @@ const struct java_method *java_methods_find(struct java_methods *methods, struct
     if (!address || address % 8)
         return NULL;
     struct java_method *method = map_get(&methods->by_address, address);
-    bool is_fresh = method && (method->checked >= time || (method->sampled >= vm->last_free &&
-                                                           time - method->checked < RECHECK_INTERVAL));
+    bool is_fresh = method && (method->checked >= time ||
+                               hotspot_is_unfreed(vm, method->loader->sampled, method->checked));
     if (!is_fresh)
         method = refresh(methods, vm, address);
     return method && method->loader->since <= vm->sample_time ? method : NULL;

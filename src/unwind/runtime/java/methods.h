@@ -13,8 +13,9 @@ struct java_line {
 
 /* Classes are unloaded only together with their loader. */
 struct java_loader {
-    uint64_t since;  /* before then, other classes may have had its classes' addresses */
-    bool is_lasting; /* it has outlived something that the JVM freed */
+    uint64_t since;   /* before then, other classes may have had its classes' addresses */
+    uint64_t sampled; /* the latest sample that it was checked for */
+    bool is_lasting;  /* it has outlived something that the JVM freed */
 };
 
 struct java_method {
@@ -23,7 +24,6 @@ struct java_method {
     uint32_t code_size;
 
     uint64_t identity, checked;
-    uint64_t sampled; /* the sample that it was checked for; freed memory may pass a check, but cannot run */
     const struct java_loader *loader;
     size_t line_count;
     struct java_line lines[];

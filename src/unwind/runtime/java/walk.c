@@ -192,7 +192,7 @@ static const struct java_method *find_interpreted(const struct java_walk *walk, 
 static void add_compiled(struct java_walk *walk, const struct blob *nmethod, struct java_scope scope)
 {
     struct hotspot *vm = &walk->jvm->vm;
-    uint64_t time = nmethod->checked >= vm->sample_time ? nmethod->copied : vm->sample_time;
+    uint64_t time = code_cache_is_proved(vm, nmethod) ? nmethod->copied : vm->sample_time;
     add_method(walk, java_methods_find(&walk->jvm->methods, vm, scope.method, time), scope.bci);
 }
 
@@ -363,7 +363,7 @@ static bool step_stub(struct java_walk *walk, struct blob *stub, uint64_t pc)
 static bool is_entry_frame(const struct java_walk *walk, const struct blob *blob, uint64_t pc)
 {
     return pc == walk->jvm->call_stub_return ||
-           (walk->has_java_callee && blob->kind == BLOB_STUB && text_starts_with(blob->name, "upcall_stub"));
+           (!walk->is_interrupted && blob->kind == BLOB_STUB && text_starts_with(blob->name, "upcall_stub"));
 }
 
 static bool step(struct java_walk *walk)
