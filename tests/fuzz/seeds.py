@@ -8,6 +8,8 @@ import struct
 import subprocess
 from pathlib import Path
 
+import jvm_image
+
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
 
@@ -151,3 +153,7 @@ def python_memory():
             image[address : address + 8] = word.to_bytes(8, "little")
         image[[outer + 68, anchor + 128 + 70, anchor + 128 + 70, anchor + 128 + 74][minor]] = 3
         yield bytes([minor]) + image
+
+
+def java_memory():
+    return map(jvm_image.build, [17, 21, 25])
