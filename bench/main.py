@@ -13,6 +13,7 @@ from flight import flight_cost, flight_memory, killed
 from gains import gains, pgo_builds
 from harness import IS_ROOT, WORK, Row
 from interpreted import python
+from java import java_cost, java_memory, java_stacks
 from latency import latency_memory, planted, wakeup, wakeup_reading
 from library import events
 from merging import merge
@@ -32,6 +33,7 @@ Benchmark = Callable[[], Iterable[Row]]
 # In the table's order.
 BENCHMARKS: list[Benchmark] = [
     *(stacks, native, reader_cost, python, node, startup, flood, storm),
+    *(java_stacks, java_cost, java_memory),
     *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
     *(pgo_builds, gains, profgen),
     *(events, flight_cost, flight_memory),
@@ -39,9 +41,9 @@ BENCHMARKS: list[Benchmark] = [
     *(killed, mutations, coverage),
 ]
 # These time nothing, so they run first, side by side, the longest first. Each other one has the machine to itself.
-UNTIMED: list[Benchmark] = [flight_memory, coverage, pgo_builds, mutations, stacks, killed]
-# One mostly sleeps, and two keep the CPUs busy.
-UNTIMED_AT_ONCE = 3
+UNTIMED: list[Benchmark] = [flight_memory, java_memory, coverage, pgo_builds, mutations, stacks, java_stacks, killed]
+# Two mostly wait, and two keep the CPUs busy.
+UNTIMED_AT_ONCE = 4
 NEED_ROOT: set[Benchmark] = {flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}
 
 
