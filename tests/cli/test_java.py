@@ -54,7 +54,7 @@ def classes():
 
 
 def java(jdk, *arguments):
-    """It lingers, so that a recorder on a busy machine gets to read it. A killed one would leave its counters behind."""
+    """It lingers, so that a recorder on a busy machine gets to read it. If killed, it leaves no counters in /tmp."""
     return [
         bin_folder(jdk) / "java",
         "-XX:-UsePerfData",
@@ -148,7 +148,8 @@ def test_a_virtual_thread_is_shown_on_its_carrier(jdk):
     stacks = folded()
     assert share(stacks, carried, r"descend;Tricks\.spin") > 0.9
     # Once it has yielded, its outer frames may be in the heap, and then the stack is cut.
-    resumed = r";(\[truncated\]|.*VirtualThread\.runWith);(Tricks\$\$Lambda\.run;)?(Tricks\.lambda\$virtual\$\d;)?Tricks\.resumed"
+    callers = r"(Tricks\$\$Lambda\.run;)?(Tricks\.lambda\$virtual\$\d;)?"
+    resumed = rf";(\[truncated\]|java\.lang\.VirtualThread\.runWith);{callers}Tricks\.resumed"
     assert share(stacks, resumed, r"resumed;Tricks\.spin") > 0.9
 
 

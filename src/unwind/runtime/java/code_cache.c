@@ -19,7 +19,7 @@ struct blob_header {
     uint8_t bytes[HEADER_SIZE];
 };
 
-bool code_cache_open(struct code_cache *cache, const struct hotspot *vm)
+bool code_cache_open(struct code_cache *cache, const struct hotspot_vm *vm)
 {
     const struct hotspot_layout *layout = &vm->layout;
     uint64_t array = hotspot_number(vm, layout->heaps, 8);
@@ -70,7 +70,7 @@ const struct code_heap *code_cache_heap(const struct code_cache *cache, uint64_t
 }
 
 /* Each byte of the segment map says how far back to look for the block's start. Returns 0 if it is free. */
-static uint64_t find_start(const struct hotspot *vm, const struct code_heap *heap, uint64_t address)
+static uint64_t find_start(const struct hotspot_vm *vm, const struct code_heap *heap, uint64_t address)
 {
     uint64_t segment = (address - heap->start) >> heap->segment_bits;
     for (unsigned hops = 0; hops < MAX_HOPS; hops++) {
@@ -86,7 +86,7 @@ static uint64_t find_start(const struct hotspot *vm, const struct code_heap *hea
 }
 
 /* Returns false unless the blob's block is in use. */
-static bool read_header(const struct hotspot *vm, uint64_t address, struct blob_header *header)
+static bool read_header(const struct hotspot_vm *vm, uint64_t address, struct blob_header *header)
 {
     uint64_t before = vm->layout.block_size;
     size_t size = vm->memory->read(vm->memory, address - before, header->bytes, HEADER_SIZE);
@@ -108,12 +108,13 @@ static uint64_t integer(const struct blob_header *header, uint64_t offset)
 }
 
 /* A field that was a pointer until it became an offset from the blob. */
-static uint64_t place(const struct hotspot *vm, const struct blob_header *header, uint64_t offset)
+static uint64_t place(const struct hotspot_vm *vm, const struct blob_header *header, uint64_t offset)
 {
     return vm->version < 25 ? word(header, offset) : header->address + integer(header, offset);
 }
 
-static uint64_t identity_of(const struct hotspot *vm, const struct blob_header *header, enum blob_kind kind)
+static uint64_t identity_of(const struct hotspot_vm *vm, const struct blob_header *header,
+                            enum blob_kind kind)
 {
     uint64_t parts[] = {word(header, vm->layout.blob_name), integer(header, vm->layout.blob_size),
                         kind == BLOB_NMETHOD ? integer(header, vm->layout.compile_id) : 0};
@@ -142,7 +143,8 @@ static enum blob_kind kind_of(const char *name)
     return BLOB_STUB;
 }
 
-static bool copy(const struct hotspot *vm, struct blob *blob, uint64_t start, uint64_t end, struct bytes *out)
+static bool copy(const struct hotspot_vm *vm, struct blob *blob, uint64_t start, uint64_t end,
+                 struct bytes *out)
 {
     uint64_t size = end - start;
     if (!size || size > MAX_PART_SIZE)
@@ -154,7 +156,7 @@ static bool copy(const struct hotspot *vm, struct blob *blob, uint64_t start, ui
     return hotspot_read(vm, start, data, size);
 }
 
-static bool copy_debug_info(const struct hotspot *vm, const struct blob_header *header, struct blob *blob)
+static bool copy_debug_info(const struct hotspot_vm *vm, const struct blob_header *header, struct blob *blob)
 {
     const struct hotspot_layout *layout = &vm->layout;
     if (vm->version < 25) {
@@ -171,7 +173,7 @@ static bool copy_debug_info(const struct hotspot *vm, const struct blob_header *
            copy(vm, blob, scopes, fixed + integer(header, layout->immutable_size), &blob->scopes);
 }
 
-static bool read_nmethod(const struct hotspot *vm, const struct blob_header *header, struct blob *blob)
+static bool read_nmethod(const struct hotspot_vm *vm, const struct blob_header *header, struct blob *blob)
 {
     const struct hotspot_layout *layout = &vm->layout;
     blob->compile_id = integer(header, layout->compile_id);
@@ -187,13 +189,13 @@ static bool read_nmethod(const struct hotspot *vm, const struct blob_header *hea
     return copy_debug_info(vm, header, blob);
 }
 
-static bool is_still_there(const struct hotspot *vm, const struct blob *blob)
+static bool is_still_there(const struct hotspot_vm *vm, const struct blob *blob)
 {
     struct blob_header header;
     return read_header(vm, blob->start, &header) && identity_of(vm, &header, blob->kind) == blob->identity;
 }
 
-static bool read_blob(const struct hotspot *vm, uint64_t address, struct blob *blob)
+static bool read_blob(const struct hotspot_vm *vm, uint64_t address, struct blob *blob)
 {
     const struct hotspot_layout *layout = &vm->layout;
     struct blob_header header;
@@ -234,7 +236,7 @@ static void make_room(struct code_cache *cache, uint64_t now)
         drop_idle(cache, now, age);
 }
 
-static void insert(struct code_cache *cache, const struct hotspot *vm, struct blob *blob)
+static void insert(struct code_cache *cache, const struct hotspot_vm *vm, struct blob *blob)
 {
     make_room(cache, vm->now);
     size_t index;
@@ -246,7 +248,7 @@ static void insert(struct code_cache *cache, const struct hotspot *vm, struct bl
 }
 
 /* Compilations are numbered in order, so one that is older than another that we saw has not just come. */
-static uint64_t find_since(struct code_cache *cache, struct hotspot *vm, const struct blob *nmethod)
+static uint64_t find_since(struct code_cache *cache, struct hotspot_vm *vm, const struct blob *nmethod)
 {
     if (cache->newest_copied <= vm->sample_time) {
         cache->settled_id = cache->newest_id;
@@ -260,7 +262,7 @@ static uint64_t find_since(struct code_cache *cache, struct hotspot *vm, const s
     return nmethod->compile_id <= cache->settled_id ? MIN(last_free, cache->settled_by) : last_free;
 }
 
-static struct blob *load(struct code_cache *cache, struct hotspot *vm, uint64_t address)
+static struct blob *load(struct code_cache *cache, struct hotspot_vm *vm, uint64_t address)
 {
     const struct code_heap *heap = code_cache_heap(cache, address);
     uint64_t start = heap ? find_start(vm, heap, address) : 0;
@@ -276,12 +278,12 @@ static struct blob *load(struct code_cache *cache, struct hotspot *vm, uint64_t 
     return blob;
 }
 
-bool code_cache_is_proved(const struct hotspot *vm, const struct blob *blob)
+bool code_cache_is_proved(const struct hotspot_vm *vm, const struct blob *blob)
 {
     return blob->checked >= vm->sample_time || hotspot_is_unfreed(vm, blob->sampled, blob->checked);
 }
 
-static struct blob *find_copy(const struct code_cache *cache, const struct hotspot *vm, uint64_t address)
+static struct blob *find_copy(const struct code_cache *cache, const struct hotspot_vm *vm, uint64_t address)
 {
     size_t count;
     vector_count_up_to(count, &cache->blobs, start, address);
@@ -300,7 +302,7 @@ static struct blob *find_copy(const struct code_cache *cache, const struct hotsp
     return is_lasting && !hotspot_is_readable(vm) ? blob : NULL;
 }
 
-struct blob *code_cache_find(struct code_cache *cache, struct hotspot *vm, uint64_t address)
+struct blob *code_cache_find(struct code_cache *cache, struct hotspot_vm *vm, uint64_t address)
 {
     struct blob *blob = find_copy(cache, vm, address);
     if (!blob)

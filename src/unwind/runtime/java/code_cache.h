@@ -61,14 +61,14 @@ struct code_cache {
 };
 
 /* Returns false if the JVM has no code cache yet. */
-bool code_cache_open(struct code_cache *cache, const struct hotspot *vm);
+bool code_cache_open(struct code_cache *cache, const struct hotspot_vm *vm);
 void code_cache_free(struct code_cache *cache);
 
 /* The heap around an address, or NULL. */
 const struct code_heap *code_cache_heap(const struct code_cache *cache, uint64_t address);
 
 /* The blob whose code was at an address at the sample's time, or NULL. It is valid until the next call. */
-struct blob *code_cache_find(struct code_cache *cache, struct hotspot *vm, uint64_t address);
+struct blob *code_cache_find(struct code_cache *cache, struct hotspot_vm *vm, uint64_t address);
 
 /* False for a blob that was found only by its copy, after the JVM's exit. */
-bool code_cache_is_proved(const struct hotspot *vm, const struct blob *blob);
+bool code_cache_is_proved(const struct hotspot_vm *vm, const struct blob *blob);

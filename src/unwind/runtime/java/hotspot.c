@@ -103,29 +103,29 @@ struct findings {
     uint64_t values[countof(all_wanted)];
 };
 
-bool hotspot_read(const struct hotspot *vm, uint64_t address, void *to, size_t size)
+bool hotspot_read(const struct hotspot_vm *vm, uint64_t address, void *to, size_t size)
 {
     return !size || vm->memory->read(vm->memory, address, to, size) == size;
 }
 
-uint64_t hotspot_number(const struct hotspot *vm, uint64_t address, size_t size)
+uint64_t hotspot_number(const struct hotspot_vm *vm, uint64_t address, size_t size)
 {
     uint64_t value = 0;
     return hotspot_read(vm, address, &value, size) ? value : 0;
 }
 
-bool hotspot_is_readable(const struct hotspot *vm)
+bool hotspot_is_readable(const struct hotspot_vm *vm)
 {
     return hotspot_number(vm, vm->symbols.structs, 8);
 }
 
-static bool counts_frees(const struct hotspot *vm)
+static bool counts_frees(const struct hotspot_vm *vm)
 {
     return vm->symbols.arena_deaths && vm->symbols.code_epoch;
 }
 
 /* Any collection may free something, so that count is the last resort. */
-static uint64_t count_frees(const struct hotspot *vm)
+static uint64_t count_frees(const struct hotspot_vm *vm)
 {
     if (counts_frees(vm))
         return hotspot_number(vm, vm->symbols.arena_deaths, 8) +
@@ -133,7 +133,7 @@ static uint64_t count_frees(const struct hotspot *vm)
     return hotspot_number(vm, hotspot_number(vm, vm->layout.java_heap, 8) + vm->layout.collections, 4);
 }
 
-uint64_t hotspot_last_free(struct hotspot *vm)
+uint64_t hotspot_last_free(struct hotspot_vm *vm)
 {
     uint64_t frees = count_frees(vm);
     if (vm->frees_read && frees > vm->frees)
@@ -145,7 +145,7 @@ uint64_t hotspot_last_free(struct hotspot *vm)
     return vm->last_free;
 }
 
-bool hotspot_is_unfreed(const struct hotspot *vm, uint64_t sampled, uint64_t checked)
+bool hotspot_is_unfreed(const struct hotspot_vm *vm, uint64_t sampled, uint64_t checked)
 {
     return counts_frees(vm) && vm->frees_read >= vm->sample_time && sampled >= vm->last_free &&
            checked + RECHECK_INTERVAL > vm->sample_time;
@@ -159,12 +159,12 @@ uint64_t hotspot_field(struct bytes structure, uint64_t offset, size_t size)
     return value;
 }
 
-void hotspot_string(const struct hotspot *vm, uint64_t address, char text[HOTSPOT_NAME_SIZE])
+void hotspot_string(const struct hotspot_vm *vm, uint64_t address, char text[HOTSPOT_NAME_SIZE])
 {
     text[vm->memory->read(vm->memory, address, text, HOTSPOT_NAME_SIZE - 1)] = '\0';
 }
 
-uint32_t hotspot_unsigned5(const struct hotspot *vm, struct cursor *in)
+uint32_t hotspot_unsigned5(const struct hotspot_vm *vm, struct cursor *in)
 {
     uint32_t sum = 0, excluded = vm->version >= 21; /* from then on, no byte is 0 */
     for (unsigned i = 0; i < 5; i++) {
@@ -186,7 +186,7 @@ static void note(struct findings *findings, const char *type, const char *field,
     }
 }
 
-static void find_fields(const struct hotspot *vm, struct findings *findings)
+static void find_fields(const struct hotspot_vm *vm, struct findings *findings)
 {
     uint64_t table = hotspot_number(vm, vm->symbols.structs, 8), last_type = 0;
     char type[HOTSPOT_NAME_SIZE], field[HOTSPOT_NAME_SIZE];
@@ -203,7 +203,7 @@ static void find_fields(const struct hotspot *vm, struct findings *findings)
     }
 }
 
-static void find_sizes(const struct hotspot *vm, struct findings *findings)
+static void find_sizes(const struct hotspot_vm *vm, struct findings *findings)
 {
     uint64_t table = hotspot_number(vm, vm->symbols.types, 8);
     for (size_t i = 0; i < MAX_ENTRIES; i++) {
@@ -217,7 +217,7 @@ static void find_sizes(const struct hotspot *vm, struct findings *findings)
     }
 }
 
-enum hotspot_status hotspot_read_layout(struct hotspot *vm)
+enum hotspot_status hotspot_read_layout(struct hotspot_vm *vm)
 {
     struct findings findings = {0};
     find_fields(vm, &findings);

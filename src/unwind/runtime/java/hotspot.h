@@ -32,7 +32,7 @@ struct hotspot_layout {
         symbol_body;
 };
 
-struct hotspot {
+struct hotspot_vm {
     const struct process_memory *memory;
     const struct arch *arch;
     struct runtime_functions *functions;
@@ -54,33 +54,33 @@ enum hotspot_status {
 };
 
 /* Fills in the version and the layout. */
-enum hotspot_status hotspot_read_layout(struct hotspot *vm);
+enum hotspot_status hotspot_read_layout(struct hotspot_vm *vm);
 
-bool hotspot_read(const struct hotspot *vm, uint64_t address, void *to, size_t size);
-bool hotspot_is_readable(const struct hotspot *vm);
+bool hotspot_read(const struct hotspot_vm *vm, uint64_t address, void *to, size_t size);
+bool hotspot_is_readable(const struct hotspot_vm *vm);
 
 /*
  * A time after which the JVM has freed no class and no code. What has just been read was therefore at its
  * address for any sample since then. Call this often, since it knows of nothing before its first call, and a
  * change counts from when it is seen.
  */
-uint64_t hotspot_last_free(struct hotspot *vm);
+uint64_t hotspot_last_free(struct hotspot_vm *vm);
 
 /*
  * Whether something needs no new check, because it ran after the last free. A check alone does not show that,
  * since freed memory may pass one.
  */
-bool hotspot_is_unfreed(const struct hotspot *vm, uint64_t sampled, uint64_t checked);
+bool hotspot_is_unfreed(const struct hotspot_vm *vm, uint64_t sampled, uint64_t checked);
 
 /* An unsigned number of up to 8 bytes, or 0 if it cannot be read. */
-uint64_t hotspot_number(const struct hotspot *vm, uint64_t address, size_t size);
+uint64_t hotspot_number(const struct hotspot_vm *vm, uint64_t address, size_t size);
 
 /* The same, from a copy of a structure. */
 uint64_t hotspot_field(struct bytes structure, uint64_t offset, size_t size);
 
 /* A C string, cut to fit, or "". */
 #define HOTSPOT_NAME_SIZE 64
-void hotspot_string(const struct hotspot *vm, uint64_t address, char text[HOTSPOT_NAME_SIZE]);
+void hotspot_string(const struct hotspot_vm *vm, uint64_t address, char text[HOTSPOT_NAME_SIZE]);
 
 /* A number of a compressed stream, in the UNSIGNED5 encoding. */
-uint32_t hotspot_unsigned5(const struct hotspot *vm, struct cursor *in);
+uint32_t hotspot_unsigned5(const struct hotspot_vm *vm, struct cursor *in);

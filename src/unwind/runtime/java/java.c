@@ -32,7 +32,7 @@ static uint64_t find_hidden(const struct image *image, uint64_t bias, const char
     return value ? bias + value : 0;
 }
 
-static bool find_symbols(const struct mapping *text, struct hotspot *vm)
+static bool find_symbols(const struct mapping *text, struct hotspot_vm *vm)
 {
     WITH_LOCK(&text->object->lock);
     const struct image *image = locate_image(text->object);
@@ -59,7 +59,7 @@ static bool find_symbols(const struct mapping *text, struct hotspot *vm)
 static struct runtime_process *open_java(const struct runtime_process *found)
 {
     const char *path = found->text.object->identity.path;
-    struct hotspot vm = {.functions = found->functions};
+    struct hotspot_vm vm = {.functions = found->functions};
     if (!find_symbols(&found->text, &vm)) {
         warnings_add(found->warnings, "%s: no Java frames, since HotSpot's tables were not found in it",
                      path);
@@ -105,7 +105,7 @@ static void read_tables(struct java_process *java, uint64_t time)
             java->jvm.vm.version);
 }
 
-static void set_times(struct hotspot *vm, uint64_t sample_time, bool is_our_clock)
+static void set_times(struct hotspot_vm *vm, uint64_t sample_time, bool is_our_clock)
 {
     uint64_t ours = thread_now();
     vm->sample_time = sample_time;

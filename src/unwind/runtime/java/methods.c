@@ -25,7 +25,7 @@ static uint64_t header_field(const struct method_links *links, uint64_t offset, 
     return hotspot_field(bytes_of(links->header, sizeof links->header), offset, size);
 }
 
-static bool read_links(const struct hotspot *vm, uint64_t address, struct method_links *links)
+static bool read_links(const struct hotspot_vm *vm, uint64_t address, struct method_links *links)
 {
     const struct hotspot_layout *layout = &vm->layout;
     *links = (struct method_links){hotspot_number(vm, address + layout->const_method, 8)};
@@ -39,7 +39,7 @@ static bool read_links(const struct hotspot *vm, uint64_t address, struct method
     return hotspot_read(vm, links->loader[0] + layout->loader_size - 8, &links->loader[1], 8);
 }
 
-static bool add_symbol(const struct hotspot *vm, uint64_t symbol, struct buffer *out)
+static bool add_symbol(const struct hotspot_vm *vm, uint64_t symbol, struct buffer *out)
 {
     size_t length = hotspot_number(vm, symbol + vm->layout.symbol_length, 2);
     length = MIN(length, MAX_SYMBOL_LENGTH);
@@ -51,7 +51,7 @@ static bool add_symbol(const struct hotspot *vm, uint64_t symbol, struct buffer 
     return true;
 }
 
-static bool add_constant(const struct hotspot *vm, uint64_t pool, uint64_t index, struct buffer *out)
+static bool add_constant(const struct hotspot_vm *vm, uint64_t pool, uint64_t index, struct buffer *out)
 {
     return index && add_symbol(vm, hotspot_number(vm, pool + vm->layout.pool_size + 8 * index, 8), out);
 }
@@ -74,7 +74,7 @@ static void drop_serial_numbers(struct buffer *name)
 }
 
 /* Such as "java.util.HashMap.get" in "java/util/HashMap.java". Returns 0 if they cannot be read. */
-static uint64_t name_function(const struct hotspot *vm, const struct method_links *links)
+static uint64_t name_function(const struct hotspot_vm *vm, const struct method_links *links)
 {
     AUTO_BUFFER struct buffer name = {0}, file = {0};
     if (!add_symbol(vm, links->class_name, &name))
@@ -93,14 +93,14 @@ static uint64_t name_function(const struct hotspot *vm, const struct method_link
                                  has_file ? buffer_terminate(&file) : NULL);
 }
 
-static uint32_t read_signed(const struct hotspot *vm, struct cursor *in)
+static uint32_t read_signed(const struct hotspot_vm *vm, struct cursor *in)
 {
     uint32_t value = hotspot_unsigned5(vm, in);
     return value >> 1 ^ -(value & 1);
 }
 
 /* The table follows the bytecodes. */
-static void read_lines(const struct hotspot *vm, const struct method_links *links, uint64_t start,
+static void read_lines(const struct hotspot_vm *vm, const struct method_links *links, uint64_t start,
                        java_line_vector *lines)
 {
     uint64_t end = links->const_method + 8 * header_field(links, vm->layout.total_size, 4);
@@ -124,7 +124,7 @@ static size_t size_of_method(size_t line_count)
     return sizeof(struct java_method) + line_count * sizeof(struct java_line);
 }
 
-static struct java_method *read_method(const struct hotspot *vm, const struct method_links *links)
+static struct java_method *read_method(const struct hotspot_vm *vm, const struct method_links *links)
 {
     struct java_method head = {name_function(vm, links), links->const_method + vm->layout.const_method_size,
                                (uint32_t)header_field(links, vm->layout.code_size, 2),
@@ -140,7 +140,7 @@ static struct java_method *read_method(const struct hotspot *vm, const struct me
     return method;
 }
 
-static struct java_loader *find_loader(struct java_methods *methods, struct hotspot *vm,
+static struct java_loader *find_loader(struct java_methods *methods, struct hotspot_vm *vm,
                                        const struct method_links *links)
 {
     uint64_t key = table_hash(links->loader, sizeof links->loader);
@@ -155,7 +155,7 @@ static struct java_loader *find_loader(struct java_methods *methods, struct hots
     return loader;
 }
 
-static struct java_method *refresh(struct java_methods *methods, struct hotspot *vm, uint64_t address)
+static struct java_method *refresh(struct java_methods *methods, struct hotspot_vm *vm, uint64_t address)
 {
     if (methods->size > MAX_CACHE_SIZE || methods->loaders.count > MAX_LOADERS)
         java_methods_free(methods);
@@ -184,7 +184,7 @@ static struct java_method *refresh(struct java_methods *methods, struct hotspot 
     return method;
 }
 
-const struct java_method *java_methods_find(struct java_methods *methods, struct hotspot *vm,
+const struct java_method *java_methods_find(struct java_methods *methods, struct hotspot_vm *vm,
                                             uint64_t address, uint64_t time)
 {
     if (!address || address % 8)

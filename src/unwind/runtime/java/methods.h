@@ -38,7 +38,7 @@ struct java_methods {
 
 /* The method that was at an address at the sample, as read at `time` or later; or NULL. It is valid until the
  * next call. */
-const struct java_method *java_methods_find(struct java_methods *methods, struct hotspot *vm,
+const struct java_method *java_methods_find(struct java_methods *methods, struct hotspot_vm *vm,
                                             uint64_t address, uint64_t time);
 void java_methods_free(struct java_methods *methods);
 

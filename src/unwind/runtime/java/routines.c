@@ -15,7 +15,7 @@ static const struct java_routine *find(const struct java_routines *routines, uin
                                                                     : NULL;
 }
 
-static void add(struct java_routines *routines, const struct hotspot *vm, struct java_routine routine,
+static void add(struct java_routines *routines, const struct hotspot_vm *vm, struct java_routine routine,
                 uint64_t name)
 {
     if (routine.end <= routine.start || routines->sorted.count == MAX_ROUTINES ||
@@ -27,7 +27,7 @@ static void add(struct java_routines *routines, const struct hotspot *vm, struct
     vector_insert(&routines->sorted, index, routine);
 }
 
-static void read_codelets(struct java_routines *routines, const struct hotspot *vm)
+static void read_codelets(struct java_routines *routines, const struct hotspot_vm *vm)
 {
     const struct hotspot_layout *layout = &vm->layout;
     uint64_t queue = hotspot_number(vm, layout->interpreter, 8);
@@ -42,7 +42,7 @@ static void read_codelets(struct java_routines *routines, const struct hotspot *
     routines->has_codelets = true;
 }
 
-const struct java_routine *java_routines_codelet(struct java_routines *routines, const struct hotspot *vm,
+const struct java_routine *java_routines_codelet(struct java_routines *routines, const struct hotspot_vm *vm,
                                                  uint64_t address)
 {
     if (!routines->has_codelets)
@@ -50,7 +50,7 @@ const struct java_routine *java_routines_codelet(struct java_routines *routines,
     return find(routines, address);
 }
 
-static void read_new_stubs(struct java_routines *routines, const struct hotspot *vm)
+static void read_new_stubs(struct java_routines *routines, const struct hotspot_vm *vm)
 {
     uint64_t newest = hotspot_number(vm, vm->symbols.stub_list, 8), at = newest;
     for (size_t count = 0; at && count < MAX_ROUTINES; count++) {
@@ -65,7 +65,7 @@ static void read_new_stubs(struct java_routines *routines, const struct hotspot 
     routines->checked = vm->now;
 }
 
-const struct java_routine *java_routines_stub(struct java_routines *routines, const struct hotspot *vm,
+const struct java_routine *java_routines_stub(struct java_routines *routines, const struct hotspot_vm *vm,
                                               uint64_t address)
 {
     if (!find(routines, address) && vm->symbols.stub_list && routines->checked < vm->sample_time)

@@ -17,9 +17,9 @@ struct java_routines {
 };
 
 /* These return NULL if there is none. The result is valid until the next call. */
-const struct java_routine *java_routines_codelet(struct java_routines *routines, const struct hotspot *vm,
+const struct java_routine *java_routines_codelet(struct java_routines *routines, const struct hotspot_vm *vm,
                                                  uint64_t address);
-const struct java_routine *java_routines_stub(struct java_routines *routines, const struct hotspot *vm,
+const struct java_routine *java_routines_stub(struct java_routines *routines, const struct hotspot_vm *vm,
                                               uint64_t address);
 
 void java_routines_free(struct java_routines *routines);

@@ -40,7 +40,7 @@ bool java_scopes_describe_call(const struct blob *nmethod, uint64_t return_addre
     return is_at(nmethod, find_from(nmethod, return_address), return_address);
 }
 
-static void read_chain(const struct hotspot *vm, const struct blob *nmethod, size_t index,
+static void read_chain(const struct hotspot_vm *vm, const struct blob *nmethod, size_t index,
                        struct java_scopes *out)
 {
     out->count = 0;
@@ -76,7 +76,7 @@ static void keep_common(struct java_scopes *scopes, const struct java_scopes *ot
     memmove(scopes->items, scopes->items + ours, scopes->count * sizeof *scopes->items);
 }
 
-void java_scopes_of_call(const struct hotspot *vm, const struct blob *nmethod, uint64_t return_address,
+void java_scopes_of_call(const struct hotspot_vm *vm, const struct blob *nmethod, uint64_t return_address,
                          struct java_scopes *out)
 {
     size_t index = find_from(nmethod, return_address);
@@ -88,7 +88,7 @@ void java_scopes_of_call(const struct hotspot *vm, const struct blob *nmethod, u
     keep_common(out, &before);
 }
 
-void java_scopes_of_instruction(const struct hotspot *vm, const struct blob *nmethod, uint64_t address,
+void java_scopes_of_instruction(const struct hotspot_vm *vm, const struct blob *nmethod, uint64_t address,
                                 struct java_scopes *out)
 {
     read_chain(vm, nmethod, find_from(nmethod, address + 1), out);

@@ -20,7 +20,7 @@ struct java_scopes {
 bool java_scopes_describe_call(const struct blob *nmethod, uint64_t return_address);
 
 /* These give at least the nmethod's own method. Interrupted code belongs with the next described place. */
-void java_scopes_of_call(const struct hotspot *vm, const struct blob *nmethod, uint64_t return_address,
+void java_scopes_of_call(const struct hotspot_vm *vm, const struct blob *nmethod, uint64_t return_address,
                          struct java_scopes *out);
-void java_scopes_of_instruction(const struct hotspot *vm, const struct blob *nmethod, uint64_t address,
+void java_scopes_of_instruction(const struct hotspot_vm *vm, const struct blob *nmethod, uint64_t address,
                                 struct java_scopes *out);

@@ -183,7 +183,7 @@ static void add_method(struct java_walk *walk, const struct java_method *method,
 
 static const struct java_method *find_interpreted(const struct java_walk *walk, uint64_t address)
 {
-    struct hotspot *vm = &walk->jvm->vm;
+    struct hotspot_vm *vm = &walk->jvm->vm;
     return java_methods_find(&walk->jvm->methods, vm, address, vm->sample_time);
 }
 
@@ -191,14 +191,14 @@ static const struct java_method *find_interpreted(const struct java_walk *walk, 
  */
 static void add_compiled(struct java_walk *walk, const struct blob *nmethod, struct java_scope scope)
 {
-    struct hotspot *vm = &walk->jvm->vm;
+    struct hotspot_vm *vm = &walk->jvm->vm;
     uint64_t time = code_cache_is_proved(vm, nmethod) ? nmethod->copied : vm->sample_time;
     add_method(walk, java_methods_find(&walk->jvm->methods, vm, scope.method, time), scope.bci);
 }
 
 static void add_scopes(struct java_walk *walk, const struct blob *nmethod, uint64_t pc)
 {
-    const struct hotspot *vm = &walk->jvm->vm;
+    const struct hotspot_vm *vm = &walk->jvm->vm;
     struct java_scopes scopes;
     if (walk->is_interrupted)
         java_scopes_of_instruction(vm, nmethod, pc, &scopes);

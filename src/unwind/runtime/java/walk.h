@@ -12,7 +12,7 @@
 
 /* All that is known of one JVM. */
 struct jvm {
-    struct hotspot vm;
+    struct hotspot_vm vm;
     struct code_cache code;
     struct java_methods methods;
     struct java_routines routines;
