@@ -32,8 +32,8 @@ Benchmark = Callable[[], Iterable[Row]]
 
 # In the table's order.
 BENCHMARKS: list[Benchmark] = [
-    *(stacks, native, reader_cost, python, node, startup, flood, storm),
-    *(java_stacks, java_cost, java_memory),
+    *(stacks, native, reader_cost, java_stacks, java_cost, java_memory, python, node),
+    *(startup, flood, storm),
     *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
     *(pgo_builds, gains, profgen),
     *(events, flight_cost, flight_memory),

@@ -480,7 +480,8 @@ enum frame_kind frame_layout_find(const struct code_window *code, const struct f
 static bool passes_preserved_register(const struct code_path *path)
 {
     struct frame_value argument = path->registers[0];
-    return value_is_known(argument) && !argument.loads && path->arch->preserved_registers >> argument.base & 1;
+    return value_is_known(argument) && !argument.loads &&
+           path->arch->preserved_registers >> argument.base & 1;
 }
 
 bool frame_layout_is_last_stub(const struct code_window *code, uint64_t address)
@@ -497,8 +498,10 @@ bool frame_layout_is_last_stub(const struct code_window *code, uint64_t address)
         int64_t depth = depth_of(&search.now.path);
         if (instruction.kind == INSTRUCTION_CALL && depth > 0 && depth != INT64_MAX)
             return false;
-        bool hands_over = instruction.kind != INSTRUCTION_PLAIN && passes_preserved_register(&search.now.path);
-        if (instruction.kind == INSTRUCTION_CALL || instruction.is_system_call || instruction.is_trap || hands_over)
+        bool hands_over =
+            instruction.kind != INSTRUCTION_PLAIN && passes_preserved_register(&search.now.path);
+        if (instruction.kind == INSTRUCTION_CALL || instruction.is_system_call || instruction.is_trap ||
+            hands_over)
             search.has_ended = is_last = true;
     }
     return is_last;

@@ -66,13 +66,14 @@ struct frame *frames_find(struct frames *frames, size_t id)
     return id < frames->by_id.count ? frames->by_id.items[id] : NULL;
 }
 
-/* Rules are carried over because each lookup adds one to its object's arena. */
+/* Call sites, and rules that are not plain, are carried over because each lookup adds to an arena. */
 struct frames *frames_renewed(struct frames *frames)
 {
     struct frames *renewed = frames_new();
     const struct frame *frame;
     for (size_t id = 0; (frame = frames_find(frames, id)); id++) {
-        if (!(frame->rule || frame->call_site) || object_is_stale(frame->key.object))
+        const struct frame_rule *rule = frame->rule;
+        if (!((rule && !rule_is_plain(rule)) || frame->call_site) || object_is_stale(frame->key.object))
             continue;
         struct frame *copy = frames_intern(renewed, &frame->key);
         copy->known = frame->known & (KNOWN_RULE | KNOWN_CALL_SITE);

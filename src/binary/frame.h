@@ -38,7 +38,7 @@ struct frames *frames_new(void);
 void frames_free(struct frames *frames);
 struct frame *frames_intern(struct frames *frames, const struct frame_key *key);
 
-/* A new set, with those frames that know an unwind rule and whose object is not stale. */
+/* A new set, with those frames that know a costly unwind rule and whose object is not stale. */
 struct frames *frames_renewed(struct frames *frames);
 
 /* The frame with a number, or NULL if there are not so many yet. */

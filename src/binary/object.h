@@ -108,6 +108,8 @@ struct object {
     struct map found_sources;  /* from DWARF, by offset; or of JavaScript, by symbol */
     struct table named_symbols;
     struct cfi cfi;
+    struct arena rule_arena;
+    struct table plain_rules;
     struct debug_info *debug_info;
     struct jit_files jit;
     _Atomic(struct jit_code *) jit_code; /* has a lock of its own */

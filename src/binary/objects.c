@@ -58,6 +58,8 @@ static void object_free(struct object *object)
     map_free(&object->stored_sources);
     map_free(&object->found_sources);
     table_free(&object->named_symbols);
+    table_free(&object->plain_rules);
+    arena_free(&object->rule_arena);
     jit_code_free(object->jit_code);
     free(object->jit.dump_path);
     file_close(&object->jit.root);

@@ -27,7 +27,8 @@ struct procfs_maps {
 struct procfs_maps procfs_read_maps(int pid, bool data);
 void procfs_maps_free(struct procfs_maps *maps);
 
-/* A COMM for each thread, and an MMAP2 for each mapping that the stamp's event would report. It looks at the memory only if it `may_read`. */
+/* A COMM for each thread, and an MMAP2 for each mapping that the stamp's event would report. It looks at the
+ * memory only if it `may_read`. */
 void procfs_synthesize_process(int pid, bool may_read, struct sideband_stamp stamp, struct buffer *out);
 
 /* An MMAP2 for the kernel and for each module. */

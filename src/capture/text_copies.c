@@ -209,8 +209,8 @@ static void search_free(struct search *search)
     vector_free(&search->found);
 }
 
-void text_copies_synthesize(const struct procfs_maps *maps, int pid, bool may_read, const struct sideband_stamp *stamp,
-                            struct buffer *out)
+void text_copies_synthesize(const struct procfs_maps *maps, int pid, bool may_read,
+                            const struct sideband_stamp *stamp, struct buffer *out)
 {
     CLEANUP(search_free) struct search search = {pid, may_read, maps};
     vector_each (mmap, &maps->all)

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/command.h"
-#include "unwind/runtime/python/python.h"
+#include "unwind/runtime/runtime.h"
 
 #define PYTHON_FREQUENCY 249
 #define MAX_SHEBANG 256
@@ -13,7 +13,7 @@ static bool names_python(const char *text)
     CLEANUP(string_vector_free) string_vector words = {0};
     text_split(text, " \t\n", &words);
     vector_each (word, &words)
-        if (python_is_binary_name(text_base_name(*word)))
+        if (runtime_needs_reader(*word))
             return true;
     return false;
 }
@@ -52,9 +52,9 @@ static bool is_wrapper(const char *program)
 static bool starts_python(char **command)
 {
     if (!is_wrapper(*command))
-        return python_is_binary_name(text_base_name(*command)) || is_python_script(*command);
+        return runtime_needs_reader(*command) || is_python_script(*command);
     for (char **word = command + 1; *word; word++)
-        if (python_is_binary_name(text_base_name(*word)))
+        if (runtime_needs_reader(*word))
             return true;
     return false;
 }

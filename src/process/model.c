@@ -147,7 +147,9 @@ static void amend_member(struct model *model, int32_t pid, uint64_t time, const 
 static bool is_moved_text(struct model *model, int32_t pid, const struct mapping *text)
 {
     bool is_permanent = moved_text_is_permanent(latest_space(model, pid), text);
-    return model->amender ? model->amender->confirm_moved_text(pid, model->objects->origin.may_read_memory, text, is_permanent) : is_permanent;
+    return model->amender ? model->amender->confirm_moved_text(pid, model->objects->origin.may_read_memory,
+                                                               text, is_permanent)
+                          : is_permanent;
 }
 
 static void add_amended(struct model *model, const struct sideband_mmap *mmap, uint64_t time,

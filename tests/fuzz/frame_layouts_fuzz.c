@@ -1,4 +1,5 @@
-/* Following instructions, which may be a JIT's or a damaged binary's. The first bytes say where, and whose. */
+/* Following instructions, which may be a JIT's or a damaged binary's. The first bytes say where, and whose.
+ */
 #include "fuzzing.h"
 
 #include "binary/rules/call_site.h"

@@ -111,14 +111,14 @@ __asm__(".text\n.type without_rules, @function\nwithout_rules:\n" CALL_ARGUMENT
 /* Its CFI finds the caller through a word just below the stack pointer. */
 void in_red_zone(long rounds);
 #ifdef __aarch64__
-#define BELOW_STACK                                                                                  \
-    "mov x1, sp\nsub x2, x1, 200\nand sp, x2, -64\n.cfi_def_cfa x1, 0\nstr x1, [sp, -8]\n"          \
+#define BELOW_STACK                                                                                    \
+    "mov x1, sp\nsub x2, x1, 200\nand sp, x2, -64\n.cfi_def_cfa x1, 0\nstr x1, [sp, -8]\n"             \
     ".cfi_escape 0x0f, 3, 0x8f, 0x78, 0x06\nmov x1, 0\n1: subs x0, x0, 1\nb.ne 1b\nldr x1, [sp, -8]\n" \
     "mov sp, x1\n.cfi_def_cfa sp, 0\nret\n"
 #else
-#define BELOW_STACK                                                                                       \
-    "lea 8(%rsp), %rcx\n.cfi_def_cfa rcx, 0\nand $-128, %rsp\nmov %rcx, -8(%rsp)\n"                      \
-    ".cfi_escape 0x0f, 3, 0x77, 0x78, 0x06\nxor %ecx, %ecx\n1: dec %rdi\njnz 1b\nmov -8(%rsp), %rcx\n"    \
+#define BELOW_STACK                                                                                    \
+    "lea 8(%rsp), %rcx\n.cfi_def_cfa rcx, 0\nand $-128, %rsp\nmov %rcx, -8(%rsp)\n"                    \
+    ".cfi_escape 0x0f, 3, 0x77, 0x78, 0x06\nxor %ecx, %ecx\n1: dec %rdi\njnz 1b\nmov -8(%rsp), %rcx\n" \
     ".cfi_def_cfa rcx, 0\nlea -8(%rcx), %rsp\nret\n"
 #endif
 __asm__(".text\n.type in_red_zone, @function\nin_red_zone:\n.cfi_startproc\n" BELOW_STACK

@@ -60,7 +60,8 @@ static void write_dump(const uint8_t *code, size_t size, int has_cfi)
         fwrite(cfi, cfi_size, 1, dump);
         fwrite(empty_table, sizeof empty_table, 1, dump);
     }
-    uint64_t load[] = {(uint64_t)getpid() << 32 | (uint64_t)getpid(), (uintptr_t)code, (uintptr_t)code, size, 1};
+    uint64_t load[] = {(uint64_t)getpid() << 32 | (uint64_t)getpid(), (uintptr_t)code, (uintptr_t)code, size,
+                       1};
     write_entry(dump, 0, load, sizeof load, sizeof "jitted" + size);
     fwrite("jitted", sizeof "jitted", 1, dump);
     fwrite(code, size, 1, dump);

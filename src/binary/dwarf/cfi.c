@@ -74,12 +74,13 @@ static void include_return_address(struct frame_rule *rule, struct register_rule
 }
 
 /* At its first instruction, the CFI of that function does not yet mention the link register at all. */
-static bool starts_lazy_binding(Dwarf_CFI *table, struct code_range row, const struct arch *arch, struct arena *arena)
+static bool starts_lazy_binding(Dwarf_CFI *table, struct code_range row, const struct arch *arch,
+                                struct arena *arena)
 {
     AUTO_FREE Dwarf_Frame *next = row.end - row.start == arch->call_size ? find_frame(table, row.end) : NULL;
     struct register_rule link;
-    return next && read_register(next, arch->link_register, &link, arena) == REGISTER_SAVED && !link.expression &&
-           link.offset == arch->word_size;
+    return next && read_register(next, arch->link_register, &link, arena) == REGISTER_SAVED &&
+           !link.expression && link.offset == arch->word_size;
 }
 
 /* Assembly may open a function's CFI and then say nothing of its pushes, as OpenBLAS's does. */

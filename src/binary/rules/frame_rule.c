@@ -18,7 +18,7 @@ const struct rule_expression *rule_keep_expression(const Dwarf_Op *operations, s
 struct frame_rule *rule_keep(const struct frame_rule *rule, const struct register_rule *saved,
                              struct arena *arena)
 {
-    struct frame_rule *kept = arena_allocate(arena, sizeof *rule + rule->saved_count * sizeof *saved);
+    struct frame_rule *kept = arena_allocate(arena, rule_size(rule));
     *kept = *rule;
     memcpy(kept->saved, saved, rule->saved_count * sizeof *saved);
     return kept;
@@ -58,6 +58,15 @@ struct register_rule rule_in_register(unsigned number, struct arena *arena)
 {
     return (struct register_rule){.expression =
                                       rule_keep_expression(&(Dwarf_Op){DW_OP_regx, number}, 1, arena)};
+}
+
+bool rule_is_plain(const struct frame_rule *rule)
+{
+    for (const struct register_rule *saved = rule->saved; saved < rule->saved + rule->saved_count; saved++)
+        if (saved->expression)
+            return false;
+    return rule->cfa_offset && !rule->is_inferred && !rule->cfa_expression &&
+           !rule->return_address.expression;
 }
 
 bool rule_is_initial(const struct frame_rule *rule, const struct arch *arch)

@@ -63,6 +63,14 @@ const struct frame_rule *rule_finish(const struct frame_rule *rule, const struct
 /* For a value that is in a register. */
 struct register_rule rule_in_register(unsigned number, struct arena *arena);
 
+static inline size_t rule_size(const struct frame_rule *rule)
+{
+    return sizeof *rule + rule->saved_count * sizeof *rule->saved;
+}
+
+/* Whether it is cheap to find again, points to nothing, and is not known by its address. */
+bool rule_is_plain(const struct frame_rule *rule);
+
 /* Whether it is the rule of a function's first instruction. */
 bool rule_is_initial(const struct frame_rule *rule, const struct arch *arch);
 

@@ -27,12 +27,14 @@ static bool start_query(struct query *query, struct object *object, uint64_t off
 
 static const struct frame_rule *from_cfi(struct object *object, uint64_t address)
 {
-    const struct frame_rule *rule = cfi_from_eh_frame(&object->cfi, object->image, address, &object->arena);
+    const struct frame_rule *rule =
+        cfi_from_eh_frame(&object->cfi, object->image, address, &object->rule_arena);
     if (rule)
         return rule;
     struct image *holder =
         image_section(object->image, ".debug_frame").scn ? object->image : locate_debug(object);
-    return holder ? cfi_from_debug_frame(&object->cfi, holder, address, &object->arena, object->set->warnings)
+    return holder ? cfi_from_debug_frame(&object->cfi, holder, address, &object->rule_arena,
+                                         object->set->warnings)
                   : NULL;
 }
 
@@ -66,7 +68,8 @@ static bool is_in_entry_function(const struct query *query)
     uint64_t entry = object->image->header.e_entry, into = 0;
     if (!is_near_entry(object, query->address, LONGEST_ENTRY_FUNCTION))
         return false;
-    const struct frame_rule *at_entry = cfi_from_eh_frame(&object->cfi, object->image, entry, &object->arena);
+    const struct frame_rule *at_entry =
+        cfi_from_eh_frame(&object->cfi, object->image, entry, &object->rule_arena);
     return at_entry && !at_entry->outermost && object_file_symbol(object, query->offset, &into) &&
            query->address - into == entry;
 }
@@ -76,7 +79,8 @@ static bool is_in_entry_code(const struct query *query)
 {
     const struct image *image = query->object->image;
     const struct arch *arch = image->arch;
-    if (!is_near_entry(query->object, query->address, ENTRY_CODE_SIZE) || from_cfi(query->object, image->header.e_entry))
+    if (!is_near_entry(query->object, query->address, ENTRY_CODE_SIZE) ||
+        from_cfi(query->object, image->header.e_entry))
         return false;
     for (uint64_t at = image->header.e_entry; arch->decode;) {
         struct instruction instruction = arch->decode(arch, code_window_at(&query->code, at), at);
@@ -94,7 +98,7 @@ static bool is_in_entry_code(const struct query *query)
 static const struct frame_rule *plt_rule(const struct query *query)
 {
     const struct arch *arch = query->code.arch;
-    struct arena *arena = &query->object->arena;
+    struct arena *arena = &query->object->rule_arena;
     each_section (section, query->object->image) {
         uint64_t into = query->address - section.header.sh_addr;
         if (into >= section.header.sh_size || !image_is_plt(section.name))
@@ -124,7 +128,7 @@ static const struct frame_rule *without_cfi(const struct query *query)
     const struct symbol *symbol = object_file_symbol(query->object, query->offset, &into);
     if (symbol && clone_suffix_kind(symbol->name) != CLONE_COLD)
         place.function = (struct code_range){symbol->start, symbol->end};
-    return rule_infer(&query->code, &place, &query->object->arena);
+    return rule_infer(&query->code, &place, &query->object->rule_arena);
 }
 
 static bool lacks_call(const struct query *query)
@@ -180,8 +184,20 @@ static const struct frame_rule *find_rule(const struct query *query)
     if (!rule)
         return without_cfi(query);
     if (rule->outermost && is_about_to_return(query))
-        return rule_infer(&query->code, &(struct frame_place){query->address}, &query->object->arena);
+        return rule_infer(&query->code, &(struct frame_place){query->address}, &query->object->rule_arena);
     return !rule->outermost && is_in_entry_function(query) ? &rule_outermost : rule;
+}
+
+/* Most rules are those of many addresses. Keeping one of each gives back all that the lookup allocated. */
+static const struct frame_rule *share(struct object *object, const struct frame_rule *rule,
+                                      struct arena before)
+{
+    if (!rule || !rule_is_plain(rule))
+        return rule;
+    rule = table_key(&object->plain_rules, table_intern(&object->plain_rules, rule, rule_size(rule), NULL));
+    if (object->rule_arena.last == before.last)
+        object->rule_arena = before;
+    return rule;
 }
 
 const struct frame_rule *object_rule(struct object *object, uint64_t offset, bool is_return)
@@ -191,12 +207,14 @@ const struct frame_rule *object_rule(struct object *object, uint64_t offset, boo
     struct query query;
     if (!start_query(&query, object, offset, is_return))
         return NULL;
+    struct arena before = object->rule_arena;
     const struct frame_rule *rule = find_rule(&query);
     uint64_t into;
     const struct symbol *function =
         object->image->is_go ? object_file_symbol(object, query.offset, &into) : NULL;
-    return function ? go_correct_rule(rule, function->name, is_return, query.code.arch, &object->arena)
-                    : rule;
+    if (function)
+        rule = go_correct_rule(rule, function->name, is_return, query.code.arch, &object->rule_arena);
+    return share(object, rule, before);
 }
 
 const struct call_site *object_call_site(struct object *object, uint64_t offset)
@@ -206,7 +224,7 @@ const struct call_site *object_call_site(struct object *object, uint64_t offset)
     struct query query;
     if (!start_query(&query, object, offset, true) || !query.code.bytes.size)
         return NULL;
-    return call_site_read(&query.code, query.address + 1, &object->arena);
+    return call_site_read(&query.code, query.address + 1, &object->rule_arena);
 }
 
 bool object_lacks_binary(struct object *object)

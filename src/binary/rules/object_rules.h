@@ -1,5 +1,5 @@
-/* What a binary says about unwinding from an offset. Any thread may call these, and each adds to the object's
- * arena. */
+/* What a binary says about unwinding from an offset. Any thread may call these, and all but a plain rule add
+ * to the object's arena. */
 #pragma once
 
 #include "binary/object.h"

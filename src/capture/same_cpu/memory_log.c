@@ -15,7 +15,8 @@
 static bool recall(struct extra_memory *memory, uint64_t address, unsigned word_size, uint64_t *value)
 {
     struct memory_log *log = container_of(memory, struct memory_log, memory);
-    if (stack_copy_read(&(struct stack_copy){log->rest_start, buffer_bytes(&log->rest), word_size}, address, value))
+    if (stack_copy_read(&(struct stack_copy){log->rest_start, buffer_bytes(&log->rest), word_size}, address,
+                        value))
         return true;
     for (size_t tries = 0; tries < log->words.count; tries++) {
         const struct logged_word *word = &log->words.items[log->next++ % log->words.count];

@@ -46,8 +46,8 @@ void memory_logger_start(struct memory_logger *logger, int32_t tid, uint64_t tim
 void memory_logger_learn(struct memory_logger *logger, const struct stack_copy *copy);
 
 /*
- * Reads that far in one piece, which takes a tenth of the time of walking it. Returns false if this copy is not
- * of such a stack.
+ * Reads that far in one piece, which takes a tenth of the time of walking it. Returns false if this copy is
+ * not of such a stack.
  */
 bool memory_logger_read_rest(struct memory_logger *logger, const struct stack_copy *copy);
 

@@ -1,11 +1,10 @@
 #include "capture/same_cpu/reader.h"
 
 #include "base/remote_memory.h"
-#include "base/text.h"
 #include "capture/capture.h"
 #include "capture/same_cpu/memory_log.h"
 #include "capture/same_cpu/standstill.h"
-#include "unwind/runtime/python/python.h"
+#include "unwind/runtime/runtime.h"
 #include "unwind/unwinder.h"
 
 #include <errno.h>
@@ -61,7 +60,7 @@ struct reader_walk {
 struct readers {
     struct producer producer;
     bool for_deep_stacks;
-    atomic_bool has_seen_python;
+    atomic_bool has_seen_runtime;
     uint64_t need_within, round;
     size_t count;
     struct reader *_Atomic items; /* by ring */
@@ -365,9 +364,9 @@ static void begin_all_turns(struct readers *all)
 static void see_mapping(struct producer *producer, const struct sideband_mmap *mmap)
 {
     struct readers *all = container_of(producer, struct readers, producer);
-    if (!producer->capture->model->runtimes || !python_is_binary_name(text_base_name(mmap->path)))
+    if (!producer->capture->model->runtimes || !runtime_needs_reader(mmap->path))
         return;
-    all->has_seen_python = true;
+    all->has_seen_runtime = true;
     begin_all_turns(all);
 }
 
@@ -394,7 +393,7 @@ static void start_readers(struct producer *producer)
     }
     pthread_condattr_destroy(&monotonic);
     all->items = items;
-    if (all->has_seen_python)
+    if (all->has_seen_runtime)
         begin_all_turns(all);
 }
 

@@ -1,9 +1,9 @@
 #include "unwind/runtime/runtime.h"
 
 #include "base/remote_memory.h"
+#include "unwind/runtime/java/java.h"
 #include "unwind/runtime/node/node.h"
 #include "unwind/runtime/python/python.h"
-#include "unwind/runtime/java/java.h"
 
 /* A process that keeps mapping is searched again after this long for each mapping that it has. */
 #define SEARCH_PAUSE_PER_MAPPING (50 * UINT64_C(1000))
@@ -15,7 +15,7 @@
 static const struct runtime *const all_runtimes[] = {
     &runtime_node,
     &runtime_python,
-    &java_runtime,
+    &runtime_java,
     NULL,
 };
 
@@ -51,6 +51,14 @@ static bool gather_process(const struct process_memory *memory, const struct mem
         size += pieces[i].size;
     }
     return process_vm_readv(memory->pid, here, count, there, count, 0) == (ssize_t)size;
+}
+
+bool runtime_needs_reader(const char *path)
+{
+    for (const struct runtime *const *runtime = all_runtimes; *runtime; runtime++)
+        if ((*runtime)->read_frames && (*runtime)->recognizes(path))
+            return true;
+    return false;
 }
 
 struct runtimes *runtimes_new(struct objects *objects, bool keeps_own_frames)
@@ -115,7 +123,7 @@ static void try_mapping(void *context, const struct mapping *mapping)
         return;
     for (const struct runtime *const *runtime = all_runtimes; *runtime && !search->known->process;
          runtime++) {
-        if (!(*runtime)->recognizes(mapping->object))
+        if (!(*runtime)->recognizes(mapping->object->identity.path))
             continue;
         search->known->tried = *mapping;
         search->known->process =

@@ -39,7 +39,7 @@ struct runtime_process {
 
 struct runtime {
     /* By its path alone: whether this may be the runtime's binary. */
-    bool (*recognizes)(const struct object *object);
+    bool (*recognizes)(const char *path);
 
     /* Returns its state, with a copy of `found`; or NULL, after a warning if the version is not known. */
     struct runtime_process *(*open)(const struct runtime_process *found);
@@ -61,6 +61,9 @@ struct runtime {
     bool (*read_frames)(struct runtime_process *process, int32_t tid, const struct stack_copy *stack,
                         heap_frames *out);
 };
+
+/* Whether a binary may be that of a runtime with read_frames(), whose every sample then needs a reader. */
+bool runtime_needs_reader(const char *path);
 
 /* The runtimes of a capture's processes. */
 struct runtimes *runtimes_new(struct objects *objects, bool keeps_own_frames);

@@ -103,7 +103,8 @@ TEST(a_frame_that_cannot_be_proved_is_at_most_a_guess)
     assert_int_equal(find_frame(CODE(NOP, BR_X17, RET), 0, &layouts), FRAME_KIND_CALLED);
     assert_true(layouts.count == 1 && layouts.items[0].is_guess);
     /* sub sp, sp, #4096; b.ne .-4; add sp, sp, #8192 */
-    assert_int_equal(find_frame(CODE(0xd14007ff, 0x54ffffe1, 0x91400bff, RET), 0, &layouts), FRAME_KIND_UNKNOWN);
+    assert_int_equal(find_frame(CODE(0xd14007ff, 0x54ffffe1, 0x91400bff, RET), 0, &layouts),
+                     FRAME_KIND_UNKNOWN);
 }
 
 TEST(the_signal_trampoline_is_known_by_its_instructions)

@@ -21,9 +21,9 @@ struct java_process {
     u64_vector frames;
 };
 
-static bool recognizes(const struct object *object)
+static bool recognizes(const char *path)
 {
-    return text_starts_with(text_base_name(object->identity.path), "libjvm.so");
+    return text_starts_with(text_base_name(path), "libjvm.so");
 }
 
 static uint64_t find_hidden(const struct image *image, uint64_t bias, const char *name)
@@ -164,4 +164,4 @@ static enum step step_java(struct runtime_process *process, struct unwinder *unw
     return enter_native_caller(unwinder, &walk.registers);
 }
 
-const struct runtime java_runtime = {recognizes, open_java, close_java, step_java};
+const struct runtime runtime_java = {recognizes, open_java, close_java, step_java};

@@ -4,4 +4,4 @@
 
 #include "unwind/runtime/runtime.h"
 
-extern const struct runtime java_runtime;
+extern const struct runtime runtime_java;

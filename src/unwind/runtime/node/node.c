@@ -10,7 +10,7 @@
 #define CODE_ALIGNMENT 64
 #define FRAMELESS_ENTRY_SIZE 16
 
-static bool recognizes(const struct object *object)
+static bool is_node(const struct object *object)
 {
     return v8_is_node_path(object->identity.path);
 }
@@ -34,7 +34,7 @@ static bool is_generated(struct frame *frame)
     if (object->identity.kind == OBJECT_JIT)
         return true;
     const struct frame_rule *rule = frame_rule(frame);
-    return recognizes(object) && (!rule || rule->is_inferred || rule == &rule_frame_record);
+    return is_node(object) && (!rule || rule->is_inferred || rule == &rule_frame_record);
 }
 
 static bool holds_code_address(const struct unwinder *unwinder, uint64_t slot)
@@ -51,7 +51,7 @@ static bool is_in_baseline_prologue(const struct unwinder *unwinder)
     if (unwinder->stack->count < unwinder->first + 2)
         return false;
     struct frame *callee = step_top(unwinder)[-1].frame;
-    const char *name = recognizes(callee->key.object) ? frame_name(callee) : NULL;
+    const char *name = is_node(callee->key.object) ? frame_name(callee) : NULL;
     return name && text_equal(name, BASELINE_PROLOGUE);
 }
 
@@ -84,7 +84,7 @@ static enum step return_through(struct unwinder *unwinder, uint64_t slot, uint64
     enum step step = step_enter_caller(unwinder, false);
     /* The deoptimiser has its frames return to the start of a builtin, which follows no call. */
     const struct mapping *mapping = locator_mapping(unwinder->locator, address, ADDRESS_USER);
-    if (step == STEP_FAILED && mapping && recognizes(mapping->object))
+    if (step == STEP_FAILED && mapping && is_node(mapping->object))
         step = step_enter_caller(unwinder, true);
     if (step == STEP_TAKEN)
         unwinder->loose_frame = unwinder->stack->count;
@@ -124,4 +124,4 @@ static enum step step_node(struct runtime_process *process, struct unwinder *unw
     return step_by_convention(process, unwinder);
 }
 
-const struct runtime runtime_node = {recognizes, open_process, close_process, step_node};
+const struct runtime runtime_node = {v8_is_node_path, open_process, close_process, step_node};

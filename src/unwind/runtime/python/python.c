@@ -13,7 +13,7 @@ struct python {
     struct python_threads threads;
 };
 
-bool python_is_binary_name(const char *name)
+static bool is_binary_name(const char *name)
 {
     name += text_starts_with(name, "lib") ? strlen("lib") : 0;
     if (!text_starts_with(name, "python"))
@@ -22,9 +22,9 @@ bool python_is_binary_name(const char *name)
     return !next || text_is_digit(next);
 }
 
-static bool recognizes(const struct object *object)
+static bool recognizes(const char *path)
 {
-    return python_is_binary_name(object->name);
+    return is_binary_name(text_base_name(path));
 }
 
 static void warn_of_build(const struct runtime_process *found, const struct python_build *build)
