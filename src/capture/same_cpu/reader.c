@@ -15,9 +15,10 @@
 
 #define MAX_RATE 4000 /* samples a second on one CPU, above which deep stacks are not worth it */
 
-/* A reader starts when two samples need it within so many, and stops when none has for both of these. */
+/* A reader starts when two samples need it within so many, and stops when none has for as many, and a while.
+ */
 #define NEED_WITHIN_SAMPLES 100
-#define MIN_TIME_ON (2 * NS_PER_SECOND)
+#define MAX_LINGER (2 * NS_PER_SECOND)
 #define MAX_REST (64 * NS_PER_SECOND)
 
 #define MAX_WAIT_FOR_READER (10 * NS_PER_MS)
@@ -205,6 +206,12 @@ static void signal_samples(const struct reader *reader, int tid)
             event_fds_signal(&capture->event_fds, *event, reader->ring, tid, WAKE_SIGNAL);
 }
 
+/* A need that has lasted is likely to return, while one in a program's start-up soon ends. */
+static uint64_t linger(const struct reader *reader, uint64_t time_on)
+{
+    return reader->all->has_seen_runtime ? MAX_LINGER : MIN(4 * time_on, MAX_LINGER);
+}
+
 /* Returns whether it helped any sample. */
 static bool read_while_needed(struct reader *reader, struct reader_walk *walker)
 {
@@ -212,14 +219,14 @@ static bool read_while_needed(struct reader *reader, struct reader_walk *walker)
     bool has_helped = false;
     signal_samples(reader, thread_id());
     /* Waiting costs nothing, so it stays for a program that sleeps, or runs on another CPU for now. */
-    for (uint64_t woke = now(reader), until = woke + MIN_TIME_ON, in_vain = 0;
+    for (uint64_t began = now(reader), woke = began, until = began + linger(reader, 0), in_vain = 0;
          (woke < until || in_vain < NEED_WITHIN_SAMPLES) && !capture->stopping && !reader->is_ending;) {
         await_signal(MAX_REST);
         woke = now(reader);
         in_vain++;
         if (read_newest(reader, walker, woke)) {
             has_helped = true;
-            until = woke + MIN_TIME_ON;
+            until = woke + linger(reader, woke - began);
             in_vain = 0;
         }
         publish(reader, &walker->logger.log, woke);
