@@ -105,6 +105,7 @@ static const struct frame_rule *read_rule(struct cfi *cfi, Dwarf_Frame *frame, c
     struct code_range row;
     int return_column = dwarf_frame_info(frame, &row.start, &row.end, &rule.signal_frame);
     enum register_state state = read_register(frame, return_column, &rule.return_address, arena);
+    rule.ends_row = row.end == address + 1;
     bool is_link = return_column == arch->link_register;
     /* Older kernels describe the trampoline by its frame record, which skips the interrupted function. */
     if (is_link && rule.signal_frame && arch->sigcontext_offset)

@@ -175,7 +175,9 @@ static const struct frame_rule *find_rule(const struct query *query)
     const struct frame_rule *rule = from_cfi(query->object, query->address);
     if (rule && rule->signal_frame)
         return rule;
-    if (lacks_call(query)) {
+    /* In the middle of a frame that CFI describes, the look at the code is not worth its page fault. */
+    bool is_inside = rule && !rule->ends_row && !rule_is_initial(rule, query->code.arch);
+    if (!is_inside && lacks_call(query)) {
         const struct frame_rule *planted = planted_rule(query);
         /* Go's runtime makes up calls, to preempt a goroutine or to start one. */
         if (planted->signal_frame || !query->object->image->is_go)
