@@ -24,7 +24,7 @@ struct frame_rule {
     bool returns_by_link;     /* the link register has the return address, and no frame record does */
     bool is_inferred;         /* from the instructions, or else doubtful: its caller must be checked */
     bool is_guess;            /* and only a direct call will do for that */
-    bool ends_row; /* CFI has another rule for the next byte, or none */
+    bool ends_row;            /* CFI has another rule for the next byte, or none */
     bool switches_stack; /* it ran its callee on another stack, and may be using its caller's frame record */
     const struct frame_rule *alternative; /* of an inferred one: what to try if it fails, or NULL */
 

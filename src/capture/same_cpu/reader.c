@@ -19,6 +19,7 @@
  */
 #define NEED_WITHIN_SAMPLES 100
 #define MAX_LINGER (2 * NS_PER_SECOND)
+#define FIRST_REST (50 * NS_PER_MS)
 #define MAX_REST (64 * NS_PER_SECOND)
 
 #define MAX_WAIT_FOR_READER (10 * NS_PER_MS)
@@ -39,7 +40,7 @@ struct reader {
     pthread_t thread;
     bool has_thread, is_wanted;
     atomic_bool is_ending;
-    uint64_t rest, rests_until; /* after a time on that helped no sample */
+    uint64_t rest, rests_until; /* after turns in a row that helped no sample */
     uint64_t done_until;        /* no log will come for a sample up to this time */
     VECTOR(struct memory_log) logs;
     size_t logged_words;
@@ -62,6 +63,7 @@ struct readers {
     struct producer producer;
     bool for_deep_stacks;
     atomic_bool has_seen_runtime;
+    _Atomic uint64_t first_need, last_need; /* of a series of turns with short gaps, on any CPU */
     uint64_t need_within, round;
     size_t count;
     struct reader *_Atomic items; /* by ring */
@@ -206,10 +208,13 @@ static void signal_samples(const struct reader *reader, int tid)
             event_fds_signal(&capture->event_fds, *event, reader->ring, tid, WAKE_SIGNAL);
 }
 
-/* A need that has lasted is likely to return, while one in a program's start-up soon ends. */
-static uint64_t linger(const struct reader *reader, uint64_t time_on)
+/* Returns until when to stay. A need that has lasted is likely to return, while one in start-up soon ends. */
+static uint64_t extend_turn(struct readers *all, uint64_t time)
 {
-    return reader->all->has_seen_runtime ? MAX_LINGER : MIN(4 * time_on, MAX_LINGER);
+    if (time > atomic_exchange(&all->last_need, time) + MAX_LINGER)
+        all->first_need = time;
+    uint64_t lasted = time - MIN(all->first_need, time);
+    return time + (all->has_seen_runtime ? MAX_LINGER : MIN(4 * lasted, MAX_LINGER));
 }
 
 /* Returns whether it helped any sample. */
@@ -219,14 +224,14 @@ static bool read_while_needed(struct reader *reader, struct reader_walk *walker)
     bool has_helped = false;
     signal_samples(reader, thread_id());
     /* Waiting costs nothing, so it stays for a program that sleeps, or runs on another CPU for now. */
-    for (uint64_t began = now(reader), woke = began, until = began + linger(reader, 0), in_vain = 0;
+    for (uint64_t woke = now(reader), until = extend_turn(reader->all, woke), in_vain = 0;
          (woke < until || in_vain < NEED_WITHIN_SAMPLES) && !capture->stopping && !reader->is_ending;) {
         await_signal(MAX_REST);
         woke = now(reader);
         in_vain++;
         if (read_newest(reader, walker, woke)) {
             has_helped = true;
-            until = woke + linger(reader, woke - began);
+            until = extend_turn(reader->all, woke);
             in_vain = 0;
         }
         publish(reader, &walker->logger.log, woke);
@@ -239,8 +244,8 @@ static void end_turn(struct reader *reader, bool has_helped)
 {
     WITH_LOCK(&reader->lock);
     reader->is_wanted = false;
-    reader->rest = has_helped ? 0 : MIN(2 * reader->rest + NS_PER_SECOND, MAX_REST);
-    reader->rests_until = now(reader) + reader->rest;
+    reader->rests_until = now(reader) + (has_helped ? 0 : reader->rest);
+    reader->rest = has_helped ? 0 : MIN(2 * reader->rest + FIRST_REST, MAX_REST);
     pthread_cond_signal(&reader->progress);
 }
 
