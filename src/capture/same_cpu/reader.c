@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <unistd.h>
 
 /* Its default is to be ignored, so one that goes astray does no harm. */
 #define WAKE_SIGNAL SIGURG
@@ -293,6 +294,17 @@ static bool may_read(int32_t tid, uint64_t address)
     return remote_memory_read(tid, address, &byte, 1) || errno != EPERM;
 }
 
+/* The kernel's copy ends at a page that was never touched. Once it has been read, later copies go on past it.
+ */
+static void read_untouched_pages(const struct sample *sample, uint64_t stack_pointer)
+{
+    uint8_t byte;
+    uint64_t page = (uint64_t)getpagesize();
+    for (uint64_t at = sample->user_stack.size; at + page < ABI_LARGEST_RECORD; at += page)
+        if (!remote_memory_read(sample->identity.tid, stack_pointer + at, &byte, 1))
+            return;
+}
+
 /* The caller has the lock. */
 static void begin_turn(struct reader *reader)
 {
@@ -310,6 +322,8 @@ static void note_need(struct reader *reader, const struct sample *sample, uint64
 {
     uint64_t time = sample->identity.time, since_last = time - reader->last_need;
     reader->last_need = time;
+    if (need == NEED_BYTES && reader->all->for_deep_stacks)
+        read_untouched_pages(sample, stack_pointer);
     if (need == NEED_BYTES && (!reader->all->for_deep_stacks || since_last > reader->all->need_within))
         return;
     bool may_begin = !reader->is_wanted && time >= reader->rests_until;
