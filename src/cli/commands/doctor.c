@@ -17,8 +17,8 @@ static const char languages[] =
     "          process's memory, and pauses the program for about 0.1 ms at each sample.\n"
     "  Java    HotSpot 17, 21 and 25: interpreted, compiled and inlined methods, with lines, for\n"
     "          a command or -p. It needs a process's memory, and adds no pause.\n"
-    "  Node    20, 22 and 24: functions, for a command, through NODE_OPTIONS, at up to 8% more\n"
-    "          CPU. For -p, start it with " NODE_FLAGS ".\n";
+    "  Node    20, 22 and 24: functions, for a command, through NODE_OPTIONS, which slows its\n"
+    "          start. For -p, start it with " NODE_FLAGS ".\n";
 
 static void add_feature(struct buffer *out, const struct kernel_feature *feature)
 {
