@@ -163,7 +163,12 @@ def test_arm64_reads_an_x86_recording_as_x86_does(boot):
     guest = boot(ARM64)
     assert "%rsp" in assert_same_on_both(guest, "/", "/")
     own_copy(builds.arm64_build("-DZYDIS=", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O0") / "ringside", "plain")
-    assert parse_folded(guest.run("./plain export").stdout) == folded()
+    # The guest lacks this machine's vDSO, so stacks that start there may be cut.
+    there, here = (
+        {stack: count for stack, count in stacks.items() if "__vdso_" not in stack and "[vdso]" not in stack}
+        for stacks in (parse_folded(guest.run("./plain export").stdout), folded())
+    )
+    assert there == here
     for command in "annotate parse", "profgen --binary split --output out":
         assert "without Zydis" in guest.run(f"./plain {command}", status=1).stderr
 
