@@ -200,8 +200,9 @@ bool object_has_javascript(struct object *object)
 
 const struct source_chain *object_source(struct object *object, uint64_t offset)
 {
-    if (live_functions(object))
-        return runtime_functions_source(live_functions(object), offset);
+    struct runtime_functions *functions = live_functions(object);
+    if (functions)
+        return runtime_functions_source(functions, offset);
     if (object_has_javascript(object))
         return javascript_source(object, offset);
     WITH_LOCK(&object->lock);
