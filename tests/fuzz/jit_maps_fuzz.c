@@ -5,6 +5,7 @@
 #include "binary/dwarf/cfi.h"
 #include "binary/rules/jit_loads.h"
 #include "binary/symbols/jit.h"
+#include "binary/symbols/v8_name.h"
 
 static void read_unwind_records(int fd, struct arena *arena)
 {
@@ -32,6 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     vector_each (symbol, &symbols)
         if (symbol->end < symbol->start || strlen(symbol->name) > size)
             abort();
+    vector_each (symbol, &symbols)
+        v8_name_split(symbol, &arena);
     read_unwind_records(fd, &arena);
     vector_free(&symbols);
     arena_free(&arena);

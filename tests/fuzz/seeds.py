@@ -94,6 +94,7 @@ def event_names():
 
 def jit_maps():
     yield b"7f001000 20 LazyCompile:*hot a.js:1\r\n0x7f001020 0x10 Interpreter\n"
+    yield b"1000 20 JS:*get size file:///my app/a.js:12:7\n1020 20 JS:~ :1:1\n"
     load = struct.pack("IIQQQQ", 1, 1, 0x1000, 0x1000, 4, 7) + b"hot\0\x90\x90\x90\xc3"
     move = struct.pack("IIQQQQQ", 1, 1, 0x2000, 0x1000, 0x2000, 4, 7)
     cie = struct.pack("II", 16, 0) + b"\1zR\0\1\x78\x10\1\x1b\x0c\7\x08"
