@@ -73,15 +73,18 @@ static void ignore_sample(struct consumer *consumer, struct worker *worker,
     (void)resolved;
 }
 
-static bool read_profile(const struct input_pass *input_pass, struct recording *recording,
+static bool read_profile(const struct input_pass *input_pass, size_t index, struct recording *recording,
                          const struct filter *filter, unsigned jobs, struct profile *profile,
                          struct error *err)
 {
     struct profile_builder builder;
     profile_open(profile, jobs);
     builder_open(&builder, profile, input_pass->details);
-    builder.host = recording_host(recording);
-    builder.file = recording->name;
+    const struct inputs *inputs = input_pass->inputs;
+    builder.labelling.host = recording_host(recording);
+    builder.labelling.file = recording->name;
+    builder.labelling.buckets =
+        (struct time_buckets){inputs->extents ? inputs->extents[index].origin : 0, inputs->time_quantum};
     struct consumer *consumer =
         input_pass->count_stacks ? &builder.consumer : &(struct consumer){.sample = ignore_sample};
     bool read = input_pass_run(recording, &(struct recording_pass){consumer, filter, jobs}, err);
@@ -122,7 +125,7 @@ static void add_input(struct input_pass *input_pass, size_t index, struct filter
     struct profile part = {0};
     struct recording *recording = input_pass_open(inputs, member, filter, &err);
     bool read =
-        recording && read_profile(input_pass, recording, filter, MIN(jobs, inputs->jobs), &part, &err);
+        recording && read_profile(input_pass, index, recording, filter, MIN(jobs, inputs->jobs), &part, &err);
 
     await_turn(input_pass, index);
     struct matches matches = {0};
@@ -177,7 +180,7 @@ static bool sum_one(struct input_pass *input_pass, struct error *err)
 {
     struct inputs *inputs = input_pass->inputs;
     struct recording *recording = inputs->recording;
-    if (!read_profile(input_pass, recording, &inputs->filter, inputs->jobs, &inputs->profile, err))
+    if (!read_profile(input_pass, 0, recording, &inputs->filter, inputs->jobs, &inputs->profile, err))
         return false;
     totals_add(&inputs->totals, recording, NULL);
     inputs->events = recording->events;

@@ -283,8 +283,13 @@ bool inputs_open(struct inputs *inputs, struct error *err)
         if (!folder_list(*path, &inputs->members, &inputs->warnings, err))
             return false;
     vector_each (member, &inputs->members)
-        if (inputs->reads_twice && !folder_spool(member, err))
+        if ((inputs->reads_twice || inputs->needs_extents) && !folder_spool(member, err))
             return false;
+    if (inputs->needs_extents) {
+        inputs->extents = memory_zeroed(inputs->members.count, sizeof *inputs->extents);
+        if (!extents_measure(&inputs->members, inputs->jobs, inputs->extents, err))
+            return false;
+    }
     if (inputs->members.count > 1) {
         note_repeats(inputs);
         inputs->library = model_new(&inputs->search, &inputs->warnings);
@@ -300,6 +305,23 @@ bool inputs_open(struct inputs *inputs, struct error *err)
         note_unused_search(inputs, recording_is_text(inputs->recording) &&
                                        inputs->recording->format != RECORDING_PPROF);
     return inputs->recording;
+}
+
+bool inputs_measure(struct inputs *inputs, uint64_t *length, struct error *err)
+{
+    inputs->needs_extents = true;
+    if (!inputs_open(inputs, err))
+        return false;
+    *length = 0;
+    for (const struct input_extent *extent = inputs->extents;
+         extent < inputs->extents + inputs->members.count; extent++) {
+        if (extent->is_untimed) {
+            *length = 0;
+            break;
+        }
+        *length = MAX(*length, extent->own.last - extent->origin);
+    }
+    return true;
 }
 
 static bool check_spans(const struct inputs *inputs, bool wanted, struct error *err)
@@ -584,6 +606,7 @@ int inputs_finish(struct inputs *inputs, const struct error *err)
     runs_free(&inputs->runs);
     vector_free(&inputs->paths);
     folder_free(&inputs->members);
+    free(inputs->extents);
     free(inputs->name);
     free(inputs->chosen_event.name);
     filter_free(&inputs->filter);

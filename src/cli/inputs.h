@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "cli/options.h"
 #include "cli/progress.h"
+#include "input/extent.h"
 #include "input/runs.h"
 #include "input/totals.h"
 #include "profile/merged_events.h"
@@ -17,9 +18,11 @@ struct inputs {
     struct filter filter;
     unsigned jobs;
     bool no_inline, verbose;
-    bool spans_optional; /* the command shows spans if there are any, and does not need them */
-    bool reads_twice;    /* so pipes are copied to temporary files */
-    bool is_compared;    /* so what means nothing for these inputs may still do so for the other side */
+    bool spans_optional;   /* the command shows spans if there are any, and does not need them */
+    bool reads_twice;      /* so pipes are copied to temporary files */
+    bool is_compared;      /* so what means nothing for these inputs may still do so for the other side */
+    bool needs_extents;    /* as inputs_measure() does; for a command that opens the inputs before that */
+    uint64_t time_quantum; /* for PROFILE_TIME. After inputs_measure(), buckets count from the start */
 
     /* The name of an option of each kind that was given, or NULL; for the modes that cannot apply it. */
     const char *filter_option, *search_option, *inline_option;
@@ -31,9 +34,10 @@ struct inputs {
 
     /* From inputs_open() on. */
     member_vector members;
-    char *name;                  /* of the input, or such as "12 inputs" */
-    struct recording *recording; /* the only input, or the one whose turn it is; or else NULL */
-    struct model *library;       /* what several inputs share */
+    char *name;                   /* of the input, or such as "12 inputs" */
+    struct recording *recording;  /* the only input, or the one whose turn it is; or else NULL */
+    struct input_extent *extents; /* by member, if they are needed */
+    struct model *library;        /* what several inputs share */
 
     /* Of all the inputs together, once they have been read. */
     struct profile profile;
@@ -70,6 +74,12 @@ struct inputs inputs_alike(const struct inputs *inputs);
 
 /* Reads every input through the filters. `details` are PROFILE_*. The result lasts until inputs_finish(). */
 struct profile *inputs_profile(struct inputs *inputs, unsigned details, struct error *err);
+
+/*
+ * Gives the nanoseconds from the start of the recording to its last sample, whatever the filters: the
+ * longest, of several runs. That is 0 if any input has samples without times.
+ */
+bool inputs_measure(struct inputs *inputs, uint64_t *length, struct error *err);
 
 /* PROFILE_INLINES, unless the user left inlined functions out. */
 static inline unsigned inputs_inlines(const struct inputs *inputs)

@@ -127,6 +127,16 @@ bool filter_covers(const struct filter *filter, const struct sample_identity *id
            takes_number(&filter->cpus, identity->cpu);
 }
 
+uint64_t filter_time_within(const struct filter *filter, uint64_t start, uint64_t end)
+{
+    uint64_t inside = 0;
+    vector_each (range, &filter->times) {
+        uint64_t from = MAX(start, range->first), to = MIN(end, range->last);
+        inside += to - MIN(from, to);
+    }
+    return filter->times.count ? MIN(inside, end - start) : end - start;
+}
+
 void filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration)
 {
     uint64_t start = *end - MIN(*end, *duration), inside = 0, last = 0;

@@ -26,6 +26,9 @@ bool filter_overlaps(const struct filter *filter, uint64_t first, uint64_t last)
 /* Whether the sample is from the CPUs and times in view. As in perf, others count for nothing. */
 bool filter_covers(const struct filter *filter, const struct sample_identity *identity);
 
+/* How many of the nanoseconds from `start` until `end` lie in the chosen times. */
+uint64_t filter_time_within(const struct filter *filter, uint64_t start, uint64_t end);
+
 /* Cuts a wait down to what lies in the chosen times, if any of it does. */
 void filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration);
 

@@ -12,9 +12,7 @@ struct recent_leaf {
 
 struct builder_worker {
     _Alignas(CACHE_LINE) struct profile_shard *shard;
-    struct table labels; /* their numbers in the profile; the keys have the model's strings */
-    struct labels last_labels;
-    uint32_t last_labels_id;
+    struct labeller labeller;
     VECTOR(struct recent_leaf) recent; /* by location */
     counts_vector filtered_out;
     struct wall_tally wall;
@@ -22,18 +20,6 @@ struct builder_worker {
     struct cut_tally cuts;
     struct map too_deep; /* the events, by index, with a callchain beyond the kernel's usual limit */
 };
-
-static uint32_t number_labels(struct profile_builder *builder, struct builder_worker *own,
-                              const struct labels *labels)
-{
-    bool added;
-    uint32_t *id = table_intern(&own->labels, labels, sizeof *labels, &added);
-    if (added) {
-        WITH_BUSY_LOCK(&builder->lock);
-        *id = profile_add_labels(builder->profile, *labels);
-    }
-    return *id;
-}
 
 /* Without stacks, a location is usually counted where it was counted last, and no hashing is needed. */
 static inline void count_leaf(struct builder_worker *own, uint32_t labels, uint32_t leaf,
@@ -77,19 +63,15 @@ static void count_stack(struct builder_worker *own, const struct resolved_sample
     size_t depth = stack->count;
     if (unlikely(depth > ABI_DEFAULT_MAX_STACK) && has_unknown_limit(resolved->event))
         map_put(&own->too_deep, resolved->event->index, own);
-    cut_tally_add(&own->cuts, stack);
+    if (likely(counts.samples))
+        cut_tally_add(&own->cuts, stack);
     struct profile_sample *sample = profile_begin_sample(own->shard, depth + 1);
-    *sample = (struct profile_sample){counts, own->last_labels_id, resolved->leaf.frame_id + 1,
+    *sample = (struct profile_sample){counts, own->labeller.last_id, resolved->leaf.frame_id + 1,
                                       (uint32_t)depth + (stack->extent == STACK_TRUNCATED)};
     for (size_t i = 0; i < depth; i++)
         sample->stack[i] = stack->frames[i].frame_id + 1;
     sample->stack[depth] = TRUNCATED_LOCATION;
     profile_end_sample(own->shard, sample);
-}
-
-static uint32_t location_at(struct locator *locator, uint64_t address)
-{
-    return locator_find(locator, address, locator_guess_kind(locator, address))->frame_id + 1;
 }
 
 static void count_branches(struct profile_builder *builder, struct worker *worker,
@@ -100,65 +82,31 @@ static void count_branches(struct profile_builder *builder, struct worker *worke
         struct sample_branch branch = sample_branch(sample, i);
         if (!branch.from && !branch.to)
             continue;
-        labels.places[LABEL_FROM] = location_at(&worker->locator, branch.from);
-        labels.places[LABEL_TO] = location_at(&worker->locator, branch.to);
+        labels.places[LABEL_FROM] = labeller_location(&worker->locator, branch.from);
+        labels.places[LABEL_TO] = labeller_location(&worker->locator, branch.to);
         labels.prediction = PREDICTION_UNKNOWN;
         if ((builder->details & PROFILE_PREDICTION) && (branch.mispredicted || branch.predicted))
             labels.prediction = branch.mispredicted ? PREDICTION_WRONG : PREDICTION_RIGHT;
-        count_leaf(own, number_labels(builder, own, &labels), labels.places[LABEL_TO], (struct counts){1, 1});
+        count_leaf(own, labeller_number(&own->labeller, &labels), labels.places[LABEL_TO],
+                   (struct counts){1, 1});
     }
 }
 
-static const char *waker_of(struct model *model, const struct wait *wait)
+static inline void count_sample(struct builder_worker *own, unsigned details,
+                                const struct resolved_sample *resolved, struct counts counts)
 {
-    WITH_LOCK(&model->lock);
-    return wall_waker_name(&model->comms, wait);
+    if ((details & PROFILE_STACKS) && resolved->stack->count)
+        count_stack(own, resolved, counts);
+    else
+        count_leaf(own, own->labeller.last_id, resolved->leaf.frame_id + 1, counts);
 }
 
-static const char *host_of(const struct profile_builder *builder, const struct resolved_sample *resolved)
-{
-    return resolved->host ? resolved->host : builder->host;
-}
-
-static struct labels labels_of(const struct profile_builder *builder, struct worker *worker,
+static void count_wait_by_time(struct builder_worker *own, unsigned details, const struct worker *worker,
                                const struct resolved_sample *resolved)
 {
-    const struct sample *sample = resolved->sample;
-    unsigned details = builder->details;
-    return (struct labels){
-        .host = details & PROFILE_HOST ? host_of(builder, resolved) : NULL,
-        .file = details & PROFILE_FILE ? builder->file : NULL,
-        .comm = details & PROFILE_COMM ? resolved->comm : NULL,
-        .span = details & PROFILE_SPAN && resolved->span ? resolved->span->name : NULL,
-        .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &resolved->wait) : NULL,
-        .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
-        .event = resolved->event->counted_as,
-        .pid = details & PROFILE_PID ? sample->identity.pid : 0,
-        .tid = details & PROFILE_TID ? sample->identity.tid : 0,
-        .cpu = details & PROFILE_CPU ? sample->identity.cpu : 0,
-        .places[LABEL_DATA] =
-            details & PROFILE_DATA_ADDRESS ? location_at(&worker->locator, sample->address) : 0,
-        .state = details & PROFILE_STATE ? (uint16_t)resolved->wait.state : 0,
-    };
-}
-
-/*
- * Samples come in runs from one thread. This asks without building the labels, which would cost more. A wait
- * never has the last labels, since it is counted as another event than its own.
- */
-static inline bool has_last_labels(const struct profile_builder *builder, const struct builder_worker *own,
-                                   const struct resolved_sample *resolved)
-{
-    unsigned details = builder->details;
-    const struct labels *last = &own->last_labels;
-    const struct sample_identity *identity = &resolved->sample->identity;
-    return last->event == resolved->event->index && !last->state &&
-           !(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER)) &&
-           (!(details & PROFILE_HOST) || last->host == host_of(builder, resolved)) &&
-           (!(details & PROFILE_COMM) || last->comm == resolved->comm) &&
-           (!(details & PROFILE_PID) || last->pid == identity->pid) &&
-           (!(details & PROFILE_TID) || last->tid == identity->tid) &&
-           (!(details & PROFILE_CPU) || last->cpu == identity->cpu);
+    struct wait_parts parts = labeller_split_wait(worker, resolved);
+    for (struct counts counts; labeller_next_part(&own->labeller, &parts, &counts);)
+        count_sample(own, details, resolved, counts);
 }
 
 static void take_sample(struct consumer *consumer, struct worker *worker,
@@ -168,22 +116,24 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct builder_worker *own = &builder->workers[worker->index];
     unsigned details = builder->details;
     if (unlikely(details & PROFILE_BRANCHES)) {
-        count_branches(builder, worker, resolved->sample, labels_of(builder, worker, resolved));
+        count_branches(builder, worker, resolved->sample, labeller_labels(&own->labeller, worker, resolved));
         return;
     }
-    if (unlikely(!has_last_labels(builder, own, resolved))) {
-        if (event_carries_waits(resolved->event))
+    struct labeller *labeller = &own->labeller;
+    if (unlikely(!labeller_repeats(labeller, details, resolved))) {
+        bool is_wait = event_carries_waits(resolved->event);
+        if (is_wait)
             wall_tally_add(&own->wall, &resolved->wait, resolved->sample->period);
-        own->last_labels = labels_of(builder, worker, resolved);
-        own->last_labels_id = number_labels(builder, own, &own->last_labels);
+        labeller->last = labeller_labels(labeller, worker, resolved);
+        labeller->last_id = labeller_number(labeller, &labeller->last);
+        if (is_wait && (details & PROFILE_TIME)) {
+            count_wait_by_time(own, details, worker, resolved);
+            return;
+        }
     }
     if (unlikely(details & PROFILE_CLOCK_RATES))
-        clock_meter_add(&own->clock_meter, host_of(builder, resolved), resolved);
-    struct counts counts = {resolved->count, resolved->sample->period};
-    if ((details & PROFILE_STACKS) && resolved->stack->count)
-        count_stack(own, resolved, counts);
-    else
-        count_leaf(own, own->last_labels_id, resolved->leaf.frame_id + 1, counts);
+        clock_meter_add(&own->clock_meter, labelling_host(&builder->labelling, resolved), resolved);
+    count_sample(own, details, resolved, (struct counts){resolved->count, resolved->sample->period});
 }
 
 static void take_filtered_out(struct consumer *consumer, struct worker *worker,
@@ -194,7 +144,8 @@ static void take_filtered_out(struct consumer *consumer, struct worker *worker,
     if (resolved->event->wall)
         return;
     if (builder->details & PROFILE_CLOCK_RATES)
-        clock_meter_add(&builder->workers[worker->index].clock_meter, host_of(builder, resolved), resolved);
+        clock_meter_add(&builder->workers[worker->index].clock_meter,
+                        labelling_host(&builder->labelling, resolved), resolved);
     uint64_t branches = sample_branch_count(resolved->sample);
     struct counts counts = builder->details & PROFILE_BRANCHES
                                ? (struct counts){branches, branches}
@@ -237,13 +188,13 @@ void builder_open(struct profile_builder *builder, struct profile *profile, unsi
                      .sample = take_sample,
                      .filtered_out = take_filtered_out,
                      .batch_done = finish_batch},
+        .labelling = {profile, details},
         .profile = profile,
         .details = details,
         .workers = memory_aligned(profile->jobs, sizeof *builder->workers),
     };
     for (unsigned i = 0; i < profile->jobs; i++)
-        builder->workers[i] =
-            (struct builder_worker){&profile->shards[i], TABLE_OF(uint32_t), .last_labels.event = NO_ID};
+        builder->workers[i] = (struct builder_worker){&profile->shards[i], labeller_of(&builder->labelling)};
     profile_add_flat(profile, (struct function){PROFILE_TRUNCATED, PROFILE_TRUNCATED});
 }
 
@@ -327,7 +278,7 @@ void builder_close(struct profile_builder *builder, const struct frames *frames)
         for (size_t event = 0; event < own->filtered_out.count; event++)
             counts_add_at(&profile->filtered_out, event, own->filtered_out.items[event]);
         wall_tally_merge(&profile->wall, &own->wall);
-        table_free(&own->labels);
+        labeller_free(&own->labeller);
         vector_free(&own->recent);
         vector_free(&own->filtered_out);
         wall_tally_free(&own->wall);

@@ -4,16 +4,14 @@
  */
 #pragma once
 
-#include "pipeline/pipeline.h"
-#include "profile/profile.h"
+#include "profile/labeller.h"
 
 struct profile_builder {
     struct consumer consumer;
-    const char *host, *file; /* for the owner to set, as labels; either may be NULL */
+    struct labelling labelling;
 
     struct profile *profile;
     unsigned details;
-    pthread_mutex_t lock; /* of the profile's labels */
     struct builder_worker *workers;
 };
 

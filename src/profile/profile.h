@@ -35,6 +35,7 @@ enum profile_detail {
     PROFILE_HOST = 1 << 14,
     PROFILE_FILE = 1 << 15,
     PROFILE_CLOCK_RATES = 1 << 16, /* measure how fast cycles passed */
+    PROFILE_TIME = 1 << 17,        /* in buckets; a wait is shared among those that it spans */
 };
 
 /* It has no padding, so that it can be a table's key. */
@@ -89,6 +90,7 @@ struct labels {
         const char *texts[5];
     };
     uint64_t data_source;
+    uint64_t time; /* nanoseconds from the buckets' origin to the start of its own */
     uint32_t event;
     int32_t pid, tid, cpu;
     uint32_t places[LABEL_PLACES];

@@ -1,0 +1,89 @@
+#include "profile/labeller.h"
+
+void labeller_free(struct labeller *labeller)
+{
+    table_free(&labeller->known);
+}
+
+uint32_t labeller_number(struct labeller *labeller, const struct labels *labels)
+{
+    bool added;
+    uint32_t *id = table_intern(&labeller->known, labels, sizeof *labels, &added);
+    if (added) {
+        WITH_BUSY_LOCK(&labeller->shared->lock);
+        *id = profile_add_labels(labeller->shared->profile, *labels);
+    }
+    return *id;
+}
+
+uint32_t labeller_location(struct locator *locator, uint64_t address)
+{
+    return locator_find(locator, address, locator_guess_kind(locator, address))->frame_id + 1;
+}
+
+static const char *waker_of(struct model *model, const struct wait *wait)
+{
+    WITH_LOCK(&model->lock);
+    return wall_waker_name(&model->comms, wait);
+}
+
+static uint64_t bucket_of(struct time_buckets buckets, uint64_t time)
+{
+    uint64_t elapsed = time - MIN(time, buckets.origin);
+    return elapsed - elapsed % buckets.quantum;
+}
+
+struct labels labeller_labels(const struct labeller *labeller, struct worker *worker,
+                              const struct resolved_sample *resolved)
+{
+    const struct labelling *shared = labeller->shared;
+    const struct sample *sample = resolved->sample;
+    unsigned details = shared->details;
+    return (struct labels){
+        .host = details & PROFILE_HOST ? labelling_host(shared, resolved) : NULL,
+        .file = details & PROFILE_FILE ? shared->file : NULL,
+        .comm = details & PROFILE_COMM ? resolved->comm : NULL,
+        .span = details & PROFILE_SPAN && resolved->span ? resolved->span->name : NULL,
+        .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &resolved->wait) : NULL,
+        .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
+        .time = details & PROFILE_TIME ? bucket_of(shared->buckets, sample->identity.time) : 0,
+        .event = resolved->event->counted_as,
+        .pid = details & PROFILE_PID ? sample->identity.pid : 0,
+        .tid = details & PROFILE_TID ? sample->identity.tid : 0,
+        .cpu = details & PROFILE_CPU ? sample->identity.cpu : 0,
+        .places[LABEL_DATA] =
+            details & PROFILE_DATA_ADDRESS ? labeller_location(&worker->locator, sample->address) : 0,
+        .state = details & PROFILE_STATE ? (uint16_t)resolved->wait.state : 0,
+    };
+}
+
+struct wait_parts labeller_split_wait(const struct worker *worker, const struct resolved_sample *resolved)
+{
+    /* Once several ranges of --time have cut it, the sample no longer says where its pieces lay. */
+    struct sample whole = *resolved->sample;
+    (void)sample_decode(&resolved->event->attr, resolved->record, &whole);
+    uint64_t end = whole.identity.time;
+    return (struct wait_parts){worker->pipeline->filter, end - MIN(end, whole.period), end, resolved->count};
+}
+
+bool labeller_next_part(struct labeller *labeller, struct wait_parts *parts, struct counts *counts)
+{
+    struct time_buckets buckets = labeller->shared->buckets;
+    while (parts->end > parts->start) {
+        uint64_t bucket = bucket_of(buckets, parts->end - 1), end = parts->end;
+        parts->end = bucket ? MAX(parts->start, buckets.origin + bucket) : parts->start;
+        uint64_t duration =
+            parts->filter ? filter_time_within(parts->filter, parts->end, end) : end - parts->end;
+        if (!duration)
+            continue;
+        labeller->last.time = bucket;
+        labeller->last_id = labeller_number(labeller, &labeller->last);
+        *counts = (struct counts){parts->samples, duration};
+        parts->samples = 0;
+        return true;
+    }
+    /* One that took no time is still a sample. */
+    *counts = (struct counts){parts->samples, 0};
+    parts->samples = 0;
+    return counts->samples;
+}
