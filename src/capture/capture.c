@@ -194,7 +194,8 @@ bool capture_try(struct capture *capture, struct warnings *warnings, struct erro
     bool has_branches = capture->sampling->burst_share || capture->sampling->branch_filter;
     if (target_may_be_read(target) && !capture->sampling->overwrite && !has_branches)
         capture->model->runtimes =
-            runtimes_new(capture->model->objects, capture->sampling->interpreter_frames);
+            runtimes_new(capture->model->objects, (struct sample_clock){clocks_now, capture->sampling->clock},
+                         capture->sampling->interpreter_frames);
     sem_init(&capture->ready, 0, 0);
     capture->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (capture->stop_fd < 0)

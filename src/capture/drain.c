@@ -2,6 +2,7 @@
 #include "capture/capture.h"
 
 #include "capture/tracker.h"
+#include "unwind/runtime/runtime.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -10,6 +11,9 @@
 
 /* No record waits in a ring for longer than this before it is written. */
 #define FLUSH_INTERVAL_MS 100
+
+/* The first waits are short, so that a runtime which is already running is soon found. */
+#define HURRIED_POLLS 4
 
 #define COPIED_BATCH_SIZE (64 * KIB)
 
@@ -129,9 +133,11 @@ static poll_vector list_descriptors(const struct capture *capture, unsigned work
     return fds;
 }
 
-static int choose_timeout(const struct capture *capture, unsigned worker)
+static int choose_timeout(const struct capture *capture, unsigned worker, uint64_t polls)
 {
-    int timeout = capture->hurried ? CAPTURE_HURRIED_MS : FLUSH_INTERVAL_MS;
+    bool is_hurried =
+        capture->hurried || polls < HURRIED_POLLS || runtimes_are_urgent(capture->model->runtimes);
+    int timeout = is_hurried ? CAPTURE_HURRIED_MS : FLUSH_INTERVAL_MS;
     vector_each (producer, &capture->producers)
         if (worker == 0 && (*producer)->timeout)
             timeout = (*producer)->timeout(*producer, timeout);
@@ -144,7 +150,7 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
     /* A ring's reader has to keep up with a CPU that is always busy. Only root may ask for this. */
     (void)setpriority(PRIO_PROCESS, (id_t)thread_id(), WORKER_NICENESS);
     AUTO_VECTOR poll_vector fds = list_descriptors(capture, worker->index);
-    for (unsigned wakeups = 0;; wakeups++) {
+    for (uint64_t polls = 0, wakeups = 0;; polls++, wakeups++) {
         bool last = capture->stopping;
         uint64_t round = capture->round;
         locator_refresh(&worker->locator);
@@ -156,7 +162,7 @@ static bool feed(struct source *source, struct worker *worker, struct error *err
             wakeups = 0;
         if (last || !drained)
             return drained;
-        int timeout = choose_timeout(capture, worker->index);
+        int timeout = choose_timeout(capture, worker->index, polls);
         if (worker->index == 0 && wakeups > STORM_WAKEUPS && timeout > STORM_PAUSE_US / 1000)
             usleep(STORM_PAUSE_US);
         poll(fds.items, fds.count, timeout);

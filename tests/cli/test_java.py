@@ -24,7 +24,9 @@ from tools import (
     run,
     samples,
     share,
+    wait_for_recording,
     wait_for_samples,
+    wait_until,
 )
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Java's frames are read only on x86-64")
@@ -33,6 +35,7 @@ each_jdk = pytest.mark.parametrize("jdk", ["system", "jdk21", "jdk25"])
 MAIN = r"^java;[^[].*;JavaMain;.*;call_stub;"
 # How a method gets to a lambda's body.
 REPEAT = r"Tricks\.main;Tricks\.repeat;Tricks\$\$Lambda\.run;"
+WRONG_GUEST = r"host1;Tricks\$Guest2|host2;Tricks\$Guest1"
 
 
 def bin_folder(jdk):
@@ -137,8 +140,42 @@ def test_a_frame_that_awaits_deoptimization_keeps_its_line(jdk):
 def test_an_unloaded_class_does_not_lend_its_name_to_the_next(jdk):
     record("--", *java(jdk, "-Xmx16m", "-XX:+UseSerialGC", "Tricks", "unload", 500))
     stacks = folded()
-    assert share(stacks, r"host1;Tricks\$Guest2|host2;Tricks\$Guest1") == 0
+    assert share(stacks, WRONG_GUEST) == 0
     assert share(stacks, rf"{MAIN}{REPEAT}Tricks\.unload;Tricks\.host\d") > 0
+
+
+@each_jdk
+def test_a_recorder_that_falls_behind_names_no_class_wrongly(jdk, start):
+    """Classes are unloaded before its first look, between two looks, and after its last."""
+    jvm = started(start, *java(jdk, "-Dlinger=0", "-Xmx16m", "-XX:+UseSerialGC", "Tricks", "step", 100))
+    recorder = start("ringside", "record", "-e", "cpu-clock", "-p", jvm.pid)
+    wait_for_recording()
+
+    def unload():
+        print(file=jvm.stdin, flush=True)
+        assert jvm.stdout.readline() == "ready\n"
+
+    for is_last in False, False, True:
+        recorder.send_signal(signal.SIGSTOP)
+        unload()
+        if is_last:
+            jvm.communicate()
+        recorder.send_signal(signal.SIGCONT)
+        if not is_last:
+            unload()
+    assert recorder.wait() == 0
+    assert samples() > 100
+    assert share(folded(), WRONG_GUEST) == 0
+
+
+def test_a_thread_that_was_already_waiting_has_its_java_frames(start):
+    """Though classes were unloaded before the recorder came."""
+    jvm = started(start, *java("system", "-Xmx16m", "-XX:+UseSerialGC", "Tricks", "step", 20))
+    print(file=jvm.stdin, flush=True)
+    assert jvm.stdout.readline() == "ready\n"
+    wait_until(lambda: all(") S " in stat.read_text() for stat in Path(f"/proc/{jvm.pid}").glob("task/*/stat")))
+    record("--wall", "-p", jvm.pid, "--", "sleep", 0.2)
+    assert share(folded(), rf"{MAIN}Tricks\.main;Tricks\.step;java\.io\.BufferedInputStream\.read") > 0
 
 
 @pytest.mark.parametrize("jdk", ["jdk21", "jdk25"])

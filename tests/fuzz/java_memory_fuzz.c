@@ -25,6 +25,13 @@ static size_t read_image(const struct process_memory *memory, uint64_t address, 
     return size;
 }
 
+/* Time passes only from one sample to the next. */
+static uint64_t read_clock(clockid_t id)
+{
+    (void)id;
+    return 0;
+}
+
 static void walk_samples(struct jvm *jvm, struct bytes image)
 {
     static const uint8_t numbers[] = {JAVA_PC, JAVA_SP, JAVA_FP, JAVA_RAX, JAVA_RBX, JAVA_R13};
@@ -49,7 +56,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct image_memory image = {{read_image}, bytes_of(data, size)};
     struct hotspot_symbols symbols = {IMAGE_START, IMAGE_START + 8, IMAGE_START + 16, IMAGE_START + 24,
                                       IMAGE_START + 24};
-    struct jvm jvm = {{&image.memory, arch_of_uname("x86_64"), runtime_functions_new(), symbols}};
+    struct jvm jvm = {
+        {&image.memory, arch_of_uname("x86_64"), runtime_functions_new(), symbols, .clock = {read_clock}}};
     if (jvm_open(&jvm) == HOTSPOT_KNOWN)
         walk_samples(&jvm, image.bytes);
     /* Once more, as if it had exited. */

@@ -10,13 +10,13 @@ WANTED = re.findall(r'\{"([^"]+)", (?:"([^"]+)"|NULL), AT\((\w+)\)', SOURCE.read
 
 # The members of struct hotspot_layout, by the structure that they are in. Each gets a word.
 STRUCTURES = """array_length array_data; space_low space_boundary; heap_memory _ heap_segment_map heap_segment_bits;
-    block_used; queue_buffer queue_end; codelet_size codelet_description; const_method; collections;
+    block_used; queue_buffer queue_end; codelet_size codelet_description; const_method; collections; loader_is_for_one;
     constants total_size flags code_size name_index; pool_holder source_index; class_name class_loader;
     symbol_length symbol_body; blob_name blob_size blob_frame_size blob_data blob_code method compile_id verified_entry
     osr_entry stubs original_pc deopt deopt_method_handle metadata pcs scopes dependencies mutable_data mutable_size
     relocation_size immutable_data immutable_size"""
 OFFSETS = {name: 8 * index for names in STRUCTURES.split(";") for index, name in enumerate(names.split())}
-SIZES = dict(block_size=8, const_method_size=40, pool_size=16, loader_size=8)
+SIZES = dict(block_size=8, const_method_size=40, pool_size=16, loader_size=16)
 SEGMENT, CODE = 512, 192
 
 
@@ -45,7 +45,7 @@ def build(version):
     def numbers(*values):
         return bytes(value + (version > 17) for value in values)
 
-    holder = add(structure(class_name=symbol("a/B$$Lambda$1+0x1"), class_loader=add(words(1))))
+    holder = add(structure(class_name=symbol("a/B$$Lambda$1+0x1"), class_loader=add(words(0, 1))))
     pool = add(structure(pool_holder=holder, source_index=2) + words(0, symbol("run"), symbol("B.java")))
     header = structure(constants=pool, total_size=7, flags=1, code_size=8, name_index=1)
     const_method = add(header + bytes(8) + b"\xff" + numbers(0, 20) + b"\x21\0\0\0\0")
@@ -89,6 +89,7 @@ def build(version):
         interpreter=add(words(interpreter, 64)),
         call_stub_return=stub + 9,
         java_heap=add(words(0)),
+        object_class=holder,
     )
     fields = types = b""
     for type_name, field, member in WANTED:

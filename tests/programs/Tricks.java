@@ -85,6 +85,14 @@ public class Tricks {
         }
     }
 
+    /** Unloads for a while after each byte of its input, and then says so. */
+    static void step(long milliseconds) throws Exception {
+        while (System.in.read() >= 0) {
+            repeat(milliseconds, Tricks::unload);
+            System.out.println("ready");
+        }
+    }
+
     static class Base {
         int value() {
             return 1;
@@ -157,10 +165,11 @@ public class Tricks {
             case "jni" -> repeat(milliseconds, Tricks::throughC);
             case "deep" -> repeat(milliseconds, () -> descend(300));
             case "unload" -> {
-                // A profiler cannot know what was unloaded before its first look.
+                // A slow profiler gets to look before the first unloading. Otherwise it could name nothing.
                 Thread.sleep(1000);
                 repeat(milliseconds, Tricks::unload);
             }
+            case "step" -> step(milliseconds);
             case "deoptimize" -> deoptimize(milliseconds);
             case "virtual" -> virtual(milliseconds);
             case "nap" -> {

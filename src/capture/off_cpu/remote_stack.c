@@ -227,6 +227,8 @@ enum remote_stack_result remote_stack_read(struct remote_stack *remote_stack, in
         /* So the switch records tell whether it woke while they were read. */
         remote_stack->ended = clocks_now(remote_stack->clock);
     }
+    /* A runtime that has only just been found can vouch for nothing earlier. */
+    locator_choose(locator, pid, tid, clocks_now(remote_stack->clock));
     if (pread(fd, again, sizeof again - 1, 0) <= 0 || !text_equal(line, again))
         return REMOTE_STACK_BLOCKED;
     if (stopped.arch) {

@@ -12,6 +12,8 @@
 #define MAX_IDLE (30 * NS_PER_SECOND)
 #define MIN_SWEEP_COUNT 64
 
+#define URGENT_FOR NS_PER_SECOND
+
 static const struct runtime *const all_runtimes[] = {
     &runtime_node,
     &runtime_python,
@@ -29,7 +31,9 @@ struct known_process {
 
 struct runtimes {
     struct objects *objects;
+    struct sample_clock clock;
     bool keeps_own_frames;
+    _Atomic uint64_t urgent_until;
     pthread_mutex_t lock;
     struct map by_pid;
     size_t sweep_at;
@@ -61,10 +65,10 @@ bool runtime_needs_reader(const char *path)
     return false;
 }
 
-struct runtimes *runtimes_new(struct objects *objects, bool keeps_own_frames)
+struct runtimes *runtimes_new(struct objects *objects, struct sample_clock clock, bool keeps_own_frames)
 {
     struct runtimes *runtimes = memory_new(struct runtimes);
-    *runtimes = (struct runtimes){objects, keeps_own_frames, .sweep_at = MIN_SWEEP_COUNT};
+    *runtimes = (struct runtimes){objects, clock, keeps_own_frames, .sweep_at = MIN_SWEEP_COUNT};
     return runtimes;
 }
 
@@ -83,6 +87,12 @@ void runtimes_free(struct runtimes *runtimes)
         forget(slot->value);
     map_delete_all(&runtimes->by_pid);
     free(runtimes);
+}
+
+bool runtimes_are_urgent(const struct runtimes *runtimes)
+{
+    return runtimes && runtimes->urgent_until &&
+           runtimes->clock.read(runtimes->clock.id) < runtimes->urgent_until;
 }
 
 static void sweep(struct runtimes *runtimes, uint64_t time)
@@ -132,7 +142,8 @@ static void try_mapping(void *context, const struct mapping *mapping)
                                                        *mapping,
                                                        runtimes->objects->runtime_functions,
                                                        runtimes->objects->warnings,
-                                                       runtimes->keeps_own_frames});
+                                                       runtimes->keeps_own_frames,
+                                                       runtimes->clock});
     }
 }
 
@@ -164,6 +175,8 @@ struct runtime_process *runtimes_hold(struct runtimes *runtimes, const struct lo
     known->used = MAX(known->used, locator->time);
     if (!known->process && known->serial != task->user_serial && locator->time >= known->next_search)
         search_mappings(runtimes, known, locator);
+    if (known->process && known->process->runtime->is_urgent)
+        runtimes->urgent_until = known->used + URGENT_FOR;
     known->holders += known->process != NULL;
     return known->process;
 }

@@ -9,6 +9,8 @@
 
 #include "unwind/step.h"
 
+#include <time.h>
+
 #define PROCESS_MEMORY_MAX_PIECES 128
 
 struct memory_piece {
@@ -27,6 +29,12 @@ struct process_memory {
     bool (*gather)(const struct process_memory *memory, const struct memory_piece *pieces, size_t count);
 };
 
+/* The clock that samples are timed by. */
+struct sample_clock {
+    uint64_t (*read)(clockid_t id);
+    clockid_t id;
+};
+
 /* A runtime's state for one process starts with this. */
 struct runtime_process {
     const struct runtime *runtime;
@@ -35,6 +43,7 @@ struct runtime_process {
     struct runtime_functions *functions;
     struct warnings *warnings;
     bool keeps_own_frames; /* the user wants to see the interpreter's */
+    struct sample_clock clock;
 };
 
 struct runtime {
@@ -60,14 +69,20 @@ struct runtime {
      */
     bool (*read_frames)(struct runtime_process *process, int32_t tid, const struct stack_copy *stack,
                         heap_frames *out);
+
+    /* It reads the process when a sample is unwound, so the later that is, the more frames are unknown. */
+    bool is_urgent;
 };
 
 /* Whether a binary may be that of a runtime with read_frames(), whose every sample then needs a reader. */
 bool runtime_needs_reader(const char *path);
 
 /* The runtimes of a capture's processes. */
-struct runtimes *runtimes_new(struct objects *objects, bool keeps_own_frames);
+struct runtimes *runtimes_new(struct objects *objects, struct sample_clock clock, bool keeps_own_frames);
 void runtimes_free(struct runtimes *runtimes);
+
+/* Whether an urgent runtime has had a sample lately. `runtimes` may be NULL. */
+bool runtimes_are_urgent(const struct runtimes *runtimes);
 
 /* That of the locator's task, or NULL. Give it back after the walk. */
 struct runtime_process *runtimes_hold(struct runtimes *runtimes, const struct locator *locator);

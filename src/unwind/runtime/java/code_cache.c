@@ -9,10 +9,6 @@
 #define MAX_HOPS 1024
 #define FREE_SEGMENT 0xff
 
-/* Code that was in use so shortly before a collection is taken to have outlived it, if that cannot be
- * checked. */
-#define EXIT_GRACE NS_PER_SECOND
-
 struct blob_header {
     uint64_t address; /* of the blob */
     struct bytes fields;
@@ -208,7 +204,6 @@ static bool read_blob(const struct hotspot_vm *vm, uint64_t address, struct blob
                           .end = address + integer(&header, layout->blob_size),
                           .copied = vm->now,
                           .checked = vm->now,
-                          .sampled = vm->sample_time,
                           .size = sizeof *blob};
     hotspot_string(vm, word(&header, layout->blob_name), blob->name);
     blob->kind = kind_of(blob->name);
@@ -247,22 +242,9 @@ static void insert(struct code_cache *cache, const struct hotspot_vm *vm, struct
     cache->size += blob->size;
 }
 
-/* Compilations are numbered in order, so one that is older than another that we saw has not just come. */
-static uint64_t find_since(struct code_cache *cache, struct hotspot_vm *vm, const struct blob *nmethod)
-{
-    if (cache->newest_copied <= vm->sample_time) {
-        cache->settled_id = cache->newest_id;
-        cache->settled_by = cache->newest_copied;
-    }
-    if (nmethod->compile_id > cache->newest_id) {
-        cache->newest_id = nmethod->compile_id;
-        cache->newest_copied = vm->now;
-    }
-    uint64_t last_free = hotspot_last_free(vm);
-    return nmethod->compile_id <= cache->settled_id ? MIN(last_free, cache->settled_by) : last_free;
-}
-
-static struct blob *load(struct code_cache *cache, struct hotspot_vm *vm, uint64_t address)
+/* `old` is an earlier copy from that address, or NULL. */
+static struct blob *load(struct code_cache *cache, struct hotspot_vm *vm, uint64_t address,
+                         const struct blob *old)
 {
     const struct code_heap *heap = code_cache_heap(cache, address);
     uint64_t start = heap ? find_start(vm, heap, address) : 0;
@@ -273,39 +255,41 @@ static struct blob *load(struct code_cache *cache, struct hotspot_vm *vm, uint64
         blob_free(blob);
         return NULL;
     }
-    blob->since = blob->kind == BLOB_NMETHOD ? find_since(cache, vm, blob) : 0;
+    bool is_same = old && old->start == blob->start && old->identity == blob->identity;
+    blob->since = is_same ? old->since : hotspot_last_code_free(vm);
+    blob->sampled = blob->since <= vm->sample_time ? vm->sample_time : 0;
     insert(cache, vm, blob);
     return blob;
 }
 
-bool code_cache_is_proved(const struct hotspot_vm *vm, const struct blob *blob)
-{
-    return blob->checked >= vm->sample_time || hotspot_is_unfreed(vm, blob->sampled, blob->checked);
-}
-
-static struct blob *find_copy(const struct code_cache *cache, const struct hotspot_vm *vm, uint64_t address)
+static struct blob *find_copy(const struct code_cache *cache, uint64_t address)
 {
     size_t count;
     vector_count_up_to(count, &cache->blobs, start, address);
     struct blob *blob = count ? cache->blobs.items[count - 1].blob : NULL;
-    if (!blob || address >= blob->end)
-        return NULL;
-    if (code_cache_is_proved(vm, blob))
-        return blob;
-    if (is_still_there(vm, blob)) {
-        blob->checked = vm->now;
-        blob->sampled = vm->sample_time;
-        return blob;
-    }
-    /* A JVM's last samples are read after its exit. */
-    bool is_lasting = blob->kind != BLOB_NMETHOD || blob->checked + EXIT_GRACE > vm->last_free;
-    return is_lasting && !hotspot_is_readable(vm) ? blob : NULL;
+    return blob && address < blob->end ? blob : NULL;
+}
+
+/* Whether a copy lasted until the sample. */
+static bool check(const struct hotspot_vm *vm, struct blob *blob)
+{
+    if (!blob->sampled)
+        return false;
+    if (blob->checked >= vm->sample_time || hotspot_is_unfreed(vm, blob->sampled, blob->checked))
+        return true;
+    if (!is_still_there(vm, blob))
+        return false;
+    blob->checked = vm->now;
+    blob->sampled = vm->sample_time;
+    return true;
 }
 
 struct blob *code_cache_find(struct code_cache *cache, struct hotspot_vm *vm, uint64_t address)
 {
-    struct blob *blob = find_copy(cache, vm, address);
-    if (!blob)
-        blob = load(cache, vm, address);
+    struct blob *blob = find_copy(cache, address);
+    if (blob && blob->since > vm->sample_time)
+        return NULL;
+    if (!blob || !check(vm, blob))
+        blob = load(cache, vm, address, blob);
     return blob && blob->since <= vm->sample_time && code_window_at(&blob->code, address).size ? blob : NULL;
 }

@@ -31,7 +31,7 @@ struct blob {
 
     uint64_t start, end, identity;
     uint64_t copied, checked; /* times of reads */
-    uint64_t sampled;         /* the latest sample that it was checked for */
+    uint64_t sampled;         /* the latest sample that it was checked for; with none, it may be half made */
     uint64_t since;           /* before then, other code may have been here */
     size_t size;
     VECTOR(uint8_t *) copies;
@@ -56,8 +56,6 @@ struct code_cache {
     VECTOR(struct blob_slot) blobs; /* sorted */
     size_t size;
     uint64_t swept;
-    uint64_t newest_id, newest_copied; /* of the latest compilation that has been seen */
-    uint64_t settled_id, settled_by;   /* the same, some time before */
 };
 
 /* Returns false if the JVM has no code cache yet. */
@@ -69,6 +67,3 @@ const struct code_heap *code_cache_heap(const struct code_cache *cache, uint64_t
 
 /* The blob whose code was at an address at the sample's time, or NULL. It is valid until the next call. */
 struct blob *code_cache_find(struct code_cache *cache, struct hotspot_vm *vm, uint64_t address);
-
-/* False for a blob that was found only by its copy, after the JVM's exit. */
-bool code_cache_is_proved(const struct hotspot_vm *vm, const struct blob *blob);

@@ -36,6 +36,7 @@ static const struct wanted all_wanted[] = {
     {"StubRoutines", "_call_stub_return_address", AT(call_stub_return)},
     {"Universe", "_collectedHeap", AT(java_heap)},
     {"CollectedHeap", "_total_collections", AT(collections)},
+    {"vmClasses", "_klasses[static_cast<int>(vmClassID::Object_klass_knum)]", AT(object_class)},
     {"GrowableArrayBase", "_len", AT(array_length)},
     {"GrowableArray<int>", "_data", AT(array_data)},
     {"VirtualSpace", "_low", AT(space_low)},
@@ -70,6 +71,7 @@ static const struct wanted all_wanted[] = {
     {"Klass", "_name", AT(class_name)},
     {"Klass", "_class_loader_data", AT(class_loader)},
     {"ClassLoaderData", NULL, AT(loader_size)},
+    {"ClassLoaderData", "_has_class_mirror_holder", AT(loader_is_for_one)},
     {"Symbol", "_length", AT(symbol_length)},
     {"Symbol", "_body", AT(symbol_body)},
 
@@ -119,35 +121,53 @@ bool hotspot_is_readable(const struct hotspot_vm *vm)
     return hotspot_number(vm, vm->symbols.structs, 8);
 }
 
-static bool counts_frees(const struct hotspot_vm *vm)
+bool hotspot_counts_frees(const struct hotspot_vm *vm)
 {
-    return vm->symbols.arena_deaths && vm->symbols.code_epoch;
+    return vm->symbols.freed_chunks && vm->symbols.code_epoch;
 }
 
-/* Any collection may free something, so that count is the last resort. */
-static uint64_t count_frees(const struct hotspot_vm *vm)
+static bool count_frees(const struct hotspot_vm *vm, uint64_t *frees)
 {
-    if (counts_frees(vm))
-        return hotspot_number(vm, vm->symbols.arena_deaths, 8) +
-               hotspot_number(vm, vm->symbols.code_epoch, 8);
-    return hotspot_number(vm, hotspot_number(vm, vm->layout.java_heap, 8) + vm->layout.collections, 4);
+    *frees = 0;
+    if (!hotspot_counts_frees(vm))
+        return hotspot_read(vm, hotspot_number(vm, vm->layout.java_heap, 8) + vm->layout.collections, frees,
+                            4);
+    uint64_t epoch;
+    if (!hotspot_read(vm, vm->symbols.code_epoch, &epoch, 8) ||
+        !hotspot_read(vm, vm->symbols.freed_chunks, frees, 8))
+        return false;
+    *frees += epoch;
+    return true;
+}
+
+/* Later than any sample so far, even by a coarse clock. */
+static uint64_t after_now(const struct hotspot_vm *vm)
+{
+    uint64_t now = vm->clock.read(vm->clock.id);
+    return MAX(now, vm->now) + 1;
 }
 
 uint64_t hotspot_last_free(struct hotspot_vm *vm)
 {
-    uint64_t frees = count_frees(vm);
-    if (vm->frees_read && frees > vm->frees)
-        vm->last_free = thread_now() + vm->clock_lead;
-    /* The count never falls, unless the JVM has exited. */
-    if (frees >= vm->frees)
-        vm->frees_read = vm->now;
-    vm->frees = MAX(vm->frees, frees);
+    uint64_t frees;
+    if (!count_frees(vm, &frees))
+        return UINT64_MAX;
+    if (frees != vm->frees)
+        vm->last_free = after_now(vm);
+    vm->frees = frees;
+    vm->frees_read = vm->now;
     return vm->last_free;
+}
+
+uint64_t hotspot_last_code_free(struct hotspot_vm *vm)
+{
+    /* Until Java 20 a thread of its own freed code, with no collection. */
+    return vm->version < 21 && !hotspot_counts_frees(vm) ? after_now(vm) : hotspot_last_free(vm);
 }
 
 bool hotspot_is_unfreed(const struct hotspot_vm *vm, uint64_t sampled, uint64_t checked)
 {
-    return counts_frees(vm) && vm->frees_read >= vm->sample_time && sampled >= vm->last_free &&
+    return hotspot_counts_frees(vm) && vm->frees_read >= vm->sample_time && sampled >= vm->last_free &&
            checked + RECHECK_INTERVAL > vm->sample_time;
 }
 

@@ -9,8 +9,8 @@
 
 #define RETRY_PAUSE (10 * NS_PER_MS)
 
-/* How long a read is trusted if the samples' clock is not one that we can read. */
-#define TRUST_TIME (10 * NS_PER_MS)
+/* CodeCache::_gc_epoch, before any collection. */
+#define FIRST_GC_EPOCH 2
 
 struct java_process {
     struct runtime_process process;
@@ -48,8 +48,10 @@ static bool find_symbols(const struct mapping *text, struct hotspot_vm *vm)
             vm->symbols.types = bias + symbol->address;
     }
     vm->symbols.stub_list = find_hidden(image, bias, "_ZN12StubCodeDesc5_listE");
-    vm->symbols.arena_deaths = find_hidden(image, bias, "_ZN9metaspace13InternalStats17_num_arena_deathsE");
+    vm->symbols.freed_chunks =
+        find_hidden(image, bias, "_ZN9metaspace13InternalStats32_num_chunks_returned_to_freelistE");
     vm->symbols.code_epoch = find_hidden(image, bias, "_ZN9CodeCache9_gc_epochE");
+    vm->frees = hotspot_counts_frees(vm) ? FIRST_GC_EPOCH : 0;
     if (!vm->symbols.code_epoch)
         vm->symbols.code_epoch = find_hidden(image, bias, "_ZN14NMethodSweeper11_traversalsE");
     vm->arch = image->arch;
@@ -59,7 +61,7 @@ static bool find_symbols(const struct mapping *text, struct hotspot_vm *vm)
 static struct runtime_process *open_java(const struct runtime_process *found)
 {
     const char *path = found->text.object->identity.path;
-    struct hotspot_vm vm = {.functions = found->functions};
+    struct hotspot_vm vm = {.functions = found->functions, .clock = found->clock};
     if (!find_symbols(&found->text, &vm)) {
         warnings_add(found->warnings, "%s: no Java frames, since HotSpot's tables were not found in it",
                      path);
@@ -73,6 +75,8 @@ static struct runtime_process *open_java(const struct runtime_process *found)
     java->process = *found;
     java->jvm.vm = vm;
     java->jvm.vm.memory = &java->process.memory;
+    if (hotspot_counts_frees(&vm))
+        hotspot_last_free(&java->jvm.vm);
     return &java->process;
 }
 
@@ -105,12 +109,11 @@ static void read_tables(struct java_process *java, uint64_t time)
             java->jvm.vm.version);
 }
 
-static void set_times(struct hotspot_vm *vm, uint64_t sample_time, bool is_our_clock)
+static void set_times(struct hotspot_vm *vm, uint64_t sample_time)
 {
-    uint64_t ours = thread_now();
+    uint64_t now = vm->clock.read(vm->clock.id);
     vm->sample_time = sample_time;
-    vm->now = is_our_clock ? MAX(ours, sample_time) : MAX(vm->now, sample_time + TRUST_TIME);
-    vm->clock_lead = vm->now - ours;
+    vm->now = MAX(now, sample_time);
 }
 
 /* Returns false if there was no room for them all. */
@@ -152,7 +155,7 @@ static enum step step_java(struct runtime_process *process, struct unwinder *unw
     if (java->status != HOTSPOT_KNOWN || !code_cache_heap(&java->jvm.code, top->address))
         return STEP_FAILED;
     code->has_runtime = true;
-    set_times(&java->jvm.vm, time, code->set->origin.monotonic_clock);
+    set_times(&java->jvm.vm, time);
     java->frames.count = 0;
     struct java_walk walk = {&java->jvm, &unwinder->copy, *unwinder->registers, top->kind == ADDRESS_USER,
                              &java->frames};
@@ -164,4 +167,4 @@ static enum step step_java(struct runtime_process *process, struct unwinder *unw
     return enter_native_caller(unwinder, &walk.registers);
 }
 
-const struct runtime runtime_java = {recognizes, open_java, close_java, step_java};
+const struct runtime runtime_java = {recognizes, open_java, close_java, step_java, .is_urgent = true};

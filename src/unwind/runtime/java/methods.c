@@ -3,7 +3,6 @@
 #include "base/text.h"
 
 #define MAX_CACHE_SIZE (4 * MIB)
-#define MAX_LOADERS 8192
 #define MAX_HEADER_SIZE 128
 #define MAX_LINE_TABLE_SIZE (64 * KIB)
 #define MAX_SYMBOL_LENGTH 1024
@@ -12,9 +11,9 @@
 
 /* What leads from a Method to its names. */
 struct method_links {
-    uint64_t const_method, pool, holder, class_name;
-    uint64_t loader[2]; /* its address, and the serial number that ends it, since a reloaded class looks the
-                           same */
+    uint64_t const_method, pool, holder, class_name, loader;
+    uint64_t loader_name,
+        loader_serial; /* these end a ClassLoaderData; a reloaded class differs only there */
     uint8_t header[MAX_HEADER_SIZE];
 };
 
@@ -35,8 +34,13 @@ static bool read_links(const struct hotspot_vm *vm, uint64_t address, struct met
     links->pool = header_field(links, layout->constants, 8);
     links->holder = hotspot_number(vm, links->pool + layout->pool_holder, 8);
     links->class_name = hotspot_number(vm, links->holder + layout->class_name, 8);
-    links->loader[0] = hotspot_number(vm, links->holder + layout->class_loader, 8);
-    return hotspot_read(vm, links->loader[0] + layout->loader_size - 8, &links->loader[1], 8);
+    links->loader = hotspot_number(vm, links->holder + layout->class_loader, 8);
+    uint64_t end[2];
+    if (!hotspot_read(vm, links->loader + layout->loader_size - sizeof end, end, sizeof end))
+        return false;
+    links->loader_name = end[0];
+    links->loader_serial = end[1];
+    return true;
 }
 
 static bool add_symbol(const struct hotspot_vm *vm, uint64_t symbol, struct buffer *out)
@@ -128,7 +132,7 @@ static struct java_method *read_method(const struct hotspot_vm *vm, const struct
 {
     struct java_method head = {name_function(vm, links), links->const_method + vm->layout.const_method_size,
                                (uint32_t)header_field(links, vm->layout.code_size, 2),
-                               table_hash(links, sizeof *links), vm->now};
+                               table_hash(links, sizeof *links), .checked = vm->now};
     if (!head.function)
         return NULL;
     AUTO_VECTOR java_line_vector lines = {0};
@@ -140,48 +144,66 @@ static struct java_method *read_method(const struct hotspot_vm *vm, const struct
     return method;
 }
 
-static struct java_loader *find_loader(struct java_methods *methods, struct hotspot_vm *vm,
-                                       const struct method_links *links)
+/* The JVM's three own loaders never unload a class, but for a hidden one that has loader data to itself. */
+static bool is_permanent(const struct hotspot_vm *vm, const struct method_links *links)
 {
-    uint64_t key = table_hash(links->loader, sizeof links->loader);
-    struct java_loader *loader = map_get(&methods->loaders, key);
-    if (loader) {
-        loader->sampled = MAX(loader->sampled, vm->sample_time);
-        loader->is_lasting |= loader->since < vm->last_free && vm->last_free <= vm->sample_time;
-        return loader;
+    const struct hotspot_layout *layout = &vm->layout;
+    uint64_t object_class = hotspot_number(vm, layout->object_class, 8);
+    if (links->loader == hotspot_number(vm, object_class + layout->class_loader, 8))
+        return true;
+    AUTO_BUFFER struct buffer name = {0};
+    if (hotspot_number(vm, links->loader + layout->loader_is_for_one, 1) ||
+        !add_symbol(vm, links->loader_name, &name))
+        return false;
+    /* Any other loader's ends in its hash code. */
+    const char *text = buffer_terminate(&name);
+    return text_equal(text, "'app'") || text_equal(text, "'platform'");
+}
+
+/*
+ * After a free, what was read may be the remains of an unloaded class, whose identity is junk that could
+ * recur. So it is kept for later samples only if it cannot be that.
+ */
+static struct java_method *load(struct java_methods *methods, struct hotspot_vm *vm, uint64_t address,
+                                const struct method_links *links)
+{
+    if (vm->last_free > vm->sample_time && !is_permanent(vm, links))
+        return NULL;
+    struct java_method *method = read_method(vm, links);
+    if (!method)
+        return NULL;
+    method->since = hotspot_last_free(vm);
+    if (method->since <= vm->sample_time) {
+        method->sampled = vm->sample_time;
+    } else if (is_permanent(vm, links)) {
+        method->checked = 0;
+    } else {
+        free(method);
+        return NULL;
     }
-    loader = map_intern(&methods->loaders, key, sizeof *loader);
-    *loader = (struct java_loader){hotspot_last_free(vm), vm->sample_time};
-    return loader;
+    methods->size += size_of_method(method->line_count);
+    map_put(&methods->by_address, address, method);
+    return method;
 }
 
 static struct java_method *refresh(struct java_methods *methods, struct hotspot_vm *vm, uint64_t address)
 {
-    if (methods->size > MAX_CACHE_SIZE || methods->loaders.count > MAX_LOADERS)
+    if (methods->size > MAX_CACHE_SIZE)
         java_methods_free(methods);
-    struct java_method *old = map_get(&methods->by_address, address);
     struct method_links links;
-    if (!read_links(vm, address, &links)) {
-        /* A JVM's last samples are read after its exit. */
-        bool is_lasting = old && (!vm->last_free || old->loader->is_lasting);
-        return is_lasting && !hotspot_is_readable(vm) ? old : NULL;
-    }
-    const struct java_loader *loader = find_loader(methods, vm, &links);
+    if (!read_links(vm, address, &links))
+        return NULL;
+    struct java_method *old = map_get(&methods->by_address, address);
     if (old && old->identity == table_hash(&links, sizeof links)) {
         old->checked = vm->now;
+        old->sampled = MAX(old->sampled, vm->sample_time);
         return old;
     }
-    struct java_method *method = read_method(vm, &links);
-    if (!method)
-        return NULL;
     if (old) {
         methods->size -= size_of_method(old->line_count);
         map_delete(&methods->by_address, address);
     }
-    method->loader = loader;
-    methods->size += size_of_method(method->line_count);
-    map_put(&methods->by_address, address, method);
-    return method;
+    return load(methods, vm, address, &links);
 }
 
 const struct java_method *java_methods_find(struct java_methods *methods, struct hotspot_vm *vm,
@@ -190,17 +212,17 @@ const struct java_method *java_methods_find(struct java_methods *methods, struct
     if (!address || address % 8)
         return NULL;
     struct java_method *method = map_get(&methods->by_address, address);
-    bool is_fresh = method && (method->checked >= time ||
-                               hotspot_is_unfreed(vm, method->loader->sampled, method->checked));
-    if (!is_fresh)
-        method = refresh(methods, vm, address);
-    return method && method->loader->since <= vm->sample_time ? method : NULL;
+    if (method && method->since > vm->sample_time)
+        return NULL;
+    if (method && (method->checked >= time || hotspot_is_unfreed(vm, method->sampled, method->checked)))
+        return method;
+    method = refresh(methods, vm, address);
+    return method && method->since <= vm->sample_time ? method : NULL;
 }
 
 void java_methods_free(struct java_methods *methods)
 {
     map_delete_all(&methods->by_address);
-    map_delete_all(&methods->loaders);
     methods->size = 0;
 }
 

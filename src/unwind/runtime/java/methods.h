@@ -11,20 +11,14 @@ struct java_line {
     uint32_t bci, line;
 };
 
-/* Classes are unloaded only together with their loader. */
-struct java_loader {
-    uint64_t since;   /* before then, other classes may have had its classes' addresses */
-    uint64_t sampled; /* the latest sample that it was checked for */
-    bool is_lasting;  /* it has outlived something that the JVM freed */
-};
-
 struct java_method {
     uint64_t function;  /* see binary/runtime_functions.h */
     uint64_t bytecodes; /* their address */
     uint32_t code_size;
 
-    uint64_t identity, checked;
-    const struct java_loader *loader;
+    uint64_t identity;
+    uint64_t since, checked; /* it was at its address from the one time to the other */
+    uint64_t sampled;        /* the latest sample that it was checked for, or 0 */
     size_t line_count;
     struct java_line lines[];
 };
@@ -32,7 +26,6 @@ struct java_method {
 /* All zeros is ready for use. */
 struct java_methods {
     struct map by_address;
-    struct map loaders;
     size_t size;
 };
 

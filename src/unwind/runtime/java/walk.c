@@ -191,9 +191,8 @@ static const struct java_method *find_interpreted(const struct java_walk *walk, 
  */
 static void add_compiled(struct java_walk *walk, const struct blob *nmethod, struct java_scope scope)
 {
-    struct hotspot_vm *vm = &walk->jvm->vm;
-    uint64_t time = code_cache_is_proved(vm, nmethod) ? nmethod->copied : vm->sample_time;
-    add_method(walk, java_methods_find(&walk->jvm->methods, vm, scope.method, time), scope.bci);
+    struct jvm *jvm = walk->jvm;
+    add_method(walk, java_methods_find(&jvm->methods, &jvm->vm, scope.method, nmethod->copied), scope.bci);
 }
 
 static void add_scopes(struct java_walk *walk, const struct blob *nmethod, uint64_t pc)
