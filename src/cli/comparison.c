@@ -19,6 +19,10 @@ bool comparison_read(struct inputs *inputs, const char *event, enum side side, s
         return false;
     bool has_runs = inputs->is_compared && inputs->members.count > 1;
     unsigned details = PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_STATE;
+    if (comparison->keeps_lines)
+        details |= PROFILE_LINES;
+    if (!inputs->is_compared && inputs->members.count > 1)
+        details |= PROFILE_HOST;
     struct profile *profile =
         inputs_profile(inputs, details | inputs_inlines(inputs) | (has_runs ? PROFILE_FILE : 0), err);
     AUTO_FREE bool *chosen = profile ? inputs_choose_event(inputs, event, err) : NULL;

@@ -85,6 +85,8 @@ static bool read_profile(const struct input_pass *input_pass, size_t index, stru
     builder.labelling.file = recording->name;
     builder.labelling.buckets =
         (struct time_buckets){inputs->extents ? inputs->extents[index].origin : 0, inputs->time_quantum};
+    if (inputs->moments)
+        builder_keep_moments(&builder, inputs->moments);
     struct consumer *consumer =
         input_pass->count_stacks ? &builder.consumer : &(struct consumer){.sample = ignore_sample};
     bool read = input_pass_run(recording, &(struct recording_pass){consumer, filter, jobs}, err);

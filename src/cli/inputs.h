@@ -24,6 +24,8 @@ struct inputs {
     bool needs_extents;    /* as inputs_measure() does; for a command that opens the inputs before that */
     uint64_t time_quantum; /* for PROFILE_TIME. After inputs_measure(), buckets count from the start */
 
+    struct moments *moments; /* for inputs_profile() to fill in, after inputs_measure(); or NULL */
+
     /* The name of an option of each kind that was given, or NULL; for the modes that cannot apply it. */
     const char *filter_option, *search_option, *inline_option;
 

@@ -13,6 +13,7 @@ struct recent_leaf {
 struct builder_worker {
     _Alignas(CACHE_LINE) struct profile_shard *shard;
     struct labeller labeller;
+    struct moments_part *moments;      /* usually NULL */
     VECTOR(struct recent_leaf) recent; /* by location */
     counts_vector filtered_out;
     struct wall_tally wall;
@@ -71,6 +72,17 @@ static void count_stack(struct builder_worker *own, const struct resolved_sample
     for (size_t i = 0; i < depth; i++)
         sample->stack[i] = stack->frames[i].frame_id + 1;
     sample->stack[depth] = TRUNCATED_LOCATION;
+    if (unlikely(own->moments))
+        sample->series = moments_add_sample(own->moments, sample, resolved);
+    profile_end_sample(own->shard, sample);
+}
+
+static void count_leaf_with_moment(struct builder_worker *own, const struct resolved_sample *resolved,
+                                   struct counts counts)
+{
+    struct profile_sample *sample = profile_begin_sample(own->shard, 0);
+    *sample = (struct profile_sample){counts, own->labeller.last_id, resolved->leaf.frame_id + 1};
+    sample->series = moments_add_sample(own->moments, sample, resolved);
     profile_end_sample(own->shard, sample);
 }
 
@@ -97,6 +109,8 @@ static inline void count_sample(struct builder_worker *own, unsigned details,
 {
     if ((details & PROFILE_STACKS) && resolved->stack->count)
         count_stack(own, resolved, counts);
+    else if (unlikely(own->moments))
+        count_leaf_with_moment(own, resolved, counts);
     else
         count_leaf(own, own->labeller.last_id, resolved->leaf.frame_id + 1, counts);
 }
@@ -196,6 +210,22 @@ void builder_open(struct profile_builder *builder, struct profile *profile, unsi
     for (unsigned i = 0; i < profile->jobs; i++)
         builder->workers[i] = (struct builder_worker){&profile->shards[i], labeller_of(&builder->labelling)};
     profile_add_flat(profile, (struct function){PROFILE_TRUNCATED, PROFILE_TRUNCATED});
+}
+
+static void take_synthetic(struct consumer *consumer, struct worker *worker,
+                           const struct resolved_sample *resolved, const struct synthetic *synthetic)
+{
+    const struct profile_builder *builder = container_of(consumer, struct profile_builder, consumer);
+    moments_add_synthetic(builder->workers[worker->index].moments, resolved, synthetic);
+}
+
+void builder_keep_moments(struct profile_builder *builder, struct moments *moments)
+{
+    const struct labelling *labelling = &builder->labelling;
+    const char *host = builder->details & PROFILE_HOST ? labelling->host : NULL;
+    builder->consumer.synthetic = take_synthetic;
+    for (unsigned i = 0; i < builder->profile->jobs; i++)
+        builder->workers[i].moments = moments_add_part(moments, labelling->buckets.origin, host);
 }
 
 struct function builder_function(const struct frame *frame, const struct symbol *symbol, const char *inlined)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profile/labeller.h"
+#include "profile/moments.h"
 
 struct profile_builder {
     struct consumer consumer;
@@ -17,6 +18,9 @@ struct profile_builder {
 
 /* The profile is open and empty, with a job for each worker. `details` are PROFILE_*. */
 void builder_open(struct profile_builder *builder, struct profile *profile, unsigned details);
+
+/* Has it note when each sample fell, once its labelling is set. It must count stacks. */
+void builder_keep_moments(struct profile_builder *builder, struct moments *moments);
 
 /* Finishes the profile with the frames of the model that the workers had. Without frames it only cleans up.
  */

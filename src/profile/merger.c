@@ -146,7 +146,7 @@ void merger_add(struct profile_shard *shard, const struct profile *part, struct 
             continue;
         struct profile_sample *sample = profile_begin_sample(shard, from->depth);
         *sample = (struct profile_sample){from->counts, matches.labels[from->labels],
-                                          matches.locations[from->leaf], from->depth};
+                                          matches.locations[from->leaf], from->depth, from->series};
         for (uint32_t i = 0; i < from->depth; i++)
             sample->stack[i] = matches.locations[from->stack[i]];
         profile_end_sample(shard, sample);

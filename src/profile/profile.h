@@ -125,6 +125,7 @@ struct profile_sample {
     uint32_t labels;
     uint32_t leaf;    /* the location that it fell in, whose self time it is */
     uint32_t depth;   /* 0 if there is no stack */
+    uint32_t series;  /* see profile/moments.h; or 0 */
     uint32_t stack[]; /* the innermost first */
 };
 
@@ -135,7 +136,7 @@ static inline size_t profile_sample_size(size_t depth)
 
 static inline struct bytes profile_sample_key(const struct profile_sample *sample)
 {
-    return bytes_of(&sample->labels, (3 + (size_t)sample->depth) * sizeof(uint32_t));
+    return bytes_of(&sample->labels, (4 + (size_t)sample->depth) * sizeof(uint32_t));
 }
 
 /* Holds samples, and adds up those with equal keys. Two shards may hold equal ones. */

@@ -71,6 +71,7 @@ static void rewrite_part(void *context, size_t job)
         sample->labels = rewriting->changes[old->labels].labels;
         sample->leaf = rewriting->locations.of_leaf[old->leaf];
         sample->depth = depth;
+        sample->series = old->series;
         memcpy(sample->stack, stack, depth * sizeof *stack);
         struct bytes key = profile_sample_key(sample);
         rewriting->hashes[i] = table_hash(key.data, key.size);

@@ -151,8 +151,9 @@ void comparison_add(struct comparison *comparison, enum side which, struct profi
     count_waits(profile, &side->attr);
     struct side_adding adding = {profile, source, which, comparison->has_two_sides,
                                  !comparison->has_two_sides && has_several_programs(profile, source->chosen)};
-    profile_flatten(profile, (struct flattening){relabel, rename_function, &adding, adding.under_comm,
-                                                 .ends_in_state = true});
+    profile_flatten(profile,
+                    (struct flattening){relabel, rename_function, &adding, adding.under_comm,
+                                        .ends_in_state = true, .keeps_lines = comparison->keeps_lines});
     if (sum->jobs) {
         merger_add_flat(sum, profile);
         profile_finish(sum);

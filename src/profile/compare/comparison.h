@@ -53,7 +53,10 @@ struct comparison_side {
 struct comparison {
     struct profile profile; /* the samples of each run are together */
     struct comparison_side sides[SIDES];
-    bool has_two_sides; /* for the owner to set first */
+
+    /* For the owner to set first. */
+    bool has_two_sides;
+    bool keeps_lines; /* of an only side: see struct flattening */
 };
 
 struct side_source {
