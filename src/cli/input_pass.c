@@ -37,6 +37,27 @@ static bool check_filter(const struct recording *recording, const struct filter 
                           "--pid or --tid", err);
 }
 
+static bool set_times(const struct inputs *inputs, const struct member *member,
+                      const struct recording *recording, struct filter *filter, struct error *err)
+{
+    filter->times.count = 0;
+    if (!inputs->times)
+        return true;
+    const struct input_extent *extent =
+        inputs->extents ? &inputs->extents[member - inputs->members.items] : NULL;
+    if (extent)
+        filter->basis = extent->basis;
+    if (!filter_parse_times(filter, inputs->times, features_sample_times(&recording->features), err))
+        return false;
+    if (time_form_of(inputs->times) != TIME_OF_DAY || filter->basis.wall_shift ||
+        (extent && extent->is_untimed))
+        return true;
+    (void)error_set(err, "--time %s: it does not say what time of day its timestamps stand for",
+                    inputs->times);
+    return error_hint(err, "count from the start, as in --time 2s-3.5s; `perf record` stores the time of day "
+                           "only with -k monotonic");
+}
+
 struct recording *input_pass_open(struct inputs *inputs, const struct member *member, struct filter *filter,
                                   struct error *err)
 {
@@ -46,9 +67,7 @@ struct recording *input_pass_open(struct inputs *inputs, const struct member *me
             (void)error_hint(err, "make one with `ringside record -- PROGRAM`, or give -i FILE");
         return NULL;
     }
-    filter->times.count = 0;
-    if (inputs->times &&
-        !filter_parse_times(filter, inputs->times, features_sample_times(&recording->features), err)) {
+    if (!set_times(inputs, member, recording, filter, err)) {
         (void)error_prefix(err, "%s", recording->name);
     } else if (check_filter(recording, filter, err)) {
         recording->input.progress = &inputs->progress.done;
@@ -83,8 +102,9 @@ static bool read_profile(const struct input_pass *input_pass, size_t index, stru
     const struct inputs *inputs = input_pass->inputs;
     builder.labelling.host = recording_host(recording);
     builder.labelling.file = recording->name;
-    builder.labelling.buckets =
-        (struct time_buckets){inputs->extents ? inputs->extents[index].origin : 0, inputs->time_quantum};
+    builder.labelling.buckets = (struct time_buckets){
+        inputs->extents && !inputs->buckets_by_timestamp ? inputs->extents[index].basis.origin : 0,
+        inputs->time_quantum};
     if (inputs->moments)
         builder_keep_moments(&builder, inputs->moments);
     struct consumer *consumer =

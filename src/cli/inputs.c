@@ -5,11 +5,14 @@
 #include "cli/console.h"
 #include "cli/input_pass.h"
 #include "input/symbolized.h"
+#include "pipeline/stack_filter.h"
+#include "view/describe.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MAX_JOBS 1024
@@ -30,6 +33,10 @@ enum {
     OPTION_TID,
     OPTION_TIME,
     OPTION_SPAN,
+    OPTION_STATE,
+    OPTION_FOCUS, /* these three go in the order of enum pattern_kind */
+    OPTION_IGNORE,
+    OPTION_HIDE,
     OPTION_INLINE,
     OPTION_NO_INLINE,
 };
@@ -61,8 +68,15 @@ static const struct option view_options[] = {
     {OPTION_PID, "pid", ARGUMENT_REQUIRED, "LIST", "only these processes"},
     {OPTION_TID, "tid", ARGUMENT_REQUIRED, "LIST", "only these threads"},
     {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "only these CPUs, such as 0-3,8"},
-    {OPTION_TIME, "time", ARGUMENT_REQUIRED, "RANGES", "only START,STOP in seconds, or a share: 10%-30%"},
+    {OPTION_TIME, "time", ARGUMENT_REQUIRED, "RANGES",
+     "only 2s-3.5s from the start, 14:03:10-14:03:12 by the\nclock, timestamps START,STOP, or a share: "
+     "10%-30%"},
     {OPTION_SPAN, "span", ARGUMENT_REQUIRED, "LIST", "only samples inside these spans of libringside's"},
+    {OPTION_STATE, "state", ARGUMENT_REQUIRED, "LIST", "only time spent running, blocked or preempted"},
+    {OPTION_FOCUS, "focus", ARGUMENT_REQUIRED, "REGEX",
+     "only stacks with a function, source file or binary\nthat matches"},
+    {OPTION_IGNORE, "ignore", ARGUMENT_REQUIRED, "REGEX", "leave out such stacks"},
+    {OPTION_HIDE, "hide", ARGUMENT_REQUIRED, "REGEX", "leave out such frames; their callers get their time"},
     {OPTION_NO_INLINE, "no-inline", ARGUMENT_NONE, NULL, "leave out inlined functions"},
     {OPTION_INLINE, "inline"},
     {0},
@@ -98,6 +112,27 @@ static bool add_numbers(int_vector *numbers, const char *name, const char *list,
 {
     return (text_to_numbers(list, numbers) && numbers->count) ||
            error_set(err, "%s needs a list of numbers, not '%s'", name, list);
+}
+
+static bool add_states(unsigned *states, const char *list, struct error *err)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    text_split(list, ", ", &names);
+    vector_each (name, &names) {
+        enum wait_state state = wait_state_named(*name);
+        if (state == WAIT_STATES)
+            return error_set(err, "--state takes running, blocked and preempted, not '%s'", *name);
+        *states |= 1U << state;
+    }
+    return names.count || error_set(err, "--state needs a list of running, blocked and preempted");
+}
+
+static bool add_pattern(struct filter *filter, int id, const char *pattern, struct error *err)
+{
+    if (!stack_filter_check_pattern(pattern, err))
+        return error_prefix(err, "--%s '%s'", options_name(view_options, id), pattern);
+    vector_push(&filter->patterns[id - OPTION_FOCUS], memory_string(pattern));
+    return true;
 }
 
 bool inputs_add(struct inputs *inputs, const char *path, struct error *err)
@@ -179,6 +214,10 @@ static bool take_view_option(void *settings, int id, const char *value, struct e
         return add_numbers(&filter->cpus, "--cpu", value, err);
     case OPTION_SPAN:
         return add_names(&filter->spans, value, err);
+    case OPTION_STATE:
+        return add_states(&filter->states, value, err);
+    case OPTION_FOCUS ... OPTION_HIDE:
+        return add_pattern(filter, id, value, err);
     case OPTION_TIME:
         if (inputs->times && !text_equal(inputs->times, value))
             return error_set(err,
@@ -186,7 +225,7 @@ static bool take_view_option(void *settings, int id, const char *value, struct e
         inputs->times = value;
         return value[strspn(value, " ,")] || text_equal(value, ",") || error_set(err, "--time needs a range");
     default:
-        inputs->no_inline = id == OPTION_NO_INLINE;
+        inputs->no_inline = filter->without_inlines = id == OPTION_NO_INLINE;
         return true;
     }
 }
@@ -282,6 +321,7 @@ bool inputs_open(struct inputs *inputs, struct error *err)
     vector_each (path, &inputs->paths)
         if (!folder_list(*path, &inputs->members, &inputs->warnings, err))
             return false;
+    inputs->needs_extents |= inputs->times && time_form_is_relative(time_form_of(inputs->times));
     vector_each (member, &inputs->members)
         if ((inputs->reads_twice || inputs->needs_extents) && !folder_spool(member, err))
             return false;
@@ -319,7 +359,7 @@ bool inputs_measure(struct inputs *inputs, uint64_t *length, struct error *err)
             *length = 0;
             break;
         }
-        *length = MAX(*length, extent->own.last - extent->origin);
+        *length = MAX(*length, extent->basis.end - extent->basis.origin);
     }
     return true;
 }
@@ -332,9 +372,26 @@ static bool check_spans(const struct inputs *inputs, bool wanted, struct error *
     return error_hint(err, "use RINGSIDE_BEGIN() from <ringside/trace.h>, and record with `ringside record`");
 }
 
+/* A range that misses is most often in another time zone, or past the end. */
+static void note_extent(struct inputs *inputs)
+{
+    struct time_basis basis = inputs->extents->basis;
+    AUTO_BUFFER struct buffer text = {0};
+    describe_duration(&text, basis.end - basis.origin);
+    if (basis.wall_shift) {
+        time_t start = (time_t)((basis.origin + basis.wall_shift) / NS_PER_SECOND);
+        char clock[64] = "";
+        strftime(clock, sizeof clock, ", from %H:%M:%S %Z", localtime_r(&start, &(struct tm){0}));
+        buffer_text(&text, clock);
+    }
+    warnings_add(&inputs->warnings, "%s: the recording lasts %s", inputs->name, buffer_terminate(&text));
+}
+
 static void note_emptiness(struct inputs *inputs)
 {
     bool has_samples = inputs->totals.records[PERF_RECORD_SAMPLE] || inputs->totals.synthetic[SYNTHETIC_WAIT];
+    if (has_samples && inputs->times && inputs->extents)
+        note_extent(inputs);
     if (inputs->filter_option && (has_samples || inputs->totals.synthetic[SYNTHETIC_BEGIN]))
         warnings_add(&inputs->warnings, "%s: no sample matches the filters", inputs->name);
     else if (!has_samples)
@@ -343,13 +400,28 @@ static void note_emptiness(struct inputs *inputs)
         warnings_add(&inputs->warnings, "%s: none of its samples has anything to count", inputs->name);
 }
 
+static bool check_stack_filters(struct inputs *inputs, struct error *err)
+{
+    const struct filter *filter = &inputs->filter;
+    if (filter_has_patterns(filter) && !inputs->totals.has_stacks &&
+        inputs->totals.records[PERF_RECORD_SAMPLE])
+        warnings_add(
+            &inputs->warnings,
+            "%s: it has no call stacks, so --focus, --ignore and --hide see only the sampled function",
+            inputs->name);
+    if (!filter->states || (filter->states & 1U << WAIT_RUNNING) || inputs->totals.may_have_waits)
+        return true;
+    (void)error_set(err, "%s: --state finds no time off the CPU, since it has no waits", inputs->name);
+    return error_hint(err, "record with --wall");
+}
+
 /* What can only be told once every input has been read. */
 static bool check_totals(struct inputs *inputs, bool wants_spans, struct error *err)
 {
     note_unused_search(inputs, inputs->totals.text_inputs == inputs->totals.inputs);
     if (!symbolized_add_weight(&inputs->totals.weight, 0, err))
         return error_prefix(err, "%s", inputs->name);
-    return check_spans(inputs, wants_spans, err);
+    return check_stack_filters(inputs, err) && check_spans(inputs, wants_spans, err);
 }
 
 bool inputs_run(struct inputs *inputs, struct consumer *consumer, bool ordered, struct error *err)

@@ -18,11 +18,12 @@ struct inputs {
     struct filter filter;
     unsigned jobs;
     bool no_inline, verbose;
-    bool spans_optional;   /* the command shows spans if there are any, and does not need them */
-    bool reads_twice;      /* so pipes are copied to temporary files */
-    bool is_compared;      /* so what means nothing for these inputs may still do so for the other side */
-    bool needs_extents;    /* as inputs_measure() does; for a command that opens the inputs before that */
-    uint64_t time_quantum; /* for PROFILE_TIME. After inputs_measure(), buckets count from the start */
+    bool spans_optional;       /* the command shows spans if there are any, and does not need them */
+    bool reads_twice;          /* so pipes are copied to temporary files */
+    bool is_compared;          /* so what means nothing for these inputs may still do so for the other side */
+    bool needs_extents;        /* as inputs_measure() does; for a command that opens the inputs before that */
+    uint64_t time_quantum;     /* for PROFILE_TIME. After inputs_measure(), buckets count from the start */
+    bool buckets_by_timestamp; /* they count from 0 all the same, as perf's do */
 
     struct moments *moments; /* for inputs_profile() to fill in, after inputs_measure(); or NULL */
 

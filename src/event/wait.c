@@ -6,6 +6,14 @@ const char *wait_state_name(enum wait_state state)
     return names[state];
 }
 
+enum wait_state wait_state_named(const char *name)
+{
+    enum wait_state state = 0;
+    while (state < WAIT_STATES && !(name && strcmp(name, wait_state_name(state)) == 0))
+        state++;
+    return state;
+}
+
 void wait_encode(struct buffer *out, const struct wait *wait, const struct sample_identity *identity,
                  uint64_t duration, uint64_t ip, struct bytes callchain)
 {

@@ -34,6 +34,9 @@ struct wait {
 /* Such as "blocked". */
 const char *wait_state_name(enum wait_state state);
 
+/* The state of that name, or else WAIT_STATES. */
+enum wait_state wait_state_named(const char *name);
+
 /* `callchain` is its words, without their count. `ip` is in user code, or 0. */
 void wait_encode(struct buffer *out, const struct wait *wait, const struct sample_identity *identity,
                  uint64_t duration, uint64_t ip, struct bytes callchain);

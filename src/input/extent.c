@@ -66,26 +66,25 @@ static bool find_times(struct recording *recording, unsigned jobs, struct time_r
     return read_times(recording, jobs, times, err);
 }
 
-static uint32_t run_of(const struct runs *runs, const char *name)
+/* The files of a run may be from several hosts, so they are compared by the time of day. */
+static void span_runs(struct input_extent *extents, size_t count)
 {
-    return *(const uint32_t *)table_find(&runs->by_file, name, strlen(name));
-}
-
-/* `shifts` lead from each member's timestamps to a clock that its run shares. */
-static void find_origins(const struct runs *runs, const string_vector *names, const uint64_t *shifts,
-                         struct input_extent *extents)
-{
-    AUTO_FREE uint64_t *starts = memory_allocate(runs->names.count * sizeof *starts);
-    memset(starts, 0xff, runs->names.count * sizeof *starts);
-    for (size_t i = 0; i < names->count; i++) {
-        uint64_t *start = &starts[run_of(runs, names->items[i])];
-        if (extents[i].own.last)
-            *start = MIN(*start, extents[i].own.first + shifts[i]);
+    AUTO_FREE struct time_range *runs = memory_zeroed(count, sizeof *runs);
+    for (size_t i = 0; i < count; i++)
+        runs[i] = NO_TIMES;
+    for (const struct input_extent *extent = extents; extent < extents + count; extent++) {
+        uint64_t shift = extent->basis.wall_shift;
+        if (extent->own.last)
+            extend(&runs[extent->run],
+                   (struct time_range){extent->own.first + shift, extent->own.last + shift});
     }
-    for (size_t i = 0; i < names->count; i++) {
-        uint64_t first = extents[i].own.first,
-                 lead = first + shifts[i] - starts[run_of(runs, names->items[i])];
-        extents[i].origin = first - MIN(first, lead);
+    for (struct input_extent *extent = extents; extent < extents + count; extent++) {
+        if (!extent->own.last)
+            continue;
+        struct time_range run = runs[extent->run], own = extent->own;
+        uint64_t shift = extent->basis.wall_shift;
+        extent->basis.origin = own.first - MIN(own.first, own.first + shift - run.first);
+        extent->basis.end = saturating_add(own.last, run.last - (own.last + shift));
     }
 }
 
@@ -96,7 +95,6 @@ bool extents_measure(const member_vector *members, unsigned jobs, struct input_e
     CLEANUP(warnings_free) struct warnings unheard = {0};
     CLEANUP(runs_free) struct runs runs = {0};
     CLEANUP(string_vector_free) string_vector names = {0};
-    AUTO_FREE uint64_t *shifts = memory_zeroed(members->count, sizeof *shifts);
     const struct object_search nowhere = {0};
     for (size_t i = 0; i < members->count; i++) {
         extents[i] = (struct input_extent){0};
@@ -107,7 +105,7 @@ bool extents_measure(const member_vector *members, unsigned jobs, struct input_e
                 recording_holds_totals(recording) || recording->counts.records[PERF_RECORD_SAMPLE];
             extents[i].is_untimed = has_samples && !extents[i].own.last;
             recording->counts.times = extents[i].own.last ? extents[i].own : NO_TIMES;
-            shifts[i] = features_wall_shift(&recording->features);
+            extents[i].basis.wall_shift = features_wall_shift(&recording->features);
             runs_add(&runs, recording);
             vector_push(&names, memory_string(recording->name));
         }
@@ -116,6 +114,8 @@ bool extents_measure(const member_vector *members, unsigned jobs, struct input_e
             return false;
     }
     runs_finish(&runs, &unheard);
-    find_origins(&runs, &names, shifts, extents);
+    for (size_t i = 0; i < names.count; i++)
+        extents[i].run = *(const uint32_t *)table_find(&runs.by_file, names.items[i], strlen(names.items[i]));
+    span_runs(extents, names.count);
     return true;
 }

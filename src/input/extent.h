@@ -6,9 +6,10 @@
 
 /* In an input's own timestamps. They are 0 if it has none. */
 struct input_extent {
-    struct time_range own; /* from its first sample, or the start of its first wait, to its last */
-    uint64_t origin;       /* the start of its run (input/runs.h), which may be in an earlier file */
-    bool is_untimed;       /* it has samples, but they have no times */
+    struct time_range own;   /* from its first sample, or the start of its first wait, to its last */
+    struct time_basis basis; /* of its whole run (input/runs.h), which may have other files */
+    uint32_t run;
+    bool is_untimed; /* it has samples, but they have no times */
 };
 
 /*

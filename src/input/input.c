@@ -10,6 +10,7 @@
 #include "input/text/source.h"
 #include "perfdata/read/dispatch.h"
 #include "perfdata/read/header.h"
+#include "pipeline/stack_filter.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -204,7 +205,10 @@ bool recording_run(struct recording *recording, const struct recording_pass *pas
 {
     struct pipeline pipeline = {
         .consumer = pass->consumer, .model = recording->model, .filter = pass->filter, .jobs = pass->jobs};
-    if (!run_source(recording, pass, &pipeline, err))
+    struct stack_filter *stacks = stack_filter_new(&pipeline, &recording->sources, &recording->lock);
+    bool done = run_source(recording, pass, &pipeline, err);
+    stack_filter_free(stacks, &pipeline);
+    if (!done)
         return false;
     recording->counts.any_taken = pipeline.any_taken;
     warn_of_omissions(recording);

@@ -21,6 +21,11 @@ void totals_add(struct totals *totals, const struct recording *recording, const 
     totals->text_inputs += recording_is_text(recording) && recording->format != RECORDING_PPROF;
     totals->folded_inputs += recording->format == RECORDING_FOLDED || recording->format == RECORDING_BPFTRACE;
     totals->has_spans |= counts->has_spans || counts->synthetic[SYNTHETIC_BEGIN];
+    totals->may_have_waits |= recording->format == RECORDING_FOLDED;
+    vector_each (event, &recording->events->all) {
+        totals->has_stacks |= event_has_stacks(&(*event)->attr);
+        totals->may_have_waits |= (*event)->wall || event_is_called(*event, synthetic_name(SYNTHETIC_WAIT));
+    }
     totals->weight = saturating_add(totals->weight, counts->weight);
     totals->lost += recording_lost(recording);
     for (size_t type = 0; type < FORMAT_RECORD_TYPES; type++)

@@ -6,8 +6,9 @@
 /* All zeros is no recording. */
 struct totals {
     size_t inputs, text_inputs, folded_inputs; /* bpftrace's maps count as folded */
-    bool has_spans;
-    uint64_t weight; /* see struct recording_counts */
+    bool has_spans, has_stacks;
+    bool may_have_waits; /* folded stacks always may */
+    uint64_t weight;     /* see struct recording_counts */
     uint64_t records[FORMAT_RECORD_TYPES], synthetic[SYNTHETIC_KINDS], lost;
     u64_vector samples;     /* by event, without waits */
     struct time_range wall; /* of the samples, since 1970, in those that say; or zeros */

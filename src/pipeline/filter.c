@@ -2,71 +2,11 @@
 
 #include "base/text.h"
 
-static bool take_percent(const char **text, double *fraction)
-{
-    char *end;
-    *fraction = strtod(*text, &end) / 100;
-    bool valid = end != *text && *end == '%' && *fraction >= 0 && *fraction <= 1;
-    *text = end + valid;
-    return valid;
-}
-
-/* "10%/2" is the second tenth, "10%-30%" is a range, and "10%" is the first tenth. */
-static bool parse_percentages(const char *text, struct time_range recorded, struct time_range *range)
-{
-    double from = 0, to;
-    uint64_t slice;
-    if (!take_percent(&text, &to))
-        return false;
-    if (*text == '-') {
-        text++;
-        from = to;
-        if (!take_percent(&text, &to) || *text)
-            return false;
-    } else if (*text) {
-        if (*text != '/' || !text_to_unsigned(text + 1, &slice) || !slice)
-            return false;
-        from = to * (double)(slice - 1);
-        to *= (double)slice;
-    }
-    double length = (double)(recorded.last - recorded.first);
-    if (to > 1.000001)
-        return false;
-    range->first = recorded.first + (uint64_t)(from * length + 0.5);
-    range->last = to >= 1 ? recorded.last : recorded.first + (uint64_t)(to * length + 0.5) - 1;
-    return true;
-}
-
-/* "START,STOP" in seconds, where either may be left out. */
-static bool parse_seconds(const char *text, struct time_range *range)
-{
-    const char *comma = strchrnul(text, ',');
-    *range = (struct time_range){0, UINT64_MAX};
-    if (comma != text && !text_to_nanoseconds(text, (size_t)(comma - text), &range->first))
-        return false;
-    return !*comma || !comma[1] || text_to_nanoseconds(comma + 1, strlen(comma + 1), &range->last);
-}
-
 bool filter_parse_times(struct filter *filter, const char *text, struct time_range recorded,
                         struct error *err)
 {
-    bool percentages = strchr(text, '%');
-    if (percentages && !recorded.last)
-        return error_set(err, "--time %s: the input does not say when it starts and ends, so give seconds",
-                         text);
-    CLEANUP(string_vector_free) string_vector pieces = {0};
-    text_split(text, percentages ? ", " : " ", &pieces);
-    vector_each (piece, &pieces) {
-        struct time_range range;
-        bool parsed =
-            percentages ? parse_percentages(*piece, recorded, &range) : parse_seconds(*piece, &range);
-        if (!parsed || range.first > range.last)
-            return error_set(
-                err, "--time %s: expected START,STOP in seconds, or a share such as 10%%-30%% or 10%%/2",
-                *piece);
-        vector_push(&filter->times, range);
-    }
-    return true;
+    filter->keeps_last_instant = time_form_is_relative(time_form_of(text));
+    return time_ranges_parse(&filter->times, text, recorded, filter->basis, err);
 }
 
 static string_vector copy_names(const string_vector *names)
@@ -93,6 +33,11 @@ struct filter filter_copy(const struct filter *filter)
                           copy_numbers(&filter->cpus)};
     vector_each (range, &filter->times)
         vector_push(&copy.times, *range);
+    copy.keeps_last_instant = filter->keeps_last_instant;
+    for (size_t kind = 0; kind < PATTERN_KINDS; kind++)
+        copy.patterns[kind] = copy_names(&filter->patterns[kind]);
+    copy.states = filter->states;
+    copy.without_inlines = filter->without_inlines;
     return copy;
 }
 
@@ -106,6 +51,8 @@ void filter_free(struct filter *filter)
     vector_free(&filter->tids);
     vector_free(&filter->cpus);
     vector_free(&filter->times);
+    for (size_t kind = 0; kind < PATTERN_KINDS; kind++)
+        string_vector_free(&filter->patterns[kind]);
 }
 
 static bool takes_number(const int_vector *list, int number)
@@ -127,30 +74,36 @@ bool filter_covers(const struct filter *filter, const struct sample_identity *id
            takes_number(&filter->cpus, identity->cpu);
 }
 
+/* The part of a wait that lies in a range, as its start and its end. */
+static struct time_range cut_to(const struct filter *filter, struct time_range range, uint64_t start,
+                                uint64_t end)
+{
+    uint64_t to = MIN(end, saturating_add(range.last, filter->keeps_last_instant));
+    return (struct time_range){MIN(MAX(start, range.first), to), to};
+}
+
 uint64_t filter_time_within(const struct filter *filter, uint64_t start, uint64_t end)
 {
     uint64_t inside = 0;
     vector_each (range, &filter->times) {
-        uint64_t from = MAX(start, range->first), to = MIN(end, range->last);
-        inside += to - MIN(from, to);
+        struct time_range part = cut_to(filter, *range, start, end);
+        inside += part.last - part.first;
     }
-    return filter->times.count ? MIN(inside, end - start) : end - start;
+    return filter->times.count ? inside : end - start;
 }
 
-void filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration)
+bool filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration)
 {
-    uint64_t start = *end - MIN(*end, *duration), inside = 0, last = 0;
+    if (!filter->times.count || !*duration)
+        return true;
+    uint64_t whole_end = *end, start = whole_end - MIN(whole_end, *duration);
     vector_each (range, &filter->times) {
-        uint64_t from = MAX(start, range->first), to = MIN(*end, range->last);
-        if (from < to) {
-            inside += to - from;
-            last = MAX(last, to);
-        }
+        struct time_range part = cut_to(filter, *range, start, whole_end);
+        if (part.first < part.last)
+            *end = MIN(part.last, range->last);
     }
-    if (inside) {
-        *end = last;
-        *duration = MIN(*duration, inside);
-    }
+    *duration = filter_time_within(filter, start, whole_end);
+    return *duration;
 }
 
 bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm)

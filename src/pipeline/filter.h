@@ -1,20 +1,31 @@
 /* Which samples a view takes, as with perf's --comms, --dsos, --time and the like. Read-only once built. */
 #pragma once
 
+#include "pipeline/time_ranges.h"
 #include "process/model.h"
 
-struct time_range {
-    uint64_t first, last;
+enum pattern_kind {
+    PATTERN_FOCUS,
+    PATTERN_IGNORE,
+    PATTERN_HIDE,
+    PATTERN_KINDS
 };
 
 /* An empty list lets everything through, so all zeros is no filter. */
 struct filter {
     string_vector comms, objects, symbols, spans;
     int_vector pids, tids, cpus;
-    VECTOR(struct time_range) times;
+    time_range_vector times;
+    struct time_basis basis; /* for the owner to set before it parses times */
+    bool keeps_last_instant; /* a wait is cut at the end of a range's last nanosecond, and not at its start */
+
+    /* These are applied by pipeline/stack_filter.h, and not by the workers. */
+    string_vector patterns[PATTERN_KINDS];
+    unsigned states; /* a bit for each enum wait_state */
+    bool without_inlines;
 };
 
-/* Reads perf's --time syntax. Percentages need the times of the first and last samples, or else 0. */
+/* Reads the syntax of --time. Percentages need the times of the first and last samples, or else 0. */
 bool filter_parse_times(struct filter *filter, const char *text, struct time_range recorded,
                         struct error *err);
 struct filter filter_copy(const struct filter *filter);
@@ -29,14 +40,21 @@ bool filter_covers(const struct filter *filter, const struct sample_identity *id
 /* How many of the nanoseconds from `start` until `end` lie in the chosen times. */
 uint64_t filter_time_within(const struct filter *filter, uint64_t start, uint64_t end);
 
-/* Cuts a wait down to what lies in the chosen times, if any of it does. */
-void filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration);
+/* Cuts a wait down to what lies in the chosen times, and returns false if none of it does. */
+bool filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *duration);
 
 /* Samples that fail these still count towards the total that shares are taken of. */
 bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm);
 bool filter_takes_span(const struct filter *filter, const struct span *innermost);
 bool filter_takes_frame(const struct filter *filter, struct frame *frame);
 
+static inline bool filter_has_patterns(const struct filter *filter)
+{
+    return filter->patterns[PATTERN_FOCUS].count || filter->patterns[PATTERN_IGNORE].count ||
+           filter->patterns[PATTERN_HIDE].count;
+}
+
+/* Whether the workers have nothing to apply. */
 static inline bool filter_is_empty(const struct filter *filter)
 {
     return !(filter->comms.count || filter->objects.count || filter->symbols.count || filter->pids.count ||

@@ -91,11 +91,10 @@ static void take_wait(struct worker *worker, struct resolved_sample *resolved, u
         resolved->leaf = stand_in_for_stack(&worker->locator, resolved->wait.state);
     if (worker->wants_spans)
         resolved->span = locator_span(&worker->locator, time);
-    if (pipeline->filter) {
-        filter_cut_wait(pipeline->filter, &worker->sample.identity.time, &worker->sample.period);
-        if (!passes_filter(worker, resolved))
-            return;
-    }
+    if (pipeline->filter &&
+        !(filter_cut_wait(pipeline->filter, &worker->sample.identity.time, &worker->sample.period) &&
+          passes_filter(worker, resolved)))
+        return;
     if (pipeline->consumer->wants_stacks)
         stack_build(&worker->stack, &worker->locator, resolved->event, resolved->sample, NULL);
     pipeline->consumer->sample(pipeline->consumer, worker, resolved);

@@ -61,9 +61,11 @@ struct wait_parts labeller_split_wait(const struct worker *worker, const struct 
 {
     /* Once several ranges of --time have cut it, the sample no longer says where its pieces lay. */
     struct sample whole = *resolved->sample;
-    (void)sample_decode(&resolved->event->attr, resolved->record, &whole);
-    uint64_t end = whole.identity.time;
-    return (struct wait_parts){worker->pipeline->filter, end - MIN(end, whole.period), end, resolved->count};
+    if (resolved->record)
+        (void)sample_decode(&resolved->event->attr, resolved->record, &whole);
+    /* One without a time, as in pprof, still keeps its length. */
+    uint64_t end = MAX(whole.identity.time, whole.period);
+    return (struct wait_parts){worker->pipeline->filter, end - whole.period, end, resolved->count};
 }
 
 bool labeller_next_part(struct labeller *labeller, struct wait_parts *parts, struct counts *counts)

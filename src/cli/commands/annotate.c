@@ -124,6 +124,9 @@ static bool run(struct settings *settings, struct error *err)
     struct inputs *inputs = &settings->inputs;
     if (settings->no_source && settings->sources.folder)
         return error_set(err, "--source-dir does not go with --no-source");
+    if (inputs->filter.patterns[PATTERN_HIDE].count)
+        return error_set(
+            err, "annotate shows the instructions that samples fell on, so it does not go with --hide");
     const struct profile *profile = inputs_profile(inputs, PROFILE_INLINES | PROFILE_LINES, err);
     AUTO_FREE bool *chosen = profile ? inputs_choose_event(inputs, settings->event, err) : NULL;
     if (!chosen)

@@ -88,15 +88,6 @@ static struct sample_labels read_labels(struct pprof_source *source, const Pprof
     return labels;
 }
 
-/* Returns WAIT_STATES for any other word. */
-static enum wait_state state_named(const char *name)
-{
-    enum wait_state state = 0;
-    while (state < WAIT_STATES && !(name && text_equal(name, wait_state_name(state))))
-        state++;
-    return state;
-}
-
 /* Nanoseconds in the unit, or 0 if it is not one of time. */
 static uint64_t nanoseconds_in(const char *unit)
 {
@@ -126,7 +117,7 @@ static bool add_column(struct pprof_source *source, size_t index, struct error *
     const char *name = string_or(source, type->name, "events");
     uint64_t scale = IS_ONE_OF(name, "cpu", "wall") ? nanoseconds_in(string_or(source, type->unit, "")) : 0;
     bool has_states =
-        profile->n_samples && state_named(read_labels(source, profile->samples[0]).state) < WAIT_STATES;
+        profile->n_samples && wait_state_named(read_labels(source, profile->samples[0]).state) < WAIT_STATES;
     bool is_wall = scale && text_equal(name, "wall") && has_states && !source->recording->events->all.count;
     if (IS_ONE_OF(name, "events", "sample"))
         name = SYMBOLIZED_UNNAMED_EVENT;
@@ -360,7 +351,7 @@ static bool take_sample(struct pprof_source *source, struct worker *worker, cons
                                        .host = labels.host,
                                        .stack = &worker->stack,
                                        .span = labels.span.name ? &labels.span : NULL};
-    enum wait_state state = source->waits ? state_named(labels.state) % WAIT_STATES : WAIT_RUNNING;
+    enum wait_state state = source->waits ? wait_state_named(labels.state) % WAIT_STATES : WAIT_RUNNING;
     resolved.leaf = find_leaf(recording, &worker->stack, state);
     if (source->time_column != NO_COLUMN)
         resolved.cpu_time = (uint64_t)given->values[source->time_column];

@@ -65,7 +65,7 @@ static const struct option filter_options[] = {
     {'c', "comms", ARGUMENT_REQUIRED, "LIST", "with -i, only intervals of threads with these names"},
     {'c', "comm", ARGUMENT_REQUIRED},
     {OPTION_TIME, "time", ARGUMENT_REQUIRED, "RANGES",
-     "with -i, only intervals that overlap START,STOP\nin seconds, or a share: 10%-30%"},
+     "with -i, only intervals that overlap 2s-3.5s,\n14:03:10-14:03:12, timestamps START,STOP or 10%-30%"},
     {'d', "dsos", ARGUMENT_REQUIRED},
     {'S', "symbols", ARGUMENT_REQUIRED},
     {OPTION_SPAN, "span", ARGUMENT_REQUIRED},

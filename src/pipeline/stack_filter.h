@@ -1,0 +1,20 @@
+/*
+ * The filters that need a sample's whole stack: pprof's focus, ignore and hide, and the state of a wait.
+ *
+ * They stand before the pipeline's consumer, so every view has them, and a pass without them pays nothing.
+ */
+#pragma once
+
+#include "pipeline/pipeline.h"
+
+/* A pattern is a POSIX extended regular expression, with the \d, (?: and leading (?i) of pprof's. */
+bool stack_filter_check_pattern(const char *pattern, struct error *err);
+
+/*
+ * Takes the place of the pipeline's consumer, or returns NULL if its filter asks for none of this. Frames
+ * that lose some of their inlined calls get new names from `arena`, under `lock`.
+ */
+struct stack_filter *stack_filter_new(struct pipeline *pipeline, struct arena *arena, pthread_mutex_t *lock);
+
+/* Once the pipeline has run: gives it back its consumer, and corrects its `any_taken`. */
+void stack_filter_free(struct stack_filter *filter, struct pipeline *pipeline);
