@@ -1,4 +1,4 @@
-"""libringside as programs and the recorder meet it. tests/trace and tests/sampler test it from inside."""
+"""libringside as programs and the recorder meet it. tests/lib tests it from inside."""
 
 import os
 import re
@@ -8,11 +8,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from library import BUILD, build_setting, sanitizer_flags, traced_program
+from library import BUILD, runtime_flags, build_setting, sanitizer_flags, traced_program
 from tools import AS_USER, ROOT, counts, folded, need, perf, record, ringside, run, samples, share
-from tools import needs_root, table, wait_for_recording, wait_for_samples
+from tools import needs_root, program, table, wait_for_recording, wait_for_samples
 
 EXAMPLES = ROOT / "examples"
+RELEASE = "797e89cde1e02e0db14fd6fef415ff8a5575a315"
 USERS = [pytest.param([], id="self"), pytest.param(AS_USER, id="ordinary")]
 
 
@@ -48,16 +49,33 @@ def assert_split_by_span(*arguments):
     return rows
 
 
-@pytest.mark.threaded
-def test_script_shows_each_threads_events_in_order(served):
-    found = events("-i", served)
+def assert_served_in_order(found, requests):
     request = "begin request,mark number value={},begin parsing,end parsing,begin rendering,end rendering,end request"
-    expected = ",".join(request.format(number) for number in range(8)).split(",")
+    expected = ",".join(request.format(number) for number in range(requests)).split(",")
     threads = {tid for tid, *_ in found}
     assert len(threads) == 2
     for thread in threads:
         assert [f"{kind} {text.split(' ns=')[0]}" for tid, _, kind, text in found if tid == thread] == expected
     assert all(int(text.split("ns=")[1]) >= 15e6 for *_, text in found if text.startswith("parsing ns="))
+
+
+@pytest.mark.threaded
+def test_script_shows_each_threads_events_in_order(served):
+    assert_served_in_order(events("-i", served), 8)
+
+
+def test_the_released_header_and_library_mix_with_todays(folder):
+    need("git")
+    archive = ["archive", "-o", folder / "release.tar", RELEASE, "include", "src/trace", "src/base"]
+    if run("git", "-C", ROOT, *archive, status=None).returncode:
+        pytest.skip("needs the release in git's history")
+    run("tar", "xf", "release.tar")
+    sources = Path("src/trace").glob("*.c")
+    run("gcc", "-O1", "-D_GNU_SOURCE", "-Iinclude", "-iquotesrc", "-shared", "-fPIC", *sources, "-o", "libringside.so")
+    for header, library in (folder, BUILD), (ROOT, folder), (folder, folder):
+        linking = [f"-L{library}", f"-Wl,-rpath,{library}", "-Wl,--no-as-needed", *runtime_flags(), "-lringside"]
+        record("--", program("traced.c", f"-I{header}/include", *linking), "serve", 2)
+        assert_served_in_order(events(), 2)
 
 
 @pytest.mark.statistical

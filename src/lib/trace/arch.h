@@ -50,6 +50,16 @@ static inline bool arch_replace_own(uint64_t *word, uint64_t expected, uint64_t 
 #endif
 }
 
+/* Any address will do. By default, compilers for x86 would fetch the line only for reading. */
+static inline void arch_prefetch_to_write(uintptr_t address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch((void *)address, 1);
+#endif
+}
+
 static inline char *arch_thread_pointer(void)
 {
 #ifdef __x86_64__

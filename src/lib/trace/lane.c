@@ -13,6 +13,10 @@
 #define INLINE static inline __attribute__((always_inline))
 #define SLOW static __attribute__((noinline))
 
+/* What lies ahead was last touched a lap ago, or by a recorder, and a CPU's own prefetcher stops at a page.
+ */
+#define PREFETCH_DISTANCE 1024
+
 /* The part of a data event that comes before the caller's bytes. */
 #define DATA_OFFSET (sizeof(struct layout_event) + sizeof(uint64_t))
 
@@ -35,11 +39,22 @@ INLINE bool fits_page(uint64_t position, size_t size)
     return ((position - 1) & (LAYOUT_PAGE - 1)) + size < LAYOUT_PAGE;
 }
 
-INLINE void set_published(struct lane_buffer *buffer, uint64_t position, uint64_t written)
+INLINE void set_published(struct lane_buffer *buffer, struct layout_buffer *shared, uint64_t position,
+                          uint64_t written)
 {
     store_relaxed(&buffer->written, written);
     store_relaxed(&buffer->published, position);
-    store_release(&buffer->source.shared->committed, position);
+    store_release(&shared->committed, position);
+}
+
+/* What the usual write would have to find out each time. It needs the counter, and the CPU's number at hand.
+ */
+static void allow_quick_writes(struct lane_buffer *buffer, uint64_t position)
+{
+    if (tracer.clock != LAYOUT_CLOCK_COUNTER || !load_relaxed(&buffer->lane->cpu))
+        return;
+    store_relaxed(&buffer->quick_base, (uintptr_t)word_at(buffer, position) - position);
+    store_relaxed(&buffer->quick_end, align_up(position, LAYOUT_PAGE));
 }
 
 void lane_publish(struct lane_buffer *buffer)
@@ -62,10 +77,10 @@ void lane_publish(struct lane_buffer *buffer)
             at += size;
         }
     }
-    if (whole && at == end)
-        set_published(buffer, end, written);
-    else
-        tracer_report_corrupt(buffer->lane);
+    if (!whole || at != end)
+        return tracer_report_corrupt(buffer->lane);
+    set_published(buffer, shared, end, written);
+    allow_quick_writes(buffer, end);
 }
 
 /*
@@ -181,13 +196,18 @@ INLINE uint64_t shape_of(enum layout_kind kind, size_t size, size_t name_length)
 /* Names are short, and a call to memcpy() would cost as much as all the rest. */
 INLINE void copy_name(char *to, const char *name, size_t length)
 {
-    if (length >= 8) {
-        for (size_t at = 0; at + 8 < length; at += 8) {
-            memcpy(to + at, name + at, 8);
+    if (length > 16) {
+        size_t at = 0;
+        do {
+            memcpy(to + at, name + at, 16);
             compiler_barrier(); /* or the compiler makes the loop a call */
-        }
+            at += 16;
+        } while (at + 16 < length);
+        memcpy(to + length - 16, name + length - 16, 16);
+    } else if (length >= 8) {
+        memcpy(to, name, 8);
         memcpy(to + length - 8, name + length - 8, 8);
-    } else if (length >= 4) {
+    } else if (likely(length >= 4)) {
         memcpy(to, name, 4);
         memcpy(to + length - 4, name + length - 4, 4);
     } else if (length) {
@@ -232,8 +252,11 @@ INLINE void finish_depth(struct lane *lane, enum layout_kind kind, uint32_t dept
         store_relaxed(&lane->depth, depth);
 }
 
+/* NULL if tracing is off. */
 INLINE struct lane *own_lane(void)
 {
+    if (!load_relaxed(ringside_trace_gate))
+        return NULL;
     struct lane *lane = load_relaxed(&tracer_own_lane);
     return lane ? lane : tracer_claim_lane();
 }
@@ -269,40 +292,49 @@ SLOW void publish_late(struct lane_buffer *buffer)
     leave(buffer, enter(buffer));
 }
 
-/* The usual write: not nested, within a page, and timed by the counter. It makes no call but in its tail. */
+/*
+ * The usual write: not nested, within a page, and timed by the counter. It makes no call but in its tail. A
+ * CPU runs the rest while it reads the counter, so long as that is few instructions.
+ */
 INLINE void write_event(const char *name, size_t length, int64_t value, enum layout_kind kind)
 {
-    if (unlikely(!load_relaxed(ringside_trace_gate)))
-        return;
     struct lane *lane = load_relaxed(&tracer_own_lane);
     struct lane_buffer *buffer = lane ? load_acquire(&lane->live) : NULL;
-    if (unlikely(!buffer || load_relaxed(&buffer->nesting) || !load_relaxed(&lane->cpu) ||
-                 tracer.clock != LAYOUT_CLOCK_COUNTER || length > RINGSIDE_NAME_MAX))
+    if (unlikely(!buffer) || unlikely(load_relaxed(&buffer->nesting)) || unlikely(!load_relaxed(lane->gate)))
         return write_slowly(name, length, value, kind);
+    /* If a handler or a reset moves the head after this, the compare-and-swap fails. */
+    size_t size = size_of(kind, length);
+    uint64_t head = load_relaxed(&buffer->published), end = head + size;
+    if (unlikely(length > RINGSIDE_NAME_MAX) || unlikely(end > load_relaxed(&buffer->quick_end)))
+        return write_slowly(name, length, value, kind);
+    uint32_t cpu = (uint32_t)load_relaxed(load_relaxed(&lane->cpu));
+    uint32_t depth = load_relaxed(&lane->depth) - (kind == LAYOUT_END);
+    if (unlikely(cpu > LAYOUT_NO_CPU) || unlikely(depth > LAYOUT_DEEPEST))
+        return write_slowly(name, length, value, kind);
+    uint64_t word = origin_of(lane, (int32_t)cpu, depth) | shape_of(kind, size, length);
+
     store_relaxed(&buffer->nesting, 1);
     compiler_barrier();
     if (unlikely(load_acquire(&tracer.disabled)))
         return write_again(name, length, value, kind, buffer);
-
-    size_t size = size_of(kind, length);
-    uint32_t depth = take_depth(lane, kind);
-    uint64_t head = load_relaxed(&buffer->published);
+    if (kind == LAYOUT_BEGIN)
+        store_relaxed(&lane->depth, depth + 1);
     compiler_barrier();
     uint64_t ticks = arch_counter();
-    if (unlikely(!fits_page(head, size) ||
-                 !arch_replace_own(&buffer->source.shared->reserved, head, head + size))) {
+    struct layout_buffer *shared = buffer->source.shared;
+    if (unlikely(!arch_replace_own(&shared->reserved, head, end))) {
         if (kind == LAYOUT_BEGIN)
             store_relaxed(&lane->depth, depth);
         return write_again(name, length, value, kind, buffer);
     }
-    uint64_t word =
-        origin_of(lane, load_relaxed(load_relaxed(&lane->cpu)), depth) | shape_of(kind, size, length);
-    fill(word_at(buffer, head), word, ticks, kind, name, length, value);
+    uintptr_t event = load_relaxed(&buffer->quick_base) + head;
+    arch_prefetch_to_write(event + PREFETCH_DISTANCE);
+    fill((uint64_t *)event, word, ticks, kind, name, length, value);
     finish_depth(lane, kind, depth);
-    set_published(buffer, head + size, load_relaxed(&buffer->written) + 1);
+    set_published(buffer, shared, end, load_relaxed(&buffer->written) + 1);
     store_release(&buffer->nesting, 0);
     compiler_barrier();
-    if (unlikely(load_relaxed(&buffer->source.shared->reserved) != head + size))
+    if (unlikely(load_relaxed(&shared->reserved) != end))
         publish_late(buffer);
 }
 
@@ -323,13 +355,12 @@ void ringside_trace_mark(const char *name, size_t length, int64_t value)
 
 void lane_write_note(const char *text)
 {
-    if (load_relaxed(ringside_trace_gate))
-        write_slowly(text, strlen(text), 0, LAYOUT_NOTE);
+    write_slowly(text, strlen(text), 0, LAYOUT_NOTE);
 }
 
 void *ringside_trace_reserve(const char *name, size_t size)
 {
-    struct lane *lane = load_relaxed(ringside_trace_gate) ? own_lane() : NULL;
+    struct lane *lane = own_lane();
     struct lane_buffer *buffer = lane ? load_acquire(&lane->live) : NULL;
     if (!buffer)
         return NULL;

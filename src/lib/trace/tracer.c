@@ -172,7 +172,8 @@ static struct lane *make_lane(int32_t tid)
     struct lane *lane = memlock_map_private(sizeof *lane, &memlock);
     if (!lane)
         return NULL;
-    *lane = (struct lane){.live = lane->buffers, .owner = tid, .memlock = memlock};
+    *lane = (struct lane){
+        .live = lane->buffers, .gate = &tracer.region.header->gate, .owner = tid, .memlock = memlock};
     if (!map_buffers(lane) || !take_index(&lane->index)) {
         free_lane(lane);
         return NULL;

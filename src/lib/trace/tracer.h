@@ -21,6 +21,8 @@ struct lane_buffer {
     uint64_t published, written;
     uint32_t nesting; /* writes under way; the last to finish publishes them all */
     struct lane *lane;
+    uint64_t quick_end;   /* the usual write may go up to here: the end of the published page, or less */
+    uintptr_t quick_base; /* added to a position in that page, it gives an address */
 
     /* Under the lock. */
     _Alignas(CACHE_LINE) struct page_cursor unread; /* the owner looks at its position when a page is full */
@@ -30,6 +32,7 @@ struct lane_buffer {
 
 struct lane {
     struct lane_buffer *live; /* NULL in a lane that a fork left behind */
+    const uint32_t *gate;
     uint64_t tid_field;
     const int32_t *cpu; /* where the kernel keeps the owner's CPU, or NULL */
     uint32_t depth;

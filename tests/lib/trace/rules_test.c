@@ -400,6 +400,31 @@ static uint64_t flood_and_read(int64_t *next)
     return read;
 }
 
+TEST(marks_keep_names_of_every_length_at_every_depth)
+{
+    char name[RINGSIDE_NAME_MAX + 9];
+    for (size_t i = 0; i < sizeof name; i++)
+        name[i] = (char)i;
+    start_afresh(RINGSIDE_DROP);
+    struct ringside_reader *reader = open_reader(RINGSIDE_LIVE);
+    for (uint32_t depth = 0; depth < 1100; depth++) {
+        size_t length = depth % sizeof name;
+        ringside_trace_mark(name, length, depth);
+        const struct ringside_event *mark = ringside_reader_next(reader);
+        assert_int_equal(mark->value, depth);
+        assert_int_equal(mark->depth, MIN(depth, 1023));
+        assert_int_equal(mark->name_length, MIN(length, RINGSIDE_NAME_MAX));
+        assert_memory_equal(mark->name, name, mark->name_length);
+        RINGSIDE_BEGIN("deeper");
+        assert_int_equal(ringside_reader_next(reader)->depth, MIN(depth, 1023));
+    }
+    for (int depth = 1099; depth >= -2; depth--) {
+        RINGSIDE_END();
+        assert_int_equal(ringside_reader_next(reader)->depth, MIN(MAX(depth, 0), 1023));
+    }
+    ringside_reader_close(reader);
+}
+
 TEST(rule_6_overwritten_events_are_counted_exactly_and_discarded_ones_are_not)
 {
     start_afresh(RINGSIDE_OVERWRITE);
@@ -613,6 +638,7 @@ int main(void)
         cmocka_unit_test(rule_4_swapping_one_lane_during_a_commit_is_refused_with_a_note),
         cmocka_unit_test(rule_5_a_snapshot_is_not_replaced_while_it_is_read),
         cmocka_unit_test(rule_6_events_of_every_length_are_read_whole_across_pages),
+        cmocka_unit_test(marks_keep_names_of_every_length_at_every_depth),
         cmocka_unit_test(rule_6_overwritten_events_are_counted_exactly_and_discarded_ones_are_not),
         cmocka_unit_test(rule_6_dropped_events_are_counted_exactly),
         cmocka_unit_test(an_unfinished_write_is_never_overwritten),
