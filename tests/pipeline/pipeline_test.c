@@ -180,6 +180,7 @@ TEST(times_are_read_as_perf_reads_them)
                  {"10%/2", {1100, 1199}},
                  {"25%-100%", {1250, 2000}}};
     for (size_t i = 0; i < countof(cases); i++) {
+        run.filter.times.count = 0;
         assert_true(
             filter_parse_times(&run.filter, cases[i].text, (struct time_range){1000, 2000}, &run.error));
         assert_memory_equal(vector_last(&run.filter.times), &cases[i].range, sizeof cases[i].range);
