@@ -3,6 +3,8 @@
 #include "input/symbolized.h"
 #include "input/text/blocks.h"
 
+#define LARGE_WEIGHT (UINT64_C(1) << 48)
+
 struct text_source {
     struct source source;
     struct text_blocks blocks;
@@ -24,7 +26,7 @@ struct text_reader {
     struct recording *recording;
     struct worker *worker;
     struct table frames, comms, events; /* by their text */
-    uint64_t weight;
+    uint64_t weight, earlier_weight;    /* the first includes the second, which is of other blocks */
     struct buffer trace;
 };
 
@@ -38,16 +40,18 @@ static void close_reader(struct text_reader *reader)
             recording_count_samples(recording, known->event, known->samples);
         recording->counts.records[PERF_RECORD_SAMPLE] += known->samples;
     }
-    recording->counts.weight = saturating_add(recording->counts.weight, reader->weight);
     table_free(&reader->frames);
     table_free(&reader->comms);
     table_free(&reader->events);
     buffer_free(&reader->trace);
 }
 
-static void set_in_hand(const struct text_reader *reader, uint64_t line)
+static void set_in_hand(struct text_reader *reader, uint64_t line)
 {
+    uint64_t *weight = &reader->recording->counts.weight;
     WITH_LOCK(&reader->recording->lock);
+    *weight = saturating_add(*weight, reader->weight - reader->earlier_weight);
+    reader->weight = reader->earlier_weight = *weight;
     reader->source->in_hand[reader->worker->index] = line;
     pthread_cond_broadcast(&reader->source->block_done);
 }
@@ -76,6 +80,20 @@ static const struct event *find_shared_event(const struct text_reader *reader, s
     if (*known && source->blocks.layout.scale > 1)
         (*known)->attr.config = source->blocks.layout.scale;
     return *known;
+}
+
+/* A large count waits for the earlier blocks too, so that it is the one that overflows whoever reads it. */
+static bool add_weight(struct text_reader *reader, uint64_t weight, struct error *err)
+{
+    if (unlikely(weight >= LARGE_WEIGHT)) {
+        struct recording *recording = reader->recording;
+        WITH_LOCK(&recording->lock);
+        while (!has_earliest_block(reader))
+            pthread_cond_wait(&reader->source->block_done, &recording->lock);
+        reader->weight = saturating_add(recording->counts.weight, reader->weight - reader->earlier_weight);
+        reader->earlier_weight = recording->counts.weight;
+    }
+    return symbolized_add_weight(&reader->weight, weight, err);
 }
 
 static const char *intern(const struct text_reader *reader, struct token text)
@@ -188,7 +206,7 @@ static bool take_sample(void *context, const struct text_sample *text, struct er
     uint64_t fields = header->fields | (text->frames.count ? PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_IP : 0);
     if (!known->event)
         known->event = find_shared_event(reader, name, fields, err);
-    if (!known->event || !symbolized_add_weight(&reader->weight, MAX(header->period, text->count), err))
+    if (!known->event || !add_weight(reader, MAX(header->period, text->count), err))
         return false;
     known->samples += text->count;
 
