@@ -47,33 +47,38 @@ void buffer_format(struct buffer *out, const char *format, ...)
     }
 }
 
-static void add_padded(struct buffer *out, const char *first, const char *end, size_t width, char padding)
+/* Adds padding and room for a number of `length` characters, and returns the end of that. */
+static inline uint8_t *add_field(struct buffer *out, size_t length, size_t width, char padding)
 {
-    size_t length = (size_t)(end - first);
-    if (width > length)
-        buffer_fill(out, padding, width - length);
-    buffer_add(out, first, length);
+    size_t size = MAX(length, width);
+    uint8_t *field = buffer_room(out, size + 16);
+    /* A fixed size needs no call. */
+    if (likely(width <= 16))
+        memset(field, padding, 16);
+    else
+        memset(field, padding, width);
+    out->size += size;
+    return field + size;
 }
 
 void buffer_decimal(struct buffer *out, int64_t value, size_t width, char padding)
 {
-    char digits[24], *end = digits + sizeof digits, *first = end;
     uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    do
-        *--first = (char)('0' + magnitude % 10);
-    while (magnitude /= 10);
+    size_t digits = 1;
+    for (uint64_t limit = 10; magnitude >= limit; limit *= 10)
+        digits++;
+    uint8_t *at = add_field(out, digits + (value < 0), width, padding);
+    for (; digits--; magnitude /= 10)
+        *--at = (uint8_t)('0' + magnitude % 10);
     if (value < 0)
-        *--first = '-';
-    add_padded(out, first, end, width, padding);
+        *--at = '-';
 }
 
 void buffer_hex(struct buffer *out, uint64_t value, size_t width)
 {
-    char digits[16], *end = digits + sizeof digits, *first = end;
-    do
-        *--first = "0123456789abcdef"[value & 15];
-    while (value >>= 4);
-    add_padded(out, first, end, width, ' ');
+    size_t digits = (size_t)(67 - __builtin_clzll(value | 1)) / 4;
+    for (uint8_t *at = add_field(out, digits, width, ' '); digits--; value >>= 4)
+        *--at = (uint8_t) "0123456789abcdef"[value & 15];
 }
 
 void buffer_hex_bytes(struct buffer *out, struct bytes bytes)

@@ -192,9 +192,26 @@ static size_t printable_length(const uint8_t *at)
     return length && !text_is_control(code) ? length : 0;
 }
 
+/* How many leading bytes are printable ASCII, as nearly all are. This looks at eight at a time. */
+static size_t count_plain(const char *text, size_t size)
+{
+    const uint64_t ones = UINT64_MAX / 0xff;
+    size_t count = 0;
+    for (; count + 8 <= size; count += 8) {
+        uint64_t word = load_u64(text + count);
+        if (((word - ones * ' ') | (word + ones) | word) & ones * 0x80)
+            break;
+    }
+    while (text[count] >= ' ' && text[count] <= '~')
+        count++;
+    return count;
+}
+
 void text_add_printable(struct buffer *out, const char *text)
 {
-    for (const uint8_t *at = (const uint8_t *)text; *at;) {
+    size_t plain = count_plain(text, strlen(text));
+    buffer_add(out, text, plain);
+    for (const uint8_t *at = (const uint8_t *)text + plain; *at;) {
         const uint8_t *run = at;
         for (size_t length; (length = printable_length(at));)
             at += length;
@@ -239,7 +256,7 @@ size_t text_fit(const char *text, size_t *columns)
 
 size_t text_width(const char *text)
 {
-    size_t left = SIZE_MAX;
-    text_fit(text, &left);
-    return SIZE_MAX - left;
+    size_t plain = count_plain(text, strlen(text)), left = SIZE_MAX;
+    text_fit(text + plain, &left);
+    return plain + (SIZE_MAX - left);
 }
