@@ -39,12 +39,15 @@ static void return_memory(struct chunk_store *store, struct chunk *chunk)
     vector_push(&store->spare, chunk->memory);
     store->resident--;
     chunk->memory = chunk->data = NULL;
+    scan_free(&chunk->scan);
+    vector_free(&chunk->index);
+    chunk->is_indexed = false;
 }
 
 struct chunk *chunk_new(struct chunk_store *store)
 {
     struct chunk *chunk = memory_new(struct chunk);
-    *chunk = (struct chunk){.first_time = UINT64_MAX, .fd = -1};
+    *chunk = (struct chunk){.first_time = UINT64_MAX, .origin.fd = -1};
     chunk->memory = chunk->data = take_memory(store);
     return chunk;
 }
@@ -68,7 +71,7 @@ void chunk_free_all(struct chunk_store *store, chunk_vector *chunks)
 
 bool chunk_spill(struct chunk_store *store, struct chunk *chunk, struct error *err)
 {
-    bool rereadable = chunk->fd >= 0 || chunk->reopen;
+    bool rereadable = chunk->origin.fd >= 0 || chunk->origin.reopen;
     if (!chunk->data ||
         store->resident <= store->in_use + (rereadable ? BUDGET_IF_REREADABLE : BUDGET_OTHERWISE))
         return true;
@@ -79,8 +82,8 @@ bool chunk_spill(struct chunk_store *store, struct chunk *chunk, struct error *e
             !file_write_at(store->spool, bytes_of(chunk->data, chunk->size), store->spool_size))
             return error_system(err, errno,
                                 "%s: cannot hold records in a temporary file (TMPDIR chooses where)",
-                                chunk->file);
-        chunk->fd = store->spool;
+                                chunk->origin.file);
+        chunk->origin.fd = store->spool;
         chunk->spooled = true;
         chunk->spool_offset = store->spool_size;
         store->spool_size += chunk->size;
@@ -98,23 +101,29 @@ bool chunk_reclaim(struct chunk_store *store, struct chunk *chunk)
     return true;
 }
 
+ssize_t chunk_read(const struct chunk *chunk, void *to, size_t size, uint64_t offset)
+{
+    if (!chunk->origin.reopen)
+        return file_read_at(chunk->origin.fd, to, size, offset);
+    /* A directory can have more files than we may keep open. */
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, chunk->origin.file, 0, NULL);
+    return fd < 0 ? -1 : file_read_at(fd, to, size, offset);
+}
+
 bool chunk_reload(struct chunk *chunk, struct error *err)
 {
-    /* A directory can have more files than we may keep open. */
-    AUTO_CLOSE int reopened = chunk->reopen ? file_open_regular(AT_FDCWD, chunk->file, 0, NULL) : -1;
-    int fd = chunk->reopen ? reopened : chunk->fd;
-    uint64_t offset = chunk->spooled ? chunk->spool_offset : chunk->file_offset;
-    ssize_t got = fd < 0 ? -1 : file_read_at(fd, chunk->data, chunk->size, offset);
+    uint64_t offset = chunk->spooled ? chunk->spool_offset : chunk->origin.offset;
+    ssize_t got = chunk_read(chunk, chunk->data, chunk->size, offset);
     if (got == (ssize_t)chunk->size) {
         if (chunk->spooled)
-            (void)fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, got);
+            (void)fallocate(chunk->origin.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, got);
         return true;
     }
     if (got < 0)
-        return error_system(err, errno, "%s: cannot read at offset %llu", chunk->file,
-                            (unsigned long long)chunk->file_offset);
-    return error_set(err, "%s: at offset %llu: the file shrank while it was being read", chunk->file,
-                     (unsigned long long)chunk->file_offset);
+        return error_system(err, errno, "%s: cannot read at offset %llu", chunk->origin.file,
+                            (unsigned long long)chunk->origin.offset);
+    return error_set(err, "%s: at offset %llu: the file shrank while it was being read", chunk->origin.file,
+                     (unsigned long long)chunk->origin.offset);
 }
 
 struct batch chunk_batch(const struct chunk *chunk, const struct events *events)
@@ -123,7 +132,7 @@ struct batch chunk_batch(const struct chunk *chunk, const struct events *events)
                           .events = events,
                           .position = chunk->last_time,
                           .counter_steps = true,
-                          .file = chunk->file,
-                          .file_offset = chunk->file_offset,
+                          .file = chunk->origin.file,
+                          .file_offset = chunk->origin.offset,
                           .rewritten = chunk->rewritten};
 }

@@ -9,9 +9,19 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "perfdata/read/scan.h"
 #include "pipeline/pipeline.h"
+#include "pipeline/reorder.h"
 
 #define CHUNK_CAPACITY (256 * KIB)
+
+/* Where a chunk's records are, to read them again. */
+struct chunk_origin {
+    const char *file;
+    uint64_t offset;
+    int fd;      /* or -1 */
+    bool reopen; /* it can be read by opening `file` */
+};
 
 struct chunk {
     uint8_t *memory; /* NULL while it waits on disk */
@@ -20,14 +30,16 @@ struct chunk {
     uint64_t first_time, last_time; /* the earliest and latest of its records */
     uint64_t position;              /* the bytes of records before it */
 
-    const char *file;
-    uint64_t file_offset;
-    int fd;         /* to read it again, or -1 */
-    bool reopen;    /* it can be read again by opening `file` */
+    struct chunk_origin origin;
     bool rewritten; /* it was decompressed or changed, so it is not what the file holds */
-    bool arrived;   /* a worker has finished reading it ahead */
     bool spooled;   /* it waits in the temporary file */
     uint64_t spool_offset;
+
+    /* What the worker that read it ahead has found, while it had the bytes in its cache. */
+    bool arrived;
+    struct scan scan;
+    bool is_indexed;
+    reorder_index index;
 };
 
 typedef VECTOR(struct chunk *) chunk_vector;
@@ -56,5 +68,8 @@ bool chunk_spill(struct chunk_store *store, struct chunk *chunk, struct error *e
 /* Gives a chunk its memory back. If that returns true, call chunk_reload(), which needs no lock. */
 bool chunk_reclaim(struct chunk_store *store, struct chunk *chunk);
 bool chunk_reload(struct chunk *chunk, struct error *err);
+
+/* Reads bytes at an offset in the chunk's file. Returns how many, or -1 with errno set. */
+ssize_t chunk_read(const struct chunk *chunk, void *to, size_t size, uint64_t offset);
 
 struct batch chunk_batch(const struct chunk *chunk, const struct events *events);

@@ -1,19 +1,11 @@
 #include "perfdata/read/dispatch.h"
 
+#include "perfdata/read/interleave.h"
 #include "perfdata/read/splitter.h"
-#include "pipeline/reorder.h"
-
-/* A chunk of an ordered pass. */
-struct chunk_run {
-    struct reorder_run run; /* without records until the chunk is indexed */
-    struct chunk *chunk;
-    reorder_index index;
-};
 
 struct dispatcher {
     struct source source;
     struct recording *recording;
-    const struct pipeline *pipeline;
     bool merging;
 
     pthread_mutex_t lock;
@@ -23,7 +15,7 @@ struct dispatcher {
     chunk_vector waiting; /* for the model */
     chunk_vector ready;   /* for a worker, from `next_ready` on */
     size_t next_ready;
-    struct reorder reorder; /* takes the place of those two when merging */
+    struct interleaver interleaver; /* takes the place of those two when merging */
     uint64_t sequence;
     u64_vector in_hand; /* the first time in each worker's chunk, or UINT64_MAX */
     bool failed;
@@ -44,7 +36,8 @@ static void release_waiting(struct dispatcher *dispatcher)
 /* No record that has yet to be looked up is older than this. */
 static uint64_t find_horizon(const struct dispatcher *dispatcher)
 {
-    uint64_t horizon = MIN(dispatcher->watermark, heap_first_time(&dispatcher->reorder.runs));
+    uint64_t horizon = interleaver_first_time(&dispatcher->interleaver);
+    horizon = MIN(horizon, dispatcher->watermark);
     vector_each (chunk, &dispatcher->waiting)
         horizon = MIN(horizon, (*chunk)->first_time);
     vector_each (time, &dispatcher->in_hand)
@@ -62,19 +55,16 @@ static bool read_more(struct dispatcher *dispatcher, struct error *err)
     vector_each (chunk, &splitter->made) {
         if ((*chunk)->last_time > splitter->watermark)
             stored = stored && chunk_spill(&dispatcher->store, *chunk, err);
-        if (dispatcher->merging) {
-            struct chunk_run *own = memory_allocate(sizeof *own);
-            *own = (struct chunk_run){{.position = (*chunk)->position}, *chunk};
-            reorder_add(&dispatcher->reorder, &own->run, (*chunk)->first_time);
-        } else {
+        if (dispatcher->merging)
+            interleaver_add(&dispatcher->interleaver, *chunk);
+        else
             vector_push(&dispatcher->waiting, *chunk);
-        }
     }
     bool any_made = splitter->made.count;
     uint64_t last_time = any_made ? (*vector_last(&splitter->made))->last_time : 0;
     splitter->made.count = 0;
     /* Records that came later than their round promised are behind the watermark already. */
-    uint64_t due = dispatcher->merging ? heap_first_time(&dispatcher->reorder.runs) : last_time;
+    uint64_t due = dispatcher->merging ? interleaver_first_time(&dispatcher->interleaver) : last_time;
     bool late = any_made && due <= dispatcher->watermark;
     if (splitter->watermark > dispatcher->watermark || (late && splitter->watermark)) {
         struct model *model = dispatcher->recording->model;
@@ -88,95 +78,35 @@ static bool read_more(struct dispatcher *dispatcher, struct error *err)
     return stored;
 }
 
-/* This waits until the chunk's first record is due, so only about one chunk for each ring is in memory. */
-static bool index_chunk(struct dispatcher *dispatcher, struct chunk_run *own, struct error *err)
-{
-    const struct pipeline *pipeline = dispatcher->pipeline;
-    const struct events *events = dispatcher->recording->events;
-    if (chunk_reclaim(&dispatcher->store, own->chunk) && !chunk_reload(own->chunk, err))
-        return false;
-    struct batch batch = chunk_batch(own->chunk, events);
-    struct bytes rest = batch.records;
-    /* A wait reaches back from its sample's time. */
-    bool wants_samples = !pipeline->filter || pipeline->consumer->wants_waits ||
-                         filter_overlaps(pipeline->filter, own->chunk->first_time, own->chunk->last_time);
-    for (struct record record; record_take(&rest, &record);) {
-        const struct event *event = wants_samples ? events_find_if_sample(events, &record) : NULL;
-        struct sample sample;
-        /* Check samples here, where their place in the file is still known. */
-        if (event && !sample_decode(&event->attr, &record, &sample))
-            return batch_fail(&batch, &record, err);
-        if (!event && !record_is_in(&record, pipeline->consumer->record_types))
-            continue;
-        uint64_t time = event ? sample.identity.time : events_other_time(events, &record);
-        uint32_t offset = (uint32_t)(record.bytes.data - batch.records.data);
-        vector_push(&own->index, (struct reorder_entry){MIN(time, UINT64_MAX - 1), offset});
-    }
-    reorder_open_run(&own->run, batch.records.data, &own->index);
-    return true;
-}
-
-static void chunk_run_free(struct dispatcher *dispatcher, struct chunk_run *own)
-{
-    chunk_free(&dispatcher->store, own->chunk);
-    vector_free(&own->index);
-    free(own);
-}
-
-/* Fills an empty chunk with the next records in time order, up to and including the watermark. */
-static bool fill_merged(struct dispatcher *dispatcher, struct chunk *out, struct error *err)
-{
-    for (struct reorder_run *run; (run = reorder_first(&dispatcher->reorder, dispatcher->watermark));) {
-        struct chunk_run *own = container_of(run, struct chunk_run, run);
-        if (run->records) {
-            struct bytes record = reorder_next_record(run).bytes;
-            if (out->size + record.size > CHUNK_CAPACITY)
-                break;
-            memcpy(out->data + out->size, record.data, record.size);
-            out->size += record.size;
-            out->last_time = run->next++->time;
-            out->first_time = MIN(out->first_time, out->last_time);
-            out->file = own->chunk->file;
-        } else if (!index_chunk(dispatcher, own, err)) {
-            return false;
-        }
-        if (!reorder_update(&dispatcher->reorder))
-            chunk_run_free(dispatcher, own);
-    }
-    return true;
-}
-
-static bool take_merged(struct dispatcher *dispatcher, struct chunk **taken, struct error *err)
-{
-    if (!dispatcher->watermark || !reorder_first(&dispatcher->reorder, dispatcher->watermark))
-        return true;
-    struct chunk *chunk = chunk_new(&dispatcher->store);
-    bool filled = fill_merged(dispatcher, chunk, err);
-    if (filled && chunk->size)
-        *taken = chunk;
-    else
-        chunk_free(&dispatcher->store, chunk);
-    return filled;
-}
-
-/* What a worker does next, outside the lock. With neither a chunk nor a block, the input has ended. */
+/* What a worker does next, outside the lock. With none of the three, the input has ended. */
 struct work_item {
     struct chunk *chunk;
-    struct batch batch;
-    bool needs_reload;
+    struct interleaved cut;
     struct chunk *block; /* to read ahead */
+
+    const struct events *events;
+    uint64_t sequence;
+    bool needs_reload;
 };
+
+static bool has_records(const struct work_item *work)
+{
+    return work->chunk || work->cut.slices.count;
+}
 
 static bool find_work(struct dispatcher *dispatcher, struct work_item *work, struct error *err)
 {
+    struct splitter *splitter = &dispatcher->splitter;
     while (!dispatcher->failed) {
         if (dispatcher->next_ready < dispatcher->ready.count)
             work->chunk = dispatcher->ready.items[dispatcher->next_ready++];
-        else if (dispatcher->merging && !take_merged(dispatcher, &work->chunk, err))
+        else if (dispatcher->merging && dispatcher->watermark &&
+                 !interleaver_cut(&dispatcher->interleaver, dispatcher->recording->events,
+                                  dispatcher->watermark, &work->cut, err))
             return false;
-        if (work->chunk || dispatcher->splitter.finished)
+        if (has_records(work) || splitter->finished)
             break;
-        work->block = dispatcher->splitter.copying ? NULL : readahead_claim(&dispatcher->splitter.readahead);
+        work->block = splitter->copying ? NULL : readahead_claim(&splitter->readahead);
         if (work->block)
             break;
         if (!read_more(dispatcher, err))
@@ -191,46 +121,68 @@ static bool next_work(struct dispatcher *dispatcher, struct worker *worker, stru
 {
     WITH_BUSY_LOCK(&dispatcher->lock);
     chunk_free(&dispatcher->store, work->chunk);
+    interleaver_release(&dispatcher->interleaver, &work->cut);
     if (work->block)
         work->block->arrived = true;
-    *work = (struct work_item){0};
-    dispatcher->in_hand.items[worker->index] = UINT64_MAX;
+    work->chunk = work->block = NULL;
+    uint64_t *in_hand = &dispatcher->in_hand.items[worker->index];
+    *in_hand = UINT64_MAX;
     fine = fine && (worker->pipeline->failed || find_work(dispatcher, work, err));
     dispatcher->failed |= !fine;
-    struct chunk *chunk = work->chunk;
-    if (chunk) {
-        dispatcher->in_hand.items[worker->index] = chunk->first_time;
-        work->needs_reload = chunk_reclaim(&dispatcher->store, chunk);
-        work->batch = chunk_batch(chunk, dispatcher->recording->events);
-        work->batch.sequence = dispatcher->sequence++;
-        work->batch.by_position = dispatcher->splitter.by_position;
-        if (work->batch.by_position)
-            work->batch.position = chunk->position;
+    work->events = dispatcher->recording->events;
+    if (has_records(work)) {
+        *in_hand = work->chunk ? work->chunk->first_time : interleaved_first_time(&work->cut);
+        work->needs_reload = work->chunk && chunk_reclaim(&dispatcher->store, work->chunk);
+        work->sequence = dispatcher->sequence++;
     }
     return fine;
+}
+
+static void read_ahead(const struct dispatcher *dispatcher, const struct work_item *work)
+{
+    struct chunk *block = work->block;
+    readahead_fill(block, work->events);
+    /* If this fails, it is done again when the chunk's place is certain. */
+    if (dispatcher->merging)
+        (void)interleaver_index(&dispatcher->interleaver, block,
+                                (struct batch){block->scan.records, work->events, .file = block->origin.file},
+                                &(struct error){0});
+}
+
+static bool take_records(const struct dispatcher *dispatcher, struct worker *worker, struct work_item *work,
+                         struct error *err)
+{
+    if (work->needs_reload && !chunk_reload(work->chunk, err))
+        return false;
+    struct batch batch =
+        work->chunk ? chunk_batch(work->chunk, work->events) : interleaved_merge(&work->cut, work->events);
+    batch.sequence = work->sequence;
+    batch.by_position = dispatcher->splitter.by_position;
+    if (work->chunk && batch.by_position)
+        batch.position = work->chunk->position;
+    return worker_take_batch(worker, &batch, err);
 }
 
 static bool feed(struct source *source, struct worker *worker, struct error *err)
 {
     struct dispatcher *dispatcher = container_of(source, struct dispatcher, source);
     struct work_item work = {0};
-    for (bool fine = true; next_work(dispatcher, worker, &work, fine, err);) {
+    bool fine = true;
+    while ((fine = next_work(dispatcher, worker, &work, fine, err)) && (work.block || has_records(&work))) {
         if (work.block)
-            readahead_fill(work.block);
-        else if (!work.chunk)
-            return true;
-        else if (work.needs_reload && !chunk_reload(work.chunk, err))
-            fine = false;
+            read_ahead(dispatcher, &work);
         else
-            fine = worker_take_batch(worker, &work.batch, err);
+            fine = take_records(dispatcher, worker, &work, err);
     }
-    return false;
+    interleaved_free(&work.cut);
+    return fine;
 }
 
 bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool ordered, struct error *err)
 {
-    struct dispatcher dispatcher = {.source.feed = feed, .recording = recording, .pipeline = pipeline};
-    dispatcher.store = (struct chunk_store){.in_use = 3 * (size_t)pipeline->jobs, .spool = -1};
+    struct dispatcher dispatcher = {.source.feed = feed, .recording = recording};
+    dispatcher.interleaver = (struct interleaver){&dispatcher.store, pipeline};
+    dispatcher.store = (struct chunk_store){.in_use = 5 * (size_t)pipeline->jobs, .spool = -1};
     splitter_open(&dispatcher.splitter, recording, &dispatcher.store, pipeline->jobs);
     dispatcher.splitter.follows_spans = pipeline_wants_spans(pipeline);
     /* Without timestamps, the file's order is the only one there is. */
@@ -246,9 +198,7 @@ bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool o
     chunk_free_all(&dispatcher.store, &dispatcher.ready);
     chunk_free_all(&dispatcher.store, &dispatcher.waiting);
     vector_free(&dispatcher.in_hand);
-    vector_each (item, &dispatcher.reorder.runs)
-        chunk_run_free(&dispatcher, item->value);
-    vector_free(&dispatcher.reorder.runs);
+    interleaver_close(&dispatcher.interleaver);
     splitter_close(&dispatcher.splitter);
     chunk_store_close(&dispatcher.store);
     return done;

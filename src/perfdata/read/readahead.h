@@ -1,8 +1,9 @@
 /*
- * Lets workers copy a file's next blocks out of the page cache side by side, without the dispatcher's lock.
+ * Lets workers read and scan a file's next blocks side by side, without the dispatcher's lock.
  *
- * It is only ever a shortcut: if the block that the splitter needs is not there, the splitter reads for
- * itself. So nobody waits for a worker that has lost its CPU. All but readahead_fill() need the lock.
+ * A block has the records that start in it, and a worker guesses where the first does. It is only ever a
+ * shortcut: the splitter scans again after a wrong guess, and reads for itself if the block that it needs is
+ * not there. So nobody waits for a worker that has lost its CPU. All but readahead_fill() need the lock.
  */
 #pragma once
 
@@ -10,10 +11,10 @@
 #include "perfdata/read/stream.h"
 
 struct readahead {
-    struct stream *input; /* seekable */
     struct chunk_store *store;
-    size_t max_blocks; /* 0 turns it off */
-    uint64_t next_offset;
+    size_t max_blocks;
+    struct stream *input;       /* NULL turns it off */
+    struct chunk_origin origin; /* of the next block */
     chunk_vector blocks;
 };
 
@@ -21,7 +22,7 @@ struct readahead {
 struct chunk *readahead_claim(struct readahead *readahead);
 
 /* Afterwards, set the block's `arrived` under the lock. */
-void readahead_fill(struct chunk *block);
+void readahead_fill(struct chunk *block, const struct events *events);
 
 /* Returns a chunk whose `size` bytes continue the input, and moves the input past them; or NULL. */
 struct chunk *readahead_take(struct readahead *readahead);

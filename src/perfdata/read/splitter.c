@@ -8,13 +8,34 @@
 #include <inttypes.h>
 #include <zstd.h>
 
+static const char *file_name(const struct splitter *splitter)
+{
+    const struct recording *recording = splitter->recording;
+    return splitter->parts_opened ? recording->parts.items[splitter->parts_opened - 1] : recording->name;
+}
+
+/* For records that stay as the file has them. */
+static struct chunk_origin plain_origin(const struct splitter *splitter)
+{
+    const struct stream *input = splitter->input;
+    bool reopen = input == &splitter->part;
+    return (struct chunk_origin){file_name(splitter), input->offset,
+                                 input->seekable && !reopen ? input->fd : -1, reopen};
+}
+
+static void use_input(struct splitter *splitter, struct stream *input)
+{
+    splitter->input = input;
+    splitter->readahead.input = input->seekable ? input : NULL;
+    splitter->readahead.origin = plain_origin(splitter);
+}
+
 void splitter_open(struct splitter *splitter, struct recording *recording, struct chunk_store *store,
                    unsigned jobs)
 {
-    *splitter = (struct splitter){.recording = recording, .store = store, .input = &recording->input};
-    splitter->readahead = (struct readahead){&recording->input, store};
-    if (jobs > 1 && recording->input.seekable && !recording->parts.count)
-        splitter->readahead.max_blocks = 2 * (size_t)jobs;
+    *splitter = (struct splitter){.recording = recording, .store = store};
+    splitter->readahead = (struct readahead){store, jobs > 1 ? 4 * (size_t)jobs : 0};
+    use_input(splitter, &recording->input);
     splitter->by_position = !events_are_timed(recording->events);
     splitter->copying = splitter->stitching = stitch_is_needed(recording->events);
     /* Rounds say nothing across a directory's files, nor of rings that were saved newest first. */
@@ -35,19 +56,12 @@ void splitter_close(struct splitter *splitter)
     stream_close(&splitter->part);
 }
 
-static const char *file_name(const struct splitter *splitter)
-{
-    const struct recording *recording = splitter->recording;
-    return splitter->parts_opened ? recording->parts.items[splitter->parts_opened - 1] : recording->name;
-}
-
-static void begin_chunk(struct splitter *splitter, struct chunk *chunk, uint64_t file_offset)
+static void begin_chunk(struct splitter *splitter, struct chunk *chunk, struct chunk_origin origin)
 {
     splitter->open = chunk;
     chunk->size = 0;
     chunk->position = splitter->position;
-    chunk->file = file_name(splitter);
-    chunk->file_offset = file_offset;
+    chunk->origin = origin;
 }
 
 static void finish_chunk(struct splitter *splitter)
@@ -182,7 +196,8 @@ static bool copy_records(struct splitter *splitter, struct bytes records, struct
             finish_chunk(splitter);
         }
         if (!splitter->open) {
-            begin_chunk(splitter, chunk_new(splitter->store), splitter->copy_offset);
+            begin_chunk(splitter, chunk_new(splitter->store),
+                        (struct chunk_origin){file_name(splitter), splitter->copy_offset, -1});
             splitter->open->rewritten = true;
         }
         memcpy(splitter->open->data + splitter->open->size, record.bytes.data, record.bytes.size);
@@ -249,7 +264,7 @@ static bool open_next_part(struct splitter *splitter, struct error *err)
     int fd = file_open_regular(AT_FDCWD, path, 0, NULL), code = errno;
     stream_adopt(&splitter->part, fd, path);
     splitter->part.progress = splitter->recording->input.progress;
-    splitter->input = &splitter->part;
+    use_input(splitter, &splitter->part);
     if (splitter->unpacker)
         ZSTD_DCtx_reset(splitter->unpacker, ZSTD_reset_session_only);
     return fd >= 0 || error_system(err, code, "cannot open it");
@@ -285,13 +300,6 @@ static bool end_input(struct splitter *splitter, struct bytes left, struct error
     return copy_records(splitter, buffer_bytes(&splitter->stitched), err);
 }
 
-static bool is_plain(uint32_t type)
-{
-    return type < FORMAT_FIRST_TOOL_RECORD ||
-           !(format_is_compressed(type) || type == FORMAT_RECORD_AUXTRACE ||
-             type == FORMAT_RECORD_TRACING_DATA);
-}
-
 /* The slow way, for any record at all. */
 static bool copy_one_record(struct splitter *splitter, struct error *err)
 {
@@ -321,26 +329,56 @@ static bool copy_one_record(struct splitter *splitter, struct error *err)
     return end_input(splitter, bytes_of("", 1), err);
 }
 
+/* Adds the records of the open chunk's scan to it. */
+static bool take_scan(struct splitter *splitter, struct error *err)
+{
+    struct chunk *chunk = splitter->open;
+    struct recording *recording = splitter->recording;
+    struct recording_counts *counts = &recording->counts;
+    for (size_t event = 0; event < chunk->scan.samples.count; event++) {
+        uint32_t samples = chunk->scan.samples.items[event];
+        counts->records[PERF_RECORD_SAMPLE] += samples;
+        if (samples)
+            recording_count_samples(recording, recording->events->all.items[event], samples);
+    }
+    vector_each (step, &chunk->scan.steps) {
+        if (step->samples_size) {
+            counts->times.first = MIN(counts->times.first, step->times.first);
+            counts->times.last = MAX(counts->times.last, step->times.last);
+            extend_times(splitter, step->times.first);
+            chunk->size += step->samples_size - 1;
+            extend_times(splitter, step->times.last);
+            chunk->size++;
+        }
+        if (!step->other_size)
+            continue;
+        struct record record = record_at(chunk->data + chunk->size);
+        if (!add_record(splitter, &record, err))
+            return error_prefix(err, "at offset %" PRIu64, chunk->origin.offset + chunk->size);
+    }
+    return true;
+}
+
 /* The quick way: read straight into a chunk, and leave the records where they land. */
 static bool read_plain_records(struct splitter *splitter, struct error *err)
 {
     struct stream *input = splitter->input;
-    uint64_t offset = input->offset;
+    struct chunk_origin origin = plain_origin(splitter);
     struct chunk *arrived = readahead_take(&splitter->readahead),
                  *chunk = arrived ? arrived : chunk_new(splitter->store);
-    struct bytes rest = bytes_of(chunk->data, chunk->size);
-    begin_chunk(splitter, chunk, offset);
-    chunk->reopen = input == &splitter->part;
-    chunk->fd = input->seekable && !chunk->reopen ? input->fd : -1;
-    if (!arrived && !stream_read(input, chunk->data, RECORD_HEADER_SIZE, CHUNK_CAPACITY, &rest.size, err))
+    size_t size = chunk->size;
+    begin_chunk(splitter, chunk, origin);
+    if (!arrived && !stream_read(input, chunk->data, RECORD_HEADER_SIZE, CHUNK_CAPACITY, &size, err))
         return false;
-    for (struct record record;
-         rest.size >= RECORD_HEADER_SIZE && is_plain(load_u32(rest.data)) && record_take(&rest, &record);) {
-        record_prefetch_after(&record);
-        if (!add_record(splitter, &record, err))
-            return error_prefix(err, "at offset %" PRIu64, chunk->file_offset + chunk->size);
+    struct scan *scan = &chunk->scan;
+    if (scan->records.data != chunk->data || scan->events != splitter->recording->events) {
+        chunk->is_indexed = false;
+        scan_begin(scan, splitter->recording->events, chunk->data);
+        scan_records(scan, bytes_of(chunk->data, size));
     }
-    stream_unread(input, rest);
+    if (!take_scan(splitter, err))
+        return false;
+    stream_unread(input, bytes_of(chunk->data + chunk->size, size - chunk->size));
     bool any_plain = chunk->size;
     finish_chunk(splitter);
     return any_plain || copy_one_record(splitter, err);
