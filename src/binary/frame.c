@@ -1,6 +1,18 @@
 #include "binary/frame.h"
 
 #define SHARD_BITS 6
+#define MAX_WIDTH (32 * KIB)
+#define GRANULES_AT_ONCE 16
+
+/*
+ * An object's first leaves get frames of their own, so a short recording waits for no names. The kernel has
+ * more, since its names are quicker to sift for known addresses than to load.
+ */
+#define EXACT_LEAVES 256
+#define EXACT_KERNEL_LEAVES 8192
+
+/* Two threads may work out the same answer at once, and either will do. Setting `known` orders the store. */
+#define PUBLISH(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 enum {
     KNOWN_SYMBOL = 1,
@@ -11,23 +23,16 @@ enum {
 
 typedef VECTOR(struct frame *) frame_vector;
 
-struct shard {
+struct frame_shard {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     struct table table;
 };
 
-struct frames {
-    struct shard shards[1 << SHARD_BITS];
-    pthread_mutex_t lock;
-    frame_vector by_id;
-    size_t looked_over; /* by frames_take_new_object() */
-    struct map objects_taken;
-};
-
 struct frames *frames_new(void)
 {
-    struct frames *frames = memory_aligned(1, sizeof *frames);
-    for (size_t i = 0; i < countof(frames->shards); i++)
+    struct frames *frames = memory_new(struct frames);
+    frames->shards = memory_aligned(1 << SHARD_BITS, sizeof *frames->shards);
+    for (size_t i = 0; i < 1 << SHARD_BITS; i++)
         frames->shards[i].table = TABLE_OF(struct frame);
     return frames;
 }
@@ -36,17 +41,17 @@ void frames_free(struct frames *frames)
 {
     if (!frames)
         return;
-    for (size_t i = 0; i < countof(frames->shards); i++)
+    for (size_t i = 0; i < 1 << SHARD_BITS; i++)
         table_free(&frames->shards[i].table);
+    free(frames->shards);
     vector_free(&frames->by_id);
     map_free(&frames->objects_taken);
     free(frames);
 }
 
-struct frame *frames_intern(struct frames *frames, const struct frame_key *key)
+static struct frame *intern_in_shard(struct frames *frames, const struct frame_key *key, uint64_t hash)
 {
-    uint64_t hash = table_hash(key, sizeof *key);
-    struct shard *shard = &frames->shards[hash >> (64 - SHARD_BITS)];
+    struct frame_shard *shard = &frames->shards[hash >> (64 - SHARD_BITS)];
     WITH_BUSY_LOCK(&shard->lock);
     bool added;
     struct frame *frame = table_intern_hashed(&shard->table, key, sizeof *key, hash, &added);
@@ -57,6 +62,85 @@ struct frame *frames_intern(struct frames *frames, const struct frame_key *key)
         vector_push(&frames->by_id, frame);
         pthread_mutex_unlock(&frames->lock);
     }
+    return frame;
+}
+
+static void cache_frame(_Atomic(struct frame *) *slot, struct frame *frame)
+{
+    atomic_store_explicit(slot, frame, memory_order_release);
+}
+
+struct frame *frames_intern(struct frames *frames, const struct frame_key *key)
+{
+    uint64_t hash = table_hash(key, sizeof *key);
+    _Atomic(struct frame *) *slot = &frames->by_key[hash % countof(frames->by_key)];
+    struct frame *frame = *slot;
+    if (frame && memcmp(&frame->key, key, sizeof *key) == 0)
+        return frame;
+    frame = intern_in_shard(frames, key, hash);
+    cache_frame(slot, frame);
+    return frame;
+}
+
+static bool wants_extents(struct object *object)
+{
+    if (object->leaves >= (object->identity.kind == OBJECT_KERNEL ? EXACT_KERNEL_LEAVES : EXACT_LEAVES))
+        return true;
+    object->leaves++;
+    return false;
+}
+
+static struct frame *intern_extent(struct frames *frames, struct object *object, uint64_t offset,
+                                   enum granularity granularity)
+{
+    struct lookup_extent extent = {offset, offset - offset % MAX_WIDTH,
+                                   offset - offset % MAX_WIDTH + MAX_WIDTH};
+    if (!extent.end || !wants_extents(object) || !object_find_extent(object, granularity, &extent))
+        extent = (struct lookup_extent){offset, offset, offset + 1};
+    struct frame *frame = frames_intern(frames, &(struct frame_key){object, extent.start});
+    if (frame->widths[granularity] < extent.end - extent.start)
+        PUBLISH(frame->widths[granularity], (uint16_t)(extent.end - extent.start));
+    return frame;
+}
+
+/* How many of a granule's offsets a frame stands for. */
+static uint64_t share_of_granule(const struct frame *frame, const struct object *object, uint64_t granule,
+                                 enum granularity granularity)
+{
+    if (!frame || frame->key.object != object)
+        return 0;
+    uint64_t start = MAX(frame->key.offset, granule << FRAMES_GRANULE_BITS),
+             end = MIN(frame->key.offset + frame->widths[granularity], (granule + 1) << FRAMES_GRANULE_BITS);
+    return end - MIN(start, end);
+}
+
+/* A granule's slot goes to the frame that has most of it. */
+static void cache_granules(struct frames *frames, struct frame *frame, uint64_t offset,
+                           enum granularity granularity)
+{
+    const struct object *object = frame->key.object;
+    uint64_t first = (offset >> FRAMES_GRANULE_BITS) / GRANULES_AT_ONCE * GRANULES_AT_ONCE;
+    for (uint64_t granule = first; granule < first + GRANULES_AT_ONCE; granule++) {
+        _Atomic(struct frame *) *slot = frames_granule(frames, object, granule << FRAMES_GRANULE_BITS);
+        uint64_t share = share_of_granule(frame, object, granule, granularity);
+        if (share && share > share_of_granule(*slot, object, granule, granularity))
+            cache_frame(slot, frame);
+    }
+}
+
+/* An offset whose granule has another frame has a second slot, at random. */
+struct frame *frames_intern_around(struct frames *frames, struct object *object, uint64_t offset,
+                                   enum granularity granularity)
+{
+    _Atomic(struct frame *) *own =
+        &frames->by_key[(hash_u64(offset ^ (uintptr_t)object << 16) >> 32) % countof(frames->by_key)];
+    struct frame *frame = *own;
+    if (frame_stands_for(frame, object, offset, granularity))
+        return frame;
+    frame = intern_extent(frames, object, offset, granularity);
+    cache_granules(frames, frame, offset, granularity);
+    if (*frames_granule(frames, object, offset) != frame)
+        cache_frame(own, frame);
     return frame;
 }
 
@@ -105,9 +189,6 @@ struct frame *frames_at(const struct frames *frames, uint32_t id)
 {
     return frames->by_id.items[id];
 }
-
-/* Two threads may work out the same answer at once, and either will do. Setting `known` orders the store. */
-#define PUBLISH(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 const struct frame_rule *frame_rule(struct frame *frame)
 {

@@ -24,7 +24,10 @@ struct frame {
     struct frame_key key;
     uint32_t id;
 
-    _Atomic uint32_t known; /* which of the following have been worked out */
+    /* By granularity: how many offsets from its own on it can stand for, or 0. */
+    _Atomic uint16_t widths[GRANULARITY_SYMBOL + 1];
+
+    _Atomic uint16_t known; /* which of the following have been worked out */
     _Atomic(const struct symbol *) symbol;
     _Atomic uint64_t into_symbol; /* text input sets this itself, as its symbols have no extent */
     _Atomic(const struct source_chain *) source;
@@ -32,11 +35,54 @@ struct frame {
     _Atomic(const struct call_site *) call_site;
 };
 
-struct frames;
+#define FRAMES_GRANULE_BITS 4
+#define FRAMES_CACHE_BITS 18
+
+/* The caches take no lock, and any slot may hold any frame. */
+struct frames {
+    _Atomic(struct frame *) by_granule[1 << FRAMES_CACHE_BITS];
+    _Atomic(struct frame *) by_key[1 << (FRAMES_CACHE_BITS - 2)];
+    struct frame_shard *shards;
+
+    pthread_mutex_t lock;
+    VECTOR(struct frame *) by_id;
+    size_t looked_over; /* by frames_take_new_object() */
+    struct map objects_taken;
+};
 
 struct frames *frames_new(void);
 void frames_free(struct frames *frames);
 struct frame *frames_intern(struct frames *frames, const struct frame_key *key);
+
+/* Neighbouring code has neighbouring slots, so that few cache lines are in use. */
+static inline _Atomic(struct frame *) *frames_granule(struct frames *frames, const struct object *object,
+                                                      uint64_t offset)
+{
+    size_t index = (hash_u64(object->index) >> (64 - FRAMES_CACHE_BITS)) + (offset >> FRAMES_GRANULE_BITS);
+    return &frames->by_granule[index % countof(frames->by_granule)];
+}
+
+static inline bool frame_stands_for(const struct frame *frame, const struct object *object, uint64_t offset,
+                                    enum granularity granularity)
+{
+    return frame && frame->key.object == object && offset - frame->key.offset < frame->widths[granularity];
+}
+
+struct frame *frames_intern_around(struct frames *frames, struct object *object, uint64_t offset,
+                                   enum granularity granularity);
+
+/*
+ * A frame at the offset or a little before it, which has the same names at that granularity. Samples fall on
+ * every instruction, so this saves a frame, and a stack, for each. The object does not change over time.
+ */
+static inline struct frame *frames_find_around(struct frames *frames, struct object *object, uint64_t offset,
+                                               enum granularity granularity)
+{
+    struct frame *frame = *frames_granule(frames, object, offset);
+    if (likely(frame_stands_for(frame, object, offset, granularity)))
+        return frame;
+    return frames_intern_around(frames, object, offset, granularity);
+}
 
 /* A new set, with those frames that know a costly unwind rule and whose object is not stale. */
 struct frames *frames_renewed(struct frames *frames);

@@ -82,22 +82,27 @@ static const struct symbol *make_readable(struct object *object, struct symbol *
     return symbol;
 }
 
+static struct symbol *find_file_symbol(struct object *object, struct lookup_extent *extent)
+{
+    struct symbol *symbol = symbols_find_extent(&object->symbols, extent);
+    if (symbol || !is_file(object) || !still_intact(object))
+        return symbol;
+    if (!object->ranges_read)
+        unwind_ranges_read(object->image, &object->ranges);
+    object->ranges_read = true;
+    if (!object->symbols.count && !object->ranges.count)
+        warnings_add(object->set->warnings, "%s: no names: it has neither symbols nor unwind ranges",
+                     object->identity.path);
+    return symbols_find_extent(&object->ranges, extent);
+}
+
 const struct symbol *object_file_symbol(struct object *object, uint64_t offset, uint64_t *into)
 {
     object_symbols_read(object);
     uint64_t address;
     if (!find_address(object, offset, &address))
         return NULL;
-    struct symbol *symbol = symbols_find(&object->symbols, address);
-    if (!symbol && is_file(object) && still_intact(object)) {
-        if (!object->ranges_read)
-            unwind_ranges_read(object->image, &object->ranges);
-        object->ranges_read = true;
-        symbol = symbols_find(&object->ranges, address);
-        if (!object->symbols.count && !object->ranges.count)
-            warnings_add(object->set->warnings, "%s: no names: it has neither symbols nor unwind ranges",
-                         object->identity.path);
-    }
+    struct symbol *symbol = find_file_symbol(object, &(struct lookup_extent){address});
     if (symbol)
         *into = address - symbol->start;
     return make_readable(object, symbol);
@@ -220,6 +225,45 @@ const struct source_chain *object_source(struct object *object, uint64_t offset)
         return NULL;
     map_put(&object->found_sources, offset, (void *)source);
     return source;
+}
+
+/* Narrows an extent of offsets by what the object's own files say. Returns whether they name it. */
+static bool find_file_extent(struct object *object, bool in_symbols, bool in_sources,
+                             struct lookup_extent *extent)
+{
+    uint64_t address, first, last;
+    if (in_symbols)
+        object_symbols_read(object);
+    if (!find_address(object, extent->address, &address))
+        return false;
+    uint64_t shift = address - extent->address;
+    struct lookup_extent linked = {address, extent->start + shift, extent->end + shift};
+    if (linked.start > address)
+        linked.start = 0;
+    bool is_named = in_symbols && find_file_symbol(object, &linked);
+    if (in_sources && object_debug_info(object) && still_intact(object))
+        debug_info_find_extent(object->debug_info, &linked);
+    *extent = (struct lookup_extent){extent->address, linked.start - shift, linked.end - shift};
+    /* Another segment has another shift. */
+    if (!find_address(object, extent->start, &first) || first != linked.start ||
+        !find_address(object, extent->end - 1, &last) || last != linked.end - 1)
+        *extent = (struct lookup_extent){extent->address, extent->address, extent->address + 1};
+    return is_named;
+}
+
+bool object_find_extent(struct object *object, enum granularity granularity, struct lookup_extent *extent)
+{
+    bool in_sources = granularity == GRANULARITY_INLINED_CALL;
+    if (!is_file(object) && !object_is_kernel(object))
+        return false;
+    WITH_BUSY_LOCK(&object->lock);
+    if (in_sources && object->stored_sources.count)
+        return false;
+    const struct symbol *stored = symbols_find_extent(&object->stored_symbols, extent);
+    if (find_reader(object))
+        return object_find_extent(object->reader, granularity, extent);
+    bool is_named = find_file_extent(object, !stored || stored->range_only, in_sources, extent);
+    return is_named || stored;
 }
 
 bool object_file_address(struct object *object, uint64_t offset, uint64_t *address)

@@ -90,7 +90,8 @@ struct object {
     uint64_t last_used;           /* the set's epoch, under the set's lock */
     _Atomic uint64_t last_mapped; /* the epoch in which it was last interned, or seen in a process */
     bool was_sampled;             /* for the thread that collects the set's garbage */
-    struct map memberless;        /* for member_find(): the offsets at which it has found no library */
+    _Atomic uint32_t leaves; /* for frames_find_around(): how many it has been asked for, up to a limit */
+    struct map memberless;   /* for member_find(): the offsets at which it has found no library */
 
     /* The rest belongs to this folder, under the lock. */
     pthread_mutex_t lock;
@@ -195,6 +196,12 @@ bool object_is_kernel(const struct object *object);
 
 /* The function or variable around an offset, and how far into it the offset lies. Its name is readable. */
 const struct symbol *object_symbol(struct object *object, uint64_t offset, uint64_t *into);
+
+/*
+ * Narrows an extent to offsets that have the same symbol and, at that granularity, the same inlined calls.
+ * Returns false if its offset must stand alone, as one without a name does.
+ */
+bool object_find_extent(struct object *object, enum granularity granularity, struct lookup_extent *extent);
 
 /* For an object that changes over time: the code that was at an address then. */
 const struct symbol *object_symbol_at_time(struct object *object, uint64_t address, uint64_t time);

@@ -28,6 +28,11 @@ struct event *events_add(struct events *events, const struct perf_event_attr *at
         event->id_offset = RECORD_HEADER_SIZE;
     else if (type & PERF_SAMPLE_ID)
         event->id_offset = offset_after(type, before_time | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
+    const uint64_t before_cpu =
+        before_time | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID;
+    if (type & PERF_SAMPLE_CPU)
+        event->cpu_offset = offset_after(type, before_cpu);
+    event->fixed_size = offset_after(type, before_cpu | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD);
     vector_push(&events->all, event);
     return event;
 }

@@ -17,8 +17,9 @@ struct event {
     u64_vector ids;  /* the kernel's, one for each descriptor that was opened */
 
     /* Byte offsets in a sample record, or 0 if the field is absent. */
-    uint16_t id_offset, time_offset;
-    bool synthetic; /* its samples are: see event/synthetic.h */
+    uint16_t id_offset, time_offset, cpu_offset;
+    uint16_t fixed_size; /* of the record up to and including its period, after which fields vary in size */
+    bool synthetic;      /* its samples are: see event/synthetic.h */
 
     /* In a recording of wall time the first event is a clock, and waits count as its samples. */
     bool wall;           /* this is that clock: weigh it by period, which is nanoseconds */

@@ -198,6 +198,8 @@ static bool run_source(struct recording *recording, const struct recording_pass 
     if (recording_is_text(recording))
         return text_source_run(recording, pipeline, err);
     pipeline->arch = find_arch(recording, pass->consumer);
+    pipeline->names_come_last = recording->model->objects->origin.is_amended &&
+                                (recording->format == RECORDING_PIPE || recording->unfinished);
     return dispatch_run(recording, pipeline, pass->ordered, err);
 }
 

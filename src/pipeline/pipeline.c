@@ -28,9 +28,13 @@ static void *run_worker(void *argument)
     worker->index = job->index;
     worker->wants_spans = pipeline_wants_spans(pipeline);
     locator_open(&worker->locator, pipeline->model);
+    if (!pipeline->names_come_last)
+        worker->locator.granularity = pipeline->consumer->granularity;
     struct error err;
     if (!pipeline->source->feed(pipeline->source, worker, &err))
         fail(pipeline, &err);
+    if (pipeline->consumer->worker_done)
+        pipeline->consumer->worker_done(pipeline->consumer, worker);
     if (worker->any_taken)
         pipeline->any_taken = true;
     locator_close(&worker->locator);

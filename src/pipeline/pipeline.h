@@ -43,17 +43,26 @@ struct resolved_sample {
     struct wait wait;        /* zeros, which is running, for all but a wait */
 };
 
+struct leaf_sample {
+    uint64_t period;
+    uint32_t frame_id;
+};
+
 struct worker;
 
 struct consumer {
     bool wants_stacks;
-    bool stores_stacks;    /* so their reader can rewind them, and no worker waits for names here */
-    bool wants_spans;      /* only recordings know them: live, a sample is taken before its span's begin is */
-    bool wants_waits;      /* as samples with stacks; otherwise they go to synthetic() */
-    uint64_t record_types; /* those that record() subscribes to, as RECORD_BIT()s */
+    bool stores_stacks; /* so their reader can rewind them, and no worker waits for names here */
+    bool wants_spans;   /* only recordings know them: live, a sample is taken before its span's begin is */
+    bool wants_waits;   /* as samples with stacks; otherwise they go to synthetic() */
+    enum granularity granularity; /* of the addresses that were interrupted; callers are always exact */
+    uint64_t record_types;        /* those that record() subscribes to, as RECORD_BIT()s */
 
     /* All but sample() may be NULL. */
     void (*sample)(struct consumer *consumer, struct worker *worker, const struct resolved_sample *resolved);
+    /* More samples like the last, but for their leaves, periods and times. See pipeline/leaf_run.h. */
+    void (*leaves)(struct consumer *consumer, struct worker *worker, const struct leaf_sample *leaves,
+                   size_t count);
     void (*filtered_out)(struct consumer *consumer, struct worker *worker,
                          const struct resolved_sample *resolved);
     /* Spans, marks and the like come here, with no stack, and never to sample(). */
@@ -63,6 +72,7 @@ struct consumer {
                    const struct record *record);
     bool (*batch_done)(struct consumer *consumer, struct worker *worker, const struct batch *batch,
                        struct error *err);
+    void (*worker_done)(struct consumer *consumer, struct worker *worker); /* even after a failure */
 };
 
 struct source {
@@ -79,6 +89,7 @@ struct pipeline {
     struct model *model;
     const struct filter *filter; /* may be NULL */
     unsigned jobs;
+    bool names_come_last;    /* and only for the very addresses that were sampled */
     const struct arch *arch; /* of the stack copies; NULL if they cannot be unwound */
 
     /* The rest starts as zeros. */

@@ -29,12 +29,19 @@ static bool pass_batch_done(struct consumer *consumer, struct worker *worker, co
     return next_of(consumer)->batch_done(next_of(consumer), worker, batch, err);
 }
 
+static void pass_worker_done(struct consumer *consumer, struct worker *worker)
+{
+    next_of(consumer)->worker_done(next_of(consumer), worker);
+}
+
 struct relay relay_to(struct consumer *next)
 {
     struct relay relay = {*next, next};
+    relay.consumer.leaves = NULL;
     relay.consumer.filtered_out = next->filtered_out ? pass_filtered_out : NULL;
     relay.consumer.synthetic = next->synthetic ? pass_synthetic : NULL;
     relay.consumer.record = next->record ? pass_record : NULL;
     relay.consumer.batch_done = next->batch_done ? pass_batch_done : NULL;
+    relay.consumer.worker_done = next->worker_done ? pass_worker_done : NULL;
     return relay;
 }

@@ -177,7 +177,7 @@ static unsigned match_stack(struct stack_filter *filter, struct worker *worker,
 
 static struct stack_frame shown_as(struct stack_frame frame, struct frame *shown)
 {
-    return (struct stack_frame){frame.address, shown, shown->id, frame.kind};
+    return (struct stack_frame){frame.address, shown, shown->id, frame.kind, frame.past_frame};
 }
 
 /* Returns false if nothing is left. A hidden leaf gives way to its nearest caller. */
@@ -257,6 +257,9 @@ struct stack_filter *stack_filter_new(struct pipeline *pipeline, struct arena *a
     *filter = (struct stack_filter){relay_to(pipeline->consumer), options, .lock = lock, .arena = arena};
     filter->relay.consumer.sample = take_sample;
     filter->relay.consumer.wants_stacks |= filter_has_patterns(options);
+    /* A pattern may match the source file of one address alone. */
+    if (filter_has_patterns(options))
+        filter->relay.consumer.granularity = GRANULARITY_ADDRESS;
     filter->workers = memory_aligned(pipeline->jobs, sizeof *filter->workers);
     for (unsigned i = 0; i < pipeline->jobs; i++)
         filter->workers[i] = (struct stack_filter_worker){.stack = memory_new(struct stack)};

@@ -1,5 +1,5 @@
 /* The per-sample path: decode, find the thread and the frame, filter, unwind, and call the consumer. */
-#include "pipeline/pipeline.h"
+#include "pipeline/leaf_run.h"
 
 enum {
     VERDICT_UNKNOWN,
@@ -120,8 +120,9 @@ static void take_synthetic(struct worker *worker, struct resolved_sample *resolv
         consumer->synthetic(consumer, worker, resolved, &synthetic);
 }
 
+/* It may take some of the `rest` too. */
 static inline bool take_sample(struct worker *worker, const struct batch *batch, const struct record *record,
-                               struct error *err)
+                               struct bytes *rest, struct error *err)
 {
     const struct pipeline *pipeline = worker->pipeline;
     const struct event *event = events_find_for_sample(batch->events, record);
@@ -146,7 +147,7 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
     resolved->record = record;
     resolved->comm = locator_choose(locator, sample->identity.pid, sample->identity.tid, time)->comm;
     enum address_kind kind = locator_kind_of_mode(sample->misc);
-    resolved->leaf = stack_frame_of(locator_find(locator, sample->ip, kind), kind);
+    locator_find_leaf(locator, sample->ip, kind, &resolved->leaf);
 
     if (unlikely(event->synthetic)) {
         take_synthetic(worker, resolved, time);
@@ -171,6 +172,8 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
         take_counters(worker, batch, resolved);
     else
         pipeline->consumer->sample(pipeline->consumer, worker, resolved);
+    if (pipeline->consumer->leaves && !pipeline->filter && leaf_run_suits(batch, event))
+        leaf_run_take(worker, record, rest);
     return true;
 }
 
@@ -188,7 +191,7 @@ bool worker_take_batch(struct worker *worker, const struct batch *batch, struct 
     for (struct record record; record_take(&rest, &record);) {
         record_prefetch_after(&record);
         if (record.type == PERF_RECORD_SAMPLE) {
-            if (!take_sample(worker, batch, &record, err))
+            if (!take_sample(worker, batch, &record, &rest, err))
                 return false;
             continue;
         }

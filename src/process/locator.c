@@ -40,6 +40,7 @@ void locator_switch_task(struct locator *locator, int32_t pid, int32_t tid, uint
     }
     locator->task = &locator->held.items[*index];
     locator->span_until = 0;
+    locator->leaf_mapping = (struct mapping){0};
 }
 
 const struct span *locator_span(struct locator *locator, uint64_t time)
@@ -64,9 +65,26 @@ const struct mapping *locator_mapping(const struct locator *locator, uint64_t ad
     return address >= task->kernel.start && address < task->kernel.end ? &task->kernel : NULL;
 }
 
-void locator_fill(struct locator *locator, struct located *slot, uint64_t address, enum address_kind kind,
-                  uint64_t tag)
+bool locator_map_leaf(struct locator *locator, uint64_t address, enum address_kind kind)
 {
+    const struct mapping *mapping = locator_mapping(locator, address, kind);
+    if (!mapping || mapping->object->identity.kind >= OBJECT_JIT || mapping->object->changes_over_time)
+        return false;
+    locator->leaf_mapping = *mapping;
+    locator->leaf_kind = kind;
+    /* The kernel's mapping may lie under those of modules. */
+    if (mapping == &locator->task->kernel &&
+        space_first_in(locator->task->modules, mapping->start, mapping->end)) {
+        locator->leaf_mapping.offset += address - mapping->start;
+        locator->leaf_mapping.start = address;
+        locator->leaf_mapping.end = address + 1;
+    }
+    return true;
+}
+
+void locator_fill(struct locator *locator, struct located *slot, uint64_t address, uint64_t tag)
+{
+    enum address_kind kind = tag & 3;
     const struct mapping *mapping = locator_mapping(locator, address, kind);
     struct frame_key key = {.object = locator->model->objects->unknown, .offset = address};
     if (mapping) {

@@ -26,11 +26,33 @@ struct located {
     bool executable;
 };
 
+struct stack_frame {
+    uint64_t address;
+    struct frame *frame;
+    uint32_t frame_id;
+    uint16_t kind;       /* an enum address_kind */
+    uint16_t past_frame; /* how far the address lies after its frame's own */
+};
+
+/* Member by member, since gcc builds a compound literal on the stack and stalls in copying it. */
+static inline void stack_frame_set(struct stack_frame *out, const struct located *located,
+                                   enum address_kind kind)
+{
+    out->address = located->address;
+    out->frame = located->frame;
+    out->frame_id = located->frame_id;
+    out->kind = (uint16_t)kind;
+    out->past_frame = 0;
+}
+
 struct locator {
     struct model *model;
     struct frames *frames;
     const struct task *task; /* the one that addresses are looked up in */
     uint64_t time;
+    enum granularity granularity; /* of leaves; for the owner to set */
+    struct mapping leaf_mapping;  /* that of the last, if it is in a binary; or else zeros */
+    enum address_kind leaf_kind;
     VECTOR(struct task) held;
     uint32_t recent_tasks[1 << LOCATOR_TASK_BITS]; /* indexes into `held`, by a hash of the tid */
     struct located *recent_frames;
@@ -70,20 +92,48 @@ const struct span *locator_span(struct locator *locator, uint64_t time);
 const struct mapping *locator_mapping(const struct locator *locator, uint64_t address,
                                       enum address_kind kind);
 
-void locator_fill(struct locator *locator, struct located *slot, uint64_t address, enum address_kind kind,
-                  uint64_t tag);
+static inline uint64_t locator_tag(const struct locator *locator, enum address_kind kind)
+{
+    uint64_t serial = kind == ADDRESS_KERNEL ? locator->task->kernel_serial : locator->task->user_serial;
+    return (serial + 1) << 2 | kind;
+}
+
+void locator_fill(struct locator *locator, struct located *slot, uint64_t address, uint64_t tag);
+
+/* For a loop that keeps the tag and the locator's cache in registers. */
+static inline const struct located *locator_find_tagged(struct locator *locator, struct located *cache,
+                                                        uint64_t address, uint64_t tag)
+{
+    struct located *slot = &cache[hash_u64(address + (tag << 24)) >> (64 - LOCATOR_FRAME_BITS)];
+    if (unlikely(slot->address != address || slot->tag != tag))
+        locator_fill(locator, slot, address, tag);
+    return slot;
+}
 
 /* The result is valid until the next lookup. An unmapped address gets a frame in the unknown object. */
 static inline const struct located *locator_find(struct locator *locator, uint64_t address,
                                                  enum address_kind kind)
 {
-    uint64_t serial = kind == ADDRESS_KERNEL ? locator->task->kernel_serial : locator->task->user_serial;
-    uint64_t tag = (serial + 1) << 2 | kind;
-    struct located *slot =
-        &locator->recent_frames[hash_u64(address + (tag << 24)) >> (64 - LOCATOR_FRAME_BITS)];
-    if (unlikely(slot->address != address || slot->tag != tag))
-        locator_fill(locator, slot, address, kind, tag);
-    return slot;
+    return locator_find_tagged(locator, locator->recent_frames, address, locator_tag(locator, kind));
+}
+
+/* Returns false, and leaves `leaf_mapping` as it was, unless the address is in a binary. */
+bool locator_map_leaf(struct locator *locator, uint64_t address, enum address_kind kind);
+
+/* For an address that was interrupted. Its frame may be a little before it: see frames_find_around(). */
+static inline void locator_find_leaf(struct locator *locator, uint64_t address, enum address_kind kind,
+                                     struct stack_frame *out)
+{
+    const struct mapping *mapping = &locator->leaf_mapping;
+    bool is_in_last = address - mapping->start < mapping->end - mapping->start && kind == locator->leaf_kind;
+    if (unlikely(!is_in_last) && (!locator->granularity || !locator_map_leaf(locator, address, kind))) {
+        stack_frame_set(out, locator_find(locator, address, kind), kind);
+        return;
+    }
+    uint64_t offset = address - mapping->start + mapping->offset;
+    struct frame *frame = frames_find_around(locator->frames, mapping->object, offset, locator->granularity);
+    stack_frame_set(out, &(struct located){address, .frame = frame, .frame_id = frame->id}, kind);
+    out->past_frame = (uint16_t)(offset - frame->key.offset);
 }
 
 /* The kind of an address that came without one: a branch's, or a datum's. */

@@ -5,9 +5,14 @@
 /* The location of a frame is its number plus one. */
 #define TRUNCATED_LOCATION 0
 
+/* Those that depend on nothing but a sample's thread, CPU and leaf. */
+#define DETAILS_OF_A_RUN                                                                        \
+    (PROFILE_INLINES | PROFILE_LINES | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_CPU | \
+     PROFILE_STATE | PROFILE_HOST | PROFILE_FILE)
+
 struct recent_leaf {
-    struct counts *counts;
-    uint32_t labels;
+    struct counts counts; /* that the shard has yet to get */
+    uint32_t labels;      /* or NO_ID */
 };
 
 struct builder_worker {
@@ -22,19 +27,41 @@ struct builder_worker {
     struct map too_deep; /* the events, by index, with a callchain beyond the kernel's usual limit */
 };
 
-/* Without stacks, a location is usually counted where it was counted last, and no hashing is needed. */
+static void flush_leaf(struct builder_worker *own, uint32_t leaf)
+{
+    const struct recent_leaf *recent = &own->recent.items[leaf];
+    if (recent->labels == NO_ID)
+        return;
+    struct profile_sample *sample = profile_begin_sample(own->shard, 0);
+    *sample = (struct profile_sample){recent->counts, recent->labels, leaf};
+    profile_end_sample(own->shard, sample);
+}
+
+static __attribute__((noinline)) void relabel_leaf(struct builder_worker *own, uint32_t labels, uint32_t leaf)
+{
+    while (leaf >= own->recent.count)
+        vector_push(&own->recent, (struct recent_leaf){.labels = NO_ID});
+    flush_leaf(own, leaf);
+    own->recent.items[leaf] = (struct recent_leaf){.labels = labels};
+}
+
+/* Without stacks, a location usually has the labels that it had last, and no hashing is needed. */
 static inline void count_leaf(struct builder_worker *own, uint32_t labels, uint32_t leaf,
                               struct counts counts)
 {
-    while (unlikely(leaf >= own->recent.count))
-        vector_push(&own->recent, (struct recent_leaf){0});
-    struct recent_leaf *recent = &own->recent.items[leaf];
-    if (unlikely(!recent->counts || recent->labels != labels)) {
-        struct profile_sample sample = {.labels = labels, .leaf = leaf};
-        struct bytes key = profile_sample_key(&sample);
-        *recent = (struct recent_leaf){table_intern(&own->shard->samples, key.data, key.size, NULL), labels};
-    }
-    counts_add(recent->counts, counts);
+    if (unlikely(leaf >= own->recent.count || own->recent.items[leaf].labels != labels))
+        relabel_leaf(own, labels, leaf);
+    counts_add(&own->recent.items[leaf].counts, counts);
+}
+
+static void finish_worker(struct consumer *consumer, struct worker *worker)
+{
+    struct builder_worker *own =
+        &container_of(consumer, struct profile_builder, consumer)->workers[worker->index];
+    for (uint32_t leaf = 0; leaf < own->recent.count; leaf++)
+        flush_leaf(own, leaf);
+    vector_free(&own->recent);
+    profile_shard_flush(own->shard);
 }
 
 /* Whether its stacks are the kernel's callchains alone, and those at the usual limit are taken to be cut. */
@@ -150,6 +177,16 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     count_sample(own, details, resolved, (struct counts){resolved->count, resolved->sample->period});
 }
 
+static void take_leaves(struct consumer *consumer, struct worker *worker, const struct leaf_sample *leaves,
+                        size_t count)
+{
+    struct builder_worker *own =
+        &container_of(consumer, struct profile_builder, consumer)->workers[worker->index];
+    uint32_t labels = own->labeller.last_id;
+    for (const struct leaf_sample *leaf = leaves; leaf < leaves + count; leaf++)
+        count_leaf(own, labels, leaf->frame_id + 1, (struct counts){1, leaf->period});
+}
+
 static void take_filtered_out(struct consumer *consumer, struct worker *worker,
                               const struct resolved_sample *resolved)
 {
@@ -193,15 +230,25 @@ static bool finish_batch(struct consumer *consumer, struct worker *worker, const
     return true;
 }
 
+static enum granularity granularity_of(unsigned details)
+{
+    if (details & PROFILE_LINES)
+        return GRANULARITY_ADDRESS;
+    return details & PROFILE_INLINES ? GRANULARITY_INLINED_CALL : GRANULARITY_SYMBOL;
+}
+
 void builder_open(struct profile_builder *builder, struct profile *profile, unsigned details)
 {
     *builder = (struct profile_builder){
         .consumer = {.wants_stacks = details & PROFILE_STACKS,
                      .wants_spans = details & PROFILE_SPAN,
                      .wants_waits = !(details & PROFILE_BRANCHES),
+                     .granularity = granularity_of(details),
                      .sample = take_sample,
+                     .leaves = details & ~DETAILS_OF_A_RUN ? NULL : take_leaves,
                      .filtered_out = take_filtered_out,
-                     .batch_done = finish_batch},
+                     .batch_done = finish_batch,
+                     .worker_done = finish_worker},
         .labelling = {profile, details},
         .profile = profile,
         .details = details,
@@ -224,6 +271,7 @@ void builder_keep_moments(struct profile_builder *builder, struct moments *momen
     const struct labelling *labelling = &builder->labelling;
     const char *host = builder->details & PROFILE_HOST ? labelling->host : NULL;
     builder->consumer.synthetic = take_synthetic;
+    builder->consumer.leaves = NULL;
     for (unsigned i = 0; i < builder->profile->jobs; i++)
         builder->workers[i].moments = moments_add_part(moments, labelling->buckets.origin, host);
 }
@@ -309,7 +357,6 @@ void builder_close(struct profile_builder *builder, const struct frames *frames)
             counts_add_at(&profile->filtered_out, event, own->filtered_out.items[event]);
         wall_tally_merge(&profile->wall, &own->wall);
         labeller_free(&own->labeller);
-        vector_free(&own->recent);
         vector_free(&own->filtered_out);
         wall_tally_free(&own->wall);
     }

@@ -1,7 +1,5 @@
 #include "profile/profile.h"
 
-#define BACKLOG_SAMPLES 32
-
 void counts_add_at(counts_vector *vector, size_t index, struct counts more)
 {
     while (vector->count <= index)
@@ -11,17 +9,19 @@ void counts_add_at(counts_vector *vector, size_t index, struct counts more)
 
 void profile_open(struct profile *profile, unsigned jobs)
 {
-    *profile = (struct profile){.shards = memory_aligned(jobs, sizeof *profile->shards), .jobs = jobs};
+    *profile = (struct profile){
+        .set = sample_set_new(jobs), .shards = memory_aligned(jobs, sizeof *profile->shards), .jobs = jobs};
     for (unsigned i = 0; i < jobs; i++)
-        profile->shards[i].samples = TABLE_OF(struct counts);
+        profile->shards[i] = (struct profile_shard){profile->set, i};
 }
 
 void profile_close(struct profile *profile)
 {
     for (unsigned i = 0; i < profile->jobs; i++) {
-        table_free(&profile->shards[i].samples);
-        buffer_free(&profile->shards[i].backlog);
+        profile_shard_finish(&profile->shards[i]);
+        arena_free(&profile->shards[i].arena);
     }
+    sample_set_free(profile->set);
     free(profile->shards);
     table_free(&profile->strings);
     table_free(&profile->functions);
@@ -69,55 +69,23 @@ uint32_t profile_add_flat(struct profile *profile, struct function function)
     return profile_add_location(profile, (struct location){.function = id, .first_call = first_call});
 }
 
-static void flush_backlog(struct profile_shard *shard)
-{
-    const struct profile_sample *samples[BACKLOG_SAMPLES];
-    uint64_t hashes[BACKLOG_SAMPLES];
-    size_t count = shard->waiting;
-    for (size_t i = 0, offset = 0; i < count; i++) {
-        samples[i] = (const void *)(shard->backlog.data + offset);
-        offset += profile_sample_size(samples[i]->depth);
-        struct bytes key = profile_sample_key(samples[i]);
-        hashes[i] = table_hash(key.data, key.size);
-        table_prefetch(&shard->samples, hashes[i]);
-    }
-    for (size_t i = 0; i < count; i++)
-        table_prefetch_entry(&shard->samples, hashes[i]);
-    for (size_t i = 0; i < count; i++) {
-        struct bytes key = profile_sample_key(samples[i]);
-        counts_add(table_intern_hashed(&shard->samples, key.data, key.size, hashes[i], NULL),
-                   samples[i]->counts);
-    }
-    shard->backlog.size = shard->waiting = 0;
-}
-
-void profile_end_sample(struct profile_shard *shard, const struct profile_sample *sample)
-{
-    shard->backlog.size += profile_sample_size(sample->depth);
-    if (++shard->waiting == BACKLOG_SAMPLES)
-        flush_backlog(shard);
-}
-
-/* A table keeps each key just after its value, so an entry is a whole sample. */
 void profile_collect(struct profile *profile)
 {
     for (struct profile_shard *shard = profile->shards; shard < profile->shards + profile->jobs; shard++) {
-        flush_backlog(shard);
-        while (shard->collected < table_count(&shard->samples))
-            vector_push(&profile->samples, table_at(&shard->samples, shard->collected++));
+        profile_shard_flush(shard);
+        vector_reserve(&profile->samples, profile->samples.count + shard->added.count);
+        vector_each (sample, &shard->added)
+            profile->samples.items[profile->samples.count++] = *sample;
+        shard->added.count = 0;
     }
 }
 
 void profile_finish(struct profile *profile)
 {
     profile_collect(profile);
-    for (struct profile_shard *shard = profile->shards; shard < profile->shards + profile->jobs; shard++) {
-        struct arena entries = shard->samples.arena;
-        shard->samples.arena = (struct arena){0};
-        table_free(&shard->samples);
-        shard->samples.arena = entries;
-        shard->collected = 0;
-    }
+    for (unsigned i = 0; i < profile->jobs; i++)
+        profile_shard_finish(&profile->shards[i]);
+    sample_set_forget(profile->set);
 }
 
 void profile_add_name(struct buffer *out, const char *function, const char *object)

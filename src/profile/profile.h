@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "profile/clock_rate.h"
+#include "profile/shard.h"
 #include "profile/wall.h"
 
 #define NO_ID UINT32_MAX
@@ -99,17 +100,7 @@ struct labels {
     uint32_t side, run; /* in a comparison */
 };
 
-struct counts {
-    uint64_t samples, period;
-};
-
 typedef VECTOR(struct counts) counts_vector;
-
-static inline void counts_add(struct counts *sum, struct counts more)
-{
-    sum->samples += more.samples;
-    sum->period = saturating_add(sum->period, more.period);
-}
 
 /* Adds to one item, growing the vector to reach it. */
 void counts_add_at(counts_vector *vector, size_t index, struct counts more);
@@ -118,36 +109,6 @@ static inline double counts_share(struct counts part, struct counts whole)
 {
     return whole.period ? (double)part.period / (double)whole.period : 0;
 }
-
-/* All the samples with one set of labels and one stack. What follows the counts is its key. */
-struct profile_sample {
-    struct counts counts;
-    uint32_t labels;
-    uint32_t leaf;    /* the location that it fell in, whose self time it is */
-    uint32_t depth;   /* 0 if there is no stack */
-    uint32_t series;  /* see profile/moments.h; or 0 */
-    uint32_t stack[]; /* the innermost first */
-};
-
-static inline size_t profile_sample_size(size_t depth)
-{
-    return align_up(offsetof(struct profile_sample, stack) + depth * sizeof(uint32_t), 8);
-}
-
-static inline struct bytes profile_sample_key(const struct profile_sample *sample)
-{
-    return bytes_of(&sample->labels, (4 + (size_t)sample->depth) * sizeof(uint32_t));
-}
-
-/* Holds samples, and adds up those with equal keys. Two shards may hold equal ones. */
-struct profile_shard {
-    _Alignas(CACHE_LINE) struct table samples;
-    size_t collected;
-
-    /* A large table's slot is a cache miss away, so samples wait here while theirs are fetched. */
-    struct buffer backlog;
-    unsigned waiting;
-};
 
 struct profile {
     struct table strings, functions, labels;
@@ -159,6 +120,7 @@ struct profile {
     clock_rate_vector clock_rates;
     const char *cuts; /* where stacks were cut short; NULL if few were, and in a sum of profiles */
 
+    struct sample_set *set;
     struct profile_shard *shards;
     unsigned jobs; /* the number of shards, and of threads that an operation may use */
 };
@@ -176,14 +138,6 @@ uint32_t profile_add_location(struct profile *profile, struct location location)
 
 /* For a flat profile: interns a function, and the location that it is. */
 uint32_t profile_add_flat(struct profile *profile, struct function function);
-
-/* Gives room for a sample, which is to be filled in and passed to profile_end_sample(). */
-static inline struct profile_sample *profile_begin_sample(struct profile_shard *shard, size_t max_depth)
-{
-    return (void *)buffer_room(&shard->backlog, profile_sample_size(max_depth));
-}
-
-void profile_end_sample(struct profile_shard *shard, const struct profile_sample *sample);
 
 /* Lists the samples that have been added to the shards. */
 void profile_collect(struct profile *profile);

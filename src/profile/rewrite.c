@@ -64,9 +64,8 @@ static void rewrite_part(void *context, size_t job)
             &scratch, (((size_t)old->depth + 1) * rewriting->max_calls + 2) * sizeof *stack);
         uint32_t depth = (uint32_t)(spell_stack(rewriting, old, stack) - stack);
         struct profile_sample *sample = samples[i] =
-            depth <= old->depth
-                ? old
-                : arena_allocate(&profile->shards[job].samples.arena, profile_sample_size(depth));
+            depth <= old->depth ? old
+                                : arena_allocate(&profile->shards[job].arena, profile_sample_size(depth));
         sample->counts = old->counts;
         sample->labels = rewriting->changes[old->labels].labels;
         sample->leaf = rewriting->locations.of_leaf[old->leaf];
@@ -82,11 +81,6 @@ struct seen_sample {
     uint32_t hash;
     uint32_t number; /* its index plus one, or 0 in a free slot */
 };
-
-static bool have_equal_keys(const struct profile_sample *a, const struct profile_sample *b)
-{
-    return a->depth == b->depth && memcmp(&a->labels, &b->labels, profile_sample_key(a).size) == 0;
-}
 
 /* Each job takes the samples with some of the hashes. A table would copy their keys. */
 static void join_equal_samples(void *context, size_t job)
@@ -114,7 +108,7 @@ static void join_equal_samples(void *context, size_t job)
         }
         struct seen_sample *slot = &slots[hash & mask];
         while (slot->number &&
-               (slot->hash != hash || !have_equal_keys(samples[slot->number - 1], samples[index])))
+               (slot->hash != hash || !profile_samples_match(samples[slot->number - 1], samples[index])))
             slot = &slots[(size_t)(slot - slots + 1) & mask];
         if (slot->number) {
             counts_add(&samples[slot->number - 1]->counts, samples[index]->counts);

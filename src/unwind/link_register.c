@@ -45,10 +45,10 @@ void link_register_add_caller(struct stack *stack, struct locator *locator, cons
     uint64_t link = read_link(arch, attr->sample_regs_user, sample) & unwinder_address_mask(arch, locator);
     if (leaf + 1 < end ? leaf[1].address == link : !link)
         return;
-    const struct frame_rule *rule = frame_rule(leaf->frame);
+    const struct frame_rule *rule = frame_rule(locator_find(locator, leaf->address, ADDRESS_USER)->frame);
     if (rule ? !rule->returns_by_link : !leads_out_of(leaf->frame, locator, link))
         return;
     memmove(leaf + 2, leaf + 1, (size_t)(end - leaf - 1) * sizeof *leaf);
-    leaf[1] = stack_frame_of(locator_find(locator, link, ADDRESS_USER_RETURN), ADDRESS_USER_RETURN);
+    stack_frame_set(&leaf[1], locator_find(locator, link, ADDRESS_USER_RETURN), ADDRESS_USER_RETURN);
     stack->count++;
 }

@@ -18,6 +18,21 @@ static bool has_only_user_marks(const struct sample *sample, size_t from)
     return true;
 }
 
+/* Adds the entries from one on, up to the next mark, and returns how many they are. */
+static inline size_t add_callers(struct stack *stack, struct locator *locator, const struct sample *sample,
+                                 size_t from, enum address_kind kind)
+{
+    struct stack_frame *first = stack->frames + stack->count, *out = first;
+    struct located *cache = locator->recent_frames;
+    uint64_t tag = locator_tag(locator, kind);
+    const uint8_t *end = sample->callchain.data + sample->callchain.size;
+    for (const uint8_t *at = sample->callchain.data + 8 * from; at < end && !abi_is_context(load_u64(at));
+         at += 8)
+        stack_frame_set(out++, locator_find_tagged(locator, cache, load_u64(at), tag), kind);
+    stack->count += (size_t)(out - first);
+    return (size_t)(out - first);
+}
+
 /* Adds the callchain's frames, or only those before its user part, which it then returns. */
 static struct bytes add_callchain(struct stack *stack, struct locator *locator, const struct sample *sample,
                                   bool stop_at_user)
@@ -27,9 +42,10 @@ static struct bytes add_callchain(struct stack *stack, struct locator *locator, 
     for (size_t i = 0; i < length; i++) {
         uint64_t entry = sample_callchain_entry(sample, i);
         if (likely(!abi_is_context(entry))) {
-            stack_push(stack, locator_find(locator, entry, kind), kind);
+            locator_find_leaf(locator, entry, kind, &stack->frames[stack->count++]);
             if (kind == ADDRESS_USER)
                 kind = ADDRESS_USER_RETURN;
+            i += add_callers(stack, locator, sample, i + 1, kind);
             continue;
         }
         bool cut = kind == ADDRESS_USER_RETURN && has_only_user_marks(sample, i);

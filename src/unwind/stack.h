@@ -14,13 +14,6 @@
 /* As many as a record has room for. */
 #define STACK_MAX_FRAMES 8192
 
-struct stack_frame {
-    uint64_t address;
-    struct frame *frame;
-    uint32_t frame_id;
-    uint8_t kind; /* an enum address_kind */
-};
-
 enum stack_extent {
     STACK_UNCHECKED, /* the kernel followed frame pointers, and may have lost its way */
     STACK_WHOLE,     /* it reaches its thread's entry frame */
@@ -77,11 +70,6 @@ void stack_rewind(struct stack *stack, const struct stack_frame *leaf);
 /* Appends a callchain, with its length, of at most `room` bytes. Returns false if frames were left out. */
 bool stack_encode(const struct stack *stack, size_t room, struct buffer *out);
 
-static inline struct stack_frame stack_frame_of(const struct located *located, enum address_kind kind)
-{
-    return (struct stack_frame){located->address, located->frame, located->frame_id, (uint8_t)kind};
-}
-
 static inline void stack_truncate(struct stack *stack, enum stack_cut cut)
 {
     stack->extent = STACK_TRUNCATED;
@@ -90,5 +78,5 @@ static inline void stack_truncate(struct stack *stack, enum stack_cut cut)
 
 static inline void stack_push(struct stack *stack, const struct located *located, enum address_kind kind)
 {
-    stack->frames[stack->count++] = stack_frame_of(located, kind);
+    stack_frame_set(&stack->frames[stack->count++], located, kind);
 }

@@ -79,7 +79,7 @@ static void walk(struct unwinder *unwinder, struct runtime_process *process, str
     /* No call comes before that address, so it stands for itself. */
     struct stack_frame *top = &stack->frames[stack->count - 1];
     if (unlikely(frame_rule(top->frame) == &rule_fiber_end))
-        *top = stack_frame_of(locator_find(unwinder->locator, top->address, ADDRESS_USER), ADDRESS_USER);
+        stack_frame_set(top, locator_find(unwinder->locator, top->address, ADDRESS_USER), ADDRESS_USER);
 }
 
 uint64_t unwinder_address_mask(const struct arch *arch, const struct locator *locator)

@@ -102,14 +102,22 @@ static void finish_ranges(range_vector *ranges)
         range->reach = reach = MAX(reach, range->end);
 }
 
-/* The first or the last owner whose range holds the address. */
-static uint32_t find_owner(const range_vector *ranges, uint64_t address, bool last)
+/* The first or the last owner whose range holds the address. `extent` may be NULL. */
+static uint32_t find_owner(const range_vector *ranges, uint64_t address, bool last,
+                           struct lookup_extent *extent)
 {
     uint32_t found = NO_SCOPE;
     size_t i;
     vector_count_up_to(i, ranges, start, address);
-    while (i-- && ranges->items[i].reach > address) {
+    if (i < ranges->count)
+        extent_stop_at(extent, ranges->items[i].start);
+    while (i--) {
         const struct range *range = &ranges->items[i];
+        extent_stop_at(extent, range->reach);
+        if (range->reach <= address)
+            break;
+        extent_stop_at(extent, range->start);
+        extent_stop_at(extent, range->end);
         if (range->end > address && (found == NO_SCOPE || (range->owner > found) == last))
             found = range->owner;
     }
@@ -119,7 +127,7 @@ static uint32_t find_owner(const range_vector *ranges, uint64_t address, bool la
 static void add_range(const struct debug_info *info, struct range range, range_vector *ranges)
 {
     /* Functions that the linker dropped keep their entries, at addresses outside the code. */
-    if (range.start < range.end && find_owner(&info->code, range.start, false) != NO_SCOPE)
+    if (range.start < range.end && find_owner(&info->code, range.start, false, NULL) != NO_SCOPE)
         vector_push(ranges, range);
 }
 
@@ -551,22 +559,29 @@ static struct source_place call_site_of(struct debug_info *info, struct unit *un
 }
 
 /* Returns the unit around an address, or NULL, and its innermost scope there, which may be NO_SCOPE. */
-static struct unit *find_unit(struct debug_info *info, uint64_t address, uint32_t *innermost)
+static struct unit *find_unit(struct debug_info *info, uint64_t address, uint32_t *innermost,
+                              struct lookup_extent *extent)
 {
-    uint32_t owner = find_owner(&info->ranges, address, false);
+    uint32_t owner = find_owner(&info->ranges, address, false, extent);
     if (owner == NO_SCOPE)
         return NULL;
     struct unit *unit = &info->units.items[owner];
     walk_unit(info, unit);
     /* Scopes are numbered outside in, so the last one around an address is the innermost. */
-    *innermost = find_owner(&unit->ranges, address, true);
+    *innermost = find_owner(&unit->ranges, address, true, extent);
     return unit;
+}
+
+void debug_info_find_extent(struct debug_info *info, struct lookup_extent *extent)
+{
+    uint32_t innermost;
+    find_unit(info, extent->address, &innermost, extent);
 }
 
 const struct source_chain *debug_info_source(struct debug_info *info, uint64_t address, struct arena *arena)
 {
     uint32_t innermost, count = 1;
-    struct unit *unit = find_unit(info, address, &innermost);
+    struct unit *unit = find_unit(info, address, &innermost, NULL);
     if (!unit)
         return NULL;
     for (uint32_t at = innermost; at != NO_SCOPE && unit->scopes.items[at].parent != NO_SCOPE;
@@ -599,7 +614,7 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_v
 {
     out->count = 0;
     uint32_t at;
-    struct unit *unit = find_unit(info, address, &at);
+    struct unit *unit = find_unit(info, address, &at, NULL);
     if (!unit)
         return;
     const struct line_row *row = line_table_find(lines_of(info, unit), address);

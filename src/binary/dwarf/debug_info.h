@@ -9,6 +9,7 @@
 #include "base/arena.h"
 #include "base/warnings.h"
 #include "binary/elf/image.h"
+#include "binary/extent.h"
 
 /* A place in a function's source. */
 struct source_place {
@@ -35,6 +36,9 @@ void debug_info_close(struct debug_info *info);
 
 /* Returns the source in the arena, or NULL if the address has none. */
 const struct source_chain *debug_info_source(struct debug_info *info, uint64_t address, struct arena *arena);
+
+/* Narrows an extent to addresses with the same inlined calls. */
+void debug_info_find_extent(struct debug_info *info, struct lookup_extent *extent);
 
 /* A place as compilers know it in a profile: by linkage name, and by its distance from the function's top. */
 struct source_frame {

@@ -235,7 +235,7 @@ struct kallsyms_text kallsyms_text(void)
     return text.address ? text : (struct kallsyms_text){"_text"};
 }
 
-struct extent_search {
+struct lookup_extent_search {
     const char *reference;
     uint64_t start, end;
     bool has_start, has_end;
@@ -243,7 +243,7 @@ struct extent_search {
 
 static bool find_extent(void *context, const struct entry *entry)
 {
-    struct extent_search *search = context;
+    struct lookup_extent_search *search = context;
     if (entry->address == search->start)
         search->has_start |= text_equal(entry->name, search->reference);
     /* Which of these perf takes for the end depends on its version. */
@@ -254,7 +254,7 @@ static bool find_extent(void *context, const struct entry *entry)
 
 bool kallsyms_has_extent(const char *reference, uint64_t start, uint64_t end)
 {
-    struct extent_search search = {reference, start, end};
+    struct lookup_extent_search search = {reference, start, end};
     if (start)
         visit_entries(KALLSYMS_PATH, find_extent, &search);
     return search.has_start && search.has_end;

@@ -40,17 +40,33 @@ void symbols_finish(symbol_table *symbols)
         sum_up_block(symbols, count);
 }
 
-struct symbol *symbols_find(const symbol_table *symbols, uint64_t address)
+static inline struct symbol *find_innermost(const symbol_table *symbols, uint64_t address,
+                                            struct lookup_extent *extent)
 {
     size_t i;
     vector_count_up_to(i, symbols, start, address);
+    if (i < symbols->count)
+        extent_stop_at(extent, symbols->items[i].start);
     while (i) {
         struct symbol *symbol = &symbols->items[i - 1];
+        extent_stop_at(extent, symbol->start);
+        extent_stop_at(extent, symbol->end);
         if (symbol->end > address)
             return symbol;
+        extent_stop_at(extent, symbol->reach);
         i -= symbol->reach > address ? 1 : block_size(i);
     }
     return NULL;
+}
+
+struct symbol *symbols_find(const symbol_table *symbols, uint64_t address)
+{
+    return find_innermost(symbols, address, NULL);
+}
+
+struct symbol *symbols_find_extent(const symbol_table *symbols, struct lookup_extent *extent)
+{
+    return find_innermost(symbols, extent->address, extent);
 }
 
 struct symbol *symbols_find_latest(const symbol_table *symbols, uint64_t address, uint64_t time)

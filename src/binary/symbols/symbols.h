@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "binary/extent.h"
 
 struct symbol {
     uint64_t start, end;
@@ -24,6 +25,9 @@ void symbols_finish(symbol_table *symbols);
 
 /* The innermost symbol around an address, or NULL. */
 struct symbol *symbols_find(const symbol_table *symbols, uint64_t address);
+
+/* The same for an extent's address. It narrows the extent. */
+struct symbol *symbols_find_extent(const symbol_table *symbols, struct lookup_extent *extent);
 
 /* Of the symbols around an address, the one that was loaded last by `time`, or NULL. */
 struct symbol *symbols_find_latest(const symbol_table *symbols, uint64_t address, uint64_t time);

@@ -86,8 +86,9 @@ static void add_start(struct buffer *out, const struct script *script, unsigned 
     }
 }
 
+/* `past` is how far the address to print lies after the frame's own. */
 static void add_symbol(struct buffer *out, unsigned fields, struct frame *frame, const char *inlined,
-                       bool at_call)
+                       int past)
 {
     if (!(fields & FIELD_SYM))
         return;
@@ -97,7 +98,8 @@ static void add_symbol(struct buffer *out, unsigned fields, struct frame *frame,
     text_add_printable(out, inlined ? inlined : name);
     if (symbol && (fields & FIELD_SYMOFF)) {
         buffer_text(out, "+0x");
-        buffer_hex(out, frame_into_symbol(frame) - (at_call && frame_into_symbol(frame)), 0);
+        uint64_t into = frame_into_symbol(frame);
+        buffer_hex(out, into || past > 0 ? into + (uint64_t)past : 0, 0);
     }
 }
 
@@ -111,9 +113,9 @@ static void add_object(struct buffer *out, const char *opening, const struct fra
     buffer_char(out, ')');
 }
 
-static void add_symbol_and_object(struct buffer *out, unsigned fields, struct frame *frame)
+static void add_symbol_and_object(struct buffer *out, unsigned fields, struct frame *frame, int past)
 {
-    add_symbol(out, fields, frame, NULL, false);
+    add_symbol(out, fields, frame, NULL, past);
     if (fields & FIELD_DSO)
         add_object(out, " (", frame);
 }
@@ -132,7 +134,7 @@ static void add_source_line(struct buffer *out, const struct frame *frame, const
 
 /* A line for the frame, and one before it for each function that was inlined there. */
 static void add_frame_lines(struct buffer *out, const struct script *script, unsigned fields,
-                            struct frame *frame, bool at_call)
+                            struct frame *frame, int past)
 {
     bool with_inlines = script->style.with_inlines && (fields & FIELD_SYM),
          given_inlined = frame->key.flags & FRAME_INLINED;
@@ -143,8 +145,8 @@ static void add_frame_lines(struct buffer *out, const struct script *script, uns
     for (uint32_t i = 0; i < count; i++) {
         const char *function = source && i + 1 < count ? source->places[i].function : NULL;
         buffer_char(out, '\t');
-        buffer_hex(out, frame->key.offset - at_call, 16);
-        add_symbol(out, fields, frame, function, at_call);
+        buffer_hex(out, frame->key.offset + (uint64_t)past, 16);
+        add_symbol(out, fields, frame, function, past);
         if ((fields & FIELD_DSO) && !function && !given_inlined)
             add_object(out, " (", frame);
         if (fields & FIELD_SRCLINE)
@@ -171,6 +173,10 @@ static void add_stack(const struct script *script, struct script_worker *own, un
     struct buffer *out = &own->text;
     const struct stack *stack = resolved->stack;
     for (const struct stack_frame *at = stack->frames; at < stack->frames + stack->count; at++) {
+        if (at->past_frame) {
+            add_frame_lines(out, script, fields, at->frame, at->past_frame);
+            continue;
+        }
         while (unlikely(at->frame_id >= style->by_frame.count))
             vector_push(&style->by_frame, (struct bytes){0});
         struct bytes *lines = &style->by_frame.items[at->frame_id];
@@ -179,8 +185,8 @@ static void add_stack(const struct script *script, struct script_worker *own, un
             continue;
         }
         size_t start = out->size;
-        add_frame_lines(out, script, fields, at->frame,
-                        style->at_call && (at->frame->key.flags & FRAME_RETURN));
+        bool at_call = style->at_call && (at->frame->key.flags & FRAME_RETURN);
+        add_frame_lines(out, script, fields, at->frame, at_call ? -1 : 0);
         *lines = bytes_of(arena_copy(&own->arena, out->data + start, out->size - start), out->size - start);
     }
 }
@@ -233,7 +239,7 @@ static void add_data_fields(struct buffer *out, unsigned fields, struct worker *
                         attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
                         attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ;
         if (attr->type == PERF_TYPE_SOFTWARE && is_fault && (fields & (FIELD_SYM | FIELD_DSO)))
-            add_symbol_and_object(out, fields, frame_at(worker, sample->address));
+            add_symbol_and_object(out, fields, frame_at(worker, sample->address), 0);
     }
     if (fields & FIELD_DATA_SRC) {
         buffer_hex(out, sample->data_source, 16);
@@ -313,7 +319,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         struct frame *leaf = resolved->leaf.frame;
         buffer_char(out, ' ');
         buffer_hex(out, sample->ip, 16);
-        add_symbol_and_object(out, fields, leaf);
+        add_symbol_and_object(out, fields, leaf, resolved->leaf.past_frame);
         if (fields & FIELD_SRCLINE)
             add_source_line(out, leaf, frame_source(leaf) ? &frame_source(leaf)->places[0] : NULL);
     }
@@ -388,6 +394,8 @@ struct consumer *script_new(const struct recording *recording, const struct scri
     *script = (struct script){
         .consumer = {.record_types = style->record_types,
                      .wants_waits = true,
+                     .granularity = style->with_inlines && style->with_stacks ? GRANULARITY_INLINED_CALL
+                                                                              : GRANULARITY_SYMBOL,
                      .sample = take_sample,
                      .synthetic = take_synthetic,
                      .record = take_record,
@@ -398,6 +406,9 @@ struct consumer *script_new(const struct recording *recording, const struct scri
         .workers = memory_aligned(jobs, sizeof *script->workers),
         .jobs = jobs,
     };
+    for (size_t i = 0; i < FIELD_CLASSES; i++)
+        if (style->fields.classes[i].added & FIELD_SRCLINE)
+            script->consumer.granularity = GRANULARITY_ADDRESS;
     /* Text has no events yet. */
     for (size_t i = 0; recording_is_text(recording) && i < FIELD_CLASSES; i++)
         script->consumer.wants_spans |= (style->fields.classes[i].added & FIELD_SPAN) != 0;

@@ -60,7 +60,8 @@ static bool is_plumbing(const struct merge *merge, const struct stack_frame *fra
 static void add_function(struct merge *merge, uint64_t address)
 {
     enum address_kind kind = merge->out.count ? ADDRESS_USER_RETURN : ADDRESS_USER;
-    vector_push(&merge->out, stack_frame_of(locator_find(merge->unwinder->locator, address, kind), kind));
+    vector_push(&merge->out, (struct stack_frame){0});
+    stack_frame_set(vector_last(&merge->out), locator_find(merge->unwinder->locator, address, kind), kind);
 }
 
 static void add_run(struct merge *merge)
