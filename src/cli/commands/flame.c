@@ -4,19 +4,27 @@
 #include "cli/commands/commands.h"
 #include "cli/comparison.h"
 #include "cli/console.h"
+#include "input/command.h"
+#include "profile/compare/clones.h"
 #include "profile/compare/matching.h"
 #include "profile/compare/threads.h"
 #include "view/describe.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <strings.h>
 #include <unistd.h>
 
 #define RECORDING "perf.data"
+#define DEFAULT_MAX_SIZE 20000000
+#define MIN_MAX_SIZE (256 * KIB)
 
 enum {
     OPTION_BASE = OPTION_LONG_ONLY,
     OPTION_TITLE,
+    OPTION_SOURCE,
+    OPTION_SOURCE_DIR,
+    OPTION_MAX_SIZE,
     OPTION_CALL_GRAPH,
     OPTION_WALL,
     OPTION_NO_NODE_OPTIONS,
@@ -26,7 +34,12 @@ static const struct option options[] = {
     {'o', "output", ARGUMENT_REQUIRED, "FILE",
      "the page, or - for standard output (flame.html);\na name that ends in .svg gives a static picture"},
     {OPTION_BASE, "base", ARGUMENT_REQUIRED, "OLD", "colour each box by how it changed since OLD"},
-    {OPTION_TITLE, "title", ARGUMENT_REQUIRED, "TEXT", "the heading (the busiest thread's name)"},
+    {OPTION_TITLE, "title", ARGUMENT_REQUIRED, "TEXT", "the heading (the command that was recorded)"},
+    {OPTION_SOURCE, "source", ARGUMENT_NONE, NULL, "put the text of each sampled line of source in the page"},
+    {OPTION_SOURCE_DIR, "source-dir", ARGUMENT_REQUIRED, "DIR",
+     "the same, looking for source files under DIR"},
+    {OPTION_MAX_SIZE, "max-size", ARGUMENT_REQUIRED, "SIZE",
+     "thin the samples evenly to fit the page in SIZE (20 MB)"},
     {'e', "event", ARGUMENT_REQUIRED, "NAME", "the event to draw, or to record (the first)"},
     {0},
 };
@@ -46,6 +59,11 @@ static const struct option record_options[] = {
 struct settings {
     struct inputs inputs;
     const char *output, *base, *title, *event;
+    const char *page_option; /* one that was given, and that means nothing for a picture */
+    bool embeds_source;
+    const char *source_folder;
+    uint64_t max_size;
+    struct moments moments;
     string_vector for_record;
     char *recorded; /* the file that the command was recorded to */
 };
@@ -56,9 +74,24 @@ static bool has_extension(const char *path, const char *extension)
     return dot && strcasecmp(dot, extension) == 0;
 }
 
+static bool take_page_option(struct settings *settings, int id, const char *value, struct error *err)
+{
+    settings->page_option = options_name(options, id);
+    if (id == OPTION_MAX_SIZE)
+        return (text_to_size(value, &settings->max_size, NULL) && settings->max_size >= MIN_MAX_SIZE) ||
+               error_set(err, "--max-size needs a size of 256K or more, such as 20M, not '%s'", value);
+    settings->embeds_source = true;
+    if (id == OPTION_SOURCE)
+        return true;
+    settings->source_folder = value;
+    return access(value, X_OK) == 0 || error_system(err, errno, "--source-dir %s", value);
+}
+
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct settings *settings = context;
+    if (id == OPTION_SOURCE || id == OPTION_SOURCE_DIR || id == OPTION_MAX_SIZE)
+        return take_page_option(settings, id, value, err);
     if (id == OPTION_BASE && settings->base)
         return error_set(err, "--base can be given only once; to merge recordings, put them in a folder");
     if (id == 'e' && settings->event)
@@ -93,6 +126,11 @@ static bool check_arguments(const struct settings *settings, char **command, str
     struct stat status;
     if (settings->base && file_is_same(settings->base, settings->output))
         return error_set(err, "will not write over the input, %s", settings->output);
+    if (settings->page_option && has_extension(settings->output, ".svg"))
+        return error_set(err, "--%s is for a page, and %s is a picture", settings->page_option,
+                         settings->output);
+    if (settings->embeds_source && settings->base)
+        return error_set(err, "--source does not go with --base, since two builds have different lines");
     if (!*command)
         return !settings->for_record.count ||
                error_set(err, "%s is for recording, so it needs a command", settings->for_record.items[0]);
@@ -130,41 +168,81 @@ static bool record(struct settings *settings, char **command, int *status)
     return settings->recorded != NULL;
 }
 
-static void say_written(const struct output *output, size_t size, double pruned_share)
+static void say_written(const struct output *output, size_t size)
 {
     AUTO_BUFFER struct buffer text = {0};
     describe_size(&text, size);
-    if (pruned_share > 0)
-        buffer_format(&text, "; pruning the smallest boxes cut short %.1f%% of the profile",
-                      100 * pruned_share);
     console_say("wrote %s, %s", output->name, buffer_terminate(&text));
+}
+
+/* Only the page of a single side has lines and a timeline. */
+static bool read_new_side(struct settings *settings, struct comparison *comparison, struct error *err)
+{
+    struct inputs *inputs = &settings->inputs;
+    bool is_detailed = !settings->base && !has_extension(settings->output, ".svg");
+    uint64_t length = 0;
+    if (is_detailed && !inputs_measure(inputs, &length, err))
+        return false;
+    inputs->moments = length ? &settings->moments : NULL;
+    comparison->keeps_lines = is_detailed;
+    if (!comparison_read(inputs, settings->event, SIDE_NEW, comparison, err))
+        return false;
+    moments_finish(&settings->moments);
+    if (settings->base)
+        return matching_apply(comparison, &inputs->warnings, err);
+    clones_join(comparison);
+    return true;
+}
+
+static void add_page(struct buffer *out, struct settings *settings, const struct comparison *comparison,
+                     const char *title)
+{
+    struct inputs *inputs = &settings->inputs;
+    CLEANUP(string_vector_free) string_vector notes = {0}, missing = {0};
+    CLEANUP(source_files_close)
+    struct source_files sources = {settings->source_folder, inputs->search.symfs, &inputs->warnings,
+                                   &missing};
+    struct page_options page = {title, inputs->moments, settings->embeds_source ? &sources : NULL,
+                                settings->max_size};
+    flame_add_page(out, comparison, &page, &notes);
+    vector_each (note, &notes)
+        warnings_add(&inputs->warnings, "%s; --max-size sets the limit", *note);
+    if (missing.count)
+        warnings_add(&inputs->warnings,
+                     "%zu of %zu source files are not here, such as %s; --source-dir says where they are",
+                     missing.count, table_count(&sources.by_path), missing.items[0]);
+}
+
+static char *find_title(const struct inputs *inputs, const struct comparison *comparison)
+{
+    char *command = inputs->recording ? recording_command(inputs->recording) : NULL;
+    if (command)
+        return command;
+    const char *name = threads_main_name(comparison);
+    return memory_string(name ? name : text_base_name(inputs->name));
 }
 
 static bool draw(struct settings *settings, struct comparison *comparison, struct error *err)
 {
     struct inputs *inputs = &settings->inputs;
-    if (!comparison_read(inputs, settings->event, SIDE_NEW, comparison, err))
-        return false;
-    if (settings->base && !matching_apply(comparison, &inputs->warnings, err))
+    if (!read_new_side(settings, comparison, err))
         return false;
     if (comparison->profile.samples.count && !inputs_has_stacks(inputs))
         warnings_add(&inputs->warnings, "%s: it has no call stacks, so the graph is flat", inputs->name);
-    const char *title = settings->title ? settings->title : threads_main_name(comparison);
-    title = title ? title : text_base_name(inputs->name);
+    AUTO_FREE char *title = settings->title ? memory_string(settings->title) : find_title(inputs, comparison);
 
     AUTO_BUFFER struct buffer text = {0};
-    double pruned_share = 0;
     if (has_extension(settings->output, ".svg"))
         flame_add_picture(&text, comparison, title);
     else
-        pruned_share = flame_add_page(&text, comparison, title);
+        add_page(&text, settings, comparison, title);
     size_t size = text.size;
     struct output output;
     if (!inputs_create_output(inputs, settings->output, &output, err) ||
         !output_finish(&output, output_write(&output, &text, err), err))
         return false;
     if (output.fd != STDOUT_FILENO)
-        say_written(&output, size, pruned_share);
+        say_written(&output, size);
     return true;
 }
 
@@ -197,16 +275,16 @@ static bool run(struct settings *settings, char **command, int *status, struct e
 
 int flame_main(int argc, char **argv)
 {
-    struct settings settings = {.output = "flame.html"};
+    struct settings settings = {.output = "flame.html", .max_size = DEFAULT_MAX_SIZE};
     const struct option_group groups[] = {{options, take_option, &settings},
                                           {record_options, take_record_option, &settings.for_record},
                                           INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {
         "flame",
         " [-- COMMAND [ARGUMENT]...]",
-        "Writes a flame graph as one web page that needs no network, with zoom, search, an\n"
-        "inverted view and a table of functions. With a command, it first records that to\n"
-        "perf.data, and exits with the command's status.",
+        "Writes a flame graph as one web page that needs no network, with a timeline of threads,\n"
+        "search, a table of functions, and each one's callers, callees and hottest lines. With\n"
+        "a command, it first records that to perf.data, and exits with the command's status.",
         "  ringside flame -- ./server --port 8080\n"
         "  ringside flame -i other.data -o other.svg\n"
         "  ringside flame --base before.data -i after.data -o change.html\n",
@@ -220,6 +298,7 @@ int flame_main(int argc, char **argv)
     else if (first >= 0)
         done = run(&settings, argv + first, &status, &err);
     string_vector_free(&settings.for_record);
+    moments_free(&settings.moments);
     int own_status = inputs_finish(&settings.inputs, done ? NULL : &err);
     free(settings.recorded);
     return own_status ? own_status : status;

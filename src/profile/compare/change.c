@@ -29,7 +29,7 @@ double change_standard_error(const struct comparison *comparison, const struct s
 /*
  * Sample counts are taken as Poisson. Each side's own variance says nothing when it has few samples, and the
  * variance that both would have if nothing had changed is too low for a lone heavy sample; so take the
- * larger. view/web/page/profile.js does the same for the threads that the reader picks.
+ * larger. view/web/page/change.js does the same for what the reader picks.
  */
 static double sampling_error(const struct comparison *comparison, const struct counts counts[SIDES],
                              double old_runs, double new_runs)

@@ -1,24 +1,12 @@
 #include "profile/compare/matching.h"
 
 #include "base/text.h"
-#include "binary/symbols/clone_suffix.h"
+#include "profile/compare/clones.h"
 #include "profile/rewrite.h"
 
 #define RUST_HASH_DIGITS 16
-#define DIGITS "0123456789"
 #define HEX_DIGITS "0123456789abcdef"
 #define BOTH_SIDES (1 << SIDE_NEW | 1 << SIDE_OLD)
-
-/* Go has functions such as main.cold and main.func1.2, so a suffix needs more proof than its shape. */
-static void cut_clone_suffix(char *name, const struct table *known)
-{
-    char *dot = name + clone_suffix_start(name);
-    if (!*dot)
-        return;
-    bool numbered = strpbrk(dot, DIGITS), only_numbers = !dot[strspn(dot, "." DIGITS)];
-    if (only_numbers ? dot == strchr(name, '.') : numbered || table_find(known, name, (size_t)(dot - name)))
-        *dot = '\0';
-}
 
 /* Rust's older names end in "::h" and a hash. Its newer ones have a hash in brackets after each crate. */
 static void cut_rust_hashes(char *name)
@@ -38,23 +26,13 @@ static void cut_rust_hashes(char *name)
     *out = '\0';
 }
 
-static void cut_at(char *name, const char *mark)
-{
-    char *found = strstr(name, mark);
-    if (found && found != name)
-        *found = '\0';
-}
-
 static struct function without_build(struct profile *profile, struct function function)
 {
     function.inlined = false;
     if (function.range_only)
         return function;
     AUTO_FREE char *name = memory_string(function.name);
-    cut_at(name, " [clone .");
-    cut_at(name, "@@");
-    cut_at(name, "@GLIBC");
-    cut_clone_suffix(name, &profile->strings);
+    clones_cut_suffixes(name, &profile->strings);
     cut_rust_hashes(name);
     function.name = profile_string(profile, name);
     return function;

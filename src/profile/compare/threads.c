@@ -75,9 +75,15 @@ const char *threads_main_name(const struct comparison *comparison)
 {
     CLEANUP(table_free) struct table groups = TABLE_OF(struct thread_group);
     AUTO_FREE struct thread_group **group_of = gather_groups(&comparison->profile, true, &groups);
-    size_t best = 0, count = table_count(&comparison->profile.labels);
-    for (size_t i = 1; i < count; i++)
-        if (compare_groups((void *)&group_of[i], (void *)&group_of[best]) < 0)
-            best = i;
-    return count ? group_of[best]->comm : NULL;
+    const struct labels *best = NULL;
+    struct thread_group *best_group = NULL;
+    for (size_t i = 0; i < table_count(&comparison->profile.labels); i++) {
+        const struct labels *labels = profile_labels(&comparison->profile, i);
+        int order = best ? COMPARE(best->pid == best->tid, labels->pid == labels->tid) : -1;
+        if (order < 0 || (!order && compare_groups((void *)&group_of[i], (void *)&best_group) < 0)) {
+            best = labels;
+            best_group = group_of[i];
+        }
+    }
+    return best ? best->comm : NULL;
 }

@@ -15,5 +15,5 @@ struct thread_list {
 void thread_list_open(struct thread_list *list, const struct comparison *comparison, size_t max);
 void thread_list_close(struct thread_list *list);
 
-/* The name of the threads that weigh most on the new side, or NULL. */
+/* The name of the processes that weigh most on the new side, or else of such threads; or NULL. */
 const char *threads_main_name(const struct comparison *comparison);

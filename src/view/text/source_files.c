@@ -53,6 +53,10 @@ static void read_source(struct source_files *files, const char *path, struct tim
     AUTO_CLOSE int fd = *path ? open_source(files, path, &status) : -1;
     size_t size = fd < 0 ? 0 : MIN((size_t)status.st_size, LARGEST_SOURCE);
     ssize_t got = fd < 0 ? -1 : file_read_at(fd, buffer_room(&file->text, size), size, 0);
+    if (got < 0 && errno == ENOENT && files->missing) {
+        vector_push(files->missing, memory_string(path));
+        return;
+    }
     if (got < 0) {
         warnings_add(files->warnings, "%s: no source: %s", path, why_unread(errno));
         return;

@@ -9,6 +9,7 @@
 struct source_files {
     const char *folder, *symfs; /* where else to look; either may be NULL */
     struct warnings *warnings;
+    string_vector *missing; /* if not NULL, it gets the files that are not here, and they get no warning */
     struct table by_path;
 };
 

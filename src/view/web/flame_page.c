@@ -1,226 +1,59 @@
-/* view/web/page/profile.js describes the data that this writes. */
+/* view/web/page/types.d.ts describes the data that this writes. */
 #include "view/web/flame.h"
 
-#include "base/json.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "profile/compare/flame.h"
-#include "profile/rows.h"
 #include "view/amounts.h"
-#include "view/short_name.h"
+#include "view/describe.h"
 #include "view/web/embedded.h"
+#include "view/web/page_data.h"
 
-#include <math.h>
+#include <inttypes.h>
 
-#define ERROR_STEPS 32
-#define MAX_BOXES 300000
-#define MAX_BYTES_OF_TREE 2800000
-#define MAX_BYTES_OF_FUNCTIONS 4000000
+/* However well they compress, a browser has to hold these and walk through them. */
+#define MAX_SAMPLES 4e6
+#define MAX_FRAMES 40e6
 
-/* The page has a menu of threads, and its size grows with their number. */
-#define MAX_THREADS 256
+/* So that spans take at most a quarter of a page, and marks another. */
+#define BYTES_FOR_MARKER (4 * 16)
 
-struct page {
-    const struct comparison *comparison;
-    uint64_t periods[SIDES];
-    struct flame_buckets buckets;
-    row_vector sums;               /* of each function in each bucket */
-    struct function_sums *spreads; /* NULL unless there are several runs */
-    uint64_t *weights;             /* by function: its total over both sides */
-    uint32_t *numbers;   /* by function: its place in the page's list, if it is heavy enough to have one */
-    uint64_t min_weight; /* that weight */
-    struct json trees[2];
-    double pruned_share;
-};
+/* For the notes, and for thinning a little more than seems needed. */
+#define BYTES_FOR_NOTES 1024
+#define THINNING_MARGIN 1.15
 
-static uint64_t raise_limit(uint64_t min_weight)
-{
-    return saturating_add(min_weight, MAX(min_weight / 4, 1));
-}
-
-static void add_name(struct json *json, const char *key, const char *name)
+static void add_printable(struct json *json, const char *key, const char *name)
 {
     AUTO_BUFFER struct buffer text = {0};
     text_add_printable(&text, name);
     json_bytes(json, key, buffer_bytes(&text));
 }
 
-/* Five bits to a character, the lowest first. The second half of the alphabet says that more follow. */
-static void pack(struct buffer *out, uint64_t value)
+static void add_sides(struct json *json, const struct comparison *comparison)
 {
-    static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (; value >= 32; value /= 32)
-        buffer_char(out, alphabet[32 + value % 32]);
-    buffer_char(out, alphabet[value]);
-}
-
-/* A clock's samples all weigh the same, so this makes the second number 0. */
-static void pack_counts(struct buffer *out, const struct page *page, uint32_t bucket, struct counts counts)
-{
-    uint64_t expected = counts.samples * page->periods[flame_bucket_side(bucket)];
-    pack(out, counts.samples);
-    pack(out,
-         counts.period >= expected ? 2 * (counts.period - expected) : 2 * (expected - counts.period) - 1);
-}
-
-/* Rounded up, in units that are this much finer than a weight. */
-static void pack_error(struct buffer *out, double error)
-{
-    pack(out, (uint64_t)ceil(MIN(error * ERROR_STEPS, 0x1p63)));
-}
-
-static int compare_sums(const void *left, const void *right)
-{
-    const struct row *a = left, *b = right;
-    return a->group != b->group ? COMPARE(a->group, b->group) : COMPARE(a->site, b->site);
-}
-
-static void sum_functions(struct page *page)
-{
-    const struct profile *profile = &page->comparison->profile;
-    CLEANUP(projection_close) struct projection functions;
-    projection_open(&functions, profile, NULL, NULL);
-    page->sums = rows_sum(
-        profile, (struct grouping){&functions, flame_bucket_of, &page->buckets, page->buckets.count});
-    vector_sort(&page->sums, compare_sums);
-    vector_each (row, &page->sums)
-        page->weights[row->site] = saturating_add(page->weights[row->site], row->total.period);
-}
-
-static void add_function(struct json *json, const struct function *function)
-{
-    AUTO_BUFFER struct buffer name = {0}, brief = {0};
-    text_add_printable(&name, function->name);
-    short_name_add(&brief, buffer_terminate(&name));
-    json_open(json, NULL, '[');
-    json_bytes(json, NULL, buffer_bytes(&name));
-    json_string(json, NULL,
-                text_equal(buffer_terminate(&brief), buffer_terminate(&name)) ? ""
-                                                                              : buffer_terminate(&brief));
-    add_name(json, NULL, function->object);
-    json_unsigned(json, NULL, function->kind);
-    json_unsigned(json, NULL, function->inlined);
-    json_close(json, ']');
-}
-
-static void add_function_errors(struct json *json, const struct page *page)
-{
-    const struct comparison *comparison = page->comparison;
-    struct buffer *out = json_value(json, "errors");
-    buffer_char(out, '"');
-    for (size_t id = 0; page->spreads && id < table_count(&comparison->profile.functions); id++) {
-        if (page->weights[id] < page->min_weight)
-            continue;
-        pack_error(out, change_standard_error(comparison, &page->spreads[id].self.spread));
-        pack_error(out, change_standard_error(comparison, &page->spreads[id].total.spread));
-    }
-    buffer_char(out, '"');
-}
-
-/* Stops early, leaving the text unfit, once it has passed `max_size` bytes. */
-static void add_functions(struct json *json, struct page *page, size_t max_size)
-{
-    uint32_t listed = 0, unlisted = 0;
-    json_open(json, "functions", '[');
-    for (size_t id = 0; id < table_count(&page->comparison->profile.functions) && json->text.size <= max_size;
-         id++) {
-        if (page->weights[id] >= page->min_weight) {
-            page->numbers[id] = listed++;
-            add_function(json, profile_function(&page->comparison->profile, id));
-        } else {
-            unlisted += page->weights[id] != 0;
-        }
+    json_open(json, "sides", '[');
+    for (enum side side = 0; side < SIDES && comparison->sides[side].name; side++) {
+        struct counts counts = comparison->sides[side].counts;
+        AUTO_BUFFER struct buffer text = {0};
+        amounts_add_side(&text, comparison, side);
+        json_open(json, NULL, '{');
+        json_bytes(json, "text", buffer_bytes(&text));
+        json_fixed(json, "period", (double)counts.period / (double)MAX(counts.samples, 1), 6);
+        json_unsigned(json, "runs", comparison_runs(comparison, side));
+        json_unsigned(json, "divisor", comparison_divisor(comparison, side));
+        json_close(json, '}');
     }
     json_close(json, ']');
-    json_unsigned(json, "unlisted", unlisted);
-    add_function_errors(json, page);
-    struct buffer *out = json_value(json, "sums");
-    buffer_char(out, '"');
-    vector_each (sum, &page->sums) {
-        if (page->weights[sum->site] < page->min_weight)
-            continue;
-        pack(out, sum->group);
-        pack(out, page->numbers[sum->site]);
-        pack_counts(out, page, sum->group, sum->self);
-        pack_counts(out, page, sum->group, sum->total);
-    }
-    buffer_char(out, '"');
 }
 
-static void add_heaviest_functions(struct json *json, struct page *page)
-{
-    for (size_t start = json->text.size;; json->text.size = start) {
-        add_functions(json, page, start + MAX_BYTES_OF_FUNCTIONS);
-        if (json->text.size - start <= MAX_BYTES_OF_FUNCTIONS || page->min_weight == UINT64_MAX)
-            return;
-        uint64_t lightest = UINT64_MAX;
-        for (size_t id = 0; id < table_count(&page->comparison->profile.functions); id++)
-            if (page->weights[id] >= page->min_weight)
-                lightest = MIN(lightest, page->weights[id]);
-        page->min_weight = raise_limit(lightest);
-    }
-}
-
-static void add_tree(struct json *json, const struct page *page, const struct flame *flame)
-{
-    json_open(json, NULL, '{');
-    json_unsigned(json, "heaviestPruned", flame->heaviest_pruned);
-    json_unsigned(json, "count", flame->boxes.count);
-    struct buffer *out = json_value(json, "boxes");
-    buffer_char(out, '"');
-    uint32_t next_depth = 0;
-    vector_each (box, &flame->boxes) {
-        uint32_t number = box->function >= FLAME_PRUNED ? box->function : page->numbers[box->function];
-        bool is_plain = box->depth == next_depth && !box->share_count;
-        pack(out, (uint64_t)(number - FLAME_PRUNED) * 2 + !is_plain);
-        if (!is_plain) {
-            pack(out, next_depth - box->depth);
-            pack(out, box->share_count);
-        }
-        for (uint32_t i = 0; i < box->share_count; i++) {
-            const struct flame_share *share = &flame->shares.items[box->first_share + i];
-            pack(out, share->bucket);
-            pack_counts(out, page, share->bucket, share->counts);
-        }
-        next_depth = box->depth + 1;
-    }
-    buffer_char(out, '"');
-    buffer_char(json_value(json, "errors"), '"');
-    for (size_t i = 0; comparison_has_several_runs(page->comparison) && i < flame->boxes.count; i++)
-        pack_error(out, flame->boxes.items[i].standard_error);
-    buffer_char(out, '"');
-    json_close(json, '}');
-}
-
-static void make_tree(void *context, size_t inverted)
-{
-    struct page *page = context;
-    struct json *json = &page->trees[inverted];
-    struct flame flame;
-    flame_open(&flame, &page->buckets, inverted,
-               (struct flame_limits){MAX_BOXES, UINT32_MAX, page->min_weight});
-    for (uint64_t min_weight = MAX(flame.heaviest_pruned, page->min_weight);;
-         min_weight = raise_limit(min_weight)) {
-        add_tree(json, page, &flame);
-        if (json->text.size <= MAX_BYTES_OF_TREE)
-            break;
-        *json = (struct json){{json->text.data, 0, json->text.capacity}};
-        flame_prune(&flame, raise_limit(min_weight));
-    }
-    if (!inverted)
-        page->pruned_share = flame_pruned_share(&flame);
-    flame_close(&flame);
-}
-
-static void add_description(struct json *json, const struct page *page, const char *title)
+static void add_description(struct json *json, const struct comparison *comparison,
+                            const struct page_options *options)
 {
     static const char *const units[] = {
         [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_EVENTS] = "events", [UNIT_SAMPLES] = "samples"};
-    const struct comparison *comparison = page->comparison;
-    add_name(json, "title", title);
+    add_printable(json, "title", options->title);
     json_string(json, "unit", units[comparison->sides[SIDE_NEW].unit]);
-    add_name(json, "event", comparison->sides[SIDE_NEW].event);
+    add_printable(json, "event", comparison->sides[SIDE_NEW].event);
     json_bool(json, "wall", comparison->sides[SIDE_NEW].wall);
+    json_bool(json, "hasSource", options->sources);
     json_open(json, "verdicts", '[');
     for (int direction = -1; direction <= 1; direction++)
         json_string(json, NULL, amounts_verdict(comparison, direction));
@@ -229,47 +62,104 @@ static void add_description(struct json *json, const struct page *page, const ch
     json_unsigned(json, "part", CHANGE_NOISE_OF_PART);
     json_unsigned(json, "whole", CHANGE_NOISE_OF_WHOLE);
     json_close(json, '}');
-    json_open(json, "sides", '[');
-    for (enum side side = 0; side < SIDES && comparison->sides[side].name; side++) {
-        AUTO_BUFFER struct buffer text = {0};
-        amounts_add_side(&text, comparison, side);
-        json_open(json, NULL, '{');
-        json_bytes(json, "text", buffer_bytes(&text));
-        json_unsigned(json, "period", page->periods[side]);
-        json_unsigned(json, "divisor", comparison_divisor(comparison, side));
-        json_close(json, '}');
-    }
-    json_close(json, ']');
-    json_open(json, "threads", '[');
-    const struct table *threads = &page->buckets.threads.names;
-    for (size_t i = 0; i < table_count(threads); i++)
-        add_name(json, NULL, table_key(threads, table_at(threads, i)));
-    json_close(json, ']');
+    json_fixed(json, "errorOfWhole",
+               comparison->has_two_sides ? change_standard_error_of_whole(comparison, 0) : 0, 6);
+    add_sides(json, comparison);
 }
 
-double flame_add_page(struct buffer *out, const struct comparison *comparison, const char *title)
+static struct time_range find_extent(const struct page_threads *threads, const page_sample_vector *samples)
 {
-    size_t count = table_count(&comparison->profile.functions);
-    struct page page = {comparison, .weights = memory_zeroed(count, sizeof *page.weights),
-                        .numbers = memory_zeroed(count, sizeof *page.numbers), .min_weight = 1};
-    for (size_t side = 0; side < SIDES; side++)
-        page.periods[side] =
-            comparison->sides[side].counts.period / MAX(comparison->sides[side].counts.samples, 1);
-    if (comparison_has_several_runs(comparison))
-        page.spreads = comparison_sum_functions(comparison);
-    flame_buckets_open(&page.buckets, comparison, MAX_THREADS);
-    sum_functions(&page);
+    struct time_range extent = {UINT64_MAX, 0};
+    vector_each (sample, samples) {
+        uint64_t length = page_lane_of(threads, sample->lane).are_waits ? sample->counts.period : 0;
+        extent.first = MIN(extent.first, sample->time - MIN(sample->time, length));
+        extent.last = MAX(extent.last, sample->time);
+    }
+    vector_each (each, &threads->markers) {
+        extent.first = MIN(extent.first, each->marker->start);
+        extent.last = MAX(extent.last, each->marker->end);
+    }
+    return extent;
+}
 
+static char *describe_cut(size_t max_size, size_t kept, size_t count, const char *things, const char *how)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_text(&text, "to stay under ");
+    describe_size(&text, max_size);
+    buffer_text(&text, ", the page keeps ");
+    buffer_grouped(&text, kept);
+    buffer_text(&text, " of ");
+    buffer_grouped(&text, count);
+    return memory_format("%s %s: %s", buffer_terminate(&text), things, how);
+}
+
+static void thin_markers(struct page_threads *threads, size_t max_size, string_vector *notes)
+{
+    size_t count = threads->markers.count;
+    page_threads_thin_markers(threads, MAX(max_size / BYTES_FOR_MARKER, 1));
+    if (threads->markers.count < count)
+        vector_push(notes, describe_cut(max_size, threads->markers.count, count, "spans and marks",
+                                        "the longest spans, and marks at even steps"));
+}
+
+/* Returns how many of the samples it kept. */
+static size_t add_thinned_data(struct json *json, const struct page_data *data,
+                               const page_sample_vector *samples, size_t room)
+{
+    size_t start = json->text.size;
+    double factor = MAX((double)samples->count / MAX_SAMPLES, 1);
+    for (;;) {
+        AUTO_VECTOR page_sample_vector thinned = {0};
+        if (factor > 1)
+            thinned = page_samples_thin(samples, factor);
+        const page_sample_vector *kept = factor > 1 ? &thinned : samples;
+        double frames = (double)page_data_add(json, data, kept);
+        double excess = MAX((double)json->text.size / (double)room, frames / MAX_FRAMES);
+        if (excess <= 1 || factor >= (double)samples->count)
+            return kept->count;
+        json->text.size = start;
+        factor = MAX(factor * excess * THINNING_MARGIN, factor + 1);
+    }
+}
+
+static void add_profile(struct json *json, const struct comparison *comparison,
+                        const struct page_options *options, string_vector *notes)
+{
+    const struct profile *profile = &comparison->profile;
+    CLEANUP(page_stacks_close) struct page_stacks stacks;
+    CLEANUP(page_threads_close) struct page_threads threads;
+    page_stacks_open(&stacks, profile);
+    page_threads_open(&threads, comparison, options->moments);
+    thin_markers(&threads, options->max_size, notes);
+    AUTO_VECTOR page_sample_vector samples = page_samples_list(profile, options->moments, &stacks, &threads);
+
+    struct time_range extent = find_extent(&threads, &samples);
+    struct page_data data = {profile,    &stacks, &threads, options->sources, extent.first < extent.last,
+                             extent.last};
+    if (data.has_times)
+        buffer_format(json_value(json, "extent"), "[%" PRIu64 ",%" PRIu64 "]", extent.first, extent.last + 1);
+    else
+        json_string(json, "extent", NULL);
+    size_t kept =
+        add_thinned_data(json, &data, &samples, options->max_size - strlen(embedded_page) - BYTES_FOR_NOTES);
+    if (kept < samples.count)
+        vector_push(notes, describe_cut(options->max_size, kept, samples.count,
+                                        options->moments ? "samples" : "stacks",
+                                        "they are thinned evenly, so the total of each thread is exact, and "
+                                        "other figures are estimates"));
+}
+
+void flame_add_page(struct buffer *out, const struct comparison *comparison,
+                    const struct page_options *options, string_vector *notes)
+{
     AUTO_JSON struct json json = {0};
     json_open(&json, NULL, '{');
-    add_description(&json, &page, title);
-    add_heaviest_functions(&json, &page);
-    thread_for_each(thread_usable_cpus(), countof(page.trees), make_tree, &page);
-    json_open(&json, "trees", '[');
-    for (size_t i = 0; i < countof(page.trees); i++) {
-        buffer_add_bytes(json_value(&json, NULL), buffer_bytes(&page.trees[i].text));
-        json_free(&page.trees[i]);
-    }
+    add_description(&json, comparison, options);
+    add_profile(&json, comparison, options, notes);
+    json_open(&json, "notes", '[');
+    vector_each (note, notes)
+        json_string(&json, NULL, *note);
     json_close(&json, ']');
     json_close(&json, '}');
 
@@ -277,10 +167,4 @@ double flame_add_page(struct buffer *out, const struct comparison *comparison, c
     buffer_add(out, embedded_page, (size_t)(mark - embedded_page));
     buffer_add_bytes(out, buffer_bytes(&json.text));
     buffer_text(out, mark + strlen(EMBEDDED_PROFILE_MARK));
-    thread_list_close(&page.buckets.threads);
-    rows_free(&page.sums);
-    free(page.spreads);
-    free(page.weights);
-    free(page.numbers);
-    return page.pruned_share;
 }

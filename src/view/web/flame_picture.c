@@ -19,6 +19,7 @@
 #define CHARACTER_WIDTH 6.65
 
 #define MAX_BOXES 50000
+#define LONGEST_TITLE 60
 #define FEWEST_CHARACTERS 4
 #define NEARLY_ALL 0.95
 
@@ -30,8 +31,6 @@
 #define MIN_SHARE_OF_ROW 0.1
 
 struct placed {
-    struct counts counts[SIDES];
-    uint64_t waiting;
     double left, next_left; /* its own, and its next child's */
 };
 
@@ -70,7 +69,7 @@ static void add_text(struct buffer *out, const char *attributes, double x, unsig
 
 static double width_of(const struct picture *picture, size_t box)
 {
-    return (double)picture->places[box].counts[SIDE_NEW].period * picture->scale;
+    return (double)picture->flame.boxes.items[box].counts[SIDE_NEW].period * picture->scale;
 }
 
 static uint32_t deepest_row(const struct comparison *comparison)
@@ -91,17 +90,6 @@ static unsigned place_boxes(struct picture *picture)
 {
     const struct flame *flame = &picture->flame;
     struct placed *places = picture->places;
-    for (size_t i = flame->boxes.count; i--;) {
-        const struct flame_box *box = &flame->boxes.items[i];
-        for (uint32_t k = 0; k < box->share_count; k++) {
-            const struct flame_share *share = &flame->shares.items[box->first_share + k];
-            counts_add(&places[i].counts[flame_bucket_side(share->bucket)], share->counts);
-            places[i].waiting += flame_bucket_waits(share->bucket) ? share->counts.period : 0;
-        }
-        for (size_t side = 0; i && side < SIDES; side++)
-            counts_add(&places[box->parent].counts[side], places[i].counts[side]);
-        places[box->parent].waiting += i ? places[i].waiting : 0;
-    }
     unsigned rows = 1;
     places[0].left = places[0].next_left = MARGIN;
     for (size_t i = 1; i < flame->boxes.count; i++) {
@@ -144,21 +132,20 @@ static const char *describe_box(const struct picture *picture, size_t box, const
                                 struct buffer *text, double *opacity)
 {
     const struct comparison *comparison = picture->comparison;
-    const struct placed *place = &picture->places[box];
+    const struct flame_box *sums = &picture->flame.boxes.items[box];
     if (comparison->has_two_sides) {
-        struct change change =
-            change_between(comparison, place->counts, picture->flame.boxes.items[box].standard_error,
-                           box ? CHANGE_NOISE_OF_PART : CHANGE_NOISE_OF_WHOLE);
+        struct change change = change_between(comparison, sums->counts, sums->standard_error,
+                                              box ? CHANGE_NOISE_OF_PART : CHANGE_NOISE_OF_WHOLE);
         int direction = change_direction(change);
         double size = fabs(change.new - change.old) / MAX(change.new, change.old);
         amounts_add_change(text, comparison, change);
         *opacity = direction ? 0.4 + 0.6 * MIN(1.5 * size, 1) : 0.8;
         return change_names[direction + 1];
     }
-    amounts_add(text, comparison, (double)place->counts[SIDE_NEW].period);
+    amounts_add(text, comparison, (double)sums->counts[SIDE_NEW].period);
     buffer_format(text, ", %.2f%%", 100 * width_of(picture, box) / GRAPH_WIDTH);
     *opacity = 0.76 + 0.08 * (double)(table_hash(function->name, strlen(function->name)) % 4);
-    bool waits = (double)place->waiting >= NEARLY_ALL * (double)place->counts[SIDE_NEW].period &&
+    bool waits = (double)sums->waiting >= NEARLY_ALL * (double)sums->counts[SIDE_NEW].period &&
                  function->kind != FUNCTION_OTHER;
     return kind_names[waits ? FUNCTION_WAITING : function->kind];
 }
@@ -206,6 +193,11 @@ static void add_heading(const struct picture *picture, const char *title)
     const struct comparison *comparison = picture->comparison;
     AUTO_BUFFER struct buffer text = {0};
     text_add_printable(&text, title);
+    size_t room = LONGEST_TITLE, fitting = text_fit(buffer_terminate(&text), &room);
+    if (fitting < text.size) {
+        text.size = fitting;
+        buffer_text(&text, "…");
+    }
     add_text(picture->out, " class=\"title\"", MARGIN, TITLE_HEIGHT - 11, &text);
     if (comparison_is_of_means(comparison))
         buffer_format(&text, "Means of %u and %u runs, ", comparison_runs(comparison, SIDE_OLD),
@@ -223,7 +215,7 @@ static bool is_in_legend(const struct picture *picture, enum function_kind kind)
     if (kind <= FUNCTION_KERNEL)
         return true;
     if (kind == FUNCTION_WAITING)
-        return picture->places[0].waiting != 0;
+        return picture->flame.boxes.items[0].waiting != 0;
     vector_each (box, &picture->flame.boxes)
         if (function_of(picture, box)->kind == kind)
             return true;
@@ -248,10 +240,10 @@ static void add_legend(const struct picture *picture)
         add_text(picture->out, " class=\"note\"", x + 15, y, &text);
         x += 88;
     }
-    if (picture->flame.heaviest_pruned) {
+    if (picture->flame.is_pruned) {
         buffer_format(&text,
                       "The thinnest and deepest boxes are pruned, which cuts short %.1f%% of the profile",
-                      100 * flame_pruned_share(&picture->flame));
+                      100 * counts_share(picture->flame.pruned, comparison->sides[SIDE_NEW].counts));
         add_text(picture->out, " class=\"note\" text-anchor=\"end\"", WIDTH - MARGIN, y, &text);
     }
 }
@@ -260,9 +252,7 @@ void flame_add_picture(struct buffer *out, const struct comparison *comparison, 
 {
     uint64_t whole = comparison->sides[SIDE_NEW].counts.period;
     struct picture picture = {out, comparison, .scale = whole ? GRAPH_WIDTH / (double)whole : 0};
-    struct flame_buckets buckets;
-    flame_buckets_open(&buckets, comparison, 1);
-    flame_open(&picture.flame, &buckets, false,
+    flame_open(&picture.flame, comparison,
                (struct flame_limits){MAX_BOXES, deepest_row(comparison), whole / GRAPH_WIDTH});
     picture.places = memory_zeroed(picture.flame.boxes.count, sizeof *picture.places);
     picture.bottom = TITLE_HEIGHT + place_boxes(&picture) * ROW_HEIGHT;
@@ -281,5 +271,4 @@ void flame_add_picture(struct buffer *out, const struct comparison *comparison, 
     buffer_text(out, "\n</svg>\n");
     free(picture.places);
     flame_close(&picture.flame);
-    thread_list_close(&buckets.threads);
 }
