@@ -38,16 +38,26 @@ void procfs_threads(int pid, int_vector *tids)
     list_numbers(folder, tids);
 }
 
-static int status_number(int tid, const char *label)
+static int64_t status_number(int tid, const char *label)
 {
     AUTO_FREE char *status = file_read_line(AT_FDCWD, "/proc/%d/status", tid);
     const char *line = status ? strstr(status, label) : NULL;
-    return line ? (int)strtol(line + strlen(label), NULL, 10) : -1;
+    return line ? strtoll(line + strlen(label), NULL, 10) : -1;
 }
 
 int procfs_process_of(int tid)
 {
-    return status_number(tid, "\nTgid:");
+    return (int)status_number(tid, "\nTgid:");
+}
+
+int procfs_parent_of(int pid)
+{
+    return (int)status_number(pid, "\nPPid:");
+}
+
+int64_t procfs_user_of(int pid)
+{
+    return status_number(pid, "\nUid:");
 }
 
 bool procfs_has_ended(int tid, bool whole)
@@ -62,7 +72,7 @@ void procfs_add_descendants(int_vector *pids)
     procfs_processes(&all);
     AUTO_FREE int *parents = memory_zeroed(all.count, sizeof *parents);
     for (size_t i = 0; i < all.count; i++)
-        parents[i] = status_number(all.items[i], "\nPPid:");
+        parents[i] = procfs_parent_of(all.items[i]);
     for (size_t found = 0; found < pids->count; found++)
         for (size_t i = 0; i < all.count; i++)
             if (parents[i] == pids->items[found] && !int_vector_has(pids, all.items[i]))

@@ -15,6 +15,10 @@ void procfs_add_descendants(int_vector *pids);
 /* The process that a thread belongs to, or -1 if there is no such thread. */
 int procfs_process_of(int tid);
 
+/* A process's parent, and its real user; or likewise -1. */
+int procfs_parent_of(int pid);
+int64_t procfs_user_of(int pid);
+
 /* Whether a thread has exited, and with `whole`, all the others of its process too. */
 bool procfs_has_ended(int tid, bool whole);
 

@@ -30,6 +30,9 @@ struct producer {
     /* For worker 0: the milliseconds until it should be drained again, at most `longest`. */
     int (*timeout)(struct producer *producer, int longest);
 
+    /* For any worker: a COMM, FORK or EXIT record, which the model has yet to apply. */
+    void (*see_task)(struct producer *producer, const struct record *record, uint64_t time);
+
     /* For any worker: the MMAP2 record of an executable mapping. */
     void (*see_mapping)(struct producer *producer, const struct sideband_mmap *mmap);
 

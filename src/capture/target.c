@@ -17,8 +17,10 @@ void target_free(struct target *target)
 
 bool target_has_process(const struct target *target, int pid)
 {
+    if (int_vector_has(&target->pids, pid))
+        return true;
     vector_each (named, &target->pids)
-        if (*named == pid || procfs_process_of(*named) == pid)
+        if (procfs_process_of(*named) == pid)
             return true;
     return false;
 }
@@ -41,10 +43,13 @@ bool target_explain_foreign_thread(int tid, struct error *err)
     return false;
 }
 
-static bool add_processes_of(const int_vector *ids, const char *what, int_vector *pids, struct error *err)
+static bool add_processes_of(const int_vector *ids, const char *what, bool may_be_gone, int_vector *pids,
+                             struct error *err)
 {
     vector_each (id, ids) {
         int pid = procfs_process_of(*id);
+        if (pid <= 0 && may_be_gone)
+            continue;
         if (pid <= 0)
             return error_set(err, "cannot record %s %d: it does not exist", what, *id);
         if (!int_vector_has(pids, pid))
@@ -55,8 +60,8 @@ static bool add_processes_of(const int_vector *ids, const char *what, int_vector
 
 bool target_processes(const struct target *target, int_vector *pids, struct error *err)
 {
-    return add_processes_of(&target->pids, "process", pids, err) &&
-           add_processes_of(&target->tids, "thread", pids, err);
+    return add_processes_of(&target->pids, "process", target->is_searched, pids, err) &&
+           add_processes_of(&target->tids, "thread", false, pids, err);
 }
 
 bool target_has_ended(const struct target *target)
@@ -84,7 +89,10 @@ void target_describe(struct buffer *out, const struct target *target, const char
         buffer_format(out, "cgroup %s", cgroups);
     if (target_is_command(target))
         buffer_text(out, target->command_name);
-    add_ids(out, &target->pids, "process", "processes");
+    if (target->user)
+        buffer_format(out, "user %s", target->user);
+    else
+        add_ids(out, &target->pids, "process", "processes");
     add_ids(out, &target->tids, "thread", "threads");
     add_ids(out, &target->cpus, "CPU", "CPUs");
     if (!out->size)

@@ -9,9 +9,11 @@ struct target {
     int_vector cpus; /* empty for all */
     bool whole_cpus; /* every task on them, or every task of each event's cgroup */
     bool no_inherit; /* leave out threads and children that start later */
-    bool reads_all;  /* with whole CPUs: the user lets us read the memory of every process */
+    bool reads_all;  /* with whole CPUs or -u: --read-memory lets us read the memory of every process */
     int command_pid; /* a child that waits to exec, or 0 */
     const char *command_name;
+    const char *user; /* whose processes the pids are, or NULL */
+    bool is_searched; /* pids were found by capture/relatives.h, so some may have gone since */
 };
 
 void target_free(struct target *target);
@@ -29,7 +31,7 @@ static inline bool target_is_command(const struct target *target)
 
 static inline bool target_may_be_read(const struct target *target)
 {
-    return !target->whole_cpus || target->reads_all;
+    return !(target->whole_cpus || target->user) || target->reads_all;
 }
 
 static inline bool target_inherits(const struct target *target)

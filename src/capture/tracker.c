@@ -262,6 +262,13 @@ static void open_mapped_file(struct tracker *tracker, uint8_t *bytes, struct rec
         running_capture(object, image ? image : running_open(&mapping), mmap.pid);
 }
 
+static void show_task(const struct capture *capture, const struct record *record, uint64_t time)
+{
+    vector_each (producer, &capture->producers)
+        if ((*producer)->see_task)
+            (*producer)->see_task(*producer, record, time);
+}
+
 static void queue_new_records(struct tracker *tracker)
 {
     struct buffer *records = &tracker->records;
@@ -277,6 +284,8 @@ static void queue_new_records(struct tracker *tracker)
             continue;
         if (record.type == PERF_RECORD_MMAP2)
             open_mapped_file(tracker, records->data + tracker->queued, &record);
+        if (record_is_in(&record, SIDEBAND_TASK_TYPES))
+            show_task(tracker->capture, &record, time);
         model_queue(tracker->model, &record, time);
     }
 }

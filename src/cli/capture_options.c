@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "capture/clocks.h"
+#include "capture/relatives.h"
 #include "capture/rights.h"
 #include "cli/console.h"
 #include "event/event.h"
@@ -13,6 +14,9 @@
 
 static const struct option table[] = {
     {'p', "pid", ARGUMENT_REQUIRED, "LIST", "record running processes, with all their threads"},
+    {CAPTURE_OPTION_DESCENDANTS, "descendants", ARGUMENT_NONE, NULL,
+     "with -p: also the children that they already have"},
+    {'u', "uid", ARGUMENT_REQUIRED, "USER", "record a user's running processes, and what they start"},
     {'t', "tid", ARGUMENT_REQUIRED, "LIST", "record running threads"},
     {'a', "all-cpus", ARGUMENT_NONE, NULL, "record everything on every CPU"},
     {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "record everything on these CPUs, such as 0-3,8"},
@@ -31,7 +35,7 @@ static const struct option table[] = {
      "branch record\nnone: no stacks"},
     {'g', NULL, ARGUMENT_NONE, NULL, "the same as --call-graph unwind"},
     {CAPTURE_OPTION_READ_MEMORY, "read-memory", ARGUMENT_NONE, NULL,
-     "with -a, -C or -G: read the memory of every process,\nfor Python, Java and deep stacks"},
+     "with -a, -C, -G or -u: read the memory of every\nprocess, for Python, Java and deep stacks"},
     {CAPTURE_OPTION_INTERPRETER_FRAMES, "interpreter-frames", ARGUMENT_NONE, NULL,
      "keep the interpreter's own frames among Python's"},
     {CAPTURE_OPTION_NODE_OPTIONS, "node-options", ARGUMENT_NONE, NULL,
@@ -109,6 +113,9 @@ static bool take_option(void *settings, int id, const char *value, struct error 
     case 'a':
         target->whole_cpus = true;
         return true;
+    case 'u':
+        options->user = value;
+        return true;
     case 'G':
         options->cgroups = value;
         return true;
@@ -159,6 +166,7 @@ static bool take_option(void *settings, int id, const char *value, struct error 
         options->chose_clock = true;
         return sampling_parse_clock(value, &sampling->clock, err);
     default:
+        options->with_descendants |= id == CAPTURE_OPTION_DESCENDANTS;
         sampling->data_addresses |= id == 'd';
         sampling->switch_events |= id == CAPTURE_OPTION_SWITCH_EVENTS;
         return true;
@@ -255,10 +263,33 @@ static bool resolve_wall(struct capture_options *options, struct error *err)
                      clock->name);
 }
 
+static bool find_relatives(struct capture_options *options, struct error *err)
+{
+    struct target *target = &options->target;
+    const struct conflict conflicts[] = {
+        {target_attaches(target), "-p or -t"}, {target->whole_cpus, "-a"}, {options->cgroups, "-G"}};
+    if (options->user && !refuse("-u", conflicts, countof(conflicts), err))
+        return false;
+    if (options->with_descendants && !target->pids.count)
+        return error_set(err, "--descendants needs -p; a command's children are recorded without it");
+    size_t foreign = 0;
+    if (options->user && !relatives_add_user(target, options->catalog.kernel, options->user, &foreign, err))
+        return false;
+    if (options->with_descendants &&
+        !relatives_add_descendants(target, options->catalog.kernel, &foreign, err))
+        return false;
+    if (foreign)
+        console_say("%zu of the processes may not be traced by this user, and %s left out", foreign,
+                    foreign == 1 ? "is" : "are");
+    return true;
+}
+
 bool capture_options_resolve(struct capture_options *options, bool has_command, struct error *err)
 {
     struct target *target = &options->target;
     struct sampling *sampling = &options->sampling;
+    if (!find_relatives(options, err))
+        return false;
     bool attaches = target_attaches(target);
     if (!options->chose_clock)
         sampling->clock = clocks_choose(options->catalog.kernel);

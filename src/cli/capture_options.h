@@ -10,18 +10,19 @@ struct capture_options {
     struct catalog catalog;
     selection chosen;
     size_t last_added; /* where the events of the latest -e start */
-    const char *cgroups;
+    const char *cgroups, *user;
     struct sampling sampling;
     struct target target;
     size_t ring_size;
     uint64_t delay;    /* nanoseconds */
     bool wants_stacks; /* -g */
-    bool chose_inherit, chose_clock;
+    bool chose_inherit, chose_clock, with_descendants;
 
     /* For the command to set. */
     enum training_source training;
     enum node_naming node_naming; /* its default */
     bool wants_traces;            /* of programs that use libringside */
+    bool wants_cmdlines;
     bool only_counts, is_quiet;
 };
 
@@ -35,6 +36,7 @@ enum {
     CAPTURE_OPTION_INTERPRETER_FRAMES,
     CAPTURE_OPTION_NODE_OPTIONS,
     CAPTURE_OPTION_NO_NODE_OPTIONS,
+    CAPTURE_OPTION_DESCENDANTS,
     CAPTURE_OPTION_IGNORED
 };
 

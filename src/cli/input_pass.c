@@ -92,7 +92,19 @@ static void ignore_sample(struct consumer *consumer, struct worker *worker,
     (void)resolved;
 }
 
-static bool read_profile(const struct input_pass *input_pass, size_t index, struct recording *recording,
+static bool run_with_activity(struct input_pass *input_pass, struct recording *recording,
+                              struct recording_pass pass, struct error *err)
+{
+    struct activity_meter meter;
+    activity_meter_open(&meter, pass.consumer, pass.jobs);
+    pass.consumer = &meter.relay.consumer;
+    bool read = input_pass_run(recording, &pass, err);
+    WITH_LOCK(&input_pass->lock);
+    activity_meter_close(&meter, input_pass->inputs->activity, features_wall_shift(&recording->features));
+    return read;
+}
+
+static bool read_profile(struct input_pass *input_pass, size_t index, struct recording *recording,
                          const struct filter *filter, unsigned jobs, struct profile *profile,
                          struct error *err)
 {
@@ -109,7 +121,9 @@ static bool read_profile(const struct input_pass *input_pass, size_t index, stru
         builder_keep_moments(&builder, inputs->moments);
     struct consumer *consumer =
         input_pass->count_stacks ? &builder.consumer : &(struct consumer){.sample = ignore_sample};
-    bool read = input_pass_run(recording, &(struct recording_pass){consumer, filter, jobs}, err);
+    struct recording_pass pass = {consumer, filter, jobs};
+    bool read = inputs->activity ? run_with_activity(input_pass, recording, pass, err)
+                                 : input_pass_run(recording, &pass, err);
     builder_close(&builder, read && input_pass->count_stacks ? recording->model->frames : NULL);
     return read;
 }

@@ -7,6 +7,7 @@
 #include "input/extent.h"
 #include "input/runs.h"
 #include "input/totals.h"
+#include "profile/activity.h"
 #include "profile/merged_events.h"
 #include "profile/profile.h"
 
@@ -25,7 +26,8 @@ struct inputs {
     uint64_t time_quantum;     /* for PROFILE_TIME. After inputs_measure(), buckets count from the start */
     bool buckets_by_timestamp; /* they count from 0 all the same, as perf's do */
 
-    struct moments *moments; /* for inputs_profile() to fill in, after inputs_measure(); or NULL */
+    struct moments *moments;   /* for inputs_profile() to fill in, after inputs_measure(); or NULL */
+    struct activity *activity; /* if not NULL, inputs_profile() adds to it, by the time of day if it can */
 
     /* The name of an option of each kind that was given, or NULL; for the modes that cannot apply it. */
     const char *filter_option, *search_option, *inline_option;

@@ -1,6 +1,7 @@
 #include "cli/live_capture.h"
 
 #include "capture/clocks.h"
+#include "capture/cmdlines.h"
 #include "capture/off_cpu/wall.h"
 #include "capture/same_cpu/reader.h"
 #include "capture/soft_lbr/pacer.h"
@@ -42,6 +43,8 @@ bool live_capture_open(struct live_capture *live, char **command, struct warning
     struct capture *capture = &live->capture;
     *capture = (struct capture){&options->catalog, &options->chosen,   &options->sampling,
                                 &options->target,  options->ring_size, options->delay};
+    if (options->wants_cmdlines)
+        vector_push(&capture->producers, cmdlines_new());
     if (options->wants_traces)
         vector_push(&capture->producers,
                     listener_new(options->ring_size, !target_attaches(&options->target)));
@@ -81,7 +84,7 @@ bool live_capture_describe(struct live_capture *live, struct error *err)
                                          features_begin(&live->features, FEATURE_TRACING_DATA), err))
         return false;
     /* A recording keeps the whole command line, which starts one word earlier. */
-    features_describe_machine(&live->features, live->argc + 1, live->argv - 1);
+    features_describe_machine(&live->features, live->argc + 1 - live->secret_words, live->argv - 1);
     features_describe_events(&live->features, &live->stored);
     return true;
 }

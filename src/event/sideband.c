@@ -6,6 +6,9 @@
 #define MMAP2_FILE_OFFSET 40
 #define MMAP2_FILE_SIZE 24
 
+#define ARGUMENTS_MAGIC "RINGARGS"
+#define ARGUMENTS_CUT 1
+
 static void read_file_identity(struct cursor *in, bool has_build_id, struct sideband_mmap *out)
 {
     if (has_build_id) {
@@ -43,6 +46,19 @@ bool sideband_decode_mmap(const struct record *record, struct sideband_mmap *out
     return !cursor_overran(&in);
 }
 
+static struct sideband_arguments read_arguments(struct cursor in, size_t name_size)
+{
+    cursor_skip(&in, align_up(name_size, 8) - name_size);
+    if (!bytes_start_with(cursor_bytes(&in, strlen(ARGUMENTS_MAGIC)), ARGUMENTS_MAGIC,
+                          strlen(ARGUMENTS_MAGIC)))
+        return (struct sideband_arguments){0};
+    struct sideband_arguments arguments = {.parent_pid = (int32_t)cursor_u32(&in)};
+    arguments.is_cut = cursor_u16(&in) & ARGUMENTS_CUT;
+    arguments.words = cursor_bytes(&in, cursor_u16(&in));
+    bool is_valid = !cursor_overran(&in) && arguments.words.size <= SIDEBAND_MAX_ARGUMENTS;
+    return is_valid ? arguments : (struct sideband_arguments){0};
+}
+
 bool sideband_decode_comm(const struct record *record, struct sideband_comm *out)
 {
     struct cursor in = record_body(record);
@@ -50,6 +66,7 @@ bool sideband_decode_comm(const struct record *record, struct sideband_comm *out
     out->tid = (int32_t)cursor_u32(&in);
     out->name = cursor_string(&in);
     out->exec = record->misc & PERF_RECORD_MISC_COMM_EXEC;
+    out->arguments = read_arguments(in, strlen(out->name) + 1);
     return !cursor_overran(&in);
 }
 
@@ -192,12 +209,25 @@ void sideband_encode_mmap(struct buffer *out, const struct sideband_mmap *mmap,
         sideband_set_build_id(out->data + start, mmap->build_id);
 }
 
+static void add_arguments(struct buffer *out, const struct sideband_arguments *arguments)
+{
+    const uint16_t flags_and_size[] = {arguments->is_cut ? ARGUMENTS_CUT : 0,
+                                       (uint16_t)arguments->words.size};
+    buffer_text(out, ARGUMENTS_MAGIC);
+    buffer_u32(out, (uint32_t)arguments->parent_pid);
+    buffer_add(out, flags_and_size, sizeof flags_and_size);
+    buffer_add_bytes(out, arguments->words);
+    buffer_fill(out, 0, align_up(arguments->words.size, 8) - arguments->words.size);
+}
+
 void sideband_encode_comm(struct buffer *out, const struct sideband_comm *comm,
                           const struct sideband_stamp *stamp)
 {
     size_t start = sideband_begin(out, PERF_RECORD_COMM, comm->exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
     add_task(out, comm->pid, comm->tid);
     add_name(out, comm->name);
+    if (comm->arguments.words.size)
+        add_arguments(out, &comm->arguments);
     end_stamped(out, start, stamp);
 }
 

@@ -15,6 +15,9 @@
     (RECORD_BIT(PERF_RECORD_MMAP) | RECORD_BIT(PERF_RECORD_MMAP2) | RECORD_BIT(PERF_RECORD_COMM) | \
      RECORD_BIT(PERF_RECORD_FORK) | RECORD_BIT(PERF_RECORD_EXIT) | RECORD_BIT(PERF_RECORD_KSYMBOL))
 
+#define SIDEBAND_TASK_TYPES \
+    (RECORD_BIT(PERF_RECORD_COMM) | RECORD_BIT(PERF_RECORD_FORK) | RECORD_BIT(PERF_RECORD_EXIT))
+
 /* MMAP or MMAP2. The file is known by its build ID or by its inode, or by neither in an MMAP. */
 struct sideband_mmap {
     int32_t pid, tid;
@@ -27,10 +30,20 @@ struct sideband_mmap {
     bool kernel;
 };
 
+#define SIDEBAND_MAX_ARGUMENTS (32 * KIB)
+
+/* What ringside may add to a COMM after its name, where other readers do not look. */
+struct sideband_arguments {
+    struct bytes words; /* as in /proc/PID/cmdline; empty if the record has none */
+    int32_t parent_pid; /* or 0 */
+    bool is_cut;
+};
+
 struct sideband_comm {
     int32_t pid, tid;
     const char *name;
     bool exec;
+    struct sideband_arguments arguments;
 };
 
 /* FORK or EXIT. */

@@ -103,6 +103,7 @@ bool extents_measure(const member_vector *members, unsigned jobs, struct input_e
         if (found) {
             bool has_samples =
                 recording_holds_totals(recording) || recording->counts.records[PERF_RECORD_SAMPLE];
+            extents[i].has_waits = events_tell_wall_time(recording->events);
             extents[i].is_untimed = has_samples && !extents[i].own.last;
             recording->counts.times = extents[i].own.last ? extents[i].own : NO_TIMES;
             extents[i].basis.wall_shift = features_wall_shift(&recording->features);

@@ -9,6 +9,7 @@ struct input_extent {
     struct time_range own;   /* from its first sample, or the start of its first wait, to its last */
     struct time_basis basis; /* of its whole run (input/runs.h), which may have other files */
     uint32_t run;
+    bool has_waits;
     bool is_untimed; /* it has samples, but they have no times */
 };
 

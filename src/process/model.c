@@ -25,18 +25,51 @@ static struct space *latest_space(const struct model *model, int32_t pid)
     return timelines_latest(&model->processes, pid).space;
 }
 
-/* These take over the space. A process is born at its fork, and again at each exec. */
+/*
+ * These take over the space. The rest is as in `like`. A process is born at its fork, and again at each exec.
+ */
 static struct timeline *push_space(struct model *model, int32_t pid, uint64_t time, struct space *space,
-                                   uint64_t born)
+                                   struct version like)
 {
-    return timelines_push(
-        &model->processes, pid,
-        (struct version){.from = time, .space = space, .serial = ++model->serial, .born = born});
+    return timelines_push(&model->processes, pid,
+                          (struct version){.from = time,
+                                           .pid = like.pid,
+                                           .space = space,
+                                           .cmdline = cmdline_retain(like.cmdline),
+                                           .serial = ++model->serial,
+                                           .born = like.born});
 }
 
 static struct timeline *set_space(struct model *model, int32_t pid, uint64_t time, struct space *space)
 {
-    return push_space(model, pid, time, space, timelines_latest(&model->processes, pid).born);
+    return push_space(model, pid, time, space, timelines_latest(&model->processes, pid));
+}
+
+static void set_cmdline(struct model *model, int32_t pid, uint64_t time,
+                        const struct sideband_arguments *arguments)
+{
+    struct timeline *process = timelines_get(&model->processes, pid);
+    if (!process)
+        return;
+    if (vector_last(&process->versions)->from < time)
+        set_space(model, pid, time, space_retain(latest_space(model, pid)));
+    uint64_t from = 0, until = 0, born = timelines_at(&model->processes, pid, time, &from, &until).born;
+    struct cmdline *cmdline = cmdline_new(arguments, ++model->serial);
+    vector_each (version, &process->versions) {
+        if (version->from < from || version->born != born)
+            continue;
+        cmdline_release(version->cmdline);
+        version->cmdline = cmdline_retain(cmdline);
+        version->pid = arguments->parent_pid ? arguments->parent_pid : version->pid;
+    }
+    cmdline_release(cmdline);
+}
+
+void model_set_cmdline(struct model *model, int32_t pid, uint64_t time,
+                       const struct sideband_arguments *arguments)
+{
+    WITH_LOCK(&model->lock);
+    set_cmdline(model, pid, time, arguments);
 }
 
 static void end_thread(struct model *model, int32_t tid, uint64_t time)
@@ -77,8 +110,11 @@ static void apply_comm(struct model *model, const struct record *record, uint64_
     struct sideband_comm comm;
     sideband_decode_comm(record, &comm);
     if (comm.exec)
-        push_space(model, comm.pid, time, NULL, time);
+        push_space(model, comm.pid, time, NULL,
+                   (struct version){.pid = timelines_latest(&model->processes, comm.pid).pid, .born = time});
     set_thread(model, comm.pid, comm.tid, time, intern_comm(model, comm.name), comm.exec);
+    if (comm.arguments.words.size)
+        set_cmdline(model, comm.pid, time, &comm.arguments);
 }
 
 static void apply_fork(struct model *model, const struct record *record, uint64_t time)
@@ -88,8 +124,10 @@ static void apply_fork(struct model *model, const struct record *record, uint64_
     /* perf marks the forks that it synthesizes for running processes, whose own mappings follow. */
     bool synthesized = record->misc & PERF_RECORD_MISC_FORK_EXEC;
     if (task.pid == task.tid && task.pid != task.parent_pid) {
-        struct space *inherited = synthesized ? NULL : latest_space(model, task.parent_pid);
-        push_space(model, task.pid, time, space_retain(inherited), time);
+        struct version parent =
+            synthesized ? (struct version){0} : timelines_latest(&model->processes, task.parent_pid);
+        push_space(model, task.pid, time, space_retain(parent.space),
+                   (struct version){.pid = task.parent_pid, .cmdline = parent.cmdline, .born = time});
     }
     set_thread(model, task.pid, task.tid, time, timelines_latest(&model->threads, task.parent_tid).comm,
                true);
@@ -182,6 +220,18 @@ static void place_kernel(struct model *model, const struct sideband_mmap *mmap, 
     set_space(model, KERNEL_PID, time, space_retain(latest_space(model, KERNEL_PID)));
 }
 
+/* An exec may be among the records that were lost, so its arguments are no longer known. */
+static void retract_process(struct model *model, int32_t pid, uint64_t time)
+{
+    warnings_add(model->warnings,
+                 "mmap and task records were lost, so code and threads have no names from then "
+                 "until /proc was read again");
+    struct version latest = timelines_latest(&model->processes, pid);
+    if (latest.cmdline)
+        push_space(model, pid, time, space_retain(latest.space),
+                   (struct version){.pid = latest.pid, .born = latest.born});
+}
+
 static void apply_mmap(struct model *model, const struct record *record, uint64_t time)
 {
     unsigned mode = record_cpu_mode(record);
@@ -196,9 +246,7 @@ static void apply_mmap(struct model *model, const struct record *record, uint64_
     struct mapping mapping = classify_mapping(model->objects, &mmap);
     /* This is how a recorder retracts a process's mappings. */
     if (mapping.object == model->objects->unknown && !mapping.start)
-        warnings_add(model->warnings,
-                     "mmap and task records were lost, so code and threads have no names from then "
-                     "until /proc was read again");
+        retract_process(model, mmap.pid, time);
     if (mapping.object->identity.kind == OBJECT_KERNEL)
         place_kernel(model, &mmap, &mapping, time);
     else if (!mmap.kernel && (model->amender || !model->objects->origin.is_amended))
@@ -367,6 +415,8 @@ struct task model_hold_task(struct model *model, int32_t pid, int32_t tid, uint6
         task.user = space_retain(process.space);
         task.user_serial = process.serial;
         task.process_born = process.born;
+        task.cmdline = cmdline_retain(process.cmdline);
+        task.parent_pid = process.pid;
     }
     struct version kernel = timelines_at(&model->processes, KERNEL_PID, time, &task.from, &task.until);
     task.modules = space_retain(kernel.space);
@@ -382,6 +432,7 @@ void model_release_tasks(struct model *model, const struct task *tasks, size_t c
     for (size_t i = 0; i < count; i++) {
         space_release(tasks[i].user);
         space_release(tasks[i].modules);
+        cmdline_release(tasks[i].cmdline);
     }
 }
 

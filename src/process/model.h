@@ -88,6 +88,10 @@ void model_apply_span(struct model *model, int32_t tid, uint64_t time, const str
 /* Applies what is queued, in time order, up to and including `watermark`. */
 void model_advance(struct model *model, uint64_t watermark);
 
+/* For any thread. The program that a process ran at `time` has these arguments from then on. */
+void model_set_cmdline(struct model *model, int32_t pid, uint64_t time,
+                       const struct sideband_arguments *arguments);
+
 /* From `time` on, a process has only the mappings that overlap these ranges, which are sorted by start. */
 void model_unmap_others(struct model *model, int32_t pid, uint64_t time, const address_range_vector *mapped);
 
@@ -104,7 +108,9 @@ const char *model_find_comm(struct model *model, int32_t tid, uint64_t time);
 struct task {
     int32_t pid, tid;
     uint64_t from, until, born, process_born;
-    const char *comm; /* interned; ":TID" if unknown */
+    const char *comm;        /* interned; ":TID" if unknown */
+    struct cmdline *cmdline; /* of its process, or NULL */
+    int32_t parent_pid;      /* or 0 */
     struct space *user, *modules;
     struct mapping kernel;
     uint64_t user_serial, kernel_serial; /* equal serial numbers mean equal mappings */

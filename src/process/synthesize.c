@@ -101,6 +101,21 @@ static void add_comm(const struct synthesizer *synthesizer, int32_t tid, const c
     sideband_encode_comm(synthesizer->out, &comm, &synthesizer->stamp);
 }
 
+static const char *process_name_of(const struct thread_snapshot *thread)
+{
+    return thread->task.tid != thread->task.pid && *thread->process_name ? thread->process_name
+                                                                         : thread->name;
+}
+
+static void add_arguments(const struct synthesizer *synthesizer, const struct thread_snapshot *thread)
+{
+    const struct task *task = &thread->task;
+    struct sideband_comm comm = {task->pid, task->pid, process_name_of(thread),
+                                 .arguments = task->cmdline->arguments};
+    comm.arguments.parent_pid = task->parent_pid;
+    sideband_encode_comm(synthesizer->out, &comm, &synthesizer->stamp);
+}
+
 static bool are_one_process(const struct thread_snapshot *a, const struct thread_snapshot *b)
 {
     return a && a->task.pid == b->task.pid && a->task.process_born == b->task.process_born;
@@ -114,10 +129,12 @@ static void update_process(struct synthesizer *synthesizer, const struct thread_
         before = NULL;
         add_fork(synthesizer, task->pid);
         if (task->tid != task->pid)
-            add_comm(synthesizer, task->pid, *thread->process_name ? thread->process_name : thread->name);
+            add_comm(synthesizer, task->pid, process_name_of(thread));
     } else if (!task->user_serial) {
         return;
     }
+    if (task->cmdline && (!before || before->task.cmdline != task->cmdline))
+        add_arguments(synthesizer, thread);
     space_each_new(task->user, before ? before->task.user : NULL, add_user_mapping, synthesizer);
     map_put(&synthesizer->processes, (uint32_t)task->pid, (void *)thread);
 }

@@ -25,6 +25,7 @@ struct thread_snapshot thread_snapshot_take(struct model *model, int32_t pid, in
 struct thread_snapshot thread_snapshot_without_mappings(struct thread_snapshot thread)
 {
     thread.task.user = thread.task.modules = NULL;
+    thread.task.cmdline = NULL;
     thread.task.user_serial = thread.task.kernel_serial = 0;
     return thread;
 }
@@ -37,7 +38,7 @@ void thread_snapshot_release(struct thread_snapshot *thread, struct model *model
 
 static bool are_alike(const struct thread_snapshot *a, const struct thread_snapshot *b)
 {
-    return a->task.pid == b->task.pid && a->task.from == b->task.from &&
+    return a->task.pid == b->task.pid && a->task.from == b->task.from && a->task.cmdline == b->task.cmdline &&
            a->task.user_serial == b->task.user_serial && a->task.kernel_serial == b->task.kernel_serial &&
            text_equal(a->name, b->name);
 }

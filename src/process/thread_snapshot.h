@@ -16,7 +16,7 @@ struct thread_snapshot {
 
 struct thread_snapshot thread_snapshot_take(struct model *model, int32_t pid, int32_t tid, uint64_t time);
 
-/* A copy that keeps no mappings, and still has the names. */
+/* A copy that keeps no mappings or arguments, and still has the names. */
 struct thread_snapshot thread_snapshot_without_mappings(struct thread_snapshot thread);
 
 /* Lets go of the mappings, and leaves such a copy. */

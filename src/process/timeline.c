@@ -27,6 +27,12 @@ struct version timelines_at(const struct timelines *timelines, int32_t id, uint6
     return version;
 }
 
+static void release(const struct version *version)
+{
+    space_release(version->space);
+    cmdline_release(version->cmdline);
+}
+
 struct timeline *timelines_push(struct timelines *timelines, int32_t id, struct version version)
 {
     struct timeline *timeline = timelines_get(timelines, id);
@@ -35,7 +41,7 @@ struct timeline *timelines_push(struct timelines *timelines, int32_t id, struct 
         map_put(&timelines->by_id, (uint32_t)id, timeline);
     } else if (version.from <= vector_last(&timeline->versions)->from) {
         version.from = vector_last(&timeline->versions)->from;
-        space_release(vector_last(&timeline->versions)->space);
+        release(vector_last(&timeline->versions));
         timeline->versions.count--;
     } else {
         vector_push(&timelines->superseded, (struct timeline_change){version.from, id});
@@ -53,7 +59,7 @@ void timelines_end(struct timelines *timelines, int32_t id, uint64_t time)
 static void drop_versions(struct timeline *timeline, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        space_release(timeline->versions.items[i].space);
+        release(&timeline->versions.items[i]);
     vector_drop_front(&timeline->versions, count);
 }
 

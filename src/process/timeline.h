@@ -1,17 +1,19 @@
 /* What each thread or process was like over time. The model's lock guards all of this. */
 #pragma once
 
+#include "process/cmdline.h"
 #include "process/space.h"
 
 /*
- * A thread's version has a name, a pid and a birth. A process's has a birth, an address space and its serial
- * number. A version of a thread's spans has the innermost.
+ * A thread's version has a name, a pid and a birth. A process's has a birth, its parent's pid, its arguments,
+ * an address space and its serial number. A version of a thread's spans has the innermost.
  */
 struct version {
     uint64_t from;
     const char *comm;
     int32_t pid;
     struct space *space;
+    struct cmdline *cmdline; /* or NULL */
     uint64_t serial;
     union {
         uint64_t born; /* at its fork or its latest exec */
@@ -51,7 +53,7 @@ struct version timelines_latest(const struct timelines *timelines, int32_t id);
 struct version timelines_at(const struct timelines *timelines, int32_t id, uint64_t time, uint64_t *from,
                             uint64_t *until);
 
-/* Takes over the version's space. One that is dated before the latest replaces the latest. */
+/* Takes over the version's space and arguments. One that is dated before the latest replaces the latest. */
 struct timeline *timelines_push(struct timelines *timelines, int32_t id, struct version version);
 
 void timelines_end(struct timelines *timelines, int32_t id, uint64_t time);

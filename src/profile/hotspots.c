@@ -2,16 +2,10 @@
 
 #include "base/spelling.h"
 #include "base/text.h"
-#include "binary/symbols/clone_suffix.h"
 #include "binary/symbols/demangle.h"
+#include "profile/likeness.h"
 
 #define MAX_SUGGESTIONS 3
-
-enum likeness {
-    LIKENESS_NONE,
-    LIKENESS_SHORTENED, /* but for its namespace or template arguments */
-    LIKENESS_SAME,      /* but for a version or a compiler's suffix, as in "f.cold" */
-};
 
 struct search {
     struct hotspots *hotspots;
@@ -20,7 +14,6 @@ struct search {
     const char *name;
     enum likeness best;
     struct table known; /* the index of each function found, plus one */
-    struct buffer scratch;
 };
 
 static void count_leaves(struct search *search, const bool *events)
@@ -37,48 +30,6 @@ static void count_leaves(struct search *search, const bool *events)
             counts_add(&search->hotspots->overall, profile->filtered_out.items[event]);
 }
 
-static bool is_same_name(const char *name, const char *typed)
-{
-    static const char *const marks[] = {"@@", "@GLIBC", " [clone ", "[abi:"};
-    if (!text_starts_with(name, typed))
-        return false;
-    const char *rest = name + strlen(typed);
-    for (size_t i = 0; i < countof(marks); i++)
-        if (text_starts_with(rest, marks[i]))
-            return true;
-    return !*rest || (*rest == '.' && !text_is_digit(rest[1]) && name + clone_suffix_start(name) <= rest);
-}
-
-static bool ends_in_name(const char *name, const char *typed)
-{
-    for (const char *at = name; (at = strstr(at, typed)); at++)
-        if ((at == name || at[-1] == ':' || at[-1] == '.') && is_same_name(at, typed))
-            return true;
-    return false;
-}
-
-static const char *without_templates(struct buffer *out, const char *name)
-{
-    out->size = 0;
-    for (int depth = 0; *name; name++) {
-        depth += *name == '<';
-        if (!depth)
-            buffer_char(out, *name);
-        depth -= depth && *name == '>';
-    }
-    return buffer_terminate(out);
-}
-
-static enum likeness likeness_of(struct search *search, const char *name)
-{
-    if (!search->name || is_same_name(name, search->name))
-        return LIKENESS_SAME;
-    return ends_in_name(name, search->name) ||
-                   ends_in_name(without_templates(&search->scratch, name), search->name)
-               ? LIKENESS_SHORTENED
-               : LIKENESS_NONE;
-}
-
 static void forget_functions(struct search *search)
 {
     vector_each (function, &search->hotspots->functions)
@@ -91,7 +42,8 @@ static void consider(struct search *search, size_t id, const struct source_chain
 {
     const struct location *location = &search->profile->locations.items[id];
     const char *name = profile_function(search->profile, location->function)->name;
-    enum likeness likeness = likeness_of(search, inlined ? inlined : name);
+    enum likeness likeness =
+        search->name ? likeness_of(inlined ? inlined : name, search->name) : LIKENESS_SAME;
     if (likeness == LIKENESS_NONE || likeness < search->best)
         return;
     if (likeness > search->best)
@@ -148,7 +100,8 @@ static void gather(struct search *search, bool with_inlines)
         for (int depth = 0; with_inlines && source && depth < (int)source->count; depth++) {
             const char *inlined = source->places[depth].function;
             /* A function that was inlined into itself has been counted. */
-            if (inlined && hotspots_depth_of(source, inlined) == depth && !is_same_name(name, inlined))
+            if (inlined && hotspots_depth_of(source, inlined) == depth &&
+                likeness_of(name, inlined) != LIKENESS_SAME)
                 consider(search, id, source, inlined);
         }
     }
@@ -224,7 +177,6 @@ bool hotspots_find(struct hotspots *hotspots, const struct profile *profile, con
     }
     bool found = hotspots->functions.count || refuse(&search, name, err);
     table_free(&search.known);
-    buffer_free(&search.scratch);
     return found;
 }
 

@@ -3,6 +3,7 @@
 void labeller_free(struct labeller *labeller)
 {
     table_free(&labeller->known);
+    map_free(&labeller->cmdlines);
 }
 
 uint32_t labeller_number(struct labeller *labeller, const struct labels *labels)
@@ -27,13 +28,30 @@ static const char *waker_of(struct model *model, const struct wait *wait)
     return wall_waker_name(&model->comms, wait);
 }
 
+static const char *cmdline_of(struct labeller *labeller, const struct worker *worker,
+                              const struct resolved_sample *resolved)
+{
+    const struct cmdline *cmdline = resolved->record ? worker->locator.task->cmdline : NULL;
+    const char *known = cmdline ? map_get(&labeller->cmdlines, cmdline->serial) : NULL;
+    if (!cmdline || known)
+        return known;
+    CLEANUP(string_vector_free) string_vector words = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    cmdline_split(&cmdline->arguments, &words);
+    cmdline_add_text(&text, &words, cmdline->arguments.is_cut);
+    WITH_BUSY_LOCK(&labeller->shared->lock);
+    known = profile_string(labeller->shared->profile, buffer_terminate(&text));
+    map_put(&labeller->cmdlines, cmdline->serial, (void *)known);
+    return known;
+}
+
 static uint64_t bucket_of(struct time_buckets buckets, uint64_t time)
 {
     uint64_t elapsed = time - MIN(time, buckets.origin);
     return elapsed - elapsed % buckets.quantum;
 }
 
-struct labels labeller_labels(const struct labeller *labeller, struct worker *worker,
+struct labels labeller_labels(struct labeller *labeller, struct worker *worker,
                               const struct resolved_sample *resolved)
 {
     const struct labelling *shared = labeller->shared;
@@ -45,6 +63,7 @@ struct labels labeller_labels(const struct labeller *labeller, struct worker *wo
         .comm = details & PROFILE_COMM ? resolved->comm : NULL,
         .span = details & PROFILE_SPAN && resolved->span ? resolved->span->name : NULL,
         .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &resolved->wait) : NULL,
+        .cmdline = details & PROFILE_CMDLINE ? cmdline_of(labeller, worker, resolved) : NULL,
         .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
         .time = details & PROFILE_TIME ? bucket_of(shared->buckets, sample->identity.time) : 0,
         .event = resolved->event->counted_as,

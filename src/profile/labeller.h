@@ -26,6 +26,7 @@ struct labeller {
     struct table known; /* their numbers in the profile; the keys have the model's strings */
     struct labels last;
     uint32_t last_id;
+    struct map cmdlines; /* the profile's string, by serial number */
 };
 
 static inline struct labeller labeller_of(struct labelling *shared)
@@ -35,7 +36,7 @@ static inline struct labeller labeller_of(struct labelling *shared)
 
 void labeller_free(struct labeller *labeller);
 
-struct labels labeller_labels(const struct labeller *labeller, struct worker *worker,
+struct labels labeller_labels(struct labeller *labeller, struct worker *worker,
                               const struct resolved_sample *resolved);
 
 /* Their number in the profile. */
@@ -50,6 +51,9 @@ static inline const char *labelling_host(const struct labelling *shared,
     return resolved->host ? resolved->host : shared->host;
 }
 
+#define LABELLER_NEVER_REPEATS \
+    (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER | PROFILE_CMDLINE)
+
 /*
  * Samples come in runs from one thread. This asks without building the labels, which would cost more. A wait
  * never has the last labels, since it is counted as another event than its own.
@@ -62,9 +66,8 @@ static inline bool labeller_repeats(const struct labeller *labeller, unsigned de
     const struct sample_identity *identity = &resolved->sample->identity;
     if (last->event != resolved->event->index || last->state)
         return false;
-    if (unlikely(details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER |
-                            PROFILE_TIME))) {
-        if (details & (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER))
+    if (unlikely(details & (LABELLER_NEVER_REPEATS | PROFILE_TIME))) {
+        if (details & (LABELLER_NEVER_REPEATS))
             return false;
         if (identity->time - shared->buckets.origin - last->time >= shared->buckets.quantum)
             return false;

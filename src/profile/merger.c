@@ -212,3 +212,35 @@ void merger_close(struct merger *merger)
     join_namesakes(merger->sum);
     profile_finish(merger->sum);
 }
+
+static uint32_t copy_location(struct profile *copy, const struct profile *profile, struct location location)
+{
+    uint32_t first = location.first_call;
+    location.function = profile_add_function(copy, *profile_function(profile, location.function));
+    location.first_call = (uint32_t)copy->calls.count;
+    for (const struct call *call = &profile->calls.items[first];
+         call < &profile->calls.items[first + location.call_count]; call++)
+        vector_push(&copy->calls,
+                    (struct call){profile_string(copy, call->file), call->line,
+                                  profile_add_function(copy, *profile_function(profile, call->function))});
+    return profile_add_location(copy, location);
+}
+
+void merger_copy_leaves(struct profile *copy, const struct profile *profile)
+{
+    profile_open(copy, 1);
+    for (size_t i = 0; i < table_count(&profile->labels); i++)
+        profile_add_labels(copy, *profile_labels(profile, i));
+    for (size_t event = 0; event < profile->filtered_out.count; event++)
+        counts_add_at(&copy->filtered_out, event, profile->filtered_out.items[event]);
+    AUTO_FREE uint32_t *places = memory_zeroed(profile->locations.count, sizeof *places); /* plus one */
+    vector_each (item, &profile->samples) {
+        const struct profile_sample *from = *item;
+        if (!places[from->leaf])
+            places[from->leaf] = copy_location(copy, profile, profile->locations.items[from->leaf]) + 1;
+        struct profile_sample *sample = profile_begin_sample(copy->shards, 0);
+        *sample = (struct profile_sample){from->counts, from->labels, places[from->leaf] - 1};
+        profile_end_sample(copy->shards, sample);
+    }
+    profile_finish(copy);
+}

@@ -36,3 +36,6 @@ void merger_add(struct profile_shard *shard, const struct profile *part, struct 
 
 /* Does all that for a flat part, whose events keep their numbers. Only what has weight is copied. */
 void merger_add_flat(struct profile *sum, const struct profile *part);
+
+/* Opens a profile with another's samples but not their stacks, and only the locations that they fell in. */
+void merger_copy_leaves(struct profile *copy, const struct profile *profile);

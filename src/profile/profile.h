@@ -37,6 +37,7 @@ enum profile_detail {
     PROFILE_FILE = 1 << 15,
     PROFILE_CLOCK_RATES = 1 << 16, /* measure how fast cycles passed */
     PROFILE_TIME = 1 << 17,        /* in buckets; a wait is shared among those that it spans */
+    PROFILE_CMDLINE = 1 << 18,
 };
 
 /* It has no padding, so that it can be a table's key. */
@@ -86,9 +87,9 @@ enum label_place {
 struct labels {
     union {
         struct {
-            const char *host, *file, *comm, *span, *waker;
+            const char *host, *file, *comm, *span, *waker, *cmdline;
         };
-        const char *texts[5];
+        const char *texts[6];
     };
     uint64_t data_source;
     uint64_t time; /* nanoseconds from the buckets' origin to the start of its own */

@@ -37,8 +37,20 @@ def trailer(pid, time):
     return b"" if time is None else struct.pack("iiQ", pid, pid, time)
 
 
-def comm(pid, name, time=0):
-    return record(3, struct.pack("ii", pid, pid) + padded(name) + trailer(pid, time))
+def comm(pid, name, time=0, arguments=None, parent=0, is_exec=False):
+    body = struct.pack("ii", pid, pid) + padded(name)
+    if arguments:
+        text = b"".join(word.encode() + b"\0" for word in arguments)
+        body += b"RINGARGS" + struct.pack("iHH", parent, 0, len(text)) + text + bytes(-len(text) % 8)
+    return record(3, body + trailer(pid, time), is_exec << 13)
+
+
+def fork(pid, parent, time, kind=7):
+    return record(kind, struct.pack("iiiiQ", pid, parent, pid, parent, time) + trailer(pid, time))
+
+
+def exit_of(pid, time):
+    return fork(pid, 0, time, kind=4)
 
 
 def mmap(pid, start, size, path, offset=0, time=0, build_id=None, misc=USER):

@@ -87,6 +87,18 @@ def recording(shared_folder, tmp_path_factory):
     return path
 
 
+def test_a_function_is_annotated_from_the_browser_as_by_annotate(terminal, recording):
+    shares = re.findall(r"(?m)^ *([\d.]+)%", ringside("annotate", "-i", recording, "early").stdout)
+    terminal.start("ringside", "report", "--tui", "-i", recording)
+    terminal.wait_for_first("early")
+    terminal.press("a")
+    terminal.wait_for(rf"(?s)^ *{max(shares, key=float)}%.*Esc back  Tab next hottest")
+    terminal.press("Tab", "End", "Right", "Left", "Left")
+    terminal.wait_for_first("early")
+    terminal.press("2", "a")
+    terminal.wait_for("Only a function can be annotated")
+
+
 def test_keys_sort_search_zoom_and_open_calls_in_a_recording(terminal, recording):
     by_symbol = counts("symbol", "-i", recording)
     terminal.start("ringside", "report", "--tui", "-i", recording)

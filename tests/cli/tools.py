@@ -1,11 +1,15 @@
 """Running ringside and its oracles, and reading what they print."""
 
+import contextlib
+import fcntl
 import functools
 import os
 import re
 import shutil
 import signal
+import struct
 import subprocess
+import termios
 import time
 from collections import Counter
 from pathlib import Path
@@ -53,6 +57,20 @@ def run(*command, status=0, **options):
 
 def ringside(*arguments, **options):
     return run("ringside", *arguments, **options)
+
+
+def on_terminal(*arguments, columns=100, lines=30):
+    """What ringside prints when its standard output is a terminal."""
+    ours, theirs = os.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", lines, columns, 0, 0))
+    with subprocess.Popen(["ringside", *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=theirs) as process:
+        os.close(theirs)
+        text = b""
+        with open(ours, "rb", 0) as screen, contextlib.suppress(OSError):
+            while more := screen.read(65536):
+                text += more
+    assert process.returncode == 0
+    return text.decode().replace("\r\n", "\n")
 
 
 def record(*arguments, **options):

@@ -1,7 +1,7 @@
 #include "base/text.h"
+#include "cli/annotation_output.h"
 #include "cli/commands/commands.h"
 #include "cli/inputs.h"
-#include "view/text/annotation.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -61,62 +61,20 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
-static bool read_code(const struct settings *settings, const struct hot_function *function,
-                      struct disassembly *code, struct error *err)
-{
-    if (!function->size) {
-        (void)error_set(err,
-                        "text input does not say which build of a program ran, or where its functions lie");
-        (void)error_hint(err, "annotate the perf.data that the text was made from");
-    } else if (disassembly_read(code, function->object, function->start, function->size, settings->intel,
-                                err)) {
-        return true;
-    }
-    return error_prefix(err, "cannot show the instructions of %.400s", function->name);
-}
-
-static bool has_lines(const struct hot_function *function)
-{
-    vector_each (spot, &function->spots)
-        if (spot->source && spot->source->places[0].file)
-            return true;
-    return false;
-}
-
-/* It fails if none has code to show. Where their samples fell is printed all the same. */
 static bool print_functions(struct settings *settings, const struct hotspots *hotspots, const char *event,
                             struct error *err)
 {
-    struct warnings *warnings = &settings->inputs.warnings;
     struct output output = output_standard();
     const char *no_colour = getenv("NO_COLOR");
-    struct annotation annotation = {.event = event,
-                                    .overall = hotspots->overall,
-                                    .sources = settings->no_source ? NULL : &settings->sources,
-                                    .show_samples = settings->show_samples,
-                                    .coloured = output.columns && !(no_colour && *no_colour)};
+    struct annotation_options style = {event,
+                                       settings->no_source ? NULL : &settings->sources,
+                                       &settings->inputs.warnings,
+                                       settings->show_samples,
+                                       settings->intel,
+                                       output.columns && !(no_colour && *no_colour)};
     AUTO_BUFFER struct buffer text = {0};
-    bool any_code = false;
-    vector_each (function, &hotspots->functions) {
-        CLEANUP(disassembly_free) struct disassembly code = {0};
-        bool has_code = read_code(settings, function, &code, err);
-        any_code |= has_code;
-        if (!has_code && (any_code || function != vector_last(&hotspots->functions)))
-            warnings_add(warnings, "%s", err->message);
-        if (has_code && annotation.sources && !has_lines(function))
-            warnings_add(warnings, "%s: no source lines; build it with -g, or install its debug package",
-                         function->object->identity.path);
-        /* Text may not even say where in a function each sample fell. */
-        if (!function->size)
-            continue;
-        annotation.function = function;
-        annotation.code = &code;
-        buffer_text(&text, function == hotspots->functions.items ? "" : "\n\n");
-        annotation_add(&text, &annotation);
-        if (!output_write(&output, &text, err))
-            return false;
-    }
-    return any_code;
+    bool any_code = annotation_output_add(&text, hotspots, &style, err);
+    return output_write(&output, &text, err) && any_code;
 }
 
 static bool run(struct settings *settings, struct error *err)

@@ -17,6 +17,7 @@ enum {
     OPTION_CHILDREN,
     OPTION_NO_CHILDREN,
     OPTION_PERCENT_LIMIT,
+    OPTION_JSON,
 };
 
 static const struct option options[] = {
@@ -26,6 +27,7 @@ static const struct option options[] = {
     {OPTION_NO_CHILDREN, "no-children", ARGUMENT_NONE, NULL, "only compare self time"},
     {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT",
      "leave out smaller rows (those under 0.5 that are noise)"},
+    {OPTION_JSON, "json", ARGUMENT_NONE, NULL, "print the total and every function as JSON"},
     {'e', "event", ARGUMENT_REQUIRED, "NAME", "the event to compare (the first with samples)"},
     {'i', "input", ARGUMENT_REQUIRED},
     {0},
@@ -36,6 +38,7 @@ struct settings {
     struct diff_style style;
     const char *event, *paths[2];
     size_t path_count;
+    bool json;
 };
 
 static bool add_path(struct settings *settings, const char *path, struct error *err)
@@ -54,6 +57,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return options_percent("--fail-above", value, INFINITY, &settings->style.max_growth, err);
     case OPTION_PERCENT_LIMIT:
         return options_percent("--percent-limit", value, INFINITY, &settings->style.min_share, err);
+    case OPTION_JSON:
+        settings->json = true;
+        return true;
     case 'e':
         return inputs_take_event(&settings->event, value, err);
     case 'i':
@@ -104,7 +110,7 @@ static bool compare(struct settings *settings, struct comparison *comparison, st
     if (!check_judgeable(settings, comparison, err) || !matching_apply(comparison, &inputs->warnings, err))
         return false;
     struct output output = output_standard();
-    return diff_print(comparison, settings->style, &output, err);
+    return (settings->json ? diff_print_json : diff_print)(comparison, settings->style, &output, err);
 }
 
 static int judge(const struct comparison *comparison, double limit)

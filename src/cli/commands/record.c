@@ -17,6 +17,7 @@
 enum {
     OPTION_THREADS = OPTION_LONG_ONLY,
     OPTION_EMBED_LINES,
+    OPTION_NO_CMDLINE,
     OPTION_WALL,
     OPTION_PGO,
     OPTION_BURST_SHARE
@@ -30,6 +31,8 @@ static const struct option options[] = {
     {OPTION_THREADS, "threads", ARGUMENT_ATTACHED, "cpu", "write a directory, with a file for each ring"},
     {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
      "store inline frames and lines, besides function names"},
+    {OPTION_NO_CMDLINE, "no-cmdline", ARGUMENT_NONE, NULL,
+     "leave out the arguments of every process, which may\nhold secrets"},
     {OPTION_WALL, "wall", ARGUMENT_NONE, NULL,
      "also record where threads wait, blocked or\npreempted, so that reports show wall time"},
     {OPTION_PGO, "pgo", ARGUMENT_ATTACHED, "SOURCE",
@@ -100,6 +103,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return !value || text_equal(value, "cpu") ||
                error_set(err, "--threads=%s is not supported; there is always a file for each CPU", value);
     default:
+        recorder->capture_options.wants_cmdlines &= id != OPTION_NO_CMDLINE;
         recorder->embed_lines |= id == OPTION_EMBED_LINES;
         recorder->capture_options.is_quiet |= id == 'q';
         return true;
@@ -166,6 +170,8 @@ static bool prepare(struct recorder *recorder, char **command, struct capture_cl
     if (destination_is_standard_output(recorder->output.path))
         live->command.stdio[STDOUT_FILENO] = STDERR_FILENO;
     live->may_preempt = true;
+    if (*command && !recorder->capture_options.wants_cmdlines)
+        live->secret_words = (int)(live->argv + live->argc - command) - 1;
     if (!live_capture_open(live, command, &recorder->warnings, err) || !live_capture_describe(live, err))
         return false;
     recorder->expanded_path =
@@ -250,6 +256,7 @@ int record_run(int argc, char **argv, char **written_path)
     struct recorder recorder = {.output.path = "perf.data", .live = {&recorder.capture_options, argc, argv}};
     capture_options_open(&recorder.capture_options);
     recorder.capture_options.node_naming = NODE_NAMING_IF_SAFE;
+    recorder.capture_options.wants_cmdlines = true;
     const struct option_group groups[] = {capture_options_group(&recorder.capture_options),
                                           {options, take_option, &recorder},
                                           snapshots_options(&recorder.snapshots)};
@@ -257,8 +264,8 @@ int record_run(int argc, char **argv, char **written_path)
         "record",
         " [-- COMMAND [ARGUMENT]...]",
         "Samples a command with all its threads and children, running processes, or whole\n"
-        "CPUs, and writes perf.data. With -p, -t, -a, -C or -G, a command only says when to\n"
-        "stop. Ctrl-C stops it too. It exits with the command's status.",
+        "CPUs, and writes perf.data. With -p, -t, -u, -a, -C or -G, a command only says when\n"
+        "to stop. Ctrl-C stops it too. It exits with the command's status.",
         "  ringside record -- ./server --port 8080\n"
         "  ringside record -p 1234 -- sleep 10\n"
         "  ringside record --last 10s -p 1234    # kill -USR2 writes a snapshot\n"

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/inputs.h"
+#include "cli/report_modes.h"
 #include "cli/report_tui.h"
 #include "profile/rewrite.h"
 #include "view/text/report/report_json.h"
@@ -9,6 +10,10 @@
 
 #define DEFAULT_TREE_THRESHOLD 0.005
 #define LINES_WITHOUT_TERMINAL 30
+#define DEFAULT_TIME_QUANTUM (100 * NS_PER_MS)
+
+/* Each thread's waits fill every bucket. */
+#define MAX_WALL_BUCKETS 1000000
 
 enum {
     OPTION_STDIO = OPTION_LONG_ONLY,
@@ -17,6 +22,9 @@ enum {
     OPTION_CHILDREN,
     OPTION_NO_CHILDREN,
     OPTION_PERCENT_LIMIT,
+    OPTION_TIME_QUANTUM,
+    OPTION_CALLERS,
+    OPTION_TASKS,
     OPTION_STATS,
     OPTION_HEADER,
     OPTION_HEADER_ONLY,
@@ -33,7 +41,11 @@ static const struct option options[] = {
     {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
      "what makes a row (comm,dso,symbol); also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
      "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span, state, waker, host, "
-     "file"},
+     "file, time,\ncmdline"},
+    {OPTION_TIME_QUANTUM, "time-quantum", ARGUMENT_REQUIRED, "TIME",
+     "the length of a row of --sort time (100ms)"},
+    {OPTION_CALLERS, "callers", ARGUMENT_REQUIRED, "FUNCTION", "only its merged callers and callees"},
+    {OPTION_TASKS, "tasks", ARGUMENT_NONE, NULL, "only the process tree, with command lines and times"},
     {'b', "branch-stack", ARGUMENT_NONE, NULL, "count taken branches, by source and target"},
     {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
     {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
@@ -53,9 +65,10 @@ struct settings {
     struct inputs inputs;
     struct columns columns;
     struct report_style style;
-    bool shaped; /* the user has said what the table should hold */
     enum choice cumulative, callers_first;
-    bool browses, json, trees, branches, stats, header, header_only;
+    bool browses, json, trees, branches, stats, header, header_only, tasks;
+    const char *callers; /* the function, or NULL */
+    struct activity activity;
     double tree_threshold;    /* or -1 */
     const char *table_option; /* the name of one that was given and shapes the table, or NULL */
 };
@@ -81,18 +94,34 @@ static bool parse_call_graph(struct settings *settings, const char *text, struct
     return true;
 }
 
+/* As in perf, a bare number is nanoseconds. */
+static bool parse_quantum(const char *text, uint64_t *quantum, struct error *err)
+{
+    return ((text_to_duration(text, quantum) || text_to_unsigned(text, quantum)) && *quantum) ||
+           error_set(err, "--time-quantum needs a time such as 10ms or 1s, not '%s'", text);
+}
+
+static bool take_callers(struct settings *settings, const char *function, struct error *err)
+{
+    if (!*function || (settings->callers && !text_equal(settings->callers, function)))
+        return error_set(err, "--callers takes the name of one function");
+    settings->callers = function;
+    return true;
+}
+
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct settings *settings = context;
     if (id != OPTION_STDIO && id != OPTION_STATS && id != OPTION_HEADER && id != OPTION_HEADER_ONLY)
         settings->table_option = options_name(options, id);
-    settings->shaped |= id == 's' || id == OPTION_PERCENT_LIMIT;
+    settings->style.is_shaped |= id == 's' || id == OPTION_PERCENT_LIMIT;
     settings->style.brief &=
         id != OPTION_STDIO && id != OPTION_CHILDREN && id != OPTION_NO_CHILDREN && id != 'g';
     settings->style.show_samples |= id == 'n';
     settings->browses = id == OPTION_TUI || (settings->browses && id != OPTION_STDIO);
     settings->json |= id == OPTION_JSON;
     settings->branches |= id == 'b';
+    settings->tasks |= id == OPTION_TASKS;
     settings->stats |= id == OPTION_STATS;
     settings->header |= id == OPTION_HEADER || id == OPTION_HEADER_ONLY;
     settings->header_only |= id == OPTION_HEADER_ONLY;
@@ -100,6 +129,10 @@ static bool take_option(void *context, int id, const char *value, struct error *
         settings->cumulative = id == OPTION_CHILDREN ? CHOICE_YES : CHOICE_NO;
     if (id == OPTION_PERCENT_LIMIT)
         return options_percent("--percent-limit", value, 100, &settings->style.min_share, err);
+    if (id == OPTION_TIME_QUANTUM)
+        return parse_quantum(value, &settings->inputs.time_quantum, err);
+    if (id == OPTION_CALLERS)
+        return take_callers(settings, value, err);
     if (id == 's')
         return columns_parse(&settings->columns, value, err);
     return id != 'g' || parse_call_graph(settings, value, err);
@@ -142,6 +175,9 @@ static bool print_profile(struct settings *settings, struct profile *profile, co
     report_rows_open(&rows, profile, settings->columns.fields, listed);
     struct report report = {&rows,          &settings->columns,  settings->trees ? &trees : NULL,
                             inputs->events, inputs->totals.lost, settings->style};
+    struct chart chart;
+    if (inputs->activity && report_find_chart(inputs, &chart))
+        report.chart = &chart;
     return (settings->json ? report_json_print : report_print)(&report, output, err);
 }
 
@@ -161,6 +197,35 @@ static bool check_input(const struct settings *settings, struct error *err)
     return true;
 }
 
+static bool check_buckets(struct inputs *inputs, struct error *err)
+{
+    uint64_t length;
+    if (!inputs_measure(inputs, &length, err))
+        return false;
+    for (size_t i = 0; i < inputs->members.count; i++) {
+        if (inputs->extents[i].is_untimed)
+            return error_set(err, "%s: cannot sort by time: its samples have no times",
+                             inputs->members.items[i].path);
+        if (inputs->extents[i].has_waits && length / inputs->time_quantum > MAX_WALL_BUCKETS)
+            return error_set(
+                err, "%s: --time-quantum would cut its waits into more than %d parts; give a longer one",
+                inputs->name, MAX_WALL_BUCKETS);
+    }
+    return true;
+}
+
+static bool check_cmdlines(const struct inputs *inputs, struct error *err)
+{
+    for (size_t i = 0; i < table_count(&inputs->profile.labels); i++)
+        if (profile_labels(&inputs->profile, i)->cmdline)
+            return true;
+    if (!inputs->profile.samples.count)
+        return true;
+    (void)error_set(err, "%s: cannot sort by cmdline: no sample's command line was recorded", inputs->name);
+    return error_hint(err,
+                      "`ringside record` stores them, unless given --no-cmdline; or try --sort comm,tgid");
+}
+
 static bool print_report(struct settings *settings, const struct output *output, struct error *err)
 {
     struct inputs *inputs = &settings->inputs;
@@ -174,18 +239,19 @@ static bool print_report(struct settings *settings, const struct output *output,
         return false;
     if (settings->branches)
         columns->details |= PROFILE_BRANCHES;
-    if (!check_input(settings, err))
+    if (!check_input(settings, err) || ((columns->details & PROFILE_TIME) && !check_buckets(inputs, err)))
         return false;
     bool may_have_stacks = inputs_has_stacks(inputs) && !(columns->details & PROFILE_BRANCHES);
     style->cumulative = may_have_stacks && settings->cumulative != CHOICE_NO;
     if (style->brief && output->lines)
         style->max_rows = output->lines - 1;
-    else if (style->brief && !settings->shaped)
+    else if (style->brief && !settings->style.is_shaped)
         style->max_rows = LINES_WITHOUT_TERMINAL;
 
     unsigned stacks = style->cumulative || settings->trees ? PROFILE_STACKS | inputs_inlines(inputs) : 0;
     struct profile *profile = inputs_profile(inputs, columns->details | stacks, err);
-    if (!profile || !check_input(settings, err))
+    if (!profile || !check_input(settings, err) ||
+        ((columns->details & PROFILE_CMDLINE) && !check_cmdlines(inputs, err)))
         return false;
     if (by_default && !settings->branches && !events_tell_wall_time(inputs->events))
         vector_remove(&columns->list, 0);
@@ -241,8 +307,38 @@ static bool refuse_sample_options(const struct settings *settings, const char *m
     return true;
 }
 
+/* For the modes that print something else than the table. */
+static bool refuse_table_options(const struct settings *settings, const char *mode, struct error *err)
+{
+    const struct {
+        bool is_given;
+        const char *option;
+    } conflicts[] = {
+        {settings->tasks && settings->callers, "--callers"},
+        {settings->columns.list.count, "--sort"},
+        {settings->trees, "-g"},
+        {settings->branches, "-b"},
+        {settings->browses, "--tui"},
+        {settings->cumulative, settings->cumulative == CHOICE_YES ? "--children" : "--no-children"},
+        {settings->tasks && settings->style.show_samples, "-n"},
+    };
+    for (size_t i = 0; i < countof(conflicts); i++)
+        if (conflicts[i].is_given)
+            return error_set(err, "%s does not go with %s", mode, conflicts[i].option);
+    return true;
+}
+
 static bool check_options(const struct settings *settings, struct error *err)
 {
+    const struct inputs *inputs = &settings->inputs;
+    if ((settings->tasks || settings->callers) &&
+        !refuse_table_options(settings, settings->tasks ? "--tasks" : "--callers", err))
+        return false;
+    if (inputs->time_quantum && !(settings->columns.details & PROFILE_TIME))
+        return error_set(err, "--time-quantum needs --sort time");
+    if (inputs->filter.patterns[PATTERN_HIDE].count &&
+        (settings->branches || (settings->columns.details & PROFILE_BRANCHES)))
+        return error_set(err, "--hide changes call stacks, so it does not go with counts of branches");
     if (settings->json && settings->trees)
         return error_set(
             err,
@@ -259,17 +355,39 @@ static bool check_options(const struct settings *settings, struct error *err)
     return !settings->stats || refuse_sample_options(settings, "--stats counts every record", err);
 }
 
+/* What must be known before the inputs are opened. */
+static void plan_times(struct settings *settings, const struct output *output)
+{
+    struct inputs *inputs = &settings->inputs;
+    bool is_table = !(settings->tasks || settings->callers || settings->browses || settings->stats ||
+                      settings->header_only);
+    if (is_table && settings->style.brief && !settings->json && !settings->branches && output->columns)
+        inputs->activity = &settings->activity;
+    if (!inputs->time_quantum)
+        inputs->time_quantum = DEFAULT_TIME_QUANTUM;
+    inputs->buckets_by_timestamp = !settings->style.brief;
+    inputs->needs_extents = settings->tasks || (settings->columns.details & PROFILE_TIME) ||
+                            (inputs->activity && inputs->filter_option);
+}
+
 static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
+    struct inputs *inputs = &settings->inputs;
     struct output output = output_standard();
-    if (!check_options(settings, err) || !inputs_open(&settings->inputs, err) ||
-        (settings->header && !inputs_each(&settings->inputs, print_header, settings, err)))
+    if (!check_options(settings, err))
+        return false;
+    plan_times(settings, &output);
+    if (!inputs_open(inputs, err) || (settings->header && !inputs_each(inputs, print_header, settings, err)))
         return false;
     if (settings->browses)
         return browse(settings, err);
-    return settings->header_only || (settings->stats ? print_stats(&settings->inputs, &output, err)
-                                                     : print_report(settings, &output, err));
+    if (settings->tasks)
+        return report_tasks_run(inputs, settings->style, settings->json, err);
+    if (settings->callers)
+        return report_callers_run(inputs, settings->callers, settings->style, settings->json, err);
+    return settings->header_only ||
+           (settings->stats ? print_stats(inputs, &output, err) : print_report(settings, &output, err));
 }
 
 int report_main(int argc, char **argv)
@@ -284,6 +402,7 @@ int report_main(int argc, char **argv)
         "function itself, and total includes what it called. The input is perf.data from\n"
         "ringside or perf, `perf script` text, or folded stacks.",
         "  ringside report\n"
+        "  ringside report --time 2s-3.5s --callers malloc\n"
         "  ringside report --children -g caller\n"
         "  ringside report --no-children --sort dso,srcline -i other.data\n"
         "  ringside report -i recordings/ --sort host,symbol\n",

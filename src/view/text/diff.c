@@ -1,5 +1,6 @@
 #include "view/text/diff.h"
 
+#include "base/json.h"
 #include "base/text.h"
 #include "view/amounts.h"
 #include "view/short_name.h"
@@ -188,4 +189,78 @@ bool diff_print(const struct comparison *comparison, struct diff_style style, co
         arena_free(&table.arena);
     }
     return output_write(output, &out, err);
+}
+
+static void add_json_change(struct json *json, const char *key, const struct comparison *comparison,
+                            struct change change)
+{
+    json_open(json, key, '{');
+    json_fixed(json, "old", change.old, 0);
+    json_fixed(json, "new", change.new, 0);
+    json_fixed(json, "change", change.new - change.old, 0);
+    json_fixed(json, "percent", change.old > 0 ? 100 * (change.new - change.old) / change.old : NAN, 4);
+    json_fixed(json, "noise", change.noise, 0);
+    json_string(json, "verdict", amounts_verdict(comparison, change_direction(change)));
+    json_close(json, '}');
+}
+
+static void add_json_side(struct json *json, const char *key, const struct comparison *comparison,
+                          enum side which)
+{
+    const struct comparison_side *side = &comparison->sides[which];
+    json_open(json, key, '{');
+    json_string(json, "input", side->name);
+    json_string(json, "event", side->event);
+    json_unsigned(json, "samples", side->counts.samples);
+    json_unsigned(json, "runs", comparison_runs(comparison, which));
+    json_unsigned(json, "lost", side->lost);
+    json_close(json, '}');
+}
+
+/* Every function has one row, in the order of the text's first table. */
+static void add_json_functions(struct json *json, const struct comparison *comparison,
+                               struct diff_style style)
+{
+    AUTO_FREE struct function_sums *sums = comparison_sum_functions(comparison);
+    struct change whole = change_of_whole(comparison, style.max_growth);
+    AUTO_VECTOR VECTOR(struct diff_line) lines = {0};
+    for (uint32_t id = 0; id < table_count(&comparison->profile.functions); id++) {
+        struct change self = change_of_part(comparison, &sums[id].self),
+                      total = change_of_part(comparison, &sums[id].total);
+        double size = style.total ? MAX(total.old, total.new) : MAX(self.old, self.new);
+        if (size > 0 && size >= style.min_share * MAX(whole.old, whole.new))
+            vector_push(&lines, (struct diff_line){id, style.self ? self : total});
+    }
+    vector_sort(&lines, compare_lines);
+    json_open(json, "functions", '[');
+    vector_each (line, &lines) {
+        const struct function *function = profile_function(&comparison->profile, line->function);
+        json_open(json, NULL, '{');
+        json_string(json, "symbol", function->name);
+        json_string(json, "dso", function->object);
+        if (style.self)
+            add_json_change(json, "self", comparison, line->change);
+        if (style.total)
+            add_json_change(json, "total", comparison,
+                            change_of_part(comparison, &sums[line->function].total));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+bool diff_print_json(const struct comparison *comparison, struct diff_style style,
+                     const struct output *output, struct error *err)
+{
+    static const char *const units[] = {
+        [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_EVENTS] = "count", [UNIT_SAMPLES] = "samples"};
+    AUTO_JSON struct json json = {0};
+    json_open(&json, NULL, '{');
+    json_string(&json, "unit", units[comparison->sides[SIDE_NEW].unit]);
+    add_json_side(&json, "old", comparison, SIDE_OLD);
+    add_json_side(&json, "new", comparison, SIDE_NEW);
+    add_json_change(&json, "total", comparison, change_of_whole(comparison, style.max_growth));
+    add_json_functions(&json, comparison, style);
+    json_close(&json, '}');
+    json_end_line(&json);
+    return output_write(output, &json.text, err);
 }

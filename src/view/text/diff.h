@@ -12,3 +12,7 @@ struct diff_style {
 
 bool diff_print(const struct comparison *comparison, struct diff_style style, const struct output *output,
                 struct error *err);
+
+/* It has every function, unless the style has a `min_share`. */
+bool diff_print_json(const struct comparison *comparison, struct diff_style style,
+                     const struct output *output, struct error *err);

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 
 #define MAX_SHARES 5
+#define BRIEF_EVENTS 8
+#define BRIEF_TRACES 6
 #define COMM_WIDTH 15
 #define NS_PER_US 1000
 
@@ -115,6 +117,11 @@ static void add_gaps(struct buffer *out, const struct window *window)
         buffer_text(out, "#  => no stack shows the call, so an exception or a longjmp may have left it\n");
 }
 
+static int32_t task_of(const struct interval *interval)
+{
+    return interval->end.tid < 0 && interval->task_id ? interval->task_id : interval->end.tid;
+}
+
 static void add_header(struct latency_names *names, struct buffer *out, const struct window_trace *trace)
 {
     const struct window *window = trace->window;
@@ -126,8 +133,7 @@ static void add_header(struct latency_names *names, struct buffer *out, const st
     if (interval_is_open(interval))
         buffer_text(out, ", still open: it took at least this long");
     buffer_text(out, "\n#  => task:       ");
-    add_task(out, window->comm,
-             interval->end.tid < 0 && interval->task_id ? interval->task_id : interval->end.tid);
+    add_task(out, window->comm, task_of(interval));
     if (trace->kind == INTERVAL_WAKEUP)
         add_priority(out, interval->priority);
     buffer_char(out, '\n');
@@ -185,10 +191,60 @@ static void add_line(struct latency_names *names, struct buffer *out, const stru
     buffer_char(out, '\n');
 }
 
+static uint64_t delay_after(const struct window_trace *trace, size_t index)
+{
+    const struct trace_line *line = trace->lines.items[index];
+    if (line == trace->opening || line == trace->closing)
+        return UINT64_MAX;
+    bool is_last = index + 1 == trace->lines.count || (trace->left_out && index + 1 == trace->gap_at);
+    uint64_t next = is_last ? line->until : trace->lines.items[index + 1]->hit.at.time;
+    return line->hit.at.time < trace->window->interval.start.time ? 0 : next - MIN(next, line->hit.at.time);
+}
+
+/* The interval's two ends, and the events after which most time passed. */
+static void add_brief_lines(struct latency_names *names, struct buffer *out, const struct window_trace *trace)
+{
+    AUTO_FREE bool *chosen = memory_zeroed(trace->lines.count, sizeof *chosen);
+    for (size_t round = 0; round < MIN(trace->lines.count, BRIEF_EVENTS); round++) {
+        size_t best = SIZE_MAX;
+        for (size_t i = 0; i < trace->lines.count; i++)
+            if (!chosen[i] && (best == SIZE_MAX || delay_after(trace, i) > delay_after(trace, best)))
+                best = i;
+        chosen[best] = true;
+    }
+    if (trace->lines.count > BRIEF_EVENTS)
+        buffer_text(out, "#\n# its ends, and the events after which most time passed:\n");
+    if (trace->lines.count)
+        buffer_text(out, strrchr(legend, '#'));
+    for (size_t i = 0; i < trace->lines.count; i++)
+        if (chosen[i])
+            add_line(names, out, trace, i);
+}
+
+static void add_one_line(struct buffer *out, const struct window_trace *trace, size_t count,
+                         const char *input)
+{
+    const struct window *window = trace->window;
+    const struct interval *interval = &window->interval;
+    buffer_format(out, "%s# %zu of %zu: %s%s in ", trace->rank == 2 ? "\n" : "", trace->rank, count,
+                  interval_is_open(interval) ? "at least " : "",
+                  latency_text(interval_length(interval)).text);
+    add_task(out, window->comm, task_of(interval));
+    buffer_format(out, ", at %" PRIu64 ".%06" PRIu64 "%s", interval->start.time / NS_PER_SECOND,
+                  interval->start.time % NS_PER_SECOND / NS_PER_US, input ? " of " : "");
+    text_add_printable(out, input ? input : "");
+    buffer_char(out, '\n');
+}
+
 void latency_trace_format(struct latency_names *names, const struct window_trace *trace, size_t count,
-                          const char *input)
+                          const char *input, bool is_brief)
 {
     struct buffer *out = &trace->window->text;
+    if (is_brief && trace->rank > 1) {
+        if (trace->rank <= BRIEF_TRACES)
+            add_one_line(out, trace, count, input);
+        return;
+    }
     buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(trace->kind), trace->rank,
                   count);
     add_header(names, out, trace);
@@ -196,6 +252,10 @@ void latency_trace_format(struct latency_names *names, const struct window_trace
         buffer_text(out, "#  => input:      ");
         text_add_printable(out, input);
         buffer_char(out, '\n');
+    }
+    if (is_brief) {
+        add_brief_lines(names, out, trace);
+        return;
     }
     if (trace->lines.count) {
         buffer_text(out, "#\n");

@@ -18,9 +18,12 @@ void latency_names_open(struct latency_names *names, struct model *model, struct
                         const char *machine);
 void latency_names_close(struct latency_names *names);
 
-/* Sets the text of the trace's window, which is one of `count`. `input` names its file, or is NULL. */
+/*
+ * Sets the text of the trace's window, which is one of `count`. `input` names its file, or is NULL. In brief,
+ * the worst has only its main events, the next few have a line each, and the rest have none.
+ */
 void latency_trace_format(struct latency_names *names, const struct window_trace *trace, size_t count,
-                          const char *input);
+                          const char *input, bool is_brief);
 
 /* Adds an event's name, its fields and the top of its stack. */
 void latency_event_add(struct latency_names *names, struct buffer *out, const struct trace_line *line);

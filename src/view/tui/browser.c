@@ -105,31 +105,6 @@ static void move_cursor(struct browser *browser, ptrdiff_t steps)
     page->selected_part = page->cursor ? browser->rows.items[page->cursor].part : BROWSER_LIST;
 }
 
-static ptrdiff_t steps_for(const struct browser *browser, int key)
-{
-    ptrdiff_t page = (ptrdiff_t)MAX(browser->page_height, 1);
-    switch (key) {
-    case TERMINAL_UP:
-    case 'k':
-        return -1;
-    case TERMINAL_DOWN:
-    case 'j':
-        return 1;
-    case TERMINAL_PAGE_UP:
-        return -page;
-    case TERMINAL_PAGE_DOWN:
-        return page;
-    case TERMINAL_HOME:
-    case 'g':
-        return -INT32_MAX;
-    case TERMINAL_END:
-    case 'G':
-        return INT32_MAX;
-    default:
-        return 0;
-    }
-}
-
 static void show_list(struct browser *browser, enum subject_kind kind)
 {
     if (kind != browser->style.kind)
@@ -228,6 +203,17 @@ static void take_search_key(struct browser *browser, int key)
         show_list(browser, browser->style.kind);
 }
 
+static void ask_for_annotation(struct browser *browser)
+{
+    const struct rank *rank = selected_rank(browser);
+    if (browser->source->is_live)
+        browser->message = "Annotation needs a recording: use ringside record, and then report --tui";
+    else if (!rank || rank->subject.kind != SUBJECT_FUNCTION)
+        browser->message = "Only a function can be annotated; 1 lists them";
+    else
+        browser->to_annotate = rank->subject;
+}
+
 static void take_command(struct browser *browser, int key)
 {
     enum subject_kind kind = browser->style.kind;
@@ -256,6 +242,9 @@ static void take_command(struct browser *browser, int key)
     case 'd':
     case 'l':
         toggle_zoom(browser, SUBJECT_LIBRARY);
+        break;
+    case 'a':
+        ask_for_annotation(browser);
         break;
     case 's':
         change_order(browser);
@@ -289,7 +278,8 @@ bool browser_take_key(struct browser *browser, int key)
     if (key < 0 || key == CTRL('l'))
         return key != TERMINAL_GONE;
     browser->message = NULL;
-    ptrdiff_t steps = browser->searching && key <= UINT8_MAX ? 0 : steps_for(browser, key);
+    ptrdiff_t steps =
+        browser->searching && key <= UINT8_MAX ? 0 : terminal_steps_of_key(key, browser->page_height);
     if (browser->helping) {
         browser->helping = steps;
         browser->help_scroll = (size_t)MAX((ptrdiff_t)browser->help_scroll + steps, 0);

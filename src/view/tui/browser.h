@@ -33,8 +33,9 @@ struct browser {
 
     bool paused, helping, searching;
     char search[BROWSER_LONGEST_SEARCH];
-    const char *message; /* shown until the next key */
-    size_t event;        /* among the source's */
+    const char *message;             /* shown until the next key */
+    struct rank_subject to_annotate; /* for the owner to show, and then to clear */
+    size_t event;                    /* among the source's */
     struct ranking_scope scope;
     struct browser_page page;
     VECTOR(struct browser_page) earlier_pages;

@@ -282,6 +282,7 @@ static void draw_hints(const struct browser *browser, struct pen *pen)
         {"Esc", can_go_back ? " back" : NULL},
         {"p", browser->source->is_live ? pause : NULL},
         {"Enter", is_code ? calls : " zoom"},
+        {"a", is_code && !browser->source->is_live ? " annotate" : NULL},
         {"/", in_list ? " search" : NULL},
         {"s", in_list ? " sort" : NULL},
         {"t", is_code ? " thread" : NULL},
@@ -315,6 +316,7 @@ static void draw_footer(const struct browser *browser, const struct terminal *te
 static const char *const help[][2] = {
     {"Up Down j k", "move; PgUp, PgDn, Home and End go further"},
     {"Enter Right c", "open a function's callers and callees, or zoom to the row"},
+    {"a", "annotate a recorded function's source and instructions"},
     {"Esc Left", "go back, end a search, or zoom out"},
     {"Tab 1-5", "list functions, libraries, commands, processes or threads"},
     {"t", "zoom to the thread that runs this row most, or out again"},

@@ -287,3 +287,28 @@ int terminal_put(int line, int column, int room, unsigned ink, const char *text)
     vector_free(&wide);
     return width;
 }
+
+ptrdiff_t terminal_steps_of_key(int key, size_t page_height)
+{
+    ptrdiff_t page = (ptrdiff_t)MAX(page_height, 1);
+    switch (key) {
+    case TERMINAL_UP:
+    case 'k':
+        return -1;
+    case TERMINAL_DOWN:
+    case 'j':
+        return 1;
+    case TERMINAL_PAGE_UP:
+        return -page;
+    case TERMINAL_PAGE_DOWN:
+        return page;
+    case TERMINAL_HOME:
+    case 'g':
+        return -INT32_MAX;
+    case TERMINAL_END:
+    case 'G':
+        return INT32_MAX;
+    default:
+        return 0;
+    }
+}

@@ -61,6 +61,9 @@ void terminal_close(struct terminal *terminal);
 /* Shows what has been drawn, and waits for a key, a resize, or one of up to two other descriptors. */
 int terminal_wait(struct terminal *terminal, struct pollfd *others, size_t count);
 
+/* How many lines down a key moves a cursor, or 0 if it is not such a key. */
+ptrdiff_t terminal_steps_of_key(int key, size_t page_height);
+
 void terminal_clear(void);
 void terminal_fill(int line, int column, int width, unsigned ink);
 

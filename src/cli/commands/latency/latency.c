@@ -18,6 +18,7 @@ enum {
     OPTION_DURATION,
     OPTION_NAME,
     OPTION_REAL_TIME,
+    OPTION_STDIO,
     OPTION_FILTER,
     OPTION_CALL_GRAPH,
     OPTION_LAST,
@@ -33,6 +34,7 @@ static const struct option options[] = {
     {OPTION_DURATION, "duration", ARGUMENT_REQUIRED, "TIME", "stop this long after the warm-up"},
     {OPTION_NAME, "name", ARGUMENT_REQUIRED, "NAME", "only the span, woken task or handler of this name"},
     {OPTION_REAL_TIME, "rt", ARGUMENT_NONE, NULL, "only wake-ups of real-time tasks"},
+    {OPTION_STDIO, "stdio", ARGUMENT_NONE, NULL, "print every trace in full, even on a terminal"},
     {'i', "input", ARGUMENT_REQUIRED, "FILE",
      "read a recording, a folder of them, or - for\nstandard input; may be repeated"},
     {'o', "output", ARGUMENT_REQUIRED, "FILE", "write the kept windows as a recording"},
@@ -111,6 +113,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
                (stats->duration || error_set(err, "--duration must be more than 0"));
     case OPTION_NAME:
         stats->name = value;
+        return true;
+    case OPTION_STDIO:
+        latency->prints_all = true;
         return true;
     case OPTION_REAL_TIME:
         latency->finding.real_time_only = true;

@@ -17,6 +17,7 @@ struct extra_event {
 struct latency {
     struct finder_options finding;
     const char *output_path;
+    bool prints_all; /* even on a terminal */
 
     /* For a live source. */
     struct capture_options capture_options;

@@ -13,6 +13,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+static bool is_brief(const struct latency *latency)
+{
+    return !latency->prints_all && output_standard().columns;
+}
+
 /* `copy` is as for an excerpt. */
 static bool make_traces(struct latency *latency, struct replay *replay, struct consumer *copy,
                         struct error *err)
@@ -28,7 +33,7 @@ static bool make_traces(struct latency *latency, struct replay *replay, struct c
                        features_string(replay->features, FEATURE_ARCH));
     vector_each (trace, &excerpt.traces) {
         window_trace_finish(trace);
-        latency_trace_format(&names, trace, stats->worst.count, replay->name);
+        latency_trace_format(&names, trace, stats->worst.count, replay->name, is_brief(latency));
     }
     return true;
 }
@@ -96,7 +101,9 @@ static bool print(struct latency *latency, struct error *err)
     bool printed = output_write(&output, &text, err);
     for (size_t i = 0; printed && i < stats->worst.count; i++)
         printed = output_write(&output, &stats->worst.items[i]->text, err);
-    return printed;
+    if (stats->worst.count && is_brief(latency))
+        buffer_text(&text, "# --stdio, or a pipe, shows every trace with its events\n");
+    return printed && output_write(&output, &text, err);
 }
 
 static bool finish_output(struct latency *latency, struct error *err)

@@ -38,6 +38,15 @@ static void add_memory_level(struct buffer *out, const struct labels *labels)
     describe_memory_level(out, labels->data_source);
 }
 
+static void add_time(struct buffer *out, const struct labels *labels)
+{
+    uint64_t nanoseconds = labels->time % NS_PER_SECOND;
+    if (nanoseconds % 1000)
+        buffer_format(out, "%" PRIu64 ".%09" PRIu64, labels->time / NS_PER_SECOND, nanoseconds);
+    else
+        buffer_format(out, "%" PRIu64 ".%06" PRIu64, labels->time / NS_PER_SECOND, nanoseconds / 1000);
+}
+
 #define LABEL(name) .label = offsetof(struct labels, name)
 #define NEEDS(bit, flag) .sample_bits = PERF_SAMPLE_##bit, .record_by = (flag)
 
@@ -67,6 +76,8 @@ static const struct column known[] = {
     {"mem", "Memory access", PROFILE_DATA_SOURCE, .add_text = add_memory_level, NEEDS(DATA_SRC, "-d")},
     {"symbol_daddr", "Data Symbol", PROFILE_DATA_ADDRESS, LABEL_DATA, SITE_FUNCTION, NEEDS(ADDR, "-d")},
     {"dso_daddr", "Data Object", PROFILE_DATA_ADDRESS, LABEL_DATA, SITE_OBJECT, NEEDS(ADDR, "-d")},
+    {"time", "Time", PROFILE_TIME, .add_text = add_time, NEEDS(TIME, "-T")},
+    {"cmdline", "Command Line", PROFILE_CMDLINE, LABEL(cmdline), "[unknown]"},
 };
 
 static const void *label_of(const struct column *column, const struct labels *labels)
@@ -127,6 +138,8 @@ void column_add_json(struct json *json, const struct column *column, const struc
     if (column->field) {
         json_string(json, column->key,
                     site_as_json(&text, column->field, report_row_site(rows, row, column->place)));
+    } else if (column->details == PROFILE_TIME) {
+        json_unsigned(json, column->key, labels->time);
     } else if (column->absent) {
         json_string(json, column->key, *(const char *const *)label_of(column, labels));
     } else if (column->label) {
@@ -152,8 +165,10 @@ bool columns_parse(struct columns *columns, const char *keys, struct error *err)
     text_split(keys, ", ", &names);
     vector_each (name, &names) {
         /* These are perf's names for the columns that every report has. */
-        if (text_equal(*name, "overhead") || text_equal(*name, "overhead_children"))
+        if (text_equal(*name, "overhead") || text_equal(*name, "overhead_children")) {
+            columns->time_before_overhead |= columns_start_with_time(columns);
             continue;
+        }
         const struct column *column = known;
         while (column < known + countof(known) && !text_starts_with(column->key, *name))
             column++;

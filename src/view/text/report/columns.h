@@ -25,7 +25,13 @@ struct column {
 struct columns {
     VECTOR(const struct column *) list;
     unsigned details, fields[ROW_PLACES];
+    bool time_before_overhead; /* which is how perf is asked for rows in order of time */
 };
+
+static inline bool columns_start_with_time(const struct columns *columns)
+{
+    return columns->list.count && columns->list.items[0]->details == PROFILE_TIME;
+}
 
 /* Appends the keys of a list with commas. */
 bool columns_parse(struct columns *columns, const char *keys, struct error *err);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "view/describe.h"
+#include "view/short_command.h"
 #include "view/text/wall_text.h"
 
 #include <inttypes.h>
@@ -26,6 +27,7 @@ struct report_line {
     uint64_t first_weight, second_weight;
     const char *cells; /* each ends in NUL */
     size_t cells_size;
+    uint64_t time;
 };
 
 struct table_text {
@@ -48,6 +50,21 @@ static int compare_lines(const void *left, const void *right)
     if (!order)
         order = memcmp(a->cells, b->cells, MIN(a->cells_size, b->cells_size));
     return order ? order : COMPARE(b->row->self.samples, a->row->self.samples);
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    const struct report_line *a = left, *b = right;
+    return a->time != b->time ? COMPARE(a->time, b->time) : compare_lines(a, b);
+}
+
+/* The heaviest rows have been chosen by then, so that a spike is not cut off the end of a screen. */
+static void order_by_time(struct table_text *table)
+{
+    const struct report *report = table->report;
+    if (table->visible && (report->style.brief ? columns_start_with_time(report->columns)
+                                               : report->columns->time_before_overhead))
+        qsort(table->lines.items, table->visible, sizeof *table->lines.items, compare_times);
 }
 
 static double share(const struct table_text *table, struct counts counts)
@@ -85,7 +102,8 @@ static void gather_lines(struct table_text *table)
         /* Among equal totals, a caller stands above its callee. */
         vector_push(&table->lines,
                     (struct report_line){row, weight.period, by_total ? ~row->self.period : row->total.period,
-                                         arena_copy(&table->arena, cells.data, cells.size), cells.size});
+                                         arena_copy(&table->arena, cells.data, cells.size), cells.size,
+                                         report_row_labels(rows, row)->time});
     }
     vector_sort(&table->lines, compare_lines);
 }
@@ -94,13 +112,24 @@ const struct row **report_order_rows(const struct report *report, const struct e
 {
     struct table_text table = {report, event, .overall = report->rows->overall.items[event->index]};
     gather_lines(&table);
-    *count = table.lines.count;
+    *count = table.visible = table.lines.count;
+    order_by_time(&table);
     const struct row **rows = memory_zeroed(*count, sizeof(struct row *));
     for (size_t i = 0; i < *count; i++)
         rows[i] = table.lines.items[i].row;
     vector_free(&table.lines);
     arena_free(&table.arena);
     return rows;
+}
+
+/* Of wall time, a screen would otherwise fill up with the callers of one wait, each with no time of its own.
+ */
+static size_t count_telling_lines(const struct table_text *table)
+{
+    size_t count = 0;
+    while (count < table->lines.count && table->lines.items[count].first_weight)
+        count++;
+    return count ? count : table->lines.count;
 }
 
 static void measure_columns(struct table_text *table)
@@ -168,8 +197,14 @@ static void add_cell(struct buffer *out, const char *cell, size_t width, bool ma
 static void add_cells(struct buffer *out, const struct table_text *table, const char *cells, bool may_cut)
 {
     for (size_t i = 0; i < table->widths.count; i++) {
-        add_cell(out, cells ? cells : table->report->columns->list.items[i]->heading, table->widths.items[i],
-                 may_cut, i + 1 == table->widths.count);
+        const struct column *column = table->report->columns->list.items[i];
+        const char *cell = cells ? cells : column->heading;
+        AUTO_BUFFER struct buffer shortened = {0};
+        if (may_cut && column->details == PROFILE_CMDLINE && table->widths.items[i]) {
+            short_command_add(&shortened, cell, table->widths.items[i]);
+            cell = buffer_terminate(&shortened);
+        }
+        add_cell(out, cell, table->widths.items[i], may_cut, i + 1 == table->widths.count);
         if (cells)
             cells += strlen(cells) + 1;
     }
@@ -223,12 +258,19 @@ static void add_brief_title(struct buffer *out, const struct table_text *table)
     buffer_char(out, '\n');
 }
 
+static bool has_chart(const struct table_text *table)
+{
+    return table->report->chart && !table->event->index;
+}
+
 static void add_brief_table(struct buffer *out, struct table_text *table, unsigned terminal_width)
 {
     const struct report_style *style = &table->report->style;
     bool with_time = counts_time(table) && (!terminal_width || terminal_width >= 100);
     int weight_width = with_time ? 15 : 7;
     add_brief_title(out, table);
+    if (has_chart(table))
+        chart_add(out, table->report->chart, table->event, terminal_width);
     size_t start = out->size;
     buffer_format(out, "%*s", weight_width, "Self");
     if (style->cumulative)
@@ -373,8 +415,12 @@ bool report_print(const struct report *report, const struct output *output, stru
         struct table_text table = {report, events.items[i], rows->shown.items[index],
                                    rows->overall.items[index], report->style.brief && events.items[i]->wall};
         gather_lines(&table);
-        size_t taken = table.of_waits ? MIN(WALL_TEXT_MORE_LINES, max_rows - 1) : 0;
+        size_t taken =
+            MIN((size_t)(table.of_waits ? WALL_TEXT_MORE_LINES : 0) + has_chart(&table), max_rows - 1);
         table.visible = MIN(table.lines.count, max_rows - taken);
+        if (table.of_waits && output->columns && !report->style.is_shaped)
+            table.visible = MIN(table.visible, count_telling_lines(&table));
+        order_by_time(&table);
         measure_columns(&table);
         if (i)
             buffer_char(&out, '\n');

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/output.h"
+#include "view/text/report/chart.h"
 #include "view/text/report/columns.h"
 #include "view/text/report/tree_text.h"
 
@@ -10,6 +11,7 @@ struct report_style {
     size_t max_rows; /* for all tables together, or 0 for no limit */
     bool cumulative; /* perf's --children */
     bool show_samples;
+    bool is_shaped;   /* the user has said what the table should hold */
     double min_share; /* rows below it are left out */
 };
 
@@ -20,6 +22,7 @@ struct report {
     const struct events *events;
     uint64_t lost;
     struct report_style style;
+    const struct chart *chart; /* of the first event, or NULL */
 };
 
 bool report_print(const struct report *report, const struct output *output, struct error *err);

@@ -1,6 +1,6 @@
 #include "view/text/report/report_json.h"
 
-static void add_counts(struct json *json, const char *key, struct counts counts, struct counts overall)
+void report_json_add_counts(struct json *json, const char *key, struct counts counts, struct counts overall)
 {
     json_open(json, key, '{');
     json_unsigned(json, "samples", counts.samples);
@@ -27,9 +27,9 @@ static void add_row(struct json *json, const struct report *report, const struct
         json_bool(json, "kernel", function->in_kernel);
         json_bool(json, "inlined", function->inlined);
     }
-    add_counts(json, "self", row->self, overall);
+    report_json_add_counts(json, "self", row->self, overall);
     if (report->style.cumulative)
-        add_counts(json, "total", row->total, overall);
+        report_json_add_counts(json, "total", row->total, overall);
     json_close(json, '}');
 }
 
@@ -45,7 +45,7 @@ static bool add_event(struct json *json, const struct report *report, const stru
     json_bool(json, "wall", event->wall);
     json_unsigned(json, "samples", shown.samples);
     json_unsigned(json, "period", shown.period);
-    add_counts(json, "unfiltered", overall, overall);
+    report_json_add_counts(json, "unfiltered", overall, overall);
     json_open(json, "rows", '[');
     size_t count;
     AUTO_FREE const struct row **ordered = report_order_rows(report, event, &count);
