@@ -13,6 +13,7 @@ from flight import flight_cost, flight_memory, killed
 from gains import gains, pgo_builds
 from harness import IS_ROOT, WORK, Row
 from interpreted import python
+from investigating import build_tasks, spike
 from java import java_cost, java_memory, java_stacks
 from latency import latency_memory, planted, wakeup, wakeup_reading
 from library import events
@@ -35,6 +36,7 @@ BENCHMARKS: list[Benchmark] = [
     *(stacks, native, reader_cost, java_stacks, java_cost, java_memory, python, node),
     *(startup, flood, storm),
     *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
+    *(spike, build_tasks),
     *(pgo_builds, gains, profgen),
     *(events, flight_cost, flight_memory),
     *(planted, wakeup, wakeup_reading, latency_memory, wall, top),
@@ -42,6 +44,7 @@ BENCHMARKS: list[Benchmark] = [
 ]
 # These time nothing, so they run first, side by side, the longest first. Each other one has the machine to itself.
 UNTIMED: list[Benchmark] = [flight_memory, java_memory, coverage, pgo_builds, mutations, stacks, java_stacks, killed]
+UNTIMED += [spike, build_tasks]
 # Two mostly wait, and two keep the CPUs busy.
 UNTIMED_AT_ONCE = 4
 NEED_ROOT: set[Benchmark] = {flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}

@@ -1,7 +1,7 @@
 #include "profile/tasks.h"
 
 /* At one time, they go in this order. */
-enum task_event_kind {
+enum task_note_kind {
     TASK_FORK,
     TASK_ANNOUNCEMENT, /* of a process that was already running */
     TASK_EXEC,
@@ -10,9 +10,9 @@ enum task_event_kind {
     TASK_EXIT,
 };
 
-struct task_event {
+struct task_note {
     uint32_t run;
-    enum task_event_kind kind;
+    enum task_note_kind kind;
     int64_t time, until; /* timestamps, until task_tree_take() */
     int32_t pid, parent_pid;
     bool is_of_leader;
@@ -29,10 +29,10 @@ struct usage_key {
 };
 
 struct task_log {
-    _Alignas(CACHE_LINE) VECTOR(struct task_event) events;
-    struct table usages; /* of struct task_event */
+    _Alignas(CACHE_LINE) VECTOR(struct task_note) events;
+    struct table usages; /* of struct task_note */
     struct usage_key last_key;
-    struct task_event *last_usage;
+    struct task_note *last_usage;
     struct arena texts;
 };
 
@@ -50,9 +50,9 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         own->last_usage = table_intern(&own->usages, &key, sizeof key, &added);
         if (added)
             *own->last_usage =
-                (struct task_event){.kind = TASK_SAMPLES, .time = time, .until = time, .pid = key.pid};
+                (struct task_note){.kind = TASK_SAMPLES, .time = time, .until = time, .pid = key.pid};
     }
-    struct task_event *usage = own->last_usage;
+    struct task_note *usage = own->last_usage;
     if (resolved->comm && (!usage->name || (time < usage->time && !resolved->record)))
         usage->name = arena_string(&own->texts, resolved->comm);
     usage->time = MIN(usage->time, time);
@@ -61,7 +61,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
         counts_add(&usage->counts, (struct counts){resolved->count, resolved->sample->period});
 }
 
-static bool decode_comm(struct task_log *own, const struct record *record, struct task_event *event)
+static bool decode_comm(struct task_log *own, const struct record *record, struct task_note *event)
 {
     struct sideband_comm comm;
     if (!sideband_decode_comm(record, &comm) || comm.pid != comm.tid)
@@ -76,7 +76,7 @@ static bool decode_comm(struct task_log *own, const struct record *record, struc
     return true;
 }
 
-static bool decode_task(const struct record *record, struct task_event *event)
+static bool decode_task(const struct record *record, struct task_note *event)
 {
     struct sideband_task task;
     if (!sideband_decode_task(record, &task))
@@ -96,7 +96,7 @@ static void take_record(struct consumer *consumer, struct worker *worker, const 
                         const struct record *record)
 {
     struct task_log *own = &container_of(consumer, struct task_tree, consumer)->workers[worker->index];
-    struct task_event event = {.time = (int64_t)events_other_time(batch->events, record)};
+    struct task_note event = {.time = (int64_t)events_other_time(batch->events, record)};
     event.until = event.time;
     if (record->type == PERF_RECORD_COMM ? decode_comm(own, record, &event) : decode_task(record, &event))
         vector_push(&own->events, event);
@@ -111,7 +111,7 @@ void task_tree_open(struct task_tree *tree, unsigned jobs)
                                .workers = memory_aligned(jobs, sizeof *tree->workers),
                                .jobs = jobs};
     for (unsigned i = 0; i < jobs; i++)
-        tree->workers[i] = (struct task_log){.usages = TABLE_OF(struct task_event)};
+        tree->workers[i] = (struct task_log){.usages = TABLE_OF(struct task_note)};
 }
 
 void task_tree_close(struct task_tree *tree)
@@ -127,7 +127,7 @@ void task_tree_close(struct task_tree *tree)
 }
 
 static const struct event *event_of(const struct task_log *own, const struct events *events,
-                                    const struct task_event *usage)
+                                    const struct task_note *usage)
 {
     return events->all.items[((const struct usage_key *)table_key(&own->usages, usage))->event];
 }
@@ -137,7 +137,7 @@ static const struct event *choose_event(const struct task_tree *tree, const stru
 {
     const struct event *best = NULL;
     for (const struct task_log *own = tree->workers; own < tree->workers + tree->jobs; own++) {
-        table_each (struct task_event, usage, &own->usages) {
+        table_each (struct task_note, usage, &own->usages) {
             const struct event *event = event_of(own, events, usage);
             int order =
                 best ? COMPARE(event_tells_cpu_time(&event->attr), event_tells_cpu_time(&best->attr)) : 1;
@@ -158,7 +158,7 @@ static struct counts cpu_time_of(const struct event *event, struct counts counts
 }
 
 /* What has no timestamp was so before the recording began. */
-static void keep_event(struct task_tree *tree, struct task_event event, uint32_t run, uint64_t origin)
+static void keep_event(struct task_tree *tree, struct task_note event, uint32_t run, uint64_t origin)
 {
     event.run = run;
     event.time = event.time ? (int64_t)((uint64_t)event.time - origin) : INT64_MIN;
@@ -174,7 +174,7 @@ void task_tree_take(struct task_tree *tree, const struct events *events, uint32_
     for (struct task_log *own = tree->workers; own < tree->workers + tree->jobs; own++) {
         vector_each (event, &own->events)
             keep_event(tree, *event, run, origin);
-        table_each (struct task_event, usage, &own->usages) {
+        table_each (struct task_note, usage, &own->usages) {
             const struct event *event = event_of(own, events, usage);
             bool counts = chosen && (event == chosen || events_are_twins(event, chosen));
             usage->counts = counts ? cpu_time_of(event, usage->counts) : (struct counts){0};
@@ -188,7 +188,7 @@ void task_tree_take(struct task_tree *tree, const struct events *events, uint32_
 
 static int compare_events(const void *left, const void *right)
 {
-    const struct task_event *a = left, *b = right;
+    const struct task_note *a = left, *b = right;
     const int orders[] = {COMPARE(a->run, b->run), COMPARE(a->time, b->time), COMPARE(a->kind, b->kind),
                           COMPARE(a->pid, b->pid)};
     for (size_t i = 0; i < countof(orders); i++)
@@ -215,7 +215,7 @@ static uint32_t find_node(const struct task_replay *replay, uint32_t run, int32_
     return (uint32_t)(uintptr_t)map_get(&replay->latest, (uint64_t)run << 32 | (uint32_t)pid) - 1;
 }
 
-static struct task_node *add_node(struct task_replay *replay, const struct task_event *event)
+static struct task_node *add_node(struct task_replay *replay, const struct task_note *event)
 {
     struct process process = {event->pid, .parent = NO_ID, .start = MAX(event->time, 0),
                               .end = MAX(event->time, 0)};
@@ -231,7 +231,7 @@ static struct task_node *add_node(struct task_replay *replay, const struct task_
     return vector_last(&replay->nodes);
 }
 
-static void apply_event(struct task_replay *replay, const struct task_event *event)
+static void apply_event(struct task_replay *replay, const struct task_note *event)
 {
     uint32_t index = event->kind == TASK_FORK ? NO_ID : find_node(replay, event->run, event->pid);
     struct task_node *node = index == NO_ID ? add_node(replay, event) : &replay->nodes.items[index];
@@ -287,10 +287,12 @@ static void list_processes(struct task_tree *tree, struct task_replay *replay)
 {
     AUTO_VECTOR u32_vector pending = {0};
     struct task_node *nodes = replay->nodes.items;
-    for (uint32_t i = (uint32_t)replay->nodes.count; i--;)
+    for (uint32_t i = (uint32_t)replay->nodes.count; i--;) {
+        uint32_t parent = nodes[i].process.parent;
+        u32_vector *siblings = parent == NO_ID ? &pending : &nodes[parent].children;
         if (nodes[i].is_kept)
-            vector_push(
-                nodes[i].process.parent == NO_ID ? &pending : &nodes[nodes[i].process.parent].children, i);
+            vector_push(siblings, i);
+    }
     AUTO_FREE uint32_t *places = memory_zeroed(replay->nodes.count, sizeof *places);
     while (pending.count) {
         uint32_t index = pending.items[--pending.count];

@@ -32,7 +32,7 @@ struct task_tree {
 
     struct task_log *workers;
     unsigned jobs;
-    VECTOR(struct task_event) events;
+    VECTOR(struct task_note) events;
 };
 
 void task_tree_open(struct task_tree *tree, unsigned jobs);

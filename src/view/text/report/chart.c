@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#define EIGHTHS 8
 #define MAX_BARS 100
 #define MIN_BARS 8
 #define MIN_SAMPLES_PER_BAR 4
@@ -32,7 +33,7 @@ struct axis {
 static void add_time(struct buffer *out, struct axis axis, size_t bar, double (*to_whole)(double))
 {
     double scale = pow(10, axis.decimals), seconds = (axis.start + (double)bar * axis.step) / NS_PER_SECOND;
-    buffer_format(out, "%.*fs", seconds ? axis.decimals : 0, to_whole(seconds * scale) / scale);
+    buffer_format(out, "%.*fs", seconds > 0 ? axis.decimals : 0, to_whole(seconds * scale) / scale);
 }
 
 static void add_peak(struct buffer *out, struct axis axis, const double *heights, size_t count, size_t peak)
@@ -51,9 +52,16 @@ static void add_peak(struct buffer *out, struct axis axis, const double *heights
     add_time(out, axis, end, ceil);
 }
 
+/* Only a time without any sample is blank. */
+static const char *bar_of(double share)
+{
+    static const char *const bars[EIGHTHS + 1] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    long height = lround(share * EIGHTHS);
+    return bars[share > 0 ? MAX(height, 1) : 0];
+}
+
 void chart_add(struct buffer *out, const struct chart *chart, const struct event *event, unsigned columns)
 {
-    static const char *const bars[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     const struct activity *activity = chart->activity;
     size_t count =
         MIN(MIN(columns - MIN(columns, ROOM_FOR_WORDS), MAX_BARS), activity->samples / MIN_SAMPLES_PER_BAR);
@@ -74,8 +82,7 @@ void chart_add(struct buffer *out, const struct chart *chart, const struct event
     add_time(out, axis, 0, round);
     buffer_char(out, ' ');
     for (size_t i = 0; i < count; i++)
-        buffer_text(
-            out, bars[heights[i] > 0 ? MAX(lround(heights[i] / heights[peak] * (countof(bars) - 1)), 1) : 0]);
+        buffer_text(out, bar_of(heights[i] / heights[peak]));
     buffer_char(out, ' ');
     add_time(out, axis, count, round);
     AUTO_BUFFER struct buffer place = {0};
