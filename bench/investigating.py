@@ -18,7 +18,10 @@ def spike() -> Iterable[Row]:
     report = shlex.join([str(RINGSIDE), "report", "-i", str(recording)])
     screen = output_of(["script", "-qec", f"stty cols 150 rows 30; {report}", "/dev/null"])
     named = found(r"at --time (\S+)", screen)
-    for job, times in ("A spike of 300 ms in 30 s: `--time` of its range", "12.3s-12.6s"), ("  of the chart's peak", named):
+    for job, times in ("A spike of 300 ms in 30 s: `--time` of its range", "12.3s-12.6s"), (
+        "  of the chart's peak",
+        named,
+    ):
         said = output_of([RINGSIDE, "report", "--json", "--sort", "symbol", "--time", times, "-i", recording])
         first = json.loads(said)["events"][0]["rows"][0]
         if first["symbol"] != "spike":

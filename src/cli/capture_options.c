@@ -98,11 +98,9 @@ static bool parse_ring_size(const char *text, size_t *out, struct error *err)
     return true;
 }
 
-static bool take_option(void *settings, int id, const char *value, struct error *err)
+static bool take_target_option(struct capture_options *options, int id, const char *value, struct error *err)
 {
-    struct capture_options *options = settings;
     struct target *target = &options->target;
-    struct sampling *sampling = &options->sampling;
     int_vector *tasks = id == 'p' ? &target->pids : &target->tids;
     switch (id) {
     case 'p':
@@ -127,6 +125,17 @@ static bool take_option(void *settings, int id, const char *value, struct error 
     case CAPTURE_OPTION_READ_MEMORY:
         target->reads_all = true;
         return true;
+    default:
+        options->with_descendants |= id == CAPTURE_OPTION_DESCENDANTS;
+        return true;
+    }
+}
+
+static bool take_option(void *settings, int id, const char *value, struct error *err)
+{
+    struct capture_options *options = settings;
+    struct sampling *sampling = &options->sampling;
+    switch (id) {
     case CAPTURE_OPTION_INTERPRETER_FRAMES:
         options->sampling.interpreter_frames = true;
         return true;
@@ -166,10 +175,9 @@ static bool take_option(void *settings, int id, const char *value, struct error 
         options->chose_clock = true;
         return sampling_parse_clock(value, &sampling->clock, err);
     default:
-        options->with_descendants |= id == CAPTURE_OPTION_DESCENDANTS;
         sampling->data_addresses |= id == 'd';
         sampling->switch_events |= id == CAPTURE_OPTION_SWITCH_EVENTS;
-        return true;
+        return take_target_option(options, id, value, err);
     }
 }
 
