@@ -402,7 +402,7 @@ int report_main(int argc, char **argv)
         "function itself, and total includes what it called. The input is perf.data from\n"
         "ringside or perf, `perf script` text, or folded stacks.",
         "  ringside report\n"
-        "  ringside report --time 2s-3.5s --callers malloc\n"
+        "  ringside report --time 2s-3.5s --focus '^parse$'\n"
         "  ringside report --children -g caller\n"
         "  ringside report --no-children --sort dso,srcline -i other.data\n"
         "  ringside report -i recordings/ --sort host,symbol\n",
