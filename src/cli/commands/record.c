@@ -27,7 +27,7 @@ static const struct option options[] = {
     {'o', "output", ARGUMENT_REQUIRED, "FILE",
      "where to write, or - for a pipe (perf.data);\nwhat was there becomes FILE.old. %h, %p and %r "
      "stand\nfor the host, the pid, and the MPI or Slurm rank"},
-    {'z', "compression-level", ARGUMENT_ATTACHED, "N", "compress with zstd, at level 1 to 22 (1)"},
+    {'z', "compression-level", ARGUMENT_ATTACHED, "N", "compress with zstd, at level 1 to 22 (6, or 1 in a flood)"},
     {OPTION_THREADS, "threads", ARGUMENT_ATTACHED, "cpu", "write a directory, with a file for each ring"},
     {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
      "store inline frames and lines, besides function names"},
@@ -86,7 +86,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case 'z':
         if (value && !options_number("-z", value, 0, HIGHEST_COMPRESSION_LEVEL, &number, err))
             return false;
-        recorder->output.compression_level = (int)number;
+        recorder->output.compression_level = value ? (int)number : WRITER_DEFAULT_LEVEL;
         return true;
     case OPTION_PGO:
         return take_training_source(&recorder->capture_options.training, value, err);

@@ -9,10 +9,13 @@
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
-#include <zstd.h>
 
-/* Even if it does not shrink, this much fits in one record as a whole frame. */
-#define COMPRESSION_SLICE (60 * KIB)
+/* Batches this large come in a flood, where speed matters more than size. */
+#define LARGE_BATCH (256 * KIB)
+
+/* What WRITER_DEFAULT_LEVEL stands for. The lowest levels miss most of the stacks that they have seen. */
+#define USUAL_LEVEL 6
+#define FLOOD_LEVEL 1
 
 /* That of perf 6.5, the last to look for a pipe's ids at the end of its own attr, whatever size is given. */
 #define LARGEST_ASSUMED_ATTR 136
@@ -22,13 +25,14 @@ struct writer_part {
     pthread_mutex_t lock;
     int fd;
     uint64_t end;
+    struct compressor compressor;
 };
 
 struct writer {
     char *path;
     const char *name; /* for messages */
     struct destination destination;
-    int compression_level;
+    int compression_level, flood_level;
     bool is_pipe;
     int directory; /* the destination's descriptor, or -1 */
     const struct events *events;
@@ -221,9 +225,9 @@ static bool start(struct writer *writer, const struct writer_options *options, s
     writer->directory = destination->is_directory ? destination->draft.fd : -1;
     writer->is_pipe = destination->is_stream;
     vector_each (fd, &destination->files)
-        vector_push(&writer->parts, (struct writer_part){.fd = *fd});
-    if (options->compression_level)
-        features_describe_compression(writer->features, options->compression_level, 4 * COMPRESSION_SLICE);
+        vector_push(&writer->parts, (struct writer_part){.fd = *fd, .compressor = {writer->compression_level}});
+    if (writer->compression_level)
+        features_describe_compression(writer->features, writer->compression_level, 4 * COMPRESSOR_SLICE);
     if (!write_opening(writer, err))
         return false;
     return options->starts_hidden || destination_commit(destination, err);
@@ -235,7 +239,9 @@ struct writer *writer_open(const struct writer_options *options, const struct ev
     struct writer *writer = memory_new(struct writer);
     writer->path = memory_string(options->path);
     writer->name = text_equal(writer->path, "-") ? "standard output" : writer->path;
-    writer->compression_level = options->compression_level;
+    bool is_default = options->compression_level == WRITER_DEFAULT_LEVEL;
+    writer->compression_level = is_default ? USUAL_LEVEL : options->compression_level;
+    writer->flood_level = is_default ? FLOOD_LEVEL : options->compression_level;
     writer->events = events;
     writer->features = features;
     if (start(writer, options, err))
@@ -250,9 +256,9 @@ static bool is_as_we_left_it(const struct writer_part *part)
     return fstat(part->fd, &status) != 0 || (uint64_t)status.st_size == part->end;
 }
 
-static bool append(struct writer *writer, struct writer_part *part, struct bytes bytes, struct error *err)
+/* The caller has the part's lock. */
+static bool write_part(struct writer *writer, struct writer_part *part, struct bytes bytes, struct error *err)
 {
-    WITH_LOCK(&part->lock);
     if (writer->failure)
         return fail(writer, 0, err);
     if (!writer->is_pipe && !is_as_we_left_it(part))
@@ -273,36 +279,54 @@ static bool append(struct writer *writer, struct writer_part *part, struct bytes
            fail(writer, errno, err);
 }
 
-static struct bytes compress(struct writer_scratch *scratch, struct bytes records, int level)
+static bool append(struct writer *writer, struct writer_part *part, struct bytes bytes, struct error *err)
 {
-    if (!scratch->packer && !(scratch->packer = ZSTD_createCCtx()))
-        memory_exhausted(COMPRESSION_SLICE);
-    struct buffer *out = &scratch->packed;
-    out->size = 0;
-    for (size_t at = 0; at < records.size; at += COMPRESSION_SLICE) {
-        size_t start = sideband_begin(out, FORMAT_RECORD_COMPRESSED, 0),
-               room = UINT16_MAX - RECORD_HEADER_SIZE;
-        size_t size = ZSTD_compressCCtx(scratch->packer, buffer_room(out, room), room, records.data + at,
-                                        MIN(records.size - at, COMPRESSION_SLICE), level);
-        if (ZSTD_isError(size))
-            memory_exhausted(COMPRESSION_SLICE);
-        out->size += size;
-        sideband_end(out, start);
-    }
-    return buffer_bytes(out);
+    WITH_LOCK(&part->lock);
+    return write_part(writer, part, bytes, err);
 }
 
-bool writer_append(struct writer *writer, unsigned part, struct bytes records, struct writer_scratch *scratch,
-                   struct error *err)
+static bool append_to_frame(struct writer *writer, struct writer_part *part, struct bytes records,
+                            struct writer_scratch *scratch, struct error *err)
 {
-    if (writer->compression_level)
-        records = compress(scratch, records, writer->compression_level);
-    return !records.size || append(writer, &writer->parts.items[part % writer->parts.count], records, err);
+    WITH_LOCK(&part->lock);
+    compressor_add(&part->compressor, records, &scratch->packed);
+    return write_part(writer, part, buffer_bytes(&scratch->packed), err);
+}
+
+/* So threads compress side by side. Only the first record is left for the part's open frame, to end it. */
+static bool append_own_frame(struct writer *writer, struct writer_part *part, struct bytes records,
+                             struct writer_scratch *scratch, struct error *err)
+{
+    struct record first = record_at(records.data);
+    record_take(&records, &first);
+    scratch->compressor.level = writer->flood_level;
+    scratch->frame.size = 0;
+    compressor_end(&scratch->compressor, records, &scratch->frame);
+
+    WITH_LOCK(&part->lock);
+    compressor_end(&part->compressor, first.bytes, &scratch->packed);
+    buffer_add_bytes(&scratch->packed, buffer_bytes(&scratch->frame));
+    return write_part(writer, part, buffer_bytes(&scratch->packed), err);
+}
+
+bool writer_append(struct writer *writer, unsigned index, struct bytes records,
+                   struct writer_scratch *scratch, struct error *err)
+{
+    struct writer_part *part = &writer->parts.items[index % writer->parts.count];
+    scratch->packed.size = 0;
+    if (!records.size)
+        return true;
+    if (!writer->compression_level)
+        return append(writer, part, records, err);
+    if (records.size >= LARGE_BATCH)
+        return append_own_frame(writer, part, records, scratch, err);
+    return append_to_frame(writer, part, records, scratch, err);
 }
 
 void writer_scratch_free(struct writer_scratch *scratch)
 {
-    ZSTD_freeCCtx(scratch->packer);
+    compressor_free(&scratch->compressor);
+    buffer_free(&scratch->frame);
     buffer_free(&scratch->packed);
 }
 
@@ -377,6 +401,8 @@ void writer_close(struct writer *writer)
     /* What was written before a write failed is all that there will be. */
     if (writer->failure && !writer->destination.draft.is_pending)
         destination_keep(&writer->destination);
+    vector_each (part, &writer->parts)
+        compressor_free(&part->compressor);
     vector_free(&writer->parts);
     destination_close(&writer->destination);
     free(writer->path);

@@ -9,11 +9,14 @@
 
 #include "base/warnings.h"
 #include "perfdata/features.h"
+#include "perfdata/write/compressor.h"
+
+#define WRITER_DEFAULT_LEVEL (-1)
 
 struct writer_options {
     const char *path;          /* "-" is standard output */
     unsigned parts;            /* if not 0, write a directory with this many files of records */
-    int compression_level;     /* 0 for none */
+    int compression_level;     /* zstd's, or the above, or 0 for none */
     bool starts_hidden;        /* it takes the path only when it is revealed or finished */
     struct warnings *warnings; /* or NULL */
 };
@@ -29,14 +32,15 @@ struct writer *writer_open(const struct writer_options *options, const struct ev
 
 /* Each thread that appends has one of these. All zeros is ready for use. */
 struct writer_scratch {
-    struct ZSTD_CCtx_s *packer;
-    struct buffer packed;
+    struct buffer packed; /* what the last append came to, if it was compressed */
+    struct compressor compressor;
+    struct buffer frame;
 };
 
 void writer_scratch_free(struct writer_scratch *scratch);
 
-/* Appends whole records. After one failure every call fails, and what came before it stays readable. */
-bool writer_append(struct writer *writer, unsigned part, struct bytes records, struct writer_scratch *scratch,
+/* Appends whole records to the part with that index. After one failure every call fails, and what came before it stays readable. */
+bool writer_append(struct writer *writer, unsigned index, struct bytes records, struct writer_scratch *scratch,
                    struct error *err);
 
 /* Says that every ring has been drained since the last mark. */
