@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "capture/clocks.h"
 #include "capture/procfs.h"
+#include "capture/standby.h"
 #include "capture/tracker.h"
 #include "perfdata/write/encoder.h"
 #include "unwind/runtime/runtime.h"
@@ -71,6 +72,20 @@ static bool open_producers(struct capture *capture, struct error *err)
     return true;
 }
 
+/* Copies that are stored keep the size that their attr gives, as perf's do. */
+static bool may_trim_copies(const struct event_fds *event_fds)
+{
+    bool has_copies = false;
+    vector_each (event, &event_fds->events.all) {
+        if (!event_copies_stacks(&(*event)->attr))
+            continue;
+        if (!event_fds->plans.items[(*event)->index].unwinds)
+            return false;
+        has_copies = true;
+    }
+    return has_copies;
+}
+
 static bool open_rings(struct capture *capture, const int_vector *cpus, struct error *err)
 {
     const struct events *events = &capture->event_fds.events;
@@ -80,11 +95,14 @@ static bool open_rings(struct capture *capture, const int_vector *cpus, struct e
     if (!capture->wanted_ring_size)
         capture->wanted_ring_size = rings_fit_memory(wanted, cpus->count);
     capture->rings.wakes_at_once = capture->sample_reader;
+    capture->rings.events = events;
     if (!rings_open(&capture->rings, cpus, capture->wanted_ring_size, err))
         return false;
     rings_add_spares(&capture->rings, !capture->target->cpus.count);
     if (capture->sample_reader)
         return true;
+    vector_each (owner, &capture->rings.samples)
+        owner->backlog.events = may_trim_copies(&capture->event_fds) ? events : NULL;
     size_t size = capture->rings.sample_size;
     vector_each (event, &events->all) {
         sampling_fit_stack_copy(&(*event)->attr, size);
@@ -211,6 +229,9 @@ bool capture_try(struct capture *capture, struct warnings *warnings, struct erro
     const int_vector *cpus = target->cpus.count ? &target->cpus : &capture->rings.online;
     capture->jobs = 1 + count_readers(capture, cpus->count);
     capture->drained_rounds = memory_zeroed(capture->jobs, sizeof *capture->drained_rounds);
+    capture->standby = standby_open(capture, err);
+    if (!capture->standby)
+        return false;
     /* The sample rings take what the producers leave of the locked memory. */
     if (!open_producers(capture, err) || !open_rings(capture, cpus, err))
         return false;
@@ -234,6 +255,7 @@ void capture_close(struct capture *capture)
         sem_destroy(&capture->ready);
     }
     hotplug_close(&capture->hotplug);
+    standby_close(capture->standby);
     tracker_close(capture->tracker);
     event_fds_close(&capture->event_fds);
     vector_each (producer, &capture->producers) {

@@ -4,7 +4,7 @@
  *
  * Worker 0 reads the side-band and drains the producers. Each other worker drains one sample ring, or several
  * at a low rate or with few CPUs to run on. A round is over when every worker has drained everything once,
- * as for perf's FINISHED_ROUND. Unless they say otherwise, these functions are for one controlling thread.
+ * as for perf's FINISHED_ROUND. While a worker is held up, capture/standby.h empties its rings. Unless they say otherwise, these functions are for one controlling thread.
  */
 #pragma once
 
@@ -32,6 +32,7 @@ struct capture {
     struct event_fds event_fds;
     struct rings rings;
     struct tracker *tracker;
+    struct standby *standby;
     struct producer *sample_reader; /* or NULL */
     int_vector pids;                /* the target's processes at the start; none for whole CPUs */
     unsigned jobs;
@@ -44,6 +45,7 @@ struct capture {
     _Atomic uint64_t started_at; /* no event was enabled before this; UINT64_MAX until then */
     _Atomic uint64_t stopped_at; /* every event was still enabled then; 0 until then */
     atomic_bool hurried;         /* set it to shorten the rounds, while waiting for the watermark */
+    _Atomic uint64_t urged_at;   /* set it to thread_now() to have even idle rings drained often for a while */
     _Atomic uint64_t round;
     _Atomic uint64_t *drained_rounds; /* by worker */
     uint64_t round_began;
@@ -91,6 +93,9 @@ void capture_stop(struct capture *capture);
 
 /* The rest is for any thread. This makes the workers drain what is left, and capture_run() return. */
 void capture_interrupt(struct capture *capture);
+
+/* For a thread that has to keep up with a CPU that is always busy. Only root is granted this. */
+void capture_raise_priority(void);
 
 /* The time now, on the events' clock. */
 uint64_t capture_now(const struct capture *capture);

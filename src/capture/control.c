@@ -1,6 +1,7 @@
 /* The controlling thread of a capture: it starts the events and the command, and counts off the rounds. */
 #include "capture/capture.h"
 
+#include "capture/standby.h"
 #include "capture/tracker.h"
 #include "process/gc.h"
 
@@ -16,6 +17,7 @@
 static void start(struct capture *capture)
 {
     capture->started_at = capture_now(capture);
+    capture->urged_at = thread_now();
     if (!capture->event_fds.starts_on_exec)
         event_fds_start(&capture->event_fds);
     vector_each (producer, &capture->producers)
@@ -151,6 +153,8 @@ static bool is_over(struct capture *capture, struct command *command)
 static bool control(struct capture *capture, struct command *command, const struct capture_client *client,
                     struct error *err)
 {
+    if (!standby_start(capture->standby, err))
+        return false;
     await_workers(capture);
     if (client->ready)
         client->ready(client->context);
@@ -242,6 +246,7 @@ bool capture_run(struct capture *capture, struct command *command, struct captur
     capture_stop(capture);
     if (!code)
         pthread_join(thread, NULL);
+    standby_stop(capture->standby);
     vector_each (producer, &capture->producers)
         if ((*producer)->stop)
             (*producer)->stop(*producer);

@@ -1,6 +1,7 @@
 /* The workers of a capture: each waits for its rings, and hands their records to the pipeline. */
 #include "capture/capture.h"
 
+#include "capture/standby.h"
 #include "capture/tracker.h"
 #include "unwind/runtime/runtime.h"
 
@@ -15,7 +16,8 @@
 /* The first waits are short, so that a runtime which is already running is soon found. */
 #define HURRIED_POLLS 4
 
-#define COPIED_BATCH_SIZE (64 * KIB)
+/* A worker keeps to the rings' pace for this long after its last sample. */
+#define PACE_LINGER (2 * NS_PER_SECOND)
 
 #define WORKER_NICENESS (-15)
 
@@ -34,24 +36,12 @@ bool capture_deliver(struct capture *capture, struct worker *worker, struct buff
     return !batch.records.size || worker_take_batch(worker, &batch, err);
 }
 
-/* The ring cannot be written to, so records that need other ids are copied. */
-static struct bytes acquire(struct cpu_ring *owner, uint64_t head, struct buffer *copy)
-{
-    if (likely(!owner->aliases.newest))
-        return ring_acquire(&owner->ring, head, RINGS_BATCH_SIZE);
-    copy->size = 0;
-    buffer_add_bytes(copy, ring_acquire(&owner->ring, head, COPIED_BATCH_SIZE));
-    id_aliases_apply(&owner->aliases, copy->data, copy->size);
-    return buffer_bytes(copy);
-}
-
 static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t index, struct error *err)
 {
     struct cpu_ring *owner = &capture->rings.samples.items[index];
-    struct ring *ring = &owner->ring;
-    uint64_t head = ring_head(ring);
-    if (head == ring->tail)
+    if (!backlog_begin(owner))
         return true;
+    owner->used_at = thread_now();
     if (capture->sample_reader)
         return capture->sample_reader->read_samples(capture->sample_reader, worker, index, err);
     /* Whatever these samples depend on reached a side-band ring before they reached this one. */
@@ -60,10 +50,7 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
     struct batch batch = {.events = &capture->event_fds.events, .part = index, .file = "a sample ring"};
     worker->stack.reader = owner->stack_reader;
     uint64_t lost_before = worker->lost;
-    owner->drained_from[0] = owner->drained_from[1];
-    owner->drained_from[1] = ring->tail;
-    AUTO_BUFFER struct buffer copy = {0};
-    for (; (batch.records = acquire(owner, head, &copy)).size; ring_release(ring, batch.records))
+    while ((batch.records = backlog_take(owner)).size)
         if (!worker_take_batch(worker, &batch, err))
             return false;
     owner->lost += worker->lost - lost_before;
@@ -77,7 +64,7 @@ static bool drain_ring(struct capture *capture, struct worker *worker, uint32_t 
 static bool report_last_loss(struct capture *capture, struct worker *worker, uint32_t index,
                              struct error *err)
 {
-    const struct cpu_ring *owner = &capture->rings.samples.items[index];
+    struct cpu_ring *owner = &capture->rings.samples.items[index];
     uint64_t lost = event_fds_lost(&capture->event_fds, owner);
     if (lost <= owner->lost)
         return true;
@@ -86,7 +73,7 @@ static bool report_last_loss(struct capture *capture, struct worker *worker, uin
     struct sideband_stamp stamp = {
         &event->attr, {.cpu = owner->cpu, .id = event->ids.items[0], .time = capture_now(capture)}};
     AUTO_BUFFER struct buffer record = {0};
-    bool was_full = owner->ring.tail - owner->drained_from[0] + ABI_LARGEST_RECORD > owner->ring.size;
+    bool was_full = backlog_ended_full(owner);
     (was_full ? sideband_encode_lost : sideband_encode_lost_samples)(&record, lost - owner->lost, &stamp);
     return worker_take_batch(worker, &(struct batch){buffer_bytes(&record), events, .part = index}, err);
 }
@@ -133,28 +120,45 @@ static poll_vector list_descriptors(const struct capture *capture, unsigned work
     return fds;
 }
 
+static bool expects_samples(const struct capture *capture, unsigned worker)
+{
+    uint64_t latest = capture->urged_at;
+    for (size_t index = worker - 1; index < capture->rings.samples.count; index += capture->jobs - 1)
+        latest = MAX(latest, capture->rings.samples.items[index].used_at);
+    return capture->started_at == UINT64_MAX || thread_now() < latest + PACE_LINGER;
+}
+
 static int choose_timeout(const struct capture *capture, unsigned worker, uint64_t polls)
 {
     bool is_hurried =
         capture->hurried || polls < HURRIED_POLLS || runtimes_are_urgent(capture->model->runtimes);
     int timeout = is_hurried ? CAPTURE_HURRIED_MS : FLUSH_INTERVAL_MS;
+    int pace = worker ? rings_pace(&capture->rings) : 0;
+    if (pace && expects_samples(capture, worker))
+        timeout = MIN(timeout, pace);
     vector_each (producer, &capture->producers)
         if (worker == 0 && (*producer)->timeout)
             timeout = (*producer)->timeout(*producer, timeout);
     return timeout;
 }
 
+void capture_raise_priority(void)
+{
+    (void)setpriority(PRIO_PROCESS, (id_t)thread_id(), WORKER_NICENESS);
+}
+
 static bool feed(struct source *source, struct worker *worker, struct error *err)
 {
     struct capture *capture = container_of(source, struct capture, source);
-    /* A ring's reader has to keep up with a CPU that is always busy. Only root may ask for this. */
-    (void)setpriority(PRIO_PROCESS, (id_t)thread_id(), WORKER_NICENESS);
+    capture_raise_priority();
     AUTO_VECTOR poll_vector fds = list_descriptors(capture, worker->index);
     for (uint64_t polls = 0, wakeups = 0;; polls++, wakeups++) {
         bool last = capture->stopping;
         uint64_t round = capture->round;
+        standby_arm(capture->standby, worker->index);
         locator_refresh(&worker->locator);
         bool drained = (worker->index ? drain_samples : drain_others)(capture, worker, last, err);
+        standby_disarm(capture->standby, worker->index);
         uint64_t previous = atomic_exchange(&capture->drained_rounds[worker->index], round);
         if (!previous)
             sem_post(&capture->ready);

@@ -39,7 +39,7 @@ struct producer {
     /* Called on both sides of a stop by job control, so that no thread of the target is left stopped. */
     void (*pause)(bool paused);
 
-    /* At most one producer reads the sample rings in the capture's place, each on the ring's own worker. */
+    /* At most one producer takes what is due from a sample ring's backlog, on the ring's own worker. */
     bool (*read_samples)(struct producer *producer, struct worker *worker, uint32_t ring, struct error *err);
 
     /* For one that opens events on whole CPUs by itself: that CPU has come online, and has none. */

@@ -10,6 +10,12 @@
 #define MAX_SIDEBAND_RING (4 * MIB)
 #define WANTED_SIDEBAND_RING (2 * MIB)
 
+#define DRAINS_PER_FILL 8
+
+/* A paced ring wakes its reader when it is half full, and the other half must outlast a time slice or two. */
+#define MIN_PACED_FILL_TIME (40 * NS_PER_MS)
+#define MAX_PACE_MS 16
+
 /* All the rings of a kind take no more than this share of the machine's memory, unless the user asks. */
 #define MEMORY_SHARE 64
 #define MIN_FITTED_RING (512 * KIB)
@@ -25,6 +31,39 @@ bool rings_explain_exhaustion(struct error *err)
     return error_hint(err, "raise `ulimit -n`, or record fewer CPUs with -C");
 }
 
+/* The time in which stack copies fill a sample ring of that size, or 0 if it depends on the workload. */
+static uint64_t fill_time(const struct rings *rings, size_t size)
+{
+    uint64_t bytes_per_second = 0;
+    if (!rings->events)
+        return 0;
+    vector_each (event, &rings->events->all) {
+        struct perf_event_attr attr = (*event)->attr;
+        uint64_t rate = sampling_known_rate(&attr);
+        if (!rate && attr.sample_period && !event_is_dummy(&attr))
+            return 0;
+        sampling_fit_stack_copy(&attr, size);
+        bytes_per_second += rate * attr.sample_stack_user;
+    }
+    return bytes_per_second ? (uint64_t)((double)size / (double)bytes_per_second * NS_PER_SECOND) : 0;
+}
+
+/*
+ * Waking a reader takes the sampled CPU two more interrupts, which cost as much as the copies of a dozen
+ * stacks. A timer takes none.
+ */
+static bool is_paced(const struct rings *rings, size_t size)
+{
+    return !rings->wakes_at_once && !rings->backward && fill_time(rings, size) >= MIN_PACED_FILL_TIME;
+}
+
+int rings_pace(const struct rings *rings)
+{
+    if (!is_paced(rings, rings->sample_size))
+        return 0;
+    return (int)MIN(fill_time(rings, rings->sample_size) / DRAINS_PER_FILL / NS_PER_MS, MAX_PACE_MS);
+}
+
 static size_t choose_watermark(const struct rings *rings, const ring_vector *set, size_t size)
 {
     /* Wake at once for side-band, to catch a short process's files. With -d every malloc can cause some. */
@@ -32,7 +71,11 @@ static size_t choose_watermark(const struct rings *rings, const ring_vector *set
         return rings->sampling->data_addresses ? size / 8 : 1;
     if (set == &rings->samples && rings->backward)
         return MIN(size, INT32_MAX);
-    return set == &rings->samples && rings->wakes_at_once ? 1 : MIN(size / 8, MIB);
+    if (set == &rings->samples && rings->wakes_at_once)
+        return 1;
+    if (set == &rings->samples && is_paced(rings, size))
+        return MIN(size / 2, INT32_MAX);
+    return MIN(size / DRAINS_PER_FILL, MIB);
 }
 
 static void close_ring(struct cpu_ring *ring)
@@ -40,6 +83,7 @@ static void close_ring(struct cpu_ring *ring)
     ring_unmap(&ring->ring);
     file_close(&ring->fd);
     id_aliases_free(&ring->aliases);
+    backlog_free(&ring->backlog);
 }
 
 static bool open_ring(const struct rings *rings, ring_vector *set, int cpu, size_t size, struct error *err)

@@ -7,13 +7,11 @@
  */
 #pragma once
 
+#include "capture/backlog.h"
 #include "capture/id_aliases.h"
 #include "capture/rights.h"
 #include "capture/sampling.h"
 #include "event/ring.h"
-
-/* Space goes back to the kernel after each batch, and a batch stays in the CPU's cache. */
-#define RINGS_BATCH_SIZE (512 * KIB)
 
 struct cpu_ring {
     int cpu, fd;
@@ -21,10 +19,9 @@ struct cpu_ring {
     bool is_spare;
     struct id_aliases aliases;
     struct stack_reader *_Atomic stack_reader; /* for its samples, or NULL */
-
-    /* Its reader's. */
-    uint64_t drained_from[2]; /* where its last two drains began, the earlier first */
-    uint64_t lost;            /* records, as far as the reader knows */
+    struct backlog backlog; /* a side-band ring's is the tracker's instead */
+    uint64_t lost; /* records, as far as its reader knows */
+    uint64_t used_at; /* when its reader last found any */
 };
 
 typedef VECTOR(struct cpu_ring) ring_vector;
@@ -36,6 +33,7 @@ struct rings {
     int_vector online;
     struct right needed; /* for the message, if the kernel refuses */
     bool wakes_at_once;  /* each sample wakes the reader */
+    const struct events *events; /* that will fill the sample rings, or NULL */
 
     ring_vector samples, sideband;
     VECTOR(ring_vector *) other_sets; /* from rings_open_set() */
@@ -53,6 +51,12 @@ size_t rings_fit_memory(size_t size, size_t count);
 /* The size of the sample rings is halved until all fit the locked-memory limit. */
 bool rings_open(struct rings *rings, const int_vector *sampled_cpus, size_t size, struct error *err);
 void rings_close(struct rings *rings);
+
+/*
+ * How often to drain a sample ring that is in use, in milliseconds, so that the kernel seldom has to wake its
+ * reader. It is 0 if that is left to the kernel.
+ */
+int rings_pace(const struct rings *rings);
 
 /* Call this last, once every other ring has its memory. A CPU whose rings do not fit gets none. */
 void rings_add_spares(struct rings *rings, bool with_samples);

@@ -40,6 +40,11 @@ struct tracker {
     struct model *model;
     const struct events *events;
 
+    /* This lock is held only to copy memory, and may be taken under the other. */
+    pthread_mutex_t rings_lock;
+    struct buffer backlog;         /* drained, and not yet among the records */
+    struct time_range gap; /* in which records were lost meanwhile; or zeros */
+
     pthread_mutex_t lock;
     struct buffer records; /* drained, and not yet delivered */
     size_t queued;         /* how much of that the model has */
@@ -47,7 +52,6 @@ struct tracker {
     uint64_t began_at;     /* when the last catch-up began */
 
     uint64_t reported_lost; /* by LOST records */
-    struct time_range gap;  /* in which records were lost, until that is dealt with; or zeros */
     bool needs_rescan;      /* see capture/resync.h */
     uint64_t rescan_after;
 
@@ -88,6 +92,7 @@ void tracker_close(struct tracker *tracker)
         return;
     tracker->model->amender = NULL;
     buffer_free(&tracker->amendments);
+    buffer_free(&tracker->backlog);
     buffer_free(&tracker->records);
     unmaps_free(&tracker->unmaps);
     table_free(&tracker->file_marks);
@@ -122,14 +127,14 @@ static bool confirm_loss(struct event_fds *event_fds, struct cpu_ring *owner)
 static uint64_t drain_ring(struct tracker *tracker, struct cpu_ring *owner)
 {
     struct ring *ring = &owner->ring;
-    size_t start = tracker->records.size, room = ring->size - MAX_SIDEBAND_SIZE;
+    size_t start = tracker->backlog.size, room = ring->size - MAX_SIDEBAND_SIZE;
     uint64_t tail = ring->tail;
-    copy_records(owner, &tracker->records);
+    copy_records(owner, &tracker->backlog);
     /* It may have filled up while we copied. */
     if (ring_head(ring) - tail <= room || !confirm_loss(&tracker->capture->event_fds, owner))
         return 0;
-    copy_records(owner, &tracker->records);
-    struct bytes rest = bytes_of(tracker->records.data + start, tracker->records.size - start);
+    copy_records(owner, &tracker->backlog);
+    struct bytes rest = bytes_of(tracker->backlog.data + start, tracker->backlog.size - start);
     struct record record = {0};
     for (size_t used = 0; used <= room && record_take(&rest, &record);)
         used += record.bytes.size;
@@ -143,7 +148,7 @@ static void widen_gap(struct tracker *tracker, uint64_t since)
 }
 
 /* After a loss it goes round again, so that it has every record that is dated within the gap. */
-static void drain_rings(struct tracker *tracker)
+static void fill_backlog(struct tracker *tracker)
 {
     for (bool has_lost = true; has_lost;) {
         has_lost = false;
@@ -157,10 +162,32 @@ static void drain_rings(struct tracker *tracker)
     }
 }
 
+void tracker_relieve(struct tracker *tracker)
+{
+    const ring_vector *rings = &tracker->capture->rings.sideband;
+    size_t limit = backlog_limit(rings->items[0].ring.size * rings->count, 1);
+    WITH_LOCK(&tracker->rings_lock);
+    vector_each (owner, rings)
+        if (tracker->backlog.size < limit && backlog_is_needed(&owner->ring))
+            fill_backlog(tracker);
+}
+
+/* Appends all that has been written to the records. Returns when some were lost, or zeros. */
+static struct time_range drain_rings(struct tracker *tracker)
+{
+    WITH_LOCK(&tracker->rings_lock);
+    fill_backlog(tracker);
+    buffer_add_bytes(&tracker->records, buffer_bytes(&tracker->backlog));
+    buffer_free(&tracker->backlog);
+    struct time_range gap = tracker->gap;
+    tracker->gap = (struct time_range){0};
+    return gap;
+}
+
 void tracker_add_forked(struct tracker *tracker, struct map *tids)
 {
-    drain_rings(tracker);
-    struct bytes rest = buffer_bytes(&tracker->records);
+    fill_backlog(tracker);
+    struct bytes rest = buffer_bytes(&tracker->backlog);
     struct sideband_task task;
     for (struct record record; record_take(&rest, &record);)
         if (record.type == PERF_RECORD_FORK && sideband_decode_task(&record, &task))
@@ -170,9 +197,7 @@ void tracker_add_forked(struct tracker *tracker, struct map *tids)
 void tracker_synthesize_start(struct tracker *tracker)
 {
     const struct target *target = tracker->capture->target;
-    AUTO_BUFFER struct buffer drained = tracker->records;
     struct buffer *out = &tracker->records;
-    *out = (struct buffer){0};
     bool samples_kernel = false;
     vector_each (event, &tracker->events->all)
         samples_kernel |= !(*event)->attr.exclude_kernel;
@@ -191,7 +216,6 @@ void tracker_synthesize_start(struct tracker *tracker)
         vector_each (pid, target->whole_cpus ? &all : &tracker->capture->pids)
             procfs_synthesize_process(*pid, target_may_be_read(target), stamp, out);
     }
-    buffer_add_bytes(out, buffer_bytes(&drained));
 }
 
 static struct running_mapping running_mapping_of(const struct sideband_mmap *mmap)
@@ -297,27 +321,26 @@ static void add_records(struct tracker *tracker, const struct buffer *records)
 }
 
 /* What other rings said during the gap may have been undone by a record that was lost. */
-static void retract_gap(struct tracker *tracker)
+static void retract_gap(struct tracker *tracker, struct time_range gap)
 {
     AUTO_BUFFER struct buffer retractions = {0};
-    model_advance(tracker->model, tracker->gap.first);
-    resync_retract_all(tracker->model, capture_stamp(tracker->capture, tracker->gap.first + 1), &retractions);
-    resync_retract_records(tracker->events, buffer_bytes(&tracker->records), tracker->gap,
+    model_advance(tracker->model, gap.first);
+    resync_retract_all(tracker->model, capture_stamp(tracker->capture, gap.first + 1), &retractions);
+    resync_retract_records(tracker->events, buffer_bytes(&tracker->records), gap,
                            capture_stamp(tracker->capture, 0), &retractions);
     add_records(tracker, &retractions);
-    model_advance(tracker->model, tracker->gap.last);
-    tracker->gap = (struct time_range){0};
+    model_advance(tracker->model, gap.last);
     tracker->needs_rescan = true;
 }
 
 /* Queues what the rings hold. Returns false if they had lost some. */
 static bool take_records(struct tracker *tracker)
 {
-    drain_rings(tracker);
+    struct time_range gap = drain_rings(tracker);
     queue_new_records(tracker);
-    if (!tracker->gap.last)
+    if (!gap.last)
         return true;
-    retract_gap(tracker);
+    retract_gap(tracker, gap);
     return false;
 }
 
@@ -375,14 +398,14 @@ static void add_tracepoint_loss(struct tracker *tracker, int cpu)
         struct sideband_stamp stamp = {
             &(*event)->attr,
             {.cpu = cpu, .id = (*event)->ids.items[0], .time = capture_now(tracker->capture)}};
-        sideband_encode_lost_samples(&tracker->records, 0, &stamp);
+        sideband_encode_lost_samples(&tracker->backlog, 0, &stamp);
         return;
     }
 }
 
 void tracker_note_absence(struct tracker *tracker, int cpu, bool came, uint64_t since)
 {
-    WITH_LOCK(&tracker->lock);
+    WITH_LOCK(&tracker->rings_lock);
     add_tracepoint_loss(tracker, cpu);
     if (came)
         widen_gap(tracker, since);
@@ -396,12 +419,19 @@ void tracker_resync(struct tracker *tracker)
         rescan(tracker);
 }
 
-bool tracker_report_last_loss(struct tracker *tracker, struct worker *worker, struct error *err)
+static uint64_t count_lost(struct tracker *tracker)
 {
-    WITH_LOCK(&tracker->lock);
+    WITH_LOCK(&tracker->rings_lock);
     uint64_t lost = 0;
     vector_each (owner, &tracker->capture->rings.sideband)
         lost += owner->lost;
+    return lost;
+}
+
+bool tracker_report_last_loss(struct tracker *tracker, struct worker *worker, struct error *err)
+{
+    WITH_LOCK(&tracker->lock);
+    uint64_t lost = count_lost(tracker);
     if (lost <= tracker->reported_lost)
         return true;
     struct sideband_stamp stamp = capture_stamp(tracker->capture, capture_now(tracker->capture));

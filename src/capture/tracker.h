@@ -21,6 +21,9 @@ void tracker_synthesize_start(struct tracker *tracker);
 /* On return, the model knows all that any sample which was already in a ring can depend on. */
 bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err);
 
+/* For any thread, and waits for no file: if a ring is filling up, moves its records to memory. */
+void tracker_relieve(struct tracker *tracker);
+
 /*
  * For the controlling thread, while the workers run. A CPU's events were off from some time after `since`,
  * and if it `came` they are on again now.

@@ -81,9 +81,11 @@ struct bytes ring_acquire(struct ring *ring, uint64_t head, size_t enough)
                                             : whole_record(ring, ring->tail, ring->wrapped);
 }
 
-struct bytes ring_peek_newest(const struct ring *ring, uint8_t *room)
+struct bytes ring_peek_newest(const struct ring *ring, uint64_t from, uint8_t *room)
 {
-    uint64_t at = __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE), head = ring_head(ring);
+    uint64_t head = ring_head(ring), at = from;
+    if (head - from > ring->size)
+        at = __atomic_load_n(&ring->control->data_tail, __ATOMIC_ACQUIRE);
     for (size_t size; at < head && (size = record_size(ring->data + (at & (ring->size - 1)))); at += size)
         if (at + size == head)
             return whole_record(ring, at, room);

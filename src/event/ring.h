@@ -35,10 +35,11 @@ void ring_fence(void);
 struct bytes ring_acquire(struct ring *ring, uint64_t head, size_t enough);
 
 /*
- * For any thread: the last record that has been written, unless it has been released. It is put together in
- * `room` if it wraps. The kernel may overwrite it once it has been released and the ring has filled.
+ * For any thread: the last record that has been written, found by walking on from one at the position
+ * `from`, which may have been released. It is put together in `room` if it wraps. The kernel may overwrite it
+ * once it has been released and the ring has filled.
  */
-struct bytes ring_peek_newest(const struct ring *ring, uint8_t *room);
+struct bytes ring_peek_newest(const struct ring *ring, uint64_t from, uint8_t *room);
 
 /* Hands the space back to the kernel. */
 void ring_release(struct ring *ring, struct bytes done);

@@ -148,6 +148,8 @@ static bool wall_open(struct producer *producer, struct error *err)
         attr->sample_stack_user = (uint32_t)MIN(stack_size / TICKS_IN_RING, TICK_STACK_COPY);
     sampling_fit_stack_copy(attr, stack_size);
     attr->sample_stack_user = (uint32_t)MIN(attr->sample_stack_user, stack_size / 4);
+    vector_each (owner, &wall->stack_rings)
+        owner->backlog.only_event = &wall->stacks;
     return open_wakers(wall, err);
 }
 
@@ -290,12 +292,9 @@ static void take_switch_record(struct wall *wall, const struct record *record, s
 static bool read_rings(struct wall *wall, ring_vector *set, struct worker *worker, struct error *err)
 {
     vector_each (owner, set) {
-        uint64_t head = ring_head(&owner->ring);
-        if (head != owner->ring.tail && !tracker_catch_up(wall->producer.capture->tracker, worker, err))
+        if (backlog_begin(owner) && !tracker_catch_up(wall->producer.capture->tracker, worker, err))
             return false;
-        for (struct bytes records; (records = ring_acquire(&owner->ring, head, RINGS_BATCH_SIZE)).size;
-             ring_release(&owner->ring, records)) {
-            struct bytes rest = records;
+        for (struct bytes rest; (rest = backlog_take(owner)).size;) {
             for (struct record record; record_take(&rest, &record);)
                 (set == &wall->stack_rings ? take_stack_record : take_switch_record)(wall, &record, worker);
         }

@@ -172,7 +172,7 @@ static bool read_sample(const struct readers *all, struct reader_walk *walker, c
 static bool read_newest(struct reader *reader, struct reader_walk *walker, uint64_t woke)
 {
     const struct capture *capture = reader->all->producer.capture;
-    struct bytes newest = ring_peek_newest(&reader->ring->ring, walker->wrapped);
+    struct bytes newest = ring_peek_newest(&reader->ring->ring, reader->ring->backlog.newest, walker->wrapped);
     struct record record;
     if (!record_take(&newest, &record) || record.type != PERF_RECORD_SAMPLE)
         return false;
@@ -338,7 +338,7 @@ static void note_need(struct reader *reader, const struct sample *sample, uint64
                      "kernel.yama.ptrace_scope)");
 }
 
-/* The sample that fills the ring to its watermark wakes the worker and the reader at once. */
+/* The worker may come to a sample while the reader is still at it. */
 static void await_reader(struct reader *reader, uint64_t time)
 {
     uint64_t age = now(reader) - time,
@@ -354,6 +354,9 @@ static struct extra_memory *find_log(struct stack_reader *for_worker, const stru
 {
     struct reader *reader = container_of(for_worker, struct reader, for_worker);
     struct memory_log *log = &reader->replayed;
+    /* The thread may move to a CPU that was idle, whose reader must then start as soon. */
+    if (need == NEED_BYTES && reader->all->for_deep_stacks)
+        reader->all->producer.capture->urged_at = thread_now();
     WITH_BUSY_LOCK(&reader->lock);
     await_reader(reader, sample->identity.time);
     while (reader->logs.count && reader->logs.items[0].time <= sample->identity.time) {

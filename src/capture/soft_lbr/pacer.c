@@ -124,10 +124,7 @@ static bool read_samples(struct producer *producer, struct worker *worker, uint3
     struct capture *capture = producer->capture;
     struct pacer *pacer =
         &container_of(producer, struct pacers, producer)->by_worker.items[worker->index - 1];
-    struct ring *ring = &capture->rings.samples.items[index].ring;
-    uint64_t head = ring_head(ring);
-    for (struct bytes ticks; (ticks = ring_acquire(ring, head, RINGS_BATCH_SIZE)).size;
-         ring_release(ring, ticks))
+    for (struct bytes ticks; (ticks = backlog_take(&capture->rings.samples.items[index])).size;)
         take_ticks(pacer, ticks);
     struct batch batch = {take_burst_if_due(pacer, capture->sampling->burst_share),
                           &capture->event_fds.events, .part = index, .file = "a burst"};

@@ -121,6 +121,8 @@ static void take_record(struct consumer *consumer, struct worker *worker, const 
         own->tally.lost_sideband += sideband_lost_count(record);
     if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
         own->tally.lost += sideband_lost_count(record);
+    if (record->type == PERF_RECORD_LOST_SAMPLES)
+        own->tally.missed += sideband_lost_count(record);
     own->tally.throttled += record->type == PERF_RECORD_THROTTLE;
     own->tally.forks += record->type == PERF_RECORD_FORK && !(record->misc & PERF_RECORD_MISC_FORK_EXEC);
     if (encoder->rewrites)
@@ -182,6 +184,7 @@ struct encoder_tally encoder_tally(const struct encoder *encoder)
         sum.samples += part->samples;
         sum.lost += part->lost;
         sum.lost_sideband += part->lost_sideband;
+        sum.missed += part->missed;
         sum.unnamed += part->unnamed;
         sum.throttled += part->throttled;
         sum.forks += part->forks;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "event/sideband.h"
 #include "perfdata/extension.h"
 #include "perfdata/write/rescue.h"
@@ -10,8 +11,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* Batches this large come in a flood, where speed matters more than size. */
-#define LARGE_BATCH (256 * KIB)
+/* Records that come faster than 32 MB a second, for 8 MB, are a flood. There speed matters more than size. */
+#define FLOOD_NS_PER_BYTE 32
+#define FLOOD_DEBT (8 * MIB * FLOOD_NS_PER_BYTE)
 
 /* What WRITER_DEFAULT_LEVEL stands for. The lowest levels miss most of the stacks that they have seen. */
 #define USUAL_LEVEL 6
@@ -26,6 +28,7 @@ struct writer_part {
     int fd;
     uint64_t end;
     struct compressor compressor;
+    _Atomic uint64_t calm_at; /* when all that came would have come, at the rate of a flood */
 };
 
 struct writer {
@@ -309,6 +312,15 @@ static bool append_own_frame(struct writer *writer, struct writer_part *part, st
     return write_part(writer, part, buffer_bytes(&scratch->packed), err);
 }
 
+/* Returns by how many nanoseconds records are ahead of that rate. An update that is lost does no harm. */
+static uint64_t note_arrival(struct writer_part *part, size_t size)
+{
+    uint64_t now = thread_now(), calm_at = part->calm_at;
+    uint64_t debt = MIN(calm_at - MIN(calm_at, now) + size * FLOOD_NS_PER_BYTE, 2 * FLOOD_DEBT);
+    part->calm_at = now + debt;
+    return debt;
+}
+
 bool writer_append(struct writer *writer, unsigned index, struct bytes records,
                    struct writer_scratch *scratch, struct error *err)
 {
@@ -318,7 +330,7 @@ bool writer_append(struct writer *writer, unsigned index, struct bytes records,
         return true;
     if (!writer->compression_level)
         return append(writer, part, records, err);
-    if (records.size >= LARGE_BATCH)
+    if (note_arrival(part, records.size) > FLOOD_DEBT)
         return append_own_frame(writer, part, records, scratch, err);
     return append_to_frame(writer, part, records, scratch, err);
 }
