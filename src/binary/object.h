@@ -93,6 +93,8 @@ struct object {
     _Atomic uint32_t leaves; /* for frames_find_around(): how many it has been asked for, up to a limit */
     struct map memberless;   /* for member_find(): the offsets at which it has found no library */
 
+    _Atomic(struct running_mapping *) announced; /* see running_announce(); or NULL */
+
     /* The rest belongs to this folder, under the lock. */
     pthread_mutex_t lock;
     struct arena arena;

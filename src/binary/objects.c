@@ -61,6 +61,7 @@ static void object_free(struct object *object)
     table_free(&object->plain_rules);
     arena_free(&object->rule_arena);
     jit_code_free(object->jit_code);
+    free(object->announced);
     free(object->jit.dump_path);
     file_close(&object->jit.root);
     file_close(&object->jit.mounts);

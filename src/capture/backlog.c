@@ -27,7 +27,8 @@ static void add_span(struct buffer *out, const uint8_t *from, const uint8_t *to)
 /* The kernel sets aside room for the largest copy, and fills it only as far as the top of the stack. */
 static void add_trimmed(struct buffer *out, const struct record *record, const struct sample *sample)
 {
-    const uint8_t *copy = sample->user_stack.data, *after = sample->user_fields.data + sample->user_fields.size;
+    const uint8_t *copy = sample->user_stack.data,
+                  *after = sample->user_fields.data + sample->user_fields.size;
     /* With no room at all, the size that was used would be left out too. */
     size_t start = out->size, kept = MAX(align_up(sample->user_stack.size, WORD), WORD);
     add_span(out, record->bytes.data, copy - WORD);

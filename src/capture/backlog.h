@@ -19,14 +19,14 @@ struct cpu_ring;
 /* All zeros is empty. */
 struct backlog {
     /* For the ring's owner to set, if its samples have stack copies whose unused part can be dropped. */
-    const struct events *events; /* that they are of */
-    const struct event *only_event;    /* or else, all are of this one */
+    const struct events *events;    /* that they are of */
+    const struct event *only_event; /* or else, all are of this one */
 
     pthread_mutex_t lock;
     VECTOR(struct backlog_batch) batches;
     size_t size;
-    uint64_t taken; /* the worker has had the records before this position */
-    uint64_t due; /* and is to have those before this one */
+    uint64_t taken;          /* the worker has had the records before this position */
+    uint64_t due;            /* and is to have those before this one */
     uint64_t full_at;        /* the head, when the ring last had no room for a sample */
     _Atomic uint64_t newest; /* where the last record to leave such a ring began */
     struct buffer current;

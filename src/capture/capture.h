@@ -4,7 +4,8 @@
  *
  * Worker 0 reads the side-band and drains the producers. Each other worker drains one sample ring, or several
  * at a low rate or with few CPUs to run on. A round is over when every worker has drained everything once,
- * as for perf's FINISHED_ROUND. While a worker is held up, capture/standby.h empties its rings. Unless they say otherwise, these functions are for one controlling thread.
+ * as for perf's FINISHED_ROUND. While a worker is held up, capture/standby.h empties its rings. Unless they
+ * say otherwise, these functions are for one controlling thread.
  */
 #pragma once
 
@@ -45,7 +46,7 @@ struct capture {
     _Atomic uint64_t started_at; /* no event was enabled before this; UINT64_MAX until then */
     _Atomic uint64_t stopped_at; /* every event was still enabled then; 0 until then */
     atomic_bool hurried;         /* set it to shorten the rounds, while waiting for the watermark */
-    _Atomic uint64_t urged_at;   /* set it to thread_now() to have even idle rings drained often for a while */
+    _Atomic uint64_t urged_at; /* set it to thread_now() to have even idle rings drained often for a while */
     _Atomic uint64_t round;
     _Atomic uint64_t *drained_rounds; /* by worker */
     uint64_t round_began;

@@ -19,9 +19,9 @@ struct cpu_ring {
     bool is_spare;
     struct id_aliases aliases;
     struct stack_reader *_Atomic stack_reader; /* for its samples, or NULL */
-    struct backlog backlog; /* a side-band ring's is the tracker's instead */
-    uint64_t lost; /* records, as far as its reader knows */
-    uint64_t used_at; /* when its reader last found any */
+    struct backlog backlog;                    /* a side-band ring's is the tracker's instead */
+    uint64_t lost;                             /* records, as far as its reader knows */
+    uint64_t used_at;                          /* when its reader last found any */
 };
 
 typedef VECTOR(struct cpu_ring) ring_vector;
@@ -31,8 +31,8 @@ struct rings {
     const struct kernel *kernel;
     const struct sampling *sampling;
     int_vector online;
-    struct right needed; /* for the message, if the kernel refuses */
-    bool wakes_at_once;  /* each sample wakes the reader */
+    struct right needed;         /* for the message, if the kernel refuses */
+    bool wakes_at_once;          /* each sample wakes the reader */
     const struct events *events; /* that will fill the sample rings, or NULL */
 
     ring_vector samples, sideband;

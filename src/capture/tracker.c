@@ -42,7 +42,7 @@ struct tracker {
 
     /* This lock is held only to copy memory, and may be taken under the other. */
     pthread_mutex_t rings_lock;
-    struct buffer backlog;         /* drained, and not yet among the records */
+    struct buffer backlog; /* drained, and not yet among the records */
     struct time_range gap; /* in which records were lost meanwhile; or zeros */
 
     pthread_mutex_t lock;
@@ -58,6 +58,7 @@ struct tracker {
     struct amender amender;
     struct buffer amendments; /* which the model has already */
 
+    object_vector announced; /* whose files are to be opened once the lock is released */
     struct unmaps unmaps;
     struct table file_marks; /* of files that the kernel gave no build ID for */
     struct build_id vdso;
@@ -94,6 +95,7 @@ void tracker_close(struct tracker *tracker)
     buffer_free(&tracker->amendments);
     buffer_free(&tracker->backlog);
     buffer_free(&tracker->records);
+    vector_free(&tracker->announced);
     unmaps_free(&tracker->unmaps);
     table_free(&tracker->file_marks);
     free(tracker);
@@ -243,7 +245,7 @@ static struct file_mark read_mark(struct tracker *tracker, const struct sideband
     return *mark;
 }
 
-/* Gives the record a build ID if it lacks one, and its object the file. */
+/* Gives the record a build ID if it lacks one, and its object the file or the way to it. */
 static void open_mapped_file(struct tracker *tracker, uint8_t *bytes, struct record *record)
 {
     struct objects *objects = tracker->model->objects;
@@ -282,8 +284,10 @@ static void open_mapped_file(struct tracker *tracker, uint8_t *bytes, struct rec
         return;
     struct object *object = classify_mapping(objects, &mmap).object;
     struct running_mapping mapping = running_mapping_of(&mmap);
-    if (image || running_is_wanted(object))
-        running_capture(object, image ? image : running_open(&mapping), mmap.pid);
+    if (image)
+        running_capture(object, image, mmap.pid);
+    else if (running_announce(object, &mapping))
+        vector_push(&tracker->announced, object);
 }
 
 static void show_task(const struct capture *capture, const struct record *record, uint64_t time)
@@ -368,7 +372,9 @@ static bool deliver(struct tracker *tracker, struct worker *worker, struct error
     return capture_deliver(tracker->capture, worker, &tracker->records, "the side-band ring", err);
 }
 
-bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err)
+/* Fills an empty list with the objects whose files the caller is to open. */
+static bool update_model(struct tracker *tracker, struct worker *worker, object_vector *announced,
+                         struct error *err)
 {
     uint64_t asked_at = thread_now();
     WITH_LOCK(&tracker->lock);
@@ -386,7 +392,22 @@ bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct err
     if (tracker->model->queued.count)
         model_advance(tracker->model, watermark);
     unmaps_apply(&tracker->unmaps, tracker->model, watermark);
+    *announced = tracker->announced;
+    tracker->announced = (object_vector){0};
     return deliver(tracker, worker, err);
+}
+
+/* No object is freed meanwhile, since that takes a round, and a round takes every worker. */
+bool tracker_catch_up(struct tracker *tracker, struct worker *worker, struct error *err)
+{
+    AUTO_VECTOR object_vector announced = {0};
+    if (!update_model(tracker, worker, &announced, err))
+        return false;
+    vector_each (object, &announced) {
+        WITH_LOCK(&(*object)->lock);
+        running_open_announced(*object);
+    }
+    return true;
 }
 
 /* Whoever pairs tracepoints must know that some ends are missing. How many is unknown. */

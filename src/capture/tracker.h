@@ -2,8 +2,9 @@
  * Reads the side-band rings, as perf's tracking event fills them: feeds the process model, and opens each
  * binary as it is mapped.
  *
- * Any worker may call tracker_catch_up(); a lock makes it the model's one writer meanwhile. The other
- * functions are for before the workers start, unless they say otherwise.
+ * Any worker may call tracker_catch_up(); a lock makes it the model's one writer meanwhile. It opens a binary
+ * under that lock only if the model cannot tell what is mapped without it, as for one with no build ID. The
+ * other functions are for before the workers start, unless they say otherwise.
  */
 #pragma once
 

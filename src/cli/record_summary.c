@@ -24,7 +24,8 @@ static uint64_t lost_samples(const struct encoder_tally *tally)
 static void say_advice(const struct encoder_tally *tally)
 {
     if (tally->missed > tally->samples / 100)
-        console_say("the kernel could not take samples that fast, though the rings had room; try a lower rate");
+        console_say(
+            "the kernel could not take samples that fast, though the rings had room; try a lower rate");
     if (lost_samples(tally) - tally->missed > tally->samples / 100)
         console_say("many records were lost; try a larger -m, a lower rate, or a smaller stack copy "
                     "(--call-graph unwind,8192)");

@@ -48,6 +48,7 @@ def test_a_known_split_is_reported_with_whole_stacks():
     "flags",
     ["", "-z", "--threads", "--threads -z3", "-o -", "-o - -z", "--call-graph fp", "--call-graph none"]
     + ["--call-graph dwarf", "--call-graph dwarf,16384 -z", "-d", "--switch-events", "--embed-lines", "-k raw"]
+    + ["--call-graph dwarf,65528 -z"]  # a flood, whose batches get frames of their own
     + ["-e cpu-clock,task-clock,faults", "-e {cpu-clock,task-clock}:u", "-e {cpu-clock,faults}:S -i"],
 )
 def test_perf_reads_every_kind_of_file_with_the_same_count(flags):

@@ -133,6 +133,30 @@ TEST(what_is_written_is_read_back_in_every_form_on_any_number_of_threads)
     }
 }
 
+TEST(a_flood_is_read_back_though_its_batches_are_compressed_apart)
+{
+    AUTO_BUFFER struct buffer written = write_random(FORM_PACKED, 1, 4, 600, 8000);
+    AUTO_BUFFER struct buffer read = {0};
+    assert_true(written.size > 16 * MIB && read_back(2, &read, &(struct error){0}));
+    assert_int_equal(read.size, written.size);
+    assert_int_equal(memcmp(read.data, written.data, written.size), 0);
+    remove_output();
+}
+
+TEST(a_batch_that_repeats_an_earlier_one_takes_a_few_bytes)
+{
+    AUTO_BUFFER struct buffer batch = {0}, packed = {0};
+    uint64_t seed = 1;
+    for (uint64_t time = 0; time < 10; time++)
+        add_sample(&batch, &seed, time, 200);
+    CLEANUP(compressor_free) struct compressor compressor = {.level = 1};
+    compressor_add(&compressor, buffer_bytes(&batch), &packed);
+    size_t first = packed.size;
+    compressor_add(&compressor, buffer_bytes(&batch), &packed);
+    assert_true(first > 1000);
+    assert_in_range(packed.size - first, RECORD_HEADER_SIZE + 1, 100);
+}
+
 TEST(every_prefix_of_a_file_gives_a_prefix_of_its_samples_or_an_error_that_names_it)
 {
     for (enum form form = FORM_FILE; form < FORM_DIRECTORY; form++) {
@@ -188,6 +212,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_totals_of_counters_are_stored_by_event),
         cmocka_unit_test(what_is_written_is_read_back_in_every_form_on_any_number_of_threads),
+        cmocka_unit_test(a_flood_is_read_back_though_its_batches_are_compressed_apart),
+        cmocka_unit_test(a_batch_that_repeats_an_earlier_one_takes_a_few_bytes),
         cmocka_unit_test(every_prefix_of_a_file_gives_a_prefix_of_its_samples_or_an_error_that_names_it),
     };
     if (!mkdtemp(folder) || chdir(folder) != 0)

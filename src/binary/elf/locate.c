@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "binary/borrow.h"
 #include "binary/elf/packed.h"
+#include "binary/elf/running.h"
 #include "binary/elf/vdso.h"
 #include "binary/same_boot.h"
 
@@ -230,6 +231,8 @@ static struct image *find_kernel(const struct object *object, const struct build
 
 struct image *locate_image(struct object *object)
 {
+    if (!object->image)
+        running_open_announced(object);
     if (object->image_sought || object->image)
         return object->image;
     object->image_sought = true;

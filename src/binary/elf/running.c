@@ -44,12 +44,6 @@ struct image *running_open(const struct running_mapping *mapping)
     return NULL;
 }
 
-bool running_is_wanted(struct object *object)
-{
-    WITH_LOCK(&object->lock);
-    return !object->captured && !object->image;
-}
-
 static bool differs_from(const char *own_path, int32_t pid, const char *name)
 {
     AUTO_FREE char *path = memory_format("/proc/%d/%s", pid, name);
@@ -85,9 +79,8 @@ static struct image *copy_if_at_risk(struct object *object, struct image *image)
     return copy;
 }
 
-void running_capture(struct object *object, struct image *image, int32_t pid)
+static void capture(struct object *object, struct image *image, int32_t pid)
 {
-    WITH_LOCK(&object->lock);
     object->captured = true;
     if (object->image || !image) {
         image_close(image);
@@ -98,6 +91,35 @@ void running_capture(struct object *object, struct image *image, int32_t pid)
         AUTO_FREE char *root = memory_format("/proc/%d/root", pid);
         locate_debug_under(object, root);
     }
+}
+
+void running_capture(struct object *object, struct image *image, int32_t pid)
+{
+    WITH_LOCK(&object->lock);
+    capture(object, image, pid);
+}
+
+bool running_announce(struct object *object, const struct running_mapping *mapping)
+{
+    if (object->announced)
+        return false;
+    size_t path_size = strlen(mapping->path) + 1;
+    struct running_mapping *copy = memory_allocate(sizeof *copy + path_size);
+    *copy = *mapping;
+    copy->path = memcpy(copy + 1, mapping->path, path_size);
+    object->announced = copy;
+    return true;
+}
+
+void running_open_announced(struct object *object)
+{
+    struct running_mapping *mapping = object->announced;
+    if (!mapping)
+        return;
+    if (!object->captured && !object->image)
+        capture(object, running_open(mapping), mapping->pid);
+    object->announced = NULL;
+    free(mapping);
 }
 
 /* The last number on the "NSpid:" line is the pid in the innermost namespace. */

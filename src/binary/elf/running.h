@@ -21,11 +21,17 @@ void running_list_paths(const struct running_mapping *mapping, string_vector *pa
 /* Opens the very file that is mapped, or failing that what was loaded of it, or returns NULL. */
 struct image *running_open(const struct running_mapping *mapping);
 
-/* Whether running_capture() has yet to succeed for this object. */
-bool running_is_wanted(struct object *object);
-
 /* Gives the object its image, which it takes over unless it has one. */
 void running_capture(struct object *object, struct image *image, int32_t pid);
+
+/*
+ * Says where the object's file is mapped, without waiting for the object's lock or for any file. One thread
+ * at a time. If it returns true, the caller is to have the file opened soon.
+ */
+bool running_announce(struct object *object, const struct running_mapping *mapping);
+
+/* Opens and captures that file, unless that has been done. The caller has the lock. */
+void running_open_announced(struct object *object);
 
 /* Learns where a process's JIT files will be, and whose. */
 void running_capture_jit(struct object *object, int32_t pid);

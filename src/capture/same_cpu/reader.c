@@ -172,7 +172,8 @@ static bool read_sample(const struct readers *all, struct reader_walk *walker, c
 static bool read_newest(struct reader *reader, struct reader_walk *walker, uint64_t woke)
 {
     const struct capture *capture = reader->all->producer.capture;
-    struct bytes newest = ring_peek_newest(&reader->ring->ring, reader->ring->backlog.newest, walker->wrapped);
+    struct bytes newest =
+        ring_peek_newest(&reader->ring->ring, reader->ring->backlog.newest, walker->wrapped);
     struct record record;
     if (!record_take(&newest, &record) || record.type != PERF_RECORD_SAMPLE)
         return false;

@@ -27,7 +27,8 @@ static const struct option options[] = {
     {'o', "output", ARGUMENT_REQUIRED, "FILE",
      "where to write, or - for a pipe (perf.data);\nwhat was there becomes FILE.old. %h, %p and %r "
      "stand\nfor the host, the pid, and the MPI or Slurm rank"},
-    {'z', "compression-level", ARGUMENT_ATTACHED, "N", "compress with zstd, at level 1 to 22 (6, or 1 in a flood)"},
+    {'z', "compression-level", ARGUMENT_ATTACHED, "N",
+     "compress with zstd, at level 1 to 22 (6, or 1 in a flood)"},
     {OPTION_THREADS, "threads", ARGUMENT_ATTACHED, "cpu", "write a directory, with a file for each ring"},
     {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
      "store inline frames and lines, besides function names"},

@@ -7,7 +7,7 @@
 struct encoder_tally {
     uint64_t samples, lost, throttled, forks;
     uint64_t lost_sideband; /* the part of `lost` that was not samples */
-    uint64_t missed; /* the part that the kernel never took, though the ring had room */
+    uint64_t missed;        /* the part that the kernel never took, though the ring had room */
     uint64_t unnamed;       /* samples whose mapping is unknown because side-band was lost */
     uint64_t synthetic, lost_synthetic, waits;
     uint64_t unwound, whole; /* stacks */

@@ -228,7 +228,8 @@ static bool start(struct writer *writer, const struct writer_options *options, s
     writer->directory = destination->is_directory ? destination->draft.fd : -1;
     writer->is_pipe = destination->is_stream;
     vector_each (fd, &destination->files)
-        vector_push(&writer->parts, (struct writer_part){.fd = *fd, .compressor = {writer->compression_level}});
+        vector_push(&writer->parts,
+                    (struct writer_part){.fd = *fd, .compressor = {writer->compression_level}});
     if (writer->compression_level)
         features_describe_compression(writer->features, writer->compression_level, 4 * COMPRESSOR_SLICE);
     if (!write_opening(writer, err))

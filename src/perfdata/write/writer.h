@@ -39,9 +39,10 @@ struct writer_scratch {
 
 void writer_scratch_free(struct writer_scratch *scratch);
 
-/* Appends whole records to the part with that index. After one failure every call fails, and what came before it stays readable. */
-bool writer_append(struct writer *writer, unsigned index, struct bytes records, struct writer_scratch *scratch,
-                   struct error *err);
+/* Appends whole records to the part with that index. After one failure every call fails, and what came before
+ * it stays readable. */
+bool writer_append(struct writer *writer, unsigned index, struct bytes records,
+                   struct writer_scratch *scratch, struct error *err);
 
 /* Says that every ring has been drained since the last mark. */
 bool writer_mark_round(struct writer *writer, struct error *err);
