@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import tempfile
 import threading
@@ -132,6 +133,12 @@ def sample_count(path: Path) -> int:
     """perf counts them, whichever tool made the recording."""
     stats = output_of([PERF, "report", "--force", "--stats", "--disable-order", "-i", path])
     return int(found(r"SAMPLE events: +(\d+)", stats))
+
+
+def spread(values: Iterable[float], form: str) -> str:
+    """The median, and then the lowest and the highest."""
+    ordered = sorted(values)
+    return f"{statistics.median(ordered):{form}} ({ordered[0]:{form}} to {ordered[-1]:{form}})"
 
 
 def seconds_text(seconds: float) -> str:

@@ -23,8 +23,8 @@ from node import node
 from pages import flame
 from profgen import profgen
 from reading import dwarf, inlines, jobs, length, report, script, trees
-from recording import flood, startup, storm
-from stacks import stacks
+from recording import flood, high_rates, slow_open, slowdown, startup, storm
+from stacks import compression, stacks
 from trust import coverage, mutations
 from wall import wall
 from watching import top
@@ -33,8 +33,8 @@ Benchmark = Callable[[], Iterable[Row]]
 
 # In the table's order.
 BENCHMARKS: list[Benchmark] = [
-    *(stacks, native, reader_cost, java_stacks, java_cost, java_memory, python, node),
-    *(startup, flood, storm),
+    *(stacks, compression, native, reader_cost, java_stacks, java_cost, java_memory, python, node),
+    *(startup, slowdown, high_rates, slow_open, flood, storm),
     *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
     *(spike, build_tasks),
     *(pgo_builds, gains, profgen),
@@ -47,7 +47,7 @@ UNTIMED: list[Benchmark] = [flight_memory, java_memory, coverage, pgo_builds, mu
 UNTIMED += [spike, build_tasks]
 # Two mostly wait, and two keep the CPUs busy.
 UNTIMED_AT_ONCE = 4
-NEED_ROOT: set[Benchmark] = {flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}
+NEED_ROOT: set[Benchmark] = {slow_open, flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}
 
 
 @dataclass

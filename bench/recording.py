@@ -1,26 +1,49 @@
 """What recording costs, and how much of a flood it keeps."""
 
+import re
 import shutil
 import statistics
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Iterator, Sequence
 
+from flight import slowdowns
 from harness import (
+    CPUS,
+    ON_LAST_CPU,
+    PERF,
     PERF_RECORD,
     RAISED_PRIORITY,
     RINGSIDE,
+    ROOT,
+    TEST_PROGRAMS,
     USUAL_PRIORITY,
     WORK,
     Command,
     Row,
     build,
     faster,
+    found,
     medians,
     output_of,
     run,
     sample_count,
+    spread,
     with_tracefs,
 )
+from stacks import SOURCE
 
+sys.path.append(str(ROOT / "tests" / "cli"))
+from slow_open import Gate  # noqa: E402
+
+SAMPLY = ROOT / "build" / "runtimes" / "samply" / "bin" / "samply"
+SLOWDOWN_SETS = 11
+LOSS_RUNS = 3
+COMPILE_SECONDS = "2"
+OPEN_SECONDS = 2
 FLOOD_CALLS = 10_000_000
 FLOOD_RUNS = 3
 CANNOT_RAISE_PRIORITY: Command = ["prlimit", "--nice=0", "setpriv", "--bounding-set=-sys_nice"]
@@ -31,6 +54,127 @@ def startup() -> Iterator[Row]:
     yield faster(
         "`record true`", *medians([*PERF_RECORD, *arguments], [RINGSIDE, "record", "-q", *arguments], times=15)
     )
+
+
+def why_not_samply(recorder: Command) -> str:
+    if not SAMPLY.exists():
+        return "not installed"
+    trial = subprocess.run([*map(str, recorder), "true"], capture_output=True, cwd=WORK)
+    return "it refuses to record here" if trial.returncode else ""
+
+
+def slowdown() -> Iterator[Row]:
+    """Each set of copies lands elsewhere in memory, so the spread is that of the middle half of the sets."""
+    recorders: dict[str, Command] = {
+        "fp": [*PERF_RECORD, "-F", "999", "--call-graph", "fp", "-o", "fp.data", "--"],
+        "ours": [RINGSIDE, "record", "-q", "-o", "ours.data", "--"],
+        "`perf record --call-graph dwarf`": [
+            *PERF_RECORD,
+            "-F",
+            "999",
+            "--call-graph",
+            "dwarf",
+            "-o",
+            "dwarf-cost.data",
+            "--",
+        ],
+        "samply": [SAMPLY, "record", "--save-only", "-r", "999", "-o", "samply.json", "--"],
+    }
+    if excuse := why_not_samply(recorders["samply"]):
+        del recorders["samply"]
+    sets = [slowdowns(list(recorders.values()), 4) for _ in range(SLOWDOWN_SETS)]
+    by_tool = dict(zip(recorders, zip(*sets)))
+    ours = by_tool.pop("ours")
+    for name, theirs in by_tool.items():
+        low, middle, high = statistics.quantiles((a - b for a, b in zip(ours, theirs)), n=4)
+        job = (
+            "Slowdown at 999 Hz, beside perf with frame pointers (target +0.3)" if name == "fp" else f"  beside {name}"
+        )
+        their_cell, our_cell = (f"{statistics.median(each):.1f}%" for each in (theirs, ours))
+        yield Row(job, their_cell, our_cell, f"{middle:+.2f} points ({low:+.2f} to {high:+.2f})")
+    if excuse:
+        yield Row("  beside samply", excuse, "")
+
+
+@dataclass
+class Losses:
+    """As shares of the samples that were due in the program's CPU time."""
+
+    absent: float
+    overflowed: float
+    said: str
+
+
+def losses(recorder: Command, rate: int, script: str, *arguments: Path) -> Losses:
+    path = WORK / "losses.data"
+    program: Command = [*USUAL_PRIORITY, "bash", "-c", f"{script}; times", *arguments]
+    try:
+        done = run([*RAISED_PRIORITY, *recorder, "-e", "cpu-clock", "-F", str(rate), "-o", path, "--", *program], True)
+        due = rate * sum(60 * int(m) + float(s) for m, s in re.findall(r"(\d+)m([\d.]+)s", done.output))
+        shown = output_of([PERF, "script", "--force", "-G", "-F", "tid", "--show-lost-events", "-i", path])
+    finally:
+        path.unlink(missing_ok=True)
+    overflows = [int(count) for count in re.findall(r"PERF_RECORD_LOST lost (\d+)", shown)]
+    samples = sum(line.strip().isdigit() for line in shown.splitlines())
+    return Losses(max(0, 1 - samples / due), sum(overflows) / due, done.errors)
+
+
+def loss_rows(job: str, theirs: Sequence[Losses], ours: Sequence[Losses]) -> Iterator[Row]:
+    yield Row(job, *(spread((each.overflowed for each in runs), ".1%") for runs in (theirs, ours)))
+    difference = spread((100 * (a.absent - b.absent) for a, b in zip(ours, theirs)), "+.1f")
+    their_cell, our_cell = (spread((each.absent for each in runs), ".1%") for runs in (theirs, ours))
+    yield Row("  not in the file, for any reason", their_cell, our_cell, f"{difference} points")
+
+
+def whole_row(ours: Sequence[Losses]) -> Row:
+    shares = (float(found(r"([\d.]+)% whole", each.said)) / 100 for each in ours)
+    return Row("  whole stacks, by its own count", "", spread(shares, ".1%"))
+
+
+def high_rates() -> Iterator[Row]:
+    """The compiler proper runs on every CPU. perf with no stacks at all shows what the kernel's timer misses."""
+    source = WORK / "templates.ii"
+    run(["g++", "-E", SOURCE, "-o", source])
+    compiler = Path(output_of(["g++", "-print-prog-name=cc1plus"]).strip())
+    one = f'taskset -c $cpu timeout {COMPILE_SECONDS} "$0" -fpreprocessed -quiet -O2 "$1" -o /dev/null'
+    script = f"for cpu in {' '.join(map(str, CPUS))}; do {one} & done; wait"
+    recorders: list[Command] = [
+        [*PERF_RECORD, "-m", "32M", "--call-graph", "dwarf"],
+        [RINGSIDE, "record"],
+        [*PERF_RECORD, "-m", "32M"],
+    ]
+    highest = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
+    for rate in min(20_000, highest), highest:
+        runs = [[losses(each, rate, script, compiler, source) for each in recorders] for _ in range(LOSS_RUNS)]
+        theirs, ours, floor = zip(*runs)
+        yield from loss_rows(
+            f"g++ on every CPU at {rate:,} Hz, beside `dwarf`: samples lost to a full ring", theirs, ours
+        )
+        yield Row("  not in the file, if perf takes no stacks", spread((each.absent for each in floor), ".1%"), "")
+        yield whole_row(ours)
+
+
+def losses_behind_gate(recorder: Command, program: Path, library: Path) -> Losses:
+    gate = Gate(library, Path(recorder[0]).name)
+    timer = threading.Timer(OPEN_SECONDS, gate.open)
+    timer.start()
+    try:
+        # Its name is no word of the command, where ringside would open it before it starts.
+        script = f'{" ".join(map(str, ON_LAST_CPU))} "$0" load ./{library.stem}.s[o] run {OPEN_SECONDS * 1000}'
+        return losses(recorder, 999, script, program)
+    finally:
+        timer.join()
+
+
+def slow_open() -> Iterator[Row]:
+    """perf opens no binary while it records, so this holds it up no more than any other run."""
+    program, library = WORK / "reloader", WORK / "slow.so"
+    run(["gcc", "-O2", TEST_PROGRAMS / "reloader.c", "-o", program])
+    run(["gcc", "-O2", "-shared", "-fPIC", TEST_PROGRAMS / "plugin.c", "-o", library])
+    recorders: list[Command] = [[*PERF_RECORD, "-m", "8M", "--call-graph", "dwarf"], [RINGSIDE, "record"]]
+    theirs, ours = zip(*([losses_behind_gate(each, program, library) for each in recorders] for _ in range(LOSS_RUNS)))
+    yield from loss_rows(f"A library that takes {OPEN_SECONDS} s to open: samples lost to a full ring", theirs, ours)
+    yield whole_row(ours)
 
 
 def flood_once(recorder: Command, prefix: Command) -> tuple[int, float]:

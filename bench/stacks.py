@@ -11,6 +11,7 @@ from typing import Callable, Iterator
 from harness import (
     AS_USER,
     PERF,
+    PERF_RECORD,
     RAISED_PRIORITY,
     RINGSIDE,
     SUBJECTS,
@@ -23,12 +24,14 @@ from harness import (
     recorded_by_perf,
     run,
     sample_count,
+    spread,
 )
 
 SOURCE = SUBJECTS / "templates.cpp"
 RATE = ["-F", "999"]
 # ringside's default stack copy, which is the most that the kernel allows, and its default ring at this rate.
 LARGEST_COPY = ["--call-graph", "dwarf,65528", "-m", "8M"]
+COMPRESSION_RUNS = 3
 NO_COLLECTOR = ["--param", "ggc-min-heapsize=4000000"]
 START_UP = re.compile(r" (main$|__libc_start_|_dl_start|start_thread$)", re.M)
 
@@ -105,3 +108,24 @@ def stacks() -> Iterator[Row]:
     yield Row("  bytes per sample", "", by_user.size)
     yield Row("Whole stacks of g++, with its garbage collector off", "", uncollected.whole)
     yield Row("  bytes per sample", "", uncollected.size)
+
+
+def compressed_size(name: str, recorder: Command) -> float:
+    """For each sample that perf finds in the whole file, names included."""
+    path = WORK / f"{name}.data"
+    try:
+        run([*recorder, *RATE, "-z", "-o", path, "--", *compile_command(SOURCE, WORK / f"{name}.o")])
+        return path.stat().st_size / sample_count(path)
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def compression() -> Iterator[Row]:
+    jobs: list[Callable[[], float]] = [
+        partial(compressed_size, "their-z", [*PERF_RECORD, "--call-graph", "dwarf"]),
+        partial(compressed_size, "our-z", [RINGSIDE, "record"]),
+    ]
+    runs = [on_all_cpus(jobs) for _ in range(COMPRESSION_RUNS)]
+    theirs, ours = (spread(sizes, ".0f") for sizes in zip(*runs))
+    ratio = spread((their_size / our_size for their_size, our_size in runs), ".1f")
+    yield Row("`-z` on g++: bytes per sample (target 40)", theirs, ours, f"{ratio} times smaller")

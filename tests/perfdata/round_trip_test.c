@@ -139,7 +139,7 @@ TEST(a_flood_is_read_back_though_its_batches_are_compressed_apart)
     AUTO_BUFFER struct buffer read = {0};
     assert_true(written.size > 16 * MIB && read_back(2, &read, &(struct error){0}));
     assert_int_equal(read.size, written.size);
-    assert_int_equal(memcmp(read.data, written.data, written.size), 0);
+    assert_memory_equal(read.data, written.data, written.size);
     remove_output();
 }
 
