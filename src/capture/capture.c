@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "capture/clocks.h"
 #include "capture/procfs.h"
+#include "capture/relatives.h"
 #include "capture/standby.h"
 #include "capture/tracker.h"
 #include "perfdata/write/encoder.h"
@@ -148,6 +149,8 @@ static bool attach(struct capture *capture, struct error *err)
     CLEANUP(map_free) struct map attached = {0};
     for (int pass = 0; pass < MAX_ATTACH_PASSES; pass++) {
         size_t before = capture->event_fds.thread_count;
+        if (target_takes_newcomers(target))
+            relatives_add_newcomers(&capture->pids, capture->catalog->kernel);
         vector_each (pid, &capture->pids)
             if (!attach_new_threads(capture, *pid, &attached, err))
                 return false;

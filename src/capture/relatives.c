@@ -17,18 +17,35 @@ static bool is_foreign(const struct kernel *kernel, int pid)
     return fd == -EACCES || fd == -EPERM;
 }
 
-static void add_found(struct target *target, const struct kernel *kernel, const int_vector *found,
-                      size_t *foreign)
+/* We, and the command that we start, may be among a shell's descendants. */
+static void add_traceable(int_vector *pids, const struct kernel *kernel, const int_vector *found,
+                          size_t *foreign)
 {
-    target->is_searched = true;
     vector_each (pid, found) {
-        if (*pid == getpid() || int_vector_has(&target->pids, *pid) || procfs_has_ended(*pid, true))
+        if (int_vector_has(pids, *pid) || *pid == getpid() || procfs_parent_of(*pid) == getpid() ||
+            procfs_has_ended(*pid, true))
             continue;
         if (is_foreign(kernel, *pid))
             ++*foreign;
         else
-            vector_push(&target->pids, *pid);
+            vector_push(pids, *pid);
     }
+}
+
+static void add_found(struct target *target, const struct kernel *kernel, const int_vector *found,
+                      size_t *foreign)
+{
+    target->is_searched = true;
+    add_traceable(&target->pids, kernel, found, foreign);
+}
+
+void relatives_add_newcomers(int_vector *pids, const struct kernel *kernel)
+{
+    AUTO_VECTOR int_vector found = {0};
+    vector_each (pid, pids)
+        vector_push(&found, *pid);
+    procfs_add_descendants(&found);
+    add_traceable(pids, kernel, &found, &(size_t){0});
 }
 
 bool relatives_add_user(struct target *target, const struct kernel *kernel, const char *user, size_t *foreign,

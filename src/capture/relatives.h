@@ -9,3 +9,6 @@ bool relatives_add_user(struct target *target, const struct kernel *kernel, cons
                         struct error *err);
 bool relatives_add_descendants(struct target *target, const struct kernel *kernel, size_t *foreign,
                                struct error *err);
+
+/* Appends the descendants that have been started since the search. */
+void relatives_add_newcomers(int_vector *pids, const struct kernel *kernel);

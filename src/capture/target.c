@@ -17,7 +17,7 @@ void target_free(struct target *target)
 
 bool target_has_process(const struct target *target, int pid)
 {
-    if (int_vector_has(&target->pids, pid))
+    if (target_takes_newcomers(target) || int_vector_has(&target->pids, pid))
         return true;
     vector_each (named, &target->pids)
         if (procfs_process_of(*named) == pid)

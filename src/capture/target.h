@@ -34,6 +34,12 @@ static inline bool target_may_be_read(const struct target *target)
     return !(target->whole_cpus || target->user) || target->reads_all;
 }
 
+/* Whether every child of its processes belongs to it, even one that starts before they are attached. */
+static inline bool target_takes_newcomers(const struct target *target)
+{
+    return target->is_searched && !target->tids.count && !target->no_inherit;
+}
+
 static inline bool target_inherits(const struct target *target)
 {
     return !target->whole_cpus && !target->no_inherit;

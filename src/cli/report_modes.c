@@ -34,7 +34,9 @@ bool report_tasks_run(struct inputs *inputs, struct report_style style, bool as_
     bool done = inputs_each(inputs, add_tasks, &pass, err);
     if (done) {
         task_tree_finish(&pass.tree, !inputs->filter_option);
-        if (inputs->totals.text_inputs)
+        if (!pass.tree.processes.count && !inputs->filter_option)
+            warnings_add(&inputs->warnings, "%s: it holds no samples", inputs->name);
+        else if (inputs->totals.text_inputs)
             warnings_add(&inputs->warnings,
                          "%s: text has no forks or arguments, so --tasks lists only what was sampled",
                          inputs->name);

@@ -222,8 +222,10 @@ static struct task_node *add_node(struct task_replay *replay, const struct task_
     uint32_t parent = event->kind == TASK_FORK ? find_node(replay, event->run, event->parent_pid) : NO_ID;
     if (parent != NO_ID) {
         process.parent = parent;
-        process.name = replay->nodes.items[parent].process.name;
-        process.arguments = replay->nodes.items[parent].process.arguments;
+        struct process *forker = &replay->nodes.items[parent].process;
+        process.name = forker->name;
+        process.arguments = forker->arguments;
+        forker->end = MAX(forker->end, event->time);
     }
     vector_push(&replay->nodes, (struct task_node){process, event->run});
     map_put(&replay->latest, (uint64_t)event->run << 32 | (uint32_t)event->pid,

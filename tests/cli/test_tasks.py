@@ -35,7 +35,7 @@ def test_the_tree_has_each_process_with_its_times_and_tells_a_reused_pid_apart()
     perfdata.write([*records, fork(13, 10, START + 50 * MS)])
     assert squeezed(ringside("report", "--tasks").stdout)[-6:] == [
         "<0.000s >0 ms - 34 ms 9 -sh",
-        "<0.000s >0 ms 1.0 ms 34 ms 10 make -j2",
+        "<0.000s >50 ms 1.0 ms 34 ms 10 make -j2",
         r"0.005s 20 ms 20 ms 20 ms 11 cc1 'a b.c' \x1b[2J",
         "0.006s 3.0 ms 3.0 ms 3.0 ms 12 [cc1]",
         "0.030s 10 ms 10 ms 10 ms 11 cc1 c.c",

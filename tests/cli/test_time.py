@@ -174,7 +174,7 @@ def test_state_splits_a_wall_recording_in_every_format(wall):
     Path("wall.txt").write_text(ringside("script", "-G", "-i", wall).stdout)
     for path in wall, "wall.txt":
         lines = ringside("script", "-G", "-i", path, "--state", "blocked,preempted").stdout.splitlines()
-        assert len(lines) == Path("wall.txt").read_text().count("ringside:wait") > 0
+        assert len(lines) == len(re.findall("wait: (blocked|preempted)", Path("wall.txt").read_text())) > 0
 
 
 def test_the_first_screen_of_wall_time_has_no_rows_of_nothing(wall):

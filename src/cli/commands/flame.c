@@ -28,6 +28,7 @@ enum {
     OPTION_CALL_GRAPH,
     OPTION_WALL,
     OPTION_NO_NODE_OPTIONS,
+    OPTION_NO_CMDLINE,
 };
 
 static const struct option options[] = {
@@ -50,6 +51,8 @@ static const struct option record_options[] = {
     {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE", "with a command: as for `record`"},
     {OPTION_WALL, "wall", ARGUMENT_NONE, NULL, "with a command: record waiting too"},
     {OPTION_NO_NODE_OPTIONS, "no-node-options", ARGUMENT_NONE, NULL, "with a command: as for `record`"},
+    {OPTION_NO_CMDLINE, "no-cmdline", ARGUMENT_NONE, NULL,
+     "with a command: keep its arguments out of both files"},
     {'a', "all-cpus", ARGUMENT_NONE, NULL, "with a command: record every CPU while it runs"},
     {'p', "attach", ARGUMENT_REQUIRED, "LIST", "with a command: record these processes while it runs"},
     {'g', NULL, ARGUMENT_NONE},
