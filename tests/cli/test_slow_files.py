@@ -93,6 +93,7 @@ def test_other_code_is_recorded_while_a_library_is_slow_to_open(start, gate):
     check_whole(folded(), "other", 50)
 
 
+@pytest.mark.threaded
 def test_no_sample_is_lost_while_the_output_is_not_read(start):
     """Samples of 8 KB fill the pipe at once, and are twice what the ring holds."""
     plugin("work")
