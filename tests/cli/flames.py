@@ -1,6 +1,7 @@
 """Inputs for the tests of `flame`, and readers of what it writes."""
 
 import base64
+import itertools
 import json
 import re
 import struct
@@ -59,8 +60,12 @@ def page_stacks(data):
     for shared, added in zip(columns["shared"], columns["added"]):
         path[shared:] = [next(frames) for _ in range(added)]
         stacks.append(";".join(path))
-    for stack, weight in zip(columns["stacks"], columns["weights"]):
-        sums[stacks[stack]] = sums.get(stacks[stack], 0) + weight
+    samples = zip(columns["stacks"], columns["weights"])
+    for *_, count in data["lanes"]:
+        stack = 0
+        for step, weight in itertools.islice(samples, count):
+            stack += step
+            sums[stacks[stack]] = sums.get(stacks[stack], 0) + weight
     return sums
 
 

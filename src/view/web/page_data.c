@@ -6,13 +6,14 @@
 #include "view/short_name.h"
 #include "view/web/columns.h"
 
+#define NS_PER_TICK 1000
 #define LONGEST_SOURCE_LINE 240
 
 /* The largest come first, since they are compressed side by side. */
 enum column {
     COLUMN_FRAMES,
-    COLUMN_STACKS,
     COLUMN_TIMES,
+    COLUMN_STACKS,
     COLUMN_WEIGHTS,
     COLUMN_COUNTS,
     COLUMN_SHARED,
@@ -28,7 +29,7 @@ enum column {
 };
 
 static const char *const column_names[COLUMNS] = {
-    "frames", "stacks",      "times",      "weights",     "counts",     "shared",    "added",
+    "frames", "times", "stacks",      "weights",     "counts",     "shared",    "added",
     "above",  "spanThreads", "spanStarts", "spanLengths", "spanDepths", "spanNames", "spanKinds"};
 
 struct writer {
@@ -89,8 +90,10 @@ static void add_stacks(struct writer *writer, const page_sample_vector *samples)
         add_stack(writer, &stacks->all.items[i], before);
         before = &stacks->all.items[i];
     }
-    vector_each (sample, samples)
-        vector_push(&writer->columns[COLUMN_STACKS], numbers[sample->stack]);
+    vector_each (sample, samples) {
+        bool follows = sample > samples->items && sample[-1].lane == sample->lane;
+        vector_push(&writer->columns[COLUMN_STACKS], numbers[sample->stack] - (follows ? numbers[sample[-1].stack] : 0));
+    }
 }
 
 static void add_lanes(struct writer *writer, const page_sample_vector *samples)
@@ -98,14 +101,12 @@ static void add_lanes(struct writer *writer, const page_sample_vector *samples)
     struct json *json = &writer->tables;
     json_open(json, "lanes", '[');
     for (size_t first = 0, end = 0; first < samples->count; first = end) {
-        uint64_t time = 0;
         for (; end < samples->count && samples->items[end].lane == samples->items[first].lane; end++) {
             const struct page_sample *sample = &samples->items[end];
             if (writer->data->has_times)
-                vector_push(&writer->columns[COLUMN_TIMES], sample->time - time);
+                vector_push(&writer->columns[COLUMN_TIMES], sample->time / NS_PER_TICK);
             vector_push(&writer->columns[COLUMN_WEIGHTS], sample->counts.period);
             vector_push(&writer->columns[COLUMN_COUNTS], sample->counts.samples);
-            time = sample->time;
         }
         struct page_lane lane = page_lane_of(writer->data->threads, samples->items[first].lane);
         buffer_format(json_value(json, NULL), "[%u,%u,%d,%zu]", lane.thread, lane.group, lane.are_waits,

@@ -21,9 +21,9 @@ static int compare_samples(const void *left, const void *right)
     const struct page_sample *a = left, *b = right;
     if (a->lane != b->lane)
         return COMPARE(a->lane, b->lane);
-    if (a->time != b->time)
-        return COMPARE(a->time, b->time);
-    return a->stack != b->stack ? COMPARE(a->stack, b->stack) : COMPARE(a->counts.period, b->counts.period);
+    if (a->stack != b->stack)
+        return COMPARE(a->stack, b->stack);
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->counts.period, b->counts.period);
 }
 
 static page_sample_vector list_sums(const struct profile *profile, const struct page_stacks *stacks,
@@ -91,8 +91,17 @@ static double scatter(size_t index)
     return (double)(table_hash(&index, sizeof index) >> 11) / 0x1p53;
 }
 
-static void thin_lane(page_sample_vector *kept, const struct page_sample *lane, size_t count, double factor)
+static int compare_times(const void *left, const void *right)
 {
+    const struct page_sample *a = left, *b = right;
+    return a->time != b->time ? COMPARE(a->time, b->time) : compare_samples(a, b);
+}
+
+static void thin_lane(page_sample_vector *kept, const struct page_sample *samples, size_t count, double factor)
+{
+    AUTO_FREE struct page_sample *lane = memory_allocate(count * sizeof *lane);
+    memcpy(lane, samples, count * sizeof *lane);
+    qsort(lane, count, sizeof *lane, compare_times);
     double step = 0;
     for (size_t i = 0; i < count; i++)
         step += factor * (double)lane[i].counts.period / (double)count;

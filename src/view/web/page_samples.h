@@ -11,7 +11,7 @@ struct page_sample {
     uint32_t lane;
 };
 
-/* In order of lane and time. */
+/* In order of lane and stack, so that summing them for a range of time never jumps about in memory. */
 typedef VECTOR(struct page_sample) page_sample_vector;
 
 /* Samples of one thread in one run that are all in one state. Lanes are numbered in order of group. */
@@ -28,7 +28,7 @@ page_sample_vector page_samples_list(const struct profile *profile, const struct
                                      const struct page_stacks *stacks, const struct page_threads *threads);
 
 /*
- * Replaces each run of about `factor` neighbours in a lane by one of them, which gets the weight of all. So
+ * Replaces each run of about `factor` neighbours in time in a lane by one of them, which gets the weight of all. So
  * each lane's total stays exact, and any other sum is right on average. A sample that weighs as much as such
  * a run stays as it is.
  */

@@ -4,6 +4,23 @@ import { STATES } from "./profile.js";
 /* A function is unusual in a column if it takes this much of it, and less than this much of the whole track. */
 const MOST_OF_COLUMN = 0.5, LITTLE_OF_TRACK = 0.1;
 const FEWEST_SAMPLES = 5;
+const COLUMNS_OF_LONG_WAIT = 2;
+const BLOCKED = STATES.indexOf("blocked");
+
+/** @param {number} start In columns. @param {number} count @returns {number} As an integer, which indexes faster. */
+function firstColumn(start, count) {
+  return Math.min(Math.max(start, 0), count) | 0;
+}
+
+/**
+ * A sample of a clock stands for the time before it, so it may be shared among columns.
+ * @param {number} column @param {number} start @param {number} end @param {number} weight @returns {number}
+ */
+function partIn(column, start, end, weight) {
+  if (start >= column && end <= column + 1)
+    return weight;
+  return weight * (Math.min(end, column + 1) - Math.max(start, column)) / (end - start);
+}
 
 export class Activity {
   /**
@@ -12,9 +29,9 @@ export class Activity {
    */
   constructor(profile, track, window, count, marked) {
     this.profile = profile;
-    this.lanes = track.lanes;
     this.window = window;
     this.count = count;
+    this.scale = count / (window[1] - window[0]);
     this.isTime = profile.data.unit === "nanoseconds";
     /** A group's idle threads would drown the rest, so its waits only fill what is left of a column. */
     this.isGroup = track.threads.length > 1;
@@ -28,81 +45,65 @@ export class Activity {
     this.leaderWeight = columns();
     this.leaderSamples = columns();
     this.byFunction = new Float64Array(profile.functions.length);
-    this.whole = 0;
+    /** For the vote. */
+    this.lead = columns();
 
-    this.vote(marked);
-    this.countLeaders();
-    const busiest = this.voting.reduce((a, b) => Math.max(a, b), 0), span = (window[1] - window[0]) / count;
+    for (const lane of track.lanes)
+      this.vote(lane, marked);
+    for (const lane of track.lanes)
+      this.countLeaders(lane);
+    this.whole = this.byFunction.reduce((a, b) => a + b, 0);
+    const busiest = this.voting.reduce((a, b) => Math.max(a, b), 0);
     /** The weight of a full column. One thread cannot run for longer than a column lasts. */
-    this.full = this.isTime ? Math.max(span, this.isGroup ? busiest : 0) : busiest;
-  }
-
-  /**
-   * A sample of a clock stands for the time before it.
-   * @param {(column: number, weight: number, sample: number) => void} visit
-   */
-  eachPart(visit) {
-    const { times, columns: { weights } } = this.profile, { count, isTime, window: [from, to] } = this;
-    const scale = count / (to - from);
-    for (const lane of this.lanes) {
-      for (let i = lane.first; i < lane.end; i++) {
-        const end = (times[i] - from) * scale, start = isTime ? end - weights[i] * scale : end;
-        if (end < 0 || start >= count)
-          continue;
-        if (start >= Math.floor(end)) {
-          visit(Math.floor(end), weights[i], i);
-          continue;
-        }
-        for (let column = Math.max(Math.floor(start), 0); column < Math.min(end, count); column++)
-          visit(column, (Math.min(end, column + 1) - Math.max(start, column)) / scale, i);
-      }
-    }
+    this.full = this.isTime ? Math.max(1 / this.scale, this.isGroup ? busiest : 0) : busiest;
   }
 
   /**
    * Boyer and Moore's vote finds the function with a majority, if there is one, without a tally for each.
-   * @param {Uint8Array | null} marked
+   * @param {Lane} lane @param {Uint8Array | null} marked
    */
-  vote(marked) {
-    const { selfOf, stateOf, hasWaits, columns: { stacks, weights } } = this.profile, { leader, isGroup } = this;
-    const lead = new Float64Array(this.count);
-    this.eachPart((column, weight, sample) => {
-      const stack = stacks[sample], state = hasWaits ? stateOf[stack] : 0;
-      this.byState[state][column] += weight;
-      if (state && isGroup)
-        return;
-      this.voting[column] += weight;
-      if (marked && marked[stack])
-        this.marked[column] += weight;
-      lead[column] += leader[column] === selfOf[stack] ? weight : -weight;
-      if (lead[column] < 0) {
-        leader[column] = selfOf[stack];
-        lead[column] = -lead[column];
-      }
-    });
-    for (const { first, end } of this.lanes) {
-      for (let i = first; i < end; i++) {
-        const weight = isGroup && hasWaits && stateOf[stacks[i]] ? 0 : weights[i];
-        this.byFunction[selfOf[stacks[i]]] += weight;
+  vote(lane, marked) {
+    const { times, selfOf, stateOf, columns: { stacks, weights } } = this.profile;
+    const { leader, lead, voting, byState, byFunction, isGroup, isTime, count, scale, window: [from] } = this;
+    for (let i = lane.first; i < lane.end; i++) {
+      const stack = stacks[i], func = selfOf[stack], state = stateOf[stack], votes = !state || !isGroup;
+      const end = (times[i] - from) * scale, start = isTime ? end - weights[i] * scale : end;
+      byFunction[func] += votes ? weights[i] : 0;
+      for (let column = firstColumn(start, count); column <= end && column < count; column++) {
+        const weight = partIn(column, start, end, weights[i]);
+        byState[state][column] += weight;
+        if (!votes)
+          continue;
+        voting[column] += weight;
+        if (marked && marked[stack])
+          this.marked[column] += weight;
+        lead[column] += leader[column] === func ? weight : -weight;
+        if (lead[column] < 0) {
+          leader[column] = func;
+          lead[column] = -lead[column];
+        }
       }
     }
-    this.whole = this.byFunction.reduce((a, b) => a + b, 0);
   }
 
-  countLeaders() {
-    const { selfOf, stateOf, hasWaits, columns: { stacks, weights } } = this.profile, { leader, isGroup } = this;
-    const blocked = STATES.indexOf("blocked"), longWait = 2 * (this.window[1] - this.window[0]) / this.count;
-    this.eachPart((column, weight, sample) => {
-      const stack = stacks[sample], waits = hasWaits && stateOf[stack] !== 0;
-      if (selfOf[stack] !== leader[column] || (waits && isGroup))
-        return;
-      this.leaderWeight[column] += weight;
+  /** @param {Lane} lane */
+  countLeaders(lane) {
+    const { times, selfOf, stateOf, columns: { stacks, weights } } = this.profile;
+    const { leader, leaderWeight, leaderSamples, isGroup, isTime, count, scale, window: [from] } = this;
+    for (let i = lane.first; i < lane.end; i++) {
+      const func = selfOf[stacks[i]], state = stateOf[stacks[i]];
+      if (state && isGroup)
+        continue;
+      const end = (times[i] - from) * scale, start = isTime ? end - weights[i] * scale : end;
       /* A wait is measured, and not sampled, so a long one is proof enough. Where a thread was preempted is chance. */
-      if (!waits)
-        this.leaderSamples[column]++;
-      else if (stateOf[stack] === blocked && weights[sample] >= longWait)
-        this.leaderSamples[column] += FEWEST_SAMPLES;
-    });
+      const samples = state ? FEWEST_SAMPLES * Number(state === BLOCKED && end - start >= COLUMNS_OF_LONG_WAIT) : 1;
+      for (let column = firstColumn(start, count); column <= end && column < count; column++) {
+        if (leader[column] === func) {
+          leaderWeight[column] += partIn(column, start, end, weights[i]);
+          leaderSamples[column] += samples;
+        }
+      }
+    }
   }
 
   /** @param {number} column @returns {number} The function that has most of it, or -1. */

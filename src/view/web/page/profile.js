@@ -1,9 +1,11 @@
-/* The profile as it was recorded: functions, stacks, threads, samples and spans. Nothing here changes. */
+/* The profile as it was recorded: functions, stacks, threads, samples and spans. None of it changes once it is read. */
 
 export const NEW = 0, OLD = 1;
 export const ROOT_FUNCTION = -1;
 export const KINDS = ["program", "library", "kernel", "Python", "Java", "JavaScript", "waiting", "other"];
 export const STATES = ["running", "blocked", "preempted"];
+/** Times are rounded down to this, so a range that is made of whole ticks has exactly its samples. */
+export const NS_PER_TICK = 1000;
 const SPAN_KINDS = ["span", "unfinished span", "mark"];
 
 export class Profile {
@@ -23,8 +25,8 @@ export class Profile {
     this.threads = tables.threads.map(thread => ({ ...thread, lanes: [], spans: [] }));
     /** @type {Lane[]} */
     this.lanes = [];
-    /** By sample. */
-    this.times = new Float64Array(columns.times);
+    /** By sample, in nanoseconds. */
+    this.times = new Float64Array(columns.times.length);
 
     this.stackCount = columns.shared.length;
     this.frameCount = 0;
@@ -39,15 +41,21 @@ export class Profile {
   }
 
   readLanes() {
-    const times = this.times;
+    const { times, columns: { times: ticks, stacks, weights } } = this;
     let first = 0;
     for (const [thread, group, areWaits, count] of this.tables.lanes) {
-      const lane = { thread, group, areWaits: Boolean(areWaits), first, end: first + count };
+      const end = first + count;
+      let start = Infinity;
+      for (let i = first + 1; i < end; i++)
+        stacks[i] += stacks[i - 1];
+      for (let i = first; i < end && times.length; i++) {
+        times[i] = ticks[i] * NS_PER_TICK;
+        start = Math.min(start, times[i] - areWaits * weights[i]);
+      }
+      const lane = { thread, group, areWaits: Boolean(areWaits), first, end, start };
       this.lanes.push(lane);
       this.threads[thread].lanes.push(lane);
-      for (let i = first + 1; i < lane.end && i < times.length; i++)
-        times[i] += times[i - 1];
-      first = lane.end;
+      first = end;
     }
   }
 

@@ -28,11 +28,11 @@ export class Sums {
 }
 
 /**
- * A function that is in a stack several times counts once.
+ * A function that is in a stack several times counts once. Only a comparison needs the samples of totals.
  * @param {Scope} scope @returns {{self: Sums, total: Sums}}
  */
 export function sumFunctions(scope) {
-  const { frames, starts, selfAt } = scope.stacks, { functions, hasRuns } = scope.profile;
+  const { frames, starts, selfAt } = scope.stacks, { functions, compared, hasRuns } = scope.profile;
   const self = new Sums(functions.length), total = new Sums(functions.length);
   const lastEntry = new Int32Array(functions.length).fill(-1);
   for (let entry = 0; entry < scope.count; entry++) {
@@ -44,7 +44,8 @@ export function sumFunctions(scope) {
       if (lastEntry[id] !== entry) {
         lastEntry[id] = entry;
         totalWeight[id] += weight;
-        totalSamples[id] += samples;
+        if (compared)
+          totalSamples[id] += samples;
       }
     }
     if (selfAt[stack] >= 0) {

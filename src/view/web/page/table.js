@@ -5,7 +5,7 @@ import { NEW, OLD } from "./profile.js";
 import { elided } from "./tooltip.js";
 import { amountText, changeClass, countText, differenceText, ratioText, shareText } from "./words.js";
 
-const ROWS_AT_A_TIME = 100;
+const ROWS_AT_A_TIME = 50;
 const RUNNING = 0, WAITING = 1;
 
 /**

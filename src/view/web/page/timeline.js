@@ -1,18 +1,18 @@
 /* The axis of time, and what the pointer does along it: choosing a range, zooming, and asking what is there. */
 import { byId, element, fillLegend } from "./dom.js";
-import { STATES } from "./profile.js";
+import { NS_PER_TICK, STATES } from "./profile.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 import { TrackList } from "./track_list.js";
-import { amountText, durationText, intervalText, parseInterval, shareText, timeText } from "./words.js";
+import { amountText, durationText, inTicks, intervalText, parseInterval, shareText, timeText } from "./words.js";
 
 const PIXELS_FOR_TICK = 90;
 const SHORTEST_DRAG = 4;
-const NARROWEST_WINDOW_NS = 1000;
+const NARROWEST_WINDOW_NS = 10 * NS_PER_TICK;
 const WHEEL_PIXELS_TO_DOUBLE = 200, WHEEL_REST_MS = 200;
 
-/** @param {number} length @returns {number} The greatest power of ten that is no longer, and at least 1. */
+/** @param {number} length @returns {number} The greatest power of ten that is no longer, and at least a tick. */
 function roundLength(length) {
-  return 10 ** Math.max(Math.floor(Math.log10(length)), 0);
+  return Math.max(10 ** Math.floor(Math.log10(length)), NS_PER_TICK);
 }
 
 export class Timeline {
@@ -23,7 +23,7 @@ export class Timeline {
     this.axis = byId("axis");
     this.field = /** @type {HTMLInputElement} */ (byId("range"));
     /** @type {Interval} */
-    this.extent = profile.data.extent || [0, 1];
+    this.extent = inTicks(profile.data.extent || [0, 1]);
     this.window = this.extent;
     /** @type {Interval | null} */
     this.range = null;
@@ -171,7 +171,7 @@ export class Timeline {
     if (hasMoved)
       this.navigate({ range: this.rangeTo(anchor, clientX) });
     else if (span && span.end > span.start)
-      this.navigate({ range: [span.start, span.end], threads: this.profile.threads.length > 1 ? threads : [] });
+      this.navigate({ range: inTicks([span.start, span.end]), threads: this.profile.threads.length > 1 ? threads : [] });
     else
       this.navigate({ range: null });
   }

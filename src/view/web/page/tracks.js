@@ -12,7 +12,7 @@ export class Track {
     this.isOpen = false;
     this.lanes = threads.flatMap(id => profile.threads[id].lanes);
     this.spans = threads.length === 1 && profile.data.extent ? profile.threads[threads[0]].spans : [];
-    this.start = this.lanes.reduce((first, lane) => Math.min(first, startOfLane(profile, lane)), Infinity);
+    this.start = this.lanes.reduce((first, lane) => Math.min(first, lane.start), Infinity);
   }
 
   /** @param {Float64Array} byThread @returns {number} */
@@ -24,11 +24,6 @@ export class Track {
   isCalled(text) {
     return `${this.name} ${this.command}`.toLowerCase().includes(text);
   }
-}
-
-/** @param {Profile} profile @param {Lane} lane @returns {number} */
-function startOfLane({ times, columns }, { first, areWaits }) {
-  return times.length ? times[first] - (areWaits ? columns.weights[first] : 0) : 0;
 }
 
 /**

@@ -61,7 +61,7 @@ interface Columns {
   /** By stack: how many of its frames lie above the one that has its self time. */
   above: Numbers;
 
-  /** Samples, lane by lane. A time counts from the one before in its lane. A wait ends at its time. */
+  /** Samples, lane by lane. A stack counts from the one before in its lane. Times are in ticks, and a wait ends at its. */
   times: Numbers;
   stacks: Numbers;
   weights: Numbers;
@@ -76,8 +76,8 @@ interface Columns {
   spanKinds: Numbers;
 }
 
-/** Samples of one thread, in order of time. A group is twice a run's number, plus its side. */
-type Lane = { thread: number; group: number; areWaits: boolean; first: number; end: number };
+/** Samples of one thread, in order of stack. A group is twice a run's number, plus its side. */
+type Lane = { thread: number; group: number; areWaits: boolean; first: number; end: number; start: number };
 type Span = { name: string; start: number; end: number; depth: number; kind: string };
 type Thread = { name: string; key: string; process: number; lanes: Lane[]; spans: Span[] };
 type Func = { name: string; short: string; object: string; kind: string; inlined: boolean };

@@ -1,4 +1,5 @@
 /* Numbers as text, and back. */
+import { NS_PER_TICK } from "./profile.js";
 
 const NANOSECONDS = new Map([["ns", 1], ["us", 1e3], ["µs", 1e3], ["ms", 1e6], ["s", 1e9], ["m", 60e9], ["h", 3600e9]]);
 
@@ -77,7 +78,12 @@ export function parseInterval(text) {
     return null;
   const from = Math.round(Number(match[1]) * Number(NANOSECONDS.get(match[2] || match[4] || "s")));
   const to = Math.round(Number(match[3]) * Number(NANOSECONDS.get(match[4] || match[2] || "s")));
-  return from < to && to < Infinity ? [from, to] : null;
+  return from < to && to < Infinity ? inTicks([from, to]) : null;
+}
+
+/** @param {Interval} interval @returns {Interval} The shortest one of whole ticks that holds it. */
+export function inTicks([from, to]) {
+  return [Math.floor(from / NS_PER_TICK) * NS_PER_TICK, Math.ceil(to / NS_PER_TICK) * NS_PER_TICK];
 }
 
 /** @param {string} text @returns {number} */
