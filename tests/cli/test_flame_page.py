@@ -7,7 +7,7 @@ from pathlib import Path
 import perfdata
 import pytest
 from browser import PROGRAMS, Browser
-from flames import ESCAPED, HOSTILE, LONG, Recording, picture, server
+from flames import ESCAPED, HOSTILE, LONG, MS, Recording, picture, server
 from texts import write_folded, write_script
 from tools import AS_USER, PARANOIA, counts, need, program, record, ringside, run
 
@@ -98,6 +98,9 @@ class Page(Browser):
             }}))(document.querySelectorAll("#track-rows canvas")[{track}])"""
         )
 
+    def brightness(self):
+        return int(re.search(r"\d+", self.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
+
     def go_back(self):
         self.evaluate("new Promise(done => (addEventListener('popstate', () => done()), history.back()))")
 
@@ -157,7 +160,11 @@ def test_boxes_have_their_share_and_colour_and_a_click_zooms(page):
 @in_each_browser
 def test_a_double_click_zooms_to_the_box_that_was_under_it(page):
     page.show("-i", write_folded("stacks", {";".join(f"f{depth}" for depth in range(60)): 1, "other": 1}))
-    page.touch("f9", clicks=2)
+    box = page.boxes()["f9"]
+    page.touch("f9", clicks=1)
+    # A browser tells a double click by the clock, which a busy machine would upset.
+    second = f"new MouseEvent('click', {{ detail: 2, clientX: {box['x'] + 10}, clientY: {box['y'] + 10} }})"
+    page.evaluate(f"document.getElementById('graph').dispatchEvent({second})")
     assert page.text("#status").startswith("f9: ") and page.shares()["f9"] == 1
 
 
@@ -182,6 +189,22 @@ def test_a_spike_is_seen_and_selecting_it_gives_the_figures_of_report(page):
     assert page.track_colours(0, 0.02, 0.5) == ["running", "running"] and "12.1s" in page.texts("#axis span")
     page.click("#rows button", "render")
     assert page.track_colours(0, 0.02, 0.5) == ["running", "marked"]
+
+
+@in_each_browser
+def test_the_wheel_zooms_the_timeline_and_an_edge_of_the_range_can_be_moved(page):
+    recording = Recording()
+    recording.run(7, "main;parse", 0, 10001, 10)
+    page.show("-i", recording.write(), fragment="#time=2s-4s")
+    page.point(page.on_track(0, 0.4), page.on_track(0, 0.5), page.on_track(0, 0.6))
+    start, end = page.text("#filters button").split("-")
+    assert start == "2s" and float(end.rstrip("s")) == pytest.approx(6, abs=0.05)
+    x, y = page.on_track(0, 0.5)
+    wheel = f"new WheelEvent('wheel', {{ bubbles: true, ctrlKey: true, deltaY: -200, clientX: {x}, clientY: {y} }})"
+    page.evaluate(f"document.getElementById('axis').dispatchEvent({wheel})")
+    page.wait_for("location.hash.includes('window')")
+    window = re.search(r"window=(.*)s-(.*)s", page.evaluate("location.hash")).groups()
+    assert list(map(float, window)) == pytest.approx([2.5, 7.5], abs=0.05) and "1s" not in page.texts("#axis span")
 
 
 def waiting_server():
@@ -387,6 +410,42 @@ def test_long_names_are_short_until_hovered(page):
     assert page.text("#tooltip .name") == LONG
 
 
+def test_among_many_processes_the_busiest_of_a_range_comes_first(page):
+    records = [perfdata.comm(pid, "job") for pid in range(1, 41)]
+    records += [perfdata.sample(pid, 16, pid * MS, period=1000 * pid) for pid in range(1, 41)]
+    perfdata.write(records)
+    page.show()
+    assert page.tracks()[:3] == ["All threads", "job (40)", "job (39)"]
+    page.click("#range")
+    page.press(*"5ms-7ms", "Enter")
+    assert page.tracks()[1:4] == ["job (7)", "job (6)", "job (40)"]
+    page.click("#track-order")
+    assert page.tracks()[1:3] == ["job (1)", "job (2)"]
+
+
+def test_it_follows_the_system_theme(page):
+    page.call("emulation.setMediaFeaturesOverride", contexts=[page.context], features={"prefers-color-scheme": "dark"})
+    try:
+        page.show("-i", server())
+        assert page.brightness() < 50 and page.colours()["parse"] == "program"
+    finally:
+        page.call("emulation.setMediaFeaturesOverride", contexts=[page.context], features=None)
+
+
+def test_a_process_goes_by_its_command_line(page):
+    records = []
+    for pid, source in (1, "quick.c"), (2, "slow.c"):
+        arguments = ["/usr/lib/gcc/cc1", "-quiet", "-imultiarch", "x86_64-linux-gnu", f"-DN={pid}", "-O2", source]
+        records += [perfdata.comm(pid, "cc1", arguments=arguments, is_exec=True)]
+        records += [perfdata.sample(pid, 16, time) for time in range(5, 5 + pid)]
+    perfdata.write(records)
+    page.show()
+    assert page.tracks() == ["All threads", "cc1 slow.c …", "cc1 quick.c …"]
+    page.click("#track-filter")
+    page.press(*"-dn=1", "Enter")
+    assert page.texts("#filters button") == ["cc1 (1)"]
+
+
 @in_each_browser
 def test_the_keyboard_is_enough(page):
     page.show("-i", server())
@@ -400,13 +459,10 @@ def test_the_keyboard_is_enough(page):
 
 @in_each_browser
 def test_a_narrow_diff_and_a_long_name_fit_in_light_and_dark(page):
-    def brightness():
-        return int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
-
     name = f"std::vector<{'std::pair<int,long>,' * 500}>::push_back"
     old, new = write_folded("o" * 200, {name: 10**12}), write_folded("new", {name: 10**15})
     page.show("--base", old, "-i", new, "--title", "t" * 300, width=360, height=640)
-    assert brightness() > 200
+    assert page.brightness() > 200
     page.find("#graph")
     page.touch("std::vector<…>::push_back", clicks=1)
     page.press("t")
@@ -415,7 +471,7 @@ def test_a_narrow_diff_and_a_long_name_fit_in_light_and_dark(page):
     tooltip = page.find("#tooltip")
     assert 0 < tooltip["left"] < tooltip["right"] < 360 and 0 < tooltip["top"] < tooltip["bottom"] < 640
     assert page.evaluate("document.documentElement.scrollWidth") <= 360 and page.find("th", "Function")["width"] > 100
-    assert brightness() < 50 and page.colours()["all"] == "grew"
+    assert page.brightness() < 50 and page.colours()["all"] == "grew"
 
 
 def test_a_base_colours_the_change(page):

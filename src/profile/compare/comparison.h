@@ -56,7 +56,7 @@ struct comparison {
 
     /* For the owner to set first. */
     bool has_two_sides;
-    bool keeps_lines; /* of an only side: see struct flattening */
+    bool keeps_lines; /* of source (see struct flattening), and command lines; for an only side */
 };
 
 struct side_source {

@@ -29,7 +29,7 @@ enum column {
 };
 
 static const char *const column_names[COLUMNS] = {
-    "frames", "times", "stacks",      "weights",     "counts",     "shared",    "added",
+    "frames", "times",       "stacks",     "weights",     "counts",     "shared",    "added",
     "above",  "spanThreads", "spanStarts", "spanLengths", "spanDepths", "spanNames", "spanKinds"};
 
 struct writer {
@@ -92,7 +92,8 @@ static void add_stacks(struct writer *writer, const page_sample_vector *samples)
     }
     vector_each (sample, samples) {
         bool follows = sample > samples->items && sample[-1].lane == sample->lane;
-        vector_push(&writer->columns[COLUMN_STACKS], numbers[sample->stack] - (follows ? numbers[sample[-1].stack] : 0));
+        vector_push(&writer->columns[COLUMN_STACKS],
+                    numbers[sample->stack] - (follows ? numbers[sample[-1].stack] : 0));
     }
 }
 

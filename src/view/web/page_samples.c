@@ -97,7 +97,8 @@ static int compare_times(const void *left, const void *right)
     return a->time != b->time ? COMPARE(a->time, b->time) : compare_samples(a, b);
 }
 
-static void thin_lane(page_sample_vector *kept, const struct page_sample *samples, size_t count, double factor)
+static void thin_lane(page_sample_vector *kept, const struct page_sample *samples, size_t count,
+                      double factor)
 {
     AUTO_FREE struct page_sample *lane = memory_allocate(count * sizeof *lane);
     memcpy(lane, samples, count * sizeof *lane);

@@ -28,8 +28,8 @@ page_sample_vector page_samples_list(const struct profile *profile, const struct
                                      const struct page_stacks *stacks, const struct page_threads *threads);
 
 /*
- * Replaces each run of about `factor` neighbours in time in a lane by one of them, which gets the weight of all. So
- * each lane's total stays exact, and any other sum is right on average. A sample that weighs as much as such
- * a run stays as it is.
+ * Replaces each run of about `factor` neighbours in time in a lane by one of them, which gets the weight of
+ * all. So each lane's total stays exact, and any other sum is right on average. A sample that weighs as much
+ * as such a run stays as it is.
  */
 page_sample_vector page_samples_thin(const page_sample_vector *samples, double factor);

@@ -2,13 +2,16 @@
 
 #include "base/text.h"
 #include "profile/compare/threads.h"
+#include "view/short_command.h"
 
 #define MAX_NAMES_COMPARED 256
+#define BRIEF_COMMAND_WIDTH 32
 
 struct page_thread {
     const char *host, *name; /* either may be NULL */
     int32_t pid, tid;        /* negative if the input does not say */
     uint64_t weight;         /* under that name; a thread goes by the one that it did most under */
+    const char *command;     /* of its process then, or NULL */
     uint32_t number;
 };
 
@@ -22,8 +25,12 @@ static struct page_thread *find_thread(struct page_threads *threads, struct page
     buffer_text(&key, seen.tid < 0 && seen.name ? seen.name : "");
     bool added;
     struct page_thread *thread = table_intern(&threads->by_identity, key.data, key.size, &added);
-    int order = COMPARE(seen.weight, thread->weight);
-    if (added || order > 0 || (!order && text_compare(seen.name, thread->name) < 0))
+    int order = COMPARE(thread->weight, seen.weight);
+    if (!order)
+        order = text_compare(seen.name, thread->name);
+    if (!order)
+        order = text_compare(seen.command, thread->command);
+    if (added || order < 0)
         *thread = seen;
     return thread;
 }
@@ -33,10 +40,11 @@ static void find_by_labels(struct page_threads *threads, const struct profile *p
     size_t count = table_count(&profile->labels);
     AUTO_FREE uint64_t *weights = memory_zeroed(count, sizeof *weights);
     vector_each (sample, &profile->samples)
-        weights[(*sample)->labels] += (*sample)->counts.period;
+        weights[(*sample)->labels] = saturating_add(weights[(*sample)->labels], (*sample)->counts.period);
     for (size_t i = 0; i < count; i++) {
         const struct labels *labels = profile_labels(profile, i);
-        struct page_thread seen = {labels->host, labels->comm, labels->pid, labels->tid, weights[i]};
+        struct page_thread seen = {labels->host, labels->comm, labels->pid,
+                                   labels->tid,  weights[i],   labels->cmdline};
         threads->of_labels[i] = weights[i] ? table_index(find_thread(threads, seen)) : NO_ID;
     }
 }
@@ -149,6 +157,16 @@ static void add_name(struct json *json, const char *name, int32_t id, const char
     json_bytes(json, "name", buffer_bytes(&text));
 }
 
+static void add_command(struct json *json, const char *command)
+{
+    AUTO_BUFFER struct buffer text = {0}, brief = {0};
+    text_add_printable(&text, command ? command : "");
+    if (command)
+        short_command_add(&brief, buffer_terminate(&text), BRIEF_COMMAND_WIDTH);
+    json_bytes(json, "command", buffer_bytes(&text));
+    json_bytes(json, "brief", buffer_bytes(&brief));
+}
+
 static void add_key(struct json *json, const struct page_thread *thread, bool many_hosts)
 {
     struct buffer *out = json_value(json, "key");
@@ -171,7 +189,7 @@ void page_threads_add(struct json *json, const struct page_threads *threads)
         json_open(json, NULL, '{');
         add_name(json, first->name, first->pid < 0 ? first->tid : first->pid,
                  many_hosts ? first->host : NULL);
-        json_string(json, "command", "");
+        add_command(json, first->command);
         json_close(json, '}');
     }
     json_close(json, ']');

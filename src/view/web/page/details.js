@@ -5,7 +5,6 @@ import { hottestLines } from "./lines.js";
 import { changeCell, nameCell, shareCell } from "./table.js";
 import { elided } from "./tooltip.js";
 import { Tree } from "./tree.js";
-import { countText } from "./words.js";
 
 const FIRST_ROWS = 6;
 
@@ -44,7 +43,7 @@ function neighbours(tree, heading, onPick) {
 /** @param {Scope} scope @param {number} func @returns {HTMLElement} */
 function linesSection(scope, func) {
   const lines = hottestLines(scope, func);
-  const made = section("lines", `Hottest of ${countText(lines.length, "line")}, with what they call`, lines,
+  const made = section("lines", "Hottest lines, with what they call", lines,
     ({ file, line, text, weight }) => {
       const place = line ? `${file.slice(file.lastIndexOf("/") + 1)}:${line}` : "no line";
       const cell = element("td", "", element("span", "noise", place), " ", element("code", "", text));

@@ -1,7 +1,7 @@
 /* The axis of time, and what the pointer does along it: choosing a range, zooming, and asking what is there. */
 import { byId, element, fillLegend } from "./dom.js";
 import { NS_PER_TICK, STATES } from "./profile.js";
-import { hideTooltip, showTooltip } from "./tooltip.js";
+import { elided, hideTooltip, showTooltip } from "./tooltip.js";
 import { TrackList } from "./track_list.js";
 import { amountText, durationText, inTicks, intervalText, parseInterval, shareText, timeText } from "./words.js";
 
@@ -69,6 +69,8 @@ export class Timeline {
     this.window = view.window || this.extent;
     this.range = view.range;
     this.list.show(view, data.extent && this.window, marked);
+    if (!this.drag)
+      this.list.rankForRange();
     this.field.value = view.range ? intervalText(view.range) : "";
     this.field.setCustomValidity("");
     byId("zoom-in").toggleAttribute("disabled", !view.range || String(view.range) === String(view.window));
@@ -109,7 +111,7 @@ export class Timeline {
   drawSelection(range) {
     const selection = byId("selection");
     selection.hidden = !range;
-    byId("range-length").textContent = range ? `${durationText(range[1] - range[0])} chosen` : "Drag to choose a range";
+    byId("range-length").textContent = range ? `${durationText(range[1] - range[0])} chosen` : "Drag for a range";
     if (!range)
       return;
     const [left, right] = range.map(time => 100 * Math.min(Math.max(this.placeOf(time), -0.01), 1.01));
@@ -209,7 +211,8 @@ export class Timeline {
     } else if (pointed && activity) {
       const column = Math.min(Math.floor(pointed.x / pointed.picture.width * activity.count), activity.count - 1);
       const { name, command } = pointed.track;
-      showTooltip(x, y, `${name} ${command}`, [`at ${timeText(this.timeAt(x))}`], this.factsOfColumn(activity, column));
+      const place = [`at ${timeText(this.timeAt(x))}`, element("div", "", elided(command))];
+      showTooltip(x, y, name, place, this.factsOfColumn(activity, column));
     } else {
       hideTooltip();
     }

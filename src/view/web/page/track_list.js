@@ -1,11 +1,15 @@
 /* The list of tracks, where threads are chosen. Only the tracks in view are measured and drawn. */
 import { Activity } from "./activity.js";
 import { button, byId, element, palette } from "./dom.js";
+import { elided } from "./tooltip.js";
 import { COLUMN_WIDTH, TrackPicture } from "./track_picture.js";
 import { listTracks, makeTracks, weighThreads } from "./tracks.js";
 import { amountText, countText } from "./words.js";
 
 const TRACKS_AT_A_TIME = 300;
+
+/* With more tracks than this, those that are busy in the range could be out of sight, so they move to the top. */
+const TRACKS_AT_A_GLANCE = 10;
 
 /** @typedef {{track: Track, row: HTMLElement, box: HTMLInputElement, amount: HTMLElement, picture: TrackPicture}} Row */
 
@@ -19,10 +23,14 @@ export class TrackList {
     this.filter = /** @type {HTMLInputElement} */ (byId("track-filter"));
     this.overall = weighThreads(profile, null);
     this.weights = this.overall;
+    /** What "busiest" goes by. */
+    this.ranking = this.overall;
     this.byStart = false;
     this.limit = TRACKS_AT_A_TIME;
     /** @type {Row[]} */
     this.rows = [];
+    /** @type {Map<Track, Row>} Each keeps its picture when the list changes. */
+    this.madeRows = new Map();
     /** @type {number[]} The threads that the filter matches. */
     this.matching = [];
     /** @type {Set<number>} */
@@ -71,10 +79,11 @@ export class TrackList {
   opener(track) {
     if (track === this.root || !track.children.length)
       return element("span", "opener");
-    const made = button(track.isOpen ? "▾" : "▸", countText(track.children.length, "thread"), () => {
+    const made = button("", countText(track.children.length, "thread"), () => {
       track.isOpen = !track.isOpen;
+      made.setAttribute("aria-expanded", String(track.isOpen));
       this.fill();
-      this.rows.filter(row => row.track === track).forEach(({ row }) => row.querySelectorAll("button")[0].focus());
+      made.focus();
     });
     made.className = "opener";
     made.setAttribute("aria-expanded", String(track.isOpen));
@@ -86,8 +95,8 @@ export class TrackList {
     const box = Object.assign(document.createElement("input"), { type: "checkbox" });
     box.setAttribute("aria-label", track.name);
     box.addEventListener("change", () => track === this.root ? this.choose([]) : this.toggle(track));
-    const name = element("button", "name", track.name, element("span", "noise", track.command && ` ${track.command}`));
-    name.title = `${track.name}\n${track.command}`.trim();
+    const name = element("button", "name", track.brief || track.name);
+    name.title = `${track.name}\n${elided(track.command)}`.trim();
     name.addEventListener("click", ({ ctrlKey, metaKey, shiftKey }) => {
       const isAlone = this.chosen.size === track.threads.length && track.threads.every(id => this.chosen.has(id));
       if (ctrlKey || metaKey || shiftKey)
@@ -100,14 +109,18 @@ export class TrackList {
     const label = element("div", "label", this.opener(track), box, name, amount);
     label.style.setProperty("--level", String(Math.max(level - 1, 0)));
     const row = element("div", "track", label, this.profile.data.extent ? picture.canvas : element("div", "bar"));
-    return { track, row, box, amount, picture };
+    const made = { track, row, box, amount, picture };
+    this.madeRows.set(track, made);
+    return made;
   }
 
   fill() {
+    const { byStart, ranking, overall } = this;
     const listed = listTracks(this.root, this.filter.value, (a, b) =>
-      (this.byStart ? a.start - b.start : 0) || b.sum(this.overall) - a.sum(this.overall));
+      (byStart ? a.start - b.start : 0) || b.sum(ranking) - a.sum(ranking) || b.sum(overall) - a.sum(overall));
     this.matching = [...new Set(listed.flatMap(({ track, matches }) => matches ? track.threads : []))];
-    this.rows = listed.slice(0, this.limit).map(({ track, level }) => this.makeRow(track, level));
+    this.rows = listed.slice(0, this.limit)
+      .map(({ track, level }) => this.madeRows.get(track) || this.makeRow(track, level));
     byId("track-rows").replaceChildren(...this.rows.map(({ row }) => row));
     byId("more-tracks").hidden = listed.length <= this.limit;
     byId("more-tracks").textContent = `Show more of ${countText(listed.length, "track")}`;
@@ -128,6 +141,16 @@ export class TrackList {
       this.repaint();
   }
 
+  rankForRange() {
+    if (this.ranking === this.weights || this.profile.threads.length <= TRACKS_AT_A_GLANCE)
+      return;
+    this.ranking = this.weights;
+    if (!this.byStart) {
+      this.frame.scrollTop = 0;
+      this.fill();
+    }
+  }
+
   label() {
     const whole = this.root.sum(this.weights);
     for (const { track, row, box, amount } of this.rows) {
@@ -141,7 +164,7 @@ export class TrackList {
   }
 
   repaint() {
-    for (const { picture } of this.rows)
+    for (const { picture } of this.madeRows.values())
       picture.activity = null;
     this.paint();
   }

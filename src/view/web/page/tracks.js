@@ -7,6 +7,7 @@ export class Track {
   constructor(profile, name, threads, children = []) {
     this.name = name;
     this.command = "";
+    this.brief = "";
     this.threads = threads;
     this.children = children;
     this.isOpen = false;
@@ -34,11 +35,10 @@ export function makeTracks(profile) {
   /** @type {Track[][]} */
   const members = profile.tables.processes.map(() => []);
   profile.threads.forEach(({ name, process }, id) => members[process].push(new Track(profile, name, [id])));
-  const processes = profile.tables.processes.map(({ name, command }, id) => {
+  const processes = profile.tables.processes.map((process, id) => {
     const own = members[id];
-    const track = own.length === 1 ? own[0] : new Track(profile, name, own.flatMap(each => each.threads), own);
-    track.name = name;
-    track.command = command;
+    const track = own.length === 1 ? own[0] : new Track(profile, "", own.flatMap(each => each.threads), own);
+    Object.assign(track, process);
     track.isOpen = profile.tables.processes.length <= 3;
     return track;
   });

@@ -42,7 +42,8 @@ interface Tables {
   /** Function, file, line or 0, and the line's text if it is embedded. */
   locations: [number, number, number, string?][];
   files: string[];
-  processes: { name: string; command: string }[];
+  /** The command line and its short form are empty if none was recorded. */
+  processes: { name: string; command: string; brief: string }[];
   /** A key names the thread in the address. */
   threads: { name: string; key: string; process: number }[];
   /** Thread, group, whether they are waits, and how many samples. In order of group. */
