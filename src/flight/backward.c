@@ -11,7 +11,7 @@
 #define LONG_FIELD (2 * KIB)
 
 /* The records that one scan found. The block has entries for them, and none of their bytes. */
-struct scan {
+struct ring_scan {
     uint64_t newest; /* the position of the record at offset 0 */
     size_t size;
     struct block *block;
@@ -19,8 +19,8 @@ struct scan {
 
 struct backward_ring {
     const struct cpu_ring *owner;
-    uint64_t indexed, saved;   /* positions */
-    VECTOR(struct scan) scans; /* the oldest first */
+    uint64_t indexed, saved;        /* positions */
+    VECTOR(struct ring_scan) scans; /* the oldest first */
 };
 
 static size_t largest_record(const struct perf_event_attr *attr, size_t deepest)
@@ -129,7 +129,7 @@ static void locate_samples(const struct capture *capture, struct bytes records)
 static void index_records(struct capture *capture, struct backward_ring *ring, const struct ring_copy *copy,
                           uint64_t until)
 {
-    struct scan scan = {.block = block_new(capture->model)};
+    struct ring_scan scan = {.block = block_new(capture->model)};
     struct bytes rest = bytes_of(copy->records.data, MIN(copy->records.size, copy->newest - ring->indexed));
     uint64_t position = copy->newest;
     for (struct record record; record_take(&rest, &record); position -= record.bytes.size) {
@@ -195,7 +195,7 @@ ring_copy_vector backward_save(struct backward *backward)
 }
 
 /* Gives a scan's block its bytes, and keeps the entries of those that had not been overwritten. */
-static void fill_block(const struct scan *scan, const struct ring_copy *copy)
+static void fill_block(const struct ring_scan *scan, const struct ring_copy *copy)
 {
     struct block *block = scan->block;
     size_t start = MIN(copy->newest - scan->newest, copy->records.size), kept = 0;
