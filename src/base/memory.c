@@ -70,6 +70,14 @@ void *memory_large(size_t size)
     return block;
 }
 
+void *memory_large_zeroed(size_t size)
+{
+    void *block = memory_large(size);
+    /* The compiler would turn malloc() and memset() into calloc(). */
+    explicit_bzero(block, size);
+    return block;
+}
+
 char *memory_string(const char *string)
 {
     return checked(strdup(string), strlen(string));

@@ -29,6 +29,10 @@ __attribute__((malloc, returns_nonnull)) void *memory_aligned(size_t count, size
 /* Not zeroed. From 2 MiB up it asks for huge pages, which saves most of the page faults. */
 __attribute__((malloc, returns_nonnull)) void *memory_large(size_t size);
 
+/* It is written now, since a zero page that is first read and then written costs two faults and a TLB flush.
+ */
+__attribute__((malloc, returns_nonnull)) void *memory_large_zeroed(size_t size);
+
 /* Makes free() give large blocks back to the kernel at once. For the start of the program. */
 void memory_tune(void);
 

@@ -34,7 +34,7 @@ static void grow(struct table *table)
     size_t count = table->slot_count ? table->slot_count * 2 : 16;
     if (count > UINT32_MAX)
         memory_exhausted(count * sizeof(struct table_slot));
-    struct table_slot *slots = memset(memory_large(count * sizeof *slots), 0, count * sizeof *slots);
+    struct table_slot *slots = memory_large_zeroed(count * sizeof *slots);
     for (size_t old = 0; old < table->slot_count; old++) {
         if (!table->slots[old].number)
             continue;

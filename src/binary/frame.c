@@ -1,6 +1,7 @@
 #include "binary/frame.h"
 
 #define SHARD_BITS 6
+#define KEY_SLOTS (1 << 16)
 #define MAX_WIDTH (32 * KIB)
 #define GRANULES_AT_ONCE 16
 
@@ -28,9 +29,16 @@ struct frame_shard {
     struct table table;
 };
 
+void frames_allow_extents(struct frames *frames)
+{
+    if (!frames->by_granule)
+        frames->by_granule = memory_large_zeroed(sizeof *frames->by_granule << FRAMES_CACHE_BITS);
+}
+
 struct frames *frames_new(void)
 {
     struct frames *frames = memory_new(struct frames);
+    frames->by_key = memory_large_zeroed(KEY_SLOTS * sizeof *frames->by_key);
     frames->shards = memory_aligned(1 << SHARD_BITS, sizeof *frames->shards);
     for (size_t i = 0; i < 1 << SHARD_BITS; i++)
         frames->shards[i].table = TABLE_OF(struct frame);
@@ -44,6 +52,8 @@ void frames_free(struct frames *frames)
     for (size_t i = 0; i < 1 << SHARD_BITS; i++)
         table_free(&frames->shards[i].table);
     free(frames->shards);
+    free((void *)frames->by_key);
+    free((void *)frames->by_granule);
     vector_free(&frames->by_id);
     map_free(&frames->objects_taken);
     free(frames);
@@ -73,7 +83,7 @@ static void cache_frame(_Atomic(struct frame *) *slot, struct frame *frame)
 struct frame *frames_intern(struct frames *frames, const struct frame_key *key)
 {
     uint64_t hash = table_hash(key, sizeof *key);
-    _Atomic(struct frame *) *slot = &frames->by_key[hash % countof(frames->by_key)];
+    _Atomic(struct frame *) *slot = &frames->by_key[hash % KEY_SLOTS];
     struct frame *frame = *slot;
     if (frame && memcmp(&frame->key, key, sizeof *key) == 0)
         return frame;
@@ -133,7 +143,7 @@ struct frame *frames_intern_around(struct frames *frames, struct object *object,
                                    enum granularity granularity)
 {
     _Atomic(struct frame *) *own =
-        &frames->by_key[(hash_u64(offset ^ (uintptr_t)object << 16) >> 32) % countof(frames->by_key)];
+        &frames->by_key[(hash_u64(offset ^ (uintptr_t)object << 16) >> 32) % KEY_SLOTS];
     struct frame *frame = *own;
     if (frame_stands_for(frame, object, offset, granularity))
         return frame;

@@ -21,13 +21,13 @@ enum {
 };
 
 struct frame {
-    struct frame_key key;
     uint32_t id;
 
     /* By granularity: how many offsets from its own on it can stand for, or 0. */
     _Atomic uint16_t widths[GRANULARITY_SYMBOL + 1];
 
-    _Atomic uint16_t known; /* which of the following have been worked out */
+    _Atomic uint16_t known; /* which of the members after the key have been worked out */
+    struct frame_key key;
     _Atomic(const struct symbol *) symbol;
     _Atomic uint64_t into_symbol; /* text input sets this itself, as its symbols have no extent */
     _Atomic(const struct source_chain *) source;
@@ -40,8 +40,7 @@ struct frame {
 
 /* The caches take no lock, and any slot may hold any frame. */
 struct frames {
-    _Atomic(struct frame *) by_granule[1 << FRAMES_CACHE_BITS];
-    _Atomic(struct frame *) by_key[1 << (FRAMES_CACHE_BITS - 2)];
+    _Atomic(struct frame *) *by_key, *by_granule;
     struct frame_shard *shards;
 
     pthread_mutex_t lock;
@@ -54,12 +53,16 @@ struct frames *frames_new(void);
 void frames_free(struct frames *frames);
 struct frame *frames_intern(struct frames *frames, const struct frame_key *key);
 
+/* Call this before any thread uses the functions that follow. */
+void frames_allow_extents(struct frames *frames);
+
 /* Neighbouring code has neighbouring slots, so that few cache lines are in use. */
 static inline _Atomic(struct frame *) *frames_granule(struct frames *frames, const struct object *object,
                                                       uint64_t offset)
 {
-    size_t index = (hash_u64(object->index) >> (64 - FRAMES_CACHE_BITS)) + (offset >> FRAMES_GRANULE_BITS);
-    return &frames->by_granule[index % countof(frames->by_granule)];
+    size_t index =
+        (hash_u64((uintptr_t)object) >> (64 - FRAMES_CACHE_BITS)) + (offset >> FRAMES_GRANULE_BITS);
+    return &frames->by_granule[index % (1 << FRAMES_CACHE_BITS)];
 }
 
 static inline bool frame_stands_for(const struct frame *frame, const struct object *object, uint64_t offset,

@@ -1,7 +1,6 @@
 /* Answers questions about an offset in an object, from the recording's own names or from its files. */
 #include "binary/object.h"
 
-#include "binary/dwarf/unwind_ranges.h"
 #include "binary/elf/locate.h"
 #include "binary/symbols/demangle.h"
 #include "binary/symbols/object_symbols.h"
@@ -87,13 +86,11 @@ static struct symbol *find_file_symbol(struct object *object, struct lookup_exte
     struct symbol *symbol = symbols_find_extent(&object->symbols, extent);
     if (symbol || !is_file(object) || !still_intact(object))
         return symbol;
-    if (!object->ranges_read)
-        unwind_ranges_read(object->image, &object->ranges);
-    object->ranges_read = true;
-    if (!object->symbols.count && !object->ranges.count)
+    symbol = unwind_ranges_find(&object->ranges, object->image, extent);
+    if (!object->symbols.count && unwind_ranges_are_none(&object->ranges))
         warnings_add(object->set->warnings, "%s: no names: it has neither symbols nor unwind ranges",
                      object->identity.path);
-    return symbols_find_extent(&object->ranges, extent);
+    return symbol;
 }
 
 const struct symbol *object_file_symbol(struct object *object, uint64_t offset, uint64_t *into)

@@ -10,6 +10,7 @@
 #include "base/warnings.h"
 #include "binary/dwarf/cfi.h"
 #include "binary/dwarf/debug_info.h"
+#include "binary/dwarf/unwind_ranges.h"
 #include "binary/runtime_functions.h"
 
 #include <stdatomic.h>
@@ -98,7 +99,7 @@ struct object {
     /* The rest belongs to this folder, under the lock. */
     pthread_mutex_t lock;
     struct arena arena;
-    bool image_sought, debug_sought, symbols_read, ranges_read, debug_info_read, captured;
+    bool image_sought, debug_sought, symbols_read, debug_info_read, captured;
     int32_t mapped_by; /* a process that had it mapped */
     struct image *image, *debug, *shared_debug, *package;
     struct object *reader; /* itself, or its twin in the library; NULL until its files are first needed */
@@ -106,7 +107,8 @@ struct object {
     u64_vector wanted;     /* see object_limit_lookups() */
     struct map expected;   /* see object_expect_lookup() */
     size_t copied_bytes;   /* its part of the set's */
-    symbol_table symbols, ranges, stored_symbols;
+    symbol_table symbols, stored_symbols;
+    struct unwind_ranges ranges;
     struct map stored_sources; /* from the recording, by offset */
     struct map found_sources;  /* from DWARF, by offset; or of JavaScript, by symbol */
     struct table named_symbols;

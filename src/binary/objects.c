@@ -39,13 +39,13 @@ void object_close_files(struct object *object)
         image_close(object->debug);
     image_close(object->image);
     vector_free(&object->symbols);
-    vector_free(&object->ranges);
+    unwind_ranges_close(&object->ranges);
     object->set->copied_bytes -= object->copied_bytes;
     object->copied_bytes = 0;
     object->debug_info = NULL;
     object->image = object->debug = object->shared_debug = object->package = NULL;
     object->captured = object->image_sought = object->debug_sought = false;
-    object->symbols_read = object->ranges_read = object->debug_info_read = false;
+    object->symbols_read = object->debug_info_read = false;
 }
 
 static void object_free(struct object *object)

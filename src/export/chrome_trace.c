@@ -2,6 +2,7 @@
 
 #include "event/open_spans.h"
 #include "export/frame_names.h"
+#include "pipeline/turns.h"
 
 /* Each host's process and thread ids get a range of their own, within the 32 bits that Perfetto keeps. */
 #define IDS_PER_HOST 10000000

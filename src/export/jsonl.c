@@ -1,6 +1,7 @@
 #include "export/jsonl.h"
 
 #include "export/frame_names.h"
+#include "pipeline/turns.h"
 
 struct jsonl_worker {
     _Alignas(CACHE_LINE) struct json json;
@@ -133,12 +134,7 @@ static bool write_batch(struct consumer *consumer, struct worker *worker, const 
                         struct error *err)
 {
     const struct jsonl *jsonl = container_of(consumer, struct jsonl, consumer);
-    if (!worker_await_turn(worker, batch))
-        return true;
-    if (!output_write(jsonl->output, &jsonl->workers[worker->index].json.text, err))
-        return false;
-    worker_pass_turn(worker);
-    return true;
+    return worker_write_in_turn(worker, batch, jsonl->output, &jsonl->workers[worker->index].json.text, err);
 }
 
 void jsonl_open(struct jsonl *jsonl, const struct recording *recording, const char *event, bool with_inlines,

@@ -198,8 +198,10 @@ static bool run_source(struct recording *recording, const struct recording_pass 
     if (recording_is_text(recording))
         return text_source_run(recording, pipeline, err);
     pipeline->arch = find_arch(recording, pass->consumer);
-    pipeline->names_come_last = recording->model->objects->origin.is_amended &&
-                                (recording->format == RECORDING_PIPE || recording->unfinished);
+    /* The names that our recorder stores are for the very addresses that were sampled, and may come last. */
+    bool names_come_last = recording->model->objects->origin.is_amended &&
+                           (recording->format == RECORDING_PIPE || recording->unfinished);
+    pipeline->granularity = names_come_last ? GRANULARITY_ADDRESS : pipeline->consumer->granularity;
     return dispatch_run(recording, pipeline, pass->ordered, err);
 }
 

@@ -1,4 +1,4 @@
-/* Starts and stops the workers, and gives ordered batches their turns. */
+/* Starts and stops the workers. */
 #include "pipeline/pipeline.h"
 
 static void fail(struct pipeline *pipeline, const struct error *err)
@@ -28,8 +28,7 @@ static void *run_worker(void *argument)
     worker->index = job->index;
     worker->wants_spans = pipeline_wants_spans(pipeline);
     locator_open(&worker->locator, pipeline->model);
-    if (!pipeline->names_come_last)
-        worker->locator.granularity = pipeline->consumer->granularity;
+    worker->locator.granularity = pipeline->granularity;
     struct error err;
     if (!pipeline->source->feed(pipeline->source, worker, &err))
         fail(pipeline, &err);
@@ -47,7 +46,10 @@ bool pipeline_run(struct pipeline *pipeline, struct error *err)
 {
     if (pipeline->filter && filter_is_empty(pipeline->filter))
         pipeline->filter = NULL;
+    if (pipeline->granularity)
+        frames_allow_extents(pipeline->model->frames);
     AUTO_FREE struct job *jobs = memory_zeroed(pipeline->jobs, sizeof *jobs);
+    AUTO_FREE struct left_text *left = pipeline->left = memory_zeroed(pipeline->jobs, sizeof *left);
     unsigned started = 1;
     for (; started < pipeline->jobs; started++) {
         jobs[started] = (struct job){pipeline, started};
@@ -62,23 +64,8 @@ bool pipeline_run(struct pipeline *pipeline, struct error *err)
     run_worker(&jobs[0]);
     while (--started)
         pthread_join(jobs[started].thread, NULL);
+    for (unsigned i = 0; i < pipeline->jobs; i++)
+        buffer_free(&left[i].text);
     *err = pipeline->error;
     return !pipeline->failed;
-}
-
-bool worker_await_turn(struct worker *worker, const struct batch *batch)
-{
-    struct pipeline *pipeline = worker->pipeline;
-    WITH_LOCK(&pipeline->lock);
-    while (pipeline->turn != batch->sequence && !pipeline->failed)
-        pthread_cond_wait(&pipeline->turn_changed, &pipeline->lock);
-    return !pipeline->failed;
-}
-
-void worker_pass_turn(struct worker *worker)
-{
-    struct pipeline *pipeline = worker->pipeline;
-    WITH_LOCK(&pipeline->lock);
-    pipeline->turn++;
-    pthread_cond_broadcast(&pipeline->turn_changed);
 }

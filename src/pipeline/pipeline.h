@@ -43,9 +43,11 @@ struct resolved_sample {
     struct wait wait;        /* zeros, which is running, for all but a wait */
 };
 
-struct leaf_sample {
+/* A sample that is like the one before it in all but these and its time. See pipeline/sample_run.h. */
+struct run_sample {
     uint64_t period;
-    uint32_t frame_id;
+    uint32_t *frames; /* their numbers: the leaf's, and then those of the rest of any stack */
+    uint32_t depth;   /* of that stack, which is not known to be cut; or 0 */
 };
 
 struct worker;
@@ -60,9 +62,8 @@ struct consumer {
 
     /* All but sample() may be NULL. */
     void (*sample)(struct consumer *consumer, struct worker *worker, const struct resolved_sample *resolved);
-    /* More samples like the last, but for their leaves, periods and times. See pipeline/leaf_run.h. */
-    void (*leaves)(struct consumer *consumer, struct worker *worker, const struct leaf_sample *leaves,
-                   size_t count);
+    void (*run)(struct consumer *consumer, struct worker *worker, const struct run_sample *samples,
+                size_t count);
     void (*filtered_out)(struct consumer *consumer, struct worker *worker,
                          const struct resolved_sample *resolved);
     /* Spans, marks and the like come here, with no stack, and never to sample(). */
@@ -83,14 +84,21 @@ struct source {
     void (*interrupt)(struct source *source);
 };
 
+/* See worker_write_in_turn(). */
+struct left_text {
+    struct buffer text;
+    uint64_t sequence;
+    bool is_waiting;
+};
+
 struct pipeline {
     struct source *source;
     struct consumer *consumer;
     struct model *model;
     const struct filter *filter; /* may be NULL */
     unsigned jobs;
-    bool names_come_last;    /* and only for the very addresses that were sampled */
-    const struct arch *arch; /* of the stack copies; NULL if they cannot be unwound */
+    enum granularity granularity; /* the consumer's, where the source allows it */
+    const struct arch *arch;      /* of the stack copies; NULL if they cannot be unwound */
 
     /* The rest starts as zeros. */
     atomic_bool failed;
@@ -98,6 +106,7 @@ struct pipeline {
     pthread_mutex_t lock;
     pthread_cond_t turn_changed;
     uint64_t turn;
+    struct left_text *left; /* by worker */
     struct error error;
 };
 
@@ -136,10 +145,3 @@ static inline uint64_t batch_time_of(const struct batch *batch, const struct rec
     return batch->by_position ? batch->position + (uint64_t)(record->bytes.data - batch->records.data)
                               : timestamp;
 }
-
-/*
- * For consumers whose output must keep the batches' order. The first waits until every earlier batch has
- * passed its turn on, and returns false if the pipeline failed instead.
- */
-bool worker_await_turn(struct worker *worker, const struct batch *batch);
-void worker_pass_turn(struct worker *worker);

@@ -37,7 +37,7 @@ static void pass_worker_done(struct consumer *consumer, struct worker *worker)
 struct relay relay_to(struct consumer *next)
 {
     struct relay relay = {*next, next};
-    relay.consumer.leaves = NULL;
+    relay.consumer.run = NULL;
     relay.consumer.filtered_out = next->filtered_out ? pass_filtered_out : NULL;
     relay.consumer.synthetic = next->synthetic ? pass_synthetic : NULL;
     relay.consumer.record = next->record ? pass_record : NULL;

@@ -1,5 +1,7 @@
 #include "pipeline/reorder.h"
 
+#include "base/sort.h"
+
 static int compare_entries(const void *left, const void *right)
 {
     const struct reorder_entry *a = left, *b = right;
@@ -12,7 +14,7 @@ void reorder_sort(reorder_index *index)
     while (sorted < index->count && index->items[sorted - 1].time <= index->items[sorted].time)
         sorted++;
     if (sorted < index->count)
-        vector_sort(index, compare_entries);
+        vector_sort_by_first_word(index, compare_entries);
 }
 
 void reorder_open_run(struct reorder_run *run, const uint8_t *records, reorder_index *index)

@@ -1,5 +1,5 @@
 /* The per-sample path: decode, find the thread and the frame, filter, unwind, and call the consumer. */
-#include "pipeline/leaf_run.h"
+#include "pipeline/sample_run.h"
 
 enum {
     VERDICT_UNKNOWN,
@@ -120,6 +120,19 @@ static void take_synthetic(struct worker *worker, struct resolved_sample *resolv
         consumer->synthetic(consumer, worker, resolved, &synthetic);
 }
 
+/* A leaf's frame is two cache misses away. This starts one of them for each of the next two samples. */
+static inline void prefetch_leaves(const struct locator *locator, const struct event *event,
+                                   struct bytes records)
+{
+    size_t ip_end = RECORD_HEADER_SIZE + (event->attr.sample_type & PERF_SAMPLE_IDENTIFIER ? 16 : 8);
+    struct record next, after;
+    if (!record_take(&records, &next) || !record_take(&records, &after) ||
+        MIN(next.bytes.size, after.bytes.size) < ip_end)
+        return;
+    __builtin_prefetch(*locator_leaf_slot(locator, load_u64(next.bytes.data + ip_end - 8)));
+    __builtin_prefetch(locator_leaf_slot(locator, load_u64(after.bytes.data + ip_end - 8)));
+}
+
 /* It may take some of the `rest` too. */
 static inline bool take_sample(struct worker *worker, const struct batch *batch, const struct record *record,
                                struct bytes *rest, struct error *err)
@@ -148,6 +161,8 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
     resolved->comm = locator_choose(locator, sample->identity.pid, sample->identity.tid, time)->comm;
     enum address_kind kind = locator_kind_of_mode(sample->misc);
     locator_find_leaf(locator, sample->ip, kind, &resolved->leaf);
+    if (locator->granularity)
+        prefetch_leaves(locator, event, *rest);
 
     if (unlikely(event->synthetic)) {
         take_synthetic(worker, resolved, time);
@@ -172,8 +187,8 @@ static inline bool take_sample(struct worker *worker, const struct batch *batch,
         take_counters(worker, batch, resolved);
     else
         pipeline->consumer->sample(pipeline->consumer, worker, resolved);
-    if (pipeline->consumer->leaves && !pipeline->filter && leaf_run_suits(batch, event))
-        leaf_run_take(worker, record, rest);
+    if (sample_run_suits(pipeline, batch, event))
+        sample_run_take(worker, record, rest);
     return true;
 }
 

@@ -121,8 +121,8 @@ static inline const struct located *locator_find(struct locator *locator, uint64
 bool locator_map_leaf(struct locator *locator, uint64_t address, enum address_kind kind);
 
 /* For an address that was interrupted. Its frame may be a little before it: see frames_find_around(). */
-static inline void locator_find_leaf(struct locator *locator, uint64_t address, enum address_kind kind,
-                                     struct stack_frame *out)
+static inline __attribute__((always_inline)) void
+locator_find_leaf(struct locator *locator, uint64_t address, enum address_kind kind, struct stack_frame *out)
 {
     const struct mapping *mapping = &locator->leaf_mapping;
     bool is_in_last = address - mapping->start < mapping->end - mapping->start && kind == locator->leaf_kind;
@@ -134,6 +134,13 @@ static inline void locator_find_leaf(struct locator *locator, uint64_t address, 
     struct frame *frame = frames_find_around(locator->frames, mapping->object, offset, locator->granularity);
     stack_frame_set(out, &(struct located){address, .frame = frame, .frame_id = frame->id}, kind);
     out->past_frame = (uint16_t)(offset - frame->key.offset);
+}
+
+/* For prefetching: the cache slot that a leaf would have, if it were in the same mapping as the last. */
+static inline _Atomic(struct frame *) *locator_leaf_slot(const struct locator *locator, uint64_t address)
+{
+    const struct mapping *mapping = &locator->leaf_mapping;
+    return frames_granule(locator->frames, mapping->object, address - mapping->start + mapping->offset);
 }
 
 /* The kind of an address that came without one: a branch's, or a datum's. */

@@ -5,9 +5,9 @@
 /* The location of a frame is its number plus one. */
 #define TRUNCATED_LOCATION 0
 
-/* Those that depend on nothing but a sample's thread, CPU and leaf. */
-#define DETAILS_OF_A_RUN                                                                        \
-    (PROFILE_INLINES | PROFILE_LINES | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_CPU | \
+/* Those that depend on nothing but a sample's thread, CPU and frames. */
+#define DETAILS_OF_A_RUN                                                                         \
+    (PROFILE_STACKS | PROFILE_INLINES | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_CPU | \
      PROFILE_STATE | PROFILE_HOST | PROFILE_FILE)
 
 struct recent_leaf {
@@ -177,14 +177,28 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     count_sample(own, details, resolved, (struct counts){resolved->count, resolved->sample->period});
 }
 
-static void take_leaves(struct consumer *consumer, struct worker *worker, const struct leaf_sample *leaves,
-                        size_t count)
+static void count_run_stack(struct builder_worker *own, const struct run_sample *from)
+{
+    struct profile_sample *sample = profile_begin_sample(own->shard, from->depth);
+    *sample =
+        (struct profile_sample){{1, from->period}, own->labeller.last_id, from->frames[0] + 1, from->depth};
+    for (size_t i = 0, depth = from->depth; i < depth; i++)
+        sample->stack[i] = from->frames[i] + 1;
+    own->cuts.stacks++;
+    profile_end_sample(own->shard, sample);
+}
+
+static void take_run(struct consumer *consumer, struct worker *worker, const struct run_sample *samples,
+                     size_t count)
 {
     struct builder_worker *own =
         &container_of(consumer, struct profile_builder, consumer)->workers[worker->index];
-    uint32_t labels = own->labeller.last_id;
-    for (const struct leaf_sample *leaf = leaves; leaf < leaves + count; leaf++)
-        count_leaf(own, labels, leaf->frame_id + 1, (struct counts){1, leaf->period});
+    for (const struct run_sample *sample = samples; sample < samples + count; sample++) {
+        if (sample->depth)
+            count_run_stack(own, sample);
+        else
+            count_leaf(own, own->labeller.last_id, sample->frames[0] + 1, (struct counts){1, sample->period});
+    }
 }
 
 static void take_filtered_out(struct consumer *consumer, struct worker *worker,
@@ -245,7 +259,7 @@ void builder_open(struct profile_builder *builder, struct profile *profile, unsi
                      .wants_waits = !(details & PROFILE_BRANCHES),
                      .granularity = granularity_of(details),
                      .sample = take_sample,
-                     .leaves = details & ~DETAILS_OF_A_RUN ? NULL : take_leaves,
+                     .run = details & ~DETAILS_OF_A_RUN ? NULL : take_run,
                      .filtered_out = take_filtered_out,
                      .batch_done = finish_batch,
                      .worker_done = finish_worker},
@@ -271,7 +285,7 @@ void builder_keep_moments(struct profile_builder *builder, struct moments *momen
     const struct labelling *labelling = &builder->labelling;
     const char *host = builder->details & PROFILE_HOST ? labelling->host : NULL;
     builder->consumer.synthetic = take_synthetic;
-    builder->consumer.leaves = NULL;
+    builder->consumer.run = NULL;
     for (unsigned i = 0; i < builder->profile->jobs; i++)
         builder->workers[i].moments = moments_add_part(moments, labelling->buckets.origin, host);
 }

@@ -1,6 +1,6 @@
 /*
  * The consumer that makes a profile. It counts first and names last: each worker counts stacks of frame
- * numbers in a shard of its own, and each frame becomes a location once all the samples have been seen.
+ * numbers through a shard of its own, and each frame becomes a location once all the samples have been seen.
  */
 #pragma once
 

@@ -9,10 +9,11 @@
 #define PARTS_PER_THREAD 8
 #define MAX_PARTS 256
 #define FETCH_AHEAD 12
+#define MAX_FETCH 512
 
 struct waiting_sample {
     uint64_t hash;
-    size_t place;
+    uint32_t place, size; /* in the backlog */
 };
 
 struct set_slot {
@@ -80,7 +81,7 @@ static void make_room(struct set_part *part, size_t more)
     AUTO_FREE struct set_slot *old = part->slots;
     for (part->slot_count = MAX(2 * old_count, 16); part->slot_count <= needed + needed / 3;)
         part->slot_count *= 2;
-    part->slots = memset(memory_large(part->slot_count * sizeof *old), 0, part->slot_count * sizeof *old);
+    part->slots = memory_large_zeroed(part->slot_count * sizeof *old);
     for (size_t i = 0; i < old_count; i++) {
         if (!old[i].sample)
             continue;
@@ -114,19 +115,20 @@ static void add_to_part(struct profile_shard *shard, struct set_part *part, stru
         counts_add(&slot->sample->counts, sample->counts);
         return;
     }
-    *slot = (struct set_slot){waiting.hash,
-                              arena_copy(&shard->arena, sample, profile_sample_size(sample->depth))};
+    *slot = (struct set_slot){waiting.hash, arena_copy(&shard->arena, sample, waiting.size)};
     part->count++;
     vector_push(&shard->added, slot->sample);
 }
 
-static void fetch_twin(const struct set_part *part, uint64_t hash)
+static void fetch_twin(const struct set_part *part, struct waiting_sample waiting)
 {
-    const char *twin = (const char *)probe(part, home_of(part, hash), hash)->sample;
+    const char *twin = (const char *)probe(part, home_of(part, waiting.hash), waiting.hash)->sample;
     if (!twin)
         return;
     __builtin_prefetch(twin, 1);
-    __builtin_prefetch(twin + CACHE_LINE);
+    for (size_t at = CACHE_LINE - (uintptr_t)twin % CACHE_LINE; at < MIN(waiting.size, MAX_FETCH);
+         at += CACHE_LINE)
+        __builtin_prefetch(twin + at);
 }
 
 /* A slot is a cache miss away, and its sample another, so both are fetched ahead. */
@@ -139,7 +141,7 @@ static void add_all_to_part(struct profile_shard *shard, struct set_part *part,
         if (i < count)
             __builtin_prefetch(home_of(part, waiting[i].hash));
         if (i - FETCH_AHEAD < count)
-            fetch_twin(part, waiting[i - FETCH_AHEAD].hash);
+            fetch_twin(part, waiting[i - FETCH_AHEAD]);
         if (i - 2 * FETCH_AHEAD < count)
             add_to_part(shard, part, waiting[i - 2 * FETCH_AHEAD]);
     }
@@ -182,9 +184,10 @@ void profile_end_sample(struct profile_shard *shard, const struct profile_sample
         counts_add(&waiting_at(shard, twin->place)->counts, sample->counts);
         return;
     }
-    vector_push(&shard->waiting, (struct waiting_sample){hash, shard->backlog.size});
+    uint32_t size = (uint32_t)profile_sample_size(sample->depth);
+    vector_push(&shard->waiting, (struct waiting_sample){hash, (uint32_t)shard->backlog.size, size});
     *recent = (uint32_t)shard->waiting.count;
-    shard->backlog.size += profile_sample_size(sample->depth);
+    shard->backlog.size += size;
     if (shard->backlog.size >= shard->set->max_backlog)
         profile_shard_flush(shard);
 }

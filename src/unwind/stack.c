@@ -82,6 +82,12 @@ static bool is_at_kernels_limit(const struct stack *stack, const struct event *e
     return stack->count == ABI_DEFAULT_MAX_STACK || (stack->count && stack->count == event->local_max_stack);
 }
 
+size_t stack_lowest_limit(const struct event *event)
+{
+    size_t own = event->attr.sample_max_stack ? event->attr.sample_max_stack : event->local_max_stack;
+    return own ? MIN(own, ABI_DEFAULT_MAX_STACK) : ABI_DEFAULT_MAX_STACK;
+}
+
 /* simpleperf unwinds as it records. It drops the registers, and adds a user part to the callchain. */
 static bool is_unwound_already(const struct perf_event_attr *attr, const struct sample *sample)
 {

@@ -61,8 +61,18 @@ static inline bool stack_is_late(const struct perf_event_attr *attr)
     return attr->precise_ip && (event_copies_stacks(attr) || attr->sample_max_stack == STACK_MAX_FRAMES);
 }
 
+/* Whether stack_build() and stack_rewind() add nothing to a callchain, for samples without registers. */
+static inline bool stack_is_callchain(const struct event *event, const struct arch *arch)
+{
+    bool is_unwound = event->attr.sample_max_stack == STACK_MAX_FRAMES;
+    return !stack_is_late(&event->attr) && (is_unwound || !arch || !arch->perf_link_register);
+}
+
+/* No callchain of the event with fewer frames than this is taken to be at the kernel's limit. */
+size_t stack_lowest_limit(const struct event *event);
+
 /*
- * Takes such a stack back to the sample's own address, by dropping the calls that were made since. If its
+ * Takes a late stack back to the sample's own address, by dropping the calls that were made since. If its
  * function has returned, its callers are not known. This looks up names.
  */
 void stack_rewind(struct stack *stack, const struct stack_frame *leaf);

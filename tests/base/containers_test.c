@@ -1,8 +1,11 @@
 #include "support.h"
 
 #include "base/map.h"
+#include "base/sort.h"
 #include "base/table.h"
 #include "base/text.h"
+
+#include <inttypes.h>
 
 TEST(a_map_agrees_with_an_array_through_puts_and_removals)
 {
@@ -67,6 +70,60 @@ TEST(numbers_are_taken_whole_or_refused)
     assert_false(text_to_unsigned("0x10000000000000000", &value));
 }
 
+static int compare_pairs(const void *left, const void *right)
+{
+    const uint64_t *a = left, *b = right;
+    return a[0] != b[0] ? COMPARE(a[0], b[0]) : COMPARE(b[1], a[1]);
+}
+
+TEST(sorting_by_the_first_word_agrees_with_qsort)
+{
+    struct two_words {
+        uint64_t first, second;
+    };
+    uint64_t seed = 1;
+    for (unsigned shift = 0; shift < 64; shift += 9) {
+        AUTO_VECTOR VECTOR(struct two_words) pairs = {0}, expected = {0};
+        for (uint64_t i = 0; i < 100 * (uint64_t)shift; i++) {
+            vector_push(&pairs, (struct two_words){random_below(&seed, 3000) << shift | (i & 1), i});
+            vector_push(&expected, *vector_last(&pairs));
+        }
+        vector_sort_by_first_word(&pairs, compare_pairs);
+        vector_sort(&expected, compare_pairs);
+        assert_int_equal(pairs.count, expected.count);
+        assert_memory_equal(pairs.items, expected.items, expected.count * sizeof *expected.items);
+    }
+}
+
+TEST(numbers_are_formatted_as_printf_does)
+{
+    const int64_t values[] = {
+        0, 9, 10, 15, 16, -1, -10, 999999999999999999, 1000000000000000000, INT64_MAX, INT64_MIN};
+    for (size_t i = 0; i < countof(values); i++) {
+        for (int width = 0; width < 40; width++) {
+            AUTO_BUFFER struct buffer out = {0};
+            buffer_decimal(&out, values[i], (size_t)width, ' ');
+            buffer_hex(&out, (uint64_t)values[i], (size_t)width);
+            AUTO_FREE char *expected =
+                memory_format("%*" PRId64 "%*" PRIx64, width, values[i], width, (uint64_t)values[i]);
+            assert_string_equal(buffer_terminate(&out), expected);
+        }
+    }
+}
+
+TEST(an_unprintable_byte_is_escaped_wherever_it_stands)
+{
+    for (unsigned byte = 1; byte < 256; byte++) {
+        for (size_t place = 0; place < 17; place++) {
+            char text[] = "~ ~ ~ ~ ~ ~ ~ ~ ~";
+            text[place] = (char)byte;
+            AUTO_BUFFER struct buffer out = {0};
+            text_add_printable(&out, text);
+            assert_int_equal(out.size, strlen(text) + (byte >= ' ' && byte <= '~' ? 0 : strlen("x00")));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -75,6 +132,9 @@ int main(void)
         cmocka_unit_test(a_cursor_that_overruns_stays_failed),
         cmocka_unit_test(printable_text_keeps_utf8_and_escapes_the_rest),
         cmocka_unit_test(numbers_are_taken_whole_or_refused),
+        cmocka_unit_test(sorting_by_the_first_word_agrees_with_qsort),
+        cmocka_unit_test(numbers_are_formatted_as_printf_does),
+        cmocka_unit_test(an_unprintable_byte_is_escaped_wherever_it_stands),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

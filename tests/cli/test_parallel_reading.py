@@ -76,6 +76,23 @@ def test_a_short_sample_within_a_run_is_an_error_with_its_place(jobs):
         assert f"at offset {place}: a sample of 56" in ringside(*command, "--jobs", jobs, status=1).stderr
 
 
+def test_stacks_within_a_run_are_those_of_the_usual_path():
+    chance = random.Random(4)
+    mark, kernel = perfdata.CONTEXT_USER, 2**64 - 128
+    records = []
+    for time in range(1, 6000):
+        depth = chance.choice([1, 2, 2, 3, 3, 4, 125, 126, 127])
+        frames = [BASE + chance.randrange(3) for _ in range(depth)]
+        odd = [[], [mark], frames, [mark, *frames, mark], [mark, BASE, mark, *frames], [kernel, 2**63, mark, *frames]]
+        entries = chance.choice(odd) if chance.random() < 0.05 else [mark, *frames]
+        ip = BASE + 7 if chance.random() < 0.02 else frames[0]
+        records.append(sample(1, ip, time, words(len(entries), *entries), period=chance.randrange(1, 9)))
+    perfdata.write([comm(1, "job"), mmap(1, BASE, 4096, "/none/job"), *records], attr(USUAL | CALLCHAIN))
+    for command in ["export"], ["report", "--children", "-n", "-g", "caller"]:
+        quick, filtered = ringside(*command), ringside(*command, "--pid", 1)
+        assert "[truncated]" in quick.stdout and (quick.stdout, quick.stderr) == (filtered.stdout, filtered.stderr)
+
+
 def test_bytes_that_look_like_records_are_not_taken_for_them():
     chance = random.Random(3)
     fake = sample(2, BASE, 5, struct.pack("I", 4) + bytes(4))

@@ -1,3 +1,4 @@
+#include "pipeline/turns.h"
 #include "support.h"
 
 #include "base/file.h"

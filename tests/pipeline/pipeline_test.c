@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "base/text.h"
-#include "pipeline/pipeline.h"
+#include "pipeline/turns.h"
 
 #include <inttypes.h>
 #include <sched.h>

@@ -21,7 +21,7 @@ void program_close(struct program *program)
     vector_each (item, &program->files) {
         struct program_file *file = *item;
         vector_free(&file->functions);
-        vector_free(&file->ranges);
+        unwind_ranges_close(&file->ranges);
         vector_free(&file->go_functions);
         vector_free(&file->names);
         map_free(&file->slots);
@@ -71,9 +71,8 @@ const struct symbol *program_code_around(struct program_file *file, uint64_t add
 {
     read_file(file);
     const struct symbol *function = symbols_find(&file->functions, address);
-    if (!function && !file->ranges.count)
-        unwind_ranges_read(file->image, &file->ranges);
-    return function ? function : symbols_find(&file->ranges, address);
+    return function ? function
+                    : unwind_ranges_find(&file->ranges, file->image, &(struct lookup_extent){address});
 }
 
 /* Leaves out spaces, and if asked what stands in angle and square brackets. The caller frees the result. */

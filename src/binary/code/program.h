@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "binary/dwarf/unwind_ranges.h"
 #include "binary/object.h"
 #include "binary/symbols/clone_suffix.h"
 #include "binary/symbols/elf_symbols.h"
@@ -12,7 +13,8 @@ struct program_file {
 
     /* Once it has been read. */
     bool is_read;
-    symbol_table functions, ranges, go_functions;
+    symbol_table functions, go_functions;
+    struct unwind_ranges ranges;
     elf_symbol_vector names; /* with every alias */
     struct map slots;        /* see elf_symbols_read_slots() */
     struct arena arena;

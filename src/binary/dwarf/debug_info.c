@@ -1,6 +1,7 @@
 #include "binary/dwarf/debug_info.h"
 
 #include "base/map.h"
+#include "base/sort.h"
 #include "binary/dwarf/debug_sections.h"
 #include "binary/dwarf/line_table.h"
 #include "binary/dwarf/package.h"
@@ -96,7 +97,7 @@ static int compare_ranges(const void *left, const void *right)
 
 static void finish_ranges(range_vector *ranges)
 {
-    vector_sort(ranges, compare_ranges);
+    vector_sort_by_first_word(ranges, compare_ranges);
     uint64_t reach = 0;
     vector_each (range, ranges)
         range->reach = reach = MAX(reach, range->end);

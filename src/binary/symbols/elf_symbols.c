@@ -1,6 +1,7 @@
 #include "binary/symbols/elf_symbols.h"
 
 #include "base/map.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "binary/dwarf/unwind_ranges.h"
 #include "binary/elf/packed.h"
@@ -81,6 +82,7 @@ static void add_candidates(const struct image *image, const char *table, candida
 {
     struct symtab symtab = open_symtab(image, image_section(image, table).scn);
     AUTO_VECTOR u64_vector bases = {0};
+    vector_reserve(out, out->count + symtab.count);
     if (image->header.e_type == ET_REL)
         lay_out_module(image, &bases);
     for (size_t i = 0; i < symtab.count; i++) {
@@ -143,25 +145,22 @@ static int compare_candidates(const void *left, const void *right)
  * A symbol without a size runs to the next symbol or unwind range. In a stripped binary the next symbol
  * says nothing, so there it must start an unwind range.
  */
-static uint64_t guess_end(const struct candidate *candidate, uint64_t next_start, const symbol_table *ranges,
-                          bool stripped)
+static uint64_t guess_end(const struct image *image, const struct candidate *candidate, uint64_t next_start,
+                          struct unwind_ranges *ranges, bool stripped)
 {
     uint64_t end = MIN(next_start, candidate->section_end);
-    size_t before;
-    vector_count_up_to(before, ranges, start, candidate->start);
-    const struct symbol *around = symbols_find(ranges, candidate->start);
+    struct lookup_extent extent = {candidate->start, .end = end};
+    const struct symbol *around = unwind_ranges_find(ranges, image, &extent);
     if (around)
         return MIN(end, around->end);
-    if (stripped)
-        return candidate->start;
-    return before < ranges->count ? MIN(end, ranges->items[before].start) : end;
+    return stripped ? candidate->start : extent.end;
 }
 
 static void choose_among_aliases(const struct image *image, const candidate_vector *candidates, bool stripped,
                                  symbol_table *out)
 {
-    AUTO_VECTOR symbol_table ranges = {0};
-    bool have_ranges = false;
+    CLEANUP(unwind_ranges_close) struct unwind_ranges ranges = {0};
+    vector_reserve(out, candidates->count);
     uint64_t covered = 0;
     for (size_t i = 0, next; i < candidates->count; i = next) {
         const struct candidate *best = &candidates->items[i];
@@ -171,11 +170,9 @@ static void choose_among_aliases(const struct image *image, const candidate_vect
         if (!best->size) {
             if (best->start < covered)
                 continue;
-            if (!have_ranges)
-                unwind_ranges_read(image, &ranges);
-            have_ranges = true;
-            end = guess_end(best, next < candidates->count ? candidates->items[next].start : UINT64_MAX,
-                            &ranges, stripped);
+            end =
+                guess_end(image, best, next < candidates->count ? candidates->items[next].start : UINT64_MAX,
+                          &ranges, stripped);
         }
         if (end > best->start)
             vector_push(out, (struct symbol){.start = best->start, .end = end, .name = best->name});
@@ -205,7 +202,8 @@ void elf_symbols_each_relocation(const struct image *image, elf_relocation_visit
         bool is_for_plt = strstr(section.name, "plt");
         GElf_Rela entry;
         for (int i = 0; data && get_relocation(data, i, &entry); i++) {
-            const char *name = symtab_get(&symtab, GELF_R_SYM(entry.r_info), &(GElf_Sym){0});
+            size_t index = GELF_R_SYM(entry.r_info);
+            const char *name = index == STN_UNDEF ? NULL : symtab_get(&symtab, index, &(GElf_Sym){0});
             visit(context,
                   &(struct elf_relocation){entry.r_offset, (uint64_t)entry.r_addend, name, is_for_plt});
         }
@@ -273,7 +271,7 @@ void elf_symbols_read(const struct image *image, const struct image *debug, symb
     bool stripped = !candidates.count;
     add_candidates(image, ".dynsym", &candidates, NULL);
 
-    vector_sort(&candidates, compare_candidates);
+    vector_sort_by_first_word(&candidates, compare_candidates);
     choose_among_aliases(image, &candidates, stripped, out);
     if (stripped && image->is_go)
         go_read_symbols(image, out);

@@ -9,6 +9,8 @@
 /* The last symbol of a run has no neighbour to end it, so it gets the rest of its page and one more. */
 #define LAST_SYMBOL_PAGE UINT64_C(4096)
 
+#define SKIP_SIZE 1024
+
 struct entry {
     uint64_t address;
     char type;
@@ -27,18 +29,26 @@ static uint64_t eight_hex_digits(const char *text)
 }
 
 /* "ffffffffc0a01000 t name\t[module]". There are over 100,000 of these, so this is written for speed. */
-static bool parse_entry(char *line, char *end, struct entry *entry)
+static bool parse_start(const char *line, const char *end, struct entry *entry)
 {
     size_t digits = end - line > 8 && line[8] == ' ' ? 8 : 16;
-    char *at = line + digits;
+    const char *at = line + digits;
     if (end - line < (ptrdiff_t)digits + 4 || at[0] != ' ' || at[2] != ' ')
         return false;
     entry->address =
         digits == 8 ? eight_hex_digits(line) : eight_hex_digits(line) << 32 | eight_hex_digits(line + 8);
     entry->type = at[1];
     entry->name = at + 3;
+    return true;
+}
+
+/* This ends the name and the module with NULs. */
+static bool parse_entry(const char *line, char *end, struct entry *entry)
+{
+    if (!parse_start(line, end, entry))
+        return false;
     entry->module = NULL;
-    char *tag = end[-1] == ']' ? memrchr(at + 3, '[', (size_t)(end - at - 3)) : NULL;
+    char *tag = end[-1] == ']' ? memrchr(entry->name, '[', (size_t)(end - entry->name)) : NULL;
     if (tag) {
         entry->module = tag + 1;
         end[-1] = '\0';
@@ -50,9 +60,33 @@ static bool parse_entry(char *line, char *end, struct entry *entry)
     return true;
 }
 
-/* The kernel spends 40 ms formatting the whole list, so a visitor may stop it by returning false. */
+static bool is_code_or_data(const struct entry *entry)
+{
+    char type = (char)(entry->type | 0x20);
+    return (type == 't' || type == 'w' || type == 'd' || type == 'b' || type == 'r') && entry->name[0] != '$';
+}
+
+/* Steps over lines, by so many bytes at a time, to a symbol of the kernel's at or below an address. */
+static char *skip_up_to(char *line, char *end, uint64_t address)
+{
+    while (end - line > SKIP_SIZE) {
+        char *before = memchr(line + SKIP_SIZE, '\n', (size_t)(end - line - SKIP_SIZE));
+        char *after = before ? memchr(before + 1, '\n', (size_t)(end - before - 1)) : NULL;
+        struct entry entry;
+        if (!after || !parse_start(before + 1, after, &entry) || after[-1] == ']' ||
+            entry.address > address || !is_code_or_data(&entry))
+            break;
+        line = before + 1;
+    }
+    return line;
+}
+
+/*
+ * The kernel spends 40 ms formatting the whole list, so a visitor may stop it by returning false. In a sorted
+ * list, it may also set *skip to the next address that it cares about.
+ */
 static bool visit_entries(const char *path, bool (*visit)(void *context, const struct entry *entry),
-                          void *context)
+                          void *context, uint64_t *skip)
 {
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path, 0, NULL);
     AUTO_BUFFER struct buffer text = {0};
@@ -62,10 +96,16 @@ static bool visit_entries(const char *path, bool (*visit)(void *context, const s
             return got == 0;
         text.size += (size_t)got;
         char *start = buffer_terminate(&text), *line = start;
-        for (char *end; (end = memchr(line, '\n', text.size - (size_t)(line - start))); line = end + 1) {
+        uint64_t skipped_to = 0;
+        for (char *end; (end = memchr(line, '\n', text.size - (size_t)(line - start)));) {
             struct entry entry;
             if (parse_entry(line, end - (end > line && end[-1] == '\r'), &entry) && !visit(context, &entry))
                 return true;
+            line = end + 1;
+            if (skip && *skip != skipped_to) {
+                skipped_to = *skip;
+                line = skip_up_to(line, start + text.size, skipped_to);
+            }
         }
         buffer_drop_front(&text, (size_t)(line - start));
     }
@@ -81,15 +121,10 @@ struct reader {
 
     /* With a list of wanted addresses, a symbol waits here until the next one shows where it ends. */
     const uint64_t *wanted, *wanted_end;
+    uint64_t next_wanted; /* as the list has it; or 0 */
     uint64_t pending_start;
     struct buffer pending_name;
 };
-
-static bool is_code_or_data(char type)
-{
-    type |= 0x20;
-    return type == 't' || type == 'w' || type == 'd' || type == 'b' || type == 'r';
-}
 
 static uint64_t shift_of(const struct reader *reader)
 {
@@ -125,7 +160,10 @@ static bool keep_if_wanted(struct reader *reader, const struct entry *entry)
     end_pending(reader, entry->address);
     reader->pending_start = entry->address;
     buffer_add(&reader->pending_name, entry->name, entry->name_length);
-    return !reader->unsorted && reader->wanted < reader->wanted_end;
+    if (reader->unsorted || reader->wanted == reader->wanted_end)
+        return false;
+    reader->next_wanted = *reader->wanted - shift_of(reader);
+    return true;
 }
 
 static bool read_entry(void *context, const struct entry *entry)
@@ -144,7 +182,7 @@ static bool read_entry(void *context, const struct entry *entry)
                                  : !entry->module || (!shift_of(reader) &&
                                                       (text_equal(entry->module, "bpf") ||
                                                        text_starts_with(entry->module, "__builtin__")));
-    if (!belongs || !is_code_or_data(entry->type) || entry->name[0] == '$')
+    if (!belongs || !is_code_or_data(entry))
         return true;
     if (reader->wanted && reader->reference && !entry->module)
         return keep_if_wanted(reader, entry);
@@ -194,7 +232,7 @@ enum kallsyms_result kallsyms_read(const char *path, const struct kallsyms_query
         reader.wanted_end = reader.wanted + query->wanted->count;
     }
     enum kallsyms_result result = KALLSYMS_READ;
-    if (!visit_entries(path, read_entry, &reader))
+    if (!visit_entries(path, read_entry, &reader, query->is_sorted ? &reader.next_wanted : NULL))
         result = KALLSYMS_UNREADABLE;
     else if (reader.hidden)
         result = KALLSYMS_HIDDEN;
@@ -231,7 +269,7 @@ static bool find_text(void *context, const struct entry *entry)
 struct kallsyms_text kallsyms_text(void)
 {
     struct kallsyms_text text = {0};
-    visit_entries(KALLSYMS_PATH, find_text, &text);
+    visit_entries(KALLSYMS_PATH, find_text, &text, NULL);
     return text.address ? text : (struct kallsyms_text){"_text"};
 }
 
@@ -256,7 +294,7 @@ bool kallsyms_has_extent(const char *reference, uint64_t start, uint64_t end)
 {
     struct lookup_extent_search search = {reference, start, end};
     if (start)
-        visit_entries(KALLSYMS_PATH, find_extent, &search);
+        visit_entries(KALLSYMS_PATH, find_extent, &search, NULL);
     return search.has_start && search.has_end;
 }
 

@@ -12,6 +12,7 @@ struct kallsyms_query {
     const char *reference;       /* a kernel symbol whose address shows where the kernel was loaded */
     uint64_t recorded_reference; /* where the recording saw it, or 0. Addresses are moved to match. */
     const u64_vector *wanted;    /* if not NULL, only these addresses will be looked up; sorted */
+    bool is_sorted;              /* the list is known to be as the kernel gave it */
 };
 
 enum kallsyms_result {

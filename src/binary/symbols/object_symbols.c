@@ -92,7 +92,9 @@ static bool read_cached_list(struct object *object, const struct kallsyms_query 
 {
     const struct object_identity kernel = {OBJECT_KERNEL, OBJECT_KERNEL_PATH};
     AUTO_FREE char *path = cached_list(query->module ? objects_intern(object->set, &kernel, 0) : object);
-    return path && read_list(object, path, query, &(struct error){0});
+    struct kallsyms_query of_copy = *query;
+    of_copy.is_sorted = true;
+    return path && read_list(object, path, &of_copy, &(struct error){0});
 }
 
 static void read_kernel(struct object *object)

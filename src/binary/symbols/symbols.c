@@ -1,5 +1,7 @@
 #include "binary/symbols/symbols.h"
 
+#include "base/sort.h"
+
 /* Among symbols with one start, the one to prefer comes last. */
 static int compare_symbols(const void *left, const void *right)
 {
@@ -32,7 +34,7 @@ void symbols_finish(symbol_table *symbols)
 {
     for (size_t i = 1; i < symbols->count; i++) {
         if (compare_symbols(&symbols->items[i - 1], &symbols->items[i]) > 0) {
-            vector_sort(symbols, compare_symbols);
+            vector_sort_by_first_word(symbols, compare_symbols);
             break;
         }
     }

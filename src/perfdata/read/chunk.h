@@ -13,7 +13,7 @@
 #include "pipeline/pipeline.h"
 #include "pipeline/reorder.h"
 
-#define CHUNK_CAPACITY (256 * KIB)
+#define CHUNK_CAPACITY (512 * KIB)
 
 /* Where a chunk's records are, to read them again. */
 struct chunk_origin {
@@ -37,7 +37,7 @@ struct chunk {
 
     /* What the worker that read it ahead has found, while it had the bytes in its cache. */
     bool arrived;
-    struct scan scan;
+    struct record_scan scan;
     bool is_indexed;
     reorder_index index;
 };

@@ -182,7 +182,7 @@ bool dispatch_run(struct recording *recording, struct pipeline *pipeline, bool o
 {
     struct dispatcher dispatcher = {.source.feed = feed, .recording = recording};
     dispatcher.interleaver = (struct interleaver){&dispatcher.store, pipeline};
-    dispatcher.store = (struct chunk_store){.in_use = 5 * (size_t)pipeline->jobs, .spool = -1};
+    dispatcher.store = (struct chunk_store){.in_use = 3 * (size_t)pipeline->jobs, .spool = -1};
     splitter_open(&dispatcher.splitter, recording, &dispatcher.store, pipeline->jobs);
     dispatcher.splitter.follows_spans = pipeline_wants_spans(pipeline);
     /* Without timestamps, the file's order is the only one there is. */

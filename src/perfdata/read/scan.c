@@ -18,7 +18,7 @@ static bool is_ordinary(const struct event *event)
 }
 
 /* Takes the leading samples of one event. Their id, if they need one, is that of the first. */
-static void take_samples(struct scan *scan, const struct event *event, struct bytes *records,
+static void take_samples(struct record_scan *scan, const struct event *event, struct bytes *records,
                          struct time_range *range)
 {
     const struct event *first = scan->events->all.items[0];
@@ -41,7 +41,7 @@ static void take_samples(struct scan *scan, const struct event *event, struct by
     *range = times;
 }
 
-static struct scan_step take_step(struct scan *scan, struct bytes *records)
+static struct scan_step take_step(struct record_scan *scan, struct bytes *records)
 {
     struct scan_step step = {.times.first = UINT64_MAX};
     const struct event *first = scan->events->all.items[0];
@@ -61,7 +61,7 @@ static struct scan_step take_step(struct scan *scan, struct bytes *records)
     return step;
 }
 
-void scan_begin(struct scan *scan, const struct events *events, const uint8_t *start)
+void scan_begin(struct record_scan *scan, const struct events *events, const uint8_t *start)
 {
     scan->events = events;
     scan->records = bytes_of(start, 0);
@@ -71,7 +71,7 @@ void scan_begin(struct scan *scan, const struct events *events, const uint8_t *s
         vector_push(&scan->samples, 0);
 }
 
-size_t scan_records(struct scan *scan, struct bytes records)
+size_t scan_records(struct record_scan *scan, struct bytes records)
 {
     struct bytes rest = records;
     while (!scan->is_closed) {
@@ -86,7 +86,7 @@ size_t scan_records(struct scan *scan, struct bytes records)
     return records.size - rest.size;
 }
 
-void scan_free(struct scan *scan)
+void scan_free(struct record_scan *scan)
 {
     vector_free(&scan->steps);
     vector_free(&scan->samples);

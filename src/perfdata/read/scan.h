@@ -14,7 +14,7 @@ struct scan_step {
 };
 
 /* All zeros is a scan of nothing. */
-struct scan {
+struct record_scan {
     const struct events *events;
     struct bytes records; /* those that it covers */
     VECTOR(struct scan_step) steps;
@@ -23,14 +23,14 @@ struct scan {
 };
 
 /* Empties a scan, for the records that begin at `start`. */
-void scan_begin(struct scan *scan, const struct events *events, const uint8_t *start);
+void scan_begin(struct record_scan *scan, const struct events *events, const uint8_t *start);
 
 /*
  * Adds the leading records that are whole and can stay as they are, and returns their size. They follow those
  * that it has. Nothing is added after a record that may change the events.
  */
-size_t scan_records(struct scan *scan, struct bytes records);
-void scan_free(struct scan *scan);
+size_t scan_records(struct record_scan *scan, struct bytes records);
+void scan_free(struct record_scan *scan);
 
 /* Guesses where the first record starts, in bytes from the middle of a file. The guess is a multiple of 8. */
 size_t scan_guess_start(struct bytes bytes);

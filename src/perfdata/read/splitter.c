@@ -34,7 +34,7 @@ void splitter_open(struct splitter *splitter, struct recording *recording, struc
                    unsigned jobs)
 {
     *splitter = (struct splitter){.recording = recording, .store = store};
-    splitter->readahead = (struct readahead){store, jobs > 1 ? 4 * (size_t)jobs : 0};
+    splitter->readahead = (struct readahead){store, jobs > 1 ? 2 * (size_t)jobs : 0};
     use_input(splitter, &recording->input);
     splitter->by_position = !events_are_timed(recording->events);
     splitter->copying = splitter->stitching = stitch_is_needed(recording->events);
@@ -370,7 +370,7 @@ static bool read_plain_records(struct splitter *splitter, struct error *err)
     begin_chunk(splitter, chunk, origin);
     if (!arrived && !stream_read(input, chunk->data, RECORD_HEADER_SIZE, CHUNK_CAPACITY, &size, err))
         return false;
-    struct scan *scan = &chunk->scan;
+    struct record_scan *scan = &chunk->scan;
     if (scan->records.data != chunk->data || scan->events != splitter->recording->events) {
         chunk->is_indexed = false;
         scan_begin(scan, splitter->recording->events, chunk->data);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "catalog/tracepoints.h"
+#include "pipeline/turns.h"
 #include "view/describe.h"
 #include "view/text/record_text.h"
 #include "view/text/synthetic_text.h"
@@ -379,12 +380,7 @@ static bool write_batch(struct consumer *consumer, struct worker *worker, const 
                         struct error *err)
 {
     const struct script *script = container_of(consumer, struct script, consumer);
-    if (!worker_await_turn(worker, batch))
-        return true;
-    if (!output_write(script->output, &script->workers[worker->index].text, err))
-        return false;
-    worker_pass_turn(worker);
-    return true;
+    return worker_write_in_turn(worker, batch, script->output, &script->workers[worker->index].text, err);
 }
 
 struct consumer *script_new(const struct recording *recording, const struct script_style *style,

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "binary/symbols/kallsyms.h"
 
+#include <inttypes.h>
 #include <sys/mman.h>
 
 #define TEXT UINT64_C(0xffffffff81000000)
@@ -78,6 +79,30 @@ TEST(hidden_addresses_give_no_names)
     assert_int_equal(symbols.count, 0);
 }
 
+TEST(skipping_through_a_sorted_list_misses_no_name)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_text(&text, "ffffffff81000000 T _text\n");
+    uint64_t seed = 1, address = TEXT;
+    for (int i = 0; i < 20000; i++) {
+        address += 16 * random_below(&seed, 4);
+        buffer_format(&text, "%" PRIx64 " %c name%d\n", address, "TtTA"[random_below(&seed, 4)], i);
+    }
+    buffer_text(&text, "ffffffffc0100000 t filter\t[bpf]\n");
+    AUTO_VECTOR u64_vector wanted = {0};
+    for (uint64_t at = TEXT; at < address; at += random_below(&seed, 8000))
+        vector_push(&wanted, at);
+    vector_push(&wanted, 0xffffffffc0100000);
+    assert_int_equal(read_text(buffer_terminate(&text), (struct kallsyms_query){0}), KALLSYMS_READ);
+    AUTO_VECTOR VECTOR(const char *) names = {0};
+    vector_each (at, &wanted)
+        vector_push(&names, name_at(*at));
+    struct kallsyms_query query = {.wanted = &wanted, .is_sorted = true};
+    assert_int_equal(read_text(buffer_terminate(&text), query), KALLSYMS_READ);
+    for (size_t i = 0; i < wanted.count; i++)
+        assert_string_equal(name_at(wanted.items[i]), names.items[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -85,6 +110,7 @@ int main(void)
         cmocka_unit_test(a_list_from_another_boot_is_moved_but_names_no_module_or_bpf_program),
         cmocka_unit_test(only_the_symbols_of_wanted_addresses_are_kept),
         cmocka_unit_test(hidden_addresses_give_no_names),
+        cmocka_unit_test(skipping_through_a_sorted_list_misses_no_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,11 +45,29 @@ TEST(a_name_is_preferred_to_an_unwind_range_with_the_same_start)
     assert_string_equal(symbols_find(&symbols, 20)->name, "f");
 }
 
+TEST(every_address_of_an_extent_has_the_same_symbol)
+{
+    size_t widest = 0;
+    for (uint64_t seed = 1; seed <= 10; seed++) {
+        AUTO_VECTOR symbol_table symbols = random_symbols(seed);
+        for (uint64_t address = 0; address < SPACE; address += 3) {
+            struct lookup_extent extent = {address, 0, SPACE};
+            const struct symbol *symbol = symbols_find_extent(&symbols, &extent);
+            assert_in_range(address, extent.start, extent.end - 1);
+            for (uint64_t other = extent.start; other < extent.end; other++)
+                assert_ptr_equal(symbols_find(&symbols, other), symbol);
+            widest = MAX(widest, symbol ? extent.end - extent.start : 0);
+        }
+    }
+    assert_true(widest >= 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_search_finds_what_a_scan_of_every_symbol_finds),
         cmocka_unit_test(a_name_is_preferred_to_an_unwind_range_with_the_same_start),
+        cmocka_unit_test(every_address_of_an_extent_has_the_same_symbol),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
