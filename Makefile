@@ -65,7 +65,7 @@ lint:
 format:
 	scripts/lint --fix
 
-# BENCH="report script" runs only those. PERF names another perf to compare with.
+# BENCH="report trees" runs only those. PERF names another perf to compare with.
 bench:
 	@$(MAKE) all >&2
 	@scripts/packages bench test package fuzz >&2

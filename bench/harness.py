@@ -17,6 +17,7 @@ from typing import Callable, Iterable, Sequence, TypeVar, Union
 ROOT = Path(__file__).resolve().parent.parent
 RINGSIDE = Path(os.environ.get("RINGSIDE") or ROOT / "build" / "ringside").absolute()
 PERF = Path(os.environ.get("PERF") or shutil.which("perf") or "perf").absolute()
+SAMPLY = ROOT / "build" / "runtimes" / "samply" / "bin" / "samply"
 WORK = ROOT / "build" / "bench"
 SUBJECTS = ROOT / "bench" / "subjects"
 TEST_PROGRAMS = ROOT / "tests" / "programs"
@@ -110,12 +111,12 @@ def with_tracefs(command: Command) -> Command:
     return ["unshare", "--mount", "sh", "-c", script, "sh", *command]
 
 
-def build(name: str) -> Path:
-    program, source = WORK / name, SUBJECTS / f"{name}.c"
+def build(name: str, *flags: str, output: str = "") -> Path:
+    program, source = WORK / (output or name), SUBJECTS / f"{name}.c"
     frame_pointers = ["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer", "-fno-shrink-wrap"]
     with building:
         if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
-            run(["gcc", "-O2", "-g", *frame_pointers, "-pthread", source, "-o", program])
+            run(["gcc", "-O2", "-g", *frame_pointers, "-pthread", *flags, source, "-o", program])
     return program
 
 

@@ -22,7 +22,7 @@ from native import native, reader_cost
 from node import node
 from pages import flame
 from profgen import profgen
-from reading import dwarf, inlines, jobs, length, report, script, trees
+from reading import dwarf, exports, inlines, length, report, samply, serial, trees
 from recording import flood, high_rates, slow_open, slowdown, startup, storm
 from stacks import compression, stacks
 from trust import coverage, mutations
@@ -35,7 +35,7 @@ Benchmark = Callable[[], Iterable[Row]]
 BENCHMARKS: list[Benchmark] = [
     *(stacks, compression, native, reader_cost, java_stacks, java_cost, java_memory, python, node),
     *(startup, slowdown, high_rates, slow_open, flood, storm),
-    *(report, trees, jobs, dwarf, inlines, script, length, flame, merge),
+    *(report, samply, trees, serial, dwarf, inlines, exports, length, flame, merge),
     *(spike, build_tasks),
     *(pgo_builds, gains, profgen),
     *(events, flight_cost, flight_memory),

@@ -19,6 +19,7 @@ from harness import (
     RAISED_PRIORITY,
     RINGSIDE,
     ROOT,
+    SAMPLY,
     TEST_PROGRAMS,
     USUAL_PRIORITY,
     WORK,
@@ -39,7 +40,6 @@ from stacks import SOURCE
 sys.path.append(str(ROOT / "tests" / "cli"))
 from slow_open import Gate  # noqa: E402
 
-SAMPLY = ROOT / "build" / "runtimes" / "samply" / "bin" / "samply"
 SLOWDOWN_SETS = 11
 LOSS_RUNS = 3
 COMPILE_SECONDS = "2"

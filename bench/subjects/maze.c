@@ -1,4 +1,8 @@
-/* usage: maze PATHS SECONDS. Two threads walk PATHS different call paths, 8 to 23 calls deep. */
+/*
+ * usage: maze PATHS SECONDS. Two threads walk PATHS different call paths, 8 to 23 calls deep. Built with
+ * -DSPRAWL, each of the 256 functions ends a path with a long loop of its own, so that samples fall on many
+ * addresses.
+ */
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -15,6 +19,19 @@ static uint64_t scramble(uint64_t value)
     return value ^ value >> 29;
 }
 
+#ifdef SPRAWL
+#ifdef __aarch64__
+#define SQUARE "mul %0, %0, %0"
+#else
+#define SQUARE "imul %0, %0"
+#endif
+__attribute__((always_inline)) static inline uint64_t work(uint64_t value)
+{
+    for (int i = 0; i < 30; i++)
+        __asm__ volatile(".rept 400\n" SQUARE "\n.endr" : "+r"(value));
+    return value;
+}
+#else
 __attribute__((noinline)) static uint64_t work(uint64_t value)
 {
     volatile uint64_t sum = value;
@@ -22,6 +39,7 @@ __attribute__((noinline)) static uint64_t work(uint64_t value)
         sum = sum * 3 + 1;
     return sum;
 }
+#endif
 
 #define ROOM(name)                                                                       \
     __attribute__((noinline)) static uint64_t room_##name(uint64_t path, unsigned depth) \
