@@ -5,7 +5,7 @@
 #include "cli/console.h"
 #include "cli/input_pass.h"
 #include "input/symbolized.h"
-#include "pipeline/stack_filter.h"
+#include "pipeline/pattern.h"
 #include "view/describe.h"
 
 #include <errno.h>
@@ -129,7 +129,7 @@ static bool add_states(unsigned *states, const char *list, struct error *err)
 
 static bool add_pattern(struct filter *filter, int id, const char *pattern, struct error *err)
 {
-    if (!stack_filter_check_pattern(pattern, err))
+    if (!pattern_check(pattern, err))
         return error_prefix(err, "--%s '%s'", options_name(view_options, id), pattern);
     vector_push(&filter->patterns[id - OPTION_FOCUS], memory_string(pattern));
     return true;

@@ -1,9 +1,8 @@
 #include "pipeline/stack_filter.h"
 
 #include "base/text.h"
+#include "pipeline/pattern.h"
 #include "pipeline/relay.h"
-
-#include <regex.h>
 
 #define MATCHES(kind) (1U << (kind))
 
@@ -32,42 +31,6 @@ struct stack_filter {
     struct arena *arena;
     struct map remains; /* what is left of a frame, by its number */
 };
-
-static bool compile(regex_t *compiled, const char *pattern, struct error *err)
-{
-    bool ignores_case = text_starts_with(pattern, "(?i)"), in_brackets = false;
-    AUTO_BUFFER struct buffer posix = {0};
-    for (const char *at = pattern + (ignores_case ? strlen("(?i)") : 0); *at; at++) {
-        if (text_starts_with(at, "\\d")) {
-            buffer_text(&posix, in_brackets ? "0-9" : "[0-9]");
-            at++;
-        } else if (*at == '\\' && at[1]) {
-            buffer_add(&posix, at++, 2);
-        } else {
-            buffer_char(&posix, *at);
-            in_brackets = *at == '[' || (in_brackets && (*at != ']' || at[-1] == ':'));
-            at += !in_brackets && text_starts_with(at, "(?:") ? strlen("?:") : 0;
-        }
-    }
-    if (!posix.size)
-        return error_set(err, "an empty pattern would match everything");
-    int code = regcomp(compiled, buffer_terminate(&posix),
-                       REG_EXTENDED | REG_NOSUB | (ignores_case ? REG_ICASE : 0));
-    if (!code)
-        return true;
-    char cause[128];
-    regerror(code, compiled, cause, sizeof cause);
-    return error_set(err, "it is not a regular expression: %s", cause);
-}
-
-bool stack_filter_check_pattern(const char *pattern, struct error *err)
-{
-    regex_t compiled;
-    if (!compile(&compiled, pattern, err))
-        return false;
-    regfree(&compiled);
-    return true;
-}
 
 static unsigned match_text(const struct stack_filter *filter, struct stack_filter_worker *own,
                            const char *text)
@@ -266,8 +229,8 @@ struct stack_filter *stack_filter_new(struct pipeline *pipeline, struct arena *a
     for (unsigned kind = 0; kind < PATTERN_KINDS; kind++) {
         vector_reserve(&filter->patterns[kind], options->patterns[kind].count);
         vector_each (pattern, &options->patterns[kind])
-            if (!compile(&filter->patterns[kind].items[filter->patterns[kind].count++], *pattern,
-                         &(struct error){0}))
+            if (!pattern_compile(&filter->patterns[kind].items[filter->patterns[kind].count++], *pattern,
+                                 &(struct error){0}))
                 memory_exhausted(0);
     }
     pipeline->consumer = &filter->relay.consumer;

@@ -7,9 +7,6 @@
 
 #include "pipeline/pipeline.h"
 
-/* A pattern is a POSIX extended regular expression, with the \d, (?: and leading (?i) of pprof's. */
-bool stack_filter_check_pattern(const char *pattern, struct error *err);
-
 /*
  * Takes the place of the pipeline's consumer, or returns NULL if its filter asks for none of this. Frames
  * that lose some of their inlined calls get new names from `arena`, under `lock`.

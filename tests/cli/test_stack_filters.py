@@ -89,7 +89,15 @@ def test_commands_that_take_single_samples_filter_them_too(inputs):
     assert "no sample matches" in ringside("script", *options, "--ignore", "main").stderr
 
 
-@pytest.mark.parametrize("option", ["--focus=(", "--hide=", "--state=asleep"])
+def test_a_pattern_matches_what_it_does_in_pprof():
+    names = ["vector<int>::at", "vector_int", "ns::f2", "ns::f", "w", "D", "7", "a-b", "a]b", "a b", "ab", "a\\b"]
+    Path("in").write_text("".join(f"{name} 1\n" for name in names))
+    patterns = r"vector\<int\> ^[\w:]+$ ^\D$ ^[a-z:]+\d [^:]+::f\d a[\-\]]b a[\s]b ^\W*\S\sb (?i)^d$ (?:ns|a)\b a[]]b"
+    for pattern in patterns.split():
+        assert set(folded("-i", "in", "--focus", pattern)) == {n for n in names if re.search(pattern, n)}, pattern
+
+
+@pytest.mark.parametrize("option", ["--focus=(", "--hide=", "--state=asleep", r"--ignore=\pL", r"--focus=[\D]"])
 def test_a_bad_value_is_refused_by_name(option):
     assert option.split("=")[0] in ringside("report", option, status=None).stderr.splitlines()[0]
 
