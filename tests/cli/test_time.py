@@ -11,6 +11,7 @@ from pathlib import Path
 import perfdata
 import pytest
 from library import traced_program
+from flames import Recording
 from tools import counts, folded, on_terminal, perf, program, record, ringside, table
 
 MS, SECOND = 10**6, 10**9
@@ -177,9 +178,14 @@ def test_state_splits_a_wall_recording_in_every_format(wall):
         assert len(lines) == len(re.findall("wait: (blocked|preempted)", Path("wall.txt").read_text())) > 0
 
 
-def test_the_first_screen_of_wall_time_has_no_rows_of_nothing(wall):
-    rows = re.findall(r"(?m)^ +([\d.]+)%.*\[[.k]\]", on_terminal("report", "-i", wall))
-    assert rows and min(map(float, rows)) >= 0.5
+def test_the_default_report_of_wall_time_has_no_rows_of_nothing():
+    recording = Recording()
+    recording.wait(7, "main;render", 0, 10_000)
+    recording.run(7, "main;parse", 10_001, 10_004)
+    recording.write(wall=True)
+    for text in on_terminal("report"), ringside("report").stdout:
+        assert re.findall(r"\[\.\] (\w+)", text) == ["render"] and "more rows" in text
+    assert re.findall(r"\[\.\] (\w+)", ringside("report", "--focus", "^parse$").stdout) == ["parse"]
 
 
 def test_latency_on_a_terminal_shows_the_worst_in_brief():

@@ -97,7 +97,7 @@ static void gather_lines(struct table_text *table)
             column_add_text(&cells, *column, rows, row);
             buffer_char(&cells, '\0');
         }
-        if (table->of_waits && share(table, weight) < MIN_WALL_SHARE)
+        if (table->of_waits && counts_share(weight, table->shown) < MIN_WALL_SHARE)
             weight.period = 0;
         /* Among equal totals, a caller stands above its callee. */
         vector_push(&table->lines,
@@ -122,8 +122,7 @@ const struct row **report_order_rows(const struct report *report, const struct e
     return rows;
 }
 
-/* Of wall time, a screen would otherwise fill up with the callers of one wait, each with no time of its own.
- */
+/* The table of wall time would otherwise fill up with the callers of one wait, which have no self time. */
 static size_t count_telling_lines(const struct table_text *table)
 {
     size_t count = 0;
@@ -418,7 +417,7 @@ bool report_print(const struct report *report, const struct output *output, stru
         size_t taken =
             MIN((size_t)(table.of_waits ? WALL_TEXT_MORE_LINES : 0) + has_chart(&table), max_rows - 1);
         table.visible = MIN(table.lines.count, max_rows - taken);
-        if (table.of_waits && output->columns && !report->style.is_shaped)
+        if (table.of_waits && !report->style.is_shaped)
             table.visible = MIN(table.visible, count_telling_lines(&table));
         order_by_time(&table);
         measure_columns(&table);
