@@ -10,10 +10,13 @@
 #define RETRY_MS 1
 #define PATIENCE (100 * NS_PER_MS)
 
+#define MAX_EMPTY_ARGUMENTS 2
+
 struct unread_exec {
+    bool is_seen;         /* rings are read one after another, so an exit may come before its exec */
     uint64_t time;        /* 0 for a process that was already running */
     uint64_t first_round; /* in which it was tried, or 0 */
-    bool has_exited;
+    uint64_t changed_at;  /* the latest fork or exit with this pid */
 
     /* Of the latest try. */
     struct buffer words;
@@ -36,33 +39,41 @@ static void forget(struct cmdline_reader *reader, int32_t pid)
     map_delete(&reader->unread, (uint32_t)pid);
 }
 
-/* A later exec, or a new process with the pid, makes what was read doubtful, and so it is dropped. */
+static struct unread_exec *intern_exec(struct cmdline_reader *reader, int32_t pid)
+{
+    return map_intern(&reader->unread, (uint32_t)pid, sizeof(struct unread_exec));
+}
+
+/* A later exec makes what was read doubtful, and so it is dropped. */
+static void see_comm(struct cmdline_reader *reader, const struct record *record, uint64_t time)
+{
+    struct sideband_comm comm;
+    sideband_decode_comm(record, &comm);
+    /* Until its exec, a command has our own arguments. */
+    bool was_running = !time && comm.pid == comm.tid && !target_is_command(reader->producer.capture->target);
+    if (!comm.exec && !was_running)
+        return;
+    struct unread_exec *exec = intern_exec(reader, comm.pid);
+    if (exec->time > time)
+        return;
+    buffer_free(&exec->words);
+    *exec = (struct unread_exec){true, time, .changed_at = exec->changed_at};
+}
+
 static void see_task(struct producer *producer, const struct record *record, uint64_t time)
 {
     struct cmdline_reader *reader = container_of(producer, struct cmdline_reader, producer);
-    struct sideband_comm comm;
-    struct sideband_task task;
     WITH_LOCK(&reader->lock);
     if (record->type == PERF_RECORD_COMM) {
-        sideband_decode_comm(record, &comm);
-        /* Until its exec, a command has our own arguments. */
-        bool was_running = !time && comm.pid == comm.tid && !target_is_command(producer->capture->target);
-        const struct unread_exec *known = map_get(&reader->unread, (uint32_t)comm.pid);
-        if (!(comm.exec || was_running) || (known && known->time > time))
-            return;
-        forget(reader, comm.pid);
-        ((struct unread_exec *)map_intern(&reader->unread, (uint32_t)comm.pid, sizeof *known))->time = time;
+        see_comm(reader, record, time);
         return;
     }
+    struct sideband_task task;
     sideband_decode_task(record, &task);
-    struct unread_exec *exec = map_get(&reader->unread, (uint32_t)task.pid);
-    /* Rings are read one after another, so a process's fork may come after its exec. */
-    if (!exec || task.pid != task.tid || time < exec->time)
+    if (task.pid != task.tid)
         return;
-    if (record->type == PERF_RECORD_FORK)
-        forget(reader, task.pid);
-    else
-        exec->has_exited = true;
+    struct unread_exec *exec = intern_exec(reader, task.pid);
+    exec->changed_at = MAX(exec->changed_at, time);
 }
 
 /* What is too long keeps one byte more than is stored, to show that it was cut. */
@@ -71,17 +82,28 @@ static void read_words(int32_t pid, struct buffer *words)
     AUTO_FREE char *path = memory_format("/proc/%d/cmdline", pid);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     char text[SIDEBAND_MAX_ARGUMENTS + 1];
-    ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof text);
-    /* One that sets its title pads it with zeros. */
-    while (size > 2 && !text[size - 1] && !text[size - 2] && !text[size - 3])
-        size--;
-    buffer_add(words, text, (size_t)MAX(size, 0));
+    ssize_t got = fd < 0 ? 0 : read(fd, text, sizeof text);
+    size_t size = (size_t)MAX(got, 0), used = size;
+    while (used && !text[used - 1])
+        used--;
+    /* One that sets its title pads it with zeros. Otherwise they are empty arguments. */
+    bool is_title =
+        !memchr(text, '\0', used) && (memchr(text, ' ', used) || size - used > MAX_EMPTY_ARGUMENTS + 1);
+    buffer_add(words, text, is_title ? MIN(used + 1, size) : size);
 }
 
 struct tried_exec {
     int32_t pid;
+    bool is_seen;
     uint64_t time;
 };
+
+/* Returns NULL if another has taken its place. */
+static struct unread_exec *find_tried(const struct cmdline_reader *reader, struct tried_exec tried)
+{
+    struct unread_exec *exec = map_get(&reader->unread, (uint32_t)tried.pid);
+    return exec && exec->is_seen == tried.is_seen && exec->time == tried.time ? exec : NULL;
+}
 
 /* The read waits for the process's memory map, so the lock is not held meanwhile. */
 static void try_reading(struct cmdline_reader *reader, struct tried_exec tried)
@@ -89,14 +111,15 @@ static void try_reading(struct cmdline_reader *reader, struct tried_exec tried)
     struct capture *capture = reader->producer.capture;
     AUTO_BUFFER struct buffer words = {0};
     read_words(tried.pid, &words);
+    uint64_t read_at = capture_now(capture);
     int32_t parent_pid = words.size && !tried.time ? procfs_parent_of(tried.pid) : 0;
     WITH_LOCK(&reader->lock);
-    struct unread_exec *exec = map_get(&reader->unread, (uint32_t)tried.pid);
-    if (!exec || exec->time != tried.time)
+    struct unread_exec *exec = find_tried(reader, tried);
+    if (!exec)
         return;
     buffer_add_bytes(&exec->words, buffer_bytes(&words));
     exec->parent_pid = MAX(parent_pid, 0);
-    exec->read_at = capture_now(capture);
+    exec->read_at = read_at;
     exec->first_round = exec->first_round ? exec->first_round : capture->round;
 }
 
@@ -118,12 +141,14 @@ static void add_record(struct capture *capture, int32_t pid, const struct unread
 static void settle(struct cmdline_reader *reader, struct tried_exec tried, struct buffer *out)
 {
     WITH_LOCK(&reader->lock);
-    const struct unread_exec *exec = map_get(&reader->unread, (uint32_t)tried.pid);
-    if (!exec || exec->time != tried.time)
+    const struct unread_exec *exec = find_tried(reader, tried);
+    if (!exec)
         return;
-    if (exec->words.size)
+    /* After an exit the pid may be another's. A set-uid program seems to exit, and may then exec unseen. */
+    bool has_ended = exec->changed_at > exec->time;
+    if (exec->words.size && !(has_ended && exec->changed_at <= exec->read_at))
         add_record(reader->producer.capture, tried.pid, exec, out);
-    if (exec->words.size || exec->has_exited || !exec->time || exec->read_at > exec->time + PATIENCE)
+    if (exec->words.size || has_ended || !exec->time || exec->read_at > exec->time + PATIENCE)
         forget(reader, tried.pid);
 }
 
@@ -133,14 +158,16 @@ static bool drain(struct producer *producer, struct worker *worker, bool last, s
     struct cmdline_reader *reader = container_of(producer, struct cmdline_reader, producer);
     AUTO_VECTOR VECTOR(struct tried_exec) tries = {0};
     pthread_mutex_lock(&reader->lock);
-    map_each (slot, &reader->unread)
-        vector_push(&tries,
-                    (struct tried_exec){(int32_t)slot->key, ((struct unread_exec *)slot->value)->time});
+    map_each (slot, &reader->unread) {
+        const struct unread_exec *exec = slot->value;
+        vector_push(&tries, (struct tried_exec){(int32_t)slot->key, exec->is_seen, exec->time});
+    }
     pthread_mutex_unlock(&reader->lock);
     if (!tries.count)
         return true;
     vector_each (tried, &tries)
-        try_reading(reader, *tried);
+        if (tried->is_seen)
+            try_reading(reader, *tried);
     /* If those were the arguments of a later exec, its record is in a ring by now. */
     if (!tracker_catch_up(producer->capture->tracker, worker, err))
         return false;

@@ -8,8 +8,8 @@ from pathlib import Path
 import perfdata
 import pytest
 from perfdata import comm, exit_of, fork
-from tools import AS_USER, ROOT, counts, need, needs_paranoia_2, needs_root, on_terminal, perf, record
-from tools import ringside, run, squeezed
+from tools import AS_USER, ROOT, counts, need, needs_paranoia_2, needs_root, on_terminal, perf, program
+from tools import record, ringside, run, squeezed
 
 MS = 10**6
 START = 100_000 * MS
@@ -127,6 +127,32 @@ def test_arguments_are_in_every_file_or_in_none(keeper, flag):
     for path in paths:
         assert (b"hunter2" in path.read_bytes()) == (not flag)
         assert (["sh", "-c", script, "hunter2"] in [task["argv"] for task in tasks("-i", path)]) == (not flag)
+
+
+def record_while_stopped(*commands):
+    """Each prints a line once it has settled, and only then does the recorder get to read its arguments."""
+    script = "kill -STOP $PPID; mkfifo ready; exec 3<>ready; pids=; "
+    script += "".join(f'{command} >&3 & pids="$pids $!"; read line <&3; ' for command in commands)
+    # Once the arguments of a later process are in the file, those have been read too.
+    script += 'kill -CONT $PPID; last=last$((6 * 7)); sh -c "read line" $last <&3 & '
+    script += "until grep -q $last perf.data; do sleep 0.02; done; kill $pids $!"
+    record("--", "sh", "-c", script)
+    return tasks()
+
+
+def test_arguments_are_those_of_the_last_exec_with_empty_ones_and_without_the_padding_of_a_title():
+    titled = program("titled.c")
+    found = record_while_stopped(f"env A=1 {titled} '' ''", f"{titled} a '' '' '' ''", f"{titled} title 'a title'")
+    argv = [task["argv"] for task in found if task["comm"] == "titled"]
+    assert argv == [[str(titled), "", ""], [str(titled), "a", "", "", "", ""], ["a title"]]
+
+
+@needs_root
+def test_a_process_that_the_kernel_no_longer_follows_does_not_get_the_arguments_of_a_later_program():
+    if Path("/proc/sys/fs/suid_dumpable").read_text() == "1\n":
+        pytest.skip("with fs.suid_dumpable=1 the kernel follows every exec")
+    found = record_while_stopped(f"setpriv --euid=65534 env {program('titled.c')}")
+    assert [task["argv"] for task in found if task["comm"] == "env"] == [[]]
 
 
 def start_family(start, *user):
