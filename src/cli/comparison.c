@@ -20,7 +20,9 @@ bool comparison_read(struct inputs *inputs, const char *event, enum side side, s
     bool has_runs = inputs->is_compared && inputs->members.count > 1;
     unsigned details = PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_STATE;
     if (comparison->keeps_lines)
-        details |= PROFILE_LINES | PROFILE_CMDLINE;
+        details |= PROFILE_LINES;
+    if (comparison->keeps_cmdlines)
+        details |= PROFILE_CMDLINE;
     if (!inputs->is_compared && inputs->members.count > 1)
         details |= PROFILE_HOST;
     struct profile *profile =

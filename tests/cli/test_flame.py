@@ -181,3 +181,13 @@ def test_the_picture_lists_only_the_languages_that_it_has():
     boxes = list(ElementTree.parse("flame.svg").iter(f"{SVG}rect"))
     assert [box.get("class") for box in boxes if box.get("width") == "10"] == ["program", "library", "kernel", "Python"]
     assert [box.get("class") for box in boxes if len(box)] == ["other", "program", "Python"]
+
+
+def test_no_cmdline_keeps_arguments_out_of_a_page_whether_or_not_the_recording_has_them():
+    command = "--", "sh", "-c", "i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done", "hunter2"
+    ringside("flame", "-e", "cpu-clock", *command)
+    assert "hunter2" in page_data()["title"] and "hunter2" in page_data()["processes"][0]["command"]
+    ringside("flame", "--no-cmdline")
+    assert "hunter2" not in str(page_data()) + Path("flame.html").read_text()
+    ringside("flame", "--no-cmdline", "-e", "cpu-clock", *command)
+    assert b"hunter2" not in Path("perf.data").read_bytes()

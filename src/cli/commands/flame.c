@@ -41,6 +41,8 @@ static const struct option options[] = {
      "the same, looking for source files under DIR"},
     {OPTION_MAX_SIZE, "max-size", ARGUMENT_REQUIRED, "SIZE",
      "thin the samples evenly to fit the page in SIZE (20 MB)"},
+    {OPTION_NO_CMDLINE, "no-cmdline", ARGUMENT_NONE, NULL,
+     "leave out the arguments of every process, which may\nhold secrets; with a command, from perf.data too"},
     {'e', "event", ARGUMENT_REQUIRED, "NAME", "the event to draw, or to record (the first)"},
     {0},
 };
@@ -51,8 +53,6 @@ static const struct option record_options[] = {
     {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE", "with a command: as for `record`"},
     {OPTION_WALL, "wall", ARGUMENT_NONE, NULL, "with a command: record waiting too"},
     {OPTION_NO_NODE_OPTIONS, "no-node-options", ARGUMENT_NONE, NULL, "with a command: as for `record`"},
-    {OPTION_NO_CMDLINE, "no-cmdline", ARGUMENT_NONE, NULL,
-     "with a command: keep its arguments out of both files"},
     {'a', "all-cpus", ARGUMENT_NONE, NULL, "with a command: record every CPU while it runs"},
     {'p', "attach", ARGUMENT_REQUIRED, "LIST", "with a command: record these processes while it runs"},
     {'g', NULL, ARGUMENT_NONE},
@@ -63,7 +63,7 @@ struct settings {
     struct inputs inputs;
     const char *output, *base, *title, *event;
     const char *page_option; /* one that was given, and that means nothing for a picture */
-    bool embeds_source;
+    bool embeds_source, omits_cmdlines;
     const char *source_folder;
     uint64_t max_size;
     struct moments moments;
@@ -95,6 +95,10 @@ static bool take_option(void *context, int id, const char *value, struct error *
     struct settings *settings = context;
     if (id == OPTION_SOURCE || id == OPTION_SOURCE_DIR || id == OPTION_MAX_SIZE)
         return take_page_option(settings, id, value, err);
+    if (id == OPTION_NO_CMDLINE) {
+        settings->omits_cmdlines = true;
+        return true;
+    }
     if (id == OPTION_BASE && settings->base)
         return error_set(err, "--base can be given only once; to merge recordings, put them in a folder");
     if (id == 'e' && settings->event)
@@ -153,6 +157,8 @@ static bool record(struct settings *settings, char **command, int *status)
     text_split("ringside record -o " RECORDING, " ", &words);
     vector_each (word, &settings->for_record)
         vector_push(&words, memory_string(*word));
+    if (settings->omits_cmdlines)
+        vector_push(&words, memory_string("--no-cmdline"));
     /* A tracepoint has stacks only if asked. */
     if (settings->event) {
         text_split("-g -e", " ", &words);
@@ -188,6 +194,7 @@ static bool read_new_side(struct settings *settings, struct comparison *comparis
         return false;
     inputs->moments = length ? &settings->moments : NULL;
     comparison->keeps_lines = is_detailed;
+    comparison->keeps_cmdlines = is_detailed && !settings->omits_cmdlines;
     if (!comparison_read(inputs, settings->event, SIDE_NEW, comparison, err))
         return false;
     moments_finish(&settings->moments);
@@ -216,9 +223,13 @@ static void add_page(struct buffer *out, struct settings *settings, const struct
                      missing.count, table_count(&sources.by_path), missing.items[0]);
 }
 
-static char *find_title(const struct inputs *inputs, const struct comparison *comparison)
+static char *find_title(const struct settings *settings, const struct comparison *comparison)
 {
-    char *command = inputs->recording ? recording_command(inputs->recording) : NULL;
+    const struct inputs *inputs = &settings->inputs;
+    if (settings->title)
+        return memory_string(settings->title);
+    char *command =
+        inputs->recording && !settings->omits_cmdlines ? recording_command(inputs->recording) : NULL;
     if (command)
         return command;
     const char *name = threads_main_name(comparison);
@@ -232,7 +243,7 @@ static bool draw(struct settings *settings, struct comparison *comparison, struc
         return false;
     if (comparison->profile.samples.count && !inputs_has_stacks(inputs))
         warnings_add(&inputs->warnings, "%s: it has no call stacks, so the graph is flat", inputs->name);
-    AUTO_FREE char *title = settings->title ? memory_string(settings->title) : find_title(inputs, comparison);
+    AUTO_FREE char *title = find_title(settings, comparison);
 
     AUTO_BUFFER struct buffer text = {0};
     if (has_extension(settings->output, ".svg"))

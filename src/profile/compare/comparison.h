@@ -56,7 +56,7 @@ struct comparison {
 
     /* For the owner to set first. */
     bool has_two_sides;
-    bool keeps_lines; /* of source (see struct flattening), and command lines; for an only side */
+    bool keeps_lines, keeps_cmdlines; /* for an only side; see struct flattening for the first */
 };
 
 struct side_source {
