@@ -339,8 +339,10 @@ def test_a_function_has_its_callers_and_callees_merged(page):
     page.show("-i", write_folded("stacks", RECURSIVE))
     page.click("#rows button", "walk")
     assert page.texts("#details dd") == ["80.0% · 80", "30.0% · 30"]
-    assert page.table("#callers-list") == [["40.0%", "a"], ["40.0%", "b"]]
-    assert page.table("#callees-list") == [["40.0%", "walk"], ["30.0%", "step"], ["10.0%", "hash"]]
+    event = json.loads(ringside("report", "--callers", "walk", "--json", "-i", "stacks").stdout)["events"][0]
+    for kind in "callers", "callees":
+        assert page.table(f"#{kind}-list") == [[f"{row['total']['period']}.0%", row["symbol"]] for row in event[kind]]
+    assert ["40.0%", "walk"] in page.table("#callers-list")
     page.click("#callers")
     assert page.shares() == {"walk": 1, "a": 0.5, "b": 0.5, "main": 0.5}
     page.click("#callers-list button", "b")
@@ -438,9 +440,12 @@ def test_a_process_goes_by_its_command_line(page):
         arguments = ["/usr/lib/gcc/cc1", "-quiet", "-imultiarch", "x86_64-linux-gnu", f"-DN={pid}", "-O2", source]
         records += [perfdata.comm(pid, "cc1", arguments=arguments, is_exec=True)]
         records += [perfdata.sample(pid, 16, time) for time in range(5, 5 + pid)]
+    for pid in 3, 4:
+        records += [perfdata.comm(pid, "worker", arguments=["server"], is_exec=True)]
+        records += [perfdata.sample(pid, 16, time) for time in range(5, 5 + pid)]
     perfdata.write(records)
     page.show()
-    assert page.tracks() == ["All threads", "cc1 slow.c …", "cc1 quick.c …"]
+    assert page.tracks() == ["All threads", "worker (4)", "worker (3)", "cc1 slow.c …", "cc1 quick.c …"]
     page.click("#track-filter")
     page.press(*"-dn=1", "Enter")
     assert page.texts("#filters button") == ["cc1 (1)"]

@@ -2,9 +2,9 @@
 import { button, byId, element, factList } from "./dom.js";
 import { amountFact, placeOf } from "./facts.js";
 import { hottestLines } from "./lines.js";
+import { findNeighbours } from "./neighbours.js";
 import { changeCell, nameCell, shareCell } from "./table.js";
 import { elided } from "./tooltip.js";
-import { Tree } from "./tree.js";
 
 const FIRST_ROWS = 6;
 
@@ -29,13 +29,21 @@ function section(id, heading, items, makeRow) {
   return made;
 }
 
-/** @param {Tree} tree @param {string} heading @param {(id: number) => void} onPick @returns {HTMLElement} */
-function neighbours(tree, heading, onPick) {
-  const { scope } = tree;
-  return section(`${tree.mode}-list`, heading, tree.childrenOf(tree.root), box => {
-    const figure = scope.profile.compared ? changeCell(scope, tree.totalOf(box)) : shareCell(scope, box.weight);
-    const row = element("tr", "", figure, nameCell(scope.profile.function(box.func)));
-    row.addEventListener("click", ({ detail }) => detail < 2 && onPick(box.func));
+/**
+ * @param {Scope} scope @param {View} view @param {"Callers" | "Callees"} heading @param {(id: number) => void} onPick
+ * @returns {HTMLElement}
+ */
+function neighbours(scope, { chosen, side }, heading, onPick) {
+  const { compared } = scope.profile;
+  const items = [...findNeighbours(scope, chosen, heading === "Callers" ? -1 : 1)].map(([func, entries]) => {
+    const amount = scope.sum(entries);
+    return { func, amount, weight: compared ? amount.weight[side] : amount.weight[0] + amount.weight[1] };
+  });
+  items.sort((a, b) => b.weight - a.weight || a.func - b.func);
+  return section(`${heading.toLowerCase()}-list`, heading, items, ({ func, amount, weight }) => {
+    const figure = compared ? changeCell(scope, amount) : shareCell(scope, weight);
+    const row = element("tr", "", figure, nameCell(scope.profile.function(func)));
+    row.addEventListener("click", ({ detail }) => detail < 2 && onPick(func));
     return row;
   });
 }
@@ -79,7 +87,7 @@ function actions(view, func, navigate) {
  * @param {(id: number) => void} onPick
  */
 export function showDetails(scope, sums, view, navigate, onPick) {
-  const { chosen, side } = view, func = scope.profile.function(chosen);
+  const { chosen } = view, func = scope.profile.function(chosen);
   byId("no-details").hidden = chosen >= 0;
   if (chosen < 0) {
     byId("details").replaceChildren();
@@ -90,7 +98,7 @@ export function showDetails(scope, sums, view, navigate, onPick) {
     element("h2", "name", elided(func.name)),
     element("div", "place", ...placeOf(func)),
     factList([amountFact(scope, "Total", sums.total.at(chosen)), amountFact(scope, "Self", sums.self.at(chosen))]),
-    neighbours(new Tree(scope, "callers", chosen, side), "Callers", onPick),
-    neighbours(new Tree(scope, "callees", chosen, side), "Callees", onPick),
+    neighbours(scope, view, "Callers", onPick),
+    neighbours(scope, view, "Callees", onPick),
     linesSection(scope, chosen));
 }

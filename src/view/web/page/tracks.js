@@ -42,6 +42,13 @@ export function makeTracks(profile) {
     track.isOpen = profile.tables.processes.length <= 3;
     return track;
   });
+  /* A server's workers share a command line, and only their names have their pids. */
+  const uses = new Map();
+  for (const { brief } of processes)
+    uses.set(brief, (uses.get(brief) || 0) + 1);
+  for (const track of processes)
+    if (uses.get(track.brief) > 1)
+      track.brief = "";
   if (processes.length === 1)
     return processes[0];
   const all = new Track(profile, "All threads", profile.threads.map((_, id) => id), processes);
