@@ -184,10 +184,13 @@ def test_the_picture_lists_only_the_languages_that_it_has():
 
 
 def test_no_cmdline_keeps_arguments_out_of_a_page_whether_or_not_the_recording_has_them():
-    command = "--", "sh", "-c", "i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done", "hunter2"
-    ringside("flame", "-e", "cpu-clock", *command)
-    assert "hunter2" in page_data()["title"] and "hunter2" in page_data()["processes"][0]["command"]
-    ringside("flame", "--no-cmdline")
-    assert "hunter2" not in str(page_data()) + Path("flame.html").read_text()
+    def has_secret(*arguments):
+        ringside("flame", *arguments)
+        return "hunter2" in str(page_data()) + Path("flame.html").read_text()
+
+    perfdata.write([perfdata.comm(7, "app", arguments=["app", "hunter2"], is_exec=True), perfdata.sample(7, 16, 5)])
+    assert has_secret() and not has_secret("--no-cmdline")
+    command = "--", "sh", "-c", "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done", "hunter2"
+    assert has_secret("-e", "cpu-clock", *command) and not has_secret("--no-cmdline")
     ringside("flame", "--no-cmdline", "-e", "cpu-clock", *command)
     assert b"hunter2" not in Path("perf.data").read_bytes()

@@ -134,8 +134,8 @@ def record_while_stopped(*commands):
     script = "kill -STOP $PPID; mkfifo ready; exec 3<>ready; pids=; "
     script += "".join(f'{command} >&3 & pids="$pids $!"; read line <&3; ' for command in commands)
     # Once the arguments of a later process are in the file, those have been read too.
-    script += 'kill -CONT $PPID; last=last$((6 * 7)); sh -c "read line" $last <&3 & '
-    script += "until grep -q $last perf.data; do sleep 0.02; done; kill $pids $!"
+    script += "kill -CONT $PPID; last=last$((6 * 7)); "
+    script += "until grep -q $last perf.data; do sh -c 'sleep 0.1; :' $last; done; kill $pids"
     record("--", "sh", "-c", script)
     return tasks()
 
