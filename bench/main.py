@@ -21,7 +21,7 @@ from merging import merge
 from native import native, reader_cost
 from node import node
 from pages import flame
-from profgen import profgen
+from profgen import profgen, profgen_memory
 from reading import dwarf, exports, inlines, length, report, samply, serial, trees
 from recording import flood, high_rates, slow_open, slowdown, startup, storm
 from stacks import compression, stacks
@@ -37,14 +37,14 @@ BENCHMARKS: list[Benchmark] = [
     *(startup, slowdown, high_rates, slow_open, flood, storm),
     *(report, samply, trees, serial, dwarf, inlines, exports, length, flame, merge),
     *(spike, build_tasks),
-    *(pgo_builds, gains, profgen),
+    *(pgo_builds, gains, profgen, profgen_memory),
     *(events, flight_cost, flight_memory),
     *(planted, wakeup, wakeup_reading, latency_memory, wall, top),
     *(killed, mutations, coverage),
 ]
 # These time nothing, so they run first, side by side, the longest first. Each other one has the machine to itself.
 UNTIMED: list[Benchmark] = [flight_memory, java_memory, coverage, pgo_builds, mutations, stacks, java_stacks, killed]
-UNTIMED += [spike, build_tasks]
+UNTIMED += [spike, build_tasks, profgen_memory]
 # Two mostly wait, and two keep the CPUs busy.
 UNTIMED_AT_ONCE = 4
 NEED_ROOT: set[Benchmark] = {slow_open, flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}

@@ -1,9 +1,20 @@
 #include "pgo/collector.h"
 
 #include "base/text.h"
+#include "pgo/halves.h"
 
 /* A few samples without a stack do not cost the rest their contexts. */
 #define STACKLESS_ONE_IN 100
+
+/* A worker hands over its stacks when they reach this part of the most that a binary may have. */
+#define HAND_OVER_ONE_IN 8
+
+/* All workers' counts for one binary. */
+struct collector_total {
+    pthread_mutex_t lock; /* for the sum */
+    struct tally_sum sum;
+    struct halves halves;
+};
 
 /* One worker's counts for one binary. */
 struct collector_shard {
@@ -24,6 +35,8 @@ struct collector {
     size_t binary_count;
     unsigned jobs;
     struct collector_shard *shards; /* by binary, and then by worker */
+    struct collector_total *totals; /* by binary */
+    size_t hand_over_size;
     struct collector_worker *workers;
     pthread_mutex_t lock;
     struct collector_stats *stats; /* by binary, under the lock */
@@ -138,9 +151,11 @@ static enum sample_class count_sample(const struct lookup *lookup, const struct 
         return sample->other_process ? DROPPED_BY_FILTER : DROPPED_OTHER_EVENT;
     if (!sample->branches.count) {
         uint32_t position = position_of(lookup, sample->ip);
-        if (position != CODE_OUTSIDE)
-            tally_address(tally, position, sample->count);
-        return position == CODE_OUTSIDE ? DROPPED_OUTSIDE : COUNTED_BY_ADDRESS;
+        if (position == CODE_OUTSIDE)
+            return DROPPED_OUTSIDE;
+        slice_ring_seek(&tally->slices, sample->moment);
+        tally_address(tally, position, sample->count);
+        return COUNTED_BY_ADDRESS;
     }
     edge_vector *edges = &lookup->worker->edges;
     edges->count = 0;
@@ -155,12 +170,19 @@ static enum sample_class count_sample(const struct lookup *lookup, const struct 
         return DROPPED_OUTSIDE;
     if (sample->has_stack && !read_calls(lookup, sample, &lookup->worker->calls))
         return DROPPED_BAD_STACK;
+    slice_ring_seek(&tally->slices, sample->moment);
     if (sample->has_stack && lookup->collector->consumer.needs_whole_stacks) {
         tally_in_stacks(tally, &lookup->binary->code, &lookup->worker->calls, edges, sample->count);
         return COUNTED_WITH_STACK;
     }
     tally_branches(tally, &lookup->binary->code, edges, sample->count);
     return COUNTED_BY_BRANCHES;
+}
+
+static void hand_over(struct collector_total *total, struct tally *tally)
+{
+    WITH_LOCK(&total->lock);
+    tally_sum_take(&total->sum, tally);
 }
 
 static void take(struct branch_consumer *consumer, unsigned worker, const struct branch_sample *sample)
@@ -174,22 +196,38 @@ static void take(struct branch_consumer *consumer, unsigned worker, const struct
         struct collector_shard *shard = &collector->shards[i * collector->jobs + worker];
         uint64_t *samples = &shard->samples[count_sample(&lookup, sample, &shard->tally)];
         *samples = saturating_add(*samples, sample->count);
+        if (shard->tally.stacks.count && tally_size(&shard->tally) > collector->hand_over_size)
+            hand_over(&collector->totals[i], &shard->tally);
     }
 }
 
-struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs)
+struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs, size_t max_size)
 {
     struct collector *collector = memory_new(struct collector);
     *collector = (struct collector){{.wants = wants, .take = take}, binaries, count, jobs};
     collector->shards = memory_aligned(count * jobs, sizeof *collector->shards);
     collector->workers = memory_aligned(jobs, sizeof *collector->workers);
     collector->stats = memory_zeroed(count, sizeof *collector->stats);
+    collector->totals = memory_zeroed(count, sizeof *collector->totals);
+    for (size_t i = 0; i < count; i++)
+        collector->totals[i].sum = TALLY_SUM_EMPTY(max_size);
+    collector->hand_over_size = max_size / HAND_OVER_ONE_IN;
     return &collector->consumer;
 }
 
-void collector_forget_objects(struct branch_consumer *consumer)
+static void gather_slices(struct collector *collector, size_t index)
+{
+    AUTO_VECTOR VECTOR(struct slice_ring *) rings = {0};
+    for (unsigned worker = 0; worker < collector->jobs; worker++)
+        vector_push(&rings, &collector->shards[index * collector->jobs + worker].tally.slices);
+    halves_add_input(&collector->totals[index].halves, rings.items, rings.count);
+}
+
+void collector_end_input(struct branch_consumer *consumer)
 {
     struct collector *collector = container_of(consumer, struct collector, consumer);
+    for (size_t i = 0; i < collector->binary_count; i++)
+        gather_slices(collector, i);
     for (struct collector_worker *worker = collector->workers; worker < collector->workers + collector->jobs;
          worker++) {
         map_free(&worker->owners);
@@ -202,7 +240,11 @@ void collector_forget_objects(struct branch_consumer *consumer)
 void collector_free(struct branch_consumer *consumer)
 {
     struct collector *collector = container_of(consumer, struct collector, consumer);
-    collector_forget_objects(consumer);
+    for (size_t i = 0; i < collector->binary_count; i++) {
+        tally_free(&collector->totals[i].sum.tally);
+        halves_free(&collector->totals[i].halves);
+    }
+    free(collector->totals);
     for (size_t i = 0; i < collector->binary_count * collector->jobs; i++)
         tally_free(&collector->shards[i].tally);
     free(collector->shards);
@@ -215,7 +257,9 @@ struct collector_stats collector_sum(struct branch_consumer *consumer, size_t in
                                      const struct pgo_options *options, struct pgo_counts *counts)
 {
     const struct collector *collector = container_of(consumer, struct collector, consumer);
-    const struct collector_shard *shards = &collector->shards[index * collector->jobs];
+    struct pgo_binary *binary = &collector->binaries[index];
+    struct collector_total *total = &collector->totals[index];
+    struct collector_shard *shards = &collector->shards[index * collector->jobs];
     struct collector_stats stats = collector->stats[index];
     stats.lacked_mappings = collector->lacked_mappings;
     for (size_t class = 0; class < SAMPLE_CLASSES; class ++) {
@@ -230,8 +274,14 @@ struct collector_stats collector_sum(struct branch_consumer *consumer, size_t in
         stats.best = COUNTED_WITH_STACK;
     stats.used = saturating_add(stats.samples[stats.best], counts->has_contexts ? 0 : with_stack);
 
+    stats.has_overlap =
+        halves_overlap(&total->halves, binary, stats.best == COUNTED_BY_ADDRESS, &stats.overlap);
+
     for (unsigned worker = 0; worker < collector->jobs; worker++)
-        counts_add_tally(counts, &collector->binaries[index], &shards[worker].tally, options);
+        hand_over(total, &shards[worker].tally);
+    stats.depth = counts->has_contexts ? total->sum.depth : TALLY_WHOLE_STACKS;
+    counts_add_tally(counts, binary, &total->sum.tally, options);
+    tally_clear(&total->sum.tally);
     if (stats.best != COUNTED_BY_ADDRESS)
         counts->addresses.count = 0;
     return stats;

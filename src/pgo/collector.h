@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pgo/counts.h"
+#include "pgo/tally_sum.h"
 #include "pipeline/branches.h"
 
 /* How a sample was counted for one binary, or why it was dropped. */
@@ -24,14 +25,21 @@ struct collector_stats {
     bool mapped;                 /* some process mapped it */
     bool lacked_mappings;        /* some samples came before any mapping */
     struct build_id other_build; /* of a mapped file that has its name */
+    uint32_t depth;              /* the calls that stacks were cut to, or TALLY_WHOLE_STACKS */
+    bool has_overlap;
+    double overlap; /* see halves_overlap() */
 };
 
-struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs);
+/* The tally_size() beyond which a binary's contexts are merged. */
+#define COLLECTOR_MAX_SIZE 2000000
+
+struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs,
+                                      size_t max_size);
 void collector_free(struct branch_consumer *consumer);
 
-/* Call this before the objects of an input are freed. */
-void collector_forget_objects(struct branch_consumer *consumer);
+/* Call this after each input, even one that failed. */
+void collector_end_input(struct branch_consumer *consumer);
 
-/* Sums the workers' counts for one of the binaries. */
+/* Moves the workers' counts for one of the binaries into `counts`. */
 struct collector_stats collector_sum(struct branch_consumer *consumer, size_t index,
                                      const struct pgo_options *options, struct pgo_counts *counts);

@@ -78,7 +78,7 @@ void context_push_leaf(struct pgo_binary *binary, u32_vector *sites, const struc
     vector_push(sites, names_site_number(&binary->names, (struct pgo_site){scope->function}));
 }
 
-/* Turns one worker's stacks into contexts. */
+/* Turns a tally's stacks into contexts. */
 struct expansion {
     struct pgo_counts *counts;
     struct pgo_binary *binary;
@@ -176,7 +176,7 @@ void counts_add_tally(struct pgo_counts *counts, struct pgo_binary *binary, cons
     expansion.as_calls = counts->has_contexts && binary->has_probes;
     for (size_t i = 0; i < tally->slot_count; i++) {
         const struct tally_counter *counter = &tally->slots[i];
-        if (!counter->impossible && !(counts->has_contexts && counter->stack == TALLY_NO_STACK))
+        if (!counts->has_contexts || counter->stack != TALLY_NO_STACK)
             add_counter(&expansion, counter);
     }
     map_free(&expansion.known);

@@ -39,7 +39,7 @@ struct context_counts *counts_context(struct pgo_counts *counts, const uint32_t 
 
 #define counts_each(context, counts) table_each (struct context_counts, context, &(counts)->contexts)
 
-/* Adds a worker's counts. With contexts, those from samples that had no stack are left out. */
+/* Adds the tally of a tally_sum. With contexts, those from samples that had no stack are left out. */
 void counts_add_tally(struct pgo_counts *counts, struct pgo_binary *binary, const struct tally *tally,
                       const struct pgo_options *options);
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "binary/code/code.h"
+#include "pgo/slices.h"
 
 enum counter_kind {
     COUNTER_FREE,
@@ -17,8 +18,9 @@ enum counter_kind {
 
 struct tally_counter {
     uint32_t stack, from, to;
-    uint8_t kind;
-    bool impossible; /* a range that no execution can have run through */
+    uint32_t kind : 3;
+    uint32_t impossible : 1; /* a range that no execution can have run through */
+    uint32_t range_id : 28;  /* in `slices` */
     uint64_t count;
 };
 
@@ -44,8 +46,10 @@ struct tally {
     struct tally_counter *slots; /* a hash table */
     size_t slot_count, count;
     VECTOR(struct context_stack) stacks;
+    struct slice_ring slices; /* an address is in them as a range that ends at CODE_OUTSIDE */
 };
 
+/* These three also count in the current slice. */
 void tally_address(struct tally *tally, uint32_t position, uint64_t count);
 void tally_branches(struct tally *tally, const struct code *code, const edge_vector *edges, uint64_t count);
 
@@ -56,4 +60,18 @@ void tally_branches(struct tally *tally, const struct code *code, const edge_vec
 void tally_in_stacks(struct tally *tally, const struct code *code, const u32_vector *calls,
                      const edge_vector *edges, uint64_t count);
 
+/* Returns the stack that is `stack` and then a call. */
+uint32_t tally_push_call(struct tally *tally, uint32_t stack, uint32_t call);
+
+/* Adds a counter from another tally, whose stack has been made in this one. */
+void tally_add_counter(struct tally *tally, const struct tally_counter *counter);
+
+/* A measure of what a profile of it would take. Each stack becomes a context, which outweighs a counter. */
+static inline size_t tally_size(const struct tally *tally)
+{
+    return tally->count + 3 * tally->stacks.count;
+}
+
+/* Frees all but the slices. */
+void tally_clear(struct tally *tally);
 void tally_free(struct tally *tally);

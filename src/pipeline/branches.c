@@ -65,6 +65,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct branch_sample *out = &adapter->scratch[worker->index].sample;
     size_t branch_count = records_every_branch(attr) ? sample_branch_count(resolved->sample) : 0;
     out->count = resolved->count;
+    out->moment = worker->locator.time;
     out->other_event = !branch_count && !is_timing(adapter, resolved->event);
     out->has_stack = consumer->wants_stacks && event_has_stacks(attr);
     out->ip = place_of_frame(&resolved->leaf);

@@ -16,6 +16,7 @@ struct taken_branch {
 
 struct branch_sample {
     uint64_t count;      /* how many samples it stands for */
+    uint64_t moment;     /* orders the samples of one input: a time, or an offset */
     bool has_stack;      /* though it may be empty */
     bool other_event;    /* its event is not the one that measures time */
     bool other_process;  /* the filter refused it, and it holds nothing */

@@ -1,13 +1,14 @@
 """Which samples count for which binary, in text and in recordings."""
 
 import gzip
+import random
 import re
 from pathlib import Path
 
 import perfdata
 import pytest
 from pgo import PASSES_OFF, functions, heads, profgen, recorded
-from tools import own_copy, perf, program, ringside
+from tools import own_copy, perf, program, ringside, run
 
 FOREIGN = 0x10
 HERE, THERE = 0x550000000000, 0x560000000000
@@ -260,3 +261,44 @@ def test_a_pipe_is_read_only_when_asked_for_and_text_takes_only_pid(app):
     assert heads(profgen(app, input=text).stdout) == {"often": 1, "rarely": 1, "step": 1}
     assert heads(profgen(app, "-i", "-", input=text).stdout) == {"is_odd": 1}
     assert "only by --pid" in profgen(app, "-i", "-", "--time", "1,", input=text, status=1).stderr
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_the_halves_of_a_text_say_whether_there_is_enough_training(app, jobs):
+    samples = {name: call(app, HERE, name, 7) for name in ("often", "step")}
+
+    def said(names):
+        return from_text(app, [mapped(7, HERE, app), *map(samples.get, names)], "--jobs", jobs).stderr
+
+    assert "there is enough training: the halves of the input overlap by 100%" in said(["often", "step"] * 4000)
+    changing = said(["often"] * 6000 + ["often", "step"] * 1000)
+    assert re.search(r"more training would change the profile: the halves of the input overlap by 7[3-7]%", changing)
+    assert "too few samples to tell" in said(["often"] * 10)
+
+
+@pytest.mark.parametrize("with_branches", [True, False])
+def test_a_recording_is_halved_by_time(app, with_branches):
+    records = [perfdata.map_binary(7, app, HERE)]
+    symbols = perfdata.symbols(app)
+    for tick in range(512):
+        entry = HERE + symbols["often" if tick < 256 else "step"]
+        branches = perfdata.words(2, entry, FOREIGN, 0, FOREIGN, entry, 0) if with_branches else b""
+        records.append(perfdata.sample(7, entry, 2**30 + tick * 2**20, branches))
+    with_stack = perfdata.attr(perfdata.USUAL | perfdata.BRANCH_STACK, branch_type=9)
+    perfdata.write(records, with_stack if with_branches else perfdata.attr(perfdata.USUAL))
+    assert "overlap by 0%" in profgen(app).stderr
+    Path("again.data").write_bytes(Path("perf.data").read_bytes())
+    assert "overlap by 100%" in profgen(app, "-i", "perf.data", "-i", "again.data").stderr
+
+
+@pytest.mark.threaded
+def test_contexts_are_merged_to_bound_memory_and_no_count_is_lost(app):
+    returns = re.findall(r"call .*\n +(\w+):", run("objdump", "-d", "--no-show-raw-insn", "-j", ".text", app).stdout)
+    frames = [f"\t{HERE + int(address, 16):16x}\n" for address in returns]
+    chance, entry = random.Random(1), HERE + perfdata.symbols(app)["often"]
+    top, branches = f"\t{FOREIGN:16x}\n", f" {entry:#x}/{FOREIGN:#x}/P/-/-/0  {FOREIGN:#x}/{entry:#x}/P/-/-/0 \n\n"
+    samples = [top + "".join(chance.choices(frames, k=100)) + branches for _ in range(6000)]
+    done = from_text(app, [mapped(7, HERE, app), *samples], "--jobs", 3, "--csprof-max-context-depth=1", *PASSES_OFF)
+    assert "contexts were merged to bound memory: each keeps at most its 32 innermost calls" in done.stderr
+    assert sum(count for name, count in heads(done.stdout).items() if name.endswith("often]")) == 6000

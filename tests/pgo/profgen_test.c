@@ -25,6 +25,8 @@ static struct pgo_binary binary;
 static struct pgo_options options;
 static struct collector_stats stats;
 static struct buffer text;
+static size_t max_size;
+static uint64_t moment; /* of the samples that are given */
 
 static const struct name *name_of(const char *name)
 {
@@ -75,6 +77,7 @@ static int set_up(__attribute__((unused)) void **state)
     add_function("leaf", LEAF, LEAF_RETURN);
     options = PGO_DEFAULT_OPTIONS;
     options.format = PGO_TEXT;
+    max_size = COLLECTOR_MAX_SIZE;
     return 0;
 }
 
@@ -95,7 +98,7 @@ static void give(struct branch_consumer *collector, unsigned worker, const uint3
 {
     CLEANUP(branch_sample_free)
     struct branch_sample sample = {
-        .count = count, .has_stack = collector->needs_whole_stacks, .link_addresses = true};
+        .count = count, .moment = moment, .has_stack = collector->needs_whole_stacks, .link_addresses = true};
     vector_push(&sample.frames, (struct code_place){NULL, branches[0][1]});
     for (size_t i = 0; i < length; i++)
         vector_push(&sample.branches, (struct taken_branch){{NULL, branches[i][0]}, {NULL, branches[i][1]}});
@@ -104,7 +107,7 @@ static void give(struct branch_consumer *collector, unsigned worker, const uint3
 
 static struct branch_consumer *new_collector(bool with_stacks, unsigned jobs)
 {
-    struct branch_consumer *collector = collector_new(&binary, 1, jobs);
+    struct branch_consumer *collector = collector_new(&binary, 1, jobs, max_size);
     collector->needs_whole_stacks = with_stacks;
     return collector;
 }
@@ -123,6 +126,7 @@ static char *generate(struct pgo_counts *counts)
 static char *finish(struct branch_consumer *collector)
 {
     CLEANUP(counts_free) struct pgo_counts counts = COUNTS_EMPTY;
+    collector_end_input(collector);
     stats = collector_sum(collector, 0, &options, &counts);
     collector_free(collector);
     return generate(&counts);
@@ -220,6 +224,91 @@ TEST(no_format_depends_on_how_samples_are_shared_among_workers)
         finish(random_samples(seed, 7));
         assert_int_equal(text.size, alone.size);
         assert_memory_equal(text.data, alone.data, alone.size);
+    }
+}
+
+/* leaf() has two blocks that ran equally often, or else only the first of them ran. */
+static void give_leaf(struct branch_consumer *collector, unsigned worker, bool both_blocks, uint64_t count)
+{
+    const uint32_t branches[][2] = {{both_blocks ? LEAF_RETURN : LEAF + INSTRUCTION_SIZE, FOREIGN},
+                                    {FOREIGN, LEAF}};
+    give(collector, worker, branches, 2, count);
+}
+
+TEST(the_overlap_of_the_halves_is_the_sum_of_each_blocks_lesser_share_on_any_number_of_workers)
+{
+    for (unsigned jobs = 1; jobs < 8; jobs++) {
+        struct branch_consumer *collector = new_collector(jobs % 2, jobs);
+        for (unsigned i = 0; i < 1024; i++) {
+            unsigned place = i * (2 * jobs - 1) % 1024;
+            moment = (UINT64_C(1) << 40) + place * 4096;
+            give_leaf(collector, i % jobs, place < 512, 1);
+        }
+        finish(collector);
+        assert_true(stats.has_overlap && stats.overlap == 0.5);
+    }
+}
+
+TEST(inputs_follow_one_another_whatever_their_clocks_say)
+{
+    struct branch_consumer *collector = new_collector(false, 2);
+    for (unsigned input = 0; input < 4; input++) {
+        for (unsigned i = 0; i < 8; i++) {
+            moment = (UINT64_C(9) - input) * 1000000 + i;
+            give_leaf(collector, i % 2, i < 4, 1);
+        }
+        collector_end_input(collector);
+    }
+    finish(collector);
+    assert_true(stats.has_overlap && stats.overlap > 0.9999);
+}
+
+TEST(an_input_that_cannot_be_cut_near_its_middle_has_no_overlap)
+{
+    struct branch_consumer *collector = new_collector(false, 1);
+    give_leaf(collector, 0, true, 100);
+    moment += 1000;
+    give_leaf(collector, 0, true, 1);
+    finish(collector);
+    assert_false(stats.has_overlap);
+}
+
+/* Runs of leaf() under random stacks, 12 deep, of two calls in main(). */
+static struct branch_consumer *deep_samples(unsigned jobs)
+{
+    binary.code.marks[MAIN] = binary.code.marks[MAIN_CALL];
+    struct branch_consumer *collector = new_collector(true, jobs);
+    for (uint64_t i = 0, seed = 1; i < 500; i++) {
+        CLEANUP(branch_sample_free)
+        struct branch_sample sample = {.count = 1, .has_stack = true, .link_addresses = true};
+        vector_push(&sample.frames, (struct code_place){NULL, FOREIGN});
+        while (sample.frames.count <= 12) {
+            uint32_t call = random_below(&seed, 2) ? MAIN : MAIN_CALL;
+            vector_push(&sample.frames, (struct code_place){NULL, call + INSTRUCTION_SIZE});
+        }
+        vector_push(&sample.branches, (struct taken_branch){{NULL, LEAF + 4}, {NULL, FOREIGN}});
+        vector_push(&sample.branches, (struct taken_branch){{NULL, LEAF + 8}, {NULL, LEAF}});
+        collector->take(collector, (unsigned)i % jobs, &sample);
+    }
+    return collector;
+}
+
+TEST(too_many_contexts_are_cut_to_one_depth_on_any_number_of_workers)
+{
+    options.format = PGO_UNSYMBOLIZED;
+    options.max_cycle = 0;
+    const size_t sizes_and_depths[][2] = {{20000, TALLY_WHOLE_STACKS}, {3000, 8}, {200, 4}, {20, 1}, {1, 0}};
+    for (size_t i = 0; i < countof(sizes_and_depths); i++) {
+        max_size = COLLECTOR_MAX_SIZE;
+        options.max_depth = (int64_t)sizes_and_depths[i][1];
+        AUTO_FREE char *expected = memory_string(finish(deep_samples(1)));
+        assert_int_equal(stats.depth, TALLY_WHOLE_STACKS);
+        max_size = sizes_and_depths[i][0];
+        options.max_depth = -1;
+        for (unsigned jobs = 1; jobs < 6; jobs += 2) {
+            assert_string_equal(finish(deep_samples(jobs)), expected);
+            assert_int_equal(stats.depth, sizes_and_depths[i][1]);
+        }
     }
 }
 
@@ -340,6 +429,10 @@ int main(void)
         WITH_SET_UP(the_preinliner_nests_a_hot_call_and_not_a_cold_one),
         WITH_SET_UP(each_dropped_sample_is_counted_under_its_reason),
         WITH_SET_UP(no_format_depends_on_how_samples_are_shared_among_workers),
+        WITH_SET_UP(the_overlap_of_the_halves_is_the_sum_of_each_blocks_lesser_share_on_any_number_of_workers),
+        WITH_SET_UP(inputs_follow_one_another_whatever_their_clocks_say),
+        WITH_SET_UP(an_input_that_cannot_be_cut_near_its_middle_has_no_overlap),
+        WITH_SET_UP(too_many_contexts_are_cut_to_one_depth_on_any_number_of_workers),
         WITH_SET_UP(an_unsymbolized_profile_is_read_back_as_it_was_written),
         WITH_SET_UP(disjoint_ranges_give_each_position_the_sum_of_those_that_covered_it),
         WITH_SET_UP(recursion_is_folded_before_a_context_is_cut_to_its_innermost_frames),

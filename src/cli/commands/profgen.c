@@ -94,24 +94,29 @@ static bool read_text(struct profgen *profgen, struct recording *text, struct er
                              err);
 }
 
+static bool read_recording(struct profgen *profgen, const struct recording *recording, struct error *err)
+{
+    CLEANUP(branch_adapter_close) struct branch_adapter adapter;
+    branch_adapter_open(&adapter, profgen->collector, recording->events, profgen->inputs.jobs);
+    return inputs_run(&profgen->inputs, &adapter.consumer, false, err);
+}
+
 static bool read_input(void *context, struct error *err)
 {
     struct profgen *profgen = context;
     struct recording *recording = profgen->inputs.recording;
     struct branch_consumer *collector = profgen->collector;
-    collector_forget_objects(collector);
     collector->wants_stacks = collector->needs_whole_stacks = wants_contexts(profgen);
-    if (recording_is_text(recording))
-        return read_text(profgen, recording, err);
-    CLEANUP(branch_adapter_close) struct branch_adapter adapter;
-    branch_adapter_open(&adapter, collector, recording->events, profgen->inputs.jobs);
-    return inputs_run(&profgen->inputs, &adapter.consumer, false, err);
+    bool done = recording_is_text(recording) ? read_text(profgen, recording, err)
+                                             : read_recording(profgen, recording, err);
+    collector_end_input(collector);
+    return done;
 }
 
 static bool read_inputs(struct profgen *profgen, struct error *err)
 {
     struct inputs *inputs = &profgen->inputs;
-    profgen->collector = collector_new(profgen->binaries.items, profgen->binaries.count, inputs->jobs);
+    profgen->collector = collector_new(profgen->binaries.items, profgen->binaries.count, inputs->jobs, COLLECTOR_MAX_SIZE);
     inputs->has_output_file = true; /* so a progress bar is in nothing's way */
     inputs->any_taken = true;       /* each binary has its own message about the filters */
     /* As in llvm-profgen, a pipe is read only when it is asked for. */

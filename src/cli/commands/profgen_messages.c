@@ -3,6 +3,12 @@
 #include "cli/commands/profgen.h"
 #include "cli/console.h"
 
+/* The overlap of the input's halves, in percent, from which there is enough training. */
+#define ENOUGH_OVERLAP 95
+
+/* Fewer may be a handful of bursts, which can agree by chance. */
+#define MIN_SAMPLES_TO_TELL 200
+
 /* "3 outside it, 4 in other processes" */
 static void add_dropped(struct buffer *out, const struct profgen *profgen,
                         const struct collector_stats *stats)
@@ -58,6 +64,20 @@ static bool explain_no_samples(const struct profgen *profgen, const struct pgo_b
     return error_hint(err, "record it at work: ringside record --pgo -- PROGRAM");
 }
 
+static void say_if_enough(const struct pgo_binary *binary, const struct collector_stats *stats)
+{
+    int percent = (int)(100 * stats->overlap + 0.5);
+    if (stats->has_overlap && percent < ENOUGH_OVERLAP)
+        console_say("%s: more training would change the profile: the halves of the input overlap by %d%%, "
+                    "and %d%% is enough; record for longer, repeating the whole workload",
+                    binary->path, percent, ENOUGH_OVERLAP);
+    else if (stats->used < MIN_SAMPLES_TO_TELL)
+        console_say("%s: too few samples to tell if there is enough training; record for longer", binary->path);
+    else if (stats->has_overlap)
+        console_say("%s: there is enough training: the halves of the input overlap by %d%%", binary->path,
+                    percent);
+}
+
 bool profgen_say_samples(const struct profgen *profgen, const struct pgo_binary *binary,
                          const struct collector_stats *stats, struct error *err)
 {
@@ -73,6 +93,10 @@ bool profgen_say_samples(const struct profgen *profgen, const struct pgo_binary 
     buffer_text(&line, stats->total > stats->used ? ": " : "");
     add_dropped(&line, profgen, stats);
     console_say("%s: used %s", binary->path, buffer_terminate(&line));
+    say_if_enough(binary, stats);
+    if (stats->depth != TALLY_WHOLE_STACKS)
+        console_say("%s: contexts were merged to bound memory: each keeps at most its %u innermost call%s",
+                    binary->path, stats->depth, stats->depth == 1 ? "" : "s");
     if (stats->best == COUNTED_BY_BRANCHES && stats->samples[COUNTED_WITH_STACK])
         console_say("%s: the profile has no contexts, since not all samples have stacks", binary->path);
     if (stats->best == COUNTED_BY_ADDRESS)

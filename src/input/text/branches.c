@@ -13,12 +13,15 @@ struct branch_source {
     struct text_mappings mappings;
     pthread_rwlock_t mappings_lock;
     const int_vector *pids;
+    uint64_t offset; /* of the next block, under the blocks' lock */
     _Atomic uint64_t without_pid, with_stack, with_stray_stack; /* counts of samples */
 };
 
 struct branch_reader {
     struct branch_source *source;
     unsigned worker;
+    struct text_block block;
+    uint64_t block_offset;
     uint64_t without_pid, with_stack, with_stray_stack;
     struct branch_sample sample;
     VECTOR(struct text_frame) frames;
@@ -126,6 +129,15 @@ static struct place_finder spaces_of(const struct branch_source *source, int32_t
     return (struct place_finder){pid ? text_mappings_space(mappings, pid) : NULL, mappings->shared};
 }
 
+/* The offset in the text of some part of a sample, which must have branches or an address. */
+static uint64_t offset_of(const struct branch_reader *reader, const struct text_sample *text)
+{
+    const char *part = text->branches.start;
+    if (!part)
+        part = text->frames.count ? text->frames.items[0].start : text->header.frame.start;
+    return reader->block_offset + (uint64_t)(part - (const char *)reader->block.text.data);
+}
+
 static bool take_sample(void *context, const struct text_sample *text, struct error *err)
 {
     struct branch_reader *reader = context;
@@ -147,6 +159,7 @@ static bool take_sample(void *context, const struct text_sample *text, struct er
     struct place_finder finder = spaces_of(reader->source, pid);
     struct branch_sample *sample = &reader->sample;
     *sample = (struct branch_sample){.count = text->count,
+.moment = offset_of(reader, text),
                                      .other_process = pid && pids->count && !int_vector_has(pids, pid),
                                      .other_event = text->header.trace.start && !text->branches.start,
                                      .link_addresses = !mappings->any,
@@ -178,11 +191,15 @@ static bool has_sideband(struct buffer *block)
 }
 
 /* On success the caller holds the lock on the mappings. */
-static bool take_block(struct branch_source *source, struct text_block *block)
+static bool take_block(struct branch_reader *reader)
 {
+    struct branch_source *source = reader->source;
+    struct text_block *block = &reader->block;
     WITH_BUSY_LOCK(&source->blocks.lock);
     if (!text_blocks_next(&source->blocks, block))
         return false;
+    reader->block_offset = source->offset;
+    source->offset += block->text.size;
     if (has_sideband(&block->text))
         pthread_rwlock_wrlock(&source->mappings_lock);
     else
@@ -194,15 +211,14 @@ static void work(void *context, size_t index)
 {
     struct branch_source *source = context;
     struct branch_reader reader = {source, (unsigned)index};
-    struct text_block block = {0};
-    while (take_block(source, &block)) {
-        text_blocks_read(&source->blocks, &block, take_sample, &reader);
+    while (take_block(&reader)) {
+        text_blocks_read(&source->blocks, &reader.block, take_sample, &reader);
         pthread_rwlock_unlock(&source->mappings_lock);
     }
     source->without_pid += reader.without_pid;
     source->with_stack += reader.with_stack;
     source->with_stray_stack += reader.with_stray_stack;
-    buffer_free(&block.text);
+    buffer_free(&reader.block.text);
     branch_sample_free(&reader.sample);
     vector_free(&reader.frames);
 }
