@@ -41,6 +41,7 @@ struct unit {
     bool split, walked, lines_read;
     Dwarf *dwo; /* once it is open; libdw owns it */
     char *dwo_path;
+    Dwarf_Die root; /* once it is walked: the entry that holds its scopes */
     struct line_table lines;
     VECTOR(struct die_scope) scopes;
     range_vector ranges;
@@ -370,6 +371,7 @@ static void walk_unit(struct debug_info *info, struct unit *unit)
     /* A skeleton may hold the inlined calls itself (-fsplit-dwarf-inlining). */
     if (unit->split && !open_split_unit(info, unit, &root))
         root = unit->entry;
+    unit->root = root;
     const char *last = walk_children(info, unit, &root, NO_SCOPE, 0);
     finish_ranges(&unit->ranges);
 
@@ -635,10 +637,13 @@ void debug_info_each_function(struct debug_info *info,
 {
     vector_each (unit, &info->units) {
         walk_unit(info, unit);
+        const char *producer = string_attribute(info, &unit->root, DW_AT_producer);
         vector_each (range, &unit->ranges) {
             struct die_scope *scope = &unit->scopes.items[range->owner];
             if (scope->parent == NO_SCOPE && describe_scope(info, scope)->name)
-                visit(context, &(struct source_frame){scope->name, .first_line = scope->first_line},
+                visit(context,
+                      &(struct source_frame){scope->name, .first_line = scope->first_line,
+                                             .producer = producer},
                       range->start, range->end);
         }
     }
