@@ -2,8 +2,16 @@
 
 #include "base/text.h"
 #include "binary/elf/locate.h"
+#include "pgo/gcc.h"
 
 #define LINE_MASK 0xffff
+
+static void count_producer(struct pgo_binary *binary, const char *producer)
+{
+    unsigned version = MIN(gcc_version_of(producer), MAX_GCC_VERSION);
+    if (++binary->ranges_by_gcc[version] > binary->ranges_by_gcc[binary->gcc_version])
+        binary->gcc_version = version;
+}
 
 static void add_func_range(void *context, const struct source_frame *source, uint64_t start, uint64_t end)
 {
@@ -12,6 +20,7 @@ static void add_func_range(void *context, const struct source_frame *source, uin
     if (start <= code->base || start - code->base >= code->end)
         return;
     binary->ranges_with_lines += source->first_line != 0;
+    count_producer(binary, source->producer);
     const struct name *name = names_intern(&binary->names, source->function, strlen(source->function));
     struct binary_function *function = table_intern(&binary->functions, &name, sizeof name, NULL);
     struct extent extent = {(uint32_t)(start - code->base), (uint32_t)MIN(end - code->base, code->end)};
@@ -44,17 +53,23 @@ static size_t llvm_canonical_length(const char *text)
     return length;
 }
 
+static void take_llvm_symbol(struct func_range *func, const char *symbol)
+{
+    const char *function = func->function->name->text;
+    size_t length = llvm_canonical_length(symbol);
+    func->is_entry |= strncmp(symbol, function, length) == 0 && !function[length];
+}
+
 /*
  * gcc's own rule is to drop all that follows a dot, whatever the suffix. So its clones of a function are all
- * entries to it, but not the pieces that it split off.
+ * entries to it, but not the pieces that it split off. Its debug information has no mangled name for a lambda
+ * or a static function.
  */
-static bool names_entry(const struct pgo_binary *binary, const char *symbol, const char *function)
+static void take_gcc_symbol(struct pgo_binary *binary, struct func_range *func, const char *symbol)
 {
-    bool for_gcc = binary->dialect == DIALECT_GCC;
-    if (for_gcc && (strstr(symbol, ".cold") || strstr(symbol, ".part.")))
-        return false;
-    size_t length = for_gcc ? strcspn(symbol, ".") : llvm_canonical_length(symbol);
-    return strncmp(symbol, function, length) == 0 && !function[length];
+    if (text_starts_with(symbol, "_Z") && !text_starts_with(func->function->name->text, "_Z"))
+        func->symbol = names_intern(&binary->names, symbol, strcspn(symbol, "."));
+    func->is_entry |= !strstr(symbol, ".cold") && !strstr(symbol, ".part.");
 }
 
 static void read_functions(struct pgo_binary *binary)
@@ -72,10 +87,12 @@ static void read_functions(struct pgo_binary *binary)
     vector_each (symbol, &binary->symbols) {
         if (text_equal(symbol->name, "__llvm_fs_discriminator__") && binary->dialect == DIALECT_LLVM)
             binary->dialect = DIALECT_LLVM_FLOW_SENSITIVE;
-        struct func_range *func =
-            (struct func_range *)binary_func_range(binary, code_position(&binary->code, symbol->address));
-        if (func && names_entry(binary, symbol->name, func->function->name->text))
-            func->is_entry = true;
+        uint32_t position = code_position(&binary->code, symbol->address);
+        struct func_range *func = (struct func_range *)binary_func_range(binary, position);
+        if (func && binary->dialect != DIALECT_GCC)
+            take_llvm_symbol(func, symbol->name);
+        else if (func && func->start == position)
+            take_gcc_symbol(binary, func, symbol->name);
     }
 }
 
@@ -152,6 +169,8 @@ const struct name *binary_callee(struct pgo_binary *binary, uint32_t position)
     const struct func_range *func = binary_func_range(binary, position);
     if (!func || func->start != position || !func->is_entry)
         return NULL;
+    if (func->symbol)
+        return func->symbol;
     const char *text = func->function->name->text;
     return strchr(text, '.') ? names_intern(&binary->names, text, llvm_canonical_length(text))
                              : func->function->name;
@@ -171,12 +190,15 @@ bool binary_in_prologue_or_epilogue(const struct pgo_binary *binary, uint32_t po
 static struct debug_loc find_loc(struct pgo_binary *binary, uint32_t position)
 {
     struct debug_loc loc = {0};
+    const struct func_range *func = binary_func_range(binary, position);
     if (binary->debug_info)
         debug_info_frames(binary->debug_info, binary->code.base + position, &binary->frames);
     for (size_t i = binary->frames.count; i-- && binary->frames.items[i].function;) {
         const struct source_frame *frame = &binary->frames.items[i];
         struct inline_scope scope = {names_intern(&binary->names, frame->function, strlen(frame->function)),
                                      loc.scope, loc.at};
+        if (!loc.scope && func && func->symbol)
+            scope.function = func->symbol;
         struct inline_scope *interned =
             table_intern(&binary->scopes, &scope, offsetof(struct inline_scope, checksum), NULL);
         *interned = scope;
@@ -227,8 +249,10 @@ uint32_t binary_probe_index(uint32_t discriminator)
 location binary_base_location(const struct pgo_binary *binary, location at)
 {
     uint32_t bits = location_discriminator(at), line = location_line(at);
+    if (binary->dialect == DIALECT_GCC)
+        return location_of(line, gcc_discriminator(binary->gcc_version, bits));
     if (binary->dialect != DIALECT_LLVM)
-        return binary->dialect == DIALECT_GCC ? location_of(line, 0) : at;
+        return at;
     if ((bits & 7) == 7 && bits > 7)
         return location_of(line, shares_with_base(bits) ? bits >> 16 & 7 : binary_probe_index(bits));
     return location_of(line, take_component(&bits));
@@ -237,6 +261,8 @@ location binary_base_location(const struct pgo_binary *binary, location at)
 uint32_t binary_duplication(const struct pgo_binary *binary, location at)
 {
     uint32_t bits = location_discriminator(at);
+    if (binary->dialect == DIALECT_GCC)
+        return gcc_multiplicity(binary->gcc_version, bits);
     take_component(&bits);
     uint32_t factor = binary->dialect == DIALECT_LLVM ? take_component(&bits) : 1;
     return factor ? factor : 1;

@@ -17,6 +17,8 @@ enum dialect {
     DIALECT_GCC,
 };
 
+#define MAX_GCC_VERSION 63
+
 struct extent {
     uint32_t start, end;
 };
@@ -34,6 +36,7 @@ struct func_range {
     uint32_t order;
     struct binary_function *function;
     bool is_entry;
+    const struct name *symbol; /* for gcc: its mangled name, if the debug information lacks that; or NULL */
 };
 
 /* A function, or one copy of it that was inlined. */
@@ -61,6 +64,8 @@ struct pgo_binary {
     elf_symbol_vector symbols;
     struct code code;
     enum dialect dialect;
+    unsigned gcc_version; /* the one that built most of its functions, or 0 */
+    size_t ranges_by_gcc[MAX_GCC_VERSION + 1];
     struct names names;
     struct table functions; /* by name */
     VECTOR(struct func_range) func_ranges;

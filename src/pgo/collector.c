@@ -201,7 +201,8 @@ static void take(struct branch_consumer *consumer, unsigned worker, const struct
     }
 }
 
-struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs, size_t max_size)
+struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs,
+                                      size_t max_size)
 {
     struct collector *collector = memory_new(struct collector);
     *collector = (struct collector){{.wants = wants, .take = take}, binaries, count, jobs};

@@ -5,6 +5,7 @@
 #include "pgo/estimate.h"
 #include "pgo/format/formats.h"
 #include "pgo/format/unsymbolized.h"
+#include "pgo/gcc.h"
 
 static void mark_sampled(const struct pgo_binary *binary, uint32_t position)
 {
@@ -39,6 +40,8 @@ static bool write_sample_profile(struct pgo_binary *binary, struct pgo_counts *c
     struct trie trie = {.has_contexts = counts->has_contexts, .has_probes = binary->has_probes};
     trie.is_flow_sensitive = binary->dialect == DIALECT_LLVM_FLOW_SENSITIVE;
     attribute_counts(&trie, binary, &probes, counts, options);
+    if (options->format == PGO_GCOV)
+        gcc_reshape(&trie, binary, options);
     reshape_profile(&trie, binary, &probes, options);
 
     CLEANUP(listing_close) struct listing listing;
@@ -52,7 +55,7 @@ static bool write_sample_profile(struct pgo_binary *binary, struct pgo_counts *c
     if (options->format == PGO_TEXT)
         format_text(&listing, out);
     else if (options->format == PGO_GCOV)
-        format_gcov(&listing, out);
+        format_gcov(&listing, gcc_file_version(binary, options), out);
     else
         format_extbinary(&listing, options->md5_names, out);
     return true;

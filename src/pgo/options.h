@@ -14,8 +14,9 @@ enum pgo_format {
 struct pgo_options {
     enum pgo_format format;
     bool md5_names;
-    int64_t max_cycle; /* the longest recursion that is folded into one turn, or -1 for any */
-    int64_t max_depth; /* of a context, or -1 */
+    unsigned gcov_version; /* or 0, for the one that the binary's own gcc reads */
+    int64_t max_cycle;     /* the longest recursion that is folded into one turn, or -1 for any */
+    int64_t max_depth;     /* of a context, or -1 */
     bool infer_tail_calls, preinline, nest;
     bool merge_cold, trim_cold;
     int64_t cold_depth;            /* the innermost frames that a merged context keeps */

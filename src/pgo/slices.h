@@ -37,7 +37,7 @@ void slice_merge(u32_vector *into, u32_vector *from);
 struct slice_ring {
     struct range_ids ranges;
     u32_vector slices[SLICE_COUNT];
-    u32_vector *current;                /* NULL while it has seen no moment */
+    u32_vector *current; /* NULL while it has seen no moment */
     uint64_t first, last;
     unsigned shift; /* of a slice's width */
 };

@@ -19,6 +19,8 @@ struct line {
     VECTOR(struct call_target) targets;
 };
 
+typedef VECTOR(struct line) line_vector;
+
 /* LLVM's numbers. */
 enum {
     ATTRIBUTE_WAS_INLINED = 1,
@@ -37,7 +39,7 @@ struct node {
     bool present; /* it has counts, and is not just on the way to a node that has */
     uint32_t attributes;
     uint64_t total, head, checksum;
-    VECTOR(struct line) lines; /* by location */
+    line_vector lines; /* by location */
 
     struct node *moved_to; /* where its counts went, if they were moved whole */
 };

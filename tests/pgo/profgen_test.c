@@ -3,8 +3,10 @@
 
 #include "pgo/collector.h"
 #include "pgo/context/call_order.h"
+#include "pgo/format/formats.h"
 #include "pgo/format/summary.h"
 #include "pgo/format/unsymbolized.h"
+#include "pgo/gcc.h"
 #include "pgo/generate.h"
 
 #define INSTRUCTION_SIZE 4
@@ -380,6 +382,14 @@ TEST(a_discriminator_means_what_its_compiler_meant)
     assert_int_equal(binary_duplication(&binary, unrolled), 1);
     binary.dialect = DIALECT_GCC;
     assert_int_equal(binary_base_location(&binary, unrolled), location_of(7, 0));
+    binary.gcc_version = gcc_version_of("GNU C++17 13.2.0 -mtune=generic -O2");
+    assert_int_equal(binary_base_location(&binary, unrolled), unrolled);
+    assert_int_equal(binary_duplication(&binary, unrolled), 1);
+    binary.gcc_version = gcc_version_of("GNU C23 16.2.0");
+    assert_int_equal(binary_base_location(&binary, unrolled), location_of(7, 6));
+    assert_int_equal(binary_duplication(&binary, unrolled), 4);
+    assert_int_equal(gcc_version_of("GNU AS 2.40"), 0);
+    assert_int_equal(gcc_version_of("Debian clang version 19.1.7"), 0);
 }
 
 static struct node *add_node(struct trie *trie, struct node *parent, const char *name, uint64_t head)
@@ -388,6 +398,46 @@ static struct node *add_node(struct trie *trie, struct node *parent, const char 
     node->present = true;
     node->head = head;
     return node;
+}
+
+static struct node *add_inlined(struct trie *trie, struct node *parent, location call, const char *name,
+                                uint32_t line, uint64_t count)
+{
+    struct node *node = trie_child(trie, parent, call, name_of(name));
+    node->present = true;
+    node->total = node_line(node, location_of(line, 0))->count = count;
+    return node;
+}
+
+static const char *reshaped_for_gcc(struct trie *trie)
+{
+    gcc_reshape(trie, &binary, &options);
+    CLEANUP(listing_close) struct listing listing;
+    listing_open(&listing, trie);
+    format_text(&listing, &text);
+    return buffer_terminate(&text);
+}
+
+TEST(gcc_12_gets_parts_joined_and_a_profile_for_what_ran_only_inlined)
+{
+    CLEANUP(trie_free) struct trie trie = {0};
+    struct node *f = add_inlined(&trie, &trie.root, 0, "f", 1, 9);
+    add_inlined(&trie, add_inlined(&trie, f, 0, "f", 2, 7), location_of(3, 0), "g", 1, 5);
+    add_inlined(&trie, f, location_of(4, 0), "g", 1, 3);
+    assert_string_equal(reshaped_for_gcc(&trie), "f:9:9\n 1: 9\n 2: 7\n 3: g:5\n  1: 5\n 4: g:3\n  1: 3\n"
+                                                 "g:8:8\n 1: 8\n");
+}
+
+TEST(gcc_16_gets_the_sum_of_the_copies_of_a_line_or_a_call)
+{
+    binary.gcc_version = 16;
+    CLEANUP(trie_free) struct trie trie = {0};
+    struct node *f = add_inlined(&trie, &trie.root, 0, "f", 1, 9);
+    for (uint32_t copy = 0; copy < 3; copy++) {
+        node_line(f, location_of(2, copy << 15 | 1))->count = 4;
+        add_inlined(&trie, f, location_of(3, copy << 15), "g", 1, 5);
+    }
+    assert_string_equal(reshaped_for_gcc(&trie), "f:9:9\n 1: 9\n 2.1: 12\n 3: g:15\n  1: 15\n");
 }
 
 TEST(callees_come_first_and_in_a_cycle_the_hotter_call_decides)
@@ -429,7 +479,8 @@ int main(void)
         WITH_SET_UP(the_preinliner_nests_a_hot_call_and_not_a_cold_one),
         WITH_SET_UP(each_dropped_sample_is_counted_under_its_reason),
         WITH_SET_UP(no_format_depends_on_how_samples_are_shared_among_workers),
-        WITH_SET_UP(the_overlap_of_the_halves_is_the_sum_of_each_blocks_lesser_share_on_any_number_of_workers),
+        WITH_SET_UP(
+            the_overlap_of_the_halves_is_the_sum_of_each_blocks_lesser_share_on_any_number_of_workers),
         WITH_SET_UP(inputs_follow_one_another_whatever_their_clocks_say),
         WITH_SET_UP(an_input_that_cannot_be_cut_near_its_middle_has_no_overlap),
         WITH_SET_UP(too_many_contexts_are_cut_to_one_depth_on_any_number_of_workers),
@@ -437,6 +488,8 @@ int main(void)
         WITH_SET_UP(disjoint_ranges_give_each_position_the_sum_of_those_that_covered_it),
         WITH_SET_UP(recursion_is_folded_before_a_context_is_cut_to_its_innermost_frames),
         WITH_SET_UP(a_discriminator_means_what_its_compiler_meant),
+        WITH_SET_UP(gcc_12_gets_parts_joined_and_a_profile_for_what_ran_only_inlined),
+        WITH_SET_UP(gcc_16_gets_the_sum_of_the_copies_of_a_line_or_a_call),
         WITH_SET_UP(callees_come_first_and_in_a_cycle_the_hotter_call_decides),
         WITH_SET_UP(a_threshold_is_the_least_count_needed_to_reach_its_share),
     };

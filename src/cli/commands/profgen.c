@@ -116,7 +116,8 @@ static bool read_input(void *context, struct error *err)
 static bool read_inputs(struct profgen *profgen, struct error *err)
 {
     struct inputs *inputs = &profgen->inputs;
-    profgen->collector = collector_new(profgen->binaries.items, profgen->binaries.count, inputs->jobs, COLLECTOR_MAX_SIZE);
+    profgen->collector =
+        collector_new(profgen->binaries.items, profgen->binaries.count, inputs->jobs, COLLECTOR_MAX_SIZE);
     inputs->has_output_file = true; /* so a progress bar is in nothing's way */
     inputs->any_taken = true;       /* each binary has its own message about the filters */
     /* As in llvm-profgen, a pipe is read only when it is asked for. */

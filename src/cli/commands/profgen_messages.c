@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/commands/profgen.h"
 #include "cli/console.h"
+#include "pgo/gcc.h"
 
 /* The overlap of the input's halves, in percent, from which there is enough training. */
 #define ENOUGH_OVERLAP 95
@@ -72,7 +73,8 @@ static void say_if_enough(const struct pgo_binary *binary, const struct collecto
                     "and %d%% is enough; record for longer, repeating the whole workload",
                     binary->path, percent, ENOUGH_OVERLAP);
     else if (stats->used < MIN_SAMPLES_TO_TELL)
-        console_say("%s: too few samples to tell if there is enough training; record for longer", binary->path);
+        console_say("%s: too few samples to tell if there is enough training; record for longer",
+                    binary->path);
     else if (stats->has_overlap)
         console_say("%s: there is enough training: the halves of the input overlap by %d%%", binary->path,
                     percent);
@@ -127,6 +129,10 @@ void profgen_say_next(const struct profgen *profgen, const struct pgo_binary *bi
         console_say("wrote %s", to_output ? "standard output" : path);
     else
         console_say("wrote %s, with %zu function%s", path, functions, functions == 1 ? "" : "s");
+    if (format == PGO_GCOV)
+        console_say("it is for gcc %s", gcc_file_version(binary, &profgen->options) == 2
+                                            ? "12 to 15; for gcc 16, give --gcov-version 3"
+                                            : "16; for gcc 12 to 15, give --gcov-version 2");
     path = to_output ? "PROFILE" : path;
     if (format == PGO_UNSYMBOLIZED)
         console_say("next: ringside profgen --binary %s --unsymbolized-profile %s", binary->path, path);

@@ -10,6 +10,7 @@ enum {
     OPTION_BUILD_ID_LIST,
     OPTION_INPUT,
     OPTION_FORMAT,
+    OPTION_GCOV_VERSION,
     /* These take numbers. */
     OPTION_COMPRESS_RECURSION,
     OPTION_CONTEXT_DEPTH,
@@ -47,6 +48,8 @@ static const struct option options[] = {
      "the profile, or - for standard output; a folder\nfor several binaries (NAME.prof)"},
     {OPTION_FORMAT, "format", ARGUMENT_REQUIRED, "FORMAT",
      "extbinary or text for clang and rustc, gcov for\ngcc, or bolt (extbinary)"},
+    {OPTION_GCOV_VERSION, "gcov-version", ARGUMENT_REQUIRED, "2|3",
+     "2 for gcc 12 to 15, or 3 for gcc 16 (that of\nthe gcc that built the binary)"},
     {OPTION_SKIP_SYMBOLIZATION, "skip-symbolization", ARGUMENT_ATTACHED, "0|1",
      "write counts of ranges and branches"},
     {OPTION_IGNORE_STACKS, "ignore-stack-samples", ARGUMENT_ATTACHED, "0|1",
@@ -118,6 +121,14 @@ static bool take_format(enum pgo_format *format, const char *value, struct error
     return error_set(err, "--format %s is not supported; these are: extbinary, text, gcov, bolt", value);
 }
 
+static bool take_gcov_version(unsigned *version, const char *value, struct error *err)
+{
+    if (!text_equal(value, "2") && !text_equal(value, "3"))
+        return error_set(err, "--gcov-version takes 2, for gcc 12 to 15, or 3, for gcc 16; not '%s'", value);
+    *version = (unsigned)(value[0] - '0');
+    return true;
+}
+
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct profgen *profgen = context;
@@ -129,6 +140,8 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return take_number(profgen, id, value, err);
     if (id == OPTION_FORMAT)
         return take_format(&profgen->options.format, value, err);
+    if (id == OPTION_GCOV_VERSION)
+        return take_gcov_version(&profgen->options.gcov_version, value, err);
     if (id == OPTION_INPUT)
         return inputs_add(&profgen->inputs, value, err);
     if (id == 'o')
@@ -148,6 +161,8 @@ static bool resolve_options(struct profgen *profgen, struct error *err)
         return error_set(err, "--%s does not apply to a compiler's profile", inputs->inline_option);
     if (pgo->md5_names && (pgo->format != PGO_EXTBINARY || profgen->skip_symbolization))
         return error_set(err, "--use-md5 is only for --format extbinary");
+    if (pgo->gcov_version && pgo->format != PGO_GCOV)
+        return error_set(err, "--gcov-version is only for --format gcov");
     if (profgen->skip_symbolization && pgo->format != PGO_EXTBINARY && pgo->format != PGO_TEXT)
         return error_set(err, "--skip-symbolization writes a format of its own, and not gcov or bolt");
     if (profgen->unsymbolized.count && (inputs->paths.count || profgen->binary_paths.count > 1 ||

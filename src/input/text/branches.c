@@ -159,7 +159,7 @@ static bool take_sample(void *context, const struct text_sample *text, struct er
     struct place_finder finder = spaces_of(reader->source, pid);
     struct branch_sample *sample = &reader->sample;
     *sample = (struct branch_sample){.count = text->count,
-.moment = offset_of(reader, text),
+                                     .moment = offset_of(reader, text),
                                      .other_process = pid && pids->count && !int_vector_has(pids, pid),
                                      .other_event = text->header.trace.start && !text->branches.start,
                                      .link_addresses = !mappings->any,

@@ -1,0 +1,20 @@
+/* What gcc needs of a flat profile, where that differs from LLVM. The rules are in its auto-profile.cc. */
+#pragma once
+
+#include "pgo/binary.h"
+#include "pgo/trie.h"
+
+/* The major version in a DW_AT_producer, such as "GNU C17 12.2.0 -O2"; or 0 if it is not gcc's. */
+unsigned gcc_version_of(const char *producer);
+
+/* The version of the file to write: the one that was asked for, or else that of the binary's own gcc. */
+unsigned gcc_file_version(const struct pgo_binary *binary, const struct pgo_options *options);
+
+/* What tells code on one line apart, in a discriminator as written. gcc 12 looks counts up by line alone. */
+uint32_t gcc_discriminator(unsigned gcc_version, uint32_t written);
+
+/* See binary_duplication(). */
+uint32_t gcc_multiplicity(unsigned gcc_version, uint32_t written);
+
+/* Afterwards, each discriminator fits the file. */
+void gcc_reshape(struct trie *trie, struct pgo_binary *binary, const struct pgo_options *options);
