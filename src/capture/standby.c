@@ -4,8 +4,6 @@
 #include "capture/tracker.h"
 
 #include <errno.h>
-#include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -15,18 +13,22 @@
 /* One thread can copy the samples of about this many CPUs at a high rate. */
 #define WORKERS_PER_THREAD 16
 
+/* Its workers share one timer, since descriptors may be scarce. */
 struct standby_thread {
     struct standby *standby;
     unsigned first_worker;
+    int timer;
     pthread_t thread;
+
+    pthread_mutex_t lock; /* held only to set the timer */
+    atomic_uint away;     /* a bit for each of its workers */
 };
 
 struct standby {
     struct capture *capture;
-    int stop_fd;
-    int_vector timers; /* by worker */
-    struct standby_thread *threads;
+    VECTOR(struct standby_thread) threads;
     size_t started;
+    atomic_bool stopping;
 };
 
 static void relieve_set(ring_vector *set, size_t first, size_t step)
@@ -52,20 +54,21 @@ static void *stand_by(void *argument)
 {
     const struct standby_thread *own = argument;
     const struct standby *standby = own->standby;
-    size_t count = MIN(standby->timers.count - own->first_worker, WORKERS_PER_THREAD);
-    struct pollfd fds[WORKERS_PER_THREAD + 1];
-    for (size_t i = 0; i < count; i++)
-        fds[i] = (struct pollfd){standby->timers.items[own->first_worker + i], POLLIN};
-    fds[count] = (struct pollfd){standby->stop_fd, POLLIN};
     capture_raise_priority();
-    while (!fds[count].revents) {
-        poll(fds, count + 1, -1);
+    while (!standby->stopping) {
         uint64_t expirations;
-        for (unsigned i = 0; i < count; i++)
-            if (fds[i].revents && read(fds[i].fd, &expirations, sizeof expirations) > 0)
+        unsigned away = read(own->timer, &expirations, sizeof expirations) > 0 ? own->away : 0;
+        for (unsigned i = 0; i < WORKERS_PER_THREAD; i++)
+            if (away >> i & 1)
                 relieve(standby->capture, own->first_worker + i);
     }
     return NULL;
+}
+
+/* An interval of 0 stops it. */
+static void set_timer(const struct standby_thread *own, long interval)
+{
+    timerfd_settime(own->timer, 0, &(struct itimerspec){{.tv_nsec = interval}, {.tv_nsec = interval}}, NULL);
 }
 
 static bool explain_failure(struct error *err)
@@ -78,60 +81,65 @@ static bool explain_failure(struct error *err)
 struct standby *standby_open(struct capture *capture, struct error *err)
 {
     struct standby *standby = memory_new(struct standby);
-    *standby = (struct standby){capture, eventfd(0, EFD_CLOEXEC)};
-    bool is_open = standby->stop_fd >= 0;
-    while (is_open && standby->timers.count < capture->jobs) {
-        int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-        is_open = fd >= 0;
-        vector_push(&standby->timers, fd);
+    standby->capture = capture;
+    for (unsigned first = 0; first < capture->jobs; first += WORKERS_PER_THREAD) {
+        int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+        if (timer < 0) {
+            explain_failure(err);
+            standby_close(standby);
+            return NULL;
+        }
+        vector_push(&standby->threads, (struct standby_thread){standby, first, timer});
     }
-    if (is_open)
-        return standby;
-    explain_failure(err);
-    standby_close(standby);
-    return NULL;
+    return standby;
 }
 
 bool standby_start(struct standby *standby, struct error *err)
 {
-    size_t count = (standby->timers.count + WORKERS_PER_THREAD - 1) / WORKERS_PER_THREAD;
-    standby->threads = memory_zeroed(count, sizeof *standby->threads);
-    for (; standby->started < count; standby->started++) {
-        struct standby_thread *own = &standby->threads[standby->started];
-        *own = (struct standby_thread){standby, (unsigned)standby->started * WORKERS_PER_THREAD};
+    standby->stopping = false;
+    vector_each (own, &standby->threads) {
         int code = thread_start(&own->thread, stand_by, own);
         if (code)
             return thread_explain_failure(code, err);
+        standby->started++;
     }
     return true;
 }
 
 void standby_stop(struct standby *standby)
 {
-    eventfd_write(standby->stop_fd, 1);
-    while (standby->started)
-        pthread_join(standby->threads[--standby->started].thread, NULL);
+    standby->stopping = true;
+    while (standby->started) {
+        struct standby_thread *own = &standby->threads.items[--standby->started];
+        timerfd_settime(own->timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL);
+        pthread_join(own->thread, NULL);
+    }
 }
 
 void standby_close(struct standby *standby)
 {
     if (!standby)
         return;
-    file_close(&standby->stop_fd);
-    vector_each (fd, &standby->timers)
-        file_close(fd);
-    vector_free(&standby->timers);
-    free(standby->threads);
+    vector_each (own, &standby->threads)
+        file_close(&own->timer);
+    vector_free(&standby->threads);
     free(standby);
 }
 
 void standby_arm(struct standby *standby, unsigned worker)
 {
-    const struct itimerspec repeating = {{.tv_nsec = INTERVAL}, {.tv_nsec = INTERVAL}};
-    timerfd_settime(standby->timers.items[worker], 0, &repeating, NULL);
+    struct standby_thread *own = &standby->threads.items[worker / WORKERS_PER_THREAD];
+    WITH_LOCK(&own->lock);
+    if (!own->away)
+        set_timer(own, INTERVAL);
+    own->away |= 1U << worker % WORKERS_PER_THREAD;
 }
 
 void standby_disarm(struct standby *standby, unsigned worker)
 {
-    timerfd_settime(standby->timers.items[worker], 0, &(struct itimerspec){0}, NULL);
+    struct standby_thread *own = &standby->threads.items[worker / WORKERS_PER_THREAD];
+    WITH_LOCK(&own->lock);
+    own->away &= ~(1U << worker % WORKERS_PER_THREAD);
+    if (!own->away)
+        set_timer(own, 0);
 }
