@@ -147,6 +147,19 @@ static struct runtime_functions *live_functions(const struct object *object)
     return set->origin.live && object_language(object) ? set->runtime_functions : NULL;
 }
 
+/* A recorder closes a binary that nothing maps, while frames keep its symbols for when it is mapped again. */
+static const struct symbol *make_lasting(struct object *object, const struct symbol *symbol)
+{
+    if (!symbol || !object->set->origin.live)
+        return symbol;
+    bool added;
+    struct symbol *copy =
+        table_intern(&object->lasting_symbols, (const void *)&symbol->name, sizeof symbol->name, &added);
+    if (added)
+        *copy = *symbol;
+    return copy;
+}
+
 const struct symbol *object_symbol(struct object *object, uint64_t offset, uint64_t *into)
 {
     struct runtime_functions *functions = live_functions(object);
@@ -163,10 +176,10 @@ const struct symbol *object_symbol(struct object *object, uint64_t offset, uint6
         const struct symbol *found = find_reader(object) ? object_symbol(object->reader, offset, into)
                                                          : object_file_symbol(object, offset, into);
         if (!stored || (found && !found->range_only))
-            return found;
+            return make_lasting(object, found);
     }
     *into = offset - stored->start;
-    return stored;
+    return make_lasting(object, stored);
 }
 
 struct debug_info *object_debug_info(struct object *object)

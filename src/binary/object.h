@@ -112,6 +112,7 @@ struct object {
     struct map stored_sources; /* from the recording, by offset */
     struct map found_sources;  /* from DWARF, by offset; or of JavaScript, by symbol */
     struct table named_symbols;
+    struct table lasting_symbols; /* by the address of their names */
     struct cfi cfi;
     struct arena rule_arena;
     struct table plain_rules;

@@ -58,6 +58,7 @@ static void object_free(struct object *object)
     map_free(&object->stored_sources);
     map_free(&object->found_sources);
     table_free(&object->named_symbols);
+    table_free(&object->lasting_symbols);
     table_free(&object->plain_rules);
     arena_free(&object->rule_arena);
     jit_code_free(object->jit_code);
@@ -119,7 +120,7 @@ static struct object *object_new(struct objects *objects, const struct object_id
     object->set = objects;
     object->index = objects->next_index++;
     object->mapped_by = mapped_by;
-    object->named_symbols = TABLE_OF(struct symbol);
+    object->named_symbols = object->lasting_symbols = TABLE_OF(struct symbol);
     object->jit.root = object->jit.mounts = object->jit.node_map = -1;
     return object;
 }

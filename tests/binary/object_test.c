@@ -42,11 +42,28 @@ TEST(code_of_an_unknown_architecture_has_names_but_no_unwind_rules)
     objects_free(objects);
 }
 
+TEST(a_recorders_symbol_outlasts_its_binary)
+{
+    CLEANUP(warnings_free) struct warnings warnings = {0};
+    struct objects *objects = objects_new(&(struct object_search){0}, &warnings);
+    objects->origin.live = true;
+    struct object *object;
+    uint64_t offset = open_self(objects, &object), into;
+    const struct symbol *symbol = object_symbol(object, offset, &into);
+    assert_ptr_equal(object_symbol(object, offset + 1, &into), symbol);
+    memset(object->symbols.items, 0, object->symbols.count * sizeof *symbol);
+    object_close_files(object);
+    assert_non_null(symbol->name);
+    assert_string_equal(symbol->name, "main");
+    objects_free(objects);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(asking_for_a_source_again_takes_no_memory),
         cmocka_unit_test(code_of_an_unknown_architecture_has_names_but_no_unwind_rules),
+        cmocka_unit_test(a_recorders_symbol_outlasts_its_binary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
