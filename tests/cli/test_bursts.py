@@ -116,7 +116,8 @@ def test_each_record_is_a_path_through_the_program_as_perf_and_objdump_see_it():
 @pytest.mark.threaded
 def test_stacks_are_whole_without_frame_pointers_and_start_at_the_newest_branch():
     run(*OFTEN, "-g", "--", odds_program(), 2_000_000, "call")
-    assert share(folded(), r";_start;.*;main;play(;\w+)?$", among="play|every|in_") == 1
+    own_functions = r";(play|every|\w*in_\d+)(;|$)"  # and not the loader's fillin_rpath
+    assert share(folded(), r";_start;.*;main;play(;\w+)?$", among=own_functions) == 1
     samples = ringside("script", "-F", "ip,brstack", "-G").stdout
     assert [int(line.split()[0], 16) for line in samples.splitlines()] == [
         record[0][1] for record in branch_records(samples)
