@@ -124,6 +124,7 @@ def test_every_lost_sample_is_counted():
 
 
 @needs_paranoia_2
+@pytest.mark.alone  # all of a user's recorders share one allowance
 @pytest.mark.parametrize("locked_kb", [8192, 0])
 def test_an_ordinary_user_gets_whole_stacks_and_one_line_on_what_is_missing(locked_kb):
     command = [*AS_USER, "ringside", "record", "--", program("split.c"), 300]

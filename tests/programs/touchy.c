@@ -62,9 +62,10 @@ static int status_of(pid_t child, int flags)
 static void traps(void)
 {
     signal(SIGTRAP, count);
-    while (goes_on()) {
+    for (unsigned round = 0; goes_on(); round++) {
         caught = 0;
-        work(100000);
+        /* Most attempts meet a trap and give no burst, so there are quiet stretches too. */
+        work(round % 64 ? 100000 : 10000000);
         __asm__ volatile("int3");
         raise(SIGTRAP);
         CHECK(caught == 2);
