@@ -23,8 +23,8 @@ def pytest_configure():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("statistical"):
-            item.add_marker(pytest.mark.flaky(reruns=1))
+        if statistical := item.get_closest_marker("statistical"):
+            item.add_marker(pytest.mark.flaky(**{"reruns": 1, **statistical.kwargs}))
         if item.get_closest_marker("unsanitized") and library.sanitizer_flags():
             item.add_marker(pytest.mark.skip("a sanitizer brings its own allocator, mappings and libraries"))
 

@@ -7,7 +7,19 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from tools import AS_USER, IS_ROOT, PROGRAMS, ROOT, counts, folded, need, needs_root, own_copy, perf_samples
+from tools import (
+    AS_USER,
+    IS_ROOT,
+    PROGRAMS,
+    ROOT,
+    counts,
+    folded,
+    need,
+    needs_quick_wakeups,
+    needs_root,
+    own_copy,
+    perf_samples,
+)
 from tools import program, record, ringside, run, samples, share, wait_until
 
 DEBIAN = Path("/usr/bin/python3")
@@ -80,7 +92,7 @@ def test_lines_are_kept_in_the_recording(python):
     assert source[int(hottest[1]) - 1].strip() in ("for _ in range(20000):", "pass")
 
 
-@pytest.mark.statistical
+@needs_quick_wakeups
 @pytest.mark.unsanitized
 def test_functions_that_alternate_have_their_shares_and_their_own_native_calls():
     expected = float(record("-F", 1999, DEBIAN, "snake.py", "alternate", 2).stdout)

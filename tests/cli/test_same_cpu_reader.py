@@ -6,7 +6,20 @@ import signal
 from pathlib import Path
 
 import pytest
-from tools import AS_USER, PROGRAMS, folded, need, program, record, ringside, run, share, wait_for_samples, wait_until
+from tools import (
+    AS_USER,
+    PROGRAMS,
+    folded,
+    need,
+    needs_quick_wakeups,
+    program,
+    record,
+    ringside,
+    run,
+    share,
+    wait_for_samples,
+    wait_until,
+)
 
 MAIN = r"^awkward;_start;[^;]+;[^;]+;main;run;"
 LEAF = ";leaf(;|$)"
@@ -24,7 +37,7 @@ def awkward():
 
 
 @pytest.mark.alone
-@pytest.mark.statistical
+@needs_quick_wakeups
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("user", [[], AS_USER], ids=["self", "user"])
 @pytest.mark.parametrize("kind", KINDS)
@@ -49,7 +62,7 @@ def test_a_thread_that_moves_on_never_gets_anothers_callers():
 
 
 @pytest.mark.alone
-@pytest.mark.statistical
+@needs_quick_wakeups
 @pytest.mark.unsanitized
 def test_cgo_is_crossed_both_ways():
     need("go")
