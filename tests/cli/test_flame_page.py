@@ -546,3 +546,15 @@ def test_each_language_has_a_colour_and_is_in_the_legend_only_if_it_is_there(pag
         colours = page.colours()
         assert [colours[f"in{kind}"] for kind in kinds] == kinds
         page.press("t")
+
+
+def test_waiting_has_its_own_colour(page):
+    ringside("flame", "--wall", "--", "sh", "-c", "exec sleep 0.3")
+    page.open(Path("flame.html"))
+    assert page.shares()["[blocked]"] > 0.5 and "waiting" in page.text("#whole-note")
+    assert page.colours()["[blocked]"] == "waiting"
+
+
+def test_the_light_theme_keeps_each_kind_of_code_its_colour(page):
+    page.show("-i", write_folded("stacks", {"main;parse": 1}))
+    assert page.brightness() > 200 and page.colours()["parse"] == "program"
