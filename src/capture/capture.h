@@ -18,6 +18,9 @@
 
 #define CAPTURE_HURRIED_MS 10
 
+/* A delay that only capture_enable() ends. */
+#define CAPTURE_NO_START UINT64_MAX
+
 struct capture {
     /* The caller sets these, and zeros the rest. What they point to must outlive the capture. */
     struct catalog *catalog;
@@ -88,6 +91,9 @@ void capture_conclude(struct capture *capture);
 
 /* Call this after each round to have the model's garbage collected as often as it needs. */
 void capture_gc_if_due(struct capture *capture);
+
+/* While it runs: enables or disables the user's events of that name, or all. False if none has the name. */
+bool capture_enable(struct capture *capture, const char *name, bool enabled);
 
 /* Disables the events at once, and interrupts the capture. */
 void capture_stop(struct capture *capture);

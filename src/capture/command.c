@@ -6,6 +6,8 @@
 #include "capture/inherited.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -149,19 +151,37 @@ bool command_has_exited(struct command *command)
     return command->name && !command->pid;
 }
 
+static struct timespec timespec_of(uint64_t nanoseconds)
+{
+    return (struct timespec){(time_t)(nanoseconds / NS_PER_SECOND), (long)(nanoseconds % NS_PER_SECOND)};
+}
+
+/* Leaves the signal pending. */
+static void await_signal_or_input(int fd, uint64_t nanoseconds)
+{
+    sigset_t set = watched_signals();
+    AUTO_CLOSE int signals = signalfd(-1, &set, SFD_CLOEXEC);
+    struct pollfd waits[] = {{signals, POLLIN}, {fd, POLLIN}};
+    struct timespec timeout = timespec_of(signals < 0 ? MIN(nanoseconds, EXIT_CHECK_NS) : nanoseconds);
+    ppoll(waits, countof(waits), &timeout, NULL);
+}
+
 /* Returns a signal that asks something of us, or else 0 after the time is up or a child has changed. */
 static int await_signal(uint64_t nanoseconds, siginfo_t *info)
 {
     sigset_t set = watched_signals();
-    struct timespec timeout = {(time_t)(nanoseconds / NS_PER_SECOND), (long)(nanoseconds % NS_PER_SECOND)};
+    struct timespec timeout = timespec_of(nanoseconds);
     int number = sigtimedwait(&set, info, &timeout);
     return number < 0 || number == SIGCHLD ? 0 : number;
 }
 
 int command_await_signal(struct command *command, uint64_t nanoseconds)
 {
+    bool has_waker = command->waker && *command->waker >= 0;
+    if (has_waker)
+        await_signal_or_input(*command->waker, nanoseconds);
     siginfo_t info;
-    int number = await_signal(nanoseconds, &info);
+    int number = await_signal(has_waker ? 0 : nanoseconds, &info);
     command->interrupted_by = number == SIGUSR2 ? 0 : number;
     /* The terminal has signalled the command too. */
     if (command->interrupted_by && command->pid && info.si_code != SI_KERNEL)

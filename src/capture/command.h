@@ -12,8 +12,9 @@
 #include <sys/resource.h>
 
 struct command {
-    /* The caller may set this, and zeros the rest. */
-    int stdio[3]; /* what replaces each standard descriptor in the child, or 0 */
+    /* The caller may set these, and zeros the rest. */
+    const int *waker; /* a descriptor, or -1, that ends command_await_signal() when it is readable */
+    int stdio[3];     /* what replaces each standard descriptor in the child, or 0 */
 
     const char *name; /* NULL if there is none */
     pid_t pid;        /* 0 once it has been waited for */

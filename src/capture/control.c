@@ -1,6 +1,7 @@
 /* The controlling thread of a capture: it starts the events and the command, and counts off the rounds. */
 #include "capture/capture.h"
 
+#include "base/text.h"
 #include "capture/standby.h"
 #include "capture/tracker.h"
 #include "process/gc.h"
@@ -14,15 +15,56 @@
 /* Below this share of the time, multiplexing is worth a warning. */
 #define ENOUGH_COUNTED 0.95
 
-static void start(struct capture *capture)
+static void start(struct capture *capture, uint64_t now)
 {
-    capture->started_at = capture_now(capture);
+    capture->started_at = now;
     capture->urged_at = thread_now();
     if (!capture->event_fds.starts_on_exec)
         event_fds_start(&capture->event_fds);
     vector_each (producer, &capture->producers)
         if ((*producer)->start)
             (*producer)->start(*producer);
+}
+
+static bool is_called(const struct event_fds *event_fds, const struct event *event, const char *name)
+{
+    const struct choice *choice = event_fds->plans.items[event->index].choice;
+    return choice && (text_equal(name, choice->name) || text_equal(name, event->name));
+}
+
+/* The producers' events run on, since those must follow what happens meanwhile. */
+static bool is_the_users(const struct event_fds *event_fds, const struct event *event)
+{
+    return event_fds->plans.items[event->index].rings == &event_fds->rings->samples;
+}
+
+static void mute_producers(const struct capture *capture)
+{
+    vector_each (producer, &capture->producers)
+        if ((*producer)->mute)
+            (*producer)->mute(*producer, capture->event_fds.plans.items[0].is_paused);
+}
+
+bool capture_enable(struct capture *capture, const char *name, bool enabled)
+{
+    struct event_fds *event_fds = &capture->event_fds;
+    bool has_started = capture->started_at != UINT64_MAX, found = false;
+    vector_each (event, &event_fds->events.all)
+        if (!has_started && is_the_users(event_fds, *event))
+            event_fds->plans.items[(*event)->index].is_paused = true;
+    uint64_t now = capture_now(capture);
+    vector_each (event, &event_fds->events.all) {
+        if (name ? is_called(event_fds, *event, name) : is_the_users(event_fds, *event)) {
+            event_fds_pause(event_fds, *event, !enabled);
+            found = true;
+        }
+    }
+    if (found && enabled && !has_started)
+        start(capture, now);
+    capture->urged_at = thread_now();
+    if (capture->started_at != UINT64_MAX)
+        mute_producers(capture);
+    return found;
 }
 
 /* Their first drain opens the binaries of every process that exists already, and no ring is read meanwhile.
@@ -158,19 +200,19 @@ static bool control(struct capture *capture, struct command *command, const stru
     await_workers(capture);
     if (client->ready)
         client->ready(client->context);
-    bool started = !capture->delay;
-    if (started)
-        start(capture);
+    if (!capture->delay)
+        start(capture, capture_now(capture));
     if (!command_start(command, err))
         return false;
 
-    for (uint64_t start_at = thread_now() + capture->delay; !is_over(capture, command);) {
+    uint64_t start_at = capture->delay ? saturating_add(thread_now(), capture->delay) : UINT64_MAX;
+    while (!is_over(capture, command)) {
         uint64_t now = thread_now(), wait = (capture->hurried ? CAPTURE_HURRIED_MS : TICK_MS) * NS_PER_MS;
-        if (!started && now >= start_at) {
-            start(capture);
-            started = true;
+        if (now >= start_at) {
+            capture_enable(capture, NULL, true);
+            start_at = UINT64_MAX;
         }
-        bool asked = command_await_signal(command, started ? wait : MIN(wait, start_at - now)) == SIGUSR2;
+        bool asked = command_await_signal(command, MIN(wait, start_at - now)) == SIGUSR2;
         if (capture->hotplug.has_cpu_events)
             capture_follow_cpus(capture);
         if (command->interrupted_by)

@@ -308,10 +308,15 @@ void event_fds_close(struct event_fds *event_fds)
     events_free(&event_fds->events);
 }
 
+static bool is_unpaused_leader(const struct event_fds *event_fds, const struct event *event)
+{
+    return event->leader == event->index && !event_fds->plans.items[event->index].is_paused;
+}
+
 static void control_leaders(const struct event_fds *event_fds, bool sideband, unsigned request)
 {
     vector_each (event_fd, &event_fds->open)
-        if (event_fd->event->leader == event_fd->event->index &&
+        if (is_unpaused_leader(event_fds, event_fd->event) &&
             (event_fd->event == event_fds_sideband_event(event_fds)) == sideband)
             ioctl(event_fd->fd, request, 0);
 }
@@ -325,6 +330,14 @@ void event_fds_stop(const struct event_fds *event_fds)
 {
     control_leaders(event_fds, false, PERF_EVENT_IOC_DISABLE);
     control_leaders(event_fds, true, PERF_EVENT_IOC_DISABLE);
+}
+
+void event_fds_pause(struct event_fds *event_fds, const struct event *event, bool paused)
+{
+    event_fds->plans.items[event->leader].is_paused = paused;
+    vector_each (event_fd, &event_fds->open)
+        if (event_fd->event->index == event->leader)
+            ioctl(event_fd->fd, paused ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
 }
 
 void event_fds_signal(struct event_fds *event_fds, const struct event *event, const struct cpu_ring *ring,
@@ -447,7 +460,7 @@ bool event_fds_reopen(struct event_fds *event_fds, int cpu, bool starts, struct 
             leader_fd = event_fd->fd;
     }
     vector_each (event_fd, &event_fds->open)
-        if (starts && event_fd->ring->cpu == cpu && event_fd->event->leader == event_fd->event->index)
+        if (starts && event_fd->ring->cpu == cpu && is_unpaused_leader(event_fds, event_fd->event))
             ioctl(event_fd->fd, PERF_EVENT_IOC_ENABLE, 0);
     return true;
 }

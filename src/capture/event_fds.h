@@ -20,6 +20,7 @@ struct event_plan {
     const struct choice *choice;            /* NULL for our own */
     int cgroup;                             /* a descriptor, or -1 */
     bool unwinds, adapted;
+    bool is_paused; /* of a leader: starting leaves it disabled */
 };
 
 struct event_fds {
@@ -72,6 +73,9 @@ static inline const struct event *event_fds_sideband_event(const struct event_fd
 /* Side-band flows from the moment of opening. This starts the samples; stopping ends both. */
 void event_fds_start(const struct event_fds *event_fds);
 void event_fds_stop(const struct event_fds *event_fds);
+
+/* Disables an event with its group, or enables it again. */
+void event_fds_pause(struct event_fds *event_fds, const struct event *event, bool paused);
 
 /*
  * Has the kernel send a signal to one of our threads for each sample of an event in a ring; or, with a tid of

@@ -45,6 +45,9 @@ struct producer {
     /* For one that opens events on whole CPUs by itself: that CPU has come online, and has none. */
     void (*reopen)(struct producer *producer, int cpu);
 
+    /* After start(): the user's first event has been disabled, or enabled. */
+    void (*mute)(struct producer *producer, bool muted);
+
     struct capture *capture; /* set before open() */
     int_vector fds;          /* for open() to fill: descriptors that wake worker 0 when they are readable */
     const char *caveat;      /* for open() to set, if the user should know that something will be missing */

@@ -210,6 +210,7 @@ bool sampling_make_attr(const struct sampling *sampling, const struct choice *ch
         attr->precise_ip = 3;
     if (attr->type == PERF_TYPE_TRACEPOINT)
         attr->sample_type |= PERF_SAMPLE_RAW;
+    attr->sample_type |= sampling->sample_type;
     if (sampling->data_addresses)
         attr->sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
     if (sampling->branch_filter) {

@@ -29,6 +29,7 @@ struct sampling {
     uint64_t default_frequency; /* in place of SAMPLING_DEFAULT_FREQUENCY, or 0 */
     struct call_graph call_graph;
     uint64_t branch_filter; /* PERF_SAMPLE_BRANCH_* bits */
+    uint64_t sample_type;   /* PERF_SAMPLE_* bits to add to the usual ones */
     unsigned burst_share;   /* if not 0, bursts make the branch records, in this percentage of the time */
     uint64_t longest_wait; /* if not 0, waits are recorded, and longer ones in pieces of about this many ns */
     clockid_t clock;

@@ -23,6 +23,8 @@ static bool drop_newest_feature(struct perf_event_attr *attr)
         attr->read_format &= ~ABI_FORMAT_LOST;
     else if (abi_has_flag(attr, ABI_FLAG_BUILD_ID)) /* 5.12 */
         abi_set_flag(attr, ABI_FLAG_BUILD_ID, false);
+    else if (attr->sample_type & ABI_SAMPLE_WEIGHT_STRUCT) /* 5.12; the plain weight takes its place */
+        attr->sample_type ^= ABI_SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_WEIGHT;
     else if (attr->branch_sample_type & ABI_BRANCH_HW_INDEX) /* 5.7 */
         attr->branch_sample_type &= ~ABI_BRANCH_HW_INDEX;
     else if (attr->ksymbol) /* 5.1 */

@@ -118,6 +118,8 @@ static void forget_process(struct waits *waits, int32_t pid)
 static void emit(struct waits *waits, const struct thread *thread, const struct wait *wait, uint64_t end,
                  uint64_t duration, const struct callchain *chain)
 {
+    if (waits->is_muted)
+        return;
     struct sample_identity identity = {thread->pid, thread->tid, thread->cpu, end, waits->id};
     static const struct callchain none;
     chain = chain ? chain : &none;
@@ -369,6 +371,13 @@ void waits_advance(struct waits *waits, uint64_t before)
     vector_drop_front(&waits->events, count);
     if (before - waits->flushed_at >= MIN(waits->longest, FLUSH_INTERVAL))
         flush_threads(waits, before, waits->longest);
+}
+
+void waits_mute(struct waits *waits, uint64_t time, bool muted)
+{
+    waits_advance(waits, time);
+    flush_threads(waits, time, 0);
+    waits->is_muted = muted;
 }
 
 void waits_finish(struct waits *waits, uint64_t time)

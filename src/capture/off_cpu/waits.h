@@ -67,6 +67,7 @@ struct waits {
     struct map threads, by_traced_tid, processes;
     int_vector unread; /* threads that have blocked since their stacks were read, oldest first */
     uint64_t flushed_at;
+    bool is_muted;
     struct buffer samples; /* for the caller to take */
 };
 
@@ -79,6 +80,9 @@ static inline void waits_add(struct waits *waits, struct task_event event)
 
 /* Takes the events before a time, and appends a sample for each wait that they end. */
 void waits_advance(struct waits *waits, uint64_t before);
+
+/* From this time on, until it is called again, no time is written. Threads are still followed. */
+void waits_mute(struct waits *waits, uint64_t time, bool muted);
 
 /* Ends the waits that still go on. */
 void waits_finish(struct waits *waits, uint64_t time);

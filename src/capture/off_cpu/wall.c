@@ -39,6 +39,8 @@ struct wall {
     struct wakers wakers;
     VECTOR(struct sample_identity) present; /* the threads that there were at the start */
     _Atomic uint64_t started_at;            /* after which the worker owns those */
+    pthread_mutex_t lock;
+    u64_vector toggles; /* under the lock: the times at which waits are to be muted, or no longer */
 
     /* The worker's. */
     struct waits waits;
@@ -160,6 +162,7 @@ static void wall_close(struct producer *producer)
     rings_close_set(&wall->stack_rings);
     wakers_close(&wall->wakers);
     vector_free(&wall->present);
+    vector_free(&wall->toggles);
     waits_free(&wall->waits);
     vector_free(&wall->remote_stack.extra.frames);
     buffer_free(&wall->scratch);
@@ -195,6 +198,24 @@ static void wall_start(struct producer *producer)
     if (!capture->event_fds.starts_on_exec && !capture->target->whole_cpus)
         list_present(wall, capture);
     wall->started_at = now;
+}
+
+static void wall_mute(struct producer *producer, bool muted)
+{
+    struct wall *wall = container_of(producer, struct wall, producer);
+    WITH_LOCK(&wall->lock);
+    bool will_be_muted = wall->waits.is_muted != wall->toggles.count % 2;
+    if (muted != will_be_muted)
+        vector_push(&wall->toggles, capture_now(producer->capture));
+}
+
+static void take_toggles(struct wall *wall, uint64_t now)
+{
+    WITH_LOCK(&wall->lock);
+    size_t due = 0;
+    for (; due < wall->toggles.count && wall->toggles.items[due] <= now; due++)
+        waits_mute(&wall->waits, wall->toggles.items[due], !wall->waits.is_muted);
+    vector_drop_front(&wall->toggles, due);
 }
 
 static bool is_in_runtime(const struct stack_frame *frame)
@@ -339,6 +360,7 @@ static bool wall_drain(struct producer *producer, struct worker *worker, bool la
         return false;
     wakers_name_outsiders(&wall->wakers, waits, now);
     now = stopped_at ? MIN(now, stopped_at) : now;
+    take_toggles(wall, now);
     waits_advance(waits, now);
     if (last)
         waits_finish(waits, now);
@@ -384,6 +406,7 @@ struct producer *wall_new(void)
     wall->producer = (struct producer){wall_open,
                                        wall_close,
                                        wall_start,
+                                       .mute = wall_mute,
                                        .drain = wall_drain,
                                        .timeout = wall_timeout,
                                        .reopen = wall_reopen};

@@ -26,7 +26,7 @@
 struct writer_part {
     pthread_mutex_t lock;
     int fd;
-    uint64_t end;
+    _Atomic uint64_t end;
     struct compressor compressor;
     _Atomic uint64_t calm_at; /* when all that came would have come, at the rate of a flood */
 };
