@@ -292,7 +292,7 @@ static bool find_relatives(struct capture_options *options, struct error *err)
     return true;
 }
 
-bool capture_options_resolve(struct capture_options *options, bool has_command, struct error *err)
+bool capture_options_resolve(struct capture_options *options, char **command, struct error *err)
 {
     struct target *target = &options->target;
     struct sampling *sampling = &options->sampling;
@@ -309,7 +309,7 @@ bool capture_options_resolve(struct capture_options *options, bool has_command, 
     if (sampling->frequency && sampling->period)
         return error_set(err, "-F and -c cannot be combined");
     target->whole_cpus |= !attaches && (options->cgroups || target->cpus.count);
-    if (!attaches && !target->whole_cpus && !has_command)
+    if (!attaches && !target->whole_cpus && !*command)
         return error_set(err, "nothing to record: give a command, -p PID or -a");
     /* As in perf, -t means those threads and no others. */
     if (target->tids.count && !target->pids.count && !options->chose_inherit)

@@ -48,7 +48,7 @@ struct option_group capture_options_group(struct capture_options *options);
 bool capture_options_add_filter(struct capture_options *options, const char *filter, struct error *err);
 
 /* Fills in the defaults, refuses options that contradict each other, and raises our limit on descriptors. */
-bool capture_options_resolve(struct capture_options *options, bool has_command, struct error *err);
+bool capture_options_resolve(struct capture_options *options, char **command, struct error *err);
 
 /* Whether a command, if there is one, is what gets sampled. Otherwise it only says for how long. */
 static inline bool capture_options_follows_command(const struct capture_options *options)

@@ -239,7 +239,7 @@ static int run(struct recorder *recorder, const struct usage *usage, char **word
     struct error err;
     recorder->capture_options.wants_traces = true;
     if (!snapshots_resolve(&recorder->snapshots, &recorder->capture_options, recorder->output.path, &err) ||
-        !capture_options_resolve(&recorder->capture_options, *words, &err))
+        !capture_options_resolve(&recorder->capture_options, words, &err))
         return options_refuse(usage, &err);
     if (!record(recorder, words, &err))
         return live_capture_fail(command, &err);

@@ -110,20 +110,19 @@ static const char *contradiction(const struct stat_settings *settings, bool has_
                                                                                   : NULL;
 }
 
-static bool resolve_options(struct stat_settings *settings, bool has_command, struct error *err)
+static bool resolve_options(struct stat_settings *settings, char **command, struct error *err)
 {
     struct capture_options *capture = &settings->capture_options;
     struct target *target = &capture->target;
     /* As in perf, with nothing else to count it counts the machine. */
-    target->whole_cpus |=
-        !target_attaches(target) && (!has_command || capture->cgroups || target->cpus.count);
-    const char *fault = contradiction(settings, has_command);
+    target->whole_cpus |= !target_attaches(target) && (!*command || capture->cgroups || target->cpus.count);
+    const char *fault = contradiction(settings, *command);
     if (fault)
         return error_set(err, "%s", fault);
     capture->only_counts = true;
     if (!counted_events_complete(&capture->chosen, &capture->catalog, target->whole_cpus, settings->details,
                                  err) ||
-        !capture_options_resolve(capture, has_command, err))
+        !capture_options_resolve(capture, command, err))
         return false;
     if (settings->counts_nothing)
         selection_free(&capture->chosen);
@@ -150,7 +149,7 @@ int stat_options_parse(struct stat_settings *settings, int argc, char **argv, in
         countof(groups)};
     int first = options_parse(&usage, argc, argv, status);
     struct error err;
-    if (first < 0 || resolve_options(settings, first < argc, &err))
+    if (first < 0 || resolve_options(settings, argv + first, &err))
         return first;
     *status = options_refuse(&usage, &err);
     return -1;

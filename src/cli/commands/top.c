@@ -134,14 +134,14 @@ static bool take_option(void *context, int id, const char *value, struct error *
     }
 }
 
-static bool resolve_options(struct top *top, bool has_command, struct error *err)
+static bool resolve_options(struct top *top, char **command, struct error *err)
 {
     struct capture_options *capture_options = &top->capture_options;
     struct target *target = &capture_options->target;
-    top->chose_target = has_command || !capture_options_follows_command(capture_options) ||
-                        target->whole_cpus || target->cpus.count || capture_options->cgroups;
+    top->chose_target = *command || !capture_options_follows_command(capture_options) || target->whole_cpus ||
+                        target->cpus.count || capture_options->cgroups;
     target->whole_cpus |= !top->chose_target;
-    return capture_options_resolve(capture_options, has_command, err);
+    return capture_options_resolve(capture_options, command, err);
 }
 
 static bool prepare(struct top *top, char **command, struct error *err)
@@ -309,7 +309,7 @@ int top_main(int argc, char **argv)
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
     struct error err;
     if (first >= 0)
-        status = resolve_options(&top, first < argc, &err) ? run(&top, argv + first)
+        status = resolve_options(&top, argv + first, &err) ? run(&top, argv + first)
                                                            : options_refuse(&usage, &err);
     watch_close(&top.watch);
     live_capture_close(&top.live);

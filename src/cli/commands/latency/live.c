@@ -171,7 +171,7 @@ static bool prepare(struct live_run *run, struct error *err)
         console_suggest_sudo(live->argc, live->argv, err);
         return false;
     }
-    if (!capture_options_resolve(live->options, *latency->command, err) ||
+    if (!capture_options_resolve(live->options, latency->command, err) ||
         !target_processes(watched, &pids, err) ||
         !target_check_cpus(watched, &kernel_real, "watch", &cpus, err) ||
         !live_capture_open(live, latency->command, &latency->inputs.warnings, err))
