@@ -31,8 +31,8 @@ needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 needs_paranoia_2 = pytest.mark.skipif(PARANOIA != 2, reason="needs perf_event_paranoid=2")
 
 
-# A same-CPU read counts only if its reader woke within about 60 µs, and a virtual machine's host can make that take
-# longer for seconds on end. So a test of how many count waits before it tries again.
+# A same-CPU read counts only if its reader gets the CPU at once, which other work on the machine can prevent for
+# seconds on end. So a test of how many count waits before it tries again.
 needs_quick_wakeups = pytest.mark.statistical(reruns=5, reruns_delay=4)
 
 

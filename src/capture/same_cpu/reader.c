@@ -180,7 +180,7 @@ static bool read_newest(struct reader *reader, struct reader_walk *walker, uint6
     const struct event *event = events_find_for_sample(&capture->event_fds.events, &record);
     struct sample sample = {0};
     if (!event || !sample_decode_next(&event->attr, &record, &sample) ||
-        !standstill_begin(&walker->standstill, woke - sample.identity.time))
+        !standstill_begin(&walker->standstill, sample.identity.time, woke))
         return false;
     uint64_t stack_pointer = unwinder_stack_pointer(arch_of_host(), event->attr.sample_regs_user, &sample);
     if (!is_served(capture, event) || !stack_pointer)
@@ -228,6 +228,7 @@ static bool read_while_needed(struct reader *reader, struct reader_walk *walker)
     /* Waiting costs nothing, so it stays for a program that sleeps, or runs on another CPU for now. */
     for (uint64_t woke = now(reader), until = extend_turn(reader->all, woke), in_vain = 0;
          (woke < until || in_vain < NEED_WITHIN_SAMPLES) && !capture->stopping && !reader->is_ending;) {
+        standstill_rest(&walker->standstill, now(reader));
         await_signal(MAX_REST);
         woke = now(reader);
         in_vain++;
