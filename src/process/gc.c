@@ -108,9 +108,11 @@ static void evict_unmapped(struct model *model)
             vector_push(&unmapped, *object);
     }
     gc->holds_too_much = unmapped.count > SPARE_BINARIES || bytes > SPARE_BINARY_BYTES;
-    if (gc->holds_too_much && gc->keeps_names)
-        vector_each (object, &unmapped)
-            evict_object(*object, gc_epoch(model), gc->keeps_sources);
+    if (!gc->holds_too_much || !gc->keeps_names)
+        return;
+    vector_each (object, &unmapped)
+        evict_object(*object, gc_epoch(model), gc->keeps_sources);
+    memory_trim();
 }
 
 static bool is_in_use(void *context, const struct object *object)

@@ -21,10 +21,10 @@ def plugin():
 
 
 def growth(command, flags, *steps):
-    """Of the recorder's peak memory, its mappings and its descriptors."""
-    host = [program("reloader.c"), "own", 100, "weigh", *steps, "shed", 90, "weigh"]
+    """Of the recorder's peak and present memory, its mappings and its descriptors."""
+    host = [program("reloader.c"), "own", 100, "weigh", *steps, "own", 200, "shed", 90, 30, "weigh"]
     done = ringside(*command.split(), *SAMPLING, *flags.split(), "--", *host)
-    before, after = re.findall(r"^(\d+) (\d+) (\d+)$", done.stdout, re.M)
+    before, after = re.findall(r"^(\d+) (\d+) (\d+) (\d+)$", done.stdout, re.M)
     return [int(last) - int(first) for first, last in zip(before, after)]
 
 
@@ -32,8 +32,7 @@ def script(fields):
     return "".join(ringside("script", "-G", "-F", fields, "-i", path).stdout for path in Path().glob("perf.data*"))
 
 
-# Each bound, in MiB, is below what a recorder takes that never collects its garbage. One that waits for a CPU
-# falls behind, and then holds nearly as much.
+# Each bound, in MiB, is below what a recorder takes that never collects its garbage.
 BOUNDS = {
     "--overwrite": 160,
     "--switch-output": 160,
@@ -42,11 +41,10 @@ BOUNDS = {
 }
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize("flags", BOUNDS)
 def test_unloaded_plugins_leave_only_their_names(flags):
-    memory, mappings, descriptors = growth("record", flags, "plugins", PLUGINS, plugin(), "own", 1500)
-    assert memory < BOUNDS[flags] * MIB and mappings < 100 and descriptors < 4
+    peak, left, mappings, descriptors = growth("record", flags, "plugins", PLUGINS, plugin())
+    assert peak < BOUNDS[flags] * MIB and left < 40 * MIB and mappings < 100 and descriptors < 4
     rows = re.findall(r"(\S+) \(\S*/build_(\d+)\.so", script("ip,sym,dso"))
     assert not [name for name, build in rows if name.startswith("work_") and name != f"work_{build}"]
     assert len({name for name, _ in rows if name.startswith("work_")}) > 0.9 * PLUGINS
@@ -55,11 +53,10 @@ def test_unloaded_plugins_leave_only_their_names(flags):
         assert len(re.findall(r"spin\.h:\d+", script("ip,srcline"))) > PLUGINS
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize("command", ["top --stdio", "latency span"])
 def test_other_commands_forget_unloaded_plugins_too(command):
-    memory, mappings, descriptors = growth(command, "", "plugins", PLUGINS, plugin(), "own", 1500)
-    assert memory < 180 * MIB and mappings < 100 and descriptors < 4
+    peak, left, mappings, descriptors = growth(command, "", "plugins", PLUGINS, plugin())
+    assert peak < 180 * MIB and left < 40 * MIB and mappings < 100 and descriptors < 4
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="generates x86-64 code")

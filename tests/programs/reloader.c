@@ -9,9 +9,9 @@
  *   stall            stop the recorder, and overfill this CPU's side-band ring
  *   resume           let the recorder go on, and wait until it has caught up
  *   plugins N PATH   load, run, unload and delete N builds of a plug-in, each at a new address
- *   jit N            generate and discard N functions, 40 µs apart, each at a new address and named in a perf
- * map weigh            print the recorder's peak memory in KiB, and its numbers of mappings and descriptors
- *   shed N           spin until the recorder has under N more mappings than when weighed, or for 10 s
+ *   jit N            generate and discard N functions, 40 µs apart, each at a new address, with a perf map
+ *   weigh            print the recorder's peak and present memory in KiB, and its mappings and descriptors
+ *   shed N MIB       spin until the recorder has under N more mappings and MIB more memory than when weighed
  *   await            read the pid of a recorder that has attached
  */
 #ifndef _GNU_SOURCE
@@ -38,10 +38,12 @@
 #endif
 
 #define PAGE 4096
+#define MAX_HELD 100 /* mappings, or MiB */
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 static void *plugin;
 static int weighed_mappings;
+static long weighed_pages;
 
 static pid_t recorder(void)
 {
@@ -89,18 +91,34 @@ static int recorder_mappings(void)
     return count;
 }
 
+static long recorder_pages(void)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/statm", recorder());
+    FILE *statm = fopen(path, "r");
+    long resident;
+    if (fscanf(statm, "%*d %ld", &resident) != 1)
+        exit(2);
+    fclose(statm);
+    return resident;
+}
+
 static void weigh(void)
 {
     weighed_mappings = recorder_mappings();
-    shell("cd /proc/$RECORDER; echo $(grep VmHWM status | tr -cd 0-9) $(wc -l <maps) $(ls fd | wc -l)");
+    weighed_pages = recorder_pages();
+    shell("cd /proc/$RECORDER; echo $(grep -E 'VmHWM|VmRSS' status | tr -cd ' 0-9') $(wc -l <maps) $(ls fd | "
+          "wc -l)");
 }
 
-/* The recorder lets go of a binary in the second collection after it was unmapped, and those are seconds
- * apart. */
-static void shed(int spare)
+/* The recorder lets go of a binary in the second collection after it was unmapped. This waits 20 s in all. */
+static void shed(int mappings, long mebibytes)
 {
-    for (int i = 0; i < 100 && recorder_mappings() >= weighed_mappings + spare; i++)
-        OWN(100);
+    static int patience = 1000;
+    long pages = weighed_pages + (mebibytes << 20) / getpagesize();
+    for (; patience > 0 && (recorder_mappings() >= weighed_mappings + mappings || recorder_pages() >= pages);
+         patience--)
+        OWN(20);
 }
 
 static void await_recorder(void)
@@ -147,6 +165,9 @@ static void churn_plugins(int count, const char *original)
     ssize_t size = read(fd, image, sizeof image);
     char *id = memmem(image, size, "\x12\x34\x56\x78\x9a\xbc\xde\xf0", 8), *name;
     for (int i = 0; i < count; i++) {
+        /* Or else the recorder's peak would depend on how many this machine loads in each of its rounds. */
+        if (i % 10 == 0)
+            shed(MAX_HELD, MAX_HELD);
         memcpy(id, &i, sizeof i);
         snprintf(path, sizeof path, "%05d", i);
         for (name = image; (name = memmem(name, image + size - name, "work_", 5)); name += 5)
@@ -240,7 +261,7 @@ static char **take_step(const char *step, char **rest)
     else if (strcmp(step, "weigh") == 0)
         weigh();
     else if (strcmp(step, "shed") == 0)
-        shed(atoi(*rest++));
+        shed(atoi(rest[0]), atol(rest[1])), rest += 2;
     else if (strcmp(step, "await") == 0)
         await_recorder();
     else if (strcmp(step, "plugins") == 0)

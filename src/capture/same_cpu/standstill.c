@@ -91,8 +91,8 @@ static bool is_short(struct standstill *standstill, uint64_t delay, uint64_t usu
 }
 
 /*
- * From a sample until it wakes a resting reader, only interrupt handlers run, however slow a virtual machine's
- * host makes them. So the thread can have run only while the reader was on the run queue.
+ * From a sample until it wakes a resting reader, only interrupt handlers run, however slow a virtual
+ * machine's host makes them. So the thread can have run only while the reader was on the run queue.
  */
 bool standstill_begin(struct standstill *standstill, uint64_t sampled, uint64_t woke)
 {

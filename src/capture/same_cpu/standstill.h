@@ -1,9 +1,9 @@
 /*
  * Proof that a thread has not moved on since its sample, for a reader that has preempted it on its own CPU.
  *
- * The reader must have got the CPU as soon as the sample woke it, so that only the kernel ran in between, and must have kept
- * it since. The thread must still be waiting for that CPU, and the top of its stack must be what was
- * sampled. One reader owns each of these structs.
+ * The reader must have got the CPU as soon as the sample woke it, so that only the kernel ran in between, and
+ * must have kept it since. The thread must still be waiting for that CPU, and the top of its stack must be
+ * what was sampled. One reader owns each of these structs.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ struct standstill {
     int cpu, schedstat;
     uint64_t wakeups, least_delay;
     uint64_t rests_since, run_delay; /* when the reader last went to sleep */
-    long switches; /* of the reader, when it woke */
+    long switches;                   /* of the reader, when it woke */
 
     /* Opening a thread's stat file takes three times as long as reading it. */
     struct stat_file {
