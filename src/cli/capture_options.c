@@ -1,6 +1,7 @@
 #include "cli/capture_options.h"
 
 #include "base/text.h"
+#include "capture/capture.h"
 #include "capture/clocks.h"
 #include "capture/relatives.h"
 #include "capture/rights.h"
@@ -27,6 +28,8 @@ static const struct option table[] = {
      "what to sample (cycles, or else cpu-clock);\nsee `ringside list`"},
     {CAPTURE_OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
      "keep only matching hits of the tracepoints before it"},
+    {CAPTURE_OPTION_ALL_USER, "all-user", ARGUMENT_NONE, NULL, "sample every event in user code only"},
+    {CAPTURE_OPTION_ALL_KERNEL, "all-kernel", ARGUMENT_NONE, NULL, "sample every event in the kernel only"},
     {'F', "freq", ARGUMENT_REQUIRED, "HZ", "samples a second, or max (999)"},
     {'c', "count", ARGUMENT_REQUIRED, "N", "sample once in every N events"},
     {CAPTURE_OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE",
@@ -42,15 +45,21 @@ static const struct option table[] = {
      "add to NODE_OPTIONS, which names JavaScript, even\nif the command does not seem to start Node"},
     {CAPTURE_OPTION_NO_NODE_OPTIONS, "no-node-options", ARGUMENT_NONE, NULL, "never add to NODE_OPTIONS"},
     {'d', "data", ARGUMENT_NONE, NULL, "record data addresses"},
+    {'W', "weight", ARGUMENT_NONE, NULL, "record each sample's cost, for events such as mem-loads"},
     {'b', "branch-any", ARGUMENT_NONE, NULL, "record the last taken branches"},
     {'j', "branch-filter", ARGUMENT_REQUIRED, "KINDS", "the same, of some kinds, such as any_call,u"},
     {CAPTURE_OPTION_SWITCH_EVENTS, "switch-events", ARGUMENT_NONE, NULL, "record context switches"},
     {'k', "clockid", ARGUMENT_REQUIRED, "CLOCK", "the clock for timestamps (monotonic)"},
     {'m', "mmap-pages", ARGUMENT_REQUIRED, "SIZE", "each CPU's ring, in pages or as 512K or 8M"},
-    {'D', "delay", ARGUMENT_REQUIRED, "MS", "start sampling after this many milliseconds"},
+    {'D', "delay", ARGUMENT_REQUIRED, "MS",
+     "start sampling after this many milliseconds, or\nwith -1 when --control says"},
+    {'P', "period"},
     /* These ask perf for what ringside always does. */
     {CAPTURE_OPTION_IGNORED, "sample-cpu"},
+    {CAPTURE_OPTION_IGNORED, "sample-identifier"},
+    {'R', "raw-samples"},
     {'T', "timestamp"},
+    {CAPTURE_OPTION_IGNORED, "timestamp-boundary"},
     {CAPTURE_OPTION_IGNORED, "no-bpf-event"},
     {'N', "no-buildid-cache"},
     {CAPTURE_OPTION_IGNORED, "buildid-mmap"},
@@ -70,9 +79,17 @@ void capture_options_close(struct capture_options *options)
     catalog_close(&options->catalog);
 }
 
+bool capture_options_add_events(struct capture_options *options, selection *list, const char *text,
+                                struct error *err)
+{
+    options->filtered = list;
+    options->last_added = list->count;
+    return selection_parse(list, &options->catalog, text, err);
+}
+
 bool capture_options_add_filter(struct capture_options *options, const char *filter, struct error *err)
 {
-    const selection *chosen = &options->chosen;
+    const selection *chosen = options->filtered ? options->filtered : &options->chosen;
     bool any = false;
     for (size_t i = options->last_added; i < chosen->count; i++) {
         struct choice *choice = &chosen->items[i];
@@ -95,6 +112,16 @@ static bool parse_ring_size(const char *text, size_t *out, struct error *err)
         return error_set(err, "-m needs a number of pages, or a size such as 8M, up to 4G; not '%s'", text);
     for (*out = page; *out < size * (has_unit ? 1 : page);)
         *out *= 2;
+    return true;
+}
+
+static bool parse_delay(const char *text, uint64_t *out, struct error *err)
+{
+    int64_t milliseconds;
+    if (!text_to_signed(text, &milliseconds) || milliseconds < -1 || milliseconds > UINT32_MAX)
+        return error_set(
+            err, "-D needs a whole number of milliseconds, or -1 to wait for --control; not '%s'", text);
+    *out = milliseconds < 0 ? CAPTURE_NO_START : (uint64_t)milliseconds * NS_PER_MS;
     return true;
 }
 
@@ -144,16 +171,16 @@ static bool take_option(void *settings, int id, const char *value, struct error 
         options->node_naming = id == CAPTURE_OPTION_NODE_OPTIONS ? NODE_NAMING_ALWAYS : NODE_NAMING_NEVER;
         return true;
     case 'e':
-        options->last_added = options->chosen.count;
-        return selection_parse(&options->chosen, &options->catalog, value, err);
+        return capture_options_add_events(options, &options->chosen, value, err);
     case CAPTURE_OPTION_FILTER:
         return capture_options_add_filter(options, value, err);
     case 'm':
         return parse_ring_size(value, &options->ring_size, err);
     case 'D':
-        if (!options_number("-D", value, 0, UINT32_MAX, &options->delay, err))
-            return false;
-        options->delay *= NS_PER_MS;
+        return parse_delay(value, &options->delay, err);
+    case 'P':
+    case 'W':
+        sampling->sample_type |= id == 'P' ? PERF_SAMPLE_PERIOD : ABI_SAMPLE_WEIGHT_STRUCT;
         return true;
     case 'F':
         if (!text_equal(value, "max"))
@@ -175,6 +202,8 @@ static bool take_option(void *settings, int id, const char *value, struct error 
         options->chose_clock = true;
         return sampling_parse_clock(value, &sampling->clock, err);
     default:
+        options->all_user |= id == CAPTURE_OPTION_ALL_USER;
+        options->all_kernel |= id == CAPTURE_OPTION_ALL_KERNEL;
         sampling->data_addresses |= id == 'd';
         sampling->switch_events |= id == CAPTURE_OPTION_SWITCH_EVENTS;
         return take_target_option(options, id, value, err);
@@ -229,6 +258,8 @@ static bool check_bursts(const struct capture_options *options, struct error *er
          "this --call-graph (use -g)"},
         {sampling->period, "-c"},
         {sampling->data_addresses, "-d"},
+        {sampling->sample_type & ABI_SAMPLE_WEIGHT_STRUCT, "-W"},
+        {options->all_kernel, "--all-kernel"},
         {sampling->switch_events, "--switch-events"},
     };
     return refuse("without a hardware branch record, --pgo", conflicts, countof(conflicts), err);
@@ -292,6 +323,16 @@ static bool find_relatives(struct capture_options *options, struct error *err)
     return true;
 }
 
+/* As in perf, these overrule an event's own :u or :k, and leave its name alone. */
+static void confine_to_mode(struct capture_options *options)
+{
+    vector_each (choice, &options->chosen) {
+        choice->attr.exclude_kernel = options->all_user;
+        choice->attr.exclude_user = options->all_kernel;
+        choice->chose_modes = true;
+    }
+}
+
 bool capture_options_resolve(struct capture_options *options, char **command, struct error *err)
 {
     struct target *target = &options->target;
@@ -308,6 +349,8 @@ bool capture_options_resolve(struct capture_options *options, char **command, st
         return error_set(err, "-p and -t cannot be combined with -a or -G");
     if (sampling->frequency && sampling->period)
         return error_set(err, "-F and -c cannot be combined");
+    if (options->all_user && options->all_kernel)
+        return error_set(err, "--all-user and --all-kernel cannot be combined");
     target->whole_cpus |= !attaches && (options->cgroups || target->cpus.count);
     if (!attaches && !target->whole_cpus && !*command)
         return error_set(err, "nothing to record: give a command, -p PID or -a");
@@ -330,6 +373,8 @@ bool capture_options_resolve(struct capture_options *options, char **command, st
         return false;
     if (!options->chosen.count && !selection_add_default(&options->chosen, &options->catalog, err))
         return false;
+    if (options->all_user || options->all_kernel)
+        confine_to_mode(options);
     /* Each event takes a descriptor for each thread and CPU. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)

@@ -9,13 +9,15 @@
 struct capture_options {
     struct catalog catalog;
     selection chosen;
-    size_t last_added; /* where the events of the latest -e start */
+    selection *filtered; /* the list that events were last added to, or NULL */
+    size_t last_added;   /* where those start */
     const char *cgroups, *user;
     struct sampling sampling;
     struct target target;
     size_t ring_size;
-    uint64_t delay;    /* nanoseconds */
+    uint64_t delay;    /* nanoseconds, or CAPTURE_NO_START */
     bool wants_stacks; /* -g */
+    bool all_user, all_kernel;
     bool chose_inherit, chose_clock, with_descendants;
 
     /* For the command to set. */
@@ -37,12 +39,18 @@ enum {
     CAPTURE_OPTION_NODE_OPTIONS,
     CAPTURE_OPTION_NO_NODE_OPTIONS,
     CAPTURE_OPTION_DESCENDANTS,
+    CAPTURE_OPTION_ALL_USER,
+    CAPTURE_OPTION_ALL_KERNEL,
     CAPTURE_OPTION_IGNORED
 };
 
 void capture_options_open(struct capture_options *options);
 void capture_options_close(struct capture_options *options);
 struct option_group capture_options_group(struct capture_options *options);
+
+/* Parses events onto a list, where a --filter that follows finds them. */
+bool capture_options_add_events(struct capture_options *options, selection *list, const char *text,
+                                struct error *err);
 
 /* Does what --filter does. */
 bool capture_options_add_filter(struct capture_options *options, const char *filter, struct error *err);

@@ -11,6 +11,7 @@ struct live_capture {
     int argc;
     char **argv;      /* ringside's own, from the name of its command on */
     int secret_words; /* at the end of argv, which a recording must not hold */
+    bool is_steered;  /* --control may disable the events */
     bool may_preempt; /* the target, to read what its stack copies lack */
 
     struct command command;

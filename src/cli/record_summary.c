@@ -106,7 +106,7 @@ static void say_coverage(const struct live_capture *live, const struct encoder_t
     const struct sampling *sampling = &live->options->sampling;
     const struct command *command = &live->command;
     if (!attr || live->options->training || sampling->longest_wait || sampling->overwrite ||
-        !target_is_command(target))
+        live->is_steered || !target_is_command(target))
         return;
     uint64_t in_user = nanoseconds_of(command->usage.ru_utime),
              in_kernel = nanoseconds_of(command->usage.ru_stime), used = in_user + in_kernel;

@@ -16,7 +16,10 @@ enum {
     OPTION_MAX_MEMORY,
     OPTION_OVERWRITE,
     OPTION_SWITCH_OUTPUT,
-    OPTION_SWITCH_MAX_FILES
+    OPTION_SWITCH_OUTPUT_EVENT,
+    OPTION_SWITCH_MAX_FILES,
+    OPTION_TIMESTAMP_FILENAME,
+    OPTION_ON_OUTPUT,
 };
 
 static const struct option options[] = {
@@ -32,8 +35,16 @@ static const struct option options[] = {
      "end the file as FILE.TIMESTAMP and start another: on\n"
      "SIGUSR2 (signal), or also after a size such as 100M\n"
      "or a time such as 30s, 10m or 1h"},
+    {OPTION_SWITCH_OUTPUT_EVENT, "switch-output-event", ARGUMENT_REQUIRED, "EVENTS",
+     "switch, or with --last take a snapshot, whenever one\n"
+     "of these fires. A --filter may follow"},
     {OPTION_SWITCH_MAX_FILES, "switch-max-files", ARGUMENT_REQUIRED, "N",
      "keep only the latest N of those files"},
+    {OPTION_TIMESTAMP_FILENAME, "timestamp-filename", ARGUMENT_NONE, NULL,
+     "name even the last or only file FILE.TIMESTAMP"},
+    {OPTION_ON_OUTPUT, "on-output", ARGUMENT_REQUIRED, "COMMAND",
+     "run a shell command on each finished file, which is\n"
+     "its $1, while recording goes on"},
     {0},
 };
 
@@ -68,6 +79,14 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return true;
     case OPTION_SWITCH_OUTPUT:
         return take_switch(flight, value, err);
+    case OPTION_SWITCH_OUTPUT_EVENT:
+        flight->switches = true;
+        return capture_options_add_events(snapshots->capture_options, &snapshots->trigger_events, value, err);
+    case OPTION_TIMESTAMP_FILENAME:
+        flight->stamps_last = true;
+        return true;
+    case OPTION_ON_OUTPUT:
+        return output_hook_open(&snapshots->hook, value, err);
     case OPTION_SWITCH_MAX_FILES:
         if (!options_number("--switch-max-files", value, 0, MAX_FILES, &number, err))
             return false;
@@ -83,6 +102,14 @@ static bool take_option(void *context, int id, const char *value, struct error *
 struct option_group snapshots_options(struct snapshots *snapshots)
 {
     return (struct option_group){options, take_option, snapshots};
+}
+
+void snapshots_close(struct snapshots *snapshots)
+{
+    output_hook_close(&snapshots->hook);
+    trigger_close(&snapshots->trigger);
+    selection_free(&snapshots->trigger_events);
+    flight_close(&snapshots->flight);
 }
 
 bool snapshots_are_wanted(const struct snapshots *snapshots)
@@ -119,6 +146,7 @@ static void say_file(void *context, const struct flight_file *file)
         console_fail(file->failure);
         return;
     }
+    output_hook_add(&snapshots->hook, file->path);
     /* Warnings are about single processes and binaries, and would pile up. */
     struct warnings *warnings = snapshots->flight.capture->model->warnings;
     if (snapshots->quiet) {
@@ -132,6 +160,13 @@ static void say_file(void *context, const struct flight_file *file)
     record_summary_say_totals(&file->tally, file->path, file->size);
 }
 
+static void release_file(void *context, const char *path)
+{
+    struct snapshots *snapshots = context;
+    if (snapshots_are_wanted(snapshots))
+        flight_release(&snapshots->flight, path);
+}
+
 /* A piece of a wait goes whole to the file that it ends in, so pieces must be short beside a file. */
 static uint64_t longest_wait(const struct flight_options *flight)
 {
@@ -139,9 +174,9 @@ static uint64_t longest_wait(const struct flight_options *flight)
     return MIN(MAX(length / 50, SHORTEST_PERIOD), NS_PER_SECOND);
 }
 
-bool snapshots_resolve(struct snapshots *snapshots, struct capture_options *capture_options, const char *path,
-                       struct error *err)
+bool snapshots_resolve(struct snapshots *snapshots, const char *path, struct error *err)
 {
+    struct capture_options *capture_options = snapshots->capture_options;
     struct flight_options *flight = &snapshots->flight.options;
     if (flight->memory && !flight->duration && !snapshots->overwrite)
         return error_set(err, "--max-memory needs --last or --overwrite");
@@ -149,6 +184,9 @@ bool snapshots_resolve(struct snapshots *snapshots, struct capture_options *capt
         return error_set(err, "--switch-max-files needs --switch-output, --last or --overwrite");
     if (flight->switches && destination_is_stream(path))
         return error_set(err, "--switch-output makes files, so it cannot write to %s", path);
+    if ((flight->stamps_last || snapshots->hook.script) && destination_is_stream(path))
+        return error_set(err, "%s needs a file, and none is made when writing to %s",
+                         flight->stamps_last ? "--timestamp-filename" : "--on-output", path);
     if (snapshots->limits_files && destination_is_stream(path))
         return error_set(err, "--switch-max-files counts files, and none is made when writing to %s", path);
     vector_each (choice, &capture_options->chosen)
@@ -162,8 +200,34 @@ bool snapshots_resolve(struct snapshots *snapshots, struct capture_options *capt
         capture_options->sampling.longest_wait = longest_wait(flight);
     capture_options->sampling.overwrite = snapshots->overwrite;
     snapshots->flight.written = say_file;
-    snapshots->flight.context = snapshots;
+    snapshots->hook.done = release_file;
+    snapshots->flight.context = snapshots->hook.context = snapshots;
     return true;
+}
+
+bool snapshots_open_trigger(struct snapshots *snapshots, struct error *err)
+{
+    const struct capture_options *capture = snapshots->capture_options;
+    const char *cgroup = capture->chosen.items[0].cgroup;
+    vector_each (choice, &snapshots->trigger_events)
+        choice->cgroup = cgroup ? memory_string(cgroup) : NULL;
+    return trigger_open(&snapshots->trigger, &capture->catalog, &snapshots->trigger_events, &capture->target,
+                        err) ||
+           error_prefix(err, "--switch-output-event");
+}
+
+/* However often the trigger fires while a file is on its way, that makes one more. */
+void snapshots_tick(struct snapshots *snapshots, bool asked)
+{
+    struct flight *flight = &snapshots->flight;
+    output_hook_poll(&snapshots->hook);
+    if (!snapshots_are_wanted(snapshots))
+        return;
+    bool has_fired = trigger_has_fired(&snapshots->trigger);
+    snapshots->is_triggered |= has_fired && flight->capture->started_at != UINT64_MAX;
+    asked |= snapshots->is_triggered && !flight->cuts.count;
+    snapshots->is_triggered &= !asked;
+    flight_tick(flight, asked);
 }
 
 void snapshots_say_plan(const struct snapshots *snapshots)

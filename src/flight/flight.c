@@ -1,5 +1,6 @@
 #include "flight/flight.h"
 
+#include "base/text.h"
 #include "binary/borrow.h"
 #include "input/input.h"
 #include "perfdata/write/destination.h"
@@ -218,7 +219,7 @@ static bool write_snapshot(struct flight *flight, const struct flight_cut *cut, 
     clip_free(&clip);
     if (!done)
         return is_last ? false : error_prefix(err, "no snapshot was taken");
-    if (!is_last || flight->options.switches)
+    if (!is_last || flight->options.switches || flight->options.stamps_last)
         file.path = series_publish(&flight->series, file.path, err);
     if (!file.path)
         return false;
@@ -294,6 +295,7 @@ static bool make_due_cuts(struct flight *flight, struct error *err)
             flight->written(flight->context, &(struct flight_file){.failure = err});
         ring_copies_free(&cut->copies);
         vector_drop_front(&flight->cuts, 1);
+        flight->cuts_made++;
         /* Naming takes much memory, and none of it is needed again soon. */
         memory_trim();
     }
@@ -315,6 +317,12 @@ bool flight_round_over(void *context, struct error *err)
         history_forget(flight->history, backward_oldest(&flight->backward));
     }
     return true;
+}
+
+void flight_release(struct flight *flight, const char *path)
+{
+    if (!text_equal(path, flight->options.file.path))
+        series_retain(&flight->series, path);
 }
 
 bool flight_finish(struct flight *flight, struct error *err)

@@ -18,6 +18,7 @@ struct flight_options {
     uint64_t size, period; /* after which it switches unasked; or 0 */
     size_t max_files;      /* or 0 */
     bool with_sources;
+    bool stamps_last; /* the last snapshot is named by its time, as the others are */
     struct writer_options file;
 };
 
@@ -48,6 +49,7 @@ struct flight {
     struct rotation rotation;
     struct series series;
     VECTOR(struct flight_cut) cuts;
+    uint64_t cuts_made; /* whether or not their files could be written */
     uint64_t intake_at_cut, next_period;
     bool to_stream;
 };
@@ -59,6 +61,9 @@ void flight_close(struct flight *flight);
 /* For capture_run(). A snapshot that cannot be written is reported, and the flight goes on. */
 void flight_tick(void *flight, bool asked);
 bool flight_round_over(void *flight, struct error *err);
+
+/* A file that has been written counts towards `max_files`, and may be removed, only after this. */
+void flight_release(struct flight *flight, const char *path);
 
 /* Writes the last files, after capture_run(). */
 bool flight_finish(struct flight *flight, struct error *err);

@@ -27,6 +27,10 @@ SANITIZER_STATUS = 99
 FAULTS = {signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV}
 FRAME_POINTERS = ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
 
+# perf needs tracefs mounted, so it gets a mount namespace of its own.
+MOUNT_TRACEFS = 'mountpoint -q /sys/kernel/tracing || mount -t tracefs nodev /sys/kernel/tracing; exec "$@"'
+WITH_TRACEFS = ["unshare", "--mount", "sh", "-c", MOUNT_TRACEFS, "sh"] if IS_ROOT else []
+
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 needs_paranoia_2 = pytest.mark.skipif(PARANOIA != 2, reason="needs perf_event_paranoid=2")
 
@@ -90,13 +94,11 @@ def perf(*arguments, **options):
 
 
 def perf_record(*arguments, **options):
-    """perf needs tracefs mounted, so it gets a mount namespace of its own."""
     need("perf")
-    mount = 'mountpoint -q /sys/kernel/tracing || mount -t tracefs nodev /sys/kernel/tracing; exec "$@"'
-    prefix = ["unshare", "--mount", "sh", "-c", mount, "sh"] if IS_ROOT else []
     event = [] if "-e" in arguments else ["-e", "cpu-clock"]
     output = [] if "-o" in arguments else ["-o", "perf.data"]
-    done = run(*prefix, "perf", "record", "-q", "--no-bpf-event", *output, *event, *arguments, status=None, **options)
+    command = ["perf", "record", "-q", "--no-bpf-event", *output, *event, *arguments]
+    done = run(*WITH_TRACEFS, *command, status=None, **options)
     if done.returncode and not IS_ROOT:
         pytest.skip("perf cannot record this as an ordinary user")
     assert done.returncode == 0, done.stderr

@@ -3,10 +3,12 @@
 #include "capture/off_cpu/wall.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
+#include "cli/control.h"
 #include "cli/record_summary.h"
 #include "cli/snapshots.h"
 #include "perfdata/extension.h"
 #include "perfdata/write/destination.h"
+#include "view/describe.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -18,6 +20,7 @@ enum {
     OPTION_THREADS = OPTION_LONG_ONLY,
     OPTION_EMBED_LINES,
     OPTION_NO_CMDLINE,
+    OPTION_MAX_SIZE,
     OPTION_WALL,
     OPTION_PGO,
     OPTION_BURST_SHARE
@@ -29,6 +32,8 @@ static const struct option options[] = {
      "stand\nfor the host, the pid, and the MPI or Slurm rank"},
     {'z', "compression-level", ARGUMENT_ATTACHED, "N",
      "compress with zstd, at level 1 to 22 (6, or 1 in a flood)"},
+    {OPTION_MAX_SIZE, "max-size", ARGUMENT_REQUIRED, "SIZE",
+     "stop once the file has reached a size such as 100M"},
     {OPTION_THREADS, "threads", ARGUMENT_ATTACHED, "cpu", "write a directory, with a file for each ring"},
     {OPTION_EMBED_LINES, "embed-lines", ARGUMENT_NONE, NULL,
      "store inline frames and lines, besides function names"},
@@ -36,6 +41,7 @@ static const struct option options[] = {
      "leave out the arguments of every process, which may\nhold secrets"},
     {OPTION_WALL, "wall", ARGUMENT_NONE, NULL,
      "also record where threads wait, blocked or\npreempted, so that reports show wall time"},
+    {OPTION_WALL, "off-cpu"},
     {OPTION_PGO, "pgo", ARGUMENT_ATTACHED, "SOURCE",
      "record branches for `ringside profgen`, with stacks\n"
      "only under -g. SOURCE is hardware (the CPU's record,\n"
@@ -46,6 +52,7 @@ static const struct option options[] = {
     {OPTION_BURST_SHARE, "burst-share", ARGUMENT_REQUIRED, "PERCENT",
      "the most of a thread's time to spend in bursts (10)"},
     {'q', "quiet", ARGUMENT_NONE, NULL, "print only errors"},
+    {'v', "verbose", ARGUMENT_NONE, NULL, "list the events as they were opened, and every warning"},
     {0},
 };
 
@@ -55,7 +62,12 @@ struct recorder {
     struct writer_options output;
     char *expanded_path;
     char *written_path; /* set on success */
-    bool threads, embed_lines;
+    uint64_t max_size;  /* or 0 */
+    bool threads, embed_lines, verbose;
+
+    struct control control;
+    uint64_t awaited_cut; /* if not 0, a snapshot's ack is owed once the flight has made so many */
+    bool owes_stop;       /* its ack, once the file is finished */
 
     struct warnings warnings;
     struct live_capture live;
@@ -96,6 +108,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
             return false;
         recorder->capture_options.sampling.burst_share = (unsigned)number;
         return true;
+    case OPTION_MAX_SIZE:
+        return (text_to_size(value, &recorder->max_size, NULL) && recorder->max_size) ||
+               error_set(err, "--max-size needs a size such as 100M, not '%s'", value);
     case OPTION_WALL:
         recorder->capture_options.sampling.longest_wait = WALL_LONGEST_WAIT;
         return true;
@@ -105,6 +120,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
                error_set(err, "--threads=%s is not supported; there is always a file for each CPU", value);
     default:
         recorder->capture_options.wants_cmdlines &= id != OPTION_NO_CMDLINE;
+        recorder->verbose |= id == 'v';
         recorder->embed_lines |= id == OPTION_EMBED_LINES;
         recorder->capture_options.is_quiet |= id == 'q';
         return true;
@@ -118,9 +134,91 @@ static int recorded_pid(const struct target *target)
     return target->command_pid ? target->command_pid : getpid();
 }
 
-static bool mark_round(void *writer, struct error *err)
+static void take_snapshot(struct recorder *recorder)
 {
-    return writer_mark_round(writer, err);
+    const struct flight *flight = &recorder->snapshots.flight;
+    if (recorder->writer) {
+        console_say("no snapshot was taken: that needs --last, --overwrite or --switch-output");
+        return;
+    }
+    snapshots_tick(&recorder->snapshots, true);
+    recorder->awaited_cut = flight->cuts.count ? flight->cuts_made + flight->cuts.count : 0;
+}
+
+static void obey(struct recorder *recorder, struct control_request request)
+{
+    struct capture *capture = &recorder->live.capture;
+    switch (request.verb) {
+    case CONTROL_ENABLE:
+    case CONTROL_DISABLE:
+        control_say_switch(&recorder->control, request,
+                           capture_enable(capture, request.argument, request.verb == CONTROL_ENABLE));
+        break;
+    case CONTROL_EVLIST:
+        control_list_events(&capture->event_fds.events, request.argument);
+        break;
+    case CONTROL_SNAPSHOT:
+        take_snapshot(recorder);
+        break;
+    case CONTROL_STOP:
+        capture_stop(capture);
+        recorder->owes_stop = true;
+        break;
+    case CONTROL_PING:
+        break;
+    }
+}
+
+static bool owes_ack(const struct recorder *recorder)
+{
+    return recorder->awaited_cut || recorder->owes_stop;
+}
+
+/* Acks come in the order of the requests, so none is taken while one is owed. */
+static void serve_control(struct recorder *recorder)
+{
+    struct control *control = &recorder->control;
+    if (recorder->awaited_cut && recorder->snapshots.flight.cuts_made >= recorder->awaited_cut) {
+        recorder->awaited_cut = 0;
+        control_ack(control);
+    }
+    control_read(control);
+    for (struct control_request request; !owes_ack(recorder) && control_next(control, &request);) {
+        obey(recorder, request);
+        if (!owes_ack(recorder))
+            control_ack(control);
+    }
+    recorder->live.command.waker = owes_ack(recorder) ? NULL : &control->fd;
+}
+
+static void stop_if_too_large(struct recorder *recorder)
+{
+    struct capture *capture = &recorder->live.capture;
+    struct writer *writer =
+        recorder->writer ? recorder->writer : recorder->snapshots.flight.rotation.file->writer;
+    if (capture->stopping || writer_size(writer) < recorder->max_size)
+        return;
+    capture_stop(capture);
+    AUTO_BUFFER struct buffer size = {0};
+    describe_size(&size, recorder->max_size);
+    if (!recorder->capture_options.is_quiet)
+        console_say("size limit reached (%s), so recording stops", buffer_terminate(&size));
+}
+
+static void tick(void *context, bool asked)
+{
+    struct recorder *recorder = context;
+    snapshots_tick(&recorder->snapshots, asked);
+    serve_control(recorder);
+    if (recorder->max_size)
+        stop_if_too_large(recorder);
+}
+
+static bool end_round(void *context, struct error *err)
+{
+    struct recorder *recorder = context;
+    return recorder->writer ? writer_mark_round(recorder->writer, err)
+                            : flight_round_over(&recorder->snapshots.flight, err);
 }
 
 static bool open_file(struct recorder *recorder, struct capture_client *client, struct error *err)
@@ -129,7 +227,7 @@ static bool open_file(struct recorder *recorder, struct capture_client *client, 
     recorder->writer = writer_open(&recorder->output, &live->stored, &live->features, err);
     encoder_open(&recorder->encoder, &live->capture.event_fds.events, &live->stored, recorder->writer,
                  live->capture.jobs);
-    *client = (struct capture_client){&recorder->encoder.consumer, mark_round, .context = recorder->writer};
+    client->consumer = &recorder->encoder.consumer;
     return recorder->writer != NULL;
 }
 
@@ -146,7 +244,14 @@ static bool finish_file(struct recorder *recorder, struct error *err)
     if (!text_equal(path, recorder->output.path))
         console_say("%s was moved or removed while it was being recorded; the recording is in %s",
                     recorder->output.path, path);
+    CLEANUP(series_close) struct series series;
+    series_open(&series, path, 0);
+    if (recorder->snapshots.flight.options.stamps_last)
+        path = series_publish(&series, path, err);
+    if (!path)
+        return false;
     recorder->written_path = memory_string(path);
+    output_hook_add(&recorder->snapshots.hook, path);
     return true;
 }
 
@@ -159,7 +264,7 @@ static bool open_flight(struct recorder *recorder, struct capture_client *client
     flight->capture = &recorder->live.capture;
     flight->stored = &recorder->live.stored;
     flight->features = &recorder->live.features;
-    *client = (struct capture_client){&flight->encoder.consumer, flight_round_over, flight_tick, flight};
+    client->consumer = &flight->encoder.consumer;
     return flight_open(flight, err);
 }
 
@@ -171,9 +276,13 @@ static bool prepare(struct recorder *recorder, char **command, struct capture_cl
     if (destination_is_standard_output(recorder->output.path))
         live->command.stdio[STDOUT_FILENO] = STDERR_FILENO;
     live->may_preempt = true;
+    live->is_steered = recorder->control.is_given;
+    live->command.waker = &recorder->control.fd;
     if (*command && !recorder->capture_options.wants_cmdlines)
         live->secret_words = (int)(live->argv + live->argc - command) - 1;
     if (!live_capture_open(live, command, &recorder->warnings, err) || !live_capture_describe(live, err))
+        return false;
+    if (!snapshots_open_trigger(&recorder->snapshots, err))
         return false;
     recorder->expanded_path =
         destination_expand(recorder->output.path, recorded_pid(live->capture.target), err);
@@ -200,19 +309,27 @@ static bool hint_at_what_is_left(struct recorder *recorder, struct error *err)
 static bool record(struct recorder *recorder, char **command, struct error *err)
 {
     struct live_capture *live = &recorder->live;
-    struct capture_client client;
+    struct capture_client client = {.round_over = end_round, .tick = tick, .context = recorder};
     if (!prepare(recorder, command, &client, err))
         return false;
     if (!recorder->capture_options.is_quiet) {
         live_capture_say_limits(live);
         snapshots_say_plan(&recorder->snapshots);
     }
+    if (recorder->verbose)
+        control_list_events(&live->capture.event_fds.events, "-v");
+    recorder->control.is_quiet = recorder->capture_options.is_quiet;
+    control_say_start(&recorder->control, recorder->capture_options.delay);
     bool done = capture_run(&live->capture, &live->command, client, err);
+    live->command.waker = NULL;
     /* Naming opens files, and the events may be holding every descriptor that we are allowed. */
     event_fds_release(&live->capture.event_fds);
+    trigger_close(&recorder->snapshots.trigger);
     if (done)
         done =
             recorder->writer ? finish_file(recorder, err) : flight_finish(&recorder->snapshots.flight, err);
+    if (owes_ack(recorder))
+        control_ack(&recorder->control);
     return done || hint_at_what_is_left(recorder, err);
 }
 
@@ -221,7 +338,7 @@ static void say_summary(struct recorder *recorder)
     const struct encoder *encoder =
         recorder->writer ? &recorder->encoder : &recorder->snapshots.flight.encoder;
     struct encoder_tally tally = encoder_tally(encoder);
-    console_warnings(&recorder->warnings, false);
+    console_warnings(&recorder->warnings, recorder->verbose);
     live_capture_say_command(&recorder->live);
     record_summary_say_quality(&recorder->live, &tally);
     /* A flight recorder has let go of its earlier frames. */
@@ -233,13 +350,23 @@ static void say_summary(struct recorder *recorder)
         record_summary_say_totals(&tally, recorder->written_path, writer_size(recorder->writer));
 }
 
+static bool resolve_options(struct recorder *recorder, char **command, struct error *err)
+{
+    struct snapshots *snapshots = &recorder->snapshots;
+    if (recorder->max_size && (snapshots->overwrite || snapshots->flight.options.duration))
+        return error_set(
+            err, "--max-size cannot be combined with --last or --overwrite, whose files are bounded by "
+                 "--max-memory and -m");
+    recorder->capture_options.wants_traces = true;
+    return snapshots_resolve(snapshots, recorder->output.path, err) &&
+           capture_options_resolve(&recorder->capture_options, command, err);
+}
+
 static int run(struct recorder *recorder, const struct usage *usage, char **words)
 {
     struct command *command = &recorder->live.command;
     struct error err;
-    recorder->capture_options.wants_traces = true;
-    if (!snapshots_resolve(&recorder->snapshots, &recorder->capture_options, recorder->output.path, &err) ||
-        !capture_options_resolve(&recorder->capture_options, words, &err))
+    if (!resolve_options(recorder, words, &err))
         return options_refuse(usage, &err);
     if (!record(recorder, words, &err))
         return live_capture_fail(command, &err);
@@ -256,10 +383,13 @@ int record_run(int argc, char **argv, char **written_path)
 {
     struct recorder recorder = {.output.path = "perf.data", .live = {&recorder.capture_options, argc, argv}};
     capture_options_open(&recorder.capture_options);
+    control_open(&recorder.control);
+    recorder.snapshots.capture_options = &recorder.capture_options;
     recorder.capture_options.node_naming = NODE_NAMING_IF_SAFE;
     recorder.capture_options.wants_cmdlines = true;
     const struct option_group groups[] = {capture_options_group(&recorder.capture_options),
                                           {options, take_option, &recorder},
+                                          control_options(&recorder.control),
                                           snapshots_options(&recorder.snapshots)};
     const struct usage usage = {
         "record",
@@ -279,8 +409,12 @@ int record_run(int argc, char **argv, char **written_path)
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
     if (first >= 0)
         status = run(&recorder, &usage, argv + first);
+    output_hook_finish(&recorder.snapshots.hook);
+    if (recorder.snapshots.hook.any_failed)
+        status = EXIT_FAILURE;
     *written_path = recorder.written_path;
-    flight_close(&recorder.snapshots.flight);
+    snapshots_close(&recorder.snapshots);
+    control_close(&recorder.control);
     encoder_close(&recorder.encoder);
     writer_close(recorder.writer);
     live_capture_close(&recorder.live);

@@ -59,6 +59,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     struct capture_options *capture_options = &settings->capture_options;
     switch (id) {
     case 'e':
+        capture_options->filtered = &capture_options->chosen;
         capture_options->last_added = capture_options->chosen.count;
         return counted_events_parse(&capture_options->chosen, &capture_options->catalog, value, err);
     case OPTION_FILTER:

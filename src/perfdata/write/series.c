@@ -23,6 +23,7 @@ void series_close(struct series *series)
 {
     free(series->path);
     free(series->draft);
+    free(series->latest);
     string_vector_free(&series->kept);
 }
 
@@ -69,12 +70,19 @@ const char *series_publish(struct series *series, const char *from, struct error
         free(name);
         return NULL;
     }
-    vector_push(&series->kept, name);
-    if (series->kept.count > MAX(series->most, 1)) {
+    free(series->latest);
+    series->latest = name;
+    return name;
+}
+
+void series_retain(struct series *series, const char *name)
+{
+    if (!series->most)
+        return;
+    vector_push(&series->kept, memory_string(name));
+    if (series->kept.count > series->most) {
         AUTO_FREE char *oldest = series->kept.items[0];
         vector_drop_front(&series->kept, 1);
-        if (series->most)
-            remove_recording(oldest);
+        remove_recording(oldest);
     }
-    return name;
 }
