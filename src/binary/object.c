@@ -60,6 +60,12 @@ static bool still_intact(const struct object *object)
     return false;
 }
 
+const char *object_readable_name(struct object *object, const char *name)
+{
+    return object->set->search.keeps_mangled ? arena_string(&object->arena, name)
+                                             : demangle(name, &object->arena);
+}
+
 static const struct symbol *make_readable(struct object *object, struct symbol *symbol)
 {
     if (!symbol || symbol->readable)
@@ -72,7 +78,7 @@ static const struct symbol *make_readable(struct object *object, struct symbol *
         if (source)
             map_put(&object->found_sources, (uintptr_t)symbol, source);
     } else {
-        const char *name = demangle(symbol->name, &object->arena);
+        const char *name = object_readable_name(object, symbol->name);
         if (!still_intact(object))
             return NULL;
         symbol->name = name;
@@ -195,8 +201,8 @@ struct debug_info *object_debug_info(struct object *object)
     struct image *debug = locate_debug(object);
     if (debug && still_intact(object) && image_section(debug, ".debug_info").scn &&
         locate_shared_debug(object))
-        object->debug_info =
-            debug_info_open(debug, object->shared_debug, locate_package(object), object->set->warnings);
+        object->debug_info = debug_info_open(debug, object->shared_debug, locate_package(object),
+                                             object->set->search.keeps_mangled, object->set->warnings);
     return object->debug_info;
 }
 

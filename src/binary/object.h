@@ -50,6 +50,7 @@ struct object_search {
     const char *symfs, *kallsyms, *vmlinux;
     const char *build_id_cache;
     bool debuginfod;
+    bool keeps_mangled; /* names are shown as the linker has them */
 };
 
 /* What is known of the machine that a recording came from. */
@@ -231,6 +232,9 @@ struct object *object_with_files(struct object *object);
  * binary. */
 bool object_file_address(struct object *object, uint64_t offset, uint64_t *address);
 const struct symbol *object_file_symbol(struct object *object, uint64_t offset, uint64_t *into);
+
+/* A symbol's name as it is shown, in the arena of an object whose lock is held. */
+const char *object_readable_name(struct object *object, const char *name);
 
 /* Does the slow part of naming now, for a caller with time to spare. */
 void object_prepare(struct object *object, bool sources);

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "binary/borrow.h"
 #include "binary/rules/jit_code.h"
-#include "binary/symbols/demangle.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -357,7 +356,7 @@ const struct symbol *object_name_symbol(struct object *object, const char *name)
     WITH_LOCK(&object->lock);
     struct symbol *symbol = table_intern(&object->named_symbols, name, strlen(name), NULL);
     if (!symbol->name)
-        *symbol = (struct symbol){.name = demangle(name, &object->arena), .readable = true};
+        *symbol = (struct symbol){.name = object_readable_name(object, name), .readable = true};
     return symbol;
 }
 

@@ -341,33 +341,75 @@ bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct byt
     return true;
 }
 
-/* A declaration ends in the name, or in that and an array's bounds. */
-static bool declares(char *declaration, const char *name)
+/* Takes a line of a format, if it declares a field. The name is left in the line. */
+static const char *read_field(char *line, struct tracepoint_field *field)
 {
-    char *bounds = text_ends_with(declaration, "]") ? strrchr(declaration, '[') : NULL;
-    if (bounds)
-        *bounds = '\0';
-    size_t before = strlen(declaration) - strlen(name);
-    return text_ends_with(declaration, name) && before && strchr(" *", declaration[before - 1]);
+    int start = 0, end = 0;
+    unsigned offset, size, is_signed = 0;
+    if (sscanf(line, " field:%n%*[^;]%n; offset:%5u; size:%5u; signed:%1u", &start, &end, &offset, &size,
+               &is_signed) < 2 ||
+        !range_within(offset, size, UINT16_MAX))
+        return NULL;
+    char *declaration = line + start;
+    line[end] = '\0';
+    bool is_pointer = strchr(declaration, '*'), has_bounds = strchr(declaration, '[');
+    bool is_text = has_bounds && !is_pointer && strstr(declaration, "char") &&
+                   !strstr(declaration, "unsigned char") && !text_starts_with(declaration, "__rel_loc");
+    *field = (struct tracepoint_field){
+        (uint16_t)offset, (uint16_t)size,         is_signed, text_starts_with(declaration, "__data_loc"),
+        is_text,          has_bounds && !is_text, is_pointer};
+    /* A declaration ends in the name, or in that and an array's bounds. */
+    if (has_bounds && text_ends_with(declaration, "]"))
+        *strrchr(declaration, '[') = '\0';
+    const char *name = declaration + strlen(declaration);
+    while (name > declaration && !strchr(" *", name[-1]))
+        name--;
+    return name > declaration ? name : NULL;
+}
+
+static char *copy_format(const struct tracepoints *tracepoints, uint64_t id, struct buffer *copy)
+{
+    const struct format *format = map_get(&tracepoints->formats, id);
+    if (format)
+        buffer_add(copy, format->text.data, format->usable_size);
+    return buffer_terminate(copy);
+}
+
+/* Whether a print format has "NAME=0x%" or "NAME=%p". */
+static bool prints_in_hex(const char *format, const char *name)
+{
+    for (const char *at = format; (at = strstr(at, name)); at++) {
+        const char *after = at + strlen(name);
+        if (at > format && strchr(" \"", at[-1]) &&
+            (text_starts_with(after, "=0x%") || text_starts_with(after, "=%p")))
+            return true;
+    }
+    return false;
 }
 
 /* This does without libtraceevent, so that a recorder never has to fork for it. */
 struct tracepoint_field tracepoints_field(struct tracepoints *tracepoints, uint64_t id, const char *name)
 {
-    const struct format *format = map_get(&tracepoints->formats, id);
     AUTO_BUFFER struct buffer text = {0};
-    if (format)
-        buffer_add(&text, format->text.data, format->usable_size);
-    for (char *rest = buffer_terminate(&text), *line; (line = text_take_line(&rest));) {
-        char declaration[256];
-        unsigned offset, size, is_signed = 0;
-        int found = sscanf(line, " field:%255[^;]; offset:%5u; size:%5u; signed:%1u", declaration, &offset,
-                           &size, &is_signed);
-        if (found >= 3 && declares(declaration, name) && range_within(offset, size, UINT16_MAX))
-            return (struct tracepoint_field){(uint16_t)offset, (uint16_t)size, is_signed,
-                                             text_starts_with(declaration, "__data_loc")};
+    for (char *rest = copy_format(tracepoints, id, &text), *line; (line = text_take_line(&rest));) {
+        struct tracepoint_field field;
+        const char *declared = read_field(line, &field);
+        if (declared && *name && text_equal(declared, name)) {
+            field.is_hex |= prints_in_hex(rest, name);
+            return field;
+        }
     }
     return (struct tracepoint_field){0};
+}
+
+void tracepoints_field_names(struct tracepoints *tracepoints, uint64_t id, string_vector *names)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    for (char *rest = copy_format(tracepoints, id, &text), *line; (line = text_take_line(&rest));) {
+        const char *name = read_field(line, &(struct tracepoint_field){0});
+        if (name && !text_starts_with(name, "common_"))
+            vector_push(names, memory_string(name));
+    }
 }
 
 int64_t tracepoint_field_number(struct tracepoint_field field, struct bytes raw)

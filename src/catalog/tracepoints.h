@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/memory.h"
 
 #define TRACEPOINTS_MAGIC "\027\010\104tracing"
 
@@ -33,8 +34,13 @@ bool tracepoints_format(struct tracepoints *tracepoints, uint64_t id, struct byt
 struct tracepoint_field {
     uint16_t offset, size;
     bool is_signed;
-    bool points_to_text; /* a __data_loc */
+    bool points_to_text;    /* a __data_loc */
+    bool is_text, is_array; /* the latter if it is of anything but characters; with neither, it is a number */
+    bool is_hex;            /* a pointer, or a number that its tracepoint prints so */
 };
+
+/* Appends the names of a tracepoint's own fields, in order. */
+void tracepoints_field_names(struct tracepoints *tracepoints, uint64_t id, string_vector *names);
 
 struct tracepoint_field tracepoints_field(struct tracepoints *tracepoints, uint64_t id, const char *name);
 

@@ -49,6 +49,10 @@ static bool set_times(const struct inputs *inputs, const struct member *member,
         filter->basis = extent->basis;
     if (!filter_parse_times(filter, inputs->times, features_sample_times(&recording->features), err))
         return false;
+    if (extent && inputs->times_from_start)
+        vector_each (range, &filter->times)
+            *range = (struct time_range){saturating_add(range->first, extent->own.first),
+                                         saturating_add(range->last, extent->own.first)};
     if (time_form_of(inputs->times) != TIME_OF_DAY || filter->basis.wall_shift ||
         (extent && extent->is_untimed))
         return true;
@@ -104,14 +108,31 @@ static bool run_with_activity(struct input_pass *input_pass, struct recording *r
     return read;
 }
 
+static bool find_fields(const struct inputs *inputs, const struct recording *recording,
+                        struct event_fields *fields, struct error *err)
+{
+    if (!inputs->fields.weight && !inputs->fields.labels[0])
+        return true;
+    if (recording_is_text(recording))
+        return error_set(err, "%s: fields are read only from perf.data, and not from %s", recording->name,
+                         recording_format_name(recording));
+    struct bytes formats = buffer_bytes(&recording->features.sections[FEATURE_TRACING_DATA]);
+    return event_fields_find(fields, &inputs->fields, recording->events, formats, err) ||
+           error_prefix(err, "%s", recording->name);
+}
+
 static bool read_profile(struct input_pass *input_pass, size_t index, struct recording *recording,
                          const struct filter *filter, unsigned jobs, struct profile *profile,
                          struct error *err)
 {
+    struct inputs *inputs = input_pass->inputs;
+    CLEANUP(event_fields_free) struct event_fields fields = {0};
+    if (!find_fields(inputs, recording, &fields, err))
+        return false;
     struct profile_builder builder;
     profile_open(profile, jobs);
-    builder_open(&builder, profile, input_pass->details);
-    const struct inputs *inputs = input_pass->inputs;
+    builder_open(&builder, profile, input_pass->details | (inputs->fields.weight ? PROFILE_WEIGHT : 0));
+    builder.labelling.fields = &fields;
     builder.labelling.host = recording_host(recording);
     builder.labelling.file = recording->name;
     builder.labelling.buckets = (struct time_buckets){
@@ -125,6 +146,9 @@ static bool read_profile(struct input_pass *input_pass, size_t index, struct rec
     bool read = inputs->activity ? run_with_activity(input_pass, recording, pass, err)
                                  : input_pass_run(recording, &pass, err);
     builder_close(&builder, read && input_pass->count_stacks ? recording->model->frames : NULL);
+    if (fields.any_negative)
+        warnings_add(&inputs->warnings, "%s: samples whose %s is negative weigh nothing", recording->name,
+                     inputs->fields.weight);
     return read;
 }
 

@@ -100,7 +100,9 @@ bool inputs_open(struct inputs *inputs, struct error *err)
     vector_each (path, &inputs->paths)
         if (!folder_list(*path, &inputs->members, &inputs->warnings, err))
             return false;
-    inputs->needs_extents |= inputs->times && time_form_is_relative(time_form_of(inputs->times));
+    inputs->times_from_start &= inputs->times && time_form_of(inputs->times) == TIME_TIMESTAMPS;
+    inputs->needs_extents |=
+        inputs->times_from_start || (inputs->times && time_form_is_relative(time_form_of(inputs->times)));
     vector_each (member, &inputs->members)
         if ((inputs->reads_twice || inputs->needs_extents) && !folder_spool(member, err))
             return false;
@@ -274,6 +276,8 @@ struct profile *inputs_profile(struct inputs *inputs, unsigned details, struct e
         return NULL;
     if (!inputs->profile.samples.count)
         note_emptiness(inputs);
+    if (inputs->shares_of_kept)
+        inputs->profile.filtered_out.count = 0;
     return &inputs->profile;
 }
 
@@ -290,6 +294,7 @@ struct inputs inputs_alike(const struct inputs *inputs)
     return (struct inputs){.times = inputs->times,
                            .search = inputs->search,
                            .filter = filter_copy(&inputs->filter),
+                           .fields = inputs->fields,
                            .jobs = inputs->jobs,
                            .no_inline = inputs->no_inline,
                            .verbose = inputs->verbose,
@@ -308,7 +313,10 @@ int inputs_main(struct inputs *inputs, const struct usage *usage, int argc, char
 
 int inputs_finish(struct inputs *inputs, const struct error *err)
 {
-    console_warnings(&inputs->warnings, inputs->verbose);
+    if (inputs->is_quiet)
+        warnings_free(&inputs->warnings);
+    else
+        console_warnings(&inputs->warnings, inputs->verbose);
     int status = err ? console_fail_unless_unread(err) : EXIT_SUCCESS;
     profile_close(&inputs->profile);
     recording_close(inputs->recording);

@@ -8,6 +8,7 @@
 #include "input/runs.h"
 #include "input/totals.h"
 #include "profile/activity.h"
+#include "profile/event_fields.h"
 #include "profile/merged_events.h"
 #include "profile/profile.h"
 
@@ -17,8 +18,12 @@ struct inputs {
     const char *times;
     struct object_search search;
     struct filter filter;
+    struct field_names fields;
     unsigned jobs;
     bool no_inline, verbose;
+    bool times_from_start;     /* timestamps in `times` count from the first sample */
+    bool shares_of_kept;       /* a profile forgets what the filters left out */
+    bool is_quiet;             /* no warning is printed */
     bool spans_optional;       /* the command shows spans if there are any, and does not need them */
     bool reads_twice;          /* so pipes are copied to temporary files */
     bool is_compared;          /* so what means nothing for these inputs may still do so for the other side */
@@ -58,7 +63,11 @@ struct inputs {
 struct option_group inputs_source_options(struct inputs *inputs);
 struct option_group inputs_view_options(struct inputs *inputs);
 
-/* Both, as the last of a command's groups. */
+/* For some commands: --max-stack and --no-demangle; and --weight, which only inputs_profile() applies. */
+struct option_group inputs_frame_options(struct inputs *inputs);
+struct option_group inputs_weight_options(struct inputs *inputs);
+
+/* The first two, as the last of a command's groups. */
 #define INPUTS_OPTIONS(inputs) inputs_view_options(inputs), inputs_source_options(inputs)
 
 /*
@@ -68,8 +77,15 @@ struct option_group inputs_view_options(struct inputs *inputs);
 int inputs_main(struct inputs *inputs, const struct usage *usage, int argc, char **argv,
                 bool (*run)(void *settings, struct error *err));
 
+/* For a mode that looks at no sample. `own_option` is one of the command's that it cannot apply, or NULL. */
+bool inputs_refuse_sample_options(const struct inputs *inputs, const char *mode, const char *own_option,
+                                  struct error *err);
+
 /* Does what -i does. */
 bool inputs_add(struct inputs *inputs, const char *path, struct error *err);
+
+/* Does what --weight does. */
+bool inputs_take_weight(struct inputs *inputs, const char *value, struct error *err);
 
 /* For an option that names the one event to show. */
 bool inputs_take_event(const char **event, const char *name, struct error *err);

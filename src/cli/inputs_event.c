@@ -43,6 +43,8 @@ static void choose_with_twins(struct inputs *inputs, const struct event *first, 
 
 static bool has_samples(const struct inputs *inputs, const struct event *event)
 {
+    if (inputs->fields.weight && !event->weight)
+        return false;
     return totals_samples(&inputs->totals, event) || event->wall;
 }
 
@@ -89,8 +91,11 @@ static bool refuse_event(const struct inputs *inputs, const char *name, const ch
     if (!inputs_check_event_name(inputs, name, err))
         return false;
     bool is_listed = false;
-    vector_each (event, &inputs->events->all)
+    vector_each (event, &inputs->events->all) {
+        if (event_is_called(*event, name) && inputs->fields.weight && !(*event)->weight)
+            return error_set(err, "%s: %s has no field '%s'", inputs->name, name, inputs->fields.weight);
         is_listed |= event_is_called(*event, name);
+    }
     return error_set(err, "%s: it has no %s '%s'; it has: %s", inputs->name,
                      is_listed ? "samples of the event" : "event", name, *others ? others : "no samples");
 }

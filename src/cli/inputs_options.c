@@ -25,6 +25,10 @@ enum {
     OPTION_HIDE,
     OPTION_INLINE,
     OPTION_NO_INLINE,
+    OPTION_MAX_STACK,
+    OPTION_DEMANGLE,
+    OPTION_NO_DEMANGLE,
+    OPTION_WEIGHT,
 };
 
 static const struct option input_options[] = {
@@ -65,6 +69,20 @@ static const struct option view_options[] = {
     {OPTION_HIDE, "hide", ARGUMENT_REQUIRED, "REGEX", "leave out such frames; their callers get their time"},
     {OPTION_NO_INLINE, "no-inline", ARGUMENT_NONE, NULL, "leave out inlined functions"},
     {OPTION_INLINE, "inline"},
+    {0},
+};
+
+static const struct option frame_options[] = {
+    {OPTION_MAX_STACK, "max-stack", ARGUMENT_REQUIRED, "N", "keep only N frames of each stack"},
+    {OPTION_NO_DEMANGLE, "no-demangle", ARGUMENT_NONE, NULL, "show names as the linker has them"},
+    {OPTION_DEMANGLE, "demangle"},
+    {0},
+};
+
+static const struct option weight_options[] = {
+    {OPTION_WEIGHT, "weight", ARGUMENT_REQUIRED, "field:NAME",
+     "add up this field of a probe or a tracepoint, such as\nthe bytes asked for, in place of counting its "
+     "events"},
     {0},
 };
 
@@ -216,6 +234,49 @@ static bool take_view_option(void *settings, int id, const char *value, struct e
     }
 }
 
+static bool take_frame_option(void *settings, int id, const char *value, struct error *err)
+{
+    struct inputs *inputs = settings;
+    if (id != OPTION_MAX_STACK) {
+        inputs->search_option = options_name(frame_options, id);
+        inputs->search.keeps_mangled = id == OPTION_NO_DEMANGLE;
+        return true;
+    }
+    uint64_t frames;
+    if (!options_number("--max-stack", value, 0, UINT32_MAX, &frames, err))
+        return false;
+    inputs->inline_option = options_name(frame_options, id);
+    inputs->filter.limit = (struct stack_limit){true, .frames = frames};
+    return true;
+}
+
+bool inputs_take_weight(struct inputs *inputs, const char *value, struct error *err)
+{
+    const char *name = event_fields_name(value);
+    if (!name)
+        return error_set(err, "--weight takes field:NAME, not '%s'", value);
+    if (inputs->fields.weight && !text_equal(inputs->fields.weight, name))
+        return error_set(err, "--weight can be given only once");
+    inputs->fields.weight = name;
+    return true;
+}
+
+static bool take_weight_option(void *settings, int id, const char *value, struct error *err)
+{
+    (void)id;
+    return inputs_take_weight(settings, value, err);
+}
+
+struct option_group inputs_frame_options(struct inputs *inputs)
+{
+    return (struct option_group){frame_options, take_frame_option, inputs};
+}
+
+struct option_group inputs_weight_options(struct inputs *inputs)
+{
+    return (struct option_group){weight_options, take_weight_option, inputs};
+}
+
 struct option_group inputs_source_options(struct inputs *inputs)
 {
     return (struct option_group){input_options, take_input_option, inputs};
@@ -224,4 +285,17 @@ struct option_group inputs_source_options(struct inputs *inputs)
 struct option_group inputs_view_options(struct inputs *inputs)
 {
     return (struct option_group){view_options, take_view_option, inputs};
+}
+
+bool inputs_refuse_sample_options(const struct inputs *inputs, const char *mode, const char *own_option,
+                                  struct error *err)
+{
+    if (inputs->filter_option)
+        return error_set(err, "%s, so it takes no filter such as --%s", mode, inputs->filter_option);
+    const char *given[] = {own_option, inputs->search_option, inputs->inline_option,
+                           inputs->fields.weight ? "weight" : NULL};
+    for (size_t i = 0; i < countof(given); i++)
+        if (given[i])
+            return error_set(err, "%s, so it does not go with --%s", mode, given[i]);
+    return true;
 }

@@ -25,6 +25,9 @@ struct event {
     bool wall;           /* this is that clock: weigh it by period, which is nanoseconds */
     uint32_t counted_as; /* for the event of the waits, the clock's index; otherwise its own */
 
+    const char
+        *weight; /* the field whose values a view has put in place of its periods, or NULL; not owned */
+
     /* If the attr gives no limit on callchains, and the recording was made here: this kernel's. Or 0. */
     uint32_t local_max_stack;
 

@@ -127,14 +127,22 @@ static void add_type(struct encoding *encoding, unsigned field, const char *name
 }
 
 /* Pyroscope and Parca know a CPU profile by these very words. */
+static char *name_of_weight(const struct event *event)
+{
+    if (!event || event_is_clock(&event->attr))
+        return memory_string(event && event->wall ? "wall" : "cpu");
+    if (text_equal(event->weight ? event->weight : event->name, "samples"))
+        return memory_string("events");
+    if (event->weight)
+        return memory_string(event->weight);
+    return memory_format("%.*s", (int)event_bare_length(event), event->name);
+}
+
 static void add_types(struct encoding *encoding, struct counts total)
 {
     const struct event *event = encoding->style->event;
     bool is_time = !event || event_is_clock(&event->attr);
-    AUTO_FREE char *name = is_time ? memory_string(event && event->wall ? "wall" : "cpu")
-                           : text_equal(event->name, "samples")
-                               ? memory_string("events")
-                               : memory_format("%.*s", (int)event_bare_length(event), event->name);
+    AUTO_FREE char *name = name_of_weight(event);
     const char *unit = is_time ? "nanoseconds" : "count";
     add_type(encoding, FIELD_SAMPLE_TYPE, "samples", "count");
     if (encoding->derives_time) {

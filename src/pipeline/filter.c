@@ -38,6 +38,8 @@ struct filter filter_copy(const struct filter *filter)
         copy.patterns[kind] = copy_names(&filter->patterns[kind]);
     copy.states = filter->states;
     copy.without_inlines = filter->without_inlines;
+    copy.hides_unresolved = filter->hides_unresolved;
+    copy.limit = filter->limit;
     return copy;
 }
 

@@ -11,6 +11,13 @@ enum pattern_kind {
     PATTERN_KINDS
 };
 
+/* --max-stack. Inlined calls do not count. */
+struct stack_limit {
+    bool is_set;
+    bool keeps_outermost; /* of a callchain, as perf does when its trees start there */
+    size_t frames;
+};
+
 /* An empty list lets everything through, so all zeros is no filter. */
 struct filter {
     string_vector comms, objects, symbols, spans;
@@ -23,6 +30,8 @@ struct filter {
     string_vector patterns[PATTERN_KINDS];
     unsigned states; /* a bit for each enum wait_state */
     bool without_inlines;
+    bool hides_unresolved; /* frames without a symbol, and the samples that fell in them */
+    struct stack_limit limit;
 };
 
 /* Reads the syntax of --time. Percentages need the times of the first and last samples, or else 0. */

@@ -143,14 +143,27 @@ static struct stack_frame shown_as(struct stack_frame frame, struct frame *shown
     return (struct stack_frame){frame.address, shown, shown->id, frame.kind, frame.past_frame};
 }
 
+static bool has_symbol(struct frame *frame)
+{
+    const struct symbol *symbol = frame_symbol(frame);
+    return symbol && !symbol->range_only;
+}
+
+/* Gives a sample the worker's own stack, whose frames are for the caller to fill in. It may have had it
+ * already. */
+static struct stack *rewrite_stack(struct stack_filter_worker *own, struct resolved_sample *resolved)
+{
+    memmove(own->stack, resolved->stack, offsetof(struct stack, frames));
+    resolved->stack = own->stack;
+    return own->stack;
+}
+
 /* Returns false if nothing is left. A hidden leaf gives way to its nearest caller. */
 static bool hide_frames(struct stack_filter *filter, struct worker *worker, struct resolved_sample *resolved)
 {
     const struct stack *whole = resolved->stack;
-    struct stack *stack = filter->workers[worker->index].stack;
-    memcpy(stack, whole, offsetof(struct stack, frames));
+    struct stack *stack = rewrite_stack(&filter->workers[worker->index], resolved);
     stack->count = 0;
-    resolved->stack = stack;
     size_t caller = SIZE_MAX;
     bool is_past_leaf = false;
     for (const struct stack_frame *frame = whole->frames; frame < whole->frames + whole->count; frame++) {
@@ -169,6 +182,37 @@ static bool hide_frames(struct stack_filter *filter, struct worker *worker, stru
     return leaf || stack->count;
 }
 
+static void limit_stack(struct stack_filter_worker *own, struct stack_limit limit,
+                        struct resolved_sample *resolved)
+{
+    const struct stack *whole = resolved->stack;
+    bool from_root = limit.keeps_outermost && !event_copies_stacks(&resolved->event->attr);
+    size_t count = 0;
+    for (size_t calls = 0; calls < limit.frames && count < whole->count; count++)
+        calls +=
+            !(whole->frames[from_root ? whole->count - 1 - count : count].frame->key.flags & FRAME_INLINED);
+    if (count == whole->count)
+        return;
+    const struct stack_frame *first = from_root ? whole->frames + whole->count - count : whole->frames;
+    struct stack *stack = rewrite_stack(own, resolved);
+    memmove(stack->frames, first, count * sizeof *first);
+    stack->count = count;
+    /* What was left out on purpose is not marked as missing. */
+    if (!from_root)
+        stack->extent = STACK_UNCHECKED;
+}
+
+static void hide_unresolved(struct stack_filter_worker *own, struct resolved_sample *resolved)
+{
+    const struct stack_frame *frames = resolved->stack->frames;
+    struct stack *stack = rewrite_stack(own, resolved);
+    size_t kept = 0;
+    for (size_t i = 0; i < stack->count; i++)
+        if (has_symbol(frames[i].frame))
+            stack->frames[kept++] = frames[i];
+    stack->count = kept;
+}
+
 /* Returns false if the sample is left out. Otherwise it may have changed it. */
 static bool apply(struct stack_filter *filter, struct worker *worker, struct resolved_sample *resolved)
 {
@@ -184,6 +228,21 @@ static bool apply(struct stack_filter *filter, struct worker *worker, struct res
     return !(matches & MATCHES(PATTERN_HIDE)) || hide_frames(filter, worker, resolved);
 }
 
+/* As in perf, such a sample does not count towards the total either. */
+static bool is_hidden_as_unresolved(const struct stack_filter *filter, const struct resolved_sample *resolved)
+{
+    return filter->options->hides_unresolved && !has_symbol(resolved->leaf.frame);
+}
+
+static void take_filtered_out(struct consumer *consumer, struct worker *worker,
+                              const struct resolved_sample *resolved)
+{
+    const struct stack_filter *filter = container_of(consumer, struct stack_filter, relay.consumer);
+    struct consumer *next = filter->relay.next;
+    if (next->filtered_out && !resolved->event->synthetic && !is_hidden_as_unresolved(filter, resolved))
+        next->filtered_out(next, worker, resolved);
+}
+
 static void take_sample(struct consumer *consumer, struct worker *worker,
                         const struct resolved_sample *resolved)
 {
@@ -191,11 +250,14 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     struct stack_filter_worker *own = &filter->workers[worker->index];
     struct consumer *next = filter->relay.next;
     struct resolved_sample changed = *resolved;
-    if (!apply(filter, worker, &changed)) {
-        if (next->filtered_out && !resolved->event->synthetic)
-            next->filtered_out(next, worker, resolved);
+    if (is_hidden_as_unresolved(filter, resolved) || !apply(filter, worker, &changed)) {
+        take_filtered_out(consumer, worker, resolved);
         return;
     }
+    if (filter->options->limit.is_set)
+        limit_stack(own, filter->options->limit, &changed);
+    if (filter->options->hides_unresolved)
+        hide_unresolved(own, &changed);
     struct sample moved;
     if (changed.leaf.address != resolved->leaf.address) {
         moved = *resolved->sample;
@@ -214,11 +276,13 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
 struct stack_filter *stack_filter_new(struct pipeline *pipeline, struct arena *arena, pthread_mutex_t *lock)
 {
     const struct filter *options = pipeline->filter;
-    if (!options || !(options->states || filter_has_patterns(options)))
+    if (!options || !(options->states || filter_has_patterns(options) || options->hides_unresolved ||
+                      options->limit.is_set))
         return NULL;
     struct stack_filter *filter = memory_new(struct stack_filter);
     *filter = (struct stack_filter){relay_to(pipeline->consumer), options, .lock = lock, .arena = arena};
     filter->relay.consumer.sample = take_sample;
+    filter->relay.consumer.filtered_out = take_filtered_out;
     filter->relay.consumer.wants_stacks |= filter_has_patterns(options);
     /* A pattern may match the source file of one address alone. */
     if (filter_has_patterns(options))

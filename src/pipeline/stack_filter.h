@@ -1,5 +1,6 @@
 /*
- * The filters that need a sample's whole stack: pprof's focus, ignore and hide, and the state of a wait.
+ * The filters that need a sample's whole stack: pprof's focus, ignore and hide, the state of a wait, and
+ * perf's --hide-unresolved and --max-stack.
  *
  * They stand before the pipeline's consumer, so every view has them, and a pass without them pays nothing.
  */

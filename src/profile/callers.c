@@ -1,12 +1,8 @@
 #include "profile/callers.h"
 
-#include "base/spelling.h"
 #include "base/text.h"
-#include "binary/symbols/demangle.h"
 #include "profile/likeness.h"
 #include "profile/rewrite.h"
-
-#define MAX_SUGGESTIONS 3
 
 struct choice_of_function {
     const char *typed;
@@ -44,22 +40,12 @@ static void rename_function(void *context, uint32_t id, struct function *functio
 static bool refuse(const struct profile *profile, const char *typed, struct error *err)
 {
     (void)error_set(err, "no stack has a function called '%s'", typed);
-    struct spelling spelling = {typed};
-    CLEANUP(string_vector_free) string_vector alike = {0};
-    AUTO_BUFFER struct buffer list = {0};
-    for (size_t id = 0; id < table_count(&profile->functions); id++) {
-        const char *name = profile_function(profile, id)->name;
-        if (!name)
-            continue;
-        spelling_consider(&spelling, name);
-        if (strcasestr(name, typed) && alike.count < MAX_SUGGESTIONS && !string_vector_has(&alike, name)) {
-            vector_push(&alike, memory_string(name));
-            buffer_format(&list, "%s'%.150s'", list.size ? " or " : "", name);
-        }
-    }
-    if (!list.size && spelling.nearest)
-        buffer_format(&list, "'%.150s'", spelling.nearest);
-    return list.size ? error_hint(err, "did you mean %s?", buffer_terminate(&list)) : false;
+    AUTO_VECTOR VECTOR(const char *) names = {0};
+    for (size_t id = 0; id < table_count(&profile->functions); id++)
+        if (profile_function(profile, id)->name)
+            vector_push(&names, profile_function(profile, id)->name);
+    likeness_suggest(typed, names.items, names.count, err);
+    return false;
 }
 
 static void choose(struct choice_of_function *choice, const struct profile *profile, const char *typed)
@@ -74,11 +60,10 @@ bool callers_choose(struct profile *profile, const char *typed, struct rank_subj
 {
     CLEANUP(arena_free) struct arena arena = {0};
     struct choice_of_function choice = {0};
-    choose(&choice, profile, demangle(typed, &arena));
-    /* Names here have no parameters, but one copied from nm or gdb does. */
-    const char *parameters = strrchr(typed, '(');
-    if (!choice.best && parameters && parameters > typed)
-        choose(&choice, profile, arena_text(&arena, typed, (size_t)(parameters - typed)));
+    const char *spellings[LIKENESS_SPELLINGS];
+    likeness_spell(typed, &arena, spellings);
+    for (size_t i = 0; i < countof(spellings) && !choice.best; i++)
+        choose(&choice, profile, spellings[i]);
     if (!choice.best)
         return refuse(profile, typed, err);
     profile_flatten(profile, (struct flattening){.rename = rename_function, .context = &choice});

@@ -1,11 +1,7 @@
 #include "profile/hotspots.h"
 
-#include "base/spelling.h"
 #include "base/text.h"
-#include "binary/symbols/demangle.h"
 #include "profile/likeness.h"
-
-#define MAX_SUGGESTIONS 3
 
 struct search {
     struct hotspots *hotspots;
@@ -138,24 +134,16 @@ static bool refuse(struct search *search, const char *name, struct error *err)
         return error_set(err, "no sample fell in a function that has a name");
     (void)error_set(err, "no sample fell in a function called '%s'", name);
     search_for(search, NULL, false);
-    struct spelling spelling = {name};
-    AUTO_BUFFER struct buffer alike = {0}, hottest = {0};
-    size_t count = 0, alike_count = 0;
-    vector_each (function, &search->hotspots->functions) {
-        const char *other = function->name;
-        spelling_consider(&spelling, other);
-        if (strcasestr(other, name) && alike_count++ < MAX_SUGGESTIONS)
-            buffer_format(&alike, "%s'%.150s'", alike.size ? " or " : "", other);
-        if (count++ < MAX_SUGGESTIONS)
-            buffer_format(&hottest, "%s'%.150s'", hottest.size ? ", " : "", other);
-    }
-    if (alike.size)
-        return error_hint(err, "did you mean %s?", buffer_terminate(&alike));
-    if (spelling.nearest)
-        return error_hint(err, "did you mean '%s'?", spelling.nearest);
-    return count ? error_hint(err, "time in what it calls does not count; the hottest functions are %s",
-                              buffer_terminate(&hottest))
-                 : false;
+    AUTO_VECTOR VECTOR(const char *) names = {0};
+    vector_each (function, &search->hotspots->functions)
+        vector_push(&names, function->name);
+    if (likeness_suggest(name, names.items, names.count, err) || !names.count)
+        return false;
+    AUTO_BUFFER struct buffer hottest = {0};
+    for (size_t i = 0; i < MIN(names.count, LIKENESS_SUGGESTIONS); i++)
+        buffer_format(&hottest, "%s'%.150s'", i ? ", " : "", names.items[i]);
+    return error_hint(err, "time in what it calls does not count; the hottest functions are %s",
+                      buffer_terminate(&hottest));
 }
 
 bool hotspots_find(struct hotspots *hotspots, const struct profile *profile, const bool *events,
@@ -166,11 +154,11 @@ bool hotspots_find(struct hotspots *hotspots, const struct profile *profile, con
     struct search search = {hotspots, profile, counts, .known = TABLE_OF(size_t)};
     CLEANUP(arena_free) struct arena arena = {0};
     count_leaves(&search, events);
-    search_for(&search, name ? demangle(name, &arena) : NULL, name && with_inlines);
-    /* Names here have no parameters, but one copied from nm or gdb does. */
-    const char *parameters = name ? strrchr(name, '(') : NULL;
-    if (!hotspots->functions.count && parameters && parameters > name)
-        search_for(&search, arena_text(&arena, name, (size_t)(parameters - name)), with_inlines);
+    const char *spellings[LIKENESS_SPELLINGS] = {0};
+    if (name)
+        likeness_spell(name, &arena, spellings);
+    for (size_t i = 0; i < countof(spellings) && !hotspots->functions.count; i++)
+        search_for(&search, spellings[i], name && with_inlines);
     while (!name && hotspots->functions.count > 1) {
         vector_free(&vector_last(&hotspots->functions)->spots);
         hotspots->functions.count--;

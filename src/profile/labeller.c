@@ -4,6 +4,8 @@ void labeller_free(struct labeller *labeller)
 {
     table_free(&labeller->known);
     map_free(&labeller->cmdlines);
+    table_free(&labeller->field_values);
+    buffer_free(&labeller->scratch);
 }
 
 uint32_t labeller_number(struct labeller *labeller, const struct labels *labels)
@@ -45,6 +47,15 @@ static const char *cmdline_of(struct labeller *labeller, const struct worker *wo
     return known;
 }
 
+static const char *field_of(struct labeller *labeller, size_t index, const struct resolved_sample *resolved)
+{
+    struct buffer *text = &labeller->scratch;
+    text->size = 0;
+    event_fields_add_label(text, labeller->shared->fields, index, resolved);
+    return text->size ? table_intern_text(&labeller->field_values, (const char *)text->data, text->size)
+                      : NULL;
+}
+
 static uint64_t bucket_of(struct time_buckets buckets, uint64_t time)
 {
     uint64_t elapsed = time - MIN(time, buckets.origin);
@@ -57,7 +68,7 @@ struct labels labeller_labels(struct labeller *labeller, struct worker *worker,
     const struct labelling *shared = labeller->shared;
     const struct sample *sample = resolved->sample;
     unsigned details = shared->details;
-    return (struct labels){
+    struct labels labels = {
         .host = details & PROFILE_HOST ? labelling_host(shared, resolved) : NULL,
         .file = details & PROFILE_FILE ? shared->file : NULL,
         .comm = details & PROFILE_COMM ? resolved->comm : NULL,
@@ -74,6 +85,9 @@ struct labels labeller_labels(struct labeller *labeller, struct worker *worker,
             details & PROFILE_DATA_ADDRESS ? labeller_location(&worker->locator, sample->address) : 0,
         .state = details & PROFILE_STATE ? (uint16_t)resolved->wait.state : 0,
     };
+    for (size_t i = 0; (details & PROFILE_FIELDS) && i < LABEL_FIELDS; i++)
+        labels.fields[i] = field_of(labeller, i, resolved);
+    return labels;
 }
 
 struct wait_parts labeller_split_wait(const struct worker *worker, const struct resolved_sample *resolved)

@@ -1,8 +1,7 @@
 /* Gives each sample of a pass the labels that its profile tells apart. Each worker has a labeller. */
 #pragma once
 
-#include "pipeline/pipeline.h"
-#include "profile/profile.h"
+#include "profile/event_fields.h"
 
 /* For PROFILE_TIME. Whatever came before the origin is in the first bucket. */
 struct time_buckets {
@@ -19,6 +18,7 @@ struct labelling {
     /* For the pass's owner to set. */
     const char *host, *file; /* either may be NULL */
     struct time_buckets buckets;
+    struct event_fields *fields; /* for PROFILE_FIELDS and PROFILE_WEIGHT */
 };
 
 struct labeller {
@@ -27,6 +27,8 @@ struct labeller {
     struct labels last;
     uint32_t last_id;
     struct map cmdlines; /* the profile's string, by serial number */
+    struct table field_values;
+    struct buffer scratch;
 };
 
 static inline struct labeller labeller_of(struct labelling *shared)
@@ -51,8 +53,9 @@ static inline const char *labelling_host(const struct labelling *shared,
     return resolved->host ? resolved->host : shared->host;
 }
 
-#define LABELLER_NEVER_REPEATS \
-    (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER | PROFILE_CMDLINE)
+#define LABELLER_NEVER_REPEATS                                                                     \
+    (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER | PROFILE_CMDLINE | \
+     PROFILE_FIELDS)
 
 /*
  * Samples come in runs from one thread. This asks without building the labels, which would cost more. A wait

@@ -61,6 +61,8 @@ static uint32_t match_event(struct merged_events *merged, const struct event *ev
         if (!variants->in_sum++)
             variants->first = match;
     }
+    if (event->weight)
+        match->weight = event->weight;
     match->attr.sample_type |= event->attr.sample_type;
     match->attr.branch_sample_type |= event->attr.branch_sample_type;
     return match->index;

@@ -38,6 +38,8 @@ enum profile_detail {
     PROFILE_CLOCK_RATES = 1 << 16, /* measure how fast cycles passed */
     PROFILE_TIME = 1 << 17,        /* in buckets; a wait is shared among those that it spans */
     PROFILE_CMDLINE = 1 << 18,
+    PROFILE_FIELDS = 1 << 19, /* of tracepoints: see profile/event_fields.h */
+    PROFILE_WEIGHT = 1 << 20, /* one of those stands in for the period */
 };
 
 /* It has no padding, so that it can be a table's key. */
@@ -83,13 +85,16 @@ enum label_place {
     LABEL_PLACES
 };
 
+#define LABEL_FIELDS 4
+
 /* What was not asked for is zero. It has no padding. */
 struct labels {
     union {
         struct {
             const char *host, *file, *comm, *span, *waker, *cmdline;
+            const char *fields[LABEL_FIELDS]; /* as event_fields_add_label() writes them */
         };
-        const char *texts[6];
+        const char *texts[6 + LABEL_FIELDS];
     };
     uint64_t data_source;
     uint64_t time; /* nanoseconds from the buckets' origin to the start of its own */

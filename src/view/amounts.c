@@ -67,7 +67,12 @@ void amounts_add_side(struct buffer *out, const struct comparison *comparison, e
         buffer_text(out, " of ");
         text_add_printable(out, side->event);
     }
-    if (side->counts.period != side->counts.samples) {
+    if (side->weight) {
+        buffer_text(out, ", whose ");
+        text_add_printable(out, side->weight);
+        buffer_text(out, " adds up to ");
+        buffer_grouped(out, side->counts.period);
+    } else if (side->counts.period != side->counts.samples) {
         buffer_text(out, ", ");
         amounts_add(out, comparison, (double)side->counts.period);
         buffer_text(out, side->unit == UNIT_EVENTS ? " events" : "");

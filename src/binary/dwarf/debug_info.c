@@ -50,6 +50,7 @@ struct unit {
 struct debug_info {
     const struct image *image;
     struct warnings *warnings;
+    bool keeps_mangled;
     bool is_damaged; /* and there has been a warning */
     struct debug_sections own, shared;
     struct image *package_image;
@@ -454,13 +455,17 @@ static void open_package(struct debug_info *info)
 }
 
 struct debug_info *debug_info_open(struct image *image, struct image *shared, struct image *package,
-                                   struct warnings *warnings)
+                                   bool keeps_mangled, struct warnings *warnings)
 {
     struct debug_sections own;
     if (!open_sections(&own, image, warnings))
         return NULL;
     struct debug_info *info = memory_new(struct debug_info);
-    *info = (struct debug_info){.image = image, .package_image = package, .warnings = warnings, .own = own};
+    *info = (struct debug_info){.image = image,
+                                .package_image = package,
+                                .warnings = warnings,
+                                .keeps_mangled = keeps_mangled,
+                                .own = own};
     info->line_sections = (struct line_sections){image_section(own.image, ".debug_line").bytes,
                                                  image_section(own.image, ".debug_line_str").bytes,
                                                  image_section(own.image, ".debug_str").bytes};
@@ -505,7 +510,8 @@ static const char *function_name(struct debug_info *info, Dwarf_Die *entry, stru
     if (!name)
         return "[unknown]";
     if (!map_get(&info->texts, (uintptr_t)name))
-        map_put(&info->texts, (uintptr_t)name, (void *)demangle(name, arena));
+        map_put(&info->texts, (uintptr_t)name,
+                (void *)(info->keeps_mangled ? arena_string(arena, name) : demangle(name, arena)));
     return map_get(&info->texts, (uintptr_t)name);
 }
 

@@ -31,7 +31,7 @@ struct debug_info;
  * All must outlive the result.
  */
 struct debug_info *debug_info_open(struct image *image, struct image *shared, struct image *package,
-                                   struct warnings *warnings);
+                                   bool keeps_mangled, struct warnings *warnings);
 void debug_info_close(struct debug_info *info);
 
 /* Returns the source in the arena, or NULL if the address has none. */

@@ -145,6 +145,7 @@ int diff_main(int argc, char **argv)
 {
     struct settings settings = {.style = {true, true, -1, -1}};
     const struct option_group groups[] = {{options, take_option, &settings},
+                                          inputs_weight_options(&settings.inputs),
                                           INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {
         "diff",

@@ -18,7 +18,8 @@ static const struct option options[] = {
      "folded (the default), for flame graph tools;\npprof, for go tool pprof, Pyroscope and Parca;\n"
      "trace, a timeline for Perfetto; or\njsonl, rows for DuckDB or Spark"},
     {OPTION_WEIGHT, "weight", ARGUMENT_REQUIRED, "WEIGHT",
-     "for folded: samples or period (samples, or\nmicroseconds of wall time)"},
+     "for folded: samples or period (samples, or\nmicroseconds of wall time); for any stacks: "
+     "field:NAME,\nthe sum of a field of a probe or a tracepoint"},
     {OPTION_ROWS, "rows", ARGUMENT_REQUIRED, "ROWS", "for jsonl: stacks or samples (stacks)"},
     {'e', "event", ARGUMENT_REQUIRED, "NAME",
      "the event to export (for folded and pprof, the first\nwith samples; otherwise all)"},
@@ -60,9 +61,11 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_FORMAT:
         return take_format(settings, value, err);
     case OPTION_WEIGHT:
+        if (event_fields_name(value))
+            return inputs_take_weight(&settings->inputs, value, err);
         settings->weight = value;
         return text_equal(value, "period") || text_equal(value, "samples") ||
-               error_set(err, "--weight takes samples or period, not '%s'", value);
+               error_set(err, "--weight takes samples, period or field:NAME, not '%s'", value);
     case OPTION_ROWS:
         settings->rows = value;
         return text_equal(value, "stacks") || text_equal(value, "samples") ||
@@ -82,6 +85,8 @@ static bool print_profile(struct settings *settings, struct profile *profile, co
     const struct event *event = inputs_chosen_event(inputs);
     if (settings->format == FORMAT_FOLDED) {
         enum folded_weight weight = event && event->wall ? FOLDED_MICROSECONDS : FOLDED_SAMPLES;
+        if (inputs->fields.weight)
+            weight = FOLDED_PERIOD;
         if (settings->weight)
             weight = text_equal(settings->weight, "period") ? FOLDED_PERIOD : FOLDED_SAMPLES;
         return folded_print(profile, chosen, weight, &settings->output, err);
@@ -191,14 +196,18 @@ static bool run(void *context, struct error *err)
 {
     struct settings *settings = context;
     if (settings->weight && settings->format != FORMAT_FOLDED)
-        return error_set(err,
-                         "--weight is only for --format folded; the others hold both samples and periods");
+        return error_set(err, "--weight is only for --format folded, unless it names a field; the others "
+                              "hold both samples and periods");
     if (settings->rows && settings->format != FORMAT_JSONL)
         return error_set(err, "--rows is only for --format jsonl");
     if (settings->format == FORMAT_PPROF && !settings->path && output_standard().columns)
         return error_set(err, "pprof's format is binary, so it is not written to a terminal; give -o FILE");
     bool by_sample =
         settings->format == FORMAT_TRACE || (settings->rows && text_equal(settings->rows, "samples"));
+    if (settings->inputs.fields.weight && (by_sample || settings->weight))
+        return error_set(err, "--weight field:%s is summed by stack, so it does not go with %s",
+                         settings->inputs.fields.weight,
+                         by_sample ? "an export of each sample" : "another --weight");
     return (by_sample ? export_samples : export_profile)(settings, err);
 }
 

@@ -292,6 +292,7 @@ int flame_main(int argc, char **argv)
     struct settings settings = {.output = "flame.html", .max_size = DEFAULT_MAX_SIZE};
     const struct option_group groups[] = {{options, take_option, &settings},
                                           {record_options, take_record_option, &settings.for_record},
+                                          inputs_weight_options(&settings.inputs),
                                           INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {
         "flame",

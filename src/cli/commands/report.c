@@ -294,19 +294,6 @@ static bool browse(struct settings *settings, struct error *err)
            report_tui_run(&settings->inputs, style, err);
 }
 
-/* For the modes that look at no sample. */
-static bool refuse_sample_options(const struct settings *settings, const char *mode, struct error *err)
-{
-    const struct inputs *inputs = &settings->inputs;
-    if (inputs->filter_option)
-        return error_set(err, "%s, so it takes no filter such as --%s", mode, inputs->filter_option);
-    const char *given[] = {settings->table_option, inputs->search_option, inputs->inline_option};
-    for (size_t i = 0; i < countof(given); i++)
-        if (given[i])
-            return error_set(err, "%s, so it does not go with --%s", mode, given[i]);
-    return true;
-}
-
 /* For the modes that print something else than the table. */
 static bool refuse_table_options(const struct settings *settings, const char *mode, struct error *err)
 {
@@ -351,8 +338,10 @@ static bool check_options(const struct settings *settings, struct error *err)
     if (settings->header_only && settings->stats)
         return error_set(err, "--header-only does not go with --stats; give --header");
     if (settings->header_only)
-        return refuse_sample_options(settings, "--header-only reads no samples", err);
-    return !settings->stats || refuse_sample_options(settings, "--stats counts every record", err);
+        return inputs_refuse_sample_options(inputs, "--header-only reads no samples", settings->table_option,
+                                            err);
+    return !settings->stats ||
+           inputs_refuse_sample_options(inputs, "--stats counts every record", settings->table_option, err);
 }
 
 /* What must be known before the inputs are opened. */
@@ -394,6 +383,8 @@ int report_main(int argc, char **argv)
 {
     struct settings settings = {.style.brief = true, .tree_threshold = -1};
     const struct option_group groups[] = {{options, take_option, &settings},
+                                          inputs_frame_options(&settings.inputs),
+                                          inputs_weight_options(&settings.inputs),
                                           INPUTS_OPTIONS(&settings.inputs)};
     const struct usage usage = {
         "report",

@@ -120,6 +120,7 @@ static struct comparison_side describe_side(const struct side_source *source)
     if (!event)
         return side;
     side.event = event->name;
+    side.weight = event->weight;
     side.attr = event->attr;
     side.wall = event->wall;
     if (event_is_clock(&event->attr))

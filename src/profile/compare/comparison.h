@@ -39,6 +39,7 @@ enum weight_unit {
 
 struct comparison_side {
     const char *name, *event; /* the name is NULL if the side was not added */
+    const char *weight;       /* as in struct event */
     struct perf_event_attr attr;
     enum weight_unit unit;
     bool wall; /* time includes waits, each counted as the samples that would have fallen in it */

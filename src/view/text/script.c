@@ -19,8 +19,15 @@ struct frame_lines {
     VECTOR(struct bytes) by_frame;
 };
 
+/* A time that depends on earlier batches, so it is put into the text when that is written. */
+struct late_time {
+    size_t offset;
+    uint64_t time;
+};
+
 struct script_worker {
     _Alignas(CACHE_LINE) struct buffer text;
+    VECTOR(struct late_time) late_times;
     VECTOR(struct frame_lines) styles;
     struct arena arena;
     const struct event *event;
@@ -37,6 +44,10 @@ struct script {
     size_t name_width; /* of the longest event name */
     struct script_worker *workers;
     unsigned jobs;
+
+    /* For the worker whose turn it is. */
+    uint64_t origin; /* of the next late time, or 0 */
+    struct buffer timed_text;
 };
 
 static unsigned fields_of(const struct script *script, struct script_worker *own, const struct event *event)
@@ -59,9 +70,18 @@ static void add_padded(struct buffer *out, const char *text, size_t width)
     text_add_printable(out, text);
 }
 
-static void add_start(struct buffer *out, const struct script *script, unsigned fields, bool with_stack,
-                      const char *comm, const struct sample_identity *identity)
+static inline void add_time(struct buffer *out, uint64_t time, bool exact)
 {
+    buffer_decimal(out, (int64_t)(time / NS_PER_SECOND), 5, ' ');
+    buffer_char(out, '.');
+    buffer_decimal(out, (int64_t)(time % NS_PER_SECOND / (exact ? 1 : 1000)), exact ? 9 : 6, '0');
+    buffer_text(out, ": ");
+}
+
+static void add_start(struct script_worker *own, const struct script *script, unsigned fields,
+                      bool with_stack, const char *comm, const struct sample_identity *identity)
+{
+    struct buffer *out = &own->text;
     if ((fields & FIELD_COMM) && comm) {
         add_padded(out, comm, with_stack ? 0 : 16);
         buffer_char(out, ' ');
@@ -77,14 +97,10 @@ static void add_start(struct buffer *out, const struct script *script, unsigned 
         buffer_decimal(out, identity->cpu, 3, identity->cpu < 0 ? ' ' : '0');
         buffer_text(out, "] ");
     }
-    if (fields & FIELD_TIME) {
-        bool exact = script->style.nanoseconds;
-        buffer_decimal(out, (int64_t)(identity->time / NS_PER_SECOND), 5, ' ');
-        buffer_char(out, '.');
-        buffer_decimal(out, (int64_t)(identity->time % NS_PER_SECOND / (exact ? 1 : 1000)), exact ? 9 : 6,
-                       '0');
-        buffer_text(out, ": ");
-    }
+    if ((fields & FIELD_TIME) && unlikely(script->style.times))
+        vector_push(&own->late_times, (struct late_time){out->size, identity->time});
+    else if (fields & FIELD_TIME)
+        add_time(out, identity->time, script->style.nanoseconds);
 }
 
 /* `past` is how far the address to print lies after the frame's own. */
@@ -302,7 +318,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     unsigned fields = fields_of(script, own, resolved->event);
     bool with_stack = prints_stack(script, resolved->event, fields);
 
-    add_start(out, script, fields, with_stack, resolved->comm, &sample->identity);
+    add_start(own, script, fields, with_stack, resolved->comm, &sample->identity);
     if (fields & FIELD_PERIOD) {
         buffer_decimal(out, (int64_t)sample->period, 10, ' ');
         buffer_char(out, ' ');
@@ -339,7 +355,7 @@ static void take_synthetic(struct consumer *consumer, struct worker *worker,
     /* With neither, it would pass for a sample. */
     if (!(fields & (FIELD_EVENT | FIELD_TRACE)))
         return;
-    add_start(out, script, fields, consumer->wants_stacks, resolved->comm, &resolved->sample->identity);
+    add_start(own, script, fields, consumer->wants_stacks, resolved->comm, &resolved->sample->identity);
     add_event_and_span(out, script, fields, synthetic_name(synthetic->kind), resolved->span);
     if (fields & FIELD_TRACE)
         synthetic_text_add(out, synthetic);
@@ -371,9 +387,42 @@ static void take_record(struct consumer *consumer, struct worker *worker, const 
     if (event_is_dummy(&event->attr))
         event = batch->events->all.items[0];
     unsigned fields = fields_of(script, own, event);
-    add_start(&own->text, script, fields, prints_stack(script, event, fields), comm, &identity);
+    add_start(own, script, fields, prints_stack(script, event, fields), comm, &identity);
     record_text_add(&own->text, record);
     buffer_char(&own->text, '\n');
+}
+
+/* A synthesized record has no time, and text may be out of order. Neither moves the origin. */
+static uint64_t make_relative(struct script *script, uint64_t time)
+{
+    uint64_t origin = script->origin ? script->origin : time;
+    if (time < origin)
+        return 0;
+    script->origin = script->style.times == TIMES_SINCE_FIRST ? origin : time;
+    return time - origin;
+}
+
+static bool write_with_late_times(struct consumer *consumer, struct worker *worker, const struct batch *batch,
+                                  struct error *err)
+{
+    struct script *script = container_of(consumer, struct script, consumer);
+    struct script_worker *own = &script->workers[worker->index];
+    if (!worker_await_turn(worker, batch))
+        return true;
+    struct buffer *out = &script->timed_text;
+    const char *text = buffer_terminate(&own->text);
+    size_t done = 0;
+    vector_each (late, &own->late_times) {
+        buffer_add(out, text + done, late->offset - done);
+        add_time(out, make_relative(script, late->time), script->style.nanoseconds);
+        done = late->offset;
+    }
+    buffer_add(out, text + done, own->text.size - done);
+    own->text.size = own->late_times.count = 0;
+    if (!output_write(script->output, out, err))
+        return false;
+    worker_pass_turn(worker);
+    return true;
 }
 
 static bool write_batch(struct consumer *consumer, struct worker *worker, const struct batch *batch,
@@ -395,7 +444,7 @@ struct consumer *script_new(const struct recording *recording, const struct scri
                      .sample = take_sample,
                      .synthetic = take_synthetic,
                      .record = take_record,
-                     .batch_done = write_batch},
+                     .batch_done = style->times ? write_with_late_times : write_batch},
         .style = *style,
         .recording = recording,
         .output = output,
@@ -424,10 +473,12 @@ void script_free(struct consumer *consumer)
         vector_each (style, &own->styles)
             vector_free(&style->by_frame);
         vector_free(&own->styles);
+        vector_free(&own->late_times);
         buffer_free(&own->text);
         arena_free(&own->arena);
         tracepoints_free(own->tracepoints);
     }
+    buffer_free(&script->timed_text);
     free(script->workers);
     free(script);
 }

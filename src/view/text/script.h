@@ -5,9 +5,16 @@
 #include "input/input.h"
 #include "view/text/fields.h"
 
+enum script_times {
+    TIMES_AS_RECORDED,
+    TIMES_SINCE_FIRST, /* of the lines that are printed */
+    TIMES_SINCE_PREVIOUS
+};
+
 struct script_style {
     struct field_choice fields;
     bool with_stacks, with_inlines, nanoseconds;
+    enum script_times times;
     uint64_t record_types; /* other records to show, as RECORD_BIT()s */
 };
 

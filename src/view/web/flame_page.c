@@ -52,6 +52,8 @@ static void add_description(struct json *json, const struct comparison *comparis
     add_printable(json, "title", options->title);
     json_string(json, "unit", units[comparison->sides[SIDE_NEW].unit]);
     add_printable(json, "event", comparison->sides[SIDE_NEW].event);
+    const char *weight = comparison->sides[SIDE_NEW].weight;
+    add_printable(json, "weight", weight ? weight : "");
     json_bool(json, "wall", comparison->sides[SIDE_NEW].wall);
     json_bool(json, "hasSource", options->sources);
     json_open(json, "verdicts", '[');

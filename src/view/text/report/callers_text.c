@@ -30,6 +30,10 @@ static void add_amount(struct buffer *out, const struct callers_table *table, st
 {
     if (event_is_clock(&table->event->attr)) {
         describe_duration(out, counts.period);
+    } else if (table->event->weight) {
+        buffer_grouped(out, counts.period);
+        buffer_text(out, " of ");
+        text_add_printable(out, table->event->weight);
     } else {
         buffer_grouped(out, counts.samples);
         buffer_text(out, counts.samples == 1 ? " sample" : " samples");

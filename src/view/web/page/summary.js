@@ -26,6 +26,8 @@ function measureOf(scope, state) {
     const [running, waiting] = scope.sum(scope.stack.subarray(0, scope.count).keys()).weight;
     return `${amountText(data, running)} running, ${amountText(data, waiting)} waiting`;
   }
+  if (data.weight)
+    return `${data.weight} of ${data.event}`;
   return state || { nanoseconds: "of CPU time", samples: "samples", events: data.event }[data.unit];
 }
 

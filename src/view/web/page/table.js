@@ -70,7 +70,7 @@ export function nameCell({ name, short, object, kind, inlined }) {
 
 /** @param {Scope} scope @param {{self: Sums, total: Sums}} sums @returns {Column[]} */
 function figuresOf(scope, { self, total }) {
-  const { compared, hasWaits, data: { unit, sides } } = scope.profile;
+  const { compared, hasWaits, data: { unit, weight, sides } } = scope.profile;
   if (compared) {
     return [changeColumn(scope, self, "Self change"), amountColumn(scope, self.weight[OLD], "Old self", sides[OLD].divisor),
       amountColumn(scope, self.weight[NEW], "New self", sides[NEW].divisor), changeColumn(scope, total, "Total change")];
@@ -82,7 +82,7 @@ function figuresOf(scope, { self, total }) {
     ];
   }
   const part = scope.state > 0 ? WAITING : RUNNING;
-  const noun = { nanoseconds: "Time", samples: "Samples", events: "Events" }[unit];
+  const noun = weight ? "Sum" : { nanoseconds: "Time", samples: "Samples", events: "Events" }[unit];
   return [shareColumn(scope, self.weight[part], "Self"), amountColumn(scope, self.weight[part], noun),
     shareColumn(scope, total.weight[part], "Total"), amountColumn(scope, total.weight[part], noun)];
 }

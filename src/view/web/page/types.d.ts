@@ -16,6 +16,7 @@ interface Data {
   title: string;
   unit: "nanoseconds" | "events" | "samples";
   event: string;
+  weight: string;
   /** Whether time includes waiting. */
   wall: boolean;
   /** The words for less, for noise, and for more. */
