@@ -14,7 +14,6 @@
 struct opening {
     struct counters *counters;
     const struct counters_request *request;
-    int_vector tids; /* which may be just -1 */
     bool without_kernel_mode;
     int_vector arrived; /* if not empty, the only CPUs to open. Their kind of core may be unknown. */
 };
@@ -64,7 +63,9 @@ static void add_counter(struct counters *counters, const struct counters_request
     attr->size = sizeof *attr;
     attr->sample_period = attr->freq = 0;
     attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-    attr->inherit = target_inherits(request->target) && !is_outside_cores(choice);
+    bool inherits = request->by_thread ? !request->target->no_inherit : target_inherits(request->target);
+    attr->inherit = inherits && !is_outside_cores(choice);
+    counter.by_thread = request->by_thread;
     counter.is_pinned_to_cpus = !request->target->whole_cpus && request->target->cpus.count;
     find_unit(&counter, request->catalog);
     if (!counter.unit)
@@ -79,20 +80,27 @@ static bool find_places(struct opening *opening, struct error *err)
     if (!target_processes(target, &processes, err) ||
         !target_check_cpus(target, opening->request->catalog->kernel, "count on", &online, err))
         return false;
-    int_vector *cpus = &opening->counters->cpus;
+    int_vector *cpus = &opening->counters->cpus, *tids = &opening->counters->tids;
+    if (opening->request->by_thread && target->whole_cpus) {
+        vector_push(cpus, -1);
+        procfs_processes(&processes);
+        vector_each (pid, &processes)
+            procfs_threads(*pid, tids);
+        return true;
+    }
     vector_each (cpu, target->cpus.count ? &target->cpus : &online)
         if (target->whole_cpus || target->cpus.count)
             vector_push(cpus, *cpu);
     if (!cpus->count)
         vector_push(cpus, -1);
     if (target->whole_cpus || target->command_pid)
-        vector_push(&opening->tids, target->whole_cpus ? -1 : target->command_pid);
+        vector_push(tids, target->whole_cpus ? -1 : target->command_pid);
     vector_each (pid, &processes)
         if (target_has_process(target, *pid))
-            procfs_threads(*pid, &opening->tids);
+            procfs_threads(*pid, tids);
     vector_each (tid, &target->tids)
-        if (!int_vector_has(&opening->tids, *tid))
-            vector_push(&opening->tids, *tid);
+        if (!int_vector_has(tids, *tid))
+            vector_push(tids, *tid);
     return true;
 }
 
@@ -138,8 +146,7 @@ static bool open_descriptor(struct opening *opening, struct counter *counter, st
         counter->is_refused |= means_unsupported(-fd);
         return fd == -ESRCH || means_unsupported(-fd) || explain_failure(opening, counter, *place, -fd, err);
     }
-    vector_push(&counter->descriptors,
-                (struct counter_descriptor){fd, place->cpu, leads && !attr->enable_on_exec});
+    vector_push(&counter->descriptors, (struct counter_descriptor){fd, place->cpu, place->pid, leads});
     if (leads)
         place->group_fd = fd;
     const char *filter = counter->choice->filter;
@@ -188,11 +195,11 @@ static bool open_timekeepers(struct opening *opening, struct counter *counter, s
                                     .inherit = counter->attr.inherit,
                                     .exclude_kernel = 1,
                                     .enable_on_exec = opening->request->on_exec};
-    vector_each (tid, &opening->tids) {
+    vector_each (tid, &opening->counters->tids) {
         struct kernel_place place = {*tid, -1, -1};
         int fd = opening->request->catalog->kernel->open_event(&dummy, place);
         if (fd >= 0)
-            vector_push(&counter->descriptors, (struct counter_descriptor){fd, -1, !dummy.enable_on_exec});
+            vector_push(&counter->descriptors, (struct counter_descriptor){fd, -1, *tid, true});
         else if (fd != -ESRCH)
             return explain_failure(opening, counter, place, -fd, err);
     }
@@ -206,11 +213,14 @@ static bool open_group(struct opening *opening, size_t leader, struct error *err
     if (choice->cgroup && cgroup < 0)
         return false;
     bool is_outside = is_outside_cores(choice);
+    if (is_outside && opening->request->by_thread)
+        return error_set(err, "cannot count %s for each thread: it counts for the whole machine",
+                         choice->name);
     const int_vector everyone = {&cgroup, 1};
     bool has_own_cpus =
         is_outside ? !opening->request->target->cpus.count : spread_if_needed(opening, leader);
     const int_vector *cpus = opening->arrived.count ? &opening->arrived : &opening->counters->cpus;
-    vector_each (tid, is_outside || cgroup >= 0 ? &everyone : &opening->tids)
+    vector_each (tid, is_outside || cgroup >= 0 ? &everyone : &opening->counters->tids)
         vector_each (cpu, has_own_cpus ? &choice->pmu->cpus : cpus)
             if (!open_group_at(opening, leader, (struct kernel_place){*tid, *cpu, -1, cgroup >= 0}, err))
                 return false;
@@ -254,7 +264,7 @@ static void merge_sums(struct counters *counters)
 
 bool counters_open(struct counters *counters, const struct counters_request *request, struct error *err)
 {
-    *counters = (struct counters){0};
+    *counters = (struct counters){.on_exec = request->on_exec};
     struct opening opening = {counters, request};
     vector_each (choice, request->chosen)
         add_counter(counters, request, choice);
@@ -269,7 +279,6 @@ bool counters_open(struct counters *counters, const struct counters_request *req
         if (opening.without_kernel_mode)
             mark_user_only(counter);
     merge_sums(counters);
-    vector_free(&opening.tids);
     return fine;
 }
 
@@ -286,11 +295,11 @@ bool counters_reopen(struct counters *counters, const struct counters_request *r
         vector_each (descriptor, &counter->descriptors) {
             if (descriptor->cpu == cpu && !is_outside_cores(counter->choice)) {
                 ioctl(descriptor->fd, PERF_EVENT_IOC_DISABLE, 0);
-                descriptor->needs_start = false;
+                descriptor->leads = false;
             }
         }
     }
-    struct opening opening = {counters, request, {(int[]){-1}, 1}, .arrived = {&cpu, 1}};
+    struct opening opening = {counters, request, .arrived = {&cpu, 1}};
     for (size_t i = 0; i < request->chosen->count; i++) {
         const struct choice *choice = &request->chosen->items[i];
         if (choice->leader == i && !is_outside_cores(choice) && !open_group(&opening, i, err))
@@ -310,6 +319,7 @@ void counters_close(struct counters *counters)
     }
     vector_free(&counters->all);
     vector_free(&counters->cpus);
+    vector_free(&counters->tids);
     if (counters->watcher.ring.control) {
         ring_unmap(&counters->watcher.ring);
         close(counters->watcher.fd);
@@ -339,8 +349,33 @@ void counters_start(const struct counters *counters)
 {
     vector_each (counter, &counters->all)
         vector_each (descriptor, &counter->descriptors)
-            if (descriptor->needs_start)
+            if (descriptor->leads && !counter->is_paused && !(counters->on_exec && descriptor->tid != -1))
                 ioctl(descriptor->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+static void enable_group(struct counters *counters, size_t leader, bool enabled)
+{
+    vector_each (counter, &counters->all) {
+        if (counter->choice->leader != leader)
+            continue;
+        counter->is_paused = !enabled;
+        vector_each (descriptor, &counter->descriptors)
+            if (descriptor->leads)
+                ioctl(descriptor->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    }
+}
+
+bool counters_enable(struct counters *counters, const char *name, bool enabled)
+{
+    bool found = false;
+    vector_each (counter, &counters->all) {
+        if (name && !text_equal(name, counter->name) && !text_equal(name, counter->choice->name))
+            continue;
+        found = true;
+        if (counter->is_paused == enabled)
+            enable_group(counters, counter->choice->leader, enabled);
+    }
+    return found;
 }
 
 void counters_stop(const struct counters *counters)
@@ -355,13 +390,18 @@ static double scaled_up(struct count count)
     return count.running ? count.value * MAX((double)count.enabled / (double)count.running, 1) : 0;
 }
 
-struct count counter_read(struct counter *counter, int cpu)
+static bool is_of(const struct counter *counter, const struct counter_descriptor *descriptor, int member)
+{
+    return member < 0 || member == (counter->by_thread ? descriptor->tid : descriptor->cpu);
+}
+
+struct count counter_read(struct counter *counter, int member)
 {
     struct count sum = {0};
     vector_each (descriptor, &counter->descriptors) {
         uint64_t now[countof(descriptor->last)], *last = descriptor->last;
         /* A pinned event that lost its place reads as empty. */
-        if ((cpu >= 0 && descriptor->cpu != cpu) || read(descriptor->fd, now, sizeof now) != sizeof now)
+        if (!is_of(counter, descriptor, member) || read(descriptor->fd, now, sizeof now) != sizeof now)
             continue;
         struct count part = {(double)(now[0] - last[0]) * counter->scale, now[1] - last[1], now[2] - last[2]};
         memcpy(last, now, sizeof now);
@@ -380,10 +420,10 @@ struct count counter_read(struct counter *counter, int cpu)
     return sum;
 }
 
-bool counter_is_on(const struct counter *counter, int cpu)
+bool counter_is_on(const struct counter *counter, int member)
 {
-    bool is_on = cpu < 0 || !counter->descriptors.count;
+    bool is_on = !counter->descriptors.count;
     vector_each (descriptor, &counter->descriptors)
-        is_on |= descriptor->cpu == cpu;
+        is_on |= is_of(counter, descriptor, member);
     return is_on;
 }

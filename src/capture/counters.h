@@ -11,8 +11,8 @@ struct count {
 };
 
 struct counter_descriptor {
-    int fd, cpu;
-    bool needs_start;
+    int fd, cpu, tid;
+    bool leads;       /* its group, which it enables and disables; false once its CPU has been opened again */
     uint64_t last[3]; /* the value, and the times enabled and running */
 };
 
@@ -22,7 +22,8 @@ struct counter {
     struct perf_event_attr attr; /* as the kernel took it */
     char *unit;
     double scale; /* of a value, to that unit */
-    bool is_refused;
+    bool is_refused, is_paused;
+    bool by_thread;           /* it is read for one thread at a time, and not for one CPU */
     bool is_pinned_to_cpus;   /* a task's, on some CPUs only: its time elsewhere is no loss to make up for */
     bool is_spread_over_cpus; /* a task's, on each CPU of one kind of core, since no other way chooses a kind
                                */
@@ -32,6 +33,8 @@ struct counter {
 struct counters {
     VECTOR(struct counter) all;
     int_vector cpus; /* the target's, or just -1 for any */
+    int_vector tids; /* likewise */
+    bool on_exec;
     struct cpu_ring watcher;
 };
 
@@ -39,7 +42,8 @@ struct counters_request {
     const struct catalog *catalog;
     const selection *chosen;
     const struct target *target;
-    bool on_exec; /* counting starts by itself when the target's command does */
+    bool on_exec;   /* counting starts by itself when the target's command does */
+    bool by_thread; /* for whole CPUs, each thread that exists is counted in their place */
 };
 
 /* An event that the machine lacks is no error. On failure, close them all the same. */
@@ -54,13 +58,17 @@ bool counters_reopen(struct counters *counters, const struct counters_request *r
 void counters_watch_descendants(struct counters *counters, const struct kernel *kernel, int pid);
 bool counters_have_descendants(const struct counters *counters);
 
+/* This leaves out those that are paused, or start with the command. */
 void counters_start(const struct counters *counters);
 void counters_stop(const struct counters *counters);
 
-/* The gain since the last reading: on one CPU, or with -1 on all. */
-struct count counter_read(struct counter *counter, int cpu);
+/* Enables or pauses the counters of that name with their groups, or all. False if none has the name. */
+bool counters_enable(struct counters *counters, const char *name, bool enabled);
 
-bool counter_is_on(const struct counter *counter, int cpu);
+/* The gain since the last reading: on one CPU or thread, or with -1 on all. */
+struct count counter_read(struct counter *counter, int member);
+
+bool counter_is_on(const struct counter *counter, int member);
 
 static inline bool counter_is_supported(const struct counter *counter)
 {

@@ -69,7 +69,7 @@ static void count(bool hybrid, const char *events, struct target target, struct 
     assert_true(counters_open(
         &counters, &(struct counters_request){&catalog, &chosen, &target, !target.whole_cpus}, &err));
     vector_each (counter, &counters.all) {
-        vector_push(&results.lines, (struct stat_line){counter, counter->unit, -1});
+        vector_push(&results.lines, (struct stat_line){counter, counter->unit});
         stat_line_add(vector_last(&results.lines), counter_read(counter, -1));
     }
     second_value = counter_read(counters.all.items, -1).value;

@@ -84,6 +84,21 @@ def test_record_is_enabled_and_disabled_as_perf_is(form, start):
 
 
 @needs_root
+def test_stat_is_enabled_and_disabled_as_perf_is(start):
+    for tool in "ringside", "perf":
+        steered = Steered(start, tool, "stat", "-x,", "-D", -1, "-e", f"{WRITES},{READS}")
+        steered.play(*STEPS)
+        assert re.findall(r"(?m)^(\d+),,(syscalls:\w+)", steered.finish()) == [("3", WRITES), ("3", READS)]
+
+
+def test_stat_acks_a_stop_once_the_counts_are_written(start):
+    steered = Steered(start, "ringside", "stat", "-r", 9, "-e", "{cs,faults}", "-o", "out", form="fd", prefix=AS_USER)
+    steered.play(1, "evlist -g", "stop")
+    assert re.search(r"\d +faults", Path("out").read_text())
+    assert re.fullmatch(r"\{cs(:u)?,faults(:u)?\}\n", steered.finish())
+
+
+@needs_root
 def test_one_group_can_be_the_first_to_be_enabled(start):
     steered = Steered(start, "ringside", "record", "-D", -1, "-e", f"{{dummy,{WRITES}}},{READS}")
     steered.play(1, f"enable {WRITES}", 2, "evlist -g")

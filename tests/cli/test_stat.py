@@ -1,10 +1,13 @@
 import json
+import os
 import re
+import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
-from tools import AS_USER, needs_paranoia_2, needs_root, perf, program, ringside, run, wait_until
+from tools import AS_USER, WITH_TRACEFS, needs_paranoia_2, needs_root, perf, program, ringside, run, wait_until
 
 
 def shape(text):
@@ -13,6 +16,11 @@ def shape(text):
     text = re.sub(r" *\( \+-.*", "", text)
     lines = [re.sub(r" *\d+(\.\d+)?", "N", line).rstrip() for line in text.splitlines()]
     return [line for line in lines if line]
+
+
+def need_perfs_old_forms():
+    if not re.search(r"version [56]\.[01]\b", perf("--version").stdout):
+        pytest.skip("later versions of perf changed details of these forms")
 
 
 def values(text):
@@ -24,8 +32,7 @@ def values(text):
 def test_output_has_perfs_shape(form, mode):
     arguments = ["stat", "-e", "task-clock,page-faults", *form, *mode, "--", "sleep", 0.1 if "-I" in mode else 0]
     theirs = perf(*arguments).stderr
-    if not re.search(r"version [56]\.[01]\b", perf("--version").stdout):
-        pytest.skip("later versions of perf changed details of these forms")
+    need_perfs_old_forms()
     if not theirs:
         pytest.skip("perf prints no interval if the command ends before it waits")
     assert shape(ringside(*arguments).stderr) == shape(theirs)
@@ -97,3 +104,104 @@ def test_a_clock_is_in_milliseconds_however_it_is_named(event):
 
 def test_append_needs_a_file():
     assert "--append needs -o" in ringside("stat", "--append", "true", status=2).stderr
+
+
+def assert_same_shape(*arguments):
+    need_perfs_old_forms()
+    ours, theirs = (tool("stat", *arguments).stderr for tool in (ringside, perf))
+    assert shape(ours) == shape(theirs)
+    return ours, theirs
+
+
+@needs_root
+@pytest.mark.parametrize("level", ["core", "die", "socket", "node"])
+def test_cpus_are_summed_by_topology_as_in_perf(level):
+    for form in [], ["-x,"], ["-j"], ["-I", 10, "--interval-count", 1]:
+        command = [] if "-I" in form else ["true"]
+        texts = assert_same_shape("-a", f"--per-{level}", "-e", "cpu-clock,cpu-clock:u", *form, *command)
+        ours, theirs = (re.findall(r'\b[SN]\d[-DC\d]*(?: +|,|", "aggregate-number" : )\d+', text) for text in texts)
+        assert ours == theirs and ours
+
+
+@needs_root
+def test_the_sum_of_a_socket_is_exact():
+    name, cpus = f"dd{os.getpid()}", sorted(os.sched_getaffinity(0))[:4]
+    os.symlink(shutil.which("dd"), name)
+    script = "; ".join(f"taskset -c {cpu} ./{name} if=/dev/zero count=50 status=none" for cpu in cpus)
+    writes = ["-e", "syscalls:sys_enter_write", "--filter", f'comm == "{name}"']
+    rows = ringside("stat", "-a", "--per-socket", "-x,", *writes, "sh", "-c", script).stderr.splitlines()
+    assert sum(int(row.split(",")[2]) for row in rows) == 50 * len(cpus)
+
+
+THREADS = """
+import ctypes, os, sys, threading
+turn = threading.Barrier(3)
+def work(name, count):
+    ctypes.CDLL(None).prctl(15, name)
+    turn.wait()
+    while True:
+        turn.wait()
+        for _ in range(count):
+            os.getppid()
+        turn.wait()
+for arguments in (b"few", 2), (b"ma,ny", 5):
+    threading.Thread(target=work, args=arguments).start()
+turn.wait()
+while True:
+    print(flush=True)
+    sys.stdin.readline()
+    turn.wait()
+    turn.wait()
+"""
+
+
+@needs_root
+def test_threads_are_counted_apart_as_in_perf(start):
+    need_perfs_old_forms()
+    target = start(sys.executable, "-c", THREADS)
+    target.stdout.readline()
+    pipes = target.stdin.fileno(), target.stdout.fileno()
+    round_trip = ["bash", "-c", "echo >&%d; read <&%d" % pipes]
+
+    def rows(tool, *flags):
+        command = [tool, "stat", "--per-thread", "-e", "syscalls:sys_enter_getppid", *flags, *round_trip]
+        text = run(*WITH_TRACEFS, *command, pass_fds=pipes).stderr.replace("(null)", "")
+        return [re.sub(r'(getppid(", "event-runtime" : |,)?)\d* *', r"\1", x) for x in text.splitlines() if "ppid" in x]
+
+    for form in [], ["-j"]:
+        assert rows("ringside", "-p", target.pid, *form) == rows("perf", "-p", target.pid, *form)
+    for scope in ["-p", target.pid], ["-a"]:
+        counts = re.findall(r"(?m)^(few|ma_ny)-\d+,(\d+),", "\n".join(rows("ringside", "-x,", *scope)))
+        assert counts == [("ma_ny", "5"), ("few", "2")]
+
+
+def test_the_table_of_runs_is_perfs():
+    need_perfs_old_forms()
+    texts = [tool("stat", "-n", "-r", 3, "--table", "true").stderr for tool in (ringside, perf)]
+    ours, theirs = ([re.sub(r"\([+-]N\) #+$", "", line).strip() for line in shape(text)] for text in texts)
+    assert ours == theirs
+    runs = [tuple(map(float, run)) for run in re.findall(r"([\d.]+) \(([+-][\d.]+)\) #", texts[0])]
+    mean = float(re.search(r"([\d.]+) \+- ", texts[0])[1])
+    assert [seconds - distance for seconds, distance in runs] == pytest.approx([mean] * 3, abs=0.011)
+
+
+@needs_root
+def test_commands_before_and_after_each_run_are_not_counted():
+    arguments = ["stat", "-x,", "-r", 2, "-e", "syscalls:sys_enter_write", "--pre", "echo a", "--post", "echo c"]
+    for tool in "ringside", "perf":
+        done = run(*WITH_TRACEFS, tool, *arguments, "echo", "b")
+        assert done.stdout.split() == list("abcabc") and re.search("(?m)^1,,syscalls", done.stderr)
+
+
+def test_a_failure_before_or_after_a_run_ends_the_runs():
+    done = ringside("stat", "-r", 2, "--pre", "exit 4", "echo", "b", status=1)
+    assert (done.stdout, done.stderr) == ("", "ringside: the command of --pre exited with 4\n")
+    done = ringside("stat", "-r", 2, "--post", "false", "echo", "b", status=1)
+    assert done.stdout == "b\n" and "--post exited with 1" in done.stderr and "time elapsed" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "flag, words", [("--per-thread", "-p, -t or -a"), ("--per-core", "-a or -C"), ("--table", "needs -r")]
+)
+def test_what_a_single_run_of_a_command_cannot_give_is_refused(flag, words):
+    assert words in ringside("stat", flag, "true", status=2).stderr

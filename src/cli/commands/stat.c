@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/live_capture.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 /* How often to look whether a target that is not our child has ended. */
@@ -22,11 +23,17 @@
 /* Starting and ending a process take time that no event counts. */
 #define UNCOUNTED_SLACK_SECONDS 0.01
 
+/* A CPU or a thread that is read by itself, or -1 for all. */
+struct stat_member {
+    int id;
+    struct aggregate aggregate;
+};
+
 struct counting {
     struct stat_settings settings;
     char **argv; /* the command, which may be empty */
     struct output output;
-    bool has_printed, left_children;
+    bool has_printed, left_children, was_stopped, step_failed;
     time_t start_date;
     struct stat_results results;
     struct warnings warnings;
@@ -34,6 +41,7 @@ struct counting {
     /* Of the latest run. */
     struct command command;
     struct counters counters;
+    VECTOR(struct stat_member) members; /* those of one aggregate are next to each other */
     struct hotplug hotplug;
     uint64_t started_at, read_at, intervals;
 };
@@ -58,37 +66,86 @@ static struct count read_time(const struct counting *counting, enum counted_time
     return is_known ? (struct count){seconds * (double)NS_PER_SECOND, elapsed, elapsed} : (struct count){0};
 }
 
-static struct stat_line *line_for(stat_line_vector *lines, size_t index, int cpu)
+static struct stat_line *line_for(stat_line_vector *lines, size_t index, const struct aggregate *aggregate)
 {
     size_t place;
     vector_count_up_to(place, lines, index, index);
     for (size_t i = place; i && lines->items[i - 1].index == index; i--)
-        if (lines->items[i - 1].cpu == cpu)
+        if (lines->items[i - 1].aggregate.key == aggregate->key)
             return &lines->items[i - 1];
-    vector_insert(lines, place, (struct stat_line){.cpu = cpu, .index = index});
+    vector_insert(lines, place, (struct stat_line){.aggregate = *aggregate, .index = index});
     return &lines->items[place];
+}
+
+/* Names it now, since a thread may exit, and a CPU go offline. */
+static void add_member(struct counting *counting, int id)
+{
+    const struct stat_settings *settings = &counting->settings;
+    vector_each (known, &counting->members)
+        if (known->id == id)
+            return;
+    struct stat_member member = {
+        id, aggregate_of(settings->capture_options.catalog.kernel, settings->style.aggregation, id)};
+    const struct target *target = &settings->capture_options.target;
+    if (settings->style.aggregation == AGGREGATE_THREAD && id == target->command_pid)
+        snprintf(member.aggregate.prefix, sizeof member.aggregate.prefix, "%.15s-", target->command_name);
+    size_t place;
+    vector_count_up_to(place, &counting->members, aggregate.key, member.aggregate.key);
+    vector_insert(&counting->members, place, member);
+}
+
+static void list_members(struct counting *counting)
+{
+    enum aggregation aggregation = counting->settings.style.aggregation;
+    counting->members.count = 0;
+    if (aggregation == AGGREGATE_ALL) {
+        add_member(counting, -1);
+        return;
+    }
+    vector_each (id, aggregation == AGGREGATE_THREAD ? &counting->counters.tids : &counting->counters.cpus)
+        add_member(counting, *id);
+}
+
+/* Reads the members of one aggregate, from `first` on, and returns the first of the next. */
+static size_t read_aggregate(struct counting *counting, size_t index, size_t first, uint64_t elapsed)
+{
+    struct counter *counter = &counting->counters.all.items[index];
+    const struct stat_member *members = counting->members.items;
+    struct count sum = {0};
+    unsigned summed = 0;
+    size_t next = first;
+    for (; next < counting->members.count && members[next].aggregate.key == members[first].aggregate.key;
+         next++) {
+        struct count part = counter_read(counter, members[next].id);
+        sum = (struct count){sum.value + part.value, sum.enabled + part.enabled, sum.running + part.running};
+        summed += counter_is_on(counter, members[next].id);
+    }
+    if (summed) {
+        enum counted_time time = counted_events_time(counter->choice);
+        struct stat_line *line = line_for(&counting->results.lines, index, &members[first].aggregate);
+        line->members = summed;
+        stat_line_add(line, time ? read_time(counting, time, elapsed) : sum);
+    }
+    return next;
 }
 
 /* Each run opens counters of its own. They come in the same order, but perhaps on other CPUs. */
 static void read_counters(struct counting *counting, uint64_t now)
 {
     stat_line_vector *lines = &counting->results.lines;
-    const int_vector all = {(int[]){-1}, 1},
-                     *cpus = counting->settings.style.by_cpu ? &counting->counters.cpus : &all;
     uint64_t elapsed = now - counting->read_at;
     struct counter *counters = counting->counters.all.items;
-    for (size_t i = 0; i < counting->counters.all.count; i++) {
-        enum counted_time time = counted_events_time(counters[i].choice);
-        vector_each (cpu, cpus)
-            if (counter_is_on(&counters[i], *cpu))
-                stat_line_add(line_for(lines, i, *cpu),
-                              time ? read_time(counting, time, elapsed) : counter_read(&counters[i], *cpu));
-    }
+    for (size_t index = 0; index < counting->counters.all.count; index++)
+        for (size_t next = 0; next < counting->members.count;)
+            next = read_aggregate(counting, index, next, elapsed);
     vector_each (line, lines) {
         line->counter = &counters[line->index];
         line->unit = counted_events_time(line->counter->choice) ? "ns" : line->counter->unit;
     }
-    mean_add(&counting->results.seconds, (double)elapsed / (double)NS_PER_SECOND);
+    double seconds = (double)elapsed / (double)NS_PER_SECOND;
+    mean_add(&counting->results.seconds, seconds);
+    if (counting->settings.lists_runs)
+        vector_push(&counting->results.runs, seconds);
     counting->read_at = now;
 }
 
@@ -122,21 +179,29 @@ static bool print_interval(struct counting *counting, uint64_t now, struct error
     return print(counting, &text, err);
 }
 
-static struct counters_request request_of(const struct capture_options *options)
+static struct counters_request request_of(const struct stat_settings *settings)
 {
+    const struct capture_options *options = &settings->capture_options;
     return (struct counters_request){&options->catalog, &options->chosen, &options->target,
-                                     target_is_command(&options->target) && !options->delay};
+                                     target_is_command(&options->target) && !options->delay,
+                                     settings->style.aggregation == AGGREGATE_THREAD};
 }
 
-static void follow_cpus(struct counting *counting, bool counts)
+static bool counts_whole_cpus(const struct stat_settings *settings)
 {
-    struct counters_request request = request_of(&counting->settings.capture_options);
+    return settings->capture_options.target.whole_cpus && settings->style.aggregation != AGGREGATE_THREAD;
+}
+
+static void follow_cpus(struct counting *counting)
+{
+    struct counters_request request = request_of(&counting->settings);
     CLEANUP(hotplug_changes_free) struct hotplug_changes changes = hotplug_poll(&counting->hotplug);
     vector_each (cpu, &changes.came) {
         struct error err;
         bool reopened = counters_reopen(&counting->counters, &request, *cpu, &err);
-        if (counts)
-            counters_start(&counting->counters);
+        counters_start(&counting->counters);
+        if (counting->settings.style.aggregation && int_vector_has(&counting->counters.cpus, *cpu))
+            add_member(counting, *cpu);
         if (reopened)
             hotplug_note_reopened(&counting->hotplug, *cpu);
         else
@@ -144,23 +209,17 @@ static void follow_cpus(struct counting *counting, bool counts)
     }
 }
 
-/* Returns false if counting should end before that time. */
-static bool wait_until(struct counting *counting, uint64_t time, bool counts)
+static void list_events(const struct counters *counters, const char *flag)
 {
-    const struct target *target = &counting->settings.capture_options.target;
-    struct command *command = &counting->command;
-    bool attaches = target_attaches(target);
-    uint64_t longest = target->whole_cpus ? CPU_CHECK_NS : LONGEST_SLEEP_NS;
-    while (!command->interrupted_by && !command_has_exited(command) &&
-           !(attaches && target_has_ended(target))) {
-        uint64_t now = now_of(counting);
-        if (now >= time)
-            return true;
-        command_await_signal(command, MIN(time - now, attaches ? LIFE_CHECK_NS : longest));
-        if (target->whole_cpus)
-            follow_cpus(counting, counts);
+    CLEANUP(events_free) struct events events = {0};
+    for (size_t i = 0; i < counters->all.count; i++) {
+        const struct counter *counter = &counters->all.items[i];
+        struct event *event = events_add(&events, &counter->attr);
+        event_set_name(event, counter->name);
+        if (i && counter[-1].choice->leader == counter->choice->leader)
+            event->leader = events.all.items[i - 1]->leader;
     }
-    return false;
+    control_list_events(&events, flag);
 }
 
 static bool has_all_intervals(const struct counting *counting)
@@ -168,31 +227,116 @@ static bool has_all_intervals(const struct counting *counting)
     return counting->settings.max_intervals && counting->intervals == counting->settings.max_intervals;
 }
 
-static bool count_until_end(struct counting *counting, struct error *err)
+static void obey(struct counting *counting, struct control_request request)
 {
-    const struct stat_settings *settings = &counting->settings;
-    uint64_t delay = settings->capture_options.delay;
-    if (!delay)
+    switch (request.verb) {
+    case CONTROL_ENABLE:
+    case CONTROL_DISABLE:
+        control_say_switch(
+            &counting->settings.control, request,
+            counters_enable(&counting->counters, request.argument, request.verb == CONTROL_ENABLE));
+        break;
+    case CONTROL_EVLIST:
+        list_events(&counting->counters, request.argument);
+        break;
+    case CONTROL_SNAPSHOT:
+        console_say("stat takes no snapshots; -I prints the counts as it goes");
+        break;
+    default:
+        counting->was_stopped = request.verb == CONTROL_STOP;
+    }
+}
+
+/* A stop is acknowledged once the counts have been printed. */
+static void serve_control(struct counting *counting)
+{
+    struct control *control = &counting->settings.control;
+    control_read(control);
+    for (struct control_request request; !counting->was_stopped && control_next(control, &request);) {
+        obey(counting, request);
+        if (!counting->was_stopped)
+            control_ack(control);
+    }
+}
+
+static bool is_over(struct counting *counting)
+{
+    const struct target *target = &counting->settings.capture_options.target;
+    return counting->command.interrupted_by || counting->was_stopped || has_all_intervals(counting) ||
+           command_has_exited(&counting->command) || (target_attaches(target) && target_has_ended(target));
+}
+
+/* Returns false if counting is over before that time. */
+static bool wait_until(struct counting *counting, uint64_t time)
+{
+    bool follows_cpus = counts_whole_cpus(&counting->settings);
+    uint64_t longest = follows_cpus ? CPU_CHECK_NS : LONGEST_SLEEP_NS;
+    if (target_attaches(&counting->settings.capture_options.target))
+        longest = LIFE_CHECK_NS;
+    while (!is_over(counting)) {
+        uint64_t now = now_of(counting);
+        if (now >= time)
+            return true;
+        command_await_signal(&counting->command, MIN(time - now, longest));
+        if (follows_cpus)
+            follow_cpus(counting);
+        serve_control(counting);
+    }
+    return false;
+}
+
+static bool start_counting(struct counting *counting, struct error *err)
+{
+    uint64_t delay = counting->settings.capture_options.delay;
+    control_say_start(&counting->settings.control, delay);
+    if (delay)
+        counters_enable(&counting->counters, NULL, false);
+    else
         counters_start(&counting->counters);
     counting->started_at = counting->read_at = now_of(counting);
     if (!command_start(&counting->command, err))
         return false;
-    if (delay) {
-        if (!wait_until(counting, counting->started_at + delay, false))
-            return true;
-        counters_start(&counting->counters);
+    if (delay && delay != CAPTURE_NO_START && wait_until(counting, counting->started_at + delay)) {
+        counters_enable(&counting->counters, NULL, true);
         counting->started_at = counting->read_at = now_of(counting);
     }
+    return true;
+}
+
+static bool count_until_end(struct counting *counting, struct error *err)
+{
+    const struct stat_settings *settings = &counting->settings;
+    if (!start_counting(counting, err))
+        return false;
     uint64_t start = counting->started_at, end = settings->timeout ? start + settings->timeout : UINT64_MAX;
-    while (!has_all_intervals(counting)) {
-        uint64_t period = settings->interval;
+    for (uint64_t period = settings->interval;;) {
         uint64_t next = period ? start + ((now_of(counting) - start) / period + 1) * period : UINT64_MAX;
-        if (!wait_until(counting, MIN(next, end), true) || next >= end)
-            break;
+        if (!wait_until(counting, MIN(next, end)) || next >= end)
+            return true;
         if (!print_interval(counting, now_of(counting), err))
             return false;
     }
-    return true;
+}
+
+/* Runs the shell command of --pre or --post. Counts that were made without it would mislead, so its failure
+ * ends the runs. */
+static bool run_step(struct counting *counting, const char *option, const char *script)
+{
+    if (!script)
+        return true;
+    struct command step = {0};
+    struct error err;
+    char *const argv[] = {"/bin/sh", "-c", (char *)script, NULL};
+    bool started = command_prepare(&step, argv, &(struct target){0}, &err) && command_start(&step, &err);
+    while (started && !step.interrupted_by && !command_has_exited(&step))
+        command_await_signal(&step, LONGEST_SLEEP_NS);
+    command_end(&step);
+    if (!started)
+        console_fail(&err);
+    else if (step.status)
+        console_say("the command of %s exited with %d", option, step.status);
+    counting->step_failed = !started || step.status || step.interrupted_by;
+    return !counting->step_failed;
 }
 
 static bool prepare_run(struct counting *counting, struct error *err)
@@ -201,16 +345,17 @@ static bool prepare_run(struct counting *counting, struct error *err)
     struct target *target = &options->target;
     counters_close(&counting->counters);
     hotplug_close(&counting->hotplug);
-    counting->command = (struct command){0};
+    counting->command = (struct command){.waker = &counting->settings.control.fd};
     if (!command_prepare(&counting->command, counting->argv, target, err))
         return false;
     AUTO_VECTOR int_vector online = {0};
-    if (target->whole_cpus && !kernel_online_cpus(options->catalog.kernel, &online, err))
+    if (counts_whole_cpus(&counting->settings) && !kernel_online_cpus(options->catalog.kernel, &online, err))
         return false;
     hotplug_open(&counting->hotplug, options->catalog.kernel, &online, true);
-    struct counters_request request = request_of(options);
+    struct counters_request request = request_of(&counting->settings);
     if (!counters_open(&counting->counters, &request, err))
         return false;
+    list_members(counting);
     if (target->command_pid && target_inherits(target))
         counters_watch_descendants(&counting->counters, options->catalog.kernel, target->command_pid);
     return true;
@@ -289,7 +434,7 @@ static void say_uncounted_time(const struct counting *counting)
     const struct stat_results *results = &counting->results;
     const struct capture_options *capture_options = &counting->settings.capture_options;
     if (!results->has_usage || capture_options->delay || capture_options->target.no_inherit ||
-        counting->command.was_ended)
+        counting->settings.control.is_given || counting->command.was_ended)
         return;
     uint64_t enabled = 0;
     vector_each (counter, &counting->counters.all)
@@ -328,14 +473,26 @@ static int run(struct counting *counting, int argc, char **argv)
     struct error err;
     bool done = true;
     int status = EXIT_SUCCESS;
-    for (uint64_t i = 0; done && i < settings->runs && !command->interrupted_by; i++) {
+    for (uint64_t i = 0; done && i < settings->runs && !command->interrupted_by && !counting->was_stopped;
+         i++) {
+        if (!run_step(counting, "--pre", settings->pre))
+            break;
+        if (settings->syncs)
+            sync();
         done = run_once(counting, &err);
         /* A command has no say if we ended it. */
         if (!status && !command->was_ended)
             status = command->status;
         live_capture_say_signal(command);
+        if (done && !run_step(counting, "--post", settings->post))
+            break;
     }
+    if (counting->step_failed && !counting->started_at)
+        return EXIT_FAILURE;
     done = done && (settings->interval || print_summary(counting, &err));
+    if (counting->was_stopped)
+        control_ack(&settings->control);
+    command->waker = NULL;
     if (done && check_output_remains(counting, &err)) {
         console_warnings(&counting->warnings, true);
         if (settings->capture_options.sampling.clock != CLOCKS_PERF)
@@ -345,7 +502,7 @@ static int run(struct counting *counting, int argc, char **argv)
             console_say("%s exited and left processes running, as a daemon does, and counting ended there; "
                         "keep it in the foreground, or use -p",
                         command->name);
-        return status;
+        return counting->step_failed && !status ? EXIT_FAILURE : status;
     }
     if (!counting->started_at && !status)
         console_suggest_sudo(argc, argv, &err);
@@ -365,6 +522,9 @@ int stat_main(int argc, char **argv)
         close(counting.output.fd);
     draft_close(&counting.output.draft);
     vector_free(&counting.results.lines);
+    vector_free(&counting.results.runs);
+    vector_free(&counting.members);
+    control_close(&counting.settings.control);
     counters_close(&counting.counters);
     hotplug_close(&counting.hotplug);
     warnings_free(&counting.warnings);

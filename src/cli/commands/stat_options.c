@@ -10,6 +10,14 @@ enum {
     OPTION_INTERVAL_COUNT,
     OPTION_TIMEOUT,
     OPTION_NO_BIG_NUMBERS,
+    OPTION_TABLE,
+    OPTION_PRE,
+    OPTION_POST,
+    OPTION_PER_CORE, /* these go in the order of enum aggregation */
+    OPTION_PER_DIE,
+    OPTION_PER_SOCKET,
+    OPTION_PER_NODE,
+    OPTION_PER_THREAD,
 };
 
 /* These mean what they do for record. */
@@ -20,7 +28,10 @@ static const struct option target_options[] = {
     {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "count everything on these CPUs, such as 0-3,8"},
     {'G', "cgroup", ARGUMENT_REQUIRED, "LIST", "count in a cgroup, or one for each event"},
     {'i', "no-inherit", ARGUMENT_NONE, NULL, "leave out new threads and children"},
-    {'D', "delay", ARGUMENT_REQUIRED, "MS", "start counting after this many milliseconds"},
+    {'D', "delay", ARGUMENT_REQUIRED, "MS",
+     "start counting after this many milliseconds, or\nwith -1 when --control says"},
+    {CAPTURE_OPTION_ALL_USER, "all-user", ARGUMENT_NONE, NULL, "count every event in user code only"},
+    {CAPTURE_OPTION_ALL_KERNEL, "all-kernel", ARGUMENT_NONE, NULL, "count every event in the kernel only"},
     {0},
 };
 
@@ -31,10 +42,19 @@ static const struct option options[] = {
     {'d', "detailed", ARGUMENT_NONE, NULL, "add cache events; up to three times for more"},
     {'n', "null", ARGUMENT_NONE, NULL, "count nothing but time"},
     {'r', "repeat", ARGUMENT_REQUIRED, "N", "run the command N times, and give means and their errors"},
+    {OPTION_TABLE, "table", ARGUMENT_NONE, NULL, "with -r, list the time of each run"},
+    {OPTION_PRE, "pre", ARGUMENT_REQUIRED, "COMMAND", "run a shell command before each run, uncounted"},
+    {OPTION_POST, "post", ARGUMENT_REQUIRED, "COMMAND", "the same, after each run"},
+    {'S', "sync", ARGUMENT_NONE, NULL, "flush the file systems before each run"},
     {'I', "interval-print", ARGUMENT_REQUIRED, "MS", "print the counts of each interval"},
     {OPTION_INTERVAL_COUNT, "interval-count", ARGUMENT_REQUIRED, "N", "stop after N intervals"},
     {OPTION_TIMEOUT, "timeout", ARGUMENT_REQUIRED, "MS", "stop after this many milliseconds"},
     {'A', "no-aggr", ARGUMENT_NONE, NULL, "with -a or -C, a line for each CPU"},
+    {OPTION_PER_CORE, "per-core", ARGUMENT_NONE, NULL, "the same, for each physical core"},
+    {OPTION_PER_DIE, "per-die", ARGUMENT_NONE, NULL, "for each die"},
+    {OPTION_PER_SOCKET, "per-socket", ARGUMENT_NONE, NULL, "for each socket"},
+    {OPTION_PER_NODE, "per-node", ARGUMENT_NONE, NULL, "for each NUMA node"},
+    {OPTION_PER_THREAD, "per-thread", ARGUMENT_NONE, NULL, "with -p, -t or -a, a line for each thread"},
     {'x', "field-separator", ARGUMENT_REQUIRED, "TEXT", "print CSV, with this between the fields"},
     {'j', "json", ARGUMENT_NONE, NULL, "print a JSON object for each line"},
     {'j', "json-output"},
@@ -79,6 +99,18 @@ static bool take_option(void *context, int id, const char *value, struct error *
         settings->has_output = true;
         settings->path = text_equal(value, "-") ? NULL : value;
         return true;
+    case 'A':
+        settings->style.aggregation = AGGREGATE_CPU;
+        return true;
+    case OPTION_PER_CORE ... OPTION_PER_THREAD:
+        settings->style.aggregation = (enum aggregation)(AGGREGATE_CORE + id - OPTION_PER_CORE);
+        return true;
+    case OPTION_PRE:
+        settings->pre = value;
+        return true;
+    case OPTION_POST:
+        settings->post = value;
+        return true;
     case 'B':
     case OPTION_NO_BIG_NUMBERS:
         settings->style.grouped = id == 'B';
@@ -88,7 +120,8 @@ static bool take_option(void *context, int id, const char *value, struct error *
         settings->counts_nothing |= id == 'n';
         settings->appends |= id == OPTION_APPEND;
         settings->style.json |= id == 'j';
-        settings->style.by_cpu |= id == 'A';
+        settings->lists_runs |= id == OPTION_TABLE;
+        settings->syncs |= id == 'S';
         return true;
     }
 }
@@ -107,8 +140,28 @@ static const char *contradiction(const struct stat_settings *settings, bool has_
         return "--append needs -o";
     if (settings->counts_nothing && (settings->capture_options.chosen.count || settings->details))
         return "-n cannot be combined with -e or -d";
-    return settings->style.by_cpu && !settings->capture_options.target.whole_cpus ? "-A needs -a or -C"
-                                                                                  : NULL;
+    return settings->lists_runs && settings->runs < 2 ? "--table needs -r, with two runs or more" : NULL;
+}
+
+static bool check_aggregation(const struct stat_settings *settings, struct error *err)
+{
+    enum aggregation aggregation = settings->style.aggregation;
+    const struct capture_options *capture = &settings->capture_options;
+    const struct target *target = &capture->target;
+    if (aggregation == AGGREGATE_CPU && !target->whole_cpus)
+        return error_set(err, "-A needs -a or -C");
+    if (aggregation_joins_cpus(aggregation) && !target->whole_cpus)
+        return error_set(err, "--%s needs -a or -C",
+                         options_name(options, OPTION_PER_CORE + (int)aggregation - AGGREGATE_CORE));
+    if (aggregation != AGGREGATE_THREAD || target_attaches(target))
+        return true;
+    if (capture->cgroups || target->cpus.count)
+        return error_set(err,
+                         "--per-thread cannot be combined with -G, nor with -C unless -p or -t is given");
+    if (target->whole_cpus)
+        return true;
+    (void)error_set(err, "--per-thread counts threads that are running already, so it needs -p, -t or -a");
+    return error_hint(err, "for a command's threads, use `ringside record` and `ringside report --sort tid`");
 }
 
 static bool resolve_options(struct stat_settings *settings, char **command, struct error *err)
@@ -120,6 +173,9 @@ static bool resolve_options(struct stat_settings *settings, char **command, stru
     const char *fault = contradiction(settings, *command);
     if (fault)
         return error_set(err, "%s", fault);
+    if (!check_aggregation(settings, err))
+        return false;
+    settings->style.hides_zeros = settings->style.aggregation == AGGREGATE_THREAD && target->whole_cpus;
     capture->only_counts = true;
     if (!counted_events_complete(&capture->chosen, &capture->catalog, target->whole_cpus, settings->details,
                                  err) ||
@@ -134,9 +190,11 @@ int stat_options_parse(struct stat_settings *settings, int argc, char **argv, in
 {
     *settings = (struct stat_settings){.runs = 1, .style.grouped = true};
     capture_options_open(&settings->capture_options);
+    control_open(&settings->control);
     struct option_group targets = capture_options_group(&settings->capture_options);
     targets.table = target_options;
-    const struct option_group groups[] = {{options, take_option, settings}, targets};
+    const struct option_group groups[] = {
+        {options, take_option, settings}, targets, control_options(&settings->control)};
     const struct usage usage = {
         "stat",
         " [-- COMMAND [ARGUMENT]...]",

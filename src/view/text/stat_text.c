@@ -10,7 +10,9 @@
 #include <math.h>
 
 #define NAME_WIDTH 32
+#define THREAD_PREFIX_WIDTH 17
 #define DERIVED_WIDTH 35
+#define LONGEST_BAR 200
 #define INTERVALS_PER_HEADING 25
 
 /* Such as 1.52 "insn per cycle". There is none if `unit` is NULL. */
@@ -30,6 +32,20 @@ struct stat_row {
     struct derived derived;
     bool has_noise;
     int unit_width;
+};
+
+/* How perf shows each kind. `width` is that of a name's number. */
+static const struct {
+    const char *key, *heading;
+    int width;
+} aggregations[] = {
+    [AGGREGATE_ALL] = {NULL, ""},
+    [AGGREGATE_CPU] = {"cpu", "CPU        ", 7},
+    [AGGREGATE_CORE] = {"core", "core            cpus ", 8},
+    [AGGREGATE_DIE] = {"die", "die          cpus ", 8},
+    [AGGREGATE_SOCKET] = {"socket", "socket cpus ", 5},
+    [AGGREGATE_NODE] = {"node", "node   cpus ", 5},
+    [AGGREGATE_THREAD] = {"thread", "            comm-pid      ", 8},
 };
 
 /* Welford's method. */
@@ -87,7 +103,7 @@ static bool counts_event(const struct stat_line *line, const char *name)
 static bool share_place(const struct stat_line *a, const struct stat_line *b)
 {
     const char *first = a->counter->choice->cgroup, *second = b->counter->choice->cgroup;
-    return a->cpu == b->cpu && strcmp(first ? first : "", second ? second : "") == 0;
+    return a->aggregate.key == b->aggregate.key && strcmp(first ? first : "", second ? second : "") == 0;
 }
 
 static bool share_modes(const struct counter *a, const struct counter *b)
@@ -166,13 +182,24 @@ static void pad_from(struct buffer *out, size_t start, size_t width)
     buffer_fill(out, ' ', width - MIN(out->size - start, width));
 }
 
+static void add_table_aggregate(struct buffer *out, const struct stat_line *line,
+                                enum aggregation aggregation)
+{
+    AUTO_BUFFER struct buffer prefix = {0};
+    text_add_printable(&prefix, line->aggregate.prefix);
+    buffer_format(out, "%*s%-*d ", aggregation == AGGREGATE_THREAD ? THREAD_PREFIX_WIDTH : 0,
+                  buffer_terminate(&prefix), aggregations[aggregation].width, line->aggregate.number);
+    if (aggregation_joins_cpus(aggregation))
+        buffer_format(out, "%4u ", line->members);
+}
+
 static void add_table_row(struct buffer *out, const struct stat_row *row)
 {
     const struct stat_line *line = row->line;
     if (row->time)
         buffer_format(out, "%16s ", row->time);
-    if (line->cpu >= 0)
-        buffer_format(out, "CPU%-7d ", line->cpu);
+    if (row->style->aggregation)
+        add_table_aggregate(out, line, row->style->aggregation);
     if (row->absence)
         buffer_format(out, "%18s", row->absence);
     else
@@ -200,14 +227,27 @@ static void add_table_row(struct buffer *out, const struct stat_row *row)
     buffer_char(out, '\n');
 }
 
+/* A thread's name must not add a column. */
+static void add_csv_field(struct buffer *out, const char *text, const char *separator)
+{
+    AUTO_FREE char *copy = memory_string(text);
+    for (char *at = copy; *separator && (at = strstr(at, separator)); at++)
+        *at = '_';
+    text_add_printable(out, copy);
+}
+
 static void add_csv_row(struct buffer *out, const struct stat_row *row)
 {
     const struct stat_line *line = row->line;
     const char *separator = row->style->separator;
     if (row->time)
         buffer_format(out, "%16s%s", row->time, separator);
-    if (line->cpu >= 0)
-        buffer_format(out, "CPU%d%s", line->cpu, separator);
+    if (row->style->aggregation) {
+        add_csv_field(out, line->aggregate.prefix, separator);
+        buffer_format(out, "%d%s", line->aggregate.number, separator);
+    }
+    if (aggregation_joins_cpus(row->style->aggregation))
+        buffer_format(out, "%u%s", line->members, separator);
     if (row->absence)
         buffer_text(out, row->absence);
     else
@@ -235,14 +275,24 @@ static void add_json_string(struct buffer *out, const char *key, const char *tex
     buffer_format(out, "\"%s\" : %s", key, buffer_terminate(&value.text));
 }
 
+static void add_json_aggregate(struct buffer *out, const struct stat_line *line, enum aggregation aggregation)
+{
+    AUTO_FREE char *name = memory_format("%s%d", aggregation == AGGREGATE_CPU ? "" : line->aggregate.prefix,
+                                         line->aggregate.number);
+    add_json_string(out, aggregations[aggregation].key, name);
+    buffer_text(out, ", ");
+    if (aggregation_joins_cpus(aggregation))
+        buffer_format(out, "\"aggregate-number\" : %u, ", line->members);
+}
+
 static void add_json_row(struct buffer *out, const struct stat_row *row)
 {
     const struct stat_line *line = row->line;
     buffer_char(out, '{');
     if (row->time)
         buffer_format(out, "\"interval\" : %s, ", row->time);
-    if (line->cpu >= 0)
-        buffer_format(out, "\"cpu\" : \"%d\", ", line->cpu);
+    if (row->style->aggregation)
+        add_json_aggregate(out, line, row->style->aggregation);
     AUTO_FREE char *value = memory_format("%f", line->value.value);
     buffer_format(out, "\"counter-value\" : \"%s\", ", row->absence ? row->absence : value);
     const char *const texts[][2] = {
@@ -264,6 +314,42 @@ static bool is_table(const struct stat_style *style)
     return !style->json && !style->separator;
 }
 
+static int compare_events_first(const void *left, const void *right)
+{
+    const struct stat_line *a = left, *b = right;
+    return a->index != b->index ? COMPARE(a->index, b->index) : COMPARE(a->aggregate.key, b->aggregate.key);
+}
+
+static int compare_aggregates_first(const void *left, const void *right)
+{
+    const struct stat_line *a = left, *b = right;
+    int order = COMPARE(a->aggregate.key, b->aggregate.key);
+    return order ? order : compare_events_first(a, b);
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+    const struct stat_line *a = left, *b = right;
+    int order = a->index == b->index ? COMPARE(b->value.value, a->value.value) : 0;
+    return order ? order : compare_events_first(a, b);
+}
+
+/* The lines to show, in perf's order. */
+static stat_line_vector arrange(const stat_line_vector *all, const struct stat_style *style)
+{
+    stat_line_vector lines = {0};
+    vector_each (line, all)
+        if (!style->hides_zeros || line->value.value > 0)
+            vector_push(&lines, *line);
+    if (style->aggregation == AGGREGATE_THREAD)
+        vector_sort(&lines, compare_threads);
+    else if (style->aggregation == AGGREGATE_CPU)
+        vector_sort(&lines, compare_events_first);
+    else if (style->aggregation)
+        vector_sort(&lines, compare_aggregates_first);
+    return lines;
+}
+
 static void add_rows(struct buffer *out, const struct stat_results *results, const struct stat_style *style,
                      const char *time)
 {
@@ -274,18 +360,34 @@ static void add_rows(struct buffer *out, const struct stat_results *results, con
         row.unit_width = MAX(row.unit_width, (int)strlen(line->unit));
         has_cgroups |= line->counter->choice->cgroup != NULL;
     }
-    vector_each (line, &results->lines) {
+    AUTO_VECTOR stat_line_vector lines = arrange(&results->lines, style);
+    vector_each (line, &lines) {
         const char *cgroup = line->counter->choice->cgroup;
         row.line = line;
         row.cgroup = cgroup || !has_cgroups ? cgroup : "";
         const char *absence = counter_is_supported(line->counter) ? "<not counted>" : "<not supported>";
         row.absence = is_counted(line) ? NULL : absence;
-        row.derived = derive(line, &results->lines, results->seconds.value);
+        row.derived = derive(line, &lines, results->seconds.value);
         if (is_table(style))
             add_table_row(out, &row);
         else
             (style->json ? add_json_row : add_csv_row)(out, &row);
     }
+}
+
+/* A bar has one mark, and one more for each 5% of the run's time by which that is off the mean. */
+static void add_runs(struct buffer *out, const struct stat_results *results, int decimals)
+{
+    double mean = results->seconds.value;
+    AUTO_FREE char *aligned = memory_format(" %17.*f", decimals, mean);
+    int indent = (int)strspn(aligned, " ");
+    buffer_format(out, "\n%*s# Table of individual measurements:\n", indent, "");
+    vector_each (run, &results->runs) {
+        buffer_format(out, " %17.*f (%+.*f) ", decimals, *run, decimals, *run - mean);
+        buffer_fill(out, '#', 1 + (size_t)MIN(fabs(20 * (*run - mean) / *run), LONGEST_BAR));
+        buffer_char(out, '\n');
+    }
+    buffer_format(out, "\n%*s# Final result:", indent, "");
 }
 
 static void add_times(struct buffer *out, const struct stat_results *results)
@@ -295,6 +397,8 @@ static void add_times(struct buffer *out, const struct stat_results *results)
         /* Three digits of the error. */
         double error = mean_error(seconds);
         int decimals = 2 + (error >= 1 ? 0 : (int)ceil(-log10(MAX(error, 1e-7))));
+        if (results->runs.count)
+            add_runs(out, results, decimals);
         buffer_format(out, "\n %17.*f +- %.*f seconds time elapsed  ( +-%6.2f%% )\n\n", decimals,
                       seconds->value, decimals, error, percent_error(seconds));
         return;
@@ -346,7 +450,7 @@ void stat_text_interval(struct buffer *out, const struct stat_results *results,
     IN_LOCALE(style);
     if (is_table(style) && number % INTERVALS_PER_HEADING == 0)
         buffer_format(out, "#           time %s            counts unit events\n",
-                      style->by_cpu ? "CPU        " : "");
+                      aggregations[style->aggregation].heading);
     AUTO_FREE char *time = memory_format("%" PRIu64 ".%09" PRIu64, end / NS_PER_SECOND, end % NS_PER_SECOND);
     add_rows(out, results, style, time);
 }

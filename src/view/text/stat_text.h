@@ -1,6 +1,7 @@
 /* The results of `stat`: means over runs and derived metrics, in the three forms that `perf stat` has. */
 #pragma once
 
+#include "capture/aggregation.h"
 #include "capture/counters.h"
 
 /* All zeros is the mean of nothing. */
@@ -14,7 +15,8 @@ void mean_add(struct mean *mean, double value);
 struct stat_line {
     const struct counter *counter;
     const char *unit;
-    int cpu; /* or -1 for all */
+    struct aggregate aggregate;
+    unsigned members; /* the CPUs that it sums */
     struct mean value, enabled, running;
     size_t index; /* of its counter, which is another one in each run */
 };
@@ -25,13 +27,16 @@ void stat_line_add(struct stat_line *line, struct count count);
 
 struct stat_style {
     const char *separator; /* for CSV; or NULL */
-    bool json, by_cpu;
+    enum aggregation aggregation;
+    bool json;
+    bool hides_zeros;
     bool grouped; /* in a table, digits are grouped as the locale has it */
 };
 
 struct stat_results {
     stat_line_vector lines;
     struct mean seconds;
+    VECTOR(double) runs; /* the seconds of each, if they are to be listed */
     bool has_usage;
     double user_seconds, system_seconds;
 };
