@@ -1,4 +1,6 @@
 /* usage: tangle ROUNDS. A random call graph: each of 256 functions calls two of the others, 10 calls deep. */
+#include "each_of_256.h"
+
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -17,17 +19,8 @@ static knot *const knots[256];
     }
 #define ADDRESS(name) knot_##name,
 
-/* clang-format off */
-#define ROW(each, high) \
-    each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) each(high##6) each(high##7) \
-    each(high##8) each(high##9) each(high##a) each(high##b) each(high##c) each(high##d) each(high##e) each(high##f)
-#define ALL(each) \
-    ROW(each, 0) ROW(each, 1) ROW(each, 2) ROW(each, 3) ROW(each, 4) ROW(each, 5) ROW(each, 6) ROW(each, 7) \
-    ROW(each, 8) ROW(each, 9) ROW(each, a) ROW(each, b) ROW(each, c) ROW(each, d) ROW(each, e) ROW(each, f)
-
-ALL(KNOT)
-static knot *const knots[256] = {ALL(ADDRESS)};
-/* clang-format on */
+EACH_OF_256(KNOT)
+static knot *const knots[256] = {EACH_OF_256(ADDRESS)};
 
 int main(int argc, char **argv)
 {

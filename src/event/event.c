@@ -22,6 +22,8 @@ struct event *events_add(struct events *events, const struct perf_event_attr *at
         events->all.items[0]->wall = true;
         event->counted_as = 0;
     }
+    if (type & PERF_SAMPLE_IP)
+        event->ip_offset = offset_after(type, PERF_SAMPLE_IDENTIFIER);
     if (type & PERF_SAMPLE_TIME)
         event->time_offset = offset_after(type, before_time);
     if (type & PERF_SAMPLE_IDENTIFIER)

@@ -17,7 +17,7 @@ struct event {
     u64_vector ids;  /* the kernel's, one for each descriptor that was opened */
 
     /* Byte offsets in a sample record, or 0 if the field is absent. */
-    uint16_t id_offset, time_offset, cpu_offset;
+    uint16_t id_offset, ip_offset, time_offset, cpu_offset;
     uint16_t fixed_size; /* of the record up to and including its period, after which fields vary in size */
     bool synthetic;      /* its samples are: see event/synthetic.h */
 

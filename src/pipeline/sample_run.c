@@ -19,7 +19,7 @@ static struct run_pattern pattern_of(const struct worker *worker, const uint8_t 
     const struct task *task = worker->locator.task;
     struct run_pattern run = {.time_at = event->time_offset,
                               .thread_at = event->time_offset - WORD,
-                              .ip_at = event->time_offset - 2 * WORD,
+                              .ip_at = event->ip_offset,
                               .fixed_period = event->attr.sample_period,
                               .from = task->from,
                               .duration = task->until - task->from,

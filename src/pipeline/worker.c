@@ -124,13 +124,12 @@ static void take_synthetic(struct worker *worker, struct resolved_sample *resolv
 static inline void prefetch_leaves(const struct locator *locator, const struct event *event,
                                    struct bytes records)
 {
-    size_t ip_end = RECORD_HEADER_SIZE + (event->attr.sample_type & PERF_SAMPLE_IDENTIFIER ? 16 : 8);
     struct record next, after;
     if (!record_take(&records, &next) || !record_take(&records, &after) ||
-        MIN(next.bytes.size, after.bytes.size) < ip_end)
+        MIN(next.bytes.size, after.bytes.size) < event->ip_offset + sizeof(uint64_t))
         return;
-    __builtin_prefetch(*locator_leaf_slot(locator, load_u64(next.bytes.data + ip_end - 8)));
-    __builtin_prefetch(locator_leaf_slot(locator, load_u64(after.bytes.data + ip_end - 8)));
+    __builtin_prefetch(*locator_leaf_slot(locator, load_u64(next.bytes.data + event->ip_offset)));
+    __builtin_prefetch(locator_leaf_slot(locator, load_u64(after.bytes.data + event->ip_offset)));
 }
 
 /* It may take some of the `rest` too. */
