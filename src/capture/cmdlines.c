@@ -20,22 +20,30 @@ struct unread_exec {
 
     /* Of the latest try. */
     struct buffer words;
+    char *cgroup;
     int32_t parent_pid;
     uint64_t read_at;
 };
 
 struct cmdline_reader {
     struct producer producer;
+    bool keeps_arguments;
     pthread_mutex_t lock;
     struct map unread; /* by pid */
 };
+
+static void free_exec(struct unread_exec *exec)
+{
+    buffer_free(&exec->words);
+    free(exec->cgroup);
+}
 
 static void forget(struct cmdline_reader *reader, int32_t pid)
 {
     struct unread_exec *exec = map_get(&reader->unread, (uint32_t)pid);
     if (!exec)
         return;
-    buffer_free(&exec->words);
+    free_exec(exec);
     map_delete(&reader->unread, (uint32_t)pid);
 }
 
@@ -56,7 +64,7 @@ static void see_comm(struct cmdline_reader *reader, const struct record *record,
     struct unread_exec *exec = intern_exec(reader, comm.pid);
     if (exec->time > time)
         return;
-    buffer_free(&exec->words);
+    free_exec(exec);
     *exec = (struct unread_exec){true, time, .changed_at = exec->changed_at};
 }
 
@@ -111,6 +119,7 @@ static void try_reading(struct cmdline_reader *reader, struct tried_exec tried)
     struct capture *capture = reader->producer.capture;
     AUTO_BUFFER struct buffer words = {0};
     read_words(tried.pid, &words);
+    AUTO_FREE char *cgroup = procfs_cgroup_of(tried.pid);
     uint64_t read_at = capture_now(capture);
     int32_t parent_pid = words.size && !tried.time ? procfs_parent_of(tried.pid) : 0;
     WITH_LOCK(&reader->lock);
@@ -118,17 +127,22 @@ static void try_reading(struct cmdline_reader *reader, struct tried_exec tried)
     if (!exec)
         return;
     buffer_add_bytes(&exec->words, buffer_bytes(&words));
+    free(exec->cgroup);
+    exec->cgroup = cgroup ? memory_string(cgroup) : NULL;
     exec->parent_pid = MAX(parent_pid, 0);
     exec->read_at = read_at;
     exec->first_round = exec->first_round ? exec->first_round : capture->round;
 }
 
-static void add_record(struct capture *capture, int32_t pid, const struct unread_exec *exec,
+static void add_record(const struct cmdline_reader *reader, int32_t pid, const struct unread_exec *exec,
                        struct buffer *out)
 {
-    struct sideband_arguments arguments = {
-        bytes_of(exec->words.data, MIN(exec->words.size, SIDEBAND_MAX_ARGUMENTS)), exec->parent_pid,
-        exec->words.size > SIDEBAND_MAX_ARGUMENTS};
+    struct capture *capture = reader->producer.capture;
+    size_t size = reader->keeps_arguments ? exec->words.size : 0;
+    struct sideband_arguments arguments = {bytes_of(exec->words.data, MIN(size, SIDEBAND_MAX_ARGUMENTS)),
+                                           exec->parent_pid, size > SIDEBAND_MAX_ARGUMENTS, exec->cgroup};
+    if (!sideband_has_arguments(&arguments))
+        return;
     model_set_cmdline(capture->model, pid, exec->time, &arguments);
     /* Once a round has ended, a record as old as the exec would break its promise. */
     bool is_late = exec->time && exec->first_round != capture->round;
@@ -147,7 +161,7 @@ static void settle(struct cmdline_reader *reader, struct tried_exec tried, struc
     /* After an exit the pid may be another's. A set-uid program seems to exit, and may then exec unseen. */
     bool has_ended = exec->changed_at > exec->time;
     if (exec->words.size && !(has_ended && exec->changed_at <= exec->read_at))
-        add_record(reader->producer.capture, tried.pid, exec, out);
+        add_record(reader, tried.pid, exec, out);
     if (exec->words.size || has_ended || !exec->time || exec->read_at > exec->time + PATIENCE)
         forget(reader, tried.pid);
 }
@@ -197,15 +211,16 @@ static void close_reader(struct producer *producer)
 {
     struct cmdline_reader *reader = container_of(producer, struct cmdline_reader, producer);
     map_each (slot, &reader->unread)
-        buffer_free(&((struct unread_exec *)slot->value)->words);
+        free_exec(slot->value);
     map_delete_all(&reader->unread);
     free(reader);
 }
 
-struct producer *cmdlines_new(void)
+struct producer *cmdlines_new(bool keeps_arguments)
 {
     struct cmdline_reader *reader = memory_new(struct cmdline_reader);
     reader->producer = (struct producer){
         .open = open_reader, .close = close_reader, .drain = drain, .timeout = timeout, .see_task = see_task};
+    reader->keeps_arguments = keeps_arguments;
     return &reader->producer;
 }

@@ -60,6 +60,24 @@ int64_t procfs_user_of(int pid)
     return status_number(pid, "\nUid:");
 }
 
+char *procfs_cgroup_of(int pid)
+{
+    AUTO_FREE char *path = memory_format("/proc/%d/cgroup", pid);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!file_read(AT_FDCWD, path, &text))
+        return NULL;
+    /* A line is "ID:CONTROLLERS:PATH". Version 2 has the ID 0, and comes last. */
+    for (char *rest = buffer_terminate(&text), *line; (line = text_take_line(&rest));) {
+        char *cgroup = strstr(line, ":/");
+        if (!cgroup)
+            continue;
+        *cgroup++ = '\0';
+        if (text_equal(line, "0:") || strstr(line, "perf_event"))
+            return strlen(cgroup) <= SIDEBAND_MAX_CGROUP ? memory_string(cgroup) : NULL;
+    }
+    return NULL;
+}
+
 bool procfs_has_ended(int tid, bool whole)
 {
     AUTO_FREE char *status = file_read_line(AT_FDCWD, "/proc/%d/status", tid);

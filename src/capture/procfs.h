@@ -19,6 +19,9 @@ int procfs_process_of(int tid);
 int procfs_parent_of(int pid);
 int64_t procfs_user_of(int pid);
 
+/* A process's cgroup in the hierarchy that perf events use, to be freed; or NULL. */
+char *procfs_cgroup_of(int pid);
+
 /* Whether a thread has exited, and with `whole`, all the others of its process too. */
 bool procfs_has_ended(int tid, bool whole);
 

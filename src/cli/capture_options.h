@@ -24,7 +24,7 @@ struct capture_options {
     enum training_source training;
     enum node_naming node_naming; /* its default */
     bool wants_traces;            /* of programs that use libringside */
-    bool wants_cmdlines;
+    bool wants_cmdlines, wants_cgroups;
     bool only_counts, is_quiet;
 };
 

@@ -134,6 +134,7 @@ static bool read_profile(struct input_pass *input_pass, size_t index, struct rec
     builder_open(&builder, profile, input_pass->details | (inputs->fields.weight ? PROFILE_WEIGHT : 0));
     builder.labelling.fields = &fields;
     builder.labelling.host = recording_host(recording);
+    builder.labelling.tag_keys = inputs->tag_keys;
     builder.labelling.file = recording->name;
     builder.labelling.buckets = (struct time_buckets){
         inputs->extents && !inputs->buckets_by_timestamp ? inputs->extents[index].basis.origin : 0,

@@ -31,6 +31,8 @@ struct inputs {
     uint64_t time_quantum;     /* for PROFILE_TIME. After inputs_measure(), buckets count from the start */
     bool buckets_by_timestamp; /* they count from 0 all the same, as perf's do */
 
+    const string_vector *tag_keys; /* for PROFILE_TAGS: the only ones to tell apart, or NULL for all */
+
     struct moments *moments;   /* for inputs_profile() to fill in, after inputs_measure(); or NULL */
     struct activity *activity; /* if not NULL, inputs_profile() adds to it, by the time of day if it can */
 

@@ -2,6 +2,7 @@
 #include "cli/inputs.h"
 
 #include "base/file.h"
+#include "base/tags.h"
 #include "base/text.h"
 #include "pipeline/pattern.h"
 
@@ -20,6 +21,7 @@ enum {
     OPTION_TIME,
     OPTION_SPAN,
     OPTION_STATE,
+    OPTION_LABEL,
     OPTION_FOCUS, /* these three go in the order of enum pattern_kind */
     OPTION_IGNORE,
     OPTION_HIDE,
@@ -63,6 +65,8 @@ static const struct option view_options[] = {
      "10%-30%"},
     {OPTION_SPAN, "span", ARGUMENT_REQUIRED, "LIST", "only samples inside these spans of libringside's"},
     {OPTION_STATE, "state", ARGUMENT_REQUIRED, "LIST", "only time spent running, blocked or preempted"},
+    {OPTION_LABEL, "label", ARGUMENT_REQUIRED, "KEY=VALUE",
+     "only samples with this label, cgroup, container or\nhost; may be repeated"},
     {OPTION_FOCUS, "focus", ARGUMENT_REQUIRED, "REGEX",
      "only stacks with a function, source file or binary\nthat matches"},
     {OPTION_IGNORE, "ignore", ARGUMENT_REQUIRED, "REGEX", "leave out such stacks"},
@@ -129,6 +133,19 @@ static bool add_states(unsigned *states, const char *list, struct error *err)
         *states |= 1U << state;
     }
     return names.count || error_set(err, "--state needs a list of running, blocked and preempted");
+}
+
+static bool add_tag(string_vector *tags, const char *text, struct error *err)
+{
+    AUTO_FREE char *key = NULL;
+    const char *value;
+    if (!tags_parse(text, &key, &value, err))
+        return false;
+    AUTO_BUFFER struct buffer printable = {0};
+    text_add_printable(&printable, value);
+    vector_push(tags, memory_string(key));
+    vector_push(tags, memory_string(buffer_terminate(&printable)));
+    return true;
 }
 
 static bool add_pattern(struct filter *filter, int id, const char *pattern, struct error *err)
@@ -218,6 +235,8 @@ static bool take_view_option(void *settings, int id, const char *value, struct e
         return add_numbers(&filter->cpus, "--cpu", value, err);
     case OPTION_SPAN:
         return add_names(&filter->spans, value, err);
+    case OPTION_LABEL:
+        return add_tag(&filter->tags, value, err);
     case OPTION_STATE:
         return add_states(&filter->states, value, err);
     case OPTION_FOCUS ... OPTION_HIDE:

@@ -43,8 +43,8 @@ bool live_capture_open(struct live_capture *live, char **command, struct warning
     struct capture *capture = &live->capture;
     *capture = (struct capture){&options->catalog, &options->chosen,   &options->sampling,
                                 &options->target,  options->ring_size, options->delay};
-    if (options->wants_cmdlines)
-        vector_push(&capture->producers, cmdlines_new());
+    if (options->wants_cmdlines || options->wants_cgroups)
+        vector_push(&capture->producers, cmdlines_new(options->wants_cmdlines));
     if (options->wants_traces)
         vector_push(&capture->producers,
                     listener_new(options->ring_size, !target_attaches(&options->target)));

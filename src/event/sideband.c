@@ -8,6 +8,7 @@
 
 #define ARGUMENTS_MAGIC "RINGARGS"
 #define ARGUMENTS_CUT 1
+#define ARGUMENTS_WITH_CGROUP 2
 
 static void read_file_identity(struct cursor *in, bool has_build_id, struct sideband_mmap *out)
 {
@@ -53,9 +54,15 @@ static struct sideband_arguments read_arguments(struct cursor in, size_t name_si
                           strlen(ARGUMENTS_MAGIC)))
         return (struct sideband_arguments){0};
     struct sideband_arguments arguments = {.parent_pid = (int32_t)cursor_u32(&in)};
-    arguments.is_cut = cursor_u16(&in) & ARGUMENTS_CUT;
+    uint16_t flags = cursor_u16(&in);
+    arguments.is_cut = flags & ARGUMENTS_CUT;
     arguments.words = cursor_bytes(&in, cursor_u16(&in));
-    bool is_valid = !cursor_overran(&in) && arguments.words.size <= SIDEBAND_MAX_ARGUMENTS;
+    if (flags & ARGUMENTS_WITH_CGROUP) {
+        cursor_skip(&in, align_up(arguments.words.size, 8) - arguments.words.size);
+        arguments.cgroup = cursor_string(&in);
+    }
+    bool is_valid = !cursor_overran(&in) && arguments.words.size <= SIDEBAND_MAX_ARGUMENTS &&
+                    (!arguments.cgroup || strlen(arguments.cgroup) <= SIDEBAND_MAX_CGROUP);
     return is_valid ? arguments : (struct sideband_arguments){0};
 }
 
@@ -211,13 +218,16 @@ void sideband_encode_mmap(struct buffer *out, const struct sideband_mmap *mmap,
 
 static void add_arguments(struct buffer *out, const struct sideband_arguments *arguments)
 {
-    const uint16_t flags_and_size[] = {arguments->is_cut ? ARGUMENTS_CUT : 0,
-                                       (uint16_t)arguments->words.size};
+    unsigned flags =
+        (arguments->is_cut ? ARGUMENTS_CUT : 0) | (arguments->cgroup ? ARGUMENTS_WITH_CGROUP : 0);
+    const uint16_t flags_and_size[] = {(uint16_t)flags, (uint16_t)arguments->words.size};
     buffer_text(out, ARGUMENTS_MAGIC);
     buffer_u32(out, (uint32_t)arguments->parent_pid);
     buffer_add(out, flags_and_size, sizeof flags_and_size);
     buffer_add_bytes(out, arguments->words);
     buffer_fill(out, 0, align_up(arguments->words.size, 8) - arguments->words.size);
+    if (arguments->cgroup)
+        add_name(out, arguments->cgroup);
 }
 
 void sideband_encode_comm(struct buffer *out, const struct sideband_comm *comm,
@@ -226,7 +236,7 @@ void sideband_encode_comm(struct buffer *out, const struct sideband_comm *comm,
     size_t start = sideband_begin(out, PERF_RECORD_COMM, comm->exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
     add_task(out, comm->pid, comm->tid);
     add_name(out, comm->name);
-    if (comm->arguments.words.size)
+    if (sideband_has_arguments(&comm->arguments))
         add_arguments(out, &comm->arguments);
     end_stamped(out, start, stamp);
 }

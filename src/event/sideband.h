@@ -31,13 +31,20 @@ struct sideband_mmap {
 };
 
 #define SIDEBAND_MAX_ARGUMENTS (32 * KIB)
+#define SIDEBAND_MAX_CGROUP (4 * KIB)
 
 /* What ringside may add to a COMM after its name, where other readers do not look. */
 struct sideband_arguments {
     struct bytes words; /* as in /proc/PID/cmdline; empty if the record has none */
     int32_t parent_pid; /* or 0 */
     bool is_cut;
+    const char *cgroup; /* or NULL */
 };
+
+static inline bool sideband_has_arguments(const struct sideband_arguments *arguments)
+{
+    return arguments->words.size || arguments->cgroup;
+}
 
 struct sideband_comm {
     int32_t pid, tid;

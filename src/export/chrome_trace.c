@@ -2,6 +2,7 @@
 
 #include "event/open_spans.h"
 #include "export/frame_names.h"
+#include "pipeline/sample_tags.h"
 #include "pipeline/turns.h"
 
 /* Each host's process and thread ids get a range of their own, within the 32 bits that Perfetto keeps. */
@@ -216,6 +217,7 @@ static void take_switch(struct consumer *consumer, struct worker *worker, const 
     step.comm = locator_choose(&worker->locator, identity->pid, identity->tid, time)->comm;
     bool shown =
         !filter || (filter_covers(filter, identity) && filter_takes_task(filter, identity, step.comm) &&
+                    filter_takes_tags(filter, task_tags(worker), worker->pipeline->host) &&
                     filter_takes_span(filter, locator_span(&worker->locator, identity->time)));
     /* A slice ends where its thread returns, even on a CPU or at a time that is out of view. */
     if (shown || step.kind == STEP_RETURN)

@@ -1,6 +1,8 @@
 #include "export/jsonl.h"
 
+#include "base/tags.h"
 #include "export/frame_names.h"
+#include "pipeline/sample_tags.h"
 #include "pipeline/turns.h"
 
 struct jsonl_worker {
@@ -49,6 +51,7 @@ static void begin_row(struct json *json, const struct labels *labels, const stru
     add_known(json, "tid", labels->tid >= 0, (uint64_t)labels->tid);
     json_string(json, "span", labels->span);
     json_string(json, "state", wait_state_name(labels->state));
+    tags_add_json(json, "labels", labels->tags);
     json_unsigned(json, "samples", counts.samples);
     json_unsigned(json, "period", counts.period);
 }
@@ -117,6 +120,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
                             .span = resolved->span ? resolved->span->name : NULL,
                             .host = jsonl->host,
                             .file = jsonl->file,
+                            .tags = sample_tags(worker, resolved),
                             .pid = identity->pid,
                             .tid = identity->tid,
                             .state = (uint16_t)resolved->wait.state};

@@ -11,7 +11,7 @@
 /* What a row for a stack tells apart. */
 #define JSONL_DETAILS                                                                           \
     (PROFILE_STACKS | PROFILE_COMM | PROFILE_PID | PROFILE_TID | PROFILE_SPAN | PROFILE_STATE | \
-     PROFILE_HOST | PROFILE_FILE)
+     PROFILE_HOST | PROFILE_FILE | PROFILE_TAGS)
 
 /* The profile has been sorted. */
 bool jsonl_print_stacks(const struct profile *profile, const struct events *events,

@@ -1,5 +1,6 @@
 #include "export/pprof.h"
 
+#include "base/tags.h"
 #include "base/text.h"
 #include "binary/object.h"
 #include "input/pprof/source.h"
@@ -181,6 +182,13 @@ static void add_labels(struct encoding *encoding, struct buffer *out, const stru
     add_label(encoding, out, "span", labels->span, 0);
     if (encoding->style->event->wall)
         add_label(encoding, out, "state", wait_state_name(labels->state), 0);
+    struct tag tag;
+    for (const char *tags = labels->tags; tags_next(&tags, &tag);) {
+        AUTO_FREE char *key = memory_format("%.*s", (int)tag.key.size, tag.key.data);
+        AUTO_FREE char *value = memory_format("%.*s", (int)tag.value.size, tag.value.data);
+        if (!text_equal(key, TAG_HOST))
+            add_label(encoding, out, key, value, 0);
+    }
 }
 
 static bool is_hidden(const struct encoding *encoding, uint32_t location)

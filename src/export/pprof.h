@@ -8,7 +8,7 @@
 /* What it can tell apart, and writes as labels. */
 #define PPROF_DETAILS                                                                              \
     (PROFILE_STACKS | PROFILE_INLINES | PROFILE_LINES | PROFILE_COMM | PROFILE_PID | PROFILE_TID | \
-     PROFILE_SPAN | PROFILE_STATE | PROFILE_HOST | PROFILE_CLOCK_RATES)
+     PROFILE_SPAN | PROFILE_STATE | PROFILE_HOST | PROFILE_TAGS | PROFILE_CLOCK_RATES)
 
 struct pprof_style {
     const struct event *event; /* whose periods the weights are; NULL if there is none */

@@ -1,6 +1,7 @@
 #include "input/input.h"
 
 #include "base/file.h"
+#include "base/tags.h"
 #include "base/text.h"
 #include "binary/same_boot.h"
 #include "event/kernel.h"
@@ -123,6 +124,10 @@ struct recording *recording_open_member(const struct member *member, const struc
     }
     if (!recording_is_text(recording))
         set_origin(recording);
+    struct bytes host = tags_find(tags_in(&recording->features.tags), TAG_HOST);
+    if (host.size)
+        recording->labelled_host = model_intern_comm(recording->model, (const char *)host.data, host.size);
+    recording->is_open = true;
     return recording;
 }
 
@@ -207,8 +212,12 @@ static bool run_source(struct recording *recording, const struct recording_pass 
 
 bool recording_run(struct recording *recording, const struct recording_pass *pass, struct error *err)
 {
-    struct pipeline pipeline = {
-        .consumer = pass->consumer, .model = recording->model, .filter = pass->filter, .jobs = pass->jobs};
+    struct pipeline pipeline = {.consumer = pass->consumer,
+                                .model = recording->model,
+                                .filter = pass->filter,
+                                .jobs = pass->jobs,
+                                .tags = tags_in(&recording->features.tags),
+                                .host = recording_host(recording)};
     struct stack_filter *stacks = stack_filter_new(&pipeline, &recording->sources, &recording->lock);
     bool done = run_source(recording, pass, &pipeline, err);
     stack_filter_free(stacks, &pipeline);

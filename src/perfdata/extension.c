@@ -1,6 +1,7 @@
 #include "perfdata/extension.h"
 
 #include "base/file.h"
+#include "base/tags.h"
 #include "base/unpacking.h"
 #include "event/sideband.h"
 #include "perfdata/format.h"
@@ -99,6 +100,33 @@ void extension_decode_totals(struct bytes contents, struct events *events)
         events->all.items[index]->count = count;
         events->all.items[index]->time_running = time_running;
     }
+}
+
+void extension_encode_labels(const char *tags, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    for (struct tag tag; tags_next(&tags, &tag);) {
+        buffer_add_bytes(&contents, tag.key);
+        buffer_char(&contents, '\0');
+        buffer_add_bytes(&contents, tag.value);
+        buffer_char(&contents, '\0');
+    }
+    if (contents.size)
+        extension_encode(EXTENSION_LABELS, buffer_bytes(&contents), out);
+}
+
+bool extension_decode_labels(struct bytes contents, struct buffer *tags, struct error *err)
+{
+    if (contents.size > FORMAT_MAX_TAGS)
+        return error_set(err, "its labels are over the limit of 32 KiB");
+    for (struct cursor in = cursor_over(contents); cursor_left(&in);) {
+        const char *key = cursor_string(&in);
+        const char *value = cursor_string(&in);
+        if (cursor_overran(&in))
+            return error_set(err, "its labels are damaged");
+        tags_add(tags, key, value);
+    }
+    return true;
 }
 
 bool extension_owns(const struct record *record)

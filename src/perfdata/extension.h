@@ -18,6 +18,7 @@ enum extension_kind {
     EXTENSION_WINDOWS = 3,   /* first in the data of a recording that holds only latency windows */
     EXTENSION_WATCH_END = 4, /* just before the names */
     EXTENSION_TOTALS = 5,    /* just before that */
+    EXTENSION_LABELS = 6,    /* just before the features, or among the records that open a stream */
 };
 
 void extension_encode(enum extension_kind kind, struct bytes contents, struct buffer *out);
@@ -28,6 +29,10 @@ void extension_encode_watch_end(uint64_t time, struct buffer *out);
 /* Each event's `count` and `time_running`. Nothing is written if no event has them. */
 void extension_encode_totals(const struct events *events, struct buffer *out);
 void extension_decode_totals(struct bytes contents, struct events *events);
+
+/* A set of tags (base/tags.h). Nothing is written for an empty one. */
+void extension_encode_labels(const char *tags, struct buffer *out);
+bool extension_decode_labels(struct bytes contents, struct buffer *tags, struct error *err);
 
 /* Puts an extension together from its records. All zeros is ready for use. */
 struct extension_reader {

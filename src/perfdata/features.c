@@ -23,6 +23,8 @@ struct features features_copy(const struct features *features)
     struct features copy = {features->present};
     for (size_t i = 0; i < FEATURE_COUNT; i++)
         buffer_add_bytes(&copy.sections[i], buffer_bytes(&features->sections[i]));
+    buffer_add_bytes(&copy.tags, buffer_bytes(&features->tags));
+    buffer_terminate(&copy.tags);
     return copy;
 }
 
@@ -30,6 +32,7 @@ void features_free(struct features *features)
 {
     for (size_t i = 0; i < FEATURE_COUNT; i++)
         buffer_free(&features->sections[i]);
+    buffer_free(&features->tags);
     features->present = 0;
 }
 

@@ -11,6 +11,7 @@
 struct features {
     uint64_t present; /* a bit for each */
     struct buffer sections[FEATURE_COUNT];
+    struct buffer tags; /* a set (base/tags.h), which perf has no section for */
 };
 
 static inline bool features_has(const struct features *features, unsigned number)

@@ -73,6 +73,7 @@ enum {
 /* Limits on what a file may claim, far above real use. */
 #define FORMAT_MAX_EVENTS 65536
 #define FORMAT_MAX_LATE_EVENTS 64 /* that a stream announces after its first samples */
+#define FORMAT_MAX_TAGS (32 * KIB)
 #define FORMAT_MAX_SECTION (1024 * MIB)
 
 /* Whether it starts as perf.data of any kind does, even one that is refused. */

@@ -1,5 +1,6 @@
 #include "pipeline/filter.h"
 
+#include "base/tags.h"
 #include "base/text.h"
 
 bool filter_parse_times(struct filter *filter, const char *text, struct time_range recorded,
@@ -30,7 +31,7 @@ struct filter filter_copy(const struct filter *filter)
     struct filter copy = {copy_names(&filter->comms),   copy_names(&filter->objects),
                           copy_names(&filter->symbols), copy_names(&filter->spans),
                           copy_numbers(&filter->pids),  copy_numbers(&filter->tids),
-                          copy_numbers(&filter->cpus)};
+                          copy_numbers(&filter->cpus),  copy_names(&filter->tags)};
     vector_each (range, &filter->times)
         vector_push(&copy.times, *range);
     copy.keeps_last_instant = filter->keeps_last_instant;
@@ -49,6 +50,7 @@ void filter_free(struct filter *filter)
     string_vector_free(&filter->objects);
     string_vector_free(&filter->symbols);
     string_vector_free(&filter->spans);
+    string_vector_free(&filter->tags);
     vector_free(&filter->pids);
     vector_free(&filter->tids);
     vector_free(&filter->cpus);
@@ -120,6 +122,27 @@ bool filter_takes_span(const struct filter *filter, const struct span *innermost
         if (string_vector_has(&filter->spans, span->name))
             return true;
     return !filter->spans.count;
+}
+
+static bool takes_value(const string_vector *wanted, const char *key, struct bytes value)
+{
+    for (size_t i = 0; i < wanted->count; i += 2)
+        if (text_equal(wanted->items[i], key) && strlen(wanted->items[i + 1]) == value.size &&
+            memcmp(wanted->items[i + 1], value.data, value.size) == 0)
+            return true;
+    return false;
+}
+
+/* Each key must have one of the values that were given for it. */
+bool filter_takes_tags(const struct filter *filter, const char *tags, const char *host)
+{
+    for (size_t i = 0; i < filter->tags.count; i += 2) {
+        const char *key = filter->tags.items[i];
+        bool is_host = host && text_equal(key, TAG_HOST);
+        if (!takes_value(&filter->tags, key, is_host ? bytes_of(host, strlen(host)) : tags_find(tags, key)))
+            return false;
+    }
+    return true;
 }
 
 static bool takes_object(const struct filter *filter, struct frame *frame)

@@ -22,6 +22,7 @@ struct stack_limit {
 struct filter {
     string_vector comms, objects, symbols, spans;
     int_vector pids, tids, cpus;
+    string_vector tags; /* each key, and then a value */
     time_range_vector times;
     struct time_basis basis; /* for the owner to set before it parses times */
     bool keeps_last_instant; /* a wait is cut at the end of a range's last nanosecond, and not at its start */
@@ -55,6 +56,7 @@ bool filter_cut_wait(const struct filter *filter, uint64_t *end, uint64_t *durat
 /* Samples that fail these still count towards the total that shares are taken of. */
 bool filter_takes_task(const struct filter *filter, const struct sample_identity *identity, const char *comm);
 bool filter_takes_span(const struct filter *filter, const struct span *innermost);
+bool filter_takes_tags(const struct filter *filter, const char *tags, const char *host);
 bool filter_takes_frame(const struct filter *filter, struct frame *frame);
 
 static inline bool filter_has_patterns(const struct filter *filter)
@@ -67,5 +69,6 @@ static inline bool filter_has_patterns(const struct filter *filter)
 static inline bool filter_is_empty(const struct filter *filter)
 {
     return !(filter->comms.count || filter->objects.count || filter->symbols.count || filter->pids.count ||
-             filter->tids.count || filter->cpus.count || filter->times.count || filter->spans.count);
+             filter->tids.count || filter->cpus.count || filter->times.count || filter->spans.count ||
+             filter->tags.count);
 }

@@ -38,6 +38,7 @@ static void *run_worker(void *argument)
         pipeline->any_taken = true;
     locator_close(&worker->locator);
     buffer_free(&worker->verdicts);
+    map_free(&worker->tags);
     free(worker);
     return NULL;
 }

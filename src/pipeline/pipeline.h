@@ -35,6 +35,7 @@ struct resolved_sample {
     uint64_t count;              /* how many samples it stands for: 1, except in inputs of totals */
     uint64_t cpu_time;           /* the nanoseconds that its cycles took, if it says, as in our pprof; or 0 */
     const char *host;            /* interned, if the sample names its own as in pprof; or NULL */
+    const char *tags;            /* likewise; see pipeline/sample_tags.h */
     const char *comm;            /* interned, or NULL */
     struct stack_frame leaf;
     const struct stack *stack; /* empty if the sample has none, or the consumer wants none */
@@ -99,6 +100,7 @@ struct pipeline {
     unsigned jobs;
     enum granularity granularity; /* the consumer's, where the source allows it */
     const struct arch *arch;      /* of the stack copies; NULL if they cannot be unwound */
+    const char *tags, *host;      /* of the recording; either may be NULL */
 
     /* The rest starts as zeros. */
     atomic_bool failed;
@@ -120,6 +122,7 @@ struct worker {
     struct stack stack;
     uint64_t lost;          /* the sum of the LOST records that it has seen */
     struct buffer verdicts; /* whether the filter takes a frame, by its id */
+    struct map tags;        /* of each process, by the serial number of its arguments */
 };
 
 static inline bool pipeline_wants_spans(const struct pipeline *pipeline)

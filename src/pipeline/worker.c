@@ -1,5 +1,6 @@
 /* The per-sample path: decode, find the thread and the frame, filter, unwind, and call the consumer. */
 #include "pipeline/sample_run.h"
+#include "pipeline/sample_tags.h"
 
 enum {
     VERDICT_UNKNOWN,
@@ -19,6 +20,14 @@ static bool takes_leaf(struct worker *worker, const struct stack_frame *leaf)
     return *verdict == VERDICT_TAKEN;
 }
 
+static bool takes_tags(struct worker *worker, const struct resolved_sample *resolved)
+{
+    const struct pipeline *pipeline = worker->pipeline;
+    return !pipeline->filter->tags.count ||
+           filter_takes_tags(pipeline->filter, sample_tags(worker, resolved),
+                             resolved->host ? resolved->host : pipeline->host);
+}
+
 static bool is_wanted_wait(const struct consumer *consumer, const struct event *event)
 {
     return consumer->wants_waits && event_carries_waits(event);
@@ -32,7 +41,7 @@ static bool passes_filter(struct worker *worker, const struct resolved_sample *r
     if (!filter_covers(filter, identity))
         return false;
     if (filter_takes_task(filter, identity, resolved->comm) && filter_takes_span(filter, resolved->span) &&
-        takes_leaf(worker, &resolved->leaf)) {
+        takes_tags(worker, resolved) && takes_leaf(worker, &resolved->leaf)) {
         worker->any_taken = true;
         return true;
     }

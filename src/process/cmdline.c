@@ -2,9 +2,13 @@
 
 struct cmdline *cmdline_new(const struct sideband_arguments *arguments, uint64_t serial)
 {
-    struct cmdline *cmdline = memory_allocate(sizeof *cmdline + arguments->words.size);
+    size_t cgroup_size = arguments->cgroup ? strlen(arguments->cgroup) + 1 : 0;
+    struct cmdline *cmdline = memory_allocate(sizeof *cmdline + arguments->words.size + cgroup_size);
+    char *rest = (char *)(cmdline + 1);
     *cmdline = (struct cmdline){1, serial, *arguments};
-    cmdline->arguments.words.data = memcpy(cmdline + 1, arguments->words.data, arguments->words.size);
+    cmdline->arguments.words.data = memcpy(rest, arguments->words.data, arguments->words.size);
+    if (cgroup_size)
+        cmdline->arguments.cgroup = memcpy(rest + arguments->words.size, arguments->cgroup, cgroup_size);
     return cmdline;
 }
 

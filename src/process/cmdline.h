@@ -1,4 +1,7 @@
-/* A process's arguments, shared by the versions that have them. The model's lock guards the references. */
+/*
+ * A process's arguments and cgroup, shared by the versions that have them. The model's lock guards the
+ * references.
+ */
 #pragma once
 
 #include "base/memory.h"
@@ -7,7 +10,7 @@
 struct cmdline {
     size_t references;
     uint64_t serial;                     /* no other of its model has the same */
-    struct sideband_arguments arguments; /* whose words follow */
+    struct sideband_arguments arguments; /* whose words and cgroup follow */
 };
 
 struct cmdline *cmdline_new(const struct sideband_arguments *arguments, uint64_t serial);

@@ -113,7 +113,7 @@ static void apply_comm(struct model *model, const struct record *record, uint64_
         push_space(model, comm.pid, time, NULL,
                    (struct version){.pid = timelines_latest(&model->processes, comm.pid).pid, .born = time});
     set_thread(model, comm.pid, comm.tid, time, intern_comm(model, comm.name), comm.exec);
-    if (comm.arguments.words.size)
+    if (sideband_has_arguments(&comm.arguments))
         set_cmdline(model, comm.pid, time, &comm.arguments);
 }
 

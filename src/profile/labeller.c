@@ -1,11 +1,15 @@
 #include "profile/labeller.h"
 
+#include "base/tags.h"
+#include "pipeline/sample_tags.h"
+
 void labeller_free(struct labeller *labeller)
 {
     table_free(&labeller->known);
     map_free(&labeller->cmdlines);
     table_free(&labeller->field_values);
     buffer_free(&labeller->scratch);
+    map_free(&labeller->tags);
 }
 
 uint32_t labeller_number(struct labeller *labeller, const struct labels *labels)
@@ -35,7 +39,7 @@ static const char *cmdline_of(struct labeller *labeller, const struct worker *wo
 {
     const struct cmdline *cmdline = resolved->record ? worker->locator.task->cmdline : NULL;
     const char *known = cmdline ? map_get(&labeller->cmdlines, cmdline->serial) : NULL;
-    if (!cmdline || known)
+    if (!cmdline || !cmdline->arguments.words.size || known)
         return known;
     CLEANUP(string_vector_free) string_vector words = {0};
     AUTO_BUFFER struct buffer text = {0};
@@ -54,6 +58,27 @@ static const char *field_of(struct labeller *labeller, size_t index, const struc
     event_fields_add_label(text, labeller->shared->fields, index, resolved);
     return text->size ? table_intern_text(&labeller->field_values, (const char *)text->data, text->size)
                       : NULL;
+}
+
+static const char *tags_of(struct labeller *labeller, struct worker *worker,
+                           const struct resolved_sample *resolved)
+{
+    const char *all = sample_tags(worker, resolved);
+    if (!all || !labeller->shared->tag_keys)
+        return all;
+    const char *kept = map_get(&labeller->tags, (uintptr_t)all);
+    if (!kept) {
+        AUTO_BUFFER struct buffer set = {0};
+        vector_each (key, labeller->shared->tag_keys) {
+            struct bytes found = tags_find(all, *key);
+            AUTO_FREE char *value = memory_format("%.*s", (int)found.size, found.data);
+            tags_add(&set, *key, value);
+        }
+        WITH_BUSY_LOCK(&labeller->shared->lock);
+        kept = profile_string(labeller->shared->profile, buffer_terminate(&set));
+        map_put(&labeller->tags, (uintptr_t)all, (void *)kept);
+    }
+    return *kept ? kept : NULL;
 }
 
 static uint64_t bucket_of(struct time_buckets buckets, uint64_t time)
@@ -75,6 +100,7 @@ struct labels labeller_labels(struct labeller *labeller, struct worker *worker,
         .span = details & PROFILE_SPAN && resolved->span ? resolved->span->name : NULL,
         .waker = details & PROFILE_WAKER ? waker_of(worker->pipeline->model, &resolved->wait) : NULL,
         .cmdline = details & PROFILE_CMDLINE ? cmdline_of(labeller, worker, resolved) : NULL,
+        .tags = details & PROFILE_TAGS ? tags_of(labeller, worker, resolved) : NULL,
         .data_source = details & PROFILE_DATA_SOURCE ? sample->data_source : 0,
         .time = details & PROFILE_TIME ? bucket_of(shared->buckets, sample->identity.time) : 0,
         .event = resolved->event->counted_as,

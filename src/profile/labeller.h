@@ -18,7 +18,8 @@ struct labelling {
     /* For the pass's owner to set. */
     const char *host, *file; /* either may be NULL */
     struct time_buckets buckets;
-    struct event_fields *fields; /* for PROFILE_FIELDS and PROFILE_WEIGHT */
+    struct event_fields *fields;   /* for PROFILE_FIELDS and PROFILE_WEIGHT */
+    const string_vector *tag_keys; /* the only ones to tell apart, or NULL for all */
 };
 
 struct labeller {
@@ -29,6 +30,7 @@ struct labeller {
     struct map cmdlines; /* the profile's string, by serial number */
     struct table field_values;
     struct buffer scratch;
+    struct map tags; /* what is kept of each set, by its address */
 };
 
 static inline struct labeller labeller_of(struct labelling *shared)
@@ -55,7 +57,7 @@ static inline const char *labelling_host(const struct labelling *shared,
 
 #define LABELLER_NEVER_REPEATS                                                                     \
     (PROFILE_DATA_SOURCE | PROFILE_DATA_ADDRESS | PROFILE_SPAN | PROFILE_WAKER | PROFILE_CMDLINE | \
-     PROFILE_FIELDS)
+     PROFILE_FIELDS | PROFILE_TAGS)
 
 /*
  * Samples come in runs from one thread. This asks without building the labels, which would cost more. A wait

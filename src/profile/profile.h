@@ -40,6 +40,7 @@ enum profile_detail {
     PROFILE_CMDLINE = 1 << 18,
     PROFILE_FIELDS = 1 << 19, /* of tracepoints: see profile/event_fields.h */
     PROFILE_WEIGHT = 1 << 20, /* one of those stands in for the period */
+    PROFILE_TAGS = 1 << 21,   /* see base/tags.h */
 };
 
 /* It has no padding, so that it can be a table's key. */
@@ -91,10 +92,10 @@ enum label_place {
 struct labels {
     union {
         struct {
-            const char *host, *file, *comm, *span, *waker, *cmdline;
+            const char *host, *file, *comm, *span, *waker, *cmdline, *tags;
             const char *fields[LABEL_FIELDS]; /* as event_fields_add_label() writes them */
         };
-        const char *texts[6 + LABEL_FIELDS];
+        const char *texts[7 + LABEL_FIELDS];
     };
     uint64_t data_source;
     uint64_t time; /* nanoseconds from the buckets' origin to the start of its own */

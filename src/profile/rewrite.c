@@ -331,7 +331,7 @@ static int compare_labels(const void *left, const void *right, void *profile)
         text_compare(a->host, b->host), text_compare(a->file, b->file), COMPARE(a->event, b->event),
         COMPARE(a->pid, b->pid),        COMPARE(a->tid, b->tid),        text_compare(a->comm, b->comm),
         text_compare(a->span, b->span), COMPARE(a->state, b->state),    text_compare(a->waker, b->waker),
-        COMPARE(a->cpu, b->cpu),
+        COMPARE(a->cpu, b->cpu),        text_compare(a->tags, b->tags),
     };
     for (size_t i = 0; i < countof(orders); i++)
         if (orders[i])

@@ -37,11 +37,12 @@ def trailer(pid, time):
     return b"" if time is None else struct.pack("iiQ", pid, pid, time)
 
 
-def comm(pid, name, time=0, arguments=None, parent=0, is_exec=False):
+def comm(pid, name, time=0, arguments=None, parent=0, is_exec=False, cgroup=None):
     body = struct.pack("ii", pid, pid) + padded(name)
-    if arguments:
-        text = b"".join(word.encode() + b"\0" for word in arguments)
-        body += b"RINGARGS" + struct.pack("iHH", parent, 0, len(text)) + text + bytes(-len(text) % 8)
+    if arguments or cgroup:
+        text = b"".join(word.encode() + b"\0" for word in arguments or [])
+        body += b"RINGARGS" + struct.pack("iHH", parent, 2 if cgroup else 0, len(text)) + text + bytes(-len(text) % 8)
+        body += padded(cgroup) if cgroup else b""
     return record(3, body + trailer(pid, time), is_exec << 13)
 
 
@@ -74,10 +75,20 @@ def pipe(records, event=None):
     return b"PERFILE2" + words(16) + record(64, event or attr()) + b"".join(records)
 
 
-def write(records, event=None, path="perf.data", features=None):
+def extension(kind, contents):
+    """One of ringside's own sections: a zstd frame of one raw block, in one piece."""
+    frame = struct.pack("<IBI", 0xFD2FB528, 0xA0, len(contents)) + (len(contents) << 3 | 1).to_bytes(3, "little")
+    piece = frame + contents
+    first = record(65, b"RINGSIDE" + struct.pack("II", kind, len(piece)) + piece + bytes(-len(piece) % 8))
+    return first + record(65, b"RINGSIDE" + struct.pack("IIQ", kind, 0, len(first) + 32))
+
+
+def write(records, event=None, path="perf.data", features=None, labels=None):
     event, data = event or attr(), b"".join(records)
     features = features or {3: struct.pack("I", 8) + b"far-off\0"}
-    start = 104 + len(event) + 16
+    pairs = "".join(f"{key}\0{value}\0" for key, value in (labels or {}).items())
+    opening = extension(6, pairs.encode()) if labels else b""
+    start = 104 + len(event) + 16 + len(opening)
     header = b"PERFILE2" + words(104, len(event) + 16, 104, len(event) + 16, start, len(data), 0, 0)
     header += sum(1 << number for number in features).to_bytes(32, "little")
     sections, offset = b"", start + len(data) + 16 * len(features)
@@ -85,7 +96,7 @@ def write(records, event=None, path="perf.data", features=None):
         sections += words(offset, len(features[number]))
         offset += len(features[number])
     contents = b"".join(features[number] for number in sorted(features))
-    Path(path).write_bytes(header + event + words(0, 0) + data + sections + contents)
+    Path(path).write_bytes(header + event + words(0, 0) + opening + data + sections + contents)
     return start
 
 

@@ -1,4 +1,5 @@
 /* `ringside record`: a capture, with the encoder or the flight recorder as its consumer. */
+#include "base/tags.h"
 #include "base/text.h"
 #include "capture/off_cpu/wall.h"
 #include "cli/commands/commands.h"
@@ -6,6 +7,7 @@
 #include "cli/control.h"
 #include "cli/record_summary.h"
 #include "cli/snapshots.h"
+#include "input/pprof/source.h"
 #include "perfdata/extension.h"
 #include "perfdata/write/destination.h"
 #include "view/describe.h"
@@ -21,6 +23,7 @@ enum {
     OPTION_EMBED_LINES,
     OPTION_NO_CMDLINE,
     OPTION_MAX_SIZE,
+    OPTION_LABEL,
     OPTION_WALL,
     OPTION_PGO,
     OPTION_BURST_SHARE
@@ -39,6 +42,8 @@ static const struct option options[] = {
      "store inline frames and lines, besides function names"},
     {OPTION_NO_CMDLINE, "no-cmdline", ARGUMENT_NONE, NULL,
      "leave out the arguments of every process, which may\nhold secrets"},
+    {OPTION_LABEL, "label", ARGUMENT_REQUIRED, "KEY=VALUE",
+     "keep a label, such as service=web, to sort and\nfilter by; may be repeated"},
     {OPTION_WALL, "wall", ARGUMENT_NONE, NULL,
      "also record where threads wait, blocked or\npreempted, so that reports show wall time"},
     {OPTION_WALL, "off-cpu"},
@@ -88,6 +93,23 @@ static bool take_training_source(enum training_source *source, const char *value
     return true;
 }
 
+static bool take_label(struct buffer *tags, const char *text, struct error *err)
+{
+    AUTO_FREE char *key = NULL;
+    const char *value;
+    if (!tags_parse(text, &key, &value, err))
+        return false;
+    if (!*value)
+        return error_set(err, "--label '%s' has no value", text);
+    if (pprof_label_role(key) != PPROF_TAG && !text_equal(key, TAG_HOST))
+        return error_set(err, "--label '%s': in pprof, the key %s is a sample's own; choose another", text,
+                         key);
+    if (tags_find(tags_in(tags), key).size)
+        return error_set(err, "--label %s is given twice", key);
+    tags_add(tags, key, value);
+    return tags->size <= FORMAT_MAX_TAGS || error_set(err, "the labels are over the limit of 32 KiB");
+}
+
 static bool take_option(void *context, int id, const char *value, struct error *err)
 {
     struct recorder *recorder = context;
@@ -111,6 +133,8 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_MAX_SIZE:
         return (text_to_size(value, &recorder->max_size, NULL) && recorder->max_size) ||
                error_set(err, "--max-size needs a size such as 100M, not '%s'", value);
+    case OPTION_LABEL:
+        return take_label(&recorder->live.features.tags, value, err);
     case OPTION_WALL:
         recorder->capture_options.sampling.longest_wait = WALL_LONGEST_WAIT;
         return true;
@@ -387,6 +411,7 @@ int record_run(int argc, char **argv, char **written_path)
     recorder.snapshots.capture_options = &recorder.capture_options;
     recorder.capture_options.node_naming = NODE_NAMING_IF_SAFE;
     recorder.capture_options.wants_cmdlines = true;
+    recorder.capture_options.wants_cgroups = true;
     const struct option_group groups[] = {capture_options_group(&recorder.capture_options),
                                           {options, take_option, &recorder},
                                           control_options(&recorder.control),

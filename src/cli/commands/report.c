@@ -41,7 +41,7 @@ static const struct option options[] = {
     {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
      "what makes a row (comm,dso,symbol); also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
      "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span, state, waker, host, "
-     "file, time,\ncmdline"},
+     "file, time,\ncmdline, cgroup, container, or the key of a label"},
     {OPTION_TIME_QUANTUM, "time-quantum", ARGUMENT_REQUIRED, "TIME",
      "the length of a row of --sort time (100ms)"},
     {OPTION_CALLERS, "callers", ARGUMENT_REQUIRED, "FUNCTION", "only its merged callers and callees"},
@@ -249,10 +249,13 @@ static bool print_report(struct settings *settings, const struct output *output,
         style->max_rows = LINES_WITHOUT_TERMINAL;
 
     unsigned stacks = style->cumulative || settings->trees ? PROFILE_STACKS | inputs_inlines(inputs) : 0;
+    inputs->tag_keys = &columns->tag_keys;
     struct profile *profile = inputs_profile(inputs, columns->details | stacks, err);
     if (!profile || !check_input(settings, err) ||
         ((columns->details & PROFILE_CMDLINE) && !check_cmdlines(inputs, err)))
         return false;
+    if (profile->samples.count && !columns_check_tags(columns, profile, err))
+        return error_prefix(err, "%s", inputs->name);
     if (by_default && !settings->branches && !events_tell_wall_time(inputs->events))
         vector_remove(&columns->list, 0);
     /* Folded stacks have nothing to show in the columns before the symbol. */
@@ -400,6 +403,6 @@ int report_main(int argc, char **argv)
         groups,
         countof(groups)};
     int status = inputs_main(&settings.inputs, &usage, argc, argv, run);
-    vector_free(&settings.columns.list);
+    columns_free(&settings.columns);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "input/pprof/source.h"
 
+#include "base/tags.h"
 #include "base/text.h"
 #include "input/pprof/message.h"
 #include "input/symbolized.h"
@@ -31,7 +32,7 @@ struct pprof_source {
 
 /* What the labels of one sample say. */
 struct sample_labels {
-    const char *host, *comm, *state;
+    const char *host, *comm, *state, *tags;
     struct span span;
     struct sample_identity identity;
 };
@@ -64,27 +65,58 @@ static int32_t label_number(struct pprof_source *source, const Pprof__Label *lab
     return number >= 0 && number <= INT32_MAX ? (int32_t)number : -1;
 }
 
+enum pprof_label_role pprof_label_role(const char *key)
+{
+    if (IS_ONE_OF(key, "host", "hostname"))
+        return PPROF_HOST;
+    if (IS_ONE_OF(key, "comm", "thread", "thread_name", "thread name", "thread_comm"))
+        return PPROF_COMM;
+    if (IS_ONE_OF(key, "pid", "process_id"))
+        return PPROF_PID;
+    if (IS_ONE_OF(key, "tid", "thread_id", "thread id"))
+        return PPROF_TID;
+    if (text_equal(key, "cpu"))
+        return PPROF_CPU;
+    if (text_equal(key, "span"))
+        return PPROF_SPAN;
+    return text_equal(key, "state") ? PPROF_STATE : PPROF_TAG;
+}
+
 static struct sample_labels read_labels(struct pprof_source *source, const Pprof__Sample *sample)
 {
     struct sample_labels labels = {.span.depth = 1, .identity = {.pid = -1, .tid = -1, .cpu = -1}};
+    AUTO_BUFFER struct buffer tags = {0};
     for (size_t i = 0; i < sample->n_labels; i++) {
         const Pprof__Label *label = sample->labels[i];
         const char *key = string_or(source, label->key, "");
-        if (IS_ONE_OF(key, "host", "hostname"))
+        switch (pprof_label_role(key)) {
+        case PPROF_HOST:
             labels.host = intern(source, label->text);
-        else if (IS_ONE_OF(key, "comm", "thread", "thread_name", "thread name", "thread_comm"))
+            break;
+        case PPROF_COMM:
             labels.comm = intern(source, label->text);
-        else if (IS_ONE_OF(key, "pid", "process_id"))
+            break;
+        case PPROF_PID:
             labels.identity.pid = label_number(source, label);
-        else if (IS_ONE_OF(key, "tid", "thread_id", "thread id"))
+            break;
+        case PPROF_TID:
             labels.identity.tid = label_number(source, label);
-        else if (text_equal(key, "cpu"))
+            break;
+        case PPROF_CPU:
             labels.identity.cpu = label_number(source, label);
-        else if (text_equal(key, "span"))
+            break;
+        case PPROF_SPAN:
             labels.span.name = intern(source, label->text);
-        else if (text_equal(key, "state"))
+            break;
+        case PPROF_STATE:
             labels.state = pprof_string(&source->message, label->text);
+            break;
+        case PPROF_TAG:
+            tags_add(&tags, key, string_or(source, label->text, ""));
+        }
     }
+    if (tags.size)
+        labels.tags = model_intern_comm(source->recording->model, tags_in(&tags), tags.size);
     return labels;
 }
 
@@ -349,6 +381,7 @@ static bool take_sample(struct pprof_source *source, struct worker *worker, cons
     struct resolved_sample resolved = {.sample = &sample,
                                        .comm = labels.comm,
                                        .host = labels.host,
+                                       .tags = labels.tags,
                                        .stack = &worker->stack,
                                        .span = labels.span.name ? &labels.span : NULL};
     enum wait_state state = source->waits ? wait_state_named(labels.state) % WAIT_STATES : WAIT_RUNNING;

@@ -113,12 +113,28 @@ static bool take_extension(struct recording *recording, uint32_t kind, struct by
         recording->watched_until = time;
     if (kind == EXTENSION_TOTALS)
         extension_decode_totals(contents, recording->events);
+    /* Once workers run, they share the tags. */
+    if (kind == EXTENSION_LABELS && !recording->is_open)
+        return extension_decode_labels(contents, &recording->features.tags, err);
     if (kind == EXTENSION_WINDOWS)
         buffer_add_bytes(&recording->windows, contents);
     if (kind != EXTENSION_NAMES || !contents.size || recording->has_names)
         return true;
     recording->has_names = true;
     return names_decode(contents, recording->model->objects, err);
+}
+
+static bool read_first_extensions(struct recording *recording, struct error *err)
+{
+    AUTO_BUFFER struct buffer features = {0};
+    AUTO_BUFFER struct buffer labels = {0};
+    uint64_t offset = recording->header.data.offset;
+    if (!extension_read_before(recording->input.fd, &offset, EXTENSION_FEATURES, &features, err))
+        return false;
+    if (recording->unfinished)
+        features_unpack(&recording->features, buffer_bytes(&features));
+    return extension_read_before(recording->input.fd, &offset, EXTENSION_LABELS, &labels, err) &&
+           extension_decode_labels(buffer_bytes(&labels), &recording->features.tags, err);
 }
 
 static bool read_last_extensions(struct recording *recording, struct error *err)
@@ -186,15 +202,12 @@ static bool read_file_header(struct recording *recording, uint64_t size, struct 
                      "%s: the recording may be unfinished; using every whole record", recording->name);
     }
     stream_seek(input, header->data.offset, end);
-    if (!recording->unfinished)
-        return read_last_extensions(recording, err);
-
-    bytes.size = 0;
-    uint64_t offset = header->data.offset;
-    if (!extension_read_before(input->fd, &offset, EXTENSION_FEATURES, &bytes, err))
-        return false;
-    features_unpack(&recording->features, buffer_bytes(&bytes));
-    return true;
+    if (recording->unfinished)
+        return read_first_extensions(recording, err);
+    if (!read_first_extensions(recording, err))
+        warnings_add(recording->model->warnings, "%s: %s; any labels are missing", recording->name,
+                     err->message);
+    return read_last_extensions(recording, err);
 }
 
 static bool take_attr(struct events *events, const struct record *record, struct error *err)

@@ -40,6 +40,8 @@ struct recording {
     struct features features;
     bool unfinished; /* its writer died, or its tail was cut */
     bool has_names;
+    bool is_open;              /* what comes before its records has been read */
+    const char *labelled_host; /* or NULL */
 
     /* A pipe can announce an event at any time. Workers keep the list they had, so each list stays. */
     struct events *events;
@@ -91,10 +93,11 @@ static inline void recording_warn_if_cut(const struct recording *recording)
                      recording->name);
 }
 
-/* Where it was made, or NULL if it does not say. */
+/* Where it was made, or NULL if it does not say. A label goes before the kernel's name for it. */
 static inline const char *recording_host(const struct recording *recording)
 {
-    const char *host = features_string(&recording->features, FEATURE_HOSTNAME);
+    const char *host = recording->labelled_host ? recording->labelled_host
+                                                : features_string(&recording->features, FEATURE_HOSTNAME);
     return *host ? host : NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "perfdata/write/writer.h"
 
 #include "base/file.h"
+#include "base/tags.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "event/sideband.h"
@@ -124,10 +125,12 @@ static bool encode_pipe_opening(const struct writer *writer, struct buffer *out,
         buffer_add_bytes(out, formats);
         buffer_fill(out, 0, padded - formats.size);
     }
+    extension_encode_labels(tags_in(&features->tags), out);
     return true;
 }
 
-/* The header, ids, attrs and our copy of the features; and a first record, so that data is never empty. */
+/* The header, ids, attrs, labels and our copy of the features; and a first record, so that data is never
+ * empty. */
 static void encode_file_opening(struct writer *writer, struct buffer *out)
 {
     struct file_header *header = &writer->header;
@@ -146,6 +149,7 @@ static void encode_file_opening(struct writer *writer, struct buffer *out)
         buffer_add(out, &ids, sizeof ids);
     }
 
+    extension_encode_labels(tags_in(&writer->features->tags), out);
     AUTO_BUFFER struct buffer packed = {0};
     features_pack(writer->features, &packed);
     extension_encode(EXTENSION_FEATURES, buffer_bytes(&packed), out);

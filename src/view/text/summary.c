@@ -1,5 +1,6 @@
 #include "view/text/summary.h"
 
+#include "base/tags.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -30,6 +31,11 @@ static void add_machine(struct buffer *out, const struct features *features)
     in = features_cursor(features, FEATURE_TOTAL_MEMORY);
     if (cursor_left(&in))
         buffer_format(out, "# total memory : %" PRIu64 " kB\n", cursor_u64(&in));
+
+    struct tag tag;
+    for (const char *tags = tags_in(&features->tags); tags_next(&tags, &tag);)
+        buffer_format(out, "# label : %.*s=%.*s\n", (int)tag.key.size, tag.key.data, (int)tag.value.size,
+                      tag.value.data);
 
     in = features_cursor(features, FEATURE_COMMAND_LINE);
     if (!cursor_left(&in))

@@ -1,9 +1,13 @@
 #include "view/text/report/columns.h"
 
+#include "base/tags.h"
 #include "base/text.h"
 #include "view/describe.h"
 
 #include <inttypes.h>
+
+/* For a label whose key is also one of those below, or the start of one. */
+#define TAG_PREFIX "label:"
 
 static void add_thread(struct buffer *out, const struct labels *labels)
 {
@@ -78,6 +82,8 @@ static const struct column known[] = {
     {"dso_daddr", "Data Object", PROFILE_DATA_ADDRESS, LABEL_DATA, SITE_OBJECT, NEEDS(ADDR, "-d")},
     {"time", "Time", PROFILE_TIME, .add_text = add_time, NEEDS(TIME, "-T")},
     {"cmdline", "Command Line", PROFILE_CMDLINE, LABEL(cmdline), "[unknown]"},
+    {"cgroup", "Cgroup", PROFILE_TAGS, .absent = "[unknown]", .tag = TAG_CGROUP},
+    {"container", "Container", PROFILE_TAGS, .absent = "[none]", .tag = TAG_CONTAINER},
 };
 
 static const void *label_of(const struct column *column, const struct labels *labels)
@@ -107,6 +113,9 @@ void column_add_text(struct buffer *out, const struct column *column, const stru
     const struct labels *labels = report_row_labels(rows, row);
     if (column->field) {
         add_site(out, column->field, report_row_site(rows, row, column->place));
+    } else if (column->tag) {
+        struct bytes value = tags_find(labels->tags, column->tag);
+        buffer_add_bytes(out, value.size ? value : bytes_of(column->absent, strlen(column->absent)));
     } else if (column->add_text) {
         column->add_text(out, labels);
     } else {
@@ -138,6 +147,9 @@ void column_add_json(struct json *json, const struct column *column, const struc
     if (column->field) {
         json_string(json, column->key,
                     site_as_json(&text, column->field, report_row_site(rows, row, column->place)));
+    } else if (column->tag) {
+        buffer_add_bytes(&text, tags_find(labels->tags, column->tag));
+        json_string(json, column->key, text.size ? buffer_terminate(&text) : NULL);
     } else if (column->details == PROFILE_TIME) {
         json_unsigned(json, column->key, labels->time);
     } else if (column->absent) {
@@ -156,7 +168,28 @@ static bool refuse_key(const char *key, struct error *err)
     for (size_t i = 0; i < countof(known); i++)
         buffer_format(&list, "%s%s", i ? ", " : "", known[i].key);
     (void)error_set(err, "sort key '%s' is not supported", key);
-    return error_hint(err, "these are: %s", buffer_terminate(&list));
+    return error_hint(err, "these are: %s, and the key of a label", buffer_terminate(&list));
+}
+
+/* Returns NULL if there can be none. */
+static const struct column *find_column(struct columns *columns, const char *name)
+{
+    for (const struct column *column = known; column < known + countof(known); column++)
+        if (text_starts_with(column->key, name))
+            return column;
+    const char *key = arena_string(&columns->arena, name);
+    const char *tag = text_starts_with(key, TAG_PREFIX) ? key + strlen(TAG_PREFIX) : key;
+    if (!tags_is_key(tag))
+        return NULL;
+    struct column column = {key, tag, PROFILE_TAGS, .absent = "[none]", .tag = tag};
+    return arena_copy(&columns->arena, &column, sizeof column);
+}
+
+void columns_free(struct columns *columns)
+{
+    vector_free(&columns->list);
+    string_vector_free(&columns->tag_keys);
+    arena_free(&columns->arena);
 }
 
 bool columns_parse(struct columns *columns, const char *keys, struct error *err)
@@ -169,11 +202,11 @@ bool columns_parse(struct columns *columns, const char *keys, struct error *err)
             columns->time_before_overhead |= columns_start_with_time(columns);
             continue;
         }
-        const struct column *column = known;
-        while (column < known + countof(known) && !text_starts_with(column->key, *name))
-            column++;
-        if (column == known + countof(known))
+        const struct column *column = find_column(columns, *name);
+        if (!column)
             return refuse_key(*name, err);
+        if (column->tag)
+            vector_push(&columns->tag_keys, memory_string(column->tag));
         vector_push(&columns->list, column);
         columns->details |= column->details;
         columns->fields[column->place] |= column->field;
@@ -190,5 +223,28 @@ bool columns_check(const struct columns *columns, const struct events *events, s
         if ((*column)->sample_bits & ~recorded)
             return error_set(err, "cannot sort by %s: its samples do not say; record with %s", (*column)->key,
                              (*column)->record_by);
+    return true;
+}
+
+static bool any_has_tag(const struct profile *profile, const char *key)
+{
+    for (size_t i = 0; i < table_count(&profile->labels); i++)
+        if (tags_find(profile_labels(profile, i)->tags, key).size)
+            return true;
+    return false;
+}
+
+bool columns_check_tags(const struct columns *columns, const struct profile *profile, struct error *err)
+{
+    vector_each (item, &columns->list) {
+        const struct column *column = *item;
+        /* It is no mistake to ask for the containers of a host that runs none. */
+        if (!column->tag || text_equal(column->tag, TAG_CONTAINER) || any_has_tag(profile, column->tag))
+            continue;
+        if (text_equal(column->tag, TAG_CGROUP))
+            return error_set(err, "cannot sort by cgroup: no sample's cgroup was recorded");
+        (void)refuse_key(column->key, err);
+        return error_prefix(err, "no sample has the label '%s'", column->tag);
+    }
     return true;
 }

@@ -18,6 +18,8 @@ struct column {
     /* or whatever this adds. With a label too, that is the cell in JSON. */
     void (*add_text)(struct buffer *out, const struct labels *labels);
 
+    const char *tag; /* in place of all those, the value of this tag */
+
     uint64_t sample_bits;  /* what a recording must have for it, as PERF_SAMPLE_* */
     const char *record_by; /* and the flag that records that */
 };
@@ -25,6 +27,8 @@ struct column {
 struct columns {
     VECTOR(const struct column *) list;
     unsigned details, fields[ROW_PLACES];
+    string_vector tag_keys;
+    struct arena arena;        /* of their columns */
     bool time_before_overhead; /* which is how perf is asked for rows in order of time */
 };
 
@@ -33,11 +37,16 @@ static inline bool columns_start_with_time(const struct columns *columns)
     return columns->list.count && columns->list.items[0]->details == PROFILE_TIME;
 }
 
-/* Appends the keys of a list with commas. */
+void columns_free(struct columns *columns);
+
+/* Appends the keys of a list with commas. One that is not known is taken for that of a tag. */
 bool columns_parse(struct columns *columns, const char *keys, struct error *err);
 
 /* Fails if no event has what one of the columns shows. */
 bool columns_check(const struct columns *columns, const struct events *events, struct error *err);
+
+/* Fails if a column is of a tag that no sample has. */
+bool columns_check_tags(const struct columns *columns, const struct profile *profile, struct error *err);
 
 /* It is safe to print. */
 void column_add_text(struct buffer *out, const struct column *column, const struct report_rows *rows,
