@@ -5,6 +5,7 @@
 #include "capture/inherited.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
+#include "cli/refusals.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -43,8 +44,16 @@ static int print_overview(int fd, int status)
     return file_write(fd, buffer_bytes(&out)) ? status : EXIT_FAILURE;
 }
 
-static int refuse_command(const char *name)
+static int refuse_command(char *const *argv)
 {
+    const char *name = argv[0], *advice = refusals_advise_on_command(argv);
+    if (advice) {
+        struct error err;
+        (void)error_set(&err, "'%s' is perf's, and is not a command here", name);
+        (void)error_hint(&err, "%s", advice);
+        console_fail(&err);
+        return EXIT_USAGE;
+    }
     struct spelling spelling = {name};
     for (size_t i = 0; i < countof(commands); i++)
         spelling_consider(&spelling, commands[i].name);
@@ -94,5 +103,5 @@ int main(int argc, char **argv)
         if (text_equal(name, commands[i].name))
             return help ? run(&commands[i], 2, (char *[]){argv[2], "--help", NULL})
                         : run(&commands[i], argc - 1, argv + 1);
-    return refuse_command(name);
+    return refuse_command(argv + (help ? 2 : 1));
 }

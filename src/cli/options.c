@@ -4,6 +4,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "cli/console.h"
+#include "cli/refusals.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -86,14 +87,21 @@ static bool take(struct parser *parser, struct match match, const char *spelling
     return match.group->take(match.group->settings, match.option->id, value, err);
 }
 
+static bool refuse(const struct usage *usage, const char *typed, struct error *err)
+{
+    const char *advice = refusals_advise_on_flag(usage->command, typed);
+    (void)error_set(err, "option %s is not supported", typed);
+    return advice && error_hint(err, "%s", advice);
+}
+
 static bool refuse_long(const struct usage *usage, const char *typed, struct error *err)
 {
     struct spelling spelling = {typed + 2};
     each_option (group, option, usage)
         if (option->name && option->help)
             spelling_consider(&spelling, option->name);
-    (void)error_set(err, "option %s is not supported", typed);
-    return spelling.nearest && error_hint(err, "did you mean --%s?", spelling.nearest);
+    (void)refuse(usage, typed, err);
+    return !err->hint[0] && spelling.nearest && error_hint(err, "did you mean --%s?", spelling.nearest);
 }
 
 static bool parse_long(struct parser *parser, const char *word, struct error *err)
@@ -114,7 +122,7 @@ static bool parse_letters(struct parser *parser, const char *letters, struct err
         struct match match = find(parser->usage, (unsigned char)*letters, NULL);
         parser->wants_help = *letters == 'h';
         if (!match.option)
-            return parser->wants_help || error_set(err, "option %s is not supported", spelling);
+            return parser->wants_help || refuse(parser->usage, spelling, err);
         if (match.option->argument != ARGUMENT_NONE)
             return take(parser, match, spelling, letters[1] ? letters + 1 : NULL, err);
         if (!take(parser, match, spelling, NULL, err))
@@ -193,6 +201,14 @@ const char *options_name(const struct option *table, int id)
     while (table->id != id)
         table++;
     return table->name;
+}
+
+bool options_forward(struct option_group group, const char *name, const char *value, struct error *err)
+{
+    const struct option *option = group.table;
+    while (text_compare(option->name, name) != 0)
+        option++;
+    return group.take(group.settings, option->id, value, err);
 }
 
 bool options_number(const char *name, const char *value, uint64_t min, uint64_t max, uint64_t *out,

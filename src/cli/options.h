@@ -47,6 +47,9 @@ int options_refuse(const struct usage *usage, struct error *err);
 /* The long name of an option that the table has. */
 const char *options_name(const struct option *table, int id);
 
+/* For take(): hands a value on to the option of that name, which the group must have. */
+bool options_forward(struct option_group group, const char *name, const char *value, struct error *err);
+
 /* For take(): a whole number within limits. */
 bool options_number(const char *name, const char *value, uint64_t min, uint64_t max, uint64_t *out,
                     struct error *err);

@@ -69,7 +69,7 @@ static void take_record(struct consumer *consumer, struct worker *worker, const 
         shard->throttled++;
 }
 
-void live_open(struct live *live, unsigned jobs, bool with_inlines)
+void live_open(struct live *live, unsigned jobs, bool with_inlines, const struct live_filter *filter)
 {
     *live = (struct live){
         .consumer = {.wants_stacks = true,
@@ -79,6 +79,7 @@ void live_open(struct live *live, unsigned jobs, bool with_inlines)
         .shards = memory_aligned(jobs, sizeof *live->shards),
         .shard_count = jobs,
         .with_inlines = with_inlines,
+        .filter = filter,
     };
     profile_open(&live->profile, 1);
     for (unsigned i = 0; i < jobs; i++)
@@ -121,6 +122,14 @@ static uint32_t add_function(struct live *live, struct function function)
     return profile_add_flat(&live->profile, function);
 }
 
+static struct live_call make_call(struct live *live, const struct frame *frame, struct function function,
+                                  const char *file)
+{
+    struct live_call call = {add_function(live, function)};
+    live_filter_judge(live->filter, &function, frame->key.object->identity.path, file, &call);
+    return call;
+}
+
 static bool has_little_dwarf(struct object *object)
 {
     WITH_LOCK(&object->lock);
@@ -145,29 +154,35 @@ static const struct source_chain *find_source(struct live *live, struct frame *f
     return object_source(objects_intern(live->readers, &object->identity, 0), frame_lookup_offset(frame));
 }
 
-/* Returns where the frame's numbers start. */
+/* Returns where the frame's calls start. */
 static size_t name_frame(struct live *live, struct frame *frame)
 {
-    size_t start = live->functions.count;
-    const struct source_chain *source = live->with_inlines ? find_source(live, frame) : NULL;
-    vector_push(&live->functions, 0);
-    for (uint32_t i = 0; source && i + 1 < source->count; i++)
-        if (source->places[i].function)
-            vector_push(&live->functions,
-                        add_function(live, builder_function(frame, NULL, source->places[i].function)));
-    vector_push(&live->functions, add_function(live, builder_function(frame, frame_symbol(frame), NULL)));
-    live->functions.items[start] = (uint32_t)(live->functions.count - start - 1);
+    size_t start = live->calls.count;
+    bool needs_source = live->with_inlines || filter_has_patterns(&live->filter->options);
+    const struct source_chain *source = needs_source ? find_source(live, frame) : NULL;
+    for (uint32_t i = 0; live->with_inlines && source && i + 1 < source->count; i++) {
+        const struct source_place *place = &source->places[i];
+        if (!place->function)
+            continue;
+        struct live_call call =
+            make_call(live, frame, builder_function(frame, NULL, place->function), place->file);
+        call.is_inlined = true;
+        vector_push(&live->calls, call);
+    }
+    const char *file = source && source->count ? source->places[source->count - 1].file : NULL;
+    vector_push(&live->calls,
+                make_call(live, frame, builder_function(frame, frame_symbol(frame), NULL), file));
     return start;
 }
 
-/* Appends the functions that a frame stands for, the innermost first, and returns the last. */
-static uint32_t add_frame(struct live *live, struct frame *frame, u32_vector *stack)
+/* Appends the calls that a frame stands for, the innermost first, and returns the last. */
+static struct live_call add_frame(struct live *live, struct frame *frame, live_call_vector *stack)
 {
     if (frame->key.object->identity.kind == OBJECT_JIT) {
         const struct symbol *symbol = jit_symbol(live, frame);
         struct function function = builder_function(frame, symbol, NULL);
         function.address = symbol ? symbol->definition : 0;
-        vector_push(stack, add_function(live, function));
+        vector_push(stack, make_call(live, frame, function, NULL));
         return *vector_last(stack);
     }
     size_t first = (uintptr_t)map_get(&live->frames, (uintptr_t)frame);
@@ -175,10 +190,11 @@ static uint32_t add_frame(struct live *live, struct frame *frame, u32_vector *st
         first = name_frame(live, frame) + 1;
         map_put(&live->frames, (uintptr_t)frame, (void *)first); // NOLINT(performance-no-int-to-ptr)
     }
-    size_t end = first + live->functions.items[first - 1];
-    for (size_t i = first; i < end; i++)
-        vector_push(stack, live->functions.items[i]);
-    return live->functions.items[end - 1];
+    for (const struct live_call *call = &live->calls.items[first - 1];; call++) {
+        vector_push(stack, *call);
+        if (!call->is_inlined)
+            return *call;
+    }
 }
 
 static void expect_jit_lookups(const struct table *stacks)
@@ -192,30 +208,37 @@ static void expect_jit_lookups(const struct table *stacks)
 }
 
 static void add_stack(struct live *live, const struct stack_head *head, struct counts counts,
-                      u32_vector *stack)
+                      live_call_vector *stack)
 {
-    uint32_t leaf = add_frame(live, head->leaf, stack);
+    struct live_call leaf = add_frame(live, head->leaf, stack);
+    bool in_kernel = profile_function(&live->profile, leaf.function)->in_kernel;
+    if (in_kernel ? live->filter->hides_kernel : live->filter->hides_user)
+        return;
     stack->count = 0;
     for (size_t i = 0; i < head->depth; i++)
         add_frame(live, head->frames[i], stack);
+    counts = (struct counts){counts.samples * LIVE_SCALE, counts.period * LIVE_SCALE};
+    if (!live_filter_apply(live->filter, head->comm, &leaf, stack)) {
+        counts_add_at(&live->profile.filtered_out, head->event, counts);
+        return;
+    }
     if (head->truncated)
-        vector_push(stack, add_function(live, (struct function){PROFILE_TRUNCATED, PROFILE_TRUNCATED}));
+        vector_push(stack, (struct live_call){
+                               add_function(live, (struct function){PROFILE_TRUNCATED, PROFILE_TRUNCATED})});
     struct labels labels = {.comm = head->comm ? head->comm : RANKING_UNKNOWN,
                             .event = head->event,
                             .pid = head->pid,
                             .tid = head->tid};
     struct profile_sample *sample = profile_begin_sample(live->profile.shards, stack->count);
-    *sample = (struct profile_sample){{counts.samples * LIVE_SCALE, counts.period * LIVE_SCALE},
-                                      profile_add_labels(&live->profile, labels),
-                                      leaf};
-    vector_each (function, stack)
-        sample->stack[sample->depth++] = *function;
+    *sample = (struct profile_sample){counts, profile_add_labels(&live->profile, labels), leaf.function};
+    vector_each (call, stack)
+        sample->stack[sample->depth++] = call->function;
     profile_end_sample(live->profile.shards, sample);
 }
 
 static void add_stacks(struct live *live, const struct table *stacks, bool keep)
 {
-    AUTO_VECTOR u32_vector stack = {0};
+    AUTO_VECTOR live_call_vector stack = {0};
     for (size_t i = 0; i < table_count(stacks); i++) {
         const struct counts *counts = table_at(stacks, i);
         const struct stack_head *head = table_key(stacks, counts);
@@ -259,14 +282,19 @@ void live_harvest(struct live *live, bool keep)
     profile_collect(&live->profile);
 }
 
+static void fade(struct counts *counts, double factor)
+{
+    double kept = (double)counts->samples * factor < FAINTEST_SAMPLE * LIVE_SCALE ? 0 : factor;
+    *counts = (struct counts){(uint64_t)llround((double)counts->samples * kept),
+                              (uint64_t)llround((double)counts->period * kept)};
+}
+
 void live_fade(struct live *live, double factor)
 {
-    vector_each (sample, &live->profile.samples) {
-        struct counts *counts = &(*sample)->counts;
-        double kept = (double)counts->samples * factor < FAINTEST_SAMPLE * LIVE_SCALE ? 0 : factor;
-        *counts = (struct counts){(uint64_t)llround((double)counts->samples * kept),
-                                  (uint64_t)llround((double)counts->period * kept)};
-    }
+    vector_each (sample, &live->profile.samples)
+        fade(&(*sample)->counts, factor);
+    vector_each (counts, &live->profile.filtered_out)
+        fade(counts, factor);
 }
 
 /* A process goes by the name of its first thread, even while only others run. */
@@ -292,9 +320,11 @@ bool live_compact(struct live *live, struct profile *old)
     *old = live->profile;
     profile_open(&live->profile, 1);
     merger_add_flat(&live->profile, old);
+    for (size_t event = 0; event < old->filtered_out.count; event++)
+        counts_add_at(&live->profile.filtered_out, event, old->filtered_out.items[event]);
     keep_process_names(&live->profile, old);
     map_free(&live->frames);
-    live->functions.count = 0;
+    live->calls.count = 0;
     return true;
 }
 
@@ -308,6 +338,6 @@ void live_forget_frames(struct live *live)
     if (live->readers && objects_age(live->readers, is_still_lent, live->readers->lender))
         objects_free_stale(live->readers);
     map_free(&live->frames);
-    vector_free(&live->functions);
+    vector_free(&live->calls);
     map_free(&live->fresh_jit);
 }

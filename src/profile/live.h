@@ -5,7 +5,7 @@
 #pragma once
 
 #include "pipeline/pipeline.h"
-#include "profile/profile.h"
+#include "profile/live_filter.h"
 
 /* Counts in the profile are multiplied by this, so that they can fade by fractions. */
 #define LIVE_SCALE 1024
@@ -15,11 +15,12 @@ struct live {
     struct live_shard *shards;
     unsigned shard_count;
     bool with_inlines;
+    const struct live_filter *filter;
     struct profile profile; /* it owns its names, so it outlasts the process model's */
 
     struct objects *readers;        /* of DWARF, borrowing from the workers' objects; or NULL */
-    struct map frames;              /* where each one's numbers start in `functions` */
-    u32_vector functions;           /* for a frame, their count and then the functions, the innermost first */
+    struct map frames;              /* where each one's calls start in `calls` */
+    live_call_vector calls;         /* for a frame, those that are inlined and then its function */
     struct map fresh_jit;           /* the JIT objects whose names have been read since `jit_read_at` */
     uint64_t jit_read_at, jit_cost; /* nanoseconds */
 
@@ -28,7 +29,7 @@ struct live {
     uint64_t lost, throttled;
 };
 
-void live_open(struct live *live, unsigned jobs, bool with_inlines);
+void live_open(struct live *live, unsigned jobs, bool with_inlines, const struct live_filter *filter);
 void live_close(struct live *live);
 
 /* Moves what has been counted into the profile, or else drops it. */

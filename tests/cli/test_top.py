@@ -7,7 +7,7 @@ from pathlib import Path
 
 import perfdata
 import pytest
-from tools import AS_USER, counts, need, needs_paranoia_2, needs_root, program, record, ringside, run, wait_until
+from tools import AS_USER, counts, need, needs_paranoia_2, needs_root, perf, program, record, ringside, run, wait_until
 
 QUICKLY = ["-e", "cpu-clock", "-d", "0.1"]
 
@@ -242,3 +242,53 @@ def test_what_it_cannot_do_is_refused(recording):
     assert "-d needs" in ringside("top", "-d", 0, status=2).stderr
     assert "--sort cpu is not supported" in ringside("top", "--sort", "cpu", status=2).stderr
     assert "needs a terminal" in ringside("report", "--tui", "-i", recording, status=1).stderr
+
+
+ASKS = ["-g", "-e", "syscalls:sys_enter_getppid"]
+
+
+def top_rows(*flags):
+    """The share and the samples of each function's own time. The only table is the last, so nothing has faded."""
+    text = ringside("top", "-n", "-d", 1000, "--no-children", *flags, "--", program("asker.c")).stdout
+    return {
+        name: (float(share), int(count))
+        for share, count, name in re.findall(r"(?m)^ +([\d.]+)% +([1-9]\d*) .* (\S+)$", text)
+    }
+
+
+def report_rows(tool, *flags):
+    text = tool("report", "--stdio", "-n", "--no-children", "-g", "none", "--sort", "symbol", *flags).stdout
+    return {
+        name: (float(share), int(count))
+        for share, count, name in re.findall(r"(?m)^ +([\d.]+)% +(\d+) +\[.\] (\S+)", text)
+    }
+
+
+@needs_root
+def test_filters_choose_what_they_do_in_a_report():
+    record(*ASKS, program("asker.c"))
+    perfs = ["--comms", "asker", "--dsos", "libc.so.6", "--symbols", "syscall,main"]
+    assert top_rows(*ASKS, *perfs) == report_rows(perf, *perfs) == {"syscall": (30, 3)}
+    for flags in "--comms other", "--dsos asker", "--focus asker.c --ignore by_number", "--focus renamed --hide libc":
+        assert top_rows(*ASKS, *flags.split()) == report_rows(ringside, *flags.split()), flags
+    assert "main" not in ringside("top", "-d", 1000, *ASKS, "--max-stack", 2, program("asker.c")).stdout
+
+
+@needs_root
+def test_samples_in_the_kernel_or_in_user_code_are_hidden():
+    events = ["-e", "syscalls:sys_enter_getppid,task:task_rename", "--call-graph", "none"]
+    assert sorted(top_rows(*events, "-K").values()) == [(30, 3), (70, 7)]
+    assert [share for share, _ in top_rows(*events, "--hide_user_symbols").values()] == [100]
+    assert "every sample" in ringside("top", "-K", "-U", "true", status=2).stderr
+
+
+@needs_root
+def test_u_shows_the_processes_of_one_user(start):
+    uid = 4_000_000 + os.getpid()
+    theirs = start("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", program("phases.c"))
+    theirs.stdout.readline()
+    start_phases(start)
+    top = start("ringside", "top", *QUICKLY, "--call-graph", "none", "-u", uid, "--sort", "tgid")
+    lines = []
+    wait_until(lambda: lines.append(top.stdout.readline()) or "phases (" in lines[-1], pause=0)
+    assert re.match(rf" +100.00% .*phases \({theirs.pid}\)", lines[-1]) and f"of user {uid}" in "".join(lines)

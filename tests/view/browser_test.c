@@ -4,6 +4,8 @@
 #include "view/tui/browser.h"
 #include "view/tui/terminal.h"
 
+static const struct live_filter no_filter;
+
 static void add(struct profile *profile, int32_t tid, const char *path, uint64_t samples)
 {
     add_path(profile, (struct labels){.comm = tid == 1 ? "app" : "worker", .pid = 1, .tid = tid}, path,
@@ -51,7 +53,7 @@ TEST(recursion_counts_once_in_totals_and_in_calls)
 TEST(stacks_that_have_faded_take_no_memory)
 {
     CLEANUP(live_close) struct live live;
-    live_open(&live, 1, true);
+    live_open(&live, 1, true, &no_filter);
     for (int32_t tid = 2; tid < 10000; tid++) {
         add(&live.profile, tid, "mf", 1);
         fade(&live, 0.5, NULL);
@@ -62,7 +64,7 @@ TEST(stacks_that_have_faded_take_no_memory)
 TEST(compacting_drops_dead_threads_and_keeps_the_users_place)
 {
     CLEANUP(live_close) struct live live;
-    live_open(&live, 1, true);
+    live_open(&live, 1, true, &no_filter);
     for (int32_t tid = 100; tid < 1000; tid++)
         add(&live.profile, tid, "yx", 1);
     live_fade(&live, 0);
@@ -85,7 +87,7 @@ TEST(compacting_drops_dead_threads_and_keeps_the_users_place)
 TEST(a_process_keeps_the_name_of_its_idle_first_thread)
 {
     CLEANUP(live_close) struct live live;
-    live_open(&live, 1, true);
+    live_open(&live, 1, true, &no_filter);
     add(&live.profile, 1, "mf", 1);
     add(&live.profile, 1, "mg", 1);
     live_fade(&live, 0);

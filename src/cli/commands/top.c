@@ -4,6 +4,7 @@
 #include "cli/child_output.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
+#include "cli/inputs.h"
 #include "cli/live_capture.h"
 #include "view/tui/browser_screen.h"
 #include "view/tui/watch.h"
@@ -26,6 +27,13 @@ enum {
     OPTION_PERCENT_LIMIT,
     OPTION_INLINE,
     OPTION_NO_INLINE,
+    OPTION_COMMS,
+    OPTION_DSOS,
+    OPTION_SYMBOLS,
+    OPTION_FOCUS,
+    OPTION_IGNORE,
+    OPTION_HIDE,
+    OPTION_MAX_STACK,
 };
 
 static const struct option options[] = {
@@ -40,6 +48,16 @@ static const struct option options[] = {
     {'n', "show-nr-samples", ARGUMENT_NONE, NULL, "add a column of sample counts"},
     {'E', "entries", ARGUMENT_REQUIRED, "N", "the rows in a plain table (20, or what fits)"},
     {OPTION_PERCENT_LIMIT, "percent-limit", ARGUMENT_REQUIRED, "PERCENT", "leave out smaller rows"},
+    {'K', "hide_kernel_symbols", ARGUMENT_NONE, NULL, "leave out samples in the kernel"},
+    {'U', "hide_user_symbols", ARGUMENT_NONE, NULL, "leave out samples in user code"},
+    {OPTION_COMMS, "comms", ARGUMENT_REQUIRED, "LIST", "only samples in threads with these names"},
+    {OPTION_DSOS, "dsos", ARGUMENT_REQUIRED, "LIST", "only samples that fell in these objects"},
+    {OPTION_SYMBOLS, "symbols", ARGUMENT_REQUIRED, "LIST", "only samples that fell in these functions"},
+    {OPTION_FOCUS, "focus", ARGUMENT_REQUIRED, "REGEX",
+     "only stacks with a function, source file or binary\nthat matches"},
+    {OPTION_IGNORE, "ignore", ARGUMENT_REQUIRED, "REGEX", "leave out such stacks"},
+    {OPTION_HIDE, "hide", ARGUMENT_REQUIRED, "REGEX", "leave out such frames; their callers get their time"},
+    {OPTION_MAX_STACK, "max-stack", ARGUMENT_REQUIRED, "N", "keep only N frames of each stack"},
     {OPTION_NO_INLINE, "no-inline", ARGUMENT_NONE, NULL, "leave out inlined functions, and read no DWARF"},
     {OPTION_INLINE, "inline"},
     {'v', "verbose", ARGUMENT_NONE, NULL, "at the end, list the objects that lack names"},
@@ -50,6 +68,7 @@ static const struct option options[] = {
 static const struct option sampling_options[] = {
     {'p', "pid", ARGUMENT_REQUIRED, "LIST", "sample running processes, with all their threads"},
     {'t', "tid", ARGUMENT_REQUIRED, "LIST", "sample running threads"},
+    {'u', "uid", ARGUMENT_REQUIRED, "USER", "sample a user's running processes, and what they start"},
     {'a', "all-cpus", ARGUMENT_NONE, NULL, "sample everything on every CPU (the default)"},
     {'C', "cpu", ARGUMENT_REQUIRED, "LIST", "sample everything on these CPUs, such as 0-3,8"},
     {'G', "cgroup", ARGUMENT_REQUIRED, "LIST", "sample a cgroup, or one for each event"},
@@ -64,7 +83,7 @@ static const struct option sampling_options[] = {
      "unwind[,BYTES] (the default), fp[,DEPTH], dwarf, lbr\nor none; fp and none cost least"},
     {'g', NULL, ARGUMENT_NONE, NULL, "the same as --call-graph unwind"},
     {CAPTURE_OPTION_READ_MEMORY, "read-memory", ARGUMENT_NONE, NULL,
-     "with -a, -C or -G: read the memory of every process,\nfor Python, Java and deep stacks"},
+     "with -a, -C, -G or -u: read the memory of every\nprocess, for Python, Java and deep stacks"},
     {CAPTURE_OPTION_INTERPRETER_FRAMES, "interpreter-frames", ARGUMENT_NONE, NULL,
      "keep the interpreter's own frames among Python's"},
     {CAPTURE_OPTION_NODE_OPTIONS, "node-options", ARGUMENT_NONE, NULL,
@@ -77,6 +96,7 @@ static const struct option sampling_options[] = {
 
 struct top {
     struct capture_options capture_options;
+    struct inputs inputs; /* only to parse the filters as `report` does */
     bool plain, wants_screen, chose_target, has_counted, verbose;
     uint64_t refreshes_left, rows;
 
@@ -112,6 +132,10 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return ranking_text_parse_keys(style, value, err);
     case OPTION_PERCENT_LIMIT:
         return options_percent("--percent-limit", value, 100, &style->min_share, err);
+    case OPTION_COMMS ... OPTION_HIDE:
+        return options_forward(inputs_view_options(&top->inputs), options_name(options, id), value, err);
+    case OPTION_MAX_STACK:
+        return options_forward(inputs_frame_options(&top->inputs), options_name(options, id), value, err);
     case OPTION_CHILDREN:
     case OPTION_NO_CHILDREN:
         style->self_only = id == OPTION_NO_CHILDREN;
@@ -129,6 +153,8 @@ static bool take_option(void *context, int id, const char *value, struct error *
     default:
         top->verbose |= id == 'v';
         watch->forgets |= id == 'z';
+        watch->filter.hides_kernel |= id == 'K';
+        watch->filter.hides_user |= id == 'U';
         style->show_samples |= id == 'n';
         return true;
     }
@@ -138,8 +164,13 @@ static bool resolve_options(struct top *top, char **command, struct error *err)
 {
     struct capture_options *capture_options = &top->capture_options;
     struct target *target = &capture_options->target;
+    if (top->watch.filter.hides_kernel && top->watch.filter.hides_user)
+        return error_set(err, "-K and -U together would leave out every sample");
+    if (capture_options->delay == CAPTURE_NO_START)
+        return error_set(err, "-D -1 waits for --control, which only record and stat have");
+    top->watch.filter.options = top->inputs.filter;
     top->chose_target = *command || !capture_options_follows_command(capture_options) || target->whole_cpus ||
-                        target->cpus.count || capture_options->cgroups;
+                        target->cpus.count || capture_options->cgroups || capture_options->user;
     target->whole_cpus |= !top->chose_target;
     return capture_options_resolve(capture_options, command, err);
 }
@@ -312,6 +343,7 @@ int top_main(int argc, char **argv)
         status = resolve_options(&top, argv + first, &err) ? run(&top, argv + first)
                                                            : options_refuse(&usage, &err);
     watch_close(&top.watch);
+    filter_free(&top.inputs.filter);
     live_capture_close(&top.live);
     child_output_close(&top.child_output);
     buffer_free(&top.name);

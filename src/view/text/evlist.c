@@ -32,14 +32,17 @@ static const char *const sample_fields[] = {"IP",
                                             "WEIGHT_STRUCT"};
 static const char *const read_fields[] = {"TOTAL_TIME_ENABLED", "TOTAL_TIME_RUNNING", "ID", "GROUP", "LOST"};
 
-static void add_bits(struct buffer *out, const char *label, uint64_t bits, const char *const *names,
-                     size_t count)
+static void add_bits(struct buffer *out, uint64_t bits, const char *const *names, size_t count)
 {
-    if (bits)
-        buffer_format(out, ", %s: ", label);
+    size_t start = out->size;
     for (size_t i = 0; i < count; i++)
         if (bits >> i & 1)
-            buffer_format(out, "%s%s", names[i], bits >> i > 1 ? "|" : "");
+            buffer_format(out, "%s%s", out->size > start ? "|" : "", names[i]);
+}
+
+void evlist_add_sample_type(struct buffer *out, uint64_t sample_type)
+{
+    add_bits(out, sample_type, sample_fields, countof(sample_fields));
 }
 
 static void add_field(struct buffer *out, const char *label, uint64_t value, bool in_hex)
@@ -56,8 +59,10 @@ static void add_attr(struct buffer *out, const struct perf_event_attr *attr)
     buffer_format(out, ": type: %u", attr->type);
     ADD_HEX(config);
     add_field(out, "{ sample_period, sample_freq }", attr->sample_period, false);
-    add_bits(out, "sample_type", attr->sample_type, sample_fields, countof(sample_fields));
-    add_bits(out, "read_format", attr->read_format, read_fields, countof(read_fields));
+    buffer_text(out, attr->sample_type ? ", sample_type: " : "");
+    evlist_add_sample_type(out, attr->sample_type);
+    buffer_text(out, attr->read_format ? ", read_format: " : "");
+    add_bits(out, attr->read_format, read_fields, countof(read_fields));
     ADD_NUMBER(disabled);
     ADD_NUMBER(inherit);
     ADD_NUMBER(pinned);

@@ -12,3 +12,6 @@ enum evlist_style {
 };
 
 void evlist_text(struct buffer *out, const struct events *events, enum evlist_style style);
+
+/* Such as "IP|TID|TIME". */
+void evlist_add_sample_type(struct buffer *out, uint64_t sample_type);

@@ -2,6 +2,7 @@
 
 #include "base/tags.h"
 #include "base/text.h"
+#include "view/text/evlist.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -50,45 +51,12 @@ static void add_machine(struct buffer *out, const struct features *features)
 
 static void add_event(struct buffer *out, const struct event *event)
 {
-    static const char *const fields[] = {
-        "IP",
-        "TID",
-        "TIME",
-        "ADDR",
-        "READ",
-        "CALLCHAIN",
-        "ID",
-        "CPU",
-        "PERIOD",
-        "STREAM_ID",
-        "RAW",
-        "BRANCH_STACK",
-        "REGS_USER",
-        "STACK_USER",
-        "WEIGHT",
-        "DATA_SRC",
-        "IDENTIFIER",
-        "TRANSACTION",
-        "REGS_INTR",
-        "PHYS_ADDR",
-        "AUX",
-        "CGROUP",
-        "DATA_PAGE_SIZE",
-        "CODE_PAGE_SIZE",
-        "WEIGHT_STRUCT",
-    };
     const struct perf_event_attr *attr = &event->attr;
     buffer_text(out, "# event : name = ");
     text_add_printable(out, event->name);
-    buffer_format(out, ", type = %u, config = %#llx, %s = %llu, sample_type =", attr->type, attr->config,
+    buffer_format(out, ", type = %u, config = %#llx, %s = %llu, sample_type = ", attr->type, attr->config,
                   attr->freq ? "sample_freq" : "sample_period", attr->sample_period);
-    char separator = ' ';
-    for (size_t bit = 0; bit < countof(fields); bit++) {
-        if (attr->sample_type >> bit & 1) {
-            buffer_format(out, "%c%s", separator, fields[bit]);
-            separator = '|';
-        }
-    }
+    evlist_add_sample_type(out, attr->sample_type);
     buffer_char(out, '\n');
 }
 

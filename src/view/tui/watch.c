@@ -27,7 +27,8 @@ void watch_open(struct watch *watch, struct capture *capture, const char *name)
         vector_push(&watch->counted, 0);
         watch->source.has_stacks |= event_has_stacks(&(*event)->attr);
     }
-    live_open(&watch->live, capture->jobs, watch->source.has_stacks && !watch->no_inline);
+    live_filter_open(&watch->filter);
+    live_open(&watch->live, capture->jobs, watch->source.has_stacks && !watch->no_inline, &watch->filter);
     watch->browser.profile = &watch->live.profile;
     watch->browser.source = &watch->source;
 }
@@ -42,6 +43,7 @@ void watch_close(struct watch *watch)
 {
     browser_close(&watch->browser);
     live_close(&watch->live);
+    live_filter_close(&watch->filter);
     vector_free(&watch->source.events);
     vector_free(&watch->counted);
 }

@@ -14,6 +14,7 @@ struct watch {
     uint64_t period; /* between refreshes, in nanoseconds */
     bool forgets;    /* each refresh shows only its own samples */
     bool no_inline;
+    struct live_filter filter; /* its options */
 
     pthread_mutex_t lock;
     struct ranking_source source;
