@@ -62,6 +62,7 @@ static const struct option table[] = {
     {CAPTURE_OPTION_IGNORED, "timestamp-boundary"},
     {CAPTURE_OPTION_IGNORED, "no-bpf-event"},
     {'N', "no-buildid-cache"},
+    {'B', "no-buildid"},
     {CAPTURE_OPTION_IGNORED, "buildid-mmap"},
     {0},
 };

@@ -92,7 +92,7 @@ int main(int argc, char **argv)
     if (argc < 2)
         return print_overview(STDERR_FILENO, EXIT_USAGE);
     const char *name = argv[1];
-    if (text_equal(name, "--version") || text_equal(name, "version"))
+    if (text_equal(name, "--version") || text_equal(name, "-v") || text_equal(name, "version"))
         return file_write(STDOUT_FILENO, bytes_of(version, sizeof version - 1)) ? EXIT_SUCCESS : EXIT_FAILURE;
     bool help = text_equal(name, "--help") || text_equal(name, "-h") || text_equal(name, "help");
     if (help && argc == 2)

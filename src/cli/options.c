@@ -152,10 +152,13 @@ static bool parse_words(struct parser *parser, struct error *err)
         if (!parsed || parser->wants_help)
             return parsed;
     }
-    if (parser->next < parser->argc && !parser->usage->operands[0])
-        return error_set(err, "unexpected argument '%s'%s", parser->argv[parser->next],
-                         find(parser->usage, 'i', NULL).option ? "; give an input with -i" : "");
-    return true;
+    if (parser->next == parser->argc || parser->usage->operands[0])
+        return true;
+    const char *word = parser->argv[parser->next],
+               *advice = refusals_advise_on_flag(parser->usage->command, word);
+    (void)error_set(err, "unexpected argument '%s'%s", word,
+                    !advice && find(parser->usage, 'i', NULL).option ? "; give an input with -i" : "");
+    return advice && error_hint(err, "%s", advice);
 }
 
 int options_parse(const struct usage *usage, int argc, char **argv, int *status)

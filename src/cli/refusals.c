@@ -87,7 +87,7 @@ static const struct {
      "for a function's arguments, use `ringside record -e uprobe:BINARY:FUNCTION,ARG`"},
     {"record", "--user-callchains --kernel-callchains",
      "stacks have both parts; `ringside report --hide REGEX` leaves frames out"},
-    {"record", "-B --no-buildid --buildid-all",
+    {"record", "--buildid-all",
      "build IDs come with each mapping, and cost nothing at the end, so leave it out"},
     {"record", "--kcore --vmlinux --debuginfod",
      "names are stored in the recording; for lines and code, use `ringside report --vmlinux FILE` or "
@@ -115,6 +115,7 @@ static const struct {
      "ratios such as instructions per cycle are always shown; `ringside stat -d` adds cache misses, and -e "
      "takes any event of `ringside list`"},
     {"stat", "--for-each-cgroup", "repeat the event for each: `ringside stat -a -e cycles,cycles -G a,b`"},
+    {"stat", "record report", "to keep counts for later, use `ringside stat --json -o FILE`"},
     {"stat", "--log-fd", "use `ringside stat -o /dev/fd/N`"},
     {"stat", "--quiet", "use `ringside stat -o /dev/null`"},
     {"stat", "--cputype --no-merge", "name the PMU in the event, as in `ringside stat -e cpu_core/cycles/`"},
@@ -165,6 +166,10 @@ static const struct {
     {"script", "-s --script -g --gen-script -l --list --dlfilter --dlarg --list-dlfilters",
      "pipe `ringside export --format jsonl --rows samples` into your script; for a flame graph, use "
      "`ringside flame`"},
+    {"script", "record report flamegraph gecko stackcollapse",
+     "perf's scripts are not run; use `ringside flame`, or `ringside export --format folded`, trace or "
+     "jsonl"},
+    {"report", "--gtk", "use `ringside flame` for a page to explore, or `ringside report --tui`"},
     {"script", "-a --all-cpus", "use `ringside record -a`, then `ringside script`"},
     {"script", "--per-event-dump", "use `ringside export --format jsonl --rows samples --event NAME`"},
     {"script", "--stop-bt", "use `ringside script --hide REGEX`"},

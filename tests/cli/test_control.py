@@ -134,7 +134,7 @@ def test_commands_are_taken_as_people_send_them(start):
 
 def test_waits_are_recorded_only_while_enabled(start):
     steered = Steered(start, "ringside", "record", "--off-cpu", "-k", "monotonic", "-e", "cpu-clock")
-    steered.play(1, "disable")
+    steered.play(1, "ping", 1, "disable")
     disabled = time.monotonic()
     steered.play(2, 3, 4)
     enabled = time.monotonic()
@@ -193,9 +193,9 @@ def test_verbose_lists_the_attrs_as_perf_evlist_does():
 
 @pytest.mark.parametrize("output", ["perf.data", "-"])
 def test_recording_stops_at_the_size_limit(output):
-    done = record("--max-size", "20K", "-F", 10000, "-o", output, program("phases.c"))
+    done = record("-e", "cpu-clock:u", "--max-size", "100K", "-F", 10000, "-o", output, program("phases.c"))
     written = done.raw if output == "-" else Path(output).read_bytes()
-    assert "size limit reached" in done.stderr and len(written) >= 20 * 1024
+    assert "size limit reached" in done.stderr and len(written) >= 100 * 1024
     assert "early" in ringside("report", "-i", "-" if output == "-" else output, input=written).stdout
 
 
@@ -250,7 +250,8 @@ def test_a_signal_gives_up_on_a_hook_that_hangs(start):
 def test_the_systemd_units_command_records_and_uploads(start, folder):
     unit = (ROOT / "examples" / "ringside.service").read_text().replace("\\\n", "")
     values = {"${UPLOAD}": 'cp "$1" uploaded', "${STATE_DIRECTORY}": str(folder), "%H": "host"}
-    words = shlex.split(re.search(r"(?m)^ExecStart=(.*)", unit)[1])
+    options = re.search(r"# +OPTIONS=(.*)", unit)[1]
+    words = shlex.split(re.search(r"(?m)^ExecStart=(.*)", unit)[1].replace("$OPTIONS", options))
     for name, value in values.items():
         words = [word.replace(name, value) for word in words]
     # One process of the test's own stands in for the machine.

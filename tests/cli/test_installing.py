@@ -22,6 +22,7 @@ def test_install_honours_prefix_and_destdir(folder):
     run("env", f"DESTDIR={folder}/stage", "cmake", "--install", BUILD, "--prefix", "/opt/ringside")
     prefix = folder / "stage" / "opt" / "ringside"
     assert_works(prefix)
+    assert (prefix / "share/doc/ringside/examples/ringside.service").is_file()
     assert next(prefix.rglob("ringside.pc")).read_text().startswith("prefix=/opt/ringside\n")
 
 

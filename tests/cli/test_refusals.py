@@ -33,6 +33,8 @@ def test_each_of_perfs_commands_is_ours_or_has_advice():
         ("record -gs true", "stat --per-thread"),
         ("report --parent=main", "--focus"),
         ("script -s mine.py", "jsonl"),
+        ("script report flamegraph", "ringside flame"),
+        ("stat record true", "--json -o"),
         ("report --sorr dso", "did you mean --sort?"),
     ],
 )

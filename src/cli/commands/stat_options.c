@@ -2,7 +2,9 @@
 #include "cli/commands/stat.h"
 
 #include "base/text.h"
+#include "capture/command.h"
 #include "capture/counted_events.h"
+#include "cli/refusals.h"
 
 enum {
     OPTION_FILTER = OPTION_LONG_ONLY,
@@ -164,6 +166,17 @@ static bool check_aggregation(const struct stat_settings *settings, struct error
     return error_hint(err, "for a command's threads, use `ringside record` and `ringside report --sort tid`");
 }
 
+/* A program of that name goes before perf's subcommand. */
+static bool check_command(const char *name, struct error *err)
+{
+    const char *advice = refusals_advise_on_flag("stat", name);
+    AUTO_FREE char *program = advice ? command_find(name) : NULL;
+    if (!advice || program)
+        return true;
+    (void)error_set(err, "perf's `stat %s` is not supported", name);
+    return error_hint(err, "%s", advice);
+}
+
 static bool resolve_options(struct stat_settings *settings, char **command, struct error *err)
 {
     struct capture_options *capture = &settings->capture_options;
@@ -173,7 +186,7 @@ static bool resolve_options(struct stat_settings *settings, char **command, stru
     const char *fault = contradiction(settings, *command);
     if (fault)
         return error_set(err, "%s", fault);
-    if (!check_aggregation(settings, err))
+    if (!check_aggregation(settings, err) || (*command && !check_command(*command, err)))
         return false;
     settings->style.hides_zeros = settings->style.aggregation == AGGREGATE_THREAD && target->whole_cpus;
     capture->only_counts = true;
