@@ -260,3 +260,15 @@ size_t text_width(const char *text)
     text_fit(text + plain, &left);
     return plain + (SIZE_MAX - left);
 }
+
+void text_replace_separator(struct buffer *out, size_t start, const char *separator, char other)
+{
+    uint32_t code;
+    size_t length = MAX(text_decode((const uint8_t *)separator, strlen(separator), &code), 1), kept = start;
+    for (size_t at = start; at < out->size;) {
+        bool is_match = out->size - at >= length && memcmp(out->data + at, separator, length) == 0;
+        out->data[kept++] = is_match ? (uint8_t)other : out->data[at];
+        at += is_match ? length : 1;
+    }
+    out->size = kept;
+}

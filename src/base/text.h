@@ -87,6 +87,9 @@ static inline bool text_is_control(uint32_t code)
 /* Adds text with control characters and invalid UTF-8 written as \xNN, so it stays on its line. */
 void text_add_printable(struct buffer *out, const char *text);
 
+/* In what was added since `start`, puts one character in place of each that a separator starts with. */
+void text_replace_separator(struct buffer *out, size_t start, const char *separator, char other);
+
 /* The terminal columns that printable text takes. */
 size_t text_width(const char *text);
 

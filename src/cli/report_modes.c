@@ -93,3 +93,35 @@ bool report_find_chart(struct inputs *inputs, struct chart *chart)
         chart->shown = (struct time_range){chart->origin, basis.end + basis.wall_shift};
     return true;
 }
+
+/* As in perf, all the events make one group if none were recorded as one. */
+report_group_vector report_group_events(const struct inputs *inputs, bool together)
+{
+    const struct features *features = inputs->recording ? &inputs->recording->features : NULL;
+    bool as_recorded = together && features && features_has(features, FEATURE_GROUPS);
+    report_group_vector groups = {0};
+    uint64_t end = 0;
+    vector_each (item, &inputs->events->all) {
+        const struct event *event = *item;
+        bool is_idle = event_is_dummy(&event->attr) && !totals_samples(&inputs->totals, event);
+        if (event->synthetic || is_idle || (inputs->fields.weight && !event->weight))
+            continue;
+        if (!groups.count || (event->index >= end && (as_recorded || !together))) {
+            struct feature_group recorded = {.count = 1};
+            if (as_recorded)
+                recorded = features_group_of(features, event->index);
+            const char *name = recorded.name ? recorded.name : "anon group";
+            vector_push(&groups, (struct report_group){recorded.count > 1 ? name : NULL});
+            end = (uint64_t)event->index + recorded.count;
+        }
+        vector_push(&vector_last(&groups)->events, event);
+    }
+    return groups;
+}
+
+void report_groups_free(report_group_vector *groups)
+{
+    vector_each (group, groups)
+        vector_free(&group->events);
+    vector_free(groups);
+}

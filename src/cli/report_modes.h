@@ -13,3 +13,7 @@ bool report_callers_run(struct inputs *inputs, const char *function, struct repo
 
 /* After the inputs have been read with an `activity`. Returns false if they share no axis of time. */
 bool report_find_chart(struct inputs *inputs, struct chart *chart);
+
+/* Once the inputs have been read: a group for each event, or else those of --group. */
+report_group_vector report_group_events(const struct inputs *inputs, bool together);
+void report_groups_free(report_group_vector *groups);

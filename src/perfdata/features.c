@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define ANONYMOUS_GROUP "{anon_group}"
+
 #define STRING_ALIGNMENT 64
 #define BUILD_ID_HAS_SIZE (1 << 15)
 
@@ -177,6 +179,18 @@ void features_describe_machine(struct features *features, int argc, char *const 
         add_string(out, argv[i]);
 }
 
+struct feature_group features_group_of(const struct features *features, uint32_t leader)
+{
+    struct cursor in = features_cursor(features, FEATURE_GROUPS);
+    for (uint32_t left = cursor_u32(&in); left && !cursor_overran(&in); left--) {
+        const char *name = features_take_string(&in);
+        uint32_t first = cursor_u32(&in), count = cursor_u32(&in);
+        if (first == leader && count > 1 && !cursor_overran(&in))
+            return (struct feature_group){strcmp(name, ANONYMOUS_GROUP) == 0 ? NULL : name, leader, count};
+    }
+    return (struct feature_group){NULL, leader, 1};
+}
+
 static void describe_groups(struct features *features, const struct events *events)
 {
     AUTO_BUFFER struct buffer groups = {0};
@@ -187,7 +201,7 @@ static void describe_groups(struct features *features, const struct events *even
         if (end - leader == 1)
             continue;
         count++;
-        add_string(&groups, "{anon_group}");
+        add_string(&groups, ANONYMOUS_GROUP);
         buffer_u32(&groups, leader);
         buffer_u32(&groups, end - leader);
     }

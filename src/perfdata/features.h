@@ -36,6 +36,15 @@ struct time_range features_sample_times(const struct features *features);
 uint64_t features_wall_shift(const struct features *features); /* from a timestamp to time since 1970, or 0 */
 void features_name_events(const struct features *features, struct events *events);
 
+/* Events that were recorded as a group, such as '{cycles,instructions}'. */
+struct feature_group {
+    const char *name; /* NULL if it was given none */
+    uint32_t leader, count;
+};
+
+/* The group that an event leads. If there is none, the result has that event alone. */
+struct feature_group features_group_of(const struct features *features, uint32_t leader);
+
 /* Gives the objects the build IDs in a section of them, or in one record. */
 void features_read_build_ids(struct bytes entries, struct objects *objects);
 

@@ -1,5 +1,7 @@
 #include "profile/call_tree.h"
 
+#include "base/text.h"
+
 /* Samples lie in the order that they were first seen, so each is a cache miss. */
 #define FETCH_AHEAD 12
 
@@ -16,6 +18,43 @@ void call_tree_open(struct call_tree *tree, const struct profile *profile, bool 
         .tallies = memory_zeroed(count + 1, sizeof *tree->tallies), .function_count = (uint32_t)count};
     for (size_t i = 0; i < profile->locations.count; i++)
         tree->functions[i] = profile->locations.items[i].function;
+}
+
+/* Their own numbers depend on how threads happened to share the work. */
+static int compare_locations(const void *left, const void *right, void *context)
+{
+    const struct profile *profile = context;
+    const struct location *a = &profile->locations.items[*(const uint32_t *)left],
+                          *b = &profile->locations.items[*(const uint32_t *)right];
+    struct call first = profile_leaf_call(profile, a), second = profile_leaf_call(profile, b);
+    const int orders[] = {COMPARE(a->function, b->function), text_compare(first.file, second.file),
+                          COMPARE(first.line, second.line), COMPARE(a->offset, b->offset)};
+    for (size_t i = 0; i < countof(orders); i++)
+        if (orders[i])
+            return orders[i];
+    return 0;
+}
+
+uint32_t *call_tree_by_location(struct call_tree *tree, const struct profile *profile)
+{
+    uint32_t count = (uint32_t)profile->locations.count, *locations = memory_zeroed(count, sizeof *locations);
+    for (uint32_t i = 0; i < count; i++)
+        locations[i] = i;
+    qsort_r(locations, count, sizeof *locations, compare_locations, (void *)profile);
+    for (uint32_t i = 0; i < count; i++)
+        tree->functions[locations[i]] = i;
+    free(tree->tallies);
+    tree->tallies = memory_zeroed(count + 1, sizeof *tree->tallies);
+    tree->function_count = count;
+    return locations;
+}
+
+struct counts call_tree_counts(const struct call_tree *tree, struct tree_node node)
+{
+    struct counts counts = {0};
+    for (uint32_t i = 0; i < node.count; i++)
+        counts_add(&counts, tree->walkers.items[node.first + i].sample->counts);
+    return counts;
 }
 
 void call_tree_close(struct call_tree *tree)

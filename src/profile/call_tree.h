@@ -40,6 +40,10 @@ struct call_tree {
 
 /* The profile has been flattened. */
 void call_tree_open(struct call_tree *tree, const struct profile *profile, bool from_root);
+
+/* Has it tell all locations apart. A node's `function` is then an index in the result, which the caller
+ * frees. */
+uint32_t *call_tree_by_location(struct call_tree *tree, const struct profile *profile);
 void call_tree_close(struct call_tree *tree);
 
 /* A walker that leaves out so many functions at the start of a sample's stack. */
@@ -57,3 +61,12 @@ struct tree_node call_tree_add_all(struct call_tree *tree, const struct profile 
  * walkers of each child keep their order.
  */
 uint32_t call_tree_split(struct call_tree *tree, struct tree_node node, tree_node_vector *children);
+
+/* The counts of a node's samples. */
+struct counts call_tree_counts(const struct call_tree *tree, struct tree_node node);
+
+/* Right after a node has been split: whether the stack of one of its walkers ends in it. */
+static inline bool call_tree_has_ended(const struct call_tree *tree, const struct walker *walker)
+{
+    return walker->function == tree->function_count;
+}

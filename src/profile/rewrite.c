@@ -185,7 +185,7 @@ static uint32_t *rename_functions(struct profile *profile, const struct profile 
 struct flat_locations {
     struct profile *profile;
     const uint32_t *functions;
-    bool keeps_lines;
+    bool keeps_lines, keeps_addresses;
     struct table lines;
 };
 
@@ -196,7 +196,8 @@ static uint32_t flat_location(void *context, const struct location *location, st
     call.function = flat->functions[call.function];
     if (!flat->keeps_lines || !location->object)
         return call.function;
-    const uint64_t key[] = {call.function, (uintptr_t)call.file, call.file ? call.line : (uintptr_t)location};
+    const uint64_t key[] = {call.function, (uintptr_t)call.file, call.line,
+                            call.file && !flat->keeps_addresses ? 0 : (uintptr_t)location};
     bool added;
     uint32_t *id = table_intern(&flat->lines, key, sizeof key, &added);
     if (added) {
@@ -243,7 +244,8 @@ void profile_flatten(struct profile *profile, struct flattening options)
     profile->locations = (__typeof__(old.locations)){0};
     profile->calls = (__typeof__(old.calls)){0};
     AUTO_FREE uint32_t *functions = rename_functions(profile, &old, options);
-    struct flat_locations flat = {profile, functions, options.keeps_lines, TABLE_OF(uint32_t)};
+    struct flat_locations flat = {profile, functions, options.keeps_lines, options.keeps_addresses,
+                                  TABLE_OF(uint32_t)};
     projection_open(&rewriting.locations, &old, flat_location, &flat);
     table_free(&flat.lines);
 

@@ -18,6 +18,7 @@ struct flattening {
     bool keeps_empty;      /* a sample without a stack does not get that of its leaf */
     bool keeps_duplicates; /* few samples will come out equal, so it is not worth looking for them */
     bool keeps_lines; /* the profile is not quite flat: more locations follow, for the lines of functions */
+    bool keeps_addresses; /* with that: one for each address */
 };
 
 /*

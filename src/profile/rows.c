@@ -45,11 +45,13 @@ static inline struct row *find_row(struct row_sums *sums, uint32_t site)
 /* `number` is the sample's index plus one. */
 static inline void add_to_total(struct row *row, size_t number, struct counts counts, bool listed)
 {
-    if (unlikely(row->last_sample == number))
+    if (unlikely(row->last_counted == number))
         return;
-    if (listed)
-        buffer_varint(&row->samples, number - row->last_sample);
-    row->last_sample = number;
+    if (listed) {
+        buffer_varint(&row->samples, number - row->last_listed);
+        row->last_listed = (uint32_t)number;
+    }
+    row->last_counted = (uint32_t)number;
     counts_add(&row->total, counts);
 }
 

@@ -6,9 +6,9 @@
 struct row {
     uint32_t group, site;
     struct counts self;
-    struct counts total;   /* of the samples that have it anywhere in their stack, once each */
-    struct buffer samples; /* those that it lists, for rows_next_sample() */
-    size_t last_sample;
+    struct counts total;                /* of the samples that have it anywhere in their stack, once each */
+    struct buffer samples;              /* those that it lists, for rows_next_sample() */
+    uint32_t last_counted, last_listed; /* each the index of a sample, plus one */
 };
 
 typedef VECTOR(struct row) row_vector;

@@ -84,19 +84,24 @@ def extension(kind, contents):
 
 
 def write(records, event=None, path="perf.data", features=None, labels=None):
-    event, data = event or attr(), b"".join(records)
+    """In a list of events, the first has the id 1."""
+    events, data = event if isinstance(event, list) else [event or attr()], b"".join(records)
     features = features or {3: struct.pack("I", 8) + b"far-off\0"}
+    size = len(events[0]) + 16
+    ids = words(*range(1, len(events) + 1)) if isinstance(event, list) else b""
+    places = (words(104 + size * len(events) + 8 * i, 8) if ids else words(0, 0) for i in range(len(events)))
+    attrs = b"".join(one + place for one, place in zip(events, places))
     pairs = "".join(f"{key}\0{value}\0" for key, value in (labels or {}).items())
     opening = extension(6, pairs.encode()) if labels else b""
-    start = 104 + len(event) + 16 + len(opening)
-    header = b"PERFILE2" + words(104, len(event) + 16, 104, len(event) + 16, start, len(data), 0, 0)
+    start = 104 + len(attrs) + len(ids) + len(opening)
+    header = b"PERFILE2" + words(104, size, 104, len(attrs), start, len(data), 0, 0)
     header += sum(1 << number for number in features).to_bytes(32, "little")
     sections, offset = b"", start + len(data) + 16 * len(features)
     for number in sorted(features):
         sections += words(offset, len(features[number]))
         offset += len(features[number])
     contents = b"".join(features[number] for number in sorted(features))
-    Path(path).write_bytes(header + event + words(0, 0) + opening + data + sections + contents)
+    Path(path).write_bytes(header + attrs + ids + opening + data + sections + contents)
     return start
 
 

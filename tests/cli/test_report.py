@@ -90,6 +90,13 @@ def test_callee_trees_run_up():
     ]
 
 
+def test_a_function_that_also_calls_others_has_the_tree_of_its_own_samples():
+    stacks = b"a;b;c 5\na;b 3\nd;b;e 1\nd;b 1\n"
+    text = ringside("report", "-i", "-", "--no-children", "-g", "--jobs", 1, input=stacks).stdout
+    tree = text[text.index("[.] b") : text.index("[.] e")]
+    assert re.findall(r"--([\d.]+%--\w)", tree) == ["30.00%--a", "10.00%--d"]
+
+
 def test_trees_are_pruned_at_half_a_percent():
     text = ringside("report", "-i", "-", "--children", "-g", input=b"a;b 991\na;kept 5\na;cut 4\n").stdout
     assert "--0.50%--kept" in text and "--cut" not in text
@@ -189,7 +196,7 @@ def test_the_header_says_how_it_was_recorded():
         ("report --gtk", "--gtk"),
         ("report --sort parent", "'parent'"),
         ("report --sort symbol_from", "record with -b"),
-        ("report -g fractal", "fractal"),
+        ("report -g branch", "branch"),
         ("report -g caller", "needs call stacks"),
         ("report --cpu 0", "--cpu"),
         ("report --time 5,1", "--time"),

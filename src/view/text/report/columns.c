@@ -6,9 +6,6 @@
 
 #include <inttypes.h>
 
-/* For a label whose key is also one of those below, or the start of one. */
-#define TAG_PREFIX "label:"
-
 static void add_thread(struct buffer *out, const struct labels *labels)
 {
     buffer_format(out, "%7d:", labels->tid);
@@ -86,9 +83,22 @@ static const struct column known[] = {
     {"container", "Container", PROFILE_TAGS, .absent = "[none]", .tag = TAG_CONTAINER},
 };
 
+/* In the order of enum measure. */
+static const struct column measures[] = {
+    {"overhead", "Overhead", .measure = MEASURE_SELF},
+    {"overhead_children", "Children", .measure = MEASURE_TOTAL},
+    {"sample", "Samples", .measure = MEASURE_SAMPLES},
+    {"period", "Period", .measure = MEASURE_PERIOD},
+};
+
 static const void *label_of(const struct column *column, const struct labels *labels)
 {
     return (const char *)labels + column->label;
+}
+
+static const char *text_of(const struct column *column, const struct labels *labels)
+{
+    return *(const char *const *)label_of(column, labels);
 }
 
 static void add_site(struct buffer *out, unsigned field, const struct site *site)
@@ -119,8 +129,9 @@ void column_add_text(struct buffer *out, const struct column *column, const stru
     } else if (column->add_text) {
         column->add_text(out, labels);
     } else {
-        const char *text = *(const char *const *)label_of(column, labels);
-        text_add_printable(out, text ? text : column->absent);
+        const char *text = text_of(column, labels);
+        bool has_kind = column->details == PROFILE_FIELDS;
+        text_add_printable(out, text ? text + has_kind : column->absent);
     }
 }
 
@@ -139,6 +150,18 @@ static const char *site_as_json(struct buffer *scratch, unsigned field, const st
     return buffer_terminate(scratch);
 }
 
+static void add_field_as_json(struct json *json, const char *key, const char *label)
+{
+    uint64_t number;
+    int64_t negative;
+    if (label && *label == FIELD_IS_NUMBER && text_to_unsigned(label + 1, &number))
+        json_unsigned(json, key, number);
+    else if (label && *label == FIELD_IS_NEGATIVE && text_to_signed(label + 1, &negative))
+        json_signed(json, key, negative);
+    else
+        json_string(json, key, label ? label + 1 : NULL);
+}
+
 void column_add_json(struct json *json, const struct column *column, const struct report_rows *rows,
                      const struct row *row)
 {
@@ -152,8 +175,10 @@ void column_add_json(struct json *json, const struct column *column, const struc
         json_string(json, column->key, text.size ? buffer_terminate(&text) : NULL);
     } else if (column->details == PROFILE_TIME) {
         json_unsigned(json, column->key, labels->time);
+    } else if (column->details == PROFILE_FIELDS) {
+        add_field_as_json(json, column->key, text_of(column, labels));
     } else if (column->absent) {
-        json_string(json, column->key, *(const char *const *)label_of(column, labels));
+        json_string(json, column->key, text_of(column, labels));
     } else if (column->label) {
         json_signed(json, column->key, *(const int32_t *)label_of(column, labels));
     } else {
@@ -162,89 +187,51 @@ void column_add_json(struct json *json, const struct column *column, const struc
     }
 }
 
-static bool refuse_key(const char *key, struct error *err)
+bool column_is_number(const struct column *column, const struct report_rows *rows, const struct row *row)
+{
+    const char *label =
+        column->details == PROFILE_FIELDS ? text_of(column, report_row_labels(rows, row)) : NULL;
+    return label && *label != FIELD_IS_TEXT;
+}
+
+int column_compare(const struct column *column, const struct report_rows *rows,
+                   const struct row *const pair[2], const char *const cells[2])
+{
+    const struct labels *a = report_row_labels(rows, pair[0]), *b = report_row_labels(rows, pair[1]);
+    int order = 0;
+    if (column->details == PROFILE_FIELDS)
+        order = event_fields_compare_labels(text_of(column, a), text_of(column, b));
+    else if (column->details == PROFILE_TIME)
+        order = COMPARE(a->time, b->time);
+    else if (column->field == SITE_FUNCTION)
+        order = text_compare(report_row_site(rows, pair[0], column->place)->function->name,
+                             report_row_site(rows, pair[1], column->place)->function->name);
+    return order ? order : strcmp(cells[0], cells[1]);
+}
+
+bool column_refuse_key(const char *key, struct error *err)
 {
     AUTO_BUFFER struct buffer list = {0};
     for (size_t i = 0; i < countof(known); i++)
-        buffer_format(&list, "%s%s", i ? ", " : "", known[i].key);
+        buffer_format(&list, "%s, ", known[i].key);
+    for (size_t i = 0; i < countof(measures); i++)
+        buffer_format(&list, "%s, ", measures[i].key);
     (void)error_set(err, "sort key '%s' is not supported", key);
-    return error_hint(err, "these are: %s, and the key of a label", buffer_terminate(&list));
+    return error_hint(err, "these are: %sfield:NAME, and the key of a label", buffer_terminate(&list));
 }
 
-/* Returns NULL if there can be none. */
-static const struct column *find_column(struct columns *columns, const char *name)
+const struct column *column_named(const char *key)
 {
-    for (const struct column *column = known; column < known + countof(known); column++)
-        if (text_starts_with(column->key, name))
-            return column;
-    const char *key = arena_string(&columns->arena, name);
-    const char *tag = text_starts_with(key, TAG_PREFIX) ? key + strlen(TAG_PREFIX) : key;
-    if (!tags_is_key(tag))
-        return NULL;
-    struct column column = {key, tag, PROFILE_TAGS, .absent = "[none]", .tag = tag};
-    return arena_copy(&columns->arena, &column, sizeof column);
+    for (size_t i = 0; i < countof(known); i++)
+        if (text_starts_with(known[i].key, key))
+            return &known[i];
+    for (size_t i = 0; i < countof(measures); i++)
+        if (text_starts_with(measures[i].key, key))
+            return &measures[i];
+    return NULL;
 }
 
-void columns_free(struct columns *columns)
+const struct column *column_of_measure(enum measure measure)
 {
-    vector_free(&columns->list);
-    string_vector_free(&columns->tag_keys);
-    arena_free(&columns->arena);
-}
-
-bool columns_parse(struct columns *columns, const char *keys, struct error *err)
-{
-    CLEANUP(string_vector_free) string_vector names = {0};
-    text_split(keys, ", ", &names);
-    vector_each (name, &names) {
-        /* These are perf's names for the columns that every report has. */
-        if (text_equal(*name, "overhead") || text_equal(*name, "overhead_children")) {
-            columns->time_before_overhead |= columns_start_with_time(columns);
-            continue;
-        }
-        const struct column *column = find_column(columns, *name);
-        if (!column)
-            return refuse_key(*name, err);
-        if (column->tag)
-            vector_push(&columns->tag_keys, memory_string(column->tag));
-        vector_push(&columns->list, column);
-        columns->details |= column->details;
-        columns->fields[column->place] |= column->field;
-    }
-    return columns->list.count || refuse_key(keys, err);
-}
-
-bool columns_check(const struct columns *columns, const struct events *events, struct error *err)
-{
-    uint64_t recorded = events_sample_fields(events);
-    if ((columns->details & PROFILE_WAKER) && !events_tell_wall_time(events))
-        return error_set(err, "cannot sort by waker: it has no waits; record with --wall");
-    vector_each (column, &columns->list)
-        if ((*column)->sample_bits & ~recorded)
-            return error_set(err, "cannot sort by %s: its samples do not say; record with %s", (*column)->key,
-                             (*column)->record_by);
-    return true;
-}
-
-static bool any_has_tag(const struct profile *profile, const char *key)
-{
-    for (size_t i = 0; i < table_count(&profile->labels); i++)
-        if (tags_find(profile_labels(profile, i)->tags, key).size)
-            return true;
-    return false;
-}
-
-bool columns_check_tags(const struct columns *columns, const struct profile *profile, struct error *err)
-{
-    vector_each (item, &columns->list) {
-        const struct column *column = *item;
-        /* It is no mistake to ask for the containers of a host that runs none. */
-        if (!column->tag || text_equal(column->tag, TAG_CONTAINER) || any_has_tag(profile, column->tag))
-            continue;
-        if (text_equal(column->tag, TAG_CGROUP))
-            return error_set(err, "cannot sort by cgroup: no sample's cgroup was recorded");
-        (void)refuse_key(column->key, err);
-        return error_prefix(err, "no sample has the label '%s'", column->tag);
-    }
-    return true;
+    return &measures[measure - MEASURE_SELF];
 }

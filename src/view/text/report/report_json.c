@@ -1,5 +1,7 @@
 #include "view/text/report/report_json.h"
 
+#include "view/text/report/report_table.h"
+
 void report_json_add_counts(struct json *json, const char *key, struct counts counts, struct counts overall)
 {
     json_open(json, key, '{');
@@ -42,17 +44,21 @@ static bool add_event(struct json *json, const struct report *report, const stru
     json_open(json, NULL, '{');
     json_string(json, "event", event->name);
     json_string(json, "unit", is_time ? "nanoseconds" : "count");
+    if (event->weight)
+        json_string(json, "weight", event->weight);
     json_bool(json, "wall", event->wall);
     json_unsigned(json, "samples", shown.samples);
     json_unsigned(json, "period", shown.period);
     report_json_add_counts(json, "unfiltered", overall, overall);
     json_open(json, "rows", '[');
-    size_t count;
-    AUTO_FREE const struct row **ordered = report_order_rows(report, event, &count);
-    for (size_t i = 0; i < count; i++) {
+    const struct report_group alone = {.events = {.items = &event, .count = 1}};
+    CLEANUP(report_table_close) struct report_table table;
+    report_table_open(&table, report, &alone);
+    report_table_finish(&table);
+    for (size_t i = 0; i < table.lines.count; i++) {
         buffer_text(&json->text, i ? ",\n" : "\n");
         json->after_value = false;
-        add_row(json, report, ordered[i], overall);
+        add_row(json, report, table.lines.items[i].row, overall);
         if (!output_write_some(output, &json->text, err))
             return false;
     }

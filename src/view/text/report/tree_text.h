@@ -1,12 +1,38 @@
-/* The call tree under a row of a report, drawn as perf draws it. One thread at a time. */
+/* The call tree or the call chains under a row of a report, drawn as perf draws them. One thread at a time.
+ */
 #pragma once
 
 #include "profile/call_tree.h"
 #include "profile/rows.h"
 
+enum tree_mode {
+    TREE_GRAPH,
+    TREE_FLAT,    /* each chain by itself, with a line for each function */
+    TREE_FRACTAL, /* shares are of the level above */
+    TREE_FOLDED   /* each chain on one line */
+};
+
+/* What tells frames apart. */
+enum tree_key {
+    TREE_BY_FUNCTION,
+    TREE_BY_LINE,
+    TREE_BY_ADDRESS
+};
+
+enum tree_value {
+    TREE_PERCENT,
+    TREE_PERIOD,
+    TREE_COUNT
+};
+
 struct tree_style {
     bool callers_first; /* from the root of a stack to its leaf */
-    double threshold;   /* the share of an event's total that a branch needs */
+    double threshold;   /* the share that a branch needs */
+    enum tree_mode mode;
+    enum tree_key key;
+    enum tree_value value;
+    size_t print_limit;    /* of the branches at a fork, or of the chains of a row; 0 for none */
+    const char *separator; /* of folded frames, or NULL */
 };
 
 struct tree_text {
@@ -16,6 +42,7 @@ struct tree_text {
     struct call_tree tree;
     tree_node_vector nodes;
     struct buffer indent;
+    uint32_t *locations; /* see call_tree_by_location(); or NULL */
 
     /* Of the tree that is being drawn. */
     struct buffer *out;
@@ -28,7 +55,7 @@ void tree_text_open(struct tree_text *text, const struct profile *profile, const
                     struct tree_style style);
 void tree_text_close(struct tree_text *text);
 
-/* The weight that a branch needs. */
+/* The weight that a branch needs whatever is above it. */
 uint64_t tree_text_min_weight(struct tree_style style, uint64_t total);
 
 /*
