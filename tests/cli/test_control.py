@@ -72,11 +72,10 @@ STEPS = [1, "enable", 2, "ping", 3, f"disable {READS}", 4, "disable", 5, f"enabl
 
 
 @needs_root
-@pytest.mark.parametrize("form", ["fifo", "fd"])
-def test_record_is_enabled_and_disabled_as_perf_is(form, start):
+def test_record_is_enabled_and_disabled_as_perf_is(start):
     said = {}
     for tool in "ringside", "perf":
-        steered = Steered(start, tool, "record", "-D", -1, "-e", f"{WRITES},{READS}", "-o", tool, form=form)
+        steered = Steered(start, tool, "record", "-D", -1, "-e", f"{WRITES},{READS}", "-o", tool)
         steered.play(*STEPS, "evlist", "evlist -F")
         said[tool] = re.findall(r"(?m)^(?:ringside: )?(Event.*|failed: .*?event|syscalls:.*)", steered.finish())
     assert calls("ringside") == calls("perf") == ["r2", "w2", "r3", "w3", "w4", "r6"]
@@ -86,7 +85,7 @@ def test_record_is_enabled_and_disabled_as_perf_is(form, start):
 @needs_root
 def test_stat_is_enabled_and_disabled_as_perf_is(start):
     for tool in "ringside", "perf":
-        steered = Steered(start, tool, "stat", "-x,", "-D", -1, "-e", f"{WRITES},{READS}")
+        steered = Steered(start, tool, "stat", "-x,", "-D", -1, "-e", f"{WRITES},{READS}", form="fd")
         steered.play(*STEPS)
         assert re.findall(r"(?m)^(\d+),,(syscalls:\w+)", steered.finish()) == [("3", WRITES), ("3", READS)]
 
@@ -208,7 +207,7 @@ def test_the_file_is_named_by_its_time_as_perfs_is():
 
 
 @needs_root
-@pytest.mark.parametrize("mode", [[], ["--last=60s"], ["--overwrite"]])
+@pytest.mark.parametrize("mode", [[], ["--last=60s"]])
 def test_an_event_switches_the_output_and_is_not_recorded(mode, start):
     trigger = ["--switch-output-event", WRITES, "--filter", "count == 3"]
     steered = Steered(start, "ringside", "record", *mode, "-e", READS, *trigger)

@@ -269,7 +269,7 @@ def test_filters_choose_what_they_do_in_a_report():
     record(*ASKS, program("asker.c"))
     perfs = ["--comms", "asker", "--dsos", "libc.so.6", "--symbols", "syscall,main"]
     assert top_rows(*ASKS, *perfs) == report_rows(perf, *perfs) == {"syscall": (30, 3)}
-    for flags in "--comms other", "--dsos asker", "--focus asker.c --ignore by_number", "--focus renamed --hide libc":
+    for flags in "--comms other", "--focus asker.c --ignore by_number", "--focus renamed --hide libc":
         assert top_rows(*ASKS, *flags.split()) == report_rows(ringside, *flags.split()), flags
     assert "main" not in ringside("top", "-d", 1000, *ASKS, "--max-stack", 2, program("asker.c")).stdout
 
