@@ -21,6 +21,7 @@ from merging import merge
 from native import native, reader_cost
 from node import node
 from pages import flame
+from probes import probe_hits
 from profgen import profgen, profgen_memory
 from reading import dwarf, exports, inlines, length, report, samply, serial, trees
 from recording import flood, high_rates, slow_open, slowdown, startup, storm
@@ -39,7 +40,7 @@ BENCHMARKS: list[Benchmark] = [
     *(spike, build_tasks),
     *(pgo_builds, gains, profgen, profgen_memory),
     *(events, flight_cost, flight_memory),
-    *(planted, wakeup, wakeup_reading, latency_memory, wall, top),
+    *(probe_hits, planted, wakeup, wakeup_reading, latency_memory, wall, top),
     *(killed, mutations, coverage),
 ]
 # These time nothing, so they run first, side by side, the longest first. Each other one has the machine to itself.
@@ -47,7 +48,7 @@ UNTIMED: list[Benchmark] = [flight_memory, java_memory, coverage, pgo_builds, mu
 UNTIMED += [spike, build_tasks, profgen_memory]
 # Two mostly wait, and two keep the CPUs busy.
 UNTIMED_AT_ONCE = 4
-NEED_ROOT: set[Benchmark] = {slow_open, flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}
+NEED_ROOT: set[Benchmark] = {probe_hits, slow_open, flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}
 
 
 @dataclass

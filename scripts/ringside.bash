@@ -44,9 +44,9 @@ _ringside() {
     elif [[ $word == -* ]]; then
         words="$(_ringside_options "$program" "$command") --help"
     elif [[ $previous == latency ]]; then
-        words='span function wakeup irq irqsoff preemptoff preemptirqsoff'
+        words='span function between syscall wakeup irq irqsoff preemptoff preemptirqsoff'
     elif [[ $command == list ]]; then
-        words='hw sw cache pmu vendor tracepoint'
+        words='hw sw cache pmu vendor tracepoint usdt uprobe'
     fi
 
     mapfile -t COMPREPLY < <(compgen -W "${words-}" -- "$word")

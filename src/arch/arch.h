@@ -53,6 +53,7 @@ struct instruction_text {
 };
 
 struct code_path;
+struct probe_abi;
 
 struct arch {
     uint16_t elf_machine;
@@ -86,6 +87,7 @@ struct arch {
     /* Uprobes: where every kernel takes one, and how one fetches these at a function's entry. */
     bool (*takes_uprobe)(struct bytes code);
     const char *uprobe_return_address, *uprobe_goroutine;
+    const struct probe_abi *probe_abi; /* see arch/probe_abi.h; or NULL */
 
     /* The size of the PLT entry that starts `rest`, and the GOT slot that one jumps through, or 0. */
     size_t (*plt_entry_size)(struct bytes rest, uint64_t sh_entsize);

@@ -6,6 +6,7 @@
 #include "capture/command.h"
 #include "capture/procfs.h"
 
+#include <errno.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -93,4 +94,65 @@ void libraries_add_command(struct program *program, char *const *argv)
         if (strchr(path, '/'))
             add_image(program, image_open(path));
     }
+}
+
+bool libraries_add_target(struct program *program, const struct target *target, char *const *command,
+                          struct error *err)
+{
+    AUTO_VECTOR int_vector pids = {0};
+    if (!target_processes(target, &pids, err))
+        return false;
+    vector_each (pid, &pids)
+        libraries_add_process(program, *pid);
+    if (!target_attaches(target))
+        libraries_add_command(program, command);
+    return true;
+}
+
+/* A path is as the process sees it, which in a container is not as we do. */
+static bool is_called(const char *path, const char *name)
+{
+    if (strchr(name, '/'))
+        return *name == '/' && text_starts_with(path, "/proc/") && text_ends_with(path, name);
+    const char *base = text_base_name(path);
+    if (!text_starts_with(base, name))
+        return false;
+    const char *rest = base + strlen(name);
+    return !*rest || (strstr(base, ".so") && (*rest == '.' || (*rest == '-' && text_is_digit(rest[1]))));
+}
+
+static char *find_among(const struct program *program, const char *name)
+{
+    vector_each (file, &program->files)
+        if (is_called((*file)->image->path, name))
+            return memory_string((*file)->image->path);
+    return NULL;
+}
+
+/* Returns the name itself if it stands for nothing else. The caller frees the result. */
+static char *find_named(const struct program *target, const char *name)
+{
+    char *path = find_among(target, name);
+    if (!path && !strchr(name, '/') && access(name, F_OK) != 0)
+        path = command_find(name);
+    if (!path && text_starts_with(name, "lib") && access(name, F_OK) != 0) {
+        CLEANUP(program_close) struct program own;
+        program_open(&own, target->objects->warnings);
+        libraries_add_process(&own, getpid());
+        path = find_among(&own, name);
+    }
+    return path ? path : memory_string(name);
+}
+
+bool libraries_add_named(struct program *program, const struct program *target, const char *name,
+                         struct error *err)
+{
+    AUTO_FREE char *path = find_named(target, name);
+    struct image *image = image_open(path);
+    if (!image && (errno == ENOEXEC || errno == EINVAL))
+        return error_set(err, "%s is not an ELF file", path);
+    if (!image)
+        return error_system(err, errno, "cannot open %s", path);
+    program_add(program, image);
+    return true;
 }

@@ -15,6 +15,7 @@ void catalog_open(struct catalog *catalog, const struct kernel *kernel)
 
 void catalog_close(struct catalog *catalog)
 {
+    dynamic_events_close(&catalog->probes);
     pmu_free_all(&catalog->pmus);
     file_close(&catalog->tracefs);
 }

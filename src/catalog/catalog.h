@@ -1,6 +1,7 @@
 /* Everything that this machine can count, and perf's syntax for choosing from it. One thread at a time. */
 #pragma once
 
+#include "catalog/dynamic_events.h"
 #include "catalog/pmu.h"
 
 struct catalog {
@@ -8,9 +9,12 @@ struct catalog {
     pmu_vector pmus;
     int tracefs;   /* -1 until a tracepoint is asked for */
     unsigned sums; /* the last number given to a choice's `sum` */
+    struct dynamic_events probes;
 };
 
 void catalog_open(struct catalog *catalog, const struct kernel *kernel);
+
+/* It removes the probes, so their events must have been closed. */
 void catalog_close(struct catalog *catalog);
 
 /* Returns the root of tracefs, which the catalog keeps, or -1. */

@@ -3,7 +3,7 @@
  *
  *   list  = item {"," item}
  *   item  = event | "{" event {"," event} "}" [":" modifiers]
- *   event = name ["/" terms "/"] [[":"] modifiers]
+ *   event = name ["/" terms "/"] [[":"] modifiers] | probe
  *   name  = generic | "r" hex | pmu | system ":" tracepoint | vendor | breakpoint
  *   breakpoint = "mem:" address ["/" length] [":" access]
  */
@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "catalog/generic.h"
+#include "catalog/probe.h"
 #include "catalog/tracefs.h"
 #include "catalog/vendor.h"
 
@@ -30,6 +31,7 @@ static void choice_free(struct choice *choice)
 {
     free(choice->name);
     free(choice->tracepoint);
+    free(choice->probe);
     free(choice->alias);
     free(choice->call_graph);
     free(choice->filter);
@@ -318,8 +320,42 @@ static bool add_named(selection *chosen, struct catalog *catalog, struct event_t
     return suggest(catalog, text->name, false, err);
 }
 
+/* Whether the text starts with the name of a tracepoint that this kernel has. */
+static bool names_tracepoint(struct catalog *catalog, const char *text)
+{
+    size_t length = strcspn(text, ":,");
+    int tracefs = text[length] == ':' ? catalog_tracefs(catalog, &(struct error){0}) : -1;
+    if (tracefs < 0)
+        return false;
+    AUTO_FREE char *system = memory_format("%.*s", (int)length, text);
+    AUTO_FREE char *glob = memory_format("%.*s", (int)strcspn(text + length + 1, ",:/"), text + length + 1);
+    CLEANUP(string_vector_free) string_vector names = {0};
+    tracefs_match(tracefs, system, glob, &names);
+    return names.count;
+}
+
+/* One that `perf probe` has added is a tracepoint already. */
+static bool is_probe(struct catalog *catalog, const char *text)
+{
+    return probe_has_prefix(text) && !names_tracepoint(catalog, text);
+}
+
+static bool add_probe(selection *chosen, const char *text, struct error *err)
+{
+    CLEANUP(probe_free) struct probe_spec probe;
+    if (!probe_parse(&probe, text, err))
+        return false;
+    vector_push(chosen, (struct choice){.attr.type = PERF_TYPE_TRACEPOINT,
+                                        .name = memory_format("%.*s", (int)probe_place_length(text), text),
+                                        .probe = memory_string(text),
+                                        .leader = chosen->count});
+    return true;
+}
+
 static bool add_event(selection *chosen, struct catalog *catalog, const char *whole, struct error *err)
 {
+    if (is_probe(catalog, whole))
+        return add_probe(chosen, whole, err);
     if (text_starts_with(whole, "mem:"))
         return add_breakpoint(chosen, catalog, whole, err);
     AUTO_FREE char *copy = memory_string(whole);
@@ -355,6 +391,28 @@ static size_t item_length(const char *text)
     return length;
 }
 
+/* Whether an item after a probe is the next event. A function's parameter may well be called "cycles". */
+static bool ends_probe(struct catalog *catalog, const char *probe, const char *text)
+{
+    text += strspn(text, " ");
+    AUTO_FREE char *name = memory_format("%.*s", (int)strcspn(text, ",:"), text);
+    bool could_be_parameter =
+        !strchr(name, '-') && !text_starts_with(probe, "usdt:") && !text_starts_with(probe, "sdt_");
+    if (strpbrk(name, "{/") || (probe_has_prefix(text) && text[strlen(name)] == ':'))
+        return true;
+    return (!could_be_parameter && generic_lookup(name, &(struct perf_event_attr){0})) ||
+           names_tracepoint(catalog, text);
+}
+
+/* The length of a probe with its arguments. */
+static size_t probe_length(struct catalog *catalog, const char *text)
+{
+    size_t length = probe_place_length(text);
+    while (text[length] && !ends_probe(catalog, text, text + length + 1))
+        length += 1 + strcspn(text + length + 1, ",");
+    return length;
+}
+
 static bool splits_group(const struct choice *member)
 {
     return member->pmu && (member->pmu->core || member->sum);
@@ -370,6 +428,7 @@ static void add_members(selection *chosen, const selection *members, const struc
         struct choice copy = *member;
         copy.name = memory_string(member->name);
         copy.tracepoint = member->tracepoint ? memory_string(member->tracepoint) : NULL;
+        copy.probe = member->probe ? memory_string(member->probe) : NULL;
         copy.alias = member->alias ? memory_string(member->alias) : NULL;
         copy.call_graph = member->call_graph ? memory_string(member->call_graph) : NULL;
         copy.leader = leader;
@@ -418,7 +477,7 @@ static bool parse_list(selection *chosen, struct catalog *catalog, const char *t
 {
     for (;; text++) {
         text += strspn(text, " ");
-        size_t length = item_length(text);
+        size_t length = is_probe(catalog, text) ? probe_length(catalog, text) : item_length(text);
         AUTO_FREE char *item = memory_format("%.*s", (int)length, text);
         if (!length)
             return error_set(err, "an event's name is missing");

@@ -8,6 +8,7 @@ struct choice {
     struct perf_event_attr attr;
     char *name;
     char *tracepoint; /* "system:name", whatever a name term says; or NULL */
+    char *probe;      /* its whole text, until capture/probes makes that a tracepoint; or NULL */
     char *alias;      /* the PMU's own name for it, if the text used that; or NULL */
     char *call_graph; /* from a call-graph term, or NULL */
     char *filter;     /* for a tracepoint, or NULL */

@@ -95,6 +95,32 @@ static bool add_sized_file(int tracefs, const char *path, struct buffer *out, st
     return true;
 }
 
+/*
+ * The kernel prints a probe's s8 and s16 with "%d", and libtraceevent then shows -1 as 255 or 65535. The
+ * right modifier makes it show what the kernel does.
+ */
+static bool add_format(int tracefs, const char *path, struct buffer *out, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (!file_read(tracefs, path, &text))
+        return error_system(err, errno, "cannot read %s in tracefs", path);
+    const char *whole = buffer_terminate(&text), *rest = whole;
+    const char *print_format = strstr(whole, " __probe_") ? strstr(whole, "\nprint fmt: ") : NULL;
+    size_t size_at = out->size;
+    buffer_u64(out, 0);
+    for (const char *at = print_format; at && (at = strstr(at, "=%d")); at++) {
+        const char *name = memrchr(whole, ' ', (size_t)(at - whole));
+        AUTO_FREE char *as_char = memory_format("field:s8%.*s;", (int)(at - name), name);
+        AUTO_FREE char *as_short = memory_format("field:s16%.*s;", (int)(at - name), name);
+        buffer_add(out, rest, (size_t)(at - rest));
+        buffer_format(out, "=%%%s%s", strstr(whole, as_char) ? "hh" : "", strstr(whole, as_short) ? "h" : "");
+        rest = at + strlen("=%");
+    }
+    buffer_text(out, rest);
+    store_u64(out->data + size_at, out->size - size_at - sizeof(uint64_t));
+    return true;
+}
+
 bool tracefs_describe(int tracefs, const string_vector *names, struct buffer *out, struct error *err)
 {
     buffer_add(out, TRACEPOINTS_MAGIC, sizeof TRACEPOINTS_MAGIC - 1);
@@ -117,7 +143,7 @@ bool tracefs_describe(int tracefs, const string_vector *names, struct buffer *ou
         buffer_add(out, *name, strcspn(*name, ":"));
         buffer_char(out, '\0');
         buffer_u32(out, 1);
-        if (!add_sized_file(tracefs, path, out, err))
+        if (!add_format(tracefs, path, out, err))
             return false;
     }
 

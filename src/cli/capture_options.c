@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "capture/capture.h"
 #include "capture/clocks.h"
+#include "capture/probes/probes.h"
 #include "capture/relatives.h"
 #include "capture/rights.h"
 #include "cli/console.h"
@@ -25,7 +26,8 @@ static const struct option table[] = {
     {'i', "no-inherit", ARGUMENT_NONE, NULL, "leave out new threads and children"},
     {CAPTURE_OPTION_INHERIT, "inherit"},
     {'e', "event", ARGUMENT_REQUIRED, "EVENTS",
-     "what to sample (cycles, or else cpu-clock);\nsee `ringside list`"},
+     "what to sample (cycles, or else cpu-clock), such as\nuprobe:FILE:FUNCTION,ARG; see `ringside list "
+     "--help`"},
     {CAPTURE_OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
      "keep only matching hits of the tracepoints before it"},
     {CAPTURE_OPTION_ALL_USER, "all-user", ARGUMENT_NONE, NULL, "sample every event in user code only"},
@@ -75,6 +77,7 @@ void capture_options_open(struct capture_options *options)
 
 void capture_options_close(struct capture_options *options)
 {
+    context_guard_close(&options->guard);
     selection_free(&options->chosen);
     target_free(&options->target);
     catalog_close(&options->catalog);
@@ -83,6 +86,8 @@ void capture_options_close(struct capture_options *options)
 bool capture_options_add_events(struct capture_options *options, selection *list, const char *text,
                                 struct error *err)
 {
+    if (list != &options->chosen)
+        options->unrecorded = list;
     options->filtered = list;
     options->last_added = list->count;
     return selection_parse(list, &options->catalog, text, err);
@@ -334,6 +339,19 @@ static void confine_to_mode(struct capture_options *options)
     }
 }
 
+static bool define_probes(struct capture_options *options, char **command, struct error *err)
+{
+    CLEANUP(warnings_free) struct warnings warnings = {0};
+    bool are_defined =
+        probes_define(&options->chosen, &options->catalog, &options->target, command, &warnings, err);
+    if (are_defined && options->unrecorded)
+        are_defined =
+            probes_define(options->unrecorded, &options->catalog, &options->target, command, &warnings, err);
+    if (!options->is_quiet)
+        console_warnings(&warnings, false);
+    return are_defined;
+}
+
 bool capture_options_resolve(struct capture_options *options, char **command, struct error *err)
 {
     struct target *target = &options->target;
@@ -376,9 +394,24 @@ bool capture_options_resolve(struct capture_options *options, char **command, st
         return false;
     if (options->all_user || options->all_kernel)
         confine_to_mode(options);
+    if (!define_probes(options, command, err))
+        return false;
     /* Each event takes a descriptor for each thread and CPU. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     return !options->cgroups || assign_cgroups(options, err);
+}
+
+bool capture_options_guard_probes(struct capture_options *options, struct error *err)
+{
+    if (!options->catalog.probes.has_uprobes)
+        return true;
+    bool was_shallow = options->guard.is_shallow;
+    if (!context_guard_open(&options->guard, options->catalog.kernel, &options->target, err))
+        return false;
+    if (options->guard.is_shallow && !was_shallow && !options->is_quiet)
+        console_say("before Linux 6.12, a child of the target can lose its probes once a thread or child of "
+                    "its own exits; -p of that process, or -a, sees every hit");
+    return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/node/naming.h"
+#include "capture/probes/context_guard.h"
 #include "capture/target.h"
 #include "capture/training.h"
 #include "cli/options.h"
@@ -9,6 +10,8 @@
 struct capture_options {
     struct catalog catalog;
     selection chosen;
+    selection *unrecorded; /* another list that capture_options_add_events() was given, or NULL */
+    struct context_guard guard;
     selection *filtered; /* the list that events were last added to, or NULL */
     size_t last_added;   /* where those start */
     const char *cgroups, *user;
@@ -55,8 +58,14 @@ bool capture_options_add_events(struct capture_options *options, selection *list
 /* Does what --filter does. */
 bool capture_options_add_filter(struct capture_options *options, const char *filter, struct error *err);
 
-/* Fills in the defaults, refuses options that contradict each other, and raises our limit on descriptors. */
+/*
+ * Fills in the defaults, refuses options that contradict each other, defines the probes, and raises our limit
+ * on descriptors.
+ */
 bool capture_options_resolve(struct capture_options *options, char **command, struct error *err);
+
+/* Call this between command_prepare() and the opening of the events. */
+bool capture_options_guard_probes(struct capture_options *options, struct error *err);
 
 /* Whether a command, if there is one, is what gets sampled. Otherwise it only says for how long. */
 static inline bool capture_options_follows_command(const struct capture_options *options)

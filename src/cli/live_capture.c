@@ -60,7 +60,7 @@ bool live_capture_open(struct live_capture *live, char **command, struct warning
     }
     vector_push(&capture->producers, node_naming_new(options->node_naming, command, &options->target));
     if (command_prepare(&live->command, command, &options->target, err) &&
-        capture_open(capture, warnings, err))
+        capture_options_guard_probes(options, err) && capture_open(capture, warnings, err))
         return true;
     console_suggest_sudo(live->argc, live->argv, err);
     return false;

@@ -29,6 +29,9 @@ struct open_call {
     bool left;
     uint64_t seen_at;                /* when its thread's latest stack had it, or 0 */
     struct open_call *outer, *inner; /* unless it was left */
+
+    struct hit_data arguments;
+    uint8_t raw[];
 };
 
 /* A thread or a goroutine that is in a call. */
@@ -88,7 +91,7 @@ static struct interval interval_of(const struct finder *finder, const struct ope
                                    struct instant end)
 {
     const char *name = finder->stats.options.name;
-    return (struct interval){call->start, end, bytes_of(name, strlen(name))};
+    return (struct interval){call->start, end, bytes_of(name, strlen(name)), .arguments = call->arguments};
 }
 
 /* Frees the call. Without an end, it was abandoned, unless it left by a jump. */
@@ -199,15 +202,17 @@ static void make_room(struct finder *finder)
     }
 }
 
-static void open_call(struct finder *finder, struct stack_place place, uint64_t caller, struct instant start)
+static void open_call(struct finder *finder, struct stack_place place, uint64_t caller, const struct hit *hit)
 {
+    struct instant start = hit->at;
     struct open_call *call = map_get(&finder->open, key_of(place));
     if (call)
         close_call(finder, call, NULL);
     if (finder->open.count >= MAX_OPEN_CALLS)
         make_room(finder);
-    call = memory_allocate(sizeof *call);
-    *call = (struct open_call){place, start, .caller = caller};
+    call = memory_allocate(sizeof *call + hit->raw.size);
+    *call = (struct open_call){place, start, .caller = caller, .arguments = hit_data_of(hit)};
+    call->arguments.raw.data = memcpy(call->raw, hit->raw.data, hit->raw.size);
     map_put(&finder->open, key_of(place), call);
     link_call(map_intern(&finder->callers, caller_key(start, place.goroutine), sizeof(struct caller)), call);
 }
@@ -235,7 +240,7 @@ static void take_probe(struct finder *finder, const struct hit *hit)
         if (call && call->repeats)
             call->repeats = false;
         else
-            open_call(finder, place, caller, hit->at);
+            open_call(finder, place, caller, hit);
     }
     call = steps & ~(int64_t)(BOUNDARY_RESUME | BOUNDARY_ENTER) ? find_call(finder, place, caller) : NULL;
     if (!call)
@@ -254,7 +259,7 @@ static void take_counted(struct finder *finder, const struct hit *hit)
     uintptr_t depth = (uintptr_t)map_get(&finder->depths, tid);
     struct open_call *call = NULL;
     if (hit->schema->role == ROLE_CALL)
-        open_call(finder, (struct stack_place){tid, 0, ++depth}, 0, hit->at);
+        open_call(finder, (struct stack_place){tid, 0, ++depth}, 0, hit);
     else if (depth)
         call = find_call(finder, (struct stack_place){tid, 0, depth--}, 0);
     if (call)

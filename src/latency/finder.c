@@ -15,6 +15,8 @@ static const struct {
 } pairings[INTERVAL_KINDS] = {
     [INTERVAL_SPAN] = {NULL, spans_end},
     [INTERVAL_FUNCTION] = {calls_take, calls_end},
+    [INTERVAL_BETWEEN] = {between_take, pairs_end},
+    [INTERVAL_SYSCALL] = {system_calls_take, pairs_end},
     [INTERVAL_WAKEUP] = {wakeups_take, wakeups_end},
     [INTERVAL_IRQSOFF] = {sections_take, sections_end},
     [INTERVAL_PREEMPTOFF] = {sections_take, sections_end},
@@ -108,9 +110,10 @@ static void take_sample(struct finder *finder, const struct event *event, const 
         return;
     if (finder->callers.count && sample->callchain.size)
         calls_check_stack(finder, event, sample);
-    if (hit.schema->role == ROLE_PROFILE || finder->stats.options.kind == INTERVAL_SPAN)
+    enum interval_kind kind = finder->stats.options.kind;
+    if ((hit.schema->role == ROLE_PROFILE && kind != INTERVAL_BETWEEN) || kind == INTERVAL_SPAN)
         return;
-    pairings[finder->stats.options.kind].take(finder, &hit);
+    pairings[kind].take(finder, &hit);
     latency_stats_advance(&finder->stats, hit.at.time);
 }
 
@@ -206,7 +209,7 @@ void finder_open(struct finder *finder, const struct finder_options *options, st
                      .synthetic = consume_synthetic,
                      .record = consume_record},
         .schemas.formats = formats,
-        .real_time_only = options->real_time_only,
+        .options = *options,
     };
     latency_stats_open(&finder->stats, &options->stats, model);
 }
@@ -216,6 +219,8 @@ static void free_run(struct finder *finder)
     map_delete_all(&finder->open);
     map_delete_all(&finder->callers);
     map_free(&finder->depths);
+    map_delete_all(&finder->pair_ends);
+    system_calls_free(&finder->system_calls);
     open_spans_free(&finder->spans);
     table_free(&finder->begun);
     vector_free(&finder->cpus);
@@ -236,6 +241,7 @@ void finder_continue(struct finder *finder, struct model *model, const struct bu
     filter_free(&finder->filter);
     finder->filter = filter_copy(filter);
     tracepoint_schemas_free(&finder->schemas);
+    map_delete_all(&finder->pair_ends);
     finder->schemas.formats = formats;
     finder->stats.model = model;
 }
@@ -262,7 +268,7 @@ void finder_finish(struct finder *finder, uint64_t time)
 void finder_restart(struct finder *finder)
 {
     free_run(finder);
-    *finder = (struct finder){finder->consumer, finder->stats, .real_time_only = finder->real_time_only};
+    *finder = (struct finder){finder->consumer, finder->stats, .options = finder->options};
     finder->stats.origin = 0;
     finder->stats.run++;
 }
@@ -270,7 +276,7 @@ void finder_restart(struct finder *finder)
 bool finder_is_inside(const struct finder *finder, int32_t tid)
 {
     const struct thread_spans *stack = open_spans_of(&finder->spans, tid);
-    return (stack && stack->open.count) || calls_are_open(finder, tid);
+    return (stack && stack->open.count) || calls_are_open(finder, tid) || pairs_are_open(finder, tid);
 }
 
 static bool has_roles(uint32_t roles, enum role one, enum role other)
@@ -284,6 +290,8 @@ static const char *find_missing(enum interval_kind kind, uint32_t roles)
     if (kind == INTERVAL_FUNCTION && !(roles & ROLE_BIT(ROLE_PROBE)) &&
         !has_roles(roles, ROLE_CALL, ROLE_RETURN))
         return "probes on the function's entry and return";
+    if (kind == INTERVAL_SYSCALL && !has_roles(roles, ROLE_SYSCALL_ENTRY, ROLE_SYSCALL_EXIT))
+        return "raw_syscalls:sys_enter and sys_exit, or a call's own two tracepoints in syscalls";
     if (kind == INTERVAL_WAKEUP && !has_roles(roles, ROLE_SWITCH, ROLE_WAKING) &&
         !has_roles(roles, ROLE_SWITCH, ROLE_WAKEUP))
         return "sched:sched_switch, and sched:sched_waking or sched:sched_wakeup";
@@ -296,12 +304,6 @@ static const char *find_missing(enum interval_kind kind, uint32_t roles)
     if ((both || kind == INTERVAL_PREEMPTOFF) && !has_roles(roles, ROLE_PREEMPT_OFF, ROLE_PREEMPT_ON))
         return "preemptirq:preempt_disable and preemptirq:preempt_enable";
     return NULL;
-}
-
-/* Two ends that were sampled now and then need not belong together. */
-static bool has_every_hit(const struct event *event)
-{
-    return !event->attr.freq && event->attr.sample_period <= 1;
 }
 
 bool finder_check_events(struct finder *finder, const struct events *events, struct error *err)
@@ -326,6 +328,8 @@ bool finder_check_events(struct finder *finder, const struct events *events, str
                          lacks_format->name);
     if (missing)
         return error_set(err, "%s needs %s, which it lacks", kind, missing);
+    if (options->kind == INTERVAL_BETWEEN && !between_check_events(finder, events, err))
+        return false;
     uint64_t fields = events_sample_fields(events);
     if (!(fields & PERF_SAMPLE_TIME))
         return error_set(err, "its samples have no timestamps");

@@ -4,11 +4,14 @@
 #include "event/open_spans.h"
 #include "latency/latency_stats.h"
 #include "latency/scope.h"
+#include "latency/system_calls.h"
 #include "pipeline/pipeline.h"
 
 struct finder_options {
     struct latency_stats_options stats;
     bool real_time_only;
+    const char *match;   /* for INTERVAL_BETWEEN: a list of FIELD or START_FIELD=END_FIELD; or NULL */
+    int32_t ignored_pid; /* whose events begin and end no such interval, and no system call; or 0 */
 };
 
 struct finder {
@@ -17,7 +20,8 @@ struct finder {
     struct scope scope;
     struct filter filter; /* of which the comms and the times apply */
     struct tracepoint_schemas schemas;
-    bool real_time_only;
+    struct finder_options options;
+    const struct arch *arch;      /* of the machine that the records are from, or NULL */
     const struct buffer *windows; /* a recording's list, which is empty unless it holds only those; or NULL */
 
     VECTOR(struct finder_cpu) cpus;
@@ -34,9 +38,12 @@ struct finder {
     struct map callers; /* by thread or goroutine */
     struct map open;    /* intervals that have begun, as each kind keeps them; all from malloc() */
     struct map depths;  /* by thread */
+    struct map pair_ends; /* by the event's index: see pairs.c */
+    struct system_calls system_calls;
 };
 
-/* `formats` is perf's tracing data. Set the scope, and the statistics' origin and keeper, afterwards. */
+/* `formats` is perf's tracing data. Set the scope, the arch, and the statistics' origin and keeper,
+ * afterwards. */
 void finder_open(struct finder *finder, const struct finder_options *options, struct model *model,
                  const struct buffer *formats);
 void finder_close(struct finder *finder);
@@ -54,7 +61,7 @@ void finder_finish(struct finder *finder, uint64_t time);
 /* Then makes it ready for another run, with the same statistics. Set the scope again. */
 void finder_restart(struct finder *finder);
 
-/* Whether a thread is in a span or a call. */
+/* Whether a thread is in an interval of its own. */
 bool finder_is_inside(const struct finder *finder, int32_t tid);
 
 /* Whether these events can give intervals of its kind. If not, the error says which are missing. */

@@ -6,6 +6,8 @@
 enum interval_kind {
     INTERVAL_SPAN,
     INTERVAL_FUNCTION,
+    INTERVAL_BETWEEN,
+    INTERVAL_SYSCALL,
     INTERVAL_WAKEUP,
     INTERVAL_IRQSOFF,
     INTERVAL_PREEMPTOFF,
@@ -17,15 +19,15 @@ enum interval_kind {
 /* As the command line spells it. */
 static inline const char *interval_kind_name(enum interval_kind kind)
 {
-    static const char *const names[INTERVAL_KINDS] = {"span",       "function",       "wakeup", "irqsoff",
-                                                      "preemptoff", "preemptirqsoff", "irq"};
+    static const char *const names[INTERVAL_KINDS] = {
+        "span", "function", "between", "syscall", "wakeup", "irqsoff", "preemptoff", "preemptirqsoff", "irq"};
     return names[kind];
 }
 
 /* Whether the program itself starts and ends the interval, on whatever CPU. */
 static inline bool interval_is_of_thread(enum interval_kind kind)
 {
-    return kind == INTERVAL_SPAN || kind == INTERVAL_FUNCTION;
+    return kind < INTERVAL_WAKEUP;
 }
 
 static inline bool interval_is_of_cpu(enum interval_kind kind)
@@ -59,12 +61,19 @@ enum interval_ending {
     INTERVAL_ENDINGS
 };
 
+/* The raw data of a tracepoint's hit, which is empty if there is none. */
+struct hit_data {
+    uint64_t tracepoint; /* its id */
+    struct bytes raw;
+};
+
 struct interval {
     struct instant start, end; /* the task is that of its end */
     struct bytes name; /* of the span, the function, the handler or the woken task; the last has a NUL */
     bool ends_at_jump; /* a call that went on in code without probes, and so took longer */
     bool unconfirmed;  /* an open call that no stack shows the thread to be in */
     enum interval_ending ending;
+    struct hit_data arguments, result; /* of the events that began and ended it */
 
     /* Of a wake-up. */
     int32_t task_id, priority;

@@ -86,13 +86,24 @@ const char *latency_stats_comm(const struct latency_stats *stats, const struct i
     return model_find_comm(stats->model, interval->end.tid, interval->end.time - interval_is_open(interval));
 }
 
+/* Returns where the copy ends. */
+static char *move_bytes(struct bytes *bytes, char *to)
+{
+    if (bytes->size)
+        memcpy(to, bytes->data, bytes->size);
+    bytes->data = (const uint8_t *)to;
+    return to + bytes->size;
+}
+
 static struct window *window_new(const struct latency_stats *stats, const struct interval *interval)
 {
-    struct window *window = memory_zeroed(1, sizeof *window + interval->name.size + 1);
-    memcpy(window->name, interval->name.data, interval->name.size);
+    size_t size = interval->name.size + 1 + interval->arguments.raw.size + interval->result.raw.size;
+    struct window *window = memory_zeroed(1, sizeof *window + size);
     window->run = stats->run;
     window->interval = *interval;
-    window->interval.name.data = (const uint8_t *)window->name;
+    char *next = move_bytes(&window->interval.name, window->name) + 1;
+    next = move_bytes(&window->interval.arguments.raw, next);
+    move_bytes(&window->interval.result.raw, next);
     uint64_t lead = MIN(MAX(interval_length(interval) / LEAD_SHARE, SHORTEST_LEAD), LONGEST_LEAD);
     window->from = interval->start.time - MIN(lead, interval->start.time);
     snprintf(window->comm, sizeof window->comm, "%s", latency_stats_comm(stats, interval));

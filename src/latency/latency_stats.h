@@ -33,7 +33,7 @@ struct window {
     char comm[INTERVAL_COMM_SIZE];
     struct buffer text; /* its trace, once that has been made */
     void *kept;         /* the keeper's own */
-    char name[];        /* what the interval's points to */
+    char name[];        /* what the interval's points to; its raw data follows */
 };
 
 typedef VECTOR(struct window *) window_vector;
@@ -48,8 +48,9 @@ struct latency_stats_options {
     enum interval_kind kind;
     const char *name; /* only intervals with this one, or NULL */
     size_t max_windows;
-    uint64_t over;             /* a window is longer than this */
-    uint64_t warmup, duration; /* from the origin; a duration of 0 has no end */
+    uint64_t over;                       /* a window is longer than this */
+    uint64_t warmup, duration;           /* from the origin; a duration of 0 has no end */
+    const char *start_event, *end_event; /* for INTERVAL_BETWEEN, as they were typed */
 };
 
 struct latency_stats {

@@ -42,6 +42,12 @@ static inline bool finder_reads_windows(const struct finder *finder)
     return finder->windows && finder->windows->size;
 }
 
+/* Two ends that were sampled now and then need not belong together. */
+static inline bool has_every_hit(const struct event *event)
+{
+    return !event->attr.freq && event->attr.sample_period <= 1;
+}
+
 /* A thread exits, a process runs another program, or the watch ends. */
 struct interval_cutoff {
     enum interval_ending ending;
@@ -54,6 +60,9 @@ void spans_take(struct finder *finder, const struct span_event *event);
 void spans_end(struct finder *finder, const struct interval_cutoff *cutoff);
 void calls_take(struct finder *finder, const struct hit *hit);
 void calls_end(struct finder *finder, const struct interval_cutoff *cutoff);
+void between_take(struct finder *finder, const struct hit *hit);
+void system_calls_take(struct finder *finder, const struct hit *hit);
+void pairs_end(struct finder *finder, const struct interval_cutoff *cutoff);
 void wakeups_take(struct finder *finder, const struct hit *hit);
 void wakeups_end(struct finder *finder, const struct interval_cutoff *cutoff);
 void handlers_take(struct finder *finder, const struct hit *hit);
@@ -63,3 +72,5 @@ void sections_end(struct finder *finder, const struct interval_cutoff *cutoff);
 
 void calls_check_stack(struct finder *finder, const struct event *event, const struct sample *sample);
 bool calls_are_open(const struct finder *finder, int32_t tid);
+bool pairs_are_open(const struct finder *finder, int32_t tid);
+bool between_check_events(struct finder *finder, const struct events *events, struct error *err);

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #define RETURN_SUFFIX "__return"
+#define ENTRY_PREFIX "sys_enter_"
 
 /* A tracepoint, and its names for our fields. */
 struct known {
@@ -47,6 +48,10 @@ static const struct known known_tracepoints[] = {
     {"preemptirq:preempt_disable", ROLE_PREEMPT_OFF, {CALLER_FIELDS}},
     {"preemptirq:preempt_enable", ROLE_PREEMPT_ON, {CALLER_FIELDS}},
     {"power:cpu_idle", ROLE_IDLE, {[HIT_STATE] = "state"}},
+    {"raw_syscalls:sys_enter", ROLE_SYSCALL_ENTRY, {[HIT_NUMBER] = "id"}},
+    {"raw_syscalls:sys_exit", ROLE_SYSCALL_EXIT, {[HIT_NUMBER] = "id"}},
+    {"syscalls:" ENTRY_PREFIX "*", ROLE_SYSCALL_ENTRY, {[HIT_NUMBER] = "__syscall_nr"}},
+    {"syscalls:sys_exit_*", ROLE_SYSCALL_EXIT, {[HIT_NUMBER] = "__syscall_nr"}},
     {"ringside_*:function",
      ROLE_PROBE,
      {[HIT_STEPS] = "steps",
@@ -81,6 +86,8 @@ static char *find_subject(enum role role, const char *tracepoint, const struct e
         return memory_string(name);
     if (role == ROLE_RETURN)
         return memory_format("%.*s", (int)(strlen(name) - strlen(RETURN_SUFFIX)), name);
+    if (role == ROLE_SYSCALL_ENTRY && text_starts_with(name, ENTRY_PREFIX))
+        return memory_string(name + strlen(ENTRY_PREFIX));
     bool is_vector =
         (role == ROLE_HARD_ENTRY || role == ROLE_HARD_EXIT) && !text_starts_with(tracepoint, "irq:");
     return is_vector ? memory_format("%.*s", (int)(strrchr(name, '_') - name), name) : NULL;

@@ -25,6 +25,8 @@ enum role {
     ROLE_PREEMPT_OFF,
     ROLE_PREEMPT_ON,
     ROLE_IDLE,
+    ROLE_SYSCALL_ENTRY,
+    ROLE_SYSCALL_EXIT,
     ROLE_PROBE,
     ROLE_CALL, /* these two are from `perf probe NAME` and `perf probe NAME%return` */
     ROLE_RETURN,
@@ -51,7 +53,7 @@ enum hit_field {
     HIT_FROM_CPU,
     HIT_TO_CPU,
 
-    HIT_NUMBER, /* of an interrupt */
+    HIT_NUMBER, /* of an interrupt or a system call */
     HIT_CALLER,
     HIT_PARENT,
     HIT_STEPS,
@@ -76,7 +78,7 @@ enum {
 struct tracepoint_schema {
     enum role role;
     bool lacks_format; /* a tracepoint without its format, or without raw data */
-    char *subject;     /* the function, or the interrupt vector; or NULL */
+    char *subject;     /* the function, the system call or the interrupt vector; or NULL */
     struct tracepoint_field fields[HIT_FIELDS];
 };
 
@@ -121,6 +123,12 @@ static inline bool hit_has(const struct hit *hit, enum hit_field field)
 static inline int64_t hit_number(const struct hit *hit, enum hit_field field)
 {
     return tracepoint_field_number(hit->schema->fields[field], hit->raw);
+}
+
+static inline struct hit_data hit_data_of(const struct hit *hit)
+{
+    bool is_tracepoint = hit->event->attr.type == PERF_TYPE_TRACEPOINT;
+    return is_tracepoint ? (struct hit_data){hit->event->attr.config, hit->raw} : (struct hit_data){0};
 }
 
 /* Reads the task that starts at HIT_ID or HIT_PREVIOUS_ID. */

@@ -66,7 +66,7 @@ static void leave_cpu(struct finder *finder, const struct hit *hit)
 static bool is_chosen(const struct finder *finder, const struct interval *interval)
 {
     return interval->task_id &&
-           (!finder->real_time_only || interval->priority < INTERVAL_MIN_ORDINARY_PRIORITY);
+           (!finder->options.real_time_only || interval->priority < INTERVAL_MIN_ORDINARY_PRIORITY);
 }
 
 static void take_switch(struct finder *finder, const struct hit *hit)

@@ -236,7 +236,10 @@ void window_trace_add_sample(struct window_trace *trace, struct worker *worker,
     if (role == ROLE_SWITCH && trace->kind == INTERVAL_WAKEUP)
         follow_switch(trace, hit);
     const struct trace_line *added = add_line(trace, line);
-    if (role != ROLE_PROFILE) {
+    /* Any event can be an end of an interval between two. */
+    bool is_end = trace->kind == INTERVAL_BETWEEN &&
+                  (is_at(&hit->at, &interval->start) || is_at(&hit->at, &interval->end));
+    if (role != ROLE_PROFILE || is_end) {
         if (!trace->opening && is_at(&hit->at, &interval->start))
             trace->opening = added;
         if (is_at(&hit->at, &interval->end) && !interval_is_open(interval))

@@ -28,6 +28,10 @@ TRACEPOINTS = {
     "sched:sched_switch": SWITCH,
     "probe_app:work": {},
     "probe_app:work__return": {},
+    "raw_syscalls:sys_enter": {"id": "q", "fd": "q"},
+    "raw_syscalls:sys_exit": {"id": "q", "ret": "q"},
+    "sdt_app:submit": {"job": "q", "queue": "8s"},
+    "sdt_app:complete": {"number": "i", "queue": "8s"},
 }
 IDS = {name.split(":")[1]: number for number, name in enumerate(TRACEPOINTS, 1)}
 FIELDS = {name.split(":")[1]: {**COMMON, **fields} for name, fields in TRACEPOINTS.items()}

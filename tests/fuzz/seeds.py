@@ -89,7 +89,14 @@ def pprof():
 def event_names():
     yield from b"""cycles:uppp cpu-clock,page-faults:k {cycles,instructions}:S r1a8 L1-dcache-load-misses sched:*
         cpu_core/event=0x3c,umask=1,name=x,period=9/u mem:0x1000/8:rw sched:sched_switch/call-graph=fp/
-        cpu_atom/slots/ INST_RETIRED.ANY cycles/freq=99,config1=2/P""".split()
+        cpu_atom/slots/ INST_RETIRED.ANY cycles/freq=99,config1=2/P uprobe:./a:f<a,b>%return,n=retval->a.b:u8
+        usdt:a:p:n,+8(-0x4(arg1)):string,cycles {sdt_p:n,kretprobe:f,%ax}""".split()
+
+
+def sdt_notes():
+    for arguments in b"-4@$-1 8@%rax 1@%r9b -4@4+stock(%rip) 8@-16(%rbp) 8f@%xmm0", b"8@x1 -4@[sp, 12] 4@5 8@[x0, x1]":
+        body = struct.pack("QQQ", 0x1000, 0x2000, 0x3000) + b"shop\0order\0" + arguments + b"\0"
+        yield struct.pack("III", 8, len(body), 3) + b"stapsdt\0" + body + bytes(-len(body) % 4)
 
 
 def jit_maps():

@@ -1,6 +1,8 @@
 /* arm64: its registers, direct calls and PLTs. */
 #include "arch/arm64/instructions.h"
 
+#include "arch/probe_abi.h"
+
 #include <elf.h>
 
 #define BTI_C 0xd503245f
@@ -99,6 +101,7 @@ const struct arch arch_arm64 = {
     .takes_uprobe = arm64_takes_uprobe,
     .uprobe_return_address = "%x30",
     .uprobe_goroutine = "%x28",
+    .probe_abi = &probe_abi_arm64,
     .plt_entry_size = plt_entry_size,
     .plt_slot = plt_slot,
     .plt_frame_size = plt_frame_size,

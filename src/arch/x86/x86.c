@@ -1,6 +1,8 @@
 /* x86-64 and i386: their registers, direct calls and PLTs. */
 #include "arch/x86/instructions.h"
 
+#include "arch/probe_abi.h"
+
 #include <elf.h>
 
 #define NONE ARCH_NO_REGISTER
@@ -172,6 +174,7 @@ const struct arch arch_x86_64 = {
     .instruction_pointer = 16,
     .preserved_registers = 0xf048, /* bx, bp, and r12 to r15 */
     .exit_call = 60,
+    .probe_abi = &probe_abi_x86_64,
     .is_sigreturn = is_sigreturn_64,
     .sigcontext_offset = sigcontext_offset_64,
     .perf_register_count = countof(numbers_64),

@@ -29,6 +29,7 @@ struct search {
     VECTOR(struct body) bodies;
     size_t max_bodies;
     boundary_vector *found;
+    bool stays_inside; /* jumps are followed only to the function's own cold fragments */
     bool escapes;
 };
 
@@ -38,7 +39,7 @@ static struct instruction decode(const struct program_file *file, uint64_t addre
 }
 
 /* Returns false if the instruction takes no probe. */
-static bool mark(struct search *search, const struct program_file *file, uint64_t address, unsigned step)
+static bool mark(struct search *search, struct program_file *file, uint64_t address, unsigned step)
 {
     struct bytes code = image_bytes_at(file->image, address, PF_X);
     if (!file->image->arch->takes_uprobe(code))
@@ -99,6 +100,10 @@ static unsigned follow(struct search *search, struct program_file *file, uint64_
     if (is_entry(search, file, target))
         return BOUNDARY_REPEAT;
     const struct symbol *code = program_code_around(file, target);
+    bool is_own = code && (code->start == search->bodies.items[0].start ||
+                           (code->name && clone_suffix_kind(code->name) == CLONE_COLD));
+    if (search->stays_inside && !is_own)
+        return BOUNDARY_JUMP;
     if (code && code->name && text_ends_with(code->name, "@plt"))
         return follow_import(search, code->name);
     return add_body(search, file, target) ? 0 : BOUNDARY_JUMP;
@@ -111,7 +116,7 @@ static unsigned follow_indirect(struct search *search, const struct program_file
     uint64_t slot =
         arch->plt_slot(arch, image_bytes_at(file->image, jump, PF_X), jump, image_got_address(file->image));
     const char *name = map_get(&file->slots, slot);
-    return name ? follow_import(search, name) : BOUNDARY_JUMP;
+    return name && !search->stays_inside ? follow_import(search, name) : BOUNDARY_JUMP;
 }
 
 /* With more than the return address on the stack, an indirect jump is a switch and no tail call. */
@@ -242,6 +247,7 @@ static bool add_entry(struct search *search, const struct piece *piece, struct e
         if (instruction.size == 1) /* a lock prefix */
             at += decode(file, at).size;
     }
+    vector_last(search->found)->piece = *piece;
     vector_push(&search->entries, (struct entry){piece->name, piece->address, at});
     return true;
 }
@@ -282,4 +288,59 @@ bool boundaries_find(struct program *program, const char *name, boundary_vector 
     vector_free(&search.entries);
     vector_free(&search.bodies);
     return fine || (search.home && error_prefix(err, "cannot probe %s", name));
+}
+
+/* A .part is entered from the function, or from inlined copies of its start. */
+static struct program_file *find_whole_pieces(struct program *program, const char *name, piece_vector *pieces,
+                                              struct error *err)
+{
+    struct program_file *file = program_find(program, name, pieces, err);
+    for (size_t i = pieces->count; i--;)
+        if (pieces->items[i].kind != CLONE_WHOLE && !text_equal(pieces->items[i].name, name))
+            vector_remove(pieces, i);
+    return file;
+}
+
+bool boundaries_find_entries(struct program *program, const char *name, boundary_vector *out,
+                             struct error *err)
+{
+    AUTO_VECTOR piece_vector pieces = {0};
+    struct search search = {program, find_whole_pieces(program, name, &pieces, err), .found = out};
+    search.max_bodies = pieces.count;
+    bool fine = search.home && add_pieces(&search, &pieces, err);
+    vector_free(&search.entries);
+    vector_free(&search.bodies);
+    return fine && (out->count <= MAX_BOUNDARIES ||
+                    error_set(err, "it has %zu overloads and instances; name one", out->count));
+}
+
+static bool add_returns(struct program *program, const struct boundary *entry, boundary_vector *out,
+                        bool *escapes, struct error *err)
+{
+    AUTO_VECTOR boundary_vector all = {0};
+    struct search search = {program, entry->file, .max_bodies = MAX_FOLLOWED, .found = &all,
+                            .stays_inside = true};
+    bool fine = add_body(&search, entry->file, entry->piece.address);
+    for (size_t i = 0; fine && i < search.bodies.count; i++)
+        fine = scan_body(&search, search.bodies.items[i], err);
+    vector_free(&search.bodies);
+    *escapes |= search.escapes;
+    vector_each (boundary, &all) {
+        boundary->piece = entry->piece;
+        if (boundary->steps & BOUNDARY_RETURN)
+            vector_push(out, *boundary);
+    }
+    return fine;
+}
+
+bool boundaries_find_returns(struct program *program, const char *name, boundary_vector *out, bool *escapes,
+                             struct error *err)
+{
+    AUTO_VECTOR boundary_vector entries = {0};
+    if (!boundaries_find_entries(program, name, &entries, err))
+        return false;
+    vector_each (entry, &entries)
+        if (!add_returns(program, entry, out, escapes, err))
+            return false;
+    return true;
 }

@@ -18,13 +18,22 @@ enum {
 };
 
 struct boundary {
-    const struct program_file *file;
+    struct program_file *file;
     uint64_t offset;
     unsigned steps;
     bool is_go;
+    struct piece piece; /* that it enters, or alone returns from; or zeros */
 };
 
 typedef VECTOR(struct boundary) boundary_vector;
 
 /* Appends each instruction once, starting with an entry. The name is as for program_find(). */
 bool boundaries_find(struct program *program, const char *name, boundary_vector *out, struct error *err);
+
+/* Appends only the entries at which a whole call begins. */
+bool boundaries_find_entries(struct program *program, const char *name, boundary_vector *out,
+                             struct error *err);
+
+/* Appends only its own return instructions, and says whether a call can also end by a jump elsewhere. */
+bool boundaries_find_returns(struct program *program, const char *name, boundary_vector *out, bool *escapes,
+                             struct error *err);

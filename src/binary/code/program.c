@@ -20,6 +20,7 @@ void program_close(struct program *program)
 {
     vector_each (item, &program->files) {
         struct program_file *file = *item;
+        debug_info_close(file->locations);
         vector_free(&file->functions);
         unwind_ranges_close(&file->ranges);
         vector_free(&file->go_functions);
@@ -45,7 +46,7 @@ void program_add(struct program *program, struct image *image)
     vector_push(&program->files, file);
 }
 
-static void read_file(struct program_file *file)
+void program_read_file(struct program_file *file)
 {
     if (file->is_read)
         return;
@@ -67,9 +68,22 @@ static void read_file(struct program_file *file)
             vector_push(&file->names, (struct elf_symbol){function->name, function->start, .type = STT_FUNC});
 }
 
+struct debug_info *program_locations(struct program_file *file)
+{
+    if (file->has_sought_locations)
+        return file->locations;
+    file->has_sought_locations = true;
+    struct object *object = file->object;
+    WITH_LOCK(&object->lock);
+    struct image *debug = locate_debug(object);
+    if (debug && image_section(debug, ".debug_info").scn && locate_shared_debug(object))
+        file->locations = debug_info_open_locations(debug, object->shared_debug, object->set->warnings);
+    return file->locations;
+}
+
 const struct symbol *program_code_around(struct program_file *file, uint64_t address)
 {
-    read_file(file);
+    program_read_file(file);
     const struct symbol *function = symbols_find(&file->functions, address);
     return function ? function
                     : unwind_ranges_find(&file->ranges, file->image, &(struct lookup_extent){address});
@@ -143,7 +157,7 @@ static bool is_function(const struct program_file *file, const struct elf_symbol
 static void search_file(struct program_file *file, const struct query *query, bool in_any_scope,
                         piece_vector *pieces, string_vector *spellings)
 {
-    read_file(file);
+    program_read_file(file);
     vector_each (symbol, &file->names) {
         if (!strstr(symbol->name, query->word) || !is_function(file, symbol))
             continue;
@@ -177,7 +191,7 @@ static void explain_absence(const struct program *program, const char *name, str
         (void)error_hint(err, "did you mean '%s'?", spelling.nearest);
     else
         (void)error_hint(err,
-                         "it may have been inlined or stripped; if it is in another file, give that with -x");
+                         "it may have been inlined or stripped; if it is in another file, name that one");
 }
 
 struct program_file *program_find(struct program *program, const char *name, piece_vector *pieces,

@@ -18,6 +18,9 @@ struct program_file {
     elf_symbol_vector names; /* with every alias */
     struct map slots;        /* see elf_symbols_read_slots() */
     struct arena arena;
+
+    bool has_sought_locations;
+    struct debug_info *locations;
 };
 
 /* Its files are in the order in which the loader looks for a name. */
@@ -31,6 +34,12 @@ void program_close(struct program *program);
 
 /* Takes over the image, and passes over one that it has already. */
 void program_add(struct program *program, struct image *image);
+
+/* Reads a file's symbols, unless that has been done. */
+void program_read_file(struct program_file *file);
+
+/* Its debug information with the location lists, or NULL. */
+struct debug_info *program_locations(struct program_file *file);
 
 /* The function or the unwind range around an address, or NULL. */
 const struct symbol *program_code_around(struct program_file *file, uint64_t address);

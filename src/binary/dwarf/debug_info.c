@@ -428,11 +428,13 @@ static void index_units(struct debug_info *info)
         warn_damage(info, NULL, "its length is wrong");
 }
 
-static bool open_sections(struct debug_sections *sections, struct image *image, struct warnings *warnings)
+#define SOURCE_SECTIONS                                                                            \
+    ".debug_info", ".debug_abbrev", ".debug_addr", ".debug_line", ".debug_line_str", ".debug_str", \
+        ".debug_str_offsets", ".debug_ranges", ".debug_rnglists"
+
+static bool open_sections(struct debug_sections *sections, struct image *image, const char *const *needed,
+                          struct warnings *warnings)
 {
-    static const char *const needed[] = {
-        ".debug_info", ".debug_abbrev",      ".debug_addr",   ".debug_line",     ".debug_line_str",
-        ".debug_str",  ".debug_str_offsets", ".debug_ranges", ".debug_rnglists", NULL};
     struct error err;
     if (debug_sections_open(sections, image, needed, &err))
         return true;
@@ -454,11 +456,11 @@ static void open_package(struct debug_info *info)
                      err.message);
 }
 
-struct debug_info *debug_info_open(struct image *image, struct image *shared, struct image *package,
-                                   bool keeps_mangled, struct warnings *warnings)
+static struct debug_info *open_with(const char *const *needed, struct image *image, struct image *shared,
+                                    struct image *package, bool keeps_mangled, struct warnings *warnings)
 {
     struct debug_sections own;
-    if (!open_sections(&own, image, warnings))
+    if (!open_sections(&own, image, needed, warnings))
         return NULL;
     struct debug_info *info = memory_new(struct debug_info);
     *info = (struct debug_info){.image = image,
@@ -469,11 +471,26 @@ struct debug_info *debug_info_open(struct image *image, struct image *shared, st
     info->line_sections = (struct line_sections){image_section(own.image, ".debug_line").bytes,
                                                  image_section(own.image, ".debug_line_str").bytes,
                                                  image_section(own.image, ".debug_str").bytes};
-    if (shared && open_sections(&info->shared, shared, warnings))
+    if (shared && open_sections(&info->shared, shared, needed, warnings))
         dwarf_setalt(own.dwarf, info->shared.dwarf);
     index_units(info);
     open_package(info);
     return info;
+}
+
+struct debug_info *debug_info_open(struct image *image, struct image *shared, struct image *package,
+                                   bool keeps_mangled, struct warnings *warnings)
+{
+    static const char *const needed[] = {SOURCE_SECTIONS, NULL};
+    return open_with(needed, image, shared, package, keeps_mangled, warnings);
+}
+
+struct debug_info *debug_info_open_locations(struct image *image, struct image *shared,
+                                             struct warnings *warnings)
+{
+    static const char *const needed[] = {SOURCE_SECTIONS, ".debug_loc", ".debug_loclists", ".debug_types",
+                                         NULL};
+    return open_with(needed, image, shared, NULL, false, warnings);
 }
 
 void debug_info_close(struct debug_info *info)
@@ -653,4 +670,44 @@ void debug_info_each_function(struct debug_info *info,
                       range->start, range->end);
         }
     }
+}
+
+bool debug_info_function(struct debug_info *info, uint64_t address, Dwarf_Die *out)
+{
+    uint32_t at;
+    struct unit *unit = find_unit(info, address, &at, NULL);
+    if (!unit || at == NO_SCOPE)
+        return false;
+    while (unit->scopes.items[at].parent != NO_SCOPE)
+        at = unit->scopes.items[at].parent;
+    *out = unit->scopes.items[at].entry;
+    return true;
+}
+
+const char *debug_info_name(struct debug_info *info, Dwarf_Die *entry)
+{
+    return string_attribute(info, entry, INHERITED | DW_AT_name);
+}
+
+uint64_t debug_info_number(struct debug_info *info, Dwarf_Die *entry, unsigned attribute, uint64_t absent)
+{
+    Dwarf_Attribute found;
+    Dwarf_Word number;
+    bool flag;
+    if (!find_attribute(info, entry, INHERITED | attribute, &found))
+        return absent;
+    if (dwarf_formflag(&found, &flag) == 0)
+        return flag;
+    return dwarf_formudata(&found, &number) == 0 ? number : absent;
+}
+
+bool debug_info_follow(struct debug_info *info, Dwarf_Die *entry, unsigned attribute, Dwarf_Die *out)
+{
+    Dwarf_Attribute reference;
+    Dwarf_Die found;
+    if (!find_attribute(info, entry, INHERITED | attribute, &reference) ||
+        !follow_reference(info, &reference, &found))
+        return false;
+    *out = found;
+    return true;
 }

@@ -11,6 +11,8 @@
 #include "binary/elf/image.h"
 #include "binary/extent.h"
 
+#include <elfutils/libdw.h>
+
 /* A place in a function's source. */
 struct source_place {
     const char *function; /* NULL for the function that the others were inlined into */
@@ -57,3 +59,22 @@ void debug_info_each_function(struct debug_info *info,
                               void (*visit)(void *context, const struct source_frame *function,
                                             uint64_t start, uint64_t end),
                               void *context);
+
+/* The rest is for reading entries. This opens their location lists too, and no package. */
+struct debug_info *debug_info_open_locations(struct image *image, struct image *shared,
+                                             struct warnings *warnings);
+
+/* The entry of the function around an address, whatever is inlined there. */
+bool debug_info_function(struct debug_info *info, uint64_t address, Dwarf_Die *out);
+
+/* These also look in an entry's abstract origin and specification. `out` may be `entry`. */
+const char *debug_info_name(struct debug_info *info, Dwarf_Die *entry);
+uint64_t debug_info_number(struct debug_info *info, Dwarf_Die *entry, unsigned attribute, uint64_t absent);
+bool debug_info_follow(struct debug_info *info, Dwarf_Die *entry, unsigned attribute, Dwarf_Die *out);
+
+static inline bool debug_info_next_child(Dwarf_Die *parent, Dwarf_Die *child)
+{
+    return (child->addr ? dwarf_siblingof(child, child) : dwarf_child(parent, child)) == 0;
+}
+
+#define each_child(child, parent) for (Dwarf_Die child = {0}; debug_info_next_child(parent, &child);)

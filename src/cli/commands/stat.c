@@ -346,7 +346,8 @@ static bool prepare_run(struct counting *counting, struct error *err)
     counters_close(&counting->counters);
     hotplug_close(&counting->hotplug);
     counting->command = (struct command){.waker = &counting->settings.control.fd};
-    if (!command_prepare(&counting->command, counting->argv, target, err))
+    if (!command_prepare(&counting->command, counting->argv, target, err) ||
+        !capture_options_guard_probes(options, err))
         return false;
     AUTO_VECTOR int_vector online = {0};
     if (counts_whole_cpus(&counting->settings) && !kernel_online_cpus(options->catalog.kernel, &online, err))

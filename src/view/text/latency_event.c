@@ -7,6 +7,7 @@
 #include "view/text/synthetic_text.h"
 #include "view/text/wall_text.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #define MAX_FUNCTIONS 6
@@ -195,6 +196,7 @@ void latency_event_add_place(struct latency_names *names, struct buffer *out, co
 {
     const struct tracepoint_schema *schema = line->hit.schema;
     if (!schema || schema->role == ROLE_CALL || schema->role == ROLE_RETURN ||
+        schema->role == ROLE_SYSCALL_ENTRY || schema->role == ROLE_SYSCALL_EXIT ||
         (schema->role >= ROLE_HARD_ENTRY && schema->role <= ROLE_SOFT_EXIT))
         return;
     if (has_callers(schema)) {
@@ -210,4 +212,42 @@ void latency_event_add_place(struct latency_names *names, struct buffer *out, co
             add_line_number(out, line->frames[1]);
         }
     }
+}
+
+/* A probe's text starts with its address in brackets, and that of raw_syscalls with the call's number. */
+static const char *skip_preamble(const char *text)
+{
+    static const char last_of_ours[] = " top=";
+    if (text_starts_with(text, "NR "))
+        return text + strspn(text, "NR -0123456789");
+    const char *bracket = *text == '(' ? strchr(text, ')') : NULL;
+    if (!bracket)
+        return text;
+    const char *ours = text_starts_with(bracket, ") steps=") ? strstr(bracket, last_of_ours) : NULL;
+    text = ours ? strchrnul(ours + 1, ' ') : bracket + 1;
+    return text + strspn(text, " ");
+}
+
+void latency_event_add_fields(struct latency_names *names, struct buffer *out, const char *label,
+                              struct hit_data data)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (data.raw.size && names->tracepoints)
+        tracepoints_format(names->tracepoints, data.tracepoint, data.raw, &text);
+    const char *fields = skip_preamble(buffer_terminate(&text));
+    if (*fields)
+        buffer_format(out, "%s%s", label, fields);
+}
+
+void latency_event_add_call_result(struct latency_names *names, struct buffer *out, const char *label,
+                                   struct hit_data data)
+{
+    if (!data.raw.size || !names->tracepoints)
+        return;
+    struct tracepoint_field field = tracepoints_field(names->tracepoints, data.tracepoint, "ret");
+    int64_t result = tracepoint_field_number(field, data.raw);
+    if (field.size)
+        buffer_format(out, "%s%" PRId64, label, result);
+    if (result < 0 && result >= -EHWPOISON)
+        buffer_format(out, " (%s)", strerror((int)-result));
 }

@@ -1,6 +1,7 @@
 #include "view/text/latency_summary.h"
 
 #include "base/text.h"
+#include "catalog/probe.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -45,6 +46,14 @@ static void add_count(struct buffer *out, uint64_t count, size_t width)
     buffer_format(out, "%*s", (int)width, buffer_terminate(&text));
 }
 
+static void add_ends(struct buffer *out, const struct latency_stats_options *options)
+{
+    const char *start = options->start_event, *end = options->end_event;
+    AUTO_FREE char *text = memory_format(" %.*s and %.*s", (int)probe_event_length(start), start,
+                                         (int)probe_event_length(end), end);
+    text_add_printable(out, text);
+}
+
 static void add_title(struct buffer *out, const struct latency_stats *stats)
 {
     const struct latency_stats_options *options = &stats->options;
@@ -53,6 +62,8 @@ static void add_title(struct buffer *out, const struct latency_stats *stats)
         buffer_char(out, ' ');
         text_add_printable(out, options->name);
     }
+    if (options->kind == INTERVAL_BETWEEN)
+        add_ends(out, options);
     buffer_text(out, ": ");
     buffer_grouped(out, stats->all->count);
     buffer_text(out, stats->all->count == 1 ? " interval" : " intervals");
@@ -107,24 +118,37 @@ static int compare_named(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
+static int compare_totals(const void *left, const void *right)
+{
+    const struct named *a = left, *b = right;
+    int order = COMPARE(b->histogram->sum, a->histogram->sum);
+    return order ? order : strcmp(a->name, b->name);
+}
+
 static void add_names(struct buffer *out, const struct latency_stats *stats)
 {
-    static const char *const nouns[INTERVAL_KINDS] = {
-        [INTERVAL_SPAN] = "span", [INTERVAL_WAKEUP] = "task", [INTERVAL_IRQ] = "handler"};
+    static const char *const nouns[INTERVAL_KINDS] = {[INTERVAL_SPAN] = "span",
+                                                      [INTERVAL_SYSCALL] = "call",
+                                                      [INTERVAL_WAKEUP] = "task",
+                                                      [INTERVAL_IRQ] = "handler"};
     AUTO_VECTOR VECTOR(struct named) rows = {0};
     table_each (struct histogram *, histogram, &stats->by_name) {
         const char *name = table_key(&stats->by_name, histogram);
         if ((*histogram)->count && *name)
             vector_push(&rows, (struct named){name, *histogram});
     }
-    vector_sort(&rows, compare_named);
+    /* System calls are few enough to list them all, and their times add up to something. */
+    bool are_calls = stats->options.kind == INTERVAL_SYSCALL;
+    vector_sort(&rows, are_calls ? compare_totals : compare_named);
     uint64_t rest = stats->all->count;
     if (rows.count)
-        buffer_format(out, "\n  %13s %10s %10s %10s %10s  %s\n", "count", "mean", "p50", "p99", "max",
-                      nouns[stats->options.kind]);
-    for (size_t i = 0; i < MIN(rows.count, MAX_ROWS); i++) {
+        buffer_format(out, "\n  %13s%s %10s %10s %10s %10s  %s\n", "count", are_calls ? "      total" : "",
+                      "mean", "p50", "p99", "max", nouns[stats->options.kind]);
+    for (size_t i = 0; i < rows.count && (are_calls || i < MAX_ROWS); i++) {
         const struct histogram *histogram = rows.items[i].histogram;
         add_count(out, histogram->count, 15);
+        if (are_calls)
+            buffer_format(out, " %10s", latency_text(histogram->sum).text);
         buffer_format(out, " %10s %10s %10s %10s  ", latency_text(histogram->sum / histogram->count).text,
                       percentile_text(histogram, 50).text, percentile_text(histogram, 99).text,
                       latency_text(histogram->most).text);
@@ -153,11 +177,14 @@ const char *latency_ending_text(enum interval_ending ending)
     return texts[ending];
 }
 
-static void add_longest_open(struct buffer *out, const struct interval *interval, const char *name)
+static void add_longest_open(struct buffer *out, const struct latency_stats *stats)
 {
+    const struct interval *interval = &stats->longest_open;
+    const char *name = stats->longest_open_name;
+    const char *unnamed = stats->options.kind == INTERVAL_BETWEEN ? "one" : "a section";
     buffer_format(out, "%16sthe longest had lasted at least %s, and was still open %s: ", "",
                   latency_text(interval_length(interval)).text, latency_ending_text(interval->ending));
-    text_add_printable(out, *name ? name : "a section");
+    text_add_printable(out, *name ? name : unnamed);
     if (interval->end.tid > 0)
         buffer_format(out, " in thread %d", interval->end.tid);
     buffer_char(out, '\n');
@@ -177,9 +204,12 @@ void latency_summary_add(struct buffer *out, const struct latency_stats *stats)
         buffer_char(out, '\n');
     add_remark(out, stats->open_count, "still open, and so in no percentile");
     if (stats->longest_open_name)
-        add_longest_open(out, &stats->longest_open, stats->longest_open_name);
+        add_longest_open(out, stats);
     add_remark(out, stats->spanning_losses, "left out: spanned lost events");
-    add_remark(out, stats->unfinished, "left out: never returned (an exception or a longjmp)");
+    add_remark(out, stats->unfinished,
+               stats->options.kind == INTERVAL_FUNCTION
+                   ? "left out: never returned (an exception or a longjmp)"
+                   : "left out: began, and had no end");
     add_remark(out, stats->warming_up, "left out: began during the warm-up");
     add_remark(out, stats->ended_at_jumps, "timed only up to a jump to code without probes");
 }

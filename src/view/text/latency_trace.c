@@ -8,6 +8,7 @@
 #define MAX_SHARES 5
 #define BRIEF_EVENTS 8
 #define BRIEF_TRACES 6
+#define BRIEF_ARGUMENTS_WIDTH 80
 #define COMM_WIDTH 15
 #define NS_PER_US 1000
 
@@ -136,6 +137,11 @@ static void add_header(struct latency_names *names, struct buffer *out, const st
     add_task(out, window->comm, task_of(interval));
     if (trace->kind == INTERVAL_WAKEUP)
         add_priority(out, interval->priority);
+    latency_event_add_fields(names, out, "\n#  => arguments:  ", interval->arguments);
+    if (trace->kind == INTERVAL_SYSCALL)
+        latency_event_add_call_result(names, out, "\n#  => result:     ", interval->result);
+    else
+        latency_event_add_fields(names, out, "\n#  => ended with: ", interval->result);
     buffer_char(out, '\n');
     add_end(names, out, trace, true);
     add_end(names, out, trace, false);
@@ -221,8 +227,8 @@ static void add_brief_lines(struct latency_names *names, struct buffer *out, con
             add_line(names, out, trace, i);
 }
 
-static void add_one_line(struct buffer *out, const struct window_trace *trace, size_t count,
-                         const char *input)
+static void add_one_line(struct latency_names *names, struct buffer *out, const struct window_trace *trace,
+                         size_t count, const char *input)
 {
     const struct window *window = trace->window;
     const struct interval *interval = &window->interval;
@@ -233,6 +239,16 @@ static void add_one_line(struct buffer *out, const struct window_trace *trace, s
     buffer_format(out, ", at %" PRIu64 ".%06" PRIu64 "%s", interval->start.time / NS_PER_SECOND,
                   interval->start.time % NS_PER_SECOND / NS_PER_US, input ? " of " : "");
     text_add_printable(out, input ? input : "");
+    if (trace->kind == INTERVAL_SYSCALL) {
+        buffer_text(out, ": ");
+        text_add_printable(out, window->name);
+    }
+    AUTO_BUFFER struct buffer arguments = {0};
+    latency_event_add_fields(names, &arguments, trace->kind == INTERVAL_SYSCALL ? " " : ": ",
+                             interval->arguments);
+    size_t size = text_fit(buffer_terminate(&arguments), &(size_t){BRIEF_ARGUMENTS_WIDTH});
+    buffer_add(out, arguments.data, size);
+    buffer_text(out, size < arguments.size ? "..." : "");
     buffer_char(out, '\n');
 }
 
@@ -242,7 +258,7 @@ void latency_trace_format(struct latency_names *names, const struct window_trace
     struct buffer *out = &trace->window->text;
     if (is_brief && trace->rank > 1) {
         if (trace->rank <= BRIEF_TRACES)
-            add_one_line(out, trace, count, input);
+            add_one_line(names, out, trace, count, input);
         return;
     }
     buffer_format(out, "\n# %s latency trace %zu of %zu\n", interval_kind_name(trace->kind), trace->rank,

@@ -30,3 +30,11 @@ void latency_event_add(struct latency_names *names, struct buffer *out, const st
 
 /* Adds where in the code it happened, or nothing if it does not say. */
 void latency_event_add_place(struct latency_names *names, struct buffer *out, const struct trace_line *line);
+
+/* If a hit has fields of its own, adds the label and those. */
+void latency_event_add_fields(struct latency_names *names, struct buffer *out, const char *label,
+                              struct hit_data data);
+
+/* The same for the exit of a system call: the number that it returned, and the error that this stands for. */
+void latency_event_add_call_result(struct latency_names *names, struct buffer *out, const char *label,
+                                   struct hit_data data);

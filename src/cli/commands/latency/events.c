@@ -1,10 +1,9 @@
 /* The events that a live run of each kind records. */
 #include "cli/commands/latency/latency.h"
 
-#include "base/file.h"
 #include "base/text.h"
-#include "binary/code/boundaries.h"
 #include "capture/libraries.h"
+#include "capture/probes/sites.h"
 #include "catalog/tracefs.h"
 #include "cli/console.h"
 
@@ -108,14 +107,9 @@ static bool gather_program(const struct latency *latency, struct program *progra
                                                        : error_system(err, errno, "-x %s", *path);
         program_add(program, image);
     }
-    AUTO_VECTOR int_vector pids = {0};
-    if (!target_processes(&latency->capture_options.target, &pids, err))
+    if (!libraries_add_target(program, &latency->capture_options.target, latency->command, err))
         return false;
-    vector_each (pid, &pids)
-        libraries_add_process(program, *pid);
     bool follows_command = capture_options_follows_command(&latency->capture_options);
-    if (follows_command)
-        libraries_add_command(program, latency->command);
     if (program->files.count)
         return true;
     const char *name = latency->finding.stats.name;
@@ -127,44 +121,113 @@ static bool gather_program(const struct latency *latency, struct program *progra
     return error_hint(err, "name the program or the library with -x FILE");
 }
 
-static bool add_probe(struct uprobes *uprobes, const struct boundary *boundary, struct error *err)
+static void add_site(probe_site_vector *sites, const struct boundary *boundary, const char *name)
 {
-    const struct image *image = boundary->file->image;
-    struct stat status;
-    AUTO_CLOSE int file = file_open_regular(AT_FDCWD, image->path, 0, &status);
-    if (file < 0 || status.st_ino != image->status.st_ino)
-        return error_set(err, "cannot probe %s: it has been deleted or replaced", image->path);
+    probe_sites_add_boundary(sites, boundary->steps & BOUNDARY_ENTER ? SITE_ENTRY : SITE_PLAIN, boundary,
+                             name);
     /* Go keeps the goroutine in a register, and the top of its stack in the goroutine's second word. */
-    const struct arch *arch = image->arch;
+    const struct arch *arch = boundary->file->image->arch;
     AUTO_FREE char *top = memory_format("+8(%s)", arch->uprobe_goroutine);
-    AUTO_FREE char *fields =
-        memory_format("steps=\\%u:u8 stack=%%sp:x64 caller=%s:x64 goroutine=%s:x64 top=%s:x64",
-                      boundary->steps, arch->uprobe_return_address,
-                      boundary->is_go ? arch->uprobe_goroutine : "\\0", boundary->is_go ? top : "\\0");
-    return uprobes_add(uprobes, file, boundary->offset, fields, err) ||
-           error_prefix(err, "cannot probe %s", image->path);
+    buffer_format(&vector_last(sites)->fields,
+                  " steps=\\%u:u8 stack=%%sp:x64 caller=%s:x64 goroutine=%s:x64 top=%s:x64", boundary->steps,
+                  arch->uprobe_return_address, boundary->is_go ? arch->uprobe_goroutine : "\\0",
+                  boundary->is_go ? top : "\\0");
 }
 
-static bool add_function(struct latency *latency, struct uprobes *uprobes, struct error *err)
+static bool add_arguments(probe_site_vector *sites, const probe_argument_vector *arguments, struct error *err)
+{
+    CLEANUP(string_vector_free) string_vector names = {0};
+    if (!arguments->count)
+        probe_sites_add_parameters(sites, &names);
+    vector_each (argument, arguments)
+        if (!probe_sites_add_field(sites, argument, err))
+            return false;
+    return true;
+}
+
+static bool add_function(struct latency *latency, struct error *err)
 {
     struct capture_options *options = &latency->capture_options;
+    struct catalog *catalog = &options->catalog;
     const char *name = latency->finding.stats.name;
     CLEANUP(program_close) struct program program;
     program_open(&program, &latency->inputs.warnings);
     AUTO_VECTOR boundary_vector boundaries = {0};
-    if (!uprobes_open(uprobes, options->catalog.tracefs, "function", err) ||
-        !gather_program(latency, &program, err) || !boundaries_find(&program, name, &boundaries, err))
+    AUTO_FREE char *tracepoint = dynamic_events_name(&catalog->probes, catalog->tracefs, "function", err);
+    if (!tracepoint || !gather_program(latency, &program, err) ||
+        !boundaries_find(&program, name, &boundaries, err))
         return false;
+    CLEANUP(probe_sites_free) probe_site_vector sites = {0};
     vector_each (boundary, &boundaries)
-        if (!add_probe(uprobes, boundary, err))
-            return false;
+        add_site(&sites, boundary, name);
+    if (!add_arguments(&sites, &latency->function.arguments, err) ||
+        !probe_sites_define(&sites, catalog, tracepoint, false, err))
+        return false;
     console_say("probing %s in %s, at %zu instructions", name,
                 boundaries.items[0].file->object->identity.path, boundaries.count);
-    add_tracepoint(options, uprobes->name, "none");
+    add_tracepoint(options, tracepoint, "none");
     struct choice *choice = vector_last(&options->chosen);
     free(choice->name);
     choice->name = memory_format(SCHEMA_PROBE_PREFIX "%s", name);
     return true;
+}
+
+static bool add_end(struct capture_options *options, const char *text, struct error *err)
+{
+    selection *chosen = &options->chosen;
+    size_t before = chosen->count;
+    if (!selection_parse(chosen, &options->catalog, text, err))
+        return false;
+    if (chosen->count != before + 1)
+        return error_set(err, "%s is %zu events, and an interval begins and ends at one", text,
+                         chosen->count - before);
+    struct choice *end = vector_last(chosen);
+    if (event_is_clock(&end->attr))
+        return error_set(err, "%s is a clock, and an interval begins and ends at an event", text);
+    end->attr.freq = 0;
+    end->attr.sample_period = 1;
+    for (size_t i = 0; i < before; i++) {
+        if (text_equal(chosen->items[i].name, end->name) ||
+            probe_is_named(chosen->items[i].name, end->name)) {
+            selection_remove(chosen, before);
+            break;
+        }
+    }
+    return true;
+}
+
+/* A call's own tracepoints name its arguments, and cost other calls less. */
+static bool add_system_calls(struct capture_options *options, const char *name, struct error *err)
+{
+    AUTO_FREE char *entry = memory_format("syscalls:sys_enter_%s", name ? name : "");
+    AUTO_FREE char *exit = memory_format("syscalls:sys_exit_%s", name ? name : "");
+    bool has_its_own = tracefs_id(options->catalog.tracefs, entry) >= 0;
+    size_t before = options->chosen.count;
+    add_tracepoint(options, has_its_own ? entry : "raw_syscalls:sys_enter", NULL);
+    add_tracepoint(options, has_its_own ? exit : "raw_syscalls:sys_exit", "none");
+    if (options->chosen.count != before + 2)
+        return error_set(err, "this kernel lacks the tracepoints raw_syscalls:sys_enter and sys_exit");
+    return has_its_own || !name || system_calls_check_name(arch_of_host(), name, err);
+}
+
+static bool add_ends(struct latency *latency, struct error *err)
+{
+    struct capture_options *options = &latency->capture_options;
+    const struct latency_stats_options *stats = &latency->finding.stats;
+    switch (stats->kind) {
+    case INTERVAL_FUNCTION:
+        return add_function(latency, err);
+    case INTERVAL_BETWEEN:
+        return add_end(options, stats->start_event, err) && add_end(options, stats->end_event, err);
+    case INTERVAL_SYSCALL:
+        return add_system_calls(options, stats->name, err);
+    case INTERVAL_IRQSOFF:
+    case INTERVAL_PREEMPTOFF:
+    case INTERVAL_PREEMPTIRQSOFF:
+        return add_critical_sections(options, stats->kind, err);
+    default:
+        return true;
+    }
 }
 
 /* Spans need no tracepoint, so they go without the ones that this user may not have. */
@@ -207,7 +270,7 @@ static bool add_extras(struct latency *latency, struct error *err)
     return true;
 }
 
-bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, struct error *err)
+bool latency_choose_events(struct latency *latency, struct error *err)
 {
     struct capture_options *options = &latency->capture_options;
     enum interval_kind kind = latency->finding.stats.kind;
@@ -218,16 +281,14 @@ bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, str
         options->chosen.items[0].attr.sample_freq =
             latency->frequency ? latency->frequency : DEFAULT_FREQUENCY;
     }
-    if (kind == INTERVAL_FUNCTION && unwinds_by_default(options))
+    if (interval_is_of_thread(kind) && kind != INTERVAL_SPAN && unwinds_by_default(options))
         options->chosen.items[0].call_graph = memory_string(FUNCTION_STACK);
     options->sampling.switch_events = interval_is_of_thread(kind);
     if (kind == INTERVAL_SPAN && !may_trace(options))
         return add_extras(latency, err);
     if (catalog_tracefs(&options->catalog, err) < 0)
         return error_prefix(err, "cannot measure %s", interval_kind_name(kind));
-    if (kind == INTERVAL_FUNCTION && !add_function(latency, uprobes, err))
-        return false;
-    if (interval_is_of_cpu(kind) && kind != INTERVAL_IRQ && !add_critical_sections(options, kind, err))
+    if (!add_ends(latency, err))
         return false;
     add_scheduler(latency);
     add_interrupts(options);

@@ -35,6 +35,8 @@ static bool check_events(struct finder *finder, const struct recording *recordin
         [INTERVAL_SPAN] = "",
         [INTERVAL_FUNCTION] =
             "measure it live, or record both `perf probe NAME` and `perf probe NAME%return`",
+        [INTERVAL_BETWEEN] = "record with `ringside record -c 1 -e START -e END`",
+        [INTERVAL_SYSCALL] = "record with `ringside record -e 'raw_syscalls:*'`",
         [INTERVAL_WAKEUP] = "record with `perf sched record`, or `ringside record -a -e 'sched:sched_*'`",
         [INTERVAL_IRQ] = "record with `ringside record -a -e 'irq:*'`",
     };
@@ -104,6 +106,7 @@ static void turn_to(struct file_run *run, struct recording *recording)
     finder_continue(finder, recording->model, &recording->features.sections[FEATURE_TRACING_DATA],
                     &run->latency->inputs.filter);
     finder->windows = &recording->windows;
+    finder->arch = arch_of_uname(features_string(&recording->features, FEATURE_ARCH));
     recording_close(run->latest);
     run->latest = recording;
 }

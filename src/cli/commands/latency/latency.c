@@ -17,6 +17,7 @@ enum {
     OPTION_WARMUP,
     OPTION_DURATION,
     OPTION_NAME,
+    OPTION_MATCH,
     OPTION_REAL_TIME,
     OPTION_STDIO,
     OPTION_FILTER,
@@ -33,6 +34,8 @@ static const struct option options[] = {
     {OPTION_WARMUP, "warmup", ARGUMENT_REQUIRED, "TIME", "leave out those that begin in the first TIME"},
     {OPTION_DURATION, "duration", ARGUMENT_REQUIRED, "TIME", "stop this long after the warm-up"},
     {OPTION_NAME, "name", ARGUMENT_REQUIRED, "NAME", "only the span, woken task or handler of this name"},
+    {OPTION_MATCH, "match", ARGUMENT_REQUIRED, "FIELDS",
+     "for between: pair by these fields, such as id or\ndev,sector or START_FIELD=END_FIELD, not by thread"},
     {OPTION_REAL_TIME, "rt", ARGUMENT_NONE, NULL, "only wake-ups of real-time tasks"},
     {OPTION_STDIO, "stdio", ARGUMENT_NONE, NULL, "print every trace in full, even on a terminal"},
     {'i', "input", ARGUMENT_REQUIRED, "FILE",
@@ -51,7 +54,7 @@ static const struct option live_options[] = {
     {OPTION_FILTER, "filter", ARGUMENT_REQUIRED, "TEST",
      "keep only matching hits of the tracepoints before it"},
     {'F', "freq", ARGUMENT_REQUIRED, "HZ",
-     "samples a second, or max (10000 for span and\nfunction, and none for the others)"},
+     "samples a second, or max (10000 for the first four\nkinds, and none for the others)"},
     {OPTION_CALL_GRAPH, "call-graph", ARGUMENT_REQUIRED, "MODE",
      "unwind[,BYTES] (the default), fp[,DEPTH] or none"},
     {'g', NULL, ARGUMENT_NONE, NULL, "take stacks at wake-ups and at the -e tracepoints too"},
@@ -77,7 +80,7 @@ static const struct option filter_options[] = {
 struct settings {
     struct latency latency;
     bool chose_worst;
-    const char *function;
+    const char *operands[2];          /* those that follow the kind */
     const struct option *live_option; /* one that was given */
     const char *input_option;         /* likewise, of those that need -i */
 };
@@ -113,6 +116,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
                (stats->duration || error_set(err, "--duration must be more than 0"));
     case OPTION_NAME:
         stats->name = value;
+        return true;
+    case OPTION_MATCH:
+        latency->finding.match = value;
         return true;
     case OPTION_STDIO:
         latency->prints_all = true;
@@ -213,6 +219,43 @@ static bool check_input(const struct settings *settings, struct error *err)
                               live->name ? "-" : "", live->name ? live->name : "g");
 }
 
+static bool take_function(struct latency *latency, const char *text, struct error *err)
+{
+    size_t length = text ? probe_place_length(text) : 0;
+    if (!length)
+        return error_set(err, "function needs the function's name");
+    if (text[length] && latency->inputs.paths.count)
+        return error_set(err, "-i shows the arguments that were recorded, so give only the function's name");
+    latency->function.function = memory_format("%.*s", (int)length, text);
+    latency->finding.stats.name = latency->function.function;
+    return probe_parse_arguments(&latency->function, text + length, err);
+}
+
+static bool take_operands(struct latency *latency, const char *const *operands, struct error *err)
+{
+    struct latency_stats_options *stats = &latency->finding.stats;
+    switch (stats->kind) {
+    case INTERVAL_FUNCTION:
+        return take_function(latency, operands[0], err);
+    case INTERVAL_BETWEEN:
+        stats->start_event = operands[0];
+        stats->end_event = operands[1];
+        return stats->end_event || error_set(err, "between needs two events, START and END");
+    case INTERVAL_SYSCALL:
+        stats->name = operands[0];
+        return true;
+    default:
+        return true;
+    }
+}
+
+static int operand_count(enum interval_kind kind)
+{
+    if (kind == INTERVAL_BETWEEN)
+        return 2;
+    return kind == INTERVAL_FUNCTION || kind == INTERVAL_SYSCALL;
+}
+
 static bool resolve_options(struct settings *settings, struct error *err)
 {
     struct latency *latency = &settings->latency;
@@ -225,14 +268,14 @@ static bool resolve_options(struct settings *settings, struct error *err)
         return error_set(err, "-x is only for function");
     if (stats->name && kind != INTERVAL_SPAN && kind != INTERVAL_WAKEUP && kind != INTERVAL_IRQ)
         return error_set(err, "--name is only for span, wakeup and irq");
-    if (kind == INTERVAL_FUNCTION && !(settings->function && *settings->function))
-        return error_set(err, "function needs the function's name");
+    if (latency->finding.match && kind != INTERVAL_BETWEEN)
+        return error_set(err, "--match is only for between");
+    if (!take_operands(latency, settings->operands, err))
+        return false;
     if (capture->target.whole_cpus && !capture_options_follows_command(capture))
         return error_set(err, "-p and -t cannot be combined with -a");
     if (capture->wants_stacks && capture->sampling.call_graph.mode == CALL_GRAPH_NONE)
         return error_set(err, "-g cannot be combined with --call-graph none");
-    if (kind == INTERVAL_FUNCTION)
-        stats->name = settings->function;
     if (!settings->chose_worst)
         stats->max_windows = stats->over ? DEFAULT_WINDOWS_OVER : DEFAULT_WINDOWS;
     /* For record, -F applies to tracepoints too. */
@@ -241,7 +284,7 @@ static bool resolve_options(struct settings *settings, struct error *err)
     return check_input(settings, err);
 }
 
-/* Options may stand before, between and after the kind and the function's name. */
+/* Options may stand before, between and after the kind and its operands. */
 static bool parse(struct settings *settings, const struct usage *usage, int argc, char **argv, int *status)
 {
     struct latency *latency = &settings->latency;
@@ -256,8 +299,8 @@ static bool parse(struct settings *settings, const struct usage *usage, int argc
         const char *word = text_equal(argv[at - 1], "--") ? NULL : argv[at];
         if (operand == 0)
             fine = take_kind(latency, word, &err);
-        else if (operand == 1 && latency->finding.stats.kind == INTERVAL_FUNCTION && word)
-            settings->function = word;
+        else if (operand <= operand_count(latency->finding.stats.kind) && word)
+            settings->operands[operand - 1] = word;
         else
             break;
     }
@@ -282,20 +325,25 @@ int latency_main(int argc, char **argv)
                                           {input_options, take_input_option, &settings}};
     const struct usage usage = {
         "latency",
-        " KIND [NAME] [-- COMMAND [ARGUMENT]...]",
+        " KIND [NAME]... [-- COMMAND [ARGUMENT]...]",
         "Measures every interval of one kind, prints a histogram with percentiles, and shows\n"
         "what happened during the worst and just before. It watches a command, running\n"
         "processes or whole CPUs, or reads a recording with -i. KIND is one of:\n\n"
-        "  span            from RINGSIDE_BEGIN() to its end; needs no root\n"
-        "  function NAME   a call, in an unmodified program or library\n"
-        "  wakeup          from a task's wake-up until it runs\n"
-        "  irq             a hard or soft interrupt handler\n"
-        "  irqsoff         a stretch with interrupts off\n"
-        "  preemptoff      a stretch with preemption off\n"
-        "  preemptirqsoff  a stretch with either off\n\n"
+        "  span               from RINGSIDE_BEGIN() to its end; needs no root\n"
+        "  function NAME      a call, in an unmodified program or library; NAME,ARG,...\n"
+        "                     chooses the arguments to show, as for -e uprobe:\n"
+        "  between START END  from any event or probe to another, in the same thread\n"
+        "  syscall [NAME]     a system call; without NAME, put -- before a command\n"
+        "  wakeup             from a task's wake-up until it runs\n"
+        "  irq                a hard or soft interrupt handler\n"
+        "  irqsoff            a stretch with interrupts off\n"
+        "  preemptoff         a stretch with preemption off\n"
+        "  preemptirqsoff     a stretch with either off\n\n"
         "The last four watch whole CPUs, so a command only says when to stop.",
         "  ringside latency span --name request --over 5ms -o slow.data -- ./server\n"
         "  sudo ringside latency function malloc -p 1234 --duration 10s\n"
+        "  sudo ringside latency between uprobe:parse,arg1 uprobe:parse%return -- ./server\n"
+        "  sudo ringside latency syscall -- ./server\n"
         "  sudo ringside latency wakeup --rt -a --duration 1h\n"
         "  sudo perf sched record -- sleep 5 && sudo ringside latency wakeup -i perf.data\n",
         groups,
@@ -311,6 +359,7 @@ int latency_main(int argc, char **argv)
     }
     vector_free(&latency->extra_events);
     vector_free(&latency->binaries);
+    probe_free(&latency->function);
     capture_options_close(&latency->capture_options);
     return inputs_finish(&latency->inputs, done ? NULL : &err) | status;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binary/code/program.h"
-#include "catalog/uprobes.h"
+#include "catalog/probe.h"
 #include "cli/capture_options.h"
 #include "cli/inputs.h"
 #include "latency/finder.h"
@@ -23,6 +23,7 @@ struct latency {
     struct capture_options capture_options;
     VECTOR(struct extra_event) extra_events;
     VECTOR(const char *) binaries;
+    struct probe_spec function; /* only its name and its arguments */
     uint64_t frequency, history_duration, history_memory;
     char **command; /* empty if there is none */
 
@@ -37,8 +38,8 @@ int latency_run_live(struct latency *latency, int argc, char **argv);
 
 bool latency_run_file(struct latency *latency, struct error *err);
 
-/* Chooses the events that its kind needs, and those that explain it. `uprobes` is for a function's. */
-bool latency_choose_events(struct latency *latency, struct uprobes *uprobes, struct error *err);
+/* Chooses the events that its kind needs, and those that explain it. */
+bool latency_choose_events(struct latency *latency, struct error *err);
 
 /* The records around the worst intervals, to be played once. */
 struct replay {

@@ -11,6 +11,7 @@
 
 #include <inttypes.h>
 #include <sched.h>
+#include <unistd.h>
 
 struct live_run {
     struct keeper keeper;
@@ -18,7 +19,6 @@ struct live_run {
     struct latency *latency;
     struct target watched; /* the tasks and CPUs whose intervals count, if the capture's are more */
 
-    struct uprobes uprobes;
     struct live_capture live;
     struct encoder encoder;
     struct history *history;
@@ -141,11 +141,13 @@ static bool resolve_target(struct live_run *run, struct error *err)
     struct target *target = &latency->capture_options.target, *watched = &run->watched;
     enum interval_kind kind = latency->finding.stats.kind;
     bool has_tasks = target_attaches(target) || *latency->command;
-    latency->capture_options.wants_traces = kind == INTERVAL_SPAN || kind == INTERVAL_FUNCTION;
+    latency->capture_options.wants_traces = interval_is_of_thread(kind);
     if (kind == INTERVAL_SPAN && !has_tasks)
         return error_set(err, "span needs a command, -p PID or -i FILE");
     if (kind == INTERVAL_FUNCTION && !has_tasks && !target->whole_cpus && !target->cpus.count)
         return error_set(err, "function needs a command, -p PID, -a with -x FILE, or -i FILE");
+    if (interval_is_of_thread(kind) && !has_tasks && !target->whole_cpus && !target->cpus.count)
+        return error_set(err, "%s needs a command, -p PID, -a or -i FILE", interval_kind_name(kind));
     /* An interval can start on one CPU and end on another. */
     if (!interval_is_of_cpu(kind)) {
         watched->cpus = target->cpus;
@@ -167,7 +169,7 @@ static bool prepare(struct live_run *run, struct error *err)
     struct live_capture *live = &run->live;
     const struct target *watched = &run->watched;
     AUTO_VECTOR int_vector pids = {0}, cpus = {0};
-    if (!latency_choose_events(latency, &run->uprobes, err)) {
+    if (!latency_choose_events(latency, err)) {
         console_suggest_sudo(live->argc, live->argv, err);
         return false;
     }
@@ -177,13 +179,16 @@ static bool prepare(struct live_run *run, struct error *err)
         !live_capture_open(live, latency->command, &latency->inputs.warnings, err))
         return false;
     struct finder *finder = &latency->finder;
+    latency->finding.ignored_pid = getpid();
     finder_open(finder, &latency->finding, live->capture.model,
                 &live->features.sections[FEATURE_TRACING_DATA]);
+    finder->arch = arch_of_host();
     finder->stats.keeper = &run->keeper;
     scope_choose(&finder->scope, &watched->pids, &watched->tids, &watched->cpus);
     if (latency->finding.stats.kind == INTERVAL_WAKEUP && !watched->whole_cpus && !finder->scope.has_tasks)
         scope_await_command(&finder->scope, live->command.pid);
-    return live_capture_describe(live, err);
+    return live_capture_describe(live, err) && (latency->finding.stats.kind != INTERVAL_BETWEEN ||
+                                                finder_check_events(finder, &live->stored, err));
 }
 
 static bool measure(struct live_run *run, struct error *err)
@@ -223,6 +228,9 @@ static void explain_emptiness(const struct live_run *run, const struct encoder_t
                     "`latency function`");
     else if (kind == INTERVAL_FUNCTION && !stats->unfinished && !stats->warming_up && !stats->spanning_losses)
         console_say("%s was never called, except where it may have been inlined", stats->options.name);
+    else if (kind == INTERVAL_BETWEEN && run->latency->finding.match &&
+             !run->latency->capture_options.target.whole_cpus)
+        console_say("only the target's own events are seen; -a sees those of every task and interrupt");
     else if (kind == INTERVAL_WAKEUP && run->latency->finder.scope.has_tasks)
         console_say("only the target's own wake-ups count; -a measures every task's");
 }
@@ -247,7 +255,6 @@ static void live_run_close(struct live_run *run)
     history_close(run->history);
     encoder_close(&run->encoder);
     live_capture_close(&run->live);
-    uprobes_close(&run->uprobes);
     target_free(&run->watched);
 }
 

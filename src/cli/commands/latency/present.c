@@ -125,7 +125,7 @@ bool latency_conclude(struct latency *latency, bool replayed, struct error *err)
     writer_close(latency->writer);
     buffer_free(&latency->names);
     if (!stats->all->count && !stats->open_count && stats->named_otherwise)
-        console_say("none of %" PRIu64 " has that name; leave out --name to see the names",
-                    stats->named_otherwise);
+        console_say("none of %" PRIu64 " has that name; leave out %s to see the names",
+                    stats->named_otherwise, stats->options.kind == INTERVAL_SYSCALL ? "the name" : "--name");
     return written && printed;
 }
