@@ -221,28 +221,27 @@ static void take_filtered_out(struct consumer *consumer, struct worker *worker,
 typedef void sample_taker(struct consumer *consumer, struct worker *worker,
                           const struct resolved_sample *resolved);
 
-/* Samples without the field count for nothing. */
-static void pass_weighed(sample_taker *take, struct consumer *consumer, struct worker *worker,
-                         const struct resolved_sample *resolved)
+static void pass_by_fields(sample_taker *take, struct consumer *consumer, struct worker *worker,
+                           const struct resolved_sample *resolved)
 {
     const struct profile_builder *builder = container_of(consumer, struct profile_builder, consumer);
     struct sample sample = *resolved->sample;
     struct resolved_sample weighed = *resolved;
     weighed.sample = &sample;
-    if (event_fields_weigh(builder->labelling.fields, resolved, &sample.period))
+    if (event_fields_take(builder->labelling.fields, resolved, &sample.period))
         take(consumer, worker, &weighed);
 }
 
-static void weigh_sample(struct consumer *consumer, struct worker *worker,
-                         const struct resolved_sample *resolved)
+static void take_sample_by_fields(struct consumer *consumer, struct worker *worker,
+                                  const struct resolved_sample *resolved)
 {
-    pass_weighed(take_sample, consumer, worker, resolved);
+    pass_by_fields(take_sample, consumer, worker, resolved);
 }
 
-static void weigh_filtered_out(struct consumer *consumer, struct worker *worker,
-                               const struct resolved_sample *resolved)
+static void take_filtered_out_by_fields(struct consumer *consumer, struct worker *worker,
+                                        const struct resolved_sample *resolved)
 {
-    pass_weighed(take_filtered_out, consumer, worker, resolved);
+    pass_by_fields(take_filtered_out, consumer, worker, resolved);
 }
 
 static bool needs_sources(const struct profile_builder *builder)
@@ -280,14 +279,15 @@ static enum granularity granularity_of(unsigned details)
 
 void builder_open(struct profile_builder *builder, struct profile *profile, unsigned details)
 {
+    bool has_fields = details & (PROFILE_FIELDS | PROFILE_WEIGHT);
     *builder = (struct profile_builder){
         .consumer = {.wants_stacks = details & PROFILE_STACKS,
                      .wants_spans = details & PROFILE_SPAN,
                      .wants_waits = !(details & PROFILE_BRANCHES),
                      .granularity = granularity_of(details),
-                     .sample = details & PROFILE_WEIGHT ? weigh_sample : take_sample,
+                     .sample = has_fields ? take_sample_by_fields : take_sample,
                      .run = details & ~DETAILS_OF_A_RUN ? NULL : take_run,
-                     .filtered_out = details & PROFILE_WEIGHT ? weigh_filtered_out : take_filtered_out,
+                     .filtered_out = has_fields ? take_filtered_out_by_fields : take_filtered_out,
                      .batch_done = finish_batch,
                      .worker_done = finish_worker},
         .labelling = {profile, details},

@@ -83,6 +83,8 @@ bool event_fields_find(struct event_fields *fields, const struct field_names *na
         return error_set(err, "it has no tracepoint or probe, and so no field '%s'",
                          names->weight ? names->weight : names->labels[0]);
     struct tracepoints *formats = tracepoints_parse(tracing_data, NULL, NULL, err);
+    fields->has_labels = names->labels[0];
+    fields->has_weight = names->weight;
     while (fields->by_event.count < events->all.count)
         vector_push(&fields->by_event, (struct fields_of_event){0});
     bool found = formats && (!names->weight || find_weight(fields, formats, events, names->weight, err));
@@ -109,11 +111,9 @@ static const struct fields_of_event *fields_of(const struct event_fields *fields
                : &none;
 }
 
-bool event_fields_weigh(struct event_fields *fields, const struct resolved_sample *resolved, uint64_t *weight)
+static uint64_t weigh(struct event_fields *fields, struct tracepoint_field field,
+                      const struct resolved_sample *resolved)
 {
-    struct tracepoint_field field = fields_of(fields, resolved)->weight;
-    if (!field.size)
-        return false;
     int64_t value = tracepoint_field_number(field, resolved->sample->raw);
     if (field.is_signed && value < 0) {
         fields->any_negative = true;
@@ -122,8 +122,22 @@ bool event_fields_weigh(struct event_fields *fields, const struct resolved_sampl
     /* With a fixed period that its samples also store, the kernel records every hit of a tracepoint. */
     const struct perf_event_attr *attr = &resolved->event->attr;
     bool has_every_hit = !attr->freq && (attr->sample_type & PERF_SAMPLE_PERIOD);
-    if (__builtin_mul_overflow((uint64_t)value, has_every_hit ? 1 : resolved->sample->period, weight))
-        *weight = UINT64_MAX;
+    uint64_t weight;
+    return __builtin_mul_overflow((uint64_t)value, has_every_hit ? 1 : resolved->sample->period, &weight)
+               ? UINT64_MAX
+               : weight;
+}
+
+bool event_fields_take(struct event_fields *fields, const struct resolved_sample *resolved, uint64_t *period)
+{
+    const struct fields_of_event *own = fields_of(fields, resolved);
+    bool has_label = false;
+    for (size_t i = 0; i < LABEL_FIELDS; i++)
+        has_label |= own->labels[i].size;
+    if ((fields->has_labels && !has_label) || (fields->has_weight && !own->weight.size))
+        return false;
+    if (fields->has_weight)
+        *period = weigh(fields, own->weight, resolved);
     return true;
 }
 

@@ -21,6 +21,7 @@ struct fields_of_event {
 /* All zeros has no field. */
 struct event_fields {
     VECTOR(struct fields_of_event) by_event;
+    bool has_labels, has_weight;
     atomic_bool any_negative; /* a weight was, and counted as 0 */
 };
 
@@ -32,9 +33,11 @@ bool event_fields_find(struct event_fields *fields, const struct field_names *na
                        struct bytes tracing_data, struct error *err);
 void event_fields_free(struct event_fields *fields);
 
-/* Returns false if the sample has no such field. */
-bool event_fields_weigh(struct event_fields *fields, const struct resolved_sample *resolved,
-                        uint64_t *weight);
+/*
+ * Returns false for a sample that does not count, since it lacks the weight or all of the labels. If there is
+ * a weight, that replaces `period`.
+ */
+bool event_fields_take(struct event_fields *fields, const struct resolved_sample *resolved, uint64_t *period);
 
 /* A label is one of these characters, and then the value as it is shown. */
 enum field_kind {
