@@ -82,7 +82,8 @@ def test_a_sample_that_stands_for_several_hits_weighs_as_much_as_those():
 
 @needs_root
 def test_the_bytes_of_a_real_program_by_size_and_by_stack():
-    copies = "dd if=/dev/zero of=/dev/null bs=777 count=5 status=none; dd if=/dev/zero of=/dev/null bs=10000 count=3 status=none"
+    copy = "dd if=/dev/zero of=/dev/null status=none"
+    copies = f"{copy} bs=777 count=5; {copy} bs=10000 count=3"
     record("-g", "-e", "syscalls:sys_enter_write", "--", "sh", "-c", copies)
     assert counts("field:count") == {"777": 5, "10000": 3}
     theirs = perf("report", "--stdio", "-q", "-g", "none", "--no-children", "-n", "-s", "count").stdout
