@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Callable, Iterable
 
 import machine
+from fleet import fleet_table
 from flight import flight_cost, flight_memory, killed
 from gains import gains, pgo_builds
 from harness import IS_ROOT, WORK, Row
@@ -36,7 +37,7 @@ Benchmark = Callable[[], Iterable[Row]]
 BENCHMARKS: list[Benchmark] = [
     *(stacks, compression, native, reader_cost, java_stacks, java_cost, java_memory, python, node),
     *(startup, slowdown, high_rates, slow_open, flood, storm),
-    *(report, samply, trees, serial, dwarf, inlines, exports, length, flame, merge),
+    *(report, samply, trees, serial, dwarf, inlines, exports, length, flame, merge, fleet_table),
     *(spike, build_tasks),
     *(pgo_builds, gains, profgen, profgen_memory),
     *(events, flight_cost, flight_memory),

@@ -94,6 +94,8 @@ int main(int argc, char **argv)
     const char *name = argv[1];
     if (text_equal(name, "--version") || text_equal(name, "-v") || text_equal(name, "version"))
         return file_write(STDOUT_FILENO, bytes_of(version, sizeof version - 1)) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (text_equal(name, "fleet-task"))
+        return run(&(struct subcommand){name, fleet_task_main}, argc - 1, argv + 1);
     bool help = text_equal(name, "--help") || text_equal(name, "-h") || text_equal(name, "help");
     if (help && argc == 2)
         return print_overview(STDOUT_FILENO, EXIT_SUCCESS);

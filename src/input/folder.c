@@ -59,18 +59,22 @@ static bool matches(const char *name, const char *pattern)
     return found;
 }
 
+bool folder_is_named_like_perf_data(const char *path)
+{
+    return matches(text_base_name(path), "\\.data(\\.(gz|zst|xz|bz2)|\\.[0-9]+(\\.gz)?)?$");
+}
+
 /*
  * What is named like a recording, or cannot be looked into, is read as one whatever it holds, so that damage
  * cannot pass for a stray file.
  */
 static enum content content_of_member(const char *path)
 {
-    static const char pattern[] =
-        "\\.((data|folded|collapsed|pprof)(\\.(gz|zst|xz|bz2))?|data\\.[0-9]+(\\.gz)?)$";
+    static const char pattern[] = "\\.(folded|collapsed|pprof)(\\.(gz|zst|xz|bz2))?$";
     if (text_ends_with(path, ".old"))
         return CONTENT_OLD;
     enum content content = S_ISDIR(type_of(path)) ? content_of_header(path) : content_of_file(path);
-    if (content == CONTENT_OTHER && matches(text_base_name(path), pattern))
+    if (content == CONTENT_OTHER && (folder_is_named_like_perf_data(path) || matches(text_base_name(path), pattern)))
         return CONTENT_RECORDING;
     return content == CONTENT_DIRECTORY_HEADER || content == CONTENT_UNREADABLE ? CONTENT_RECORDING : content;
 }

@@ -18,6 +18,9 @@ typedef VECTOR(struct member) member_vector;
 bool folder_list(const char *path, member_vector *members, struct warnings *warnings, struct error *err);
 void folder_free(member_vector *members);
 
+/* Whether a file is meant to be perf.data, to go by its name. */
+bool folder_is_named_like_perf_data(const char *path);
+
 /* Copies a pipe or a device to a temporary file, so that it can be opened more than once. */
 bool folder_spool(struct member *member, struct error *err);
 

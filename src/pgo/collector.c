@@ -201,6 +201,21 @@ static void take(struct branch_consumer *consumer, unsigned worker, const struct
     }
 }
 
+void collector_add_pair(struct branch_consumer *consumer, enum counter_kind kind, uint64_t from, uint64_t to, uint64_t count)
+{
+    struct collector *collector = container_of(consumer, struct collector, consumer);
+    const struct code *code = &collector->binaries->code;
+    struct edge edge = {code_position_in_file(code, from), code_position_in_file(code, to)};
+    if (edge.from != CODE_OUTSIDE || edge.to != CODE_OUTSIDE)
+        tally_pair(&collector->shards->tally, code, kind, edge, count);
+}
+
+void collector_add_samples(struct branch_consumer *consumer, uint64_t count)
+{
+    uint64_t *samples = &container_of(consumer, struct collector, consumer)->shards->samples[COUNTED_BY_BRANCHES];
+    *samples = saturating_add(*samples, count);
+}
+
 struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count, unsigned jobs,
                                       size_t max_size)
 {

@@ -93,6 +93,15 @@ void tally_branches(struct tally *tally, const struct code *code, const edge_vec
     }
 }
 
+void tally_pair(struct tally *tally, const struct code *code, enum counter_kind kind, struct edge pair, uint64_t count)
+{
+    slice_ring_seek(&tally->slices, 0);
+    if (kind == COUNTER_RANGE)
+        count_range(tally, code, TALLY_NO_STACK, pair.from, pair.to, count);
+    else
+        add(find(tally, kind, TALLY_NO_STACK, pair.from, pair.to), count);
+}
+
 static void add_empty_stack(struct tally *tally)
 {
     if (!tally->stacks.count)

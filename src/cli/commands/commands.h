@@ -7,6 +7,7 @@ int annotate_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int export_main(int argc, char **argv);
+int fleet_task_main(int argc, char **argv);
 int flame_main(int argc, char **argv);
 int latency_main(int argc, char **argv);
 int list_main(int argc, char **argv);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
+#include "fleet/count_reader.h"
 #include "input/text/blocks.h"
 #include "input/text/branches.h"
 #include "input/text/mappings.h"
@@ -113,11 +114,23 @@ static bool read_input(void *context, struct error *err)
     return done;
 }
 
+static bool read_fleet_counts(struct profgen *profgen, struct error *err)
+{
+    struct branch_consumer *collector = profgen->collector;
+    collector->wants_stacks = collector->needs_whole_stacks = wants_contexts(profgen);
+    profgen->inputs.name = memory_string("the slice");
+    bool done = fleet_read_counts(stdin, collector, profgen->binaries.items, err);
+    collector_end_input(collector);
+    return done;
+}
+
 static bool read_inputs(struct profgen *profgen, struct error *err)
 {
     struct inputs *inputs = &profgen->inputs;
     profgen->collector =
         collector_new(profgen->binaries.items, profgen->binaries.count, inputs->jobs, COLLECTOR_MAX_SIZE);
+    if (profgen->reads_fleet_counts)
+        return read_fleet_counts(profgen, err);
     inputs->has_output_file = true; /* so a progress bar is in nothing's way */
     inputs->any_taken = true;       /* each binary has its own message about the filters */
     /* As in llvm-profgen, a pipe is read only when it is asked for. */

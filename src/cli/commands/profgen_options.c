@@ -11,6 +11,7 @@ enum {
     OPTION_INPUT,
     OPTION_FORMAT,
     OPTION_GCOV_VERSION,
+    OPTION_FLEET_COUNTS,
     /* These take numbers. */
     OPTION_COMPRESS_RECURSION,
     OPTION_CONTEXT_DEPTH,
@@ -73,6 +74,7 @@ static const struct option options[] = {
      "a context with a lower total is cold"},
     {OPTION_COLD_COUNT, "profile-summary-cold-count", ARGUMENT_REQUIRED, "N",
      "a call or function with a lower count is cold"},
+    {OPTION_FLEET_COUNTS, "fleet-counts", ARGUMENT_NONE},
     {0},
 };
 
@@ -144,7 +146,9 @@ static bool take_option(void *context, int id, const char *value, struct error *
         return take_gcov_version(&profgen->options.gcov_version, value, err);
     if (id == OPTION_INPUT)
         return inputs_add(&profgen->inputs, value, err);
-    if (id == 'o')
+    if (id == OPTION_FLEET_COUNTS)
+        profgen->reads_fleet_counts = true;
+    else if (id == 'o')
         profgen->output = value;
     else
         vector_push(lists[id - OPTION_BINARY], value);
@@ -171,6 +175,9 @@ static bool resolve_options(struct profgen *profgen, struct error *err)
             err,
             "--unsymbolized-profile goes with one --binary, and without recordings, --%s or --buildid-list",
             inputs->filter_option ? inputs->filter_option : "pid");
+    if (profgen->reads_fleet_counts && (inputs->paths.count || profgen->binary_paths.count > 1 || profgen->unsymbolized.count ||
+                                        inputs->filter_option || profgen->build_id_lists.count))
+        return error_set(err, "a table's counts go with one --binary, and with no other input or filter than --where");
     if (profgen->binary_paths.count > 1 && profgen->output && text_equal(profgen->output, "-"))
         return error_set(err, "several binaries need a folder for --output");
     if (profgen->skip_symbolization)
