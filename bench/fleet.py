@@ -105,13 +105,17 @@ def contents_of(inputs: Command) -> tuple[object, ...]:
 
 def check_slices(cluster: spark.Cluster, fleet: Path, table: Path) -> Iterator[Row]:
     merged = table.parent / "merged.pb.gz"
-    slices = {"labels['service'] = 's1'": "*/s1", "host < 'h-01000' and labels['service'] <> 's4'": "0/s[0-3]", "true": "*/*"}
+    slices = {
+        "labels['service'] = 's1'": "*/s1",
+        "host < 'h-01000' and labels['service'] <> 's4'": "0/s[0-3]",
+        "true": "*/*",
+    }
     for where, pattern in slices.items():
         seconds, _ = timed(cluster, "merge", table, "--where", where, "-o", merged)
         theirs, ours = contents_of(inputs_of(fleet, pattern)), contents_of(["-i", merged])
         if theirs != ours:
             raise RuntimeError(f"the slice {where} differs from the report on its files")
-        job = f"`ringside-fleet merge --where \"{where}\"`, beside `report` on the same files"
+        job = f'`ringside-fleet merge --where "{where}"`, beside `report` on the same files'
         yield Row(job, f"{theirs[0]:,} samples", f"the same stacks and totals, {seconds_text(seconds)}")
 
 

@@ -11,7 +11,7 @@ EXAMPLES = """examples:
   ringside-fleet merge table/ --where "labels['service'] = 'web'" -o web.pb.gz
   ringside-fleet profgen table/ --binary app --where "day >= '2030-01-01'" -o app.prof"""
 
-PROFGEN_NOTE = "Other options, such as --format, go to `ringside profgen`."
+PROFGEN_NOTE = "Other options after TABLE, such as --format, go to `ringside profgen`."
 EXIT_INTERRUPTED = 130
 
 
@@ -43,7 +43,9 @@ def make_parser() -> argparse.ArgumentParser:
     profgen = add_command("profgen", "make a compiler's profile for one binary from a slice of a table")
     for command in merge, profgen:
         command.add_argument("table", metavar="TABLE")
-        command.add_argument("--where", metavar="SQL", default="true", help="the slice, by host, time, labels and so on")
+        command.add_argument(
+            "--where", metavar="SQL", default="true", help="the slice, by host, time, labels and so on"
+        )
         command.add_argument("-o", "--output", metavar="FILE", required=True, help="where to write it")
     merge.add_argument("-e", "--event", metavar="NAME", help="the event, if the slice has several")
     merge.add_argument("--by", metavar="KEYS", default="", help="labels to keep apart, such as host,release")

@@ -1,5 +1,6 @@
 """The session with Spark, and its failures as short messages."""
 
+import atexit
 import contextlib
 import logging
 import os
@@ -56,6 +57,7 @@ def connect(master: Optional[str], ringside: str) -> Iterator[SparkSession]:
         for key, value in SETTINGS.items():
             spark.conf.set(key, value)
         spark.sparkContext.addFile(ringside)
+        atexit.register(spark.stop)
         yield spark
     except SPARK_ERRORS as error:
         raise Failure(f"Spark failed: {explain(error)}") from error

@@ -15,9 +15,7 @@ from .storage import Place
 MAX_SIZE = 2**31 - 1024
 
 # A number for a file as it was listed. A filter on these fields alone keeps Spark from opening the others.
-SOURCE = (
-    "shiftrightunsigned(xxhash64(_metadata.file_path, _metadata.file_size, _metadata.file_modification_time), 1)"
-)
+SOURCE = "shiftrightunsigned(xxhash64(_metadata.file_path, _metadata.file_size, _metadata.file_modification_time), 1)"
 COLUMNS = (
     f"{SOURCE} AS source",
     "path AS file",
@@ -52,7 +50,8 @@ class Listing:
             return []
         listed = {re.sub("^file:/+", "file:/", url) for url in self.all.inputFiles()}
         listed.difference_update(row[0] for row in self.all.select("_metadata.file_path").toLocalIterator())
-        return sorted(unquote(url) for url in listed if re.search(r"\.data(\.\d+)?(\.gz)?$", url))
+        named = [unquote(url) for url in listed if re.search(r"\.data(\.\d+)?(\.gz)?$", url)]
+        return sorted(path for path in named if Place(self.all.sparkSession, path).exists())
 
     def new_sources(self, known: DataFrame, after: int, limit: int) -> list[int]:
         """The lowest numbers above one, of the files that the table's `files` lacks."""

@@ -83,6 +83,7 @@ def merge(chosen: Slice, wanted: Optional[str], keys: list[str], path: str) -> N
     event, samples = choose_event(rows, wanted)
     lines = pprof_lines(chosen.table, rows.where(F.col("event") == event), keys)
     (profile,) = lines.repartition(1).rdd.mapPartitions(partial(tasks.write_pprof, event)).collect()
+    chosen.table.spark.catalog.clearCache()
     save(output, profile)
     say(f"wrote {path}, with {counted(samples, 'sample')} of {event}")
 

@@ -35,9 +35,14 @@ static bool read_context(struct count_reader *reader)
 
 static bool take_count(struct count_reader *reader, enum count_kind kind, uint64_t count)
 {
-    static const enum counter_kind counters[] = {
-        [COUNT_RANGE] = COUNTER_RANGE, [COUNT_BRANCH] = COUNTER_BRANCH, [COUNT_MISPREDICTED] = COUNTER_MISPREDICTED};
-    static const size_t sizes[] = {[COUNT_ADDRESS] = 1, [COUNT_RANGE] = 2, [COUNT_BRANCH] = 2, [COUNT_MISPREDICTED] = 2, [COUNT_SAMPLES] = 0};
+    static const enum counter_kind counters[] = {[COUNT_RANGE] = COUNTER_RANGE,
+                                                 [COUNT_BRANCH] = COUNTER_BRANCH,
+                                                 [COUNT_MISPREDICTED] = COUNTER_MISPREDICTED};
+    static const size_t sizes[] = {[COUNT_ADDRESS] = 1,
+                                   [COUNT_RANGE] = 2,
+                                   [COUNT_BRANCH] = 2,
+                                   [COUNT_MISPREDICTED] = 2,
+                                   [COUNT_SAMPLES] = 0};
     struct branch_sample *sample = &reader->sample;
     sample->count = count;
     sample->frames.count = sample->branches.count = 0;
@@ -51,8 +56,8 @@ static bool take_count(struct count_reader *reader, enum count_kind kind, uint64
     } else if (kind == COUNT_SAMPLES) {
         collector_add_samples(reader->collector, count);
     } else {
-        collector_add_pair(reader->collector, counters[kind], reader->offsets.items[0], reader->offsets.items[1],
-                           count);
+        collector_add_pair(reader->collector, counters[kind], reader->offsets.items[0],
+                           reader->offsets.items[1], count);
     }
     return true;
 }

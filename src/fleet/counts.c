@@ -12,9 +12,9 @@ struct group_key {
 };
 
 /* Its key is the number of its group, and then its offsets. */
-struct count {
+struct tallied {
     uint64_t count;
-    const struct count *earlier; /* in its group */
+    const struct tallied *earlier; /* in its group */
 };
 
 static uint64_t offset_in(const struct object *object, struct code_place place)
@@ -33,9 +33,10 @@ static void count_key(struct fleet_counter *counter, uint64_t more)
 {
     const u64_vector *key = &counter->key;
     bool added;
-    struct count *count = table_intern(&counter->counts, key->items, key->count * sizeof *key->items, &added);
+    struct tallied *count =
+        table_intern(&counter->counts, key->items, key->count * sizeof *key->items, &added);
     if (added) {
-        const struct count **latest = table_at(&counter->groups, key->items[0]);
+        const struct tallied **latest = table_at(&counter->groups, key->items[0]);
         count->earlier = *latest;
         *latest = count;
     }
@@ -121,8 +122,8 @@ static void take(struct branch_consumer *consumer, unsigned worker, const struct
 void fleet_counter_open(struct fleet_counter *counter)
 {
     *counter = (struct fleet_counter){{.wants_stacks = true, .take = take},
-                                      .groups = TABLE_OF(const struct count *),
-                                      .counts = TABLE_OF(struct count)};
+                                      .groups = TABLE_OF(const struct tallied *),
+                                      .counts = TABLE_OF(struct tallied)};
 }
 
 void fleet_counter_close(struct fleet_counter *counter)
@@ -133,7 +134,7 @@ void fleet_counter_close(struct fleet_counter *counter)
     vector_free(&counter->key);
 }
 
-static void add_count(struct json *json, const struct table *counts, const struct count *count)
+static void add_count(struct json *json, const struct table *counts, const struct tallied *count)
 {
     const int64_t *key = table_key(counts, count);
     json_open(json, NULL, '{');
@@ -149,7 +150,7 @@ void fleet_add_counts(struct fleet_rows *rows, uint64_t source, const struct fle
 {
     struct json *json = &rows->kinds[FLEET_COUNTS];
     for (size_t i = 0; i < table_count(&counter->groups); i++) {
-        const struct count *const *latest = table_at(&counter->groups, i);
+        const struct tallied *const *latest = table_at(&counter->groups, i);
         const struct group_key *group = table_key(&counter->groups, latest);
         struct build_id id = object_known_build_id(group->object);
         if (!id.size)
@@ -160,7 +161,7 @@ void fleet_add_counts(struct fleet_rows *rows, uint64_t source, const struct fle
         json_string(json, "build_id", build_id_text(&id).text);
         json_string(json, "kind", fleet_count_names[group->kind]);
         json_open(json, "counts", '[');
-        for (const struct count *count = *latest; count; count = count->earlier)
+        for (const struct tallied *count = *latest; count; count = count->earlier)
             add_count(json, &counter->counts, count);
         json_close(json, ']');
         fleet_end_row(json);

@@ -20,7 +20,8 @@ enum count_kind {
     COUNT_MISPREDICTED,
     COUNT_SAMPLES, /* that those ranges and branches came from */
 
-    /* To follow a stack through branches takes their instructions, so a sample that has both is kept whole. */
+    /* To follow a stack through branches takes their instructions, so a sample that has both is kept whole.
+     */
     COUNT_CONTEXT,
     COUNT_KINDS
 };

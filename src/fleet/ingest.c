@@ -34,11 +34,14 @@ static bool identify(const char *path, struct identity *identity, struct error *
     /* As in any folder, what a later recording replaced is passed over. */
     if (text_ends_with(path, ".old"))
         return true;
-    if (!stream_open_regular(&input, path, err) || !stream_peek(&input, FORMAT_MAGIC_SIZE, &start, err))
+    if (!stream_open_regular(&input, path, err) ||
+        !stream_peek(&input, sizeof(struct file_header), &start, err))
         return false;
     identity->is_recording = format_has_magic(start);
     if (!identity->is_recording)
         return !folder_is_named_like_perf_data(path) || error_set(err, "it does not start as perf.data does");
+    if (format_starts_directory(start))
+        return error_set(err, "it is the header of a directory; record without --threads");
     XXH3_state_t state;
     XXH3_128bits_reset(&state);
     uint8_t piece[PIECE];

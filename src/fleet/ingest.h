@@ -5,7 +5,7 @@
 #include "fleet/rows.h"
 
 /*
- * It always gets a row of `recordings`. That has an `error` if it is damaged or not complete, and no `id` if it
- * is no recording at all; then it gets no other rows. `library` keeps the binaries that recordings share.
+ * It always gets a row of `recordings`. That has an `error` if it is damaged or not complete, and no `id` if
+ * it is no recording at all; then it gets no other rows. `library` keeps the binaries that recordings share.
  */
 void fleet_ingest(struct fleet_rows *rows, const char *path, uint64_t source, struct objects *library);

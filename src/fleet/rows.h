@@ -1,5 +1,6 @@
 /*
- * The rows that recordings give the table of docs/fleet.md, as JSON Lines, for ringside-fleet to hand to Spark.
+ * The rows that recordings give the table of docs/fleet.md, as JSON Lines, for ringside-fleet to hand to
+ * Spark.
  *
  * A row names its recording only by a `source` number. Spark adds the columns that all of its rows share.
  */
@@ -8,7 +9,8 @@
 #include "base/json.h"
 #include "base/map.h"
 
-/* ringside-fleet works only with a ringside of its own version. Raise both with any change to what they exchange. */
+/* ringside-fleet works only with a ringside of its own version. Raise both with any change to what they
+ * exchange. */
 #define FLEET_PROTOCOL "1"
 
 enum fleet_kind {

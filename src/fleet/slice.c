@@ -91,7 +91,8 @@ static bool read_sample(struct slice *slice, char *line)
     u32_vector *stack = &slice->stack;
     stack->count = 0;
     for (char *ids = take_field(&line); ids;) {
-        const uint32_t *number = take_number(&ids, " ", &id) ? table_find(&slice->locations, &id, sizeof id) : NULL;
+        const uint32_t *number =
+            take_number(&ids, " ", &id) ? table_find(&slice->locations, &id, sizeof id) : NULL;
         if (!number)
             return false;
         vector_push(stack, *number);
@@ -99,8 +100,10 @@ static bool read_sample(struct slice *slice, char *line)
     if (!stack->count)
         return false;
     struct profile_sample *sample = profile_begin_sample(slice->profile.shards, stack->count);
-    *sample = (struct profile_sample){
-        {(uint64_t)samples, (uint64_t)period}, read_labels(slice, line), stack->items[0], (uint32_t)stack->count};
+    *sample = (struct profile_sample){{(uint64_t)samples, (uint64_t)period},
+                                      read_labels(slice, line),
+                                      stack->items[0],
+                                      (uint32_t)stack->count};
     memcpy(sample->stack, stack->items, stack->count * sizeof *stack->items);
     profile_end_sample(slice->profile.shards, sample);
     return true;

@@ -75,7 +75,7 @@ static uint64_t hash_frame(struct hashing *hashing, const struct frame_row *row)
     struct buffer *text = &hashing->text;
     text->size = 0;
     buffer_u64(text, row->address);
-    buffer_char(text, row->function->in_kernel);
+    buffer_add(text, &row->function->in_kernel, 1);
     buffer_add(text, row->build_id.bytes, BUILD_ID_MAX);
     add_string(text, row->object);
     add_string(text, row->function->name);
@@ -138,8 +138,8 @@ static uint64_t stack_id(struct hashing *hashing, const struct profile_sample *s
 }
 
 /*
- * Hosts must agree on a name, though root records "cycles" where another user gets "cycles:u", and a hybrid CPU
- * has "cpu_core/cycles/". But one recording's "cycles:u" and "cycles:k" stay two. The caller frees it.
+ * Hosts must agree on a name, though root records "cycles" where another user gets "cycles:u", and a hybrid
+ * CPU has "cpu_core/cycles/". But one recording's "cycles:u" and "cycles:k" stay two. The caller frees it.
  */
 static char *event_name(const struct events *events, const struct event *event)
 {
@@ -149,7 +149,8 @@ static char *event_name(const struct events *events, const struct event *event)
     size_t bare = event_bare_length(&(struct event){.attr = event->attr, .name = name});
     vector_each (other, &events->all) {
         AUTO_FREE char *its = event_name_without_pmu((*other)->name);
-        if (!text_equal(its, name) && event_bare_length(&(struct event){.attr = (*other)->attr, .name = its}) == bare &&
+        if (!text_equal(its, name) &&
+            event_bare_length(&(struct event){.attr = (*other)->attr, .name = its}) == bare &&
             strncmp(its, name, bare) == 0)
             return name;
     }

@@ -37,10 +37,7 @@ static enum content content_of_file(const char *path)
         return S_ISREG(type_of(path)) ? CONTENT_UNREADABLE : CONTENT_OTHER;
     if (!format_has_magic(start))
         return pprof_recognizes(&input) || text_has_samples(&input) ? CONTENT_TEXT : CONTENT_OTHER;
-    bool has_parts = start.size == sizeof(struct file_header) &&
-                     load_u64(start.data + offsetof(struct file_header, size)) != FORMAT_PIPE_HEADER_SIZE &&
-                     (load_u64(start.data + offsetof(struct file_header, features)) >> FEATURE_DIRECTORY & 1);
-    return has_parts ? CONTENT_DIRECTORY_HEADER : CONTENT_RECORDING;
+    return format_starts_directory(start) ? CONTENT_DIRECTORY_HEADER : CONTENT_RECORDING;
 }
 
 static enum content content_of_header(const char *directory)
@@ -74,7 +71,8 @@ static enum content content_of_member(const char *path)
     if (text_ends_with(path, ".old"))
         return CONTENT_OLD;
     enum content content = S_ISDIR(type_of(path)) ? content_of_header(path) : content_of_file(path);
-    if (content == CONTENT_OTHER && (folder_is_named_like_perf_data(path) || matches(text_base_name(path), pattern)))
+    if (content == CONTENT_OTHER &&
+        (folder_is_named_like_perf_data(path) || matches(text_base_name(path), pattern)))
         return CONTENT_RECORDING;
     return content == CONTENT_DIRECTORY_HEADER || content == CONTENT_UNREADABLE ? CONTENT_RECORDING : content;
 }

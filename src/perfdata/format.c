@@ -30,6 +30,13 @@ static const char *const tool_names[] = {
     "FINISHED_INIT", "COMPRESSED2", "BPF_METADATA",
 };
 
+bool format_starts_directory(struct bytes start)
+{
+    return start.size >= sizeof(struct file_header) &&
+           load_u64(start.data + offsetof(struct file_header, size)) != FORMAT_PIPE_HEADER_SIZE &&
+           (load_u64(start.data + offsetof(struct file_header, features)) >> FEATURE_DIRECTORY & 1);
+}
+
 const char *format_record_name(uint32_t type)
 {
     if (type - PERF_RECORD_MMAP < countof(kernel_names))

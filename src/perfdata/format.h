@@ -84,6 +84,9 @@ static inline bool format_has_magic(struct bytes start)
            bytes_start_with(start, FORMAT_MAGIC_ANCIENT, FORMAT_MAGIC_SIZE);
 }
 
+/* Whether the start of perf.data is that of a directory's header. */
+bool format_starts_directory(struct bytes start);
+
 /* perf's name for a record type, without "PERF_RECORD_", or NULL. */
 const char *format_record_name(uint32_t type);
 

@@ -201,7 +201,8 @@ static void take(struct branch_consumer *consumer, unsigned worker, const struct
     }
 }
 
-void collector_add_pair(struct branch_consumer *consumer, enum counter_kind kind, uint64_t from, uint64_t to, uint64_t count)
+void collector_add_pair(struct branch_consumer *consumer, enum counter_kind kind, uint64_t from, uint64_t to,
+                        uint64_t count)
 {
     struct collector *collector = container_of(consumer, struct collector, consumer);
     const struct code *code = &collector->binaries->code;
@@ -212,7 +213,8 @@ void collector_add_pair(struct branch_consumer *consumer, enum counter_kind kind
 
 void collector_add_samples(struct branch_consumer *consumer, uint64_t count)
 {
-    uint64_t *samples = &container_of(consumer, struct collector, consumer)->shards->samples[COUNTED_BY_BRANCHES];
+    uint64_t *samples =
+        &container_of(consumer, struct collector, consumer)->shards->samples[COUNTED_BY_BRANCHES];
     *samples = saturating_add(*samples, count);
 }
 

@@ -38,10 +38,11 @@ struct branch_consumer *collector_new(struct pgo_binary *binaries, size_t count,
 void collector_free(struct branch_consumer *consumer);
 
 /*
- * For a collector of one binary, these add what was counted elsewhere: a range or a branch between two offsets in
- * its file, and the number of samples that those came from.
+ * For a collector of one binary, these add what was counted elsewhere: a range or a branch between two
+ * offsets in its file, and the number of samples that those came from.
  */
-void collector_add_pair(struct branch_consumer *consumer, enum counter_kind kind, uint64_t from, uint64_t to, uint64_t count);
+void collector_add_pair(struct branch_consumer *consumer, enum counter_kind kind, uint64_t from, uint64_t to,
+                        uint64_t count);
 void collector_add_samples(struct branch_consumer *consumer, uint64_t count);
 
 /* Call this after each input, even one that failed. */

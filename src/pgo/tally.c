@@ -93,7 +93,8 @@ void tally_branches(struct tally *tally, const struct code *code, const edge_vec
     }
 }
 
-void tally_pair(struct tally *tally, const struct code *code, enum counter_kind kind, struct edge pair, uint64_t count)
+void tally_pair(struct tally *tally, const struct code *code, enum counter_kind kind, struct edge pair,
+                uint64_t count)
 {
     slice_ring_seek(&tally->slices, 0);
     if (kind == COUNTER_RANGE)

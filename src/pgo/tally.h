@@ -61,7 +61,8 @@ void tally_in_stacks(struct tally *tally, const struct code *code, const u32_vec
                      const edge_vector *edges, uint64_t count);
 
 /* Adds a range, a branch or a misprediction that has no stack. */
-void tally_pair(struct tally *tally, const struct code *code, enum counter_kind kind, struct edge pair, uint64_t count);
+void tally_pair(struct tally *tally, const struct code *code, enum counter_kind kind, struct edge pair,
+                uint64_t count);
 
 /* Returns the stack that is `stack` and then a call. */
 uint32_t tally_push_call(struct tally *tally, uint32_t stack, uint32_t call);

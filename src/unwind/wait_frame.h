@@ -7,7 +7,7 @@
 const struct stack_frame *wait_entry_frame(const struct stack *stack);
 
 /*
- * Every thread blocks in the same few functions of libc, so a blocked wait belongs to the call that led there.
- * Returns NULL if that is not known.
+ * Every thread blocks in the same few functions of libc, so a blocked wait belongs to the call that led
+ * there. Returns NULL if that is not known.
  */
 const struct stack_frame *wait_caller_frame(const struct stack *stack);

@@ -1,4 +1,4 @@
-"""Spark for tests and benchmarks. It is slow to start, so one process runs ringside-fleet many times, in one session."""
+"""Spark for tests and benchmarks. It is slow to start, so one process runs ringside-fleet many times."""
 
 import contextlib
 import io
@@ -18,7 +18,8 @@ KILLED = -signal.SIGKILL
 PATIENCE = 900
 
 # These JVMs are too short-lived for the optimising compiler to pay.
-JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -XX:-BytecodeVerificationRemote"
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
+JAVA_OPTIONS += " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 SETTINGS = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",

@@ -35,7 +35,10 @@ def write_recording(path, host, day, service, release, **samples):
     for name, count in samples.items():
         stack = chain(BASE + at[name], BASE + at["main"] + 1)
         records += [sample(1, BASE + at[name], 100 + i, stack, period=10**6) for i in range(count)]
-    features = {3: struct.pack("I", 8) + host.encode().ljust(8, b"\0"), 29: struct.pack("IIQQ", 1, 1, NEW_YEAR + day * DAY, 0)}
+    features = {
+        3: struct.pack("I", 8) + host.encode().ljust(8, b"\0"),
+        29: struct.pack("IIQQ", 1, 1, NEW_YEAR + day * DAY, 0),
+    }
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     perfdata.write(records, perfdata.attr(USUAL | CALLCHAIN), path, features, {"service": service, "release": release})
 
@@ -73,21 +76,33 @@ def rows_of(*paths):
     return {kind: list(map(json.loads, Path("task", kind).read_text().splitlines())) for kind in kinds}
 
 
-@pytest.mark.parametrize("name", ["v1-languages", "v1-padded-arm64", "v1-stream", "wall"])
+@pytest.mark.parametrize("name", ["v1-languages", "v1-padded-arm64", "v1-stream", "v1-wall"])
 def test_the_rows_of_a_recording_make_its_profile(name):
     path = FIXTURES / f"{name}.data"
-    if name == "wall":
-        path = "perf.data"
-        record("--wall", "--", "sleep", 0.05)
     rows = rows_of(path)
     stacks = {stack["id"]: " ".join(map(str, stack["frames"])) for stack in rows["stacks"]}
     with open("frames", "w") as frames, open("samples", "w") as samples:
         for frame in rows["frames"]:
             texts = [frame["object"], frame["build_id"], *frame["inlined"], frame["function"]]
-            print(frame["id"], int(frame["kernel"]), frame.get("address", 0), *(text or "" for text in texts), sep="\t", file=frames)
+            print(
+                frame["id"],
+                int(frame["kernel"]),
+                frame.get("address", 0),
+                *(text or "" for text in texts),
+                sep="\t",
+                file=frames,
+            )
         for row in rows["samples"]:
             for stack in row["stacks"]:
-                print(stack["samples"], stack["period"], stacks[stack["id"]], row["state"], row["comm"], sep="\t", file=samples)
+                print(
+                    stack["samples"],
+                    stack["period"],
+                    stacks[stack["id"]],
+                    row["state"],
+                    row["comm"],
+                    sep="\t",
+                    file=samples,
+                )
     Path("merged.pb.gz").write_bytes(ringside("fleet-task", "pprof", rows["samples"][0]["event"]).raw)
     assert_same_profile("merged.pb.gz", path, keys="state,comm,symbol")
     Path("frames").write_text("")
@@ -96,7 +111,9 @@ def test_the_rows_of_a_recording_make_its_profile(name):
 
 @pytest.mark.parametrize("how", ["addresses", "branches", "contexts"])
 def test_counts_that_are_made_without_the_binary_give_profgens_profile(how):
-    binary = pgo.clang_program("optimisable.c", *(pgo.PROBES + tools.FRAME_POINTERS if how == "contexts" else pgo.LINES))
+    binary = pgo.clang_program(
+        "optimisable.c", *(pgo.PROBES + tools.FRAME_POINTERS if how == "contexts" else pgo.LINES)
+    )
     options = {"addresses": ["-e", "cpu-clock"], "branches": ["--pgo=software"], "contexts": ["--pgo=software", "-g"]}
     ringside("record", *options[how], "--", tools.own_copy(binary), pgo.ROUNDS)
     Path(binary.name).unlink()
@@ -124,9 +141,10 @@ def test_no_part_of_a_recording_is_taken_for_the_whole():
         assert not any(rows.values())
 
 
+@tools.needs_root
 def test_events_have_names_that_hosts_agree_on():
-    record("-e", "page-faults:u,minor-faults:u,minor-faults:uk" if tools.IS_ROOT else "page-faults:u", "-c", 1, "true")
-    expected = {"page-faults", "minor-faults:u", "minor-faults:uk"} if tools.IS_ROOT else {"page-faults"}
+    record("-e", "page-faults:u,minor-faults:u,minor-faults:uk", "-c", 1, "true")
+    expected = {"page-faults", "minor-faults:u", "minor-faults:uk"}
     assert {row["event"] for row in rows_of("perf.data")["samples"]} == expected
 
 
@@ -149,7 +167,12 @@ def test_mistakes_are_found_before_spark_starts(arguments, status, message):
 def test_the_manuals_queries_answer_from_a_stored_table():
     Path("table").symlink_to(FIXTURES / "v1-table")
     views, top, changes = re.findall(r"(?ms)^```sql\n(.*?)^```", (ROOT / "docs" / "fleet.md").read_text())[:3]
-    assert query(views + top) == [("db", "render", 0.002), ("db", "parse", 0.001), ("web", "parse", 0.083), ("web", "render", 0.037)]
+    assert query(views + top) == [
+        ("db", "render", 0.002),
+        ("db", "parse", 0.001),
+        ("web", "parse", 0.083),
+        ("web", "render", 0.037),
+    ]
     assert query(views + changes) == [("render", 25, 60, 35), ("parse", 75, 40, -35)]
 
 
@@ -206,11 +229,17 @@ def ingest_through_every_fault(fleet, table):
     Path("in/cut.data").write_bytes((FIXTURES / "v1-labels.data").read_bytes()[:-100])
     Path("in/empty.data").touch()
     Path("in/README").write_text("notes")
+    known = Path("in/first/c.data")
+    os.utime(known, ns=(0, known.stat().st_mtime_ns))
     said = fleet("ingest", "in", table, fault=["ingest", "in/oth*", table], status=3)
     arm64 = tools.samples("in/v1-padded-arm64.data")
     assert "added 1 recording with 200 samples\n" in said and "starts again" in said
     assert f"added 2 recordings with {100 + arm64} samples; 3 files repeated a recording; passed over 1 other" in said
-    assert re.findall(r"skipped /.*/in/(\S+): it is (\w+)", said) == [("empty.data", "empty"), ("cut.data", "unfinished")]
+    assert re.findall(r"skipped /.*/in/(\S+): it is (\w+)", said) == [
+        ("empty.data", "empty"),
+        ("cut.data", "unfinished"),
+    ]
+    assert known.stat().st_atime == 0
     assert_each_counts_once(7, 423 + arm64)
     assert os.listdir(f"{table}/_staging") == [] and len(os.listdir(f"{table}/_commits")) == 3
 

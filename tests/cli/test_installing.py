@@ -13,6 +13,7 @@ def assert_works(prefix):
     assert "parse" in run(tool, "report").stdout
     run(tool, "flame", "-o", "page.html")
     assert "parse" in Path("page.html").read_text()
+    assert "ingest" in run(prefix / "bin" / "ringside-fleet", "--help").stdout
     for name in "man/man1/ringside-flame.1", "man/man3/ringside_trace.3", "bash-completion/completions/ringside":
         assert (prefix / "share" / name).is_file()
 

@@ -7,6 +7,7 @@
 #include "capture/off_cpu/wakers.h"
 #include "capture/procfs.h"
 #include "capture/tracker.h"
+#include "unwind/wait_frame.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -218,37 +219,16 @@ static void take_toggles(struct wall *wall, uint64_t now)
     vector_drop_front(&wall->toggles, due);
 }
 
-static bool is_in_runtime(const struct stack_frame *frame)
-{
-    static const char *const prefixes[] = {"libc.so", "libc-", "libpthread", "libstdc++",
-                                           "libc++",  "ld-",   "[vdso"};
-    for (size_t i = 0; i < countof(prefixes); i++)
-        if (text_starts_with(frame->frame->key.object->name, prefixes[i]))
-            return true;
-    return false;
-}
-
-/* Every thread blocks in the same few functions of libc, so a wait belongs to the call that led there. */
 static struct callchain *make_callchain(struct wall *wall, const struct stack *stack)
 {
     if (!stack->count)
         return NULL;
-    const struct stack_frame *first = stack->frames, *end = first + stack->count;
-    while (first < end && first->kind != ADDRESS_USER)
-        first++;
-    const struct stack_frame *own = first;
-    while (own < end && is_in_runtime(own))
-        own++;
-    uint64_t ip = first < end ? first->address : 0;
-    const struct stack_frame *interpreted = own;
-    while (interpreted < end && language_of_address(interpreted->address) != LANGUAGE_PYTHON)
-        interpreted++;
-    own = interpreted < end ? interpreted : own;
-    bool found = interpreted < end || (own < end && own->frame->key.object->identity.kind != OBJECT_PLAIN);
+    const struct stack_frame *entry = wait_entry_frame(stack), *caller = wait_caller_frame(stack);
+    uint64_t ip = entry ? entry->address : 0;
     wall->scratch.size = 0;
     stack_encode(stack, WAITS_CALLCHAIN_ROOM, &wall->scratch);
     return callchain_new(buffer_bytes(&wall->scratch), ip,
-                         found ? own->address - (own->kind == ADDRESS_USER_RETURN) : ip);
+                         caller ? caller->address - (caller->kind == ADDRESS_USER_RETURN) : ip);
 }
 
 static struct task_event event_at(enum task_event_kind kind, const struct sample_identity *identity)

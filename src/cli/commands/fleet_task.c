@@ -1,6 +1,6 @@
 /*
- * `ringside fleet-task`: the work that ringside-fleet has done on executors. It is no public interface, and the
- * two check that they are of one version.
+ * `ringside fleet-task`: the work that ringside-fleet has done on executors. It is no public interface, and
+ * the two check that they are of one version.
  */
 #include "base/file.h"
 #include "base/text.h"
@@ -85,7 +85,8 @@ int fleet_task_main(int argc, char **argv)
 {
     struct inputs inputs = {0};
     const struct option_group group = inputs_source_options(&inputs);
-    const struct usage usage = {"fleet-task", " TASK", "Works for ringside-fleet.", "  ringside-fleet --help\n", &group, 1};
+    const struct usage usage = {
+        "fleet-task", " TASK", "Works for ringside-fleet.", "  ringside-fleet --help\n", &group, 1};
     struct error err;
     int status = EXIT_SUCCESS, first = options_parse(&usage, argc, argv, &status);
     bool done = first < 0 || run(&inputs, argv + first, &err);

@@ -12,7 +12,7 @@ struct profgen {
     const char *output;
     bool ignore_stacks, skip_symbolization;
     struct pgo_options options;
-    int_vector tuning; /* the options that were given to tune a pass, other than to turn it off */
+    int_vector tuning;       /* the options that were given to tune a pass, other than to turn it off */
     bool reads_fleet_counts; /* on standard input, in place of recordings */
     bool merge_given, any_text;
 

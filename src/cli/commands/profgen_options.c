@@ -175,9 +175,11 @@ static bool resolve_options(struct profgen *profgen, struct error *err)
             err,
             "--unsymbolized-profile goes with one --binary, and without recordings, --%s or --buildid-list",
             inputs->filter_option ? inputs->filter_option : "pid");
-    if (profgen->reads_fleet_counts && (inputs->paths.count || profgen->binary_paths.count > 1 || profgen->unsymbolized.count ||
-                                        inputs->filter_option || profgen->build_id_lists.count))
-        return error_set(err, "a table's counts go with one --binary, and with no other input or filter than --where");
+    if (profgen->reads_fleet_counts &&
+        (inputs->paths.count || profgen->binary_paths.count > 1 || profgen->unsymbolized.count ||
+         inputs->filter_option || profgen->build_id_lists.count))
+        return error_set(
+            err, "a table's counts go with one --binary, and with no other input or filter than --where");
     if (profgen->binary_paths.count > 1 && profgen->output && text_equal(profgen->output, "-"))
         return error_set(err, "several binaries need a folder for --output");
     if (profgen->skip_symbolization)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "input/pprof/message.h"
 #include "input/symbolized.h"
+#include "unwind/wait_frame.h"
 
 #include <inttypes.h>
 #include <pprof.pb-c.h>
@@ -342,13 +343,15 @@ static bool build_stack(struct pprof_source *source, const Pprof__Sample *sample
     return true;
 }
 
-/* As in a recording, a wait is charged to the user code that entered the kernel. */
+/* A wait is charged to the frame that it has in a recording. */
 static struct stack_frame find_leaf(struct recording *recording, const struct stack *stack,
                                     enum wait_state state)
 {
-    for (size_t i = 0; i < stack->count && state != WAIT_RUNNING; i++)
-        if (stack->frames[i].kind == ADDRESS_USER)
-            return stack->frames[i];
+    const struct stack_frame *leaf = state == WAIT_BLOCKED ? wait_caller_frame(stack) : NULL;
+    if (!leaf && state != WAIT_RUNNING)
+        leaf = wait_entry_frame(stack);
+    if (leaf)
+        return *leaf;
     return stack->count ? stack->frames[0] : symbolized_unknown_frame(recording);
 }
 
