@@ -8,10 +8,10 @@
 
 /* An operand of an SDT note, as the assembler was given it. */
 struct sdt_operand {
-    const char *base; /* a register as the kernel names it, or NULL for a constant or a symbol */
+    const char *base; /* a register as the kernel names it, or NULL for a constant */
     int64_t offset;   /* or the constant */
     bool in_memory;   /* at the offset from the base, or from the symbol */
-    char symbol[128]; /* or empty */
+    char symbol[128]; /* or empty. With one, the base is the instruction pointer */
 };
 
 /* Registers are named as the kernel's probes name them. Lists of them end in NULL. */

@@ -12,6 +12,7 @@ EXPECTED = {
     "uprobe:serve%return": ["retval=-15", "retval=30", "retval=-10"],
     "uprobe:many,a,b,c,d,e,f,g,h,i,last=arg9": ["a=1 b=2 c=3 d=4 e=5 f=6 g=7 h=-8 i=9 last=0x9"],
     "uprobe:spread,second,first": ["second=12 first=11"],
+    "uprobe:cut,whole.text,whole.length,keep": ['text="loaf" length=4 keep=3'],
     "uretprobe:probed:forward": ["retval=-10"],
     "usdt:shop:order,id=arg1,item=arg2:string": ['id=-1 item="tea"', 'id=2 item="jam"'],
     "sdt_shop:stock": ["arg1=-7"],

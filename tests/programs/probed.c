@@ -24,6 +24,11 @@ struct request {
     unsigned urgent : 1;
 };
 
+struct slice {
+    const char *text;
+    long length;
+};
+
 struct triple {
     long a, b, c;
 };
@@ -50,6 +55,12 @@ OPAQUE struct triple spread(long first, long second)
     return (struct triple){first, second, first + second};
 }
 
+OPAQUE long cut(struct slice whole, int keep)
+{
+    USE(whole.text);
+    return whole.length - keep;
+}
+
 OPAQUE int forward(struct request *req)
 {
     return serve(req, "eve", 0);
@@ -72,6 +83,7 @@ int main(int argc, char **argv)
     USE(serve(&second, "\033[2Jbob", 50));
     USE(many(1, 0.5, 2, 3, 4, 5, 6, 7, -8, 9));
     USE(spread(11, 12).c);
+    USE(cut((struct slice){"loaf", 4}, 3));
     USE(forward(&first));
     order(-1, "tea");
     order(stock + 9, "jam");

@@ -65,8 +65,10 @@ static bool parse_operand(const char *text, struct sdt_operand *out)
     const char *bracket = parse_displacement(text, out);
     if (!bracket || !*bracket || !text_ends_with(bracket, ")"))
         return false;
-    if (*out->symbol)
+    if (*out->symbol) {
+        out->base = "%ip";
         return text_equal(bracket, "(%rip)");
+    }
     AUTO_FREE char *base = memory_format("%.*s", (int)strlen(bracket) - 2, bracket + 1);
     out->base = find_register(base);
     return out->base;

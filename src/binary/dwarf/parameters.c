@@ -196,11 +196,6 @@ static bool is_c(int language)
            language == DW_LANG_C11;
 }
 
-static bool is_scalar(const struct dwarf_type *type)
-{
-    return type->class == TYPE_INTEGER || type->class == TYPE_POINTER || type->class == TYPE_REFERENCE;
-}
-
 /* How far the arguments have got. */
 struct assignment {
     unsigned words, floats;
@@ -210,7 +205,7 @@ static bool assign_result(struct signature *signature, struct assignment *used, 
 {
     struct dwarf_type result = type_of(signature->info, &signature->function);
     int language = language_of(signature);
-    if (is_scalar(&result) || result.class == TYPE_VOID || result.class == TYPE_FLOAT)
+    if (type_is_scalar(&result) || result.class == TYPE_VOID || result.class == TYPE_FLOAT)
         return true;
     if (!signature->abi->result_address_is_argument)
         return true;
@@ -221,9 +216,38 @@ static bool assign_result(struct signature *signature, struct assignment *used, 
     return true;
 }
 
+/*
+ * The words that a parameter takes, or 0 if that is not certain. A C++ class that cannot simply be copied is
+ * passed by its address, and its location then says so. Rust gives each member of a pair a register.
+ */
+static unsigned count_words(struct signature *signature, Dwarf_Die *parameter, const struct assignment *used)
+{
+    struct dwarf_type type = type_of(signature->info, parameter);
+    if (type_is_scalar(&type))
+        return 1;
+    Dwarf_Attribute location;
+    if (type.class != TYPE_STRUCT || !type.size || type.size > LARGEST_STRUCT_IN_REGISTERS ||
+        !dwarf_attr(parameter, DW_AT_location, &location) || is_list(&location))
+        return 0;
+    struct expression expression = expression_at_entry(signature, &location);
+    uint64_t min_size = language_of(signature) == DW_LANG_Rust ? sizeof(uint64_t) : 1;
+    if (expression.count != 1 || expression.operations->atom != DW_OP_fbreg ||
+        !type_holds_only_scalars(&type, min_size))
+        return 0;
+    unsigned words = type.size > sizeof(uint64_t) ? 2 : 1;
+    return *fetch_argument(signature->abi, used->words + words - 1).place == '%' ? words : 0;
+}
+
+static bool contradicts_dwarf(struct signature *signature, Dwarf_Die *parameter, unsigned word)
+{
+    struct place place;
+    return locate_by_dwarf(signature, parameter, 0, &place) && *place.fetch.place == '%' && !place.is_address &&
+           !text_equal(place.fetch.place, fetch_argument(signature->abi, word).place);
+}
+
 /* Counts off the registers. Wherever DWARF does give one, it must agree. */
-static bool locate_by_abi(struct signature *signature, Dwarf_Die *parameter, struct place *place,
-                          struct error *err)
+static bool locate_by_abi(struct signature *signature, Dwarf_Die *parameter, uint64_t offset,
+                          struct place *place, struct error *err)
 {
     bool is_external = debug_info_number(signature->info, &signature->function, DW_AT_external, 0);
     if (signature_has_own_convention(signature) || language_of(signature) == DW_LANG_Go ||
@@ -241,17 +265,19 @@ static bool locate_by_abi(struct signature *signature, Dwarf_Die *parameter, str
         struct dwarf_type type = type_of(signature->info, &child);
         if (type.class == TYPE_FLOAT && used.floats++ < signature->abi->float_arguments)
             continue;
-        if (!is_scalar(&type))
+        unsigned words = count_words(signature, &child, &used);
+        if (!words)
             return is_found ||
                    error_set(err, "it is, or comes after, a struct or the like that is passed by value");
-        struct place by_abi = {fetch_argument(signature->abi, used.words++)}, by_dwarf;
-        if (locate_by_dwarf(signature, &child, 0, &by_dwarf) && *by_dwarf.fetch.place == '%' &&
-            !by_dwarf.is_address && !text_equal(by_dwarf.fetch.place, by_abi.fetch.place))
+        if (contradicts_dwarf(signature, &child, used.words))
             return error_set(err, "the function is not called as the ABI says");
         if (child.addr == parameter->addr) {
-            *place = by_abi;
+            if (offset % sizeof(uint64_t) || offset / sizeof(uint64_t) >= words)
+                return error_set(err, "it is in the upper part of a register");
+            *place = (struct place){fetch_argument(signature->abi, used.words + (offset > 0))};
             is_found = true;
         }
+        used.words += words;
     }
     return is_found || error_set(err, "it is no integer or pointer");
 }
@@ -265,7 +291,7 @@ static bool locate(struct signature *signature, Dwarf_Die *parameter, uint64_t o
         return error_set(err, "it is in a floating-point register, which a probe cannot read");
     if (!dwarf_hasattr(parameter, DW_AT_location))
         return error_set(err, "it has been optimised out");
-    if (locate_by_abi(signature, parameter, place, err))
+    if (locate_by_abi(signature, parameter, offset, place, err))
         return true;
     (void)error_prefix(err, "the debug information does not say where it is at the function's entry");
     return error_hint(err, "if you know its register, give that, as in %s", signature->abi->arguments[0]);
@@ -295,7 +321,7 @@ static bool refers_to_scalar(struct dwarf_type *type)
     if (type->class != TYPE_REFERENCE)
         return false;
     struct dwarf_type inner = type_of(type->info, &type->entry);
-    return is_scalar(&inner);
+    return type_is_scalar(&inner);
 }
 
 static bool follow_pointers(struct place place, struct dwarf_type type, const char *path, struct fetch *out,
@@ -361,7 +387,7 @@ bool signature_fetch_result(struct signature *signature, const char *members, st
     }
     if (type.class == TYPE_VOID)
         return error_set(err, "the function returns nothing");
-    if (!is_scalar(&type))
+    if (!type_is_scalar(&type))
         return error_set(err, "the function returns no integer or pointer");
     if (signature_has_own_convention(signature))
         return error_set(err, "the compiler may have changed what the function returns");

@@ -146,6 +146,25 @@ bool type_enter_member(struct dwarf_type *type, const char *name, uint64_t *offs
     return true;
 }
 
+bool type_holds_only_scalars(struct dwarf_type *type, uint64_t min_size)
+{
+    bool has_members = false;
+    each_child (child, &type->entry) {
+        int tag = dwarf_tag(&child);
+        uint64_t offset;
+        if (tag == DW_TAG_inheritance || tag == DW_TAG_variant_part)
+            return false;
+        if (tag != DW_TAG_member || !member_offset(&child, &offset))
+            continue;
+        struct dwarf_type member = type_of(type->info, &child);
+        uint64_t size = member.class == TYPE_INTEGER ? member.size : sizeof(uint64_t);
+        if (!type_is_scalar(&member) || size < min_size || offset % size)
+            return false;
+        has_members = true;
+    }
+    return has_members;
+}
+
 static bool holds_characters(struct dwarf_type *type)
 {
     struct dwarf_type inner = type_of(type->info, &type->entry);

@@ -29,5 +29,13 @@ struct dwarf_type type_of(struct debug_info *info, Dwarf_Die *entry);
 /* Steps from a struct to one of its members, which may be inherited, and adds that one's offset. */
 bool type_enter_member(struct dwarf_type *type, const char *name, uint64_t *offset, struct error *err);
 
+static inline bool type_is_scalar(const struct dwarf_type *type)
+{
+    return type->class == TYPE_INTEGER || type->class == TYPE_POINTER || type->class == TYPE_REFERENCE;
+}
+
+/* Whether a struct has members, and all are aligned integers or pointers of at least this size. */
+bool type_holds_only_scalars(struct dwarf_type *type, uint64_t min_size);
+
 /* Sets the fetch's type to the kernel's nearest. A pointer to char, or an array of it, is a string. */
 void type_describe(struct dwarf_type *type, struct fetch *fetch);

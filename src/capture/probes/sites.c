@@ -145,7 +145,7 @@ static bool fetch_at_return(const struct probe_site *site, const struct probe_ar
     return fetch_set(out, err, "%s", abi_of(site)->result);
 }
 
-/* The kernel adds such an offset to the address at which the probe's segment would have the file's start. */
+/* It goes by the instruction pointer, since older kernels read the wrong address for "@+OFFSET". */
 static bool fetch_variable(const struct probe_site *site, const struct sdt_operand *operand,
                            struct fetch *out, struct error *err)
 {
@@ -160,8 +160,8 @@ static bool fetch_variable(const struct probe_site *site, const struct sdt_opera
     }
     if (!address)
         return error_set(err, "it is in %s, which is not among the file's symbols", operand->symbol);
-    uint64_t start = site->note.address - site->offset;
-    return fetch_set(out, err, "@+0x%" PRIx64, address + (uint64_t)operand->offset - start);
+    uint64_t distance = address + (uint64_t)operand->offset - site->note.address;
+    return fetch_set(out, err, "%s", operand->base) && fetch_load(out, (int64_t)distance, err);
 }
 
 static bool fetch_at_note(const struct probe_site *site, const struct probe_argument *argument,
