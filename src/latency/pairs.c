@@ -108,9 +108,11 @@ static void cut_off(struct finder *finder, uint64_t key, const struct interval_c
     map_delete(&finder->open, key);
 }
 
-/* An exec ends none, since it happens inside a system call. */
+/* An exec ends none, since it happens inside a system call. A thread exits only in the call that asks to. */
 void pairs_end(struct finder *finder, const struct interval_cutoff *cutoff)
 {
+    if (cutoff->ending == ENDING_EXIT && finder->stats.options.kind == INTERVAL_SYSCALL)
+        map_delete(&finder->open, (uint32_t)cutoff->tid);
     if (cutoff->ending == ENDING_EXIT && !finder->options.match)
         cut_off(finder, (uint32_t)cutoff->tid, cutoff);
     if (cutoff->ending != ENDING_WATCH)

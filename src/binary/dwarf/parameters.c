@@ -241,8 +241,8 @@ static unsigned count_words(struct signature *signature, Dwarf_Die *parameter, c
 static bool contradicts_dwarf(struct signature *signature, Dwarf_Die *parameter, unsigned word)
 {
     struct place place;
-    return locate_by_dwarf(signature, parameter, 0, &place) && *place.fetch.place == '%' && !place.is_address &&
-           !text_equal(place.fetch.place, fetch_argument(signature->abi, word).place);
+    return locate_by_dwarf(signature, parameter, 0, &place) && *place.fetch.place == '%' &&
+           !place.is_address && !text_equal(place.fetch.place, fetch_argument(signature->abi, word).place);
 }
 
 /* Counts off the registers. Wherever DWARF does give one, it must agree. */

@@ -149,7 +149,8 @@ bool type_enter_member(struct dwarf_type *type, const char *name, uint64_t *offs
 bool type_holds_only_scalars(struct dwarf_type *type, uint64_t min_size)
 {
     bool has_members = false;
-    each_child (child, &type->entry) {
+    each_child(child, &type->entry)
+    {
         int tag = dwarf_tag(&child);
         uint64_t offset;
         if (tag == DW_TAG_inheritance || tag == DW_TAG_variant_part)
