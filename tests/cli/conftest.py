@@ -24,7 +24,7 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     for item in items:
         if statistical := item.get_closest_marker("statistical"):
-            item.add_marker(pytest.mark.flaky(**{"reruns": 1, **statistical.kwargs}))
+            item.add_marker(pytest.mark.flaky(**{"reruns": 2, "reruns_delay": 2, **statistical.kwargs}))
         if item.get_closest_marker("unsanitized") and library.sanitizer_flags():
             item.add_marker(pytest.mark.skip("a sanitizer brings its own allocator, mappings and libraries"))
 

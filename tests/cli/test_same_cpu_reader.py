@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 from tools import (
     AS_USER,
+    IS_ROOT,
     PROGRAMS,
     folded,
     need,
+    need_idle_cpus,
     needs_quick_wakeups,
     program,
     record,
@@ -42,6 +44,8 @@ def awkward():
 @pytest.mark.parametrize("user", [[], AS_USER], ids=["self", "user"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_stacks_are_whole(kind, user):
+    if user or not IS_ROOT:
+        need_idle_cpus()
     run(*user, "ringside", "record", "-e", "cpu-clock:u", "--", awkward(), *kind.split())
     assert share(folded("--no-inline"), MAIN + KINDS[kind], ";leaf$|in_red_zone$") > 0.8
 

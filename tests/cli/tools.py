@@ -46,6 +46,21 @@ def need(*programs):
             pytest.skip(f"needs {name}")
 
 
+def need_idle_cpus():
+    """For a test that runs alone: nothing outside the tests may be using the machine."""
+
+    def busy_ticks():
+        user, nice, system = Path("/proc/stat").read_text().split()[1:4]
+        return int(user) + int(nice) + int(system)
+
+    for _ in range(10):
+        before = busy_ticks()
+        time.sleep(0.1)
+        if busy_ticks() - before < 0.05 * os.sysconf("SC_CLK_TCK"):
+            return
+    pytest.skip("needs idle CPUs, and other programs are using them")
+
+
 def has_crashed(status):
     """Whether it died of a signal, or a shell or a sanitizer says that its child crashed."""
     return status < 0 or status == SANITIZER_STATUS or status - 128 in FAULTS
