@@ -60,8 +60,12 @@ void report_rows_open(struct report_rows *rows, struct profile *profile, const u
         counts_add_at(&rows->overall, event, profile->filtered_out.items[event]);
     }
     vector_each (row, &rows->all) {
-        counts_add_at(&rows->shown, report_row_labels(rows, row)->event, row->self);
-        counts_add_at(&rows->overall, report_row_labels(rows, row)->event, row->self);
+        uint32_t event = report_row_labels(rows, row)->event;
+        counts_add_at(&rows->shown, event, row->self);
+        counts_add_at(&rows->overall, event, row->self);
+        while (rows->by_event.count <= event)
+            vector_push(&rows->by_event, (u32_vector){0});
+        vector_push(&rows->by_event.items[event], (uint32_t)(row - rows->all.items));
     }
 }
 
@@ -71,6 +75,9 @@ void report_rows_close(struct report_rows *rows)
     table_free(&rows->groups);
     projection_close(&rows->sampled);
     rows_free(&rows->all);
+    vector_each (indexes, &rows->by_event)
+        vector_free(indexes);
+    vector_free(&rows->by_event);
     vector_free(&rows->shown);
     vector_free(&rows->overall);
 }

@@ -28,6 +28,7 @@ struct report_rows {
     struct table groups; /* of labels, whose places are sites and not locations */
     struct projection sampled;
     row_vector all;
+    VECTOR(u32_vector) by_event;  /* indexes into `all` */
     counts_vector shown, overall; /* by event; the second includes what filters left out */
 };
 

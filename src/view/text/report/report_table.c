@@ -96,15 +96,17 @@ static void gather_rows(struct report_table *table)
     const struct report *report = table->report;
     size_t members = table->group->events.count;
     CLEANUP(table_free) struct table known = {0};
-    vector_each (row, &report->rows->all) {
-        uint32_t event = report_row_labels(report->rows, row)->event;
-        size_t member = 0;
-        while (member < members && table->group->events.items[member]->index != event)
-            member++;
-        if (member == members || (!report->style.cumulative && !row->self.samples) || is_clutter(table, row))
+    for (size_t member = 0; member < members; member++) {
+        uint32_t event = table->group->events.items[member]->index;
+        if (event >= report->rows->by_event.count)
             continue;
-        struct report_line *line = members > 1 ? find_line(table, &known, row) : add_line(table, row);
-        line->rows[member] = row;
+        vector_each (index, &report->rows->by_event.items[event]) {
+            const struct row *row = &report->rows->all.items[*index];
+            if ((!report->style.cumulative && !row->self.samples) || is_clutter(table, row))
+                continue;
+            struct report_line *line = members > 1 ? find_line(table, &known, row) : add_line(table, row);
+            line->rows[member] = row;
+        }
     }
 }
 
