@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "arch/arch.h"
 #include "arch/shadow.h"
 #include "base/error.h"
 
@@ -21,11 +22,12 @@ struct breakpoint {
     uint64_t address;
     uint64_t hits; /* it passes the address this many times, counting the last */
     bool skips_branches;
+    bool is_system_call_exit; /* stop it there by tracing its next system call, with no hardware breakpoint */
 };
 
-/* A thread's general registers, laid out as the user registers of a sample. */
+/* A thread's general registers, laid out as the user registers of a sample with the arch's mask. */
 struct evaluator_registers {
-    uint64_t abi, values[20];
+    uint64_t abi, values[ARCH_MAX_REGISTERS];
 };
 
 /* Each architecture's own state starts with this. */
@@ -56,7 +58,9 @@ struct evaluator_ops {
     /* Whether the next instruction or the one after is a return. */
     bool (*is_in_epilogue)(struct evaluator *evaluator);
 
-    /* If a signal has made a stopped thread's system call fail with EINTR, it restarts unless a handler runs.
+    /*
+     * If a signal has made a stopped thread's system call fail with EINTR, it restarts unless a handler runs.
+     * The thread is stopped for that signal, or at the call's exit.
      */
     void (*restart_interrupted_call)(int tid);
 

@@ -41,6 +41,17 @@ def arm64_build(*options):
     return build
 
 
+def arm64_unit_test(source):
+    """Builds one of the unit tests into the current folder, beside the cmocka that it loads from there."""
+    usr = unpacked("bookworm", "arm64", "libcmocka-dev", only="cmocka") / "usr"
+    call("cp", usr / "lib/aarch64-linux-gnu/libcmocka.so.0", ".")
+    call("ar", "rcsT", "core.a", *arm64_build().glob("CMakeFiles/core.dir/src/**/*.o"))
+    flags = ["-O2", "-D_GNU_SOURCE", f"-I{usr}/include", f"-iquote{ROOT}/src", f"-iquote{ROOT}/tests", "-Wl,-rpath,."]
+    inputs = [ROOT / "tests" / source, ROOT / "tests/support.c", "core.a", "libcmocka.so.0", "-lm"]
+    call(ARM64_GCC, *flags, *inputs, "-o", Path(source).stem)
+    os.remove("core.a")
+
+
 def irqsoff_kernel():
     """No Debian kernel has the irqsoff tracer. This one takes about ten minutes of CPU time to build."""
 

@@ -180,7 +180,6 @@ def test_a_profile_is_made_from_plain_samples(boot):
     profile = functions(guest.run("ringside profgen --binary split --format text --output -").stdout)
     parse, render = (int(profile[name][0].split(":")[1]) for name in ("parse", "render"))
     assert parse / (parse + render) == pytest.approx(0.75, abs=0.02)
-    assert "x86-64" in guest.run("ringside record --pgo ./split", status=1).stderr
 
 
 @pytest.mark.parametrize(

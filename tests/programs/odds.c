@@ -24,7 +24,11 @@ COUNTED(after_kernel)
 /* It takes most of the time, which must not make it seem more frequent. */
 KEPT void slow_in_5(void)
 {
+#ifdef __aarch64__
+    volatile double value = 3; /* a long double is divided by a function, with branches of its own */
+#else
     volatile long double value = 3;
+#endif
 #pragma GCC unroll 40
     for (int i = 0; i < 40; i++)
         value = 7 / value;

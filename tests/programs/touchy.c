@@ -59,6 +59,7 @@ static int status_of(pid_t child, int flags)
     return status;
 }
 
+#ifdef __x86_64__
 static void traps(void)
 {
     signal(SIGTRAP, count);
@@ -82,6 +83,31 @@ static void flags(void)
     while (goes_on())
         CHECK(!(__builtin_ia32_readeflags_u64() & 0x100));
 }
+#else
+static void traps(void)
+{
+    signal(SIGTRAP, count);
+    for (unsigned round = 0; goes_on(); round++) {
+        caught = 0;
+        work(round % 8 ? 100000 : 2000000);
+        raise(SIGTRAP);
+        CHECK(caught == 1);
+    }
+}
+
+/* The kernel borrows x7 while a tracer looks at a system call. */
+static void flags(void)
+{
+    while (goes_on()) {
+        long kept;
+        __asm__ volatile("mov x7, 77; mov x8, 173; cmp x7, x7; svc 0; csel %0, x7, xzr, eq"
+                         : "=r"(kept)
+                         :
+                         : "x0", "x7", "x8", "cc");
+        CHECK(kept == 77);
+    }
+}
+#endif
 
 static void masks(void)
 {
@@ -95,6 +121,16 @@ static void masks(void)
         CHECK(sigprocmask(SIG_UNBLOCK, &all, &seen) == 0 && sigismember(&seen, SIGTRAP));
         CHECK(signal(SIGTRAP, SIG_IGN) == SIG_IGN);
     }
+}
+
+/* On arm64 a wait cannot always be restarted: see docs/branch-records.md. It must fail in no other way. */
+static int is_excused(void)
+{
+#ifdef __aarch64__
+    return errno == EINTR;
+#else
+    return 0;
+#endif
 }
 
 /* The signals are ignored, and so wake it only if it is traced. */
@@ -111,9 +147,10 @@ static void waits(void)
     sigaddset(&set, SIGUSR1);
     for (struct epoll_event event; goes_on();) {
         work(400000);
-        CHECK(epoll_wait(poller, &event, 1, 1) == 0);
+        CHECK(epoll_wait(poller, &event, 1, 1) == 0 || is_excused());
         work(400);
-        CHECK(sigtimedwait(&set, NULL, &(struct timespec){0, 200000}) < 0 && errno == EAGAIN);
+        CHECK(sigtimedwait(&set, NULL, &(struct timespec){0, 200000}) < 0 &&
+              (errno == EAGAIN || is_excused()));
         CHECK(usleep(100) == 0);
     }
 }
@@ -203,6 +240,7 @@ static void sequences(void)
 {
     struct rseq *area = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
     for (long commits = 0, counter = 0; goes_on();) {
+#ifdef __x86_64__
         __asm__ goto(".pushsection .data; .balign 32; 1: .long 0, 0; .quad 2f, 3f - 2f, 4f; .popsection\n"
                      "lea 1b(%%rip), %%rax; mov %%rax, %0\n"
                      "2: mov $5000, %%ecx; 5: dec %%ecx; jnz 5b; incq %1; 3: jmp 6f\n"
@@ -211,6 +249,16 @@ static void sequences(void)
                      :
                      : "rax", "rcx", "cc"
                      : aborted);
+#else
+        __asm__ goto(".pushsection .data; .balign 32; 1: .long 0, 0; .quad 2f, 3f - 2f, 4f; .popsection\n"
+                     "adrp x9, 1b; add x9, x9, :lo12:1b; str x9, %0\n"
+                     "2: mov x9, 5000; 5: subs x9, x9, 1; b.ne 5b; ldr x9, %1; add x9, x9, 1; str x9, %1\n"
+                     "3: b 6f; .long 0xd428bc00; 4: b %l[aborted]; 6:"
+                     : "=m"(area->rseq_cs), "+m"(counter)
+                     :
+                     : "x9", "cc"
+                     : aborted);
+#endif
         commits++;
     aborted:
         CHECK(counter == commits);
@@ -260,7 +308,12 @@ static void new_code(void)
         void *library = dlopen("libm.so.6", RTLD_NOW);
         double (*root)(double) = (double (*)(double))dlsym(library, "cbrt");
         for (uint8_t i = 0; i < 200; i++) {
+#ifdef __x86_64__
             memcpy(code, (uint8_t[]){0xb8, i, 0, 0, 0, 0xc3}, 6); /* mov $i, %eax; ret */
+#else
+            memcpy(code, (uint32_t[]){0x52800000 | i << 5, 0xd65f03c0}, 8); /* mov w0, i; ret */
+            __builtin___clear_cache(code, code + 8);
+#endif
             CHECK(((int (*)(void))code)() == i && root(8) == 2);
         }
         dlclose(library);
@@ -279,11 +332,12 @@ static void faults(void)
 {
     static _Alignas(16) char bytes[32];
     static volatile int zero, kind;
-    signal(SIGFPE, recover), signal(SIGSEGV, recover), signal(SIGILL, recover);
+    signal(SIGFPE, recover), signal(SIGSEGV, recover), signal(SIGILL, recover), signal(SIGBUS, recover);
     for (; goes_on(); kind = (kind + 1) % 4) {
         if (sigsetjmp(recovery, 1))
             continue;
         work(200000);
+#ifdef __x86_64__
         if (kind == 0)
             zero = 7 / zero; // NOLINT(clang-analyzer-core.DivideZero)
         else if (kind == 1)
@@ -292,6 +346,16 @@ static void faults(void)
             __asm__ volatile("mov 8, %%eax" ::: "eax");
         else
             __asm__ volatile("ud2");
+#else
+        if (kind == 0)
+            __asm__ volatile(".inst 0x1ea02800"); /* fadd, of a type that does not exist */
+        else if (kind == 1)
+            __asm__ volatile("ldxr x9, [%0]" : : "r"(bytes + 15) : "x9");
+        else if (kind == 2)
+            __asm__ volatile("ldr x9, [%0]" : : "r"(8L + zero) : "x9");
+        else
+            __asm__ volatile("udf 0");
+#endif
         CHECK(!"a fault");
     }
 }

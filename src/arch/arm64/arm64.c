@@ -78,6 +78,8 @@ static uint32_t plt_frame_size(const struct arch *arch, struct bytes plt, uint64
     return has_pushed ? 2U * arch->word_size : 0;
 }
 
+extern const struct evaluator_ops arm64_evaluator_ops;
+
 const struct arch arch_arm64 = {
     .elf_machine = EM_AARCH64,
     .word_size = 8,
@@ -111,4 +113,7 @@ const struct arch arch_arm64 = {
     .is_sigreturn = arm64_is_sigreturn,
     .sigcontext_offset = sigcontext_offset,
     .lacks_frame_record = arm64_lacks_frame_record,
+#ifdef __aarch64__
+    .evaluator = &arm64_evaluator_ops,
+#endif
 };

@@ -1,13 +1,14 @@
 /* Evaluating x86 instructions against a copy of a thread's registers and memory. */
 #include "arch/x86/evaluator.h"
 
+#include "arch/stubs.h"
+#include "arch/tracing.h"
+
 #ifdef __x86_64__
 
 #include <elf.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 
@@ -29,7 +30,7 @@ struct decoded_site {
 struct x86_evaluator {
     struct evaluator base;
     struct x86_cpu cpu;
-    struct x86_stubs stubs;
+    struct stubs stubs;
     struct decoded_site *sites; /* each has the stub of the same index */
     uint16_t *guess;            /* at the next site */
     struct map by_address;
@@ -47,7 +48,7 @@ extern const struct evaluator_ops x86_evaluator_ops;
 static void close_evaluator(struct evaluator *base)
 {
     struct x86_evaluator *evaluator = OWN(base);
-    x86_stubs_close(&evaluator->stubs);
+    stubs_close(&evaluator->stubs);
     shadow_free(&base->memory);
     map_free(&evaluator->by_address);
     free(evaluator->sites);
@@ -64,7 +65,7 @@ static struct evaluator *open_evaluator(struct error *err)
     evaluator->base.ops = &x86_evaluator_ops;
     evaluator->sites = memory_zeroed(X86_MAX_STUBS, sizeof *evaluator->sites);
     evaluator->guess = evaluator->sites->followed_by;
-    if (x86_stubs_open(&evaluator->stubs, err))
+    if (stubs_open(&evaluator->stubs, (size_t)X86_MAX_STUBS * X86_STUB_SIZE, x86_recover_in_stub, err))
         return &evaluator->base;
     close_evaluator(&evaluator->base);
     return NULL;
@@ -265,27 +266,6 @@ static bool holds(unsigned condition, uint64_t flags)
     return ((flags & tested[condition / 2]) != 0) != condition % 2;
 }
 
-/* Whether being traced through this system call makes no difference to it, and it comes back here. */
-static bool may_trace_call(const struct x86_cpu *cpu)
-{
-    switch ((uint32_t)cpu->registers[X86_AX]) {
-    case SYS_execve:
-    case SYS_execveat:
-    case SYS_ptrace:
-    case SYS_vfork:
-    case SYS_exit:
-    case SYS_exit_group:
-    case SYS_rt_sigreturn:
-    case SYS_perf_event_open:
-        return false;
-    case SYS_write:
-        /* A traced thread is woken even by a signal that it ignores, which could cut a long write short. */
-        return cpu->registers[X86_DX] <= PIPE_BUF;
-    default:
-        return true;
-    }
-}
-
 static enum evaluated go_to(struct x86_cpu *cpu, uint64_t address, enum evaluated how)
 {
     cpu->ip = address;
@@ -349,7 +329,9 @@ static enum evaluated evaluate(struct x86_evaluator *evaluator, const struct x86
         done = move_block(evaluator, instruction);
         break;
     case X86_SYSTEM_CALL:
-        return may_trace_call(&evaluator->cpu) ? leave_to_thread(evaluator, instruction) : EVALUATED_END;
+        return tracing_spares_call((uint32_t)registers[X86_AX], registers[X86_DX])
+                   ? leave_to_thread(evaluator, instruction)
+                   : EVALUATED_END;
     case X86_LEAVE_TO_THREAD:
         done = false;
         break;

@@ -11,6 +11,8 @@
 #include "arch/evaluator.h"
 #include "base/memory.h"
 
+#include <ucontext.h>
+
 #define X86_CODE_SEGMENT_64 0x33
 #define X86_CODE_SEGMENT_32 0x23
 #define X86_WIDEST_OPERAND 64
@@ -100,16 +102,9 @@ struct x86_instruction {
 void x86_translate(struct x86_instruction *out, const uint8_t *bytes, size_t size, uint64_t address,
                    bool wide, uint8_t stub[X86_STUB_SIZE]);
 
-/* One piece of memory, seen twice, so that none is both writable and executable. */
-struct x86_stubs {
-    uint8_t *writable, *executable;
-};
-
-bool x86_stubs_open(struct x86_stubs *stubs, struct error *err);
-void x86_stubs_close(struct x86_stubs *stubs);
-
 /* Runs a stub on the registers, all but rsp. Returns false if it faulted. */
 bool x86_run_stub(struct x86_cpu *cpu, const uint8_t *stub, unsigned state);
+bool x86_recover_in_stub(mcontext_t *context);
 
 void x86_restart_interrupted_call(int tid);
 void x86_repeat_privileged_exec(int tid);

@@ -1,65 +1,21 @@
 /* Running one instruction of another program on this CPU. */
 #include "arch/x86/evaluator.h"
-#include "base/file.h"
 
 #ifdef __x86_64__
 
-#include <errno.h>
-#include <pthread.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#define STUBS_SIZE ((size_t)X86_MAX_STUBS * X86_STUB_SIZE)
 #define ARITHMETIC_FLAGS UINT64_C(0x8d5)
-
-static const int faults[] = {SIGILL, SIGFPE, SIGSEGV};
-static struct sigaction earlier_handlers[countof(faults)];
 
 /* The stub that this thread is in. A fault there clears it. */
 static _Thread_local const uint8_t *volatile running;
 
-static void take_fault(int number, siginfo_t *info, void *context)
+bool x86_recover_in_stub(mcontext_t *context)
 {
-    greg_t *ip = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-    if (running && *ip == (greg_t)running) {
-        *ip += X86_STUB_SIZE - 1; /* every stub ends in a return */
-        running = NULL;
-        return;
-    }
-    for (size_t i = 0; i < countof(faults); i++)
-        if (faults[i] == number)
-            sigaction(number, &earlier_handlers[i], NULL);
-    /* A fault of our own comes again by itself. */
-    if (info->si_code <= 0)
-        raise(number);
-}
-
-static void catch_faults(void)
-{
-    struct sigaction action = {.sa_sigaction = take_fault, .sa_flags = SA_SIGINFO};
-    for (size_t i = 0; i < countof(faults); i++)
-        sigaction(faults[i], &action, &earlier_handlers[i]);
-}
-
-bool x86_stubs_open(struct x86_stubs *stubs, struct error *err)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, catch_faults);
-    AUTO_CLOSE int fd = memfd_create("ringside-stubs", MFD_CLOEXEC);
-    bool sized = fd >= 0 && ftruncate(fd, STUBS_SIZE) == 0;
-    stubs->writable = sized ? mmap(NULL, STUBS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
-    stubs->executable = sized ? mmap(NULL, STUBS_SIZE, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0) : MAP_FAILED;
-    return (stubs->writable != MAP_FAILED && stubs->executable != MAP_FAILED) ||
-           error_system(err, errno, "cannot map executable memory");
-}
-
-void x86_stubs_close(struct x86_stubs *stubs)
-{
-    if (stubs->writable != MAP_FAILED)
-        munmap(stubs->writable, STUBS_SIZE);
-    if (stubs->executable != MAP_FAILED)
-        munmap(stubs->executable, STUBS_SIZE);
+    greg_t *ip = &context->gregs[REG_RIP];
+    if (!running || *ip != (greg_t)running)
+        return false;
+    *ip += X86_STUB_SIZE - 1; /* every stub ends in a return */
+    running = NULL;
+    return true;
 }
 
 /* Calls the stub with these registers and flags, stores the registers back, and returns the flags. */

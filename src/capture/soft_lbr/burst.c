@@ -24,6 +24,7 @@
 /* The branch record of the sample that is being made. */
 struct lbr {
     struct burst *burst;
+    bool with_stack;
     struct perf_branch_entry branches[GREATEST_DEPTH]; /* filled from the end, so the newest is first */
     size_t depth;
     struct evaluator_registers registers; /* at the target of the newest */
@@ -34,7 +35,8 @@ struct lbr {
 
 static void add_stack(struct lbr *lbr, struct buffer *out)
 {
-    buffer_add(out, &lbr->registers, sizeof lbr->registers);
+    size_t registers = (size_t)__builtin_popcountll(lbr->burst->attr->sample_regs_user);
+    buffer_add(out, &lbr->registers, (1 + registers) * sizeof(uint64_t));
     uint8_t *room = buffer_room(out, sizeof(uint64_t) + BURST_STACK_COPY);
     size_t size = shadow_read(&lbr->burst->evaluator->memory, lbr->stack_pointer, room + sizeof(uint64_t),
                               BURST_STACK_COPY) &
@@ -52,7 +54,6 @@ static void end_sample(struct lbr *lbr)
     struct burst *burst = lbr->burst;
     struct buffer *out = &burst->samples;
     const struct perf_branch_entry *newest = &lbr->branches[GREATEST_DEPTH - lbr->depth];
-    bool with_stack = event_copies_stacks(burst->attr);
     size_t start = sideband_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
     buffer_u64(out, burst->identity.id);
     buffer_u64(out, newest->to);
@@ -62,11 +63,11 @@ static void end_sample(struct lbr *lbr)
     buffer_u64(out, (uint32_t)burst->identity.cpu);
     vector_push(&lbr->periods_at, out->size);
     buffer_u64(out, lbr->depth); /* until share_period() */
-    if (with_stack)
+    if (lbr->with_stack)
         buffer_u64(out, 0);
     buffer_u64(out, lbr->depth);
     buffer_add(out, newest, lbr->depth * sizeof *newest);
-    if (with_stack)
+    if (lbr->with_stack)
         add_stack(lbr, out);
     sideband_end(out, start);
     lbr->depth = 0;
@@ -88,7 +89,8 @@ static bool add_branch(struct lbr *lbr, enum evaluated how)
     struct evaluator *evaluator = burst->evaluator;
     lbr->branches[GREATEST_DEPTH - ++lbr->depth] =
         (struct perf_branch_entry){.from = evaluator->from, .to = evaluator->ip};
-    lbr->stack_pointer = evaluator->ops->save_registers(evaluator, &lbr->registers);
+    if (lbr->with_stack)
+        lbr->stack_pointer = evaluator->ops->save_registers(evaluator, &lbr->registers);
     burst->branches++;
     /* llvm-profgen does not trust a stack that was taken in a prologue or an epilogue. */
     if (lbr->depth == GREATEST_DEPTH ||
@@ -143,7 +145,7 @@ static void *trace(void *argument)
     struct burst *burst = argument;
     struct tracee tracee = {burst->kernel, burst->evaluator->ops, burst->identity.pid, burst->identity.tid,
                             burst->stopping};
-    struct lbr lbr = {burst, .instructions_left = MAX_INSTRUCTIONS};
+    struct lbr lbr = {burst, event_copies_stacks(burst->attr), .instructions_left = MAX_INSTRUCTIONS};
     burst->refusal = tracee_open(&tracee);
     if (!burst->refusal)
         follow(&lbr, &tracee);

@@ -49,7 +49,8 @@ static bool pacers_open(struct producer *producer, struct error *err)
         capture->wanted_ring_size = CLOCK_RING;
     const struct arch *host = arch_of_host();
     if (!host || !host->evaluator)
-        return error_set(err, "cannot make branch records in software: only x86-64 code can be followed");
+        return error_set(
+            err, "cannot make branch records in software: only x86-64 and arm64 code can be followed");
     while (pacers->by_worker.count < capture->jobs - 1) {
         struct burst burst = {capture->catalog->kernel, attr, &capture->stopping, host->evaluator->open(err)};
         if (!burst.evaluator)

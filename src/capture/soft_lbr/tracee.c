@@ -19,6 +19,9 @@
 /* What a stop costs the thread out of our sight: the interrupt, and two wake-ups. */
 #define UNSEEN_COST 40000
 
+/* No signal has this number, so none is delivered if we die at such a stop. */
+#define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
+
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
 /* musl has this name, and glibc only the member behind it. */
@@ -103,7 +106,7 @@ static int seize(const struct tracee *tracee)
 {
     /* Another burst may have been in the way, and have ended before we could see it. */
     for (int tries = 0; tries < 2; tries++) {
-        if (ptrace(PTRACE_SEIZE, tracee->tid, NULL, (long)PTRACE_O_TRACEEXEC) == 0)
+        if (ptrace(PTRACE_SEIZE, tracee->tid, NULL, (long)(PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)) == 0)
             return 0;
         if (errno != EPERM)
             return errno;
@@ -213,16 +216,10 @@ static bool is_our_stop(const struct tracee *tracee, int status)
            (info.si_code == POLL_IN || info.si_code == POLL_HUP) && info.si_fd == tracee->event;
 }
 
-static bool run_until(struct tracee *tracee, struct perf_event_attr attr)
+static bool await_arrival(struct tracee *tracee)
 {
-    if (!arm(tracee, attr)) {
-        disarm(tracee);
-        return false;
-    }
-    if (tracee->stopped)
-        resume(tracee, PTRACE_CONT, 0);
     for (int status; await_stop(tracee, &status) == WAITED_STOP;) {
-        if (is_our_stop(tracee, status)) {
+        if (status == SYSTEM_CALL_STOP || is_our_stop(tracee, status)) {
             siginfo_t collected;
             waitid(P_PID, (id_t)tracee->tid, &collected, WSTOPPED | WNOHANG | __WALL);
             return tracee->stopped = true;
@@ -243,6 +240,34 @@ static bool run_until(struct tracee *tracee, struct perf_event_attr attr)
     return false;
 }
 
+static bool run_until(struct tracee *tracee, struct perf_event_attr attr)
+{
+    if (!arm(tracee, attr)) {
+        disarm(tracee);
+        return false;
+    }
+    if (tracee->stopped)
+        resume(tracee, PTRACE_CONT, 0);
+    return await_arrival(tracee);
+}
+
+static bool run_through_system_call(struct tracee *tracee)
+{
+    resume(tracee, PTRACE_SYSCALL, 0);
+    /* A thread that is let go at a call's entry acts as if interrupted, so nothing cuts this wait short. */
+    int status;
+    for (unsigned ticks = 0; ticks < MAX_WAIT / TICK; ticks++)
+        if (peek_wait(tracee, 0, &status) != WAITED_IN_VAIN)
+            break;
+    if (!await_arrival(tracee))
+        return false;
+    resume(tracee, PTRACE_SYSCALL, 0);
+    if (!await_arrival(tracee))
+        return false;
+    tracee->fixups->restart_interrupted_call(tracee->tid);
+    return true;
+}
+
 bool tracee_run_for(struct tracee *tracee, uint64_t nanoseconds)
 {
     return run_until(tracee, (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
@@ -252,9 +277,13 @@ bool tracee_run_for(struct tracee *tracee, uint64_t nanoseconds)
 
 bool tracee_run_to(struct tracee *tracee, struct breakpoint breakpoint)
 {
-    return tracee->wait_left && run_until(tracee, (struct perf_event_attr){.type = PERF_TYPE_BREAKPOINT,
-                                                                           .bp_type = HW_BREAKPOINT_X,
-                                                                           .bp_addr = breakpoint.address,
-                                                                           .bp_len = sizeof(long),
-                                                                           .sample_period = breakpoint.hits});
+    if (!tracee->wait_left)
+        return false;
+    if (breakpoint.is_system_call_exit)
+        return run_through_system_call(tracee);
+    return run_until(tracee, (struct perf_event_attr){.type = PERF_TYPE_BREAKPOINT,
+                                                      .bp_type = HW_BREAKPOINT_X,
+                                                      .bp_addr = breakpoint.address,
+                                                      .bp_len = sizeof(long),
+                                                      .sample_period = breakpoint.hits});
 }
