@@ -21,7 +21,7 @@ from harness import (
     with_tracefs,
 )
 
-HITS = 200_000
+HITS = 50_000
 ROUNDS = 7
 FIELDS = ["key:string", "size"]
 

@@ -52,12 +52,17 @@ static bool is_list(Dwarf_Attribute *location)
            form == DW_FORM_data8;
 }
 
+/* gcc gives an empty range to a place that holds only before the first instruction, which is what we want. */
 static struct expression expression_at_entry(const struct signature *signature, Dwarf_Attribute *location)
 {
     struct expression found;
-    if (dwarf_getlocation_addr(location, signature->entry, &found.operations, &found.count, 1) != 1)
-        return (struct expression){0};
-    return found;
+    Dwarf_Addr base, start, end;
+    ptrdiff_t next = 0;
+    while ((next = dwarf_getlocations(location, next, &base, &start, &end, &found.operations, &found.count)) >
+           0)
+        if (start == signature->entry || (start < signature->entry && signature->entry < end))
+            return found;
+    return (struct expression){0};
 }
 
 /* Narrows an expression to its piece that holds an offset, and makes the offset one into that. */
