@@ -91,7 +91,9 @@ def test_llvm_profgen_finds_the_odds(boot):
 def test_the_program_notices_nothing(boot, habit):
     guest = boot(PLAIN)
     guest.program("touchy.c", "-D_GNU_SOURCE")
-    done = guest.run(f"{AS_USER} {OFTEN} ./touchy {habit} 0.2", status=None)
+    # On one CPU, only root's priority lets ringside find a thread awake that sleeps so often.
+    user = "" if habit == "waits" else AS_USER
+    done = guest.run(f"{user} {OFTEN} ./touchy {habit} 0.2", status=None)
     assert (done.stdout, done.returncode) == ("", UNDISTURBED), done.stderr
     assert bursts(done) > 0
 
