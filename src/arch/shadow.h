@@ -8,7 +8,7 @@
 
 #define SHADOW_PAGE ((size_t)4096)
 #define SHADOW_MAX_PAGES 4096
-#define SHADOW_RECENT_PAGES 64
+#define SHADOW_RECENT_PAGES 512
 
 struct shadow_page {
     uint64_t number;

@@ -14,6 +14,8 @@
 
 #include <linux/perf_event.h>
 
+#define XSAVE_XMM_OFFSET 160
+#define XSAVE_XMM_SIZE 256
 #define XSAVE_PRESENT_OFFSET 512
 
 /* The thread is quicker at a longer block move than we are at fetching its pages. */
@@ -88,6 +90,8 @@ static bool load_thread(struct evaluator *base, int tid)
     base->ip = cpu->ip = r.rip;
     cpu->wide = r.cs == X86_CODE_SEGMENT_64;
     cpu->saved[XSAVE_PRESENT_OFFSET] &= X86_STATE_X87 | X86_STATE_VECTORS;
+    if (!(cpu->saved[XSAVE_PRESENT_OFFSET] & X86_STATE_SSE))
+        memset(cpu->saved + XSAVE_XMM_OFFSET, 0, XSAVE_XMM_SIZE);
     memset(cpu->saved + XSAVE_PRESENT_OFFSET + 1, 0, 63);
 
     shadow_reset(&evaluator->base.memory, tid);
@@ -175,13 +179,30 @@ static inline uint64_t sum_of(const struct x86_cpu *cpu, const struct x86_operan
     return cpu->wide ? sum : (uint32_t)sum;
 }
 
-static bool load(struct x86_evaluator *evaluator, uint64_t address, size_t size, uint64_t *value)
+static inline bool load(struct x86_evaluator *evaluator, uint64_t address, size_t size, uint64_t *value)
 {
+    const uint8_t *copy = shadow_at(&evaluator->base.memory, address, false);
+    if (likely(copy && size <= sizeof *value && address % SHADOW_PAGE <= SHADOW_PAGE - sizeof *value)) {
+        *value = load_u64(copy) & UINT64_MAX >> (64 - 8 * size);
+        return true;
+    }
     *value = 0;
     return size <= sizeof *value && shadow_read(&evaluator->base.memory, address, value, size) == size;
 }
 
-static bool value_of(struct x86_evaluator *evaluator, const struct x86_operand *operand, uint64_t *value)
+static inline bool store(struct x86_evaluator *evaluator, uint64_t address, size_t size, uint64_t value)
+{
+    uint8_t *copy = shadow_at(&evaluator->base.memory, address, true);
+    if (likely(copy && address % SHADOW_PAGE <= SHADOW_PAGE - sizeof value)) {
+        uint64_t mask = UINT64_MAX >> (64 - 8 * size);
+        store_u64(copy, (load_u64(copy) & ~mask) | (value & mask));
+        return true;
+    }
+    return shadow_write(&evaluator->base.memory, address, &value, size) == size;
+}
+
+static inline bool value_of(struct x86_evaluator *evaluator, const struct x86_operand *operand,
+                            uint64_t *value)
 {
     *value = sum_of(&evaluator->cpu, operand);
     return !operand->size || load(evaluator, *value, operand->size, value);
@@ -189,8 +210,7 @@ static bool value_of(struct x86_evaluator *evaluator, const struct x86_operand *
 
 static bool push(struct x86_evaluator *evaluator, uint64_t value, size_t size)
 {
-    return shadow_write(&evaluator->base.memory, evaluator->cpu.registers[X86_SP] -= size, &value, size) ==
-           size;
+    return store(evaluator, evaluator->cpu.registers[X86_SP] -= size, size, value);
 }
 
 static bool pop(struct x86_evaluator *evaluator, size_t size, uint64_t *value)
@@ -309,9 +329,15 @@ static enum evaluated evaluate(struct x86_evaluator *evaluator, const struct x86
         return run_stub(evaluator, instruction);
     case X86_NOTHING:
         break;
-    case X86_LOAD_ADDRESS:
-        value = sum_of(&evaluator->cpu, &instruction->operand);
+    case X86_MOVE:
+        if (!value_of(evaluator, &instruction->operand, &value))
+            return lack_memory(evaluator, instruction);
         registers[instruction->target] = instruction->width == 8 ? value : (uint32_t)value;
+        break;
+    case X86_STORE:
+        value = registers[instruction->target];
+        if (!store(evaluator, sum_of(&evaluator->cpu, &instruction->operand), instruction->width, value))
+            return lack_memory(evaluator, instruction);
         break;
     case X86_PUSH:
         done =

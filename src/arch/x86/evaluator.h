@@ -1,7 +1,7 @@
 /*
  * The parts of the x86 evaluator.
  *
- * Branches, the stack and block moves are done in C. Any other instruction that touches only registers
+ * Branches, the stack and plain moves are done in C. Any other instruction that touches only registers
  * and one memory operand is re-encoded with that operand pointed at our copy, and this CPU runs it. So
  * there is no second definition of arithmetic, flags, x87 or vectors to get wrong.
  */
@@ -73,7 +73,8 @@ enum x86_action {
     X86_PUSH,
     X86_POP,
     X86_LEAVE,
-    X86_LOAD_ADDRESS,
+    X86_MOVE, /* to a register; also lea */
+    X86_STORE,
     X86_COPY,
     X86_FILL,
 };
@@ -88,7 +89,7 @@ struct x86_operand {
 struct x86_instruction {
     uint8_t action, length;
     uint8_t condition; /* of a branch, as its opcode has it */
-    uint8_t target;    /* the register that is set */
+    uint8_t target;    /* the register that is set, or stored */
     uint8_t width;     /* of the operation, in bytes */
     uint8_t state;     /* that the stub uses */
     uint8_t pointer;   /* the register that holds the operand's address in the stub, or X86_ZERO */

@@ -25,6 +25,10 @@ uint64_t x86_call_with(uint64_t *registers, uint64_t flags, const uint8_t *stub)
 uint64_t x86_call_within(uint64_t *registers, uint64_t flags, const uint8_t *stub, uint8_t *saved,
                          uint64_t state);
 
+/* The same for X86_STATE_SSE alone, which plain moves load several times faster than xrstor. */
+uint64_t x86_call_within_sse(uint64_t *registers, uint64_t flags, const uint8_t *stub, uint8_t *saved);
+
+#define EACH_XMM(text) ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15; " text "; .endr\n"
 #define BEGIN(name) ".pushsection .text; .p2align 4; .globl " name "; .type " name ", @function; " name ":\n"
 #define END(name) "\n.size " name ", . - " name "; .popsection"
 
@@ -59,14 +63,27 @@ __asm__(BEGIN("x86_call_within")
         "1: test $4, %al; jz 2f; vzeroupper\n"
         "2: ldmxcsr (%rsp); mov %r9, %rax; add $24, %rsp; ret"
         END("x86_call_within"));
+
+__asm__(BEGIN("x86_call_within_sse")
+        "push %rcx; push %rax; push %rax; stmxcsr (%rsp); ldmxcsr 24(%rcx)\n"
+        EACH_XMM("movaps 160+16*\\n(%rcx), %xmm\\n")
+        "call x86_call_with\n"
+        "mov 16(%rsp), %rcx; stmxcsr 24(%rcx); orb $2, 512(%rcx)\n" /* now present, for a later xrstor */
+        EACH_XMM("movaps %xmm\\n, 160+16*\\n(%rcx)")
+        "ldmxcsr (%rsp); add $24, %rsp; ret"
+        END("x86_call_within_sse"));
 // clang-format on
 
 bool x86_run_stub(struct x86_cpu *cpu, const uint8_t *stub, unsigned state)
 {
     uint64_t flags = cpu->flags & ARITHMETIC_FLAGS;
     running = stub;
-    flags = state ? x86_call_within(cpu->registers, flags, stub, cpu->saved, state)
-                  : x86_call_with(cpu->registers, flags, stub);
+    if (!state)
+        flags = x86_call_with(cpu->registers, flags, stub);
+    else if (state == X86_STATE_SSE)
+        flags = x86_call_within_sse(cpu->registers, flags, stub, cpu->saved);
+    else
+        flags = x86_call_within(cpu->registers, flags, stub, cpu->saved, state);
     cpu->flags = (cpu->flags & ~ARITHMETIC_FLAGS) | (flags & ARITHMETIC_FLAGS);
     return running != NULL;
 }

@@ -260,6 +260,29 @@ static enum x86_action choose_by_category(const struct decoded *in, struct x86_i
     }
 }
 
+/* The whole of a 32-bit or 64-bit general register. */
+static bool is_word_register(const ZydisDecodedOperand *operand)
+{
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->size >= 32 &&
+           number_of(operand->reg.value) != X86_ZERO;
+}
+
+/* These are a third of all instructions, and need no flags, so a stub would be most of their cost. */
+static enum x86_action choose_for_move(const struct decoded *in, struct x86_instruction *out, uint8_t *stub)
+{
+    const ZydisDecodedOperand *to = &in->operands[0], *from = &in->operands[1];
+    bool is_whole_value = from->type != ZYDIS_OPERAND_TYPE_REGISTER || is_word_register(from);
+    if (is_word_register(to) && is_whole_value && read_operand(in, from, &out->operand))
+        return X86_MOVE;
+    if (to->type == ZYDIS_OPERAND_TYPE_MEMORY && is_word_register(from) &&
+        read_operand(in, to, &out->operand)) {
+        out->target = number_of(from->reg.value);
+        return X86_STORE;
+    }
+    out->operand = (struct x86_operand){0};
+    return choose_by_category(in, out, stub);
+}
+
 static enum x86_action choose(const struct decoded *in, struct x86_instruction *out, uint8_t *stub)
 {
     const ZydisDecodedOperand *first = &in->operands[0];
@@ -284,9 +307,11 @@ static enum x86_action choose(const struct decoded *in, struct x86_instruction *
         return out->target == X86_ZERO ? X86_LEAVE_TO_THREAD : with_operand(in, out, X86_POP);
     case ZYDIS_MNEMONIC_LEAVE:
         return with_operand(in, out, X86_LEAVE);
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_MOVZX:
+        return choose_for_move(in, out, stub);
     case ZYDIS_MNEMONIC_LEA:
-        return out->width >= 4 && read_operand(in, first + 1, &out->operand) ? X86_LOAD_ADDRESS
-                                                                             : X86_LEAVE_TO_THREAD;
+        return out->width >= 4 && read_operand(in, first + 1, &out->operand) ? X86_MOVE : X86_LEAVE_TO_THREAD;
     case ZYDIS_MNEMONIC_SYSCALL:
         return in->whole.stack_width == 64 ? X86_SYSTEM_CALL : X86_END;
     case ZYDIS_MNEMONIC_POPF:
