@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Callable, Iterable
 
 import machine
+from bursts import burst_pauses
 from fleet import fleet_table
 from flight import flight_cost, flight_memory, killed
 from gains import gains, pgo_builds
@@ -39,7 +40,7 @@ BENCHMARKS: list[Benchmark] = [
     *(startup, slowdown, high_rates, slow_open, flood, storm),
     *(report, samply, trees, serial, dwarf, inlines, exports, length, flame, merge, fleet_table),
     *(spike, build_tasks),
-    *(pgo_builds, gains, profgen, profgen_memory),
+    *(pgo_builds, gains, burst_pauses, profgen, profgen_memory),
     *(events, flight_cost, flight_memory),
     *(probe_hits, planted, wakeup, wakeup_reading, latency_memory, wall, top),
     *(killed, mutations, coverage),
