@@ -1,15 +1,18 @@
 """ringside-fleet on ten thousand recordings, beside plain ringside on the same files."""
 
+import functools
 import json
 import os
 import shutil
 import sys
 import tempfile
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Union
 
-from harness import CPUS, RINGSIDE, ROOT, WORK, Command, Row, build, found, output_of, run, sample_count, seconds_text
+from harness import CPUS, RINGSIDE, ROOT, WORK, Command, Row, Run, build, found, output_of, run, seconds_text
 
 sys.path.append(str(ROOT / "tests" / "cli"))
 import spark  # noqa: E402
@@ -21,6 +24,12 @@ FEW = RECORDINGS // 10
 # What a host with one busy CPU records in a minute at 99 Hz.
 SAMPLES = 6000
 FOLDER = WORK / "spark"
+# Each with the folders that hold its files.
+SLICES = {
+    "labels['service'] = 's1'": "*/s1",
+    "host < 'h-01000' and labels['service'] <> 's4'": "0/s[0-3]",
+    "true": "*/*",
+}
 
 
 def trained_maze() -> Path:
@@ -32,7 +41,7 @@ def record_host(number: int) -> bytes:
     path = FOLDER / f"{number}.data"
     labels = [f"--label=service=s{number % SERVICES}", f"--label=release=r{number // 10}"]
     trains = number == DISTINCT - 1
-    options = ["--pgo=software", "--burst-share=2"] if trains else ["-e", "cpu-clock", "-F", str(SAMPLES * 2)]
+    options = ["--pgo=software", "--burst-share=5"] if trains else ["-e", "cpu-clock", "-F", str(SAMPLES * 2)]
     maze = trained_maze() if trains else build("maze")
     run([RINGSIDE, "record", "-z", *options, *labels, "-o", path, "--", maze, str(100 + number), "0.25"])
     return path.read_bytes()
@@ -96,40 +105,43 @@ def size_mb(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
+@functools.lru_cache(maxsize=None)
+def report_on(*inputs: Union[str, Path]) -> Run:
+    """The one that is timed also serves to check the whole table."""
+    return run([RINGSIDE, "report", "--json", *inputs], keep_output=True)
+
+
 def contents_of(inputs: Command) -> tuple[object, ...]:
-    """Each stack's samples, and `report`'s total and rows."""
-    (event,) = json.loads(output_of([RINGSIDE, "report", "--json", "--no-children", *inputs]))["events"]
-    rows = sorted(json.dumps(row) for row in event["rows"])
-    return event["samples"], event["period"], rows, output_of([RINGSIDE, "export", *inputs])
+    """`report`'s totals and rows, and each stack's samples. As in any pprof file, namesakes are one function."""
+    (event,) = json.loads(report_on(*inputs).output)["events"]
+    rows: Counter[tuple[str, ...]] = Counter()
+    for row in event["rows"]:
+        rows[row["comm"], row["dso"], row["symbol"]] += row["self"]["period"]
+    return event["samples"], event["period"], +rows, output_of([RINGSIDE, "export", *inputs])
 
 
-def check_slices(cluster: spark.Cluster, fleet: Path, table: Path) -> Iterator[Row]:
-    merged = table.parent / "merged.pb.gz"
-    slices = {
-        "labels['service'] = 's1'": "*/s1",
-        "host < 'h-01000' and labels['service'] <> 's4'": "0/s[0-3]",
-        "true": "*/*",
-    }
-    for where, pattern in slices.items():
+def check_answers(cluster: spark.Cluster, fleet: Path, table: Path) -> Iterator[Row]:
+    binaries = {"addresses": build("maze"), "branches": trained_maze()}
+    plain, profile = table.parent / "plain", table.parent / "fleet.prof"
+    options: Command = [*(f"--binary={binary}" for binary in binaries.values()), "--format=text", "-o", plain]
+    with ThreadPoolExecutor() as pool:
+        profiles = pool.submit(run, [RINGSIDE, "profgen", *options, *inputs_of(fleet, "*/*")])
+        expected = list(pool.map(contents_of, (inputs_of(fleet, pattern) for pattern in SLICES.values())))
+    profiles.result()
+
+    for number, (where, theirs) in enumerate(zip(SLICES, expected)):
+        merged = table.parent / f"{number}.pb.gz"
         seconds, _ = timed(cluster, "merge", table, "--where", where, "-o", merged)
-        theirs, ours = contents_of(inputs_of(fleet, pattern)), contents_of(["-i", merged])
-        if theirs != ours:
+        if contents_of(["-i", merged]) != theirs:
             raise RuntimeError(f"the slice {where} differs from the report on its files")
         job = f'`ringside-fleet merge --where "{where}"`, beside `report` on the same files'
         yield Row(job, f"{theirs[0]:,} samples", f"the same stacks and totals, {seconds_text(seconds)}")
-
-
-def check_profiles(cluster: spark.Cluster, fleet: Path, table: Path) -> Iterator[Row]:
-    binaries = {"addresses": build("maze"), "branches": trained_maze()}
-    plain, ours = table.parent / "plain", table.parent / "fleet.prof"
-    options = [f"--binary={binary}" for binary in binaries.values()]
-    run([RINGSIDE, "profgen", *options, "--format=text", "-o", plain, *inputs_of(fleet, "*/*")])
     for kind, binary in binaries.items():
-        seconds, _ = timed(cluster, "profgen", table, "--binary", binary, "--format=text", "-o", ours)
-        if ours.read_bytes() != (plain / f"{binary.name}.prof").read_bytes():
+        seconds, _ = timed(cluster, "profgen", table, "--binary", binary, "--format=text", "-o", profile)
+        if profile.read_bytes() != (plain / f"{binary.name}.prof").read_bytes():
             raise RuntimeError(f"the profile from {kind} differs from profgen's")
         job = f"`ringside-fleet profgen` from {kind}, beside `profgen` on all the files"
-        yield Row(job, f"{ours.stat().st_size:,} bytes", f"the same bytes, {seconds_text(seconds)}")
+        yield Row(job, f"{profile.stat().st_size:,} bytes", f"the same bytes, {seconds_text(seconds)}")
 
 
 def measure(cluster: spark.Cluster, fleet: Path, table: Path) -> Iterator[Row]:
@@ -137,9 +149,9 @@ def measure(cluster: spark.Cluster, fleet: Path, table: Path) -> Iterator[Row]:
     few_mb = driver_mb(cluster)
     seconds, cpu = timed(cluster, "ingest", fleet, table)
     all_mb = driver_mb(cluster)
-    plain = run([RINGSIDE, "report", "--stdio", "--children", *inputs_of(fleet, "*/*")])
+    plain = report_on(*inputs_of(fleet, "*/*"))
     theirs, ours = (RECORDINGS / time / len(CPUS) for time in (plain.seconds, seconds))
-    samples = sum(sample_count(FOLDER / f"{number}.data") for number in range(DISTINCT)) // DISTINCT
+    samples = json.loads(plain.output)["events"][0]["samples"] // RECORDINGS
     yield Row(
         f"`ringside-fleet ingest` of {RECORDINGS:,} recordings of {samples:,} samples, beside `report`",
         f"{theirs:.0f} a second for each core",
@@ -147,11 +159,23 @@ def measure(cluster: spark.Cluster, fleet: Path, table: Path) -> Iterator[Row]:
         f"{theirs / ours:.1f}× as long ({cpu / plain.cpu_seconds:.1f}× in CPU time)",
     )
     yield Row(f"Starting Spark, and ingesting the first {FEW:,}", "", seconds_text(first))
-    sizes = size_mb(fleet), size_mb(table)
-    ratio = f"{sizes[0] / sizes[1]:.0f}× smaller"
-    yield Row("The table, beside the compressed recordings", f"{sizes[0]:.0f} MB", f"{sizes[1]:.1f} MB", ratio)
     job = f"The driver's memory, after {FEW:,} recordings and after {RECORDINGS:,}"
     yield Row(job, "", f"{few_mb:.0f} MB, {all_mb:.0f} MB", f"{all_mb / few_mb:.2f}×")
+
+
+def compare_sizes(cluster: spark.Cluster, fleet: Path, table: Path) -> Iterator[Row]:
+    """Copies compress to almost nothing, so the figure to plan by is that of the originals."""
+    originals = table.parent / "originals"
+    timed(cluster, "ingest", FOLDER / "*.data", originals)
+    theirs = sum(path.stat().st_size for path in FOLDER.glob("*.data")) / 1e6
+    for job, before, after, count in [
+        (f"The table of all {RECORDINGS:,}", size_mb(fleet), size_mb(table), RECORDINGS),
+        (f"The table of the {DISTINCT} that differ", theirs, size_mb(originals), DISTINCT),
+    ]:
+        each = [f"{size * 1000 / count:.1f} kB each" for size in (before, after)]
+        yield Row(f"{job}, beside those recordings", each[0], each[1], f"{before / after:.0f}× smaller")
+    shared = size_mb(originals / "stacks") + size_mb(originals / "frames")
+    yield Row("  without its stacks and frames", "", f"{(size_mb(originals) - shared) * 1000 / DISTINCT:.1f} kB each")
 
 
 def fleet_table() -> Iterator[Row]:
@@ -160,5 +184,5 @@ def fleet_table() -> Iterator[Row]:
         return
     fleet = make_fleet()
     with tempfile.TemporaryDirectory(dir=FOLDER) as name, spark.Cluster(Path(name), RINGSIDE, len(CPUS)) as cluster:
-        for step in measure, check_slices, check_profiles:
+        for step in measure, compare_sizes, check_answers:
             yield from step(cluster, fleet, Path(name, "table"))

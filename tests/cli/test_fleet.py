@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import struct
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -160,7 +161,18 @@ def test_events_have_names_that_hosts_agree_on():
     ],
 )
 def test_mistakes_are_found_before_spark_starts(arguments, status, message):
-    assert message in run("python3", "-S", FLEET, *arguments.split(), status=status).stderr
+    assert message in run(sys.executable, "-S", FLEET, *arguments.split(), status=status).stderr
+
+
+def test_an_executor_falls_back_on_its_own_ringside_or_says_what_it_needs():
+    Path("sent").write_text("#!/bin/sh\necho 'libdw.so.1: cannot open shared object file' >&2; exit 127\n")
+    Path("sent").chmod(0o755)
+    Path("pyspark.py").write_text("class SparkFiles:\n    get = lambda name: 'sent'\n")
+    choose = [sys.executable, "-B", "-c", "from ringside_fleet import tasks; print(tasks.choose_ringside())"]
+    path = {"PYTHONPATH": FLEET.parent}
+    assert run(*choose, env={**path, "PATH": tools.SHARED}).stdout == "ringside\n"
+    said = run(*choose, env={**path, "PATH": Path.cwd()}, status=1).stderr
+    assert "libdw.so.1" in said and "Install ringside's package" in said
 
 
 @needs_spark
