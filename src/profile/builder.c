@@ -22,6 +22,7 @@ struct builder_worker {
     VECTOR(struct recent_leaf) recent; /* by location */
     counts_vector filtered_out;
     struct wall_tally wall;
+    struct weight_sizes sizes;
     struct clock_meter clock_meter;
     struct cut_tally cuts;
     struct map too_deep; /* the events, by index, with a callchain beyond the kernel's usual limit */
@@ -232,10 +233,21 @@ static void pass_by_fields(sample_taker *take, struct consumer *consumer, struct
         take(consumer, worker, &weighed);
 }
 
+static void take_weighed_sample(struct consumer *consumer, struct worker *worker,
+                                const struct resolved_sample *resolved)
+{
+    struct profile_builder *builder = container_of(consumer, struct profile_builder, consumer);
+    double weight = (double)resolved->sample->period;
+    if (builder->details & PROFILE_WEIGHT)
+        weight_sizes_add(&builder->workers[worker->index].sizes,
+                         (struct weight_sizes){weight * weight, weight});
+    take_sample(consumer, worker, resolved);
+}
+
 static void take_sample_by_fields(struct consumer *consumer, struct worker *worker,
                                   const struct resolved_sample *resolved)
 {
-    pass_by_fields(take_sample, consumer, worker, resolved);
+    pass_by_fields(take_weighed_sample, consumer, worker, resolved);
 }
 
 static void take_filtered_out_by_fields(struct consumer *consumer, struct worker *worker,
@@ -397,6 +409,7 @@ void builder_close(struct profile_builder *builder, const struct frames *frames)
         for (size_t event = 0; event < own->filtered_out.count; event++)
             counts_add_at(&profile->filtered_out, event, own->filtered_out.items[event]);
         wall_tally_merge(&profile->wall, &own->wall);
+        weight_sizes_add(&profile->sizes, own->sizes);
         labeller_free(&own->labeller);
         vector_free(&own->filtered_out);
         wall_tally_free(&own->wall);

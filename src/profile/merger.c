@@ -124,6 +124,7 @@ struct matches merger_match(struct merger *merger, const struct profile *part, c
         matches.labels[i] = profile_add_labels(sum, labels);
     }
     wall_tally_merge(&sum->wall, &part->wall);
+    weight_sizes_add(&sum->sizes, part->sizes);
     vector_each (rate, &part->clock_rates)
         vector_push(&sum->clock_rates,
                     (struct clock_rate){profile_string(sum, rate->host), events[rate->event], rate->cycles,

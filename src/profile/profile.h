@@ -117,6 +117,17 @@ static inline double counts_share(struct counts part, struct counts whole)
     return whole.period ? (double)part.period / (double)whole.period : 0;
 }
 
+/* How large single samples are, which their sums by stack do not tell. */
+struct weight_sizes {
+    double squares, max;
+};
+
+static inline void weight_sizes_add(struct weight_sizes *sum, struct weight_sizes more)
+{
+    sum->squares += more.squares;
+    sum->max = MAX(sum->max, more.max);
+}
+
 struct profile {
     struct table strings, functions, labels;
     VECTOR(struct location) locations;
@@ -124,6 +135,7 @@ struct profile {
     VECTOR(struct profile_sample *) samples; /* as of profile_collect() */
     counts_vector filtered_out;              /* by event */
     struct wall_tally wall;
+    struct weight_sizes sizes; /* zeros without PROFILE_WEIGHT */
     clock_rate_vector clock_rates;
     const char *cuts; /* where stacks were cut short; NULL if few were, and in a sum of profiles */
 

@@ -75,6 +75,23 @@ def test_every_view_has_the_same_weights():
     assert "Total  138 to 276: +138 (+100.0%)" in ringside("diff", "perf.data", "twice.data", *weight).stdout
 
 
+def test_a_few_heavy_samples_are_noise_and_many_light_ones_are_not():
+    def write(path, weights):
+        hits = (hit("sched_waking", i, prio=weight) for i, weight in enumerate(weights))
+        Path(path).write_bytes(tracedata.stream(hits))
+
+    def total_change(old, new):
+        write("old.data", old)
+        write("new.data", new)
+        text = ringside("diff", "--json", "--weight", "field:prio", "old.data", "new.data").stdout
+        total = json.loads(text)["total"]
+        return total["change"], total["noise"], total["verdict"]
+
+    # Twice the root of the sum of the squares.
+    assert total_change([3] * 400, [4] * 400) == (400, 200, "more")
+    assert total_change([1] * 400 + [10**6] * 4, [1] * 400 + [10**6] * 5) == (10**6, 6 * 10**6, "noise")
+
+
 def test_a_sample_that_stands_for_several_hits_weighs_as_much_as_those():
     build(period=10)
     assert sum(folded("--weight", "field:prio").values()) == 1380

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import perfdata
 import pytest
+import tracedata
 from browser import PROGRAMS, Browser
 from flames import ESCAPED, HOSTILE, LONG, MS, Recording, picture, server
 from texts import write_folded, write_script
@@ -488,6 +489,14 @@ def test_a_base_colours_the_change(page):
     assert [row[0] for row in page.table()[:3]] == ["+600 (+200.0%)", "−300 (gone)", "+20 noise"]
     page.press("w")
     assert page.colours()["gone"] == "shrank" and page.shares()["gone"] == 0.3
+
+
+def test_one_more_heavy_sample_is_noise(page):
+    for side, heavy in ("old", 4), ("new", 5):
+        hits = (tracedata.hit("sched_waking", i, prio=prio) for i, prio in enumerate([1] * 4000 + [10**6] * heavy))
+        Path(side).write_bytes(tracedata.stream(hits))
+    page.show("--base", "old", "-i", "new", "--weight", "field:prio")
+    assert set(page.colours().values()) == {"other"} and page.table()[0][0] == "+1,000,000 noise"
 
 
 def test_a_base_of_several_runs_is_compared_as_diff_does(page):

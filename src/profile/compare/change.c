@@ -27,6 +27,16 @@ double change_standard_error(const struct comparison *comparison, const struct s
 }
 
 /*
+ * The variance of a sum of unequal weights is the sum of their squares. That is known only of a whole side,
+ * so this is the most that it can be for a part.
+ */
+static double variance_of_weights(struct counts part, struct weight_sizes sizes, double runs)
+{
+    double sum = (double)part.period;
+    return MIN(sizes.squares, sum * MIN(sum, sizes.max)) / (runs * runs);
+}
+
+/*
  * Sample counts are taken as Poisson. Each side's own variance says nothing when it has few samples, and the
  * variance that both would have if nothing had changed is too low for a lone heavy sample; so take the
  * larger. view/web/page/change.js does the same for what the reader picks.
@@ -39,7 +49,9 @@ static double sampling_error(const struct comparison *comparison, const struct c
            new_period = mean_period(counts[SIDE_NEW], comparison->sides[SIDE_NEW].counts) / new_runs;
     double apart = old_samples * old_period * old_period + new_samples * new_period * new_period,
            pooled = (old_samples + new_samples) * old_period * new_period;
-    return sqrt(MAX(apart, pooled));
+    double of_weights = variance_of_weights(counts[SIDE_OLD], comparison->sides[SIDE_OLD].sizes, old_runs) +
+                        variance_of_weights(counts[SIDE_NEW], comparison->sides[SIDE_NEW].sizes, new_runs);
+    return sqrt(MAX(MAX(apart, pooled), of_weights));
 }
 
 struct change change_between(const struct comparison *comparison, const struct counts counts[SIDES],

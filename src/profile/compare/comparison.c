@@ -149,6 +149,7 @@ void comparison_add(struct comparison *comparison, enum side which, struct profi
     struct comparison_side *side = &comparison->sides[which];
     struct profile *sum = &comparison->profile;
     *side = describe_side(source);
+    side->sizes = profile->sizes;
     count_waits(profile, &side->attr);
     struct side_adding adding = {profile, source, which, comparison->has_two_sides,
                                  !comparison->has_two_sides && has_several_programs(profile, source->chosen)};

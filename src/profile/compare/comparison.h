@@ -45,6 +45,7 @@ struct comparison_side {
     bool wall; /* time includes waits, each counted as the samples that would have fallen in it */
     struct counts counts;
     counts_vector runs;
+    struct weight_sizes sizes;
     uint64_t lost;
     uint32_t files;        /* 0 unless they were sorted into runs */
     const char *empty_run; /* a file of a run without samples, if the side has several runs; or NULL */

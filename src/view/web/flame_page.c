@@ -37,6 +37,8 @@ static void add_sides(struct json *json, const struct comparison *comparison)
         json_open(json, NULL, '{');
         json_bytes(json, "text", buffer_bytes(&text));
         json_fixed(json, "period", (double)counts.period / (double)MAX(counts.samples, 1), 6);
+        json_fixed(json, "squares", comparison->sides[side].sizes.squares, 0);
+        json_fixed(json, "maxWeight", comparison->sides[side].sizes.max, 0);
         json_unsigned(json, "runs", comparison_runs(comparison, side));
         json_unsigned(json, "divisor", comparison_divisor(comparison, side));
         json_close(json, '}');

@@ -18,7 +18,9 @@ function errorOfSampling(sides, { weight, samples }) {
     (samples[side] ? weight[side] / samples[side] : period) / divisor);
   const apart = oldSamples * oldPeriod ** 2 + newSamples * newPeriod ** 2;
   const pooled = (oldSamples + newSamples) * oldPeriod * newPeriod;
-  return Math.sqrt(Math.max(apart, pooled));
+  const [ofNewWeights, ofOldWeights] = sides.map(({ squares, maxWeight, divisor }, side) =>
+    Math.min(squares, weight[side] * Math.min(weight[side], maxWeight)) / divisor ** 2);
+  return Math.sqrt(Math.max(apart, pooled, ofNewWeights + ofOldWeights));
 }
 
 /** @param {Scope} scope @param {Amount} amount @param {boolean} isWhole Whether it is all of the scope. @returns {Change} */

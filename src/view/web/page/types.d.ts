@@ -7,6 +7,9 @@ interface Side {
   text: string;
   /** The weight of its mean sample. */
   period: number;
+  /** If a field is the weight: the sum of the squares of its samples' weights, and the largest weight. Or else 0. */
+  squares: number;
+  maxWeight: number;
   runs: number;
   /** Its weights are divided by this, which gives the mean run. */
   divisor: number;
