@@ -292,6 +292,15 @@ static bool add_breakpoint(selection *chosen, const struct catalog *catalog, con
                       &(struct event_text){.terms = "", .modifiers = rest ? rest : ""}, err);
 }
 
+static bool refuse_cpu_pmu(const struct catalog *catalog, struct error *err)
+{
+    (void)error_set(err, "this machine has no PMU named cpu");
+    vector_each (pmu, &catalog->pmus)
+        if (pmu->core)
+            return error_hint(err, "its hardware counters are on %s", pmu->name);
+    return error_hint(err, "it has no hardware counters, as is usual in a virtual machine; try -e cpu-clock");
+}
+
 static bool add_named(selection *chosen, struct catalog *catalog, struct event_text *text, struct error *err)
 {
     struct perf_event_attr attr = {0};
@@ -316,6 +325,8 @@ static bool add_named(selection *chosen, struct catalog *catalog, struct event_t
                 choice.pmu = pmu;
         return add_choice(chosen, catalog, choice, NULL, text, err);
     }
+    if (text->has_terms && text_equal(text->name, "cpu"))
+        return refuse_cpu_pmu(catalog, err);
     (void)error_set(err, "this machine has no %s of that name", text->has_terms ? "event or PMU" : "event");
     return suggest(catalog, text->name, false, err);
 }

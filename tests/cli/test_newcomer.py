@@ -65,6 +65,12 @@ def test_a_mistyped_name_gets_a_suggestion(line, meant):
     assert done.returncode and f"did you mean {meant}?" in done.stderr
 
 
+@pytest.mark.skipif(Path("/sys/bus/event_source/devices/cpu").exists(), reason="this machine has a PMU named cpu")
+def test_an_event_of_a_missing_cpu_pmu_says_so():
+    said = ringside("stat", "-e", "cpu/event=0x3c/", "true", status=2).stderr
+    assert "no PMU named cpu" in said and "hardware counters" in said
+
+
 def test_a_name_like_no_other_gets_no_suggestion():
     assert "did you mean" not in ringside("xyzzy", status=2).stderr
 

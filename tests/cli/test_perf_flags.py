@@ -83,6 +83,7 @@ def reports(flags):
         "-F overhead --no-children",
         "-F +period,pid -s sym",
         "-s sym,period,sample",
+        "-s +pid --no-children",
         "--show-total-period -n",
         "-t , -n --show-total-period",
         "--field-separator :: -s pid,sym",

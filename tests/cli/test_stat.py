@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -7,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from tools import AS_USER, WITH_TRACEFS, needs_paranoia_2, needs_root, perf, program, ringside, run, wait_until
+from tools import AS_USER, WITH_TRACEFS, need, needs_paranoia_2, needs_root, perf, program, ringside, run, wait_until
 
 
 def shape(text):
@@ -191,6 +192,20 @@ def test_commands_before_and_after_each_run_are_not_counted():
     for tool in "ringside", "perf":
         done = run(*WITH_TRACEFS, tool, *arguments, "echo", "b")
         assert done.stdout.split() == list("abcabc") and re.search("(?m)^1,,syscalls", done.stderr)
+
+
+@needs_root
+def test_r_0_prints_each_run_by_itself_as_perf_does(start):
+    need("perf")
+    write_more = ["sh", "-c", "echo >>runs; dd if=runs of=/dev/null bs=1 status=none"]
+    arguments = ["stat", "-x,", "-r", 0, "-e", "syscalls:sys_enter_write", "--filter", 'comm == "dd"']
+    for tool in "ringside", "perf":
+        Path("runs").write_text("")
+        stat = start(*WITH_TRACEFS, tool, *arguments, *write_more)
+        counts = (line.split(",")[0] for line in stat.stderr if ",syscalls:" in line)
+        assert list(itertools.islice(counts, 3)) == ["1", "2", "3"]
+        stat.terminate()
+        stat.communicate(timeout=60)
 
 
 def test_a_failure_before_or_after_a_run_ends_the_runs():

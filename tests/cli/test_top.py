@@ -277,8 +277,11 @@ def test_filters_choose_what_they_do_in_a_report():
 @needs_root
 def test_samples_in_the_kernel_or_in_user_code_are_hidden():
     events = ["-e", "syscalls:sys_enter_getppid,task:task_rename", "--call-graph", "none"]
-    assert sorted(top_rows(*events, "-K").values()) == [(30, 3), (70, 7)]
-    assert [share for share, _ in top_rows(*events, "--hide_user_symbols").values()] == [100]
+    record(*events, program("asker.c"))
+    in_user_code, in_kernel = top_rows(*events, "-K"), top_rows(*events, "--hide_user_symbols")
+    assert sorted(in_user_code.values()) == [(30, 3), (70, 7)]
+    assert [share for share, _ in in_kernel.values()] == [100]
+    assert in_user_code | in_kernel == report_rows(perf)
     assert "every sample" in ringside("top", "-K", "-U", "true", status=2).stderr
 
 

@@ -159,10 +159,10 @@ static bool print_report(struct report_settings *settings, const struct output *
     struct columns *columns = &settings->columns;
     struct report_style *style = &settings->style;
     bool by_default = !columns->sorted.count && !columns->chosen_alone;
-    if (by_default &&
-        !columns_parse(columns,
-                       settings->branches ? "comm,dso_from,symbol_from,symbol_to" : "state,comm,dso,symbol",
-                       err))
+    if (by_default && !columns_parse(columns,
+                                     settings->branches ? "comm,dso_from,symbol_from,symbol_to"
+                                                        : "state," REPORT_USUAL_KEYS,
+                                     err))
         return false;
     if (settings->branches)
         columns->details |= PROFILE_BRANCHES;

@@ -4,6 +4,8 @@
 #include "cli/inputs.h"
 #include "view/text/report/report.h"
 
+#define REPORT_USUAL_KEYS "comm,dso,symbol"
+
 enum choice {
     CHOICE_DEFAULT,
     CHOICE_YES,
@@ -15,7 +17,7 @@ struct report_settings {
     struct columns columns;
     struct report_style style;
     enum choice cumulative, callers_first, trees;
-    bool inverted, groups;
+    bool inverted, groups, adds_keys;
     bool browses, branches, stats, header, header_only, tasks;
     const char *callers; /* the function, or NULL */
     struct activity activity;

@@ -34,7 +34,8 @@ static const struct option options[] = {
      "percent, period or count"},
     {'G', "inverted", ARGUMENT_NONE, NULL, "trees that start from the callers, as -g caller"},
     {'s', "sort", ARGUMENT_REQUIRED, "KEYS",
-     "what makes a row (comm,dso,symbol); also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
+     "what makes a row, or +KEYS to add to the usual\n" REPORT_USUAL_KEYS
+     "; also pid, tgid,\ncpu, srcline, srcfile, symbol_from, "
      "symbol_to,\ndso_from, dso_to, mispredict, mem, symbol_daddr,\ndso_daddr, span, state, waker, host, "
      "file, time,\ncmdline, cgroup, container, the key of a label,\nand field:NAME for a field of a probe or "
      "a tracepoint"},
@@ -134,6 +135,16 @@ static bool take_callers(struct report_settings *settings, const char *function,
     return true;
 }
 
+static bool take_sort_keys(struct report_settings *settings, const char *keys, struct error *err)
+{
+    if (*keys != '+')
+        return columns_parse(&settings->columns, keys, err);
+    settings->adds_keys = true;
+    if (!settings->columns.sorted.count && !columns_parse(&settings->columns, REPORT_USUAL_KEYS, err))
+        return false;
+    return columns_parse(&settings->columns, keys + 1, err);
+}
+
 static bool take_value(struct report_settings *settings, int id, const char *value, struct error *err)
 {
     switch (id) {
@@ -152,7 +163,7 @@ static bool take_value(struct report_settings *settings, int id, const char *val
         return (*value && *value != '.') ||
                error_set(err, "-t needs a separator, and '.' is kept to stand for it in names");
     case 's':
-        return columns_parse(&settings->columns, value, err);
+        return take_sort_keys(settings, value, err);
     case 'F':
         return columns_choose(&settings->columns, value, err);
     case 'g':
@@ -249,6 +260,8 @@ static bool check_layout(const struct report_settings *settings, struct error *e
     for (size_t i = 0; settings->layout_option && i < countof(others); i++)
         if (others[i].is_given)
             return error_set(err, "--%s does not go with --%s", others[i].option, settings->layout_option);
+    if (settings->adds_keys && settings->branches)
+        return error_set(err, "--sort +KEYS does not go with -b; list every key");
     if (settings->style.hierarchy && columns->chosen.count)
         return error_set(err, "--hierarchy does not go with --fields; --sort gives its levels");
     if (columns->sorted.count && !columns_first_key(columns) && !columns->chosen_alone)

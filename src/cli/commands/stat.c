@@ -168,10 +168,15 @@ static bool print(struct counting *counting, struct buffer *text, struct error *
     return false;
 }
 
-static bool print_interval(struct counting *counting, uint64_t now, struct error *err)
+static void forget_counts(struct counting *counting)
 {
     counting->results.lines.count = 0;
     counting->results.seconds = (struct mean){0};
+}
+
+static bool print_interval(struct counting *counting, uint64_t now, struct error *err)
+{
+    forget_counts(counting);
     read_counters(counting, now);
     AUTO_BUFFER struct buffer text = {0};
     stat_text_interval(&text, &counting->results, &counting->settings.style, counting->intervals++,
@@ -397,6 +402,8 @@ static bool run_once(struct counting *counting, struct error *err)
     results->system_seconds = seconds_of(command->usage.ru_stime);
     if (counting->settings.interval)
         return has_all_intervals(counting) || print_interval(counting, now, err);
+    if (!counting->settings.runs)
+        forget_counts(counting);
     read_counters(counting, now);
     return true;
 }
@@ -474,13 +481,13 @@ static int run(struct counting *counting, int argc, char **argv)
     struct error err;
     bool done = true;
     int status = EXIT_SUCCESS;
-    for (uint64_t i = 0; done && i < settings->runs && !command->interrupted_by && !counting->was_stopped;
-         i++) {
+    uint64_t runs = settings->runs ? settings->runs : UINT64_MAX;
+    for (uint64_t i = 0; done && i < runs && !command->interrupted_by && !counting->was_stopped; i++) {
         if (!run_step(counting, "--pre", settings->pre))
             break;
         if (settings->syncs)
             sync();
-        done = run_once(counting, &err);
+        done = run_once(counting, &err) && (settings->runs || print_summary(counting, &err));
         /* A command has no say if we ended it. */
         if (!status && !command->was_ended)
             status = command->status;
@@ -490,7 +497,7 @@ static int run(struct counting *counting, int argc, char **argv)
     }
     if (counting->step_failed && !counting->started_at)
         return EXIT_FAILURE;
-    done = done && (settings->interval || print_summary(counting, &err));
+    done = done && (settings->interval || !settings->runs || print_summary(counting, &err));
     if (counting->was_stopped)
         control_ack(&settings->control);
     command->waker = NULL;

@@ -13,7 +13,8 @@ struct stat_settings {
     const char *path;       /* NULL for standard error */
     bool has_output, appends, counts_nothing, lists_runs, syncs;
     unsigned details;
-    uint64_t runs, max_intervals;
+    uint64_t runs; /* 0 for no end, and then each is printed by itself */
+    uint64_t max_intervals;
     uint64_t interval, timeout; /* nanoseconds, or 0 */
 };
 

@@ -43,7 +43,9 @@ static const struct option options[] = {
      "count only matching hits of the tracepoints before it"},
     {'d', "detailed", ARGUMENT_NONE, NULL, "add cache events; up to three times for more"},
     {'n', "null", ARGUMENT_NONE, NULL, "count nothing but time"},
-    {'r', "repeat", ARGUMENT_REQUIRED, "N", "run the command N times, and give means and their errors"},
+    {'r', "repeat", ARGUMENT_REQUIRED, "N",
+     "run the command N times, and give means and their errors;\n0 repeats it until Ctrl-C, and prints each "
+     "run"},
     {OPTION_TABLE, "table", ARGUMENT_NONE, NULL, "with -r, list the time of each run"},
     {OPTION_PRE, "pre", ARGUMENT_REQUIRED, "COMMAND", "run a shell command before each run, uncounted"},
     {OPTION_POST, "post", ARGUMENT_REQUIRED, "COMMAND", "the same, after each run"},
@@ -87,7 +89,7 @@ static bool take_option(void *context, int id, const char *value, struct error *
     case OPTION_FILTER:
         return capture_options_add_filter(capture_options, value, err);
     case 'r':
-        return options_number("-r", value, 1, INT32_MAX, &settings->runs, err);
+        return options_number("-r", value, 0, INT32_MAX, &settings->runs, err);
     case 'I':
         return take_milliseconds("-I", value, &settings->interval, err);
     case OPTION_TIMEOUT:
@@ -132,9 +134,9 @@ static const char *contradiction(const struct stat_settings *settings, bool has_
 {
     if (settings->style.json && settings->style.separator)
         return "-x and --json cannot be combined";
-    if (settings->runs > 1 && settings->interval)
+    if (settings->runs != 1 && settings->interval)
         return "-r and -I cannot be combined";
-    if (settings->runs > 1 && !has_command)
+    if (settings->runs != 1 && !has_command)
         return "-r needs a command to repeat";
     if (settings->max_intervals && !settings->interval)
         return "--interval-count needs -I";
