@@ -171,8 +171,9 @@ def test_threads_are_counted_apart_as_in_perf(start):
 
     for form in [], ["-j"]:
         assert rows("ringside", "-p", target.pid, *form) == rows("perf", "-p", target.pid, *form)
+    tids = "|".join(os.listdir(f"/proc/{target.pid}/task"))
     for scope in ["-p", target.pid], ["-a"]:
-        counts = re.findall(r"(?m)^(few|ma_ny)-\d+,(\d+),", "\n".join(rows("ringside", "-x,", *scope)))
+        counts = re.findall(rf"(?m)^(few|ma_ny)-(?:{tids}),(\d+),", "\n".join(rows("ringside", "-x,", *scope)))
         assert counts == [("ma_ny", "5"), ("few", "2")]
 
 
