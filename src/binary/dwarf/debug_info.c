@@ -1,160 +1,44 @@
 #include "binary/dwarf/debug_info.h"
 
-#include "base/map.h"
-#include "base/sort.h"
-#include "binary/dwarf/debug_sections.h"
-#include "binary/dwarf/line_table.h"
-#include "binary/dwarf/package.h"
+#include "binary/dwarf/entries.h"
+#include "binary/dwarf/split_units.h"
 #include "binary/symbols/demangle.h"
 
 #include <dwarf.h>
-#include <errno.h>
-#include <inttypes.h>
 
-#define NO_SCOPE UINT32_MAX
 #define NO_NUMBER UINT64_MAX
 #define MAX_NESTING 1024
-#define MAX_ORIGINS 16
 #define MAX_PADDING 8            /* after the last entry of a unit */
 #define GNU_DISCRIMINATOR 0x2136 /* an attribute that elfutils 0.188 has no name for */
 
-/* Addresses that belong to a unit or to a scope. */
-struct range {
-    uint64_t start, end;
-    uint64_t reach; /* the furthest end of this range and all before it */
-    uint32_t owner;
-};
-
-typedef VECTOR(struct range) range_vector;
-
-/* A function, or a call that was inlined into the scope `parent`. */
-struct die_scope {
-    Dwarf_Die entry;
-    uint32_t parent;
-    bool described; /* the rest is known */
-    uint32_t first_line, call_line, call_discriminator;
-    const char *name;
-};
-
-struct unit {
-    Dwarf_Die entry; /* for a split unit, its skeleton */
-    bool split, walked, lines_read;
-    Dwarf *dwo; /* once it is open; libdw owns it */
-    char *dwo_path;
-    Dwarf_Die root; /* once it is walked: the entry that holds its scopes */
-    struct line_table lines;
-    VECTOR(struct die_scope) scopes;
-    range_vector ranges;
-};
-
-struct debug_info {
-    const struct image *image;
-    struct warnings *warnings;
-    bool keeps_mangled;
-    bool is_damaged; /* and there has been a warning */
-    struct debug_sections own, shared;
-    struct image *package_image;
-    struct package *package;
-    struct line_sections line_sections;
-    range_vector code; /* the executable sections */
-    VECTOR(struct unit) units;
-    range_vector ranges;
-    struct map texts; /* our readable copies, by the address of the original */
-};
-
-static const char *path_of(const struct debug_info *info, const Dwarf_Die *entry)
-{
-    if (package_unit_of(info->package, entry->cu))
-        return info->package_image->path;
-    const Dwarf *dwarf = dwarf_cu_getdwarf(entry->cu);
-    vector_each (unit, &info->units)
-        if (unit->dwo == dwarf)
-            return unit->dwo_path;
-    return dwarf == info->shared.dwarf ? info->shared.image->path : info->image->path;
-}
-
-/* One fault often brings on many more, so only the first gets a warning. `entry` may be NULL. */
-static void warn_damage(struct debug_info *info, Dwarf_Die *entry, const char *cause)
-{
-    if (info->is_damaged)
-        return;
-    info->is_damaged = true;
-    AUTO_FREE char *place =
-        entry ? memory_format("the entry at %#" PRIx64, dwarf_dieoffset(entry)) : memory_string("a unit");
-    warnings_add(
-        info->warnings,
-        "%s: some lines or inline frames are missing, since %s of its debug information cannot be read: %s",
-        entry ? path_of(info, entry) : info->image->path, place, cause);
-}
-
-static void warn_libdw_error(struct debug_info *info, Dwarf_Die *entry)
-{
-    warn_damage(info, entry, dwarf_errmsg(-1));
-}
-
-static int compare_ranges(const void *left, const void *right)
-{
-    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
-}
-
-static void finish_ranges(range_vector *ranges)
-{
-    vector_sort_by_first_word(ranges, compare_ranges);
-    uint64_t reach = 0;
-    vector_each (range, ranges)
-        range->reach = reach = MAX(reach, range->end);
-}
-
-/* The first or the last owner whose range holds the address. `extent` may be NULL. */
-static uint32_t find_owner(const range_vector *ranges, uint64_t address, bool last,
-                           struct lookup_extent *extent)
-{
-    uint32_t found = NO_SCOPE;
-    size_t i;
-    vector_count_up_to(i, ranges, start, address);
-    if (i < ranges->count)
-        extent_stop_at(extent, ranges->items[i].start);
-    while (i--) {
-        const struct range *range = &ranges->items[i];
-        extent_stop_at(extent, range->reach);
-        if (range->reach <= address)
-            break;
-        extent_stop_at(extent, range->start);
-        extent_stop_at(extent, range->end);
-        if (range->end > address && (found == NO_SCOPE || (range->owner > found) == last))
-            found = range->owner;
-    }
-    return found;
-}
-
-static void add_range(const struct debug_info *info, struct range range, range_vector *ranges)
+static void add_range(const struct debug_info *info, struct owned_range range, owned_ranges *ranges)
 {
     /* Functions that the linker dropped keep their entries, at addresses outside the code. */
-    if (range.start < range.end && find_owner(&info->code, range.start, false, NULL) != NO_SCOPE)
+    if (range.start < range.end && owned_ranges_find(&info->code, range.start, false, NULL) != NO_OWNER)
         vector_push(ranges, range);
 }
 
-static void add_plain_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner, range_vector *ranges)
+static void add_plain_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner, owned_ranges *ranges)
 {
     Dwarf_Addr base, start, end;
     ptrdiff_t next = 0;
     while ((next = dwarf_ranges(entry, next, &base, &start, &end)) > 0)
-        add_range(info, (struct range){start, end, .owner = owner}, ranges);
+        add_range(info, (struct owned_range){start, end, .owner = owner}, ranges);
     if (next < 0)
-        warn_libdw_error(info, entry);
+        entry_warn_libdw_error(info, entry);
 }
 
 static void add_packaged_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner,
-                                range_vector *ranges)
+                                owned_ranges *ranges)
 {
     AUTO_VECTOR u64_vector bounds = {0};
     if (!package_ranges(package_unit_of(info->package, entry->cu), entry, &bounds))
-        warn_damage(info, entry, "its addresses are damaged");
+        entry_warn_damage(info, entry, "its addresses are damaged");
     for (size_t i = 0; i < bounds.count; i += 2)
-        add_range(info, (struct range){bounds.items[i], bounds.items[i + 1], .owner = owner}, ranges);
+        add_range(info, (struct owned_range){bounds.items[i], bounds.items[i + 1], .owner = owner}, ranges);
 }
 
-static bool add_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner, range_vector *ranges)
+static bool add_ranges(struct debug_info *info, Dwarf_Die *entry, uint32_t owner, owned_ranges *ranges)
 {
     size_t before = ranges->count;
     if (package_unit_of(info->package, entry->cu))
@@ -171,7 +55,7 @@ static bool may_hold_code(int tag)
 }
 
 /* Returns the scope that the entry's children are in. */
-static uint32_t add_scope(struct debug_info *info, struct unit *unit, Dwarf_Die *entry, int tag,
+static uint32_t add_scope(struct debug_info *info, struct debug_unit *unit, Dwarf_Die *entry, int tag,
                           uint32_t parent)
 {
     uint32_t scope = (uint32_t)unit->scopes.count;
@@ -182,22 +66,22 @@ static uint32_t add_scope(struct debug_info *info, struct unit *unit, Dwarf_Die 
     /* An inlined call with no code of its own can still be the parent of one that has. */
     if (!has_code && !inlined)
         return parent;
-    vector_push(&unit->scopes, (struct die_scope){*entry, inlined ? parent : NO_SCOPE});
+    vector_push(&unit->scopes, (struct die_scope){*entry, inlined ? parent : NO_OWNER});
     return scope;
 }
 
 /* Returns where the children end, or NULL if that is not known or is the end of the unit. */
-static const char *walk_children(struct debug_info *info, struct unit *unit, Dwarf_Die *outer,
+static const char *walk_children(struct debug_info *info, struct debug_unit *unit, Dwarf_Die *outer,
                                  uint32_t parent, unsigned depth)
 {
     if (depth > MAX_NESTING) {
-        warn_damage(info, outer, "it is nested too deeply");
+        entry_warn_damage(info, outer, "it is nested too deeply");
         return NULL;
     }
     Dwarf_Die next;
     int result = dwarf_child(outer, &next);
     if (result < 0)
-        warn_libdw_error(info, outer);
+        entry_warn_libdw_error(info, outer);
     if (result != 0)
         return NULL;
     while (result == 0) {
@@ -208,150 +92,9 @@ static const char *walk_children(struct debug_info *info, struct unit *unit, Dwa
             walk_children(info, unit, &entry, scope, depth + 1);
         result = dwarf_siblingof(&entry, &next);
         if (result < 0)
-            warn_libdw_error(info, &entry);
+            entry_warn_libdw_error(info, &entry);
     }
     return result > 0 ? next.addr : NULL;
-}
-
-/* libdw looks for an entry of a DWARF 5 supplementary file in the main one. */
-static bool follow_reference(const struct debug_info *info, Dwarf_Attribute *reference, Dwarf_Die *out)
-{
-    unsigned form = dwarf_whatform(reference);
-    /* That is an offset in the .dwo file, and a package does not say where in that the unit was. */
-    if (form == DW_FORM_ref_addr && package_unit_of(info->package, reference->cu))
-        return false;
-    if (form != DW_FORM_ref_sup4 && form != DW_FORM_ref_sup8)
-        return dwarf_formref_die(reference, out) != NULL;
-    Dwarf_Off offset = form == DW_FORM_ref_sup4 ? load_u32(reference->valp) : load_u64(reference->valp);
-    return info->shared.dwarf && dwarf_offdie(info->shared.dwarf, offset, out);
-}
-
-/* Set in an attribute's name, to look in the entry's origins too. */
-#define INHERITED (1U << 31)
-
-/* dwarf_attr_integrate() would open a split unit's file if a reference led to its skeleton. */
-static bool find_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name, Dwarf_Attribute *out)
-{
-    Dwarf_Die at = *entry;
-    for (int steps = 0; steps < MAX_ORIGINS; steps++) {
-        if (dwarf_attr(&at, name & ~INHERITED, out))
-            return true;
-        if (!(name & INHERITED) ||
-            (!dwarf_attr(&at, DW_AT_abstract_origin, out) && !dwarf_attr(&at, DW_AT_specification, out)))
-            return false;
-        if (!follow_reference(info, out, &at) || dwarf_tag(&at) == DW_TAG_invalid)
-            break;
-    }
-    warn_damage(info, entry, "its origin cannot be found");
-    return false;
-}
-
-static const char *string_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    if (!find_attribute(info, entry, name, &attribute))
-        return NULL;
-    const struct package_unit *packaged = package_unit_of(info->package, attribute.cu);
-    const char *string = packaged ? package_string(packaged, &attribute) : dwarf_formstring(&attribute);
-    if (!string)
-        warn_damage(info, entry, packaged ? "its name cannot be found" : dwarf_errmsg(-1));
-    return string;
-}
-
-static Dwarf_Word number_attribute(struct debug_info *info, Dwarf_Die *entry, unsigned name,
-                                   Dwarf_Word absent)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word value;
-    if (!find_attribute(info, entry, name, &attribute))
-        return absent;
-    if (dwarf_formudata(&attribute, &value) == 0)
-        return value;
-    warn_libdw_error(info, entry);
-    return absent;
-}
-
-/* A path as the compiler wrote it, made whole with the folder that it ran in. */
-static char *whole_path(struct debug_info *info, struct unit *unit, const char *path)
-{
-    const char *folder = string_attribute(info, &unit->entry, DW_AT_comp_dir);
-    return path[0] == '/' || !folder || folder[0] != '/' ? memory_string(path)
-                                                         : memory_format("%s/%s", folder, path);
-}
-
-/* `why` is what opening it gave. */
-static void warn_missing_dwo(const struct debug_info *info, const char *path, int why)
-{
-    if (why == ENOENT || why == EINVAL || why == ENOEXEC)
-        warnings_add(info->warnings,
-                     "%s: inline frames are missing, since %s is missing or is not an ELF file",
-                     info->image->path, path);
-    else
-        warnings_add(info->warnings, "%s: inline frames are missing, since %s cannot be opened: %s",
-                     info->image->path, path, strerror(why));
-}
-
-/* libdw would open whatever is at the path, even a FIFO. So it is asked only once we have the file open. */
-static bool link_dwo(struct unit *unit, struct image *dwo, Dwarf_Die *root, struct error *err)
-{
-    if (!debug_sections_check_dwo(dwo, err))
-        return false;
-    if (dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr)
-        return true;
-    if (!debug_sections_try_libelf(dwo, err))
-        return false;
-    return error_set(err, "it is damaged or from another build");
-}
-
-/* A section of the binary's own, from the offset in one of a skeleton's attributes on. */
-static struct bytes section_from(struct debug_info *info, struct unit *unit, const char *name,
-                                 unsigned attribute)
-{
-    struct cursor in = cursor_over(image_section(info->own.image, name).bytes);
-    cursor_skip(&in, number_attribute(info, &unit->entry, attribute, 0));
-    return cursor_bytes(&in, cursor_left(&in));
-}
-
-static bool open_packaged_unit(struct debug_info *info, struct unit *unit, Dwarf_Die *root, struct error *err)
-{
-    bool is_gnu = dwarf_hasattr(&unit->entry, DW_AT_GNU_addr_base);
-    struct skeleton skeleton = {
-        .is_gnu = is_gnu,
-        .addresses = section_from(info, unit, ".debug_addr", is_gnu ? DW_AT_GNU_addr_base : DW_AT_addr_base),
-        .ranges = section_from(info, unit, ".debug_ranges", DW_AT_GNU_ranges_base)};
-    dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, NULL, &skeleton.id, NULL, NULL);
-    if (dwarf_hasattr(&unit->entry, DW_AT_low_pc) && dwarf_lowpc(&unit->entry, &skeleton.base) != 0)
-        return error_set(err, "a skeleton unit is damaged: %s", dwarf_errmsg(-1));
-    return package_open_unit(info->package, &skeleton, root, err) != NULL;
-}
-
-static bool open_split_unit(struct debug_info *info, struct unit *unit, Dwarf_Die *root)
-{
-    struct error err;
-    if (info->package && open_packaged_unit(info, unit, root, &err))
-        return true;
-    const char *name = string_attribute(info, &unit->entry, DW_AT_dwo_name);
-    if (!name)
-        name = string_attribute(info, &unit->entry, DW_AT_GNU_dwo_name);
-    AUTO_FREE char *path = whole_path(info, unit, name ? name : "");
-    struct image *dwo = image_open(path);
-    if (!dwo) {
-        if (info->package)
-            warnings_add(info->warnings, "%s: inline frames are missing, since %s", info->package_image->path,
-                         err.message);
-        else
-            warn_missing_dwo(info, path, errno);
-        return false;
-    }
-    bool is_linked = link_dwo(unit, dwo, root, &err);
-    image_close(dwo);
-    if (!is_linked) {
-        warnings_add(info->warnings, "%s: inline frames are missing, since %s", path, err.message);
-        return false;
-    }
-    unit->dwo = dwarf_cu_getdwarf(root->cu);
-    unit->dwo_path = memory_string(path);
-    return true;
 }
 
 /* Where the unit of this entry says that it ends, as an offset in .debug_info; or 0. */
@@ -363,18 +106,18 @@ static Dwarf_Off unit_end(Dwarf_Die *entry)
     return result == 0 ? end : 0;
 }
 
-static void walk_unit(struct debug_info *info, struct unit *unit)
+static void walk_unit(struct debug_info *info, struct debug_unit *unit)
 {
     if (unit->walked)
         return;
     unit->walked = true;
     Dwarf_Die root = unit->entry;
     /* A skeleton may hold the inlined calls itself (-fsplit-dwarf-inlining). */
-    if (unit->split && !open_split_unit(info, unit, &root))
+    if (unit->split && !split_unit_open(info, unit, &root))
         root = unit->entry;
     unit->root = root;
-    const char *last = walk_children(info, unit, &root, NO_SCOPE, 0);
-    finish_ranges(&unit->ranges);
+    const char *last = walk_children(info, unit, &root, NO_OWNER, 0);
+    owned_ranges_finish(&unit->ranges);
 
     /* A zero ends a list of entries, so bytes that were wiped are no error to libdw. */
     Dwarf_Die after;
@@ -382,7 +125,7 @@ static void walk_unit(struct debug_info *info, struct unit *unit)
         last = after.addr;
     if (last &&
         dwarf_dieoffset(&root) + (size_t)(last - (const char *)root.addr) + MAX_PADDING < unit_end(&root))
-        warn_damage(info, &root, "its children end before the unit does");
+        entry_warn_damage(info, &root, "its children end before the unit does");
 }
 
 /* Returns where the unit ends. `entry` is all zeros if libdw does not know the unit's version or type. */
@@ -390,15 +133,15 @@ static Dwarf_Off index_unit(struct debug_info *info, Dwarf_Half version, uint8_t
 {
     if (!entry->addr) {
         AUTO_FREE char *cause = memory_format("version %u with unit type %u is unknown", version, type);
-        warn_damage(info, NULL, cause);
+        entry_warn_damage(info, NULL, cause);
         return 0;
     }
     int tag = dwarf_tag(entry);
     bool has_code = tag == DW_TAG_compile_unit || tag == DW_TAG_skeleton_unit;
     if (!has_code && tag != DW_TAG_partial_unit && tag != DW_TAG_type_unit)
-        warn_damage(info, entry, "it does not start a unit");
+        entry_warn_damage(info, entry, "it does not start a unit");
     if (has_code && add_ranges(info, entry, (uint32_t)info->units.count, &info->ranges))
-        vector_push(&info->units, (struct unit){.entry = *entry, .split = type == DW_UT_skeleton});
+        vector_push(&info->units, (struct debug_unit){.entry = *entry, .split = type == DW_UT_skeleton});
     return unit_end(entry);
 }
 
@@ -407,9 +150,9 @@ static void index_units(struct debug_info *info)
 {
     each_section (section, info->image)
         if (section.header.sh_flags & SHF_EXECINSTR)
-            vector_push(&info->code, (struct range){section.header.sh_addr,
-                                                    section.header.sh_addr + section.header.sh_size});
-    finish_ranges(&info->code);
+            vector_push(&info->code, (struct owned_range){section.header.sh_addr,
+                                                          section.header.sh_addr + section.header.sh_size});
+    owned_ranges_finish(&info->code);
 
     Dwarf_CU *unit = NULL;
     Dwarf_Half version;
@@ -419,13 +162,13 @@ static void index_units(struct debug_info *info)
     int result;
     while ((result = dwarf_get_units(info->own.dwarf, unit, &unit, &version, &type, &entry, NULL)) == 0)
         end = index_unit(info, version, type, &entry);
-    finish_ranges(&info->ranges);
+    owned_ranges_finish(&info->ranges);
 
     size_t size = image_section(info->own.image, ".debug_info").bytes.size;
     if (result < 0)
-        warn_libdw_error(info, NULL);
+        entry_warn_libdw_error(info, NULL);
     else if (end > size || end + MAX_PADDING < size)
-        warn_damage(info, NULL, "its length is wrong");
+        entry_warn_damage(info, NULL, "its length is wrong");
 }
 
 #define SOURCE_SECTIONS                                                                            \
@@ -515,10 +258,10 @@ void debug_info_close(struct debug_info *info)
 
 static const char *linkage_name(struct debug_info *info, Dwarf_Die *entry)
 {
-    const char *name = string_attribute(info, entry, INHERITED | DW_AT_linkage_name);
+    const char *name = entry_string(info, entry, INHERITED | DW_AT_linkage_name);
     if (!name)
-        name = string_attribute(info, entry, INHERITED | DW_AT_MIPS_linkage_name);
-    return name ? name : string_attribute(info, entry, INHERITED | DW_AT_name);
+        name = entry_string(info, entry, INHERITED | DW_AT_MIPS_linkage_name);
+    return name ? name : entry_string(info, entry, INHERITED | DW_AT_name);
 }
 
 static const char *function_name(struct debug_info *info, Dwarf_Die *entry, struct arena *arena)
@@ -538,21 +281,22 @@ static void warn_damaged_lines(const struct debug_info *info)
                  info->image->path);
 }
 
-static const struct line_table *lines_of(struct debug_info *info, struct unit *unit)
+static const struct line_table *lines_of(struct debug_info *info, struct debug_unit *unit)
 {
     if (unit->lines_read)
         return &unit->lines;
     unit->lines_read = true;
-    Dwarf_Word offset = number_attribute(info, &unit->entry, DW_AT_stmt_list, NO_NUMBER);
+    Dwarf_Word offset = entry_number(info, &unit->entry, DW_AT_stmt_list, NO_NUMBER);
     if (offset == NO_NUMBER)
         return &unit->lines;
-    const char *folder = string_attribute(info, &unit->entry, DW_AT_comp_dir);
+    const char *folder = entry_string(info, &unit->entry, DW_AT_comp_dir);
     if (!line_table_read(&unit->lines, &info->line_sections, offset, folder))
         warn_damaged_lines(info);
     return &unit->lines;
 }
 
-static const char *file_name(struct debug_info *info, struct unit *unit, uint64_t number, struct arena *arena)
+static const char *file_name(struct debug_info *info, struct debug_unit *unit, uint64_t number,
+                             struct arena *arena)
 {
     const char *path = line_table_file(lines_of(info, unit), number);
     /* Before version 5, 0 stands for no file. */
@@ -561,13 +305,13 @@ static const char *file_name(struct debug_info *info, struct unit *unit, uint64_
     if (!path)
         return NULL;
     if (!map_get(&info->texts, (uintptr_t)path)) {
-        AUTO_FREE char *whole = whole_path(info, unit, path);
+        AUTO_FREE char *whole = unit_whole_path(info, unit, path);
         map_put(&info->texts, (uintptr_t)path, arena_string(arena, whole));
     }
     return map_get(&info->texts, (uintptr_t)path);
 }
 
-static struct source_place line_of(struct debug_info *info, struct unit *unit, uint64_t address,
+static struct source_place line_of(struct debug_info *info, struct debug_unit *unit, uint64_t address,
                                    struct arena *arena)
 {
     const struct line_row *row = line_table_find(lines_of(info, unit), address);
@@ -576,25 +320,25 @@ static struct source_place line_of(struct debug_info *info, struct unit *unit, u
     return (struct source_place){.file = file_name(info, unit, row->file, arena), .line = row->line};
 }
 
-static struct source_place call_site_of(struct debug_info *info, struct unit *unit, Dwarf_Die *call,
+static struct source_place call_site_of(struct debug_info *info, struct debug_unit *unit, Dwarf_Die *call,
                                         struct arena *arena)
 {
-    Dwarf_Word file = number_attribute(info, call, DW_AT_call_file, NO_NUMBER);
+    Dwarf_Word file = entry_number(info, call, DW_AT_call_file, NO_NUMBER);
     return (struct source_place){.file = file == NO_NUMBER ? NULL : file_name(info, unit, file, arena),
-                                 .line = (uint32_t)number_attribute(info, call, DW_AT_call_line, 0)};
+                                 .line = (uint32_t)entry_number(info, call, DW_AT_call_line, 0)};
 }
 
-/* Returns the unit around an address, or NULL, and its innermost scope there, which may be NO_SCOPE. */
-static struct unit *find_unit(struct debug_info *info, uint64_t address, uint32_t *innermost,
-                              struct lookup_extent *extent)
+/* Returns the unit around an address, or NULL, and its innermost scope there, which may be NO_OWNER. */
+static struct debug_unit *find_unit(struct debug_info *info, uint64_t address, uint32_t *innermost,
+                                    struct lookup_extent *extent)
 {
-    uint32_t owner = find_owner(&info->ranges, address, false, extent);
-    if (owner == NO_SCOPE)
+    uint32_t owner = owned_ranges_find(&info->ranges, address, false, extent);
+    if (owner == NO_OWNER)
         return NULL;
-    struct unit *unit = &info->units.items[owner];
+    struct debug_unit *unit = &info->units.items[owner];
     walk_unit(info, unit);
     /* Scopes are numbered outside in, so the last one around an address is the innermost. */
-    *innermost = find_owner(&unit->ranges, address, true, extent);
+    *innermost = owned_ranges_find(&unit->ranges, address, true, extent);
     return unit;
 }
 
@@ -607,10 +351,10 @@ void debug_info_find_extent(struct debug_info *info, struct lookup_extent *exten
 const struct source_chain *debug_info_source(struct debug_info *info, uint64_t address, struct arena *arena)
 {
     uint32_t innermost, count = 1;
-    struct unit *unit = find_unit(info, address, &innermost, NULL);
+    struct debug_unit *unit = find_unit(info, address, &innermost, NULL);
     if (!unit)
         return NULL;
-    for (uint32_t at = innermost; at != NO_SCOPE && unit->scopes.items[at].parent != NO_SCOPE;
+    for (uint32_t at = innermost; at != NO_OWNER && unit->scopes.items[at].parent != NO_OWNER;
          at = unit->scopes.items[at].parent)
         count++;
     struct source_chain *source = arena_allocate(arena, sizeof *source + count * sizeof *source->places);
@@ -630,9 +374,9 @@ static const struct die_scope *describe_scope(struct debug_info *info, struct di
         return scope;
     scope->described = true;
     scope->name = linkage_name(info, &scope->entry);
-    scope->first_line = (uint32_t)number_attribute(info, &scope->entry, INHERITED | DW_AT_decl_line, 0);
-    scope->call_line = (uint32_t)number_attribute(info, &scope->entry, DW_AT_call_line, 0);
-    scope->call_discriminator = (uint32_t)number_attribute(info, &scope->entry, GNU_DISCRIMINATOR, 0);
+    scope->first_line = (uint32_t)entry_number(info, &scope->entry, INHERITED | DW_AT_decl_line, 0);
+    scope->call_line = (uint32_t)entry_number(info, &scope->entry, DW_AT_call_line, 0);
+    scope->call_discriminator = (uint32_t)entry_number(info, &scope->entry, GNU_DISCRIMINATOR, 0);
     return scope;
 }
 
@@ -640,12 +384,12 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_v
 {
     out->count = 0;
     uint32_t at;
-    struct unit *unit = find_unit(info, address, &at, NULL);
+    struct debug_unit *unit = find_unit(info, address, &at, NULL);
     if (!unit)
         return;
     const struct line_row *row = line_table_find(lines_of(info, unit), address);
     uint32_t line = row ? row->line : 0, discriminator = row ? row->discriminator : 0;
-    for (; at != NO_SCOPE; at = unit->scopes.items[at].parent) {
+    for (; at != NO_OWNER; at = unit->scopes.items[at].parent) {
         const struct die_scope *scope = describe_scope(info, &unit->scopes.items[at]);
         vector_push(out, (struct source_frame){scope->name, line, scope->first_line, discriminator});
         line = scope->call_line;
@@ -660,10 +404,10 @@ void debug_info_each_function(struct debug_info *info,
 {
     vector_each (unit, &info->units) {
         walk_unit(info, unit);
-        const char *producer = string_attribute(info, &unit->root, DW_AT_producer);
+        const char *producer = entry_string(info, &unit->root, DW_AT_producer);
         vector_each (range, &unit->ranges) {
             struct die_scope *scope = &unit->scopes.items[range->owner];
-            if (scope->parent == NO_SCOPE && describe_scope(info, scope)->name)
+            if (scope->parent == NO_OWNER && describe_scope(info, scope)->name)
                 visit(context,
                       &(struct source_frame){scope->name, .first_line = scope->first_line,
                                              .producer = producer},
@@ -675,39 +419,11 @@ void debug_info_each_function(struct debug_info *info,
 bool debug_info_function(struct debug_info *info, uint64_t address, Dwarf_Die *out)
 {
     uint32_t at;
-    struct unit *unit = find_unit(info, address, &at, NULL);
-    if (!unit || at == NO_SCOPE)
+    struct debug_unit *unit = find_unit(info, address, &at, NULL);
+    if (!unit || at == NO_OWNER)
         return false;
-    while (unit->scopes.items[at].parent != NO_SCOPE)
+    while (unit->scopes.items[at].parent != NO_OWNER)
         at = unit->scopes.items[at].parent;
     *out = unit->scopes.items[at].entry;
-    return true;
-}
-
-const char *debug_info_name(struct debug_info *info, Dwarf_Die *entry)
-{
-    return string_attribute(info, entry, INHERITED | DW_AT_name);
-}
-
-uint64_t debug_info_number(struct debug_info *info, Dwarf_Die *entry, unsigned attribute, uint64_t absent)
-{
-    Dwarf_Attribute found;
-    Dwarf_Word number;
-    bool flag;
-    if (!find_attribute(info, entry, INHERITED | attribute, &found))
-        return absent;
-    if (dwarf_formflag(&found, &flag) == 0)
-        return flag;
-    return dwarf_formudata(&found, &number) == 0 ? number : absent;
-}
-
-bool debug_info_follow(struct debug_info *info, Dwarf_Die *entry, unsigned attribute, Dwarf_Die *out)
-{
-    Dwarf_Attribute reference;
-    Dwarf_Die found;
-    if (!find_attribute(info, entry, INHERITED | attribute, &reference) ||
-        !follow_reference(info, &reference, &found))
-        return false;
-    *out = found;
     return true;
 }
