@@ -54,7 +54,7 @@ def test_a_recorded_sequence_equals_the_single_stepped_one(boot, machine, flags)
 def test_branches_have_their_known_odds(boot, habit):
     guest = boot(NEWEST)
     odds = guest.program("odds.c", *ODDS_FLAGS, SIGNED)
-    print(guest.run(f"{AS_USER} {OFTEN} ./odds 500000 {habit}").stderr)
+    print(guest.run(f"{AS_USER} {OFTEN} ./odds 3000000 {habit}").stderr)
     calls = entries(odds)
     assert_known_odds(calls)
     # Bursts that ended at the kernel would miss what comes after it.
@@ -64,7 +64,7 @@ def test_branches_have_their_known_odds(boot, habit):
 def test_stacks_are_whole_and_profgen_finds_the_odds(boot):
     guest = boot(NEWEST)
     guest.program("odds.c", *ODDS_FLAGS, SIGNED, "-fomit-frame-pointer", "-static")
-    guest.run(f"{OFTEN} -g ./odds 500000 call")
+    guest.run(f"{OFTEN} -g ./odds 3000000 call")
     assert share(folded(), r";_start;.*;main;play(;\w+)?$", among=r";(play|every|\w*in_\d+)(;|$)") == 1
     profgen = "ringside profgen --binary odds --format text --output -"
     assert_known_odds(heads(guest.run(f"{profgen} --ignore-stack-samples").stdout))
@@ -79,7 +79,7 @@ def test_llvm_profgen_finds_the_odds(boot):
     need("llvm-profgen-19", "perf")
     guest = boot(PLAIN)
     guest.program("odds.c", *ODDS_FLAGS)
-    guest.run(f"{OFTEN} ./odds 500000")
+    guest.run(f"{OFTEN} ./odds 3000000")
     run("llvm-profgen-19", "--binary=odds", "--perfdata=perf.data", "--format=text", "--output=odds.prof")
     assert_known_odds(heads(Path("odds.prof").read_text()))
 
@@ -91,8 +91,8 @@ def test_llvm_profgen_finds_the_odds(boot):
 def test_the_program_notices_nothing(boot, habit):
     guest = boot(PLAIN)
     guest.program("touchy.c", "-D_GNU_SOURCE")
-    # On one CPU, only root's priority lets ringside find a thread awake that sleeps so often.
-    user = "" if habit == "waits" else AS_USER
+    # On one CPU, only root's priority lets ringside stop a thread between signals that come so often.
+    user = "" if habit in ("waits", "queued_signals") else AS_USER
     done = guest.run(f"{user} {OFTEN} ./touchy {habit} 0.2", status=None)
     assert (done.stdout, done.returncode) == ("", UNDISTURBED), done.stderr
     assert bursts(done) > 0
