@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "capture/procfs.h"
+#include "catalog/choice_filter.h"
 #include "event/event.h"
 
 #include <errno.h>
@@ -149,9 +150,7 @@ static bool open_descriptor(struct opening *opening, struct counter *counter, st
     vector_push(&counter->descriptors, (struct counter_descriptor){fd, place->cpu, place->pid, leads});
     if (leads)
         place->group_fd = fd;
-    const char *filter = counter->choice->filter;
-    return !filter || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0 ||
-           error_system(err, errno, "cannot filter %s by '%s'", counter->name, filter);
+    return choice_apply_filter(counter->choice, fd, err);
 }
 
 static bool open_group_at(struct opening *opening, size_t leader, struct kernel_place place,

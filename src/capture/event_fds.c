@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "capture/hotplug.h"
+#include "catalog/choice_filter.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -186,9 +187,7 @@ static bool connect_ring(struct event_fds *event_fds, struct event_fd *event_fd,
     }
     if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, event_fd->ring->fd) != 0)
         return error_system(err, errno, "cannot connect %s to its ring", event->name);
-    if (choice && choice->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, choice->filter) != 0)
-        return error_system(err, errno, "cannot filter %s by '%s'", event->name, choice->filter);
-    return true;
+    return !choice || choice_apply_filter(choice, fd, err);
 }
 
 /* The lowest free descriptor is always the one given. */

@@ -7,6 +7,25 @@
 /* An array starts at a 16-bit offset, and its elements have up to 8 bytes. */
 #define MAX_ELEMENTS ((PRINT_FORMAT_BUFFER_SIZE - UINT16_MAX) / 8 - 1)
 
+void print_format_translate(struct bytes format, struct buffer *out)
+{
+    static const char call[] = "__print_dynamic_array(", of_bytes[] = ", 1)";
+    AUTO_BUFFER struct buffer copy = {0};
+    buffer_add_bytes(&copy, format);
+    const char *start = buffer_terminate(&copy), *rest = start;
+    for (const char *at = start; (at = strstr(at, call)); at++) {
+        const char *field = at + strlen(call);
+        int length = (int)strcspn(field, ",()");
+        if (!text_starts_with(field + length, of_bytes))
+            continue;
+        buffer_add(out, rest, (size_t)(at - rest));
+        buffer_format(out, "__print_hex(__get_dynamic_array(%.*s), __get_dynamic_array_len(%.*s))", length,
+                      field, length, field);
+        rest = field + length + strlen(of_bytes);
+    }
+    buffer_add(out, rest, format.size - (size_t)(rest - start));
+}
+
 /* A star is a length in "%.*s" and "%*p". */
 bool print_format_has_modest_widths(const struct tep_event *event)
 {

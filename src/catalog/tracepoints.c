@@ -199,9 +199,11 @@ static void parse_format(struct tracepoints *tracepoints, struct format *format)
     format->is_parsed = true;
     /* A print format that it cannot follow still leaves an event, whose fields are printed plainly. */
     struct tep_event *event = NULL;
-    if (format->usable_size)
-        tep_parse_format(*vector_last(&tracepoints->parsers), &event, (const char *)format->text.data,
-                         format->usable_size, format->system);
+    AUTO_BUFFER struct buffer text = {0};
+    print_format_translate(bytes_of(format->text.data, format->usable_size), &text);
+    if (text.size)
+        tep_parse_format(*vector_last(&tracepoints->parsers), &event, buffer_terminate(&text), text.size,
+                         format->system);
     if (!event || !fields_fit(event->format.common_fields) || !fields_fit(event->format.fields))
         return;
     if (!print_format_has_modest_widths(event))

@@ -85,6 +85,14 @@ TEST(a_division_that_the_format_guards_is_printed_as_it_says)
     tracepoints_free(tracepoints);
 }
 
+TEST(a_dynamic_array_of_bytes_is_printed_in_hex)
+{
+    struct tracepoints *tracepoints = with_print_format(
+        "\"(%s) %d (%s)\", __print_dynamic_array(name, 1), REC->size, __print_dynamic_array(name, 1)");
+    assert_string_equal(print(tracepoints, 0, 9), "(61 62 63 00) 9 (61 62 63 00)");
+    tracepoints_free(tracepoints);
+}
+
 static volatile bool *cleaned_up;
 
 static void clean_up(void)
@@ -114,6 +122,7 @@ int main(void)
         cmocka_unit_test(a_field_is_found_by_its_whole_name),
         cmocka_unit_test(only_the_samples_that_would_crash_libtraceevent_are_printed_plainly),
         cmocka_unit_test(a_division_that_the_format_guards_is_printed_as_it_says),
+        cmocka_unit_test(a_dynamic_array_of_bytes_is_printed_in_hex),
         cmocka_unit_test(a_format_that_crashes_the_parser_gives_plain_fields_and_runs_no_cleanup),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -66,6 +66,14 @@ def test_a_separate_debug_file_names_parameters_and_a_filter_tests_them():
 
 
 @needs_root
+@pytest.mark.parametrize("command", ["record", "stat"])
+def test_a_refused_filter_is_answered_with_the_fields(command):
+    done = ringside(command, "-e", "uprobe:serve,user,delta", "--filter", "usr == ann", probed("-O2"), status=None)
+    assert done.returncode and "cannot filter uprobe:serve by 'usr == ann'" in done.stderr
+    assert "with its strings in quotes. Its fields are: __probe_ip, user, delta\n" in done.stderr
+
+
+@needs_root
 def test_a_running_process_is_probed_with_its_semaphores_and_nothing_outlives_a_kill(start):
     target = start(probed("-O2"), "ready")
     assert target.stdout.readline() == "ready\n"
@@ -75,7 +83,8 @@ def test_a_running_process_is_probed_with_its_semaphores_and_nothing_outlives_a_
         watcher.stdin.write("counting\n")
         watcher.stdin.flush()
         assert watcher.stdout.readline() == "counting\n"
-    assert defined_probes().count(f"ringside_{killed.pid}_") == 2
+    # The kernel may skip a line of its list while another process removes a probe.
+    wait_until(lambda: defined_probes().count(f"ringside_{killed.pid}_") == 2)
     os.killpg(killed.pid, signal.SIGKILL)
     wait_until(lambda: f"ringside_{killed.pid}_" not in defined_probes())
     target.communicate("go\n")
@@ -147,6 +156,20 @@ def test_an_ordinary_user_can_list_probes_and_is_told_what_they_need():
     assert "a probe needs root" in done.stderr and "sudo" in done.stderr
 
 
+def test_an_overloaded_name_is_listed_with_the_parameters_that_its_functions_share():
+    Path("app.cc").write_text("void put(int key, int size) {} void put(long key, int size, char *to) {} int main() {}")
+    run("g++", "-g", "app.cc", "-o", "app")
+    assert squeezed(ringside("list", "./app", "put").stdout) == ["uprobe:./app:put,size [Function]"]
+    assert "give ./app" in ringside("list", "app").stderr
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")
+def test_parameters_that_windows_convention_has_yet_to_store_are_not_offered():
+    Path("app.c").write_text("__attribute__((ms_abi)) void put(int key, int size) {} int main(void) {}")
+    run("gcc", "-g", "app.c", "-o", "app")
+    assert squeezed(ringside("list", "./app", "put").stdout) == ["uprobe:./app:put [Function]"]
+
+
 def test_the_probes_of_a_process_are_listed(start):
     target = start(probed("-O2"), "ready")
     assert target.stdout.readline() == "ready\n"
@@ -168,6 +191,22 @@ def test_a_live_system_call_has_its_name_and_its_result():
     text = ringside("latency", "syscall", "--worst", 1000, "-F", 10, "--", "rmdir", "missing", status=1).stdout
     (trace,) = [trace for trace in traces(text) if re.search(r"started at: (rmdir|unlinkat),", trace)]
     assert heading(trace, "result") == "-2 (No such file or directory)" and still_open(text) == 0
+
+
+@needs_root
+def test_an_open_among_all_system_calls_shows_what_its_own_tracepoint_has():
+    Path("in.txt").touch()
+    text = ringside("latency", "syscall", "--worst", 1000, "-F", 10, "--", "env", "-i", "/bin/cat", "in.txt").stdout
+    opens = [heading(trace, "arguments") for trace in traces(text) if "started at: openat," in trace]
+    assert opens and all(arguments.startswith("dfd: ") for arguments in opens) and "began, and had no end" not in text
+    own_format = run(*MOUNTED, "cat", "/sys/kernel/tracing/events/syscalls/sys_enter_openat/format").stdout
+    assert sum('"in.txt"' in arguments for arguments in opens) == ("__filename_val" in own_format)
+
+
+@needs_root
+def test_one_probe_at_both_ends_takes_its_arguments_once():
+    done = ringside("latency", "between", "uprobe:serve,user", "uprobe:serve,delta", "--", probed("-O2"), status=None)
+    assert done.returncode and "give all its arguments with START" in done.stderr
 
 
 def from_file(records, *arguments, systems=("sdt_app",), **options):

@@ -177,11 +177,33 @@ static bool is_unoptimised(struct signature *signature)
     return true;
 }
 
+/*
+ * Whether the first integer is in the caller's frame, where the ABI never passes it. gcc leaves no other sign
+ * of ms_abi, whose functions store their registers there only once they run.
+ */
+static bool uses_home_space(struct signature *signature)
+{
+    each_child(child, &signature->function)
+    {
+        if (dwarf_tag(&child) != DW_TAG_formal_parameter)
+            continue;
+        struct dwarf_type type = type_of(signature->info, &child);
+        if (type.class == TYPE_FLOAT)
+            continue;
+        Dwarf_Attribute location;
+        struct place place;
+        if (!type_is_scalar(&type) || !dwarf_attr(&child, DW_AT_location, &location) || is_list(&location))
+            return false;
+        return locate_by_dwarf(signature, &child, 0, &place) && place.is_address;
+    }
+    return false;
+}
+
 bool signature_has_own_convention(struct signature *signature)
 {
     uint64_t convention =
         debug_info_number(signature->info, &signature->function, DW_AT_calling_convention, DW_CC_normal);
-    return signature->is_clone || convention != DW_CC_normal;
+    return signature->is_clone || convention != DW_CC_normal || uses_home_space(signature);
 }
 
 static int language_of(struct signature *signature)
@@ -290,7 +312,7 @@ static bool locate_by_abi(struct signature *signature, Dwarf_Die *parameter, uin
 static bool locate(struct signature *signature, Dwarf_Die *parameter, uint64_t offset, struct place *place,
                    struct error *err)
 {
-    if (locate_by_dwarf(signature, parameter, offset, place))
+    if (!uses_home_space(signature) && locate_by_dwarf(signature, parameter, offset, place))
         return true;
     if (type_of(signature->info, parameter).class == TYPE_FLOAT)
         return error_set(err, "it is in a floating-point register, which a probe cannot read");

@@ -34,7 +34,7 @@ bool listing_add_usdt(struct program_file *file, string_vector *names, struct er
     return is_whole;
 }
 
-static char *describe_function(struct program_file *file, const struct elf_symbol *symbol, const char *name)
+static void add_entry(probe_site_vector *sites, struct program_file *file, const struct elf_symbol *symbol)
 {
     struct bytes code = image_bytes_at(file->image, symbol->address, PF_X);
     const struct boundary entry = {file,
@@ -42,10 +42,14 @@ static char *describe_function(struct program_file *file, const struct elf_symbo
                                    BOUNDARY_ENTER,
                                    symbols_find(&file->go_functions, symbol->address),
                                    {symbol->name, symbol->address}};
-    CLEANUP(probe_sites_free) probe_site_vector sites = {0};
+    probe_sites_add_boundary(sites, SITE_ENTRY, &entry, "");
+}
+
+/* A name stands for all its overloads and clones, so a parameter must be readable in each. */
+static char *describe_function(const char *name, probe_site_vector *sites)
+{
     CLEANUP(string_vector_free) string_vector parameters = {0};
-    probe_sites_add_boundary(&sites, SITE_ENTRY, &entry, "");
-    probe_sites_add_parameters(&sites, &parameters);
+    probe_sites_add_parameters(sites, &parameters);
     AUTO_BUFFER struct buffer text = {0};
     buffer_text(&text, name);
     vector_each (parameter, &parameters)
@@ -58,7 +62,7 @@ void listing_add_functions(struct program_file *file,
                            string_vector *names)
 {
     program_read_file(file);
-    CLEANUP(table_free) struct table seen = {0};
+    CLEANUP(table_free) struct table functions = TABLE_OF(probe_site_vector);
     vector_each (symbol, &file->names) {
         if (!file->image->arch || symbol->type != STT_FUNC ||
             !image_bytes_at(file->image, symbol->address, PF_X).size)
@@ -71,9 +75,11 @@ void listing_add_functions(struct program_file *file,
             stem[clone_suffix_start(stem)] = '\0';
         }
         AUTO_FREE char *name = memory_format("uprobe:%s:%s", file->image->path, demangle(stem, &file->arena));
-        bool is_new;
-        table_intern(&seen, name, strlen(name), &is_new);
-        if (is_new && is_wanted(context, name))
-            vector_push(names, describe_function(file, symbol, name));
+        if (is_wanted(context, name))
+            add_entry(table_intern(&functions, name, strlen(name), NULL), file, symbol);
+    }
+    table_each (probe_site_vector, sites, &functions) {
+        vector_push(names, describe_function(table_key(&functions, sites), sites));
+        probe_sites_free(sites);
     }
 }

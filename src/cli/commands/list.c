@@ -10,6 +10,7 @@
 #include "cli/options.h"
 
 #include <fnmatch.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -42,12 +43,19 @@ struct query {
     string_vector globs;
     VECTOR(const char *) files;
     struct target target;
+    const char *program_word; /* a glob that is also the name of a program in this folder, or NULL */
 };
 
 /* Such as "./app", but not "cpu/cycles/". */
 static bool is_path(const char *word)
 {
     return strchr(word, '/') && access(word, F_OK) == 0;
+}
+
+static bool is_program(const char *word)
+{
+    struct stat status;
+    return stat(word, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR);
 }
 
 static void take_word(struct query *query, const char *word)
@@ -58,10 +66,13 @@ static void take_word(struct query *query, const char *word)
             return;
         }
     }
-    if (is_path(word))
+    if (is_path(word)) {
         vector_push(&query->files, word);
-    else
-        vector_push(&query->globs, memory_format(strpbrk(word, "*?[") ? "%s" : "*%s*", word));
+        return;
+    }
+    if (is_program(word))
+        query->program_word = word;
+    vector_push(&query->globs, memory_format(strpbrk(word, "*?[") ? "%s" : "*%s*", word));
 }
 
 static bool take_option(void *context, int id, const char *value, struct error *err)
@@ -110,6 +121,8 @@ static int list(const struct query *query, struct catalog *catalog)
         console_say(
             "this machine has no such event%s",
             query->kinds & 1 << CATALOG_HARDWARE ? "; a virtual machine often has no hardware counters" : "");
+    if (query->program_word)
+        console_say("for the probes of the program of that name, give ./%s", query->program_word);
     return (query->kinds >> CATALOG_TRACEPOINT & 1) && missing.message[0] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -172,6 +172,11 @@ static bool add_function(struct latency *latency, struct error *err)
     return true;
 }
 
+static const char *arguments_of(const struct choice *choice)
+{
+    return choice->probe ? choice->probe + probe_place_length(choice->probe) : "";
+}
+
 static bool add_end(struct capture_options *options, const char *text, struct error *err)
 {
     selection *chosen = &options->chosen;
@@ -187,11 +192,14 @@ static bool add_end(struct capture_options *options, const char *text, struct er
     end->attr.freq = 0;
     end->attr.sample_period = 1;
     for (size_t i = 0; i < before; i++) {
-        if (text_equal(chosen->items[i].name, end->name) ||
-            probe_is_named(chosen->items[i].name, end->name)) {
-            selection_remove(chosen, before);
-            break;
-        }
+        const struct choice *start = &chosen->items[i];
+        if (!text_equal(start->name, end->name) && !probe_is_named(start->name, end->name))
+            continue;
+        if (*arguments_of(end) && !text_equal(arguments_of(end), arguments_of(start)))
+            return error_set(err, "START and END are both %s, so give all its arguments with START",
+                             end->name);
+        selection_remove(chosen, before);
+        break;
     }
     return true;
 }
@@ -207,6 +215,9 @@ static bool add_system_calls(struct capture_options *options, const char *name, 
     add_tracepoint(options, has_its_own ? exit : "raw_syscalls:sys_exit", "none");
     if (options->chosen.count != before + 2)
         return error_set(err, "this kernel lacks the tracepoints raw_syscalls:sys_enter and sys_exit");
+    /* On recent kernels this has the file's name. There are too many calls to do so for all. */
+    if (!name)
+        add_tracepoint(options, "syscalls:sys_enter_openat", NULL);
     return has_its_own || !name || system_calls_check_name(arch_of_host(), name, err);
 }
 
