@@ -25,6 +25,8 @@ SETTINGS = {
     "spark.sql.parquet.writeLegacyFormat": "false",
     # Spark's own 4 MB would give a task, and so a ringside, only 32 small files.
     "spark.sql.files.openCostInBytes": "16k",
+    # Or else what is cached would keep 200 partitions, however small, and the table would get a file for each.
+    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
     # A plan's text would list every new file.
     "spark.sql.maxPlanStringLength": "64k",
 }
@@ -45,6 +47,8 @@ def connect(master: Optional[str], ringside: str) -> Iterator[SparkSession]:
     builder = SparkSession.builder.appName("ringside-fleet")
     if master:
         builder = builder.master(master)
+    if not sys.stderr.isatty():
+        builder = builder.config("spark.ui.showConsoleProgress", "false")
     if (master or "local").startswith("local") and "PYSPARK_GATEWAY_PORT" not in os.environ:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # These would print each mistake in SQL a second time, as JSON.

@@ -253,6 +253,7 @@ def ingest_through_every_fault(fleet, table):
     ]
     assert known.stat().st_atime == 0
     assert_each_counts_once(7, 423 + arm64)
+    assert len(list(Path(table, "recordings", "day=2030-01-01").iterdir())) == 1
     assert os.listdir(f"{table}/_staging") == [] and len(os.listdir(f"{table}/_commits")) == 3
 
     for name in "cut", "empty":
