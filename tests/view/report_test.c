@@ -9,6 +9,32 @@
 
 typedef bool report_printer(const struct report *report, const struct output *output, struct error *err);
 
+/* `report` has only its style and its trees. */
+static char *text_of_report(struct profile *profile, const char *keys, struct report report,
+                            report_printer *print, unsigned width)
+{
+    CLEANUP(events_free) struct events events = {0};
+    event_set_name(events_add(&events, &(struct perf_event_attr){0}), "cycles");
+    const struct event *event = events.all.items[0];
+    struct report_group group = {.events = {.items = &event, .count = 1}};
+
+    struct error err;
+    CLEANUP(columns_free) struct columns columns = {0};
+    assert_true(columns_parse(&columns, keys, &err));
+    columns_arrange(&columns, 1U << MEASURE_SELF | (unsigned)report.style.cumulative << MEASURE_TOTAL, false);
+    CLEANUP(report_rows_close) struct report_rows rows;
+    report_rows_open(&rows, profile, columns.fields,
+                     report.style.cumulative ? ROWS_LIST_TOTAL : ROWS_LIST_NOTHING);
+    report.rows = &rows;
+    report.columns = &columns;
+    report.events = &events;
+    report.groups = (report_group_vector){.items = &group, .count = 1};
+    struct output output = output_in_memory();
+    output.columns = width;
+    assert_true(print(&report, &output, &err));
+    return text_of_output(&output);
+}
+
 static char *report_text(const char *keys, const struct tree_style *trees, report_printer *print)
 {
     CLEANUP(profile_close) struct profile profile;
@@ -17,19 +43,8 @@ static char *report_text(const char *keys, const struct tree_style *trees, repor
     add_path(&profile, (struct labels){.comm = "app", .tid = 7}, "mg", 31);
     add_path(&profile, (struct labels){.comm = "app", .tid = 7}, "mff", 9);
     profile_flatten(&profile, (struct flattening){0});
-    CLEANUP(events_free) struct events events = {0};
-    event_set_name(events_add(&events, &(struct perf_event_attr){0}), "cycles");
-
-    struct error err;
-    struct columns columns = {0};
-    assert_true(columns_parse(&columns, keys, &err));
-    CLEANUP(report_rows_close) struct report_rows rows;
-    report_rows_open(&rows, &profile, columns.fields, ROWS_LIST_TOTAL);
-    struct output output = output_in_memory();
-    assert_true(
-        print(&(struct report){&rows, &columns, trees, &events, 0, {.cumulative = true}}, &output, &err));
-    vector_free(&columns.list);
-    return text_of_output(&output);
+    return text_of_report(&profile, keys, (struct report){.trees = trees, .style.cumulative = true}, print,
+                          0);
 }
 
 TEST(rows_have_self_and_total_shares_in_perfs_layout)
@@ -68,25 +83,14 @@ TEST(wide_characters_are_cut_to_the_terminals_width)
     profile_open(&profile, 1);
     add_path(&profile, (struct labels){.comm = "解析解析解析解析解析解析解析解析解析解析解析解析"}, "f", 2);
     add_path(&profile, (struct labels){.comm = "plain"}, "f", 1);
-    CLEANUP(events_free) struct events events = {0};
-    event_set_name(events_add(&events, &(struct perf_event_attr){0}), "cycles");
-    struct error err;
-    struct columns columns = {0};
-    assert_true(columns_parse(&columns, "comm,symbol", &err));
-    CLEANUP(report_rows_close) struct report_rows rows;
-    report_rows_open(&rows, &profile, columns.fields, ROWS_LIST_NOTHING);
     for (unsigned width = 32; width < 40; width++) {
-        struct output output = output_in_memory();
-        output.columns = width;
-        assert_true(report_print(&(struct report){&rows, &columns, NULL, &events, 0, {.brief = true}},
-                                 &output, &err));
-        AUTO_FREE char *text = text_of_output(&output);
+        AUTO_FREE char *text = text_of_report(&profile, "comm,symbol", (struct report){.style.brief = true},
+                                              report_print, width);
         assert_contains(text, "…");
         char *rest = strstr(text, "  66.7%"), *wide = text_take_line(&rest), *plain = text_take_line(&rest);
         assert_int_equal(text_width(wide), text_width(plain));
         assert_true(text_width(wide) <= width);
     }
-    vector_free(&columns.list);
 }
 
 static void add_side(struct comparison *comparison, enum side side, uint64_t in_f, uint64_t in_g)
