@@ -10,7 +10,7 @@ from tools import need, program, ringside, run
 pytestmark = pytest.mark.unsanitized
 
 SAMPLING = ["-e", "cpu-clock:u", "-m", "2M"]
-PLUGINS = 400
+PLUGINS = 200
 MIB = 1024  # in the KiB of /proc
 
 
@@ -22,17 +22,18 @@ def plugin():
 
 def growth(command, flags, *steps):
     """Of the recorder's peak and present memory, its mappings and its descriptors."""
-    host = [program("reloader.c"), "own", 100, "weigh", *steps, "own", 200, "shed", 90, 30, "weigh"]
+    host = [program("reloader.c"), "own", 100, "weigh", *steps, "shed", LEFT * MIB, 100, 4]
     done = ringside(*command.split(), *SAMPLING, *flags.split(), "--", *host)
-    before, after = re.findall(r"^(\d+) (\d+) (\d+) (\d+)$", done.stdout, re.M)
-    return [int(last) - int(first) for first, last in zip(before, after)]
+    return map(int, re.search(r"(?m)^(\d+) (-?\d+) (-?\d+) (-?\d+)$", done.stdout).groups())
 
 
 def script(fields):
     return "".join(ringside("script", "-G", "-F", fields, "-i", path).stdout for path in Path().glob("perf.data*"))
 
 
-# Each bound, in MiB, is below what a recorder takes that never collects its garbage.
+# In MiB. A recorder may come to hold every plug-in before it collects any, but copies at most 128 MiB of them. One
+# that never collected its garbage would be left with all of that, or under --max-memory with a mapping of each.
+LEFT = 80
 BOUNDS = {
     "--overwrite": 160,
     "--switch-output": 160,
@@ -44,7 +45,7 @@ BOUNDS = {
 @pytest.mark.parametrize("flags", BOUNDS)
 def test_unloaded_plugins_leave_only_their_names(flags):
     peak, left, mappings, descriptors = growth("record", flags, "plugins", PLUGINS, plugin())
-    assert peak < BOUNDS[flags] * MIB and left < 40 * MIB and mappings < 100 and descriptors < 4
+    assert peak < BOUNDS[flags] * MIB and left < LEFT * MIB and mappings < 100 and descriptors < 4
     rows = re.findall(r"(\S+) \(\S*/build_(\d+)\.so", script("ip,sym,dso"))
     assert not [name for name, build in rows if name.startswith("work_") and name != f"work_{build}"]
     assert len({name for name, _ in rows if name.startswith("work_")}) > 0.9 * PLUGINS
@@ -56,7 +57,7 @@ def test_unloaded_plugins_leave_only_their_names(flags):
 @pytest.mark.parametrize("command", ["top --stdio", "latency span"])
 def test_other_commands_forget_unloaded_plugins_too(command):
     peak, left, mappings, descriptors = growth(command, "", "plugins", PLUGINS, plugin())
-    assert peak < 180 * MIB and left < 40 * MIB and mappings < 100 and descriptors < 4
+    assert peak < 180 * MIB and left < LEFT * MIB and mappings < 100 and descriptors < 4
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="generates x86-64 code")

@@ -10,9 +10,9 @@
  *   resume           let the recorder go on, and wait until it has caught up
  *   plugins N PATH   load, run, unload and delete N builds of a plug-in, each at a new address
  *   jit N            generate and discard N functions, 40 µs apart, each at a new address, with a perf map
- *   weigh            print the recorder's peak and present memory in KiB, and its mappings and descriptors
- *   shed N MIB       spin until the recorder has under N more mappings and MIB more memory than when weighed
- *   await            read the pid of a recorder that has attached
+ *   weigh            note the recorder's peak and present memory in KiB, and its mappings and descriptors
+ *   shed K M D       spin until it has gained under so many of the last three, or for 20 s; print all four
+ * gains await            read the pid of a recorder that has attached
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -38,12 +38,14 @@
 #endif
 
 #define PAGE 4096
-#define MAX_HELD 100 /* mappings, or MiB */
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 static void *plugin;
-static int weighed_mappings;
-static long weighed_pages;
+
+/* What the recorder holds. */
+static struct weight {
+    long peak_kib, kib, mappings, descriptors;
+} weighed;
 
 static pid_t recorder(void)
 {
@@ -79,46 +81,33 @@ static void shell(const char *command)
         exit(2);
 }
 
-static int recorder_mappings(void)
+static struct weight weigh_recorder(void)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/maps", recorder());
-    FILE *maps = fopen(path, "r");
-    int count = 0;
-    for (int c; (c = getc(maps)) != EOF;)
-        count += c == '\n';
-    fclose(maps);
-    return count;
-}
-
-static long recorder_pages(void)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/statm", recorder());
-    FILE *statm = fopen(path, "r");
-    long resident;
-    if (fscanf(statm, "%*d %ld", &resident) != 1)
+    struct weight weight;
+    FILE *sizes = popen("cd /proc/$RECORDER; echo $(grep -E 'VmHWM|VmRSS' status | tr -cd ' 0-9') $(wc -l "
+                        "<maps) $(ls fd | wc -l)",
+                        "r");
+    if (fscanf(sizes, "%ld %ld %ld %ld", &weight.peak_kib, &weight.kib, &weight.mappings,
+               &weight.descriptors) != 4)
         exit(2);
-    fclose(statm);
-    return resident;
+    pclose(sizes);
+    return weight;
 }
 
-static void weigh(void)
+/* The recorder lets go of a binary in the second collection after it was unmapped, and those are seconds
+ * apart. */
+static void shed(long kib, long mappings, long descriptors)
 {
-    weighed_mappings = recorder_mappings();
-    weighed_pages = recorder_pages();
-    shell("cd /proc/$RECORDER; echo $(grep -E 'VmHWM|VmRSS' status | tr -cd ' 0-9') $(wc -l <maps) $(ls fd | "
-          "wc -l)");
-}
-
-/* The recorder lets go of a binary in the second collection after it was unmapped. This waits 20 s in all. */
-static void shed(int mappings, long mebibytes)
-{
-    static int patience = 1000;
-    long pages = weighed_pages + (mebibytes << 20) / getpagesize();
-    for (; patience > 0 && (recorder_mappings() >= weighed_mappings + mappings || recorder_pages() >= pages);
-         patience--)
-        OWN(20);
+    struct weight gain;
+    for (int i = 0; i < 100; i++) {
+        OWN(200);
+        struct weight now = weigh_recorder();
+        gain = (struct weight){now.peak_kib - weighed.peak_kib, now.kib - weighed.kib,
+                               now.mappings - weighed.mappings, now.descriptors - weighed.descriptors};
+        if (gain.kib < kib && gain.mappings < mappings && gain.descriptors < descriptors)
+            break;
+    }
+    printf("%ld %ld %ld %ld\n", gain.peak_kib, gain.kib, gain.mappings, gain.descriptors);
 }
 
 static void await_recorder(void)
@@ -165,9 +154,6 @@ static void churn_plugins(int count, const char *original)
     ssize_t size = read(fd, image, sizeof image);
     char *id = memmem(image, size, "\x12\x34\x56\x78\x9a\xbc\xde\xf0", 8), *name;
     for (int i = 0; i < count; i++) {
-        /* Or else the recorder's peak would depend on how many this machine loads in each of its rounds. */
-        if (i % 10 == 0)
-            shed(MAX_HELD, MAX_HELD);
         memcpy(id, &i, sizeof i);
         snprintf(path, sizeof path, "%05d", i);
         for (name = image; (name = memmem(name, image + size - name, "work_", 5)); name += 5)
@@ -259,9 +245,9 @@ static char **take_step(const char *step, char **rest)
     else if (strcmp(step, "jit") == 0)
         churn_code(atoi(*rest++));
     else if (strcmp(step, "weigh") == 0)
-        weigh();
+        weighed = weigh_recorder();
     else if (strcmp(step, "shed") == 0)
-        shed(atoi(rest[0]), atol(rest[1])), rest += 2;
+        shed(atol(rest[0]), atol(rest[1]), atol(rest[2])), rest += 3;
     else if (strcmp(step, "await") == 0)
         await_recorder();
     else if (strcmp(step, "plugins") == 0)
