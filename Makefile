@@ -3,6 +3,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
+# Tests spend a quarter of their time waiting.
+TEST_JOBS ?= $(shell expr $(JOBS) + 1)
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 CTEST_FLAGS ?=
 PYTEST_FLAGS ?=
@@ -38,7 +40,7 @@ unit-tests:
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
 test: unit-tests
-	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(JOBS) -rRfEs $(PYTEST_FLAGS)
+	RINGSIDE=$(abspath $(BUILD))/ringside $(PYTHON) -m pytest -n $(TEST_JOBS) -rRfEs $(PYTEST_FLAGS)
 
 # MACHINES=ci runs only the short jobs, built without optimisation. MACHINES_CACHE keeps downloads and builds.
 MACHINES ?=

@@ -27,6 +27,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.flaky(**{"reruns": 2, "reruns_delay": 2, **statistical.kwargs}))
         if item.get_closest_marker("unsanitized") and library.sanitizer_flags():
             item.add_marker(pytest.mark.skip("a sanitizer brings its own allocator, mappings and libraries"))
+        if item.get_closest_marker("slow") and library.sanitizer_flags():
+            item.add_marker(pytest.mark.skip("slow, and quicker tests run the same code under the sanitizer"))
 
 
 @pytest.fixture(scope="session", autouse=True)

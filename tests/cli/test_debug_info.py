@@ -14,7 +14,10 @@ OTHER_RELEASES = sorted(ROOT.glob("build/elfutils*/lib"))
 NO_OTHER = pytest.param(None, marks=pytest.mark.skip("needs another release of elfutils in build/elfutils"), id="other")
 
 
-@pytest.fixture(params=["installed", *(OTHER_RELEASES or [NO_OTHER])], ids=lambda at: Path(at).parent.name or at)
+@pytest.fixture(
+    params=["installed", *([pytest.param(at, marks=pytest.mark.slow) for at in OTHER_RELEASES] or [NO_OTHER])],
+    ids=lambda at: Path(at).parent.name or at,
+)
 def read(request):
     """Runs ringside with the installed libdw and libelf, or with those of another release."""
     env = dict(os.environ)

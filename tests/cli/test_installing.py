@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from library import BUILD
+import pytest
 from tools import ROOT, need, program, run
 
 
@@ -27,6 +28,7 @@ def test_install_honours_prefix_and_destdir(folder):
     assert next(prefix.rglob("ringside.pc")).read_text().startswith("prefix=/opt/ringside\n")
 
 
+@pytest.mark.slow
 def test_the_package_depends_on_every_library_that_it_loads(folder):
     need("cpack", "dpkg-shlibdeps", "file")
     run("cpack", "-B", folder, cwd=BUILD)

@@ -80,7 +80,7 @@ def test_the_judge_tells_whole_from_cut_and_wrong():
 
 @each_table
 @each_pointer
-@pytest.mark.parametrize("level", ["O0", "O2", "O3", "Os"])
+@pytest.mark.parametrize("level", ["O2", *(pytest.param(at, marks=pytest.mark.slow) for at in ("O0", "O3", "Os"))])
 @pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
 def test_compiled_code(compiler, level, pointers, tables):
     check_program(subject("compiled.c", f"-{level}", PROBES, *POINTERS[pointers], *TABLES[tables], compiler=compiler))
@@ -93,7 +93,7 @@ def test_assembly(flags, pointers):
 
 
 @pytest.mark.parametrize("flags", [("-static",), ("-Wl,-z,lazy",)], ids=["static", "dynamic"])
-@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"], ids=["glibc", "musl"])
+@pytest.mark.parametrize("compiler", ["gcc", pytest.param("musl-gcc", marks=pytest.mark.slow)], ids=["glibc", "musl"])
 def test_a_c_library_from_exec_to_exit(compiler, flags):
     step(subject("libc_user.c", *flags, compiler=compiler), loader=True)
     check(named=judge.score())

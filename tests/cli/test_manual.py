@@ -100,6 +100,7 @@ def test_links_lead_somewhere():
     assert {ROOT / link for page, link in links if page == PAGES[0]} >= set(PAGES[1:])
 
 
+@pytest.mark.slow
 def test_the_table_of_flags_is_true():
     rows = re.findall(r"(?m)^\| `(\w+)` \| `(.*?)` \| `(.*?)` \|", (ROOT / "docs" / "flags.md").read_text())
     assert len(rows) == 8

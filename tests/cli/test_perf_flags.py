@@ -59,7 +59,8 @@ def build(stacks=STACKS):
 
 def lines_of(text):
     """perf pads the ends of lines, and has remarks of its own around the tables."""
-    lines = (line.rstrip() for line in text.splitlines())
+    # perf never initialises the symbol that stands for the remaining branches, so it is sometimes "inlined".
+    lines = (line.rstrip().replace("[...] (inlined)", "[...]") for line in text.splitlines())
     remarks = r"#$|# (To display|Total Lost|\(Tip|\(Cannot load tips)"
     kept = "\n".join(re.sub(r"^(# Samples: \d+) +", r"\1 ", line) for line in lines if not re.match(remarks, line))
     return kept.strip("\n").splitlines()
