@@ -51,7 +51,8 @@ static void begin_row(struct json *json, const struct labels *labels, const stru
     add_known(json, "tid", labels->tid >= 0, (uint64_t)labels->tid);
     json_string(json, "span", labels->span);
     json_string(json, "state", wait_state_name(labels->state));
-    tags_add_json(json, "labels", labels->tags);
+    if (labels->tags)
+        tags_add_json(json, "labels", labels->tags);
     json_unsigned(json, "samples", counts.samples);
     json_unsigned(json, "period", counts.period);
 }

@@ -26,7 +26,7 @@ def exported(*arguments, **options):
 
 def own_labels(*arguments, **options):
     rows = exported(*arguments, **options)
-    return [{key: row["labels"].get(key) for key in STORED} for row in rows]
+    return [{key: row.get("labels", {}).get(key) for key in STORED} for row in rows]
 
 
 @pytest.mark.parametrize("options", [(), ("-z",), ("--threads",), ("-o", "-")], ids=str)
@@ -100,8 +100,8 @@ def test_labels_sort_and_filter_recordings_and_their_pprof(source):
 def test_each_sample_has_its_labels_in_json():
     write_two_services()
     rows = exported("--rows", "samples", "-i", "both")
-    assert Counter(row["labels"].get("cgroup") for row in rows) == {DOCKER: 1, MONITOR: 2, None: 2}
-    assert {"cgroup": DOCKER, "container": ID, "service": "web", "time": "noon"} in [row["labels"] for row in rows]
+    assert Counter(row.get("labels", {}).get("cgroup") for row in rows) == {DOCKER: 1, MONITOR: 2, None: 2}
+    assert {"cgroup": DOCKER, "container": ID, "service": "web", "time": "noon"} in [row.get("labels") for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -137,3 +137,8 @@ def test_a_process_has_the_cgroup_that_it_was_started_in(options, start):
         group.rmdir()
     assert f"cat /{group.name} {ID}" in counts("comm,cgroup,container")
     assert set(counts("comm", "--label", f"container={ID}")) <= {"cat", "sh"}
+
+
+def test_json_lines_of_a_recording_without_labels_have_no_key_for_them():
+    rows = ringside("export", "--format", "jsonl", "-i", FIXTURES / "v1-stream.data").stdout.splitlines()
+    assert rows and not any("labels" in json.loads(row) for row in rows)
