@@ -140,5 +140,5 @@ def test_a_process_has_the_cgroup_that_it_was_started_in(options, start):
 
 
 def test_json_lines_of_a_recording_without_labels_have_no_key_for_them():
-    rows = ringside("export", "--format", "jsonl", "-i", FIXTURES / "v1-stream.data").stdout.splitlines()
-    assert rows and not any("labels" in json.loads(row) for row in rows)
+    rows = exported("-i", ROOT / "tests" / "fixtures" / "v1-stream.data")
+    assert rows and not any("labels" in row for row in rows)
