@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 import tools
 from library import traced_program
-from tools import AS_USER, PROGRAMS, need, needs_root, own_copy, perf, program, ringside, run, wait_until
+from tools import AS_USER, PROGRAMS, WITH_TRACEFS, need, needs_root, own_copy, perf, program, ringside, run, wait_until
 from traces import count, figure, is_open, left_out, length, microseconds, still_open, traces
 
 NAP_US = 20000
-MOUNTED = ["unshare", "--mount", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing 2>/dev/null; exec "$@"', "sh"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -33,7 +32,7 @@ def measure(*arguments, **options):
 
 
 def uprobes():
-    return run(*MOUNTED, "cat", "/sys/kernel/tracing/uprobe_events").stdout
+    return run(*WITH_TRACEFS, "cat", "/sys/kernel/tracing/uprobe_events").stdout
 
 
 def ends(trace):
@@ -341,7 +340,7 @@ def test_a_task_that_never_got_its_cpu_is_shown_with_the_hog():
 def test_perf_sched_record_gives_the_same():
     need("perf")
     recorder = "perf sched record -q -o perf.data --no-bpf-event --".split()
-    output = run(*MOUNTED, *recorder, program("hog.c"), 50, status=None)
+    output = run(*WITH_TRACEFS, *recorder, program("hog.c"), 50, status=None)
     if perf("evlist", status=None).returncode:
         pytest.skip("this perf cannot read its own `perf sched record`")
     text = measure("wakeup", "-i", "perf.data", "--name", "victim", "--worst", 1, "-o", "worst.data")

@@ -11,6 +11,7 @@ from probes import EXPECTED, EXPECTED_BY_NAME, fields
 from tools import (
     AS_USER,
     IS_ROOT,
+    WITH_TRACEFS,
     folded,
     need,
     needs_root,
@@ -26,7 +27,6 @@ from tools import (
 from tracedata import hit, lost, stream
 from traces import count, left_out, lengths, still_open, traces
 
-MOUNTED = ["unshare", "--mount", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing 2>/dev/null; exec "$@"', "sh"]
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
@@ -39,7 +39,7 @@ def recorded_fields():
 
 
 def defined_probes():
-    return run(*MOUNTED, "cat", "/sys/kernel/tracing/dynamic_events").stdout
+    return run(*WITH_TRACEFS, "cat", "/sys/kernel/tracing/dynamic_events").stdout
 
 
 def heading(trace, name):
@@ -125,7 +125,7 @@ def test_what_cannot_be_probed_is_refused_with_its_cause():
         "usdt:shop:ordr": "did you mean usdt:shop:order?",
         "usdt:shop:order,arg3": "the probe has only 2",
     }
-    if "kprobe_events" not in run(*MOUNTED, "ls", "/sys/kernel/tracing").stdout:
+    if "kprobe_events" not in run(*WITH_TRACEFS, "ls", "/sys/kernel/tracing").stdout:
         causes["kprobe:vfs_read"] = "this kernel has no kprobes"
     for event, cause in causes.items():
         assert cause in ringside("record", "-e", event, "./probed", status=2).stderr, event
@@ -199,7 +199,7 @@ def test_an_open_among_all_system_calls_shows_what_its_own_tracepoint_has():
     text = ringside("latency", "syscall", "--worst", 1000, "-F", 10, "--", "env", "-i", "/bin/cat", "in.txt").stdout
     opens = [heading(trace, "arguments") for trace in traces(text) if "started at: openat," in trace]
     assert opens and all(arguments.startswith("dfd: ") for arguments in opens) and "began, and had no end" not in text
-    own_format = run(*MOUNTED, "cat", "/sys/kernel/tracing/events/syscalls/sys_enter_openat/format").stdout
+    own_format = run(*WITH_TRACEFS, "cat", "/sys/kernel/tracing/events/syscalls/sys_enter_openat/format").stdout
     assert sum('"in.txt"' in arguments for arguments in opens) == ("__filename_val" in own_format)
 
 
