@@ -90,9 +90,10 @@ def signals_samples(recorder):
 
 
 def test_it_runs_only_while_samples_need_it(start):
-    shallow, deep = "while :; do :; done", f"{awkward()} deep 6000"
-    script = f"trap '{deep}' USR1; echo $$; {shallow}"
-    recorder = start("ringside", "record", "-e", "cpu-clock:u", "--", "sh", "-c", script)
+    """On one CPU, since a reader stops only when its own CPU has samples that do without it."""
+    script = f"trap '{awkward()} deep 6000' USR1; echo $$; while :; do :; done"
+    on_one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    recorder = start("ringside", "record", "-e", "cpu-clock:u", "--", *on_one_cpu, "sh", "-c", script)
     shell = int(recorder.stdout.readline())
     wait_for_samples(200)
     assert not signals_samples(recorder)
