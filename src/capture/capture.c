@@ -3,10 +3,10 @@
 
 #include "base/file.h"
 #include "capture/clocks.h"
-#include "capture/procfs.h"
-#include "capture/relatives.h"
-#include "capture/standby.h"
-#include "capture/tracker.h"
+#include "capture/rings/standby.h"
+#include "capture/sideband/tracker.h"
+#include "capture/target/procfs.h"
+#include "capture/target/relatives.h"
 #include "perfdata/write/encoder.h"
 #include "unwind/runtime/runtime.h"
 

@@ -4,15 +4,15 @@
  *
  * Worker 0 reads the side-band and drains the producers. Each other worker drains one sample ring, or several
  * at a low rate or with few CPUs to run on. A round is over when every worker has drained everything once,
- * as for perf's FINISHED_ROUND. While a worker is held up, capture/standby.h empties its rings. Unless they
- * say otherwise, these functions are for one controlling thread.
+ * as for perf's FINISHED_ROUND. While a worker is held up, capture/rings/standby.h empties its rings. Unless
+ * they say otherwise, these functions are for one controlling thread.
  */
 #pragma once
 
-#include "capture/command.h"
 #include "capture/event_fds.h"
 #include "capture/hotplug.h"
 #include "capture/producer.h"
+#include "capture/target/command.h"
 
 #include <semaphore.h>
 

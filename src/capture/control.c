@@ -2,8 +2,8 @@
 #include "capture/capture.h"
 
 #include "base/text.h"
-#include "capture/standby.h"
-#include "capture/tracker.h"
+#include "capture/rings/standby.h"
+#include "capture/sideband/tracker.h"
 #include "process/gc.h"
 
 #include <errno.h>

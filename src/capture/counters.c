@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 #include "catalog/choice_filter.h"
 #include "event/event.h"
 

@@ -1,8 +1,8 @@
 /* Counting events, as for `perf stat`, on any target that can be recorded. One thread at a time. */
 #pragma once
 
-#include "capture/rings.h"
-#include "capture/target.h"
+#include "capture/rings/rings.h"
+#include "capture/target/target.h"
 
 /* What a counter gained. Its value is scaled up for the time that it had to share the hardware. */
 struct count {

@@ -1,8 +1,8 @@
 /* The workers of a capture: each waits for its rings, and hands their records to the pipeline. */
 #include "capture/capture.h"
 
-#include "capture/standby.h"
-#include "capture/tracker.h"
+#include "capture/rings/standby.h"
+#include "capture/sideband/tracker.h"
 #include "unwind/runtime/runtime.h"
 
 #include <poll.h>

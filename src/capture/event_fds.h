@@ -9,8 +9,8 @@
 #pragma once
 
 #include "base/thread.h"
-#include "capture/rings.h"
-#include "capture/target.h"
+#include "capture/rings/rings.h"
+#include "capture/target/target.h"
 #include "event/event.h"
 
 /* What event_fds_open() needs to know about an event, besides its attr. */
@@ -54,7 +54,7 @@ bool event_fds_open(struct event_fds *event_fds, int tid, bool sampled, struct e
 
 /*
  * Opens the events of a whole CPU that has come online, in the place of those that it lost or never had. They
- * keep their ids: see capture/id_aliases.h.
+ * keep their ids: see capture/rings/id_aliases.h.
  */
 bool event_fds_reopen(struct event_fds *event_fds, int cpu, bool starts, struct error *err);
 

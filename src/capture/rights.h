@@ -1,7 +1,7 @@
 /* Why the kernel refuses an event to this process, and what would make it agree. */
 #pragma once
 
-#include "capture/target.h"
+#include "capture/target/target.h"
 #include "catalog/selection.h"
 
 /* The highest kernel.perf_event_paranoid that allows each to everyone. */

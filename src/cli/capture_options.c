@@ -4,8 +4,8 @@
 #include "capture/capture.h"
 #include "capture/clocks.h"
 #include "capture/probes/probes.h"
-#include "capture/relatives.h"
 #include "capture/rights.h"
+#include "capture/target/relatives.h"
 #include "cli/console.h"
 #include "event/event.h"
 

@@ -3,7 +3,7 @@
 
 #include "capture/node/naming.h"
 #include "capture/probes/context_guard.h"
-#include "capture/target.h"
+#include "capture/target/target.h"
 #include "capture/training.h"
 #include "cli/options.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "capture/command.h"
+#include "capture/target/command.h"
 
 struct child_output {
     int fd;      /* -1 if there is none */

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "capture/command.h"
+#include "capture/target/command.h"
 #include "unwind/runtime/runtime.h"
 
 #define PYTHON_FREQUENCY 249

@@ -1,9 +1,9 @@
 #include "cli/live_capture.h"
 
 #include "capture/clocks.h"
-#include "capture/cmdlines.h"
 #include "capture/off_cpu/wall.h"
 #include "capture/same_cpu/reader.h"
+#include "capture/sideband/cmdlines.h"
 #include "capture/soft_lbr/pacer.h"
 #include "capture/usertrace/listener.h"
 #include "catalog/tracefs.h"

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/spelling.h"
 #include "base/text.h"
-#include "capture/inherited.h"
+#include "capture/target/inherited.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
 #include "cli/refusals.h"

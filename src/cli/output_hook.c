@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/thread.h"
-#include "capture/command.h"
+#include "capture/target/command.h"
 #include "cli/console.h"
 
 #include <spawn.h>

@@ -4,7 +4,7 @@
 #include "capture/capture.h"
 #include "capture/node/files.h"
 #include "capture/node/survey.h"
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 #include "process/classify.h"
 
 #include <sys/statvfs.h>

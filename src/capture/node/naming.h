@@ -7,7 +7,7 @@
 #pragma once
 
 #include "capture/producer.h"
-#include "capture/target.h"
+#include "capture/target/target.h"
 
 enum node_naming {
     NODE_NAMING_NEVER,

@@ -4,7 +4,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "binary/elf/dynamic.h"
-#include "capture/command.h"
+#include "capture/target/command.h"
 
 #include <fnmatch.h>
 #include <unistd.h>

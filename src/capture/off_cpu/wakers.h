@@ -6,7 +6,7 @@
 #pragma once
 
 #include "capture/off_cpu/waits.h"
-#include "capture/rings.h"
+#include "capture/rings/rings.h"
 #include "catalog/tracepoints.h"
 #include "process/locator.h"
 

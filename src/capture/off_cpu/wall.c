@@ -5,8 +5,8 @@
 #include "capture/clocks.h"
 #include "capture/off_cpu/remote_stack.h"
 #include "capture/off_cpu/wakers.h"
-#include "capture/procfs.h"
-#include "capture/tracker.h"
+#include "capture/sideband/tracker.h"
+#include "capture/target/procfs.h"
 #include "unwind/wait_frame.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "capture/probes/context_guard.h"
 
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 
 #include <errno.h>
 #include <unistd.h>

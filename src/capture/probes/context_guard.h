@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "capture/target.h"
+#include "capture/target/target.h"
 
 /* All zeros is closed. */
 struct context_guard {

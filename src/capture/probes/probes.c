@@ -2,9 +2,9 @@
 
 #include "base/spelling.h"
 #include "base/text.h"
-#include "capture/libraries.h"
 #include "capture/probes/field.h"
 #include "capture/probes/sites.h"
+#include "capture/target/libraries.h"
 #include "catalog/tracefs.h"
 
 #include <errno.h>

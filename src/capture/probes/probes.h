@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/warnings.h"
-#include "capture/target.h"
+#include "capture/target/target.h"
 #include "catalog/selection.h"
 
 /* Call this before any thread, event or other child exists. `command` is empty if there is none. */

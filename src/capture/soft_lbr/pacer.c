@@ -1,8 +1,8 @@
 #include "capture/soft_lbr/pacer.h"
 
 #include "arch/arch.h"
+#include "capture/sideband/tracker.h"
 #include "capture/soft_lbr/burst.h"
-#include "capture/tracker.h"
 
 #include <errno.h>
 

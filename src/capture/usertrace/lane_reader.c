@@ -1,7 +1,7 @@
 #include "capture/usertrace/lane_reader.h"
 
 #include "base/file.h"
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 #include "event/open_spans.h"
 #include "lib/trace/page.h"
 

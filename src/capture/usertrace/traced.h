@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/warnings.h"
-#include "capture/target.h"
+#include "capture/target/target.h"
 #include "event/synthetic.h"
 #include "lib/trace/ticks.h"
 

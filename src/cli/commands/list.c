@@ -1,9 +1,9 @@
 /* `ringside list`: the events that this machine has, and the probes that a program offers. */
 #include "base/output.h"
 #include "base/text.h"
-#include "capture/libraries.h"
 #include "capture/probes/listing.h"
 #include "capture/rights.h"
+#include "capture/target/libraries.h"
 #include "catalog/probe.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"

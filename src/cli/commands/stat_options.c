@@ -2,8 +2,8 @@
 #include "cli/commands/stat.h"
 
 #include "base/text.h"
-#include "capture/command.h"
 #include "capture/counted_events.h"
+#include "capture/target/command.h"
 #include "cli/refusals.h"
 
 enum {

@@ -2,8 +2,8 @@
 #include "cli/commands/latency/latency.h"
 
 #include "base/text.h"
-#include "capture/libraries.h"
 #include "capture/probes/sites.h"
+#include "capture/target/libraries.h"
 #include "catalog/tracefs.h"
 #include "cli/console.h"
 

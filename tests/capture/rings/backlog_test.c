@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "capture/rings.h"
+#include "capture/rings/rings.h"
 #include "event/sideband.h"
 
 #define RING_SIZE (256 * KIB)

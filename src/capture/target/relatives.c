@@ -1,9 +1,9 @@
-#include "capture/relatives.h"
+#include "capture/target/relatives.h"
 
 #include "base/file.h"
 #include "base/text.h"
-#include "capture/procfs.h"
 #include "capture/rights.h"
+#include "capture/target/procfs.h"
 
 #include <errno.h>
 #include <pwd.h>

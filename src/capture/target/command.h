@@ -2,11 +2,11 @@
  * The user's command, and the signals that end a run. For the main thread.
  *
  * The child waits until its events are open, and then executes the command with the state in
- * capture/inherited.h. Where there is no command, these functions only watch the signals.
+ * capture/target/inherited.h. Where there is no command, these functions only watch the signals.
  */
 #pragma once
 
-#include "capture/target.h"
+#include "capture/target/target.h"
 
 #include <signal.h>
 #include <sys/resource.h>

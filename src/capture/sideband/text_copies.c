@@ -1,4 +1,4 @@
-#include "capture/text_copies.h"
+#include "capture/sideband/text_copies.h"
 
 #include "base/file.h"
 #include "base/remote_memory.h"

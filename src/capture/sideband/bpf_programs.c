@@ -1,4 +1,4 @@
-#include "capture/bpf_programs.h"
+#include "capture/sideband/bpf_programs.h"
 
 #include "base/file.h"
 

@@ -1,6 +1,6 @@
-#include "capture/backlog.h"
+#include "capture/rings/backlog.h"
 
-#include "capture/rings.h"
+#include "capture/rings/rings.h"
 #include "event/sideband.h"
 
 /* A backlog holds this many times its ring, which makes seconds of a default ring's 120 ms. */

@@ -1,8 +1,8 @@
-#include "capture/cmdlines.h"
+#include "capture/sideband/cmdlines.h"
 
 #include "base/file.h"
-#include "capture/procfs.h"
-#include "capture/tracker.h"
+#include "capture/sideband/tracker.h"
+#include "capture/target/procfs.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binary/code/program.h"
-#include "capture/target.h"
+#include "capture/target/target.h"
 
 /* What a running process has mapped, its executable first. */
 void libraries_add_process(struct program *program, int pid);

@@ -1,4 +1,4 @@
-#include "capture/inherited.h"
+#include "capture/target/inherited.h"
 
 #include "base/file.h"
 

@@ -13,7 +13,7 @@ struct target {
     int command_pid; /* a child that waits to exec, or 0 */
     const char *command_name;
     const char *user; /* whose processes the pids are, or NULL */
-    bool is_searched; /* pids were found by capture/relatives.h, so some may have gone since */
+    bool is_searched; /* pids were found by capture/target/relatives.h, so some may have gone since */
 };
 
 void target_free(struct target *target);

@@ -1,13 +1,13 @@
-#include "capture/tracker.h"
+#include "capture/sideband/tracker.h"
 
 #include "base/text.h"
 #include "binary/elf/running.h"
 #include "binary/elf/vdso.h"
-#include "capture/bpf_programs.h"
-#include "capture/procfs.h"
-#include "capture/resync.h"
-#include "capture/text_copies.h"
-#include "capture/unmaps.h"
+#include "capture/sideband/bpf_programs.h"
+#include "capture/sideband/resync.h"
+#include "capture/sideband/text_copies.h"
+#include "capture/sideband/unmaps.h"
+#include "capture/target/procfs.h"
 #include "lib/trace/layout.h"
 #include "process/classify.h"
 #include "process/synthesize.h"
@@ -52,7 +52,7 @@ struct tracker {
     uint64_t began_at;     /* when the last catch-up began */
 
     uint64_t reported_lost; /* by LOST records */
-    bool needs_rescan;      /* see capture/resync.h */
+    bool needs_rescan;      /* see capture/sideband/resync.h */
     uint64_t rescan_after;
 
     struct amender amender;

@@ -1,10 +1,10 @@
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/object.h"
 #include "binary/symbols/kallsyms.h"
-#include "capture/text_copies.h"
+#include "capture/sideband/text_copies.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 #include "process/space.h"
 
 /* An MMAP2 of the original file for each copy among all a process's mappings. They must follow the others. */

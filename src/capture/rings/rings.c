@@ -1,4 +1,4 @@
-#include "capture/rings.h"
+#include "capture/rings/rings.h"
 
 #include "base/file.h"
 #include "capture/hotplug.h"

@@ -1,6 +1,6 @@
-#include "capture/unmaps.h"
+#include "capture/sideband/unmaps.h"
 
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 #include "lib/trace/ticks.h"
 
 #define MIN_INTERVAL (200 * NS_PER_MS)

@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "capture/backlog.h"
-#include "capture/id_aliases.h"
 #include "capture/rights.h"
+#include "capture/rings/backlog.h"
+#include "capture/rings/id_aliases.h"
 #include "capture/sampling.h"
 #include "event/ring.h"
 

@@ -1,4 +1,4 @@
-#include "capture/id_aliases.h"
+#include "capture/rings/id_aliases.h"
 
 #include "base/memory.h"
 

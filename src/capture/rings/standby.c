@@ -1,7 +1,7 @@
-#include "capture/standby.h"
+#include "capture/rings/standby.h"
 
 #include "base/file.h"
-#include "capture/tracker.h"
+#include "capture/sideband/tracker.h"
 
 #include <errno.h>
 #include <sys/timerfd.h>

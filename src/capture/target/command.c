@@ -1,9 +1,9 @@
-#include "capture/command.h"
+#include "capture/target/command.h"
 
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "capture/inherited.h"
+#include "capture/target/inherited.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,10 +1,10 @@
-#include "capture/libraries.h"
+#include "capture/target/libraries.h"
 
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/elf/running.h"
-#include "capture/command.h"
-#include "capture/procfs.h"
+#include "capture/target/command.h"
+#include "capture/target/procfs.h"
 
 #include <errno.h>
 #include <spawn.h>

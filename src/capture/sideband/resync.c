@@ -1,7 +1,7 @@
-#include "capture/resync.h"
+#include "capture/sideband/resync.h"
 
 #include "capture/clocks.h"
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

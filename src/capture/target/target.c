@@ -1,8 +1,8 @@
-#include "capture/target.h"
+#include "capture/target/target.h"
 
 #include "base/file.h"
 #include "base/text.h"
-#include "capture/procfs.h"
+#include "capture/target/procfs.h"
 
 #include <errno.h>
 #include <mntent.h>

@@ -1,7 +1,7 @@
 /* Widens a target to the running processes of a user, or to those that its own have started. */
 #pragma once
 
-#include "capture/target.h"
+#include "capture/target/target.h"
 
 /* `user` is a name or a number. These count in *foreign the processes that may not be traced, and skip them.
  */
