@@ -5,6 +5,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,9 @@ from typing import Iterator, Sequence
 
 from flight import slowdowns
 from harness import (
+    AS_USER,
     CPUS,
+    IS_ROOT,
     ON_LAST_CPU,
     PERF,
     PERF_RECORD,
@@ -105,11 +108,25 @@ class Losses:
     said: str
 
 
-def losses(recorder: Command, rate: int, script: str, *arguments: Path) -> Losses:
-    path = WORK / "losses.data"
-    program: Command = [*USUAL_PRIORITY, "bash", "-c", f"{script}; times", *arguments]
+@dataclass
+class Account:
+    """Who records: what comes before the recorder and before the program, and a folder that they may write."""
+
+    name: str
+    recorder_prefix: Command
+    program_prefix: Command
+    folder: Path
+
+
+OWN_ACCOUNT = Account("root" if IS_ROOT else "an ordinary user", RAISED_PRIORITY, USUAL_PRIORITY, WORK)
+
+
+def losses(account: Account, recorder: Command, rate: int, script: str, *arguments: Path) -> Losses:
+    path = account.folder / "losses.data"
+    options: Command = ["-e", "cpu-clock", "-F", str(rate), "-o", path]
+    program: Command = [*account.program_prefix, "bash", "-c", f"{script}; times", *arguments]
     try:
-        done = run([*RAISED_PRIORITY, *recorder, "-e", "cpu-clock", "-F", str(rate), "-o", path, "--", *program], True)
+        done = run([*account.recorder_prefix, *recorder, *options, "--", *program], True)
         due = rate * sum(60 * int(m) + float(s) for m, s in re.findall(r"(\d+)m([\d.]+)s", done.output))
         shown = output_of([PERF, "script", "--force", "-G", "-F", "tid", "--show-lost-events", "-i", path])
     finally:
@@ -131,27 +148,45 @@ def whole_row(ours: Sequence[Losses]) -> Row:
     return Row("  whole stacks, by its own count", "", spread(shares, ".1%"))
 
 
-def high_rates() -> Iterator[Row]:
+def ring_size(account: Account, ringside: Path, rate: int) -> str:
+    """What ringside gets, for perf's -m."""
+    options: Command = ["-e", "cpu-clock", "-F", str(rate), "-o", account.folder / "true.data"]
+    said = run([*account.recorder_prefix, ringside, "record", *options, "true"]).errors
+    cut = re.search(r"rings are cut to (\d+) KiB", said)
+    return f"{cut[1]}K" if cut else "32M"
+
+
+def high_rates_as(account: Account, ringside: Path) -> Iterator[Row]:
     """The compiler proper runs on every CPU. perf with no stacks at all shows what the kernel's timer misses."""
-    source = WORK / "templates.ii"
+    source = account.folder / "templates.ii"
     run(["g++", "-E", SOURCE, "-o", source])
     compiler = Path(output_of(["g++", "-print-prog-name=cc1plus"]).strip())
     one = f'taskset -c $cpu timeout {COMPILE_SECONDS} "$0" -fpreprocessed -quiet -O2 "$1" -o /dev/null'
     script = f"for cpu in {' '.join(map(str, CPUS))}; do {one} & done; wait"
-    recorders: list[Command] = [
-        [*PERF_RECORD, "-m", "32M", "--call-graph", "dwarf"],
-        [RINGSIDE, "record"],
-        [*PERF_RECORD, "-m", "32M"],
-    ]
     highest = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
     for rate in min(20_000, highest), highest:
-        runs = [[losses(each, rate, script, compiler, source) for each in recorders] for _ in range(LOSS_RUNS)]
+        perf: Command = [*PERF_RECORD, "-m", ring_size(account, ringside, rate)]
+        recorders: list[Command] = [[*perf, "--call-graph", "dwarf"], [ringside, "record"], perf]
+        runs = [[losses(account, each, rate, script, compiler, source) for each in recorders] for _ in range(LOSS_RUNS)]
         theirs, ours, floor = zip(*runs)
         yield from loss_rows(
-            f"g++ on every CPU at {rate:,} Hz, beside `dwarf`: samples lost to a full ring", theirs, ours
+            f"g++ on every CPU at {rate:,} Hz, as {account.name}, beside `dwarf`: samples lost to a full ring",
+            theirs,
+            ours,
         )
         yield Row("  not in the file, if perf takes no stacks", spread((each.absent for each in floor), ".1%"), "")
         yield whole_row(ours)
+
+
+def high_rates() -> Iterator[Row]:
+    yield from high_rates_as(OWN_ACCOUNT, RINGSIDE)
+    if not IS_ROOT:
+        return
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        user = Account("an ordinary user", [*AS_USER, "env", "-C", folder, f"HOME={folder}"], [], folder)
+        yield from high_rates_as(user, Path(shutil.copy(RINGSIDE, folder)))
 
 
 def losses_behind_gate(recorder: Command, program: Path, library: Path) -> Losses:
@@ -161,7 +196,7 @@ def losses_behind_gate(recorder: Command, program: Path, library: Path) -> Losse
     try:
         # Its name is no word of the command, where ringside would open it before it starts.
         script = f'{" ".join(map(str, ON_LAST_CPU))} "$0" load ./{library.stem}.s[o] run {OPEN_SECONDS * 1000}'
-        return losses(recorder, 999, script, program)
+        return losses(OWN_ACCOUNT, recorder, 999, script, program)
     finally:
         timer.join()
 

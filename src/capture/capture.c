@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "capture/clocks.h"
+#include "capture/copy_sizes.h"
 #include "capture/rings/standby.h"
 #include "capture/sideband/tracker.h"
 #include "capture/target/procfs.h"
@@ -104,6 +105,7 @@ static bool open_rings(struct capture *capture, const int_vector *cpus, struct e
         return true;
     vector_each (owner, &capture->rings.samples)
         owner->backlog.events = may_trim_copies(&capture->event_fds) ? events : NULL;
+    copy_sizes_plan(&capture->event_fds);
     size_t size = capture->rings.sample_size;
     vector_each (event, &events->all) {
         sampling_fit_stack_copy(&(*event)->attr, size);

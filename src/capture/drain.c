@@ -1,6 +1,7 @@
 /* The workers of a capture: each waits for its rings, and hands their records to the pipeline. */
 #include "capture/capture.h"
 
+#include "capture/copy_sizes.h"
 #include "capture/rings/standby.h"
 #include "capture/sideband/tracker.h"
 #include "unwind/runtime/runtime.h"
@@ -82,8 +83,13 @@ static bool drain_samples(struct capture *capture, struct worker *worker, bool l
 {
     for (uint32_t index = worker->index - 1; index < capture->rings.samples.count;
          index += capture->jobs - 1) {
+        struct cpu_ring *owner = &capture->rings.samples.items[index];
+        uint64_t lost_before = owner->lost;
+        worker->stack.needs = (struct copy_needs){0};
         if (!drain_ring(capture, worker, index, err))
             return false;
+        if (owner->ladder.count)
+            copy_sizes_follow(&capture->event_fds, owner, &worker->stack.needs, owner->lost - lost_before);
         if (last && !report_last_loss(capture, worker, index, err))
             return false;
     }
@@ -128,12 +134,21 @@ static bool expects_samples(const struct capture *capture, unsigned worker)
     return capture->started_at == UINT64_MAX || thread_now() < latest + PACE_LINGER;
 }
 
+/* Returns 0 if its rings are not paced. */
+static int shortest_pace(const struct capture *capture, unsigned worker)
+{
+    int pace = FLUSH_INTERVAL_MS;
+    for (size_t index = worker - 1; index < capture->rings.samples.count; index += capture->jobs - 1)
+        pace = MIN(pace, rings_pace(&capture->rings, &capture->rings.samples.items[index]));
+    return pace;
+}
+
 static int choose_timeout(const struct capture *capture, unsigned worker, uint64_t polls)
 {
     bool is_hurried =
         capture->hurried || polls < HURRIED_POLLS || runtimes_are_urgent(capture->model->runtimes);
     int timeout = is_hurried ? CAPTURE_HURRIED_MS : FLUSH_INTERVAL_MS;
-    int pace = worker ? rings_pace(&capture->rings) : 0;
+    int pace = worker ? shortest_pace(capture, worker) : 0;
     if (pace && expects_samples(capture, worker))
         timeout = MIN(timeout, pace);
     vector_each (producer, &capture->producers)

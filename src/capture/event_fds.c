@@ -16,14 +16,6 @@
 /* The kernel counts its ids up from 1, and never gets here. */
 #define FIRST_RESERVED_ID (UINT64_C(1) << 62)
 
-struct event_fd {
-    int fd; /* -1 while a whole CPU is offline */
-    struct event *event;
-    struct cpu_ring *ring;
-    uint64_t id, kernel_id;               /* the recording's, and the descriptor's */
-    uint64_t lost_before, counted_before; /* by the descriptors that this one took over from */
-};
-
 struct event *event_fds_add(struct event_fds *event_fds, struct perf_event_attr attr, const char *name,
                             struct event_plan plan)
 {
@@ -171,6 +163,16 @@ static int open_descriptor(struct event_fds *event_fds, struct event *event, str
     return fd;
 }
 
+/* The event's attr must have been adapted. The descriptor starts disabled, and stays so at an exec. */
+static int open_with_copy_size(const struct event_fds *event_fds, const struct event *event,
+                               struct kernel_place place, uint32_t size)
+{
+    struct perf_event_attr attr = event->attr;
+    attr.sample_stack_user = size;
+    attr.enable_on_exec = 0;
+    return event_fds->kernel->open_event(&attr, place);
+}
+
 static bool connect_ring(struct event_fds *event_fds, struct event_fd *event_fd, struct error *err)
 {
     struct event *event = event_fd->event;
@@ -185,7 +187,7 @@ static bool connect_ring(struct event_fds *event_fds, struct event_fd *event_fd,
         event_fd->id = event_fd->kernel_id;
         events_add_id(&event_fds->events, event, event_fd->id);
     }
-    if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, event_fd->ring->fd) != 0)
+    if (!event_fd_is_idle(event_fd) && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, event_fd->ring->fd) != 0)
         return error_system(err, errno, "cannot connect %s to its ring", event->name);
     return !choice || choice_apply_filter(choice, fd, err);
 }
@@ -218,6 +220,7 @@ static struct kernel_place place_of(const struct event_plan *plan, int tid, int 
 /* Gives the events [first, end) their ids on a whole CPU that is offline, for event_fds_reopen(). */
 static void reserve(struct event_fds *event_fds, size_t first, size_t end, struct cpu_ring *ring)
 {
+    ring->ladder = (struct copy_ladder){0};
     for (size_t index = first; index < end; index++) {
         struct event *event = event_fds->events.all.items[index];
         if (!may_count_on(&event_fds->plans.items[event->leader], ring) ||
@@ -227,6 +230,28 @@ static void reserve(struct event_fds *event_fds, size_t first, size_t end, struc
         vector_push(&event_fds->open, (struct event_fd){-1, event, ring, id});
         events_add_id(&event_fds->events, event, id);
     }
+}
+
+/* Follows the descriptor for the usual size. If one cannot be had, the ring keeps to that size. */
+static bool open_other_sizes(struct event_fds *event_fds, struct event *event, struct cpu_ring *ring,
+                             struct kernel_place place, struct error *err)
+{
+    for (unsigned rung = 0; rung < ring->ladder.count; rung++) {
+        if (rung == ring->ladder.usual)
+            continue;
+        uint32_t size = ring->ladder.sizes[rung];
+        int fd = open_with_copy_size(event_fds, event, place, size);
+        if (fd == -ESRCH)
+            break;
+        if (fd < 0) {
+            ring->ladder = (struct copy_ladder){0};
+            break;
+        }
+        vector_push(&event_fds->open, (struct event_fd){fd, event, ring, .copy_size = size});
+        if (!connect_ring(event_fds, vector_last(&event_fds->open), err))
+            return false;
+    }
+    return true;
 }
 
 /* Opens the events [first, end) on one ring's CPU. Sets *gone if the thread has exited. */
@@ -260,10 +285,13 @@ static bool open_on_cpu(struct event_fds *event_fds, size_t first, size_t end, s
             continue;
         if (fd < 0)
             return explain_failure(event_fds, event, place, -fd, err);
-        vector_push(&event_fds->open, (struct event_fd){fd, event, ring});
+        uint32_t copy_size = plan->choice ? ring->copy_size : 0;
+        vector_push(&event_fds->open, (struct event_fd){fd, event, ring, .copy_size = copy_size});
         if (leaves_too_few(fd))
             return explain_failure(event_fds, event, place, EMFILE, err);
         if (!connect_ring(event_fds, vector_last(&event_fds->open), err))
+            return false;
+        if (copy_size && !open_other_sizes(event_fds, event, ring, place, err))
             return false;
         if (leads)
             leader_fd = fd;
@@ -307,35 +335,41 @@ void event_fds_close(struct event_fds *event_fds)
     events_free(&event_fds->events);
 }
 
-static bool is_unpaused_leader(const struct event_fds *event_fds, const struct event *event)
+static bool is_unpaused_leader(const struct event_fds *event_fds, const struct event_fd *event_fd)
 {
-    return event->leader == event->index && !event_fds->plans.items[event->index].is_paused;
+    const struct event *event = event_fd->event;
+    return event->leader == event->index && !event_fds->plans.items[event->index].is_paused &&
+           !event_fd_is_idle(event_fd);
 }
 
 static void control_leaders(const struct event_fds *event_fds, bool sideband, unsigned request)
 {
     vector_each (event_fd, &event_fds->open)
-        if (is_unpaused_leader(event_fds, event_fd->event) &&
+        if (is_unpaused_leader(event_fds, event_fd) &&
             (event_fd->event == event_fds_sideband_event(event_fds)) == sideband)
             ioctl(event_fd->fd, request, 0);
 }
 
-void event_fds_start(const struct event_fds *event_fds)
+void event_fds_start(struct event_fds *event_fds)
 {
+    WITH_LOCK(&event_fds->lock);
     control_leaders(event_fds, false, PERF_EVENT_IOC_ENABLE);
 }
 
-void event_fds_stop(const struct event_fds *event_fds)
+void event_fds_stop(struct event_fds *event_fds)
 {
+    WITH_LOCK(&event_fds->lock);
+    event_fds->has_stopped = true;
     control_leaders(event_fds, false, PERF_EVENT_IOC_DISABLE);
     control_leaders(event_fds, true, PERF_EVENT_IOC_DISABLE);
 }
 
 void event_fds_pause(struct event_fds *event_fds, const struct event *event, bool paused)
 {
+    WITH_LOCK(&event_fds->lock);
     event_fds->plans.items[event->leader].is_paused = paused;
     vector_each (event_fd, &event_fds->open)
-        if (event_fd->event->index == event->leader)
+        if (event_fd->event->index == event->leader && !event_fd_is_idle(event_fd))
             ioctl(event_fd->fd, paused ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
 }
 
@@ -356,10 +390,11 @@ void event_fds_signal(struct event_fds *event_fds, const struct event *event, co
 
 bool event_fds_have_ended(struct event_fds *event_fds)
 {
+    WITH_LOCK(&event_fds->lock);
     for (; event_fds->next_alive < event_fds->open.count; event_fds->next_alive++) {
         const struct event_fd *event_fd = &event_fds->open.items[event_fds->next_alive];
         struct pollfd state = {.fd = event_fd->fd};
-        if (event_fd->event == event_fds_sideband_event(event_fds))
+        if (event_fd->event == event_fds_sideband_event(event_fds) || event_fd_is_idle(event_fd))
             continue;
         if (poll(&state, 1, 0) <= 0 || !(state.revents & POLLHUP))
             return false;
@@ -433,7 +468,8 @@ static bool reopen(struct event_fds *event_fds, struct event_fd *event_fd, int l
     struct event_plan *plan = &event_fds->plans.items[event->index];
     struct kernel_place place = place_of(plan, -1, event_fd->ring->cpu, leader_fd);
     plan->adapted = true; /* the workers are reading the attr */
-    int fd = open_descriptor(event_fds, event, place);
+    int fd = event_fd->copy_size ? open_with_copy_size(event_fds, event, place, event_fd->copy_size)
+                                 : open_descriptor(event_fds, event, place);
     if (fd == -ENOENT && pmu_of(plan))
         return true; /* it is another kind of core */
     if (fd < 0)
@@ -459,7 +495,7 @@ bool event_fds_reopen(struct event_fds *event_fds, int cpu, bool starts, struct 
             leader_fd = event_fd->fd;
     }
     vector_each (event_fd, &event_fds->open)
-        if (starts && event_fd->ring->cpu == cpu && is_unpaused_leader(event_fds, event_fd->event))
+        if (starts && event_fd->ring->cpu == cpu && is_unpaused_leader(event_fds, event_fd))
             ioctl(event_fd->fd, PERF_EVENT_IOC_ENABLE, 0);
     return true;
 }

@@ -23,6 +23,21 @@ struct event_plan {
     bool is_paused; /* of a leader: starting leaves it disabled */
 };
 
+struct event_fd {
+    int fd; /* -1 while a whole CPU is offline */
+    struct event *event;
+    struct cpu_ring *ring;
+    uint64_t id, kernel_id;               /* the recording's, and the descriptor's */
+    uint64_t lost_before, counted_before; /* by the descriptors that this one took over from */
+    uint32_t copy_size;                   /* if it is one of several: see capture/copy_sizes.h; or 0 */
+};
+
+/* Whether it is disabled and disconnected, since another that copies more or less of the stack is in use. */
+static inline bool event_fd_is_idle(const struct event_fd *event_fd)
+{
+    return event_fd->copy_size && event_fd->copy_size != event_fd->ring->copy_size;
+}
+
 struct event_fds {
     /* The caller sets these, and zeros the rest. */
     const struct kernel *kernel;
@@ -37,7 +52,8 @@ struct event_fds {
     int_vector sampled_tids;  /* those of them that have more than side-band */
     size_t next_alive;        /* no earlier descriptor's thread is */
     bool without_kernel_mode; /* this user may not sample the kernel */
-    pthread_mutex_t lock;     /* held while descriptors are replaced */
+    bool has_stopped;
+    pthread_mutex_t lock; /* held while descriptors are replaced, enabled or disabled */
 };
 
 /* These make the list of events, in this order. */
@@ -71,8 +87,8 @@ static inline const struct event *event_fds_sideband_event(const struct event_fd
 }
 
 /* Side-band flows from the moment of opening. This starts the samples; stopping ends both. */
-void event_fds_start(const struct event_fds *event_fds);
-void event_fds_stop(const struct event_fds *event_fds);
+void event_fds_start(struct event_fds *event_fds);
+void event_fds_stop(struct event_fds *event_fds);
 
 /* Disables an event with its group, or enables it again. */
 void event_fds_pause(struct event_fds *event_fds, const struct event *event, bool paused);

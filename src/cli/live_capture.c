@@ -118,7 +118,9 @@ void live_capture_say_limits(const struct live_capture *live)
     if (capture->rings.sample_size < capture->wanted_ring_size) {
         buffer_format(&line, "%srings are cut to %zu KiB", line.size ? "; " : "",
                       capture->rings.sample_size / KIB);
-        uint32_t copied = event_fds->events.all.items[0]->attr.sample_stack_user;
+        const struct copy_ladder *ladder = &capture->rings.samples.items[0].ladder;
+        uint32_t copied = ladder->count ? ladder->sizes[ladder->count - 1]
+                                        : event_fds->events.all.items[0]->attr.sample_stack_user;
         if (event_fds->plans.items[0].unwinds && copied < ABI_LARGEST_RECORD)
             buffer_format(&line, " and stacks to %zu KiB", copied / KIB);
         buffer_text(&line,

@@ -10,6 +10,7 @@
 
 #include "event/event.h"
 #include "process/locator.h"
+#include "unwind/copy_needs.h"
 
 /* As many as a record has room for. */
 #define STACK_MAX_FRAMES 8192
@@ -44,6 +45,7 @@ struct stack_reader {
 
 struct stack {
     struct stack_reader *reader; /* or NULL; for its owner to set */
+    struct copy_needs needs;     /* of each sample that was unwound; for its owner to clear */
     size_t count;
     enum stack_extent extent;
     enum stack_cut cut;

@@ -60,7 +60,8 @@ static enum step take_step(struct unwinder *unwinder, struct runtime_process *pr
     return step == STEP_FAILED ? step_out(unwinder) : step;
 }
 
-static void walk(struct unwinder *unwinder, struct runtime_process *process, struct bytes user_chain)
+/* Returns whether it ran out of bytes, even if the stack is whole without the first frames. */
+static bool walk(struct unwinder *unwinder, struct runtime_process *process, struct bytes user_chain)
 {
     struct stack *stack = unwinder->stack;
     uint64_t first_base = unwinder->registers->values[unwinder->arch->frame_pointer];
@@ -73,13 +74,14 @@ static void walk(struct unwinder *unwinder, struct runtime_process *process, str
                     (step == STEP_NO_BYTES && has_left_main(unwinder));
     if (!is_whole) {
         stack_truncate(stack, explain_cut(unwinder, step));
-        return;
+        return stack->cut == CUT_NO_BYTES;
     }
     stack->extent = STACK_WHOLE;
     /* No call comes before that address, so it stands for itself. */
     struct stack_frame *top = &stack->frames[stack->count - 1];
     if (unlikely(frame_rule(top->frame) == &rule_fiber_end))
         stack_frame_set(top, locator_find(unwinder->locator, top->address, ADDRESS_USER), ADDRESS_USER);
+    return step == STEP_NO_BYTES;
 }
 
 uint64_t unwinder_address_mask(const struct arch *arch, const struct locator *locator)
@@ -89,9 +91,10 @@ uint64_t unwinder_address_mask(const struct arch *arch, const struct locator *lo
     return end > 1 ? UINT64_MAX >> __builtin_clzll(end - 1) : UINT64_MAX;
 }
 
-static void run(struct stack *stack, struct locator *locator, const struct arch *arch,
-                struct registers registers, struct bytes copy, struct extra_memory *extra,
-                struct bytes user_chain)
+/* Returns how many bytes the copy had to have, or one more than it has if it was too short. */
+static size_t run(struct stack *stack, struct locator *locator, const struct arch *arch,
+                  struct registers registers, struct bytes copy, struct extra_memory *extra,
+                  struct bytes user_chain)
 {
     struct registers caller;
     caller.known = 0;
@@ -108,12 +111,15 @@ static void run(struct stack *stack, struct locator *locator, const struct arch 
     stack->lacks_heap_frames = false;
     struct runtimes *runtimes = locator->model->runtimes;
     struct runtime_process *process = runtimes ? runtimes_hold(runtimes, locator) : NULL;
-    walk(&unwinder, process, user_chain);
+    bool ran_out = walk(&unwinder, process, user_chain);
+    uint64_t reached = unwinder.registers->values[arch->stack_pointer] - unwinder.copy.start;
+    size_t needed = ran_out ? copy.size + 1 : MIN(reached, copy.size);
     if (likely(!process))
-        return;
+        return needed;
     if (process->runtime->finish)
         process->runtime->finish(process, &unwinder);
     runtimes_release(runtimes, process);
+    return needed;
 }
 
 void unwinder_run(struct stack *stack, struct locator *locator, const struct arch *arch,
@@ -171,7 +177,8 @@ void unwinder_run_sample(struct stack *stack, struct locator *locator, const str
         return;
     }
     size_t kernel_frames = stack->count;
-    run(stack, locator, arch, registers, sample->user_stack, NULL, user_chain);
+    size_t needed = run(stack, locator, arch, registers, sample->user_stack, NULL, user_chain);
+    copy_needs_add(&stack->needs, needed);
     bool lacks_bytes = stack->extent != STACK_WHOLE && stack->cut == CUT_NO_BYTES;
     if (likely(!lacks_bytes && !stack->lacks_heap_frames) || !stack->reader)
         return;

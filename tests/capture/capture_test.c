@@ -80,7 +80,8 @@ static bool try_capture(struct kernel kernel, const char *events, struct samplin
 
 TEST(each_kind_of_core_samples_its_own_cycles_and_side_band_is_asked_for_once_a_cpu)
 {
-    assert_true(try_capture((struct kernel){accept_event, hybrid_root()}, NULL, (struct sampling){0}));
+    struct sampling one_copy_size = {.call_graph = {CALL_GRAPH_UNWIND, 8 * KIB}};
+    assert_true(try_capture((struct kernel){accept_event, hybrid_root()}, NULL, one_copy_size));
     assert_int_equal(accepted_count, 4);
     for (int cpu = 0; cpu < 2; cpu++) {
         assert_int_equal(accepted[cpu].cpu, cpu);

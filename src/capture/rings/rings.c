@@ -57,11 +57,15 @@ static bool is_paced(const struct rings *rings, size_t size)
     return !rings->wakes_at_once && !rings->backward && fill_time(rings, size) >= MIN_PACED_FILL_TIME;
 }
 
-int rings_pace(const struct rings *rings)
+int rings_pace(const struct rings *rings, const struct cpu_ring *ring)
 {
     if (!is_paced(rings, rings->sample_size))
         return 0;
-    return (int)MIN(fill_time(rings, rings->sample_size) / DRAINS_PER_FILL / NS_PER_MS, MAX_PACE_MS);
+    uint64_t time = fill_time(rings, rings->sample_size);
+    const struct copy_ladder *ladder = &ring->ladder;
+    if (ladder->rung > ladder->usual)
+        time = time * ladder->sizes[ladder->usual] / ladder->sizes[ladder->rung];
+    return (int)MIN(MAX(time / DRAINS_PER_FILL / NS_PER_MS, 1), MAX_PACE_MS);
 }
 
 static size_t choose_watermark(const struct rings *rings, const ring_vector *set, size_t size)

@@ -9,6 +9,7 @@
 
 #include "capture/rights.h"
 #include "capture/rings/backlog.h"
+#include "capture/rings/copy_ladder.h"
 #include "capture/rings/id_aliases.h"
 #include "capture/sampling.h"
 #include "event/ring.h"
@@ -22,6 +23,11 @@ struct cpu_ring {
     struct backlog backlog;                    /* a side-band ring's is the tracker's instead */
     uint64_t lost;                             /* records, as far as its reader knows */
     uint64_t used_at;                          /* when its reader last found any */
+
+    /* See capture/copy_sizes.h. Its reader changes these, and `copy_size` under the lock of the event_fds. */
+    struct copy_ladder ladder;
+    uint32_t copy_size;      /* of the descriptors that are in use, or 0 if each event has one size */
+    uint64_t drains_at_size; /* or 0 if the size has never changed */
 };
 
 typedef VECTOR(struct cpu_ring) ring_vector;
@@ -56,7 +62,7 @@ void rings_close(struct rings *rings);
  * How often to drain a sample ring that is in use, in milliseconds, so that the kernel seldom has to wake its
  * reader. It is 0 if that is left to the kernel.
  */
-int rings_pace(const struct rings *rings);
+int rings_pace(const struct rings *rings, const struct cpu_ring *ring);
 
 /* Call this last, once every other ring has its memory. A CPU whose rings do not fit gets none. */
 void rings_add_spares(struct rings *rings, bool with_samples);

@@ -118,11 +118,11 @@ static void publish(struct reader *reader, struct memory_log *log, uint64_t done
 }
 
 /* A walk would only lengthen the pause, if the copy has all of the stack up to the outermost heap frame. */
-static bool copy_reaches(const struct sample *sample, const struct event *event, const heap_frames *frames,
-                         uint64_t stack_pointer)
+static bool copy_reaches(const struct cpu_ring *ring, const struct sample *sample, const struct event *event,
+                         const heap_frames *frames, uint64_t stack_pointer)
 {
     size_t size = sample->user_stack.size;
-    bool reaches_top = size < event->attr.sample_stack_user / 2;
+    bool reaches_top = size < event->attr.sample_stack_user / 2 && !copy_ladder_has(&ring->ladder, size);
     return reaches_top || (frames->count && size > OUTER_FRAMES_SIZE &&
                            vector_last(frames)->anchor - stack_pointer < size - OUTER_FRAMES_SIZE);
 }
@@ -151,7 +151,7 @@ static bool read_stack(struct reader_walk *walker, const struct event *event, co
  * Fills the log with what is proved, and returns whether that helps. Heap frames are proved before any walk,
  * since the longer a thread waits, the likelier another CPU takes it.
  */
-static bool read_sample(const struct readers *all, struct reader_walk *walker, const struct event *event,
+static bool read_sample(const struct reader *reader, struct reader_walk *walker, const struct event *event,
                         const struct sample *sample, uint64_t stack_pointer)
 {
     struct memory_log *log = &walker->logger.log;
@@ -163,7 +163,8 @@ static bool read_sample(const struct readers *all, struct reader_walk *walker, c
         frames->count = 0;
         return false;
     }
-    if (!all->for_deep_stacks || (has_runtime && copy_reaches(sample, event, frames, stack_pointer)))
+    if (!reader->all->for_deep_stacks ||
+        (has_runtime && copy_reaches(reader->ring, sample, event, frames, stack_pointer)))
         return frames->count;
     return read_stack(walker, event, sample, &copy) || frames->count;
 }
@@ -187,7 +188,7 @@ static bool read_newest(struct reader *reader, struct reader_walk *walker, uint6
         return false;
     WITH_LOCK(&reader->walk_lock);
     locator_choose(&walker->locator, sample.identity.pid, sample.identity.tid, sample.identity.time);
-    bool helps = read_sample(reader->all, walker, event, &sample, stack_pointer);
+    bool helps = read_sample(reader, walker, event, &sample, stack_pointer);
     locator_forget_tasks(&walker->locator);
     return helps;
 }
