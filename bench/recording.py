@@ -163,10 +163,12 @@ def high_rates_as(account: Account, ringside: Path) -> Iterator[Row]:
     compiler = Path(output_of(["g++", "-print-prog-name=cc1plus"]).strip())
     one = f'taskset -c $cpu timeout {COMPILE_SECONDS} "$0" -fpreprocessed -quiet -O2 "$1" -o /dev/null'
     script = f"for cpu in {' '.join(map(str, CPUS))}; do {one} & done; wait"
+    # Without being told, perf asks for the kernel's callchains too, which an ordinary user is refused.
+    dwarf = ["--call-graph", "dwarf", *([] if account.name == "root" else ["--user-callchains"])]
     highest = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
     for rate in min(20_000, highest), highest:
         perf: Command = [*PERF_RECORD, "-m", ring_size(account, ringside, rate)]
-        recorders: list[Command] = [[*perf, "--call-graph", "dwarf"], [ringside, "record"], perf]
+        recorders: list[Command] = [[*perf, *dwarf], [ringside, "record"], perf]
         runs = [[losses(account, each, rate, script, compiler, source) for each in recorders] for _ in range(LOSS_RUNS)]
         theirs, ours, floor = zip(*runs)
         yield from loss_rows(
