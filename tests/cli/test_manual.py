@@ -4,13 +4,12 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 import tools
 from library import traced_program
-from tools import IS_ROOT, ROOT, need, record, ringside, run, wait_until
+from tools import IS_ROOT, ROOT, need, record, ringside, run, user_ticks, wait_until
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = re.findall(r'(?m)^    \{"(\w+)", \w+_main', (ROOT / "src" / "cli" / "main.c").read_text())
@@ -46,19 +45,22 @@ def stage():
     return folder
 
 
-def is_sampling(pid):
-    return any("perf_event" in line for line in Path(f"/proc/{pid}/maps").read_text().splitlines())
+def has_attached(pid, line):
+    """`stat` has a counter by then. The others map their rings before they attach, and start threads after."""
+    if " stat " in line:
+        return "perf_event" in run("ls", "-l", f"/proc/{pid}/fd", status=None).stdout
+    return len(os.listdir(f"/proc/{pid}/task")) > 1
 
 
 def try_on_a_running_process(line, start):
-    """Those that would run until Ctrl-C end when their target does."""
+    """Each watches 0.2 s of the target's CPU time. Then the target ends, and so does a `cat` in place of `sleep`."""
     target = start("env", "ROUNDS=-1", "./app")
     wait_until(lambda: "app" in os.readlink(f"/proc/{target.pid}/exe"))
-    job = start("bash", "-c", "exec " + line.replace("1234", str(target.pid)).removesuffix("&"))
-    try:
-        job.wait(0.5)
-    except subprocess.TimeoutExpired:
-        wait_until(lambda: job.poll() is not None or " stat " in line or is_sampling(job.pid))
+    command = line.replace("1234", str(target.pid)).removesuffix("&")
+    job = start("bash", "-c", "exec " + re.sub(r"-- sleep \d+", "-- cat", command))
+    wait_until(lambda: job.poll() is not None or has_attached(job.pid, line))
+    busy_until = user_ticks(target.pid) + os.sysconf("SC_CLK_TCK") // 5
+    wait_until(lambda: job.poll() is not None or user_ticks(target.pid) >= busy_until)
     target.send_signal(signal.SIGKILL)
     errors = job.communicate(timeout=60)[1]
     assert job.returncode == 0, f"{line}\n{errors}"

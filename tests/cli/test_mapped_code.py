@@ -1,14 +1,13 @@
 """Code keeps its names when its mapping does not say whose it is: moved text, and libraries inside archives."""
 
 import os
-import signal
 import zipfile
 from pathlib import Path
 
 import perfdata
 import pytest
 from tools import counts, folded, own_copy, perf, perf_record, program, record, ringside, share
-from tools import wait_for_samples, wait_until
+from tools import record_while_it_runs, user_ticks, wait_until
 
 LIBRARY = ("-shared", "-fPIC")
 # A page for each function, so that the head and the tail of the text both hold parse().
@@ -40,18 +39,6 @@ def moved_plugin(how, *, linked, milliseconds=100, flags=()):
     plugin = program("plugin.c", *LIBRARY, *flags)
     host = program("host.c", *(["-Wl,--no-as-needed", plugin] if linked else []))
     return ["env", f"MOVE={how} text {plugin}", host, "keep", milliseconds, mover()]
-
-
-def record_while_it_runs(start, command):
-    """However late the recorder comes to look at the process, that is still there."""
-    recorder = start("ringside", "record", "-e", "cpu-clock:u", "--", *command)
-    wait_for_samples(100)
-    os.killpg(recorder.pid, signal.SIGINT)
-    recorder.communicate(timeout=30)
-
-
-def wait_until_busy(process):
-    wait_until(lambda: int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) >= 5)
 
 
 @each_recorder
@@ -88,7 +75,7 @@ def test_perf_reads_moved_text_in_our_file():
 )
 def test_text_that_was_moved_before_attaching_is_named(start, recorder, move):
     process = start(*moved_program(move, milliseconds=60000))
-    wait_until_busy(process)
+    wait_until(lambda: user_ticks(process.pid) >= 5)
     recorder("-p", process.pid, "--", "sleep", 0.4)
     assert share(folded(), PROGRAM_STACK) > 0.7
 

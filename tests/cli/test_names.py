@@ -14,7 +14,7 @@ from pathlib import Path
 import perfdata
 import pytest
 from tools import PROGRAMS, counts, folded, need, needs_root, own_copy, perf_record, program, record, ringside, run
-from tools import AS_USER, perf, share, wait_for_recording, wait_until
+from tools import AS_USER, perf, record_while_it_runs, share, wait_for_recording, wait_until
 
 INLINED = "^split;_start;.*;main;parse;spin$"
 HOT_LINE = next(n for n, line in enumerate((PROGRAMS / "spin.h").read_text().splitlines(), 1) if "hot line" in line)
@@ -77,7 +77,7 @@ def test_symfs_holds_binaries_and_debug_files_by_build_id():
 
 def test_perfs_cache_stands_in_for_a_rebuilt_binary():
     binary = own_copy(program("split.c"))
-    perf_record("--call-graph", "dwarf", "--", binary, 100)
+    perf_record("--call-graph", "dwarf", "-F", 500, "--", binary, 100)
     binary.unlink()
     own_copy(program("split.c", "-DPARSE=impostor"))
     assert_named_with_lines()
@@ -95,7 +95,7 @@ def test_dwz_files_are_read_or_said_to_be_missing():
 
 def test_split_units_that_cannot_be_read_are_named():
     run("gcc", "-O2", "-g", "-gsplit-dwarf", PROGRAMS / "split.c", "-o", "split")
-    record("--", "./split", 100)
+    record("-e", "cpu-clock:u", "--", "./split", 100)
     os.rename("split.dwo", "split.dwp")
     assert re.search("split.dwp: not used for .*: its index of units is missing", ringside("report").stderr)
     os.remove("split.dwp")
@@ -108,7 +108,7 @@ def test_mini_debug_info_gives_names():
     binary = own_copy(program("split.c"))
     split_off_debug(binary, "mini")
     run("sh", "-c", "strip -g mini && xz mini && objcopy --add-section .gnu_debugdata=mini.xz split")
-    record("--", binary, 100)
+    record("-e", "cpu-clock:u", "--", binary, 100)
     assert share(folded(), "main;parse$") > 0.6
 
 
@@ -116,7 +116,7 @@ def test_a_stripped_function_is_named_by_its_unwind_range():
     library = own_copy(program("plugin.c", "-shared", "-fPIC", "-fno-toplevel-reorder"), "libfoo.so")
     start = perfdata.symbols(library)["work"]
     run("strip", library)
-    record("--", program("host.c"), "keep", 100, library)
+    record("-e", "cpu-clock:u", "--", program("host.c"), "keep", 100, library)
     assert share(folded(), rf";main;enter;libfoo.so\+{start:#x}$") > 0.8
 
 
@@ -173,6 +173,7 @@ def test_embedded_lines_outlive_the_binary():
     assert_named_with_lines()
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("build", [(), ("-Wl,--build-id=none",)])
 def test_a_binary_overwritten_while_recording_lends_no_names_to_the_old_one(build):
     own_copy(program("split.c", *build))
@@ -186,7 +187,7 @@ def test_a_deleted_binary_keeps_its_names(start):
     crowd = start(own_copy(program("crowd.c")), 8)
     crowd.stdout.readline()
     os.remove("crowd")
-    recorder = start("ringside", "record", "-p", crowd.pid)
+    recorder = start("ringside", "record", "-e", "cpu-clock:u", "-p", crowd.pid)
     wait_for_recording()
     crowd.communicate("\n")
     assert recorder.wait(30) == 0 and share(folded(), r"^worker \d+;[^[].*;work$") > 0.8
@@ -204,19 +205,20 @@ def test_an_ordinary_user_reads_a_deleted_library_from_memory(start, flags):
 
 
 @needs_root
-def test_a_program_in_other_namespaces_is_named():
+def test_a_program_in_other_namespaces_is_named(start):
     os.mkdir("private")
     shutil.copy(program("split.c", "-DPARSE=impostor"), "private")
-    script = f"mount -t tmpfs none private && cp {program('split.c')} private && private/split 200"
-    record("--", "unshare", "--mount", "--pid", "--fork", "sh", "-c", script)
+    script = f"mount -t tmpfs none private && cp {program('split.c')} private && private/split 60000"
+    record_while_it_runs(start, ["unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script])
     assert share(folded(), "^split;_start;.*;main;parse$") > 0.6 and "impostor" not in ringside("script").stdout
 
 
 @pytest.mark.parametrize("recorder", [record, perf_record])
 def test_two_libraries_at_one_address_are_told_apart(recorder):
-    first, second = (program("plugin.c", "-shared", "-fPIC", f"-DWORK={name}") for name in ("alpha", "gamma"))
-    assert len(set(recorder("--", program("host.c"), "close", 60, first, second, first).stdout.split())) == 1
-    assert share(counts(), "alpha", "alpha|gamma") == pytest.approx(2 / 3, abs=0.06)
+    first, second = (program("toucher.c", "-shared", "-fPIC", f"-Dtouch={name}") for name in ("alpha", "gamma"))
+    done = recorder("-e", "page-faults:u", "-c", 1, "--", program("host.c"), "close", 0, first, second, first)
+    assert len(set(done.stdout.split())) == 1
+    assert (counts()["[.] alpha"], counts()["[.] gamma"]) == (2, 1)
 
 
 @pytest.mark.parametrize("recorder", ["ringside", "perf"])

@@ -4,12 +4,10 @@ import os
 import pty
 import re
 import resource
-import signal
-import time
 from pathlib import Path
 
 import pytest
-from tools import AS_USER, ROOT, need, needs_paranoia_2, needs_root, ringside, run, wait_until
+from tools import AS_LONE_USER, AS_USER, ON_ONE_CPU, ROOT, need, needs_paranoia_2, needs_root, ringside, run
 
 
 def commands():
@@ -42,7 +40,7 @@ def test_doctor_agrees_with_what_record_can_do(prefix):
 
 @needs_paranoia_2
 def test_doctor_gives_an_ordinary_user_the_exact_steps():
-    said = abilities(*AS_USER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
+    said = abilities(*AS_LONE_USER, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
     assert "sudo sysctl kernel.perf_event_paranoid=1" in said["time in the kernel"][1]
     assert "sudo sysctl kernel.perf_event_paranoid=0" in said["whole CPUs"][1]
     assert not said["locked memory"][0] and "ulimit -l " in said["locked memory"][1]
@@ -115,16 +113,14 @@ def test_bash_completes(line, offered):
 def test_long_work_shows_a_bar_on_a_terminal_and_wipes_it(start):
     Path("big.folded").write_text("".join(f"main;step_{number % 1000} 1\n" for number in range(50_000)))
     screen, terminal = pty.openpty()
+    # This takes turns with the report on one CPU, so the report cannot end unseen.
+    await_threads = "until set -- /proc/$$/task/*; [ $# -gt 2 ]; do kill -0 $$ || exit; done"
+    hold = f"({await_threads}; kill -STOP $$; sleep 1.05; kill -CONT $$) &"
 
     def shown(*arguments, held):
-        command = ["setsid", "--ctty", "--wait", "sh", "-c", 'echo $$; exec "$@"', "sh", "ringside", *arguments]
+        shell = ["sh", "-c", f'{hold if held else ""} exec "$@"', "sh", "ringside", *arguments]
+        command = [*ON_ONE_CPU, "setsid", "--ctty", "--wait", *shell]
         job = start(*command, stdin=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"})
-        pid = int(job.stdout.readline())
-        if held:
-            wait_until(lambda: len(os.listdir(f"/proc/{pid}/task")) > 2)
-            os.kill(pid, signal.SIGSTOP)
-            time.sleep(1.05)
-            os.kill(pid, signal.SIGCONT)
         assert "step_7" in job.stdout.read() and job.wait() == 0
         os.write(terminal, b"$")
         seen = b""

@@ -110,28 +110,25 @@ def test_a_refused_or_failed_command_leaves_the_old_output(command):
 
 @pytest.fixture
 def exporter(start):
-    """Is stopped, with its draft begun and most of its input still to read."""
+    """Has begun its draft, and waits for the rest of its input."""
     Path("out").write_text("precious")
-    Path("in").write_text("".join(f"job 1 [000] 9.0: 5 cycles: 10 f{n} (/bin/job)\n" for n in range(300000)))
-    process = start("ringside", "export", "--format", "jsonl", "-i", "in", "-o", "out")
-    wait_until(lambda: len(os.listdir()) > 2, pause=0)
-    process.send_signal(signal.SIGSTOP)
-    os.unlink("in")
+    process = start("ringside", "export", "--format", "jsonl", "--rows", "samples", "-i", "-", "-o", "out")
+    print(TEXT, end="", file=process.stdin, flush=True)
+    wait_until(lambda: len(os.listdir()) > 1)
     return process
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_the_old_output_and_no_draft(exporter, number):
     exporter.send_signal(number)
-    exporter.send_signal(signal.SIGCONT)
     assert exporter.wait(30) == -number and tree() == {"out": b"precious"}
 
 
 @pytest.mark.unsanitized
 def test_running_out_of_memory_leaves_the_old_output_and_no_draft(exporter):
     resource.prlimit(exporter.pid, resource.RLIMIT_DATA, (4096, 4096))
-    exporter.send_signal(signal.SIGCONT)
-    assert exporter.wait(30) == 1 and "out of memory" in exporter.stderr.read() and tree() == {"out": b"precious"}
+    said = exporter.communicate("".join(f"job 1 [000] 9.0: 5 cycles: 10 f{n} (/bin/job)\n" for n in range(300000)))[1]
+    assert exporter.returncode == 1 and "out of memory" in said and tree() == {"out": b"precious"}
 
 
 def test_a_draft_that_is_removed_still_reaches_the_output():

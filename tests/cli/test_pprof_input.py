@@ -92,7 +92,8 @@ def test_gos_own_profiles():
     need("go")
     cache = dict(os.environ, GOCACHE=str(Path("cache").resolve()))
     run("go", "build", "-o", "app", PROGRAMS / "self_profile.go", env=cache)
-    run("./app")
+    # On a busy machine, many samples would fall in the frames of a preemption.
+    run("env", "GODEBUG=asyncpreemptoff=1", "./app")
     total = re.search(r"of (\d+) total", run("go", "tool", "pprof", "-top", "-sample_index=0", "cpu.pb.gz").stdout)
     assert samples("cpu.pb.gz") == int(total[1])
     assert share(folded("-i", "cpu.pb.gz"), r"runtime.main;main.main;main.compute(;main.step)?$") > 0.7

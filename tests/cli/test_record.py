@@ -32,6 +32,7 @@ def said_samples(done):
     return int(re.search(r"(\d+) samples?, \d+ lost, \d+ throttled", done.stderr)[1])
 
 
+@pytest.mark.statistical
 @pytest.mark.threaded
 def test_a_known_split_is_reported_with_whole_stacks():
     done = ringside("record", "--", program("split.c"), 800)
@@ -64,6 +65,7 @@ def test_perf_reads_every_kind_of_file_with_the_same_count(flags):
     assert share(folded(), "parse") > 0.5
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize(
     "flags, expected",
     [("", 400), ("-F 250", 100), ("-c 500000", 800), ("-F 250 -e cpu-clock/freq=2000/", 800), ("-m 16 -F 250", 100)],
@@ -78,7 +80,8 @@ def test_a_period_thins_out_software_events():
 
 
 def test_a_delay_skips_the_start():
-    record("-D", 1000, "--", "sh", "-c", f"{program('awkward.c')} thread; sleep 1.2; {program('split.c')} 200")
+    script = f"{program('awkward.c')} thread; sleep 1.2; {program('split.c')} 200"
+    record("-e", "cpu-clock:u", "-D", 1000, "--", "sh", "-c", script)
     assert share(folded(), "^split;_start;") > 0.9
 
 
@@ -93,7 +96,7 @@ def test_data_addresses_name_the_variable():
 
 
 def test_switches_are_recorded():
-    record("--switch-events", "--", program("calls.c"))
+    record("--switch-events", "--", "sh", "-c", "sleep 0.02; :")
     assert re.search(r"SWITCH OUT +\n(.*\n)*.*SWITCH IN", ringside("script", "--show-switch-events").stdout)
 
 
@@ -123,8 +126,9 @@ def test_every_lost_sample_is_counted():
     assert "PERF_RECORD_LOST lost" in ringside("script", "--show-lost-events").stdout
 
 
+@pytest.mark.statistical
 @needs_paranoia_2
-@pytest.mark.alone  # all of a user's recorders share one allowance
+@pytest.mark.alone  # all of a user's recorders share one allowance, and the smallest rings fill in 15 ms
 @pytest.mark.parametrize("locked_kb", [8192, 0])
 def test_an_ordinary_user_gets_whole_stacks_and_one_line_on_what_is_missing(locked_kb):
     command = [*AS_USER, "ringside", "record", "--", program("split.c"), 300]
@@ -153,7 +157,7 @@ def test_the_commands_status_and_streams_are_its_own():
 @pytest.mark.parametrize("flags", [[], ["--threads"]])
 def test_files_are_private_and_the_last_one_is_kept(flags):
     for milliseconds in 0, 100, 0:
-        record(*flags, "--", program("split.c"), milliseconds)
+        record("-e", "cpu-clock:u", *flags, "--", program("split.c"), milliseconds)
     assert samples("perf.data.old") > 50 > samples()
     for path in Path("perf.data").iterdir() if flags else [Path("perf.data")]:
         assert path.stat().st_mode & 0o777 == 0o600
@@ -226,7 +230,7 @@ def test_repair_gives_perf_the_formats_of_a_killed_recording(start):
 def test_a_full_disk_is_reported_and_what_fitted_opens(flags):
     os.mkdir("small")
     script = f"""mount -t tmpfs -o size=128k none small
-        ringside record {flags} -F 4000 -o small/perf.data -- {program('split.c')} 2000; status=$?
+        ringside record {flags} -F 4000 -o small/perf.data -- {program('split.c')} 1000; status=$?
         cp -r small/perf.data .; exit $status"""
     assert "No space left" in run("unshare", "--mount", "sh", "-c", script, status=1).stderr
     assert samples() == perf_samples() > 100
@@ -237,6 +241,7 @@ def test_a_closed_pipe_stops_the_recording():
     assert "Broken pipe" in run("bash", "-c", script, status=1).stderr
 
 
+@pytest.mark.statistical
 def test_missed_cpu_time_is_explained():
     loop = ["sh", "-c", "for i in $(seq 600); do /bin/true; done"]
     assert re.search("cover only .* fresh period", record("-F", 250, "--", *loop).stderr)

@@ -48,9 +48,11 @@ def test_a_snapshot_that_finds_the_disk_full_does_not_end_the_flight():
     assert counts()["[.] parse"] > 40 and sorted(os.listdir()) == ["perf.data", "said", "small"]
 
 
-def test_a_pipe_that_closes_before_the_snapshot_is_reported():
-    script = f"set -o pipefail; {' '.join(RECORD)} --last 1s -o - -- {program('split.c')} 100 | true"
-    assert "Broken pipe" in run("bash", "-c", script, status=1).stderr
+def test_a_pipe_that_closes_before_the_snapshot_is_reported(start):
+    recorder = start(*RECORD, "--last", "1s", "-o", "-", "--", "sh", "-c", f"cat; {program('split.c')} 100")
+    recorder.stdout.close()
+    recorder.stdin.close()
+    assert "Broken pipe" in recorder.stderr.read() and recorder.wait(30) == 1
 
 
 @pytest.mark.parametrize("flags", ["", "--overwrite"])

@@ -1,18 +1,14 @@
 """What `report` and `export` make of samples."""
 
-import fcntl
 import os
-import pty
 import re
-import struct
-import subprocess
-import termios
 from pathlib import Path
 
 import perfdata
 import pytest
 from perfdata import ADDR, BRANCH_STACK, DATA_SRC, USUAL, attr, sample, words
-from tools import FRAME_POINTERS, counts, folded, perf, perf_record, program, record, ringside, run, squeezed, table
+from tools import FRAME_POINTERS, counts, folded, on_terminal, perf, perf_record, program, record, ringside, run
+from tools import squeezed, table
 
 STACKS = "a;b;c 50\na;b;b;b;d 30\na;e;c 19\na;e 1\n"
 
@@ -22,7 +18,7 @@ def on_stacks(*arguments):
     return [line.rstrip() for line in lines if not line.startswith("#")]
 
 
-@pytest.mark.parametrize("flags", ["", "-g", "-g -z", "-g --threads", "--call-graph dwarf", "-g -o -"])
+@pytest.mark.parametrize("flags", ["", "-g", "-g -z", "-g --threads", "--call-graph dwarf,512", "-g -o -"])
 def test_counts_equal_perfs_on_its_files(flags):
     busy = f"{program('split.c', *FRAME_POINTERS)} & {program('library_user.cpp', compiler='g++')}; wait"
     done = perf_record(*flags.split(), "--", "sh", "-c", f"{busy}; dd if=/dev/zero of=/dev/null count=99999")
@@ -134,10 +130,7 @@ def test_filters_agree_with_the_samples_themselves():
 
 def test_the_default_table_fits_the_terminal_and_says_what_it_left_out():
     Path("many").write_text("".join(f"main;a_long_name_{'x' * i}_{i} {i + 1}\n" for i in range(200)))
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 20, 60, 0, 0))
-    subprocess.run(["ringside", "report", "-i", "many"], stdout=theirs, check=True)
-    lines = os.read(ours, 65536).decode().splitlines()
+    lines = on_terminal("report", "-i", "many", columns=60, lines=20).splitlines()
     assert len(lines) < 20 and max(map(len, lines)) <= 60
     assert lines[1].split()[:2] == ["Self", "Total"] and lines[2].endswith("x_199") and "more rows" in lines[-1]
     assert len(counts("symbol", "-i", "many")) == 200

@@ -9,6 +9,7 @@ import pytest
 from tools import (
     AS_USER,
     IS_ROOT,
+    ON_ONE_CPU,
     PROGRAMS,
     folded,
     need,
@@ -92,8 +93,7 @@ def signals_samples(recorder):
 def test_it_runs_only_while_samples_need_it(start):
     """On one CPU, since a reader stops only when its own CPU has samples that do without it."""
     script = f"trap '{awkward()} deep 6000' USR1; echo $$; while :; do :; done"
-    on_one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
-    recorder = start("ringside", "record", "-e", "cpu-clock:u", "--", *on_one_cpu, "sh", "-c", script)
+    recorder = start(*ON_ONE_CPU, "ringside", "record", "-e", "cpu-clock:u", "--", "sh", "-c", script)
     shell = int(recorder.stdout.readline())
     wait_for_samples(200)
     assert not signals_samples(recorder)

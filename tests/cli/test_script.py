@@ -155,7 +155,7 @@ def test_folded_stacks_are_an_input():
 def test_a_tracepoint_format_that_cannot_be_followed_gives_plain_fields(text, monkeypatch):
     # libtraceevent loses a few bytes when it gives up on a format.
     monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":detect_leaks=0")
-    stream = record("-e", "sched:sched_switch", "-o", "-", "--", "sleep", "0.01").raw
+    stream = record("-e", "sched:sched_switch", "-o", "-", "--", "sleep", "0.05").raw
     line = re.search(rb'print fmt: "prev_comm.*', stream)[0]
     damaged = stream.replace(line, f"print fmt: {text}".encode().ljust(len(line)))
     assert re.search(r"\[FAILED TO PARSE\] +prev_comm=sleep", ringside("script", "-i", "-", input=damaged).stdout)

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 from slow_open import Gate
-from tools import counts, folded, needs_root, own_copy, program, ringside, share, wait_until
+from tools import ON_ONE_CPU, counts, folded, needs_root, own_copy, program, ringside, share, wait_until
 
 # The ring holds 128 samples, which is a quarter of a second. The program takes 500 while the recorder waits.
 RECORD = "ringside record -e cpu-clock:u -F 500 -m 8M".split()
-ON_ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_the_loader_is_crossed_and_is_an_entry_point():
 
 @pytest.mark.parametrize("kind", ["signal", "realigned"])
 def test_perfs_stack_copies_are_unwound(kind):
-    perf_record("--call-graph", "dwarf,16384", "--", program("awkward.c"), kind)
+    perf_record("--call-graph", "dwarf,16384", "-F", 500, "--", program("awkward.c"), kind)
     among, expected = KINDS[kind]
     assert share(folded("--no-inline"), expected, among) == 1
 
@@ -79,12 +79,12 @@ def test_the_kernels_walk_is_not_used_for_code_without_frame_pointers():
 
 def test_frame_pointer_stacks_are_marked_at_the_kernels_limit():
     record("--call-graph", "fp,20", "--", program("awkward.c", *FRAME_POINTERS), "deep", 50)
-    assert share(folded("--no-inline"), r"^awkward;\[truncated\];(recurse;){19}leaf$", "leaf$") == 1
+    assert share(folded("--no-inline"), r"^awkward;\[truncated\];(recurse;){19}leaf$", ";leaf$") == 1
 
 
 def test_code_without_rules_is_crossed_by_frame_pointers():
     record("--", program("split.c", "-g0", "-fno-asynchronous-unwind-tables", *FRAME_POINTERS))
-    assert share(folded(), "^split;_start;.*;main;parse$", "parse$") == 1
+    assert share(folded(), "^split;_start;.*;main;parse$", ";parse$") == 1
 
 
 def test_a_32_bit_program_is_unwound(folder):
@@ -96,4 +96,4 @@ def test_a_32_bit_program_is_unwound(folder):
     )
     if record("--", program(source, "-m32", "-nostdlib", "-static"), status=None).returncode == 126:
         pytest.skip("this kernel does not run 32-bit programs")
-    assert share(folded(), "^bare;_start;middle;leaf$", "leaf$") == 1
+    assert share(folded(), "^bare;_start;middle;leaf$", ";leaf$") == 1

@@ -6,20 +6,21 @@ from pathlib import Path
 
 import pytest
 from tools import AS_USER, counts, folded, needs_root, perf_samples, program, record, ringside, run, samples, share
-from tools import wait_for_recording, wait_for_samples
+from tools import wait_for_recording, wait_for_samples, wait_until
 
 pytestmark = pytest.mark.threaded
 
 
 def test_threads_and_children_are_followed_unless_told_not_to():
     command = ["sh", "-c", f"{program('awkward.c')} thread; {program('awkward.c')} fork; exit"]
-    record("--", *command)
+    record("-e", "cpu-clock:u", "--", *command)
     assert share(folded(), "in_thread;leaf") == pytest.approx(0.5, abs=0.1)
     assert share(folded(), "_start;.*;in_child;never_returns;leaf") == pytest.approx(0.5, abs=0.1)
     record("--no-inherit", "--", *command)
     assert "awkward" not in counts("comm")
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("prefix", [[], AS_USER], ids=["self", "user"])
 def test_attaching_finds_all_200_threads_and_ends_with_them(start, prefix):
     crowd = start(*prefix, program("crowd.c"), 200)
@@ -62,19 +63,24 @@ def test_ctrl_c_leaves_an_attached_process_running(start):
 
 @needs_root
 def test_all_cpus_include_what_was_running_before(start):
-    start(program("split.c"), 60000)
+    target = start(program("split.c"), 60000)
     record("-a", "--call-graph", "none", "--", "sleep", 0.3)
-    assert share(counts("symbol", "--comms", "split"), "parse|render") > 0.9
+    assert share(counts("symbol", "--comms", "split", "--pid", target.pid), "parse|render", r"^\[\.\]") > 0.9
     assert samples() == perf_samples()
 
 
 @needs_root
 @pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
-def test_one_cpu_still_gets_the_mappings_that_were_made_on_another():
-    script = f"{program('split.c')} 400 & sleep 0.1; taskset -p 2 $!; wait"
-    record("-C", 1, "--call-graph", "none", "--", "taskset", "1", "sh", "-c", script)
+def test_one_cpu_still_gets_the_mappings_that_were_made_on_another(start):
+    command = ["taskset", "-c", 0, program("phases.c")]
+    recorder = start("ringside", "record", "-e", "cpu-clock:u", "-C", 1, "--call-graph", "none", "--", *command)
+    pid = int(recorder.stdout.readline().split()[-1])
+    os.sched_setaffinity(pid, {1})
+    wait_until(lambda: len(ringside("script", "-F", "pid", "--pid", pid, status=None).stdout.split()) >= 50)
+    recorder.send_signal(signal.SIGINT)
+    recorder.wait(30)
     assert set(counts("cpu")) == {"001"}
-    assert share(counts("symbol", "--comms", "split"), "parse|render") > 0.9
+    assert share(counts("symbol", "--comms", "phases", "--pid", pid), "early") > 0.9
 
 
 @needs_root
@@ -88,7 +94,7 @@ def test_a_cgroup_takes_only_its_own_tasks(start):
     try:
         start(program("split.c"), 60000)
         script = f"echo $$ > {group}/cgroup.procs; exec {program('awkward.c')} thread"
-        record("-G", group.name, "--", "sh", "-c", script)
+        record("-e", "cpu-clock:u", "-G", group.name, "--", "sh", "-c", script)
     finally:
         group.rmdir()
     assert share(folded(), "^awkward;.*in_thread") > 0.9 and "split" not in counts("comm")

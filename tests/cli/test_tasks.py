@@ -131,7 +131,8 @@ def test_arguments_are_in_every_file_or_in_none(keeper, flag):
 
 def record_while_stopped(*commands):
     """Each prints a line once it has settled, and only then does the recorder get to read its arguments."""
-    script = "kill -STOP $PPID; mkfifo ready; exec 3<>ready; pids=; "
+    script = "kill -STOP $PPID; while grep -q '^State:.[^T]' /proc/$PPID/task/*/status; do :; done; "
+    script += "mkfifo ready; exec 3<>ready; pids=; "
     script += "".join(f'{command} >&3 & pids="$pids $!"; read line <&3; ' for command in commands)
     # Once the arguments of a later process are in the file, those have been read too.
     script += "kill -CONT $PPID; last=last$((6 * 7)); "

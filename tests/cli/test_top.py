@@ -38,6 +38,10 @@ class Terminal:
             time.sleep(0.02)
         return found
 
+    def wait_for_none(self, text):
+        """A large change reaches the terminal in pieces, so the end of the last screen may still show."""
+        self.wait_for(rf"(?s)\A(?!.*{re.escape(text)})")
+
     def wait_for_first(self, name):
         return self.wait_for(rf"Self .*\n +([\d.]+)% .* {name}( |$)")
 
@@ -62,7 +66,8 @@ def start_phases(start, *arguments):
 @pytest.mark.threaded
 def test_the_hot_function_comes_first_and_a_change_of_phase_is_followed(terminal, start):
     phases = start_phases(start)
-    terminal.start("ringside", "top", *QUICKLY, "-p", phases.pid, after="; echo status $?")
+    roomy_rings = ["-F", 250, "-m", "8M"]
+    terminal.start("ringside", "top", *QUICKLY, *roomy_rings, "-p", phases.pid, after="; echo status $?")
     terminal.wait_for_first("early")
     terminal.wait_for(rf"cpu-clock(:u)? of process {phases.pid} +[1-9][\d,]* samples/s, 0 lost")
 
@@ -83,7 +88,7 @@ def test_the_hot_function_comes_first_and_a_change_of_phase_is_followed(terminal
 @pytest.fixture(scope="module")
 def recording(shared_folder, tmp_path_factory):
     path = tmp_path_factory.mktemp("top") / "phases.data"
-    record("-F", 2000, "-o", path, "--", "timeout", 0.5, program("phases.c"), status=124)
+    record("-e", "cpu-clock:u", "-F", 2000, "-o", path, "--", "timeout", 0.5, program("phases.c"), status=124)
     return path
 
 
@@ -115,10 +120,10 @@ def test_keys_sort_search_zoom_and_open_calls_in_a_recording(terminal, recording
     terminal.wait_for(r"Search: CHO\n.*\n.* chore .*\n\n")
     terminal.press("t", "Left")
     terminal.wait_for(r"Thread: helper \(\d+\), [\d.]+% of all$")
-    assert " early " not in terminal.screen()
+    terminal.wait_for_none(" early ")
     terminal.press("Left", "2", "/", "libc", "Enter", "Enter")
     terminal.wait_for(r"Library: libc.so.6\n.*\n(.* libc.so.6 .*\n){3}")
-    assert " chore " not in terminal.screen()
+    terminal.wait_for_none(" chore ")
     terminal.press("d", "5")
     terminal.wait_for_first(r"phases \(\d+\)")
     terminal.press("?")
@@ -164,7 +169,7 @@ def test_hostile_names_stay_text(terminal):
     terminal.start("ringside", "report", "--tui", "--sort", "comm")
     terminal.wait_for("漢字漢字")
     for shown in r"\x1b[2J\x1b]0;x\x07", r"a\x0ab\xff", r"x\xe2\x80\xaey":
-        assert shown in terminal.screen()
+        terminal.wait_for(re.escape(shown))
     terminal.tmux("resize-window", "-x", 16, "-y", 10)
     terminal.wait_for("^  25.00%  漢…字$")
 

@@ -5,11 +5,12 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from library import traced_program
 from tools import AS_USER, counts, folded, need, needs_paranoia_2, needs_root, perf, program, ringside, run, share
-from tools import wait_for_recording
+from tools import wait_for_recording, wait_until
 
 ROOT = pytest.param([], id="root", marks=needs_root)
 ORDINARY = pytest.param(AS_USER, id="ordinary", marks=needs_paranoia_2)
@@ -50,9 +51,10 @@ def assert_split(stacks, took, points):
 def test_root_gets_each_wait_in_microseconds_with_its_kernel_stack(exact):
     stacks = folded("-i", exact[0])
     assert_split(stacks, exact[1], 3)
-    assert share(stacks, r"pipe_read;.*;\[blocked\]$", "wait_on_pipe") > 0.8
+    assert total(stacks, r"wait_on_pipe;.*pipe_read;.*;\[blocked\]$") > 0.95 * 250000
 
 
+@pytest.mark.statistical
 @needs_paranoia_2
 @pytest.mark.parametrize("flags", [(), ("-O0",)], ids=["optimised", "frame-pointers"])
 def test_an_ordinary_user_gets_estimated_stacks_and_is_told_so(flags):
@@ -120,6 +122,7 @@ def test_a_range_of_time_takes_its_part_of_each_wait(exact):
     assert sum(stacks.values()) == pytest.approx(10000, abs=2)
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("user", [ROOT, ORDINARY])
 def test_preempted_is_told_from_blocked(user):
     record_wall(user, "--", program("waiter.c"), "crowd", 100)
@@ -129,6 +132,7 @@ def test_preempted_is_told_from_blocked(user):
     assert total(stacks, r"compete(?!.*\[preempted\]$)") == pytest.approx(200000, rel=0.2)
 
 
+@pytest.mark.statistical
 @needs_paranoia_2
 def test_time_in_the_kernel_counts_as_running_though_it_may_not_be_sampled():
     record_wall(AS_USER, "--", program("waiter.c"), "kernel", 150)
@@ -140,6 +144,7 @@ def test_time_in_the_kernel_counts_as_running_though_it_may_not_be_sampled():
 def test_threads_that_are_blocked_at_the_start_and_at_the_end_count_throughout(start, user):
     subject = start(*user, program("waiter.c"), "input")
     subject.stdout.readline()
+    wait_until(lambda: all(") S " in path.read_text() for path in Path(f"/proc/{subject.pid}/task").glob("*/stat")))
     began = time.monotonic_ns()
     recorder = start(*user, "ringside", "record", "--wall", "-p", subject.pid)
     wait_for_recording()
@@ -157,8 +162,9 @@ def test_threads_that_are_blocked_at_the_start_and_at_the_end_count_throughout(s
 
 
 def test_waits_belong_to_their_spans_and_survive_a_pipe():
+    """The timer of the 30 ms sleep starts before the thread leaves its CPU."""
     stream = record_wall([], "-o", "-", "--", traced_program("traced.c"), "nap").raw
-    assert total(folded("-i", "-", "--span", "nap", input=stream), r"\[blocked\]$") >= 30000
+    assert total(folded("-i", "-", "--span", "nap", input=stream), r"\[blocked\]$") > 25000
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,11 @@ SHARED = None  # set by conftest.py
 
 IS_ROOT = os.geteuid() == 0
 AS_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if IS_ROOT else []
+# All of a user's recorders share one allowance of locked memory, and no other test runs as this one.
+LONE_UID = 2_000_000 + os.getpid()
+AS_LONE_USER = ["setpriv", f"--reuid={LONE_UID}", f"--regid={LONE_UID}", "--clear-groups"] if IS_ROOT else []
 PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+ON_ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
 SANITIZER_STATUS = 99
 FAULTS = {signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV}
 FRAME_POINTERS = ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
@@ -187,6 +191,10 @@ def wait_until(condition, pause=0.01):
         time.sleep(pause)
 
 
+def user_ticks(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().split()[13])
+
+
 def wait_for_recording(path="perf.data"):
     """Until the side-band has been written, which comes after sampling starts or just before."""
     stats = ["report", "--stats", "-i", path]
@@ -195,3 +203,11 @@ def wait_for_recording(path="perf.data"):
 
 def wait_for_samples(count, path="perf.data"):
     wait_until(lambda: sample_count(ringside("report", "--stats", "-i", path, status=None)) >= count)
+
+
+def record_while_it_runs(start, command):
+    """However late the recorder comes to look at the process, that is still there."""
+    recorder = start("ringside", "record", "-e", "cpu-clock:u", "--", *command)
+    wait_for_samples(100)
+    os.killpg(recorder.pid, signal.SIGINT)
+    recorder.communicate(timeout=30)

@@ -17,10 +17,17 @@ KEPT static void leaf(void)
     spin(DURATION);
 }
 
-static volatile sig_atomic_t handled;
+#define ALARM_US 20000
 
+static volatile sig_atomic_t is_waiting, handled;
+
+/* A thread that lost its CPU in ualarm() is still in there, and would have more frames. */
 KEPT static void handler(int number)
 {
+    if (!is_waiting) {
+        ualarm(ALARM_US, 0);
+        return;
+    }
     leaf();
     handled = number;
 }
@@ -31,7 +38,8 @@ KEPT static void await_signal(int flags)
     memset(other_stack, 1, sizeof other_stack);
     sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
-    ualarm(20000, 0);
+    ualarm(ALARM_US, 0);
+    is_waiting = 1;
     while (!handled)
         continue;
 }
@@ -206,6 +214,8 @@ KEPT static void run(const char *kind, long number)
 
 KEPT int main(int argc, char **argv)
 {
+    /* The loader's large frame, when it binds the first call, must not come on top of a counted stack. */
+    cpu_milliseconds();
     run(argc > 1 ? argv[1] : "", argc > 2 ? strtol(argv[2], NULL, 10) : 0);
     return 0;
 }

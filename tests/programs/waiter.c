@@ -32,7 +32,7 @@ static long now_us(void)
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* However busy the machine is, a wake-up then finds the main thread waiting for it. */
+/* However busy the machine is, the main thread is then blocked for all of the pause that follows. */
 static void await_main_asleep(void)
 {
     for (char state = 'R'; state != 'S'; usleep(100)) {
@@ -50,8 +50,8 @@ static void *hold(void *unused)
         sem_wait(&may_lock);
         pthread_mutex_lock(&lock);
         sem_post(&has_locked);
-        usleep((useconds_t)(round_us * 60 / 100));
         await_main_asleep();
+        usleep((useconds_t)(round_us * 60 / 100));
         pthread_mutex_unlock(&lock);
     }
     return unused;
@@ -62,8 +62,8 @@ static void *feed(void *unused)
     pthread_setname_np(pthread_self(), "feeder");
     for (int i = 0; i < ROUNDS; i++) {
         sem_wait(&may_write);
-        usleep((useconds_t)(round_us * 25 / 100));
         await_main_asleep();
+        usleep((useconds_t)(round_us * 25 / 100));
         if (write(ends[1], "", 1) != 1)
             abort();
     }
