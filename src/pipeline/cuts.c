@@ -10,9 +10,9 @@ static void add_count(struct cut_tally *tally, uint64_t key, uint64_t count)
     *(uint64_t *)map_intern(&tally->counts, key, sizeof count) += count;
 }
 
-void cut_tally_add_cut(struct cut_tally *tally, const struct stack *stack)
+void cut_tally_add_cut(struct cut_tally *tally, const struct stack *stack, uint64_t samples)
 {
-    add_count(tally, (uint64_t)stack->frames[stack->count - 1].frame_id * CUT_CAUSES + stack->cut, 1);
+    add_count(tally, (uint64_t)stack->frames[stack->count - 1].frame_id * CUT_CAUSES + stack->cut, samples);
 }
 
 void cut_tally_merge(struct cut_tally *sum, const struct cut_tally *part)

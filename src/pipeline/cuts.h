@@ -9,13 +9,14 @@ struct cut_tally {
     struct map counts; /* by the outermost frame and the cause */
 };
 
-void cut_tally_add_cut(struct cut_tally *tally, const struct stack *stack);
+void cut_tally_add_cut(struct cut_tally *tally, const struct stack *stack, uint64_t samples);
 
-static inline void cut_tally_add(struct cut_tally *tally, const struct stack *stack)
+/* In an input that holds totals, one stack stands for many samples. */
+static inline void cut_tally_add(struct cut_tally *tally, const struct stack *stack, uint64_t samples)
 {
-    tally->stacks += stack->count != 0;
+    tally->stacks += stack->count ? samples : 0;
     if (unlikely(stack->extent == STACK_TRUNCATED) && stack->count)
-        cut_tally_add_cut(tally, stack);
+        cut_tally_add_cut(tally, stack, samples);
 }
 
 void cut_tally_merge(struct cut_tally *sum, const struct cut_tally *part);

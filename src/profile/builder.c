@@ -93,7 +93,7 @@ static void count_stack(struct builder_worker *own, const struct resolved_sample
     if (unlikely(depth > ABI_DEFAULT_MAX_STACK) && has_unknown_limit(resolved->event))
         map_put(&own->too_deep, resolved->event->index, own);
     if (likely(counts.samples))
-        cut_tally_add(&own->cuts, stack);
+        cut_tally_add(&own->cuts, stack, counts.samples);
     struct profile_sample *sample = profile_begin_sample(own->shard, depth + 1);
     *sample = (struct profile_sample){counts, own->labeller.last_id, resolved->leaf.frame_id + 1,
                                       (uint32_t)depth + (stack->extent == STACK_TRUNCATED)};

@@ -68,10 +68,17 @@ def test_a_recordings_export_reads_back_as_the_recording(options):
     record(*options.split(), "--", "sh", "-c", f"{program('split.c')} 100; sleep 0.05")
     Path("out").write_bytes(exported("perf.data"))
     assert decode(exported("out")) == decode(exported("perf.data")) != {}
-    assert folded("-i", "out") == folded() and ringside("report", "-i", "out").stderr == ""
+    assert folded("-i", "out") == folded()
+    said = ringside("report", "-i", "out").stderr
+    assert re.fullmatch(r"ringside: out: many stacks end early .*\n" if "dwarf,64" in options else "", said)
     keys = "host,comm,pid,dso,symbol"
     assert counts(keys, "-i", "out").total() == counts(keys).total()
     assert counts(keys, "-i", "out", "-S", "parse") == counts(keys, "-S", "parse")
+
+
+def test_stacks_that_end_early_are_counted_by_their_samples():
+    write("out", [(named("[truncated];a"), [30, 30], {}), (named("main;a"), [970, 970], {})])
+    assert "some stacks end early (3.0%): 3.0% in a," in ringside("report", "-i", "out").stderr
 
 
 def test_an_export_merges_with_its_recording():

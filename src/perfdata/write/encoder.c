@@ -84,7 +84,7 @@ static void take_sample(struct consumer *consumer, struct worker *worker,
     if (event_copies_stacks(attr)) {
         tally->unwound++;
         tally->whole += resolved->stack->extent == STACK_WHOLE;
-        cut_tally_add(&own->cuts, resolved->stack);
+        cut_tally_add(&own->cuts, resolved->stack, 1);
     }
     if (event_tells_cpu_time(attr))
         tally->cpu_time += event_is_clock(attr) ? sample->period : NS_PER_SECOND / attr->sample_freq;
