@@ -119,7 +119,7 @@ def test_long_work_shows_a_bar_on_a_terminal_and_wipes_it(start):
 
     def shown(*arguments, held):
         shell = ["sh", "-c", f'{hold if held else ""} exec "$@"', "sh", "ringside", *arguments]
-        command = [*ON_ONE_CPU, "setsid", "--ctty", "--wait", *shell]
+        command = [*(ON_ONE_CPU if held else []), "setsid", "--ctty", "--wait", *shell]
         job = start(*command, stdin=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"})
         assert "step_7" in job.stdout.read() and job.wait() == 0
         os.write(terminal, b"$")
