@@ -74,7 +74,9 @@ def test_the_report_splits_wall_time_and_names_the_programs_own_functions(exact)
     assert first[2] == "wait_on_lock"
     # The program's clock also counts the wait for a CPU after each wake-up, which is a row of its own.
     on_lock = sum(map(float, re.findall(r"(?m)^ *([\d.]+)%.* (?:blocked|preempted) .*\] wait_on_lock$", text)))
-    assert on_lock == pytest.approx(100 * exact[1][0] / sum(exact[1]), abs=5), "of this thread's time alone"
+    # It leaves out the thread's start and end, which a busy machine stretches too.
+    whole = total(folded("-i", exact[0]), "^waiter;")
+    assert on_lock == pytest.approx(100 * exact[1][0] / whole, abs=5), "of this thread's time alone"
     assert set(PLACES) <= set(re.findall(r" blocked .*\] (\w+)", text))
 
 
