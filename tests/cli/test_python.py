@@ -185,8 +185,9 @@ def test_attaching(start, contained):
 @pytest.mark.statistical
 @pytest.mark.parametrize("flags", [[], ["--read-memory"]])
 def test_whole_cpus_take_a_flag(flags):
-    run(*OWN_PIDS, "ringside", "record", "-e", "cpu-clock", "-a", *flags, DEBIAN, "snake.py", "Shape", 0.2)
-    stacks = folded("--comms", "python3")
+    command = ["sh", "-c", f"echo $$; exec {DEBIAN} snake.py Shape 0.2"]
+    pid = int(run(*OWN_PIDS, "ringside", "record", "-e", "cpu-clock", "-a", *flags, *command).stdout)
+    stacks = folded("--pid", pid)
     assert bool(share(stacks, "Shape.größe;spin")) == bool(flags)
     assert bool(share(stacks, "EvalFrameDefault")) != bool(flags)
 
