@@ -120,7 +120,9 @@ void flight_tick(void *context, bool asked)
 
 static struct clip clip_for(struct flight *flight, const struct flight_cut *cut, struct flight_file *file)
 {
-    uint64_t duration = flight->options.duration, since = duration ? cut->time - MIN(cut->time, duration) : 0;
+    /* The last cut is made once the workers have caught up, and that time must not shorten the history. */
+    uint64_t duration = flight->options.duration, end = cut->watched_until;
+    uint64_t since = duration ? end - MIN(end, duration) : 0;
     /* When the records of any ring begin, and from when on no ring has been overwritten. */
     uint64_t earliest = UINT64_MAX, whole = 0;
     vector_each (copy, &cut->copies) {
