@@ -45,6 +45,11 @@ class Steered:
         self.process.stdin.flush()
         assert self.process.stdout.read(size) == "x" * size
 
+    def await_read(self):
+        """Until cat is blocked, waiting for the next echo()."""
+        (cat,) = Path("/proc/{0}/task/{0}/children".format(self.process.pid)).read_text().split()
+        wait_until(lambda: "pipe_read" in Path("/proc", cat, "wchan").read_text())
+
     def play(self, *steps):
         for step in steps:
             (self.tell if isinstance(step, str) else self.echo)(step)
@@ -133,11 +138,15 @@ def test_commands_are_taken_as_people_send_them(start):
 
 def test_waits_are_recorded_only_while_enabled(start):
     steered = Steered(start, "ringside", "record", "--off-cpu", "-k", "monotonic", "-e", "cpu-clock")
-    steered.play(1, "ping", 1, "disable")
+    steered.echo(1)
+    steered.await_read()
+    steered.play(1, "disable")
     disabled = time.monotonic()
     steered.play(2, 3, 4)
     enabled = time.monotonic()
-    steered.play("enable", 5, 6)
+    steered.play("enable", 5)
+    steered.await_read()
+    steered.echo(6)
     steered.finish()
     text = ringside("script", "-G", "--ns", "-F", "time,period,event").stdout
     waits = [

@@ -369,7 +369,8 @@ def test_cycles_at_a_frequency_compare_with_a_clock():
 
 
 def test_stripped_code_that_moved_is_compared_in_bulk():
-    record("-o", "old", "--", own_copy(program("workload.c", "-s"), "one"), 100, 100)
-    record("-o", "new", "--", own_copy(program("workload.c", "-s", "-O1"), "two"), 100, 100)
+    """In user code alone, since the kernel's part in starting a program differs from run to run."""
+    record("-e", "cpu-clock:u", "-o", "old", "--", own_copy(program("workload.c", "-s"), "one"), 100, 100)
+    record("-e", "cpu-clock:u", "-o", "new", "--", own_copy(program("workload.c", "-s", "-O1"), "two"), 100, 100)
     found = rows("old", "new")
     assert "[two]" in found and {row[2] for row in found.values()} == {"noise"}

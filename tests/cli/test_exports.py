@@ -57,7 +57,7 @@ def test_pprof_shows_the_totals_of_report(server):
     (event,) = report("-i", server, "--sort", "symbol")
     real = {row["symbol"]: row for row in event["rows"] if not row["inlined"]}
     functions, total = top()
-    assert total == event["period"] and functions["spin (inline)"][0] > total * 0.8
+    assert total == event["period"] and functions["spin (inline)"][0] > functions["serve"][1] * 0.9
     by_samples, total = top("-sample_index=samples", "-noinlines")
     assert total == event["samples"] == samples(server)
     for name in "parse", "render", "serve", "main":

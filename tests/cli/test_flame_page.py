@@ -558,7 +558,8 @@ def test_each_language_has_a_colour_and_is_in_the_legend_only_if_it_is_there(pag
 
 
 def test_waiting_has_its_own_colour(page):
-    ringside("flame", "--wall", "--", "sh", "-c", "exec sleep 0.3")
+    """Waits for the disk would have boxes of the same name."""
+    ringside("flame", "--wall", "--focus", "nanosleep", "--", "sh", "-c", "exec sleep 0.3")
     page.open(Path("flame.html"))
     assert page.shares()["[blocked]"] > 0.5 and "waiting" in page.text("#whole-note")
     assert page.colours()["[blocked]"] == "waiting"

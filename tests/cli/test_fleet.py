@@ -188,12 +188,13 @@ def test_the_manuals_queries_answer_from_a_stored_table():
     assert query(views + changes) == [("render", 25, 60, 35), ("parse", 75, 40, -35)]
 
 
-# The first time that it is given recordings, it kills the executor, which is the parent of its Python's daemon.
+# The first time that it is given recordings, it kills the executor, which is the parent of its Python's daemon. The
+# daemon then ends this script.
 KILLER = """#!/bin/sh
 parent() {{ sed 's/.*) . //; s/ .*//' /proc/"$1"/stat; }}
 if [ "$2" = ingest ] && mkdir {folder}/killed 2>/dev/null; then
     executor=$(parent "$(parent $PPID)")
-    grep -q CoarseGrainedExecutorBackend /proc/"$executor"/cmdline && kill -9 "$executor" && touch {folder}/killed/done
+    grep -q CoarseGrainedExecutorBackend /proc/"$executor"/cmdline && touch {folder}/killed/done && kill -9 "$executor"
     exit 1
 fi
 exec {ringside} "$@"

@@ -65,7 +65,7 @@ def by_perf(path, keys):
     + ["--switch-output=100K --overwrite --threads"],
 )
 def test_each_sample_is_in_exactly_one_file(flags):
-    steps = "pages 10000" if re.search(r"=\d", flags) else "pester 80 pages 10000"
+    steps = "pages 10000 filed" if re.search(r"=\d", flags) else "pester 80 pages 10000 filed"
     done = fly(f"{FAULTS} --call-graph fp -m 4M {flags}", steps)
     assert len(files()) >= 2 and sorted(os.listdir()) == list(map(str, files())) and not Path("perf.data").exists()
     assert [number for path in files() for number in page_numbers(path, done.stdout, 10000)] == list(range(10000))
@@ -79,8 +79,9 @@ def test_a_ring_that_has_wrapped_gives_its_newest_records_whole_and_once():
     one_cpu = dict(preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
     done = fly(f"{FAULTS} --overwrite -m 4", "pages 1000 pester 100 pages 10000 crash", status=134, **one_cpu)
     first = done.stdout.split()[1]
-    numbers = [number for path in files() for number in page_numbers(path, first, 10000)]
-    assert len(numbers) == len(set(numbers)) < 5000 and max(numbers) == 9999
+    by_file = [page_numbers(path, first, 10000) for path in files()]
+    numbers = sum(by_file, [])
+    assert len(numbers) == len(set(numbers)) and max(numbers) == 9999 and max(map(len, by_file)) < 300
     assert re.search(r"the rings held [\d.]+ [mµu]s.*a larger -m", done.stderr)
     stacks = sum((folded("-i", path) for path in files() if samples(path)), Counter())
     assert share(stacks, "^flier;.*main;.*pages$") > 0.5 and perf_samples() == samples()
@@ -92,6 +93,7 @@ def test_overwrite_follows_frame_pointers_unless_told_to_unwind():
     assert share(folded(), "^flier;_start;.*;main;.*late", ";late") == 1 and os.stat("perf.data").st_size < 100_000
 
 
+@pytest.mark.statistical
 def test_last_keeps_that_much_and_a_snapshot_takes_nothing_away():
     done = fly("--last 300ms", "early 100 ask late 350 crash", status=134)
     snapshot, last = files()
@@ -99,7 +101,7 @@ def test_last_keeps_that_much_and_a_snapshot_takes_nothing_away():
     assert share(folded("-i", last), "^flier;_start;.*;main;.*late") > 0.9 and "[.] early" not in counts()
     times = [float(time.strip(":")) for time in ringside("script", "-G", "-F", "time").stdout.split()]
     assert 0.1 < times[-1] - times[0] <= 0.3 and "cap" not in done.stderr and "at most 256 MiB" in done.stderr
-    fly("--last 60s -o again", "early 50 pester 40 late 60")
+    fly("--last 60s -o again", "early 50 signal late 10")
     assert counts("symbol", "-i", "again")["[.] early"] > 30
 
 
@@ -114,8 +116,8 @@ def test_the_memory_cap_shortens_the_history_from_its_old_end_and_says_so():
 def test_a_later_file_names_old_dead_deleted_and_generated_code_and_open_spans(flags):
     own_copy(flier("-DEARLY=doomed"), "gone")
     own_copy(flier(), "old")
-    steps = """begin outer jit 1 remove old begin inner ask
-        late 40 end jit 40 child jit 40 wait child exec ./gone remove gone early 40 wait"""
+    steps = """begin outer jit 1 remove old begin inner child exec ./gone remove gone ask early 40 wait
+        late 40 end jit 40 child jit 40 wait"""
     done = record(*flags.split(), "--", "./old", *steps.split())
     os.unlink(done.stdout.strip())
     rows = counts("comm,symbol", "-i", files()[-1])
@@ -143,6 +145,7 @@ def test_two_processes_with_one_pid_keep_their_own_names(flags):
     }
 
 
+@pytest.mark.statistical
 def test_a_span_that_was_open_at_a_crash_is_in_the_snapshot():
     fly("--last 100ms", "begin fatal late 200 crash", status=134)
     assert share(folded("--span", "fatal"), "late") > 0.8
@@ -152,7 +155,7 @@ def test_a_span_that_was_open_at_a_crash_is_in_the_snapshot():
 @pytest.mark.parametrize("flags", MODES[1:])
 def test_later_files_have_the_kernel_and_tracepoint_formats(flags):
     # -F would apply to the tracepoint too, and the kernel would then skip hits after a burst of them.
-    fly(f"{flags} -m 8M --call-graph fp -e syscalls:sys_enter_madvise,cpu-clock/freq=10000/k", "ask pages 2000")
+    fly(f"{flags} -m 8M --call-graph fp -e syscalls:sys_enter_madvise,cpu-clock/freq=20000/k", "ask pages 4000")
     assert "behavior: 0x0000000f" in perf("script", "-i", files()[-1]).stdout
     assert "behavior: 0x0000000f" in ringside("script", "-i", files()[-1]).stdout
     assert re.search(r"\[k\] \w*fault", "".join(counts("symbol", "-i", files()[-1])))
@@ -179,7 +182,7 @@ def test_only_the_latest_files_are_kept(flags):
 
 @pytest.mark.parametrize("flags", ["=200K --switch-output=1h", "=100ms --switch-output=1G"])
 def test_a_size_and_a_time_both_end_a_file(flags):
-    fly(f"{FAULTS} --call-graph fp -m 4M --switch-output{flags}", "pages 20000")
+    fly(f"{FAULTS} --call-graph fp -m 4M --switch-output{flags}", "pages 5000 filed")
     assert len(files()) >= 2
 
 
@@ -203,9 +206,9 @@ def test_a_file_is_dated_by_its_end_and_not_by_the_start_of_the_recorder(command
 
 
 def test_a_plain_recording_ignores_the_signal_and_a_stream_holds_the_last_snapshot():
-    fly("", "pester 10 late 50")
+    fly("", "signal late 50")
     assert os.listdir() == ["perf.data"]
-    done = fly("--last 10s -o -", "pester 10 late 50", status=1)
+    done = fly("--last 10s -o -", "signal late 100", status=1)
     assert "no snapshot was taken" in done.stderr and share(folded("-i", "-", input=done.raw), "late") > 0.7
 
 

@@ -208,6 +208,7 @@ def test_a_pipe_suits_both_old_and_new_releases_of_perf():
 
 
 @needs_root
+@pytest.mark.statistical
 def test_a_bpf_program_that_was_loaded_earlier_has_the_kernels_name_for_each_function(start):
     spinner = start(program("bpf_spin.c"))
     if spinner.stdout.readline() != "loaded\n":

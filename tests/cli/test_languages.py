@@ -8,12 +8,15 @@ import perfdata
 import pytest
 from tools import PROGRAMS, counts, folded, need, needs_root, perf_record, record, ringside, run, share
 
+# The kernel can take as long to start a program, with cold caches and fresh memory, as the program runs.
+USER_CODE = "-e", "cpu-clock:u"
+
 
 @pytest.mark.parametrize("flags", [[], ["-C", "symbol-mangling-version=v0"]], ids=["default", "v0"])
 def test_rust_names_are_readable_however_long(flags):
     need("rustc")
     run("rustc", "-O", "-g", "-A", "warnings", *flags, PROGRAMS / "hot.rs")
-    record("--", "./hot")
+    record(*USER_CODE, "--", "./hot")
     assert not flags or max(map(len, perfdata.symbols("hot"))) > 2000
     stacks = folded()
     assert share(stacks, "^hot;_start;.*;hot::main;hot::churn") > 0.9 and share(stacks, ";hot::step") > 0.3
@@ -23,7 +26,7 @@ def test_rust_names_are_readable_however_long(flags):
 def test_go_stacks_reach_the_goroutines_start():
     need("go")
     run("go", "build", "-o", "hot", PROGRAMS / "hot.go")
-    record("--", "./hot")
+    record(*USER_CODE, "--", "./hot")
     stacks = folded()
     assert share(stacks, r"^hot;runtime.goexit[^;]*;runtime.main;main.main;main.churn") > 0.9
     assert share(stacks, "main.churn;main.step") > 0.3
@@ -32,7 +35,7 @@ def test_go_stacks_reach_the_goroutines_start():
 def test_stripped_go_is_named_from_the_runtimes_table():
     need("go")
     run("go", "build", "-ldflags=-s -w", "-o", "hot", PROGRAMS / "hot.go")
-    record("--", "./hot")
+    record(*USER_CODE, "--", "./hot")
     assert share(folded(), r"^hot;runtime.goexit;runtime.main;(main.main;)?main.churn") > 0.9
 
 
@@ -70,7 +73,7 @@ def test_java_is_named_from_its_map():
     need("javac", "java")
     run("javac", "-d", ".", PROGRAMS / "Hot.java")
     flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:+PreserveFramePointer"]
-    record("--", "java", *flags, "-cp", ".", "Hot")
+    record(*USER_CODE, "--", "java", *flags, "-cp", ".", "Hot")
     remove_map()
     assert share(folded(), r"^java;[^[].*;JavaMain;.*Hot\.(churnNumbers|main)[^;]*$") > 0.5
 

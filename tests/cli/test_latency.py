@@ -43,8 +43,8 @@ def check_planted(prefix, kind, binary):
     """Finds the slow iteration, and reads its window from the output once the program has gone."""
     binary = own_copy(binary)
     options = ["--over", "2.9ms", "--worst", 1000, "-o", "slow.data", "--call-graph", "unwind,2048"]
-    text = run(*prefix, "ringside", "latency", *kind, *options, "--", binary, 3000).stdout
-    assert count(text) + left_out(text, "spanned lost") == 3000 and figure(text, "p50") < 1000
+    text = run(*prefix, "ringside", "latency", *kind, *options, "--", binary, 1000).stdout
+    assert count(text) + left_out(text, "spanned lost") == 1000 and figure(text, "p50") < 1000
     (trace,) = [trace for trace in traces(text) if re.search(r"samples:\n# +[\d.]+%  culprit\n", trace)]
     assert 3000 <= length(trace) <= int(re.search(r"planted (\d+)", text)[1]) / 1000 * 1.001
     binary.unlink()
@@ -61,7 +61,7 @@ def check_planted(prefix, kind, binary):
 @pytest.mark.threaded
 def test_an_ordinary_user_finds_the_slow_span():
     trace = check_planted(AS_USER, ["span", "--name", "iteration"], traced_program("laggard.c", "-DWITH_SPANS"))
-    assert "mark: number value=2100" in trace and re.search(r"cpu-clock\S*( x\d+)?: culprit <-", trace)
+    assert "mark: number value=700" in trace and re.search(r"cpu-clock\S*( x\d+)?: culprit <-", trace)
     assert "laggard" in perf("script", "-f", "-i", "slow.data", "-F", "comm").stdout
 
 
@@ -325,10 +325,11 @@ def test_a_wakeup_behind_a_real_time_hog_is_measured_and_the_hog_named():
 
 @needs_root
 def test_a_task_that_never_got_its_cpu_is_shown_with_the_hog():
+    """The hog holds up other tests too, so it only just outlasts the watch."""
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs a second CPU")
     text = measure(
-        "wakeup", "--name", "victim", "--duration", "0.5", "--worst", 1, "--", program("hog.c"), 900, status=None
+        "wakeup", "--name", "victim", "--duration", "0.2", "--worst", 1, "--", program("hog.c"), 220, status=None
     )
     if not count(text) + still_open(text):
         pytest.skip("needs real-time priorities")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from library import BUILD, runtime_flags, build_setting, sanitizer_flags, traced_program
 from tools import AS_USER, ROOT, counts, folded, need, perf, record, ringside, run, samples, share
-from tools import needs_root, program, table, wait_for_recording, wait_for_samples
+from tools import needs_root, program, table, wait_for_recording, wait_for_samples, wait_until
 
 EXAMPLES = ROOT / "examples"
 RELEASE = "797e89cde1e02e0db14fd6fef415ff8a5575a315"
@@ -141,26 +141,31 @@ def test_the_trace_is_found_after_exec_and_no_span_outlives_it(traced, user):
     assert not [row for row in counts("symbol", "--span", "replaced") if re.search("] (parse|render)$", row)]
 
 
-def test_the_trace_is_found_in_a_cleared_environment(traced):
-    record("--", "env", "-i", traced, "serve", 6)
-    assert texts().count("number value=5") == 2
+def tell(subject, number):
+    """Has `traced obey` mark a number, and returns whether tracing was on."""
+    print(number, file=subject.stdin, flush=True)
+    return {"0\n": False, "1\n": True}[subject.stdout.readline()]
+
+
+def test_the_trace_is_found_in_a_cleared_environment(traced, start):
+    recorder = start("ringside", "record", "-e", "cpu-clock", "--", "env", "-i", traced, "obey")
+    assert recorder.stdout.readline() == "ready\n"
+    wait_until(lambda: tell(recorder, 1))
+    assert tell(recorder, 2)
+    recorder.communicate()
+    assert recorder.returncode == 0 and texts()[-2:] == ["parent value=2", "child value=2"]
 
 
 @pytest.mark.parametrize("user", USERS)
 def test_attaching_turns_tracing_on_for_a_process_and_its_children_and_off_again(traced, start, user):
     subject = start(*user, traced, "obey")
-
-    def tell(number):
-        print(number, file=subject.stdin, flush=True)
-        return subject.stdout.readline().strip()
-
-    assert subject.stdout.readline() == "ready\n" and tell(1) == "0"
+    assert subject.stdout.readline() == "ready\n" and not tell(subject, 1)
     recorder = start(*user, "ringside", "record", "-p", subject.pid)
     wait_for_recording()
-    assert tell(2) == "1"
+    assert tell(subject, 2)
     recorder.send_signal(signal.SIGINT)
     assert recorder.wait() == 0
-    assert tell(3) == "0"
+    assert not tell(subject, 3)
     marks = [(tid == subject.pid, text) for tid, _, _, text in events()]
     assert marks == [(True, "parent value=2"), (False, "child value=2")]
 

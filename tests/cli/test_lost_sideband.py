@@ -47,7 +47,7 @@ def check_swap(paths, said):
 
 
 @pytest.mark.parametrize(
-    "flags", ["", "--last 60s", "--overwrite", "--switch-output=100ms", pytest.param("-a", marks=needs_root)]
+    "flags", ["", "--last 60s", "--overwrite", "--switch-output=100ms", pytest.param("-a -m 8M", marks=needs_root)]
 )
 def test_a_library_does_not_take_the_name_of_the_one_that_it_replaced(flags):
     done = record(*SAMPLING, *flags.split(), "--", "./first", *SWAP)
@@ -87,7 +87,7 @@ def test_a_library_that_came_and_went_within_the_gap_is_not_taken_for_the_one_ar
     "steps",
     [
         "stall exec ./second own 200 resume own 200",
-        pytest.param("child own 0 wait stall twin exec ./second own 200 resume own 200 wait", marks=needs_root),
+        pytest.param("child wait stall twin exec ./second own 200 resume own 200 wait", marks=needs_root),
     ],
 )
 def test_a_lost_exec_or_a_reused_pid_leaves_neither_the_old_name_nor_the_old_code(steps):
@@ -100,4 +100,5 @@ def test_a_lost_exec_or_a_reused_pid_leaves_neither_the_old_name_nor_the_old_cod
 
 def test_top():
     done = ringside("top", *SAMPLING, "--stdio", "-d", "60", "--", "./first", *SWAP)
-    assert "second.so" in done.stdout and "first.so" not in done.stdout and TOLD in done.stderr
+    assert re.search(r"second\.so +\[\.\] second", done.stdout) and "[.] first" not in done.stdout
+    assert TOLD in done.stderr

@@ -10,7 +10,7 @@ public class Hot {
     }
 
     public static void main(String[] arguments) {
-        for (long start = System.nanoTime(); System.nanoTime() - start < 700_000_000L; ) {
+        for (int round = 0; round < 400; round++) {
             sink = churnNumbers(sink);
         }
     }

@@ -6,6 +6,8 @@
  *   pages N             fault on N pages in a row, and print the address of the first
  *   pester MS           from now on, another thread asks for a snapshot that often
  *   ask                 ask for a snapshot, and wait until its file is there
+ *   signal              ask for one, and go on
+ *   filed               wait until any snapshot's file is there
  *   begin NAME, end     a span
  *   child               the steps up to the next "wait" are a child's
  *   twin                the same, with the pid that the last child had
@@ -94,12 +96,17 @@ static long long latest_snapshot(void)
     return stamp;
 }
 
+static void await_snapshot_after(long long stamp)
+{
+    while (latest_snapshot() <= stamp)
+        usleep(10000);
+}
+
 static void ask(void)
 {
     long long before = latest_snapshot();
     kill(recorder, SIGUSR2);
-    while (latest_snapshot() <= before)
-        usleep(10000);
+    await_snapshot_after(before);
 }
 
 /* Returns the steps that are left for this process. */
@@ -144,13 +151,29 @@ static char **take_step(const char *step, char **rest)
     return rest + 1;
 }
 
+/* It is the parent of the first process, which passes that on to any that it executes. */
+static pid_t find_recorder(void)
+{
+    const char *inherited = getenv("RECORDER");
+    if (inherited)
+        return atoi(inherited);
+    char parent[16];
+    snprintf(parent, sizeof parent, "%d", getppid());
+    setenv("RECORDER", parent, 1);
+    return getppid();
+}
+
 int main(int argc, char **argv)
 {
-    recorder = getppid();
+    recorder = find_recorder();
     for (char **steps = argv + (argc > 0); *steps;) {
         const char *step = *steps++;
         if (strcmp(step, "ask") == 0)
             ask();
+        else if (strcmp(step, "signal") == 0)
+            kill(recorder, SIGUSR2);
+        else if (strcmp(step, "filed") == 0)
+            await_snapshot_after(0);
         else if (strcmp(step, "end") == 0)
             RINGSIDE_END();
         else if (strcmp(step, "crash") == 0)

@@ -1,8 +1,6 @@
 // Spends its time in churn, and in step, which is inlined there.
 package main
 
-import "time"
-
 var sink uint64
 
 func step(value uint64) uint64 {
@@ -17,7 +15,7 @@ func churn() {
 }
 
 func main() {
-	for start := time.Now(); time.Since(start) < 300*time.Millisecond; {
+	for round := 0; round < 60; round++ {
 		churn()
 	}
 }

@@ -1,6 +1,5 @@
 //! Spends its time in a generic function whose mangled name is over two thousand bytes long.
 #![recursion_limit = "1024"]
-use std::time::Instant;
 
 struct Layer<T, const N: u64>(T);
 type Four<T, const N: u64> = Layer<Layer<Layer<Layer<T, N>, 1111111111>, 2222222222>, 3333333333>;
@@ -21,8 +20,7 @@ fn step(value: u64) -> u64 {
 
 #[inline(never)]
 fn churn<T>() {
-    let start = Instant::now();
-    while start.elapsed().as_millis() < 200 {
+    for _ in 0..500 {
         black_box((0..black_box(100_000u64)).fold(1, |sum, i| step(sum + i)));
     }
     black_box(std::any::type_name::<T>());

@@ -177,7 +177,8 @@ static void churn_plugins(int count, const char *original)
         plugin = NULL;
         (void)mmap(loaded.dli_fbase, size, PROT_NONE, ANONYMOUS, -1, 0);
     }
-    shell("rm build_*.so");
+    /* The last builds get as long as the others had. */
+    shell("sleep 0.3; rm build_*.so");
 }
 
 static long microseconds(void)
