@@ -19,8 +19,10 @@ def clang_program(source, *flags):
 
 @functools.lru_cache(maxsize=None)
 def recorded(binary, *options):
+    """It ends by size, so it has as many branches on a busy machine as on an idle one."""
     path = binary.parent / f"branches{''.join(options)}.data"
-    ringside("record", "--pgo=software", "--burst-share", 50, *options, "-o", path, "--", binary, ROUNDS)
+    enough = ["--burst-share", 50, "--max-size", "3M"]
+    ringside("record", "--pgo=software", *enough, *options, "-o", path, "--", binary, 100 * ROUNDS)
     return path
 
 

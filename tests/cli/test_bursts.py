@@ -66,6 +66,7 @@ def assert_known_odds(calls):
 
 
 @pytest.mark.parametrize("habit", [[], ["clock"], ["call"]], ids=["alone", "clock", "call"])
+@pytest.mark.statistical
 def test_branches_have_their_known_odds(habit):
     run(*AS_USER, *RECORD, "--burst-share", "50", "--", odds_program(), 8_000_000, *habit)
     calls = entries(odds_program())
@@ -165,6 +166,34 @@ def test_the_program_outlives_a_recorder_that_is_killed(start):
         assert recorder.communicate(timeout=30)[0] == f"{UNDISTURBED}\n"
 
 
+def record_loop(start, code, samples):
+    """The numbers of branches and of bursts, in at least so many samples of an endless loop."""
+    Path("loop.s").write_text(f".globl _start; _start: {code}\n")
+    run("cc", "-nostdlib", "-static", "-o", "loop", "loop.s")
+    recorder = start(*RECORD, "--", "./loop")
+    wait_for_samples(samples)
+    recorder.send_signal(signal.SIGINT)
+    said = re.search(r"([\d,]+) branches .* in ([\d,]+) burst", recorder.communicate(timeout=30)[1])
+    return [int(number.replace(",", "")) for number in said.groups()]
+
+
+@pytest.mark.parametrize("length", [8, 256])
+def test_a_burst_has_the_same_number_of_instructions_however_few_are_branches(start, length):
+    code = f".rept {length - 1}; xor %eax, %eax; .endr; jz _start"
+    branches, taken = record_loop(start, code, 10 * 65536 // length // 128)
+    # The last burst may end with the program.
+    assert taken - 1 <= branches * length / 65536 <= taken * 1.01
+
+
+def test_no_code_is_lost_between_the_samples_of_a_burst(start):
+    """Samples end at a conditional branch, so what they would lose is always the first half of this loop."""
+    _, taken = record_loop(start, "xor %eax, %eax; jmp 1f; nop; 1: jz _start", 1000)
+    ranges = ringside("profgen", "--binary", "loop", "--skip-symbolization", "--output", "-").stdout
+    first, second = map(int, re.findall(r"^\w+-\w+:(\d+)$", ranges, re.M))
+    assert first > 100 * taken and abs(first - second) <= taken
+
+
+@pytest.mark.statistical
 def test_the_share_sets_how_many_bursts_are_taken():
     few, many = (
         bursts(run(*RECORD, "--burst-share", percent, "--", odds_program(), 15_000_000)) for percent in (2, 30)

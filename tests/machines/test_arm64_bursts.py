@@ -46,7 +46,7 @@ def test_a_recorded_sequence_equals_the_single_stepped_one(boot, machine, flags)
     assert [record for record in records if spelled(record[::-1]) not in path] == []
     # Nothing in a round cuts a burst short, and a sample ends early only with its burst.
     assert sum(map(len, records)) > 2000 * (bursts(done) - 1)
-    assert sum(len(record) < 128 for record in records) <= 1
+    assert sum(len(record) < 128 for record in records) <= bursts(done)
     print(f"{len(stepped)} branches stepped, and {sum(map(len, records))} recorded")
 
 

@@ -6,11 +6,12 @@
 #include "event/sideband.h"
 
 /*
- * A burst is counted in branches, not time, so that code which is slow to evaluate is not slighted. It is
- * long, since its start is chosen by time, which favours slow code.
+ * A burst starts by time, so it should cover a fixed time of the program's too, and instructions are the
+ * nearest that we can count. A fixed number of branches would overweigh code that takes few of them.
+ * Stopping the thread and fetching its pages cost as much as evaluating some 30,000 instructions.
  */
-#define BURST_BRANCHES 2048
-#define MAX_INSTRUCTIONS (256 * BURST_BRANCHES)
+#define BURST_INSTRUCTIONS 65536
+#define SPARE_INSTRUCTIONS 16384 /* in which to find a good place to end */
 #define MAX_BREAKPOINTS 128
 
 /* A sample ends at the first good place after the usual depth. */
@@ -27,6 +28,7 @@ struct lbr {
     bool with_stack;
     struct perf_branch_entry branches[GREATEST_DEPTH]; /* filled from the end, so the newest is first */
     size_t depth;
+    size_t repeated;                      /* 1 if the oldest was also the newest of the last sample */
     struct evaluator_registers registers; /* at the target of the newest */
     uint64_t stack_pointer;
     uint64_t instructions_left;
@@ -47,9 +49,9 @@ static void add_stack(struct lbr *lbr, struct buffer *out)
         buffer_u64(out, size);
 }
 
-static void end_sample(struct lbr *lbr)
+static void write_sample(struct lbr *lbr)
 {
-    if (!lbr->depth)
+    if (lbr->depth == lbr->repeated)
         return;
     struct burst *burst = lbr->burst;
     struct buffer *out = &burst->samples;
@@ -62,7 +64,7 @@ static void end_sample(struct lbr *lbr)
     buffer_u64(out, burst->identity.time++);
     buffer_u64(out, (uint32_t)burst->identity.cpu);
     vector_push(&lbr->periods_at, out->size);
-    buffer_u64(out, lbr->depth); /* until share_period() */
+    buffer_u64(out, lbr->depth - lbr->repeated); /* until share_period() */
     if (lbr->with_stack)
         buffer_u64(out, 0);
     buffer_u64(out, lbr->depth);
@@ -70,7 +72,21 @@ static void end_sample(struct lbr *lbr)
     if (lbr->with_stack)
         add_stack(lbr, out);
     sideband_end(out, start);
-    lbr->depth = 0;
+}
+
+static void end_sample(struct lbr *lbr)
+{
+    write_sample(lbr);
+    lbr->depth = lbr->repeated = 0;
+}
+
+/* Readers count the code between two branches of one sample. So that none falls between samples, they
+ * overlap. */
+static void begin_next_sample(struct lbr *lbr)
+{
+    write_sample(lbr);
+    lbr->branches[GREATEST_DEPTH - 1] = lbr->branches[GREATEST_DEPTH - lbr->depth];
+    lbr->depth = lbr->repeated = 1;
 }
 
 static void share_period(const struct lbr *lbr)
@@ -92,11 +108,13 @@ static bool add_branch(struct lbr *lbr, enum evaluated how)
     if (lbr->with_stack)
         lbr->stack_pointer = evaluator->ops->save_registers(evaluator, &lbr->registers);
     burst->branches++;
+    bool is_over = lbr->instructions_left < SPARE_INSTRUCTIONS, is_due = is_over || lbr->depth >= USUAL_DEPTH;
     /* llvm-profgen does not trust a stack that was taken in a prologue or an epilogue. */
-    if (lbr->depth == GREATEST_DEPTH ||
-        (lbr->depth >= USUAL_DEPTH && how == EVALUATED_JUMP && !evaluator->ops->is_in_epilogue(evaluator)))
-        end_sample(lbr);
-    return lbr->depth || burst->branches < BURST_BRANCHES;
+    bool is_good_end = is_due && how == EVALUATED_JUMP && !evaluator->ops->is_in_epilogue(evaluator);
+    if (!is_good_end && lbr->depth < GREATEST_DEPTH)
+        return true;
+    begin_next_sample(lbr);
+    return !is_over;
 }
 
 /* Evaluates for as long as it can. Returns whether the burst could go on once the thread has caught up. */
@@ -128,13 +146,14 @@ static void follow(struct lbr *lbr, struct tracee *tracee)
             break;
         breakpoint = evaluator->breakpoint;
         /* If the thread does not come, it will be too late to copy the stack for the last sample. */
-        size_t depth = lbr->depth, count = lbr->periods_at.count, size = burst->samples.size;
-        end_sample(lbr);
+        size_t count = lbr->periods_at.count, size = burst->samples.size;
+        write_sample(lbr);
         is_stopped = tracee_run_to(tracee, breakpoint);
         if (is_stopped && !breakpoint.skips_branches) {
-            lbr->depth = depth;
             lbr->periods_at.count = count;
             burst->samples.size = size;
+        } else {
+            lbr->depth = lbr->repeated = 0;
         }
     }
     end_sample(lbr);
@@ -145,7 +164,8 @@ static void *trace(void *argument)
     struct burst *burst = argument;
     struct tracee tracee = {burst->kernel, burst->evaluator->ops, burst->identity.pid, burst->identity.tid,
                             burst->stopping};
-    struct lbr lbr = {burst, event_copies_stacks(burst->attr), .instructions_left = MAX_INSTRUCTIONS};
+    struct lbr lbr = {burst, event_copies_stacks(burst->attr),
+                      .instructions_left = BURST_INSTRUCTIONS + SPARE_INSTRUCTIONS};
     burst->refusal = tracee_open(&tracee);
     if (!burst->refusal)
         follow(&lbr, &tracee);

@@ -1,5 +1,5 @@
 /*
- * A branch record made in software: stop a thread, work out the next few thousand branches that it will
+ * A branch record made in software: stop a thread, work out the next several thousand branches that it will
  * take, and let it go on to take them. One thread at a time uses a struct burst.
  */
 #pragma once

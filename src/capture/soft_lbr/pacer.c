@@ -15,7 +15,7 @@
  * pace.
  */
 #define GUESSED_BURSTS 16
-#define GUESSED_COST 1000000
+#define GUESSED_COST 2000000
 
 #define MAX_BURSTS_OWED 16
 
