@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "pgo/context/tail_calls.h"
+#include "pgo/gcc.h"
 
 struct builder {
     struct trie *trie;
@@ -101,6 +102,28 @@ static void add_flat_lines(const struct builder *builder, const struct pair_coun
     }
 }
 
+/*
+ * gcc copies a test to the front of its loop, or into each path that leads to it, and marks none of those as
+ * a copy. No branch is moved or run on a guess, so the test ran as often as all its branches together. With
+ * the greatest alone, a loop's test would count no more than its body, and gcc would find that nothing enters
+ * it.
+ */
+static void sum_tests(const struct builder *builder, const pair_vector *ranges)
+{
+    struct pgo_binary *binary = builder->binary;
+    CLEANUP(table_free) struct table sums = TABLE_OF(uint64_t);
+    vector_each (range, ranges) {
+        code_each (at, &binary->code, range->from, range->to) {
+            struct debug_loc loc = binary_debug_loc(binary, at);
+            if (!loc.scope || code_kind(&binary->code, at) != INSTRUCTION_CONDITIONAL)
+                continue;
+            uint64_t *sum = table_intern(&sums, &loc, sizeof loc, NULL);
+            *sum = saturating_add(*sum, range->count);
+            raise_line(binary, enter_scope(builder, loc.scope, 0), loc.at, *sum);
+        }
+    }
+}
+
 static void add_flat_probes(const struct builder *builder, const struct pair_count *range)
 {
     probes_each (probe, builder->probes, range->from, range->to) {
@@ -121,6 +144,8 @@ static void build_flat(const struct builder *builder, struct context_counts *cou
             add_flat_probes(builder, range);
         else
             add_flat_lines(builder, range);
+    if (binary->dialect == DIALECT_GCC && gcc_has_discriminators(binary->gcc_version))
+        sum_tests(builder, &counts->ranges);
     vector_each (branch, &counts->branches) {
         const struct name *callee = binary_callee(binary, branch->to);
         if (!callee)

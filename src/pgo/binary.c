@@ -203,7 +203,10 @@ static struct debug_loc find_loc(struct pgo_binary *binary, uint32_t position)
             table_intern(&binary->scopes, &scope, offsetof(struct inline_scope, checksum), NULL);
         *interned = scope;
         loc.scope = interned;
-        loc.at = location_of((frame->line - frame->first_line) & LINE_MASK, frame->discriminator);
+        uint32_t discriminator = frame->discriminator;
+        if (binary->dialect == DIALECT_GCC && !i)
+            discriminator = gcc_part_of_line(binary->gcc_version, discriminator, frame->column);
+        loc.at = location_of((frame->line - frame->first_line) & LINE_MASK, discriminator);
     }
     return loc;
 }

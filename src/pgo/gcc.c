@@ -16,6 +16,7 @@ enum {
 
 /* What the file has room for. */
 #define DISCRIMINATOR_MASK 0xffffU
+#define COLUMN_SHIFT 16
 
 unsigned gcc_version_of(const char *producer)
 {
@@ -32,11 +33,23 @@ unsigned gcc_file_version(const struct pgo_binary *binary, const struct pgo_opti
     return binary->gcc_version >= WITH_VERSION_3 ? 3 : 2;
 }
 
+bool gcc_has_discriminators(unsigned gcc_version)
+{
+    return gcc_version >= WITH_DISCRIMINATORS;
+}
+
+uint32_t gcc_part_of_line(unsigned gcc_version, uint32_t discriminator, uint32_t column)
+{
+    if (gcc_has_discriminators(gcc_version))
+        return discriminator;
+    return column << COLUMN_SHIFT | (discriminator & DISCRIMINATOR_MASK);
+}
+
 uint32_t gcc_discriminator(unsigned gcc_version, uint32_t written)
 {
     if (gcc_version >= WITH_COPY_IDS)
         return written & ~MULTIPLICITY_MASK;
-    return gcc_version >= WITH_DISCRIMINATORS ? written & DISCRIMINATOR_MASK : 0;
+    return gcc_has_discriminators(gcc_version) ? written & DISCRIMINATOR_MASK : written;
 }
 
 uint32_t gcc_multiplicity(unsigned gcc_version, uint32_t written)
@@ -123,6 +136,60 @@ static void add_inlined_functions(struct trie *trie)
         add_tree(trie, trie_child(trie, &trie->root, 0, (*sum)->function), *sum);
 }
 
+/* The counts of the parts of one line. */
+struct line_spread {
+    location at;
+    uint64_t least, most;
+};
+
+typedef VECTOR(struct line_spread) spread_vector;
+
+static bool is_even(const struct line_spread *spread)
+{
+    return spread->least >= spread->most - spread->most / 16;
+}
+
+/* A burst may begin or end between two places that always run together. */
+static bool are_alike(uint64_t a, uint64_t b)
+{
+    return MAX(a, b) - MIN(a, b) <= MAX(a, b) / 50 + 1;
+}
+
+/* Whether gcc will have a count for the hottest block of a line from somewhere else. */
+static bool has_witness(const struct line_spread *line, const spread_vector *lines, uint64_t head)
+{
+    vector_each (other, lines)
+        if (is_even(other) && are_alike(other->most, line->most))
+            return true;
+    return are_alike(head, line->most);
+}
+
+/*
+ * gcc 12 gives a line's one count to each of its blocks, so `if (rare) call();` would always call. But it
+ * raises a block to the count of any other line in it, and to what flows in. So where the parts of a line
+ * differ, the least of them is the count from which it finds the rest.
+ */
+static void join_columns(struct node *node)
+{
+    struct node parts = {.lines = node->lines};
+    AUTO_VECTOR spread_vector lines = {0};
+    vector_each (part, &parts.lines) {
+        part->at = location_of(location_line(part->at), 0);
+        if (!lines.count || vector_last(&lines)->at != part->at)
+            vector_push(&lines, (struct line_spread){part->at, part->count});
+        struct line_spread *line = vector_last(&lines);
+        line->least = MIN(line->least, part->count);
+        line->most = MAX(line->most, part->count);
+    }
+    node->lines = (line_vector){0};
+    node_merge(node, &parts);
+    node_clear(&parts);
+    vector_each (line, &lines) {
+        bool takes_least = !is_even(line) && has_witness(line, &lines, node->head);
+        node_line(node, line->at)->count = takes_least ? line->least : line->most;
+    }
+}
+
 /* The earliest of a function's own lines that is in its entry block, yet counts far more than that. */
 static struct line *find_hot_entry_line(struct pgo_binary *binary, const struct func_range *func,
                                         const struct node *node)
@@ -132,7 +199,7 @@ static struct line *find_hot_entry_line(struct pgo_binary *binary, const struct 
         struct debug_loc loc = binary_debug_loc(binary, at);
         struct line *line = NULL;
         if (loc.scope && !loc.scope->caller)
-            line = node_find_line(node, binary_base_location(binary, loc.at));
+            line = node_find_line(node, location_of(location_line(loc.at), 0));
         if (line && line->count - line->count / 4 > node->head && (!first || line < first))
             first = line;
         enum instruction_kind kind = code_kind(&binary->code, at);
@@ -160,8 +227,11 @@ static void cool_entry_blocks(struct trie *trie, struct pgo_binary *binary)
 
 void gcc_reshape(struct trie *trie, struct pgo_binary *binary, const struct pgo_options *options)
 {
-    if (binary->gcc_version < WITH_DISCRIMINATORS)
+    if (!gcc_has_discriminators(binary->gcc_version)) {
+        vector_each (node, &trie->all)
+            join_columns(*node);
         cool_entry_blocks(trie, binary);
+    }
     if (binary->gcc_version >= WITH_COPY_IDS)
         sum_copies(trie);
     join_parts(trie);

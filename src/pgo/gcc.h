@@ -10,7 +10,13 @@ unsigned gcc_version_of(const char *producer);
 /* The version of the file to write: the one that was asked for, or else that of the binary's own gcc. */
 unsigned gcc_file_version(const struct pgo_binary *binary, const struct pgo_options *options);
 
-/* What tells code on one line apart, in a discriminator as written. gcc 12 looks counts up by line alone. */
+/* Whether it tells the blocks of one line apart. */
+bool gcc_has_discriminators(unsigned gcc_version);
+
+/* What stands for an instruction's discriminator. gcc 12 writes few, so there it has the column too. */
+uint32_t gcc_part_of_line(unsigned gcc_version, uint32_t discriminator, uint32_t column);
+
+/* What tells code on one line apart, in such a discriminator. */
 uint32_t gcc_discriminator(unsigned gcc_version, uint32_t written);
 
 /* See binary_duplication(). */

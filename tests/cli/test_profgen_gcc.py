@@ -26,7 +26,7 @@ def major(compiler):
 
 def trained(compiler):
     binary = program("for_gcc.cpp", compiler=compiler)
-    ringside("record", "--pgo=software", "--burst-share", 50, "--", binary, 100_000_000)
+    ringside("record", "--pgo=software", "--burst-share", 50, "--max-size", "8M", "--", binary, 4_000_000_000)
     return binary
 
 
@@ -52,8 +52,8 @@ def test_gcc_reads_the_version_that_is_written_for_it_and_finds_the_true_counts(
     rounds = block_counts(dump, "split")[0]
     assert rounds > 100
     assert max(block_counts(dump, "main")) == pytest.approx(rounds, rel=0.3)
-    if major(compiler) >= 13:
-        assert min(block_counts(dump, "arms")) == pytest.approx(rounds / 8, rel=0.3)
+    assert min(block_counts(dump, "arms")) == pytest.approx(rounds / 8, rel=0.3)
+    assert max(block_counts(dump, "rotated")) == pytest.approx(2 * rounds, rel=0.1)
     if major(compiler) >= 16:
         assert max(block_counts(dump, "unrolled")) > 3 * rounds
     assert [make_profile(binary, "--gcov-version", version)[1] for version in (2, 3)] == [2, 3]

@@ -381,7 +381,8 @@ TEST(a_discriminator_means_what_its_compiler_meant)
     assert_int_equal(binary_base_location(&binary, unrolled), unrolled);
     assert_int_equal(binary_duplication(&binary, unrolled), 1);
     binary.dialect = DIALECT_GCC;
-    assert_int_equal(binary_base_location(&binary, unrolled), location_of(7, 0));
+    assert_int_not_equal(gcc_part_of_line(12, 0, 5), gcc_part_of_line(12, 0, 9));
+    assert_int_equal(gcc_part_of_line(13, 2, 5), 2);
     binary.gcc_version = gcc_version_of("GNU C++17 13.2.0 -mtune=generic -O2");
     assert_int_equal(binary_base_location(&binary, unrolled), unrolled);
     assert_int_equal(binary_duplication(&binary, unrolled), 1);
@@ -426,6 +427,18 @@ TEST(gcc_12_gets_parts_joined_and_a_profile_for_what_ran_only_inlined)
     add_inlined(&trie, f, location_of(4, 0), "g", 1, 3);
     assert_string_equal(reshaped_for_gcc(&trie), "f:9:9\n 1: 9\n 2: 7\n 3: g:5\n  1: 5\n 4: g:3\n  1: 3\n"
                                                  "g:8:8\n 1: 8\n");
+}
+
+TEST(gcc_12_gets_the_least_part_of_a_line_if_another_line_has_the_count_of_its_greatest)
+{
+    CLEANUP(trie_free) struct trie trie = {0};
+    struct node *f = add_inlined(&trie, &trie.root, 0, "f", 1, 800);
+    const uint64_t parts[][3] = {{2, 5, 801},   {2, 20, 100}, {3, 5, 4000},
+                                 {3, 20, 3000}, {4, 5, 99},   {4, 9, 100}};
+    for (size_t i = 0; i < countof(parts); i++)
+        node_line(f, location_of((uint32_t)parts[i][0], gcc_part_of_line(12, 0, (uint32_t)parts[i][1])))
+            ->count = parts[i][2];
+    assert_string_equal(reshaped_for_gcc(&trie), "f:800:800\n 1: 800\n 2: 100\n 3: 4000\n 4: 100\n");
 }
 
 TEST(gcc_16_gets_the_sum_of_the_copies_of_a_line_or_a_call)
@@ -489,6 +502,7 @@ int main(void)
         WITH_SET_UP(recursion_is_folded_before_a_context_is_cut_to_its_innermost_frames),
         WITH_SET_UP(a_discriminator_means_what_its_compiler_meant),
         WITH_SET_UP(gcc_12_gets_parts_joined_and_a_profile_for_what_ran_only_inlined),
+        WITH_SET_UP(gcc_12_gets_the_least_part_of_a_line_if_another_line_has_the_count_of_its_greatest),
         WITH_SET_UP(gcc_16_gets_the_sum_of_the_copies_of_a_line_or_a_call),
         WITH_SET_UP(callees_come_first_and_in_a_cycle_the_hotter_call_decides),
         WITH_SET_UP(a_threshold_is_the_least_count_needed_to_reach_its_share),

@@ -1,5 +1,5 @@
-// usage: for_gcc ROUNDS. Has a static function with a cold part, a line with two arms, an unrolled loop, and
-// a function that starts with a loop.
+// usage: for_gcc ROUNDS. Has a static function with a cold part, a line with two arms, an unrolled loop, a
+// loop whose test is copied to its front, and a function that starts with a loop.
 #include <cstdio>
 #include <cstdlib>
 
@@ -36,11 +36,18 @@ extern "C" __attribute__((noinline)) void unrolled(unsigned n)
         sink = n;
 }
 
+extern "C" __attribute__((noipa)) void rotated(unsigned trips)
+{
+    for (unsigned i = 0; i < trips; i++)
+        sink = i;
+}
+
 int main(int argc, char **argv)
 {
     for (unsigned round = argc > 1 ? strtoul(argv[1], nullptr, 10) : 0; round; round--) {
         split(round);
         arms(round);
         unrolled(round);
+        rotated(1);
     }
 }

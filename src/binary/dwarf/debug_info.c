@@ -395,6 +395,8 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_v
         line = scope->call_line;
         discriminator = scope->call_discriminator;
     }
+    if (row && out->count)
+        out->items[0].column = row->column;
 }
 
 void debug_info_each_function(struct debug_info *info,

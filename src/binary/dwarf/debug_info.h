@@ -46,6 +46,7 @@ void debug_info_find_extent(struct debug_info *info, struct lookup_extent *exten
 struct source_frame {
     const char *function; /* NULL if it has no name; lasts as long as the debug information */
     uint32_t line, first_line, discriminator;
+    uint32_t column;      /* only of the innermost frame */
     const char *producer; /* only from debug_info_each_function(); may be NULL */
 };
 

@@ -202,6 +202,8 @@ static void run_opcode(struct reader *reader, unsigned opcode)
         row->line += (uint32_t)cursor_signed_varint(in);
     } else if (opcode == DW_LNS_set_file) {
         row->file = (uint32_t)cursor_varint(in);
+    } else if (opcode == DW_LNS_set_column) {
+        row->column = (uint32_t)cursor_varint(in);
     } else if (opcode == DW_LNS_const_add_pc) {
         row->address += (LAST_OPCODE - reader->opcode_base) / reader->line_range * reader->instruction_size;
     } else if (opcode == DW_LNS_fixed_advance_pc) {

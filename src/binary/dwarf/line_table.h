@@ -15,7 +15,7 @@ struct line_sections {
 
 struct line_row {
     uint64_t address;
-    uint32_t file, line, discriminator;
+    uint32_t file, line, column, discriminator;
 };
 
 /* Rows for one run of addresses. */
