@@ -12,7 +12,7 @@ import machine
 from bursts import burst_pauses
 from fleet import fleet_table
 from flight import flight_cost, flight_memory, killed
-from gains import gains, pgo_builds
+from gains import bolt, gains
 from harness import IS_ROOT, WORK, Row
 from interpreted import python
 from investigating import build_tasks, spike
@@ -23,6 +23,7 @@ from merging import merge
 from native import native, reader_cost
 from node import node
 from pages import flame
+from pgo_builds import pgo_builds
 from probes import probe_hits
 from profgen import profgen, profgen_memory
 from reading import dwarf, exports, inlines, length, report, samply, serial, trees
@@ -40,7 +41,7 @@ BENCHMARKS: list[Benchmark] = [
     *(startup, slowdown, high_rates, slow_open, flood, storm),
     *(report, samply, trees, serial, dwarf, inlines, exports, length, flame, merge, fleet_table),
     *(spike, build_tasks),
-    *(pgo_builds, gains, burst_pauses, profgen, profgen_memory),
+    *(pgo_builds, gains, bolt, burst_pauses, profgen, profgen_memory),
     *(events, flight_cost, flight_memory),
     *(probe_hits, planted, wakeup, wakeup_reading, latency_memory, wall, top),
     *(killed, mutations, coverage),
@@ -51,6 +52,7 @@ UNTIMED += [spike, build_tasks, profgen_memory]
 # Two mostly wait, and two keep the CPUs busy.
 UNTIMED_AT_ONCE = 4
 NEED_ROOT: set[Benchmark] = {probe_hits, slow_open, flood, storm, planted, wakeup, wakeup_reading, latency_memory, top}
+NEED_ROOT.add(burst_pauses)
 
 
 @dataclass

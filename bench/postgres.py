@@ -4,10 +4,12 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Sequence
 
 from harness import AS_USER, IS_ROOT, Command, run
 
 NOBODY = 65534
+USUAL_LOAD = ("--client=4", "--transactions=2000")
 
 
 def tool(name: str) -> Command:
@@ -48,7 +50,7 @@ def is_ready(folder: Path) -> bool:
         return False
 
 
-def serve_pgbench(folder: Path, server: Command) -> None:
+def serve_pgbench(folder: Path, server: Command, load: Sequence[str] = USUAL_LOAD) -> None:
     """Runs the server for as long as pgbench takes. pgbench is not its child, so a recorder of one misses the other."""
     with ThreadPoolExecutor(1) as pool:
         serving = pool.submit(run, server)
@@ -56,7 +58,7 @@ def serve_pgbench(folder: Path, server: Command) -> None:
             while not serving.done() and not is_ready(folder):
                 time.sleep(0.05)
             if not serving.done():
-                pgbench(folder, "--client=4", "--transactions=2000")
+                pgbench(folder, *load)
         finally:
             stop(folder)
         serving.result()

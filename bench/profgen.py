@@ -6,8 +6,9 @@ import shutil
 from pathlib import Path
 from typing import Iterator
 
-from gains import FLAGS, Subject, duktape_subject, is_fresh, trainee
 from harness import PERF, RINGSIDE, SUBJECTS, WORK, Command, Row, faster, medians, run
+from pgo_builds import FLAGS, is_fresh, trainee
+from pgo_subjects import Subject, duktape
 
 TEXT_BYTES = 200e6
 # `perf script` prints a branch in 42 bytes, and the recording holds it in 24.
@@ -33,7 +34,7 @@ def inputs(subject: Subject) -> tuple[Path, Path, Path]:
 
 
 def profgen() -> Iterator[Row]:
-    binary, data, text = inputs(duktape_subject())
+    binary, data, text = inputs(duktape())
 
     def both(flag: str, path: Path) -> list[Command]:
         arguments: Command = ["--binary", binary, flag, path, "--output", WORK / "branches.prof"]

@@ -5,7 +5,6 @@ import statistics
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from gains import json_subject, plain
 from harness import (
     PERF,
     RINGSIDE,
@@ -26,6 +25,8 @@ from harness import (
     seconds_text,
     spread,
 )
+from pgo_builds import plain
+from pgo_subjects import nlohmann_json
 from stacks import dwarf_input
 
 # perf's call trees take about 60 KB for each distinct stack. Past this it fails, and does not swamp the machine.
@@ -159,7 +160,7 @@ def dwarf() -> Iterator[Row]:
 
 def inlines() -> Iterator[Row]:
     """The program has debug information, unlike g++, so both tools have inline frames to find."""
-    subject = json_subject()
+    subject = nlohmann_json()
     program: Command = [plain(subject, "gcc"), subject.timed, "500"]
     path = recorded_by_perf("inlines.data", ["-F", "999", "--call-graph", "dwarf"], program)
     job = f"`script` with inline frames, {sample_count(path):,} `dwarf` samples of C++"
