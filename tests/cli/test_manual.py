@@ -27,7 +27,7 @@ def commands_on(page):
 @pytest.fixture(scope="module")
 def stage():
     """A folder with everything that the examples name."""
-    need("g++", "clang-19")
+    need("g++", "clang-19", "llvm-bolt-19")
     folder = tools.SHARED / "stage"
     (folder / "recordings").mkdir(parents=True)
     shutil.copy(traced_program("documented.cpp", "-lstdc++"), folder / "app")
@@ -38,7 +38,8 @@ def stage():
     for name in RECORDINGS:
         shutil.copy(folder / "first.data", folder / f"{name}.data")
     ringside("export", "--format", "pprof", "-i", folder / "first.data", "-o", folder / "cpu.pb.gz")
-    stand_ins = {"sudo": '"$@"', "sleep": "/bin/sleep 0.1", "less": "cat", "make": "true", "clang": 'clang-19 "$@"'}
+    stand_ins = {"sudo": '"$@"', "sleep": "/bin/sleep 0.1", "less": "cat", "make": "true"}
+    stand_ins |= {tool: f'{tool}-19 "$@"' for tool in ("clang", "llvm-bolt")}
     for name, script in stand_ins.items():
         (folder / name).write_text(f"#!/bin/sh\nexec {script}\n")
         (folder / name).chmod(0o755)

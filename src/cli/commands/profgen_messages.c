@@ -70,7 +70,8 @@ static void say_if_enough(const struct pgo_binary *binary, const struct collecto
     int percent = (int)(100 * stats->overlap + 0.5);
     if (stats->has_overlap && percent < ENOUGH_OVERLAP)
         console_say("%s: more training would change the profile: the halves of the input overlap by %d%%, "
-                    "and %d%% is enough; record for longer, repeating the whole workload",
+                    "and %d%% is enough; record for longer, repeating the whole workload, or with a higher "
+                    "--burst-share",
                     binary->path, percent, ENOUGH_OVERLAP);
     else if (stats->used < MIN_SAMPLES_TO_TELL)
         console_say("%s: too few samples to tell if there is enough training; record for longer",

@@ -229,7 +229,7 @@ bool profgen_parse(struct profgen *profgen, int argc, char **argv, int *status)
         "",
         "Turns samples into a profile for clang, rustc, gcc or BOLT. Branch records, from\n"
         "`ringside record --pgo`, give the best; with -g too, it is context-sensitive.",
-        "  ringside record --pgo -- ./app\n"
+        "  ringside record --pgo --burst-share 50 -z -- ./app\n"
         "  ringside profgen --binary app --output app.prof\n"
         "  ringside profgen --binary app --binary libapp.so --format gcov --output profiles\n",
         groups,
