@@ -105,10 +105,21 @@ static void set_thread(struct model *model, int32_t pid, int32_t tid, uint64_t t
     timelines_push(&model->threads, tid, version)->ended = 0;
 }
 
+/*
+ * The kernel gives the id 0 to all tasks outside the recorder's pid namespace. They cannot be told apart, so
+ * one's names must not become those of all.
+ */
+static bool is_outside_namespace(int32_t id)
+{
+    return id == 0;
+}
+
 static void apply_comm(struct model *model, const struct record *record, uint64_t time)
 {
     struct sideband_comm comm;
     sideband_decode_comm(record, &comm);
+    if (is_outside_namespace(comm.tid))
+        return;
     if (comm.exec)
         push_space(model, comm.pid, time, NULL,
                    (struct version){.pid = timelines_latest(&model->processes, comm.pid).pid, .born = time});
@@ -121,6 +132,8 @@ static void apply_fork(struct model *model, const struct record *record, uint64_
 {
     struct sideband_task task;
     sideband_decode_task(record, &task);
+    if (is_outside_namespace(task.tid))
+        return;
     /* perf marks the forks that it synthesizes for running processes, whose own mappings follow. */
     bool synthesized = record->misc & PERF_RECORD_MISC_FORK_EXEC;
     if (task.pid == task.tid && task.pid != task.parent_pid) {
@@ -137,6 +150,8 @@ static void apply_exit(struct model *model, const struct record *record, uint64_
 {
     struct sideband_task task;
     sideband_decode_task(record, &task);
+    if (is_outside_namespace(task.tid))
+        return;
     struct version process = timelines_latest(&model->processes, task.pid);
     const char *comm = timelines_latest(&model->threads, task.tid).comm;
     if (process.born && !process.space && comm && !model->unmapped_execs++)
@@ -239,6 +254,8 @@ static void apply_mmap(struct model *model, const struct record *record, uint64_
         return;
     struct sideband_mmap mmap;
     sideband_decode_mmap(record, &mmap);
+    if (!mmap.kernel && is_outside_namespace(mmap.pid))
+        return;
     if (classify_is_jit_dump(&mmap)) {
         object_set_jit_dump(objects_jit(model->objects, mmap.pid), mmap.path);
         return;

@@ -400,3 +400,11 @@ def test_inline_stacks_and_lines_agree_with_llvm_symbolizer(compiler, flags):
     print(f"{compiler}: {len(addresses) - len(wrong)} of {len(addresses)} addresses agree")
     assert len(ours) == len(theirs) == len(addresses)
     assert len(wrong) <= len(addresses) / 1000, wrong[:3]
+
+
+def test_a_task_outside_the_pid_namespace_does_not_take_the_names_of_another():
+    binary = program("split.c")
+    main = perfdata.symbols(binary)["main"]
+    records = [perfdata.comm(0, "other", is_exec=True), perfdata.map_binary(0, binary, 0), perfdata.exit_of(0, 1)]
+    perfdata.write([*records, perfdata.sample(0, main, 2)])
+    assert ringside("script", "-F", "comm,ip,sym").stdout.split() == ["swapper", f"{main:x}", "[unknown]"]

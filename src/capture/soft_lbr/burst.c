@@ -80,8 +80,7 @@ static void end_sample(struct lbr *lbr)
     lbr->depth = lbr->repeated = 0;
 }
 
-/* Readers count the code between two branches of one sample. So that none falls between samples, they
- * overlap. */
+/* Readers count the code between two branches of one sample, so samples overlap by a branch. */
 static void begin_next_sample(struct lbr *lbr)
 {
     write_sample(lbr);
