@@ -36,14 +36,29 @@
 
 static pid_t recorder;
 
+struct countdown {
+    double left, since; /* in milliseconds */
+};
+
+/* A stall of a virtual machine is CPU time that gives no samples, so a step counts for 2 ms at most. */
+static int has_time_left(struct countdown *countdown)
+{
+    double now = cpu_milliseconds(), step = now - countdown->since;
+    countdown->since = now;
+    countdown->left -= step < 2 ? step : 2;
+    return countdown->left > 0;
+}
+
 KEPT static void EARLY(double milliseconds)
 {
-    spin(milliseconds);
+    for (struct countdown countdown = {milliseconds, cpu_milliseconds()}; has_time_left(&countdown);)
+        spin(0.5);
 }
 
 KEPT static void late(double milliseconds)
 {
-    spin(milliseconds);
+    for (struct countdown countdown = {milliseconds, cpu_milliseconds()}; has_time_left(&countdown);)
+        spin(0.5);
 }
 
 KEPT static void jit(double milliseconds)
@@ -61,7 +76,7 @@ KEPT static void jit(double milliseconds)
         fclose(map);
         puts(path);
     }
-    for (double end = cpu_milliseconds() + milliseconds; cpu_milliseconds() < end;)
+    for (struct countdown countdown = {milliseconds, cpu_milliseconds()}; has_time_left(&countdown);)
         ((void (*)(void))code)();
 }
 
