@@ -1,8 +1,8 @@
 /* Plays the kernel, to see which of an event's descriptors is enabled and connected after each ioctl(). */
 #include "support.h"
 
-#include "capture/capture.h"
 #include "capture/copy_sizes.h"
+#include "played_capture.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -26,17 +26,6 @@ static struct {
     uint32_t refused_size;
     uint64_t last_id;
 } machine;
-
-static struct {
-    struct kernel kernel;
-    struct catalog catalog;
-    struct warnings warnings;
-    selection chosen;
-    struct target target;
-    struct sampling sampling;
-    struct capture capture;
-    struct error err;
-} run;
 
 /* The size of the copies that a CPU's ring gets, or 0 if it gets none. */
 static uint32_t size_on(int cpu)
@@ -97,30 +86,14 @@ static int open_event(const struct perf_event_attr *attr, struct kernel_place pl
 static int set_up(__attribute__((unused)) void **state)
 {
     memset(&machine, 0, sizeof machine);
-    memset(&run, 0, sizeof run);
-    run.kernel = (struct kernel){open_event, hybrid_root()};
-    run.sampling = (struct sampling){.frequency = RATE, .clock = CLOCK_MONOTONIC};
-    run.target = (struct target){.command_pid = getpid(), .command_name = "test"};
-    catalog_open(&run.catalog, &run.kernel);
-    hybrid_root_put("sys/devices/system/cpu/online", "0-1");
-    hybrid_root_put("sys/devices/system/cpu/possible", "0");
-    return 0;
-}
-
-static int tear_down(__attribute__((unused)) void **state)
-{
-    capture_close(&run.capture);
-    target_free(&run.target);
-    selection_free(&run.chosen);
-    catalog_close(&run.catalog);
-    warnings_free(&run.warnings);
+    play_kernel(open_event);
+    run.sampling.frequency = RATE;
     return 0;
 }
 
 static void open_capture(const char *events, size_t ring_size)
 {
-    assert_true(selection_parse(&run.chosen, &run.catalog, events, &run.err));
-    run.capture = (struct capture){&run.catalog, &run.chosen, &run.sampling, &run.target, ring_size};
+    plan_capture(events, ring_size);
     assert_true(capture_try(&run.capture, &run.warnings, &run.err));
 }
 

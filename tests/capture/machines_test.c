@@ -5,6 +5,7 @@
 #include "support.h"
 
 #include "flight/backward.h"
+#include "played_capture.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -70,17 +71,6 @@ static int open_event(const struct perf_event_attr *attr, struct kernel_place pl
     return fd;
 }
 
-static struct {
-    struct kernel kernel;
-    struct catalog catalog;
-    struct warnings warnings;
-    selection chosen;
-    struct target target;
-    struct sampling sampling;
-    struct capture capture;
-    struct error err;
-} run;
-
 static void set_online(const char *cpus)
 {
     hybrid_root_put("sys/devices/system/cpu/online", cpus);
@@ -89,30 +79,13 @@ static void set_online(const char *cpus)
 static int set_up(__attribute__((unused)) void **state)
 {
     memset(&machine, 0, sizeof machine);
-    memset(&run, 0, sizeof run);
-    run.kernel = (struct kernel){open_event, hybrid_root()};
-    run.sampling.clock = CLOCK_MONOTONIC;
-    run.target = (struct target){.command_pid = getpid(), .command_name = "test"};
-    catalog_open(&run.catalog, &run.kernel);
-    set_online("0-1");
-    hybrid_root_put("sys/devices/system/cpu/possible", "0");
-    return 0;
-}
-
-static int tear_down(__attribute__((unused)) void **state)
-{
-    capture_close(&run.capture);
-    target_free(&run.target);
-    selection_free(&run.chosen);
-    catalog_close(&run.catalog);
-    warnings_free(&run.warnings);
+    play_kernel(open_event);
     return 0;
 }
 
 static bool open_capture(const char *events, size_t ring_size)
 {
-    assert_true(selection_parse(&run.chosen, &run.catalog, events, &run.err));
-    run.capture = (struct capture){&run.catalog, &run.chosen, &run.sampling, &run.target, ring_size};
+    plan_capture(events, ring_size);
     return capture_open(&run.capture, &run.warnings, &run.err);
 }
 
