@@ -19,7 +19,7 @@ _ringside_values() { # program, command, option
     *:-p | *:--pid) cd /proc && printf '%s\n' [0-9]* ;;
     record:--call-graph | top:--call-graph | flame:--call-graph) echo unwind fp dwarf lbr none ;;
     export:--format) echo folded pprof trace jsonl ;;
-    profgen:--format) echo extbinary text gcov bolt ;;
+    profgen:--format) echo extbinary text gcda gcov bolt ;;
     esac
 }
 

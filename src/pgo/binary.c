@@ -5,12 +5,17 @@
 #include "pgo/gcc.h"
 
 #define LINE_MASK 0xffff
+#define CLANG_PRODUCER "clang version "
 
 static void count_producer(struct pgo_binary *binary, const char *producer)
 {
     unsigned version = MIN(gcc_version_of(producer), MAX_GCC_VERSION);
     if (++binary->ranges_by_gcc[version] > binary->ranges_by_gcc[binary->gcc_version])
         binary->gcc_version = version;
+    const char *clang = producer ? strstr(producer, CLANG_PRODUCER) : NULL;
+    version = clang ? (unsigned)strtoul(clang + strlen(CLANG_PRODUCER), NULL, 10) : 0;
+    if (version && (!binary->clang_version || version < binary->clang_version))
+        binary->clang_version = version;
 }
 
 static void add_func_range(void *context, const struct source_frame *source, uint64_t start, uint64_t end)
@@ -107,7 +112,7 @@ bool binary_read(struct pgo_binary *binary, struct objects *objects, enum pgo_fo
 {
     struct image *image = binary->image;
     binary->object = locate_given(objects, image, binary->debug);
-    binary->dialect = format == PGO_GCOV ? DIALECT_GCC : DIALECT_LLVM;
+    binary->dialect = pgo_is_for_gcc(format) ? DIALECT_GCC : DIALECT_LLVM;
     binary->names = NAMES_EMPTY;
     binary->functions = TABLE_OF(struct binary_function);
     binary->scopes = TABLE_OF(struct inline_scope);
@@ -124,7 +129,7 @@ bool binary_read(struct pgo_binary *binary, struct objects *objects, enum pgo_fo
     binary->debug_info = object_debug_info(binary->object);
     if (binary->debug_info)
         read_functions(binary);
-    binary->has_probes = format != PGO_GCOV && binary_section(binary, ".pseudo_probe").size &&
+    binary->has_probes = !pgo_is_for_gcc(format) && binary_section(binary, ".pseudo_probe").size &&
                          binary_section(binary, ".pseudo_probe_desc").size;
     /* Under -gline-tables-only, clang leaves out where functions start, and their linkage names. */
     if (binary->ranges_with_lines > binary->func_ranges.count / 2 || format == PGO_BOLT ||
@@ -134,7 +139,7 @@ bool binary_read(struct pgo_binary *binary, struct objects *objects, enum pgo_fo
                     binary->debug_info ? "its debug information does not say where functions start"
                                        : "it has no debug information");
     return error_hint(err, "build it with -g%s, or give --debug-binary",
-                      format == PGO_GCOV ? "" : " -fdebug-info-for-profiling");
+                      pgo_is_for_gcc(format) ? "" : " -fdebug-info-for-profiling");
 }
 
 void binary_close(struct pgo_binary *binary)
@@ -206,7 +211,8 @@ static struct debug_loc find_loc(struct pgo_binary *binary, uint32_t position)
         uint32_t discriminator = frame->discriminator;
         if (binary->dialect == DIALECT_GCC && !i)
             discriminator = gcc_part_of_line(binary->gcc_version, discriminator, frame->column);
-        loc.at = location_of((frame->line - frame->first_line) & LINE_MASK, discriminator);
+        uint32_t first_line = binary->dialect == DIALECT_GCC ? gcc_first_line(frame) : frame->first_line;
+        loc.at = location_of((frame->line - first_line) & LINE_MASK, discriminator);
     }
     return loc;
 }

@@ -66,11 +66,13 @@ struct pgo_binary {
     enum dialect dialect;
     unsigned gcc_version; /* the one that built most of its functions, or 0 */
     size_t ranges_by_gcc[MAX_GCC_VERSION + 1];
+    unsigned clang_version; /* the oldest that built any of its functions, or 0 */
     struct names names;
     struct table functions; /* by name */
     VECTOR(struct func_range) func_ranges;
     size_t ranges_with_lines;
     bool has_probes;
+    bool lacks_discriminators; /* known once its profile is made */
 
     struct table scopes;
     VECTOR(struct debug_loc) locs;

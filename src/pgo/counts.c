@@ -248,3 +248,19 @@ void ranges_cover_functions(const struct pgo_binary *binary, pair_vector *ranges
             vector_push(ranges, (struct pair_count){extent->start, extent->end - 1});
     }
 }
+
+pair_vector counts_find_onward(const struct code *code, const struct context_counts *counts)
+{
+    pair_vector steps = {0};
+    vector_each (range, &counts->ranges)
+        if (range->from < range->to)
+            vector_push(&steps, (struct pair_count){range->from, range->to - 1, range->count});
+    vector_each (branch, &counts->branches) {
+        uint32_t call = code_call_before(code, branch->to);
+        if (call != CODE_OUTSIDE &&
+            (branch->from == CODE_OUTSIDE || code_kind(code, branch->from) == INSTRUCTION_RETURN))
+            vector_push(&steps, (struct pair_count){call, call, branch->count});
+    }
+    ranges_make_disjoint(&steps);
+    return steps;
+}

@@ -65,3 +65,6 @@ void ranges_make_disjoint(pair_vector *ranges);
 
 /* Adds ranges that count 0 over each function that ran, which tells a compiler that the rest is cold. */
 void ranges_cover_functions(const struct pgo_binary *binary, pair_vector *ranges);
+
+/* How often each instruction was followed by the next one, counting a call that returned. */
+pair_vector counts_find_onward(const struct code *code, const struct context_counts *counts);

@@ -57,6 +57,22 @@ uint32_t gcc_multiplicity(unsigned gcc_version, uint32_t written)
     return gcc_version >= WITH_COPY_IDS ? MAX((written & MULTIPLICITY_MASK) >> MULTIPLICITY_SHIFT, 1) : 1;
 }
 
+/* Debug information names constructors and destructors C4 and D4, and their symbols have another digit. */
+static bool is_unified(const char *name, size_t at)
+{
+    return name[at] == '4' && text_starts_with(name, "_Z") && (name[at - 1] == 'C' || name[at - 1] == 'D');
+}
+
+bool gcc_names_match(const char *described, const char *symbol)
+{
+    size_t at = 0;
+    while (described[at] && described[at] == symbol[at])
+        at++;
+    if (is_unified(described, at) && (symbol[at] == '1' || symbol[at] == '2'))
+        return text_equal(described + at + 1, symbol + at + 1);
+    return described[at] == symbol[at];
+}
+
 static location without_copy_id(location at)
 {
     return location_of(location_line(at), location_discriminator(at) & BASE_MASK);
@@ -128,9 +144,7 @@ static void add_inlined_functions(struct trie *trie)
         const struct node *node = *each, *own = trie_find_child(&trie->root, 0, node->function);
         if (node == own || !node->total || (own && own->head))
             continue;
-        struct node *sum = trie_child(&sums, &sums.root, 0, node->function);
-        add_tree(&sums, sum, node);
-        sum->head = saturating_add(sum->head, node_entries(node));
+        add_tree(&sums, trie_child(&sums, &sums.root, 0, node->function), node);
     }
     vector_each (sum, &sums.root.children)
         add_tree(trie, trie_child(trie, &trie->root, 0, (*sum)->function), *sum);
@@ -225,6 +239,36 @@ static void cool_entry_blocks(struct trie *trie, struct pgo_binary *binary)
     }
 }
 
+/* Where it was inlined, a count is enough to make gcc inline it again. The rest is found by the old name. */
+static void add_variant(struct trie *trie, const struct node *node, const struct name *variant)
+{
+    if (trie_find_child(node->parent, node->call, variant))
+        return;
+    struct node *twin = trie_child(trie, node->parent, node->call, variant);
+    twin->present = true;
+    if (node->parent == &trie->root)
+        add_tree(trie, twin, node);
+    else
+        node_line(twin, 0)->count = node->head;
+}
+
+/* Before version 16, gcc knows a constructor or destructor that it has not yet inlined only by its symbol. */
+static void add_constructor_variants(struct trie *trie, struct names *names)
+{
+    AUTO_VECTOR node_vector nodes = trie_list(trie);
+    for (size_t i = nodes.count; i--;) {
+        const struct node *node = nodes.items[i];
+        AUTO_FREE char *name = memory_string(node->function->text);
+        for (size_t at = 0; node->total && name[at]; at++) {
+            if (!is_unified(name, at))
+                continue;
+            for (name[at] = '1'; name[at] <= '2'; name[at]++)
+                add_variant(trie, node, names_intern(names, name, strlen(name)));
+            name[at] = '4';
+        }
+    }
+}
+
 void gcc_reshape(struct trie *trie, struct pgo_binary *binary, const struct pgo_options *options)
 {
     if (!gcc_has_discriminators(binary->gcc_version)) {
@@ -235,8 +279,11 @@ void gcc_reshape(struct trie *trie, struct pgo_binary *binary, const struct pgo_
     if (binary->gcc_version >= WITH_COPY_IDS)
         sum_copies(trie);
     join_parts(trie);
-    if (gcc_file_version(binary, options) == 2)
+    if (gcc_file_version(binary, options) == 2) {
+        trie_count_inlined_calls(trie);
         add_inlined_functions(trie);
+        add_constructor_variants(trie, &binary->names);
+    }
     /* gcc takes a function whose entry counts 0 for one that never ran, whatever its lines count. */
     vector_each (function, &trie->root.children)
         (*function)->head = node_entries(*function);

@@ -10,6 +10,12 @@ unsigned gcc_version_of(const char *producer);
 /* The version of the file to write: the one that was asked for, or else that of the binary's own gcc. */
 unsigned gcc_file_version(const struct pgo_binary *binary, const struct pgo_options *options);
 
+/* gcc does not write where a lambda or an implicit method starts, and that is where its class does. */
+static inline uint32_t gcc_first_line(const struct source_frame *frame)
+{
+    return frame->first_line ? frame->first_line : frame->class_line;
+}
+
 /* Whether it tells the blocks of one line apart. */
 bool gcc_has_discriminators(unsigned gcc_version);
 
@@ -21,6 +27,9 @@ uint32_t gcc_discriminator(unsigned gcc_version, uint32_t written);
 
 /* See binary_duplication(). */
 uint32_t gcc_multiplicity(unsigned gcc_version, uint32_t written);
+
+/* Whether a mangled name in debug information is a symbol's, or that of a variant of a constructor. */
+bool gcc_names_match(const char *described, const char *symbol);
 
 /* Afterwards, each discriminator fits the file. */
 void gcc_reshape(struct trie *trie, struct pgo_binary *binary, const struct pgo_options *options);

@@ -2,6 +2,7 @@
 
 #include "pgo/attribute.h"
 #include "pgo/context/reshape.h"
+#include "pgo/discriminators.h"
 #include "pgo/estimate.h"
 #include "pgo/format/formats.h"
 #include "pgo/format/unsymbolized.h"
@@ -43,6 +44,11 @@ static bool write_sample_profile(struct pgo_binary *binary, struct pgo_counts *c
     if (options->format == PGO_GCOV)
         gcc_reshape(&trie, binary, options);
     reshape_profile(&trie, binary, &probes, options);
+    bool is_by_lines = !trie.has_probes && binary->dialect == DIALECT_LLVM;
+    binary->lacks_discriminators = is_by_lines && discriminators_are_missing(&trie);
+    /* Text stays as llvm-profgen writes it. */
+    if (binary->lacks_discriminators && !trie.has_contexts && options->format == PGO_EXTBINARY)
+        discriminators_do_without(&trie);
 
     CLEANUP(listing_close) struct listing listing;
     listing_open(&listing, &trie);

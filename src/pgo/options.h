@@ -7,9 +7,15 @@ enum pgo_format {
     PGO_EXTBINARY,
     PGO_TEXT,
     PGO_GCOV,
+    PGO_GCDA,
     PGO_BOLT,
     PGO_UNSYMBOLIZED,
 };
+
+static inline bool pgo_is_for_gcc(enum pgo_format format)
+{
+    return format == PGO_GCOV || format == PGO_GCDA;
+}
 
 struct pgo_options {
     enum pgo_format format;

@@ -131,6 +131,14 @@ static int compare_probes(const void *left, const void *right)
     return a->position != b->position ? COMPARE(a->position, b->position) : COMPARE(a->order, b->order);
 }
 
+static bool has_only_calls(const struct probes *probes)
+{
+    vector_each (probe, &probes->all)
+        if (!probe->is_call)
+            return false;
+    return probes->all.count != 0;
+}
+
 bool probes_read(struct probes *probes, struct pgo_binary *binary, struct error *err)
 {
     if (!binary->symbols.count)
@@ -146,7 +154,12 @@ bool probes_read(struct probes *probes, struct pgo_binary *binary, struct error 
     table_free(&reader.descriptions);
     map_free(&reader.wanted);
     map_free(&reader.starts);
-    return fine || error_prefix(err, "%s", binary->path);
+    if (!fine)
+        return error_prefix(err, "%s", binary->path);
+    if (!has_only_calls(probes))
+        return true;
+    (void)error_set(err, "%s: the probes of its basic blocks were removed", binary->path);
+    return error_hint(err, "record a build without -sample-profile-remove-probe");
 }
 
 void probes_free(struct probes *probes)

@@ -118,6 +118,28 @@ node_vector trie_list(const struct trie *trie)
     }
 }
 
+static uint64_t first_count(const struct node *node)
+{
+    struct line first = {UINT64_MAX};
+    vector_each (line, &node->lines)
+        if (line->count && line->at < first.at)
+            first = *line;
+    return first.count;
+}
+
+void trie_count_inlined_calls(struct trie *trie)
+{
+    AUTO_VECTOR node_vector nodes = trie_list(trie);
+    for (size_t i = nodes.count; i--;) {
+        struct node *node = nodes.items[i];
+        if (node->parent == &trie->root)
+            continue;
+        node->head = first_count(node);
+        struct line *call = node_line(node->parent, node->call);
+        call->count = call->count ? call->count : node->head;
+    }
+}
+
 struct line *node_find_line(const struct node *node, location at)
 {
     size_t count;

@@ -25,6 +25,7 @@ typedef VECTOR(struct line) line_vector;
 enum {
     ATTRIBUTE_WAS_INLINED = 1,
     ATTRIBUTE_SHOULD_INLINE = 2,
+    ATTRIBUTE_DUPLICATED_INTO_BASE = 4, /* its function's own profile has its counts too */
 };
 
 typedef VECTOR(struct node *) node_vector;
@@ -49,6 +50,7 @@ struct trie {
     struct node root;
     node_vector all; /* owns the nodes */
     bool has_contexts, has_probes, is_preinlined, is_flow_sensitive;
+    unsigned further_discriminators; /* after its own, under which each line is written again */
 };
 
 void trie_free(struct trie *trie);
@@ -68,6 +70,12 @@ void trie_graft(struct node *parent, location call, struct node *node);
 
 /* Every node under the root, a level at a time. The caller frees the vector. */
 node_vector trie_list(const struct trie *trie);
+
+/*
+ * For a profile without contexts. Takes the count of each inlined call from its first line or call that ran,
+ * and gives that to the line of the call too, unless that has one.
+ */
+void trie_count_inlined_calls(struct trie *trie);
 
 struct line *node_line(struct node *node, location at);
 struct line *node_find_line(const struct node *node, location at);

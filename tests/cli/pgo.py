@@ -2,15 +2,30 @@
 
 import functools
 import re
+import shutil
 from pathlib import Path
 
+import pytest
 import tools
-from tools import need, perf, ringside, run
+from tools import ROOT, need, perf, ringside, run
 
 LINES = ("-fdebug-info-for-profiling",)
 PROBES = ("-fpseudo-probe-for-profiling", "-funique-internal-linkage-names")
 PASSES_OFF = ("--csspgo-preinliner=0", "--csprof-merge-cold-context=0", "--gen-cs-nested-profile=0")
 ROUNDS = 6_000_000
+GCC_16 = ROOT / "build" / "runtimes" / "gcc16" / "bin" / "x86_64-conda-linux-gnu-g++"
+
+
+def major(compiler):
+    return int(run(compiler, "-dumpversion").stdout.split(".")[0])
+
+
+def gcc_or_skip(compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}; see scripts/runtimes")
+    if major(compiler) < 12:
+        pytest.skip("needs gcc 12 or later")
+    return compiler
 
 
 def clang_program(source, *flags):

@@ -110,6 +110,37 @@ def test_llvm_reads_extbinary_and_clang_uses_it(build, options):
     )
 
 
+def weights_of_tests(code, function):
+    """Of each conditional branch in a function's IR, the share of its lesser arm."""
+    body = re.search(rf"(?ms)^define [^\n]*{function}.*?^}}", code)[0]
+    shares = []
+    for number in re.findall(r"br i1 .*!prof !(\d+)", body):
+        weights = re.search(rf'(?m)^!{number} = !{{!"branch_weights", i32 (\d+), i32 (\d+)', code).groups()
+        shares.append(min(map(int, weights)) / max(sum(map(int, weights)), 1))
+    return shares
+
+
+@pytest.mark.parametrize("takes_our_flags", [True, False])
+def test_a_build_without_discriminators_keeps_the_counts_of_a_lines_later_calls_and_blocks(takes_our_flags):
+    binary = clang_program("one_line.c")
+    said = ringside("profgen", "--binary", binary, "-i", recorded(binary), "--output", "app.prof").stderr
+    flags = re.search(r"add to clang's flags: (.*)", said)[1].split()
+    assert flags == ["-fprofile-sample-use=app.prof", "-mllvm", "-no-discriminators"]
+    flags = flags if takes_our_flags else flags[:1]
+    code = run("clang-19", "-O2", "-g", *flags, "-S", "-emit-llvm", "-o", "-", PROGRAMS / "one_line.c").stdout
+    assert weights_of_tests(code, "two_calls") == pytest.approx([1 / 4, 1 / 10], rel=0.1)
+    assert weights_of_tests(code, "looped")[-1] < 1 / 10
+
+
+def test_a_build_whose_probes_were_removed_is_refused():
+    binary = built("c-probes")
+    said = ringside("profgen", "--binary", binary, "-i", recorded(binary, "-g"), "--output", "app.prof").stderr
+    flags = re.search(r"add to clang's flags: (.*)", said)[1].split()
+    run("clang-19", "-O2", "-g", *flags, PROGRAMS / "optimisable.c", "-o", "app")
+    ringside("record", "--pgo", "--burst-share", 50, "--max-size", "1M", "--", "./app", 100 * ROUNDS)
+    assert "app: the probes of its basic blocks were removed" in profgen("app", status=1).stderr
+
+
 @pytest.mark.parametrize("build, options", [("c", ["--ignore-stack-samples"]), ("c", []), ("c-probes", [])])
 def test_an_unsymbolized_profile_leads_to_the_same_profile(build, options):
     binary = built(build)

@@ -1,27 +1,17 @@
 """Profiles for gcc, judged by the counts in gcc's own dump."""
 
 import re
-import shutil
 import struct
 from pathlib import Path
 
 import pytest
-from tools import PROGRAMS, ROOT, program, ringside, run
-
-GCC_16 = ROOT / "build" / "runtimes" / "gcc16" / "bin" / "x86_64-conda-linux-gnu-g++"
+from pgo import GCC_16, gcc_or_skip, major, recorded
+from tools import PROGRAMS, program, ringside, run
 
 
 @pytest.fixture(params=["g++", GCC_16], ids=["system", "16"])
 def compiler(request):
-    if not shutil.which(request.param):
-        pytest.skip(f"needs {request.param}; see scripts/runtimes")
-    if major(request.param) < 12:
-        pytest.skip("needs gcc 12 or later")
-    return request.param
-
-
-def major(compiler):
-    return int(run(compiler, "-dumpversion").stdout.split(".")[0])
+    return gcc_or_skip(request.param)
 
 
 def trained(compiler):
@@ -57,6 +47,21 @@ def test_gcc_reads_the_version_that_is_written_for_it_and_finds_the_true_counts(
     if major(compiler) >= 16:
         assert max(block_counts(dump, "unrolled")) > 3 * rounds
     assert [make_profile(binary, "--gcov-version", version)[1] for version in (2, 3)] == [2, 3]
+
+
+def test_a_lambda_and_an_inlined_constructor_keep_their_counts():
+    if major(gcc_or_skip("g++")) >= 16:
+        pytest.skip("needs gcc 12 to 15")
+    binary = program("odds.cpp", "-ftest-coverage", compiler="g++")
+    assert "Late" not in run("nm", binary).stdout
+    make_profile(binary, "-i", recorded(binary))
+    run("g++", "-O2", "-fauto-profile=app.afdo", "-fdump-ipa-afdo=afdo.dump", "-c", PROGRAMS / "odds.cpp")
+    dump = Path("afdo.dump").read_text()
+    assert "Late::Late (" not in re.search(r"(?ms)^int main \(.*?^}", dump)[0]
+    rounds = block_counts(dump, "in_macro")[0]
+    assert max(block_counts(dump, "main")) >= 1.4 * rounds
+    in_lambda = block_counts(dump, r"main\(int, char\*\*\)::<lambda\(unsigned int\)>::operator\(\)")
+    assert min(in_lambda) == pytest.approx(rounds * 2 / 3, rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,11 @@ def pseudo_probes():
     yield struct.pack("H", len(descriptions)) + descriptions + section("probed", ".pseudo_probe")
 
 
+def gcc_notes():
+    run("g++", "-O2", "-g", "-ftest-coverage", "-fno-partial-inlining", "-c", PROGRAMS / "odds.cpp")
+    yield Path("odds.gcno").read_bytes()
+
+
 def line_tables():
     return (section(binary, ".debug_line") for binary in ("probed", "plain", "traced"))
 

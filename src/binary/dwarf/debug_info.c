@@ -8,6 +8,7 @@
 
 #define NO_NUMBER UINT64_MAX
 #define MAX_NESTING 1024
+#define MAX_QUALIFIERS 8
 #define MAX_PADDING 8            /* after the last entry of a unit */
 #define GNU_DISCRIMINATOR 0x2136 /* an attribute that elfutils 0.188 has no name for */
 
@@ -368,6 +369,18 @@ const struct source_chain *debug_info_source(struct debug_info *info, uint64_t a
     return source;
 }
 
+/* Follows the type of `this` to its class. */
+static uint32_t line_of_class(struct debug_info *info, Dwarf_Die *method)
+{
+    Dwarf_Die entry;
+    if (!debug_info_follow(info, method, DW_AT_object_pointer, &entry))
+        return 0;
+    for (int i = 0; i < MAX_QUALIFIERS && debug_info_follow(info, &entry, DW_AT_type, &entry); i++)
+        if (dwarf_hasattr(&entry, DW_AT_decl_line))
+            return (uint32_t)entry_number(info, &entry, DW_AT_decl_line, 0);
+    return 0;
+}
+
 static const struct die_scope *describe_scope(struct debug_info *info, struct die_scope *scope)
 {
     if (scope->described)
@@ -375,8 +388,11 @@ static const struct die_scope *describe_scope(struct debug_info *info, struct di
     scope->described = true;
     scope->name = linkage_name(info, &scope->entry);
     scope->first_line = (uint32_t)entry_number(info, &scope->entry, INHERITED | DW_AT_decl_line, 0);
-    scope->call_line = (uint32_t)entry_number(info, &scope->entry, DW_AT_call_line, 0);
-    scope->call_discriminator = (uint32_t)entry_number(info, &scope->entry, GNU_DISCRIMINATOR, 0);
+    scope->class_line = scope->first_line ? 0 : line_of_class(info, &scope->entry);
+    scope->call.file = (uint32_t)entry_number(info, &scope->entry, DW_AT_call_file, NO_NUMBER);
+    scope->call.line = (uint32_t)entry_number(info, &scope->entry, DW_AT_call_line, 0);
+    scope->call.column = (uint32_t)entry_number(info, &scope->entry, DW_AT_call_column, 0);
+    scope->call.discriminator = (uint32_t)entry_number(info, &scope->entry, GNU_DISCRIMINATOR, 0);
     return scope;
 }
 
@@ -387,16 +403,16 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frame_v
     struct debug_unit *unit = find_unit(info, address, &at, NULL);
     if (!unit)
         return;
-    const struct line_row *row = line_table_find(lines_of(info, unit), address);
-    uint32_t line = row ? row->line : 0, discriminator = row ? row->discriminator : 0;
+    const struct line_table *lines = lines_of(info, unit);
+    const struct line_row *found = line_table_find(lines, address);
+    struct line_row row = found ? *found : (struct line_row){.file = UINT32_MAX};
     for (; at != NO_OWNER; at = unit->scopes.items[at].parent) {
         const struct die_scope *scope = describe_scope(info, &unit->scopes.items[at]);
-        vector_push(out, (struct source_frame){scope->name, line, scope->first_line, discriminator});
-        line = scope->call_line;
-        discriminator = scope->call_discriminator;
+        vector_push(out,
+                    (struct source_frame){scope->name, row.line, scope->first_line, row.discriminator,
+                                          row.column, scope->class_line, line_table_file(lines, row.file)});
+        row = scope->call;
     }
-    if (row && out->count)
-        out->items[0].column = row->column;
 }
 
 void debug_info_each_function(struct debug_info *info,

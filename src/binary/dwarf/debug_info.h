@@ -46,7 +46,9 @@ void debug_info_find_extent(struct debug_info *info, struct lookup_extent *exten
 struct source_frame {
     const char *function; /* NULL if it has no name; lasts as long as the debug information */
     uint32_t line, first_line, discriminator;
-    uint32_t column;      /* only of the innermost frame */
+    uint32_t column;
+    uint32_t class_line;  /* for a method that has no first line: that of its class; or 0 */
+    const char *file;     /* as the line table has it; may be NULL */
     const char *producer; /* only from debug_info_each_function(); may be NULL */
 };
 

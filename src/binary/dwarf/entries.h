@@ -16,7 +16,8 @@ struct die_scope {
     Dwarf_Die entry;
     uint32_t parent;
     bool described; /* the rest is known */
-    uint32_t first_line, call_line, call_discriminator;
+    uint32_t first_line, class_line;
+    struct line_row call; /* without an address */
     const char *name;
 };
 

@@ -72,7 +72,7 @@ static bool open_binaries(struct profgen *profgen, struct objects *objects, stru
 
 static bool format_has_contexts(const struct profgen *profgen)
 {
-    return profgen->options.format != PGO_GCOV && profgen->options.format != PGO_BOLT;
+    return !pgo_is_for_gcc(profgen->options.format) && profgen->options.format != PGO_BOLT;
 }
 
 static bool wants_contexts(const struct profgen *profgen)
@@ -224,13 +224,19 @@ static bool make_profile(struct profgen *profgen, size_t index, struct error *er
     struct pgo_binary *binary = &profgen->binaries.items[index];
     CLEANUP(counts_free) struct pgo_counts counts = COUNTS_EMPTY;
     AUTO_BUFFER struct buffer contents = {0};
-    size_t functions;
-    if (!gather_counts(profgen, index, &counts, err) ||
-        !generate_profile(binary, &counts, &profgen->options, &contents, &functions, err))
+    size_t functions = 0;
+    bool is_gcda = profgen->options.format == PGO_GCDA;
+    if (!gather_counts(profgen, index, &counts, err))
+        return false;
+    bool made = is_gcda ? profgen_replay(profgen, binary, &counts, err)
+                        : generate_profile(binary, &counts, &profgen->options, &contents, &functions, err);
+    if (!made)
         return false;
     profgen_say_unused_options(profgen, binary, counts.has_contexts);
     if (!image_is_intact(binary->image))
         return error_set(err, "%s: it changed while it was being read", binary->path);
+    if (is_gcda)
+        return true;
     AUTO_FREE char *path = output_path(profgen, binary);
     if (!save(profgen, path, &contents, err))
         return false;
@@ -244,6 +250,8 @@ static int run(struct profgen *profgen)
     struct objects *objects = objects_new(&inputs->search, &inputs->warnings);
     struct error err;
     bool ready = inputs_resolve(inputs, &err) && open_binaries(profgen, objects, &err);
+    if (ready && profgen->options.format == PGO_GCDA)
+        ready = profgen_read_notes(profgen, &err);
     if (ready && !profgen->unsymbolized.count)
         ready = read_inputs(profgen, &err);
     console_warnings(&inputs->warnings, true);
@@ -252,6 +260,9 @@ static int run(struct profgen *profgen)
     for (size_t i = 0; ready && i < profgen->binaries.count; i++)
         if (!make_profile(profgen, i, &err))
             status = console_fail_unless_unread(&err);
+    if (status == EXIT_SUCCESS && profgen->options.format == PGO_GCDA && !profgen_write_gcda(profgen, &err))
+        status = console_fail(&err);
+    notes_free(&profgen->notes);
     if (profgen->collector)
         collector_free(profgen->collector);
     vector_each (binary, &profgen->binaries)
@@ -263,7 +274,7 @@ static int run(struct profgen *profgen)
 
 int profgen_main(int argc, char **argv)
 {
-    struct profgen profgen = {.options = PGO_DEFAULT_OPTIONS};
+    struct profgen profgen = {.options = PGO_DEFAULT_OPTIONS, .notes = NOTES_EMPTY};
     int status = EXIT_SUCCESS;
     if (profgen_parse(&profgen, argc, argv, &status))
         status = run(&profgen);

@@ -3,13 +3,14 @@
 
 #include "cli/inputs.h"
 #include "pgo/collector.h"
+#include "pgo/gcda/notes.h"
 
 typedef VECTOR(const char *) path_vector;
 
 struct profgen {
     struct inputs inputs;
     path_vector binary_paths, debug_paths, unsymbolized, build_id_lists;
-    const char *output;
+    const char *output, *object_directory;
     bool ignore_stacks, skip_symbolization;
     struct pgo_options options;
     int_vector tuning;       /* the options that were given to tune a pass, other than to turn it off */
@@ -18,6 +19,7 @@ struct profgen {
 
     VECTOR(struct pgo_binary) binaries;
     struct branch_consumer *collector;
+    struct notes notes;
 };
 
 static inline bool profgen_filters_only_pids(const struct profgen *profgen)
@@ -41,3 +43,9 @@ bool profgen_say_samples(const struct profgen *profgen, const struct pgo_binary 
 /* Says what was written, and how to use it. */
 void profgen_say_next(const struct profgen *profgen, const struct pgo_binary *binary, const char *path,
                       size_t functions);
+
+/* The steps of --format gcda. All binaries add to one set of counts, since they may share an object file. */
+bool profgen_read_notes(struct profgen *profgen, struct error *err);
+bool profgen_replay(struct profgen *profgen, struct pgo_binary *binary, struct pgo_counts *counts,
+                    struct error *err);
+bool profgen_write_gcda(struct profgen *profgen, struct error *err);

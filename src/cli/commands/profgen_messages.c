@@ -10,6 +10,8 @@
 /* Fewer may be a handful of bursts, which can agree by chance. */
 #define MIN_SAMPLES_TO_TELL 200
 
+#define CLANG_THAT_REMOVES_PROBES 19
+
 /* "3 outside it, 4 in other processes" */
 static void add_dropped(struct buffer *out, const struct profgen *profgen,
                         const struct collector_stats *stats)
@@ -105,8 +107,7 @@ bool profgen_say_samples(const struct profgen *profgen, const struct pgo_binary 
     if (stats->best == COUNTED_BY_ADDRESS)
         console_say("branch records make a better profile: ringside record --pgo -- PROGRAM");
     if (stats->best == COUNTED_WITH_STACK && !binary->has_probes)
-        console_say("contexts pay off in a build with -fpseudo-probe-for-profiling; without it, try "
-                    "--ignore-stack-samples too");
+        console_say("contexts pay off in a build with -fpseudo-probe-for-profiling");
     if (stats->lacked_mappings && profgen->binaries.count == 1)
         console_say("%s: some samples come before any MMAP line, so their addresses were taken as linked",
                     binary->path);
@@ -119,6 +120,23 @@ static bool has_symbol_with(const struct pgo_binary *binary, const char *piece)
         if (strstr(symbol->name, piece))
             return true;
     return false;
+}
+
+/* Probes that stay in the code keep some loops from being vectorised. */
+static void say_flags_for_clang(const struct pgo_binary *binary, const char *path)
+{
+    AUTO_BUFFER struct buffer flags = {0};
+    if (binary->has_probes)
+        buffer_text(&flags, " -fpseudo-probe-for-profiling");
+    if (has_symbol_with(binary, ".__uniq."))
+        buffer_text(&flags, " -funique-internal-linkage-names");
+    if (binary->has_probes && binary->clang_version >= CLANG_THAT_REMOVES_PROBES)
+        buffer_text(&flags, " -mllvm -sample-profile-remove-probe");
+    if (binary->lacks_discriminators)
+        buffer_text(&flags, " -mllvm -no-discriminators");
+    if (binary->dialect == DIALECT_LLVM_FLOW_SENSITIVE)
+        buffer_text(&flags, " -mllvm -enable-fs-discriminator");
+    console_say("next: add to clang's flags: -fprofile-sample-use=%s%s", path, buffer_terminate(&flags));
 }
 
 void profgen_say_next(const struct profgen *profgen, const struct pgo_binary *binary, const char *path,
@@ -145,8 +163,5 @@ void profgen_say_next(const struct profgen *profgen, const struct pgo_binary *bi
     else if (has_symbol_with(binary, "rust_eh_personality"))
         console_say("next: add to rustc's flags: -Zprofile-sample-use=%s", path);
     else
-        console_say("next: add to clang's flags: -fprofile-sample-use=%s%s%s%s", path,
-                    binary->has_probes ? " -fpseudo-probe-for-profiling" : "",
-                    has_symbol_with(binary, ".__uniq.") ? " -funique-internal-linkage-names" : "",
-                    binary->dialect == DIALECT_LLVM_FLOW_SENSITIVE ? " -mllvm -enable-fs-discriminator" : "");
+        say_flags_for_clang(binary, path);
 }

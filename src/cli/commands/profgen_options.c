@@ -11,6 +11,7 @@ enum {
     OPTION_INPUT,
     OPTION_FORMAT,
     OPTION_GCOV_VERSION,
+    OPTION_OBJECT_DIRECTORY,
     OPTION_FLEET_COUNTS,
     /* These take numbers. */
     OPTION_COMPRESS_RECURSION,
@@ -48,7 +49,9 @@ static const struct option options[] = {
     {'o', "output", ARGUMENT_REQUIRED, "FILE",
      "the profile, or - for standard output; a folder\nfor several binaries (NAME.prof)"},
     {OPTION_FORMAT, "format", ARGUMENT_REQUIRED, "FORMAT",
-     "extbinary or text for clang and rustc, gcov for\ngcc, or bolt (extbinary)"},
+     "extbinary or text for clang and rustc, gcda or\ngcov for gcc, or bolt (extbinary)"},
+    {OPTION_OBJECT_DIRECTORY, "object-directory", ARGUMENT_REQUIRED, "DIR",
+     "for gcda: where the build's .gcno files are, at\nany depth (.)"},
     {OPTION_GCOV_VERSION, "gcov-version", ARGUMENT_REQUIRED, "2|3",
      "2 for gcc 12 to 15, or 3 for gcc 16 (that of\nthe gcc that built the binary)"},
     {OPTION_SKIP_SYMBOLIZATION, "skip-symbolization", ARGUMENT_ATTACHED, "0|1",
@@ -115,12 +118,16 @@ static bool take_number(struct profgen *profgen, int id, const char *value, stru
 
 static bool take_format(enum pgo_format *format, const char *value, struct error *err)
 {
-    static const char *const names[] = {
-        [PGO_EXTBINARY] = "extbinary", [PGO_TEXT] = "text", [PGO_GCOV] = "gcov", [PGO_BOLT] = "bolt"};
+    static const char *const names[] = {[PGO_EXTBINARY] = "extbinary",
+                                        [PGO_TEXT] = "text",
+                                        [PGO_GCOV] = "gcov",
+                                        [PGO_GCDA] = "gcda",
+                                        [PGO_BOLT] = "bolt"};
     for (*format = 0; *format < countof(names); ++*format)
         if (text_equal(value, names[*format]))
             return true;
-    return error_set(err, "--format %s is not supported; these are: extbinary, text, gcov, bolt", value);
+    return error_set(err, "--format %s is not supported; these are: extbinary, text, gcov, gcda, bolt",
+                     value);
 }
 
 static bool take_gcov_version(unsigned *version, const char *value, struct error *err)
@@ -150,6 +157,8 @@ static bool take_option(void *context, int id, const char *value, struct error *
         profgen->reads_fleet_counts = true;
     else if (id == 'o')
         profgen->output = value;
+    else if (id == OPTION_OBJECT_DIRECTORY)
+        profgen->object_directory = value;
     else
         vector_push(lists[id - OPTION_BINARY], value);
     return true;
@@ -167,8 +176,12 @@ static bool resolve_options(struct profgen *profgen, struct error *err)
         return error_set(err, "--use-md5 is only for --format extbinary");
     if (pgo->gcov_version && pgo->format != PGO_GCOV)
         return error_set(err, "--gcov-version is only for --format gcov");
+    if (profgen->object_directory && pgo->format != PGO_GCDA)
+        return error_set(err, "--object-directory is only for --format gcda");
+    if (profgen->output && pgo->format == PGO_GCDA)
+        return error_set(err, "--format gcda takes no --output: each file goes beside its .gcno file");
     if (profgen->skip_symbolization && pgo->format != PGO_EXTBINARY && pgo->format != PGO_TEXT)
-        return error_set(err, "--skip-symbolization writes a format of its own, and not gcov or bolt");
+        return error_set(err, "--skip-symbolization writes a format of its own, and not gcov, gcda or bolt");
     if (profgen->unsymbolized.count && (inputs->paths.count || profgen->binary_paths.count > 1 ||
                                         inputs->filter_option || profgen->build_id_lists.count))
         return error_set(
@@ -195,7 +208,8 @@ static const char *why_unused(const struct pgo_options *pgo, int id, const struc
 {
     bool shapes_counts = id == OPTION_COMPRESS_RECURSION || id == OPTION_CONTEXT_DEPTH;
     bool is_for_any = id == OPTION_TRIM_COLD || id == OPTION_COLD_COUNT;
-    if (pgo->format == PGO_BOLT || (pgo->format == PGO_UNSYMBOLIZED && !shapes_counts))
+    if (pgo->format == PGO_BOLT || pgo->format == PGO_GCDA ||
+        (pgo->format == PGO_UNSYMBOLIZED && !shapes_counts))
         return "this format holds raw counts";
     if (!has_contexts && !is_for_any)
         return "the profile has no contexts";

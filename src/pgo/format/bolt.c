@@ -91,27 +91,10 @@ static void add_taken(struct fdata_writer *writer, const pair_vector *branches,
     }
 }
 
-/* How often each instruction was followed by the next one, counting a call that returned. */
-static pair_vector find_onward(const struct code *code, const struct context_counts *counts)
-{
-    pair_vector steps = {0};
-    vector_each (range, &counts->ranges)
-        if (range->from < range->to)
-            vector_push(&steps, (struct pair_count){range->from, range->to - 1, range->count});
-    vector_each (branch, &counts->branches) {
-        uint32_t call = code_call_before(code, branch->to);
-        if (call != CODE_OUTSIDE &&
-            (branch->from == CODE_OUTSIDE || code_kind(code, branch->from) == INSTRUCTION_RETURN))
-            vector_push(&steps, (struct pair_count){call, call, branch->count});
-    }
-    ranges_make_disjoint(&steps);
-    return steps;
-}
-
 static void add_fall_throughs(struct fdata_writer *writer, const struct context_counts *counts)
 {
     const struct code *code = writer->code;
-    AUTO_VECTOR pair_vector onward = find_onward(code, counts);
+    AUTO_VECTOR pair_vector onward = counts_find_onward(code, counts);
     AUTO_VECTOR u32_vector starts = {0};
     const struct bolt_function *previous = NULL;
     vector_each (range, &onward) {

@@ -92,21 +92,28 @@ static void add_frames(struct extbinary_writer *writer, const struct node *node,
     add_location(out, at);
 }
 
+static void add_line(struct extbinary_writer *writer, const struct line *line, unsigned further)
+{
+    struct buffer *out = &writer->sections[SECTION_PROFILES];
+    add_location(out, line->at + further);
+    buffer_varint(out, line->count);
+    buffer_varint(out, line->targets.count);
+    vector_each (target, &line->targets) {
+        buffer_varint(out, listing_number(writer->listing, target->function));
+        buffer_varint(out, target->count);
+    }
+}
+
 static void add_body(struct extbinary_writer *writer, const struct node *node, size_t number)
 {
     struct buffer *out = &writer->sections[SECTION_PROFILES];
+    unsigned copies = 1 + writer->trie->further_discriminators;
     buffer_varint(out, number);
     buffer_varint(out, node->total);
-    buffer_varint(out, node->lines.count);
-    vector_each (line, &node->lines) {
-        add_location(out, line->at);
-        buffer_varint(out, line->count);
-        buffer_varint(out, line->targets.count);
-        vector_each (target, &line->targets) {
-            buffer_varint(out, listing_number(writer->listing, target->function));
-            buffer_varint(out, target->count);
-        }
-    }
+    buffer_varint(out, node->lines.count * copies);
+    vector_each (line, &node->lines)
+        for (unsigned further = 0; further < copies; further++)
+            add_line(writer, line, further);
     size_t inlined = writer->trie->has_contexts ? 0 : node->children.count;
     buffer_varint(out, inlined);
     for (size_t i = 0; i < inlined; i++) {

@@ -46,6 +46,8 @@ struct summary summary_of(const struct trie *trie)
         summary.largest_head = MAX(summary.largest_head, (*function)->head);
     AUTO_VECTOR u64_vector counts = {0};
     vector_each (node, &nodes) {
+        if ((*node)->attributes & ATTRIBUTE_DUPLICATED_INTO_BASE)
+            continue;
         vector_each (line, &(*node)->lines) {
             vector_push(&counts, line->count);
             summary.total = saturating_add(summary.total, line->count);

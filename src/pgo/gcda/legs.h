@@ -1,0 +1,48 @@
+/*
+ * A binary's counts as legs. A leg is the machine code that runs from one stop to the next, where a stop is a
+ * conditional or indirect branch, a call or a return.
+ */
+#pragma once
+
+#include "pgo/counts.h"
+#include "pgo/gcda/notes.h"
+
+/* A function, or one call of it that was inlined. */
+struct instance {
+    const struct name *function;
+    uint32_t first_line;
+    struct instance *caller; /* NULL unless it was inlined */
+    file_line call;
+
+    VECTOR(struct instance *) callees;
+    line_set lines;  /* its own */
+    u32_vector legs; /* those with any of its code, or its callees' */
+    bool has_stops;  /* of its own */
+    bool is_late;    /* it was inlined after its caller's notes were written; replay.c sets this */
+};
+
+/* Where an instruction came from. The instance is NULL if that is not known. */
+struct origin {
+    struct instance *instance;
+    file_line line;
+};
+
+struct leg_end {
+    uint32_t position; /* CODE_OUTSIDE for the entry to a function */
+    enum instruction_kind kind;
+    struct origin origin;
+};
+
+struct leg {
+    struct leg_end from, to;
+    uint64_t count; /* 0 for the way that a branch never went */
+    VECTOR(struct origin) origins;
+};
+
+struct legs {
+    VECTOR(struct leg) all;
+    struct table instances;
+};
+
+void legs_find(struct legs *legs, struct pgo_binary *binary, const struct context_counts *counts);
+void legs_free(struct legs *legs);
