@@ -6,7 +6,7 @@ import random
 import statistics
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
@@ -16,20 +16,25 @@ from harness import Command, Row, on_all_cpus, output_of, spread
 from pgo_builds import Recipe, bolted, build_from, instrumented, is_installed, pgo_builds, plain, recording, sampled
 from pgo_subjects import Subject, all_subjects, sqlite
 
-TIMING_SECONDS = 75
+TIMING_SECONDS = 120
 RESAMPLES = 200
 
 TRAINING = ["--pgo", "--burst-share", "50"]
 PROBES = Recipe("probes", "clang, with probes", "clang", "probes", [*TRAINING, "-g"], trainings=3)
-GCC = Recipe("gcov", "gcc 12", "gcc", "plain", TRAINING, trainings=3)
+PLAIN = Recipe("short", "clang, plain `-g`, 10 s of training", "clang", "plain", TRAINING, seconds=10, trainings=3)
+GCDA = Recipe("gcda", "gcc 12", "gcc", "notes", TRAINING, trainings=3)
+AUTO_PROFILE = Recipe("gcov", "  with `-fauto-profile`", "gcc", "plain", TRAINING)
 RECIPES = [
     PROBES,
     Recipe("production", "  at `--burst-share 1`", "clang", "probes", ["--pgo", "--burst-share", "1", "-g"]),
-    Recipe("short", "clang, plain `-g`, 10 s of training", "clang", "plain", TRAINING, seconds=10, trainings=3),
+    PLAIN,
     Recipe("samples", "  without branch records", "clang", "plain", ["-F", "4999", "--call-graph", "none"], seconds=10),
-    GCC,
-    Recipe("gcov", "gcc 14", "gcc14", "plain", TRAINING),
-    Recipe("gcov", "gcc 16", "gcc16", "plain", TRAINING),
+    GCDA,
+    AUTO_PROFILE,
+    Recipe("gcda", "gcc 14", "gcc14", "notes", TRAINING),
+    replace(AUTO_PROFILE, compiler="gcc14"),
+    Recipe("gcda", "gcc 16", "gcc16", "notes", TRAINING),
+    replace(AUTO_PROFILE, compiler="gcc16"),
 ]
 
 Rounds = Sequence[dict[Path, float]]
@@ -51,17 +56,23 @@ class Entry:
     ours: list[Path]
 
 
-def from_exact_counts(subject: Subject, compiler: str) -> Path:
-    counts = exact_counts(subject, plain(subject, compiler))
-    return build_from(subject, compiler, "plain", "exact", "--unsymbolized-profile", counts)
+def from_exact_counts(subject: Subject) -> Path:
+    counts = exact_counts(subject, plain(subject, "gcc"))
+    return build_from(subject, "gcc", "plain", "exact", ("--unsymbolized-profile", counts))
+
+
+def with_discriminators(subject: Subject) -> Path:
+    return build_from(subject, "clang", "plain", "discriminators", ("--perfdata", recording(subject, PLAIN, 0)))
 
 
 def contenders() -> Iterator[Contender]:
     for recipe in RECIPES:
         trainings = range(recipe.trainings)
         yield Contender(recipe.title, recipe.compiler, [partial(sampled, recipe=recipe, training=n) for n in trainings])
-        if recipe is GCC:
-            yield Contender("  from exact counts", "gcc", [partial(from_exact_counts, compiler="gcc")])
+        if recipe is PLAIN:
+            yield Contender("  without `-no-discriminators`", "clang", [with_discriminators])
+        if recipe is AUTO_PROFILE:
+            yield Contender("  with `-fauto-profile`, from exact counts", "gcc", [from_exact_counts])
 
 
 def entry_of(contender: Contender, subject: Subject) -> Entry:
@@ -132,7 +143,7 @@ def accuracy_rows(subjects: list[Subject]) -> Iterator[Row]:
     def compare(subject: Subject) -> dict[str, float]:
         binary = plain(subject, "gcc")
         return agreement(
-            read_counts(exact_counts(subject, binary)), recorded_counts(binary, recording(subject, GCC, 0))
+            read_counts(exact_counts(subject, binary)), recorded_counts(binary, recording(subject, AUTO_PROFILE, 0))
         )
 
     results = [compare(subject) for subject in subjects]
@@ -169,5 +180,5 @@ def gains() -> Iterator[Row]:
 
 
 def bolt() -> Iterator[Row]:
-    for recipe in PROBES, GCC:
+    for recipe in PROBES, GCDA:
         yield bolt_row(sqlite(), recipe)

@@ -17,7 +17,11 @@ FLAGS = {
     "probes": ["-g", "-fpseudo-probe-for-profiling", "-funique-internal-linkage-names"],
     "lines": ["-g", "-fdebug-info-for-profiling", "-funique-internal-linkage-names"],
     "plain": ["-g"],
+    "notes": ["-g", "-ftest-coverage", "-fno-partial-inlining"],
 }
+
+# What the manual has clang add to those, beside the profile.
+CLANG_USE_FLAGS = {"probes": ["-mllvm", "-sample-profile-remove-probe"], "plain": ["-mllvm", "-no-discriminators"]}
 
 
 def from_conda(name: str) -> tuple[Command, Command]:
@@ -56,13 +60,20 @@ def is_fresh(made: Path, *inputs: Path) -> bool:
     return made.exists() and all(each.stat().st_mtime < made.stat().st_mtime for each in inputs)
 
 
+def objects_of(program: Path) -> Path:
+    """Where it is built. gcc knows a static function by the name of the output too, so all builds share that."""
+    return program.with_name(f"{program.name}.objects")
+
+
 def build(subject: Subject, compiler: str, name: str, flags: Sequence[str], *inputs: Path) -> Path:
     program, driver = subject.folder / f"{compiler}-{name}", SUBJECTS / subject.driver
     if not is_fresh(program, driver, *inputs):
-        subject.folder.mkdir(parents=True, exist_ok=True)
-        command = COMPILERS[compiler][driver.suffix == ".cpp"]
+        objects = objects_of(program)
+        objects.mkdir(parents=True, exist_ok=True)
+        command: Command = ["env", "-C", objects, *COMPILERS[compiler][driver.suffix == ".cpp"]]
         # The relocations change no code, and BOLT needs them.
-        run([*command, "-O2", *flags, driver, *subject.rest, "-Wl,--emit-relocs", "-o", program])
+        run([*command, "-O2", *flags, driver, *subject.rest, "-Wl,--emit-relocs", "-o", "program"])
+        (objects / "program").rename(program)
     return program
 
 
@@ -80,7 +91,7 @@ def instrumented(subject: Subject, compiler: str) -> Path:
     if is_fresh(program, SUBJECTS / subject.driver, subject.training):
         return program
     shutil.rmtree(counts, ignore_errors=True)
-    # gcc names its counts after the output, so the two builds share a name.
+    # gcc names its counts after the output's folder, so the two builds share a name.
     draft = build(subject, compiler, "draft", [f"-fprofile-generate={counts}"])
     run([draft, subject.training, TRAINING_ROUNDS])
     draft.unlink()
@@ -105,18 +116,32 @@ def recording(subject: Subject, recipe: Recipe, training: int) -> Path:
     return train(subject, trainee(subject, recipe.compiler, recipe.kind), recipe.record, recipe.seconds, data)
 
 
-def build_from(subject: Subject, compiler: str, kind: str, name: str, flag: str, counts: Path) -> Path:
-    """With the profile that profgen makes of `counts`, which it takes after `flag`."""
+def build_from(
+    subject: Subject, compiler: str, kind: str, name: str, counts: tuple[str, Path], flags: Sequence[str] = ()
+) -> Path:
+    """With the profile that profgen makes of `counts`, which are an option and its file."""
     binary, profile = trainee(subject, compiler, kind), subject.folder / f"{compiler}-{name}.prof"
     form, use = ("extbinary", "-fprofile-sample-use") if compiler == "clang" else ("gcov", "-fauto-profile")
-    if not is_fresh(profile, counts, RINGSIDE):
-        run([RINGSIDE, "profgen", "--binary", binary, flag, counts, "--format", form, "--output", profile])
-    return build(subject, compiler, name, [*FLAGS[kind], f"{use}={profile}"], profile)
+    if not is_fresh(profile, counts[1], RINGSIDE):
+        run([RINGSIDE, "profgen", "--binary", binary, *counts, "--format", form, "--output", profile])
+    return build(subject, compiler, name, [*FLAGS[kind], *flags, f"{use}={profile}"], profile)
+
+
+def build_from_notes(subject: Subject, compiler: str, name: str, data: Path) -> Path:
+    binary, program = trainee(subject, compiler, "notes"), subject.folder / f"{compiler}-{name}"
+    if not is_fresh(program, data, RINGSIDE):
+        objects = shutil.copytree(objects_of(binary), objects_of(program), dirs_exist_ok=True)
+        run([RINGSIDE, "profgen", "--binary", binary, "-i", data, "--format", "gcda", "--object-directory", objects])
+    flags = ["-g", "-fprofile-use", "-fprofile-partial-training", "-fprofile-correction"]
+    return build(subject, compiler, name, flags, data, RINGSIDE)
 
 
 def sampled(subject: Subject, recipe: Recipe, training: int) -> Path:
-    data = recording(subject, recipe, training)
-    return build_from(subject, recipe.compiler, recipe.kind, f"{recipe.name}{training}", "--perfdata", data)
+    data, name = recording(subject, recipe, training), f"{recipe.name}{training}"
+    if recipe.kind == "notes":
+        return build_from_notes(subject, recipe.compiler, name, data)
+    flags = CLANG_USE_FLAGS[recipe.kind] if recipe.compiler == "clang" else []
+    return build_from(subject, recipe.compiler, recipe.kind, name, ("--perfdata", data), flags)
 
 
 def bolted(subject: Subject, binary: Path, options: Sequence[str]) -> Path:
@@ -134,6 +159,6 @@ def pgo_builds() -> list[Row]:
     for subject in all_subjects():
         for compiler in filter(is_installed, COMPILERS):
             jobs += [partial(instrumented, subject, compiler), partial(plain, subject, compiler)]
-        jobs += [partial(trainee, subject, "clang", "probes")]
+            jobs += [partial(trainee, subject, compiler, "probes" if compiler == "clang" else "notes")]
     on_all_cpus(jobs)
     return []

@@ -75,7 +75,7 @@ def post(chance: random.Random) -> object:
 def document(make: Callable[[random.Random], object]) -> Path:
     path = FOLDER / f"{make.__name__}s.json"
     chance = random.Random(1)
-    FOLDER.mkdir(exist_ok=True)
+    FOLDER.mkdir(parents=True, exist_ok=True)
     text = json.dumps([make(chance) for _ in range(400)], ensure_ascii=False, indent=1)
     with building:
         if not path.exists():
@@ -107,7 +107,7 @@ def tinycc() -> Subject:
     tree = debian_source("tcc", "./configure")
     paths = [f'-DCONFIG_TCCDIR="{tree}"', '-DCONFIG_TRIPLET="x86_64-linux-gnu"']
     rest: Command = ["-D_GNU_SOURCE=", *paths, f"-I{tree}", tree / "libtcc.c", "-ldl", "-pthread"]
-    return Subject("TinyCC", "compiler.c", rest, DUKTAPE / "duktape.c", sqlite_source() / "sqlite3.c", 1)
+    return Subject("TinyCC", "compiler.c", rest, DUKTAPE / "duktape.c", sqlite_source() / "shell.c", 1)
 
 
 def xpressive() -> Subject:
