@@ -425,7 +425,8 @@ TEST(gcc_12_gets_parts_joined_and_a_profile_for_what_ran_only_inlined)
     struct node *f = add_inlined(&trie, &trie.root, 0, "f", 1, 9);
     add_inlined(&trie, add_inlined(&trie, f, 0, "f", 2, 7), location_of(3, 0), "g", 1, 5);
     add_inlined(&trie, f, location_of(4, 0), "g", 1, 3);
-    assert_string_equal(reshaped_for_gcc(&trie), "f:9:9\n 1: 9\n 2: 7\n 3: g:5\n  1: 5\n 4: g:3\n  1: 3\n"
+    assert_string_equal(reshaped_for_gcc(&trie), "f:9:9\n 1: 9\n 2: 7\n 3: 5\n 4: 3\n"
+                                                 " 3: g:5\n  1: 5\n 4: g:3\n  1: 3\n"
                                                  "g:8:8\n 1: 8\n");
 }
 
