@@ -95,7 +95,7 @@ def test_every_command_has_examples_and_a_manual_page_with_all_its_options():
         ("ringside record --call-", ["--call-graph"]),
         ("ringside record --call-graph f", ["fp"]),
         ("ringside record -e page-faults,cpu-cl", ["page-faults,cpu-clock"]),
-        ("ringside profgen --format g", ["gcov"]),
+        ("ringside profgen --format g", ["gcda", "gcov"]),
         ("ringside record -o ", []),
         ("ringside record -- ringsid", ["ringside"]),
         pytest.param("ringside record -e sched:sched_swi", ["sched_switch"], marks=needs_root),
