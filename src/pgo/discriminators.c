@@ -5,7 +5,7 @@
 /* Few lines have more blocks and calls than this, and the file grows with it. */
 #define DISCRIMINATORS_PER_LINE 8
 
-/* A static library may bring a few. Where a build has them, they are on about a third of the lines. */
+/* A static library may bring a few. */
 bool discriminators_are_missing(const struct trie *trie)
 {
     size_t lines = 0, with_one = 0;

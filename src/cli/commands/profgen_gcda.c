@@ -19,9 +19,8 @@ static const char *directory_of(const struct profgen *profgen)
 
 static bool read_unit(struct notes *notes, const char *path, struct error *err)
 {
-    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path, 0, NULL);
     AUTO_BUFFER struct buffer contents = {0};
-    if (fd < 0 || !file_read_rest(fd, &contents))
+    if (!file_read(AT_FDCWD, path, &contents))
         return error_system(err, errno, "cannot read %s", path);
     return notes_read(notes, path, buffer_bytes(&contents), err) || error_prefix(err, "%s", path);
 }

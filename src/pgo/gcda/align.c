@@ -12,17 +12,12 @@ struct aligner {
     struct router router;
 };
 
-static const struct gcov_block *block_at(const struct aligner *aligner, uint32_t number)
-{
-    return &aligner->function->blocks.items[number];
-}
-
 static uint32_t find_home(const struct aligner *aligner, const struct stop *stop)
 {
     uint32_t home = NO_BLOCK;
     uint64_t least = UINT64_MAX;
     for (uint32_t number = 0; number < aligner->function->blocks.count && least; number++) {
-        const struct gcov_block *block = block_at(aligner, number);
+        const struct gcov_block *block = block_at(aligner->function, number);
         if (stop_suits(stop, block) && stop_cost(stop, block) < least) {
             least = stop_cost(stop, block);
             home = number;
@@ -39,7 +34,7 @@ static uint64_t cost_by(const struct aligner *aligner, const struct move *move, 
 /* The two ways out of a test take different arcs. */
 static void choose_arcs(const struct aligner *aligner, struct stop *stop)
 {
-    const struct gcov_block *block = block_at(aligner, stop->block);
+    const struct gcov_block *block = block_at(aligner->function, stop->block);
     vector_each (move, &stop->moves)
         move->arc = NO_ARC;
     if (stop->kind != STOP_TEST || stop->moves.count != 2 || block->real_out != 2 || block->ends_in_call)
@@ -89,7 +84,7 @@ static uint64_t cost_around(const struct aligner *aligner, struct stop *stop, ui
         choose_arcs(aligner, source);
         vector_each (move, &source->moves) {
             if (move->to == stop)
-                cost += stop_cost(stop, block_at(aligner, block));
+                cost += stop_cost(stop, block_at(aligner->function, block));
             if (move->to == stop || move->arc != NO_ARC)
                 cost += cost_by(aligner, move, move->arc);
         }
@@ -107,7 +102,7 @@ static void improve(const struct aligner *aligner, struct stop *stop)
     uint64_t least = UINT64_MAX;
     for (uint32_t block = now - MIN(now, REACH); block < MIN(now + REACH, aligner->function->blocks.count);
          block++) {
-        if (block == now || !stop_suits(stop, block_at(aligner, block)))
+        if (block == now || !stop_suits(stop, block_at(aligner->function, block)))
             continue;
         if (least == UINT64_MAX)
             least = cost_around(aligner, stop, now);
@@ -125,7 +120,8 @@ static void add_to_arc(struct aligner *aligner, const struct move *move, uint32_
 {
     struct gcov_arc *arc = &aligner->function->arcs.items[number];
     arc->count += count;
-    if (number != move->arc && arc->from != move->to->block && block_at(aligner, arc->from)->real_out == 2)
+    if (number != move->arc && arc->from != move->to->block &&
+        block_at(aligner->function, arc->from)->real_out == 2)
         vector_push(&aligner->router.avoided, number);
 }
 

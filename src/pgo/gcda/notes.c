@@ -47,8 +47,9 @@ bool line_set_has(const line_set *set, file_line line)
 
 void line_set_add(line_set *set, file_line line)
 {
-    if (!line_set_has(set, line))
-        vector_insert(set, line_index(set, line), line);
+    size_t index = line_index(set, line);
+    if (index == set->count || set->items[index] != line)
+        vector_insert(set, index, line);
 }
 
 /* Returns "" for none. */

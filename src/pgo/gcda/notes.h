@@ -58,6 +58,11 @@ struct gcov_function {
     bool is_linked;                     /* a binary has its code */
 };
 
+static inline const struct gcov_block *block_at(const struct gcov_function *function, uint32_t number)
+{
+    return &function->blocks.items[number];
+}
+
 static inline bool block_ends_in_test(const struct gcov_block *block)
 {
     return block->real_out > 1 && !block->ends_in_call;

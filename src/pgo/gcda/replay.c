@@ -184,17 +184,29 @@ static void replay_copy(struct replayer *replayer, const struct instance *root,
     table_free(&copy.stops);
 }
 
-static void replay_instance(struct replayer *replayer, struct instance *instance)
+/* Replays the calls that were inlined late, at any depth. */
+static void replay_callees(struct replayer *replayer, const struct instance *instance);
+
+static void replay_instance(struct replayer *replayer, const struct instance *instance,
+                            const gcov_function_vector *functions)
 {
-    if (instance->is_late || !instance->caller) {
-        vector_each (callee, &instance->callees)
-            (*callee)->is_late = true;
-        AUTO_VECTOR gcov_function_vector functions = find_functions(replayer, instance);
-        vector_each (function, &functions)
-            replay_copy(replayer, instance, *function);
-    }
     vector_each (callee, &instance->callees)
-        replay_instance(replayer, *callee);
+        (*callee)->is_late = true;
+    vector_each (function, functions)
+        replay_copy(replayer, instance, *function);
+    replay_callees(replayer, instance);
+}
+
+static void replay_callees(struct replayer *replayer, const struct instance *instance)
+{
+    vector_each (callee, &instance->callees) {
+        if (!(*callee)->is_late) {
+            replay_callees(replayer, *callee);
+            continue;
+        }
+        AUTO_VECTOR gcov_function_vector functions = find_functions(replayer, *callee);
+        replay_instance(replayer, *callee, &functions);
+    }
 }
 
 /* This finds those that did not run. */
@@ -228,7 +240,7 @@ struct replay_stats replay_counts(struct notes *notes, struct pgo_binary *binary
         AUTO_VECTOR gcov_function_vector functions = find_functions(&replayer, instance);
         if (functions.count)
             replayer.unit = functions.items[0]->unit;
-        replay_instance(&replayer, instance);
+        replay_instance(&replayer, instance, &functions);
         uint64_t count = 0;
         vector_each (number, &instance->legs)
             count += replayer.legs.all.items[*number].count;

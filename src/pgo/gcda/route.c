@@ -18,11 +18,6 @@ enum {
     COST_IMPOSSIBLE = 1000000,
 };
 
-static const struct gcov_block *block_at(const struct router *router, uint32_t number)
-{
-    return &router->function->blocks.items[number];
-}
-
 static bool is_branch(const struct stop *stop)
 {
     return stop->kind == STOP_TEST || stop->kind == STOP_INDIRECT_JUMP;
@@ -68,7 +63,7 @@ static uint64_t cost_to_pass(const struct gcov_block *block, const struct move *
 static uint64_t cost_to_end(const struct router *router, const struct move *move, const struct gcov_arc *arc)
 {
     const struct stop *to = move->to;
-    const struct gcov_block *block = block_at(router, arc->to);
+    const struct gcov_block *block = block_at(router->function, arc->to);
     if (to->block == NO_BLOCK)
         return stop_cost(to, block) + cost_to_enter(block, move);
     if (to->block != arc->to)
@@ -79,7 +74,7 @@ static uint64_t cost_to_end(const struct router *router, const struct move *move
 static uint64_t cost_of_arc(const struct router *router, uint32_t number)
 {
     const struct gcov_arc *arc = &router->function->arcs.items[number];
-    const struct gcov_block *from = block_at(router, arc->from);
+    const struct gcov_block *from = block_at(router->function, arc->from);
     if (arc->from == EXIT_BLOCK)
         return router->function->has_fake_entries ? 0 : COST_RESTART;
     if (from->ends_in_call && !(arc->flags & ARC_FALLTHROUGH))
@@ -94,10 +89,10 @@ static uint64_t cost_of_lost_lines(const struct router *router, const struct mov
 {
     uint64_t cost = 0;
     vector_each (line, &move->lines) {
-        bool found = line_set_has(&block_at(router, move->from->block)->lines, *line) ||
-                     line_set_has(&block_at(router, route.block)->lines, *line);
+        bool found = line_set_has(&block_at(router->function, move->from->block)->lines, *line) ||
+                     line_set_has(&block_at(router->function, route.block)->lines, *line);
         search_each_back (block, router->search, route.previous)
-            found = found || line_set_has(&block_at(router, block)->lines, *line);
+            found = found || line_set_has(&block_at(router->function, block)->lines, *line);
         cost += found ? 0 : COST_LOST_LINE;
     }
     return cost;
@@ -107,7 +102,7 @@ static uint64_t cost_of_lost_lines(const struct router *router, const struct mov
 static uint64_t cost_to_stay(const struct router *router, const struct move *move)
 {
     const struct stop *from = move->from, *to = move->to;
-    const struct gcov_block *block = block_at(router, from->block);
+    const struct gcov_block *block = block_at(router->function, from->block);
     if (from == to || from->kind == STOP_ENTRY || (to->block != NO_BLOCK && to->block != from->block))
         return COST_IMPOSSIBLE;
     uint64_t cost = stop_cost(to, block);
@@ -144,15 +139,15 @@ struct route route_find(const struct router *router, const struct move *move, ui
     struct route best = {COST_LIMIT, NO_BLOCK, NO_ARC, NO_BLOCK};
     consider(router, move, (struct route){cost_to_stay(router, move), start, NO_ARC, NO_BLOCK}, &best);
     search_start(search, router->function);
-    vector_each (out, &block_at(router, start)->out)
+    vector_each (out, &block_at(router->function, start)->out)
         if (arc == NO_ARC || arc == *out)
             follow_arc(router, move, (struct block_visit){0, NO_BLOCK, *out}, &best);
     for (uint32_t block; (block = search_next(search)) != NO_BLOCK;) {
         uint64_t cost = search->visits.items[block].cost;
         if (cost >= best.cost)
             break;
-        cost += cost_to_pass(block_at(router, block), move);
-        vector_each (out, &block_at(router, block)->out)
+        cost += cost_to_pass(block_at(router->function, block), move);
+        vector_each (out, &block_at(router->function, block)->out)
             follow_arc(router, move, (struct block_visit){cost, block, *out}, &best);
     }
     return best;
