@@ -115,6 +115,12 @@ def xpressive() -> Subject:
     return Subject("Xpressive", "patterns.cpp", rest, LICENSES / "GPL-3", LICENSES / "MPL-1.1", 6)
 
 
+def box2d() -> Subject:
+    tree = debian_source("box2d", "true")
+    rest: Command = [f"-I{tree}/include", f"-I{tree}/src", *sorted(tree.glob("src/*/*.cpp"))]
+    return Subject("Box2D", "physics.cpp", rest, SUBJECTS / "quarry.txt", SUBJECTS / "harbour.txt", 1)
+
+
 def all_subjects() -> list[Subject]:
-    """ringside is tuned on the first four. The last two are only measured."""
-    return [duktape(), nlohmann_json(), sqlite(), stb(), tinycc(), xpressive()]
+    """ringside is tuned on the first five. The last two are only measured."""
+    return [duktape(), nlohmann_json(), sqlite(), stb(), xpressive(), tinycc(), box2d()]
