@@ -264,3 +264,24 @@ pair_vector counts_find_onward(const struct code *code, const struct context_cou
     ranges_make_disjoint(&steps);
     return steps;
 }
+
+static void mark_sampled(const struct pgo_binary *binary, uint32_t position)
+{
+    const struct func_range *func = binary_func_range(binary, position);
+    if (func)
+        func->function->sampled = true;
+}
+
+void counts_mark_sampled(const struct pgo_counts *counts, struct pgo_binary *binary)
+{
+    counts_each (context, counts) {
+        for (size_t i = 0; binary->has_probes && i < context->length; i++)
+            mark_sampled(binary, context->key[i]);
+        vector_each (range, &context->ranges)
+            mark_sampled(binary, range->from);
+        vector_each (branch, &context->branches) {
+            mark_sampled(binary, branch->to == CODE_OUTSIDE ? CODE_OUTSIDE : branch->from);
+            mark_sampled(binary, branch->to);
+        }
+    }
+}

@@ -47,6 +47,9 @@ void counts_add_tally(struct pgo_counts *counts, struct pgo_binary *binary, cons
 void counts_coalesce(struct pgo_counts *counts);
 void pairs_coalesce(pair_vector *pairs);
 
+/* Sets `sampled` in each function that the counts touch. */
+void counts_mark_sampled(const struct pgo_counts *counts, struct pgo_binary *binary);
+
 /*
  * Appends the site of a call, after those of the calls that it was inlined at. A call without a line or a
  * probe empties the context, since a compiler cannot inline through it.

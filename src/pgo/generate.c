@@ -8,32 +8,11 @@
 #include "pgo/format/unsymbolized.h"
 #include "pgo/gcc.h"
 
-static void mark_sampled(const struct pgo_binary *binary, uint32_t position)
-{
-    const struct func_range *func = binary_func_range(binary, position);
-    if (func)
-        func->function->sampled = true;
-}
-
-static void mark_functions(struct pgo_binary *binary, const struct pgo_counts *counts)
-{
-    counts_each (context, counts) {
-        for (size_t i = 0; binary->has_probes && i < context->length; i++)
-            mark_sampled(binary, context->key[i]);
-        vector_each (range, &context->ranges)
-            mark_sampled(binary, range->from);
-        vector_each (branch, &context->branches) {
-            mark_sampled(binary, branch->to == CODE_OUTSIDE ? CODE_OUTSIDE : branch->from);
-            mark_sampled(binary, branch->to);
-        }
-    }
-}
-
 static bool write_sample_profile(struct pgo_binary *binary, struct pgo_counts *counts,
                                  const struct pgo_options *options, struct buffer *out, size_t *functions,
                                  struct error *err)
 {
-    mark_functions(binary, counts);
+    counts_mark_sampled(counts, binary);
     CLEANUP(probes_free) struct probes probes = {0};
     if (binary->has_probes && !probes_read(&probes, binary, err))
         return false;

@@ -1,6 +1,7 @@
 """Counts for gcc's -fprofile-use, judged by gcov and by gcc."""
 
 import json
+import platform
 import re
 import shutil
 from pathlib import Path
@@ -56,6 +57,23 @@ def test_gcov_finds_the_true_counts_and_gcc_takes_them(compiler):
     entries = re.search(r"(?s)\nvoid in_macro \([^{]*\{(?:(?!\n}).)*?\[count: (\d+)", Path("dump").read_text())[1]
     assert int(entries) == pytest.approx(rounds, rel=0.08)
     assert run("./odds", 1000).stdout == output
+
+
+@pytest.mark.parametrize("compiler, flags", [("g++", []), ("g++", ["-fno-plt"]), (GCC_16, [])], ids=["", "got", "16"])
+def test_gcc_promotes_each_indirect_call_to_its_commonest_target(compiler, flags):
+    if flags and platform.machine() != "x86_64":
+        pytest.skip("a call through the GOT is told from an indirect one only on x86-64")
+    source = PROGRAMS / "dispatch.cpp"
+    build = [gcc_or_skip(compiler), "-O2", "-g", *flags, source, "-o", "dispatch"]
+    run(*build, *NOTES)
+    said = ringside(*profgen_of(Path("dispatch").absolute())).stderr
+    use = re.search(r"again, with (.*) in place of", said)[1].split()
+    remarks = run(*build, *use, "-Werror", "-fopt-info-inline").stderr
+    targets = "(first|second|third|fourth)"
+    inlined = {(int(line), name) for line, name in re.findall(rf":(\d+):\d+: .*Inlined void {targets}", remarks)}
+    lines = enumerate(source.read_text().splitlines(), 1)
+    expected = {(number, match[1]) for number, text in lines if (match := re.search(rf"; // {targets}$", text))}
+    assert len(expected) == 5 and inlined == expected
 
 
 def test_an_ordinary_user_gets_counts_for_each_object_of_a_program_and_for_no_other():

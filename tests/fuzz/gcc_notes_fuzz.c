@@ -1,6 +1,7 @@
 /* gcc's .gcno files. Whatever graph is read and whatever its counts, they must come out as a flow. */
 #include "fuzzing.h"
 
+#include "pgo/gcda/counters.h"
 #include "pgo/gcda/flow.h"
 
 static void check_repair(struct gcov_function *function, struct bytes counts)
@@ -28,8 +29,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     table_each (struct gcov_function, function, &notes.functions)
         check_repair(function, bytes_of(data, size));
     AUTO_BUFFER struct buffer counts = {0};
-    notes_write_counts(notes.units.items, notes_greatest_count(&notes), &counts);
-    if (!notes_wrote_counts(buffer_bytes(&counts)))
+    counters_write(notes.units.items, notes_greatest_count(&notes), &counts);
+    if (!counters_are_ours(buffer_bytes(&counts)))
         abort();
     return 0;
 }

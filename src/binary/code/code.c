@@ -90,7 +90,7 @@ static void decode_range(void *context, size_t index)
 bool code_open(struct code *code, const struct image *image, const elf_symbol_vector *symbols, unsigned jobs,
                struct error *err)
 {
-    *code = (struct code){.image = image};
+    *code = (struct code){.image = image, .got = image_section(image, ".got").header};
     if (!arch_check_decoder(image->arch, "it", err) || !find_sections(code, err))
         return false;
     code->marks = memory_zeroed((size_t)code->end + 1, 1);
@@ -108,16 +108,41 @@ void code_close(struct code *code)
     free(code->marks);
 }
 
+/* To the end of the section. */
+static struct bytes bytes_from(const struct code *code, uint32_t position)
+{
+    vector_each (section, &code->sections)
+        if (position >= section->start && position < section->end)
+            return bytes_of(bytes_at(code, section, position), section->end - position);
+    return (struct bytes){0};
+}
+
+static uint64_t target_address(const struct code *code, uint32_t position)
+{
+    const struct arch *arch = code->image->arch;
+    struct bytes bytes = bytes_from(code, position);
+    return bytes.size ? arch->decode(arch, bytes, code->base + position).target : 0;
+}
+
 uint32_t code_target(const struct code *code, uint32_t position)
 {
-    vector_each (section, &code->sections) {
-        if (position < section->start || position >= section->end)
-            continue;
-        struct bytes rest = bytes_of(bytes_at(code, section, position), section->end - position);
-        uint64_t target = code->image->arch->decode(code->image->arch, rest, code->base + position).target;
-        return target ? code_position(code, target) : CODE_OUTSIDE;
-    }
-    return CODE_OUTSIDE;
+    uint64_t target = target_address(code, position);
+    return target ? code_position(code, target) : CODE_OUTSIDE;
+}
+
+bool code_is_indirect(const struct code *code, uint32_t position)
+{
+    enum instruction_kind kind = code_kind(code, position);
+    if (kind != INSTRUCTION_CALL && kind != INSTRUCTION_INDIRECT_JUMP)
+        return false;
+    struct bytes bytes = bytes_from(code, position);
+    if (!bytes.size || target_address(code, position))
+        return false;
+    const struct arch *arch = code->image->arch;
+    struct instruction_text text;
+    struct error unused;
+    return arch->disassemble(arch, bytes, code->base + position, false, &text, &unused) &&
+           text.datum - code->got.sh_addr >= code->got.sh_size;
 }
 
 bool code_falls_through(const struct code *code, uint32_t first, uint32_t last)

@@ -21,7 +21,8 @@ struct code {
     uint64_t base;
     uint32_t end;
     VECTOR(struct code_section) sections; /* the largest first */
-    uint8_t *marks;                       /* for each position: 0, or a kind over four bits of size */
+    Elf64_Shdr got;
+    uint8_t *marks; /* for each position: 0, or a kind over four bits of size */
 };
 
 /* Decoding starts afresh at each symbol, so that data between functions does no harm. */
@@ -92,6 +93,9 @@ static inline uint32_t code_call_before(const struct code *code, uint32_t positi
 
 /* Where a direct branch or call goes, or CODE_OUTSIDE. */
 uint32_t code_target(const struct code *code, uint32_t position);
+
+/* Whether it is a call or jump through a pointer, other than one in the GOT, whose target is fixed. */
+bool code_is_indirect(const struct code *code, uint32_t position);
 
 /* Whether execution can run from one instruction to another without taking a branch. */
 bool code_falls_through(const struct code *code, uint32_t first, uint32_t last);

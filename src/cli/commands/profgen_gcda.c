@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/commands/profgen.h"
 #include "cli/console.h"
+#include "pgo/gcda/counters.h"
 #include "pgo/gcda/flow.h"
 #include "pgo/gcda/replay.h"
 
@@ -96,7 +97,7 @@ static bool check_unit(const struct gcov_unit *unit, struct error *err)
         return true;
     if (fd < 0 || file_read_at(fd, header, sizeof header, 0) < 0)
         return error_system(err, errno, "cannot read %s", path);
-    if (notes_wrote_counts(bytes_of(header, sizeof header)))
+    if (counters_are_ours(bytes_of(header, sizeof header)))
         return true;
     (void)error_set(err, "will not write over %s, whose counts are not from ringside", path);
     return error_hint(err, "move or remove it");
@@ -106,7 +107,7 @@ static bool write_unit(const struct gcov_unit *unit, uint64_t greatest_count, st
 {
     AUTO_FREE char *path = gcda_path(unit);
     AUTO_BUFFER struct buffer contents = {0};
-    notes_write_counts(unit, greatest_count, &contents);
+    counters_write(unit, greatest_count, &contents);
     struct output output;
     if (!output_create(&output, path, err))
         return false;

@@ -12,20 +12,6 @@ struct aligner {
     struct router router;
 };
 
-static uint32_t find_home(const struct aligner *aligner, const struct stop *stop)
-{
-    uint32_t home = NO_BLOCK;
-    uint64_t least = UINT64_MAX;
-    for (uint32_t number = 0; number < aligner->function->blocks.count && least; number++) {
-        const struct gcov_block *block = block_at(aligner->function, number);
-        if (stop_suits(stop, block) && stop_cost(stop, block) < least) {
-            least = stop_cost(stop, block);
-            home = number;
-        }
-    }
-    return home;
-}
-
 static uint64_t cost_by(const struct aligner *aligner, const struct move *move, uint32_t arc)
 {
     return route_find(&aligner->router, move, arc).cost;
@@ -165,7 +151,7 @@ void align_stops(struct gcov_function *function, const stop_vector *stops, struc
     struct aligner aligner = {function, {function, search}};
     vector_each (stop, stops) {
         (*stop)->block = (*stop)->kind == STOP_EXIT ? EXIT_BLOCK : NO_BLOCK;
-        (*stop)->home = (*stop)->kind == STOP_ENTRY ? ENTRY_BLOCK : find_home(&aligner, *stop);
+        (*stop)->home = (*stop)->kind == STOP_ENTRY ? ENTRY_BLOCK : stop_find_home(*stop, function);
         list_sources(*stop);
     }
     vector_each (stop, stops)

@@ -21,14 +21,14 @@ struct instance_key {
 };
 
 static struct instance *intern_instance(struct legs *legs, const struct name *function, uint32_t first_line,
-                                        struct origin call, uint32_t column)
+                                        struct origin call)
 {
     bool added;
-    struct instance_key key = {function, call.instance, call.line, column, first_line};
+    struct instance_key key = {function, call.instance, call.line, call.column, first_line};
     struct instance *instance = table_intern(&legs->instances, &key, sizeof key, &added);
     if (!added)
         return instance;
-    *instance = (struct instance){function, first_line, call.instance, call.line};
+    *instance = (struct instance){function, first_line, call.instance, call.line, call.column};
     if (call.instance)
         vector_push(&call.instance->callees, instance);
     return instance;
@@ -39,7 +39,6 @@ static struct origin origin_of(const struct leg_finder *finder, uint32_t positio
     struct pgo_binary *binary = finder->binary;
     const struct func_range *func = binary_func_range(binary, position);
     struct origin origin = {0};
-    uint32_t column = 0;
     debug_info_frames(binary->debug_info, binary->code.base + position, &binary->frames);
     for (size_t i = binary->frames.count; i-- && binary->frames.items[i].function;) {
         const struct source_frame *frame = &binary->frames.items[i];
@@ -48,9 +47,9 @@ static struct origin origin_of(const struct leg_finder *finder, uint32_t positio
             names_intern(&binary->names, frame->function, strcspn(frame->function, "."));
         if (!origin.instance && func && func->symbol)
             name = func->symbol;
-        origin.instance = intern_instance(finder->legs, name, gcc_first_line(frame), origin, column);
+        origin.instance = intern_instance(finder->legs, name, gcc_first_line(frame), origin);
         origin.line = file_line_of(frame->file, frame->line);
-        column = frame->column;
+        origin.column = frame->column;
         line_set_add(&origin.instance->lines, origin.line);
     }
     return origin;
@@ -147,6 +146,40 @@ static void add_branches(const struct leg_finder *finder, const pair_vector *bra
         add_leg(finder, CODE_OUTSIDE, entry->to, entry->count);
 }
 
+static void add_indirect_branch(const struct leg_finder *finder, uint32_t position,
+                                const pair_vector *branches)
+{
+    struct indirect_branch indirect = {end_at(finder, position)};
+    size_t first;
+    vector_count_up_to(first, branches, from, position - 1);
+    for (size_t i = first; i < branches->count && branches->items[i].from == position; i++) {
+        const struct pair_count *branch = &branches->items[i];
+        uint64_t count = MIN(branch->count, MAX_COUNT);
+        indirect.count += count;
+        const struct instance *function =
+            binary_callee(finder->binary, branch->to) ? origin_of(finder, branch->to).instance : NULL;
+        while (function && function->caller)
+            function = function->caller;
+        if (function)
+            vector_push(&indirect.targets, (struct indirect_target){function, count});
+    }
+    for (struct instance *instance = indirect.at.origin.instance; instance; instance = instance->caller)
+        vector_push(&instance->indirect_branches, (uint32_t)finder->legs->indirect_branches.count);
+    vector_push(&finder->legs->indirect_branches, indirect);
+}
+
+static void add_indirect_branches(const struct leg_finder *finder, const pair_vector *branches)
+{
+    const struct pgo_binary *binary = finder->binary;
+    vector_each (func, &binary->func_ranges) {
+        if (!func->function->sampled)
+            continue;
+        code_each (at, &binary->code, func->start, func->end - 1)
+            if (code_is_indirect(&binary->code, at))
+                add_indirect_branch(finder, at, branches);
+    }
+}
+
 void legs_find(struct legs *legs, struct pgo_binary *binary, const struct context_counts *counts)
 {
     *legs = (struct legs){.instances = TABLE_OF(struct instance)};
@@ -165,6 +198,7 @@ void legs_find(struct legs *legs, struct pgo_binary *binary, const struct contex
         if (code_kind(code, at) == INSTRUCTION_CONDITIONAL)
             add_leg(&finder, at, code_target(code, at), fork->taken);
     }
+    add_indirect_branches(&finder, &counts->branches);
 }
 
 void legs_free(struct legs *legs)
@@ -172,10 +206,14 @@ void legs_free(struct legs *legs)
     vector_each (leg, &legs->all)
         vector_free(&leg->origins);
     vector_free(&legs->all);
+    vector_each (branch, &legs->indirect_branches)
+        vector_free(&branch->targets);
+    vector_free(&legs->indirect_branches);
     table_each (struct instance, instance, &legs->instances) {
         vector_free(&instance->callees);
         vector_free(&instance->lines);
         vector_free(&instance->legs);
+        vector_free(&instance->indirect_branches);
     }
     table_free(&legs->instances);
 }

@@ -13,18 +13,21 @@ struct instance {
     uint32_t first_line;
     struct instance *caller; /* NULL unless it was inlined */
     file_line call;
+    uint32_t call_column;
 
     VECTOR(struct instance *) callees;
-    line_set lines;  /* its own */
-    u32_vector legs; /* those with any of its code, or its callees' */
-    bool has_stops;  /* of its own */
-    bool is_late;    /* it was inlined after its caller's notes were written; replay.c sets this */
+    line_set lines;               /* its own */
+    u32_vector legs;              /* those with any of its code, or its callees' */
+    u32_vector indirect_branches; /* likewise */
+    bool has_stops;               /* of its own */
+    bool is_late; /* it was inlined after its caller's notes were written; replay.c sets this */
 };
 
 /* Where an instruction came from. The instance is NULL if that is not known. */
 struct origin {
     struct instance *instance;
     file_line line;
+    uint32_t column;
 };
 
 struct leg_end {
@@ -39,8 +42,21 @@ struct leg {
     VECTOR(struct origin) origins;
 };
 
+struct indirect_target {
+    const struct instance *function;
+    uint64_t count;
+};
+
+/* An indirect call or jump, whether or not it ran. */
+struct indirect_branch {
+    struct leg_end at;
+    uint64_t count;
+    VECTOR(struct indirect_target) targets; /* those that are functions */
+};
+
 struct legs {
     VECTOR(struct leg) all;
+    VECTOR(struct indirect_branch) indirect_branches; /* of the functions that ran */
     struct table instances;
 };
 

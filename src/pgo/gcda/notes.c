@@ -1,5 +1,5 @@
 /*
- * Both files are 32-bit words. After a header come records, each with a tag and a length in bytes. A string
+ * The file is 32-bit words. After a header come records, each with a tag and a length in bytes. A string
  * has its length first, and is not padded.
  */
 #include "pgo/gcda/notes.h"
@@ -7,17 +7,10 @@
 #include "base/text.h"
 
 #define MAGIC_GCNO 0x67636e6f
-#define MAGIC_GCDA 0x67636461
-#define TAG_FUNCTION 0x01000000
 #define TAG_BLOCKS 0x01410000
 #define TAG_ARCS 0x01430000
 #define TAG_LINES 0x01450000
-#define TAG_ARC_COUNTERS 0x01a10000
-#define TAG_OBJECT_SUMMARY 0xa1000000
 #define OLDEST_GCC 12
-
-/* "ring", in the header's checksum, which gcc does not check. */
-#define OUR_CHECKSUM 0x676e6972
 
 file_line file_line_of(const char *path, uint32_t line)
 {
@@ -167,7 +160,7 @@ static struct cursor take_graph(struct cursor *in)
 {
     const uint8_t *start = in->at;
     struct cursor ahead = *in, body;
-    while (cursor_left(&ahead) && read_record(&ahead, &body) != TAG_FUNCTION)
+    while (cursor_left(&ahead) && read_record(&ahead, &body) != GCOV_TAG_FUNCTION)
         *in = ahead;
     return cursor_over(bytes_of(start, (size_t)(in->at - start)));
 }
@@ -177,7 +170,7 @@ static bool read_function(struct notes *notes, struct gcov_unit *unit, struct cu
     struct cursor heading;
     uint32_t tag = read_record(in, &heading), ident = cursor_u32(&heading);
     struct cursor graph = take_graph(in);
-    if (tag != TAG_FUNCTION || cursor_overran(&heading) || cursor_overran(in))
+    if (tag != GCOV_TAG_FUNCTION || cursor_overran(&heading) || cursor_overran(in))
         return false;
     bool added;
     struct gcov_function *function =
@@ -185,6 +178,7 @@ static bool read_function(struct notes *notes, struct gcov_unit *unit, struct cu
     vector_push(&unit->members, (struct gcov_member){ident, function});
     if (!added)
         return true;
+    function->ident = ident;
     function->unit = (size_t)(unit - notes->units.items);
     read_heading(function, &heading);
     if (cursor_overran(&heading) || !read_graph(function, &graph))
@@ -232,6 +226,9 @@ void notes_free(struct notes *notes)
             vector_free(&block->out);
             vector_free(&block->lines);
         }
+        vector_each (call, &function->indirect_calls)
+            vector_free(&call->targets);
+        vector_free(&function->indirect_calls);
         vector_free(&function->blocks);
         vector_free(&function->arcs);
         vector_free(&function->lines);
@@ -276,38 +273,4 @@ uint64_t notes_greatest_count(const struct notes *notes)
         vector_each (arc, &function->arcs)
             greatest = MAX(greatest, arc->count);
     return greatest;
-}
-
-static void write_function(const struct gcov_member *member, struct buffer *out)
-{
-    const struct gcov_function *function = member->function;
-    AUTO_BUFFER struct buffer counters = {0};
-    vector_each (arc, &function->arcs)
-        if (!(arc->flags & ARC_ON_TREE))
-            buffer_u64(&counters, arc->count);
-    const uint32_t heading[] = {TAG_FUNCTION, 3 * sizeof(uint32_t), member->ident, function->lineno_checksum,
-                                function->cfg_checksum};
-    buffer_add(out, heading, sizeof heading);
-    buffer_u32(out, TAG_ARC_COUNTERS);
-    buffer_u32(out, (uint32_t)counters.size);
-    buffer_add_bytes(out, buffer_bytes(&counters));
-}
-
-void notes_write_counts(const struct gcov_unit *unit, uint64_t greatest_count, struct buffer *out)
-{
-    const uint32_t header[] = {MAGIC_GCDA, unit->version, unit->stamp, OUR_CHECKSUM}, runs = 1,
-                   summary[] = {TAG_OBJECT_SUMMARY, 2 * sizeof(uint32_t), runs,
-                                (uint32_t)MIN(greatest_count, UINT32_MAX)};
-    buffer_add(out, header, sizeof header);
-    buffer_add(out, summary, sizeof summary);
-    vector_each (member, &unit->members)
-        write_function(member, out);
-    buffer_u32(out, 0);
-}
-
-bool notes_wrote_counts(struct bytes start)
-{
-    struct cursor in = cursor_over(start);
-    cursor_skip(&in, 3 * sizeof(uint32_t));
-    return cursor_u32(&in) == OUR_CHECKSUM;
 }

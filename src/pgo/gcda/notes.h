@@ -4,10 +4,12 @@
  */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/cursor.h"
 #include "base/error.h"
 #include "base/map.h"
 #include "base/table.h"
+
+#define GCOV_TAG_FUNCTION 0x01000000
 
 /* A line, and its file's base name, since DWARF and notes spell folders differently. */
 typedef uint64_t file_line;
@@ -44,12 +46,28 @@ struct gcov_block {
     line_set lines;
 };
 
+struct gcov_target {
+    const struct gcov_function *function;
+    uint64_t count;
+};
+
+/* The notes do not say which calls are indirect, so these come from the machine code. */
+struct gcov_indirect_call {
+    uint64_t site;    /* a hash of its place in the source */
+    uint32_t block;   /* that of its hottest copy */
+    uint64_t hottest; /* the count of that copy */
+    uint64_t count;   /* of all copies */
+    VECTOR(struct gcov_target) targets;
+};
+
 struct gcov_function {
     char *name;
     file_line start;
+    uint32_t ident; /* in its first unit */
     uint32_t lineno_checksum, cfg_checksum;
     VECTOR(struct gcov_block) blocks;
     VECTOR(struct gcov_arc) arcs; /* the last is ours: it leads from the exit back to the entry */
+    VECTOR(struct gcov_indirect_call) indirect_calls;
     line_set lines;
     bool has_fake_entries;
     struct gcov_function *next_on_line; /* another that starts at the same line number, in any file */
@@ -103,8 +121,3 @@ unit_vector notes_linked_units(const struct notes *notes);
 
 /* The greatest count of any arc, against which gcc judges what is hot. */
 uint64_t notes_greatest_count(const struct notes *notes);
-
-void notes_write_counts(const struct gcov_unit *unit, uint64_t greatest_count, struct buffer *out);
-
-/* Whether the start of a .gcda file is that of one that notes_write_counts() made. */
-bool notes_wrote_counts(struct bytes start);

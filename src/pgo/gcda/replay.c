@@ -21,7 +21,7 @@ typedef VECTOR(struct gcov_function *) gcov_function_vector;
 /* One instance, seen as a copy of one function of the notes. */
 struct copy {
     const struct instance *root;
-    const struct gcov_function *function;
+    struct gcov_function *function;
     struct table stops;
     stop_vector order; /* the entry and the exit come first */
 };
@@ -108,6 +108,13 @@ static const struct instance *leave_late_calls(const struct copy *copy, struct o
     return late;
 }
 
+static enum stop_kind stop_kind_of(enum instruction_kind kind)
+{
+    if (kind == INSTRUCTION_CALL)
+        return STOP_CALL;
+    return kind == INSTRUCTION_CONDITIONAL ? STOP_TEST : STOP_INDIRECT_JUMP;
+}
+
 static struct stop *intern_stop(struct copy *copy, struct stop_key key, enum stop_kind kind, file_line line)
 {
     bool added;
@@ -125,11 +132,9 @@ static struct stop *stop_at(struct copy *copy, struct leg_end end, struct stop *
     const struct instance *late = leave_late_calls(copy, &end.origin);
     if (!end.origin.instance || end.kind == INSTRUCTION_RETURN)
         return outside;
-    if (late || end.kind == INSTRUCTION_CALL)
-        return intern_stop(copy, (struct stop_key){late, late ? 0 : end.position}, STOP_CALL,
-                           end.origin.line);
-    enum stop_kind kind = end.kind == INSTRUCTION_CONDITIONAL ? STOP_TEST : STOP_INDIRECT_JUMP;
-    return intern_stop(copy, (struct stop_key){NULL, end.position}, kind, end.origin.line);
+    if (late)
+        return intern_stop(copy, (struct stop_key){late}, STOP_CALL, end.origin.line);
+    return intern_stop(copy, (struct stop_key){NULL, end.position}, stop_kind_of(end.kind), end.origin.line);
 }
 
 static void add_move(const struct copy *copy, const struct leg *leg, struct move move)
@@ -165,6 +170,68 @@ static void add_moves(const struct replayer *replayer, struct copy *copy)
     }
 }
 
+/* The block of an instruction, which need not have run; or NO_BLOCK if it is not of the copy's own code. */
+static uint32_t block_of(const struct copy *copy, struct leg_end end)
+{
+    if (leave_late_calls(copy, &end.origin))
+        return NO_BLOCK;
+    const struct stop *stop =
+        table_find(&copy->stops, &(struct stop_key){NULL, end.position}, sizeof(struct stop_key));
+    if (stop && stop->block != NO_BLOCK)
+        return stop->block;
+    return stop_find_home(&(struct stop){stop_kind_of(end.kind), end.origin.line}, copy->function);
+}
+
+/* The copies of a call come from one place in the source. */
+static struct gcov_indirect_call *intern_indirect_call(const struct copy *copy, struct origin origin)
+{
+    uint64_t place[] = {origin.line, origin.column, 0};
+    for (const struct instance *at = origin.instance; at != copy->root; at = at->caller)
+        place[2] = table_hash((uint64_t[]){at->call, at->call_column, place[2]}, sizeof place);
+    uint64_t site = table_hash(place, sizeof place);
+    vector_each (call, &copy->function->indirect_calls)
+        if (call->site == site)
+            return call;
+    vector_push(&copy->function->indirect_calls, (struct gcov_indirect_call){site});
+    return vector_last(&copy->function->indirect_calls);
+}
+
+static void add_target(const struct replayer *replayer, struct gcov_indirect_call *call,
+                       const struct indirect_target *target)
+{
+    AUTO_VECTOR gcov_function_vector functions = find_functions(replayer, target->function);
+    if (!functions.count)
+        return;
+    vector_each (known, &call->targets) {
+        if (known->function == functions.items[0]) {
+            known->count += target->count;
+            return;
+        }
+    }
+    vector_push(&call->targets, (struct gcov_target){functions.items[0], target->count});
+}
+
+/* gcc knows an indirect call only by how many come before it, so those that never ran matter too. */
+static void add_indirect_calls(const struct replayer *replayer, const struct copy *copy)
+{
+    vector_each (each, &copy->root->indirect_branches) {
+        const struct indirect_branch *branch = &replayer->legs.indirect_branches.items[*each];
+        uint32_t number = block_of(copy, branch->at);
+        const struct gcov_block *block = number == NO_BLOCK ? NULL : block_at(copy->function, number);
+        /* The other jumps are switches and computed gotos. */
+        if (!block || (branch->at.kind != INSTRUCTION_CALL && !(block->ends_in_call && block->lines.count)))
+            continue;
+        struct gcov_indirect_call *call = intern_indirect_call(copy, branch->at.origin);
+        call->count += branch->count;
+        if (branch->count >= call->hottest) {
+            call->hottest = branch->count;
+            call->block = number;
+        }
+        vector_each (target, &branch->targets)
+            add_target(replayer, call, target);
+    }
+}
+
 static void replay_copy(struct replayer *replayer, const struct instance *root,
                         struct gcov_function *function)
 {
@@ -174,6 +241,7 @@ static void replay_copy(struct replayer *replayer, const struct instance *root,
     add_moves(replayer, &copy);
     function->is_linked = true;
     align_stops(function, &copy.order, &replayer->search);
+    add_indirect_calls(replayer, &copy);
     vector_each (stop, &copy.order) {
         vector_each (move, &(*stop)->moves)
             vector_free(&move->lines);
@@ -231,6 +299,7 @@ struct replay_stats replay_counts(struct notes *notes, struct pgo_binary *binary
     struct replay_stats stats = {0};
     uint64_t hottest = 0;
     counts_coalesce(counts);
+    counts_mark_sampled(counts, binary);
     mark_linked(notes, binary);
     legs_find(&replayer.legs, binary, counts_context(counts, NULL, 0));
     table_each (struct instance, instance, &replayer.legs.instances) {

@@ -2,6 +2,7 @@
 
 /* What each disagreement with the machine code costs, as fitted to the counts of instrumented builds. */
 enum {
+    COST_TAIL_CALL = 10,    /* an indirect jump is more often a switch */
     COST_UNSEEN_BLOCK = 40, /* none of its lines ran; less for each that did */
     COST_LOST_LINE = 130,   /* it ran, and no block of the route has it */
     COST_MISSING_TEST = 100,
@@ -34,6 +35,8 @@ uint64_t stop_cost(const struct stop *stop, const struct gcov_block *block)
     if (stop->kind == STOP_INDIRECT_JUMP && is_dispatcher(block))
         return 0;
     bool has_line = line_set_has(&block->lines, stop->line);
+    if (stop->kind == STOP_INDIRECT_JUMP && has_line && block->real_out <= 2)
+        return block->ends_in_call ? COST_TAIL_CALL : COST_EXTRA_CALL;
     if (is_branch(stop) ? block_ends_in_test(block) : block->ends_in_call)
         return has_line ? 0 : COST_WRONG_LINE;
     return has_line && stop->kind != STOP_TEST ? COST_EXTRA_CALL : COST_IMPOSSIBLE;
@@ -42,6 +45,20 @@ uint64_t stop_cost(const struct stop *stop, const struct gcov_block *block)
 bool stop_suits(const struct stop *stop, const struct gcov_block *block)
 {
     return stop_cost(stop, block) < COST_WRONG_LINE;
+}
+
+uint32_t stop_find_home(const struct stop *stop, const struct gcov_function *function)
+{
+    uint32_t home = NO_BLOCK;
+    uint64_t least = UINT64_MAX;
+    for (uint32_t number = 0; number < function->blocks.count && least; number++) {
+        const struct gcov_block *block = block_at(function, number);
+        if (stop_suits(stop, block) && stop_cost(stop, block) < least) {
+            least = stop_cost(stop, block);
+            home = number;
+        }
+    }
+    return home;
 }
 
 static uint64_t cost_to_enter(const struct gcov_block *block, const struct move *move)

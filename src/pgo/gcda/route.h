@@ -47,6 +47,7 @@ struct route {
 /* Whether a block has the stop's line, and can hold a stop of its kind. */
 bool stop_suits(const struct stop *stop, const struct gcov_block *block);
 uint64_t stop_cost(const struct stop *stop, const struct gcov_block *block);
+uint32_t stop_find_home(const struct stop *stop, const struct gcov_function *function);
 
 /* From a placed stop, by `arc` or else by any, to the next stop's block or else the best one for it. */
 struct route route_find(const struct router *router, const struct move *move, uint32_t arc);
