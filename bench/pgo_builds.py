@@ -21,7 +21,10 @@ FLAGS = {
 }
 
 # What the manual has clang add to those, beside the profile.
-CLANG_USE_FLAGS = {"probes": ["-mllvm", "-sample-profile-remove-probe"], "plain": ["-mllvm", "-no-discriminators"]}
+CLANG_USE_FLAGS = {
+    "probes": ["-mllvm", "-sample-profile-remove-probe", "-mllvm", "-sample-profile-icp-relative-hotness=0"],
+    "plain": ["-mllvm", "-no-discriminators"],
+}
 
 
 def from_conda(name: str) -> tuple[Command, Command]:

@@ -151,8 +151,11 @@ static void build_flat(const struct builder *builder, struct context_counts *cou
         if (!callee)
             continue;
         struct debug_loc site = call_site(builder, branch->from);
-        if (site.scope)
-            line_add_target(node_line(enter_scope(builder, site.scope, 0), site.at), callee, branch->count);
+        if (site.scope) {
+            struct line *line = node_line(enter_scope(builder, site.scope, 0), site.at);
+            line->calls_indirectly |= code_is_indirect(&binary->code, branch->from);
+            line_add_target(line, callee, branch->count);
+        }
         if (!binary->has_probes) {
             struct node *node = enter_scope(builder, &(struct inline_scope){callee}, 0);
             node->head = saturating_add(node->head, branch->count);

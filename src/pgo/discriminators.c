@@ -17,12 +17,15 @@ bool discriminators_are_missing(const struct trie *trie)
     return with_one <= lines / 100;
 }
 
-/* An inlined call that LLVM finds and does not inline counts 0, so only those that it should inline stay. */
+/*
+ * An inlined call that LLVM finds and does not inline counts 0, so only those that it should inline stay. On
+ * the line of an indirect call, such as `pointer->method()`, it would take each for a target of that call.
+ */
 static void add_with_hot_calls(struct trie *trie, struct node *into, const struct node *from, uint64_t hot)
 {
     node_merge(into, from);
     vector_each (child, &from->children) {
-        if ((*child)->total < hot)
+        if ((*child)->total < hot || node_find_line(from, (*child)->call)->calls_indirectly)
             continue;
         struct node *copy = trie_child(trie, into, (*child)->call, (*child)->function);
         add_with_hot_calls(trie, copy, *child, hot);

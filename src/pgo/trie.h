@@ -15,6 +15,7 @@ struct call_target {
 
 struct line {
     location at;
+    bool calls_indirectly; /* known only in a flat profile */
     uint64_t count;
     VECTOR(struct call_target) targets;
 };

@@ -132,6 +132,26 @@ def test_a_build_without_discriminators_keeps_the_counts_of_a_lines_later_calls_
     assert weights_of_tests(code, "looped")[-1] < 1 / 10
 
 
+def built_from_its_profile(source, flags, *options):
+    """The compiler's remarks, by the flags that profgen gives."""
+    binary = clang_program(source, *flags)
+    said = ringside("profgen", "--binary", binary, "-i", recorded(binary, *options), "--output", "app.prof").stderr
+    flags = re.search(r"add to clang's flags: (.*)", said)[1].split()
+    return run("clang-19", "-O2", "-g", *flags, "-Rpass=pgo-icall-prom|sample-profile", "-c", PROGRAMS / source).stderr
+
+
+def test_a_call_inlined_on_the_line_of_an_indirect_call_is_not_one_of_its_targets():
+    remarks = built_from_its_profile("dispatch.cpp", ())
+    calls, total = re.search(r"to first with count (\d+) out of (\d+).*\n.*handler\(n\)", remarks).groups()
+    assert int(calls) / int(total) == pytest.approx(3 / 4, rel=0.05)
+
+
+def test_a_lesser_target_that_the_preinliner_chose_is_inlined():
+    assert re.search(
+        r"'second' inlined into '(uneven|main)'.* uneven:", built_from_its_profile("dispatch.cpp", PROBES, "-g")
+    )
+
+
 def test_a_build_whose_probes_were_removed_is_refused():
     binary = built("c-probes")
     said = ringside("profgen", "--binary", binary, "-i", recorded(binary, "-g"), "--output", "app.prof").stderr

@@ -10,6 +10,7 @@
 /* Fewer may be a handful of bursts, which can agree by chance. */
 #define MIN_SAMPLES_TO_TELL 200
 
+#define CLANG_THAT_LIMITS_PROMOTION 14
 #define CLANG_THAT_REMOVES_PROBES 19
 
 /* "3 outside it, 4 in other processes" */
@@ -122,7 +123,10 @@ static bool has_symbol_with(const struct pgo_binary *binary, const char *piece)
     return false;
 }
 
-/* Probes that stay in the code keep some loops from being vectorised. */
+/*
+ * Probes that stay in the code keep some loops from being vectorised. The pre-inliner counts on each hot
+ * target of an indirect call being promoted, and clang drops all the counts below one that is not.
+ */
 static void say_flags_for_clang(const struct pgo_binary *binary, const char *path)
 {
     AUTO_BUFFER struct buffer flags = {0};
@@ -132,6 +136,8 @@ static void say_flags_for_clang(const struct pgo_binary *binary, const char *pat
         buffer_text(&flags, " -funique-internal-linkage-names");
     if (binary->has_probes && binary->clang_version >= CLANG_THAT_REMOVES_PROBES)
         buffer_text(&flags, " -mllvm -sample-profile-remove-probe");
+    if (binary->has_probes && binary->clang_version >= CLANG_THAT_LIMITS_PROMOTION)
+        buffer_text(&flags, " -mllvm -sample-profile-icp-relative-hotness=0");
     if (binary->lacks_discriminators)
         buffer_text(&flags, " -mllvm -no-discriminators");
     if (binary->dialect == DIALECT_LLVM_FLOW_SENSITIVE)
