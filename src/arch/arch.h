@@ -27,6 +27,7 @@ struct instruction {
     uint8_t size; /* 0 if the bytes are no instruction */
     enum instruction_kind kind;
     uint64_t target; /* of a direct branch or call, or 0 */
+    uint64_t slot;   /* the PC-relative address from which an indirect one loads its target, or 0 */
 
     /* A constant that it loads from among the instructions. */
     uint64_t literal;

@@ -42,10 +42,13 @@ struct instruction x86_describe(const ZydisDecodedInstruction *decoded, uint64_t
     ZydisMnemonic mnemonic = decoded->mnemonic;
     bool direct = decoded->raw.imm[0].is_relative;
     enum instruction_kind kind = kind_of(decoded, direct);
+    bool has_slot = (kind == INSTRUCTION_CALL || kind == INSTRUCTION_INDIRECT_JUMP) &&
+                    decoded->machine_mode == ZYDIS_MACHINE_MODE_LONG_64 && is_plt_jump(decoded);
     return (struct instruction){
         .size = decoded->length,
         .kind = kind,
         .target = direct ? address + decoded->length + (uint64_t)decoded->raw.imm[0].value.s : 0,
+        .slot = has_slot ? address + decoded->length + (uint64_t)decoded->raw.disp.value : 0,
         .is_trap = mnemonic == ZYDIS_MNEMONIC_HLT || mnemonic == ZYDIS_MNEMONIC_INT3 ||
                    mnemonic == ZYDIS_MNEMONIC_UD1 || mnemonic == ZYDIS_MNEMONIC_UD2,
         .is_padding = mnemonic == ZYDIS_MNEMONIC_NOP,

@@ -108,25 +108,20 @@ void code_close(struct code *code)
     free(code->marks);
 }
 
-/* To the end of the section. */
-static struct bytes bytes_from(const struct code *code, uint32_t position)
+static struct instruction decode_at(const struct code *code, uint32_t position)
 {
-    vector_each (section, &code->sections)
-        if (position >= section->start && position < section->end)
-            return bytes_of(bytes_at(code, section, position), section->end - position);
-    return (struct bytes){0};
-}
-
-static uint64_t target_address(const struct code *code, uint32_t position)
-{
-    const struct arch *arch = code->image->arch;
-    struct bytes bytes = bytes_from(code, position);
-    return bytes.size ? arch->decode(arch, bytes, code->base + position).target : 0;
+    vector_each (section, &code->sections) {
+        if (position < section->start || position >= section->end)
+            continue;
+        struct bytes rest = bytes_of(bytes_at(code, section, position), section->end - position);
+        return code->image->arch->decode(code->image->arch, rest, code->base + position);
+    }
+    return (struct instruction){0};
 }
 
 uint32_t code_target(const struct code *code, uint32_t position)
 {
-    uint64_t target = target_address(code, position);
+    uint64_t target = decode_at(code, position).target;
     return target ? code_position(code, target) : CODE_OUTSIDE;
 }
 
@@ -135,14 +130,8 @@ bool code_is_indirect(const struct code *code, uint32_t position)
     enum instruction_kind kind = code_kind(code, position);
     if (kind != INSTRUCTION_CALL && kind != INSTRUCTION_INDIRECT_JUMP)
         return false;
-    struct bytes bytes = bytes_from(code, position);
-    if (!bytes.size || target_address(code, position))
-        return false;
-    const struct arch *arch = code->image->arch;
-    struct instruction_text text;
-    struct error unused;
-    return arch->disassemble(arch, bytes, code->base + position, false, &text, &unused) &&
-           text.datum - code->got.sh_addr >= code->got.sh_size;
+    struct instruction instruction = decode_at(code, position);
+    return !instruction.target && instruction.slot - code->got.sh_addr >= code->got.sh_size;
 }
 
 bool code_falls_through(const struct code *code, uint32_t first, uint32_t last)

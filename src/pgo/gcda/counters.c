@@ -14,7 +14,7 @@
 #define EMPTY_HISTOGRAM_SIZE (2 * sizeof(uint64_t))
 
 /* A generous bound on a function's divisions and copies of variable size, which the notes do not list. */
-#define TOPN_PER_FUNCTION 256
+#define TOPN_PER_FUNCTION 4096
 #define TOPN_PER_BLOCK_OR_LINE 4
 
 static void write_record(uint32_t tag, const struct buffer *body, struct buffer *out)
@@ -34,8 +34,9 @@ static struct gcov_target majority_of(const struct gcov_indirect_call *call)
 }
 
 /*
- * gcc knows a call only by how many come before it. One that ran much less than its block is misplaced, or
- * is the fallback for a target that gcc guessed. It merges those, so the calls cannot then be numbered.
+ * gcc knows a call only by how many come before it, so the calls must match the graph's one for one. They may
+ * not if one ran much more than its block, as when it stands for two in a macro. Nor if one ran much less: it
+ * is then the fallback for a target that gcc guessed, and gcc merges such fallbacks.
  */
 static bool has_calls_to_promote(const struct gcov_function *function)
 {
@@ -44,32 +45,43 @@ static bool has_calls_to_promote(const struct gcov_function *function)
         uint64_t entered = 0;
         vector_each (arc, &block_at(function, call->block)->in)
             entered += function->arcs.items[*arc].count;
-        if (call->count < entered / 2)
+        if (call->count < entered / 2 || call->count / 7 > entered / 4)
             return false;
         has_majority |= majority_of(call).count != 0;
     }
     return has_majority;
 }
 
-static void add_histogram(const struct gcov_indirect_call *call, struct buffer *counters)
+/* A static function of a header has another in each unit. */
+static uint32_t ident_in(const struct gcov_unit *unit, const struct gcov_function *function)
+{
+    vector_each (member, &unit->members)
+        if (member->function == function)
+            return member->ident;
+    return function->ident;
+}
+
+static void add_histogram(const struct gcov_unit *unit, const struct gcov_indirect_call *call,
+                          struct buffer *counters)
 {
     struct gcov_target majority = majority_of(call);
     buffer_u64(counters, call->count);
     buffer_u64(counters, majority.count != 0);
     if (!majority.count)
         return;
-    buffer_u64(counters, majority.function->ident);
+    buffer_u64(counters, ident_in(unit, majority.function));
     buffer_u64(counters, majority.count);
 }
 
 /* gcc reads as many histograms as it expects, wherever the record ends, so each record has some to spare. */
-static void write_value_profiles(const struct gcov_function *function, struct buffer *out)
+static void write_value_profiles(const struct gcov_unit *unit, const struct gcov_function *function,
+                                 struct buffer *out)
 {
     AUTO_BUFFER struct buffer counters = {0};
     for (uint32_t block = 0; block < function->blocks.count; block++)
         vector_each (call, &function->indirect_calls)
             if (call->block == block)
-                add_histogram(call, &counters);
+                add_histogram(unit, call, &counters);
     size_t spare = function->blocks.count + function->lines.count;
     /* gcc crashes on a function that has one kind of histogram and lacks the other. */
     size_t topn = TOPN_PER_FUNCTION + TOPN_PER_BLOCK_OR_LINE * spare;
@@ -79,7 +91,7 @@ static void write_value_profiles(const struct gcov_function *function, struct bu
     write_record(TAG_INDIRECT_CALL_COUNTERS, &counters, out);
 }
 
-static void write_function(const struct gcov_member *member, struct buffer *out)
+static void write_function(const struct gcov_unit *unit, const struct gcov_member *member, struct buffer *out)
 {
     const struct gcov_function *function = member->function;
     AUTO_BUFFER struct buffer counters = {0};
@@ -91,7 +103,7 @@ static void write_function(const struct gcov_member *member, struct buffer *out)
     buffer_add(out, heading, sizeof heading);
     write_record(TAG_ARC_COUNTERS, &counters, out);
     if (has_calls_to_promote(function))
-        write_value_profiles(function, out);
+        write_value_profiles(unit, function, out);
 }
 
 void counters_write(const struct gcov_unit *unit, uint64_t greatest_count, struct buffer *out)
@@ -102,7 +114,7 @@ void counters_write(const struct gcov_unit *unit, uint64_t greatest_count, struc
     buffer_add(out, header, sizeof header);
     buffer_add(out, summary, sizeof summary);
     vector_each (member, &unit->members)
-        write_function(member, out);
+        write_function(unit, member, out);
     buffer_u32(out, 0);
 }
 

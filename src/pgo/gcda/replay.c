@@ -8,6 +8,9 @@
 /* Line tables are not exact, so an instance may have some of its neighbours' lines. */
 #define MIN_PERCENT_OF_LINES 40
 
+/* Of one indirect call. Only a target with a majority is of use, and each takes a search. */
+#define MAX_TARGETS 16
+
 struct replayer {
     struct notes *notes;
     struct pgo_binary *binary;
@@ -228,7 +231,8 @@ static void add_indirect_calls(const struct replayer *replayer, const struct cop
             call->block = number;
         }
         vector_each (target, &branch->targets)
-            add_target(replayer, call, target);
+            if (target->count >= branch->count / MAX_TARGETS)
+                add_target(replayer, call, target);
     }
 }
 
