@@ -52,7 +52,7 @@ static bool has_calls_to_promote(const struct gcov_function *function)
     return has_majority;
 }
 
-/* A static function of a header has another in each unit. */
+/* A static function of a header has a different ident in each unit. */
 static uint32_t ident_in(const struct gcov_unit *unit, const struct gcov_function *function)
 {
     vector_each (member, &unit->members)
