@@ -105,7 +105,8 @@ def test_a_template_counts_for_the_objects_of_one_program():
     assert sorted(path.name for path in Path().glob("*.gcda")) == ["app.gcda", "templates.gcda"]
 
 
-def test_a_clone_is_known_under_lto():
+@pytest.mark.parametrize("lto", ["-flto", "-flto=2"])
+def test_a_clone_is_known_under_lto(lto):
     Path("app.cpp").write_text(
         """
         volatile int sink;
@@ -115,7 +116,7 @@ def test_a_clone_is_known_under_lto():
         };
         int main(int argc, char **) { for (Counter<1> counter{argc + 9};;) counter.spin(); }"""
     )
-    run(gcc_or_skip("g++"), "-O2", "-flto", "-flto-partition=max", "-g", *NOTES, "app.cpp", "-o", "app")
+    run(gcc_or_skip("g++"), "-O2", lto, "-flto-partition=max", "-g", *NOTES, "app.cpp", "-o", "app")
     assert "_ZNK7CounterILi1EE4spinEv.isra." in run("nm", "app").stdout
     said = ringside(*profgen_of(Path("app").absolute())).stderr
     assert "wrote 1 .gcda file" in said and "describes" not in said

@@ -26,6 +26,12 @@ static bool read_unit(struct notes *notes, const char *path, struct error *err)
     return notes_read(notes, path, buffer_bytes(&contents), err) || error_prefix(err, "%s", path);
 }
 
+/* LTO's whole-program analysis leaves a file without functions, to which each of its jobs adds a header. */
+static bool is_notes(const char *path)
+{
+    return text_ends_with(path, ".gcno") && !text_ends_with(path, ".wpa.gcno");
+}
+
 /* Hidden folders count, since libtool builds in one. Links to folders do not. */
 static bool read_tree(struct notes *notes, const char *folder, struct error *err)
 {
@@ -38,7 +44,7 @@ static bool read_tree(struct notes *notes, const char *folder, struct error *err
         bool is_folder = lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
         if (is_folder && !read_tree(notes, path, err))
             return false;
-        if (!is_folder && text_ends_with(path, ".gcno") && !read_unit(notes, path, err))
+        if (!is_folder && is_notes(path) && !read_unit(notes, path, err))
             return false;
     }
     return true;
