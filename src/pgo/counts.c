@@ -203,6 +203,13 @@ void pairs_coalesce(pair_vector *pairs)
     pairs->count = kept;
 }
 
+size_t pairs_first_from(const pair_vector *pairs, uint32_t position)
+{
+    size_t count;
+    vector_count_up_to(count, pairs, from, position - 1);
+    return count;
+}
+
 void counts_coalesce(struct pgo_counts *counts)
 {
     counts_each (context, counts) {

@@ -47,6 +47,9 @@ void counts_add_tally(struct pgo_counts *counts, struct pgo_binary *binary, cons
 void counts_coalesce(struct pgo_counts *counts);
 void pairs_coalesce(pair_vector *pairs);
 
+/* In sorted pairs, the index of the first that is from a position or from a later one. */
+size_t pairs_first_from(const pair_vector *pairs, uint32_t position);
+
 /* Sets `sampled` in each function that the counts touch. */
 void counts_mark_sampled(const struct pgo_counts *counts, struct pgo_binary *binary);
 

@@ -110,6 +110,12 @@ def test_llvm_reads_extbinary_and_clang_uses_it(build, options):
     )
 
 
+def flags_to_use_profile(binary, *options):
+    """Writes app.prof, and returns the flags that profgen gives for clang."""
+    said = ringside("profgen", "--binary", binary, "-i", recorded(binary, *options), "--output", "app.prof").stderr
+    return re.search(r"add to clang's flags: (.*)", said)[1].split()
+
+
 def weights_of_tests(code, function):
     """Of each conditional branch in a function's IR, the share of its lesser arm."""
     body = re.search(rf"(?ms)^define [^\n]*{function}.*?^}}", code)[0]
@@ -123,8 +129,7 @@ def weights_of_tests(code, function):
 @pytest.mark.parametrize("takes_our_flags", [True, False])
 def test_a_build_without_discriminators_keeps_the_counts_of_a_lines_later_calls_and_blocks(takes_our_flags):
     binary = clang_program("one_line.c")
-    said = ringside("profgen", "--binary", binary, "-i", recorded(binary), "--output", "app.prof").stderr
-    flags = re.search(r"add to clang's flags: (.*)", said)[1].split()
+    flags = flags_to_use_profile(binary)
     assert flags == ["-fprofile-sample-use=app.prof", "-mllvm", "-no-discriminators"]
     flags = flags if takes_our_flags else flags[:1]
     code = run("clang-19", "-O2", "-g", *flags, "-S", "-emit-llvm", "-o", "-", PROGRAMS / "one_line.c").stdout
@@ -134,9 +139,7 @@ def test_a_build_without_discriminators_keeps_the_counts_of_a_lines_later_calls_
 
 def built_from_its_profile(source, flags, *options):
     """The compiler's remarks, by the flags that profgen gives."""
-    binary = clang_program(source, *flags)
-    said = ringside("profgen", "--binary", binary, "-i", recorded(binary, *options), "--output", "app.prof").stderr
-    flags = re.search(r"add to clang's flags: (.*)", said)[1].split()
+    flags = flags_to_use_profile(clang_program(source, *flags), *options)
     return run("clang-19", "-O2", "-g", *flags, "-Rpass=pgo-icall-prom|sample-profile", "-c", PROGRAMS / source).stderr
 
 
@@ -154,8 +157,7 @@ def test_a_lesser_target_that_the_preinliner_chose_is_inlined():
 
 def test_a_build_whose_probes_were_removed_is_refused():
     binary = built("c-probes")
-    said = ringside("profgen", "--binary", binary, "-i", recorded(binary, "-g"), "--output", "app.prof").stderr
-    flags = re.search(r"add to clang's flags: (.*)", said)[1].split()
+    flags = flags_to_use_profile(binary, "-g")
     run("clang-19", "-O2", "-g", *flags, PROGRAMS / "optimisable.c", "-o", "app")
     ringside("record", "--pgo", "--burst-share", 50, "--max-size", "1M", "--", "./app", 100 * ROUNDS)
     assert "app: the probes of its basic blocks were removed" in profgen("app", status=1).stderr

@@ -94,7 +94,7 @@ static inline uint32_t code_call_before(const struct code *code, uint32_t positi
 /* Where a direct branch or call goes, or CODE_OUTSIDE. */
 uint32_t code_target(const struct code *code, uint32_t position);
 
-/* Whether it is a call or jump through a pointer, other than one in the GOT, whose target is fixed. */
+/* Whether it is a call or jump through a pointer. One through the GOT does not count. */
 bool code_is_indirect(const struct code *code, uint32_t position);
 
 /* Whether execution can run from one instruction to another without taking a branch. */

@@ -66,13 +66,6 @@ void tail_calls_free(struct tail_calls *tails)
     free(tails);
 }
 
-static size_t first_edge(const pair_vector *edges, uint32_t position)
-{
-    size_t count;
-    vector_count_up_to(count, edges, from, position - 1);
-    return count;
-}
-
 static const struct binary_function *target_of(const struct tail_calls *tails, const struct pair_count *edge)
 {
     return table_at(&tails->binary->functions, edge->to);
@@ -99,7 +92,7 @@ static unsigned count_chains(struct tail_calls *tails, const struct binary_funct
         if (function_at(tails, extent->start) != from ||
             (extent > from->extents.items && extent[-1].start == extent->start))
             continue;
-        for (size_t i = first_edge(jumps, extent->start);
+        for (size_t i = pairs_first_from(jumps, extent->start);
              i < jumps->count && jumps->items[i].from < extent->end; i++) {
             const struct binary_function *next = target_of(tails, &jumps->items[i]);
             unsigned chains =
@@ -117,7 +110,7 @@ void tail_calls_between(struct tail_calls *tails, uint32_t call, uint32_t reache
     const struct binary_function *goal = tails->jumps.count ? function_at(tails, reached) : NULL;
     const struct binary_function *start = NULL;
     const pair_vector *calls = &tails->calls;
-    size_t first = first_edge(calls, call), end = first;
+    size_t first = pairs_first_from(calls, call), end = first;
     for (; goal && end < calls->count && calls->items[end].from == call; end++)
         if (target_of(tails, &calls->items[end]) == goal)
             return;

@@ -150,8 +150,7 @@ static void add_indirect_branch(const struct leg_finder *finder, uint32_t positi
                                 const pair_vector *branches)
 {
     struct indirect_branch indirect = {end_at(finder, position)};
-    size_t first;
-    vector_count_up_to(first, branches, from, position - 1);
+    size_t first = pairs_first_from(branches, position);
     for (size_t i = first; i < branches->count && branches->items[i].from == position; i++) {
         const struct pair_count *branch = &branches->items[i];
         uint64_t count = MIN(branch->count, MAX_COUNT);
